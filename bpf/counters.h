@@ -1,0 +1,155 @@
+/*
+ * Gives each thread counts of its own, from events that count whole CPUs. At every context switch
+ * the CPU's advance is added to the thread that leaves it, so a thread has counts from its first
+ * instruction, wherever it runs.
+ *
+ * The events are pinned: the kernel never multiplexes them, and a read fails when one is not
+ * counting. Any failure since a thread's last hit makes that counter unknown.
+ */
+#ifndef PMUD_BPF_COUNTERS_H
+#define PMUD_BPF_COUNTERS_H
+
+#include "targets.h"
+
+#define MAX_ERRNO 4095
+#define READ_TRIES 4
+
+#define for_each_counter(i)                                                                        \
+	for ((i) = 0; (i) < PMUD_MAX_COUNTERS && (i) < config.counter_count; (i)++)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__type(key, __u32); /* cpu * PMUD_MAX_COUNTERS + counter */
+	__type(value, __u32);
+} events SEC(".maps");
+
+/* The readings when the running thread got this CPU. Only context switches write them. */
+struct slice {
+	__u64 start[PMUD_MAX_COUNTERS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct slice);
+} slices SEC(".maps");
+
+static __always_inline struct slice *current_slice(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&slices, &zero);
+}
+
+/*
+ * bpf_perf_event_read_value would add the times that reveal multiplexing. Pinned events have no use
+ * for them, and some kernels refuse that helper in a uprobe.
+ */
+static __always_inline __u64 read_cpu_counter(__u32 i)
+{
+	__u64 value;
+
+	if (config.counter_sources[i] == PMUD_COUNTER_CLOCK)
+		return bpf_ktime_get_ns();
+	if (config.counter_sources[i] == PMUD_COUNTER_SWITCHES)
+		return 0;
+	value = bpf_perf_event_read(&events, bpf_get_smp_processor_id() * PMUD_MAX_COUNTERS + i);
+	return value >= (__u64)-MAX_ERRNO ? PMUD_UNKNOWN_COUNT : value;
+}
+
+static __noinline void end_slice(struct slice *slice, struct thread *thread, __u32 i)
+{
+	__u64 start = slice->start[i];
+	__u64 now = read_cpu_counter(i);
+
+	slice->start[i] = now;
+	if (!thread)
+		return;
+	if (start == PMUD_UNKNOWN_COUNT || now == PMUD_UNKNOWN_COUNT)
+		thread->counters[i].failures++;
+	else if (config.counter_sources[i] == PMUD_COUNTER_SWITCHES)
+		thread->counters[i].total++;
+	else
+		thread->counters[i].total += now - start;
+}
+
+static __noinline void end_slices(struct thread *thread)
+{
+	struct slice *slice = current_slice();
+	__u32 i;
+
+	if (!slice)
+		return;
+	for_each_counter(i) end_slice(slice, thread, i);
+	if (thread)
+		thread->switches++;
+}
+
+/* The thread that is leaving is still the current one. */
+SEC("raw_tp/sched_switch")
+int on_switch(void *ctx)
+{
+	struct thread *thread = current_thread(0);
+
+	if (!thread && is_traced(current_pid())) {
+		thread = current_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+		if (!thread)
+			atomic_add(state.lost_slices, 1);
+	}
+	end_slices(thread && thread->traced && read_once(state.armed) ? thread : NULL);
+	return 0;
+}
+
+/* The daemon runs this on each CPU as the trace begins, for the threads that are running then. */
+SEC("raw_tp")
+int start_slice(void *ctx)
+{
+	end_slices(NULL);
+	return 0;
+}
+
+static __noinline __u64 read_thread_total(struct thread *thread, struct slice *slice, __u32 i)
+{
+	__u32 switches = read_once(thread->switches);
+	__u64 total = read_once(thread->counters[i].total);
+	__u64 start = read_once(slice->start[i]);
+	__u64 now = read_cpu_counter(i);
+
+	if (switches != read_once(thread->switches) || start == PMUD_UNKNOWN_COUNT ||
+	    now == PMUD_UNKNOWN_COUNT)
+		return PMUD_UNKNOWN_COUNT;
+	return total + now - start;
+}
+
+/* What the thread has counted since its last hit. */
+static __noinline __u64 take_count(struct thread *thread, struct slice *slice, __u32 i)
+{
+	struct thread_counter *counter = &thread->counters[i];
+	__u64 total = PMUD_UNKNOWN_COUNT;
+	__u64 count;
+	__u32 failures;
+
+	/* A context switch in the middle of a reading spoils it. */
+	for (int attempt = 0; attempt < READ_TRIES && total == PMUD_UNKNOWN_COUNT; attempt++)
+		total = read_thread_total(thread, slice, i);
+
+	failures = counter->failures + read_once(state.lost_slices);
+	count = total - counter->at_last_hit;
+	if (total == PMUD_UNKNOWN_COUNT || counter->at_last_hit == PMUD_UNKNOWN_COUNT ||
+	    failures != counter->failures_at_last_hit)
+		count = PMUD_UNKNOWN_COUNT;
+	counter->at_last_hit = total;
+	counter->failures_at_last_hit = failures;
+	return count;
+}
+
+static __noinline void take_counts(struct thread *thread, __u64 *counts)
+{
+	struct slice *slice = current_slice();
+	__u32 i;
+
+	for_each_counter(i) counts[i] = slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
+}
+
+#endif

@@ -1,0 +1,117 @@
+/*
+ * The few kernel fields that the programs read. libbpf finds their real offsets at load time
+ * (CO-RE), so the build needs neither kernel headers nor the build machine's BTF. A type whose name
+ * has a ___suffix is another kernel's form of the same type.
+ */
+#ifndef PMUD_BPF_KERNEL_H
+#define PMUD_BPF_KERNEL_H
+
+#include <stdbool.h>
+#include <linux/bpf.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+#include "shared.h"
+
+#define VM_EXEC 0x4
+#define SIGNAL_GROUP_EXIT 0x4
+
+#define read_once(x) (*(const volatile typeof(x) *)&(x))
+#define atomic_add(x, n) ((void)__sync_fetch_and_add(&(x), n))
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct timespec64 {
+	long long tv_sec;
+	long tv_nsec;
+};
+
+struct super_block {
+	__u32 s_dev;
+};
+
+struct inode {
+	struct super_block *i_sb;
+	unsigned long i_ino;
+	long long i_size;
+	__u32 i_generation;
+	long long i_mtime_sec;
+	__u32 i_mtime_nsec;
+};
+
+struct inode___6_7 {
+	struct timespec64 __i_mtime;
+};
+
+struct inode___6_1 {
+	struct timespec64 i_mtime;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start;
+	unsigned long vm_end;
+	unsigned long vm_flags;
+	unsigned long vm_pgoff;
+	struct file *vm_file;
+};
+
+struct seqcount {
+	unsigned int sequence;
+};
+
+struct mm_struct {
+	unsigned long start_stack;
+	struct seqcount mm_lock_seq;
+};
+
+struct mm_struct___6_4 {
+	int mm_lock_seq;
+};
+
+struct upid {
+	int nr;
+	void *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct signal_struct {
+	struct {
+		int counter;
+	} live;
+	unsigned int flags;
+};
+
+struct kernel_id {
+	__u32 val;
+};
+
+struct cred {
+	struct kernel_id uid, gid, euid, egid;
+};
+
+struct task_struct {
+	int pid;
+	int tgid;
+	char comm[PMUD_COMM_BYTES];
+	__u64 self_exec_id;
+	unsigned long sas_ss_sp;
+	unsigned long sas_ss_size;
+	const struct cred *cred;
+	struct mm_struct *mm;
+	struct pid *thread_pid;
+	struct signal_struct *signal;
+	struct task_struct *group_leader;
+	struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+#endif

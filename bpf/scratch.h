@@ -1,0 +1,79 @@
+/*
+ * A thread's working memory for one hit. It stays under 8 KiB, since the kernel allocates it in
+ * one piece at the thread's first hit.
+ */
+#ifndef PMUD_BPF_SCRATCH_H
+#define PMUD_BPF_SCRATCH_H
+
+#include "session.h"
+
+#define WINDOW_BYTES 1024
+#define REGIONS 8
+
+/* Executable memory that a file backs. */
+struct region {
+	__u64 start;
+	__u64 bytes;
+	__u64 offset_minus_start;
+	__u64 file_stamp;
+};
+
+struct walk {
+	__u64 pc;
+	__u64 sp;
+	__u64 fp;
+	__u64 cfa;
+	__u64 pc_kind;
+	__u64 word; /* the result of the last load */
+
+	/* The part of the stack that was read last. */
+	__u64 window_start;
+	__u64 window_bytes;
+	__u8 window[WINDOW_BYTES];
+
+	/* The region of pc, and others that were used while the mappings had this version. */
+	struct region region;
+	struct region regions[REGIONS];
+	__u64 regions_added;
+	__u64 mappings_version;
+};
+
+struct copy {
+	__u64 next;
+	__u64 end;
+	__u64 budget;
+	__u64 words[2];
+	__u64 interrupted_sp;
+};
+
+struct scratch {
+	struct walk walk;
+	struct copy copy;
+	struct pmud_group_key group_key;
+
+	/* The record as it goes to the ring: `tail` has the counts, then frames or registers. */
+	struct pmud_hit hit;
+	__u64 tail[PMUD_MAX_COUNTERS + PMUD_KERNEL_FRAMES / 2];
+};
+
+_Static_assert(sizeof(struct scratch) < 7 * 1024, "the kernel adds a header");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct scratch);
+} scratches SEC(".maps");
+
+static __always_inline void *after_counts(struct scratch *s)
+{
+	return &s->tail[config.counter_count];
+}
+
+/* The bytes of the record up to that point. */
+static __always_inline __u64 fixed_record_bytes(void)
+{
+	return sizeof(struct pmud_hit) + config.counter_count * sizeof(__u64);
+}
+
+#endif

@@ -1,0 +1,62 @@
+/*
+ * What every part of a session's programs shares: its settings, its ring and its threads.
+ *
+ * A program on a uprobe can be preempted by another thread that runs the same program on the same
+ * CPU. So nothing here is per-CPU scratch: a hit works in its own thread's storage, and counts with
+ * atomic adds. From Linux 6.13 a function with a frame over 48 bytes gets a per-CPU stack, which
+ * has the same fault, so the build refuses such frames. That is why the functions are small and
+ * keep their variables in task storage.
+ */
+#ifndef PMUD_BPF_SESSION_H
+#define PMUD_BPF_SESSION_H
+
+#include "kernel.h"
+
+const volatile struct pmud_config config = {};
+struct pmud_state state = {};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096); /* set by the daemon */
+} ring SEC(".maps");
+
+struct thread_counter {
+	__u64 total; /* over the time slices that have ended */
+	__u64 at_last_hit;
+	__u32 failures;
+	__u32 failures_at_last_hit;
+};
+
+struct thread {
+	/* What follows is cached, and holds while these two do. */
+	__u64 kernel_ids;
+	__u32 roles_epoch;
+
+	__u32 pid;
+	__u32 tid;
+	__u32 traced;
+
+	__u32 link_generation;
+	__u32 switches;
+	struct thread_counter counters[PMUD_MAX_COUNTERS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* Waking the reader costs several hits, so it is done once a sleep, when enough has gathered. */
+static __always_inline __u64 wake_flag(bool urgent)
+{
+	if (read_once(state.reader_woken))
+		return BPF_RB_NO_WAKEUP;
+	if (!urgent && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.wake_bytes)
+		return BPF_RB_NO_WAKEUP;
+	state.reader_woken = 1;
+	return BPF_RB_FORCE_WAKEUP;
+}
+
+#endif

@@ -1,0 +1,230 @@
+/*
+ * All that the BPF programs and the daemon must agree on. It compiles as C and as C++.
+ */
+#ifndef PMUD_BPF_SHARED_H
+#define PMUD_BPF_SHARED_H
+
+#include <linux/types.h>
+
+#include "arch.h"
+
+#define PMUD_MAX_COUNTERS 8
+#define PMUD_UNKNOWN_COUNT (~0ULL)
+#define PMUD_COMM_BYTES 16
+
+/* The kernel walks this deep by itself, and copies a deeper stack for the daemon. */
+#define PMUD_KERNEL_FRAMES 1024
+#define PMUD_CHUNK_BYTES 1024
+#define PMUD_MAX_COPY_BYTES (1 << 20)
+
+#define PMUD_MAX_PROCESSES 65536
+#define PMUD_MAX_GROUPS 32768
+
+enum pmud_counter_source {
+	PMUD_COUNTER_PERF_EVENT,
+	PMUD_COUNTER_CLOCK,
+	PMUD_COUNTER_SWITCHES,
+};
+
+enum pmud_output {
+	/* A ring record for each hit. */
+	PMUD_OUTPUT_RECORDS,
+	/* Nothing but the probe's tally. */
+	PMUD_OUTPUT_TALLY,
+	/* A count for each pmud_group_key. Hits that cannot be counted so become records. */
+	PMUD_OUTPUT_GROUPS,
+};
+
+/* Fixed before the load, so that the verifier removes the code that a session does not use. */
+struct pmud_config {
+	__u64 wake_bytes;
+	__u64 ring_bytes;
+	__u64 max_rate;
+	__u32 sample_every;
+	__u32 max_stack;
+	__u32 counter_count;
+	__u8 counter_sources[PMUD_MAX_COUNTERS];
+	__u8 output;
+	__u8 by_pid;
+	__u8 by_comm;
+	__u8 every_process;
+	__u8 follow;
+};
+
+/* Changes while the session runs. */
+struct pmud_state {
+	/* Written by the daemon. */
+	__u32 armed;
+	__u32 link_generation;
+	__u32 roles_epoch; /* raised after each change of a role; starts at 1 */
+
+	/* Set by the hit that wakes the reader, and cleared by the reader before it sleeps. */
+	__u32 reader_woken;
+
+	/* Written by the programs. */
+	__u64 pid_namespace;
+	__u64 pid_level;
+	__u64 file_stamp;
+	__u64 untraced_children;
+	__u64 unfollowed_children;
+	__u64 lost_slices;
+	__u64 runaways;
+	__u64 pid_filter_broke; /* the bits below */
+};
+
+#define PMUD_FILTER_MAIN_THREAD_EXIT 1
+#define PMUD_FILTER_SETUID_EXEC 2
+
+enum pmud_role {
+	PMUD_ROLE_NONE,
+	PMUD_ROLE_TARGET,
+	PMUD_ROLE_TARGET_FROM_EXEC,
+	PMUD_ROLE_IGNORED,
+};
+
+/* A link's cookie: which probe, for which process (0: any), in which generation of links. */
+#define PMUD_COOKIE(probe, pid, generation)                                                        \
+	((__u64)(probe) | (__u64)(pid) << 20 | (__u64)(generation) << 44)
+#define PMUD_COOKIE_PROBE(cookie) ((cookie)&0xfffff)
+#define PMUD_COOKIE_PID(cookie) ((cookie) >> 20 & 0xffffff)
+#define PMUD_COOKIE_GENERATION(cookie) ((cookie) >> 44)
+
+/* For one probe on one CPU. */
+struct pmud_tally {
+	__u64 hits;
+	__u64 lost;
+	__u64 skipped;
+};
+
+/* For one probe on all CPUs: what --sample and --max-rate need. */
+struct pmud_guard {
+	__u64 seen;
+	__u64 second_start_ns;
+	__u64 hits_this_second;
+	__u64 ran_away;
+};
+
+enum pmud_record_type {
+	/* pmud_hit, a __u64 for each counter, a __u32 for each frame. */
+	PMUD_RECORD_HIT,
+	/* pmud_hit, a __u64 for each counter and for each register. Its chunks came before it. */
+	PMUD_RECORD_COPIED_HIT,
+	/* pmud_chunk. */
+	PMUD_RECORD_CHUNK,
+};
+
+/* The values are those of StackEnd in trace.proto. */
+enum pmud_stack_end {
+	PMUD_STACK_UNFINISHED,
+	PMUD_STACK_COMPLETE,
+	PMUD_STACK_MAX_STACK,
+	PMUD_STACK_NO_RULE,
+};
+
+struct pmud_hit {
+	__u8 type;
+	__u8 stack_end;
+	__u16 frame_count;
+	__u32 tid;
+	__u64 time_ns;
+	__u64 pc;
+	/* If not 0, later hits with this stack are counted in a group that has this hash. */
+	__u64 stack_hash;
+	__u32 pid;
+	__u32 probe;
+	__u64 cpu;
+	char comm[PMUD_COMM_BYTES];
+};
+
+/* An aligned piece of the stack of the hit that has this tid and time. */
+struct pmud_chunk {
+	__u8 type;
+	__u8 unused[3];
+	__u32 tid;
+	__u64 time_ns;
+	__u64 address;
+	__u8 bytes[PMUD_CHUNK_BYTES];
+};
+
+struct pmud_group_key {
+	__u64 stack_hash;
+	__u32 probe;
+	__u32 pid;
+	char comm[PMUD_COMM_BYTES];
+};
+
+struct pmud_group {
+	__u64 count;
+	__u64 counters[PMUD_MAX_COUNTERS];
+};
+
+/* The values are those of CodePoint.Kind in symbolizer.proto. */
+enum pmud_pc_kind {
+	PMUD_PC_RETURN_ADDRESS,
+	PMUD_PC_INTERRUPTED,
+	PMUD_PC_PROBE_SITE,
+};
+
+/* The values are those of Rule.Kind in symbolizer.proto. */
+enum pmud_rule_kind {
+	PMUD_RULE_NONE,
+	PMUD_RULE_CALL,
+	PMUD_RULE_SIGNAL,
+	PMUD_RULE_OUTERMOST,
+};
+
+enum pmud_base {
+	PMUD_BASE_NONE,
+	PMUD_BASE_SP,
+	PMUD_BASE_FP,
+	PMUD_BASE_CFA,
+};
+
+/*
+ * How to step over one frame:
+ *
+ *	cfa = cfa_base + cfa_offset, then, if cfa_is_loaded, *cfa + cfa_addend
+ *	pc  = *(pc_base + pc_offset)
+ *	fp  = *(fp_base + fp_offset), or unchanged if fp_base is none
+ *
+ * The daemon writes a slot once, the key last, so a program never sees half a rule.
+ */
+struct pmud_rule {
+	__u64 key;
+	__u32 frame; /* the daemon's number for this place in the code */
+	__s32 cfa_offset;
+	__s32 pc_offset;
+	__s32 fp_offset;
+	__s16 cfa_addend;
+	__u8 kind;
+	__u8 cfa_base;
+	__u8 cfa_is_loaded;
+	__u8 pc_base;
+	__u8 fp_base;
+};
+
+#define PMUD_RULE_SLOT_BITS 16
+#define PMUD_RULE_SLOTS (1 << PMUD_RULE_SLOT_BITS)
+#define PMUD_RULE_TRIES 8
+
+static inline __u64 pmud_mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 29;
+}
+
+/*
+ * A rule is a fact about a file, so its key is the file's stamp and an offset, not an address. It
+ * serves every process, and no exec or dlclose can make it wrong. Keys are odd; 0 is a free slot.
+ */
+static inline __u64 pmud_rule_key(__u64 file_stamp, __u64 offset, __u64 pc_kind)
+{
+	return (file_stamp + offset) << 3 | pc_kind << 1 | 1;
+}
+
+static inline __u32 pmud_rule_slot(__u64 key, __u32 attempt)
+{
+	return ((pmud_mix(0, key) >> (64 - PMUD_RULE_SLOT_BITS)) + attempt) & (PMUD_RULE_SLOTS - 1);
+}
+
+#endif

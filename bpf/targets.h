@@ -1,0 +1,150 @@
+/*
+ * Decides whose hits count. The kernel's pid filter only says where breakpoints go, so the session
+ * keeps its own set of processes, by their pid in the daemon's namespace, and follows forks, execs
+ * and exits as they happen.
+ */
+#ifndef PMUD_BPF_TARGETS_H
+#define PMUD_BPF_TARGETS_H
+
+#include "session.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, PMUD_MAX_PROCESSES);
+	__type(key, __u32);
+	__type(value, __u32); /* enum pmud_role */
+} roles SEC(".maps");
+
+static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
+	       level * bpf_core_type_size(struct upid);
+}
+
+/* The task's id as the daemon sees it, or 0 if the daemon cannot see it. */
+static __noinline __u32 visible_id(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid *upid = upid_at(pid, state.pid_level);
+
+	if (BPF_CORE_READ(pid, level) < state.pid_level ||
+	    (__u64)BPF_CORE_READ(upid, ns) != state.pid_namespace)
+		return 0;
+	return BPF_CORE_READ(upid, nr);
+}
+
+static __always_inline __u32 current_pid(void)
+{
+	return visible_id(bpf_get_current_task_btf()->group_leader);
+}
+
+static __noinline __u32 role_of(__u32 pid)
+{
+	__u32 *role = bpf_map_lookup_elem(&roles, &pid);
+
+	return role ? *role : PMUD_ROLE_NONE;
+}
+
+static __noinline bool is_traced(__u32 pid)
+{
+	return pid && role_of(pid) == (config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET);
+}
+
+static __noinline void identify(struct thread *thread)
+{
+	thread->roles_epoch = read_once(state.roles_epoch);
+	thread->kernel_ids = bpf_get_current_pid_tgid();
+	thread->pid = current_pid();
+	thread->tid = visible_id(bpf_get_current_task_btf());
+	thread->traced = is_traced(thread->pid);
+}
+
+/* NULL if the thread has no storage, and `flags` or a busy kernel did not let it be made. */
+static __always_inline struct thread *current_thread(__u64 flags)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, flags);
+
+	if (thread && (thread->roles_epoch != read_once(state.roles_epoch) ||
+		       (__u32)thread->kernel_ids != (__u32)task->pid))
+		identify(thread);
+	return thread;
+}
+
+/* The daemon runs this once, to tell the other programs which pid namespace it is in. */
+SEC("raw_tp")
+int note_namespace(void *ctx)
+{
+	struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+	struct upid *upid;
+
+	state.pid_level = pid->level;
+	pid = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid);
+	upid = upid_at(pid, state.pid_level);
+	state.pid_namespace = (__u64)BPF_CORE_READ(upid, ns);
+	return 0;
+}
+
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct task_struct *child = (void *)ctx->args[1];
+	__u32 role = PMUD_ROLE_TARGET;
+	__u32 pid;
+
+	if (BPF_CORE_READ(child, group_leader) != child || role_of(current_pid()) != role)
+		return 0;
+	if (!config.follow) {
+		atomic_add(state.untraced_children, 1);
+		return 0;
+	}
+	pid = visible_id(child);
+	if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY))
+		atomic_add(state.unfollowed_children, 1);
+	return 0;
+}
+
+/*
+ * A probe for one process hangs on one task. It goes quiet when that task exits before the others,
+ * which an exec by another thread also causes, and a perf event is dropped at a setuid exec. The
+ * next two programs report that, and the daemon then attaches for all processes.
+ */
+SEC("raw_tp/sched_process_exec")
+int on_exec(void *ctx)
+{
+	const struct cred *cred = bpf_get_current_task_btf()->cred;
+	__u32 pid = current_pid();
+	__u32 *role = bpf_map_lookup_elem(&roles, &pid);
+
+	if (!role || *role == PMUD_ROLE_IGNORED)
+		return 0;
+	if (*role == PMUD_ROLE_TARGET_FROM_EXEC) {
+		struct thread *thread = current_thread(0);
+
+		*role = PMUD_ROLE_TARGET;
+		if (thread)
+			identify(thread);
+	}
+	if (cred->uid.val != cred->euid.val || cred->gid.val != cred->egid.val)
+		state.pid_filter_broke |= PMUD_FILTER_SETUID_EXEC;
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 pid = current_pid();
+
+	if (role_of(pid) == PMUD_ROLE_NONE)
+		return 0;
+	if (task->signal->live.counter == 0)
+		bpf_map_delete_elem(&roles, &pid);
+	else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
+		 role_of(pid) == PMUD_ROLE_TARGET)
+		state.pid_filter_broke |= PMUD_FILTER_MAIN_THREAD_EXIT;
+	return 0;
+}
+
+#endif

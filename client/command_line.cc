@@ -1,0 +1,190 @@
+#include "client/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+
+#include "client/option_values.h"
+#include "common/near_matches.h"
+
+namespace pmud {
+namespace {
+
+struct CommandHelp {
+  Command command;
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
+
+constexpr std::array<CommandHelp, 6> kCommands{{
+    {Command::kProbe, "probe", "Print each hit",
+     "  pmuclient probe libc:inet_pton -- ping -6 -c 1 ::1\n"
+     "  pmuclient probe './server:parse_*' -p 4242 -n 10 -e page-faults --format json"},
+    {Command::kRecord, "record", "Save each hit",
+     "  pmuclient record libc:malloc -o malloc.pmud -p 4242 -d 5s\n"
+     "  pmuclient record libc:malloc -o malloc.pmud --sample 1/100 --follow -- make"},
+    {Command::kStat, "stat", "Count hits in the kernel",
+     "  pmuclient stat 'libsqlite3:sqlite3_*' -- sqlite3 db .dump\n"
+     "  pmuclient stat libc:malloc --by stack -p 4242 -d 10s"},
+    {Command::kReplay, "replay", "Show a recording; needs no root and no daemon",
+     "  pmuclient replay malloc.pmud --format perf --no-inline --max-stack 3\n"
+     "  pmuclient replay malloc.pmud --format stat --by caller"},
+    {Command::kList, "list", "Print what can be probed, one SPEC a line",
+     "  pmuclient list 'libc:inet_*'\n"
+     "  pmuclient list ./server"},
+    {Command::kDoctor, "doctor", "Try each feature, and name each fix", "  sudo pmuclient doctor"},
+}};
+
+constexpr const char* kSpecHelp =
+    "FILE:WHERE. FILE is a path, a library (libc, libc.so.6) or a command. WHERE is a function or "
+    "a glob";
+
+void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_option("SPEC", options.specs, kSpecHelp)->type_name("");
+  app.add_flag("-f,--follow", options.follow, "Also trace the target's descendants");
+  app.add_option("-d,--duration", texts.duration, "Stop after so long: 500ms, 5s, 2m")
+      ->type_name("TIME");
+  app.add_option(
+         "-e,--event,--events", texts.events,
+         "Counters by perf's names, or none. Default, except for stat: cycles,instructions, "
+         "or task-clock,page-faults without a PMU")
+      ->type_name("EVENT,...")
+      ->allow_extra_args(false);
+  app.add_option("--buffer", texts.buffer,
+                 "The ring between kernel and daemon. Default: 64M, or 32M without stacks")
+      ->type_name("SIZE");
+  app.add_option("--sample", texts.sample, "Keep one in N hits of each function")->type_name("1/N");
+  app.add_option("--max-rate", texts.max_rate,
+                 "Detach a function's probe at more hits a second than this")
+      ->type_name("RATE");
+}
+
+void AddStackOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_option("-n,--count", texts.count, "Stop after so many samples")->type_name("COUNT");
+  app.add_option("--max-stack", texts.max_stack,
+                 "Frames a hit, inlined ones counted; 0 for none. Default: 127")
+      ->type_name("N");
+  app.add_flag("--no-inline", options.view.no_inline, "Omit inlined frames");
+}
+
+void AddViewOptions(CLI::App& app, OptionTexts& texts) {
+  app.add_option("--format", texts.format, "text (default), json, perf, stat or folded")
+      ->type_name("F");
+  app.add_option("--by", texts.by, "Show totals, by function and by stack, caller, pid or comm")
+      ->type_name("KEY,...")
+      ->allow_extra_args(false);
+}
+
+void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& texts) {
+  const bool traces =
+      command == Command::kProbe || command == Command::kRecord || command == Command::kStat;
+  if (command == Command::kReplay) {
+    app.add_option("FILE", options.recording, "A recording, or - for standard input")
+        ->type_name("")
+        ->required();
+  }
+  if (command == Command::kList) {
+    app.add_option("SPEC", options.specs, "FILE:WHERE, or FILE for all of its functions")
+        ->type_name("");
+  }
+  if (traces || command == Command::kList) {
+    app.add_option("-p,--pid", texts.pids,
+                   "This process and its threads; repeatable. Default: every process")
+        ->type_name("PID")
+        ->allow_extra_args(false);
+  }
+  if (traces) AddTraceOptions(app, options, texts);
+  if (traces || command == Command::kReplay) AddStackOptions(app, options, texts);
+  if (command == Command::kRecord) {
+    app.add_option("-o,--output", options.output,
+                   "The recording, or -. An earlier one moves to FILE.old")
+        ->type_name("FILE")
+        ->required();
+  } else {
+    if (traces || command == Command::kReplay) AddViewOptions(app, texts);
+    app.add_option("-o,--output", options.output, "Write here, not to stdout")->type_name("FILE");
+  }
+}
+
+// The first word that is neither an option nor --socket's value.
+Result<> CheckCommandName(const std::vector<std::string>& arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& word = arguments[i];
+    if (word == "--socket") ++i;
+    if (word == "--socket" || word.starts_with("--socket=")) continue;
+    if (word.starts_with('-')) return Ok{};
+    NearMatches near(word);
+    for (const CommandHelp& command : kCommands) {
+      if (word == command.name) return Ok{};
+      near.Consider(command.name);
+    }
+    return Fail("there is no command \"{}\". {}", word, near.Suggestion("See pmuclient --help."));
+  }
+  return Fail("a command is missing. Try pmuclient probe libc:inet_pton, or see pmuclient --help.");
+}
+
+Error UnknownWord(const CLI::App& app, const std::string& word) {
+  NearMatches near(word.substr(0, word.find('=')));
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) near.Consider("--" + name);
+  }
+  return Fail(
+      "{} does not take \"{}\". {}", app.get_name(), word,
+      near.Suggestion(fmt::format("See pmuclient {}--help.",
+                                  app.get_parent() != nullptr ? app.get_name() + " " : "")));
+}
+
+}  // namespace
+
+Result<std::optional<Options>> ParseCommandLine(std::vector<std::string> arguments) {
+  Options options;
+  OptionTexts texts;
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  if (dashes != arguments.end()) {
+    options.target_command.assign(std::next(dashes), arguments.end());
+    if (options.target_command.empty()) return Fail("a COMMAND is missing after --.");
+    arguments.erase(dashes, arguments.end());
+  }
+  PMUD_TRY(CheckCommandName(arguments));
+
+  CLI::App app("Traces functions of running programs, with their stacks and counters.",
+               "pmuclient");
+  app.set_version_flag("--version", "pmuclient " PMUD_VERSION);
+  app.allow_extras()->require_subcommand(0, 1);
+  std::string examples = "Examples:";
+  const auto add_socket = [&](CLI::App& to) {
+    to.add_option("--socket", options.socket,
+                  "The daemon's socket. Default: $PMUD_SOCKET, then /run/pmud/pmud.sock")
+        ->type_name("PATH");
+  };
+  add_socket(app);
+  for (const CommandHelp& help : kCommands) {
+    CLI::App& command = *app.add_subcommand(help.name, help.summary);
+    AddOptions(command, help.command, options, texts);
+    add_socket(command);
+    command.footer(fmt::format("Examples:\n{}", help.examples));
+    command.preparse_callback([&options, &help](size_t) { options.command = help.command; });
+    const std::string_view all = help.examples;
+    examples += fmt::format("\n{}", all.substr(0, all.find('\n')));
+  }
+  app.footer(examples + "\n\nWords after -- are a command to start and trace.");
+
+  try {
+    std::reverse(arguments.begin(), arguments.end());
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() != 0) return Fail("{}. See pmuclient --help.", error.what());
+    app.exit(error);
+    return std::optional<Options>();
+  }
+  if (!app.remaining().empty() || app.get_subcommands().empty()) {
+    return UnknownWord(app, app.remaining().empty() ? "" : app.remaining().front());
+  }
+  const CLI::App& command = *app.get_subcommands().front();
+  if (!command.remaining().empty()) return UnknownWord(command, command.remaining().front());
+  PMUD_TRY(ApplyOptionTexts(texts, options));
+  return std::optional(std::move(options));
+}
+
+}  // namespace pmud

@@ -1,0 +1,16 @@
+// One function for each of pmuclient's commands. Each returns the exit status.
+#pragma once
+
+#include "client/options.h"
+#include "common/result.h"
+
+namespace pmud {
+
+// Also stat, which is a probe with a view of totals.
+Result<int> Probe(const Options& options);
+Result<int> Record(const Options& options);
+Result<int> Replay(const Options& options);
+Result<int> List(const Options& options);
+Result<int> Doctor(const Options& options);
+
+}  // namespace pmud

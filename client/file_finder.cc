@@ -1,0 +1,208 @@
+#include "client/file_finder.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "common/near_matches.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Reading more ahead would cost more than it saves.
+constexpr size_t kMaxExpectedFiles = 500;
+
+std::string RealPath(const std::string& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : real.native();
+}
+
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool IsScript(const std::string& path) {
+  const Result<Fd> file = OpenRegularFile(path);
+  std::array<char, 4> magic{};
+  return !file.ok() || !ReadSome(file->get(), magic.data(), magic.size()).ok() ||
+         std::string_view(magic.data(), magic.size()) != "\177ELF";
+}
+
+// A path may have colons of its own.
+size_t SeparatorOf(const std::string& spec) {
+  const size_t first = spec.find(':');
+  for (size_t at = first; at != std::string::npos; at = spec.find(':', at + 1)) {
+    if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
+  }
+  return Exists(spec) ? std::string::npos : first;
+}
+
+Error WithFix(const Error& error) {
+  if (error.code == EACCES || error.code == EPERM)
+    return Fail("{}. Run pmuclient with sudo.", error.message);
+  return Fail("{}. FILE must be a program or a shared library.", error.message);
+}
+
+}  // namespace
+
+Result<FileFinder> FileFinder::For(const std::vector<pid_t>& pids, const std::string& program) {
+  FileFinder finder;
+  finder.pids_ = pids;
+  finder.knows_all_target_files_ = !pids.empty();
+  if (!program.empty()) {
+    const std::string real = RealPath(program);
+    finder.target_files_.push_back({0, std::string(BaseName(program)), {.path = real}});
+    finder.knows_all_target_files_ = !IsScript(real);
+    for (const Library& library : LibrariesOf(real)) {
+      finder.target_files_.push_back({0, library.name, {.path = RealPath(library.path)}});
+    }
+  }
+  for (const pid_t pid : pids) {
+    Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+    if (!mappings.ok()) {
+      return Fail("cannot look into process {}: {}. Run pmuclient as root.", pid,
+                  ErrnoText(mappings.error().code));
+    }
+    for (Mapping& mapping : *mappings) {
+      if (mapping.inode == 0) continue;
+      std::string name(BaseName(mapping.path));
+      finder.target_files_.push_back({pid, std::move(name), std::move(mapping)});
+    }
+  }
+  return finder;
+}
+
+Result<FoundSpec> FileFinder::Find(const std::string& spec) {
+  const size_t separator = SeparatorOf(spec);
+  FoundSpec found{spec.substr(0, separator),
+                  separator == std::string::npos ? "*" : spec.substr(separator + 1)};
+  std::vector<FoundFile>& files = by_label_[found.label];
+  if (files.empty()) {
+    PMUD_ASSIGN(files, FindFile(found.label));
+  }
+  found.files = files;
+  return found;
+}
+
+template <typename Test>
+Result<std::vector<FoundFile>> FileFinder::FindInTargets(Test test) {
+  std::vector<FoundFile> files;
+  for (const TargetFile& target_file : target_files_) {
+    if (!test(target_file)) continue;
+    PMUD_ASSIGN(FoundFile file, Open(target_file));
+    const auto is_same = [&](const FoundFile& other) { return other.fd == file.fd; };
+    if (std::none_of(files.begin(), files.end(), is_same)) files.push_back(std::move(file));
+  }
+  return files;
+}
+
+Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
+  PMUD_ASSIGN(std::vector<FoundFile> files, FindInTargets([&](const TargetFile& file) {
+                return NamesLibrary(label, file.name) ||
+                       NamesLibrary(label, BaseName(file.mapping.path));
+              }));
+  if (!files.empty()) return files;
+
+  PMUD_ASSIGN(const std::string named, PathOf(label));
+  const std::string path = RealPath(named);
+  PMUD_ASSIGN(files,
+              FindInTargets([&](const TargetFile& file) { return file.mapping.path == path; }));
+  if (!files.empty()) return files;
+
+  // A library that a target has yet to load will come from the target's own root.
+  for (const pid_t pid : pids_) {
+    Result<Fd> fd = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path));
+    if (fd.ok()) {
+      PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path));
+    }
+  }
+  if (files.empty()) {
+    Result<Fd> fd = OpenRegularFile(named);
+    if (!fd.ok()) return fd.error().code == ENOENT ? NotFound(label) : WithFix(fd.error());
+    PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path));
+  }
+  // The same file may be mapped by another path, through a hard link or a mount.
+  struct stat status {};
+  fstat(files.front().fd->get(), &status);
+  const auto is_it = [&](const TargetFile& file) { return file.mapping.inode == status.st_ino; };
+  if (knows_all_target_files_ && std::none_of(target_files_.begin(), target_files_.end(), is_it)) {
+    unused_labels_.push_back(label);
+  }
+  return files;
+}
+
+Result<std::string> FileFinder::PathOf(const std::string& label) {
+  if (label.find('/') != std::string::npos) return label;
+  const std::optional<std::string> command = FindOnPath(label);
+  if (command && !label.starts_with("lib")) return *command;
+  // The unversioned name is for the linker, and may be a script.
+  const Library* fallback = nullptr;
+  for (const Library& library : installed()) {
+    if (!NamesLibrary(label, library.name)) continue;
+    if (!IsScript(library.path)) return PreferredPath(library);
+    fallback = &library;
+  }
+  if (command) return *command;
+  if (Exists(label)) return label;
+  if (fallback != nullptr) return fallback->path;
+  return NotFound(label);
+}
+
+Error FileFinder::NotFound(const std::string& label) {
+  NearMatches near(label);
+  if (label.find('/') != std::string::npos) {
+    const fs::path folder = fs::path(label).parent_path();
+    NearMatches beside(BaseName(label));
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      beside.Consider(entry->path().filename().native());
+    }
+    return Fail("there is no file {}. {}", label, beside.Suggestion("Check the path."));
+  }
+  const auto consider_library = [&](std::string_view name) {
+    near.Consider(label.find(".so") == std::string::npos ? name.substr(0, name.find(".so")) : name);
+  };
+  for (const TargetFile& file : target_files_) consider_library(file.name);
+  for (const Library& library : installed()) consider_library(library.name);
+  for (const std::string& command : CommandsOnPath()) near.Consider(command);
+  return Fail("no library, command or file is named \"{}\". {}", label,
+              near.Suggestion("Give its path."));
+}
+
+Result<FoundFile> FileFinder::Open(const TargetFile& file) {
+  Result<Fd> fd =
+      file.pid == 0 ? OpenRegularFile(file.mapping.path) : OpenMappedFile(file.pid, file.mapping);
+  if (!fd.ok()) return WithFix(fd.error());
+  return Keep(*std::move(fd), file.mapping.path);
+}
+
+Result<FoundFile> FileFinder::Keep(Fd fd, const std::string& path) {
+  struct stat status {};
+  if (fstat(fd.get(), &status) != 0) return FailErrno("cannot examine {}", path);
+  FoundFile& file = by_inode_[{status.st_dev, status.st_ino}];
+  if (!file.fd) file = {std::make_shared<Fd>(std::move(fd)), path};
+  return file;
+}
+
+const std::vector<Library>& FileFinder::installed() {
+  return installed_ ? *installed_ : installed_.emplace(InstalledLibraries());
+}
+
+std::vector<FoundFile> FileFinder::FilesOfTargets() {
+  std::vector<FoundFile> files;
+  for (size_t i = 0; i < std::min(target_files_.size(), kMaxExpectedFiles); ++i) {
+    if (Result<FoundFile> file = Open(target_files_[i]); file.ok())
+      files.push_back(*std::move(file));
+  }
+  return files;
+}
+
+}  // namespace pmud

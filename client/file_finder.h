@@ -1,0 +1,69 @@
+// Finds the FILE of a SPEC and opens it, with the caller's rights. Where there is a target, it
+// means the copy that the target maps or will load, which may be deleted or inside a container.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/system_lookup.h"
+#include "common/process.h"
+
+namespace pmud {
+
+struct FoundFile {
+  std::shared_ptr<Fd> fd;
+  std::string path;
+};
+
+struct FoundSpec {
+  std::string label;
+  std::string where;
+  std::vector<FoundFile> files;
+};
+
+class FileFinder {
+ public:
+  // `program` is the path of the command that is about to start, or empty.
+  static Result<FileFinder> For(const std::vector<pid_t>& pids, const std::string& program);
+
+  // A SPEC without a WHERE means all of the file's functions.
+  Result<FoundSpec> Find(const std::string& spec);
+
+  // The targets' programs and libraries, each program first.
+  std::vector<FoundFile> FilesOfTargets();
+
+  // For each FILE that was found, but that no target uses yet.
+  const std::vector<std::string>& unused_labels() const { return unused_labels_; }
+
+ private:
+  // A file that a target maps, or that the command will load.
+  struct TargetFile {
+    pid_t pid = 0;  // 0 for the command
+    std::string name;
+    Mapping mapping;  // only the path, for the command
+  };
+
+  Result<std::vector<FoundFile>> FindFile(const std::string& label);
+  template <typename Test>
+  Result<std::vector<FoundFile>> FindInTargets(Test test);
+  Result<std::string> PathOf(const std::string& label);
+  Error NotFound(const std::string& label);
+  Result<FoundFile> Open(const TargetFile& file);
+  Result<FoundFile> Keep(Fd fd, const std::string& path);
+  const std::vector<Library>& installed();
+
+  std::vector<pid_t> pids_;
+  std::vector<TargetFile> target_files_;
+  bool knows_all_target_files_ = false;
+  std::optional<std::vector<Library>> installed_;
+  std::map<std::string, std::vector<FoundFile>> by_label_;
+  std::map<std::pair<dev_t, ino_t>, FoundFile> by_inode_;
+  std::vector<std::string> unused_labels_;
+};
+
+}  // namespace pmud

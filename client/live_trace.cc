@@ -1,0 +1,148 @@
+#include "client/live_trace.h"
+
+#include <poll.h>
+
+#include <array>
+#include <csignal>
+#include <set>
+
+#include "client/output.h"
+#include "client/trace_request.h"
+#include "common/signals.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+// A command that ends just after its trace still gets its status into the summary.
+constexpr int kCommandGraceMs = 200;
+
+// Scripts wait for the word "attached".
+Result<> Announce(std::string_view first_frame) {
+  constexpr size_t kMaxPaths = 3;
+  pb::Batch batch;
+  PMUD_TRY(FrameReader().Read(first_frame, batch));
+  const auto& probes = batch.header().probes();
+  std::set<std::string_view> paths;
+  for (const pb::Probe& probe : probes) paths.insert(probe.path());
+  std::string files;
+  for (const std::string_view path : paths)
+    files += fmt::format("{}{}", files.empty() ? "" : ", ", path);
+  Say(fmt::format("attached to {} in {}",
+                  probes.size() == 1 ? probes[0].function() : Counted(probes.size(), "function"),
+                  paths.size() > kMaxPaths ? Counted(paths.size(), "file") : files));
+  return Ok{};
+}
+
+class LiveTrace {
+ public:
+  LiveTrace(std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
+            std::unique_ptr<FrameConsumer> consumer, Signals signals)
+      : daemon_(std::move(daemon)),
+        command_(command),
+        consumer_(std::move(consumer)),
+        signals_(std::move(signals)),
+        decoder_(consumer_->sink()) {}
+
+  // `reply` holds the first frame.
+  Result<int> Run(pb::Reply& reply) {
+    PMUD_TRY(Consume(reply.frame()));
+    PMUD_TRY(Announce(reply.frame()));
+    if (command_ != nullptr) PMUD_TRY(command_->Release());
+    for (;;) {
+      PMUD_TRY(WaitFor(daemon_->fd()));
+      PMUD_TRY(daemon_->Receive(reply));
+      if (reply.has_summary()) break;
+      if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
+    }
+    PMUD_TRY(ConsumeSummary(reply.summary()));
+    daemon_.reset();
+    if (command_ == nullptr) return 0;
+
+    if (!command_->ExitStatus(0)) {
+      Say(fmt::format(
+          "the trace has ended, and {} runs on untraced. Waiting for it; Ctrl-C ends it.",
+          command_->program()));
+      PMUD_TRY(WaitFor(command_->pidfd()));
+    }
+    return command_->ExitStatus(0).value_or(0);
+  }
+
+ private:
+  Result<> Consume(std::string_view frame) {
+    PMUD_TRY(consumer_->Keep(frame));
+    PMUD_TRY(decoder_.Decode(frame).Context("the daemon's stream is broken"));
+    return consumer_->Flush();
+  }
+
+  Result<> ConsumeSummary(const pb::Summary& summary) {
+    pb::Batch batch;
+    *batch.mutable_summary() = summary;
+    if (const auto status =
+            command_ != nullptr ? command_->ExitStatus(kCommandGraceMs) : std::nullopt) {
+      batch.mutable_summary()->set_command_status(*status);
+    }
+    std::string frame;
+    PMUD_TRY(FrameWriter(decoder_.frames_read()).Write(batch, frame));
+    return Consume(frame);
+  }
+
+  Result<> WaitFor(int fd) {
+    for (;;) {
+      std::array<pollfd, 2> waits{{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}}};
+      poll(waits.data(), waits.size(), -1);
+      while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
+      if (waits[0].revents != 0) return Ok{};
+    }
+  }
+
+  // The command gets the signal as it would without us. `timeout` signals both the client and its
+  // group, so it takes a third signal to show that the user has lost patience.
+  Result<> OnSignal(const Signal& signal) {
+    constexpr int kMaxSignals = 3;
+    if (command_ != nullptr && signal.is_from_process && !command_->ExitStatus(0)) {
+      kill(command_->pid(), signal.number);
+    }
+    if (++signals_taken_ == kMaxSignals)
+      return Fail("gave up waiting after {} signals", kMaxSignals);
+    pb::Request stop;
+    stop.mutable_stop();
+    return daemon_ && signals_taken_ == 1 ? daemon_->Send(stop) : Ok{};
+  }
+
+  std::unique_ptr<DaemonLink> daemon_;
+  TargetCommand* command_;
+  std::unique_ptr<FrameConsumer> consumer_;
+  Signals signals_;
+  TraceDecoder decoder_;
+  int signals_taken_ = 0;
+};
+
+}  // namespace
+
+Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer) {
+  std::unique_ptr<TargetCommand> command;
+  if (!options.target_command.empty()) {
+    const bool is_text =
+        options.command != Command::kRecord && options.view.format == Format::kText;
+    PMUD_ASSIGN(command,
+                TargetCommand::Prepare(options.target_command, options.output.empty() && !is_text));
+  }
+  AllowManyDescriptors();
+
+  std::unique_ptr<DaemonLink> daemon;
+  pb::Reply reply;
+  {
+    PMUD_ASSIGN(const TraceRequest request, TraceRequest::Prepare(options, command.get()));
+    PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kTracing));
+    PMUD_TRY(request.SendTo(*daemon));
+    PMUD_TRY(daemon->Receive(reply));
+    for (const std::string& notice : request.notices()) Say(notice);
+  }
+  PMUD_ASSIGN(std::unique_ptr<FrameConsumer> consumer, make_consumer());
+  PMUD_ASSIGN(Signals signals, Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
+  return LiveTrace(std::move(daemon), command.get(), std::move(consumer), std::move(signals))
+      .Run(reply);
+}
+
+}  // namespace pmud

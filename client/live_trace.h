@@ -1,0 +1,30 @@
+// Runs a trace: starts the command and the session, passes on each frame, and stops on a signal.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "client/options.h"
+#include "common/result.h"
+#include "common/trace/decoder.h"
+
+namespace pmud {
+
+// What a command does with the trace.
+class FrameConsumer {
+ public:
+  virtual ~FrameConsumer() = default;
+
+  // Gets every frame, decoded, right after Keep has had its bytes.
+  virtual TraceSink& sink() = 0;
+  virtual Result<> Keep(std::string_view frame) = 0;
+  virtual Result<> Flush() = 0;
+};
+
+// The consumer is made only once the probes are armed, so a mistake costs the user no file. Returns
+// the exit status.
+using MakeConsumer = std::function<Result<std::unique_ptr<FrameConsumer>>()>;
+Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer);
+
+}  // namespace pmud

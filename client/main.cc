@@ -1,0 +1,63 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "client/command_line.h"
+#include "client/commands/commands.h"
+#include "client/output.h"
+
+namespace pmud {
+namespace {
+
+Result<int> Dispatch(const Options& options) {
+  switch (options.command) {
+    case Command::kProbe:
+    case Command::kStat:
+      return Probe(options);
+    case Command::kRecord:
+      return Record(options);
+    case Command::kReplay:
+      return Replay(options);
+    case Command::kList:
+      return List(options);
+    case Command::kDoctor:
+      return Doctor(options);
+  }
+  return kExitUsage;
+}
+
+// Otherwise a socket or a recording could get the number of a closed stderr, and our messages.
+void FillClosedStandardDescriptors() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+int Run(std::vector<std::string> arguments) {
+  FillClosedStandardDescriptors();
+  const Result<std::optional<Options>> options = ParseCommandLine(std::move(arguments));
+  if (!options.ok()) {
+    Say(options.error().message);
+    return kExitUsage;
+  }
+  if (!*options) return 0;
+  const Result<int> status = Dispatch(**options);
+  if (status.ok()) return *status;
+  // The reader of our output has seen enough, as head does. End as other filters do.
+  if (status.error().code == EPIPE) return 128 + SIGPIPE;
+  Say(status.error().message);
+  return kExitError;
+}
+
+}  // namespace
+}  // namespace pmud
+
+int main(int argc, char** argv) {
+  try {
+    return pmud::Run({argv + (argc > 0 ? 1 : 0), argv + argc});
+  } catch (const std::exception& exception) {
+    pmud::Say(exception.what());
+    return pmud::kExitError;
+  }
+}

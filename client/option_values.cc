@@ -1,0 +1,185 @@
+#include "client/option_values.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "client/quantities.h"
+#include "common/limits.h"
+#include "common/near_matches.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+using Parser = Result<uint64_t> (*)(std::string_view);
+
+Result<uint64_t> ParseWithin(const char* flag, std::string_view text, Parser parse, uint64_t least,
+                             uint64_t most, const char* unit = "") {
+  const Result<uint64_t> value = parse(text);
+  if (!value.ok()) return Fail("{}: {}.", flag, value.error().message);
+  if (*value < least || *value > most) {
+    return Fail("{} must be from {} to {}{}, not {}.", flag, WithCommas(least), WithCommas(most),
+                unit, text);
+  }
+  return *value;
+}
+
+template <typename T>
+Result<T> Choose(const char* flag, std::string_view word,
+                 std::initializer_list<std::pair<std::string_view, T>> choices) {
+  NearMatches near(word);
+  std::string names;
+  for (const auto& [name, value] : choices) {
+    if (word == name) return value;
+    near.Consider(name);
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  }
+  return Fail("{} has no \"{}\". {}", flag, word,
+              near.Suggestion(fmt::format("It takes {}.", names)));
+}
+
+// "-e a,b -e c" is a, b and c.
+Result<std::vector<std::string>> Items(const char* flag, const std::vector<std::string>& lists) {
+  std::vector<std::string> items;
+  for (const std::string& list : lists) {
+    const size_t before = items.size();
+    for (const std::string_view part : Split(list, ',')) {
+      for (const std::string_view word : Split(part, ' ')) items.emplace_back(word);
+    }
+    if (items.size() == before) return Fail("{} has an empty value.", flag);
+  }
+  return items;
+}
+
+Result<> ApplyNumbers(const OptionTexts& texts, Options& options) {
+  if (texts.count) {
+    PMUD_ASSIGN(options.view.max_samples,
+                ParseWithin("-n", *texts.count, ParseCount, 1, INT64_MAX));
+  }
+  if (texts.duration) {
+    PMUD_ASSIGN(options.duration_ns,
+                ParseWithin("-d", *texts.duration, ParseDuration, 1, kMaxDurationNs, " ns"));
+  }
+  if (texts.max_stack) {
+    PMUD_ASSIGN(options.view.max_stack,
+                ParseWithin("--max-stack", *texts.max_stack, ParseCount, 0, kMaxStackFrames));
+  }
+  if (texts.buffer) {
+    PMUD_ASSIGN(options.buffer_bytes, ParseWithin("--buffer", *texts.buffer, ParseSize,
+                                                  kMinBufferBytes, kMaxBufferBytes, " bytes"));
+  }
+  if (texts.sample) {
+    std::string_view every = *texts.sample;
+    if (every.starts_with("1/")) every.remove_prefix(2);
+    if (!ParseCount(every).ok())
+      return Fail("--sample takes 1/N, such as 1/100, not \"{}\".", *texts.sample);
+    PMUD_ASSIGN(options.sample_every,
+                ParseWithin("N of --sample", every, ParseCount, 1, UINT32_MAX));
+  }
+  if (texts.max_rate) {
+    std::string_view rate = *texts.max_rate;
+    if (rate.ends_with("/s")) rate.remove_suffix(2);
+    PMUD_ASSIGN(options.max_rate, ParseWithin("--max-rate", rate, ParseCount, 1, UINT32_MAX));
+  }
+  return Ok{};
+}
+
+Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view) {
+  PMUD_ASSIGN(view.format, Choose<Format>("--format", texts.format.value_or("text"),
+                                          {{"text", Format::kText},
+                                           {"json", Format::kJson},
+                                           {"perf", Format::kPerf},
+                                           {"stat", Format::kStat},
+                                           {"folded", Format::kFolded}}));
+  PMUD_ASSIGN(const std::vector<std::string> keys, Items("--by", texts.by));
+  for (const std::string& key : keys) {
+    PMUD_ASSIGN(bool* chosen, Choose<bool*>("--by", key,
+                                            {{"function", &view.totals},
+                                             {"stack", &view.by.stack},
+                                             {"caller", &view.by.caller},
+                                             {"pid", &view.by.pid},
+                                             {"comm", &view.by.comm}}));
+    *chosen = true;
+  }
+  view.totals = !keys.empty() || command == Command::kStat || view.format == Format::kStat ||
+                view.format == Format::kFolded;
+  if (view.totals && view.format == Format::kPerf) {
+    return Fail("--format perf shows single hits, not totals. Use text, json or folded.");
+  }
+  if (view.max_stack && *view.max_stack < (view.by.caller ? 2 : (view.by.stack ? 1 : 0))) {
+    return Fail("--max-stack {} leaves too few frames for --by. Raise it.", *view.max_stack);
+  }
+  return Ok{};
+}
+
+Result<> ApplyEvents(const OptionTexts& texts, Options& options) {
+  if (texts.events.empty()) return Ok{};
+  PMUD_ASSIGN(std::vector<std::string> events, Items("-e", texts.events));
+  if (std::erase(events, "none") > 0 && !events.empty()) {
+    return Fail("-e has both none and {}. Keep one.", events.front());
+  }
+  if (events.size() > kMaxCounters) {
+    return Fail("-e has {} events, and the limit is {}.", events.size(), kMaxCounters);
+  }
+  // Protobuf insists that a string be UTF-8.
+  for (std::string& event : events) event = Printable(event);
+  options.events = std::move(events);
+  return Ok{};
+}
+
+Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
+  PMUD_ASSIGN(const std::vector<std::string> pids, Items("-p", texts.pids));
+  for (const std::string& text : pids) {
+    const std::optional<pid_t> pid = ParseNumber<pid_t>(text);
+    if (!pid || *pid <= 0)
+      return Fail("-p takes a process id, not \"{}\". Try -p $(pgrep -d, NAME).", text);
+    options.pids.push_back(*pid);
+  }
+  if (pids.size() > kMaxTargets)
+    return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
+  if (options.follow && pids.empty() && options.target_command.empty()) {
+    return Fail("--follow needs a target. Add -p PID or -- COMMAND.");
+  }
+  return Ok{};
+}
+
+Result<> CheckOperands(const Options& options) {
+  const Command command = options.command;
+  const bool needs_spec = command != Command::kReplay && command != Command::kDoctor;
+  if (!options.target_command.empty() && (!needs_spec || command == Command::kList)) {
+    return Fail("only probe, record and stat take -- COMMAND.");
+  }
+  if (needs_spec && options.specs.empty())
+    return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
+  if (options.specs.size() > kMaxSpecs) {
+    return Fail("there are {} SPECs, and the limit is {}. Use a glob.", options.specs.size(),
+                kMaxSpecs);
+  }
+  for (const std::string& spec : options.specs) {
+    const bool has_where = spec.find(':') != std::string::npos || command == Command::kList;
+    if (spec.empty() || !has_where || spec.starts_with(':') || spec.ends_with(':')) {
+      return Fail(
+          "\"{}\" is not a SPEC. Write FILE:function, as in libc:malloc, and put a command after "
+          "--.",
+          spec);
+    }
+  }
+  return Ok{};
+}
+
+}  // namespace
+
+Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
+  if (const char* socket = std::getenv("PMUD_SOCKET");
+      socket != nullptr && options.socket.empty()) {
+    options.socket = socket;
+  }
+  if (options.output == "-") options.output.clear();
+  PMUD_TRY(CheckOperands(options));
+  PMUD_TRY(ApplyNumbers(texts, options));
+  PMUD_TRY(ApplyView(texts, options.command, options.view));
+  PMUD_TRY(ApplyEvents(texts, options));
+  return ApplyTargets(texts, options);
+}
+
+}  // namespace pmud

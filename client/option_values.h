@@ -1,0 +1,29 @@
+// Gives meaning to the options' values, and refuses those that contradict each other.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/options.h"
+#include "common/result.h"
+
+namespace pmud {
+
+// As typed.
+struct OptionTexts {
+  std::vector<std::string> pids;
+  std::vector<std::string> events;
+  std::vector<std::string> by;
+  std::optional<std::string> format;
+  std::optional<std::string> count;
+  std::optional<std::string> duration;
+  std::optional<std::string> max_stack;
+  std::optional<std::string> buffer;
+  std::optional<std::string> sample;
+  std::optional<std::string> max_rate;
+};
+
+Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options);
+
+}  // namespace pmud

@@ -1,0 +1,63 @@
+#include "client/output.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+constexpr size_t kFlushBytes = size_t{64} << 10;
+
+bool WantsColour(int fd) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(fd) == 1 && (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+}  // namespace
+
+void Say(std::string_view line) {
+  (void)WriteAll(STDERR_FILENO, fmt::format("pmuclient: {}\n", Printable(line)));
+}
+
+Output::Output(Fd file, std::string name)
+    : file_(std::move(file)), name_(std::move(name)), has_colour_(WantsColour(file_.get())) {}
+
+Result<Output> Output::Open(const std::string& path) {
+  if (path.empty()) {
+    PMUD_ASSIGN(Fd copy, Duplicate(STDOUT_FILENO).Context("stdout"));
+    return Output(std::move(copy), "stdout");
+  }
+  Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (!file.valid()) return Fail("cannot write {}: {}. Choose another -o.", path, ErrnoText(errno));
+  return Output(std::move(file), path);
+}
+
+void Output::Write(std::string_view text) {
+  buffer_ += text;
+  FlushIfFull();
+}
+
+void Output::FlushIfFull() {
+  if (buffer_.size() >= kFlushBytes) (void)Flush();  // the next explicit flush reports a failure
+}
+
+Result<> Output::Flush() {
+  if (status_.ok()) status_ = WriteAll(file_.get(), buffer_).Context(name_);
+  buffer_.clear();
+  return status_;
+}
+
+std::string Output::Styled(Style style, std::string_view text) const {
+  constexpr std::array kCodes{"1", "2", "36", "33"};
+  if (!has_colour_ || text.empty()) return std::string(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(style)], text);
+}
+
+}  // namespace pmud

@@ -1,0 +1,134 @@
+#include "client/system_lookup.h"
+
+#include <dlfcn.h>
+#include <sys/auxv.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cctype>
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/process.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if it cannot be run.
+std::string OutputOf(const std::vector<std::string>& command) {
+  Result<std::pair<Fd, Fd>> ends = MakeSocketPair();
+  if (!ends.ok()) return {};
+  const Result<pid_t> pid = Spawn({command.front(), command, {-1, ends->second.get(), -1}});
+  ends->second = Fd();
+  if (!pid.ok()) return {};
+  Result<std::string> output = ReadAll(ends->first.get());
+  waitpid(*pid, nullptr, 0);
+  return output.ok() ? *std::move(output) : "";
+}
+
+std::string LoaderPath() {
+  Dl_info loader{};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0 ? loader.dli_fname : "";
+}
+
+// Lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and "\t/lib64/ld-linux.so.2 (0x7f80)".
+std::vector<Library> AskLoader(const std::vector<std::string>& arguments) {
+  std::vector<std::string> command{LoaderPath(), "--list"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<Library> libraries;
+  const std::string output = OutputOf(command);
+  for (std::string_view line : Split(output, '\n')) {
+    const size_t address = line.rfind(" (0x");
+    if (!line.starts_with('\t') || address == std::string_view::npos) continue;
+    line = line.substr(1, address - 1);
+    const size_t arrow = line.find(" => ");
+    const std::string_view path = arrow == std::string_view::npos ? line : line.substr(arrow + 4);
+    if (path.find('/') == std::string_view::npos) continue;  // the vDSO
+    libraries.push_back({std::string(BaseName(line.substr(0, arrow))), std::string(path)});
+  }
+  return libraries;
+}
+
+std::vector<std::string> SearchPath(const char* variable, const char* otherwise) {
+  const char* value = std::getenv(variable);
+  const std::vector<std::string_view> folders = Split(value == nullptr ? otherwise : value, ':');
+  return {folders.begin(), folders.end()};
+}
+
+std::vector<fs::path> FilesIn(const std::vector<std::string>& folders) {
+  std::vector<fs::path> files;
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      files.push_back(entry->path());
+    }
+  }
+  return files;
+}
+
+std::vector<std::string> CommandFolders() { return SearchPath("PATH", "/usr/bin:/bin"); }
+
+}  // namespace
+
+bool NamesLibrary(std::string_view name, std::string_view file_name) {
+  if (!file_name.starts_with(name)) return false;
+  const std::string_view rest = file_name.substr(name.size());
+  if (rest.empty() || rest == ".so" || rest.starts_with(".so.")) return true;
+  if (name.find(".so") != std::string_view::npos) return rest.starts_with('.');
+  // The version may come before the suffix, as in libc-2.31.so.
+  return rest.size() > 1 && rest[0] == '-' && std::isdigit(static_cast<uint8_t>(rest[1])) != 0 &&
+         rest.find(".so") != std::string_view::npos;
+}
+
+std::vector<Library> LibrariesOf(const std::string& program) { return AskLoader({program}); }
+
+std::vector<Library> InstalledLibraries() {
+  std::vector<Library> libraries;
+  for (const fs::path& path : FilesIn(SearchPath("LD_LIBRARY_PATH", ""))) {
+    const std::string name = path.filename();
+    if (name.find(".so") != std::string::npos) libraries.push_back({name, path});
+  }
+  // Lines such as "\tlibc.so.6 (libc6,x86-64) => /lib/libc.so.6". Those for 32 bits lack the 64.
+  const std::string cache = OutputOf({"/sbin/ldconfig", "-p"});
+  for (const std::string_view line : Split(cache, '\n')) {
+    const size_t kind = line.find(" (");
+    const size_t arrow = line.find(") => ");
+    if (!line.starts_with('\t') || kind >= arrow || arrow == std::string_view::npos ||
+        line.substr(kind, arrow - kind).find("64") == std::string_view::npos) {
+      continue;
+    }
+    libraries.push_back(
+        {std::string(line.substr(1, kind - 1)), std::string(line.substr(arrow + 5))});
+  }
+  return libraries;
+}
+
+std::string PreferredPath(const Library& library) {
+  if (library.path.find("/glibc-hwcaps/") == std::string::npos) return library.path;
+  for (Library& loaded : AskLoader({"--preload", library.name, "/bin/sh"})) {
+    if (loaded.name == library.name) return std::move(loaded.path);
+  }
+  return library.path;
+}
+
+std::optional<std::string> FindOnPath(const std::string& name) {
+  for (const std::string& folder : CommandFolders()) {
+    const std::string path = fs::path(folder) / name;
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> CommandsOnPath() {
+  std::vector<std::string> names;
+  for (const fs::path& path : FilesIn(CommandFolders())) names.push_back(path.filename());
+  return names;
+}
+
+}  // namespace pmud

@@ -1,0 +1,31 @@
+// Asks which file the caller's own shell or dynamic loader would pick for a name.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pmud {
+
+struct Library {
+  std::string name;  // as programs ask for it, such as "libc.so.6"
+  std::string path;
+};
+
+// Whether `name` is the file name of a library, or short for it: "libc", "libc.so", "libc.so.6".
+bool NamesLibrary(std::string_view name, std::string_view file_name);
+
+// What the loader would load for a program, in its order. Nothing for a static program or a script.
+std::vector<Library> LibrariesOf(const std::string& program);
+
+// In LD_LIBRARY_PATH, and then in the loader's cache.
+std::vector<Library> InstalledLibraries();
+
+// One of InstalledLibraries may have a variant for this processor, which the loader prefers.
+std::string PreferredPath(const Library& library);
+
+std::optional<std::string> FindOnPath(const std::string& name);
+std::vector<std::string> CommandsOnPath();
+
+}  // namespace pmud

@@ -1,0 +1,35 @@
+// Turns the options into a request, opening the files and processes that it names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/daemon_link.h"
+#include "client/file_finder.h"
+#include "client/options.h"
+#include "client/target_command.h"
+
+namespace pmud {
+
+// Fails, with the fix, for a pid that is not a running process.
+Result<Fd> OpenTargetProcess(pid_t pid);
+
+class TraceRequest {
+ public:
+  // `command` may be null. Needs no daemon, so that a typing mistake is reported at once.
+  static Result<TraceRequest> Prepare(const Options& options, const TargetCommand* command);
+
+  Result<> SendTo(DaemonLink& daemon) const;
+
+  const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  pb::TraceRequest settings_;
+  std::vector<FoundSpec> specs_;
+  std::vector<FoundFile> expected_files_;
+  std::vector<Fd> pidfds_;
+  int command_pidfd_ = -1;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace pmud

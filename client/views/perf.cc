@@ -1,0 +1,75 @@
+// Each hit as `perf script` prints it, for the tools that read that. The format has no place for
+// counters, cuts or totals, so the summary goes to stderr.
+#include <algorithm>
+#include <cctype>
+
+#include "client/views/view.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+// Readers split an event's name at spaces and colons.
+std::string Identifier(std::string_view name) {
+  std::string word(name);
+  std::replace_if(
+      word.begin(), word.end(), [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return word;
+}
+
+// perf names the group after the file, up to its first dot or dash.
+std::string EventName(const pb::Probe& probe) {
+  const std::string_view file = BaseName(probe.path());
+  return fmt::format("probe_{}:{}", Identifier(file.substr(0, file.find_first_of(".-"))),
+                     Identifier(probe.function()));
+}
+
+class PerfView final : public View {
+ public:
+  using View::View;
+
+ private:
+  void Begin() override {
+    for (const pb::Probe& probe : header().probes()) events_.push_back(EventName(probe));
+  }
+
+  std::string RenderThread(const Thread& thread) const override {
+    return fmt::format("{} {:5}", thread.comm.empty() ? ":" : Printable(thread.comm), thread.tid);
+  }
+
+  std::string RenderStack(const ShownStack& stack) const override {
+    std::string text;
+    for (const ShownFrame& shown : stack.frames) {
+      const std::string_view function = shown.location.function;
+      const std::string_view module = shown.frame.module.empty() ? "[unknown]" : shown.frame.module;
+      text += fmt::format("\t{:16x} {} ({})\n", shown.frame.address,
+                          function.empty()
+                              ? "[unknown]"
+                              : fmt::format("{}+{:#x}", Printable(function), shown.frame.offset),
+                          shown.is_inlined ? "inlined" : Printable(module));
+    }
+    return text;
+  }
+
+  void Show(const Sample& sample) override {
+    std::string& out = output().buffer();
+    fmt::format_to(std::back_inserter(out), "{} [{:03}] {:5}.{:06}: {}: ({:x})\n",
+                   RenderedThread(*sample.thread), sample.cpu, sample.time_ns / kNsPerSecond,
+                   sample.time_ns % kNsPerSecond / 1000, events_[sample.probe], sample.address);
+    if (shows_stacks()) out += RenderedStack(*sample.stack);
+    out += '\n';
+  }
+
+  void End(const pb::Summary* summary) override { Say(SummaryLine(summary)); }
+
+  std::vector<std::string> events_;
+};
+
+}  // namespace
+
+std::unique_ptr<View> MakePerfView(const ViewOptions& options, Output& output) {
+  return std::make_unique<PerfView>(options, output);
+}
+
+}  // namespace pmud

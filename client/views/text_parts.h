@@ -1,0 +1,19 @@
+// What the text views of hits and of totals have in common.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "client/output.h"
+#include "client/views/shown_stack.h"
+
+namespace pmud {
+
+// A line for each frame, in columns, and one more if the stack was cut.
+std::string StackText(const ShownStack& stack, std::string_view indent, const Output& output);
+
+// Clocks as times, other counts in full, and "?" for unknown.
+std::string CounterText(std::string_view event, std::optional<uint64_t> value);
+
+}  // namespace pmud

@@ -1,0 +1,111 @@
+#include "client/views/view.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+// A stack is a few ids in the trace, and kilobytes once it is rendered.
+constexpr size_t kMaxRenderedBytes = size_t{32} << 20;
+
+}  // namespace
+
+void View::OnHeader(const pb::Header& header) {
+  header_ = header;
+  max_stack_ = std::min(header.max_stack(), options_.max_stack.value_or(header.max_stack()));
+  no_inline_ = options_.no_inline || header.no_inline();
+  if (max_stack_ < (options_.by.caller ? 2 : (options_.by.stack ? 1 : 0))) {
+    Say("this trace has too few frames for --by. Record it with a larger --max-stack.");
+  }
+  Begin();
+}
+
+void View::OnSample(const Sample& sample) {
+  if (options_.max_samples && samples_ >= *options_.max_samples) return;
+  samples_ += sample.count;
+  if (shows_stacks() &&
+      is_cut_.Get(sample.stack->id, [&] { return !Shown(*sample.stack).is_complete(); })) {
+    cut_stacks_ += sample.count;
+  }
+  Show(sample);
+  output_.FlushIfFull();
+}
+
+void View::OnSummary(const pb::Summary& summary) {
+  // What -n left out of a replay was skipped too.
+  pb::Summary shown = summary;
+  shown.set_samples(std::min(summary.samples(), samples_));
+  shown.set_skipped(summary.skipped() + summary.samples() - shown.samples());
+  End(&shown);
+}
+
+void View::OnReset() {
+  is_cut_.Clear();
+  stacks_.Clear();
+  stack_bytes_ = 0;
+  threads_.Clear();
+  Forget();
+}
+
+const std::string& View::RenderedStack(const Stack& stack) {
+  if (stack_bytes_ > kMaxRenderedBytes) {
+    stacks_.Clear();
+    stack_bytes_ = 0;
+  }
+  return stacks_.Get(stack.id, [&] {
+    std::string text = RenderStack(Shown(stack));
+    stack_bytes_ += text.size();
+    return text;
+  });
+}
+
+const std::string& View::RenderedThread(const Thread& thread) {
+  return threads_.Get(thread.id, [&] { return RenderThread(thread); });
+}
+
+std::optional<uint64_t> View::cut_stacks() const {
+  const bool wants_whole =
+      !options_.totals || options_.by.stack || options_.format == Format::kFolded;
+  return shows_stacks() && wants_whole ? std::optional(cut_stacks_) : std::nullopt;
+}
+
+std::string View::ProbeName(uint32_t probe) const {
+  const pb::Probe& named = header_.probes(static_cast<int>(probe));
+  return fmt::format("{}:{}", named.file(), named.function());
+}
+
+std::string View::SummaryLine(const pb::Summary* summary) const {
+  std::string line = Counted(samples_, "sample");
+  if (summary == nullptr) {
+    line += ", an unknown number of hits and losses";
+  } else {
+    line = fmt::format("{}, {}, {} lost", Counted(summary->hits(), "hit"), line,
+                       WithCommas(summary->lost()));
+    if (summary->skipped() > 0) line += fmt::format(", {} skipped", WithCommas(summary->skipped()));
+  }
+  if (const std::optional<uint64_t> cut = cut_stacks()) line += ", " + Counted(*cut, "cut stack");
+  if (summary == nullptr) return line;
+
+  if (summary->lost() > 0)
+    line += ". To lose fewer, raise --buffer, or use record, stat or --sample";
+  if (const uint64_t children = summary->untraced_children(); children > 0) {
+    line += fmt::format(". {} child process{} went untraced; add --follow", WithCommas(children),
+                        children == 1 ? "" : "es");
+  }
+  if (summary->command_status() != 0) {
+    line += fmt::format(". The command ended with status {}", summary->command_status());
+  }
+  return line;
+}
+
+std::unique_ptr<View> MakeView(const ViewOptions& options, Output& output) {
+  if (options.format == Format::kFolded) return MakeFoldedView(options, output);
+  if (options.format == Format::kPerf) return MakePerfView(options, output);
+  if (options.format == Format::kJson)
+    return (options.totals ? MakeStatJsonView : MakeJsonView)(options, output);
+  return (options.totals ? MakeStatTextView : MakeTextView)(options, output);
+}
+
+}  // namespace pmud

@@ -1,0 +1,25 @@
+// Fixed-width little-endian integers, as the socket and the recording have them.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <string>
+
+namespace pmud {
+
+static_assert(std::endian::native == std::endian::little);
+
+// The caller has checked that `bytes` holds a whole T.
+template <typename T>
+T Load(const void* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+template <typename T>
+void AppendBytes(std::string& out, const T& value) {
+  out.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+}  // namespace pmud

@@ -1,0 +1,34 @@
+// The limits and versions that pmud and its clients both know. docs/limits.md lists them for users.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pmud {
+
+inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr const char* kDefaultSocketPath = "/run/pmud/pmud.sock";
+
+inline constexpr size_t kMaxRequestBytes = size_t{4} << 20;
+inline constexpr size_t kMaxReplyBytes = size_t{65} << 20;
+inline constexpr size_t kMaxDescriptorsPerMessage = 250;
+inline constexpr size_t kMaxDescriptorsPerConnection = 4096;
+
+inline constexpr size_t kMaxSpecs = 20'000;
+inline constexpr size_t kMaxWhereBytes = 16'384;
+inline constexpr size_t kMaxProbes = 100'000;
+inline constexpr size_t kMaxTargets = 1024;
+inline constexpr size_t kMaxCounters = 8;
+inline constexpr uint32_t kDefaultMaxStack = 127;
+inline constexpr uint32_t kMaxStackFrames = 16'384;
+inline constexpr uint64_t kMinBufferBytes = 4096;
+inline constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 30;
+inline constexpr uint64_t kMaxDurationNs = uint64_t{3650} * 86'400 * 1'000'000'000;
+
+inline constexpr size_t kMaxSamplesPerFrame = 8192;
+// Of a frame's content, before and after compression.
+inline constexpr size_t kMaxFrameBytes = size_t{64} << 20;
+// Names and paths from a target are cut to this.
+inline constexpr size_t kMaxNameBytes = 4096;
+
+}  // namespace pmud

@@ -1,0 +1,58 @@
+// What /proc says about processes, and handles on them that survive the reuse of a pid.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "common/result.h"
+
+namespace pmud {
+
+// Executable memory of a process.
+struct Mapping {
+  uint64_t start = 0;
+  uint64_t end = 0;
+  uint64_t file_offset = 0;
+  dev_t device = 0;
+  uint64_t inode = 0;  // 0 if there is no file
+  std::string path;
+
+  bool Contains(uint64_t address) const { return address >= start && address < end; }
+};
+
+// Works after the main thread has exited too.
+Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid);
+
+// Opens the very file behind a mapping: through the process, so that deleted files and other roots
+// are reached, and by path if the process is gone.
+Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping);
+
+// Removes the " (deleted)" that the kernel appends.
+std::string WithoutDeletedMark(std::string path);
+
+std::vector<pid_t> ListProcesses();
+std::vector<pid_t> ListDescendants(const std::vector<pid_t>& ancestors);
+
+// The value of a line of /proc/PID/status, such as "Tgid".
+Result<std::string> ReadStatusField(pid_t pid, std::string_view name);
+
+// A pidfd becomes readable when its process has exited.
+Result<Fd> OpenPidfd(pid_t pid);
+Result<pid_t> PidOfPidfd(int pidfd);
+
+// A program to start, with the descriptors that it gets as 0, 1, 2 and so on (-1: /dev/null).
+struct Launch {
+  std::string path;
+  std::vector<std::string> arguments;  // from argv[0]
+  std::vector<int> descriptors;
+  bool keep_environment = true;
+};
+
+// A helper process, in a session of its own so that the terminal's signals do not reach it.
+Result<pid_t> Spawn(const Launch& launch);
+
+}  // namespace pmud

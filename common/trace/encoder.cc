@@ -1,0 +1,153 @@
+#include "common/trace/encoder.h"
+
+#include "common/bytes.h"
+
+namespace pmud {
+namespace {
+
+// Roughly what a definition costs in a table, beyond its text.
+constexpr size_t kEntryBytes = 64;
+
+// Clear() would free the columns, and the next batch would grow them all over again.
+void Empty(pb::Samples& samples) {
+  samples.clear_time_delta_ns();
+  samples.clear_probe();
+  samples.clear_thread();
+  samples.clear_cpu();
+  samples.clear_address_delta();
+  samples.clear_stack();
+  samples.clear_count();
+  for (pb::CounterColumn& column : *samples.mutable_counters()) column.clear_value_plus_one();
+}
+
+}  // namespace
+
+TraceEncoder::TraceEncoder(const pb::Header& header, const FrameSource& frames, size_t reset_bytes)
+    : source_(frames),
+      reset_bytes_(reset_bytes),
+      counter_count_(header.counters_size()),
+      has_stacks_(header.max_stack() > 0) {
+  for (int i = 0; i < counter_count_; ++i) batch_.mutable_samples()->add_counters();
+  StartBatch();
+  *batch_.mutable_header() = header;
+}
+
+template <typename Define>
+uint32_t TraceEncoder::Intern(IdTable& table, std::string_view key, Define define) {
+  if (const auto known = table.find(key); known != table.end()) return known->second;
+  const uint32_t id = table.size() + 1;
+  table.emplace(key, id);
+  defined_bytes_ += key.size() + kEntryBytes;
+  define(*batch_.mutable_definitions());
+  return id;
+}
+
+uint32_t TraceEncoder::StringId(std::string_view text) {
+  if (text.empty()) return 0;
+  return Intern(strings_, text,
+                [&](pb::Definitions& out) { out.add_strings(text.data(), text.size()); });
+}
+
+uint32_t TraceEncoder::ModuleId(const Frame& frame) {
+  if (frame.module.empty()) return 0;
+  const std::string key = std::string(frame.module) + '\0' + std::string(frame.build_id);
+  return Intern(modules_, key, [&](pb::Definitions& out) {
+    pb::Module& module = *out.add_modules();
+    module.set_path(std::string(frame.module));
+    module.set_build_id(std::string(frame.build_id));
+  });
+}
+
+uint32_t TraceEncoder::FrameId(uint32_t number) {
+  const auto [entry, is_new] = frames_.try_emplace(number, frames_.size() + 1);
+  if (!is_new) return entry->second;
+  const Frame frame = source_.Describe(number);
+  pb::Frame& out = *batch_.mutable_definitions()->add_frames();
+  out.set_module(ModuleId(frame));
+  out.set_address(frame.address);
+  out.set_is_file_offset(frame.is_file_offset);
+  out.set_offset(frame.offset);
+  for (const Location& location : frame.locations) {
+    pb::Location& place = *out.add_locations();
+    place.set_function(StringId(location.function));
+    place.set_file(StringId(location.file));
+    place.set_line(location.line);
+  }
+  defined_bytes_ += kEntryBytes * (1 + frame.locations.size());
+  return entry->second;
+}
+
+uint32_t TraceEncoder::StackId(const SampleToEncode& sample) {
+  key_.assign(reinterpret_cast<const char*>(sample.frames.data()), sample.frames.size_bytes());
+  key_ += static_cast<char>(sample.stack_end);
+  return Intern(stacks_, key_, [&](pb::Definitions& out) {
+    pb::Stack& stack = *out.add_stacks();
+    for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
+    stack.set_end(sample.stack_end);
+  });
+}
+
+uint32_t TraceEncoder::ThreadId(const SampleToEncode& sample) {
+  key_.assign(sample.comm);
+  AppendBytes(key_, uint64_t{sample.pid} << 32 | sample.tid);
+  return Intern(threads_, key_, [&](pb::Definitions& out) {
+    pb::Thread& thread = *out.add_threads();
+    thread.set_pid(sample.pid);
+    thread.set_tid(sample.tid);
+    thread.set_comm(std::string(sample.comm));
+  });
+}
+
+void TraceEncoder::Add(const SampleToEncode& sample) {
+  pb::Samples& out = *batch_.mutable_samples();
+  out.add_time_delta_ns(static_cast<int64_t>(sample.time_ns - last_time_ns_));
+  out.add_address_delta(static_cast<int64_t>(sample.address - last_address_));
+  last_time_ns_ = sample.time_ns;
+  last_address_ = sample.address;
+  out.add_probe(sample.probe);
+  out.add_thread(ThreadId(sample));
+  out.add_cpu(sample.cpu);
+  if (has_stacks_) out.add_stack(StackId(sample));
+  for (int i = 0; i < counter_count_; ++i) {
+    const std::optional<uint64_t>& value = sample.counters[i];
+    out.mutable_counters(i)->add_value_plus_one(value ? *value + 1 : 0);
+  }
+  if (sample.count != 1 || !out.count().empty()) {
+    out.mutable_count()->Resize(static_cast<int>(samples_), 1);
+    out.add_count(sample.count);
+  }
+  ++samples_;
+}
+
+void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
+
+Result<> TraceEncoder::TakeFrame(std::string& frame) {
+  PMUD_TRY(writer_.Write(batch_, frame));
+  StartBatch();
+  return Ok{};
+}
+
+void TraceEncoder::StartBatch() {
+  batch_.clear_header();
+  batch_.clear_notices();
+  Empty(*batch_.mutable_samples());
+  samples_ = 0;
+  last_time_ns_ = 0;
+  last_address_ = 0;
+
+  batch_.set_reset(defined_bytes_ > reset_bytes_);
+  if (batch_.reset()) {
+    for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
+    frames_.clear();
+    defined_bytes_ = 0;
+  }
+  pb::Definitions& definitions = *batch_.mutable_definitions();
+  definitions.Clear();
+  definitions.set_first_string(strings_.size() + 1);
+  definitions.set_first_module(modules_.size() + 1);
+  definitions.set_first_frame(frames_.size() + 1);
+  definitions.set_first_stack(stacks_.size() + 1);
+  definitions.set_first_thread(threads_.size() + 1);
+}
+
+}  // namespace pmud

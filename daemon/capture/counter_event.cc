@@ -1,0 +1,140 @@
+#include "daemon/capture/counter_event.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "common/near_matches.h"
+#include "common/text.h"
+#include "daemon/capture/perf_event.h"
+
+namespace pmud {
+namespace {
+
+void AddCacheEvents(std::vector<CounterEvent>& events) {
+  // Both in the order of the kernel's numbers.
+  constexpr std::array kCaches{"L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"};
+  constexpr std::array kOperations{std::pair("load", "loads"), std::pair("store", "stores"),
+                                   std::pair("prefetch", "prefetches")};
+  for (uint64_t cache = 0; cache < kCaches.size(); ++cache) {
+    for (uint64_t operation = 0; operation < kOperations.size(); ++operation) {
+      const auto [one, many] = kOperations[operation];
+      const uint64_t config = cache | operation << 8;
+      events.push_back({fmt::format("{}-{}", kCaches[cache], many), PMUD_COUNTER_PERF_EVENT,
+                        PERF_TYPE_HW_CACHE, config});
+      events.push_back({fmt::format("{}-{}-misses", kCaches[cache], one), PMUD_COUNTER_PERF_EVENT,
+                        PERF_TYPE_HW_CACHE, config | PERF_COUNT_HW_CACHE_RESULT_MISS << 16});
+    }
+  }
+}
+
+std::vector<CounterEvent> NamedEvents() {
+  std::vector<CounterEvent> events{
+      {"task-clock", PMUD_COUNTER_CLOCK},
+      {"cpu-clock", PMUD_COUNTER_CLOCK},
+      {"context-switches", PMUD_COUNTER_SWITCHES},
+      {"cs", PMUD_COUNTER_SWITCHES},
+  };
+  const auto add = [&](uint32_t type, uint64_t config, std::initializer_list<const char*> names) {
+    for (const char* name : names) events.push_back({name, PMUD_COUNTER_PERF_EVENT, type, config});
+  };
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, {"page-faults", "faults"});
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN, {"minor-faults"});
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ, {"major-faults"});
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS, {"cpu-migrations", "migrations"});
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_ALIGNMENT_FAULTS, {"alignment-faults"});
+  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_EMULATION_FAULTS, {"emulation-faults"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, {"cycles", "cpu-cycles"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, {"instructions"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES, {"cache-references"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES, {"cache-misses"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS, {"branches", "branch-instructions"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES, {"branch-misses"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BUS_CYCLES, {"bus-cycles"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_REF_CPU_CYCLES, {"ref-cycles"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_STALLED_CYCLES_FRONTEND,
+      {"stalled-cycles-frontend", "idle-cycles-frontend"});
+  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_STALLED_CYCLES_BACKEND,
+      {"stalled-cycles-backend", "idle-cycles-backend"});
+  AddCacheEvents(events);
+  return events;
+}
+
+Result<CounterEvent> FindEvent(std::string_view name) {
+  NearMatches near(name);
+  for (CounterEvent& event : NamedEvents()) {
+    if (event.name == name) return std::move(event);
+    near.Consider(event.name);
+  }
+  if (name.starts_with('r')) {
+    if (const auto code = ParseNumber<uint64_t>(name.substr(1), 16)) {
+      return CounterEvent{.type = PERF_TYPE_RAW, .config = *code};
+    }
+  }
+  return Fail(
+      "there is no event \"{}\". {}", name,
+      near.Suggestion("Use one of perf's, such as cycles, task-clock, page-faults or r01c2."));
+}
+
+}  // namespace
+
+Result<CounterEvent> ParseCounterEvent(std::string_view name) {
+  const size_t colon = name.find(':');
+  PMUD_ASSIGN(CounterEvent event, FindEvent(name.substr(0, colon)));
+  event.name = name;
+  if (colon == std::string_view::npos) return event;
+
+  const std::string_view modes = name.substr(colon + 1);
+  if (modes.empty() || modes.find_first_not_of("uk") != std::string_view::npos) {
+    return Fail(
+        "the event \"{}\" has an unknown modifier. Use :u for user mode or :k for the kernel.",
+        name);
+  }
+  event.in_user = modes.find('u') != std::string_view::npos;
+  event.in_kernel = modes.find('k') != std::string_view::npos;
+  if (event.source != PMUD_COUNTER_PERF_EVENT && event.in_user != event.in_kernel) {
+    return Fail("the event \"{}\" cannot tell user mode from the kernel. Leave out \":{}\".",
+                name.substr(0, colon), modes);
+  }
+  return event;
+}
+
+Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) {
+  perf_event_attr attributes{.type = event.type, .config = event.config};
+  attributes.pinned = 1;
+  attributes.exclude_user = event.in_user ? 0 : 1;
+  attributes.exclude_kernel = event.in_kernel ? 0 : 1;
+  attributes.exclude_hv = attributes.exclude_user | attributes.exclude_kernel;
+  Result<Fd> opened = OpenPerfEvent(attributes, -1, cpu);
+  if (!opened.ok()) {
+    const int code = opened.error().code;
+    if (code != ENOENT && code != EOPNOTSUPP && code != EINVAL) {
+      return std::move(opened).Context("cannot count " + event.name);
+    }
+    return Fail(
+        "this machine cannot count {}: {}. Use software events, such as -e task-clock,page-faults.",
+        event.name, HasHardwareCounters() ? "its processor has no such event" : "it has no PMU");
+  }
+  // A pinned event that found no free counter reads as end of file.
+  uint64_t value = 0;
+  if (read(opened->get(), &value, sizeof value) == 0) {
+    return Fail(
+        "no hardware counter is free for {}. Ask for fewer events, or stop other profilers.",
+        event.name);
+  }
+  return opened;
+}
+
+bool HasHardwareCounters() {
+  const auto can_count = [](uint64_t config) {
+    return OpenPerfEvent({.type = PERF_TYPE_HARDWARE, .config = config}, -1, OnlineCpus().front())
+        .ok();
+  };
+  static const bool has =
+      can_count(PERF_COUNT_HW_CPU_CYCLES) && can_count(PERF_COUNT_HW_INSTRUCTIONS);
+  return has;
+}
+
+}  // namespace pmud

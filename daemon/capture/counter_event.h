@@ -1,0 +1,33 @@
+// What a counter counts, from its name as perf spells it: "cycles", "page-faults:u", "r01c2".
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "bpf/shared.h"
+#include "common/fd.h"
+#include "common/result.h"
+
+namespace pmud {
+
+struct CounterEvent {
+  std::string name;
+  pmud_counter_source source = PMUD_COUNTER_PERF_EVENT;
+
+  // For a perf event.
+  uint32_t type = 0;
+  uint64_t config = 0;
+  bool in_user = true;
+  bool in_kernel = true;
+};
+
+Result<CounterEvent> ParseCounterEvent(std::string_view name);
+
+// Starts counting all that runs on one CPU. The event is pinned, so it is never multiplexed.
+Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu);
+
+// Whether cycles and instructions can be counted, which in many virtual machines they cannot.
+bool HasHardwareCounters();
+
+}  // namespace pmud

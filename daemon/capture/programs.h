@@ -1,0 +1,51 @@
+// One session's copy of the BPF programs and maps, loaded and hooked to the scheduler, but not yet
+// on any probe.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "bpf/shared.h"
+#include "common/fd.h"
+#include "common/result.h"
+#include "daemon/capture/hit_source.h"
+#include "daemon/capture/memory_map.h"
+
+struct probe_bpf;
+
+namespace pmud {
+
+class Programs {
+ public:
+  static Result<std::unique_ptr<Programs>> Load(const CaptureOptions& options);
+
+  // Shared with running programs: read and write its fields atomically.
+  pmud_state& state() const;
+
+  int probe_program() const;
+  int ring_map() const;
+
+  Result<> SetRole(pid_t pid, pmud_role role);
+  size_t CountTargets() const;
+
+  // Counters count from here for the threads that are running now.
+  Result<> StartCounting() const;
+
+  Result<uint64_t> StampOf(int file) const;
+  void Teach(const pmud_rule& rule);
+
+  std::vector<pmud_tally> ReadTallies() const;
+  std::vector<Group> ReadGroups() const;
+  std::vector<uint32_t> ReadRunaways() const;
+
+ private:
+  Programs();
+  Result<> Configure(const CaptureOptions& options);
+  Result<> OpenCounters(const std::vector<CounterEvent>& counters);
+
+  std::unique_ptr<probe_bpf, void (*)(probe_bpf*)> object_;
+  MemoryMap<pmud_rule> rules_;
+  std::vector<Fd> events_;
+};
+
+}  // namespace pmud

@@ -1,0 +1,11 @@
+// Answers `pmuclient doctor`. Each feature is really tried; no version is compared.
+#pragma once
+
+#include "daemon/session/services.h"
+#include "proto/control.pb.h"
+
+namespace pmud {
+
+Task<pb::Diagnosis> Diagnose(Services& services);
+
+}  // namespace pmud

@@ -1,0 +1,54 @@
+// A program or library that a session holds open, so that its inode cannot pass to another file.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/fd.h"
+#include "common/result.h"
+
+namespace pmud {
+
+class CodeFile {
+ public:
+  static Result<std::shared_ptr<CodeFile>> Adopt(Fd file, std::string path);
+
+  // The daemon's own vDSO, which is every 64-bit process's.
+  static Result<std::shared_ptr<CodeFile>> CopyVdso();
+
+  CodeFile(Fd file, std::string path, const struct stat& status)
+      : file_(std::move(file)), path_(std::move(path)), status_(status) {}
+
+  int fd() const { return file_.get(); }
+  const std::string& path() const { return path_; }
+
+  // The same for each opening of one version of one file, so the symbolizer stays warm.
+  uint64_t id() const;
+
+  // Whether it was overwritten in place: since it was opened, or before that but after a time.
+  bool WasOverwritten() const;
+  bool IsNewerThan(uint64_t monotonic_ns) const;
+
+  // What the symbolizer's client and the unwinder have learnt of it.
+  struct Notes {
+    bool is_loaded = false;
+    std::string build_id;
+    bool lacks_debug_info = false;
+    // Kinds of question, as bits, that crashed or hung the symbolizer and are not asked again.
+    uint32_t fatal_questions = 0;
+    std::optional<uint64_t> kernel_stamp;
+  };
+  Notes& notes() { return notes_; }
+
+ private:
+  Fd file_;
+  std::string path_;
+  struct stat status_;
+  Notes notes_;
+};
+
+}  // namespace pmud

@@ -1,0 +1,98 @@
+#include "daemon/session/frame_table.h"
+
+#include <algorithm>
+#include <span>
+
+#include "bpf/shared.h"
+
+namespace pmud {
+namespace {
+
+// Small enough that other sessions get their turn at the symbolizer.
+constexpr size_t kFramesPerQuestion = 128;
+constexpr int kMaxLocations = 512;
+
+}  // namespace
+
+size_t FrameTable::PlaceHash::operator()(const Place& place) const {
+  return pmud_mix(reinterpret_cast<uintptr_t>(place.file) + place.kind, place.offset);
+}
+
+void FrameTable::NoteMovedSite(const CodeFile& file, uint64_t offset, uint32_t moved_by) {
+  if (moved_by > 0) moved_sites_[{file.id(), offset}] = moved_by;
+}
+
+std::optional<uint32_t> FrameTable::Find(const Place& place) const {
+  const auto found = numbers_.find(place);
+  if (found == numbers_.end()) return std::nullopt;
+  return found->second;
+}
+
+uint32_t FrameTable::Add(const Place& place, const sym::Rule& rule) {
+  const uint32_t number = frames_.size();
+  frames_.push_back({place, &rules_.try_emplace(rule.SerializeAsString(), rule).first->second});
+  numbers_.emplace(place, number);
+  return number;
+}
+
+uint64_t FrameTable::ShownOffset(const Place& place) const {
+  if (place.file == nullptr || place.kind != sym::CodePoint::KIND_PROBE_SITE) return place.offset;
+  const auto moved = moved_sites_.find({place.file->id(), place.offset});
+  return place.offset - (moved == moved_sites_.end() ? 0 : moved->second);
+}
+
+Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
+  std::map<CodeFile*, std::vector<Entry*>> by_file;
+  for (; named_ < frames_.size(); ++named_) {
+    Entry& entry = frames_[named_];
+    if (entry.place.file != nullptr) by_file[entry.place.file].push_back(&entry);
+  }
+  for (const auto& file_and_entries : by_file) {
+    for (std::span<Entry* const> rest = file_and_entries.second; !rest.empty();) {
+      const std::span<Entry* const> entries = rest.first(std::min(rest.size(), kFramesPerQuestion));
+      rest = rest.subspan(entries.size());
+      sym::Question question;
+      for (const Entry* entry : entries) {
+        sym::CodePoint& point = *question.mutable_describe()->add_points();
+        point.set_offset(ShownOffset(entry->place));
+        point.set_kind(entry->place.kind);
+      }
+      Result<sym::Answer> answer =
+          co_await symbolizer.Ask(*file_and_entries.first, std::move(question));
+      if (!answer.ok()) break;
+      auto& descriptions = *answer->mutable_descriptions()->mutable_descriptions();
+      for (int i = 0; i < descriptions.size() && i < std::ssize(entries); ++i) {
+        if (descriptions[i].locations_size() <= kMaxLocations)
+          entries[i]->description.Swap(&descriptions[i]);
+      }
+    }
+  }
+}
+
+Frame FrameTable::Describe(uint32_t number) const {
+  const Entry& entry = frames_[number];
+  const Place& place = entry.place;
+  Frame frame{.address = ShownOffset(place)};
+  if (place.file != nullptr) {
+    frame.module = place.file->path();
+    frame.build_id = place.file->notes().build_id;
+  } else if (place.path != nullptr) {
+    frame.module = *place.path;
+  }
+  frame.is_file_offset = !frame.module.empty() && !entry.description.has_address();
+  if (!entry.description.has_address()) {
+    if (place.kind == sym::CodePoint::KIND_RETURN_ADDRESS) --frame.address;
+    return frame;
+  }
+
+  frame.address = entry.description.address();
+  frame.offset = entry.description.offset();
+  for (const sym::Location& location : entry.description.locations()) {
+    frame.locations.push_back({std::string_view(location.function()).substr(0, kMaxNameBytes),
+                               std::string_view(location.file()).substr(0, kMaxNameBytes),
+                               location.line()});
+  }
+  return frame;
+}
+
+}  // namespace pmud

@@ -1,0 +1,19 @@
+#include "daemon/session/passed_files.h"
+
+namespace pmud {
+
+Result<Fd> PassedFiles::Descriptor(uint32_t number) const {
+  if (number >= descriptors_.size()) {
+    return Fail("the request names descriptor {}, but {} were passed", number, descriptors_.size());
+  }
+  return Duplicate(descriptors_[number].get());
+}
+
+Result<std::shared_ptr<CodeFile>> PassedFiles::File(const pb::File& file) {
+  PMUD_ASSIGN(Fd descriptor, Descriptor(file.descriptor()));
+  PMUD_ASSIGN(const std::shared_ptr<CodeFile> opened,
+              CodeFile::Adopt(std::move(descriptor), file.path()));
+  return files_.try_emplace(opened->id(), opened).first->second;
+}
+
+}  // namespace pmud

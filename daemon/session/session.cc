@@ -1,0 +1,226 @@
+#include "daemon/session/session.h"
+
+#include <algorithm>
+
+#include "common/clock.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kTickNs = 50 * kNsPerMs;
+// How long a hit that was under way at the stop gets to arrive.
+constexpr uint64_t kStragglerNs = 2 * kNsPerSecond;
+
+}  // namespace
+
+Session::Session(TracePlan plan, Services& services, AsyncChannel& client, Waiter samples,
+                 Waiter events)
+    : plan_(std::move(plan)),
+      services_(services),
+      client_(client),
+      samples_waiter_(std::move(samples)),
+      events_waiter_(std::move(events)) {}
+
+Session::~Session() {
+  stream_.reset();
+  // Unloading waits for the kernel too.
+  services_.workers.RunLater([source = std::move(source_)] {});
+}
+
+Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& services,
+                                                      AsyncChannel& client) {
+  PMUD_CO_ASSIGN(Waiter samples, Waiter::Create(services.executor));
+  PMUD_CO_ASSIGN(Waiter events, Waiter::Create(services.executor));
+  auto session = std::make_unique<Session>(std::move(plan), services, client, std::move(samples),
+                                           std::move(events));
+  PMUD_CO_TRY(co_await session->Prepare());
+  co_return session;
+}
+
+Task<Result<>> Session::Prepare() {
+  const CaptureOptions& capture = plan_.capture;
+  plan_.capture.ignored = services_.OwnProcesses();
+  std::vector<pid_t> pids;
+  for (const TargetProcess& target : capture.targets) pids.push_back(target.pid);
+
+  Result<std::unique_ptr<HitSource>> source;
+  Result<std::unique_ptr<MappingTracker>> mappings = std::unique_ptr<MappingTracker>();
+  std::function<void()> job = [&] {
+    source = MakeUprobeSource(capture);
+    if (source.ok() && capture.max_stack > 0)
+      mappings = MappingTracker::Start(pids, capture.follow);
+  };
+  co_await services_.workers.Run(job);
+  PMUD_CO_ASSIGN(source_, std::move(source));
+  PMUD_CO_ASSIGN(std::unique_ptr<MappingTracker> tracker, std::move(mappings));
+  if (tracker) {
+    HitSource* pupil = services_.options.unwind_in_kernel ? source_.get() : nullptr;
+    unwinder_ = std::make_unique<Unwinder>(services_.symbolizer, std::move(tracker), pupil,
+                                           capture.max_stack);
+    co_await ExpectFiles();
+  }
+
+  Result<std::vector<uint32_t>> refused;
+  job = [&] { refused = source_->Attach(); };
+  co_await services_.workers.Run(job);
+  if (!refused.ok()) co_return refused.error();
+  PMUD_CO_TRY(NoteAttachment(*refused));
+  PMUD_CO_TRY(WatchForNews());
+  IgnoreOwnProcesses();
+
+  plan_.header.set_start_time_ns(NowNs());
+  plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
+  stream_.emplace(plan_, *source_, unwinder_.get(), services_.symbolizer, client_);
+  co_return source_->Arm();
+}
+
+Task<> Session::ExpectFiles() {
+  std::set<std::shared_ptr<CodeFile>> probed;
+  for (size_t i = 0; i < plan_.probes.size(); ++i) {
+    const PlannedProbe& probe = plan_.probes[i];
+    unwinder_->frames().NoteMovedSite(*probe.file, plan_.capture.sites[i].offset, probe.moved_by);
+    if (probed.insert(probe.file).second) co_await unwinder_->Expect(probe.file, true);
+  }
+  // Every stack ends in libc and the program, so their names will be needed at once.
+  for (const std::shared_ptr<CodeFile>& file : plan_.expected_files) {
+    const bool is_in_every_stack =
+        file == plan_.expected_files.front() || BaseName(file->path()).starts_with("libc.so");
+    co_await unwinder_->Expect(file, is_in_every_stack);
+  }
+}
+
+Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
+  if (refused.size() == plan_.probes.size()) {
+    return Fail("the kernel refuses a probe on {}. Probe a function that calls it instead.",
+                plan_.ProbeName(refused.front()));
+  }
+  for (const uint32_t probe : refused) {
+    plan_.notices.push_back(fmt::format("the kernel refuses a probe on {}, so it is left out.",
+                                        plan_.ProbeName(probe)));
+  }
+  if (!plan_.capture.targets.empty() && source_->traps_everyone()) {
+    plan_.notices.push_back(fmt::format(
+        "{}, other processes that run this code pay the trap too. They are not recorded.",
+        plan_.capture.follow ? "with --follow" : "as a target's main thread has exited"));
+  }
+  return Ok{};
+}
+
+Result<> Session::WatchForNews() {
+  std::vector<int> fds = unwinder_ ? unwinder_->mappings().wake_fds() : std::vector<int>();
+  fds.push_back(client_.channel().fd());
+  for (const Fd& pidfd : plan_.pidfds) fds.push_back(pidfd.get());
+  for (const int fd : fds) PMUD_TRY(events_waiter_.Watch(fd));
+  return samples_waiter_.Watch(source_->wake_fd());
+}
+
+Task<Result<>> Session::Run() {
+  co_await RunTogether(Deliver(), Supervise());
+  co_return delivery_;
+}
+
+void Session::Stop() {
+  is_stopping_ = true;
+  source_->Mute();
+  samples_waiter_.Wake();
+  events_waiter_.Wake();
+}
+
+Task<> Session::Deliver() {
+  const auto stop = [](Session* self) { self->Stop(); };
+  const std::unique_ptr<Session, decltype(stop)> stop_whatever_happens(this, stop);
+  delivery_ = co_await DeliverAll();
+}
+
+Task<Result<>> Session::DeliverAll() {
+  while (!is_stopping_) {
+    PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
+    if (stream_->has_enough()) Stop();
+    if (read_all) source_->AskToBeWoken();
+    co_await samples_waiter_.Wait(read_all ? kTickNs : 0);
+  }
+  for (uint64_t waited_ns = 0;;) {
+    PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
+    if (read_all) {
+      const Totals totals = source_->ReadTotals();
+      if (stream_->AccountsFor(totals) || waited_ns > kStragglerNs) {
+        co_return co_await stream_->Finish(totals);
+      }
+    }
+    const uint64_t pause_ns = read_all ? kNsPerMs + waited_ns / 2 : 0;
+    waited_ns += pause_ns;
+    co_await samples_waiter_.Wait(pause_ns);
+  }
+}
+
+Task<> Session::Supervise() {
+  const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
+  for (uint64_t now_ns = NowNs(); !is_stopping_ && now_ns < end_ns && !TargetsAreGone();
+       now_ns = NowNs()) {
+    co_await events_waiter_.Wait(std::min(kTickNs, end_ns - now_ns));
+    ListenToClient();
+    IgnoreOwnProcesses();
+    if (unwinder_) unwinder_->mappings().Update();
+    if (!is_stopping_ && source_->NeedsRepair()) co_await Repair();
+  }
+  Stop();
+  services_.workers.RunLater([source = source_] { source->Detach(); });
+}
+
+// Stop is the only thing that a client may say during a trace, so anything else ends it too.
+void Session::ListenToClient() {
+  pb::Request request;
+  const Result<bool> received = client_.channel().TryReceive(request);
+  if (!received.ok() || *received) Stop();
+}
+
+void Session::IgnoreOwnProcesses() {
+  const std::vector<pid_t> own = services_.OwnProcesses();
+  for (const pid_t pid : own) {
+    if (!ignored_.contains(pid)) source_->Ignore(pid);
+  }
+  ignored_ = {own.begin(), own.end()};
+}
+
+bool Session::TargetsAreGone() {
+  const auto has_exited = [](const Fd& pidfd) { return IsReadable(pidfd.get()); };
+  if (plan_.pidfds.empty() || !std::all_of(plan_.pidfds.begin(), plan_.pidfds.end(), has_exited)) {
+    return false;
+  }
+  const size_t orphans = plan_.capture.follow ? source_->CountLiveTargets() : 0;
+  if (orphaned_since_ns_ == 0) orphaned_since_ns_ = NowNs();
+  if (orphans > 0 && NowNs() - orphaned_since_ns_ > kNsPerSecond &&
+      !std::exchange(told_of_orphans_, true)) {
+    stream_->AddNotice(fmt::format("the target has exited; still following {}. Ctrl-C stops.",
+                                   Counted(orphans, "descendant")));
+  }
+  return orphans == 0;
+}
+
+Task<> Session::Repair() {
+  Result<Repairs> repairs;
+  const std::function<void()> job = [&] { repairs = source_->Repair(); };
+  co_await services_.workers.Run(job);
+  if (!repairs.ok()) {
+    stream_->AddNotice(fmt::format("the trace ends early: {}", repairs.error().message));
+    Stop();
+    co_return;
+  }
+  if (repairs->widened) {
+    stream_->AddNotice(
+        "a target's main thread exited, or it ran a setuid program, so its probes were placed "
+        "again, "
+        "in every process. Calls in between may be missing.");
+  }
+  for (const uint32_t probe : repairs->runaways) {
+    stream_->AddNotice(
+        fmt::format("detached {}: it went over --max-rate of {} hits a second. Its later calls are "
+                    "not counted.",
+                    plan_.ProbeName(probe), WithCommas(plan_.capture.max_rate)));
+  }
+  runaways_ += repairs->runaways.size();
+  if (runaways_ == plan_.probes.size()) Stop();
+}
+
+}  // namespace pmud

@@ -1,0 +1,68 @@
+// One trace, from arming its probes to its summary.
+//
+// Two tasks share the work. One moves samples to the client, and waits when the client does. The
+// other never waits for the client: it follows mappings, repairs probes, and stops the trace on
+// time.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "daemon/session/async_channel.h"
+#include "daemon/session/sample_stream.h"
+#include "daemon/session/services.h"
+#include "daemon/session/trace_plan.h"
+#include "daemon/session/unwinder.h"
+
+namespace pmud {
+
+class Session {
+ public:
+  // On success the probes are armed.
+  static Task<Result<std::unique_ptr<Session>>> Start(TracePlan plan, Services& services,
+                                                      AsyncChannel& client);
+  Session(TracePlan plan, Services& services, AsyncChannel& client, Waiter samples, Waiter events);
+  ~Session();
+
+  // Ends once the summary is sent or the client is gone.
+  Task<Result<>> Run();
+
+  // Hits stop counting at once. Those before are still delivered.
+  void Stop();
+
+ private:
+  Task<Result<>> Prepare();
+  Task<> ExpectFiles();
+  Result<> NoteAttachment(const std::vector<uint32_t>& refused);
+  Result<> WatchForNews();
+
+  Task<> Deliver();
+  Task<Result<>> DeliverAll();
+
+  Task<> Supervise();
+  void ListenToClient();
+  void IgnoreOwnProcesses();
+  bool TargetsAreGone();
+  Task<> Repair();
+
+  TracePlan plan_;
+  Services& services_;
+  AsyncChannel& client_;
+  Waiter samples_waiter_;
+  Waiter events_waiter_;
+
+  // Shared with the worker that detaches it, which may outlive the session.
+  std::shared_ptr<HitSource> source_;
+  std::unique_ptr<Unwinder> unwinder_;
+  std::optional<SampleStream> stream_;
+
+  std::set<pid_t> ignored_;
+  size_t runaways_ = 0;
+  uint64_t orphaned_since_ns_ = 0;
+  bool told_of_orphans_ = false;
+  bool is_stopping_ = false;
+  Result<> delivery_ = Ok{};
+};
+
+}  // namespace pmud

@@ -1,0 +1,94 @@
+#include "daemon/session/unwinder.h"
+
+namespace pmud {
+namespace {
+
+// Memory that a program filled with code itself, including the kinds that the kernel backs with a
+// file of its own.
+bool IsGenerated(const Mapping& mapping) {
+  const std::string& path = mapping.path;
+  return path.empty() || path == "//anon" || path == "[heap]" || path.starts_with("[anon") ||
+         path == "/dev/zero";
+}
+
+}  // namespace
+
+Task<> Unwinder::Expect(std::shared_ptr<CodeFile> file, bool with_debug_info) {
+  files_.Offer(file);
+  sym::Question question;
+  question.mutable_prepare()->set_debug_info(with_debug_info);
+  // A failure will show, and be reported, if a stack does pass through the file.
+  (void)co_await symbolizer_.Ask(*file, std::move(question));
+}
+
+Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
+                                  std::vector<uint32_t>& numbers) {
+  mappings_->Update();
+  StackWalk walk(copy);
+  for (uint32_t depth = 1;; ++depth) {
+    const std::optional<Place> place = Locate(pid, time_ns, walk);
+    if (!place) co_return pb::STACK_END_BAD_ADDRESS;
+    std::optional<uint32_t> number = frames_.Find(*place);
+    if (!number && frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
+    if (!number) number = co_await Learn(*place);
+    numbers.push_back(*number);
+    const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), depth == max_stack_);
+    // A frame pointer of 0 in generated code proves nothing.
+    if (end == pb::STACK_END_COMPLETE && place->file == nullptr) co_return pb::STACK_END_NO_RULE;
+    if (end) co_return *end;
+  }
+}
+
+std::optional<Place> Unwinder::Locate(pid_t pid, uint64_t time_ns, const StackWalk& walk) {
+  const bool is_after_call = walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
+  const Mapping* mapping =
+      mappings_->history().Find(pid, time_ns, walk.pc() - (is_after_call ? 1 : 0));
+  if (mapping == nullptr) return std::nullopt;
+  Place place{.offset = walk.pc(), .kind = walk.pc_kind()};
+  if (IsGenerated(*mapping)) return place;
+
+  place.offset -= mapping->start - (mapping->inode == 0 ? 0 : mapping->file_offset);
+  place.file = files_.Find(pid, time_ns, *mapping);
+  if (place.file == nullptr) place.path = frames_.KeepPath(mapping->path);
+  if (place.file == nullptr && mapping->inode != 0) {
+    NoteUnreadable(mapping->path, "it was changed or removed before it could be read");
+  }
+  return place;
+}
+
+Task<uint32_t> Unwinder::Learn(Place place) {
+  if (place.file == nullptr) {
+    co_return frames_.Add(place, place.path == nullptr ? FramePointerRule() : sym::Rule());
+  }
+  sym::Question question;
+  question.mutable_rule()->set_offset(place.offset);
+  question.mutable_rule()->set_kind(place.kind);
+  const Result<sym::Answer> answer = co_await symbolizer_.Ask(*place.file, std::move(question));
+  if (!answer.ok()) NoteUnreadable(place.file->path(), answer.error().message);
+  const uint32_t number = frames_.Add(place, answer.ok() ? answer->rule() : sym::Rule());
+  if (pupil_ != nullptr) Teach(place, number);
+  co_return number;
+}
+
+void Unwinder::Teach(const Place& place, uint32_t number) {
+  std::optional<pmud_rule> rule = ToKernelRule(frames_.RuleOf(number));
+  if (!rule) return;
+  std::optional<uint64_t>& stamp = place.file->notes().kernel_stamp;
+  if (!stamp) {
+    const Result<uint64_t> found = pupil_->StampOf(place.file->fd());
+    // After an overwrite the stamp is the new content's, and the rule may be the old one's.
+    if (!found.ok() || place.file->WasOverwritten()) return;
+    stamp = *found;
+  }
+  rule->key = pmud_rule_key(*stamp, place.offset, place.kind);
+  rule->frame = number;
+  pupil_->Teach(*rule);
+}
+
+void Unwinder::NoteUnreadable(const std::string& path, std::string_view why) {
+  constexpr size_t kMaxNotices = 20;
+  if (unreadable_.size() == kMaxNotices || !unreadable_.insert(path).second) return;
+  notices_.push_back(fmt::format("stacks are cut at {}: {}", path, why));
+}
+
+}  // namespace pmud

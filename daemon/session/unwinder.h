@@ -1,0 +1,58 @@
+// Walks the stacks that the kernel could not, and teaches it each rule on the way, so that the next
+// hit through the same code needs no copy.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "daemon/capture/hit_source.h"
+#include "daemon/capture/mapping_tracker.h"
+#include "daemon/session/frame_table.h"
+#include "daemon/session/mapped_files.h"
+#include "daemon/session/stack_walk.h"
+#include "daemon/session/symbolizer_client.h"
+
+namespace pmud {
+
+class Unwinder {
+ public:
+  // `pupil` may be null.
+  Unwinder(SymbolizerClient& symbolizer, std::unique_ptr<MappingTracker> mappings, HitSource* pupil,
+           uint32_t max_stack)
+      : symbolizer_(symbolizer),
+        mappings_(std::move(mappings)),
+        pupil_(pupil),
+        max_stack_(max_stack) {}
+
+  // Reads a file's unwind rules now, because a hot probe copies stacks fast until they are known.
+  Task<> Expect(std::shared_ptr<CodeFile> file, bool with_debug_info);
+
+  // Appends the frames' numbers, innermost first.
+  Task<pb::StackEnd> Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
+                          std::vector<uint32_t>& numbers);
+
+  MappingTracker& mappings() { return *mappings_; }
+  FrameTable& frames() { return frames_; }
+
+  // What has gone wrong with files since the last call, for the user.
+  std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
+
+ private:
+  std::optional<Place> Locate(pid_t pid, uint64_t time_ns, const StackWalk& walk);
+  Task<uint32_t> Learn(Place place);
+  void Teach(const Place& place, uint32_t number);
+  void NoteUnreadable(const std::string& path, std::string_view why);
+
+  SymbolizerClient& symbolizer_;
+  std::unique_ptr<MappingTracker> mappings_;
+  HitSource* pupil_;
+  const uint32_t max_stack_;
+  MappedFiles files_;
+  FrameTable frames_;
+  std::set<std::string> unreadable_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace pmud

@@ -1,0 +1,45 @@
+// The files that hold a module's debug info, when the module does not. This says where they may
+// be; the daemon opens them, and each is accepted only if it really belongs to the module.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/fd.h"
+#include "common/result.h"
+#include "daemon/symbolizer/elf_file.h"
+
+namespace pmud {
+
+class DebugFiles {
+ public:
+  DebugFiles(const ElfFile& module, std::string path) : module_(module), path_(std::move(path)) {}
+
+  // Where the next missing file may be, best first.
+  std::vector<std::string> WantedPaths() const;
+  Result<> Add(Fd file, std::string_view path);
+
+  // Each may be null.
+  const ElfFile* separate() const { return separate_ ? &*separate_ : nullptr; }
+  const ElfFile* shared() const { return shared_ ? &*shared_ : nullptr; }
+
+  const ElfFile& with_dwarf() const { return separate_ ? *separate_ : module_; }
+
+ private:
+  struct SharedLink {
+    std::string_view path;
+    std::string_view build_id;
+  };
+
+  bool NeedsSeparate() const;
+  std::optional<SharedLink> MissingShared() const;
+
+  const ElfFile& module_;
+  std::string path_;  // of the file that with_dwarf() returns
+  std::optional<ElfFile> separate_;
+  std::optional<ElfFile> shared_;
+};
+
+}  // namespace pmud

@@ -1,0 +1,22 @@
+// Says how to step over a frame. libdw reads the call frame information, and this turns it into
+// small programs that the daemon can run without knowing DWARF.
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <optional>
+
+#include "daemon/symbolizer/elf_file.h"
+#include "daemon/symbolizer/symbol_table.h"
+#include "proto/symbolizer.pb.h"
+
+namespace pmud {
+
+// Nothing if `cfi` is null or does not cover the instruction that contains `address`.
+std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
+
+// For code without call frame information. It gives a rule only where the code itself shows one:
+// at a function's entry, under a frame pointer that the function set up, and at the entry point.
+sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address);
+
+}  // namespace pmud

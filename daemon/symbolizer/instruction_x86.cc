@@ -1,0 +1,208 @@
+#include <Zydis/Zydis.h>
+#include <elf.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "common/bytes.h"
+#include "daemon/symbolizer/instruction.h"
+
+namespace pmud {
+
+const uint16_t kElfMachine = EM_X86_64;
+const std::string_view kProcessorName = "x86-64";
+const RegisterNumbers kRegisters{.count = 17, .sp = 7, .fp = 6, .pc = 16};
+const uint64_t kShortReachBytes = 130;
+
+namespace {
+
+using Operands = std::span<const ZydisDecodedOperand>;
+
+const ZydisDecoder& Decoder() {
+  static const ZydisDecoder decoder = [] {
+    ZydisDecoder made;
+    ZydisDecoderInit(&made, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return made;
+  }();
+  return decoder;
+}
+
+template <typename T>
+bool IsOneOf(T value, std::initializer_list<T> values) {
+  return std::find(values.begin(), values.end(), value) != values.end();
+}
+
+bool HasPrefix(const ZydisDecodedInstruction& in, std::initializer_list<uint8_t> prefixes) {
+  return std::any_of(in.raw.prefixes, in.raw.prefixes + in.raw.prefix_count,
+                     [&](const auto& prefix) { return IsOneOf(prefix.value, prefixes); });
+}
+
+bool HasOpcode(const ZydisDecodedInstruction& in, uint8_t first, uint8_t last) {
+  return in.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && in.opcode >= first && in.opcode <= last;
+}
+
+Instruction WithFlow(const ZydisDecodedInstruction& in, uint64_t address) {
+  Instruction out{.address = address, .end = address + in.length};
+  if (in.raw.imm[0].is_relative != 0) out.target = out.end + in.raw.imm[0].value.s;
+  if (in.meta.category == ZYDIS_CATEGORY_CALL) {
+    out.flow = Instruction::Flow::kCall;
+  } else if (in.meta.category == ZYDIS_CATEGORY_RET) {
+    out.flow = Instruction::Flow::kReturn;
+  } else if (out.target) {
+    out.flow = Instruction::Flow::kJump;
+  } else if (in.meta.category == ZYDIS_CATEGORY_UNCOND_BR) {
+    out.flow = Instruction::Flow::kIndirectJump;
+  }
+  return out;
+}
+
+// The kernel's refusals are among these, because it keeps silent about them when no process maps
+// the file yet.
+std::string_view HazardOf(const ZydisDecodedInstruction& in) {
+  if (in.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY) {
+    return "the kernel mistakes some VEX and EVEX instructions for jumps and never runs them";
+  }
+  if (in.mnemonic == ZYDIS_MNEMONIC_NOP && in.length >= 5) {
+    return "newer kernels turn a probed long nop into a call, which writes below the stack pointer";
+  }
+  if (in.mnemonic == ZYDIS_MNEMONIC_XCHG && HasOpcode(in, 0x90, 0x90)) {
+    return "the kernel mistakes it for a nop";
+  }
+  if (HasPrefix(in, {0xf0})) return "the kernel does not probe locked instructions";
+  if (HasPrefix(in, {0x26, 0x2e, 0x36, 0x3e}) ||
+      (in.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE && HasPrefix(in, {0x66}))) {
+    return "the kernel does not probe instructions with this prefix";
+  }
+  const bool repeats =
+      (in.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)) !=
+      0;
+  if (repeats || (in.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) != 0 ||
+      in.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR || HasOpcode(in, 0x8e, 0x8e) ||
+      IsOneOf(in.meta.category,
+              {ZYDIS_CATEGORY_INTERRUPT, ZYDIS_CATEGORY_SYSCALL, ZYDIS_CATEGORY_SYSRET,
+               ZYDIS_CATEGORY_IO, ZYDIS_CATEGORY_IOSTRINGOP}) ||
+      IsOneOf(in.mnemonic,
+              {ZYDIS_MNEMONIC_UD0, ZYDIS_MNEMONIC_UD1, ZYDIS_MNEMONIC_UD2, ZYDIS_MNEMONIC_CLI,
+               ZYDIS_MNEMONIC_STI, ZYDIS_MNEMONIC_PUSHF, ZYDIS_MNEMONIC_PUSHFQ, ZYDIS_MNEMONIC_POPF,
+               ZYDIS_MNEMONIC_POPFQ, ZYDIS_MNEMONIC_IRET, ZYDIS_MNEMONIC_IRETD,
+               ZYDIS_MNEMONIC_IRETQ, ZYDIS_MNEMONIC_XBEGIN})) {
+    return "it cannot be single-stepped unnoticed";
+  }
+  return {};
+}
+
+bool IsEmulated(const ZydisDecodedInstruction& in) {
+  const bool is_push =
+      HasOpcode(in, 0x50, 0x57) && (in.length == 1 || (in.length == 2 && HasPrefix(in, {0x41})));
+  const bool is_branch = HasOpcode(in, 0x70, 0x7f) || HasOpcode(in, 0xe8, 0xe9) ||
+                         HasOpcode(in, 0xeb, 0xeb) ||
+                         (in.opcode_map == ZYDIS_OPCODE_MAP_0F && (in.opcode & 0xf0) == 0x80);
+  return is_push || is_branch || HasOpcode(in, 0x90, 0x90);
+}
+
+bool HoldsArgument(ZydisRegister reg, bool is_go) {
+  reg = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
+  return IsOneOf(reg, {ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
+                       ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8, ZYDIS_REGISTER_R9}) ||
+         (is_go && IsOneOf(reg, {ZYDIS_REGISTER_RAX, ZYDIS_REGISTER_RBX, ZYDIS_REGISTER_R10,
+                                 ZYDIS_REGISTER_R11}));
+}
+
+// Only the kinds of instruction that cannot trap, other than by a memory operand.
+bool IsPlainComputation(const ZydisDecodedInstruction& in) {
+  if (IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_DIV, ZYDIS_MNEMONIC_IDIV})) return false;
+  return in.mnemonic == ZYDIS_MNEMONIC_LEA || in.encoding == ZYDIS_INSTRUCTION_ENCODING_VEX ||
+         in.encoding == ZYDIS_INSTRUCTION_ENCODING_EVEX ||
+         IsOneOf(in.meta.category,
+                 {ZYDIS_CATEGORY_DATAXFER, ZYDIS_CATEGORY_BINARY, ZYDIS_CATEGORY_LOGICAL,
+                  ZYDIS_CATEGORY_LOGICAL_FP, ZYDIS_CATEGORY_SHIFT});
+}
+
+void NoteEffects(const ZydisDecodedInstruction& in, Operands operands, bool is_go,
+                 Instruction& out) {
+  out.does_nothing = IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_NOP, ZYDIS_MNEMONIC_ENDBR64});
+  out.keeps_arguments = out.does_nothing || IsPlainComputation(in);
+  if (out.does_nothing) return;
+  for (const ZydisDecodedOperand& operand : operands) {
+    const bool is_written = (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.type != ZYDIS_MEMOP_TYPE_AGEN) {
+      out.reads_memory = true;
+      if (is_written) out.keeps_arguments = false;
+      out.is_go_stack_check = is_go && in.mnemonic == ZYDIS_MNEMONIC_CMP &&
+                              operand.mem.base == ZYDIS_REGISTER_R14 &&
+                              operand.mem.disp.value == 16;
+    } else if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER && is_written &&
+               HoldsArgument(operand.reg.value, is_go)) {
+      out.keeps_arguments = false;
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool is_go) {
+  ZydisDecodedInstruction in;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
+  if (code.empty() || ZYAN_FAILED(ZydisDecoderDecodeFull(&Decoder(), code.data(), code.size(), &in,
+                                                         operands.data())) != 0) {
+    return std::nullopt;
+  }
+  Instruction out = WithFlow(in, address);
+  out.mnemonic = ZydisMnemonicGetString(in.mnemonic);
+  out.hazard = HazardOf(in);
+  out.is_emulated = out.hazard.empty() && IsEmulated(in);
+  NoteEffects(in, Operands(operands.data(), in.operand_count), is_go, out);
+  return out;
+}
+
+std::optional<Instruction> DecodeFlow(std::string_view code, uint64_t address) {
+  ZydisDecodedInstruction in;
+  if (code.empty() || ZYAN_FAILED(ZydisDecoderDecodeInstruction(&Decoder(), nullptr, code.data(),
+                                                                code.size(), &in)) != 0) {
+    return std::nullopt;
+  }
+  return WithFlow(in, address);
+}
+
+std::optional<FrameSetup> FindFrameSetup(std::string_view code, uint64_t address) {
+  constexpr std::string_view kEndbr64 = "\xf3\x0f\x1e\xfa";
+  constexpr std::string_view kPushRbp = "\x55";
+  constexpr std::string_view kMoveRspToRbp = "\x48\x89\xe5";
+  constexpr int kMaxBetween = 8;  // the compiler may schedule other work between the two
+
+  size_t at = code.starts_with(kEndbr64) ? kEndbr64.size() : 0;
+  if (!code.substr(at).starts_with(kPushRbp)) return std::nullopt;
+  const uint64_t saved_at = address + ++at;
+  for (int i = 0; i < kMaxBetween; ++i) {
+    if (code.substr(at).starts_with(kMoveRspToRbp)) {
+      return FrameSetup{saved_at, address + at + kMoveRspToRbp.size()};
+    }
+    const std::optional<Instruction> next = DecodeFlow(code.substr(at), address + at);
+    if (!next || next->flow != Instruction::Flow::kNext) break;
+    at = next->end - address;
+  }
+  return std::nullopt;
+}
+
+std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t address,
+                                                 Reach reach) {
+  std::vector<PossibleBranch> found;
+  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
+  const size_t length = reach == Reach::kShort ? 2 : 5;  // from the last byte of the opcode
+  for (size_t at = 0; at + length <= code.size(); ++at) {
+    const uint8_t opcode = bytes[at];
+    const uint64_t end = address + at + length;
+    if (reach == Reach::kShort) {
+      if ((opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0 || opcode == 0xeb) {
+        found.push_back({end + Load<int8_t>(bytes + at + 1), address + at});
+      }
+    } else if ((opcode & 0xfe) == 0xe8 ||
+               ((opcode & 0xf0) == 0x80 && at > 0 && bytes[at - 1] == 0x0f)) {
+      found.push_back({end + Load<int32_t>(bytes + at + 1), address + at});
+    }
+  }
+  return found;
+}
+
+}  // namespace pmud

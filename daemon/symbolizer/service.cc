@@ -1,0 +1,129 @@
+#include "daemon/symbolizer/service.h"
+
+#include <grp.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "common/channel.h"
+#include "common/limits.h"
+#include "daemon/symbolizer/module.h"
+
+namespace pmud {
+namespace {
+
+constexpr uid_t kNobody = 65534;
+constexpr size_t kMaxModules = 1024;
+
+// Sanitizers reserve terabytes for themselves.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr rlim_t kMaxHeapBytes = RLIM_INFINITY;
+#else
+constexpr rlim_t kMaxHeapBytes = rlim_t{8} << 30;
+#endif
+
+void Lower(__rlimit_resource resource, rlim_t most) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  setrlimit(resource, &limit);
+}
+
+Result<> GiveUpPrivileges() {
+  prctl(PR_SET_NAME, "pmud-symbolizer");
+  if (geteuid() == 0 && (setgroups(0, nullptr) != 0 || setresgid(kNobody, kNobody, kNobody) != 0 ||
+                         setresuid(kNobody, kNobody, kNobody) != 0)) {
+    return FailErrno("the symbolizer cannot give up root");
+  }
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
+      prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || chdir("/") != 0) {
+    return FailErrno("the symbolizer cannot confine itself");
+  }
+  Lower(RLIMIT_DATA, kMaxHeapBytes);
+  Lower(RLIMIT_CORE, 0);
+  return Ok{};
+}
+
+class Service {
+ public:
+  Result<> Answer(const sym::Question& question, Fd file, sym::Answer& answer) {
+    if (question.has_load() && !modules_.contains(question.module())) {
+      PMUD_TRY(Load(question, std::move(file)));
+      file = Fd();
+    }
+    const auto found = modules_.find(question.module());
+    if (found == modules_.end()) {
+      answer.set_not_loaded(true);
+      return Ok{};
+    }
+    found->second.last_use = ++uses_;
+    return Ask(*found->second.module, question, std::move(file), answer);
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<Module> module;
+    uint64_t last_use = 0;
+  };
+
+  Result<> Load(const sym::Question& question, Fd file) {
+    const std::string& path = question.load().path();
+    PMUD_ASSIGN(ElfFile elf, ElfFile::Open(std::move(file), path, ElfFile::Purpose::kCode));
+    if (modules_.size() == kMaxModules) {
+      modules_.erase(std::min_element(modules_.begin(), modules_.end(), [](auto& a, auto& b) {
+        return a.second.last_use < b.second.last_use;
+      }));
+    }
+    modules_[question.module()].module = std::make_unique<Module>(std::move(elf), path);
+    return Ok{};
+  }
+
+  static Result<> Ask(Module& module, const sym::Question& question, Fd file, sym::Answer& answer) {
+    if (question.has_resolve()) {
+      PMUD_ASSIGN(*answer.mutable_sites(), module.Resolve(question.resolve()));
+    } else if (question.has_list()) {
+      PMUD_ASSIGN(*answer.mutable_names(), module.List(question.list()));
+    } else if (question.has_rule()) {
+      *answer.mutable_rule() = module.RuleAt(question.rule());
+    } else if (question.has_describe()) {
+      for (const sym::CodePoint& point : question.describe().points()) {
+        *answer.mutable_descriptions()->add_descriptions() = module.Describe(point);
+      }
+    } else {
+      if (question.has_prepare()) module.Prepare(question.prepare().debug_info());
+      if (question.has_add_debug_file()) {
+        PMUD_TRY(module.AddDebugFile(std::move(file), question.add_debug_file().path()));
+      }
+      *answer.mutable_loaded() = module.Status();
+    }
+    return Ok{};
+  }
+
+  std::map<uint64_t, Entry> modules_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace
+
+Result<> RunSymbolizer(Fd socket) {
+  PMUD_TRY(GiveUpPrivileges());
+  Channel channel(std::move(socket), kMaxRequestBytes);
+  Service service;
+  for (sym::Question question;;) {
+    if (Result<> received = channel.Receive(question); !received.ok()) {
+      return received.error().code == EPIPE ? Ok{} : received;
+    }
+    std::vector<Fd> files = channel.TakeDescriptors();
+    sym::Answer answer;
+    const Result<> outcome =
+        service.Answer(question, files.empty() ? Fd() : std::move(files[0]), answer);
+    if (!outcome.ok()) answer.set_error(outcome.error().message);
+    PMUD_TRY(channel.Send(answer));
+  }
+}
+
+}  // namespace pmud

@@ -1,0 +1,162 @@
+#include "daemon/symbolizer/site_planner.h"
+
+#include <algorithm>
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kMaxMoveBytes = 40;
+
+}  // namespace
+
+SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table)
+    : file_(file), table_(table), is_go_(file.FindSection(".go.buildinfo") != nullptr) {}
+
+const Result<EntrySite>& SitePlanner::Plan(const Symbol& function) {
+  const auto [plan, is_new] = plans_.try_emplace(function.address);
+  if (is_new) plan->second = Choose(table_.ExtentOf(function));
+  return plan->second;
+}
+
+Result<EntrySite> SitePlanner::Choose(Extent function) {
+  // Go restarts a function after growing its stack. What follows the check runs once a call.
+  const std::optional<Instruction> after_check = AfterGoStackCheck(function);
+  const std::optional<Instruction> first = after_check ? after_check : At(function.start, function);
+  if (!first) return Fail("it does not begin with a valid instruction");
+
+  const Address site = first->is_emulated ? first->address : MoveForward(*first, function);
+  if (site == first->address && !first->hazard.empty()) {
+    return Fail("it begins with {}, and {}. No later instruction sees exactly the same calls",
+                first->mnemonic, first->hazard);
+  }
+  return EntrySite{site, JumpsBackTo(first->address, function)};
+}
+
+std::optional<Instruction> SitePlanner::At(Address address, Extent function) const {
+  if (!function.Contains(address)) return std::nullopt;
+  return Decode(file_.CodeAt(address), address, is_go_);
+}
+
+std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const {
+  constexpr int kMaxBeforeCheck = 4;  // a large frame first works out the new stack pointer
+  std::optional<Instruction> next = is_go_ ? At(function.start, function) : std::nullopt;
+  for (int i = 0; next && i < kMaxBeforeCheck; ++i) {
+    const bool is_check = next->is_go_stack_check;
+    next = At(next->end, function);
+    if (is_check && next && next->flow == Instruction::Flow::kJump) return At(next->end, function);
+  }
+  return std::nullopt;
+}
+
+// Returns the first emulated instruction within reach, or else the first safe one.
+Address SitePlanner::MoveForward(const Instruction& first, Extent function) {
+  struct Candidate {
+    Instruction instruction;
+    bool follows_real_work;
+  };
+  std::vector<Candidate> candidates;
+  bool has_safe_site = first.hazard.empty();
+  bool did_work = false;
+  for (Instruction current = first; current.keeps_arguments && !current.is_emulated;) {
+    // A bad pointer would stop the call before the site. Only safety is worth that.
+    if (current.reads_memory && has_safe_site) break;
+    const std::optional<Instruction> next = At(current.end, function);
+    if (!next || next->address - function.start > kMaxMoveBytes) break;
+    did_work = did_work || !current.does_nothing;
+    current = *next;
+    if (current.is_emulated || (!has_safe_site && current.hazard.empty())) {
+      candidates.push_back({current, did_work});
+      has_safe_site = true;
+    }
+  }
+  if (candidates.empty()) return first.address;
+
+  const Address side_entry =
+      FirstSideEntry({first.address + 1, candidates.back().instruction.address + 1});
+  // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
+  const auto may_be_case_label = [&](const Candidate& candidate) {
+    return (candidate.follows_real_work || candidate.instruction.mnemonic != "push") &&
+           HasIndirectJump(function);
+  };
+  for (auto it = candidates.rbegin(); it != candidates.rend(); ++it) {
+    if (it->instruction.address < side_entry && !may_be_case_label(*it)) {
+      return it->instruction.address;
+    }
+  }
+  return first.address;
+}
+
+Address SitePlanner::FirstSideEntry(Extent span) {
+  // Another function may begin inside this one.
+  Address first = std::min(span.end, table_.StretchAround(span.start - 1).value_or(span).end);
+
+  Address near = span.start - std::min(span.start, kShortReachBytes);
+  while (file_.CodeAt(near).empty() && near < span.start) ++near;
+  std::vector<PossibleBranch> branches = FindPossibleBranches(
+      file_.CodeAt(near).substr(0, span.end + kShortReachBytes - near), near, Reach::kShort);
+  const std::vector<PossibleBranch>& far = LongBranchesPastEntries();
+  branches.insert(branches.end(),
+                  std::lower_bound(far.begin(), far.end(), PossibleBranch{span.start, 0}),
+                  std::lower_bound(far.begin(), far.end(), PossibleBranch{span.end, 0}));
+
+  for (const PossibleBranch& branch : branches) {
+    if (!span.Contains(branch.target) || branch.target >= first) continue;
+    // What cannot be decoded may be a branch.
+    const std::optional<Instruction> source = InstructionAround(branch.source);
+    if (!source || source->target == branch.target) first = branch.target;
+  }
+  return first;
+}
+
+bool SitePlanner::JumpsBackTo(Address entry, Extent function) const {
+  const std::string_view code = file_.CodeAt(entry).substr(0, function.end - entry);
+  for (const auto& [reach, bytes] : {std::pair(Reach::kShort, code.substr(0, kShortReachBytes)),
+                                     std::pair(Reach::kLong, code)}) {
+    for (const PossibleBranch& branch : FindPossibleBranches(bytes, entry, reach)) {
+      if (branch.target != entry) continue;
+      const std::optional<Instruction> source = InstructionAround(branch.source);
+      if (source && source->target == entry && source->flow == Instruction::Flow::kJump)
+        return true;
+    }
+  }
+  return false;
+}
+
+bool SitePlanner::HasIndirectJump(Extent function) const {
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump) return true;
+    at = instruction->end;
+  }
+  return false;
+}
+
+std::optional<Instruction> SitePlanner::InstructionAround(Address address) const {
+  const std::optional<Extent> stretch = table_.StretchAround(address);
+  if (!stretch) return std::nullopt;
+  for (Address at = stretch->start;;) {
+    std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->end > address) return instruction;
+    at = instruction->end;
+  }
+}
+
+// One pass over all of the code, kept for the few targets that lie just past a function's start.
+const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
+  if (long_branches_) return *long_branches_;
+  std::vector<PossibleBranch> kept;
+  const std::vector<Address>& starts = table_.function_starts();
+  for (const Segment& segment : file_.segments()) {
+    if (!segment.is_code) continue;
+    for (const PossibleBranch& branch :
+         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
+      const auto next = std::lower_bound(starts.begin(), starts.end(), branch.target);
+      if (next == starts.begin() || (next != starts.end() && *next == branch.target)) continue;
+      if (branch.target - *std::prev(next) <= kMaxMoveBytes) kept.push_back(branch);
+    }
+  }
+  std::sort(kept.begin(), kept.end());
+  return long_branches_.emplace(std::move(kept));
+}
+
+}  // namespace pmud

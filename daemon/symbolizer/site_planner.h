@@ -1,0 +1,53 @@
+// Chooses the instruction that stands for a function's entry.
+//
+// The first instruction is the obvious site, but it may be unsafe to probe, or dear. A later one
+// serves as well if every call reaches it, once, with its arguments as they were: the way there is
+// straight, changes no argument, and nothing else in the file jumps into it. That last condition
+// matters. glibc's mempcpy jumps to the second instruction of memmove.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "common/result.h"
+#include "daemon/symbolizer/elf_file.h"
+#include "daemon/symbolizer/instruction.h"
+#include "daemon/symbolizer/symbol_table.h"
+
+namespace pmud {
+
+struct EntrySite {
+  Address address = 0;
+  // The function jumps back to its entry, so one call may hit more than once.
+  bool may_repeat = false;
+};
+
+class SitePlanner {
+ public:
+  SitePlanner(const ElfFile& file, const SymbolTable& table);
+
+  // The error completes "cannot probe f: ".
+  const Result<EntrySite>& Plan(const Symbol& function);
+
+ private:
+  Result<EntrySite> Choose(Extent function);
+  std::optional<Instruction> At(Address address, Extent function) const;
+  std::optional<Instruction> AfterGoStackCheck(Extent function) const;
+  Address MoveForward(const Instruction& first, Extent function);
+
+  // The first address in `span` at which control may arrive other than from the instruction before.
+  Address FirstSideEntry(Extent span);
+  bool JumpsBackTo(Address entry, Extent function) const;
+  bool HasIndirectJump(Extent function) const;
+  std::optional<Instruction> InstructionAround(Address address) const;
+  const std::vector<PossibleBranch>& LongBranchesPastEntries();
+
+  const ElfFile& file_;
+  const SymbolTable& table_;
+  const bool is_go_;
+  std::optional<std::vector<PossibleBranch>> long_branches_;
+  std::unordered_map<Address, Result<EntrySite>> plans_;
+};
+
+}  // namespace pmud

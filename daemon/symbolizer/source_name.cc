@@ -1,0 +1,84 @@
+#include "daemon/symbolizer/source_name.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+// Or libiberty.h declares a basename that clashes with glibc's.
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+#include "common/limits.h"
+
+namespace pmud {
+namespace {
+
+// Go's names are full of dots, so a suffix counts only if it is a known word and then a number.
+// "cold" may lack the number.
+Piece RemoveSuffixes(std::string_view& name) {
+  Piece piece = Piece::kWhole;
+  for (;;) {
+    std::string_view rest = name;
+    const size_t last = rest.find_last_not_of("0123456789");
+    const bool has_number =
+        last != std::string_view::npos && last + 1 < rest.size() && rest[last] == '.';
+    if (has_number) rest = rest.substr(0, last);
+    const size_t dot = rest.rfind('.');
+    if (dot == std::string_view::npos || dot == 0) return piece;
+
+    const std::string_view word = rest.substr(dot + 1);
+    const bool is_copy = word == "isra" || word == "constprop" || word == "lto_priv" ||
+                         word == "llvm" || word == "__uniq" || word == "specialized";
+    if (word == "cold") {
+      piece = Piece::kCold;
+    } else if (has_number && word == "part") {
+      if (piece != Piece::kCold) piece = Piece::kPart;
+    } else if (word != "localalias" && !(has_number && is_copy)) {
+      return piece;
+    }
+    name = rest.substr(0, dot);
+  }
+}
+
+// Without a return type or ABI tags, since nobody types those.
+std::string Demangle(std::string_view symbol, int options) {
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      cplus_demangle(std::string(symbol).c_str(), options | DMGL_AUTO | DMGL_ANSI | DMGL_RET_DROP),
+      std::free);
+  std::string name(text ? text.get() : symbol);
+  for (size_t tag = 0; (tag = name.find("[abi:", tag)) != std::string::npos;) {
+    const size_t end = name.find(']', tag);
+    if (end == std::string::npos) break;
+    name.erase(tag, end + 1 - tag);
+  }
+  return name;
+}
+
+}  // namespace
+
+bool IsMangled(std::string_view symbol) {
+  return symbol.starts_with("_Z") || symbol.starts_with("_R");
+}
+
+SourceName ToSourceName(std::string_view symbol) {
+  SourceName name;
+  name.piece = RemoveSuffixes(symbol);
+  if (!IsMangled(symbol)) {
+    name.plain = symbol;
+    return name;
+  }
+  name.plain = Demangle(symbol, 0);
+  name.signature = Demangle(symbol, DMGL_PARAMS);
+  if (name.signature == name.plain) name.signature.clear();
+  return name;
+}
+
+std::string FrameName(std::string_view symbol) {
+  const Piece piece = RemoveSuffixes(symbol);
+  std::string name = IsMangled(symbol) ? Demangle(symbol, 0) : std::string(symbol);
+  if (piece == Piece::kCold) name += ".cold";
+  if (name.size() > kMaxNameBytes) name.replace(kMaxNameBytes - 3, std::string::npos, "...");
+  return name;
+}
+
+}  // namespace pmud

@@ -1,0 +1,152 @@
+#include "daemon/symbolizer/symbol_table.h"
+
+#include <gelf.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace pmud {
+namespace {
+
+constexpr uint16_t kOldVersionBit = 0x8000;
+
+struct Section {
+  GElf_Shdr header{};
+  Elf_Data* data = nullptr;
+};
+
+Section SectionOfType(Elf* elf, uint32_t type) {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    Section found;
+    if (gelf_getshdr(section, &found.header) == nullptr || found.header.sh_type != type) continue;
+    found.data = elf_getdata(section, nullptr);
+    return found;
+  }
+  return {};
+}
+
+std::string_view StringAt(Elf* elf, const Section& section, size_t offset) {
+  const char* text = elf_strptr(elf, section.header.sh_link, offset);
+  return text == nullptr ? "" : text;
+}
+
+std::map<uint16_t, std::string_view> VersionNames(Elf* elf) {
+  std::map<uint16_t, std::string_view> names;
+  const Section section = SectionOfType(elf, SHT_GNU_verdef);
+  GElf_Verdef version;
+  for (size_t at = 0; gelf_getverdef(section.data, static_cast<int>(at), &version) != nullptr;) {
+    GElf_Verdaux name;
+    if ((version.vd_flags & VER_FLG_BASE) == 0 &&
+        gelf_getverdaux(section.data, static_cast<int>(at + version.vd_aux), &name) != nullptr) {
+      names[version.vd_ndx] = StringAt(elf, section, name.vda_name);
+    }
+    at += version.vd_next;
+    if (version.vd_next == 0 || at >= section.data->d_size) break;
+  }
+  return names;
+}
+
+// .symtab has a version in the name: name@OLD or name@@DEFAULT.
+void SplitVersion(Symbol& symbol) {
+  const size_t at = symbol.name.find('@');
+  if (at == std::string_view::npos || at == 0) return;
+  symbol.version = symbol.name.substr(at + 1);
+  symbol.name = symbol.name.substr(0, at);
+  symbol.is_old_version = !symbol.version.starts_with('@');
+  if (!symbol.is_old_version) symbol.version.remove_prefix(1);
+}
+
+// inet_pton before __inet_pton before __GI___inet_pton, and free before the obsolete cfree.
+bool ComesFirst(const Symbol& a, const Symbol& b) {
+  if (a.address != b.address) return a.address < b.address;
+  const auto rank = [](const Symbol& symbol) {
+    return std::tuple(!symbol.is_exported, symbol.is_old_version,
+                      symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
+  };
+  return rank(a) < rank(b);
+}
+
+}  // namespace
+
+SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file)
+    : file_(file), starts_(file.UnwoundFunctions()) {
+  Read(file);
+  if (debug_file != nullptr) Read(*debug_file);
+  std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
+
+  for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
+  if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
+  std::sort(starts_.begin(), starts_.end());
+  starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
+}
+
+void SymbolTable::Read(const ElfFile& source) {
+  Elf* elf = source.get();
+  const std::map<uint16_t, std::string_view> version_names = VersionNames(elf);
+  Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
+
+  for (const uint32_t table_type : {SHT_DYNSYM, SHT_SYMTAB}) {
+    const Section table = SectionOfType(elf, table_type);
+    GElf_Sym entry;
+    for (int i = 1; gelf_getsym(table.data, i, &entry) != nullptr; ++i) {
+      const int type = GELF_ST_TYPE(entry.st_info);
+      if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
+      Symbol symbol{.address = entry.st_value,
+                    .size = entry.st_size,
+                    .name = StringAt(elf, table, entry.st_name),
+                    .is_exported = table_type == SHT_DYNSYM,
+                    .is_ifunc = type == STT_GNU_IFUNC};
+      GElf_Versym version = 0;
+      if (!symbol.is_exported) {
+        SplitVersion(symbol);
+      } else if (gelf_getversym(versions, i, &version) != nullptr) {
+        symbol.is_old_version = (version & kOldVersionBit) != 0;
+        const auto name = version_names.find(version & ~kOldVersionBit);
+        if (name != version_names.end()) symbol.version = name->second;
+      }
+
+      // An import may have an address too: that of its PLT stub.
+      if (entry.st_shndx == SHN_UNDEF) {
+        imports_.push_back(symbol.name);
+      } else if (!symbol.name.empty() && !file_.CodeAt(symbol.address).empty()) {
+        symbols_.push_back(symbol);
+      }
+    }
+  }
+}
+
+std::optional<Extent> SymbolTable::StretchAround(Address address) const {
+  const auto next = std::upper_bound(starts_.begin(), starts_.end(), address);
+  if (next == starts_.begin()) return std::nullopt;
+  Extent stretch{*std::prev(next), 0};
+  stretch.end = stretch.start + file_.CodeAt(stretch.start).size();
+  if (next != starts_.end()) stretch.end = std::min(stretch.end, *next);
+  if (!stretch.Contains(address)) return std::nullopt;
+  return stretch;
+}
+
+Extent SymbolTable::ExtentOf(const Symbol& symbol) const {
+  if (symbol.size == 0) return StretchAround(symbol.address).value_or(Extent{});
+  return {symbol.address,
+          symbol.address + std::min<uint64_t>(symbol.size, file_.CodeAt(symbol.address).size())};
+}
+
+const Symbol* SymbolTable::SymbolAround(Address address) const {
+  const auto first_at = [this](Address start) {
+    return std::partition_point(symbols_.begin(), symbols_.end(),
+                                [start](const Symbol& symbol) { return symbol.address < start; });
+  };
+  const auto end = first_at(address + 1);
+  if (end == symbols_.begin()) return nullptr;
+  const auto found = std::find_if(first_at(std::prev(end)->address), end, [&](const Symbol& alias) {
+    return ExtentOf(alias).Contains(address);
+  });
+  return found == end ? nullptr : &*found;
+}
+
+bool SymbolTable::Imports(std::string_view name) const {
+  return std::find(imports_.begin(), imports_.end(), name) != imports_.end();
+}
+
+}  // namespace pmud

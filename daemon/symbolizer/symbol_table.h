@@ -1,0 +1,58 @@
+// A module's functions, from .dynsym, .symtab and the .symtab of its debug file.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "daemon/symbolizer/elf_file.h"
+
+namespace pmud {
+
+struct Symbol {
+  Address address = 0;
+  uint64_t size = 0;  // 0 if the symbol does not say
+  std::string_view name;
+  std::string_view version;
+  bool is_old_version = false;  // a new link would not pick it
+  bool is_exported = false;
+  bool is_ifunc = false;
+};
+
+struct Extent {
+  Address start = 0;
+  Address end = 0;
+
+  bool Contains(Address address) const { return address >= start && address < end; }
+};
+
+class SymbolTable {
+ public:
+  SymbolTable(const ElfFile& file, const ElfFile* debug_file);
+
+  // By address. Of the names for one address, the one that people know comes first.
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+
+  // Sorted, and with the functions that have no name but have unwind information.
+  const std::vector<Address>& function_starts() const { return starts_; }
+
+  Extent ExtentOf(const Symbol& symbol) const;
+  const Symbol* SymbolAround(Address address) const;
+
+  // From the last function start at or before `address` to the next one.
+  std::optional<Extent> StretchAround(Address address) const;
+
+  // Whether the file takes this symbol from a library.
+  bool Imports(std::string_view name) const;
+
+ private:
+  void Read(const ElfFile& source);
+
+  const ElfFile& file_;
+  std::vector<Symbol> symbols_;
+  std::vector<Address> starts_;
+  std::vector<std::string_view> imports_;
+};
+
+}  // namespace pmud

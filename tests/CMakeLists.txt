@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+include(GoogleTest)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(PMUD_TEST_PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/targets)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/source SYMBOLIC)
+add_subdirectory(programs)
+
+# Tests compile in half the time without optimisation, and spend theirs in other processes.
+add_compile_options(-O0 -Wno-sign-compare)
+
+add_executable(kernel_tests
+  harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
+  kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc kernel/real_programs_test.cc
+  kernel/sites_test.cc kernel/stacks_test.cc kernel/targets_test.cc)
+pmud_export_headers(kernel_tests PRIVATE)
+target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
+add_dependencies(kernel_tests pmud pmuclient test_programs)
+
+gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES
+  PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

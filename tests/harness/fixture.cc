@@ -1,0 +1,107 @@
+#include "tests/harness/fixture.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+namespace pmud::test {
+
+namespace fs = std::filesystem;
+
+// Relative to this binary, so that the object files are the same in every checkout.
+static fs::path BuildFolder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+std::string Program(const std::string& name) { return BuildFolder() / "tests/targets" / name; }
+std::string SourceFile(const std::string& path) { return fs::canonical(BuildFolder() / "tests/source" / path); }
+std::string ClientPath() { return BuildFolder() / "bin/pmuclient"; }
+std::string DaemonPath() { return BuildFolder() / "bin/pmud"; }
+
+Words AsNobody(const Words& command) {
+  return Words{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"} + command;
+}
+
+std::string ReadWhole(const std::string& path) {
+  Result<std::string> content = ReadFile(path);
+  if (!content.ok()) throw std::runtime_error(content.error().message);
+  return *std::move(content);
+}
+
+void WriteWhole(const std::string& path, const std::string& content) { std::ofstream(path) << content; }
+
+size_t CountOf(const std::string& text, const std::string& part) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+std::string Puppet::Do(const std::string& order) {
+  Write(order + "\n");
+  return AwaitOut("\n");
+}
+
+Trace Tracer::Stop() {
+  Signal(SIGINT);
+  return Wait();
+}
+
+void KernelTest::SetUp() {
+  std::string folder = "/run/pmud-test-XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  folder_ = folder;
+  chmod(folder_.c_str(), 0755);
+  StartDaemon();
+}
+
+void KernelTest::TearDown() {
+  if (daemon_) {
+    const Outcome outcome = EndDaemon(SIGTERM);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
+  if (!folder_.empty()) fs::remove_all(folder_);
+}
+
+void KernelTest::StartDaemon(const Words& flags) {
+  if (daemon_) EndDaemon(SIGTERM);
+  Words command = Words{DaemonPath(), "--socket", socket_path()} + flags;
+  if (const char* flag = std::getenv("PMUD_TEST_DAEMON_FLAG")) command.emplace_back(flag);
+  daemon_ = std::make_unique<Child>(command);
+  daemon_->AwaitErr("listening");
+}
+
+Outcome KernelTest::EndDaemon(int signal) {
+  const std::unique_ptr<Child> ending = std::move(daemon_);
+  ending->Signal(signal);
+  return ending->Finish();
+}
+
+bool KernelTest::UsesUprobeMulti() const {
+  return RunClient({"doctor"}).out.find("ok       uprobe_multi") != std::string::npos;
+}
+
+Words KernelTest::Client(const Words& arguments) const {
+  return Words{"PMUD_SOCKET=" + socket_path(), ClientPath()} + arguments;
+}
+
+Words KernelTest::JsonClient(const Words& arguments) const {
+  return Client(Words{arguments.front(), "--format", "json"} + Words(arguments.begin() + 1, arguments.end()));
+}
+
+Trace KernelTest::ProbeProgram(const std::string& name, const std::string& where, const Words& arguments,
+                               const Words& options) const {
+  return RunJson(Words{"probe", Program(name) + ":" + where} + options + Words{"--", Program(name)} + arguments);
+}
+
+Words KernelTest::ProbeF(const Puppet& puppet, const Words& options) {
+  return Words{"probe", Program("puppet") + ":f", "-p", puppet.pid_text()} + options;
+}
+
+std::string KernelTest::CopyIn(const std::string& path, const std::string& name) const {
+  fs::copy_file(path, Path(name), fs::copy_options::overwrite_existing);
+  return Path(name);
+}
+
+}  // namespace pmud::test

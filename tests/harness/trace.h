@@ -1,0 +1,61 @@
+// What pmuclient printed with --format json, read by an independent JSON parser.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tests/harness/child.h"
+
+namespace pmud::test {
+
+// What was null is empty or 0.
+struct JsonFrame {
+  std::string function;
+  uint64_t offset = 0;
+  uint64_t address = 0;
+  std::string module;
+  std::string file;
+  uint64_t line = 0;
+  bool inlined = false;
+
+  auto operator<=>(const JsonFrame&) const = default;
+};
+
+// A sample, or a row of totals.
+struct JsonRecord {
+  uint64_t time_ns = 0;
+  uint64_t pid = 0;
+  uint64_t tid = 0;
+  uint64_t cpu = 0;
+  std::string comm;
+  std::string probe;
+  std::string function;
+  std::string caller;
+  uint64_t count = 0;
+  std::map<std::string, std::optional<uint64_t>> counters;
+  std::vector<JsonFrame> stack;
+  bool stack_complete = false;
+  std::string stack_cut;
+
+  // Innermost first.
+  Words Functions() const;
+  Words FunctionsUpTo(const std::string& last) const;
+};
+
+struct Trace : Outcome {
+  std::vector<JsonRecord> samples;
+  std::vector<JsonRecord> rows;
+  std::map<std::string, uint64_t> summary;  // without its nulls
+
+  std::map<std::string, uint64_t> HitsByFunction() const;
+  std::map<uint64_t, uint64_t> HitsByPid() const;
+  size_t CompleteStacks() const;
+};
+
+// Throws unless each line is JSON, the summary is last, and its numbers add up and match the lines.
+Trace ParseTrace(Outcome outcome);
+
+}  // namespace pmud::test
