@@ -72,7 +72,7 @@ static __noinline bool deliver(struct scratch *s, const struct pt_regs *regs)
 		s->hit.type = PMUD_RECORD_COPIED_HIT;
 		s->hit.stack_hash = 0;
 		save_registers(regs, after_counts(s));
-		copy_stack(s, regs_sp(regs));
+		copy_stack(s->hit.tid, s->hit.time_ns, regs_sp(regs));
 		/* The sooner the daemon teaches the missing rules, the fewer stacks are copied. */
 		return send_record(s, PMUD_REGISTERS * sizeof(__u64), true);
 	}

@@ -38,17 +38,9 @@ struct walk {
 	__u64 mappings_version;
 };
 
-struct copy {
-	__u64 next;
-	__u64 end;
-	__u64 budget;
-	__u64 words[2];
-	__u64 interrupted_sp;
-};
-
 struct scratch {
 	struct walk walk;
-	struct copy copy;
+
 	struct pmud_group_key group_key;
 
 	/* The record as it goes to the ring: `tail` has the counts, then frames or registers. */

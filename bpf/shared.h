@@ -16,6 +16,8 @@
 #define PMUD_KERNEL_FRAMES 1024
 #define PMUD_CHUNK_BYTES 1024
 #define PMUD_MAX_COPY_BYTES (1 << 20)
+/* A hit refers only to chunks from the same period, so the daemon can forget older ones. */
+#define PMUD_CHUNK_PERIOD_NS (1ULL << 29)
 
 #define PMUD_MAX_PROCESSES 65536
 #define PMUD_MAX_GROUPS 32768
@@ -111,6 +113,9 @@ enum pmud_record_type {
 	PMUD_RECORD_COPIED_HIT,
 	/* pmud_chunk. */
 	PMUD_RECORD_CHUNK,
+	/* pmud_chunk without its bytes, which are those that the thread last sent for the address.
+	 */
+	PMUD_RECORD_SAME_CHUNK,
 };
 
 /* The values are those of StackEnd in trace.proto. */
@@ -143,7 +148,8 @@ struct pmud_chunk {
 	__u32 tid;
 	__u64 time_ns;
 	__u64 address;
-	__u8 bytes[PMUD_CHUNK_BYTES];
+	__u64 hash;
+	__u64 words[PMUD_CHUNK_BYTES / sizeof(__u64)];
 };
 
 struct pmud_group_key {

@@ -1,84 +1,149 @@
 /*
  * Sends the part of a stack that is in use to the daemon, in chunks. A chunk that cannot be read is
  * left out: the thread never touched it, so no return address is there.
+ *
+ * Until the rules are taught, a hot probe would send over a gigabyte a second. But from one hit to
+ * the next only the innermost frames change, so a chunk that the daemon already has is just named.
  */
 #ifndef PMUD_BPF_STACK_COPY_H
 #define PMUD_BPF_STACK_COPY_H
 
-#include "scratch.h"
+#include "session.h"
 
 /* The vector registers in a signal frame take up to 12 KiB. */
 #define SIGNAL_FRAME_WORDS 2048
+#define RED_ZONE_BYTES 128
+#define REMEMBERED_CHUNKS 768
+#define CHUNK_WORDS (PMUD_CHUNK_BYTES / sizeof(__u64))
 
-static long copy_chunk(__u64 index, struct scratch **ref)
+struct copy {
+	struct pmud_chunk chunk;
+	__u64 end;
+	__u64 budget;
+	__u64 word;
+	__u64 interrupted_sp;
+	__u64 sent_hashes[REMEMBERED_CHUNKS];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct copy);
+} copies SEC(".maps");
+
+static __always_inline struct copy *current_copy(void)
 {
-	struct scratch *s = *ref;
-	struct pmud_chunk *chunk;
+	return bpf_task_storage_get(&copies, bpf_get_current_task_btf(), NULL,
+				    BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
 
-	if (s->copy.next >= s->copy.end || s->copy.budget < PMUD_CHUNK_BYTES)
-		return 1;
-	chunk = bpf_ringbuf_reserve(&ring, sizeof(*chunk), 0);
-	if (!chunk)
-		return 1;
+/* Two chains, because a multiplication has to wait for the one before. */
+static __noinline __u64 hash_chunk(const struct pmud_chunk *chunk)
+{
+	__u64 even = pmud_mix(chunk->tid, chunk->time_ns / PMUD_CHUNK_PERIOD_NS << 32);
+	__u64 odd = pmud_mix(0, chunk->address);
+
+	for (__u32 i = 0; i < CHUNK_WORDS; i += 2) {
+		even = pmud_mix(even, chunk->words[i]);
+		odd = pmud_mix(odd, chunk->words[i + 1]);
+	}
+	return pmud_mix(pmud_mix(0, even), odd);
+}
+
+static __always_inline bool send_chunk(struct copy *copy)
+{
+	struct pmud_chunk *chunk = &copy->chunk;
+	__u64 slot = chunk->address / PMUD_CHUNK_BYTES % REMEMBERED_CHUNKS;
+	__u64 bytes = sizeof(*chunk);
+
+	chunk->hash = hash_chunk(chunk);
 	chunk->type = PMUD_RECORD_CHUNK;
-	chunk->tid = s->hit.tid;
-	chunk->time_ns = s->hit.time_ns;
-	chunk->address = s->copy.next;
-	if (bpf_probe_read_user(chunk->bytes, PMUD_CHUNK_BYTES, (void *)s->copy.next))
-		bpf_ringbuf_discard(chunk, BPF_RB_NO_WAKEUP);
-	else
-		bpf_ringbuf_submit(chunk, BPF_RB_NO_WAKEUP);
-	s->copy.next += PMUD_CHUNK_BYTES;
-	s->copy.budget -= PMUD_CHUNK_BYTES;
+	/* The verifier does not know what a remainder can be. */
+	barrier_var(slot);
+	if (slot >= REMEMBERED_CHUNKS)
+		return false;
+	if (copy->sent_hashes[slot] == chunk->hash) {
+		chunk->type = PMUD_RECORD_SAME_CHUNK;
+		bytes -= PMUD_CHUNK_BYTES;
+	}
+	if (bytes > copy->budget || bpf_ringbuf_output(&ring, chunk, bytes, BPF_RB_NO_WAKEUP))
+		return false;
+	copy->sent_hashes[slot] = chunk->hash;
+	copy->budget -= bytes;
+	return true;
+}
+
+static long copy_chunk(__u64 index, struct copy **ref)
+{
+	struct copy *copy = *ref;
+	struct pmud_chunk *chunk = &copy->chunk;
+
+	if (chunk->address >= copy->end)
+		return 1;
+	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address) &&
+	    !send_chunk(copy))
+		return 1;
+	chunk->address += PMUD_CHUNK_BYTES;
 	return 0;
 }
 
-static __always_inline void end_copy_by(struct copy *copy, __u64 address)
+static __noinline void end_copy_by(struct copy *copy, __u64 address)
 {
-	if (address > copy->next && address < copy->end)
+	if (address > copy->chunk.address && address < copy->end)
 		copy->end = address;
 }
 
 static long end_copy_with_vma(struct task_struct *task, struct vm_area_struct *vma,
-			      struct scratch **ref)
+			      struct copy **ref)
 {
-	end_copy_by(&(*ref)->copy, vma->vm_end);
+	end_copy_by(*ref, vma->vm_end);
 	return 0;
 }
 
-/* Copies from `sp` up to whichever comes first of the things that can lie above a stack. */
-static __noinline void copy_segment(struct scratch *s, __u64 sp)
+/*
+ * Copies from `sp` up to whichever comes first of the things that can lie above a stack. It is
+ * global so that the verifier checks it once, not once for each way to get here.
+ */
+__noinline int copy_segment(__u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct scratch *ref = s;
+	struct copy *copy = current_copy();
+	struct copy *ref = copy;
 
-	s->copy.next = sp;
-	s->copy.end = ~0ULL;
-	end_copy_by(&s->copy, task->mm->start_stack + sizeof(__u64));
-	end_copy_by(&s->copy, thread_pointer(task));
+	if (!copy)
+		return 0;
+	copy->chunk.address = sp;
+	copy->end = ~0ULL;
+	end_copy_by(copy, task->mm->start_stack + sizeof(__u64));
+	end_copy_by(copy, thread_pointer(task));
 	if (sp - task->sas_ss_sp < task->sas_ss_size)
-		end_copy_by(&s->copy, task->sas_ss_sp + task->sas_ss_size);
+		end_copy_by(copy, task->sas_ss_sp + task->sas_ss_size);
 	bpf_find_vma(task, sp, end_copy_with_vma, &ref, 0);
 
-	/* An epilogue's rules may still point at saved registers in the red zone, below sp. */
-	s->copy.next = (sp - 128) & ~(PMUD_CHUNK_BYTES - 1ULL);
+	/* An epilogue's rules may still point at saved registers below sp. */
+	copy->chunk.address = (sp - RED_ZONE_BYTES) & ~(PMUD_CHUNK_BYTES - 1ULL);
 	bpf_loop(PMUD_MAX_COPY_BYTES / PMUD_CHUNK_BYTES, copy_chunk, &ref, 0);
+	return 0;
+}
+
+static __always_inline __u64 user_word(struct copy *copy, __u64 address)
+{
+	bpf_probe_read_user(&copy->word, sizeof(copy->word), (void *)address);
+	return copy->word;
 }
 
 /* The first signal frame on an alternate stack is the highest place that describes that stack. */
-static long find_signal_frame(__u64 index, struct scratch **ref)
+static long find_signal_frame(__u64 index, struct copy **ref)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = &(*ref)->copy;
+	struct copy *copy = *ref;
 	__u64 at = ((task->sas_ss_sp + task->sas_ss_size) & ~7ULL) - UC_STACK_TO_SP - index * 8;
 
-	bpf_probe_read_user(&copy->words[0], sizeof(__u64), (void *)at);
-	if (copy->words[0] != task->sas_ss_sp)
+	if (user_word(copy, at) != task->sas_ss_sp ||
+	    user_word(copy, at + 2 * sizeof(__u64)) != task->sas_ss_size)
 		return 0;
-	bpf_probe_read_user(&copy->words[1], sizeof(__u64), (void *)at + 2 * sizeof(__u64));
-	if (copy->words[1] != task->sas_ss_size)
-		return 0;
-	bpf_probe_read_user(&copy->interrupted_sp, sizeof(__u64), (void *)at + UC_STACK_TO_SP);
+	copy->interrupted_sp = user_word(copy, at + UC_STACK_TO_SP);
 	return 1;
 }
 
@@ -86,26 +151,31 @@ static long find_signal_frame(__u64 index, struct scratch **ref)
 static __always_inline __u64 copy_budget(void)
 {
 	__u64 kept = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + config.ring_bytes / 8;
-	__u64 budget = kept < config.ring_bytes ? (config.ring_bytes - kept) / 2 : 0;
 
-	return budget < PMUD_MAX_COPY_BYTES ? budget : PMUD_MAX_COPY_BYTES;
+	return kept < config.ring_bytes ? (config.ring_bytes - kept) / 2 : 0;
 }
 
-static __noinline void copy_stack(struct scratch *s, __u64 sp)
+__noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct scratch *ref = s;
+	struct copy *copy = current_copy();
+	struct copy *ref = copy;
 
-	s->copy.budget = copy_budget();
-	copy_segment(s, sp);
+	if (!copy)
+		return 0;
+	copy->chunk.tid = tid;
+	copy->chunk.time_ns = time_ns;
+	copy->budget = copy_budget();
+	copy_segment(sp);
 	if (sp - task->sas_ss_sp >= task->sas_ss_size)
-		return;
+		return 0;
 
 	/* This is a handler on an alternate stack, and the rest of the frames are elsewhere. */
-	s->copy.interrupted_sp = 0;
+	copy->interrupted_sp = 0;
 	bpf_loop(SIGNAL_FRAME_WORDS, find_signal_frame, &ref, 0);
-	if (s->copy.interrupted_sp)
-		copy_segment(s, s->copy.interrupted_sp);
+	if (copy->interrupted_sp)
+		copy_segment(copy->interrupted_sp);
+	return 0;
 }
 
 #endif

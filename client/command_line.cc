@@ -51,8 +51,7 @@ void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
          "or task-clock,page-faults without a PMU")
       ->type_name("EVENT,...")
       ->allow_extra_args(false);
-  app.add_option("--buffer", texts.buffer,
-                 "The ring between kernel and daemon. Default: 64M, or 32M without stacks")
+  app.add_option("--buffer", texts.buffer, "The ring between kernel and daemon. Default: 32M")
       ->type_name("SIZE");
   app.add_option("--sample", texts.sample, "Keep one in N hits of each function")->type_name("1/N");
   app.add_option("--max-rate", texts.max_rate,

@@ -31,7 +31,6 @@ std::string OutputOf(const std::vector<std::string>& command) {
 
 std::string LoaderPath() {
   Dl_info loader{};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0 ? loader.dli_fname : "";
 }
 

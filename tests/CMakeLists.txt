@@ -16,8 +16,22 @@ add_executable(kernel_tests
   kernel/sites_test.cc kernel/stacks_test.cc kernel/targets_test.cc)
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
+set_source_files_properties(harness/trace.cc PROPERTIES COMPILE_OPTIONS -O2)  # it parses much JSON
 add_dependencies(kernel_tests pmud pmuclient test_programs)
 
+add_executable(unit_tests
+  unit/mapping_history_test.cc unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
+target_link_libraries(unit_tests PRIVATE
+  pmud_client pmud_session pmud_symbolizer GTest::gmock_main)
+
+add_executable(floor bench/floor.cc)
+target_link_libraries(floor PRIVATE pmud_capture)
+
+gtest_discover_tests(unit_tests TEST_PREFIX unit.)
+add_test(NAME unit.Build.RefusesALargeBpfFrame
+  COMMAND ${CLANG} ${PMUD_BPF_FLAGS} -c ${CMAKE_CURRENT_SOURCE_DIR}/unit/large_frame.bpf.c -o /dev/null)
+set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
+  PASS_REGULAR_EXPRESSION "error: stack frame size .56. exceeds limit .48.")
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

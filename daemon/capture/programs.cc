@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "common/limits.h"
+#include "daemon/capture/kernel_types.h"
 #include "daemon/capture/perf_event.h"
 #include "daemon/capture/uprobe_links.h"
 #include "probe.skel.h"
@@ -57,6 +58,21 @@ Result<uint32_t> Run(const bpf_program* program, uint64_t argument = 0, int cpu 
   return options.retval;
 }
 
+probe_bpf* OpenObject() {
+  static const Result<Fd> types = []() -> Result<Fd> {
+    libbpf_set_print(LogLibbpf);
+    const std::unique_ptr<probe_bpf, decltype(&probe_bpf__destroy)> object(probe_bpf__open(),
+                                                                           probe_bpf__destroy);
+    if (!object) return FailErrno("cannot open pmud's BPF programs");
+    return ExtractKernelTypes(*bpf_object__btf(object->obj));
+  }();
+  // Without the extract libbpf looks for itself, and says what is wrong.
+  const std::string path = types.ok() ? PathToDescriptor(types->get()) : "";
+  const bpf_object_open_opts options{.sz = sizeof options,
+                                     .btf_custom_path = types.ok() ? path.c_str() : nullptr};
+  return probe_bpf__open_opts(&options);
+}
+
 template <typename Key, typename Visit>
 void ForEachKey(const bpf_map* map, Visit visit) {
   Key key{};
@@ -68,10 +84,9 @@ void ForEachKey(const bpf_map* map, Visit visit) {
 
 }  // namespace
 
-Programs::Programs() : object_(probe_bpf__open(), probe_bpf__destroy) {}
+Programs::Programs() : object_(OpenObject(), probe_bpf__destroy) {}
 
 Result<std::unique_ptr<Programs>> Programs::Load(const CaptureOptions& options) {
-  [[maybe_unused]] static const auto unused = libbpf_set_print(LogLibbpf);
   std::unique_ptr<Programs> programs(new Programs);
   probe_bpf* object = programs->object_.get();
   if (object == nullptr) return FailErrno("cannot open pmud's BPF programs");

@@ -2,14 +2,13 @@
 
 #include <bpf/libbpf.h>
 
-#include <algorithm>
-
 #include "common/clock.h"
 
 namespace pmud {
 namespace {
 
-constexpr uint64_t kOrphanAgeNs = 10 * kNsPerSecond;
+// The margin is for a thread that is preempted in the middle of a hit.
+constexpr uint64_t kCopyLifeNs = PMUD_CHUNK_PERIOD_NS + 2 * kNsPerSecond;
 
 }  // namespace
 
@@ -28,58 +27,36 @@ Result<std::unique_ptr<RingReader>> RingReader::Open(int ring_map, size_t counte
 
 bool RingReader::Read(HitHandler& handler) {
   handler_ = &handler;
-  const uint64_t began_ns = chunks_.empty() ? 0 : NowNs();
-  if (ring_buffer__consume(ring_.get()) < 0) return false;
-  // Chunks whose hit then found no room.
-  std::erase_if(chunks_, [began_ns](const auto& entry) {
-    return entry.second.back().time_ns + kOrphanAgeNs < began_ns;
-  });
-  return true;
+  return ring_buffer__consume(ring_.get()) >= 0;
 }
 
 bool RingReader::OnRecord(const void* record) {
-  if (*static_cast<const uint8_t*>(record) == PMUD_RECORD_CHUNK) {
-    AddChunk(*static_cast<const pmud_chunk*>(record));
+  const uint8_t type = *static_cast<const uint8_t*>(record);
+  if (type == PMUD_RECORD_CHUNK || type == PMUD_RECORD_SAME_CHUNK) {
+    const auto& chunk = *static_cast<const pmud_chunk*>(record);
+    copies_[chunk.tid].AddChunk(chunk);
     return true;
   }
   const auto* head = static_cast<const pmud_hit*>(record);
+  if (head->time_ns > next_forgetting_ns_) ForgetOldCopies(head->time_ns);
   const auto* counts = reinterpret_cast<const __u64*>(head + 1);
   RawHit hit{*head, {counts, counter_count_}};
-  if (head->type == PMUD_RECORD_COPIED_HIT) {
-    AssembleCopy(*head, counts + counter_count_);
-    hit.copy = &copy_;
+  if (type == PMUD_RECORD_COPIED_HIT) {
+    StackCopy& copy = copies_[head->tid];
+    copy.SetHit(head->time_ns, counts + counter_count_);
+    hit.copy = &copy;
   } else {
     hit.frames = {reinterpret_cast<const uint32_t*>(counts + counter_count_), head->frame_count};
   }
   return handler_->OnHit(hit);
 }
 
-void RingReader::AddChunk(const pmud_chunk& chunk) {
-  if (!chunks_.contains(chunk.tid) && !spare_.empty()) {
-    spare_.key() = chunk.tid;
-    chunks_.insert(std::exchange(spare_, {}));
-  }
-  std::vector<pmud_chunk>& chunks = chunks_[chunk.tid];
-  if (!chunks.empty() && chunks.back().time_ns != chunk.time_ns) chunks.clear();
-  chunks.push_back(chunk);
-}
-
-void RingReader::AssembleCopy(const pmud_hit& hit, const __u64* registers) {
-  std::copy_n(registers, copy_.registers.size(), copy_.registers.begin());
-  copy_.chunks.clear();
-  ChunksByThread::node_type own = chunks_.extract(hit.tid);
-  if (own.empty()) return;
-  if (own.mapped().back().time_ns == hit.time_ns) copy_.chunks.swap(own.mapped());
-  own.mapped().clear();
-  spare_ = std::move(own);
-
-  // Out of order only when a signal handler ran on an alternate stack.
-  const auto by_address = [](const pmud_chunk& a, const pmud_chunk& b) {
-    return a.address < b.address;
-  };
-  if (!std::is_sorted(copy_.chunks.begin(), copy_.chunks.end(), by_address)) {
-    std::sort(copy_.chunks.begin(), copy_.chunks.end(), by_address);
-  }
+// By the time of the records, not the clock, since the ring may have waited long for the client.
+void RingReader::ForgetOldCopies(uint64_t time_ns) {
+  next_forgetting_ns_ = time_ns + PMUD_CHUNK_PERIOD_NS;
+  std::erase_if(copies_, [time_ns](const auto& entry) {
+    return entry.second.time_ns() + kCopyLifeNs < time_ns;
+  });
 }
 
 }  // namespace pmud

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <unordered_map>
-#include <vector>
 
 #include "common/result.h"
 #include "daemon/capture/hit_source.h"
@@ -20,21 +19,16 @@ class RingReader {
   bool Read(HitHandler& handler);
 
  private:
-  using ChunksByThread = std::unordered_map<uint32_t, std::vector<pmud_chunk>>;
-
   explicit RingReader(size_t counter_count);
   bool OnRecord(const void* record);
-  void AddChunk(const pmud_chunk& chunk);
-  void AssembleCopy(const pmud_hit& hit, const __u64* registers);
+  void ForgetOldCopies(uint64_t time_ns);
 
   const size_t counter_count_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
   HitHandler* handler_ = nullptr;
 
-  // Threads write their chunks at the same time, so they arrive interleaved.
-  ChunksByThread chunks_;
-  ChunksByThread::node_type spare_;  // saves an allocation for each copied stack
-  StackCopy copy_;
+  std::unordered_map<uint32_t, StackCopy> copies_;  // by tid
+  uint64_t next_forgetting_ns_ = 0;
 };
 
 }  // namespace pmud

@@ -74,23 +74,30 @@ Result<Fd> CreatePerfLink(int program, const std::string& path, pid_t pid, const
 }
 
 bool TryUprobeMulti() {
-  constexpr std::array<bpf_insn, 2> kReturnZero{
-      {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
-  bpf_prog_load_opts options{.sz = sizeof options};
-  options.expected_attach_type = static_cast<bpf_attach_type>(kUprobeMultiAttachType);
-  const Fd program(bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", kReturnZero.data(),
-                                 kReturnZero.size(), &options));
-  if (!program.valid()) return false;
+  const Result<Fd> program = LoadEmptyProgram(true);
+  if (!program.ok()) return false;
   // A folder cannot be probed, so both fail. How they fail tells what the kernel has.
   const auto failure = [&](pid_t pid) {
     const Uprobe probe;
-    const Result<Fd> link = CreateMultiLink(program.get(), "/", pid, {&probe, 1});
+    const Result<Fd> link = CreateMultiLink(program->get(), "/", pid, {&probe, 1});
     return link.ok() ? 0 : link.error().code;
   };
   return failure(0) == EBADF && failure(-1) == EINVAL;
 }
 
 }  // namespace
+
+Result<Fd> LoadEmptyProgram(bool for_multi) {
+  constexpr std::array<bpf_insn, 2> kReturnZero{
+      {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+  bpf_prog_load_opts options{.sz = sizeof options};
+  if (for_multi)
+    options.expected_attach_type = static_cast<bpf_attach_type>(kUprobeMultiAttachType);
+  Fd program(bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", kReturnZero.data(),
+                           kReturnZero.size(), &options));
+  if (!program.valid()) return FailErrno("cannot load a BPF program");
+  return program;
+}
 
 bool HasUprobeMulti() {
   static const bool has = TryUprobeMulti();

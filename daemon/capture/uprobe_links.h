@@ -22,6 +22,9 @@ inline constexpr uint32_t kUprobeMultiAttachType = 48;
 // Whether the kernel has uprobe_multi, and its pid filter means the process, not just one thread.
 bool HasUprobeMulti();
 
+// A program for uprobes that does nothing.
+Result<Fd> LoadEmptyProgram(bool for_multi);
+
 struct Uprobe {
   uint64_t offset = 0;
   uint64_t cookie = 0;

@@ -39,7 +39,7 @@ Result<Mapping> FindOwnMapping(Test test) {
 struct Witness : HitHandler {
   bool OnHit(const RawHit& hit) override {
     ++hits;
-    has_stack = hit.copy != nullptr && !hit.copy->chunks.empty();
+    has_stack = hit.copy != nullptr && hit.copy->LoadWord(hit.copy->registers()[PMUD_REG_SP]);
     has_counts = std::count(hit.counts.begin(), hit.counts.end(), PMUD_UNKNOWN_COUNT) == 0;
     return true;
   }

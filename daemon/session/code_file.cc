@@ -34,7 +34,6 @@ Result<std::shared_ptr<CodeFile>> CodeFile::CopyVdso() {
   for (const Mapping& mapping : mappings) {
     if (mapping.path != "[vdso]") continue;
     Fd copy(memfd_create("vdso", MFD_CLOEXEC));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto* image = reinterpret_cast<const char*>(mapping.start);
     PMUD_TRY(WriteAll(copy.get(), {image, mapping.end - mapping.start}));
     return Adopt(std::move(copy), mapping.path);

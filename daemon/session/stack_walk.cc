@@ -87,12 +87,35 @@ void Append(Program& program, Op::Code code, int64_t operand = 0, uint32_t reg =
 
 }  // namespace
 
-StackWalk::StackWalk(const StackCopy& copy) : copy_(copy), pc_(copy.registers[PMUD_REG_PC]) {
-  std::copy(copy.registers.begin(), copy.registers.end(), registers_.begin());
+StackWalk::StackWalk(const StackCopy& copy) : copy_(copy), pc_(copy.registers()[PMUD_REG_PC]) {
+  for (size_t reg = 0; reg < registers_.size(); ++reg)
+    registers_[reg] = {Register::State::kKnown, copy.registers()[reg]};
+}
+
+std::optional<uint64_t> StackWalk::Load(uint64_t address) {
+  const std::optional<uint64_t> word = copy_.LoadWord(address);
+  if (!word) load_failed_ = true;
+  return word;
+}
+
+std::optional<uint64_t> StackWalk::ValueOf(uint32_t reg) {
+  if (reg >= registers_.size() || registers_[reg].state == Register::State::kLost)
+    return std::nullopt;
+  const auto& [state, value_or_address] = registers_[reg];
+  return state == Register::State::kSaved ? Load(value_or_address) : value_or_address;
+}
+
+StackWalk::Register StackWalk::Restore(const Program& program, std::optional<uint64_t> cfa) {
+  if (cfa && program.size() == 2 && program[0].code() == Op::CODE_CFA &&
+      program[1].code() == Op::CODE_LOAD) {
+    return {Register::State::kSaved, *cfa + program[0].operand()};
+  }
+  const std::optional<uint64_t> value = Evaluate(program, cfa);
+  return {value ? Register::State::kKnown : Register::State::kLost, value.value_or(0)};
 }
 
 std::optional<uint64_t> StackWalk::Evaluate(const Program& program, std::optional<uint64_t> cfa) {
-  std::array<uint64_t, 16> stack{};
+  auto& stack = operands_;
   size_t depth = 0;
   for (const Op& op : program) {
     std::optional<uint64_t> value;
@@ -104,13 +127,12 @@ std::optional<uint64_t> StackWalk::Evaluate(const Program& program, std::optiona
     } else if (op.code() == Op::CODE_CFA) {
       value = plus_operand(cfa);
     } else if (op.code() == Op::CODE_REGISTER) {
-      if (op.reg() < registers_.size()) value = plus_operand(registers_[op.reg()]);
+      value = plus_operand(ValueOf(op.reg()));
     } else if (depth >= 1 && op.code() == Op::CODE_DROP) {
       --depth;
       continue;
     } else if (depth >= 1 && op.code() == Op::CODE_LOAD) {
-      value = copy_.LoadWord(stack[--depth]);
-      load_failed_ = load_failed_ || !value;
+      value = Load(stack[--depth]);
     } else if (depth >= 2) {
       depth -= 2;
       value = Combine(op.code(), stack[depth], stack[depth + 1]);
@@ -127,16 +149,20 @@ std::optional<pb::StackEnd> StackWalk::Step(const sym::Rule& rule, bool is_last)
   if (is_last) return pb::STACK_END_MAX_STACK;
 
   const std::optional<uint64_t> cfa = Evaluate(rule.cfa(), std::nullopt);
-  auto caller = registers_;
-  caller[PMUD_REG_SP] = cfa;
-  caller[PMUD_REG_PC] = std::nullopt;
-  for (const sym::Restore& restore : rule.restores()) {
-    if (restore.reg() < caller.size()) caller[restore.reg()] = Evaluate(restore.value(), cfa);
+  // Every rule is about this frame's registers, so none changes until all are worked out.
+  const int count = std::min<int>(rule.restores_size(), restored_.size());
+  for (int i = 0; i < count; ++i) restored_[i] = Restore(rule.restores(i).value(), cfa);
+  registers_[PMUD_REG_SP] = {cfa ? Register::State::kKnown : Register::State::kLost,
+                             cfa.value_or(0)};
+  registers_[PMUD_REG_PC] = {};
+  for (int i = 0; i < count; ++i) {
+    if (const uint32_t reg = rule.restores(i).reg(); reg < registers_.size())
+      registers_[reg] = restored_[i];
   }
-  if (!caller[PMUD_REG_PC]) return load_failed_ ? pb::STACK_END_NOT_COPIED : pb::STACK_END_NO_RULE;
 
-  registers_ = caller;
-  pc_ = *caller[PMUD_REG_PC];
+  const std::optional<uint64_t> pc = ValueOf(PMUD_REG_PC);
+  if (!pc) return load_failed_ ? pb::STACK_END_NOT_COPIED : pb::STACK_END_NO_RULE;
+  pc_ = *pc;
   pc_kind_ = rule.kind() == sym::Rule::KIND_SIGNAL ? sym::CodePoint::KIND_INTERRUPTED
                                                    : sym::CodePoint::KIND_RETURN_ADDRESS;
   // The other way in which a runtime marks the outermost frame.

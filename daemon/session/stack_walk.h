@@ -26,10 +26,22 @@ class StackWalk {
  private:
   using Program = google::protobuf::RepeatedPtrField<sym::Operation>;
 
+  // Frames save many registers and later rules read few, so a saved one is loaded on demand.
+  struct Register {
+    enum class State { kLost, kKnown, kSaved } state;
+    uint64_t value_or_address;
+  };
+
+  std::optional<uint64_t> Load(uint64_t address);
+  std::optional<uint64_t> ValueOf(uint32_t reg);
+  Register Restore(const Program& program, std::optional<uint64_t> cfa);
   std::optional<uint64_t> Evaluate(const Program& program, std::optional<uint64_t> cfa);
 
   const StackCopy& copy_;
-  std::array<std::optional<uint64_t>, PMUD_REGISTERS> registers_;
+  std::array<Register, PMUD_REGISTERS> registers_{};
+  // Working memory, kept here so that it is not cleared for each frame.
+  std::array<Register, PMUD_REGISTERS> restored_{};
+  std::array<uint64_t, 16> operands_{};
   uint64_t pc_;
   sym::CodePoint::Kind pc_kind_ = sym::CodePoint::KIND_PROBE_SITE;
   bool load_failed_ = false;

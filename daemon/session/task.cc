@@ -67,8 +67,7 @@ struct Waiter::State {
   void SetTimer(uint64_t ns) const {
     ns = std::max<uint64_t>(ns, 1);  // 0 would stop it
     const itimerspec setting{
-        .it_value = {static_cast<time_t>(ns / kNsPerSecond),
-                     static_cast<long>(ns % kNsPerSecond)}};  // NOLINT(google-runtime-int)
+        .it_value = {static_cast<time_t>(ns / kNsPerSecond), static_cast<long>(ns % kNsPerSecond)}};
     timerfd_settime(timer.get(), 0, &setting, nullptr);
   }
 };

@@ -13,10 +13,8 @@
 namespace pmud {
 namespace {
 
-// At full speed, about a second of hits. With stacks it must also hold the copies that are made
-// until the kernel has been taught.
-constexpr uint64_t kRingBytesWithStacks = uint64_t{64} << 20;
-constexpr uint64_t kRingBytesWithoutStacks = uint64_t{32} << 20;
+// Half a second of hits with stacks, at full speed. Each megabyte delays the start by nearly 1 ms.
+constexpr uint64_t kDefaultRingBytes = uint64_t{32} << 20;
 
 Result<> CheckLimits(const pb::TraceRequest& request) {
   struct Limit {
@@ -88,8 +86,7 @@ void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
         capture.by_pid || capture.by_comm || capture.max_stack > 0 || !capture.counters.empty();
     capture.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
   }
-  uint64_t bytes = capture.max_stack > 0 ? kRingBytesWithStacks : kRingBytesWithoutStacks;
-  if (request.buffer_bytes() > 0) bytes = request.buffer_bytes();
+  uint64_t bytes = request.buffer_bytes() > 0 ? request.buffer_bytes() : kDefaultRingBytes;
   if (capture.output == PMUD_OUTPUT_TALLY) bytes = 0;
   capture.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
 }

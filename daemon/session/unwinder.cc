@@ -25,35 +25,42 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
                                   std::vector<uint32_t>& numbers) {
   mappings_->Update();
   StackWalk walk(copy);
+  std::optional<Region> region = Region();
   for (uint32_t depth = 1;; ++depth) {
-    const std::optional<Place> place = Locate(pid, time_ns, walk);
-    if (!place) co_return pb::STACK_END_BAD_ADDRESS;
-    std::optional<uint32_t> number = frames_.Find(*place);
+    // A return address may lie just past the end of its caller's mapping.
+    const uint64_t inside =
+        walk.pc() - (walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS ? 1 : 0);
+    if (inside < region->start || inside >= region->end) region = FindRegion(pid, time_ns, inside);
+    if (!region) co_return pb::STACK_END_BAD_ADDRESS;
+    Place place = region->place_of_start;
+    place.offset += walk.pc() - region->start;
+    place.kind = walk.pc_kind();
+
+    std::optional<uint32_t> number = frames_.Find(place);
     if (!number && frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
-    if (!number) number = co_await Learn(*place);
+    if (!number) number = co_await Learn(place);
     numbers.push_back(*number);
     const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), depth == max_stack_);
-    // A frame pointer of 0 in generated code proves nothing.
-    if (end == pb::STACK_END_COMPLETE && place->file == nullptr) co_return pb::STACK_END_NO_RULE;
+    // A return address of 0 above generated code proves nothing.
+    if (end == pb::STACK_END_COMPLETE && place.file == nullptr) co_return pb::STACK_END_NO_RULE;
     if (end) co_return *end;
   }
 }
 
-std::optional<Place> Unwinder::Locate(pid_t pid, uint64_t time_ns, const StackWalk& walk) {
-  const bool is_after_call = walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
-  const Mapping* mapping =
-      mappings_->history().Find(pid, time_ns, walk.pc() - (is_after_call ? 1 : 0));
+std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns,
+                                                     uint64_t address) {
+  const Mapping* mapping = mappings_->history().Find(pid, time_ns, address);
   if (mapping == nullptr) return std::nullopt;
-  Place place{.offset = walk.pc(), .kind = walk.pc_kind()};
-  if (IsGenerated(*mapping)) return place;
+  if (IsGenerated(*mapping))
+    return Region{mapping->start, mapping->end, {.offset = mapping->start}};
 
-  place.offset -= mapping->start - (mapping->inode == 0 ? 0 : mapping->file_offset);
-  place.file = files_.Find(pid, time_ns, *mapping);
+  Place place{.file = files_.Find(pid, time_ns, *mapping),
+              .offset = mapping->inode == 0 ? 0 : mapping->file_offset};
   if (place.file == nullptr) place.path = frames_.KeepPath(mapping->path);
   if (place.file == nullptr && mapping->inode != 0) {
     NoteUnreadable(mapping->path, "it was changed or removed before it could be read");
   }
-  return place;
+  return Region{mapping->start, mapping->end, place};
 }
 
 Task<uint32_t> Unwinder::Learn(Place place) {

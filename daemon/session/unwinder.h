@@ -40,7 +40,14 @@ class Unwinder {
   std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
 
  private:
-  std::optional<Place> Locate(pid_t pid, uint64_t time_ns, const StackWalk& walk);
+  // The mapping of the frame before, which most frames share.
+  struct Region {
+    uint64_t start = 0;
+    uint64_t end = 0;
+    Place place_of_start;
+  };
+
+  std::optional<Region> FindRegion(pid_t pid, uint64_t time_ns, uint64_t address);
   Task<uint32_t> Learn(Place place);
   void Teach(const Place& place, uint32_t number);
   void NoteUnreadable(const std::string& path, std::string_view why);

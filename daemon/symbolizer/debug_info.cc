@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <boost/iterator/counting_iterator.hpp>
 #include <filesystem>
 
 #include "common/limits.h"
@@ -43,6 +44,33 @@ void SetPlace(sym::Location& location, Dwarf_Die& unit, const char* file, uint64
   if (!std::string_view(file).starts_with(directory)) path = directory / path;
   location.set_file(path.lexically_normal().native().substr(0, kMaxNameBytes));
   location.set_line(line);
+}
+
+// Many rows may have one address. As gdb does, this takes the last that begins a statement.
+Dwarf_Line* RowAt(Dwarf_Die& unit, Address address) {
+  Dwarf_Line* const last = dwarf_getsrc_die(&unit, address);
+  Dwarf_Lines* rows = nullptr;
+  size_t count = 0;
+  if (last == nullptr || dwarf_getsrclines(&unit, &rows, &count) != 0) return last;
+  const auto address_of = [](Dwarf_Line* row) {
+    Dwarf_Addr row_address = 0;
+    dwarf_lineaddr(row, &row_address);
+    return row_address;
+  };
+  const boost::counting_iterator<size_t> first(0);
+  size_t index = *std::partition_point(first, first + static_cast<ptrdiff_t>(count), [&](size_t i) {
+    return address_of(dwarf_onesrcline(rows, i)) <= address;
+  });
+  while (index-- > 0) {
+    Dwarf_Line* row = dwarf_onesrcline(rows, index);
+    bool is_statement = false;
+    bool ends_other_code = false;
+    dwarf_linebeginstatement(row, &is_statement);
+    dwarf_lineendsequence(row, &ends_other_code);
+    if (address_of(row) != address_of(last) || ends_other_code) break;
+    if (is_statement) return row;
+  }
+  return last;
 }
 
 void SetPlace(sym::Location& location, Dwarf_Die& unit, Dwarf_Line* row) {
@@ -96,7 +124,6 @@ void DebugInfo::AddRanges(Dwarf_Die die, std::vector<Range>& ranges) {
   }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxNesting.
 void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, std::vector<Range>& ranges) {
   Dwarf_Die die;
   if (depth == kMaxNesting || dwarf_child(&parent, &die) != 0) return;
@@ -132,7 +159,7 @@ std::vector<sym::Location> DebugInfo::Locate(Address address) {
   std::optional<Dwarf_Die> unit = Find(units_, address);
   if (!unit) return {};
   std::vector<sym::Location> locations(1);
-  SetPlace(locations.back(), *unit, dwarf_getsrc_die(&*unit, address));
+  SetPlace(locations.back(), *unit, RowAt(*unit, address));
   const std::optional<Dwarf_Die> function = FunctionAround(*unit, address);
   if (!function) return locations;
 

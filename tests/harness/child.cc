@@ -11,12 +11,16 @@
 
 #include "common/clock.h"
 #include "common/process.h"
+#include "common/text.h"
 
 namespace pmud::test {
 namespace {
 
-// Generous, for guests under emulation.
-constexpr int kDeadlineMs = 180'000;
+// $PMUD_TEST_PATIENCE is in seconds. The default is generous, for guests under emulation.
+int DeadlineMs() {
+  const char* seconds = std::getenv("PMUD_TEST_PATIENCE");
+  return 1000 * ParseNumber<int>(seconds == nullptr ? "" : seconds).value_or(180);
+}
 
 // The end to read, and the end to write.
 std::pair<Fd, Fd> MakePipe() {
@@ -36,8 +40,8 @@ Child::Child(const Words& command) : name_(command.front()) {
   auto [in_read, in_write] = MakePipe();
   auto [out_read, out_write] = MakePipe();
   auto [err_read, err_write] = MakePipe();
-  const Result<pid_t> pid =
-      Spawn({"/usr/bin/env", Words{"env"} + command, {in_read.get(), out_write.get(), err_write.get()}});
+  const Result<pid_t> pid = Spawn(
+      {"/usr/bin/env", Words{"env"} + command, {in_read.get(), out_write.get(), err_write.get()}});
   if (!pid.ok()) throw std::runtime_error(pid.error().message);
   pid_ = *pid;
   in_ = std::move(in_write);
@@ -52,7 +56,8 @@ Child::~Child() {
 }
 
 void Child::Write(const std::string& text) {
-  if (!WriteAll(in_.get(), text).ok()) throw std::runtime_error(name_ + " is gone: " + Finish().err);
+  if (!WriteAll(in_.get(), text).ok())
+    throw std::runtime_error(name_ + " is gone: " + Finish().err);
 }
 
 void Child::Signal(int number) const {
@@ -61,10 +66,11 @@ void Child::Signal(int number) const {
 
 void Child::ReadMore() {
   std::array<pollfd, 2> waits{{{out_.pipe.get(), POLLIN, 0}, {err_.pipe.get(), POLLIN, 0}}};
-  if (poll(waits.data(), waits.size(), kDeadlineMs) == 0) {
+  if (poll(waits.data(), waits.size(), DeadlineMs()) == 0) {
     throw std::runtime_error(name_ + " hangs. Its stderr: " + err_.text);
   }
-  for (const auto& [stream, events] : {std::pair(&out_, waits[0].revents), {&err_, waits[1].revents}}) {
+  for (const auto& [stream, events] :
+       {std::pair(&out_, waits[0].revents), {&err_, waits[1].revents}}) {
     if (events == 0) continue;
     std::array<char, 65536> block{};
     const ssize_t count = read(stream->pipe.get(), block.data(), block.size());
@@ -83,7 +89,8 @@ std::string Child::Await(Stream& stream, const std::string& text) {
       return stream.text.substr(from, stream.awaited - from);
     }
     if (!stream.pipe.valid()) {
-      throw std::runtime_error(name_ + " ended without saying \"" + text + "\". Its stderr: " + Finish().err);
+      throw std::runtime_error(name_ + " ended without saying \"" + text +
+                               "\". Its stderr: " + Finish().err);
     }
   }
 }
@@ -101,7 +108,7 @@ Outcome Child::Finish() {
 Outcome RunCommand(const Words& command) { return Child(command).Finish(); }
 
 bool Eventually(const std::function<bool()>& condition) {
-  for (const uint64_t end_ns = NowNs() + kDeadlineMs * kNsPerMs; NowNs() < end_ns; usleep(5000)) {
+  for (const uint64_t end_ns = NowNs() + DeadlineMs() * kNsPerMs; NowNs() < end_ns; usleep(5000)) {
     if (condition()) return true;
   }
   return false;

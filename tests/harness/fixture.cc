@@ -13,10 +13,14 @@ namespace pmud::test {
 namespace fs = std::filesystem;
 
 // Relative to this binary, so that the object files are the same in every checkout.
-static fs::path BuildFolder() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+static fs::path BuildFolder() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
 
 std::string Program(const std::string& name) { return BuildFolder() / "tests/targets" / name; }
-std::string SourceFile(const std::string& path) { return fs::canonical(BuildFolder() / "tests/source" / path); }
+std::string SourceFile(const std::string& path) {
+  return fs::canonical(BuildFolder() / "tests/source" / path);
+}
 std::string ClientPath() { return BuildFolder() / "bin/pmuclient"; }
 std::string DaemonPath() { return BuildFolder() / "bin/pmud"; }
 
@@ -30,7 +34,9 @@ std::string ReadWhole(const std::string& path) {
   return *std::move(content);
 }
 
-void WriteWhole(const std::string& path, const std::string& content) { std::ofstream(path) << content; }
+void WriteWhole(const std::string& path, const std::string& content) {
+  std::ofstream(path) << content;
+}
 
 size_t CountOf(const std::string& text, const std::string& part) {
   size_t count = 0;
@@ -87,12 +93,14 @@ Words KernelTest::Client(const Words& arguments) const {
 }
 
 Words KernelTest::JsonClient(const Words& arguments) const {
-  return Client(Words{arguments.front(), "--format", "json"} + Words(arguments.begin() + 1, arguments.end()));
+  return Client(Words{arguments.front(), "--format", "json"} +
+                Words(arguments.begin() + 1, arguments.end()));
 }
 
-Trace KernelTest::ProbeProgram(const std::string& name, const std::string& where, const Words& arguments,
-                               const Words& options) const {
-  return RunJson(Words{"probe", Program(name) + ":" + where} + options + Words{"--", Program(name)} + arguments);
+Trace KernelTest::ProbeProgram(const std::string& name, const std::string& where,
+                               const Words& arguments, const Words& options) const {
+  return RunJson(Words{"probe", Program(name) + ":" + where} + options +
+                 Words{"--", Program(name)} + arguments);
 }
 
 Words KernelTest::ProbeF(const Puppet& puppet, const Words& options) {

@@ -35,7 +35,9 @@ size_t CountOf(const std::string& text, const std::string& part);
 // tests/programs/puppet.c, ready for orders.
 class Puppet : public Child {
  public:
-  explicit Puppet(const Words& command = {Program("puppet")}) : Child(command) { AwaitOut("ready\n"); }
+  explicit Puppet(const Words& command = {Program("puppet")}) : Child(command) {
+    AwaitOut("ready\n");
+  }
 
   // Returns its answer.
   std::string Do(const std::string& order);
@@ -69,7 +71,9 @@ class KernelTest : public ::testing::Test {
   Words Client(const Words& arguments) const;
   Words JsonClient(const Words& arguments) const;
   Outcome RunClient(const Words& arguments) const { return RunCommand(Client(arguments)); }
-  Trace RunJson(const Words& arguments) const { return ParseTrace(RunCommand(JsonClient(arguments))); }
+  Trace RunJson(const Words& arguments) const {
+    return ParseTrace(RunCommand(JsonClient(arguments)));
+  }
 
   // Probes a function of one of tests/programs, which it runs with `arguments`.
   Trace ProbeProgram(const std::string& name, const std::string& where, const Words& arguments = {},

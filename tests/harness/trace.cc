@@ -13,7 +13,8 @@ using Json = nlohmann::json;
 
 template <typename T>
 void Read(const Json& object, const char* key, T& value) {
-  if (const auto found = object.find(key); found != object.end() && !found->is_null()) found->get_to(value);
+  if (const auto found = object.find(key); found != object.end() && !found->is_null())
+    found->get_to(value);
 }
 
 JsonFrame ToFrame(const Json& object) {
@@ -46,7 +47,8 @@ JsonRecord ToRecord(const Json& object) {
   Read(object, "stack_cut", record.stack_cut);
   if (object.contains("counters")) {
     for (const auto& item : object["counters"].items()) {
-      record.counters[item.key()] = item.value().is_null() ? std::optional<uint64_t>() : item.value().get<uint64_t>();
+      record.counters[item.key()] =
+          item.value().is_null() ? std::optional<uint64_t>() : item.value().get<uint64_t>();
     }
   }
   if (object.contains("stack")) {
@@ -60,8 +62,10 @@ void CheckSummary(const Trace& trace) {
   if (summary.empty()) throw std::runtime_error("there is no summary. stderr: " + trace.err);
   uint64_t samples = trace.samples.size();
   for (const JsonRecord& row : trace.rows) samples += row.count;
-  if (samples != summary.at("samples")) throw std::runtime_error("the summary miscounts the samples");
-  if (summary.contains("hits") && summary.at("hits") != samples + summary.at("lost") + summary.at("skipped")) {
+  if (samples != summary.at("samples"))
+    throw std::runtime_error("the summary miscounts the samples");
+  if (summary.contains("hits") &&
+      summary.at("hits") != samples + summary.at("lost") + summary.at("skipped")) {
     throw std::runtime_error("the summary does not add up");
   }
 }
@@ -96,7 +100,8 @@ std::map<uint64_t, uint64_t> Trace::HitsByPid() const {
 }
 
 size_t Trace::CompleteStacks() const {
-  return std::count_if(samples.begin(), samples.end(), [](const JsonRecord& sample) { return sample.stack_complete; });
+  return std::count_if(samples.begin(), samples.end(),
+                       [](const JsonRecord& sample) { return sample.stack_complete; });
 }
 
 Trace ParseTrace(Outcome outcome) {

@@ -15,8 +15,9 @@ using ::testing::EndsWith;
 class Recordings : public KernelTest {
  protected:
   std::string Record(const std::string& calls, const Words& options = {}) const {
-    const Outcome outcome = RunClient(Words{"record", Program("chain") + ":c", "-o", Path("trace")} + options +
-                                      Words{"--", Program("chain"), calls});
+    const Outcome outcome =
+        RunClient(Words{"record", Program("chain") + ":c", "-o", Path("trace")} + options +
+                  Words{"--", Program("chain"), calls});
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return Path("trace");
   }
@@ -40,7 +41,8 @@ TEST_F(Recordings, ReplayPrintsWhatLiveWouldHave) {
     recorder.Finish();
     const Outcome replayed = RunClient({"replay", Path(format), "--format", format});
     EXPECT_EQ(replayed.status, 0);
-    EXPECT_THAT(replayed.out + replayed.err, HasSubstr(format[0] == 'j' ? R"("hits":5)" : "5 hits"));
+    EXPECT_THAT(replayed.out + replayed.err,
+                HasSubstr(format[0] == 'j' ? R"("hits":5)" : "5 hits"));
     EXPECT_EQ(without_times(live.Finish().out), without_times(replayed.out)) << format;
   }
 }
@@ -50,9 +52,10 @@ TEST_F(Recordings, ReplayNeedsNoRootNoDaemonAndNoBinaries) {
   RunClient({"record", program + ":leaf", "-o", Path("trace"), "--", program});
   std::filesystem::remove(program);
   EndDaemon(SIGTERM);
-  const Trace trace = ParseTrace(
-      RunCommand(AsNobody({CopyIn(ClientPath(), "pmuclient"), "replay", Path("trace"), "--format", "json"})));
-  EXPECT_THAT(trace.samples.at(0).FunctionsUpTo("main"), ElementsAre("leaf", "inner", "middle", "outer", "main"));
+  const Trace trace = ParseTrace(RunCommand(
+      AsNobody({CopyIn(ClientPath(), "pmuclient"), "replay", Path("trace"), "--format", "json"})));
+  EXPECT_THAT(trace.samples.at(0).FunctionsUpTo("main"),
+              ElementsAre("leaf", "inner", "middle", "outer", "main"));
   EXPECT_EQ(trace.samples[0].counters.size(), 2);
 }
 
@@ -64,8 +67,8 @@ TEST_F(Recordings, OfFormatVersionOneStillOpen) {
 
 TEST_F(Recordings, PassThroughAPipe) {
   const Trace trace = ParseTrace(RunCommand(
-      {"PMUD_SOCKET=" + socket_path(), "sh", "-c", "$0 record $1:c -o - -- $1 3 | $0 replay - --format json",
-       ClientPath(), Program("chain")}));
+      {"PMUD_SOCKET=" + socket_path(), "sh", "-c",
+       "$0 record $1:c -o - -- $1 3 | $0 replay - --format json", ClientPath(), Program("chain")}));
   EXPECT_EQ(trace.samples.size(), 3);
 }
 
@@ -78,7 +81,8 @@ TEST_F(Recordings, AnEarlierOneIsKeptAndAMistakeLosesNothing) {
   EXPECT_EQ(RunJson({"replay", Path("trace")}).samples.size(), 2);
 
   WriteWhole(Path("trace.old"), "notes");
-  const Outcome refused = RunClient({"record", "libc:exit", "-o", Path("trace"), "--", Program("chain")});
+  const Outcome refused =
+      RunClient({"record", "libc:exit", "-o", Path("trace"), "--", Program("chain")});
   EXPECT_EQ(refused.status, 1);
   EXPECT_EQ(refused.out, "") << "the command must not run";
   EXPECT_EQ(ReadWhole(Path("trace.old")), "notes");
@@ -95,16 +99,20 @@ TEST_F(Recordings, ACutOneGivesItsIntactPartAndStatusThree) {
 }
 
 TEST_F(Recordings, AFullDiskIsAnError) {
-  const Outcome outcome = RunClient({"record", "libc:exit", "-o", "/dev/full", "--", Program("chain")});
+  const Outcome outcome =
+      RunClient({"record", "libc:exit", "-o", "/dev/full", "--", Program("chain")});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("No space left"));
 }
 
 TEST_F(Recordings, ReplayTakesViewOptions) {
   const std::string trace = Record("10");
-  EXPECT_THAT(RunClient({"replay", trace, "--format", "folded"}).out, ContainsRegex("^_start;.*;main;a;b;c 10\n$"));
-  EXPECT_EQ(RunClient({"replay", trace, "--format", "folded", "--max-stack", "2"}).out, "[cut];b;c 10\n");
-  EXPECT_THAT(RunClient({"replay", trace, "--by", "caller"}).out, ContainsRegex(" 10 +100.0% .*:c +b\n"));
+  EXPECT_THAT(RunClient({"replay", trace, "--format", "folded"}).out,
+              ContainsRegex("^_start;.*;main;a;b;c 10\n$"));
+  EXPECT_EQ(RunClient({"replay", trace, "--format", "folded", "--max-stack", "2"}).out,
+            "[cut];b;c 10\n");
+  EXPECT_THAT(RunClient({"replay", trace, "--by", "caller"}).out,
+              ContainsRegex(" 10 +100.0% .*:c +b\n"));
   EXPECT_EQ(RunJson({"replay", trace, "-n", "3"}).summary.at("skipped"), 7);
 }
 
@@ -124,13 +132,16 @@ TEST_F(Views, TextFromATargetStaysText) {
 }
 
 TEST_F(Views, TextIsColouredOnATerminalOnly) {
-  const std::string command = fmt::format("{0} --socket {1} probe {2}:c -- {2}", ClientPath(), socket_path(), Program("chain"));
+  const std::string command = fmt::format("{0} --socket {1} probe {2}:c -- {2}", ClientPath(),
+                                          socket_path(), Program("chain"));
   const Words on_terminal{"script", "-qec", command, "/dev/null"};
-  EXPECT_THAT(RunCommand(Words{"-u", "NO_COLOR", "TERM=xterm"} + on_terminal).out, HasSubstr("\x1b[36m"));
-  EXPECT_THAT(RunCommand(Words{"NO_COLOR=1", "TERM=xterm"} + on_terminal).out, Not(HasSubstr("\x1b")));
+  EXPECT_THAT(RunCommand(Words{"-u", "NO_COLOR", "TERM=xterm"} + on_terminal).out,
+              HasSubstr("\x1b[36m"));
+  EXPECT_THAT(RunCommand(Words{"NO_COLOR=1", "TERM=xterm"} + on_terminal).out,
+              Not(HasSubstr("\x1b")));
   const Outcome piped = RunCommand({"sh", "-c", command});
   EXPECT_THAT(piped.out, Not(HasSubstr("\x1b")));
-  EXPECT_THAT(piped.out, HasSubstr("sum 8\n"));
+  EXPECT_THAT(piped.out, HasSubstr("sum 11\n"));
   EXPECT_THAT(piped.out, EndsWith("1 hit, 1 sample, 0 lost, 0 cut stacks\n"));
   EXPECT_EQ(CountOf(piped.err, "attached"), 1);
 }
@@ -151,7 +162,8 @@ TEST_F(Mistakes, InNamesGetOneLineWithTheCauseAndTheFix) {
   WriteWhole(Path("short"), ReadWhole(Program("chain")).substr(0, 5000));
   mkfifo(Path("fifo").c_str(), 0600);
   for (const auto& [arguments, message] : std::initializer_list<std::pair<Words, std::string>>{
-           {{"probe", "libc:inet_ptno", "--", Program("chain")}, R"(libc has no function "inet_ptno". Did you mean "inet_pton"?)"},
+           {{"probe", "libc:inet_ptno", "--", Program("chain")},
+            R"(libc has no function "inet_ptno". Did you mean "inet_pton"?)"},
            {{"probe", "libc:zzz*"}, "no function that matches"},
            {{"probe", Program("chain") + ":printf"}, "Probe the library that does"},
            {{"probe", Program("names") + ":Put"}, R"(Did you mean "app::Store::Put"?)"},
@@ -167,7 +179,8 @@ TEST_F(Mistakes, InNamesGetOneLineWithTheCauseAndTheFix) {
            {{"probe", "libc:malloc", "-p", "4000000"}, "there is no process 4000000"},
            {{"probe", "libc:malloc", "-p", daemon().pid_text()}, "cannot trace itself"},
            {{"probe", "libc:malloc", "--", "sqlite"}, R"("sqlite3")"},
-           {{"probe", "libc:malloc", "--socket", Path("none")}, "Start one with: sudo pmud --socket"},
+           {{"probe", "libc:malloc", "--socket", Path("none")},
+            "Start one with: sudo pmud --socket"},
            {{"replay", Path("missing")}, "No such file"},
            {{"replay", Path("notes.txt")}, "not a pmud recording"}}) {
     Expect(RunClient(arguments), 1, message);

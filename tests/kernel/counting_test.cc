@@ -48,17 +48,20 @@ TEST_F(Counting, StoppingInMidFlowStillAddsUp) {
   puppet.Write("f 100000000000\n");
   const Trace counted = RunJson(ProbeF(puppet, {"-n", "1000"}));
   EXPECT_EQ(counted.samples.size(), 1000);
-  const Trace timed = RunJson({"stat", "puppet:f", "-p", puppet.pid_text(), "--by", "stack", "-d", "200ms"});
+  const Trace timed =
+      RunJson({"stat", "puppet:f", "-p", puppet.pid_text(), "--by", "stack", "-d", "200ms"});
   EXPECT_GT(timed.summary.at("hits"), 0);
   EXPECT_EQ(timed.summary.at("lost"), 0);
 }
 
 TEST_F(Counting, AThreadsCountsAreItsOwnAcrossSwitchesAndMigration) {
-  const Trace trace = ProbeProgram("faults", "mark", {}, {"-e", "page-faults,context-switches,task-clock"});
+  const Trace trace =
+      ProbeProgram("faults", "mark", {}, {"-e", "page-faults,context-switches,task-clock"});
   ASSERT_EQ(CountOf(trace.err, "thread "), 4);
   std::istringstream lines(trace.err.substr(trace.err.find("thread ")));
   std::string word;
-  for (uint64_t tid = 0, k = 0, switches = 0, on_cpu_ns = 0; lines >> word >> tid >> k >> switches >> on_cpu_ns;) {
+  for (uint64_t tid = 0, k = 0, switches = 0, on_cpu_ns = 0;
+       lines >> word >> tid >> k >> switches >> on_cpu_ns;) {
     std::map<std::string, uint64_t> totals;
     size_t hits = 0;
     size_t exact = 0;
@@ -80,7 +83,8 @@ TEST_F(Counting, AThreadsCountsAreItsOwnAcrossSwitchesAndMigration) {
 }
 
 TEST_F(Counting, TaskClockLeavesOutTimeAsleep) {
-  const Trace trace = RunJson({"probe", "libc:clock_nanosleep", "libc:exit", "-e", "task-clock", "--", "sleep", "1"});
+  const Trace trace = RunJson(
+      {"probe", "libc:clock_nanosleep", "libc:exit", "-e", "task-clock", "--", "sleep", "1"});
   ASSERT_EQ(trace.samples.size(), 2);
   const uint64_t elapsed_ns = trace.samples[1].time_ns - trace.samples[0].time_ns;
   EXPECT_GT(trace.samples[1].counters.at("task-clock").value(), 0);
@@ -90,22 +94,24 @@ TEST_F(Counting, TaskClockLeavesOutTimeAsleep) {
 TEST_F(Counting, TheDefaultCountersSuitTheMachine) {
   const Trace trace = ProbeProgram("chain", "c");
   const bool has_pmu = MachineHasPmu();
-  EXPECT_THAT(trace.samples.at(0).counters, UnorderedElementsAre(Key(has_pmu ? "cycles" : "task-clock"),
-                                                                 Key(has_pmu ? "instructions" : "page-faults")));
+  EXPECT_THAT(trace.samples.at(0).counters,
+              UnorderedElementsAre(Key(has_pmu ? "cycles" : "task-clock"),
+                                   Key(has_pmu ? "instructions" : "page-faults")));
   EXPECT_EQ(CountOf(trace.err, "no PMU"), has_pmu ? 0 : 1);
   EXPECT_TRUE(ProbeProgram("chain", "c", {}, {"-e", "none"}).samples.at(0).counters.empty());
 }
 
 TEST_F(Counting, HardwareEventsCountOrAreRefused) {
-  const Outcome outcome =
-      RunCommand(JsonClient({"probe", Program("chain") + ":c", "-e", "instructions:u", "--", Program("chain"), "50"}));
+  const Outcome outcome = RunCommand(JsonClient(
+      {"probe", Program("chain") + ":c", "-e", "instructions:u", "--", Program("chain"), "50"}));
   if (!MachineHasPmu()) {
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.err, HasSubstr("it has no PMU"));
     return;
   }
   // One turn of the program's loop is about twenty instructions.
-  const uint64_t instructions = ParseTrace(outcome).samples.at(25).counters.at("instructions:u").value();
+  const uint64_t instructions =
+      ParseTrace(outcome).samples.at(25).counters.at("instructions:u").value();
   EXPECT_GT(instructions, 10);
   EXPECT_LT(instructions, 100);
 }
@@ -125,12 +131,17 @@ TEST_F(Counting, StatCountsByFunctionPidAndComm) {
   for (const JsonRecord& row : keyed.Stop().rows) {
     rows.push_back(fmt::format("{} {} {} {}", row.count, row.function, row.comm, row.pid));
   }
-  EXPECT_THAT(rows, ElementsAre("3000 f puppet " + first.pid_text(), "200 f renamed " + first.pid_text(),
-                                "10 g puppet " + second.pid_text()));
+  EXPECT_THAT(rows,
+              ElementsAre("3000 f puppet " + first.pid_text(), "200 f renamed " + first.pid_text(),
+                          "10 g puppet " + second.pid_text()));
 }
 
 TEST_F(Counting, StatCountsByCallerAndStackAsAReplayDoes) {
-  const Words command{"--", "sqlite3", "-init", "/dev/null", ":memory:",
+  const Words command{"--",
+                      "sqlite3",
+                      "-init",
+                      "/dev/null",
+                      ":memory:",
                       "with recursive n(i) as (select 1 union select i + 1 from n where i < 3000) "
                       "select count(distinct hex(i)) from n"};
   RunClient(Words{"record", "libc:malloc", "-e", "none", "-o", Path("all")} + command);
@@ -138,13 +149,17 @@ TEST_F(Counting, StatCountsByCallerAndStackAsAReplayDoes) {
     const Trace live = RunJson(Words{"stat", "libc:malloc", "--by", key} + command);
     const Trace replayed = RunJson({"replay", Path("all"), "--by", key});
     ASSERT_GT(live.rows.size(), 3);
-    const auto rows = [](const Trace& trace) { return trace.out.substr(0, trace.out.rfind("{\"type\":\"summary\"")); };
-    EXPECT_EQ(rows(live), rows(replayed));
+    const auto rows = [](const Trace& trace) {
+      return trace.out.substr(0, trace.out.rfind("{\"type\":\"summary\""));
+    };
+    EXPECT_EQ(live.rows.size(), replayed.rows.size());
+    EXPECT_TRUE(rows(live) == rows(replayed)) << key;
   }
 }
 
 TEST_F(Counting, StatTotalsCounters) {
-  const Trace trace = RunJson({"stat", Program("faults") + ":mark", "-e", "page-faults", "--", Program("faults")});
+  const Trace trace =
+      RunJson({"stat", Program("faults") + ":mark", "-e", "page-faults", "--", Program("faults")});
   ASSERT_EQ(trace.rows.size(), 1);
   EXPECT_EQ(trace.rows[0].count, 4 * 21);
   EXPECT_NEAR(trace.rows[0].counters.at("page-faults").value(), 21 * 1000, 100);

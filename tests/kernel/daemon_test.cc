@@ -23,7 +23,8 @@ class Daemon : public KernelTest {
  protected:
   Channel Connect() const { return {*ConnectTo(socket_path()), kMaxReplyBytes}; }
 
-  static pb::Reply Exchange(Channel& channel, const pb::Request& request, std::vector<int> descriptors = {}) {
+  static pb::Reply Exchange(Channel& channel, const pb::Request& request,
+                            std::vector<int> descriptors = {}) {
     pb::Reply reply;
     EXPECT_TRUE(channel.Send(request, std::move(descriptors)).ok());
     EXPECT_TRUE(channel.Receive(reply).ok());
@@ -37,7 +38,8 @@ class Daemon : public KernelTest {
   }
 
   std::string SymbolizerPid() {
-    const std::string children = ReadWhole(fmt::format("/proc/{0}/task/{0}/children", daemon().pid()));
+    const std::string children =
+        ReadWhole(fmt::format("/proc/{0}/task/{0}/children", daemon().pid()));
     return children.substr(0, children.find(' '));
   }
 
@@ -49,7 +51,10 @@ class Daemon : public KernelTest {
 TEST_F(Daemon, AKilledClientLeavesNoProbeAndNoDescriptor) {
   ProbeProgram("chain", "c");
   Puppet puppet;
-  const auto is_idle = [&] { return CountOf(RunCommand({"ls", "-l", "/proc/" + daemon().pid_text() + "/fd"}).out, "bpf") == 0; };
+  const auto is_idle = [&] {
+    return CountOf(RunCommand({"ls", "-l", "/proc/" + daemon().pid_text() + "/fd"}).out, "bpf") ==
+           0;
+  };
   ASSERT_TRUE(Eventually(is_idle));
   const ptrdiff_t before = OpenDescriptors();
   Tracer tracer(JsonClient(ProbeF(puppet)));
@@ -85,7 +90,8 @@ TEST_F(Daemon, SigtermEndsEverySessionWithItsSummary) {
 }
 
 TEST_F(Daemon, TakesNeitherALiveSocketNorAnotherFile) {
-  EXPECT_THAT(RunCommand({DaemonPath(), "--socket", socket_path()}).err, HasSubstr("already listens"));
+  EXPECT_THAT(RunCommand({DaemonPath(), "--socket", socket_path()}).err,
+              HasSubstr("already listens"));
   WriteWhole(Path("precious"), "data");
   EXPECT_EQ(RunCommand({DaemonPath(), "--socket", Path("precious")}).status, 1);
   EXPECT_EQ(ReadWhole(Path("precious")), "data");
@@ -95,22 +101,27 @@ TEST_F(Daemon, TakesNeitherALiveSocketNorAnotherFile) {
 TEST_F(Daemon, ServesManyClientsAtOnce) {
   Puppet puppet;
   std::vector<std::unique_ptr<Tracer>> tracers(12);
-  for (auto& tracer : tracers) tracer = std::make_unique<Tracer>(JsonClient(ProbeF(puppet, {"--buffer", "4M"})));
+  for (auto& tracer : tracers)
+    tracer = std::make_unique<Tracer>(JsonClient(ProbeF(puppet, {"--buffer", "4M"})));
   puppet.Do("f 100");
   puppet.Finish();
   for (auto& tracer : tracers) EXPECT_EQ(tracer->Wait().CompleteStacks(), 100);
 }
 
 TEST_F(Daemon, IsStartedPrivatelyWhenNoneRuns) {
-  const Trace trace = ParseTrace(RunCommand(
-      {"-u", "PMUD_SOCKET", ClientPath(), "probe", Program("chain") + ":c", "--format", "json", "--", Program("chain")}));
+  const Trace trace =
+      ParseTrace(RunCommand({"-u", "PMUD_SOCKET", ClientPath(), "probe", Program("chain") + ":c",
+                             "--format", "json", "--", Program("chain")}));
   EXPECT_EQ(trace.CompleteStacks(), 1);
   EXPECT_FALSE(fs::exists(kDefaultSocketPath));
-  EXPECT_TRUE(Eventually([] { return RunCommand({"pgrep", "-f", "^pmud --private"}).status == 1; }));
+  EXPECT_TRUE(Eventually([] {
+    return RunCommand({"pgrep", "-f", "^pmud --private"}).status == 1;
+  }));
 }
 
 TEST_F(Daemon, RefusesAnyoneButRootEvenThroughAnOpenSocket) {
-  const Words probe = AsNobody({CopyIn(ClientPath(), "pmuclient"), "--socket", socket_path(), "probe", "libc:malloc"});
+  const Words probe = AsNobody(
+      {CopyIn(ClientPath(), "pmuclient"), "--socket", socket_path(), "probe", "libc:malloc"});
   EXPECT_THAT(RunCommand(probe).err, HasSubstr("only root may use the pmud at"));
   chmod(socket_path().c_str(), 0666);
   const Outcome outcome = RunCommand(probe);
@@ -138,15 +149,21 @@ TEST_F(Daemon, RefusesBadRequestsAndGoesOn) {
     return Exchange(channel, request, {program.get(), folder.get()}).error();
   };
   const auto use_descriptor = [](uint32_t number) {
-    return [number](pb::TraceRequest& trace) { trace.mutable_specs(0)->mutable_files(0)->set_descriptor(number); };
+    return [number](pb::TraceRequest& trace) {
+      trace.mutable_specs(0)->mutable_files(0)->set_descriptor(number);
+    };
   };
   EXPECT_EQ(refusal([](pb::TraceRequest&) {}), "");
   EXPECT_THAT(refusal(use_descriptor(1)), HasSubstr("not of a regular file"));
   EXPECT_THAT(refusal(use_descriptor(2)), HasSubstr("but 2 were passed"));
-  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.add_targets(); }), HasSubstr("not a pidfd"));
-  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.set_max_stack(~0U); }), HasSubstr("over the limit"));
-  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.set_buffer_bytes(~0ULL); }), HasSubstr("over the limit"));
-  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.clear_specs(); }), HasSubstr("needs a SPEC"));
+  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.add_targets(); }),
+              HasSubstr("not a pidfd"));
+  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.set_max_stack(~0U); }),
+              HasSubstr("over the limit"));
+  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.set_buffer_bytes(~0ULL); }),
+              HasSubstr("over the limit"));
+  EXPECT_THAT(refusal([](pb::TraceRequest& trace) { trace.clear_specs(); }),
+              HasSubstr("needs a SPEC"));
 }
 
 TEST_F(Daemon, SurvivesGarbage) {
@@ -176,7 +193,8 @@ TEST_F(Daemon, ParsesFilesInAProcessWithoutPrivileges) {
   EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000"));
   EXPECT_THAT(status, HasSubstr("NoNewPrivs:\t1"));
   EXPECT_THAT(ReadWhole("/proc/" + SymbolizerPid() + "/maps"), HasSubstr(Program("chain")));
-  EXPECT_THAT(ReadWhole("/proc/" + daemon().pid_text() + "/maps"), Not(HasSubstr(Program("chain"))));
+  EXPECT_THAT(ReadWhole("/proc/" + daemon().pid_text() + "/maps"),
+              Not(HasSubstr(Program("chain"))));
 }
 
 TEST_F(Daemon, ReplacesASymbolizerThatDiedBetweenQuestions) {
@@ -184,7 +202,8 @@ TEST_F(Daemon, ReplacesASymbolizerThatDiedBetweenQuestions) {
   Tracer tracer(JsonClient(ProbeF(puppet)));
   const std::string symbolizer = SymbolizerPid();
   kill(std::stoi(symbolizer), SIGKILL);
-  ASSERT_TRUE(Eventually([&] { return CountOf(ReadWhole("/proc/" + symbolizer + "/status"), "zombie") > 0; }));
+  ASSERT_TRUE(Eventually(
+      [&] { return CountOf(ReadWhole("/proc/" + symbolizer + "/status"), "zombie") > 0; }));
   puppet.Do("f 1");
   EXPECT_THAT(tracer.Stop().samples.at(0).Functions(), Contains("main"));
 }
@@ -224,8 +243,9 @@ TEST_F(Daemon, DoctorTriesEachFeature) {
   for (const char* feature : {"daemon", "probes", "software counters", "stacks", "symbols"}) {
     EXPECT_THAT(outcome.out, HasSubstr(fmt::format("ok       {} ", feature)));
   }
-  const Outcome powerless = RunCommand(
-      {"-u", "PMUD_SOCKET", "setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon", ClientPath(), "doctor"});
+  const Outcome powerless =
+      RunCommand({"-u", "PMUD_SOCKET", "setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon",
+                  ClientPath(), "doctor"});
   EXPECT_EQ(powerless.status, 1);
   EXPECT_THAT(powerless.out, HasSubstr("may not load BPF programs"));
 }

@@ -41,7 +41,7 @@ class Counter(gdb.Breakpoint):
         return False
 
 
-for setting in ("backtrace past-main on", "backtrace past-entry on", "startup-with-shell off"):
+for setting in ("backtrace past-main on", "backtrace past-entry on"):
     gdb.execute(f"set {setting}")
 for variable in ("LINES", "COLUMNS"):
     gdb.execute(f"unset environment {variable}")

@@ -32,7 +32,8 @@ void ExpectPingStack(const JsonRecord& sample) {
   for (const JsonFrame& frame : sample.stack) {
     if (!frame.inlined) real.push_back(frame.module.ends_with("/ping") ? "[ping]" : frame.function);
   }
-  EXPECT_THAT(real, ElementsAre("inet_pton", "getaddrinfo", "[ping]", ::testing::_, "__libc_start_main", "[ping]"));
+  EXPECT_THAT(real, ElementsAre("inet_pton", "getaddrinfo", "[ping]", ::testing::_,
+                                "__libc_start_main", "[ping]"));
   EXPECT_TRUE(sample.stack_complete);
 }
 
@@ -58,7 +59,8 @@ TEST_F(RealPrograms, PingShowsItsStackWithoutLibcsDebugInfo) {
 TEST_F(RealPrograms, ABareProbeShowsAPingFromElsewhere) {
   Tracer tracer(Client({"probe", "libc:inet_pton"}));
   RunCommand(Ping());
-  EXPECT_THAT(tracer.AwaitOut("\n\n"), ContainsRegex("ping .* libc:inet_pton .*\n    inet_pton\\+0x0 +libc.so.6"));
+  EXPECT_THAT(tracer.AwaitOut("\n\n"),
+              ContainsRegex("ping .* libc:inet_pton .*\n    inet_pton\\+0x0 +libc.so.6"));
   tracer.Signal(SIGINT);
   const Outcome outcome = tracer.Finish();
   EXPECT_EQ(outcome.status, 0);
@@ -66,16 +68,20 @@ TEST_F(RealPrograms, ABareProbeShowsAPingFromElsewhere) {
 }
 
 TEST_F(RealPrograms, ARecordedPingReplaysAsPerfScriptWouldPrintIt) {
-  ASSERT_EQ(RunClient(Words{"record", "libc:inet_pton", "-o", Path("ping"), "--"} + Ping()).status, 0);
+  ASSERT_EQ(RunClient(Words{"record", "libc:inet_pton", "-o", Path("ping"), "--"} + Ping()).status,
+            0);
   const Words view{"--format", "perf", "--no-inline", "--max-stack", "3"};
   const std::string replayed = RunClient(Words{"replay", Path("ping")} + view).out;
-  EXPECT_THAT(replayed,
-              MatchesRegex("ping +[0-9]+ \\[[0-9]{3}\\] +[0-9]+\\.[0-9]{6}: probe_libc:inet_pton: \\([0-9a-f]+\\)\n"
-                           "\t[ 0-9a-f]{16} inet_pton\\+0x0 \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
-                           "\t[ 0-9a-f]{16} getaddrinfo\\+0x[0-9a-f]+ \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
-                           "\t[ 0-9a-f]{16} \\[unknown\\] \\((/usr)?/bin/ping\\)\n\n"));
+  EXPECT_THAT(
+      replayed,
+      MatchesRegex(
+          "ping +[0-9]+ \\[[0-9]{3}\\] +[0-9]+\\.[0-9]{6}: probe_libc:inet_pton: \\([0-9a-f]+\\)\n"
+          "\t[ 0-9a-f]{16} inet_pton\\+0x0 \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
+          "\t[ 0-9a-f]{16} getaddrinfo\\+0x[0-9a-f]+ \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
+          "\t[ 0-9a-f]{16} \\[unknown\\] \\((/usr)?/bin/ping\\)\n\n"));
   // Two runs differ in their first line: in pid, time and load address.
-  const std::string live = RunClient(Words{"probe", "libc:inet_pton"} + view + Words{"--"} + Ping()).out;
+  const std::string live =
+      RunClient(Words{"probe", "libc:inet_pton"} + view + Words{"--"} + Ping()).out;
   EXPECT_EQ(live.substr(live.find('\n')), replayed.substr(replayed.find('\n')));
 }
 
@@ -91,7 +97,8 @@ class AgainstGdb : public KernelTest, public ::testing::WithParamInterface<Case>
 std::string Describe(const JsonRecord& sample) {
   std::string text = "STACK";
   for (const JsonFrame& frame : sample.stack) {
-    const std::string place = frame.inlined ? "inlined" : fmt::format("{}+{:#x}", BaseName(frame.module), frame.address);
+    const std::string place =
+        frame.inlined ? "inlined" : fmt::format("{}+{:#x}", BaseName(frame.module), frame.address);
     text += fmt::format(" {}:{}", place, frame.line);
   }
   return text;
@@ -99,9 +106,12 @@ std::string Describe(const JsonRecord& sample) {
 
 TEST_P(AgainstGdb, CountsAndStacksAgree) {
   const Case& run = GetParam();
-  const Outcome gdb = RunCommand(Words{fmt::format("FUNCTION={}", run.function), "gdb", "-q", "-nx", "-batch", "-x",
-                                       SourceFile("tests/kernel/gdb_stacks.py"), "--args"} + run.command);
-  const Trace trace = RunJson(Words{"probe", fmt::format("libc:{}", run.function), "--"} + run.command);
+  const Outcome gdb =
+      RunCommand(Words{fmt::format("FUNCTION={}", run.function), "gdb", "-q", "-nx", "-batch", "-x",
+                       SourceFile("tests/kernel/gdb_stacks.py"), "--args"} +
+                 run.command);
+  const Trace trace =
+      RunJson(Words{"probe", fmt::format("libc:{}", run.function), "--"} + run.command);
   ASSERT_THAT(gdb.out, HasSubstr(fmt::format("CALLS {}\n", trace.samples.size()))) << gdb.err;
   EXPECT_EQ(trace.CompleteStacks(), trace.samples.size());
 
@@ -110,7 +120,8 @@ TEST_P(AgainstGdb, CountsAndStacksAgree) {
     if (!line.starts_with("STACK")) continue;
     // gdb goes on past the loader's entry point, into what is not a frame.
     const std::string ours = Describe(trace.samples.at(compared++));
-    const bool ends_in_loader = trace.samples[compared - 1].stack.back().module.find("/ld-") != std::string::npos;
+    const bool ends_in_loader =
+        trace.samples[compared - 1].stack.back().module.find("/ld-") != std::string::npos;
     ASSERT_EQ(ends_in_loader ? line.substr(0, ours.size()) : line, ours) << "call " << compared;
   }
   EXPECT_GT(compared, 0);
@@ -118,9 +129,12 @@ TEST_P(AgainstGdb, CountsAndStacksAgree) {
 
 INSTANTIATE_TEST_SUITE_P(
     , AgainstGdb,
-    ::testing::Values(Case{"ping", "inet_pton", Ping()}, Case{"sqlite3", "__libc_malloc", Inserts(20)},
-                      Case{"bash", "write", {"bash", "-c", "f() { [ $1 = 0 ] || f $(($1 - 1)); echo $1; }; f 4"}},
-                      Case{"perl", "write", {"perl", "-e", "$| = 1; print for sort { print $/; $a <=> $b } 3, 1, 2; print $/"}}),
+    ::testing::Values(
+        Case{"ping", "inet_pton", Ping()}, Case{"sqlite3", "__libc_malloc", Inserts(20)},
+        Case{"bash", "write", {"bash", "-c", "f() { [ $1 = 0 ] || f $(($1 - 1)); echo $1; }; f 4"}},
+        Case{"perl",
+             "write",
+             {"perl", "-e", "$| = 1; print for sort { print $/; $a <=> $b } 3, 1, 2; print $/"}}),
     [](const auto& run) { return run.param.name; });
 
 std::vector<std::vector<JsonFrame>> StacksOf(const Trace& trace) {
@@ -131,11 +145,15 @@ std::vector<std::vector<JsonFrame>> StacksOf(const Trace& trace) {
 
 TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   // The shell runs it twice, so that the kernel has been taught by the second time.
-  const Words arguments = Words{"probe", "libc:malloc", "libc:free", "--follow", "--", "sh", "-c",
-                                R"("$@"; read -r go; exec "$@")", "sh"} + Inserts(50);
+  const Words arguments =
+      Words{"probe", "libc:malloc", "libc:free", "--follow",
+            "--",    "sh",          "-c",        R"("$@"; read -r go; exec "$@")",
+            "sh"} +
+      Inserts(50);
   const auto run = [&] {
     Tracer tracer(JsonClient(arguments));
-    tracer.AwaitOut("sqlite3_close");
+    tracer.AwaitErr("50\n");
+    tracer.AwaitOut("sqlite3_finalize");
     return tracer.Wait();
   };
   const Trace mixed = run();

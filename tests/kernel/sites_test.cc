@@ -23,7 +23,8 @@ class Sites : public KernelTest {
   // Where in the function the kernel put its breakpoint, seen in the memory of a live target.
   size_t BreakpointOffset(const std::string& function) const {
     const std::string listing = RunCommand({"nm", Program("sites")}).out;
-    const uint64_t address = std::stoull(listing.substr(listing.find(" T " + function + "\n") - 16, 16), nullptr, 16);
+    const uint64_t address =
+        std::stoull(listing.substr(listing.find(" T " + function + "\n") - 16, 16), nullptr, 16);
     Tracer tracer(JsonClient({"probe", Program("sites") + ":" + function}));
     const Outcome code = RunCommand({Program("sites"), std::to_string(address)});
     return std::stoul(code.out);
@@ -48,7 +49,8 @@ TEST_F(Sites, AProbeMovesPastEndbrToThePush) {
 }
 
 TEST_F(Sites, AProbeStaysWhereMovingWouldChangeWhatItSees) {
-  for (const char* function : {"loops_past_entry", "entered_from_nearby", "entered_from_afar", "changes_an_argument"}) {
+  for (const char* function :
+       {"loops_past_entry", "entered_from_nearby", "entered_from_afar", "changes_an_argument"}) {
     SCOPED_TRACE(function);
     ExpectExact(function);
     EXPECT_EQ(BreakpointOffset(function), 0);
@@ -56,12 +58,14 @@ TEST_F(Sites, AProbeStaysWhereMovingWouldChangeWhatItSees) {
 }
 
 TEST_F(Sites, ALoopToTheEntryGetsANotice) {
-  EXPECT_THAT(ProbeProgram("sites", "loops_to_entry").err, HasSubstr("one call may give several hits"));
+  EXPECT_THAT(ProbeProgram("sites", "loops_to_entry").err,
+              HasSubstr("one call may give several hits"));
   EXPECT_THAT(ProbeProgram("sites", "loops_past_entry").err, Not(HasSubstr("several hits")));
 }
 
 TEST_F(Sites, ALockedInstructionIsRefusedWithTheReason) {
-  for (const std::string& spec : {Program("sites") + ":begins_with_lock", std::string("libc:pthread_spin_lock")}) {
+  for (const std::string& spec :
+       {Program("sites") + ":begins_with_lock", std::string("libc:pthread_spin_lock")}) {
     const Outcome outcome = RunClient({"probe", spec, "--", Program("sites")});
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.err, HasSubstr("does not probe locked instructions"));
@@ -71,7 +75,8 @@ TEST_F(Sites, ALockedInstructionIsRefusedWithTheReason) {
 
 TEST_F(Sites, AGlobSaysWhatItLeftOut) {
   const Trace trace = ProbeProgram("sites", "begins_with_[el]*");
-  EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("begins_with_endbr", 10), Pair("begins_with_long_nop", 10)));
+  EXPECT_THAT(trace.HitsByFunction(),
+              ElementsAre(Pair("begins_with_endbr", 10), Pair("begins_with_long_nop", 10)));
   EXPECT_THAT(trace.err, HasSubstr("left out 1 function that cannot be probed: begins_with_lock"));
 }
 
@@ -80,7 +85,8 @@ TEST_F(Sites, TwoNamesOfOneFunctionCountACallOnce) {
     return RunJson(Words{"stat"} + specs + Words{"--", Program("chain")}).summary.at("hits");
   };
   ASSERT_GT(hits({"libc:malloc"}), 0);
-  EXPECT_EQ(hits({"libc:malloc", "libc.so.6:__libc_malloc", "libc:mallo[c]"}), hits({"libc:malloc"}));
+  EXPECT_EQ(hits({"libc:malloc", "libc.so.6:__libc_malloc", "libc:mallo[c]"}),
+            hits({"libc:malloc"}));
 }
 
 TEST_F(Sites, AGoFunctionCountsOnceThoughItsStackGrows) {
@@ -88,7 +94,8 @@ TEST_F(Sites, AGoFunctionCountsOnceThoughItsStackGrows) {
   EXPECT_THAT(trace.err, HasSubstr("sum 500500"));
   EXPECT_EQ(trace.summary.at("hits"), 1000);
   const Trace stacks = ProbeProgram("growing", "main.descend", {}, {"-n", "1"});
-  EXPECT_THAT(stacks.samples.at(0).Functions(), ElementsAre("main.descend", "main.main", "runtime.main", "runtime.goexit.abi0"));
+  EXPECT_THAT(stacks.samples.at(0).Functions(),
+              ElementsAre("main.descend", "main.main", "runtime.main", "runtime.goexit.abi0"));
   EXPECT_TRUE(stacks.samples[0].stack_complete);
 }
 
@@ -106,18 +113,21 @@ TEST_F(Sites, CppNamesMeanEveryOverloadOrOne) {
 TEST_F(Sites, EachLineOfListIsASpec) {
   const Outcome listed = RunClient({"list", Program("names")});
   const std::vector<std::string_view> lines = Split(listed.out, '\n');
-  EXPECT_THAT(lines, IsSupersetOf({Program("names") + ":main", Program("names") + ":app::Twice<int>"}));
+  EXPECT_THAT(lines,
+              IsSupersetOf({Program("names") + ":main", Program("names") + ":app::Twice<int>"}));
   for (const std::string_view line : lines) {
     EXPECT_EQ(RunClient({"list", std::string(line)}).out, std::string(line) + "\n");
   }
   EXPECT_EQ(RunClient({"list", "libc:inet_pto?"}).out, "libc:inet_pton\n");
-  EXPECT_THAT(RunClient({"list", "libc:realpat?"}).out, HasSubstr("libc:realpath\nlibc:realpath@GLIBC_2.2.5\n"));
+  EXPECT_THAT(RunClient({"list", "libc:realpat?"}).out,
+              HasSubstr("libc:realpath\nlibc:realpath@GLIBC_2.2.5\n"));
 }
 
 TEST_F(Sites, ManyProbesEachCountTheirOwnCall) {
   // Without uprobe_multi, each probe takes a tenth of a second to remove.
   const bool all = UsesUprobeMulti();
-  const Trace trace = RunJson({"stat", Program("many") + (all ? ":many_*" : ":many_1?"), "--", Program("many")});
+  const Trace trace =
+      RunJson({"stat", Program("many") + (all ? ":many_*" : ":many_1?"), "--", Program("many")});
   EXPECT_EQ(trace.rows.size(), all ? 5000 : 10);
   EXPECT_EQ(trace.summary.at("hits"), trace.rows.size());
 }

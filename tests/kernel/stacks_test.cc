@@ -30,14 +30,16 @@ TEST_P(Builds, GiveAddressesAsNmDoes) {
   const Trace trace = ProbeProgram(GetParam(), "c");
   for (size_t i = 0; i < 4; ++i) {
     const JsonFrame& frame = trace.samples.at(0).stack.at(i);
-    EXPECT_THAT(symbols, HasSubstr(fmt::format("{:016x} T {}\n", frame.address - frame.offset, frame.function)));
+    EXPECT_THAT(symbols, HasSubstr(fmt::format("{:016x} T {}\n", frame.address - frame.offset,
+                                               frame.function)));
     EXPECT_EQ(frame.module, Program(GetParam()));
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Builds,
-                         ::testing::Values("chain", "chain_O0", "chain_cet", "chain_no_pie", "chain_static",
-                                           "chain_lld", "chain_debug_frame", "chain_frame_pointers"),
+                         ::testing::Values("chain", "chain_O0", "chain_cet", "chain_no_pie",
+                                           "chain_static", "chain_lld", "chain_debug_frame",
+                                           "chain_frame_pointers"),
                          [](const auto& build) { return build.param; });
 
 TEST_F(Stacks, AreCompleteInAStrippedProgram) {
@@ -108,13 +110,14 @@ TEST_P(Shapes, AreCompleteFromTheDaemonAndFromTheKernel) {
 
 INSTANTIATE_TEST_SUITE_P(
     , Shapes,
-    ::testing::Values(Shape{"big", "100", "big_frames", 100}, Shape{"big", "200", "big_frames", 200},
-                      Shape{"small", "1000", "small_frames", 1000},
-                      Shape{"small", "3000", "small_frames", 3000, false},
-                      Shape{"alloca", "300000", "with_alloca", 1}, Shape{"realigned", "1000", "realigned", 1},
-                      Shape{"signal", "1", "interrupted", 1}, Shape{"altstack", "1", "interrupted", 1},
-                      Shape{"vdso", "1", "spinning", 1, false}, Shape{"thread", "10", "small_frames", 10},
-                      Shape{"generated", "1", "through_generated_code", 1, false}),
+    ::testing::Values(
+        Shape{"big", "100", "big_frames", 100}, Shape{"big", "200", "big_frames", 200},
+        Shape{"small", "1000", "small_frames", 1000},
+        Shape{"small", "3000", "small_frames", 3000, false},
+        Shape{"alloca", "300000", "with_alloca", 1}, Shape{"realigned", "1000", "realigned", 1},
+        Shape{"signal", "1", "interrupted", 1}, Shape{"altstack", "1", "interrupted", 1},
+        Shape{"vdso", "1", "spinning", 1, false}, Shape{"thread", "10", "small_frames", 10},
+        Shape{"generated", "1", "through_generated_code", 1, false}),
     [](const auto& shape) { return fmt::format("{}_{}", shape.param.name, shape.param.size); });
 
 TEST_F(Stacks, SayThatTheyWereCutAtTheCopyLimit) {
@@ -125,7 +128,8 @@ TEST_F(Stacks, SayThatTheyWereCutAtTheCopyLimit) {
 
 TEST_F(Stacks, StopAtMaxStackAndSaySo) {
   const auto probe = [&](size_t frames) {
-    return ProbeProgram("inlined", "leaf", {}, {"--max-stack", std::to_string(frames)}).samples.at(0);
+    return ProbeProgram("inlined", "leaf", {}, {"--max-stack", std::to_string(frames)})
+        .samples.at(0);
   };
   const size_t depth = probe(127).stack.size();
   EXPECT_TRUE(probe(depth).stack_complete);
@@ -136,11 +140,13 @@ TEST_F(Stacks, StopAtMaxStackAndSaySo) {
 
 // "FUNCTION at TEXT" for a frame whose source line ends in the comment "// TEXT".
 std::string FunctionAndComment(const JsonFrame& frame) {
-  const std::string source = ReadWhole(SourceFile("tests/programs/" + std::string(BaseName(frame.file))));
+  const std::string source =
+      ReadWhole(SourceFile("tests/programs/" + std::string(BaseName(frame.file))));
   size_t start = 0;
   for (size_t line = 1; line < frame.line; ++line) start = source.find('\n', start) + 1;
   const std::string text = source.substr(start, source.find('\n', start) - start);
-  return fmt::format("{}{} at {}", frame.function, frame.inlined ? " (inlined)" : "", text.substr(text.find("//") + 3));
+  return fmt::format("{}{} at {}", frame.function, frame.inlined ? " (inlined)" : "",
+                     text.substr(text.find("//") + 3));
 }
 
 TEST_F(Stacks, HaveInlinedCallsWithTheirLines) {
@@ -160,7 +166,8 @@ TEST_F(Stacks, TakeNamesAndLinesFromADebuglink) {
   RunCommand({"objcopy", "--only-keep-debug", program, program + ".debug"});
   RunCommand({"objcopy", "--strip-all", "--add-gnu-debuglink=" + program + ".debug", program});
   const Trace trace = RunJson({"probe", program + ":leaf", "--", program});
-  EXPECT_EQ(FunctionAndComment(trace.samples.at(0).stack.at(1)), "inner (inlined) at the call of leaf");
+  EXPECT_EQ(FunctionAndComment(trace.samples.at(0).stack.at(1)),
+            "inner (inlined) at the call of leaf");
 }
 
 TEST_F(Stacks, IgnoreADebugFileFromAnotherBuild) {
@@ -175,14 +182,16 @@ TEST_F(Stacks, IgnoreADebugFileFromAnotherBuild) {
 void ExpectPlugins(const Trace& trace, const Words& names) {
   ASSERT_EQ(trace.samples.size(), names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    EXPECT_THAT(trace.samples[i].FunctionsUpTo("use_plugin"), ElementsAre("f", "in_" + names[i], "enter", "use_plugin"));
+    EXPECT_THAT(trace.samples[i].FunctionsUpTo("use_plugin"),
+                ElementsAre("f", "in_" + names[i], "enter", "use_plugin"));
     EXPECT_TRUE(trace.samples[i].stack_complete);
   }
 }
 
 TEST_F(Stacks, FollowTwoLibrariesAtOneAddress) {
   const Words names{"first", "first", "other", "other", "first", "other"};
-  // With the daemon keeping up, the kernel walks the later hits. With it stopped, it must look back.
+  // With the daemon keeping up, the kernel walks the later hits. With it stopped, it must look
+  // back.
   for (const bool keeps_up : {true, false}) {
     Puppet puppet;
     Tracer tracer(JsonClient(ProbeF(puppet)));
@@ -234,17 +243,19 @@ TEST_F(Stacks, AreNamedInAProgramThatWasDeleted) {
 TEST_F(Stacks, StayApartWhenThreadsPreemptEachOther) {
   constexpr uint64_t kThreads = 16;
   constexpr uint64_t kCalls = 10'000;
-  const Trace trace = RunJson({"stat", Program("crowd") + ":leaf", "--by", "stack,comm", "-e", "task-clock",
-                               "--buffer", "512M", "--", Program("crowd"), std::to_string(kThreads),
-                               std::to_string(kCalls)});
+  const Trace trace = RunJson({"stat", Program("crowd") + ":leaf", "--by", "stack,comm", "-e",
+                               "task-clock", "--buffer", "512M", "--", Program("crowd"),
+                               std::to_string(kThreads), std::to_string(kCalls)});
   EXPECT_EQ(trace.summary.at("hits"), kThreads * kCalls);
   EXPECT_LT(trace.summary.at("copied_stacks"), kThreads * kCalls);
-  // Linux 6.1 refuses a thread its storage while another on its CPU is using that. Such hits are lost.
+  // Linux 6.1 refuses a thread its storage while another on its CPU is using that. Such hits are
+  // lost.
   EXPECT_LT(trace.summary.at("lost"), kCalls);
   ASSERT_EQ(trace.rows.size(), kThreads);
   for (const JsonRecord& row : trace.rows) {
     const Words functions = row.Functions();
-    EXPECT_EQ(row.comm, fmt::format("depth-{}", std::count(functions.begin(), functions.end(), "descend")));
+    EXPECT_EQ(row.comm,
+              fmt::format("depth-{}", std::count(functions.begin(), functions.end(), "descend")));
     EXPECT_TRUE(row.stack_complete);
   }
 }

@@ -37,7 +37,8 @@ TEST_F(Targets, SeveralPidsCountEachCallOnceAndEndWithTheLastExit) {
   first.Finish();
   second.Do("f 5");
   second.Finish();
-  EXPECT_THAT(tracer.Wait().HitsByPid(), UnorderedElementsAre(Pair(first_pid, 3), Pair(second_pid, 5)));
+  EXPECT_THAT(tracer.Wait().HitsByPid(),
+              UnorderedElementsAre(Pair(first_pid, 3), Pair(second_pid, 5)));
 }
 
 TEST_F(Targets, FollowHasEveryDescendantAndNobodyElse) {
@@ -70,12 +71,15 @@ TEST_F(Targets, WithoutFollowTheChildrenAreCountedAsUntraced) {
 
 TEST_F(Targets, ACommandIsTracedFromItsFirstInstructionAndNotBefore) {
   EXPECT_EQ(ProbeProgram("chain_static", "_start").CompleteStacks(), 1);
-  const Trace trace = RunJson({"probe", "libc:execve", "libc:read", "libc:exit", "--", Program("chain")});
+  const Trace trace =
+      RunJson({"probe", "libc:execve", "libc:read", "libc:exit", "--", Program("chain")});
   EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("exit", 1)));
 }
 
 TEST_F(Targets, ACommandIsTracedAcrossExec) {
-  EXPECT_EQ(RunJson({"probe", Program("chain") + ":c", "--", "env", Program("chain"), "4"}).CompleteStacks(), 4);
+  EXPECT_EQ(RunJson({"probe", Program("chain") + ":c", "--", "env", Program("chain"), "4"})
+                .CompleteStacks(),
+            4);
 }
 
 TEST_F(Targets, ACommandsStatusIsPassedOn) {
@@ -88,14 +92,17 @@ TEST_F(Targets, ACommandsStatusIsPassedOn) {
 }
 
 TEST_F(Targets, ACommandInheritsWhatItWouldUntraced) {
-  const Words show{"sh", "-c", "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"};
+  const Words show{"sh", "-c",
+                   "grep -E '^Sig(Blk|Ign)' /proc/self/status; ulimit -n; ls /proc/self/fd"};
   const Words limit{"prlimit", "--nofile=500:1000", "env"};
-  const Outcome traced = RunCommand(limit + Client(Words{"record", "libc:exit", "-o", Path("out"), "--"} + show));
+  const Outcome traced =
+      RunCommand(limit + Client(Words{"record", "libc:exit", "-o", Path("out"), "--"} + show));
   EXPECT_EQ(traced.out, RunCommand(limit + show).out);
 }
 
 TEST_F(Targets, ACommandOutlivesItsTrace) {
-  Tracer tracer(JsonClient({"probe", Program("puppet") + ":f", "-n", "2", "--", Program("puppet")}));
+  Tracer tracer(
+      JsonClient({"probe", Program("puppet") + ":f", "-n", "2", "--", Program("puppet")}));
   tracer.Write("f 5\n");
   tracer.AwaitErr("runs on untraced");
   tracer.Write("plugin " + Program("libfirst.so") + "\n");
@@ -129,7 +136,8 @@ TEST_F(Targets, ProbesSurviveTheMainThreadsExitAndAnExecByAnotherThread) {
 TEST_F(Targets, AProcessWhoseMainThreadHasExitedCanBeProbed) {
   Puppet puppet;
   puppet.Do("leave-main-thread");
-  ASSERT_TRUE(Eventually([&] { return CountOf(ReadWhole("/proc/" + puppet.pid_text() + "/status"), "zombie") > 0; }));
+  ASSERT_TRUE(Eventually(
+      [&] { return CountOf(ReadWhole("/proc/" + puppet.pid_text() + "/status"), "zombie") > 0; }));
   Tracer tracer(JsonClient(ProbeF(puppet)));
   puppet.Do("f 3");
   EXPECT_EQ(tracer.Stop().CompleteStacks(), 3);
@@ -148,7 +156,8 @@ TEST_F(Targets, AProcessInANestedPidNamespaceHasThePidThatWeSee) {
 TEST_F(Targets, ALibraryNameMeansTheCopyThatTheTargetUses) {
   const std::string copy = CopyIn("/lib/x86_64-linux-gnu/libc.so.6", "libc.so.6");
   const Words with_copy{"LD_LIBRARY_PATH=" + Path("")};
-  const Trace started = ParseTrace(RunCommand(with_copy + JsonClient({"probe", "libc:exit", "--", Program("chain")})));
+  const Trace started = ParseTrace(
+      RunCommand(with_copy + JsonClient({"probe", "libc:exit", "--", Program("chain")})));
   EXPECT_EQ(started.samples.at(0).stack.at(0).module, copy);
 
   Puppet puppet(with_copy + Words{Program("puppet")});

@@ -28,6 +28,7 @@ program(chain_no_unwind_info SOURCES chain.c FLAGS -g0 -fno-asynchronous-unwind-
 program(crowd SOURCES crowd.c)
 program(family SOURCES family.c)
 program(faults SOURCES faults.c)
+program(hot SOURCES ../bench/hot.c)
 program(inlined SOURCES inlined.c FLAGS -g)
 program(many SOURCES many.S)
 program(names SOURCES names.cc)

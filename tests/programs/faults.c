@@ -1,6 +1,6 @@
 // Four threads hop between CPUs. Between two calls of mark, thread k touches 100 * k new pages and
-// sleeps k times. Each then prints its tid, k, and what the kernel counted from its first mark to its
-// last: context switches and nanoseconds on a CPU.
+// sleeps k times. Each then prints its tid, k, and what the kernel counted from its first mark to
+// its last: context switches and nanoseconds on a CPU.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -28,7 +28,8 @@ static void usage(long sign, long totals[2]) {
 static void* work(void* argument) {
   const long k = *(long*)argument;
   const long bytes = 100 * k * kPage;
-  char* memory = mmap(NULL, bytes * (kRounds + 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char* memory =
+      mmap(NULL, bytes * (kRounds + 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   madvise(memory, bytes * (kRounds + 1), MADV_NOHUGEPAGE);
   long totals[2] = {0, 0};
   for (long round = 0; round <= kRounds; round++) {

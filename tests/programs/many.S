@@ -1,4 +1,5 @@
-// 5,000 functions, many_0 to many_4999, and a main that calls each once.
+// 5,000 functions, many_0 to many_4999, and a main that calls each once. Given an argument, it
+// first waits for stdin.
         .altmacro
         .macro define n
         .globl many_\n
@@ -30,7 +31,14 @@ many_\n:
         .globl main
         .type main, @function
 main:   .cfi_startproc
-        for_each use
+        cmp $1, %edi
+        je 1f
+        push %rax
+        .cfi_adjust_cfa_offset 8
+        call getchar@PLT
+        pop %rax
+        .cfi_adjust_cfa_offset -8
+1:      for_each use
         xor %eax, %eax
         ret
         .cfi_endproc

@@ -19,7 +19,9 @@ static void repeat(void (*function)(void), const char* count) {
   for (long i = strtol(count, NULL, 0); i > 0; i--) function();
 }
 
-static int has_breakpoint(void (*function)(void)) { return *(volatile unsigned char*)function == 0xcc; }
+static int has_breakpoint(void (*function)(void)) {
+  return *(volatile unsigned char*)function == 0xcc;
+}
 
 static void* exec_self(void* unused) {
   execl(self, self, NULL);
@@ -49,7 +51,8 @@ static void* obey(void* greeting) {
     if (!strcmp(line, "plugin")) printf("%p ", use_plugin(argument));
     if (!strcmp(line, "probed")) printf("f%d g%d ", has_breakpoint(f), has_breakpoint(g));
     if (!strcmp(line, "exec")) execl(argument, argument, NULL);
-    if (!strcmp(line, "exec-from-thread") && !pthread_create(&thread, NULL, exec_self, NULL)) pause();
+    if (!strcmp(line, "exec-from-thread") && !pthread_create(&thread, NULL, exec_self, NULL))
+      pause();
     if (!strcmp(line, "leave-main-thread") && !pthread_create(&thread, NULL, obey, "done")) {
       pthread_exit(NULL);
     }

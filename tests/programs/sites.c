@@ -7,7 +7,7 @@
 
 #include "program.h"
 
-extern const char __executable_start[];  // NOLINT(bugprone-reserved-identifier)
+extern const char __executable_start[];
 
 long begins_with_vpor(__m128i a, __m128i b);
 long begins_with_long_nop(long x);
@@ -32,7 +32,8 @@ int main(int argc, char** argv) {
   pthread_spinlock_t lock = 0;
   pthread_spin_init(&lock, PTHREAD_PROCESS_PRIVATE);
   for (long i = 0; i < 10; i++) {
-    if (__builtin_cpu_supports("avx")) ored = begins_with_vpor(_mm_set1_epi64x(1), _mm_set1_epi64x(2));
+    if (__builtin_cpu_supports("avx"))
+      ored = begins_with_vpor(_mm_set1_epi64x(1), _mm_set1_epi64x(2));
     sum += begins_with_long_nop(i) + begins_with_endbr(i);
     sum += entered_from_nearby(i) + jumps_nearby() + entered_from_afar(i) + jumps_afar();
     loops_past_entry(5);

@@ -1,0 +1,50 @@
+"""Measures pmud beside the floor, perf and bpftrace, and prints the tables of docs/performance.md."""
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from itertools import chain
+from pathlib import Path
+
+import hit_cost
+import whole_runs
+from processes import output_of
+from rig import Rig
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=9, help="each figure is a median of these")
+    parser.add_argument("--only", default="", metavar="REGEX", help="just these rows of the first table")
+    arguments = parser.parse_args()
+    if "PMUD_ISOLATED" not in os.environ:
+        sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
+    # For perf and bpftrace. The mount ends with the isolation.
+    if not Path("/sys/kernel/tracing/uprobe_events").exists():
+        output_of(["mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing"])
+
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        rig = Rig(arguments.build, Path(scratch))
+        peers = [output_of([tool, "--version"]).strip() for tool in ("perf", rig.bpftrace)]
+        print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {', '.join(peers)}\n")
+        at_start = list(whole_runs.idle_memory(rig, "just started"))
+        hit_cost.report(hit_cost.measure(rig, arguments.rounds, arguments.only))
+        if not arguments.only:
+            print("\n| figure | value |\n|---|---|")
+            for figure, value in chain(
+                whole_runs.ping_example(rig, arguments.rounds),
+                whole_runs.many_probes(rig, arguments.rounds),
+                whole_runs.steady_rate(rig),
+                whole_runs.long_run(rig),
+                at_start,
+                whole_runs.idle_memory(rig, "after all of the above"),
+            ):
+                print(f"| {figure} | {value} |", flush=True)
+        rig.daemon.stop()
+
+
+if __name__ == "__main__":
+    main()

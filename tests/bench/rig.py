@@ -1,0 +1,40 @@
+"""What every measurement needs: the programs, a scratch folder and a running daemon."""
+
+import os
+import shutil
+from pathlib import Path
+
+from processes import Command, Hot, Process, output_of, summary_of
+
+
+class Rig:
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.scratch = scratch
+        self.client = build / "bin/pmuclient"
+        self.floor = build / "tests/floor"
+        self.bpftrace = os.environ.get("BPFTRACE", "bpftrace")
+        # Copies, because perf and bpftrace probe a file for every process that runs it.
+        self.hot = Path(shutil.copy(build / "tests/targets/hot", scratch))
+        self.many = Path(shutil.copy(build / "tests/targets/many", scratch))
+        os.environ["PMUD_SOCKET"] = str(scratch / "pmud.sock")
+        command: Command = [build / "bin/pmud", "--socket", scratch / "pmud.sock"]
+        self.daemon = Process(command, "listening", scratch / "daemon.log")
+
+    def start(self, command: Command, ready: str = "attached") -> Process:
+        return Process(command, ready, self.scratch / "tracer.log")
+
+    def record(self, target: Hot, function: str, options: list[str], name: str) -> Process:
+        (self.scratch / name).unlink(missing_ok=True)
+        spec = f"{self.hot}:{function}"
+        output = self.scratch / name
+        return self.start([self.client, "record", spec, "-p", str(target.pid), "-o", output, *options])
+
+    def complete_samples(self, name: str) -> int:
+        """The samples of a recording, less those whose stack was cut."""
+        view = ["--format", "json", "--by", "stack"]
+        summary = summary_of(output_of([self.client, "replay", self.scratch / name, *view]))
+        return int(summary["samples"] - summary.get("cut_stacks", 0))
+
+    def file_offset(self, function: str) -> int:
+        listing = output_of(["objdump", "-F", f"--disassemble={function}", self.hot])
+        return int(listing.split(f"<{function}> (File Offset: ")[1].split(")")[0], 16)

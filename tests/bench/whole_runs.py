@@ -1,0 +1,94 @@
+"""Start-up, stopping, replay and memory. Each function yields rows of a figure and its value."""
+
+import shutil
+import subprocess
+import time
+from statistics import median
+from typing import Iterator
+
+from processes import Command, Hot, children_of, megabytes, output_of, present, seconds_for
+from rig import Rig
+
+Rows = Iterator[tuple[str, str]]
+PING = "ping -6 -c 1 ::1"
+
+
+def idle_memory(rig: Rig, when: str) -> Rows:
+    time.sleep(0.5)  # for the last session's programs to be unloaded
+    helpers = sum(megabytes(pid, "VmRSS") for pid in children_of(rig.daemon.pid))
+    own = megabytes(rig.daemon.pid, "VmRSS")
+    yield f"idle daemon, {when}", f"{own:.0f} MB, and {helpers:.0f} MB in its symbolizer"
+
+
+def ping_example(rig: Rig, rounds: int) -> Rows:
+    ours: Command = [rig.client, "probe", "libc:inet_pton", "--", *PING.split()]
+    script = "uprobe:libc:inet_pton { print(ustack); }"
+    theirs: Command = [rig.bpftrace, "-e", script, "-c", f"{shutil.which('ping')}{PING[4:]}"]
+    seconds_for(ours)
+    pairs = [(seconds_for(ours), seconds_for(theirs)) for _ in range(rounds)]
+    yield "the ping example, start to exit, warm daemon", f"{median(p[0] for p in pairs) * 1000:.0f} ms"
+    ratio = median(slow / fast for fast, slow in pairs)
+    yield "... bpftrace", f"{median(p[1] for p in pairs) * 1000:.0f} ms, {ratio:.1f} × as long"
+
+
+def many_probes(rig: Rig, rounds: int) -> Rows:
+    """On a running process, so that each breakpoint is really written and removed."""
+    attaches, stops = [], []
+    for _ in range(rounds):
+        target = subprocess.Popen([rig.many, "wait"], stdin=subprocess.PIPE)
+        start = time.perf_counter()
+        tracer = rig.start([rig.client, "stat", f"{rig.many}:many_*", "-p", str(target.pid)])
+        attached = time.perf_counter()
+        assert "5,000 functions" in tracer.stop()
+        attaches.append(attached - start)
+        stops.append(time.perf_counter() - attached)
+        target.communicate()
+    yield "5,000 probes: attach", f"{median(attaches) * 1000:.0f} ms"
+    yield "5,000 probes: stop", f"{median(stops) * 1000:.0f} ms"
+
+
+def steady_rate(rig: Rig) -> Rows:
+    target = Hot(rig.hot, "plain")
+    tracer = rig.record(target, "plain", [], "steady.pmud")
+    target.call(100_000, per_second=20_000)
+    tracer.stop()
+    target.end()
+    arrived = rig.complete_samples("steady.pmud")
+    yield "20,000 hits a second, 20 frames, default counters", f"{arrived:,} of 100,000 complete"
+
+
+def replay_peak(rig: Rig, name: str) -> float:
+    """Through a pipe, so that the client is still there to be looked at when it has read it all."""
+    command: Command = [rig.client, "replay", "-", "--format", "folded"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as client:
+        present(client.stdin).write((rig.scratch / name).read_bytes())
+        present(client.stdin).flush()
+        present(client.stdout).readline()
+        return megabytes(client.pid, "VmHWM")
+
+
+def long_run(rig: Rig) -> Rows:
+    target = Hot(rig.hot, "plain")
+    tracer = rig.record(target, "plain", ["-e", "none"], "1M.pmud")
+    target.call(1_000_000)
+    tracer.stop()
+
+    tracer = rig.record(target, "plain", ["-e", "none"], "10M.pmud")
+    heaps = []
+    for calls in (100_000, 900_000, 9_000_000):
+        target.call(calls)
+        heaps.append(f"{megabytes(rig.daemon.pid, 'RssAnon'):.1f}")
+    tracer.stop()
+    target.end()
+    yield "daemon's heap after 0.1, 1 and 10 million hits", f"{', '.join(heaps)} MB"
+    yield "... complete samples", f"{rig.complete_samples('10M.pmud'):,}"
+    peaks = [f"{replay_peak(rig, name):.1f}" for name in ("1M.pmud", "10M.pmud")]
+    yield "replay's peak memory for 1 and 10 million samples", f"{', '.join(peaks)} MB"
+
+    data = rig.scratch / "perf.data"  # the last run of hit_cost, with DWARF stacks
+    script: Command = ["perf", "script", "-i", data, "--no-inline"]
+    perf_rate = len(output_of([*script, "-F", "tid"]).splitlines()) / seconds_for(script)
+    yield "`perf script` on the same stacks", f"{perf_rate:,.0f} samples a second"
+    for view in ("folded", "stat"):
+        rate = 1e7 / seconds_for([rig.client, "replay", rig.scratch / "10M.pmud", "--format", view])
+        yield f"replay, `--format {view}`", f"{rate:,.0f} samples a second, {rate / perf_rate:,.0f} × that"

@@ -1,0 +1,75 @@
+// Names and numbers, on their way in and out.
+#include "common/text.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "client/quantities.h"
+#include "client/system_lookup.h"
+#include "client/views/json_parts.h"
+#include "daemon/symbolizer/source_name.h"
+
+namespace pmud {
+namespace {
+
+TEST(Printable, KeepsTextAndEscapesAllElse) {
+  EXPECT_EQ(Printable("größe 名 😀"), "größe 名 😀");
+  EXPECT_EQ(Printable("\x1b\x7f\xc2\x9b"), R"(\x1b\x7f\xc2\x9b)");
+  EXPECT_EQ(Printable("\xc0\xaf\xed\xa0\x80\xe2\x82"), R"(\xc0\xaf\xed\xa0\x80\xe2\x82)");
+  EXPECT_EQ(Printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
+}
+
+TEST(Printable, AndJsonStringLetNoControlOrBadByteThrough) {
+  std::mt19937 random(1);
+  for (int i = 0; i < 20'000; ++i) {
+    std::string bytes(1 + random() % 6, 0);
+    for (char& byte : bytes) byte = static_cast<char>(random());
+    for (const std::string& text : {Printable(bytes), JsonString(bytes)})
+      ASSERT_EQ(Printable(text), text);
+  }
+}
+
+TEST(Quantities, AreReadExactly) {
+  EXPECT_EQ(*ParseDuration("0.1s"), 100'000'000);
+  EXPECT_EQ(*ParseDuration("2"), 2'000'000'000);
+  EXPECT_EQ(*ParseDuration("1.5m"), 90'000'000'000);
+  EXPECT_EQ(*ParseSize("64KiB"), 65536);
+  EXPECT_EQ(*ParseSize("1.5 M"), 3 << 19);
+  EXPECT_EQ(*ParseCount("1.5k"), 1500);
+  for (const char* bad :
+       {"", ".", "-1", "1.5", "1e3", "1.2.3k", "99999999999999999999", "18446744073709552k"}) {
+    EXPECT_FALSE(ParseCount(bad).ok()) << bad;
+  }
+}
+
+TEST(Quantities, AreWrittenWithThreeDigits) {
+  EXPECT_EQ(FormatDuration(999), "999ns");
+  EXPECT_EQ(FormatDuration(81'234), "81.2us");
+  EXPECT_EQ(FormatDuration(999'700), "1.00ms");
+  EXPECT_EQ(FormatDuration(7'200'000'000'000), "7200s");
+  EXPECT_EQ(WithCommas(1'234'567), "1,234,567");
+}
+
+TEST(NamesLibrary, TakesShortNamesButNotOtherLibraries) {
+  for (const char* name : {"libc", "libc.so", "libc.so.6"})
+    EXPECT_TRUE(NamesLibrary(name, "libc.so.6"));
+  EXPECT_TRUE(NamesLibrary("libc", "libc-2.31.so"));
+  EXPECT_TRUE(NamesLibrary("libstdc++.so.6", "libstdc++.so.6.0.30"));
+  for (const char* file : {"libcap.so.2", "libc-client.so.1", "libc.something"})
+    EXPECT_FALSE(NamesLibrary("libc", file));
+  EXPECT_FALSE(NamesLibrary("libc.so.6", "libc.so.60"));
+}
+
+TEST(SourceName, DropsWhatTheCompilerAdded) {
+  EXPECT_EQ(FrameName("parse.constprop.0.isra.0"), "parse");
+  EXPECT_EQ(FrameName("parse.part.0.cold"), "parse.cold");
+  EXPECT_EQ(ToSourceName("parse.part.0").piece, Piece::kPart);
+  EXPECT_EQ(ToSourceName("_ZN3app4nameB5cxx11Ei.isra.0").signature, "app::name(int)");
+  EXPECT_EQ(FrameName("_ZN4demo3run17h0123456789abcdefE"), "demo::run");
+  for (const char* go : {"main.(*T).Run", "main.init.0", "main.part", "main.main.func1.2"})
+    EXPECT_EQ(FrameName(go), go);
+}
+
+}  // namespace
+}  // namespace pmud
