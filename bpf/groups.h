@@ -6,7 +6,6 @@
 #define PMUD_BPF_GROUPS_H
 
 #include "counters.h"
-#include "scratch.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);
@@ -18,36 +17,36 @@ struct {
 
 static const struct pmud_group empty_group;
 
-static __noinline bool count_in_group(struct scratch *s)
+static __noinline bool count_in_group(struct pmud_group_key *key, struct pmud_hit *hit)
 {
-	struct pmud_group_key *key = &s->group_key;
+
 	struct pmud_group *group;
 	__u32 i;
 
-	key->stack_hash = s->hit.stack_hash;
-	key->probe = s->hit.probe;
+	key->stack_hash = hit->stack_hash;
+	key->probe = hit->probe;
 	if (config.by_pid)
-		key->pid = s->hit.pid;
+		key->pid = hit->pid;
 	if (config.by_comm)
-		__builtin_memcpy(key->comm, s->hit.comm, sizeof(key->comm));
+		__builtin_memcpy(key->comm, hit->comm, sizeof(key->comm));
 
 	for_each_counter(i)
 	{
-		if (s->tail[i] == PMUD_UNKNOWN_COUNT)
+		if (counts_of(hit)[i] == PMUD_UNKNOWN_COUNT)
 			return false;
 	}
 	group = bpf_map_lookup_elem(&groups, key);
 	if (!group)
 		return false;
-	for_each_counter(i) atomic_add(group->counters[i], s->tail[i]);
+	for_each_counter(i) atomic_add(group->counters[i], counts_of(hit)[i]);
 	atomic_add(group->count, 1);
 	return true;
 }
 
 /* Only after the hit's record is in the ring: from it the daemon learns the hash's stack. */
-static __always_inline void open_group(struct scratch *s)
+static __always_inline void open_group(const struct pmud_group_key *key)
 {
-	bpf_map_update_elem(&groups, &s->group_key, &empty_group, BPF_NOEXIST);
+	bpf_map_update_elem(&groups, key, &empty_group, BPF_NOEXIST);
 }
 
 #endif

@@ -37,8 +37,8 @@ static __always_inline bool is_for_thread(__u64 cookie, struct thread *thread)
 	return true;
 }
 
-static __noinline void describe_hit(struct pmud_hit *hit, const struct thread *thread,
-				    const struct pt_regs *regs)
+static __always_inline void describe_hit(struct pmud_hit *hit, const struct thread *thread,
+					 const struct pt_regs *regs)
 {
 	hit->type = PMUD_RECORD_HIT;
 	hit->stack_end = PMUD_STACK_UNFINISHED;
@@ -53,65 +53,70 @@ static __noinline void describe_hit(struct pmud_hit *hit, const struct thread *t
 			 sizeof(hit->comm));
 }
 
-static __noinline bool send_record(struct scratch *s, __u64 tail_bytes, bool urgent)
+static __always_inline bool send_record(struct thread *thread, struct pmud_hit *hit,
+					__u64 stack_bytes)
 {
-	__u64 flag = wake_flag(urgent);
+	__u64 bytes = sizeof(*hit) + config.counter_count * sizeof(__u64) + stack_bytes;
+	/* The sooner the daemon teaches the missing rules, the fewer stacks are copied. */
+	__u64 flag = wake_flag(thread, hit->type == PMUD_RECORD_COPIED_HIT);
 
-	if (tail_bytes <= PMUD_KERNEL_FRAMES * sizeof(__u32) &&
-	    !bpf_ringbuf_output(&ring, &s->hit, fixed_record_bytes() + tail_bytes, flag))
+	if (!bpf_ringbuf_output(&ring, hit, bytes, flag))
 		return true;
 	if (flag == BPF_RB_FORCE_WAKEUP)
 		state.reader_woken = 0;
 	return false;
 }
 
-/* Returns false if the hit was lost. */
-static __noinline bool deliver(struct scratch *s, const struct pt_regs *regs)
+static __noinline bool send_with_copy(struct thread *thread, struct pmud_hit *hit,
+				      const struct pt_regs *regs)
 {
-	if (config.max_stack && !walk_stack(s, regs)) {
-		s->hit.type = PMUD_RECORD_COPIED_HIT;
-		s->hit.stack_hash = 0;
-		save_registers(regs, after_counts(s));
-		copy_stack(s->hit.tid, s->hit.time_ns, regs_sp(regs));
-		/* The sooner the daemon teaches the missing rules, the fewer stacks are copied. */
-		return send_record(s, PMUD_REGISTERS * sizeof(__u64), true);
-	}
-	if (config.output == PMUD_OUTPUT_GROUPS && count_in_group(s))
+	hit->type = PMUD_RECORD_COPIED_HIT;
+	hit->stack_hash = 0;
+	save_registers(regs, after_counts(hit));
+	copy_stack(hit->tid, hit->time_ns, regs_sp(regs));
+	return send_record(thread, hit, PMUD_REGISTERS * sizeof(__u64));
+}
+
+static __always_inline bool count_or_send(struct thread *thread, struct pmud_hit *hit)
+{
+	__u64 frames = config.max_stack ? hit->frame_count : 0;
+
+	if (config.output == PMUD_OUTPUT_GROUPS && count_in_group(&thread->group_key, hit))
 		return true;
-	if (!send_record(s, s->hit.frame_count * sizeof(__u32), false))
+	if (frames > PMUD_KERNEL_FRAMES || !send_record(thread, hit, frames * sizeof(__u32)))
 		return false;
 	if (config.output == PMUD_OUTPUT_GROUPS)
-		open_group(s);
+		open_group(&thread->group_key);
 	return true;
 }
 
-static __noinline void take_hit(const struct pt_regs *regs, struct thread *thread,
-				struct pmud_tally *tally, __u32 probe)
+/* Returns false if the hit was lost. */
+static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *thread,
+				     struct pmud_tally *tally, __u32 probe)
 {
+	struct pmud_hit *hit = &thread->hit;
 	struct scratch *s = NULL;
 
-	if (config.output != PMUD_OUTPUT_TALLY) {
-		s = bpf_task_storage_get(&scratches, bpf_get_current_task_btf(), NULL,
-					 BPF_LOCAL_STORAGE_GET_F_CREATE);
-		if (!s) {
-			atomic_add(tally->lost, 1);
-			return;
-		}
-		s->hit.probe = probe;
-		/* Skipped hits take their counts too, so that each sample's are from the hit
-		 * before. */
-		if (config.counter_count)
-			take_counts(thread, s->tail);
+	if (config.max_stack) {
+		s = own_storage(&scratches);
+		if (!s)
+			return false;
+		hit = &s->hit;
 	}
+	hit->probe = probe;
+	/* Skipped hits take their counts too, so that each sample's are from the hit before. */
+	if (config.counter_count)
+		take_counts(thread, counts_of(hit));
 	if ((config.max_rate || config.sample_every > 1) && !passes_guards(probe)) {
 		atomic_add(tally->skipped, 1);
-		return;
+		return true;
 	}
-	if (!s)
-		return;
-	describe_hit(&s->hit, thread, regs);
-	if (!deliver(s, regs))
-		atomic_add(tally->lost, 1);
+	if (config.output == PMUD_OUTPUT_TALLY)
+		return true;
+	describe_hit(hit, thread, regs);
+	if (s && !take_stack(s, regs))
+		return send_with_copy(thread, hit, regs);
+	return count_or_send(thread, hit);
 }
 
 /* The kernel may refuse a thread its storage. If it is a traced thread, that is a lost hit. */
@@ -141,7 +146,8 @@ int on_hit(struct pt_regs *regs)
 		lose_hit(tally, cookie);
 	} else if (is_for_thread(cookie, thread)) {
 		atomic_add(tally->hits, 1);
-		take_hit(regs, thread, tally, probe);
+		if (!take_hit(regs, thread, tally, probe))
+			atomic_add(tally->lost, 1);
 	}
 	return 0;
 }

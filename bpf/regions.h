@@ -62,7 +62,7 @@ static __always_inline __u64 mappings_version(void)
 	return 0;
 }
 
-static __noinline void forget_stale_regions(struct walk *walk)
+static __always_inline void forget_stale_regions(struct walk *walk)
 {
 	__u64 version = mappings_version();
 

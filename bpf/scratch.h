@@ -1,13 +1,12 @@
 /*
- * A thread's working memory for one hit. It stays under 8 KiB, since the kernel allocates it in
- * one piece at the thread's first hit.
+ * A thread's working memory for taking a stack.
  */
 #ifndef PMUD_BPF_SCRATCH_H
 #define PMUD_BPF_SCRATCH_H
 
 #include "session.h"
 
-#define WINDOW_BYTES 1024
+#define WINDOW_BYTES 2048
 #define REGIONS 8
 
 /* Executable memory that a file backs. */
@@ -22,6 +21,7 @@ struct walk {
 	__u64 pc;
 	__u64 sp;
 	__u64 fp;
+	__u64 fp_saved_at; /* if not 0, fp is to be loaded from there when it is needed */
 	__u64 cfa;
 	__u64 pc_kind;
 	__u64 word; /* the result of the last load */
@@ -29,7 +29,7 @@ struct walk {
 	/* The part of the stack that was read last. */
 	__u64 window_start;
 	__u64 window_bytes;
-	__u8 window[WINDOW_BYTES];
+	__u8 window[WINDOW_BYTES + sizeof(__u64)]; /* so that any index can begin a word */
 
 	/* The region of pc, and others that were used while the mappings had this version. */
 	struct region region;
@@ -41,14 +41,12 @@ struct walk {
 struct scratch {
 	struct walk walk;
 
-	struct pmud_group_key group_key;
-
 	/* The record as it goes to the ring: `tail` has the counts, then frames or registers. */
 	struct pmud_hit hit;
 	__u64 tail[PMUD_MAX_COUNTERS + PMUD_KERNEL_FRAMES / 2];
 };
 
-_Static_assert(sizeof(struct scratch) < 7 * 1024, "the kernel adds a header");
+_Static_assert(sizeof(struct scratch) < MAX_STORAGE_BYTES, "");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -56,16 +54,5 @@ struct {
 	__type(key, int);
 	__type(value, struct scratch);
 } scratches SEC(".maps");
-
-static __always_inline void *after_counts(struct scratch *s)
-{
-	return &s->tail[config.counter_count];
-}
-
-/* The bytes of the record up to that point. */
-static __always_inline __u64 fixed_record_bytes(void)
-{
-	return sizeof(struct pmud_hit) + config.counter_count * sizeof(__u64);
-}
 
 #endif

@@ -38,7 +38,13 @@ struct thread {
 
 	__u32 link_generation;
 	__u32 switches;
+	__u32 records;
 	struct thread_counter counters[PMUD_MAX_COUNTERS];
+
+	/* Working memory for a hit. The record is built here if it has no stack. */
+	struct pmud_group_key group_key;
+	struct pmud_hit hit;
+	__u64 counts[PMUD_MAX_COUNTERS];
 };
 
 struct {
@@ -48,12 +54,35 @@ struct {
 	__type(value, struct thread);
 } threads SEC(".maps");
 
-/* Waking the reader costs several hits, so it is done once a sleep, when enough has gathered. */
-static __always_inline __u64 wake_flag(bool urgent)
+/* The kernel allocates a thread's storage in one piece, with a header, and 8 KiB is a safe size. */
+#define MAX_STORAGE_BYTES 7800
+
+static __always_inline void *own_storage(void *map)
 {
-	if (read_once(state.reader_woken))
+	return bpf_task_storage_get(map, bpf_get_current_task_btf(), NULL,
+				    BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+static __always_inline __u64 *counts_of(struct pmud_hit *hit)
+{
+	return (__u64 *)(hit + 1);
+}
+
+static __always_inline void *after_counts(struct pmud_hit *hit)
+{
+	return counts_of(hit) + config.counter_count;
+}
+
+/*
+ * Waking the reader costs several hits, so it is done once a sleep, when enough has gathered. Even
+ * asking how much has is left to every 16th record of a thread.
+ */
+static __always_inline __u64 wake_flag(struct thread *thread, bool urgent)
+{
+	if (!urgent && thread->records++ % 16)
 		return BPF_RB_NO_WAKEUP;
-	if (!urgent && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.wake_bytes)
+	if (read_once(state.reader_woken) ||
+	    (!urgent && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.wake_bytes))
 		return BPF_RB_NO_WAKEUP;
 	state.reader_woken = 1;
 	return BPF_RB_FORCE_WAKEUP;

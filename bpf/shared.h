@@ -180,10 +180,10 @@ enum pmud_rule_kind {
 };
 
 enum pmud_base {
-	PMUD_BASE_NONE,
-	PMUD_BASE_SP,
-	PMUD_BASE_FP,
-	PMUD_BASE_CFA,
+	PMUD_BASE_NONE = 0,
+	PMUD_BASE_SP = 1,
+	PMUD_BASE_FP = 2,
+	PMUD_BASE_CFA = 4,
 };
 
 /*

@@ -25,18 +25,14 @@ struct copy {
 	__u64 sent_hashes[REMEMBERED_CHUNKS];
 };
 
+_Static_assert(sizeof(struct copy) < MAX_STORAGE_BYTES, "");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
 	__type(value, struct copy);
 } copies SEC(".maps");
-
-static __always_inline struct copy *current_copy(void)
-{
-	return bpf_task_storage_get(&copies, bpf_get_current_task_btf(), NULL,
-				    BPF_LOCAL_STORAGE_GET_F_CREATE);
-}
 
 /* Two chains, because a multiplication has to wait for the one before. */
 static __noinline __u64 hash_chunk(const struct pmud_chunk *chunk)
@@ -108,7 +104,7 @@ static long end_copy_with_vma(struct task_struct *task, struct vm_area_struct *v
 __noinline int copy_segment(__u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = current_copy();
+	struct copy *copy = own_storage(&copies);
 	struct copy *ref = copy;
 
 	if (!copy)
@@ -158,7 +154,7 @@ static __always_inline __u64 copy_budget(void)
 __noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = current_copy();
+	struct copy *copy = own_storage(&copies);
 	struct copy *ref = copy;
 
 	if (!copy)

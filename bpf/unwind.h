@@ -7,6 +7,14 @@
 #define PMUD_BPF_UNWIND_H
 
 #include "regions.h"
+#include "trails.h"
+
+#define WALK_WINDOW_BYTES 1024
+
+struct walker {
+	struct scratch *scratch;
+	struct trail *trail;
+};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -16,43 +24,71 @@ struct {
 	__type(value, struct pmud_rule);
 } rules SEC(".maps");
 
-static __always_inline const struct pmud_rule *find_rule(__u64 key)
+static __always_inline const struct pmud_rule *rule_in(__u32 slot)
 {
-	for (__u32 attempt = 0; attempt < PMUD_RULE_TRIES; attempt++) {
-		__u32 slot = pmud_rule_slot(key, attempt);
-		const struct pmud_rule *rule = bpf_map_lookup_elem(&rules, &slot);
+	return bpf_map_lookup_elem(&rules, &slot);
+}
+
+/* Global, so that the verifier sees one way out of the loop, not one for each turn. */
+__noinline int later_slot(__u64 key)
+{
+	for (__u32 attempt = 1; attempt < PMUD_RULE_TRIES; attempt++) {
+		const struct pmud_rule *rule = rule_in(pmud_rule_slot(key, attempt));
 
 		if (rule && read_once(rule->key) == key)
-			return rule;
+			return pmud_rule_slot(key, attempt);
 	}
-	return NULL;
+	return PMUD_RULE_SLOTS;
+}
+
+static __always_inline const struct pmud_rule *find_rule(__u64 key)
+{
+	const struct pmud_rule *rule = rule_in(pmud_rule_slot(key, 0));
+
+	return rule && read_once(rule->key) == key ? rule : rule_in(later_slot(key));
 }
 
 /*
  * One read of user memory costs about as much as the rest of a frame, so a window is read at a
  * time. It stops at the end of the page, because the next one may never have been touched.
  */
-static __noinline bool move_window(struct walk *walk, __u64 address)
+__noinline int move_window(struct walk *walk, __u64 address)
 {
-	__u64 bytes = PMUD_PAGE_BYTES - address % PMUD_PAGE_BYTES;
+	__u64 bytes;
 
-	if (bytes > WINDOW_BYTES)
-		bytes = WINDOW_BYTES;
+	if (!walk)
+		return false;
+	/* A saved frame pointer lies just below its return address, and is loaded after it. */
+	address &= ~15ULL;
+	bytes = PMUD_PAGE_BYTES - address % PMUD_PAGE_BYTES;
+	if (bytes > WALK_WINDOW_BYTES)
+		bytes = WALK_WINDOW_BYTES;
 	walk->window_start = address;
 	walk->window_bytes = bytes;
-	return bytes >= sizeof(__u64) && !bpf_probe_read_user(walk->window, bytes, (void *)address);
+	return !bpf_probe_read_user(walk->window, bytes, (void *)address);
 }
 
-static __always_inline bool load_word(struct walk *walk, __u64 address)
+static __always_inline bool load_word(struct walk *walk, struct trail *trail, __u64 address)
 {
-	__u64 at = address - walk->window_start;
+	if (address % sizeof(__u64) ||
+	    (address - walk->window_start >= walk->window_bytes && !move_window(walk, address)))
+		return false;
+	walk->word = *(__u64 *)&walk->window[(address - walk->window_start) % WINDOW_BYTES];
+	extend_trail(trail, address, walk->word);
+	return true;
+}
 
-	if (at > WINDOW_BYTES - sizeof(__u64) || at + sizeof(__u64) > walk->window_bytes) {
-		if (!move_window(walk, address))
+/* Code without frame pointers keeps data in that register, which must not become part of a trail.
+ */
+static __always_inline bool load_fp(struct walk *walk, struct trail *trail)
+{
+	if (walk->fp_saved_at) {
+		if (!load_word(walk, trail, walk->fp_saved_at))
 			return false;
-		at = 0;
+		walk->fp = walk->word;
+	} else {
+		trail->uses_fp = true;
 	}
-	walk->word = *(__u64 *)&walk->window[at];
 	return true;
 }
 
@@ -63,25 +99,21 @@ static __always_inline __u64 base_of(const struct walk *walk, __u8 base)
 	return base == PMUD_BASE_SP ? walk->sp : walk->fp;
 }
 
-static __always_inline bool step(struct walk *walk, const struct pmud_rule *rule)
+static __always_inline bool step(struct walk *walk, struct trail *trail,
+				 const struct pmud_rule *rule)
 {
-	__u64 pc_address;
-
+	if ((rule->cfa_base | rule->pc_base | rule->fp_base) & PMUD_BASE_FP &&
+	    !load_fp(walk, trail))
+		return false;
 	walk->cfa = base_of(walk, rule->cfa_base) + rule->cfa_offset;
 	if (rule->cfa_is_loaded) {
-		if (!load_word(walk, walk->cfa))
+		if (!load_word(walk, trail, walk->cfa))
 			return false;
 		walk->cfa = walk->word + rule->cfa_addend;
 	}
-	pc_address = base_of(walk, rule->pc_base) + rule->pc_offset;
-
-	/* The frame pointer is saved below the return address, and the window extends upwards. */
-	if (rule->fp_base != PMUD_BASE_NONE) {
-		if (!load_word(walk, base_of(walk, rule->fp_base) + rule->fp_offset))
-			return false;
-		walk->fp = walk->word;
-	}
-	if (!load_word(walk, pc_address))
+	if (rule->fp_base != PMUD_BASE_NONE)
+		walk->fp_saved_at = base_of(walk, rule->fp_base) + rule->fp_offset;
+	if (!load_word(walk, trail, base_of(walk, rule->pc_base) + rule->pc_offset))
 		return false;
 	walk->pc = walk->word;
 	walk->sp = walk->cfa;
@@ -96,9 +128,9 @@ static __always_inline long end_walk(struct scratch *s, __u8 end)
 	return 1;
 }
 
-static long walk_frame(__u64 depth, struct scratch **ref)
+static long walk_frame(__u64 depth, struct walker *walker)
 {
-	struct scratch *s = *ref;
+	struct scratch *s = walker->scratch;
 	struct walk *walk = &s->walk;
 	const struct pmud_rule *rule;
 	/* A return address may lie just past the end of its caller's mapping. */
@@ -111,7 +143,7 @@ static long walk_frame(__u64 depth, struct scratch **ref)
 	if (!rule)
 		return 1;
 
-	((__u32 *)after_counts(s))[depth % PMUD_KERNEL_FRAMES] = rule->frame;
+	((__u32 *)after_counts(&s->hit))[depth % PMUD_KERNEL_FRAMES] = rule->frame;
 	s->hit.frame_count++;
 	if (config.output == PMUD_OUTPUT_GROUPS)
 		s->hit.stack_hash = pmud_mix(s->hit.stack_hash + 1, rule->frame);
@@ -122,24 +154,36 @@ static long walk_frame(__u64 depth, struct scratch **ref)
 		return end_walk(s, PMUD_STACK_NO_RULE);
 	if (s->hit.frame_count >= config.max_stack)
 		return end_walk(s, PMUD_STACK_MAX_STACK);
-	if (!step(walk, rule))
+	if (!step(walk, walker->trail, rule))
 		return 1;
 	return walk->pc ? 0 : end_walk(s, PMUD_STACK_COMPLETE);
 }
 
-/* Returns whether the record now holds the stack. */
-static __noinline bool walk_stack(struct scratch *s, const struct pt_regs *regs)
+static __noinline bool walk_frames(struct scratch *s, struct trail *trail)
 {
-	struct scratch *ref = s;
+	struct walker walker = {s, trail};
+
+	s->walk.fp_saved_at = 0;
+	s->walk.pc_kind = PMUD_PC_PROBE_SITE;
+	s->walk.window_bytes = 0;
+	begin_trail(trail, &s->walk);
+	bpf_loop(PMUD_KERNEL_FRAMES, walk_frame, &walker, 0);
+	if (s->hit.stack_end == PMUD_STACK_UNFINISHED)
+		return false;
+	end_trail(trail, s);
+	return true;
+}
+
+/* Returns whether the record now holds the stack. */
+static __noinline bool take_stack(struct scratch *s, const struct pt_regs *regs)
+{
+	struct trail *trail = trail_for(regs_pc(regs), regs_sp(regs));
 
 	s->walk.pc = regs_pc(regs);
 	s->walk.sp = regs_sp(regs);
 	s->walk.fp = regs_fp(regs);
-	s->walk.pc_kind = PMUD_PC_PROBE_SITE;
-	s->walk.window_bytes = 0;
 	forget_stale_regions(&s->walk);
-	bpf_loop(PMUD_KERNEL_FRAMES, walk_frame, &ref, 0);
-	return s->hit.stack_end != PMUD_STACK_UNFINISHED;
+	return trail && (follow_trail(trail, s) || walk_frames(s, trail));
 }
 
 #endif

@@ -1,8 +1,10 @@
 # See bpf/session.h for why no BPF function may have a larger frame.
 set(PMUD_BPF_FRAME_LIMIT 48)
 
+# Unrolled loops make the verifier slower, and it runs at the start of every trace.
 set(PMUD_BPF_FLAGS
-  -target bpf -mcpu=v3 -O2 -g -Wall -Werror -Wframe-larger-than=${PMUD_BPF_FRAME_LIMIT}
+  -target bpf -mcpu=v3 -O2 -fno-unroll-loops -g -Wall -Werror
+  -Wframe-larger-than=${PMUD_BPF_FRAME_LIMIT}
   -D__TARGET_ARCH_x86 -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # scripts/lint gives clang-tidy the same flags.

@@ -39,27 +39,15 @@ Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& 
 }
 
 Task<Result<>> Session::Prepare() {
-  const CaptureOptions& capture = plan_.capture;
   plan_.capture.ignored = services_.OwnProcesses();
-  std::vector<pid_t> pids;
-  for (const TargetProcess& target : capture.targets) pids.push_back(target.pid);
-
+  // The kernel verifies the programs while the symbolizer reads files.
   Result<std::unique_ptr<HitSource>> source;
-  Result<std::unique_ptr<MappingTracker>> mappings = std::unique_ptr<MappingTracker>();
-  std::function<void()> job = [&] {
-    source = MakeUprobeSource(capture);
-    if (source.ok() && capture.max_stack > 0)
-      mappings = MappingTracker::Start(pids, capture.follow);
-  };
-  co_await services_.workers.Run(job);
+  Result<> stacks = Ok{};
+  std::function<void()> job = [&] { source = MakeUprobeSource(plan_.capture); };
+  co_await RunTogether(services_.workers.Run(job), PrepareForStacks(stacks));
   PMUD_CO_ASSIGN(source_, std::move(source));
-  PMUD_CO_ASSIGN(std::unique_ptr<MappingTracker> tracker, std::move(mappings));
-  if (tracker) {
-    HitSource* pupil = services_.options.unwind_in_kernel ? source_.get() : nullptr;
-    unwinder_ = std::make_unique<Unwinder>(services_.symbolizer, std::move(tracker), pupil,
-                                           capture.max_stack);
-    co_await ExpectFiles();
-  }
+  if (!stacks.ok()) co_return stacks;
+  if (unwinder_ && services_.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
 
   Result<std::vector<uint32_t>> refused;
   job = [&] { refused = source_->Attach(); };
@@ -73,6 +61,23 @@ Task<Result<>> Session::Prepare() {
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
   stream_.emplace(plan_, *source_, unwinder_.get(), services_.symbolizer, client_);
   co_return source_->Arm();
+}
+
+Task<> Session::PrepareForStacks(Result<>& outcome) {
+  const CaptureOptions& capture = plan_.capture;
+  if (capture.max_stack == 0) co_return;
+  std::vector<pid_t> pids;
+  for (const TargetProcess& target : capture.targets) pids.push_back(target.pid);
+  Result<std::unique_ptr<MappingTracker>> mappings;
+  const std::function<void()> job = [&] { mappings = MappingTracker::Start(pids, capture.follow); };
+  co_await services_.workers.Run(job);
+  if (!mappings.ok()) {
+    outcome = mappings.error();
+    co_return;
+  }
+  unwinder_ =
+      std::make_unique<Unwinder>(services_.symbolizer, *std::move(mappings), capture.max_stack);
+  co_await ExpectFiles();
 }
 
 Task<> Session::ExpectFiles() {

@@ -33,6 +33,7 @@ class Session {
 
  private:
   Task<Result<>> Prepare();
+  Task<> PrepareForStacks(Result<>& outcome);
   Task<> ExpectFiles();
   Result<> NoteAttachment(const std::vector<uint32_t>& refused);
   Result<> WatchForNews();

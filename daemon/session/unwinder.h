@@ -18,13 +18,12 @@ namespace pmud {
 
 class Unwinder {
  public:
-  // `pupil` may be null.
-  Unwinder(SymbolizerClient& symbolizer, std::unique_ptr<MappingTracker> mappings, HitSource* pupil,
+  Unwinder(SymbolizerClient& symbolizer, std::unique_ptr<MappingTracker> mappings,
            uint32_t max_stack)
-      : symbolizer_(symbolizer),
-        mappings_(std::move(mappings)),
-        pupil_(pupil),
-        max_stack_(max_stack) {}
+      : symbolizer_(symbolizer), mappings_(std::move(mappings)), max_stack_(max_stack) {}
+
+  // Before the first walk. Without a pupil, every stack is copied.
+  void TeachTo(HitSource& pupil) { pupil_ = &pupil; }
 
   // Reads a file's unwind rules now, because a hot probe copies stacks fast until they are known.
   Task<> Expect(std::shared_ptr<CodeFile> file, bool with_debug_info);
@@ -54,7 +53,7 @@ class Unwinder {
 
   SymbolizerClient& symbolizer_;
   std::unique_ptr<MappingTracker> mappings_;
-  HitSource* pupil_;
+  HitSource* pupil_ = nullptr;
   const uint32_t max_stack_;
   MappedFiles files_;
   FrameTable frames_;

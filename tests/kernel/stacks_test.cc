@@ -240,6 +240,20 @@ TEST_F(Stacks, AreNamedInAProgramThatWasDeleted) {
   EXPECT_THAT(tracer.Stop().samples.at(0).Functions(), Contains("main"));
 }
 
+TEST_F(Stacks, StayApartWhenTheyDifferInOneWord) {
+  for (const std::string& program : {Program("twins"), Program("twins_frame_pointers")}) {
+    const Trace trace = RunJson(
+        {"stat", program + ":leaf", "--by", "stack", "--buffer", "256M", "--", program, "20000"});
+    ASSERT_EQ(trace.rows.size(), 2);
+    EXPECT_THAT(trace.rows[0].FunctionsUpTo("main"),
+                ElementsAre("leaf", "shared", "right", "main"));
+    EXPECT_THAT(trace.rows[1].FunctionsUpTo("main"), ElementsAre("leaf", "shared", "left", "main"));
+    EXPECT_EQ(trace.rows[0].count, 40'000);
+    EXPECT_EQ(trace.rows[1].count, 20'000);
+    EXPECT_LT(trace.summary.at("copied_stacks"), 60'000);
+  }
+}
+
 TEST_F(Stacks, StayApartWhenThreadsPreemptEachOther) {
   constexpr uint64_t kThreads = 16;
   constexpr uint64_t kCalls = 10'000;

@@ -35,6 +35,8 @@ program(names SOURCES names.cc)
 program(puppet SOURCES puppet.c)
 program(shapes SOURCES shapes.c)
 program(sites SOURCES sites.c sites.S)
+program(twins SOURCES twins.c)
+program(twins_frame_pointers SOURCES twins.c FLAGS -fno-omit-frame-pointer)
 
 foreach(plugin "first;256" "other;2048")
   list(GET plugin 0 name)
