@@ -17,7 +17,7 @@ struct pmud_state state = {};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); /* set by the daemon */
+	__uint(max_entries, 4096); /* the daemon makes its own */
 } ring SEC(".maps");
 
 struct thread_counter {

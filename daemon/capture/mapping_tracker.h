@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/memory_map.h"
 #include "common/result.h"
 #include "daemon/capture/mapping_history.h"
-#include "daemon/capture/memory_map.h"
 
 namespace pmud {
 

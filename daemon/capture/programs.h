@@ -7,11 +7,10 @@
 
 #include "bpf/shared.h"
 #include "common/fd.h"
+#include "common/memory_map.h"
 #include "common/result.h"
+#include "daemon/capture/bpf_object.h"
 #include "daemon/capture/hit_source.h"
-#include "daemon/capture/memory_map.h"
-
-struct probe_bpf;
 
 namespace pmud {
 
@@ -22,8 +21,8 @@ class Programs {
   // Shared with running programs: read and write its fields atomically.
   pmud_state& state() const;
 
-  int probe_program() const;
-  int ring_map() const;
+  int probe_program() const { return bpf_.probe_program.get(); }
+  int ring_map() const { return bpf_.ring.get(); }
 
   Result<> SetRole(pid_t pid, pmud_role role);
   size_t CountTargets() const;
@@ -39,11 +38,10 @@ class Programs {
   std::vector<uint32_t> ReadRunaways() const;
 
  private:
-  Programs();
-  Result<> Configure(const CaptureOptions& options);
+  explicit Programs(LoadedBpf bpf) : bpf_(std::move(bpf)) {}
   Result<> OpenCounters(const std::vector<CounterEvent>& counters);
 
-  std::unique_ptr<probe_bpf, void (*)(probe_bpf*)> object_;
+  LoadedBpf bpf_;
   MemoryMap<pmud_rule> rules_;
   std::vector<Fd> events_;
 };

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "common/bytes.h"
@@ -11,14 +12,8 @@
 namespace pmud {
 namespace {
 
-std::string_view RawBytes(Elf* elf) {
-  size_t size = 0;
-  const char* bytes = elf_rawfile(elf, &size);
-  return bytes == nullptr ? std::string_view() : std::string_view(bytes, size);
-}
-
-Error NotElf(Elf* elf, std::string_view name) {
-  if (elf != nullptr && RawBytes(elf).starts_with("#!")) {
+Error NotElf(std::string_view bytes, std::string_view name) {
+  if (bytes.starts_with("#!")) {
     return Fail("{} is a script, not an ELF file. Probe its interpreter instead.", name);
   }
   return Fail("{} is not an ELF file. Name a compiled program or a shared library.", name);
@@ -30,8 +25,10 @@ Result<ElfFile> ElfFile::Open(Fd file, std::string_view name, Purpose purpose) {
   elf_version(EV_CURRENT);
   Elf* elf = elf_begin(file.get(), ELF_C_READ_MMAP, nullptr);
   ElfFile opened(std::move(file), elf);
+  PMUD_TRY(opened.MapBytes().Context(name));
   GElf_Ehdr header;
-  if (elf_kind(elf) != ELF_K_ELF || gelf_getehdr(elf, &header) == nullptr) return NotElf(elf, name);
+  if (elf_kind(elf) != ELF_K_ELF || gelf_getehdr(elf, &header) == nullptr)
+    return NotElf(opened.bytes_, name);
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != kElfMachine) {
     return Fail("{} is {}. pmud probes 64-bit {} code only.", name,
                 header.e_ident[EI_CLASS] == ELFCLASS32 ? "a 32-bit file" : "for another processor",
@@ -47,8 +44,18 @@ Result<ElfFile> ElfFile::Open(Fd file, std::string_view name, Purpose purpose) {
   return opened;
 }
 
+// libelf's own mapping is private, and the kernel writes the breakpoints of a probe for all
+// processes into every private mapping of a file. It leaves shared ones alone.
+Result<> ElfFile::MapBytes() {
+  struct stat status {};
+  if (fstat(file_.get(), &status) != 0 || status.st_size == 0) return Ok{};
+  PMUD_ASSIGN(mapping_, MapDescriptor<char>(file_.get(), status.st_size, PROT_READ));
+  bytes_ = {mapping_.get(), static_cast<size_t>(status.st_size)};
+  return Ok{};
+}
+
 Result<> ElfFile::ReadSegments(std::string_view name) {
-  const std::string_view file = RawBytes(get());
+  const std::string_view file = bytes_;
   size_t count = 0;
   elf_getphdrnum(get(), &count);
   for (size_t i = 0; i < count; ++i) {
@@ -120,8 +127,7 @@ std::string_view ElfFile::BuildId() const {
 }
 
 uint32_t ElfFile::Crc32() const {
-  const std::string_view bytes = RawBytes(get());
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes_.data()), bytes_.size());
 }
 
 std::vector<Address> ElfFile::UnwoundFunctions() const {

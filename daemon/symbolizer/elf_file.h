@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/memory_map.h"
 #include "common/result.h"
 
 namespace pmud {
@@ -53,11 +54,14 @@ class ElfFile {
  private:
   ElfFile(Fd file, Elf* elf) : file_(std::move(file)), elf_(elf, elf_end) {}
 
+  Result<> MapBytes();
   Result<> ReadSegments(std::string_view name);
   const Segment* SegmentAt(Address address) const;
 
   Fd file_;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_;
+  MemoryMap<char> mapping_;
+  std::string_view bytes_;
   Address entry_ = 0;
   std::vector<Segment> segments_;
   std::optional<Segment> eh_frame_header_;

@@ -89,6 +89,13 @@ TEST_F(Sites, TwoNamesOfOneFunctionCountACallOnce) {
             hits({"libc:malloc"}));
 }
 
+TEST_F(Sites, AnotherTracersBreakpointIsNotTakenForCode) {
+  Tracer other(JsonClient({"probe", Program("chain") + ":c"}));
+  Child second({DaemonPath(), "--socket", Path("second")});
+  second.AwaitErr("listening");
+  EXPECT_EQ(ProbeProgram("chain", "c", {}, {"--socket", Path("second")}).CompleteStacks(), 1);
+}
+
 TEST_F(Sites, AGoFunctionCountsOnceThoughItsStackGrows) {
   const Trace trace = ProbeProgram("growing", "main.descend", {}, {"--max-stack", "0"});
   EXPECT_THAT(trace.err, HasSubstr("sum 500500"));

@@ -1,4 +1,4 @@
-// A shared mapping of a descriptor, which unmaps itself.
+// A mapping of a descriptor, which unmaps itself.
 #pragma once
 
 #include <sys/mman.h>
