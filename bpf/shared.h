@@ -82,6 +82,8 @@ enum pmud_role {
 	PMUD_ROLE_TARGET,
 	PMUD_ROLE_TARGET_FROM_EXEC,
 	PMUD_ROLE_IGNORED,
+	/* An untraced child that still has the breakpoints that it inherited. */
+	PMUD_ROLE_HEIR,
 };
 
 /* A link's cookie: which probe, for which process (0: any), in which generation of links. */

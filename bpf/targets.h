@@ -95,13 +95,14 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 
 	if (BPF_CORE_READ(child, group_leader) != child || role_of(current_pid()) != role)
 		return 0;
-	if (!config.follow) {
-		atomic_add(state.untraced_children, 1);
-		return 0;
-	}
 	pid = visible_id(child);
-	if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY))
+	if (!config.follow) {
+		role = PMUD_ROLE_HEIR;
+		bpf_map_update_elem(&roles, &pid, &role, BPF_ANY);
+		atomic_add(state.untraced_children, 1);
+	} else if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY)) {
 		atomic_add(state.unfollowed_children, 1);
+	}
 	return 0;
 }
 
@@ -119,6 +120,10 @@ int on_exec(void *ctx)
 
 	if (!role || *role == PMUD_ROLE_IGNORED)
 		return 0;
+	if (*role == PMUD_ROLE_HEIR) {
+		bpf_map_delete_elem(&roles, &pid);
+		return 0;
+	}
 	if (*role == PMUD_ROLE_TARGET_FROM_EXEC) {
 		struct thread *thread = current_thread(0);
 

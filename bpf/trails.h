@@ -10,8 +10,8 @@
 
 #include "scratch.h"
 
-#define TRAILS 7
-#define TRAIL_WORDS 48
+#define TRAILS 8
+#define TRAIL_WORDS 44
 /* A read of its own costs about as much as this many more bytes in the last one. */
 #define MAX_GAP_BYTES 512
 
@@ -55,14 +55,14 @@ struct {
 static __always_inline struct trail *trail_for(__u64 pc, __u64 sp)
 {
 	struct trails *own = own_storage(&trails);
-	__u64 slot = (pmud_mix(pc, sp) >> 32) * TRAILS >> 32;
+	__u64 hash = pmud_mix(pc, sp) >> 32;
 
 	if (!own)
 		return NULL;
-	/* Or the compiler moves the arithmetic before the checks that the verifier needs. */
+	/* Or the compiler moves the check and the remainder to where the verifier loses them. */
 	barrier_var(own);
-	barrier_var(slot);
-	return slot < TRAILS ? &own->slots[slot] : NULL;
+	barrier_var(hash);
+	return &own->slots[hash % TRAILS];
 }
 
 static __always_inline void begin_trail(struct trail *trail, const struct walk *walk)

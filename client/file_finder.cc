@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
+
 #include <filesystem>
 
 #include "common/near_matches.h"
@@ -30,9 +30,7 @@ bool Exists(const std::string& path) {
 
 bool IsScript(const std::string& path) {
   const Result<Fd> file = OpenRegularFile(path);
-  std::array<char, 4> magic{};
-  return !file.ok() || !ReadSome(file->get(), magic.data(), magic.size()).ok() ||
-         std::string_view(magic.data(), magic.size()) != "\177ELF";
+  return !file.ok() || !FileStartsWith(file->get(), kElfMagic);
 }
 
 // A path may have colons of its own.

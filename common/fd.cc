@@ -84,6 +84,11 @@ Result<> WriteAll(int fd, std::string_view bytes) {
   return Ok{};
 }
 
+bool FileStartsWith(int fd, std::string_view magic) {
+  std::string start(magic.size(), '\0');
+  return pread(fd, start.data(), start.size(), 0) == std::ssize(start) && start == magic;
+}
+
 bool IsReadable(int fd, int timeout_ms) {
   pollfd wait{fd, POLLIN, 0};
   return TEMP_FAILURE_RETRY(poll(&wait, 1, timeout_ms)) > 0;

@@ -45,6 +45,10 @@ Result<std::string> ReadAll(int fd);
 Result<std::string> ReadFile(const std::string& path);
 Result<> WriteAll(int fd, std::string_view bytes);
 
+// Leaves the file's position alone.
+bool FileStartsWith(int fd, std::string_view magic);
+inline constexpr std::string_view kElfMagic = "\177ELF";
+
 // Whether a read would return at once, after waiting up to `timeout_ms` (-1: for ever).
 bool IsReadable(int fd, int timeout_ms = 0);
 

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include <array>
 #include <filesystem>
 
 #include "client/commands/commands.h"
@@ -14,9 +13,7 @@ namespace fs = std::filesystem;
 
 bool IsRecording(const std::string& path) {
   const Result<Fd> file = OpenRegularFile(path);
-  std::array<char, kPreambleBytes> start{};
-  return file.ok() && ReadSome(file->get(), start.data(), start.size()).ok() &&
-         HasRecordingMagic({start.data(), start.size()});
+  return file.ok() && FileStartsWith(file->get(), kRecordingMagic);
 }
 
 // Only a recording is ever overwritten, and only the one before last.

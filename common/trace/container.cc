@@ -8,8 +8,6 @@
 namespace pmud {
 namespace {
 
-// The high bit and the line ends show up a transfer that treated the file as text.
-constexpr std::string_view kMagic = "\x89PMUD\r\n\x1a";
 constexpr uint16_t kMajorVersion = 1;
 constexpr uint16_t kMinorVersion = 0;
 
@@ -33,19 +31,17 @@ uint32_t Checksum(std::string_view frame) {
 }  // namespace
 
 std::string MakePreamble() {
-  std::string preamble(kMagic);
+  std::string preamble(kRecordingMagic);
   AppendBytes(preamble, kMajorVersion);
   AppendBytes(preamble, kMinorVersion);
   return preamble;
 }
 
-bool HasRecordingMagic(std::string_view bytes) { return bytes.starts_with(kMagic); }
-
 Result<> CheckPreamble(std::string_view bytes) {
-  if (bytes.size() < kPreambleBytes || !HasRecordingMagic(bytes)) {
+  if (bytes.size() < kPreambleBytes || !bytes.starts_with(kRecordingMagic)) {
     return Fail("not a pmud recording. Make one with: pmuclient record SPEC -o FILE");
   }
-  if (const auto major = Load<uint16_t>(&bytes[kMagic.size()]); major != kMajorVersion) {
+  if (const auto major = Load<uint16_t>(&bytes[kRecordingMagic.size()]); major != kMajorVersion) {
     return Fail("it has format version {}, and this pmuclient reads version {}. Upgrade pmuclient.",
                 major, kMajorVersion);
   }

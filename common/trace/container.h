@@ -16,13 +16,12 @@
 
 namespace pmud {
 
+// The high bit and the line ends show up a transfer that treated the file as text.
+inline constexpr std::string_view kRecordingMagic = "\x89PMUD\r\n\x1a";
 inline constexpr size_t kPreambleBytes = 12;
 inline constexpr size_t kFrameHeaderBytes = 20;
 
 std::string MakePreamble();
-
-// Whether `bytes` begin as a recording of any version does.
-bool HasRecordingMagic(std::string_view bytes);
 
 // Refuses what is not a recording, and versions that this release cannot read.
 Result<> CheckPreamble(std::string_view bytes);

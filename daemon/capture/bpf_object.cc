@@ -39,7 +39,8 @@ Error LoadFailure(int code) {
   if (code == ENOMEM)
     return Fail("the kernel has no memory for this session. Try a smaller --buffer.");
   return Fail(
-      "the kernel refused pmud's BPF programs: {}. They need Linux 6.1; pmud's log has details.",
+      "the kernel refused pmud's BPF programs: {}. They need Linux 6.1; run pmud in a terminal for "
+      "details.",
       ErrnoText(code));
 }
 

@@ -79,22 +79,25 @@ Result<> Programs::OpenCounters(const std::vector<CounterEvent>& counters) {
 pmud_state& Programs::state() const { return bpf_.object->bss->state; }
 
 Result<> Programs::SetRole(pid_t pid, pmud_role role) {
+  const int roles = bpf_map__fd(bpf_.object->maps.roles);
   const uint32_t value = role;
-  if (bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.roles), &pid, &value, BPF_ANY) != 0) {
+  if (role == PMUD_ROLE_NONE) {
+    bpf_map_delete_elem(roles, &pid);
+  } else if (bpf_map_update_elem(roles, &pid, &value, BPF_ANY) != 0) {
     return FailErrno("cannot note process {}; a session holds {}", pid, PMUD_MAX_PROCESSES);
   }
   ++std::atomic_ref(state().roles_epoch);
   return Ok{};
 }
 
-size_t Programs::CountTargets() const {
-  size_t count = 0;
+std::vector<pid_t> Programs::ProcessesWith(pmud_role role) const {
+  std::vector<pid_t> pids;
   ForEachKey<pid_t>(bpf_.object->maps.roles, [&](pid_t pid) {
-    uint32_t role = PMUD_ROLE_NONE;
-    bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.roles), &pid, &role);
-    if (role == PMUD_ROLE_TARGET) ++count;
+    uint32_t own_role = PMUD_ROLE_NONE;
+    bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.roles), &pid, &own_role);
+    if (own_role == role) pids.push_back(pid);
   });
-  return count;
+  return pids;
 }
 
 Result<> Programs::StartCounting() const {

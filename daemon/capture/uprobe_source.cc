@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "common/clock.h"
 #include "common/process.h"
 #include "daemon/capture/hit_source.h"
 #include "daemon/capture/programs.h"
@@ -57,7 +58,7 @@ class UprobeSource final : public HitSource {
   void Detach() override { links_.clear(); }
 
   bool NeedsRepair() const override {
-    return FilterBroke() || std::atomic_ref(state().runaways) != runaways_seen_;
+    return FilterBroke() || std::atomic_ref(state().runaways) != runaways_seen_ || SweepIsDue();
   }
 
   Result<Repairs> Repair() override {
@@ -74,6 +75,7 @@ class UprobeSource final : public HitSource {
         return removed_.contains(PMUD_COOKIE_PROBE(link.cookie));
       });
     }
+    if (SweepIsDue()) PMUD_TRY(SweepHeirs());
     return repairs;
   }
 
@@ -86,7 +88,9 @@ class UprobeSource final : public HitSource {
     (void)programs_->SetRole(pid, PMUD_ROLE_IGNORED);
   }
 
-  size_t CountLiveTargets() const override { return programs_->CountTargets(); }
+  size_t CountLiveTargets() const override {
+    return programs_->ProcessesWith(PMUD_ROLE_TARGET).size();
+  }
 
   bool Read(HitHandler& handler) override { return ring_->Read(handler); }
   int wake_fd() const override { return programs_->ring_map(); }
@@ -137,16 +141,31 @@ class UprobeSource final : public HitSource {
     return Ok{};
   }
 
-  // Makes a new generation of links, switches to it, and only then removes the old.
-  Result<> Relink() {
+  // A perf event takes its breakpoint out of a process that it is not for at the first hit there. A
+  // multi link does not, but removing any link makes the kernel do so for all of that link's
+  // probes.
+  bool SweepIsDue() const {
+    return options_.use_uprobe_multi && !traps_everyone_ && NowNs() > next_sweep_ns_ &&
+           std::atomic_ref(state().untraced_children) != children_swept_;
+  }
+
+  Result<> SweepHeirs() {
+    children_swept_ = std::atomic_ref(state().untraced_children);
+    next_sweep_ns_ = NowNs() + kNsPerSecond;
+    const std::vector<pid_t> heirs = programs_->ProcessesWith(PMUD_ROLE_HEIR);
+    for (const pid_t pid : heirs) PMUD_TRY(programs_->SetRole(pid, PMUD_ROLE_NONE));
+    std::vector<UprobeLink> brief;
+    return heirs.empty() ? Ok{} : AddNextGeneration(brief);
+  }
+
+  // The program ignores these links until the generation is raised.
+  Result<> AddNextGeneration(std::vector<UprobeLink>& links) {
     const uint32_t generation = state().link_generation + 1;
     std::vector<pid_t> pids{0};
     if (!traps_everyone_) {
       pids.clear();
       for (const TargetProcess& target : options_.targets) pids.push_back(target.pid);
     }
-
-    const size_t old_links = links_.size();
     std::vector<uint64_t> refused;
     for (const pid_t pid : pids) {
       std::map<int, std::vector<Uprobe>> by_file;
@@ -157,13 +176,20 @@ class UprobeSource final : public HitSource {
       }
       for (const auto& [file, probes] : by_file) {
         const UprobeBatch batch{programs_->probe_program(), options_.use_uprobe_multi, file, pid};
-        Result<> attached = AttachUprobes(batch, probes, links_, refused);
+        Result<> attached = AttachUprobes(batch, probes, links, refused);
         if (!attached.ok() && attached.error().code != ESRCH) return attached;
       }
     }
     for (const uint64_t cookie : refused) removed_.insert(PMUD_COOKIE_PROBE(cookie));
-    std::atomic_ref(state().link_generation) = generation;
-    links_.erase(links_.begin(), links_.begin() + static_cast<ptrdiff_t>(old_links));
+    return Ok{};
+  }
+
+  // Makes new links, switches to them, and only then removes the old.
+  Result<> Relink() {
+    const ptrdiff_t old_links = std::ssize(links_);
+    PMUD_TRY(AddNextGeneration(links_));
+    ++std::atomic_ref(state().link_generation);
+    links_.erase(links_.begin(), links_.begin() + old_links);
     return Ok{};
   }
 
@@ -173,6 +199,8 @@ class UprobeSource final : public HitSource {
   std::vector<UprobeLink> links_;
   std::set<uint32_t> removed_;
   uint64_t runaways_seen_ = 0;
+  uint64_t children_swept_ = 0;
+  uint64_t next_sweep_ns_ = 0;
   bool traps_everyone_ = false;
 };
 

@@ -103,7 +103,9 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
        ++tries) {
     const std::string path = status.wanted_paths(next++);
     const Result<Fd> debug_file = OpenRegularFile(path);
-    if (!debug_file.ok()) continue;
+    // The path comes from the target's bytes, and must not hand over just any file that root can
+    // read.
+    if (!debug_file.ok() || !FileStartsWith(debug_file->get(), kElfMagic)) continue;
     question.mutable_add_debug_file()->set_path(path);
     PMUD_CO_ASSIGN(answer, co_await Exchange(file, question, debug_file->get()));
     if (!answer.has_loaded()) continue;

@@ -143,6 +143,14 @@ Error FunctionIndex::NotFound(std::string_view where, std::string_view label) co
         "{} calls \"{}\" but does not define it. Probe the library that does, as in libc:{}.",
         label, where, where);
   }
+  if (where.starts_with("0x") || where.starts_with("usdt:") ||
+      where.find("+0x") != std::string_view::npos ||
+      fnmatch("*.*:[0-9]*", std::string(where).c_str(), 0) == 0) {
+    return Fail(
+        "{} has no function \"{}\". Name a function: addresses, lines and markers cannot be "
+        "probed.",
+        label, where);
+  }
   if (entries_.empty()) {
     return Fail(
         "{} has no function \"{}\": it is stripped of all names. Install its debug symbols.", label,

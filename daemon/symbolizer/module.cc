@@ -29,8 +29,7 @@ struct Caveats {
 
   void Refuse(std::string_view label, const Function& function, const Error& why) {
     if (refused.empty()) {
-      first_refusal = fmt::format("cannot probe {}:{}: {}. Probe a function that calls it instead.",
-                                  label, function.name, why.message);
+      first_refusal = fmt::format("cannot probe {}:{}: {}", label, function.name, why.message);
     }
     refused.push_back(function.name);
   }
@@ -106,7 +105,9 @@ Result<Matches> Module::Find(const sym::Match& match) {
 
 Result<EntrySite> Module::PlanSite(const Function& function) {
   if (function.symbol->is_ifunc) {
-    return Fail("it is an IFUNC, whose symbol only chooses the code to run, once, at load time");
+    return Fail(
+        "it is an IFUNC, whose symbol only picks the code to run. Probe the variants, which debug "
+        "symbols name, as in 'libc:__strlen_*'.");
   }
   if (!planner_) planner_.emplace(file_, symbols());
   return planner_->Plan(*function.symbol);
@@ -180,7 +181,8 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   if (!address) return description;
   // A signal handler returns to the first byte of its trampoline, which no call precedes.
   const std::optional<sym::Rule> rule = RuleFromCfi(eh_frame_.get(), *address);
-  if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule && rule->kind() == sym::Rule::KIND_SIGNAL) {
+  if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule &&
+      rule->kind() == sym::Rule::KIND_SIGNAL) {
     ++*address;
   }
   description.set_address(*address);
@@ -188,7 +190,8 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   std::vector<sym::Location> locations = debug_info().Locate(*address);
   if (locations.empty()) locations.emplace_back();
   // A function's first instruction often belongs to something that it inlined and has yet to call.
-  if (point.kind() == sym::CodePoint::KIND_PROBE_SITE) locations.erase(locations.begin(), std::prev(locations.end()));
+  if (point.kind() == sym::CodePoint::KIND_PROBE_SITE)
+    locations.erase(locations.begin(), std::prev(locations.end()));
 
   // Without a symbol the offset is unknown, and a name beside offset 0 would mislead.
   const Symbol* function = symbols().SymbolAround(*address);

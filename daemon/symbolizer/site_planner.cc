@@ -22,12 +22,15 @@ Result<EntrySite> SitePlanner::Choose(Extent function) {
   // Go restarts a function after growing its stack. What follows the check runs once a call.
   const std::optional<Instruction> after_check = AfterGoStackCheck(function);
   const std::optional<Instruction> first = after_check ? after_check : At(function.start, function);
-  if (!first) return Fail("it does not begin with a valid instruction");
+  if (!first)
+    return Fail("it does not begin with a valid instruction. Probe a function that calls it.");
 
   const Address site = first->is_emulated ? first->address : MoveForward(*first, function);
   if (site == first->address && !first->hazard.empty()) {
-    return Fail("it begins with {}, and {}. No later instruction sees exactly the same calls",
-                first->mnemonic, first->hazard);
+    return Fail(
+        "it begins with {}, and {}. No later instruction sees exactly the same calls. Probe a "
+        "function that calls it.",
+        first->mnemonic, first->hazard);
   }
   return EntrySite{site, JumpsBackTo(first->address, function)};
 }

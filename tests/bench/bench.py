@@ -1,4 +1,4 @@
-"""Measures pmud beside the floor, perf and bpftrace, and prints the tables of docs/performance.md."""
+"""Measures pmud beside the floor, perf and bpftrace, for the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=9, help="each figure is a median of these")
-    parser.add_argument("--only", default="", metavar="REGEX", help="just these rows of the first table")
+    parser.add_argument("--only", default="", metavar="REGEX", help="just these costs of a hit")
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
         sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
@@ -38,6 +38,7 @@ def main() -> None:
                 whole_runs.ping_example(rig, arguments.rounds),
                 whole_runs.many_probes(rig, arguments.rounds),
                 whole_runs.steady_rate(rig),
+                whole_runs.longest_wait(rig),
                 whole_runs.long_run(rig),
                 at_start,
                 whole_runs.idle_memory(rig, "after all of the above"),

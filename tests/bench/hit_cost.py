@@ -93,7 +93,7 @@ CONTENDERS: dict[str, Contender] = {
 
 def measure(rig: Rig, rounds: int, only: str) -> dict[str, list[Run]]:
     """Each round runs every contender once, so that a slow minute slows them all."""
-    chosen = {name: run for name, run in CONTENDERS.items() if name == FLOOR or re.search(only, name)}
+    chosen = {key: run for key, run in CONTENDERS.items() if key == FLOOR or re.search(only, key)}
     runs: dict[str, list[Run]] = {name: [] for name in chosen}
     subprocess.run(["perf", "probe", "-q", "-d", PERF_EVENT], stderr=subprocess.DEVNULL)
     output_of(["perf", "probe", "-x", rig.hot, f"{PERF_EVENT}=plain"])

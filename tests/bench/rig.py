@@ -27,7 +27,8 @@ class Rig:
         (self.scratch / name).unlink(missing_ok=True)
         spec = f"{self.hot}:{function}"
         output = self.scratch / name
-        return self.start([self.client, "record", spec, "-p", str(target.pid), "-o", output, *options])
+        command: Command = [self.client, "record", spec, "-p", str(target.pid), "-o", output]
+        return self.start([*command, *options])
 
     def complete_samples(self, name: str) -> int:
         """The samples of a recording, less those whose stack was cut."""

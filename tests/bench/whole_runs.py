@@ -1,5 +1,6 @@
 """Start-up, stopping, replay and memory. Each function yields rows of a figure and its value."""
 
+import json
 import shutil
 import subprocess
 import time
@@ -26,7 +27,7 @@ def ping_example(rig: Rig, rounds: int) -> Rows:
     theirs: Command = [rig.bpftrace, "-e", script, "-c", f"{shutil.which('ping')}{PING[4:]}"]
     seconds_for(ours)
     pairs = [(seconds_for(ours), seconds_for(theirs)) for _ in range(rounds)]
-    yield "the ping example, start to exit, warm daemon", f"{median(p[0] for p in pairs) * 1000:.0f} ms"
+    yield "the ping example, warm daemon", f"{median(p[0] for p in pairs) * 1000:.0f} ms"
     ratio = median(slow / fast for fast, slow in pairs)
     yield "... bpftrace", f"{median(p[1] for p in pairs) * 1000:.0f} ms, {ratio:.1f} × as long"
 
@@ -57,10 +58,28 @@ def steady_rate(rig: Rig) -> Rows:
     yield "20,000 hits a second, 20 frames, default counters", f"{arrived:,} of 100,000 complete"
 
 
+def longest_wait(rig: Rig) -> Rows:
+    target = Hot(rig.hot, "plain")
+    command: Command = [rig.client, "probe", f"{rig.hot}:plain", "-p", str(target.pid)]
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*command, "--format", "json"], stdout=pipe, stderr=pipe) as client:
+        while b"attached" not in present(client.stderr).readline():
+            assert client.poll() is None
+        waits = []
+        for _ in range(40):
+            target.call(1)
+            sample = json.loads(present(client.stdout).readline())
+            waits.append(time.monotonic_ns() - sample["time_ns"])
+        target.end()
+        client.communicate()
+    yield "from a lone hit to its line, longest of 40", f"{max(waits) / 1e6:.0f} ms"
+
+
 def replay_peak(rig: Rig, name: str) -> float:
     """Through a pipe, so that the client is still there to be looked at when it has read it all."""
     command: Command = [rig.client, "replay", "-", "--format", "folded"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as client:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as client:
         present(client.stdin).write((rig.scratch / name).read_bytes())
         present(client.stdin).flush()
         present(client.stdout).readline()
@@ -91,4 +110,5 @@ def long_run(rig: Rig) -> Rows:
     yield "`perf script` on the same stacks", f"{perf_rate:,.0f} samples a second"
     for view in ("folded", "stat"):
         rate = 1e7 / seconds_for([rig.client, "replay", rig.scratch / "10M.pmud", "--format", view])
-        yield f"replay, `--format {view}`", f"{rate:,.0f} samples a second, {rate / perf_rate:,.0f} × that"
+        value = f"{rate:,.0f} samples a second, {rate / perf_rate:,.0f} × that"
+        yield f"replay, `--format {view}`", value

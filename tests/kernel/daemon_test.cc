@@ -108,6 +108,20 @@ TEST_F(Daemon, ServesManyClientsAtOnce) {
   for (auto& tracer : tracers) EXPECT_EQ(tracer->Wait().CompleteStacks(), 100);
 }
 
+TEST_F(Daemon, AllocatesNothingForASample) {
+  constexpr uint64_t kCalls = 100'000;
+  Puppet puppet;
+  Tracer recorder(Client({"record", "puppet:f", "-p", puppet.pid_text(), "-o", Path("trace")}));
+  Tracer watcher({"-u", "PMUD_SOCKET", ClientPath(), "stat", "libc:malloc", "libc:sendmsg", "-p",
+                  daemon().pid_text(), "--format", "json"});
+  puppet.Do(fmt::format("f {}", kCalls));
+  puppet.Finish();
+  EXPECT_THAT(recorder.Finish().err, HasSubstr("100,000 samples"));
+  std::map<std::string, uint64_t> calls = watcher.Stop().HitsByFunction();
+  ASSERT_GT(calls["sendmsg"], kCalls / 8192);
+  EXPECT_LT(calls["malloc"], kCalls / 10);
+}
+
 TEST_F(Daemon, IsStartedPrivatelyWhenNoneRuns) {
   const Trace trace =
       ParseTrace(RunCommand({"-u", "PMUD_SOCKET", ClientPath(), "probe", Program("chain") + ":c",

@@ -1,4 +1,4 @@
-"""Run inside gdb: prints the stack at each call of $FUNCTION, in the form of real_programs_test.cc."""
+"""Run inside gdb: prints the stack at each call of $FUNCTION, for real_programs_test.cc."""
 
 import os
 

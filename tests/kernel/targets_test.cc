@@ -69,6 +69,16 @@ TEST_F(Targets, WithoutFollowTheChildrenAreCountedAsUntraced) {
   EXPECT_EQ(trace.summary.at("untraced_children"), 3);
 }
 
+TEST_F(Targets, AnUntracedChildLosesTheBreakpointsThatItInherited) {
+  Puppet puppet;
+  Tracer tracer(JsonClient(ProbeF(puppet)));
+  puppet.Do("f 2");
+  puppet.Do("fork");
+  puppet.Do("f 5");
+  EXPECT_TRUE(Eventually([&] { return !puppet.IsProbed(); }));
+  EXPECT_EQ(tracer.Stop().samples.size(), 2);
+}
+
 TEST_F(Targets, ACommandIsTracedFromItsFirstInstructionAndNotBefore) {
   EXPECT_EQ(ProbeProgram("chain_static", "_start").CompleteStacks(), 1);
   const Trace trace =
