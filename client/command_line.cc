@@ -50,6 +50,8 @@ void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
          "Counters by perf's names, or none. Default, except for stat: cycles,instructions, "
          "or task-clock,page-faults without a PMU")
       ->type_name("EVENT,...")
+      ->expected(1)
+      ->take_all()
       ->allow_extra_args(false);
   app.add_option("--buffer", texts.buffer, "The ring between kernel and daemon. Default: 32M")
       ->type_name("SIZE");
@@ -72,6 +74,8 @@ void AddViewOptions(CLI::App& app, OptionTexts& texts) {
       ->type_name("F");
   app.add_option("--by", texts.by, "Show totals, by function and by stack, caller, pid or comm")
       ->type_name("KEY,...")
+      ->expected(1)
+      ->take_all()
       ->allow_extra_args(false);
 }
 
@@ -91,6 +95,8 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
     app.add_option("-p,--pid", texts.pids,
                    "This process and its threads; repeatable. Default: every process")
         ->type_name("PID")
+        ->expected(1)
+        ->take_all()
         ->allow_extra_args(false);
   }
   if (traces) AddTraceOptions(app, options, texts);

@@ -3,7 +3,7 @@
 Usage: tidy.py BUILD_FOLDER CACHE_FOLDER, from the project's root.
 
 A result is keyed by the content of the file and of all that it includes, by its flags, and by
-clang-tidy's version and settings. The checkout's path is not in the key, so checkouts share results.
+clang-tidy's version and settings. The checkout's path is left out, so checkouts share results.
 """
 
 import functools

@@ -8,6 +8,16 @@ namespace {
 // Roughly what a definition costs in a table, beyond its text.
 constexpr size_t kEntryBytes = 64;
 
+// Makes `key` the two parts joined, and returns whether it was that already.
+bool KeepsKey(std::string& key, std::string_view part, uint64_t number) {
+  if (key.size() == part.size() + sizeof number && key.starts_with(part) &&
+      Load<uint64_t>(&key[part.size()]) == number)
+    return true;
+  key.assign(part);
+  AppendBytes(key, number);
+  return false;
+}
+
 // Clear() would free the columns, and the next batch would grow them all over again.
 void Empty(pb::Samples& samples) {
   samples.clear_time_delta_ns();
@@ -78,24 +88,25 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
 }
 
 uint32_t TraceEncoder::StackId(const SampleToEncode& sample) {
-  key_.assign(reinterpret_cast<const char*>(sample.frames.data()), sample.frames.size_bytes());
-  key_ += static_cast<char>(sample.stack_end);
-  return Intern(stacks_, key_, [&](pb::Definitions& out) {
-    pb::Stack& stack = *out.add_stacks();
-    for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
-    stack.set_end(sample.stack_end);
-  });
+  const std::string_view frames(reinterpret_cast<const char*>(sample.frames.data()),
+                                sample.frames.size_bytes());
+  if (KeepsKey(recent_stack_.key, frames, sample.stack_end)) return recent_stack_.id;
+  return recent_stack_.id = Intern(stacks_, recent_stack_.key, [&](pb::Definitions& out) {
+           pb::Stack& stack = *out.add_stacks();
+           for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
+           stack.set_end(sample.stack_end);
+         });
 }
 
 uint32_t TraceEncoder::ThreadId(const SampleToEncode& sample) {
-  key_.assign(sample.comm);
-  AppendBytes(key_, uint64_t{sample.pid} << 32 | sample.tid);
-  return Intern(threads_, key_, [&](pb::Definitions& out) {
-    pb::Thread& thread = *out.add_threads();
-    thread.set_pid(sample.pid);
-    thread.set_tid(sample.tid);
-    thread.set_comm(std::string(sample.comm));
-  });
+  if (KeepsKey(recent_thread_.key, sample.comm, uint64_t{sample.pid} << 32 | sample.tid))
+    return recent_thread_.id;
+  return recent_thread_.id = Intern(threads_, recent_thread_.key, [&](pb::Definitions& out) {
+           pb::Thread& thread = *out.add_threads();
+           thread.set_pid(sample.pid);
+           thread.set_tid(sample.tid);
+           thread.set_comm(std::string(sample.comm));
+         });
 }
 
 void TraceEncoder::Add(const SampleToEncode& sample) {
@@ -109,8 +120,7 @@ void TraceEncoder::Add(const SampleToEncode& sample) {
   out.add_cpu(sample.cpu);
   if (has_stacks_) out.add_stack(StackId(sample));
   for (int i = 0; i < counter_count_; ++i) {
-    const std::optional<uint64_t>& value = sample.counters[i];
-    out.mutable_counters(i)->add_value_plus_one(value ? *value + 1 : 0);
+    out.mutable_counters(i)->add_value_plus_one(sample.counters[i] + 1);  // unknown wraps to 0
   }
   if (sample.count != 1 || !out.count().empty()) {
     out.mutable_count()->Resize(static_cast<int>(samples_), 1);
@@ -139,6 +149,7 @@ void TraceEncoder::StartBatch() {
   if (batch_.reset()) {
     for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
     frames_.clear();
+    recent_stack_ = recent_thread_ = {};
     defined_bytes_ = 0;
   }
   pb::Definitions& definitions = *batch_.mutable_definitions();

@@ -27,6 +27,8 @@ class FrameSource {
   virtual Frame Describe(uint32_t number) const = 0;
 };
 
+inline constexpr uint64_t kUnknownCount = ~uint64_t{0};
+
 struct SampleToEncode {
   uint64_t time_ns = 0;
   uint32_t probe = 0;
@@ -36,8 +38,8 @@ struct SampleToEncode {
   std::string_view comm;
   uint64_t address = 0;
   uint64_t count = 1;
-  CounterValues counters;
-  std::span<const uint32_t> frames;  // the FrameSource's numbers
+  std::span<const uint64_t> counters;  // one for each of the header's
+  std::span<const uint32_t> frames;    // the FrameSource's numbers
   pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
 };
 
@@ -88,7 +90,14 @@ class TraceEncoder {
   IdTable threads_;
   boost::unordered_flat_map<uint32_t, uint32_t> frames_;
   size_t defined_bytes_ = 0;
-  std::string key_;
+
+  // Most samples repeat the thread and the stack of the one before.
+  struct Recent {
+    std::string key;
+    uint32_t id = 0;
+  };
+  Recent recent_stack_;
+  Recent recent_thread_;
 
   pb::Batch batch_;
   size_t samples_ = 0;

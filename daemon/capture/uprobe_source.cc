@@ -37,7 +37,7 @@ class UprobeSource final : public HitSource {
     for (const pid_t pid : options_.ignored) Ignore(pid);
     for (const TargetProcess& target : options_.targets) {
       PMUD_TRY(
-          AddTarget(target.pid, target.from_exec ? PMUD_ROLE_TARGET_FROM_EXEC : PMUD_ROLE_TARGET));
+          GiveRole(target.pid, target.from_exec ? PMUD_ROLE_TARGET_FROM_EXEC : PMUD_ROLE_TARGET));
     }
     if (options_.follow) PMUD_TRY(AddDescendants());
     // A filter cannot hang on a main thread that has exited.
@@ -85,7 +85,7 @@ class UprobeSource final : public HitSource {
     const auto is_it = [pid](const TargetProcess& target) { return target.pid == pid; };
     if (std::any_of(options_.targets.begin(), options_.targets.end(), is_it)) return;
     // With no room in the table the process is traced, which is wasteful but not wrong.
-    (void)programs_->SetRole(pid, PMUD_ROLE_IGNORED);
+    (void)GiveRole(pid, PMUD_ROLE_IGNORED);
   }
 
   size_t CountLiveTargets() const override {
@@ -115,7 +115,7 @@ class UprobeSource final : public HitSource {
     return !traps_everyone_ && (std::atomic_ref(state().pid_filter_broke) & ~harmless) != 0;
   }
 
-  Result<> AddTarget(pid_t pid, pmud_role role) {
+  Result<> GiveRole(pid_t pid, pmud_role role) {
     PMUD_TRY(programs_->SetRole(pid, role));
     // An exit before now went unseen, and the pid must not pass its role on.
     return HasExited(pid) ? programs_->SetRole(pid, PMUD_ROLE_NONE) : Ok{};
@@ -134,7 +134,7 @@ class UprobeSource final : public HitSource {
     for (int scan = 0; scan < kMaxScans && std::exchange(found_more, false); ++scan) {
       for (const pid_t pid : ListDescendants(roots)) {
         if (!known.insert(pid).second) continue;
-        PMUD_TRY(AddTarget(pid, PMUD_ROLE_TARGET));
+        PMUD_TRY(GiveRole(pid, PMUD_ROLE_TARGET));
         found_more = true;
       }
     }

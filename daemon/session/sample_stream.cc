@@ -9,6 +9,8 @@
 namespace pmud {
 namespace {
 
+static_assert(PMUD_UNKNOWN_COUNT == kUnknownCount);
+
 constexpr size_t kMaxPendingFrames = size_t{1} << 20;
 // With the 50 ms between looks at the ring, this keeps a sample's wait under 100 ms.
 constexpr uint64_t kMaxGatherNs = 25 * kNsPerMs;
@@ -46,20 +48,16 @@ bool SampleStream::HasRoom() const {
 bool SampleStream::OnHit(const RawHit& hit) {
   if (has_enough()) return ++surplus_ % kMaxSamplesPerFrame != 0;
   ++samples_;
-  Pending& pending = pending_.emplace_back();
-  pending.head = hit.head;
-  std::copy(hit.counts.begin(), hit.counts.end(), pending.counters.begin());
-  pending.first_frame = pending_frames_.size();
-  pending.frame_count = hit.frames.size();
-  pending.stack_end = static_cast<pb::StackEnd>(hit.head.stack_end);
+  const auto end = static_cast<pb::StackEnd>(hit.head.stack_end);
+  pending_.push_back({hit.head, 1, hit.frames.size(), end});
+  for (const uint64_t count : hit.counts) pending_counts_.push_back(count);
   pending_frames_.insert(pending_frames_.end(), hit.frames.begin(), hit.frames.end());
 
   // The kernel opens a group after sending its first hit, so hashes arrive in about the order of
   // their groups. The surplus covers threads that race for the last ones.
   if (hit.head.stack_hash != 0 && stacks_by_hash_.size() < size_t{2} * PMUD_MAX_GROUPS &&
       !stacks_by_hash_.contains(hit.head.stack_hash)) {
-    stacks_by_hash_[hit.head.stack_hash] = {{hit.frames.begin(), hit.frames.end()},
-                                            pending.stack_end};
+    stacks_by_hash_[hit.head.stack_hash] = {{hit.frames.begin(), hit.frames.end()}, end};
   }
   unwalked_ = hit.copy;
   return unwalked_ == nullptr && HasRoom();
@@ -70,9 +68,10 @@ Task<bool> SampleStream::Gather() {
   while (!source_.Read(*this)) {
     if (const StackCopy* copy = std::exchange(unwalked_, nullptr)) {
       Pending& hit = pending_.back();
+      const size_t first_frame = pending_frames_.size();
       hit.stack_end = co_await unwinder_->Walk(static_cast<pid_t>(hit.head.pid), hit.head.time_ns,
                                                *copy, pending_frames_);
-      hit.frame_count = pending_frames_.size() - hit.first_frame;
+      hit.frame_count = pending_frames_.size() - first_frame;
       ++copied_;
     }
     if (!HasRoom() || has_enough() || NowNs() > deadline_ns) co_return false;
@@ -88,23 +87,20 @@ Task<Result<bool>> SampleStream::Advance() {
   co_return read_all;
 }
 
-void SampleStream::Encode(const Pending& hit) {
+void SampleStream::Encode(const Pending& hit, std::span<const uint64_t> counts,
+                          std::span<const uint32_t> frames) {
   const pmud_hit& head = hit.head;
-  SampleToEncode sample{
-      .time_ns = head.time_ns,
-      .probe = head.probe,
-      .pid = head.pid,
-      .tid = head.tid,
-      .cpu = static_cast<uint32_t>(head.cpu),
-      .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
-      .address = head.pc == 0 ? 0 : head.pc - plan_.probes[head.probe].moved_by,
-      .count = hit.count,
-      .frames = std::span(pending_frames_).subspan(hit.first_frame, hit.frame_count),
-      .stack_end = hit.stack_end};
-  for (size_t i = 0; i < plan_.capture.counters.size(); ++i) {
-    if (hit.counters[i] != PMUD_UNKNOWN_COUNT) sample.counters[i] = hit.counters[i];
-  }
-  encoder_.Add(sample);
+  encoder_.Add({.time_ns = head.time_ns,
+                .probe = head.probe,
+                .pid = head.pid,
+                .tid = head.tid,
+                .cpu = static_cast<uint32_t>(head.cpu),
+                .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
+                .address = head.pc == 0 ? 0 : head.pc - plan_.probes[head.probe].moved_by,
+                .count = hit.count,
+                .counters = counts,
+                .frames = frames,
+                .stack_end = hit.stack_end});
 }
 
 Task<Result<>> SampleStream::SendGathered() {
@@ -113,11 +109,17 @@ Task<Result<>> SampleStream::SendGathered() {
     for (std::string& notice : unwinder_->TakeNotices()) AddNotice(std::move(notice));
   }
   for (std::string& notice : std::exchange(notices_, {})) encoder_.AddNotice(std::move(notice));
+  const size_t counter_count = plan_.capture.counters.size();
+  std::span<const uint64_t> counts = pending_counts_;
+  std::span<const uint32_t> frames = pending_frames_;
   for (const Pending& hit : pending_) {
     if (encoder_.full()) PMUD_CO_TRY(co_await SendFrame());
-    Encode(hit);
+    Encode(hit, counts.first(counter_count), frames.first(hit.frame_count));
+    counts = counts.subspan(counter_count);
+    frames = frames.subspan(hit.frame_count);
   }
   pending_.clear();
+  pending_counts_.clear();
   pending_frames_.clear();
   if (!encoder_.empty()) PMUD_CO_TRY(co_await SendFrame());
   co_return Ok{};
@@ -144,8 +146,8 @@ void SampleStream::AddGroup(const Group& group, uint64_t time_ns) {
   pending.head = {.time_ns = time_ns, .pid = group.key.pid, .probe = group.key.probe};
   std::memcpy(pending.head.comm, group.key.comm, sizeof group.key.comm);
   pending.count = group.totals.count;
-  std::copy_n(group.totals.counters, kMaxCounters, pending.counters.begin());
-  pending.first_frame = pending_frames_.size();
+  std::copy_n(group.totals.counters, plan_.capture.counters.size(),
+              std::back_inserter(pending_counts_));
   if (const auto stack = stacks_by_hash_.find(group.key.stack_hash);
       stack != stacks_by_hash_.end()) {
     const std::vector<uint32_t>& frames = stack->second.frames;

@@ -38,13 +38,12 @@ class SampleStream final : private HitHandler {
   Task<Result<>> Finish(const Totals& totals);
 
  private:
+  // Its counts and frames follow those of the one before, in the two lists below.
   struct Pending {
-    pmud_hit head{};
-    uint64_t count = 1;
-    std::array<uint64_t, kMaxCounters> counters{};
-    size_t first_frame = 0;
-    size_t frame_count = 0;
-    pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
+    pmud_hit head;
+    uint64_t count;
+    size_t frame_count;
+    pb::StackEnd stack_end;
   };
   struct KnownStack {
     std::vector<uint32_t> frames;
@@ -55,7 +54,8 @@ class SampleStream final : private HitHandler {
   bool HasRoom() const;
   Task<bool> Gather();
   void AddGroup(const Group& group, uint64_t time_ns);
-  void Encode(const Pending& hit);
+  void Encode(const Pending& hit, std::span<const uint64_t> counts,
+              std::span<const uint32_t> frames);
   Task<Result<>> SendGathered();
   Task<Result<>> SendFrame();
   uint64_t CountedInKernel(const Totals& totals) const;
@@ -70,6 +70,7 @@ class SampleStream final : private HitHandler {
   pb::Reply reply_;
 
   std::vector<Pending> pending_;
+  std::vector<uint64_t> pending_counts_;
   std::vector<uint32_t> pending_frames_;
   const StackCopy* unwalked_ = nullptr;  // the stack of pending_.back()
   std::vector<std::string> notices_;

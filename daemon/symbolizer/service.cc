@@ -1,6 +1,7 @@
 #include "daemon/symbolizer/service.h"
 
 #include <grp.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr size_t kMaxModules = 1024;
+constexpr int kIdleMs = 200;
 
 // Sanitizers reserve terabytes for themselves.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -114,6 +116,7 @@ Result<> RunSymbolizer(Fd socket) {
   Channel channel(std::move(socket), kMaxRequestBytes);
   Service service;
   for (sym::Question question;;) {
+    if (!IsReadable(channel.fd(), kIdleMs)) malloc_trim(0);
     if (Result<> received = channel.Receive(question); !received.ok()) {
       return received.error().code == EPIPE ? Ok{} : received;
     }

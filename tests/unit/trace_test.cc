@@ -33,7 +33,7 @@ template <typename AnySample>
 std::string Text(const AnySample& sample, uint32_t pid, uint32_t tid, std::string_view comm,
                  int end) {
   const auto counter = [&](int i) {
-    return sample.counters[i] ? std::to_string(*sample.counters[i]) : "?";
+    return std::optional<uint64_t>(sample.counters[i]).value_or(kUnknownCount);
   };
   return fmt::format("{} {} {} {} {} {} {} {} {} {} {}", sample.time_ns, sample.probe, sample.cpu,
                      sample.address, sample.count, counter(0), counter(1), pid, tid, comm, end);
@@ -78,7 +78,9 @@ Encoded EncodeRandom(uint64_t seed, size_t count, size_t reset_bytes) {
                           below(3), below(300), below(2) == 0 ? "\xff\x01" : "",
                           random()};
     sample.count = below(50) == 0 ? random() : 1;
-    sample.counters[below(2)] = below(2) == 0 ? 0 : random() >> 1;
+    std::array counters{kUnknownCount, kUnknownCount};
+    counters[below(2)] = below(2) == 0 ? 0 : random() >> 1;
+    sample.counters = counters;
     sample.frames = frames;
     sample.stack_end = static_cast<pb::StackEnd>(1 + below(2));
     encoded.samples.push_back(Text(sample, sample.pid, sample.tid, sample.comm, sample.stack_end));
