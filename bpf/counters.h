@@ -35,6 +35,51 @@ struct {
 	__type(value, struct slice);
 } slices SEC(".maps");
 
+/*
+ * Preallocated, unlike task storage. A context switch holds the run queue's lock, and an allocation
+ * there may wake kswapd and so wait for that same lock.
+ */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1); /* set by the daemon, as is the size of a value */
+	__uint(key_size,
+	       sizeof(__u64)); /* the task's address, which unlike its tid survives exec */
+	__uint(value_size, sizeof(struct pmud_thread_counts));
+} thread_counts SEC(".maps");
+
+static const struct pmud_thread_counts no_counts;
+
+static __noinline struct pmud_thread_counts *find_counts(void)
+{
+	__u64 task = bpf_get_current_task();
+
+	return bpf_map_lookup_elem(&thread_counts, &task);
+}
+
+static __noinline struct pmud_thread_counts *add_counts(void)
+{
+	__u64 task = bpf_get_current_task();
+	struct pmud_thread_counts *thread;
+	__u32 i;
+
+	bpf_map_update_elem(&thread_counts, &task, &no_counts, BPF_NOEXIST);
+	thread = bpf_map_lookup_elem(&thread_counts, &task);
+	if (!thread) {
+		state.last_lost_slice_ns = bpf_ktime_get_ns();
+	} else if (bpf_get_current_task_btf()->start_time < state.last_lost_slice_ns) {
+		/* The table was full earlier, and the slice that was lost may be this thread's. */
+		for_each_counter(i) thread->counters[i].failures++;
+	}
+	return thread;
+}
+
+static __always_inline void forget_counts(void)
+{
+	__u64 task = bpf_get_current_task();
+
+	bpf_map_delete_elem(&thread_counts, &task);
+}
+
 static __always_inline struct slice *current_slice(void)
 {
 	__u32 zero = 0;
@@ -58,7 +103,7 @@ static __always_inline __u64 read_cpu_counter(__u32 i)
 	return value >= (__u64)-MAX_ERRNO ? PMUD_UNKNOWN_COUNT : value;
 }
 
-static __noinline void end_slice(struct slice *slice, struct thread *thread, __u32 i)
+static __noinline void end_slice(struct slice *slice, struct pmud_thread_counts *thread, __u32 i)
 {
 	__u64 start = slice->start[i];
 	__u64 now = read_cpu_counter(i);
@@ -74,7 +119,7 @@ static __noinline void end_slice(struct slice *slice, struct thread *thread, __u
 		thread->counters[i].total += now - start;
 }
 
-static __noinline void end_slices(struct thread *thread)
+static __noinline void end_slices(struct pmud_thread_counts *thread)
 {
 	struct slice *slice = current_slice();
 	__u32 i;
@@ -90,14 +135,12 @@ static __noinline void end_slices(struct thread *thread)
 SEC("raw_tp/sched_switch")
 int on_switch(void *ctx)
 {
-	struct thread *thread = current_thread(0);
+	struct pmud_thread_counts *thread = find_counts();
 
-	if (!thread && is_traced(current_pid())) {
-		thread = current_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
-		if (!thread)
-			atomic_add(state.lost_slices, 1);
-	}
-	end_slices(thread && thread->traced && read_once(state.armed) ? thread : NULL);
+	if (!thread && read_once(state.armed) &&
+	    !(bpf_get_current_task_btf()->flags & PF_EXITING) && is_traced(current_pid()))
+		thread = add_counts();
+	end_slices(thread);
 	return 0;
 }
 
@@ -109,9 +152,10 @@ int start_slice(void *ctx)
 	return 0;
 }
 
-static __noinline __u64 read_thread_total(struct thread *thread, struct slice *slice, __u32 i)
+static __noinline __u64 read_thread_total(struct pmud_thread_counts *thread, struct slice *slice,
+					  __u32 i)
 {
-	__u32 switches = read_once(thread->switches);
+	__u64 switches = read_once(thread->switches);
 	__u64 total = read_once(thread->counters[i].total);
 	__u64 start = read_once(slice->start[i]);
 	__u64 now = read_cpu_counter(i);
@@ -123,9 +167,9 @@ static __noinline __u64 read_thread_total(struct thread *thread, struct slice *s
 }
 
 /* What the thread has counted since its last hit. */
-static __noinline __u64 take_count(struct thread *thread, struct slice *slice, __u32 i)
+static __noinline __u64 take_count(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
 {
-	struct thread_counter *counter = &thread->counters[i];
+	struct pmud_thread_counter *counter = &thread->counters[i];
 	__u64 total = PMUD_UNKNOWN_COUNT;
 	__u64 count;
 	__u32 failures;
@@ -134,7 +178,7 @@ static __noinline __u64 take_count(struct thread *thread, struct slice *slice, _
 	for (int attempt = 0; attempt < READ_TRIES && total == PMUD_UNKNOWN_COUNT; attempt++)
 		total = read_thread_total(thread, slice, i);
 
-	failures = counter->failures + read_once(state.lost_slices);
+	failures = read_once(counter->failures);
 	count = total - counter->at_last_hit;
 	if (total == PMUD_UNKNOWN_COUNT || counter->at_last_hit == PMUD_UNKNOWN_COUNT ||
 	    failures != counter->failures_at_last_hit)
@@ -144,12 +188,14 @@ static __noinline __u64 take_count(struct thread *thread, struct slice *slice, _
 	return count;
 }
 
-static __noinline void take_counts(struct thread *thread, __u64 *counts)
+static __noinline void take_counts(__u64 *counts)
 {
+	struct pmud_thread_counts *thread = find_counts() ?: add_counts();
 	struct slice *slice = current_slice();
 	__u32 i;
 
-	for_each_counter(i) counts[i] = slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
+	for_each_counter(i) counts[i] =
+		thread && slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
 }
 
 #endif

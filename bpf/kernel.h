@@ -15,6 +15,8 @@
 
 #define VM_EXEC 0x4
 #define SIGNAL_GROUP_EXIT 0x4
+#define PF_EXITING 0x4
+#define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 
 #define read_once(x) (*(const volatile typeof(x) *)&(x))
 #define atomic_add(x, n) ((void)__sync_fetch_and_add(&(x), n))
@@ -89,22 +91,21 @@ struct signal_struct {
 	unsigned int flags;
 };
 
-struct kernel_id {
-	__u32 val;
-};
-
-struct cred {
-	struct kernel_id uid, gid, euid, egid;
+struct linux_binprm {
+	unsigned int secureexec : 1;
+	unsigned int interp_flags;
 };
 
 struct task_struct {
 	int pid;
 	int tgid;
+	unsigned int flags;
+	__u64 start_time;
 	char comm[PMUD_COMM_BYTES];
 	__u64 self_exec_id;
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
-	const struct cred *cred;
+
 	struct mm_struct *mm;
 	struct pid *thread_pid;
 	struct signal_struct *signal;

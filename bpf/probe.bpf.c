@@ -106,7 +106,7 @@ static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *
 	hit->probe = probe;
 	/* Skipped hits take their counts too, so that each sample's are from the hit before. */
 	if (config.counter_count)
-		take_counts(thread, counts_of(hit));
+		take_counts(counts_of(hit));
 	if ((config.max_rate || config.sample_every > 1) && !passes_guards(probe)) {
 		atomic_add(tally->skipped, 1);
 		return true;
@@ -149,5 +149,14 @@ int on_hit(struct pt_regs *regs)
 		if (!take_hit(regs, thread, tally, probe))
 			atomic_add(tally->lost, 1);
 	}
+	return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_exit(void *ctx)
+{
+	if (config.counter_count)
+		forget_counts();
+	note_exit();
 	return 0;
 }

@@ -33,13 +33,16 @@ static long note_stamp(struct task_struct *task, struct vm_area_struct *vma, voi
 {
 	struct file *file = vma->vm_file;
 
-	if (file)
+	if (file) {
 		state.file_stamp = file_stamp(file->f_inode);
+		state.file_inode = (__u64)file->f_inode;
+	}
 	return 0;
 }
 
 /*
- * The daemon maps a file and runs this on the address, to learn the stamp that hits will compute.
+ * The daemon maps a file and runs this on the address, to learn the stamp that hits will compute,
+ * and the inode that probes will sit on.
  * stat() would not do: under overlayfs it describes another inode.
  */
 SEC("raw_tp")

@@ -20,13 +20,6 @@ struct {
 	__uint(max_entries, 4096); /* the daemon makes its own */
 } ring SEC(".maps");
 
-struct thread_counter {
-	__u64 total; /* over the time slices that have ended */
-	__u64 at_last_hit;
-	__u32 failures;
-	__u32 failures_at_last_hit;
-};
-
 struct thread {
 	/* What follows is cached, and holds while these two do. */
 	__u64 kernel_ids;
@@ -37,9 +30,8 @@ struct thread {
 	__u32 traced;
 
 	__u32 link_generation;
-	__u32 switches;
+
 	__u32 records;
-	struct thread_counter counters[PMUD_MAX_COUNTERS];
 
 	/* Working memory for a hit. The record is built here if it has no stack. */
 	struct pmud_group_key group_key;

@@ -21,6 +21,7 @@
 
 #define PMUD_MAX_PROCESSES 65536
 #define PMUD_MAX_GROUPS 32768
+#define PMUD_MAX_COUNTED_THREADS 32768
 
 enum pmud_counter_source {
 	PMUD_COUNTER_PERF_EVENT,
@@ -67,15 +68,16 @@ struct pmud_state {
 	__u64 pid_namespace;
 	__u64 pid_level;
 	__u64 file_stamp;
+	__u64 file_inode;
 	__u64 untraced_children;
 	__u64 unfollowed_children;
-	__u64 lost_slices;
+	__u64 last_lost_slice_ns;
 	__u64 runaways;
 	__u64 pid_filter_broke; /* the bits below */
 };
 
 #define PMUD_FILTER_MAIN_THREAD_EXIT 1
-#define PMUD_FILTER_SETUID_EXEC 2
+#define PMUD_FILTER_PRIVILEGED_EXEC 2
 
 enum pmud_role {
 	PMUD_ROLE_NONE,
@@ -92,6 +94,19 @@ enum pmud_role {
 #define PMUD_COOKIE_PROBE(cookie) ((cookie)&0xfffff)
 #define PMUD_COOKIE_PID(cookie) ((cookie) >> 20 & 0xffffff)
 #define PMUD_COOKIE_GENERATION(cookie) ((cookie) >> 44)
+
+struct pmud_thread_counter {
+	__u64 total; /* over the time slices that have ended */
+	__u64 at_last_hit;
+	__u32 failures;
+	__u32 failures_at_last_hit;
+};
+
+/* The daemon sizes the table for the counters that are in use. */
+struct pmud_thread_counts {
+	__u64 switches;
+	struct pmud_thread_counter counters[PMUD_MAX_COUNTERS];
+};
 
 /* For one probe on one CPU. */
 struct pmud_tally {

@@ -90,31 +90,31 @@ SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args *ctx)
 {
 	struct task_struct *child = (void *)ctx->args[1];
-	__u32 role = PMUD_ROLE_TARGET;
-	__u32 pid;
+	__u32 parent_role, role, pid;
 
-	if (BPF_CORE_READ(child, group_leader) != child || role_of(current_pid()) != role)
+	if (BPF_CORE_READ(child, group_leader) != child)
+		return 0;
+	parent_role = role_of(current_pid());
+	if (parent_role != PMUD_ROLE_TARGET && parent_role != PMUD_ROLE_HEIR)
 		return 0;
 	pid = visible_id(child);
-	if (!config.follow) {
-		role = PMUD_ROLE_HEIR;
-		bpf_map_update_elem(&roles, &pid, &role, BPF_ANY);
-		atomic_add(state.untraced_children, 1);
-	} else if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY)) {
+	role = config.follow ? PMUD_ROLE_TARGET : PMUD_ROLE_HEIR;
+	if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY) && config.follow)
 		atomic_add(state.unfollowed_children, 1);
-	}
+	if (parent_role == PMUD_ROLE_TARGET && !config.follow)
+		atomic_add(state.untraced_children, 1);
 	return 0;
 }
 
 /*
  * A probe for one process hangs on one task. It goes quiet when that task exits before the others,
- * which an exec by another thread also causes, and a perf event is dropped at a setuid exec. The
- * next two programs report that, and the daemon then attaches for all processes.
+ * which an exec by another thread also causes, and a perf event is dropped at a privileged exec.
+ * The next two functions report that, and the daemon then attaches for all processes.
  */
 SEC("raw_tp/sched_process_exec")
-int on_exec(void *ctx)
+int on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
-	const struct cred *cred = bpf_get_current_task_btf()->cred;
+	struct linux_binprm *program = (void *)ctx->args[2];
 	__u32 pid = current_pid();
 	__u32 *role = bpf_map_lookup_elem(&roles, &pid);
 
@@ -131,25 +131,24 @@ int on_exec(void *ctx)
 		if (thread)
 			identify(thread);
 	}
-	if (cred->uid.val != cred->euid.val || cred->gid.val != cred->egid.val)
-		state.pid_filter_broke |= PMUD_FILTER_SETUID_EXEC;
+	if (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
+	    BPF_CORE_READ(program, interp_flags) & BINPRM_FLAGS_ENFORCE_NONDUMP)
+		state.pid_filter_broke |= PMUD_FILTER_PRIVILEGED_EXEC;
 	return 0;
 }
 
-SEC("raw_tp/sched_process_exit")
-int on_exit(void *ctx)
+static __always_inline void note_exit(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = current_pid();
 
 	if (role_of(pid) == PMUD_ROLE_NONE)
-		return 0;
+		return;
 	if (task->signal->live.counter == 0)
 		bpf_map_delete_elem(&roles, &pid);
 	else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
 		 role_of(pid) == PMUD_ROLE_TARGET)
 		state.pid_filter_broke |= PMUD_FILTER_MAIN_THREAD_EXIT;
-	return 0;
 }
 
 #endif

@@ -50,8 +50,10 @@ Error WithFix(const Error& error) {
 
 }  // namespace
 
-Result<FileFinder> FileFinder::For(const std::vector<pid_t>& pids, const std::string& program) {
+Result<FileFinder> FileFinder::For(const std::vector<pid_t>& pids, const std::string& program,
+                                   bool follow) {
   FileFinder finder;
+  finder.follow_ = follow;
   finder.pids_ = pids;
   finder.knows_all_target_files_ = !pids.empty();
   if (!program.empty()) {
@@ -92,11 +94,20 @@ Result<FoundSpec> FileFinder::Find(const std::string& spec) {
 template <typename Test>
 Result<std::vector<FoundFile>> FileFinder::FindInTargets(Test test) {
   std::vector<FoundFile> files;
+  const auto add = [&](const FoundFile& file) {
+    const auto is_same = [&](const FoundFile& other) { return other.fd == file.fd; };
+    if (std::none_of(files.begin(), files.end(), is_same)) files.push_back(file);
+  };
   for (const TargetFile& target_file : target_files_) {
     if (!test(target_file)) continue;
-    PMUD_ASSIGN(FoundFile file, Open(target_file));
-    const auto is_same = [&](const FoundFile& other) { return other.fd == file.fd; };
-    if (std::none_of(files.begin(), files.end(), is_same)) files.push_back(std::move(file));
+    PMUD_ASSIGN(const FoundFile mapped, Open(target_file));
+    add(mapped);
+    if (!follow_ || target_file.pid == 0) continue;
+    Result<Fd> on_disk =
+        OpenRegularFile(fmt::format("/proc/{}/root{}", target_file.pid, mapped.path));
+    if (!on_disk.ok()) continue;
+    PMUD_ASSIGN(const FoundFile current, Keep(*std::move(on_disk), mapped.path));
+    add(current);
   }
   return files;
 }

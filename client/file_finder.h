@@ -28,8 +28,10 @@ struct FoundSpec {
 
 class FileFinder {
  public:
-  // `program` is the path of the command that is about to start, or empty.
-  static Result<FileFinder> For(const std::vector<pid_t>& pids, const std::string& program);
+  // `program` is the path of the command that is about to start, or empty. With `follow`, a
+  // file that was replaced on disk means the new copy too, which descendants will load.
+  static Result<FileFinder> For(const std::vector<pid_t>& pids, const std::string& program,
+                                bool follow);
 
   // A SPEC without a WHERE means all of the file's functions.
   Result<FoundSpec> Find(const std::string& spec);
@@ -59,6 +61,7 @@ class FileFinder {
 
   std::vector<pid_t> pids_;
   std::vector<TargetFile> target_files_;
+  bool follow_ = false;
   bool knows_all_target_files_ = false;
   std::optional<std::vector<Library>> installed_;
   std::map<std::string, std::vector<FoundFile>> by_label_;

@@ -57,8 +57,9 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
   }
   if (command != nullptr) request.command_pidfd_ = command->pidfd();
 
-  PMUD_ASSIGN(FileFinder finder,
-              FileFinder::For(options.pids, command != nullptr ? command->program() : ""));
+  PMUD_ASSIGN(
+      FileFinder finder,
+      FileFinder::For(options.pids, command != nullptr ? command->program() : "", options.follow));
   for (const std::string& spec : options.specs) {
     PMUD_ASSIGN(request.specs_.emplace_back(), finder.Find(spec));
   }

@@ -28,7 +28,7 @@ Result<> ListOne(const Options& options, const FoundSpec& spec, std::string& lin
 
 Result<int> List(const Options& options) {
   for (const pid_t pid : options.pids) PMUD_TRY(OpenTargetProcess(pid));
-  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.pids, ""));
+  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.pids, "", false));
   std::string lines;
   for (const std::string& text : options.specs) {
     PMUD_ASSIGN(const FoundSpec spec, finder.Find(text));

@@ -92,7 +92,7 @@ Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
                                            {programs.on_exit, true},
                                            {programs.on_switch, !options.counters.empty()},
                                            {programs.start_slice, !options.counters.empty()},
-                                           {programs.stamp_file, options.max_stack > 0},
+                                           {programs.stamp_file, true},
                                            {programs.on_fork, !options.targets.empty()},
                                            {programs.on_exec, !options.targets.empty()}}) {
     bpf_program__set_autoload(program, is_needed);
@@ -104,9 +104,13 @@ Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
 
   const auto& maps = object->maps;
   bpf_map__set_autocreate(maps.ring, false);
+  bpf_map__set_value_size(maps.thread_counts,
+                          offsetof(pmud_thread_counts, counters) +
+                              options.counters.size() * sizeof(pmud_thread_counter));
   for (const auto& [map, entries] :
        {std::pair(maps.tallies, options.sites.size()),
         {maps.guards, options.sites.size()},
+        {maps.thread_counts, options.counters.empty() ? 1 : PMUD_MAX_COUNTED_THREADS},
         {maps.events, PossibleCpus() * kMaxCounters},
         {maps.rules, options.max_stack > 0 ? PMUD_RULE_SLOTS : 1},
         {maps.groups, options.output == PMUD_OUTPUT_GROUPS ? PMUD_MAX_GROUPS : 1}}) {

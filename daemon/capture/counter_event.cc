@@ -127,6 +127,14 @@ Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) {
   return opened;
 }
 
+bool HaveFreeCounters(const std::vector<std::string>& names) {
+  std::vector<Result<Fd>> held;
+  return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+    const Result<CounterEvent> event = ParseCounterEvent(name);
+    return event.ok() && held.emplace_back(OpenOnCpu(*event, OnlineCpus().front())).ok();
+  });
+}
+
 bool HasHardwareCounters() {
   const auto can_count = [](uint64_t config) {
     return OpenPerfEvent({.type = PERF_TYPE_HARDWARE, .config = config}, -1, OnlineCpus().front())

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "bpf/shared.h"
 #include "common/fd.h"
@@ -29,5 +30,8 @@ Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu);
 
 // Whether cycles and instructions can be counted, which in many virtual machines they cannot.
 bool HasHardwareCounters();
+
+// Whether all of these can be counted at once, beside what other sessions and profilers count.
+bool HaveFreeCounters(const std::vector<std::string>& names);
 
 }  // namespace pmud

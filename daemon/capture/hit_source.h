@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -76,12 +77,21 @@ struct Totals {
   std::vector<Group> groups;
   uint64_t untraced_children = 0;
   uint64_t unfollowed_children = 0;
+  std::vector<uint32_t> runaways;
 };
 
 // What Repair did.
 struct Repairs {
-  std::vector<uint32_t> runaways;  // probes that it removed
-  bool widened = false;            // the probes now sit in every process
+  // The probes that it removed: those over the rate, and the first of each file that has a writer.
+  std::vector<uint32_t> runaways;
+  std::vector<uint32_t> overwritten;
+  bool none_left = false;
+
+  // The probes now sit in every process.
+  bool widened = false;
+
+  // Blocks, perhaps for minutes, to take what was removed out of the targets.
+  std::function<void()> clean_up;
 };
 
 class HitSource {

@@ -66,7 +66,7 @@ Result<> Programs::OpenCounters(const std::vector<CounterEvent>& counters) {
         continue;
       }
       const uint32_t slot = cpu * kMaxCounters + i;
-      const int fd = events_.emplace_back(*std::move(event)).get();
+      const int fd = (events_[slot] = *std::move(event)).get();
       if (bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.events), &slot, &fd, BPF_ANY) != 0) {
         return FailErrno("cannot count {}", counters[i].name);
       }
@@ -106,13 +106,19 @@ Result<> Programs::StartCounting() const {
   return Ok{};
 }
 
-Result<uint64_t> Programs::StampOf(int file) const {
+void Programs::Unhook() {
+  probe_bpf__detach(bpf_.object.get());
+  for (const auto& [slot, event] : std::exchange(events_, {}))
+    bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.events), &slot);
+}
+
+Result<Programs::FileIdentity> Programs::Identify(int file) const {
   constexpr int kMaxTries = 1000;  // the program fails while a worker thread maps or unmaps
   PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
   for (int i = 0; i < kMaxTries; ++i) {
     PMUD_ASSIGN(const uint32_t code,
                 Run(bpf_.object->progs.stamp_file, reinterpret_cast<uintptr_t>(page.get())));
-    if (code == 0) return uint64_t{state().file_stamp};
+    if (code == 0) return FileIdentity{state().file_stamp, state().file_inode};
     sched_yield();
   }
   return Fail("cannot identify a file to the kernel");

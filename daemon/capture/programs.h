@@ -2,6 +2,7 @@
 // on any probe.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -30,7 +31,14 @@ class Programs {
   // Counters count from here for the threads that are running now.
   Result<> StartCounting() const;
 
-  Result<uint64_t> StampOf(int file) const;
+  // Frees the hardware counters and the scheduler, for which other sessions may be waiting.
+  void Unhook();
+
+  struct FileIdentity {
+    uint64_t stamp;
+    uint64_t inode;  // the same for all mounts of one layer of an overlay
+  };
+  Result<FileIdentity> Identify(int file) const;
   void Teach(const pmud_rule& rule);
 
   std::vector<pmud_tally> ReadTallies() const;
@@ -43,7 +51,7 @@ class Programs {
 
   LoadedBpf bpf_;
   MemoryMap<pmud_rule> rules_;
-  std::vector<Fd> events_;
+  std::map<uint32_t, Fd> events_;  // by their slot in the BPF map
 };
 
 }  // namespace pmud

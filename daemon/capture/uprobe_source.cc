@@ -13,6 +13,7 @@
 #include "daemon/capture/programs.h"
 #include "daemon/capture/ring_reader.h"
 #include "daemon/capture/uprobe_links.h"
+#include "daemon/capture/write_guard.h"
 
 namespace pmud {
 namespace {
@@ -26,6 +27,12 @@ bool HasExited(pid_t pid) {
   const Result<Fd> pidfd = OpenPidfd(pid);
   return !pidfd.ok() || IsReadable(pidfd->get());
 }
+
+// What is no longer in use. The links go first, so that a writer waits until they have.
+struct Retired {
+  std::vector<WriteGuard> guards;
+  std::vector<UprobeLink> links;
+};
 
 class UprobeSource final : public HitSource {
  public:
@@ -44,8 +51,14 @@ class UprobeSource final : public HitSource {
     traps_everyone_ = options_.targets.empty() || options_.follow ||
                       std::any_of(options_.targets.begin(), options_.targets.end(),
                                   [](const TargetProcess& target) { return IsZombie(target.pid); });
+    PMUD_TRY(RemoveTwins());
+    for (const ProbeSite& site : options_.sites) guards_.try_emplace(site.file, site.file);
+    const std::set<uint32_t> twins = removed_;
     PMUD_TRY(Relink());
-    return std::vector(removed_.begin(), removed_.end());
+    std::vector<uint32_t> refused;
+    std::set_difference(removed_.begin(), removed_.end(), twins.begin(), twins.end(),
+                        std::back_inserter(refused));
+    return refused;
   }
 
   Result<> Arm() override {
@@ -55,10 +68,16 @@ class UprobeSource final : public HitSource {
   }
 
   void Mute() override { std::atomic_ref(state().armed) = 0; }
-  void Detach() override { links_.clear(); }
+  void Detach() override {
+    programs_->Unhook();
+    links_.clear();
+    guards_.clear();
+  }
 
   bool NeedsRepair() const override {
-    return FilterBroke() || std::atomic_ref(state().runaways) != runaways_seen_ || SweepIsDue();
+    const auto has_writer = [](const auto& entry) { return entry.second.HasWriter(); };
+    return FilterBroke() || std::atomic_ref(state().runaways) != runaways_seen_ || SweepIsDue() ||
+           std::any_of(guards_.begin(), guards_.end(), has_writer);
   }
 
   Result<Repairs> Repair() override {
@@ -68,14 +87,21 @@ class UprobeSource final : public HitSource {
     for (const uint32_t probe : programs_->ReadRunaways()) {
       if (removed_.insert(probe).second) repairs.runaways.push_back(probe);
     }
-    if (repairs.widened || (options_.use_uprobe_multi && !repairs.runaways.empty())) {
-      PMUD_TRY(Relink());
-    } else if (!options_.use_uprobe_multi) {
-      std::erase_if(links_, [this](const UprobeLink& link) {
-        return removed_.contains(PMUD_COOKIE_PROBE(link.cookie));
-      });
+    auto retired = std::make_shared<Retired>();
+    repairs.overwritten = RemoveOverwritten(retired->guards);
+
+    const bool removed_any = !repairs.runaways.empty() || !repairs.overwritten.empty();
+    if (repairs.widened || (options_.use_uprobe_multi && removed_any)) {
+      PMUD_ASSIGN(retired->links, Relink());
+    } else if (removed_any) {  // each link has one probe
+      for (UprobeLink& link : std::exchange(links_, {})) {
+        (removed_.contains(PMUD_COOKIE_PROBE(link.cookie)) ? retired->links : links_)
+            .push_back(std::move(link));
+      }
     }
     if (SweepIsDue()) PMUD_TRY(SweepHeirs());
+    repairs.none_left = removed_.size() == options_.sites.size();
+    repairs.clean_up = [retired] { retired->links.clear(); };
     return repairs;
   }
 
@@ -96,7 +122,10 @@ class UprobeSource final : public HitSource {
   int wake_fd() const override { return programs_->ring_map(); }
   void AskToBeWoken() override { std::atomic_ref(state().reader_woken) = 0; }
 
-  Result<uint64_t> StampOf(int file) override { return programs_->StampOf(file); }
+  Result<uint64_t> StampOf(int file) override {
+    PMUD_ASSIGN(const Programs::FileIdentity identity, programs_->Identify(file));
+    return identity.stamp;
+  }
   void Teach(const pmud_rule& rule) override { programs_->Teach(rule); }
 
   Totals ReadTotals() const override {
@@ -104,6 +133,7 @@ class UprobeSource final : public HitSource {
     totals.by_probe = programs_->ReadTallies();  // last, so that it has every hit in the groups
     totals.untraced_children = std::atomic_ref(state().untraced_children);
     totals.unfollowed_children = std::atomic_ref(state().unfollowed_children);
+    if (options_.max_rate > 0) totals.runaways = programs_->ReadRunaways();
     return totals;
   }
 
@@ -111,7 +141,7 @@ class UprobeSource final : public HitSource {
   pmud_state& state() const { return programs_->state(); }
 
   bool FilterBroke() const {
-    const uint64_t harmless = options_.use_uprobe_multi ? PMUD_FILTER_SETUID_EXEC : 0;
+    const uint64_t harmless = options_.use_uprobe_multi ? PMUD_FILTER_PRIVILEGED_EXEC : 0;
     return !traps_everyone_ && (std::atomic_ref(state().pid_filter_broke) & ~harmless) != 0;
   }
 
@@ -139,6 +169,38 @@ class UprobeSource final : public HitSource {
       }
     }
     return Ok{};
+  }
+
+  // Two containers of one image have different files to stat, and one inode to the probes.
+  Result<> RemoveTwins() {
+    std::map<int, uint64_t> inodes;
+    std::set<std::pair<uint64_t, uint64_t>> taken;
+    for (uint32_t probe = 0; probe < options_.sites.size(); ++probe) {
+      const ProbeSite& site = options_.sites[probe];
+      if (!inodes.contains(site.file)) {
+        PMUD_ASSIGN(const Programs::FileIdentity identity, programs_->Identify(site.file));
+        inodes[site.file] = identity.inode;
+      }
+      if (!taken.emplace(inodes[site.file], site.offset).second) removed_.insert(probe);
+    }
+    return Ok{};
+  }
+
+  std::vector<uint32_t> RemoveOverwritten(std::vector<WriteGuard>& retired) {
+    std::vector<uint32_t> firsts;
+    for (uint32_t probe = 0; probe < options_.sites.size(); ++probe) {
+      const int file = options_.sites[probe].file;
+      const auto guard = guards_.find(file);
+      const bool is_new_file = probe == 0 || options_.sites[probe - 1].file != file;
+      if (is_new_file && guard != guards_.end() && guard->second.HasWriter()) {
+        retired.push_back(std::move(guards_.extract(guard).mapped()));
+        firsts.push_back(probe);
+      }
+    }
+    for (uint32_t probe = 0; probe < options_.sites.size(); ++probe) {
+      if (!guards_.contains(options_.sites[probe].file)) removed_.insert(probe);
+    }
+    return firsts;
   }
 
   // A perf event takes its breakpoint out of a process that it is not for at the first hit there. A
@@ -184,18 +246,18 @@ class UprobeSource final : public HitSource {
     return Ok{};
   }
 
-  // Makes new links, switches to them, and only then removes the old.
-  Result<> Relink() {
-    const ptrdiff_t old_links = std::ssize(links_);
-    PMUD_TRY(AddNextGeneration(links_));
+  // Makes new links and switches to them. Returns the old ones, which the program now ignores.
+  Result<std::vector<UprobeLink>> Relink() {
+    std::vector<UprobeLink> links;
+    PMUD_TRY(AddNextGeneration(links));
     ++std::atomic_ref(state().link_generation);
-    links_.erase(links_.begin(), links_.begin() + old_links);
-    return Ok{};
+    return std::exchange(links_, std::move(links));
   }
 
   const CaptureOptions options_;
   const std::unique_ptr<Programs> programs_;
   const std::unique_ptr<RingReader> ring_;
+  std::map<int, WriteGuard> guards_;  // by file; they outlive the links
   std::vector<UprobeLink> links_;
   std::set<uint32_t> removed_;
   uint64_t runaways_seen_ = 0;

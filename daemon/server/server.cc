@@ -80,6 +80,7 @@ class Server {
 
   bool ShouldStop() const {
     while (const std::optional<Signal> signal = signals_.Take()) {
+      if (signal->number == SIGIO) continue;  // from a WriteGuard, which its session looks at
       if (signal->number != SIGHUP) return true;
       Log("SIGHUP: there is no config to reload");
     }
@@ -107,7 +108,7 @@ class Server {
 // With no path, serves descriptor 0.
 Result<> Serve(const std::string* path, DaemonOptions options) {
   // Before there are other threads, so that they block the signals too.
-  PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP}));
+  PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}));
   AllowManyDescriptors();
   boost::asio::io_context context(1);
   Services services(context.get_executor(), options);

@@ -150,6 +150,7 @@ Task<Result<>> Session::DeliverAll() {
     if (read_all) {
       const Totals totals = source_->ReadTotals();
       if (stream_->AccountsFor(totals) || waited_ns > kStragglerNs) {
+        NoteRunaways(totals.runaways);
         co_return co_await stream_->Finish(totals);
       }
     }
@@ -214,18 +215,28 @@ Task<> Session::Repair() {
   }
   if (repairs->widened) {
     stream_->AddNotice(
-        "a target's main thread exited, or it ran a setuid program, so its probes were placed "
+        "a target's main thread exited, or it ran a privileged program, so its probes were placed "
         "again, "
         "in every process. Calls in between may be missing.");
   }
-  for (const uint32_t probe : repairs->runaways) {
+  for (const uint32_t probe : repairs->overwritten) {
+    stream_->AddNotice(fmt::format(
+        "removed the probes from {}, which is being overwritten. Trace it again afterwards.",
+        plan_.probes[probe].file->path()));
+  }
+  NoteRunaways(repairs->runaways);
+  services_.workers.RunLater(std::move(repairs->clean_up));
+  if (repairs->none_left) Stop();
+}
+
+void Session::NoteRunaways(const std::vector<uint32_t>& probes) {
+  for (const uint32_t probe : probes) {
+    if (!runaways_.insert(probe).second) continue;
     stream_->AddNotice(
         fmt::format("detached {}: it went over --max-rate of {} hits a second. Its later calls are "
                     "not counted.",
                     plan_.ProbeName(probe), WithCommas(plan_.capture.max_rate)));
   }
-  runaways_ += repairs->runaways.size();
-  if (runaways_ == plan_.probes.size()) Stop();
 }
 
 }  // namespace pmud

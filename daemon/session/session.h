@@ -46,6 +46,7 @@ class Session {
   void IgnoreOwnProcesses();
   bool TargetsAreGone();
   Task<> Repair();
+  void NoteRunaways(const std::vector<uint32_t>& probes);
 
   TracePlan plan_;
   Services& services_;
@@ -59,7 +60,7 @@ class Session {
   std::optional<SampleStream> stream_;
 
   std::set<pid_t> ignored_;
-  size_t runaways_ = 0;
+  std::set<uint32_t> runaways_;
   uint64_t orphaned_since_ns_ = 0;
   bool told_of_orphans_ = false;
   bool is_stopping_ = false;

@@ -82,7 +82,7 @@ Result<Waiter> Waiter::Create(const Executor& executor) {
   Fd timer(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
   if (!epoll.valid() || !timer.valid()) return FailErrno("pmud cannot wait");
   Waiter waiter(
-      std::make_unique<State>(asio::posix::stream_descriptor(executor), std::move(timer)));
+      std::make_unique<State>(State{asio::posix::stream_descriptor(executor), std::move(timer)}));
   boost::system::error_code error;
   waiter.state_->epoll.assign(epoll.get(), error);
   if (error) return SystemError(error.value(), "pmud cannot wait");
@@ -126,7 +126,7 @@ struct Turnstile::State {
 };
 
 Turnstile::Turnstile(const Executor& executor)
-    : state_(std::make_unique<State>(asio::steady_timer(executor, kNever))) {}
+    : state_(std::make_unique<State>(State{asio::steady_timer(executor, kNever)})) {}
 Turnstile::~Turnstile() = default;
 
 Task<> Turnstile::Enter() {
@@ -137,7 +137,7 @@ void Turnstile::Leave() { state_->is_taken = state_->queue.cancel_one() > 0; }
 
 struct Workers::Pools {
   asio::thread_pool awaited{4};
-  asio::thread_pool background{4};
+  asio::thread_pool background{16};
 };
 
 Workers::Workers() : pools_(std::make_unique<Pools>()) {}

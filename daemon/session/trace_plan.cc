@@ -42,10 +42,11 @@ Result<> PlanCounters(const pb::TraceRequest& request, TracePlan& plan) {
   std::vector<std::string> names(request.events().begin(), request.events().end());
   if (names.empty() && request.default_events()) {
     names = {"cycles", "instructions"};
-    if (!HasHardwareCounters()) {
+    if (!HasHardwareCounters() || !HaveFreeCounters(names)) {
       names = {"task-clock", "page-faults"};
-      plan.notices.emplace_back(
-          "this machine has no PMU, so the counters are task-clock and page-faults.");
+      plan.notices.push_back(
+          fmt::format("this machine has no {}, so the counters are task-clock and page-faults.",
+                      HasHardwareCounters() ? "free hardware counters" : "PMU"));
     }
   }
   std::set<std::string_view> seen;

@@ -177,7 +177,7 @@ TEST_F(Counting, MaxRateDetachesOnlyTheProbeThatRunsAway) {
   puppet.Do("g 5");
   puppet.Do("f 50000");
   EXPECT_THAT(tracer.AwaitErr("--max-rate"), HasSubstr("detached puppet:f"));
-  EXPECT_EQ(puppet.Do("probed"), "f0 g1 done\n");
+  EXPECT_TRUE(Eventually([&] { return puppet.Do("probed") == "f0 g1 done\n"; }));
   puppet.Do("g 5");
   const Trace trace = tracer.Stop();
   EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("f", 500), Pair("g", 10)));

@@ -96,6 +96,18 @@ TEST_F(Sites, AnotherTracersBreakpointIsNotTakenForCode) {
   EXPECT_EQ(ProbeProgram("chain", "c", {}, {"--socket", Path("second")}).CompleteStacks(), 1);
 }
 
+TEST_F(Sites, AFileLosesItsProbesBeforeItIsOverwrittenInPlace) {
+  const std::string program = CopyIn(Program("chain"), "program");
+  Tracer tracer(JsonClient({"probe", program + ":[abc]", Program("chain") + ":c"}));
+  RunCommand({program});
+  const Outcome after = RunCommand({"sh", "-c", "cp $0 $1 && exec $1", Program("sites"), program});
+  EXPECT_EQ(after.out, RunCommand({Program("sites")}).out);
+  RunCommand({Program("chain")});
+  const Trace trace = tracer.Stop();
+  EXPECT_THAT(trace.err, HasSubstr("which is being overwritten"));
+  EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("a", 1), Pair("b", 1), Pair("c", 2)));
+}
+
 TEST_F(Sites, AGoFunctionCountsOnceThoughItsStackGrows) {
   const Trace trace = ProbeProgram("growing", "main.descend", {}, {"--max-stack", "0"});
   EXPECT_THAT(trace.err, HasSubstr("sum 500500"));

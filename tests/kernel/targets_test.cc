@@ -176,6 +176,49 @@ TEST_F(Targets, ALibraryNameMeansTheCopyThatTheTargetUses) {
   EXPECT_EQ(tracer.Wait().samples.at(0).stack.at(0).module, copy);
 }
 
+TEST_F(Targets, FollowHasTheCopyThatReplacedTheTargetsOwn) {
+  Puppet puppet({CopyIn(Program("puppet"), "server")});
+  RunCommand({"mv", CopyIn(Program("puppet"), "upgrade"), Path("server")});
+  Tracer tracer(JsonClient({"probe", "server:f", "-p", puppet.pid_text(), "--follow"}));
+  puppet.Do("f 2");
+  puppet.Do("fork");
+  puppet.Do("exec " + Path("server"));
+  puppet.Do("f 3");
+  EXPECT_EQ(tracer.Stop().CompleteStacks(), 5);
+}
+
+TEST_F(Targets, TwoContainersOfOneImageCountEachCallOnce) {
+  RunCommand({"mkdir", Path("image"), Path("empty"), Path("root")});
+  CopyIn(Program("puppet"), "image/puppet");
+  const Words container{
+      "unshare",
+      "--mount",
+      "sh",
+      "-c",
+      "cd $0 && mount -t overlay -o lowerdir=image:empty layers root && exec root/puppet",
+      Path("")};
+  Puppet first(container);
+  Puppet second(container);
+  Tracer tracer(JsonClient({"probe", "puppet:f", "-p", first.pid_text(), "-p", second.pid_text()}));
+  first.Do("f 2");
+  second.Do("f 3");
+  const Trace trace = tracer.Stop();
+  EXPECT_THAT(trace.HitsByPid(), ElementsAre(Pair(first.pid(), 2), Pair(second.pid(), 3)));
+  EXPECT_EQ(trace.CompleteStacks(), 5);
+}
+
+TEST_F(Targets, ProbesSurviveAnExecOfAProgramThatCannotBeRead) {
+  // The kernel treats that as it does a setuid program.
+  const std::string program = CopyIn(Program("puppet"), "hidden");
+  Puppet puppet(AsNobody({program}));
+  Tracer tracer(JsonClient({"probe", program + ":f", "-p", puppet.pid_text()}));
+  RunCommand({"chmod", "711", program});
+  puppet.Do("exec " + program);
+  if (!UsesUprobeMulti()) tracer.AwaitErr("placed again");
+  puppet.Do("f 3");
+  EXPECT_EQ(tracer.Stop().samples.size(), 3);
+}
+
 TEST_F(Targets, AFileThatTheTargetDoesNotUseGetsANotice) {
   const Trace trace = RunJson({"probe", "libc:malloc", "--", Program("chain_static")});
   EXPECT_THAT(trace.err, HasSubstr("the target does not use libc"));
