@@ -73,6 +73,7 @@ def perf_record(options: str, rig: Rig, target: Hot) -> Run:
 Contender = Callable[[Rig, Hot], Run]
 FLOOR = "empty BPF program: the floor"
 PADDED_FLOOR = "empty BPF program on `endbr64`"
+VARIED = "... each stack unlike the last"
 NO_STACK = "--max-stack 0 -e"
 CONTENDERS: dict[str, Contender] = {
     FLOOR: partial(floor, "plain"),
@@ -82,6 +83,7 @@ CONTENDERS: dict[str, Contender] = {
     "... and `page-faults`": partial(pmud_record, "plain", f"{NO_STACK} page-faults"),
     "... and `task-clock`": partial(pmud_record, "plain", f"{NO_STACK} task-clock"),
     "pmud `record`, 20 frames": partial(pmud_record, "plain", "-e none"),
+    VARIED: partial(pmud_record, "plain", "-e none"),
     "pmud `stat --by stack`": partial(pmud_stat, "--by stack"),
     PADDED_FLOOR: partial(floor, "padded"),
     "pmud `record`, no stack, on `endbr64`": partial(pmud_record, "padded", f"{NO_STACK} none"),
@@ -100,7 +102,8 @@ def measure(rig: Rig, rounds: int, only: str) -> dict[str, list[Run]]:
     try:
         for _ in range(rounds):
             for name, contender in chosen.items():
-                target = Hot(rig.hot, "padded" if "endbr64" in name else "plain")
+                mode = "varied" if name == VARIED else "plain"
+                target = Hot(rig.hot, "padded" if "endbr64" in name else mode)
                 runs[name].append(contender(rig, target))
                 target.end()
     finally:

@@ -33,6 +33,22 @@ REAL double loop(void (*function)(void), long calls, double rate) {
   return (now_ns() - start) / (double)calls;
 }
 
+// Two callers with frames of one size. Taking turns, they make each stack differ from the last.
+REAL void even(void) {
+  plain();
+  KEEP_FRAME();
+}
+
+REAL void odd(void) {
+  plain();
+  KEEP_FRAME();
+}
+
+REAL void varied(void) {
+  static int turn;
+  (turn++ % 2 ? odd : even)();
+}
+
 REAL double descend(int levels, void (*function)(void), long calls, double rate) {
   volatile char locals[64];
   locals[0] = 0;
@@ -42,14 +58,16 @@ REAL double descend(int levels, void (*function)(void), long calls, double rate)
 }
 
 int main(int argc, char** argv) {
-  void (*function)(void) = argc > 1 && !strcmp(argv[1], "padded") ? padded : plain;
+  const char* name = argc > 1 ? argv[1] : "";
+  void (*function)(void) = !strcmp(name, "padded") ? padded : plain;
+  if (!strcmp(name, "varied")) function = varied;
   char line[64];
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
   puts("ready");
   while (fgets(line, sizeof line, stdin)) {
     char* rest = NULL;
     const long calls = strtol(line, &rest, 10);
-    printf("%.1f\n", descend(kLevels, function, calls, strtod(rest, NULL)));
+    printf("%.1f\n", descend(kLevels - (function == varied), function, calls, strtod(rest, NULL)));
   }
   return 0;
 }
