@@ -27,7 +27,7 @@ TEST_F(Counting, AccountsForEveryHitWhenTheClientStalls) {
   Tracer stalled(JsonClient(ProbeF(puppet, {"--buffer", "64K", "--max-stack", "0"})));
   Tracer healthy(JsonClient(ProbeF(other)));
   stalled.Signal(SIGSTOP);
-  puppet.Do("f 1000000");
+  for (int i = 0; i < 10; ++i) puppet.Do("f 100000");
   other.Do("f 100");
   EXPECT_EQ(healthy.Stop().samples.size(), 100);
   stalled.Signal(SIGCONT);
@@ -137,13 +137,10 @@ TEST_F(Counting, StatCountsByFunctionPidAndComm) {
 }
 
 TEST_F(Counting, StatCountsByCallerAndStackAsAReplayDoes) {
-  const Words command{"--",
-                      "sqlite3",
-                      "-init",
-                      "/dev/null",
-                      ":memory:",
-                      "with recursive n(i) as (select 1 union select i + 1 from n where i < 3000) "
-                      "select count(distinct hex(i)) from n"};
+  const char* query =
+      "with recursive n(i) as (select 1 union select i + 1 from n where i < 3000) "
+      "select count(distinct hex(i)) from n";
+  const Words command{"--", "sqlite3", "-init", "/dev/null", ":memory:", query};
   RunClient(Words{"record", "libc:malloc", "-e", "none", "-o", Path("all")} + command);
   for (const char* key : {"caller", "stack"}) {
     const Trace live = RunJson(Words{"stat", "libc:malloc", "--by", key} + command);
