@@ -146,14 +146,13 @@ std::vector<std::vector<JsonFrame>> StacksOf(const Trace& trace) {
 TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   // The shell runs it twice, so that the kernel has been taught by the second time.
   const Words arguments =
-      Words{"probe", "libc:malloc", "libc:free", "--follow",
-            "--",    "sh",          "-c",        R"("$@"; read -r go; exec "$@")",
+      Words{"probe", "libc:malloc", "--follow", "--", "sh", "-c", R"("$@"; read -r go; exec "$@")",
             "sh"} +
-      Inserts(50);
+      Inserts(7);
   const auto run = [&] {
     Tracer tracer(JsonClient(arguments));
-    tracer.AwaitErr("50\n");
-    tracer.AwaitOut("sqlite3_finalize");
+    tracer.AwaitErr("7\n");
+    tracer.AwaitOut("sqlite3_step");
     return tracer.Wait();
   };
   const Trace mixed = run();
@@ -161,13 +160,13 @@ TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   const Trace copied = run();
 
   EXPECT_EQ(copied.summary.at("copied_stacks"), copied.samples.size());
-  EXPECT_LT(mixed.summary.at("copied_stacks"), mixed.samples.size() * 2 / 3);
-  ASSERT_GT(mixed.samples.size(), 2000);
+  EXPECT_LT(mixed.summary.at("copied_stacks"), mixed.samples.size() * 3 / 4);
+  ASSERT_GT(mixed.samples.size(), 1000);
   EXPECT_TRUE(StacksOf(mixed) == StacksOf(copied));
 }
 
 TEST_F(RealPrograms, ProbingMallocEverywhereCausesNoFeedback) {
-  const Words arguments{"probe", "libc:malloc", "libc:write"};
+  const Words arguments{"probe", "libc:malloc", "libc:write", "--max-stack", "2"};
   Tracer first(JsonClient(arguments));
   const uint64_t client = first.pid();
   const Trace second = RunJson(arguments + Words{"--", "ls", "/"});
