@@ -17,7 +17,7 @@ from rig import Rig
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--rounds", type=int, default=9, help="each figure is a median of these")
+    parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
     parser.add_argument("--only", default="", metavar="REGEX", help="just these costs of a hit")
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
