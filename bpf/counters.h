@@ -42,8 +42,8 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1); /* set by the daemon, as is the size of a value */
-	__uint(key_size,
-	       sizeof(__u64)); /* the task's address, which unlike its tid survives exec */
+	/* The task's address, which unlike its tid survives exec. */
+	__uint(key_size, sizeof(__u64));
 	__uint(value_size, sizeof(struct pmud_thread_counts));
 } thread_counts SEC(".maps");
 
@@ -68,7 +68,8 @@ static __noinline struct pmud_thread_counts *add_counts(void)
 		state.last_lost_slice_ns = bpf_ktime_get_ns();
 	} else if (bpf_get_current_task_btf()->start_time < state.last_lost_slice_ns) {
 		/* The table was full earlier, and the slice that was lost may be this thread's. */
-		for_each_counter(i) thread->counters[i].failures++;
+		for_each_counter(i)
+			thread->counters[i].failures++;
 	}
 	return thread;
 }
@@ -126,7 +127,8 @@ static __noinline void end_slices(struct pmud_thread_counts *thread)
 
 	if (!slice)
 		return;
-	for_each_counter(i) end_slice(slice, thread, i);
+	for_each_counter(i)
+		end_slice(slice, thread, i);
 	if (thread)
 		thread->switches++;
 }
@@ -194,8 +196,8 @@ static __noinline void take_counts(__u64 *counts)
 	struct slice *slice = current_slice();
 	__u32 i;
 
-	for_each_counter(i) counts[i] =
-		thread && slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
+	for_each_counter(i)
+		counts[i] = thread && slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
 }
 
 #endif

@@ -30,15 +30,15 @@ static __noinline bool count_in_group(struct pmud_group_key *key, struct pmud_hi
 	if (config.by_comm)
 		__builtin_memcpy(key->comm, hit->comm, sizeof(key->comm));
 
-	for_each_counter(i)
-	{
+	for_each_counter(i) {
 		if (counts_of(hit)[i] == PMUD_UNKNOWN_COUNT)
 			return false;
 	}
 	group = bpf_map_lookup_elem(&groups, key);
 	if (!group)
 		return false;
-	for_each_counter(i) atomic_add(group->counters[i], counts_of(hit)[i]);
+	for_each_counter(i)
+		atomic_add(group->counters[i], counts_of(hit)[i]);
 	atomic_add(group->count, 1);
 	return true;
 }

@@ -40,19 +40,21 @@ constexpr const char* kSpecHelp =
     "FILE:WHERE. FILE is a path, a library (libc, libc.so.6) or a command. WHERE is a function or "
     "a glob";
 
+// Takes one word each time that it is given, so that a SPEC after it is not swallowed.
+CLI::Option* AddRepeatable(CLI::App& app, const char* names, std::vector<std::string>& values,
+                           const std::string& help) {
+  return app.add_option(names, values, help)->expected(1)->take_all()->allow_extra_args(false);
+}
+
 void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
   app.add_option("SPEC", options.specs, kSpecHelp)->type_name("");
   app.add_flag("-f,--follow", options.follow, "Also trace the target's descendants");
   app.add_option("-d,--duration", texts.duration, "Stop after so long: 500ms, 5s, 2m")
       ->type_name("TIME");
-  app.add_option(
-         "-e,--event,--events", texts.events,
-         "Counters by perf's names, or none. Default, except for stat: cycles,instructions, "
-         "or task-clock,page-faults without a PMU")
-      ->type_name("EVENT,...")
-      ->expected(1)
-      ->take_all()
-      ->allow_extra_args(false);
+  AddRepeatable(app, "-e,--event,--events", texts.events,
+                "Counters by perf's names, or none. Default, except for stat: cycles,instructions, "
+                "or task-clock,page-faults without a PMU")
+      ->type_name("EVENT,...");
   app.add_option("--buffer", texts.buffer, "The ring between kernel and daemon. Default: 32M")
       ->type_name("SIZE");
   app.add_option("--sample", texts.sample, "Keep one in N hits of each function")->type_name("1/N");
@@ -72,11 +74,8 @@ void AddStackOptions(CLI::App& app, Options& options, OptionTexts& texts) {
 void AddViewOptions(CLI::App& app, OptionTexts& texts) {
   app.add_option("--format", texts.format, "text (default), json, perf, stat or folded")
       ->type_name("F");
-  app.add_option("--by", texts.by, "Show totals, by function and by stack, caller, pid or comm")
-      ->type_name("KEY,...")
-      ->expected(1)
-      ->take_all()
-      ->allow_extra_args(false);
+  AddRepeatable(app, "--by", texts.by, "Show totals, by function and by stack, caller, pid or comm")
+      ->type_name("KEY,...");
 }
 
 void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& texts) {
@@ -92,12 +91,9 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
         ->type_name("");
   }
   if (traces || command == Command::kList) {
-    app.add_option("-p,--pid", texts.pids,
-                   "This process and its threads; repeatable. Default: every process")
-        ->type_name("PID")
-        ->expected(1)
-        ->take_all()
-        ->allow_extra_args(false);
+    AddRepeatable(app, "-p,--pid", texts.pids,
+                  "This process and its threads; repeatable. Default: every process")
+        ->type_name("PID");
   }
   if (traces) AddTraceOptions(app, options, texts);
   if (traces || command == Command::kReplay) AddStackOptions(app, options, texts);

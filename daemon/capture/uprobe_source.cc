@@ -246,7 +246,7 @@ class UprobeSource final : public HitSource {
     return Ok{};
   }
 
-  // Makes new links and switches to them. Returns the old ones, which the program now ignores.
+  // Makes new links and switches to them. Returns the old ones, which may now be closed.
   Result<std::vector<UprobeLink>> Relink() {
     std::vector<UprobeLink> links;
     PMUD_TRY(AddNextGeneration(links));
