@@ -14,6 +14,11 @@
 #define PMUD_REG_FP 6
 #define PMUD_REG_SP 7
 #define PMUD_REG_PC 16
+#define PMUD_REG_RESULT 0
+#define PMUD_REG_GOROUTINE 14
+
+/* A return has taken this much off the stack when a uretprobe sees it. */
+#define PMUD_RETURN_ADDRESS_BYTES 8
 
 #define PMUD_PAGE_SHIFT 12
 #define PMUD_PAGE_BYTES (1ULL << PMUD_PAGE_SHIFT)
@@ -32,6 +37,14 @@ struct thread_struct {
 #define regs_pc(regs) ((regs)->rip)
 #define regs_sp(regs) ((regs)->rsp)
 #define regs_fp(regs) ((regs)->rbp)
+
+/* Carry, parity, zero, sign and overflow, as the five bits that a jump's condition looks at. */
+static inline __u32 packed_flags(const struct pt_regs *regs)
+{
+	__u64 flags = regs->eflags;
+
+	return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
+}
 
 static inline void save_registers(const struct pt_regs *regs, __u64 *out)
 {

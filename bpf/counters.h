@@ -168,17 +168,23 @@ static __noinline __u64 read_thread_total(struct pmud_thread_counts *thread, str
 	return total + now - start;
 }
 
-/* What the thread has counted since its last hit. */
-static __noinline __u64 take_count(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
+static __noinline __u64 read_total(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
 {
-	struct pmud_thread_counter *counter = &thread->counters[i];
 	__u64 total = PMUD_UNKNOWN_COUNT;
-	__u64 count;
-	__u32 failures;
 
 	/* A context switch in the middle of a reading spoils it. */
 	for (int attempt = 0; attempt < READ_TRIES && total == PMUD_UNKNOWN_COUNT; attempt++)
 		total = read_thread_total(thread, slice, i);
+	return total;
+}
+
+/* What the thread has counted since its last hit. */
+static __noinline __u64 take_count(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
+{
+	struct pmud_thread_counter *counter = &thread->counters[i];
+	__u64 total = read_total(thread, slice, i);
+	__u64 count;
+	__u32 failures;
 
 	failures = read_once(counter->failures);
 	count = total - counter->at_last_hit;
@@ -198,6 +204,36 @@ static __noinline void take_counts(__u64 *counts)
 
 	for_each_counter(i)
 		counts[i] = thread && slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
+}
+
+/* Global, so that the verifier checks it once. */
+__noinline int read_totals(struct pmud_reading *reading)
+{
+	struct pmud_thread_counts *thread;
+	struct slice *slice;
+	__u32 i;
+
+	if (!reading || !config.counter_count)
+		return 0;
+	thread = find_counts() ?: add_counts();
+	slice = current_slice();
+	for_each_counter(i) {
+		reading->totals[i] = PMUD_UNKNOWN_COUNT;
+		if (thread && slice) {
+			reading->totals[i] = read_total(thread, slice, i);
+			reading->failures[i] = read_once(thread->counters[i].failures);
+		}
+	}
+	return 0;
+}
+
+static __always_inline __u64 count_between(const struct pmud_reading *before,
+					   const struct pmud_reading *after, __u32 i)
+{
+	if (before->totals[i] == PMUD_UNKNOWN_COUNT || after->totals[i] == PMUD_UNKNOWN_COUNT ||
+	    before->failures[i] != after->failures[i])
+		return PMUD_UNKNOWN_COUNT;
+	return after->totals[i] - before->totals[i];
 }
 
 #endif

@@ -42,9 +42,19 @@ static __always_inline bool is_chosen(struct pmud_guard *guard)
 	return seen % n == pmud_mix(0, pmud_mix(0, seen / n)) % n;
 }
 
+static __always_inline struct pmud_guard *guard_of(__u32 probe)
+{
+	return bpf_map_lookup_elem(&guards, &probe);
+}
+
+static __always_inline bool has_guards(void)
+{
+	return config.max_rate || config.sample_every > 1;
+}
+
 static __noinline bool passes_guards(__u32 probe)
 {
-	struct pmud_guard *guard = bpf_map_lookup_elem(&guards, &probe);
+	struct pmud_guard *guard = guard_of(probe);
 
 	return guard && (!config.max_rate || within_rate(guard)) &&
 	       (config.sample_every <= 1 || is_chosen(guard));

@@ -65,7 +65,27 @@ struct seqcount {
 	unsigned int sequence;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+	unsigned int depth;
+};
+
 struct mm_struct {
+	struct uprobes_state uprobes_state;
 	unsigned long start_stack;
 	struct seqcount mm_lock_seq;
 };
@@ -110,6 +130,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct task_struct *group_leader;
+	struct uprobe_task *utask;
 	struct thread_struct thread;
 };
 

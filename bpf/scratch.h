@@ -41,9 +41,9 @@ struct walk {
 struct scratch {
 	struct walk walk;
 
-	/* The record as it goes to the ring: `tail` has the counts, then frames or registers. */
+	/* The record as it goes to the ring: `tail` has the details, then frames or registers. */
 	struct pmud_hit hit;
-	__u64 tail[PMUD_MAX_COUNTERS + PMUD_KERNEL_FRAMES / 2];
+	__u64 tail[MAX_DETAIL_WORDS + PMUD_KERNEL_FRAMES / 2];
 };
 
 _Static_assert(sizeof(struct scratch) < MAX_STORAGE_BYTES, "");

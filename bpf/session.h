@@ -6,11 +6,19 @@
  * atomic adds. From Linux 6.13 a function with a frame over 48 bytes gets a per-CPU stack, which
  * has the same fault, so the build refuses such frames. That is why the functions are small and
  * keep their variables in task storage.
+ *
+ * The verifier checks a global function once, and a static one for each way to reach it, so the
+ * large ones are global. Linux 6.1 does not let their arguments be a map's key, so some of them
+ * look the thread's storage up again.
  */
 #ifndef PMUD_BPF_SESSION_H
 #define PMUD_BPF_SESSION_H
 
 #include "kernel.h"
+#include "shared_calls.h"
+
+/* The kernel lends the helpers that read memory to GPL programs only. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct pmud_config config = {};
 struct pmud_state state = {};
@@ -19,6 +27,22 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096); /* the daemon makes its own */
 } ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1); /* set by the daemon */
+	__type(key, __u32);
+	__type(value, struct pmud_tally);
+} tallies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1); /* set by the daemon */
+	__type(key, __u32);
+	__type(value, struct pmud_site);
+} sites SEC(".maps");
+
+#define MAX_DETAIL_WORDS (PMUD_MAX_COUNTERS + sizeof(struct pmud_values) / sizeof(__u64))
 
 struct thread {
 	/* What follows is cached, and holds while these two do. */
@@ -32,11 +56,25 @@ struct thread {
 	__u32 link_generation;
 
 	__u32 records;
+	__u32 open_calls;
+	__u64 serial;
+	__u64 traps; /* the sum of the weights of the sites that it has hit */
 
-	/* Working memory for a hit. The record is built here if it has no stack. */
+	/* Working memory for a hit. The record is built here unless it has frames. */
+	__u64 registers[32]; /* the rest are 0 */
+	__u64 word;
+	struct pmud_call_key call_key;
 	struct pmud_group_key group_key;
+	struct pmud_jump jump;
+	__u32 flags; /* the processor's */
+	__u16 new_level;
+	bool is_at_exit;
+	__u64 end_ns;
+	struct pmud_reading reading;
+	struct pmud_call_state call; /* a copy, of the call that is being ended */
+	struct pmud_ending ending;
 	struct pmud_hit hit;
-	__u64 counts[PMUD_MAX_COUNTERS];
+	__u64 tail[MAX_DETAIL_WORDS + sizeof(struct pmud_ending) / sizeof(__u64)];
 };
 
 struct {
@@ -60,9 +98,44 @@ static __always_inline __u64 *counts_of(struct pmud_hit *hit)
 	return (__u64 *)(hit + 1);
 }
 
-static __always_inline void *after_counts(struct pmud_hit *hit)
+static __always_inline struct pmud_values *values_of(struct pmud_hit *hit)
 {
-	return counts_of(hit) + config.counter_count;
+	return (void *)(counts_of(hit) + config.counter_count);
+}
+
+static __always_inline __u64 detail_words(void)
+{
+	return pmud_detail_words(config.counter_count, config.kept_slots);
+}
+
+static __always_inline void *after_details(struct pmud_hit *hit)
+{
+	return counts_of(hit) + detail_words();
+}
+
+static __always_inline struct pmud_tally *tally_of(__u32 site)
+{
+	return bpf_map_lookup_elem(&tallies, &site);
+}
+
+static __always_inline const struct pmud_site *site_at(__u32 site)
+{
+	return bpf_map_lookup_elem(&sites, &site);
+}
+
+/* Never 0, and never the same twice in a session. */
+static __always_inline __u64 next_serial(struct thread *thread)
+{
+	if (!(__u32)thread->serial)
+		thread->serial = (__sync_fetch_and_add(&state.serials, 1) + 1) << 32;
+	return ++thread->serial;
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 user_word(__u64 *buffer, __u64 address)
+{
+	bpf_probe_read_user(buffer, sizeof(*buffer), (void *)address);
+	return *buffer;
 }
 
 /*
@@ -78,6 +151,39 @@ static __always_inline __u64 wake_flag(struct thread *thread, bool urgent)
 		return BPF_RB_NO_WAKEUP;
 	state.reader_woken = 1;
 	return BPF_RB_FORCE_WAKEUP;
+}
+
+static __always_inline bool send_bytes(struct thread *thread, void *record, __u64 bytes,
+				       bool urgent)
+{
+	__u64 flag = wake_flag(thread, urgent);
+
+	if (!bpf_ringbuf_output(&ring, record, bytes, flag))
+		return true;
+	if (flag == BPF_RB_FORCE_WAKEUP)
+		state.reader_woken = 0;
+	return false;
+}
+
+static __always_inline bool send_record(struct thread *thread, struct pmud_hit *hit,
+					__u64 last_bytes, bool urgent)
+{
+	return send_bytes(thread, hit, sizeof(*hit) + detail_words() * sizeof(__u64) + last_bytes,
+			  urgent);
+}
+
+static __always_inline void describe_hit(struct pmud_hit *hit, const struct thread *thread,
+					 __u64 pc)
+{
+	hit->stack_end = PMUD_STACK_UNFINISHED;
+	hit->frame_count = 0;
+	hit->stack_hash = 0;
+	hit->pc = pc;
+	hit->pid = thread->pid;
+	hit->tid = thread->tid;
+	hit->cpu = bpf_get_smp_processor_id();
+	__builtin_memcpy(hit->comm, __builtin_assume_aligned(bpf_get_current_task_btf()->comm, 8),
+			 sizeof(hit->comm));
 }
 
 #endif

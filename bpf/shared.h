@@ -7,6 +7,7 @@
 #include <linux/types.h>
 
 #include "arch.h"
+#include "shared_values.h"
 
 #define PMUD_MAX_COUNTERS 8
 #define PMUD_UNKNOWN_COUNT (~0ULL)
@@ -20,7 +21,8 @@
 #define PMUD_CHUNK_PERIOD_NS (1ULL << 29)
 
 #define PMUD_MAX_PROCESSES 65536
-#define PMUD_MAX_GROUPS 32768
+#define PMUD_MAX_GROUPS 65536
+#define PMUD_MAX_NAMED_STACKS 65536
 #define PMUD_MAX_COUNTED_THREADS 32768
 
 enum pmud_counter_source {
@@ -43,15 +45,38 @@ struct pmud_config {
 	__u64 wake_bytes;
 	__u64 ring_bytes;
 	__u64 max_rate;
+	__u64 slower_than_ns;
 	__u32 sample_every;
 	__u32 max_stack;
 	__u32 counter_count;
 	__u8 counter_sources[PMUD_MAX_COUNTERS];
 	__u8 output;
+	__u8 by_stack;
 	__u8 by_pid;
 	__u8 by_comm;
 	__u8 every_process;
 	__u8 follow;
+
+	__u8 has_programs;
+	__u8 kept_slots; /* the most that a program has */
+	__u8 key_values;
+	__u8 has_sum;
+	/* Pieces wait in the kernel until it is known whether their call is wanted. */
+	__u8 holds_pieces;
+
+	__u8 returns;
+	/* Most calls will be rejected at their end, so their stacks are taken only then. */
+	__u8 takes_stacks_late;
+	__u8 has_slowest;
+	__u8 has_goroutines;
+};
+
+/* The values of pmud_state.armed. */
+enum pmud_arming {
+	PMUD_MUTED,
+	PMUD_ARMED,
+	/* Calls may end, and none begins. */
+	PMUD_CLOSING,
 };
 
 /* Changes while the session runs. */
@@ -59,7 +84,8 @@ struct pmud_state {
 	/* Written by the daemon. */
 	__u32 armed;
 	__u32 link_generation;
-	__u32 roles_epoch; /* raised after each change of a role; starts at 1 */
+	__u32 roles_epoch;	/* raised after each change of a role; starts at 1 */
+	__u64 slowest_floor_ns; /* a call that takes longer is sent, not counted */
 
 	/* Set by the hit that wakes the reader, and cleared by the reader before it sleeps. */
 	__u32 reader_woken;
@@ -73,6 +99,12 @@ struct pmud_state {
 	__u64 unfollowed_children;
 	__u64 last_lost_slice_ns;
 	__u64 runaways;
+	__u64 serials;
+	__u64 near_calls; /* entries of the first table of calls */
+	__u64 has_far_calls;
+	__u64 calls_without_room;
+	__u64 calls_too_deep;
+	__u64 calls_not_timed;
 	__u64 pid_filter_broke; /* the bits below */
 };
 
@@ -123,16 +155,27 @@ struct pmud_guard {
 	__u64 ran_away;
 };
 
+/*
+ * A hit's "details" are a __u64 for each counter and then, if slots are kept, a pmud_values.
+ */
 enum pmud_record_type {
-	/* pmud_hit, a __u64 for each counter, a __u32 for each frame. */
+	/* pmud_hit, its details, a __u32 for each frame. */
 	PMUD_RECORD_HIT,
-	/* pmud_hit, a __u64 for each counter and for each register. Its chunks came before it. */
+	/* pmud_hit, its details, a __u64 for each register. Its chunks came before it. */
 	PMUD_RECORD_COPIED_HIT,
+	/* As those two, but only to say which stack a stack_hash means. The details are void. */
+	PMUD_RECORD_STACK,
+	PMUD_RECORD_COPIED_STACK,
+	/* pmud_hit, its details, a pmud_ending. */
+	PMUD_RECORD_CALL,
 	/* pmud_chunk. */
 	PMUD_RECORD_CHUNK,
-	/* pmud_chunk without its bytes, which are those that the thread last sent for the address.
-	 */
+	/* pmud_chunk without its bytes, which the thread last sent for the same address. */
 	PMUD_RECORD_SAME_CHUNK,
+	/* pmud_piece, with as much data as it says. */
+	PMUD_RECORD_PIECE,
+	/* pmud_jump. */
+	PMUD_RECORD_JUMP,
 };
 
 /* The values are those of StackEnd in trace.proto. */
@@ -150,7 +193,10 @@ struct pmud_hit {
 	__u32 tid;
 	__u64 time_ns;
 	__u64 pc;
-	/* If not 0, later hits with this stack are counted in a group that has this hash. */
+	/*
+	 * If not 0, what groups and calls name the stack by. An odd one is a hash of the frames,
+	 * and lasts. An even one serves a single call.
+	 */
 	__u64 stack_hash;
 	__u32 pid;
 	__u32 probe;
@@ -169,16 +215,27 @@ struct pmud_chunk {
 	__u64 words[PMUD_CHUNK_BYTES / sizeof(__u64)];
 };
 
+/* The daemon cuts the key short after the last field that is in use. */
 struct pmud_group_key {
-	__u64 stack_hash;
 	__u32 probe;
+	__u32 duration_bucket;
+	__u64 stack_hash;
 	__u32 pid;
+	__u8 unknown[PMUD_MAX_KEY_VALUES];
 	char comm[PMUD_COMM_BYTES];
+	__u64 values[PMUD_MAX_KEY_VALUES];
 };
 
+/* The count is raised last and read first, so no total is left over once the count is whole. */
 struct pmud_group {
 	__u64 count;
+	__u64 duration_ns;
+	__u64 more_traps; /* than one a call */
+	__u64 steps;
+	__u64 sum;
 	__u64 counters[PMUD_MAX_COUNTERS];
+	__u64 max_ns;
+	__u64 inverted_min_ns; /* so that 0 means none yet */
 };
 
 /* The values are those of CodePoint.Kind in symbolizer.proto. */

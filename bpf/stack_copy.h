@@ -8,7 +8,7 @@
 #ifndef PMUD_BPF_STACK_COPY_H
 #define PMUD_BPF_STACK_COPY_H
 
-#include "session.h"
+#include "trampolines.h"
 
 /* The vector registers in a signal frame take up to 12 KiB. */
 #define SIGNAL_FRAME_WORDS 2048
@@ -22,6 +22,7 @@ struct copy {
 	__u64 budget;
 	__u64 word;
 	__u64 interrupted_sp;
+	struct return_instance *instance;
 	__u64 sent_hashes[REMEMBERED_CHUNKS];
 };
 
@@ -70,6 +71,25 @@ static __always_inline bool send_chunk(struct copy *copy)
 	return true;
 }
 
+static long mend_word(__u64 index, struct copy **ref)
+{
+	struct copy *copy = *ref;
+	struct return_instance *instance = copy->instance;
+	__u64 inside, *word;
+
+	if (!instance)
+		return 1;
+	copy->instance = BPF_CORE_READ(instance, next);
+	inside = BPF_CORE_READ(instance, stack) - copy->chunk.address;
+	if (inside >= PMUD_CHUNK_BYTES)
+		return 0;
+	barrier_var(inside);
+	word = &copy->chunk.words[inside / sizeof(__u64) % CHUNK_WORDS];
+	if (is_trampoline(*word))
+		*word = BPF_CORE_READ(instance, orig_ret_vaddr);
+	return 0;
+}
+
 static long copy_chunk(__u64 index, struct copy **ref)
 {
 	struct copy *copy = *ref;
@@ -77,9 +97,13 @@ static long copy_chunk(__u64 index, struct copy **ref)
 
 	if (chunk->address >= copy->end)
 		return 1;
-	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address) &&
-	    !send_chunk(copy))
-		return 1;
+	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address)) {
+		/* Puts back the return addresses that uretprobes have replaced. */
+		copy->instance = first_return_instance();
+		bpf_loop(MAX_URETPROBES, mend_word, ref, 0);
+		if (!send_chunk(copy))
+			return 1;
+	}
 	chunk->address += PMUD_CHUNK_BYTES;
 	return 0;
 }
@@ -123,12 +147,6 @@ __noinline int copy_segment(__u64 sp)
 	return 0;
 }
 
-static __always_inline __u64 user_word(struct copy *copy, __u64 address)
-{
-	bpf_probe_read_user(&copy->word, sizeof(copy->word), (void *)address);
-	return copy->word;
-}
-
 /* The first signal frame on an alternate stack is the highest place that describes that stack. */
 static long find_signal_frame(__u64 index, struct copy **ref)
 {
@@ -136,10 +154,10 @@ static long find_signal_frame(__u64 index, struct copy **ref)
 	struct copy *copy = *ref;
 	__u64 at = ((task->sas_ss_sp + task->sas_ss_size) & ~7ULL) - UC_STACK_TO_SP - index * 8;
 
-	if (user_word(copy, at) != task->sas_ss_sp ||
-	    user_word(copy, at + 2 * sizeof(__u64)) != task->sas_ss_size)
+	if (user_word(&copy->word, at) != task->sas_ss_sp ||
+	    user_word(&copy->word, at + 2 * sizeof(__u64)) != task->sas_ss_size)
 		return 0;
-	copy->interrupted_sp = user_word(copy, at + UC_STACK_TO_SP);
+	copy->interrupted_sp = user_word(&copy->word, at + UC_STACK_TO_SP);
 	return 1;
 }
 

@@ -72,6 +72,54 @@ static __always_inline struct thread *current_thread(__u64 flags)
 	return thread;
 }
 
+/*
+ * While the daemon replaces a session's links, old and new ones both fire, the newer first. A
+ * thread that has used a new link ignores the old, so a hit counts once even as the generation
+ * changes.
+ */
+static __always_inline bool is_for_thread(__u64 cookie, struct thread *thread)
+{
+	__u32 generation = PMUD_COOKIE_GENERATION(cookie);
+	__u32 pid = PMUD_COOKIE_PID(cookie);
+
+	if (!thread->traced || (pid && pid != thread->pid) ||
+	    generation > read_once(state.link_generation) || generation < thread->link_generation)
+		return false;
+	thread->link_generation = generation;
+	return true;
+}
+
+static __always_inline void tally_lost(struct pmud_tally *tally)
+{
+	if (!tally)
+		return;
+	atomic_add(tally->hits, 1);
+	atomic_add(tally->lost, 1);
+}
+
+/* The kernel may refuse a thread its storage. If it is a traced thread, that is a lost hit. */
+static __noinline void lose_hit(__u64 cookie)
+{
+	__u32 pid = current_pid();
+
+	if (is_traced(pid) && (!PMUD_COOKIE_PID(cookie) || PMUD_COOKIE_PID(cookie) == pid) &&
+	    PMUD_COOKIE_GENERATION(cookie) == read_once(state.link_generation))
+		tally_lost(tally_of(PMUD_COOKIE_PROBE(cookie)));
+}
+
+/* NULL unless the session wants this thread's hit. */
+static __always_inline struct thread *thread_of_hit(__u64 cookie)
+{
+	struct thread *thread;
+
+	if (!read_once(state.armed))
+		return NULL;
+	thread = current_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread)
+		lose_hit(cookie);
+	return thread && is_for_thread(cookie, thread) ? thread : NULL;
+}
+
 /* The daemon runs this once, to tell the other programs which pid namespace it is in. */
 SEC("raw_tp")
 int note_namespace(void *ctx)

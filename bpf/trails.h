@@ -120,7 +120,7 @@ static __noinline void end_trail(struct trail *trail, struct scratch *s)
 	if (!trail->mappings_version || trail->word_count > TRAIL_WORDS ||
 	    s->hit.frame_count > TRAIL_WORDS)
 		return;
-	copy_frames(trail->frame_pairs, after_counts(&s->hit), s->hit.frame_count);
+	copy_frames(trail->frame_pairs, after_details(&s->hit), s->hit.frame_count);
 	trail->frame_count = s->hit.frame_count;
 	trail->stack_end = s->hit.stack_end;
 	trail->stack_hash = s->hit.stack_hash;
@@ -158,7 +158,7 @@ static __always_inline bool follow_trail(const struct trail *trail, struct scrat
 	    trail->mappings_version != walk->mappings_version ||
 	    (trail->uses_fp && trail->fp != walk->fp) || !words_match(trail, walk))
 		return false;
-	copy_frames(after_counts(&s->hit), trail->frame_pairs, trail->frame_count);
+	copy_frames(after_details(&s->hit), trail->frame_pairs, trail->frame_count);
 	s->hit.frame_count = trail->frame_count;
 	s->hit.stack_end = trail->stack_end;
 	s->hit.stack_hash = trail->stack_hash;

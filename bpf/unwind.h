@@ -8,6 +8,7 @@
 
 #include "regions.h"
 #include "trails.h"
+#include "trampolines.h"
 
 #define WALK_WINDOW_BYTES 1024
 
@@ -122,6 +123,16 @@ static __always_inline bool step(struct walk *walk, struct trail *trail,
 	return true;
 }
 
+/* The stack alone no longer tells the caller, so this walk leaves no trail. */
+__noinline int pass_trampoline(struct walk *walk, struct trail *trail)
+{
+	if (!walk || !trail || !is_trampoline(walk->pc))
+		return 0;
+	replaced_return_address(&walk->pc, walk->sp - PMUD_RETURN_ADDRESS_BYTES);
+	trail->word_count = TRAIL_WORDS + 1;
+	return 0;
+}
+
 static __always_inline long end_walk(struct scratch *s, __u8 end)
 {
 	s->hit.stack_end = end;
@@ -143,10 +154,10 @@ static long walk_frame(__u64 depth, struct walker *walker)
 	if (!rule)
 		return 1;
 
-	((__u32 *)after_counts(&s->hit))[depth % PMUD_KERNEL_FRAMES] = rule->frame;
+	((__u32 *)after_details(&s->hit))[depth % PMUD_KERNEL_FRAMES] = rule->frame;
 	s->hit.frame_count++;
-	if (config.output == PMUD_OUTPUT_GROUPS)
-		s->hit.stack_hash = pmud_mix(s->hit.stack_hash + 1, rule->frame);
+	if (config.output == PMUD_OUTPUT_GROUPS || config.returns)
+		s->hit.stack_hash = pmud_mix(s->hit.stack_hash + 1, rule->frame) | 1;
 
 	if (rule->kind == PMUD_RULE_OUTERMOST)
 		return end_walk(s, PMUD_STACK_COMPLETE);
@@ -156,6 +167,8 @@ static long walk_frame(__u64 depth, struct walker *walker)
 		return end_walk(s, PMUD_STACK_MAX_STACK);
 	if (!step(walk, walker->trail, rule))
 		return 1;
+	if (pmud_may_be_trampoline(walk->pc))
+		pass_trampoline(walk, walker->trail);
 	return walk->pc ? 0 : end_walk(s, PMUD_STACK_COMPLETE);
 }
 
@@ -174,14 +187,15 @@ static __noinline bool walk_frames(struct scratch *s, struct trail *trail)
 	return true;
 }
 
-/* Returns whether the record now holds the stack. */
-static __noinline bool take_stack(struct scratch *s, const struct pt_regs *regs)
+/* Returns whether the record now holds the stack. The walk starts at its pc. */
+static __noinline bool take_stack(struct scratch *s, __u64 sp, __u64 fp)
 {
-	struct trail *trail = trail_for(regs_pc(regs), regs_sp(regs));
+	struct trail *trail;
 
-	s->walk.pc = regs_pc(regs);
-	s->walk.sp = regs_sp(regs);
-	s->walk.fp = regs_fp(regs);
+	s->walk.pc = s->hit.pc;
+	s->walk.sp = sp;
+	s->walk.fp = fp;
+	trail = trail_for(s->hit.pc, sp);
 	forget_stale_regions(&s->walk);
 	return trail && (follow_trail(trail, s) || walk_frames(s, trail));
 }

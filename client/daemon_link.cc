@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "common/expression.h"
 #include "common/limits.h"
 #include "common/unix_socket.h"
 
@@ -101,6 +102,7 @@ pb::File DaemonLink::Pass(const FoundFile& file) {
   pb::File named;
   named.set_descriptor(Pass(file.fd->get()));
   named.set_path(file.path);
+  for (const Fd& debug_file : *file.debug_files) named.add_debug_files(Pass(debug_file.get()));
   return named;
 }
 
@@ -132,7 +134,7 @@ Result<> DaemonLink::Receive(pb::Reply& reply) {
     return Fail("lost the daemon: {}. Check that pmud is running, and read its log.",
                 received.error().message);
   }
-  if (reply.has_error()) return Error{reply.error()};
+  if (reply.has_error()) return Error{reply.error(), reply.is_wrong_usage() ? kWrongUsage : 0};
   return Ok{};
 }
 

@@ -88,6 +88,7 @@ Result<FoundSpec> FileFinder::Find(const std::string& spec) {
     PMUD_ASSIGN(files, FindFile(found.label));
   }
   found.files = files;
+  found.has_where = separator != std::string::npos;
   return found;
 }
 

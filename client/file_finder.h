@@ -18,12 +18,14 @@ namespace pmud {
 struct FoundFile {
   std::shared_ptr<Fd> fd;
   std::string path;
+  std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
 };
 
 struct FoundSpec {
   std::string label;
   std::string where;
   std::vector<FoundFile> files;
+  bool has_where = true;
 };
 
 class FileFinder {

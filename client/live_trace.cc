@@ -24,12 +24,20 @@ Result<> Announce(std::string_view first_frame) {
   PMUD_TRY(FrameReader().Read(first_frame, batch));
   const auto& probes = batch.header().probes();
   std::set<std::string_view> paths;
-  for (const pb::Probe& probe : probes) paths.insert(probe.path());
+  std::set<std::string> names;
+  for (const pb::Probe& probe : probes) {
+    paths.insert(probe.path());
+    names.insert(NameOf(probe));
+  }
+  std::string what = Counted(names.size(), "function");
+  if (names.size() == 1)
+    what = probes[0].where().empty() ? probes[0].function() : probes[0].where();
+  if (std::ssize(names) < probes.size())
+    what += fmt::format(", at {},", Counted(probes.size(), "site"));
   std::string files;
   for (const std::string_view path : paths)
     files += fmt::format("{}{}", files.empty() ? "" : ", ", path);
-  Say(fmt::format("attached to {} in {}",
-                  probes.size() == 1 ? probes[0].function() : Counted(probes.size(), "function"),
+  Say(fmt::format("attached to {} in {}", what,
                   paths.size() > kMaxPaths ? Counted(paths.size(), "file") : files));
   return Ok{};
 }
@@ -54,6 +62,8 @@ class LiveTrace {
       PMUD_TRY(daemon_->Receive(reply));
       if (reply.has_summary()) break;
       if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
+      if (reply.has_tick()) consumer_->Tick();
+      PMUD_TRY(consumer_->Flush());
     }
     PMUD_TRY(ConsumeSummary(reply.summary()));
     daemon_.reset();
@@ -135,7 +145,7 @@ Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consum
   {
     PMUD_ASSIGN(const TraceRequest request, TraceRequest::Prepare(options, command.get()));
     PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kTracing));
-    PMUD_TRY(request.SendTo(*daemon));
+    PMUD_TRY(request.SendTo(*daemon, &pb::Request::mutable_trace));
     PMUD_TRY(daemon->Receive(reply));
     for (const std::string& notice : request.notices()) Say(notice);
   }

@@ -19,6 +19,8 @@ class FrameConsumer {
   // Gets every frame, decoded, right after Keep has had its bytes.
   virtual TraceSink& sink() = 0;
   virtual Result<> Keep(std::string_view frame) = 0;
+  // The totals up to now have come.
+  virtual void Tick() {}
   virtual Result<> Flush() = 0;
 };
 

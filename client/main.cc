@@ -6,6 +6,8 @@
 #include "client/command_line.h"
 #include "client/commands/commands.h"
 #include "client/output.h"
+#include "common/expression.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -14,6 +16,7 @@ Result<int> Dispatch(const Options& options) {
   switch (options.command) {
     case Command::kProbe:
     case Command::kStat:
+    case Command::kTop:
       return Probe(options);
     case Command::kRecord:
       return Record(options);
@@ -21,6 +24,10 @@ Result<int> Dispatch(const Options& options) {
       return Replay(options);
     case Command::kList:
       return List(options);
+    case Command::kExplain:
+      return Explain(options);
+    case Command::kEvents:
+      return Events(options);
     case Command::kDoctor:
       return Doctor(options);
   }
@@ -34,11 +41,21 @@ void FillClosedStandardDescriptors() {
   }
 }
 
+// A fault in an expression goes on with the expression and a caret.
+void Report(const Error& error) {
+  const std::string_view message = error.message;
+  const size_t end =
+      error.code == kWrongUsage ? std::min(message.find('\n'), message.size()) : message.size();
+  Say(message.substr(0, end));
+  for (const std::string_view line : Split(message.substr(end), '\n'))
+    (void)WriteAll(STDERR_FILENO, Printable(line) + '\n');
+}
+
 int Run(std::vector<std::string> arguments) {
   FillClosedStandardDescriptors();
   const Result<std::optional<Options>> options = ParseCommandLine(std::move(arguments));
   if (!options.ok()) {
-    Say(options.error().message);
+    Report(options.error());
     return kExitUsage;
   }
   if (!*options) return 0;
@@ -46,8 +63,8 @@ int Run(std::vector<std::string> arguments) {
   if (status.ok()) return *status;
   // The reader of our output has seen enough, as head does. End as other filters do.
   if (status.error().code == EPIPE) return 128 + SIGPIPE;
-  Say(status.error().message);
-  return kExitError;
+  Report(status.error());
+  return status.error().code == kWrongUsage ? kExitUsage : kExitError;
 }
 
 }  // namespace

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "client/quantities.h"
+#include "client/value_options.h"
+#include "common/clock.h"
 #include "common/limits.h"
 #include "common/near_matches.h"
+#include "common/quantities.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -60,6 +62,22 @@ Result<> ApplyNumbers(const OptionTexts& texts, Options& options) {
     PMUD_ASSIGN(options.duration_ns,
                 ParseWithin("-d", *texts.duration, ParseDuration, 1, kMaxDurationNs, " ns"));
   }
+  if (texts.slower_than) {
+    // A bare number would be seconds, which few would mean.
+    if (ParseNumber<uint64_t>(*texts.slower_than) > 0U)
+      return Fail("--slower-than needs a unit, as in {0}us or {0}ms.", *texts.slower_than);
+    PMUD_ASSIGN(options.slower_than_ns, ParseWithin("--slower-than", *texts.slower_than,
+                                                    ParseDuration, 0, kMaxDurationNs, " ns"));
+  }
+  if (texts.slowest) {
+    PMUD_ASSIGN(options.view.slowest,
+                ParseWithin("--slowest", *texts.slowest, ParseCount, 1, kMaxSlowest));
+  }
+  if (options.command == Command::kTop) {
+    PMUD_ASSIGN(options.view.interval_ns,
+                ParseWithin("--interval", texts.interval.value_or("1s"), ParseDuration,
+                            50 * kNsPerMs, kMaxDurationNs, " ns"));
+  }
   if (texts.max_stack) {
     PMUD_ASSIGN(options.view.max_stack,
                 ParseWithin("--max-stack", *texts.max_stack, ParseCount, 0, kMaxStackFrames));
@@ -93,16 +111,25 @@ Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view)
                                            {"folded", Format::kFolded}}));
   PMUD_ASSIGN(const std::vector<std::string> keys, Items("--by", texts.by));
   for (const std::string& key : keys) {
-    PMUD_ASSIGN(bool* chosen, Choose<bool*>("--by", key,
-                                            {{"function", &view.totals},
-                                             {"stack", &view.by.stack},
-                                             {"caller", &view.by.caller},
-                                             {"pid", &view.by.pid},
-                                             {"comm", &view.by.comm}}));
-    *chosen = true;
+    if (key == "stack") {
+      view.by.stack = true;
+    } else if (key == "caller") {
+      view.by.caller = true;
+    } else if (key == "pid") {
+      view.by.pid = true;
+    } else if (key == "comm") {
+      view.by.comm = true;
+    } else if (key != "function" && std::ranges::count(view.by.values, key) == 0) {
+      view.by.values.push_back(key);
+    }
   }
-  view.totals = !keys.empty() || command == Command::kStat || view.format == Format::kStat ||
-                view.format == Format::kFolded;
+  view.totals = !keys.empty() || !view.sum.empty() || view.slowest > 0 ||
+                command == Command::kStat || command == Command::kTop ||
+                view.format == Format::kStat || view.format == Format::kFolded;
+  if ((command == Command::kEvents || command == Command::kExplain) &&
+      view.format != Format::kText && view.format != Format::kJson) {
+    return Fail("--format must be text or json here.");
+  }
   if (view.totals && view.format == Format::kPerf) {
     return Fail("--format perf shows single hits, not totals. Use text, json or folded.");
   }
@@ -145,9 +172,10 @@ Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
 
 Result<> CheckOperands(const Options& options) {
   const Command command = options.command;
-  const bool needs_spec = command != Command::kReplay && command != Command::kDoctor;
+  const bool needs_spec =
+      command != Command::kReplay && command != Command::kDoctor && command != Command::kEvents;
   if (!options.target_command.empty() && (!needs_spec || command == Command::kList)) {
-    return Fail("only probe, record and stat take -- COMMAND.");
+    return Fail("only probe, record, stat, top and explain take -- COMMAND.");
   }
   if (needs_spec && options.specs.empty())
     return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
@@ -178,6 +206,7 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
   PMUD_TRY(CheckOperands(options));
   PMUD_TRY(ApplyNumbers(texts, options));
   PMUD_TRY(ApplyView(texts, options.command, options.view));
+  PMUD_TRY(CheckValueOptions(texts, options));
   PMUD_TRY(ApplyEvents(texts, options));
   return ApplyTargets(texts, options);
 }

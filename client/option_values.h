@@ -15,6 +15,10 @@ struct OptionTexts {
   std::vector<std::string> pids;
   std::vector<std::string> events;
   std::vector<std::string> by;
+  std::vector<std::string> filters;
+  std::optional<std::string> slower_than;
+  std::optional<std::string> slowest;
+  std::optional<std::string> interval;
   std::optional<std::string> format;
   std::optional<std::string> count;
   std::optional<std::string> duration;

@@ -15,7 +15,7 @@ inline constexpr int kExitError = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitDamaged = 3;
 
-enum class Command { kProbe, kRecord, kStat, kReplay, kList, kDoctor };
+enum class Command { kProbe, kRecord, kStat, kTop, kReplay, kList, kExplain, kEvents, kDoctor };
 enum class Format { kText, kJson, kPerf, kStat, kFolded };
 
 struct GroupBy {
@@ -24,7 +24,7 @@ struct GroupBy {
   bool pid = false;
   bool comm = false;
 
-  bool any() const { return stack || caller || pid || comm; }
+  std::vector<std::string> values;
 };
 
 struct ViewOptions {
@@ -32,6 +32,10 @@ struct ViewOptions {
   // Rows of totals rather than a line for each hit.
   bool totals = false;
   GroupBy by;
+  std::string sum;
+  uint32_t slowest = 0;
+  // If not 0, the totals are drawn this often.
+  uint64_t interval_ns = 0;
   // Where these are unset, the trace's own settings hold.
   std::optional<uint32_t> max_stack;
   bool no_inline = false;
@@ -45,6 +49,9 @@ struct Options {
   std::string recording;
   ViewOptions view;
 
+  std::string glob = "*";
+  bool with_details = false;
+
   std::vector<std::string> specs;
   std::vector<pid_t> pids;
   std::vector<std::string> target_command;
@@ -55,6 +62,14 @@ struct Options {
   uint64_t buffer_bytes = 0;
   uint32_t sample_every = 0;
   uint64_t max_rate = 0;
+
+  bool returns = false;
+  bool uretprobe = false;
+  std::string until;
+  uint64_t slower_than_ns = 0;
+  std::vector<std::string> captures;
+  bool all_args = false;
+  std::string filter;
 };
 
 }  // namespace pmud

@@ -1,6 +1,7 @@
 #include "client/output.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -13,11 +14,14 @@ namespace {
 
 constexpr size_t kFlushBytes = size_t{64} << 10;
 
+bool IsSmartTerminal(int fd) {
+  const char* terminal = std::getenv("TERM");
+  return isatty(fd) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
 bool WantsColour(int fd) {
   const char* no_colour = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return isatty(fd) == 1 && (no_colour == nullptr || *no_colour == '\0') &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
+  return IsSmartTerminal(fd) && (no_colour == nullptr || *no_colour == '\0');
 }
 
 }  // namespace
@@ -52,6 +56,13 @@ Result<> Output::Flush() {
   if (status_.ok()) status_ = WriteAll(file_.get(), buffer_).Context(name_);
   buffer_.clear();
   return status_;
+}
+
+std::optional<size_t> Output::TerminalRows() const {
+  constexpr size_t kUsualRows = 24;
+  if (!IsSmartTerminal(file_.get())) return std::nullopt;
+  winsize size{};
+  return ioctl(file_.get(), TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : kUsualRows;
 }
 
 std::string Output::Styled(Style style, std::string_view text) const {

@@ -1,6 +1,7 @@
 // Where pmuclient writes: data to a buffered Output, and lines for the user to stderr.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,9 @@ class Output {
 
   // After a failure, output is dropped, and every flush returns that failure.
   Result<> Flush();
+
+  // Unset unless this is a terminal that can be drawn on.
+  std::optional<size_t> TerminalRows() const;
 
   // `text` in colour, if this is a terminal that wants it.
   std::string Styled(Style style, std::string_view text) const;

@@ -1,5 +1,6 @@
 #include "client/trace_request.h"
 
+#include "client/debuginfod.h"
 #include "common/limits.h"
 
 namespace pmud {
@@ -8,7 +9,8 @@ namespace {
 // Totals that need no stacks are taken without them.
 uint32_t FramesToCapture(const Options& options) {
   const ViewOptions& view = options.view;
-  if (!view.totals || view.by.stack || view.format == Format::kFolded) {
+  if (options.command == Command::kExplain) return 0;
+  if (!view.totals || view.by.stack || view.slowest > 0 || view.format == Format::kFolded) {
     return view.max_stack.value_or(kDefaultMaxStack);
   }
   return view.by.caller ? 2 : 0;
@@ -20,15 +22,24 @@ pb::TraceRequest SettingsOf(const Options& options) {
   request.set_max_stack(FramesToCapture(options));
   request.set_no_inline(options.view.no_inline);
   if (options.events) request.mutable_events()->Add(options.events->begin(), options.events->end());
-  request.set_default_events(!options.events && options.command != Command::kStat);
+  request.set_default_events(!options.events && (options.command == Command::kProbe ||
+                                                 options.command == Command::kRecord));
+  request.set_returns(options.returns);
+  request.set_slower_than_ns(options.slower_than_ns);
   request.set_max_samples(options.view.max_samples.value_or(0));
   request.set_duration_ns(options.duration_ns);
   request.set_buffer_bytes(options.buffer_bytes);
   request.set_sample_every(options.sample_every);
   request.set_max_rate(options.max_rate);
-  if (options.view.totals) {
-    request.mutable_count_by()->set_pid(options.view.by.pid);
-    request.mutable_count_by()->set_comm(options.view.by.comm);
+  if (const ViewOptions& view = options.view; view.totals) {
+    pb::Grouping& by = *request.mutable_count_by();
+    by.set_pid(view.by.pid);
+    by.set_comm(view.by.comm);
+    by.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
+    by.set_sum(view.sum);
+    by.set_slowest(view.slowest);
+    by.set_ignores_stacks(!view.by.stack && !view.by.caller && view.format != Format::kFolded);
+    by.set_interval_ns(view.interval_ns);
   }
   request.mutable_command()->Add(options.target_command.begin(), options.target_command.end());
   return request;
@@ -52,6 +63,12 @@ Result<Fd> OpenTargetProcess(pid_t pid) {
 Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetCommand* command) {
   TraceRequest request;
   request.settings_ = SettingsOf(options);
+  pb::Spec& shared = request.for_each_spec_;
+  shared.mutable_captures()->Add(options.captures.begin(), options.captures.end());
+  shared.set_all_args(options.all_args);
+  shared.set_filter(options.filter);
+  shared.set_uretprobe(options.uretprobe);
+  shared.set_until(options.until);
   for (const pid_t pid : options.pids) {
     PMUD_ASSIGN(request.pidfds_.emplace_back(), OpenTargetProcess(pid));
   }
@@ -63,7 +80,14 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
   for (const std::string& spec : options.specs) {
     PMUD_ASSIGN(request.specs_.emplace_back(), finder.Find(spec));
   }
-  if (request.settings_.max_stack() > 0) request.expected_files_ = finder.FilesOfTargets();
+  const bool has_stacks = request.settings_.max_stack() > 0;
+  if (has_stacks || options.returns) request.expected_files_ = finder.FilesOfTargets();
+  std::vector<FoundFile> named;
+  for (const FoundSpec& spec : request.specs_)
+    named.insert(named.end(), spec.files.begin(), spec.files.end());
+  if (has_stacks)
+    named.insert(named.end(), request.expected_files_.begin(), request.expected_files_.end());
+  FetchDebugFiles(named, options.socket);
   if (options.follow) return request;
   for (const std::string& label : finder.unused_labels()) {
     request.notices_.push_back(fmt::format(
@@ -73,11 +97,12 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
   return request;
 }
 
-Result<> TraceRequest::SendTo(DaemonLink& daemon) const {
+Result<> TraceRequest::SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request::*place)()) const {
   pb::Request request;
-  pb::TraceRequest& trace = *request.mutable_trace();
+  pb::TraceRequest& trace = *(request.*place)();
   trace = settings_;
-  for (const FoundSpec& spec : specs_) *trace.add_specs() = daemon.Pass(spec);
+  for (const FoundSpec& spec : specs_)
+    (*trace.add_specs() = daemon.Pass(spec)).MergeFrom(for_each_spec_);
   for (const FoundFile& file : expected_files_) *trace.add_expected_files() = daemon.Pass(file);
   for (const Fd& pidfd : pidfds_) trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
   if (command_pidfd_ >= 0) {

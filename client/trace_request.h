@@ -19,12 +19,14 @@ class TraceRequest {
   // `command` may be null. Needs no daemon, so that a typing mistake is reported at once.
   static Result<TraceRequest> Prepare(const Options& options, const TargetCommand* command);
 
-  Result<> SendTo(DaemonLink& daemon) const;
+  // `place` is the member of the request that it goes into.
+  Result<> SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request::*place)()) const;
 
   const std::vector<std::string>& notices() const { return notices_; }
 
  private:
   pb::TraceRequest settings_;
+  pb::Spec for_each_spec_;
   std::vector<FoundSpec> specs_;
   std::vector<FoundFile> expected_files_;
   std::vector<Fd> pidfds_;

@@ -1,6 +1,7 @@
 pmud_module(pmud_common
   SOURCES
-    channel.cc fd.cc near_matches.cc process.cc result.cc signals.cc text.cc unix_socket.cc
+    capture_syntax.cc channel.cc expression.cc fd.cc near_matches.cc process.cc quantities.cc
+    result.cc signals.cc text.cc unix_socket.cc
     trace/container.cc trace/decoder.cc trace/encoder.cc
   USES pmud_proto Boost::headers fmt::fmt PkgConfig::libzstd
   PRIVATE ZLIB::ZLIB)

@@ -17,6 +17,8 @@ inline constexpr size_t kMaxDescriptorsPerConnection = 4096;
 inline constexpr size_t kMaxSpecs = 20'000;
 inline constexpr size_t kMaxWhereBytes = 16'384;
 inline constexpr size_t kMaxProbes = 100'000;
+// The probes and, for whole calls, their exits.
+inline constexpr size_t kMaxSites = 1'000'000;
 inline constexpr size_t kMaxTargets = 1024;
 inline constexpr size_t kMaxCounters = 8;
 inline constexpr uint32_t kDefaultMaxStack = 127;
@@ -24,6 +26,14 @@ inline constexpr uint32_t kMaxStackFrames = 16'384;
 inline constexpr uint64_t kMinBufferBytes = 4096;
 inline constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kMaxDurationNs = uint64_t{3650} * 86'400 * 1'000'000'000;
+
+inline constexpr size_t kMaxExpressionBytes = 4096;
+inline constexpr int kMaxExpressionDepth = 200;
+// Of one probe. A struct that is shown member by member has one for each.
+inline constexpr size_t kMaxFields = 48;
+// Of a string, a buffer or an array.
+inline constexpr uint64_t kMaxBlobBytes = uint64_t{1} << 20;
+inline constexpr uint32_t kMaxSlowest = 10'000;
 
 inline constexpr size_t kMaxSamplesPerFrame = 8192;
 // Of a frame's content, before and after compression.

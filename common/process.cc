@@ -148,6 +148,11 @@ Result<pid_t> PidOfPidfd(int pidfd) {
   return pid;
 }
 
+bool HasExited(pid_t pid) {
+  const Result<Fd> pidfd = OpenPidfd(pid);
+  return pidfd.ok() ? IsReadable(pidfd->get()) : pidfd.error().code != EMFILE;
+}
+
 Result<pid_t> Spawn(const Launch& launch) {
   const int count = static_cast<int>(launch.descriptors.size());
   // Copies above the final numbers, so that placing one descriptor cannot overwrite another.
@@ -171,15 +176,18 @@ Result<pid_t> Spawn(const Launch& launch) {
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
-  std::vector<std::string> arguments = launch.arguments;
-  std::vector<char*> argv;
-  argv.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) argv.push_back(argument.data());
-  argv.push_back(nullptr);
+  const auto pointers_to = [](const std::vector<std::string>& words) {
+    std::vector<char*> pointers;
+    pointers.reserve(words.size() + 1);
+    for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+    pointers.push_back(nullptr);
+    return pointers;
+  };
 
   pid_t pid = 0;
-  const int code = posix_spawn(&pid, launch.path.c_str(), &actions, &attributes, argv.data(),
-                               launch.keep_environment ? environ : &argv.back());
+  const int code = posix_spawn(
+      &pid, launch.path.c_str(), &actions, &attributes, pointers_to(launch.arguments).data(),
+      launch.environment ? pointers_to(*launch.environment).data() : environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) return SystemError(code, "cannot start " + launch.path);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,13 +44,14 @@ Result<std::string> ReadStatusField(pid_t pid, std::string_view name);
 // A pidfd becomes readable when its process has exited.
 Result<Fd> OpenPidfd(pid_t pid);
 Result<pid_t> PidOfPidfd(int pidfd);
+bool HasExited(pid_t pid);
 
 // A program to start, with the descriptors that it gets as 0, 1, 2 and so on (-1: /dev/null).
 struct Launch {
   std::string path;
   std::vector<std::string> arguments;  // from argv[0]
   std::vector<int> descriptors;
-  bool keep_environment = true;
+  std::optional<std::vector<std::string>> environment;  // unset for this process's
 };
 
 // A helper process, in a session of its own so that the terminal's signals do not reach it.

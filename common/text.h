@@ -32,6 +32,9 @@ std::string_view BaseName(std::string_view path);
 // "1,234,567"
 std::string WithCommas(uint64_t number);
 
+// "a, b, c, d, e and 7 more"
+std::string Several(const std::vector<std::string>& names);
+
 // "1 hit", "2,000 hits"
 std::string Counted(uint64_t count, std::string_view noun);
 

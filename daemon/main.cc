@@ -5,6 +5,7 @@
 #include "common/limits.h"
 #include "daemon/server/server.h"
 #include "daemon/session/log.h"
+#include "daemon/symbolizer/ifunc_trial.h"
 #include "daemon/symbolizer/service.h"
 
 namespace {
@@ -33,9 +34,10 @@ int Run(int argc, char** argv) {
           ->description("Attach through perf events, as on kernels without uprobe_multi");
   const CLI::Option* no_kernel_unwind =
       app.add_flag("--no-kernel-unwind")->description("Copy every stack and walk it in the daemon");
-  // How pmuclient and pmud start it. Either has its socket as descriptor 0.
+  // How pmuclient and pmud start it. Each has its socket as descriptor 0.
   const CLI::Option* is_private = app.add_flag("--private")->group("");
   const CLI::Option* is_symbolizer = app.add_flag("--symbolizer")->group("");
+  const CLI::Option* is_ifunc_trial = app.add_flag("--ifuncs")->group("");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -45,6 +47,7 @@ int Run(int argc, char** argv) {
   }
 
   if (*is_symbolizer) return ExitStatus(pmud::RunSymbolizer(pmud::Fd(STDIN_FILENO)));
+  if (*is_ifunc_trial) return ExitStatus(pmud::RunIfuncTrial(pmud::Fd(STDIN_FILENO)));
   const pmud::DaemonOptions options{.use_uprobe_multi = !*no_multi,
                                     .unwind_in_kernel = !*no_kernel_unwind};
   return ExitStatus(*is_private ? pmud::ServeParent(options) : pmud::ServeSocket(socket, options));

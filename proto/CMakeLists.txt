@@ -6,7 +6,7 @@ foreach(schema control symbolizer trace)
     OUTPUT ${out}/proto/${schema}.pb.cc ${out}/proto/${schema}.pb.h
     COMMAND protobuf::protoc --cpp_out=lite:${out}/proto -I ${CMAKE_CURRENT_SOURCE_DIR}
             ${CMAKE_CURRENT_SOURCE_DIR}/${schema}.proto
-    DEPENDS ${schema}.proto)
+    DEPENDS ${schema}.proto trace.proto)
   list(APPEND sources ${out}/proto/${schema}.pb.cc)
 endforeach()
 

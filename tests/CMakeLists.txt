@@ -12,15 +12,18 @@ add_compile_options(-O0 -Wno-sign-compare)
 
 add_executable(kernel_tests
   harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
-  kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc kernel/real_programs_test.cc
-  kernel/sites_test.cc kernel/stacks_test.cc kernel/targets_test.cc)
+  kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc
+  kernel/markers_test.cc kernel/names_test.cc kernel/real_programs_test.cc kernel/servers_test.cc
+  kernel/sites_test.cc kernel/stacks_test.cc kernel/stripped_test.cc kernel/targets_test.cc
+  kernel/totals_test.cc kernel/values_test.cc)
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
 set_source_files_properties(harness/trace.cc PROPERTIES COMPILE_OPTIONS -O2)  # it parses much JSON
 add_dependencies(kernel_tests pmud pmuclient test_programs)
 
 add_executable(unit_tests
-  unit/mapping_history_test.cc unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
+  unit/expression_test.cc unit/mapping_history_test.cc unit/measures_test.cc
+  unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
 target_link_libraries(unit_tests PRIVATE
   pmud_client pmud_session pmud_symbolizer GTest::gmock_main)
 

@@ -6,11 +6,13 @@
 
 namespace pmud {
 
-// Also stat, which is a probe with a view of totals.
+// Also stat and top, which are a probe with a view of totals.
 Result<int> Probe(const Options& options);
 Result<int> Record(const Options& options);
 Result<int> Replay(const Options& options);
 Result<int> List(const Options& options);
+Result<int> Explain(const Options& options);
+Result<int> Events(const Options& options);
 Result<int> Doctor(const Options& options);
 
 }  // namespace pmud

@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/daemon_link.h"
+#include "client/debuginfod.h"
 #include "client/output.h"
 #include "client/trace_request.h"
 #include "common/text.h"
@@ -12,12 +13,17 @@ Result<> ListOne(const Options& options, const FoundSpec& spec, std::string& lin
               DaemonLink::Connect(options.socket, DaemonLink::Need::kReadingFiles));
   pb::Request request;
   *request.mutable_list()->mutable_spec() = daemon->Pass(spec);
+  request.mutable_list()->set_with_details(options.with_details);
   PMUD_TRY(daemon->Send(request));
   pb::Reply reply;
   do {
     PMUD_TRY(daemon->Receive(reply));
-    for (const std::string& name : reply.functions().names()) {
-      lines += Printable(fmt::format("{}:{}", spec.label, name)) + '\n';
+    const pb::FunctionList& list = reply.functions();
+    for (int i = 0; i < list.names_size(); ++i) {
+      lines += Printable(fmt::format("{}:{}", spec.label, list.names(i)));
+      if (i < list.details_size() && !list.details(i).empty())
+        lines += '\t' + Printable(list.details(i));
+      lines += '\n';
     }
   } while (reply.functions().more());
   for (const std::string& notice : reply.functions().notices()) Say(notice);
@@ -31,8 +37,12 @@ Result<int> List(const Options& options) {
   PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.pids, "", false));
   std::string lines;
   for (const std::string& text : options.specs) {
-    PMUD_ASSIGN(const FoundSpec spec, finder.Find(text));
-    PMUD_TRY(ListOne(options, spec, lines));
+    PMUD_ASSIGN(FoundSpec spec, finder.Find(text));
+    FetchDebugFiles(spec.files, options.socket);
+    Result<> listed = ListOne(options, spec, lines);
+    spec.where = "usdt:*";
+    if (!spec.has_where && ListOne(options, spec, lines).ok()) continue;
+    if (!listed.ok()) return listed.error();
   }
   PMUD_ASSIGN(Output output, Output::Open(options.output));
   output.Write(lines);

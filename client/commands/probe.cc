@@ -12,6 +12,7 @@ class Printer final : public FrameConsumer {
 
   TraceSink& sink() override { return *view_; }
   Result<> Keep(std::string_view /*frame*/) override { return Ok{}; }
+  void Tick() override { view_->Tick(); }
   Result<> Flush() override { return output_.Flush(); }
 
  private:

@@ -10,24 +10,15 @@ class JsonView final : public View {
   using View::View;
 
  private:
-  void Begin() override {
-    for (const pb::Probe& probe : header().probes()) probes_.push_back(JsonProbe(probe));
-    counters_ = JsonCounterNames(header());
-  }
+  void Begin() override { writer_.emplace(header()); }
 
-  std::string RenderThread(const Thread& thread) const override {
-    return fmt::format(R"("pid":{},"tid":{},"comm":{})", thread.pid, thread.tid,
-                       JsonString(thread.comm));
-  }
+  std::string RenderThread(const Thread& thread) const override { return JsonThread(thread); }
 
   std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
 
   void Show(const Sample& sample) override {
     std::string& out = output().buffer();
-    fmt::format_to(std::back_inserter(out), R"({{"type":"sample","time_ns":{},{},"cpu":{}{})",
-                   sample.time_ns, RenderedThread(*sample.thread), sample.cpu,
-                   probes_[sample.probe]);
-    AppendJsonCounters(counters_, sample.counters, out);
+    writer_->BeginSample("sample", sample, RenderedThread(*sample.thread), out);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
     out += "}\n";
   }
@@ -36,8 +27,7 @@ class JsonView final : public View {
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }
 
-  std::vector<std::string> probes_;
-  std::vector<std::string> counters_;
+  std::optional<JsonWriter> writer_;
 };
 
 }  // namespace

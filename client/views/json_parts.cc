@@ -4,14 +4,11 @@
 
 #include <algorithm>
 
+#include "client/views/value_text.h"
 #include "common/text.h"
 
 namespace pmud {
 namespace {
-
-std::string JsonNumber(std::optional<uint64_t> value) {
-  return value ? std::to_string(*value) : "null";
-}
 
 std::string JsonFrame(const ShownFrame& shown) {
   const Frame& frame = shown.frame;
@@ -23,12 +20,23 @@ std::string JsonFrame(const ShownFrame& shown) {
   out += fmt::format(R"({}:"{:#x}","module":{})",
                      frame.is_file_offset ? R"("address":null,"file_offset")" : R"("address")",
                      frame.address, JsonString(frame.module));
+  if (frame.knows_start)
+    out += fmt::format(R"(,"function_address":"{:#x}")", frame.address - frame.offset);
   return out + fmt::format(R"(,"file":{},"line":{},"inlined":{}}})", JsonString(location.file),
                            location.line == 0 ? "null" : std::to_string(location.line),
                            shown.is_inlined);
 }
 
+// Each of `members` begins with a comma. Without any, nothing is appended.
+void AppendGroup(std::string_view name, std::string_view brackets, std::string_view members,
+                 std::string& out) {
+  if (!members.empty())
+    out += fmt::format(R"(,"{}":{}{}{})", name, brackets[0], members.substr(1), brackets[1]);
+}
+
 }  // namespace
+
+std::string JsonKey(std::string_view name) { return JsonString(name.empty() ? "?" : name) + ':'; }
 
 std::string JsonString(std::string_view text) {
   if (text.empty()) return "null";
@@ -49,9 +57,17 @@ std::string JsonString(std::string_view text) {
   return out + '"';
 }
 
+std::string JsonNumber(std::optional<uint64_t> value) {
+  return value ? std::to_string(*value) : "null";
+}
+
+std::string JsonThread(const Thread& thread) {
+  return fmt::format(R"(,"pid":{},"tid":{},"comm":{})", thread.pid, thread.tid,
+                     JsonString(thread.comm));
+}
+
 std::string JsonProbe(const pb::Probe& probe) {
-  return fmt::format(R"(,"probe":{},"function":{})",
-                     JsonString(probe.file() + ':' + probe.function()),
+  return fmt::format(R"(,"probe":{},"function":{})", JsonString(NameOf(probe)),
                      JsonString(probe.function()));
 }
 
@@ -64,21 +80,81 @@ std::string JsonStack(const ShownStack& stack) {
   return out;
 }
 
-std::vector<std::string> JsonCounterNames(const pb::Header& header) {
-  std::vector<std::string> names;
-  for (const std::string& name : header.counters())
-    names.push_back(JsonString(name.empty() ? "?" : name));
-  return names;
+JsonWriter::JsonWriter(const pb::Header& header) : header_(header), ratios_(RatiosOf(header)) {
+  for (const pb::Probe& probe : header.probes()) probes_.push_back(JsonProbe(probe));
+  for (const std::string& name : header.counters()) counters_.push_back(JsonKey(name));
 }
 
-void AppendJsonCounters(const std::vector<std::string>& quoted_names, const CounterValues& values,
-                        std::string& out) {
-  if (quoted_names.empty()) return;
+void JsonWriter::AppendCounts(const CounterValues& values, std::string& out) const {
+  if (counters_.empty()) return;
   out += R"(,"counters":{)";
-  for (size_t i = 0; i < quoted_names.size(); ++i) {
-    out.append(quoted_names[i]).append(":").append(JsonNumber(values[i])).append(",");
-  }
+  for (size_t i = 0; i < counters_.size(); ++i)
+    out.append(counters_[i]).append(JsonNumber(values[i])).append(",");
   out.back() = '}';
+}
+
+void JsonWriter::AppendCounters(const CounterValues& values, std::string& out) const {
+  AppendCounts(values, out);
+  std::string ratios;
+  for (const Ratio& ratio : ratios_) {
+    const std::optional<double> value = ratio.Of(values);
+    ratios +=
+        fmt::format(",{}{}", JsonKey(ratio.name), value ? fmt::format("{:.4g}", *value) : "null");
+  }
+  AppendGroup("ratios", "{}", ratios, out);
+}
+
+void JsonWriter::AppendShares(const Call& call, const CounterValues& counters,
+                              std::string& out) const {
+  if (!counters_.empty()) {
+    out += fmt::format(R"(,"on_cpu_ns":{},"off_cpu_ns":{})", JsonNumber(call.on_cpu_ns),
+                       call.on_cpu_ns ? std::to_string(OffCpuNs(call)) : "null");
+  }
+  const std::optional<Overhead> overhead = OverheadOf(header_, call, counters);
+  if (!overhead) {
+    out += R"(,"overhead":null)";
+    return;
+  }
+  out += fmt::format(R"(,"overhead":{{"duration_ns":{})", overhead->ns);
+  AppendCounts(overhead->counters, out);
+  out += '}';
+}
+
+void JsonWriter::AppendValues(const Sample& sample, std::string& out) const {
+  std::string args;
+  std::string missing;
+  std::string cut;
+  std::string retval = "null";
+  auto value = sample.values.begin();
+  for (const pb::Field& field : header_.probes(static_cast<int>(sample.probe)).fields()) {
+    if (field.is_retval()) {
+      retval = JsonValue(field, *value);
+    } else {
+      args += ',' + JsonKey(field.name()) + JsonValue(field, *value);
+    }
+    if (!value->is_known())
+      missing += ',' + JsonKey(field.name()) + JsonString(WhyUnknown(field, *value));
+    if (value->state == pb::VALUE_CUT) cut += ',' + JsonString(field.name());
+    ++value;
+  }
+  AppendGroup("args", "{}", args, out);
+  if (header_.has_returns()) out += R"(,"retval":)" + retval;
+  AppendGroup("missing", "{}", missing, out);
+  AppendGroup("cut", "[]", cut, out);
+}
+
+void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::string_view thread,
+                             std::string& out) const {
+  fmt::format_to(std::back_inserter(out), R"({{"type":"{}","time_ns":{}{},"cpu":{}{})", type,
+                 sample.time_ns, thread, sample.cpu, probes_[sample.probe]);
+  if (!sample.values.empty() || header_.has_returns()) AppendValues(sample, out);
+  if (header_.has_returns()) {
+    out +=
+        fmt::format(R"(,"ended":"{}","duration_ns":{})", EndingName(sample.call.ending),
+                    sample.call.has_returned() ? std::to_string(sample.call.duration_ns) : "null");
+    AppendShares(sample.call, sample.counters, out);
+  }
+  AppendCounters(sample.counters, out);
 }
 
 std::string JsonSummary(const pb::Summary* summary, uint64_t samples,

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/views/measures.h"
 #include "client/views/shown_stack.h"
 
 namespace pmud {
@@ -13,13 +14,36 @@ namespace pmud {
 // Quoted, or null if empty. Bytes that are not UTF-8 become \xNN inside the string.
 std::string JsonString(std::string_view text);
 
+// Quoted, and with its colon.
+std::string JsonKey(std::string_view name);
+std::string JsonNumber(std::optional<uint64_t> value);
+
 // Each of these is one or more members, with a leading comma.
 std::string JsonProbe(const pb::Probe& probe);
 std::string JsonStack(const ShownStack& stack);
-void AppendJsonCounters(const std::vector<std::string>& quoted_names, const CounterValues& values,
-                        std::string& out);
+std::string JsonThread(const Thread& thread);
 
-std::vector<std::string> JsonCounterNames(const pb::Header& header);
+// Writes what depends on a trace's header. Each function but the first appends members.
+class JsonWriter {
+ public:
+  explicit JsonWriter(const pb::Header& header);
+
+  // All of its line up to the stack.
+  void BeginSample(std::string_view type, const Sample& sample, std::string_view thread,
+                   std::string& out) const;
+  void AppendCounters(const CounterValues& values, std::string& out) const;
+  // Its time on and off a CPU, and its overhead.
+  void AppendShares(const Call& call, const CounterValues& counters, std::string& out) const;
+
+ private:
+  void AppendCounts(const CounterValues& values, std::string& out) const;
+  void AppendValues(const Sample& sample, std::string& out) const;
+
+  const pb::Header& header_;
+  std::vector<std::string> probes_;
+  std::vector<std::string> counters_;
+  std::vector<Ratio> ratios_;
+};
 
 // A whole line. Without `summary`, what only it would know is null.
 std::string JsonSummary(const pb::Summary* summary, uint64_t samples,

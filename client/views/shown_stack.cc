@@ -34,6 +34,8 @@ CutReason ReasonFor(pb::StackEnd end) {
       return {"bad-address", "the next return address is in no known code"};
     case pb::STACK_END_TOO_MANY_FRAMES:
       return {"too-many-frames", "the trace has seen too many distinct frames"};
+    case pb::STACK_END_NOT_TAKEN:
+      return {"not-taken", "it was to be taken at the return, and there was none"};
     default:
       return {"unknown", "for an unknown reason"};
   }
@@ -42,6 +44,8 @@ CutReason ReasonFor(pb::StackEnd end) {
 std::string FunctionOrModule(const ShownFrame& frame) {
   if (!frame.location.function.empty()) return std::string(frame.location.function);
   const std::string_view module = BaseName(frame.frame.module);
+  if (frame.frame.knows_start)
+    return fmt::format("[{}+{:#x}]", module, frame.frame.address - frame.frame.offset);
   if (module.starts_with('[')) return std::string(module);
   return fmt::format("[{}]", module.empty() ? "unknown" : module);
 }

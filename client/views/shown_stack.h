@@ -31,7 +31,7 @@ struct CutReason {
 };
 CutReason ReasonFor(pb::StackEnd end);
 
-// The function, or else the file's name in brackets, which puts all its unnamed code together.
+// The function, or else in brackets the file's name and, if it is known, where the function begins.
 std::string FunctionOrModule(const ShownFrame& frame);
 
 }  // namespace pmud

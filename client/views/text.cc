@@ -3,7 +3,6 @@
 
 #include "client/views/text_parts.h"
 #include "client/views/view.h"
-#include "common/clock.h"
 
 namespace pmud {
 namespace {
@@ -22,12 +21,9 @@ class TextView final : public View {
     }
     for (std::string& name : probes_)
       name = output().Styled(Style::kStrong, fmt::format("{:<{}}", name, width));
-    for (const std::string& name : header().counters()) counters_.push_back(Printable(name));
   }
 
-  std::string RenderThread(const Thread& thread) const override {
-    return fmt::format("{:<15} {:>7}/{:<7}", Printable(thread.comm), thread.pid, thread.tid);
-  }
+  std::string RenderThread(const Thread& thread) const override { return ThreadText(thread); }
 
   std::string RenderStack(const ShownStack& stack) const override {
     return StackText(stack, "    ", output()) + '\n';
@@ -35,15 +31,8 @@ class TextView final : public View {
 
   void Show(const Sample& sample) override {
     std::string& out = output().buffer();
-    fmt::format_to(std::back_inserter(out), "{}.{:06}  {} cpu {:<3} {}",
-                   sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000,
-                   RenderedThread(*sample.thread), sample.cpu, probes_[sample.probe]);
-    for (size_t i = 0; i < counters_.size(); ++i) {
-      fmt::format_to(std::back_inserter(out), "  {}={:<{}}", counters_[i],
-                     CounterText(counters_[i], sample.counters[i]),
-                     i + 1 < counters_.size() ? 7 : 0);
-    }
-    out += '\n';
+    AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
+                     probes_[sample.probe], out);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
   }
 
@@ -54,7 +43,6 @@ class TextView final : public View {
   }
 
   std::vector<std::string> probes_;
-  std::vector<std::string> counters_;
 };
 
 }  // namespace

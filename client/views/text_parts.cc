@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "client/quantities.h"
+#include "client/views/value_text.h"
+#include "common/clock.h"
+#include "common/quantities.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -24,7 +26,68 @@ std::string SourceText(const Location& location) {
   return fmt::format("{}:{}", Printable(location.file), location.line);
 }
 
+void AppendValues(const pb::Probe& probe, const Sample& sample, std::string& out) {
+  auto value = sample.values.begin();
+  for (const pb::Field& field : probe.fields()) {
+    if (!field.is_retval()) {
+      out += fmt::format("  {}={}", Printable(field.name()), ValueText(field, *value));
+      if (!value->is_known() && value->state != pb::VALUE_NULL_POINTER)
+        out += fmt::format(" ({})", Printable(WhyUnknown(field, *value)));
+    }
+    ++value;
+  }
+}
+
+void AppendEnding(const pb::Header& header, const Sample& sample, std::string& out) {
+  const Call& call = sample.call;
+  if (!call.has_returned()) {
+    out += fmt::format("  did not return: {}", EndingName(call.ending));
+    return;
+  }
+  out += "  returned";
+  auto value = sample.values.begin();
+  for (const pb::Field& field : header.probes(static_cast<int>(sample.probe)).fields()) {
+    if (field.is_retval() && field.missing().empty()) out += ' ' + ValueText(field, *value);
+    ++value;
+  }
+  out += " in " + FormatDuration(call.duration_ns);
+  std::vector<std::string> shares;
+  if (const std::optional<Overhead> overhead = OverheadOf(header, call, {}))
+    shares.push_back("probe " + FormatDuration(overhead->ns));
+  if (call.on_cpu_ns && OffCpuNs(call) > 0)
+    shares.push_back("off CPU " + FormatDuration(OffCpuNs(call)));
+  if (!shares.empty()) out += fmt::format(" ({})", Several(shares));
+}
+
 }  // namespace
+
+std::string RatioText(const Ratio& ratio, const CounterValues& counters) {
+  const std::optional<double> value = ratio.Of(counters);
+  if (!value) return "?";
+  return ratio.is_share ? fmt::format("{:.2f}%", 100 * *value) : fmt::format("{:.2f}", *value);
+}
+
+std::string ThreadText(const Thread& thread) {
+  return fmt::format("{:<15} {:>7}/{:<7}", Printable(thread.comm), thread.pid, thread.tid);
+}
+
+void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
+                      const Sample& sample, std::string_view thread, std::string_view probe,
+                      std::string& out) {
+  fmt::format_to(std::back_inserter(out), "{}.{:06}  {} cpu {:<3} {}",
+                 sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000, thread,
+                 sample.cpu, probe);
+  AppendValues(header.probes(static_cast<int>(sample.probe)), sample, out);
+  if (header.has_returns()) AppendEnding(header, sample, out);
+  for (int i = 0; i < header.counters_size() && sample.call.has_returned(); ++i) {
+    fmt::format_to(std::back_inserter(out), "  {}={:<{}}", Printable(header.counters(i)),
+                   CounterText(header.counters(i), sample.counters[i]),
+                   i + 1 < header.counters_size() ? 7 : 0);
+  }
+  for (const Ratio& ratio : ratios)
+    out += fmt::format("  {}={}", Printable(ratio.name), RatioText(ratio, sample.counters));
+  out += '\n';
+}
 
 std::string StackText(const ShownStack& stack, std::string_view indent, const Output& output) {
   std::vector<std::pair<std::string, std::string>> rows;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "client/output.h"
+#include "client/views/measures.h"
 #include "client/views/shown_stack.h"
 
 namespace pmud {
@@ -15,5 +16,14 @@ std::string StackText(const ShownStack& stack, std::string_view indent, const Ou
 
 // Clocks as times, other counts in full, and "?" for unknown.
 std::string CounterText(std::string_view event, std::optional<uint64_t> value);
+
+std::string RatioText(const Ratio& ratio, const CounterValues& counters);
+
+std::string ThreadText(const Thread& thread);
+
+// A sample's line, without its stack.
+void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
+                      const Sample& sample, std::string_view thread, std::string_view probe,
+                      std::string& out);
 
 }  // namespace pmud

@@ -1,18 +1,111 @@
 #include "client/views/totals_view.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "client/views/value_text.h"
+
 namespace pmud {
+namespace {
+
+void AddTo(std::optional<uint64_t>& total, std::optional<uint64_t> more) {
+  total = total && more ? std::optional(*total + *more) : std::nullopt;
+}
+
+}  // namespace
+
+std::string TotalsView::Sum::Text() const {
+  return is_real ? fmt::format("{}", real) : fmt::format("{}", integer);
+}
+
+std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) const {
+  return ValueText(field, value);
+}
+
+void TotalsView::Begin() {
+  std::vector<std::string> names = options().by.values;
+  names.push_back(options().sum);
+  std::set<std::string> absent(names.begin(), names.end());
+  absent.erase("");
+  for (const pb::Probe& probe : header().probes()) {
+    std::vector<int>& indexes = fields_.emplace_back(names.size(), -1);
+    for (int field = 0; field < probe.fields_size(); ++field) {
+      absent.erase(probe.fields(field).name());
+      for (size_t i = 0; i < names.size(); ++i) {
+        if (names[i] == probe.fields(field).name()) indexes[i] = field;
+      }
+    }
+  }
+  for (const std::string& name : absent)
+    Say(fmt::format("this trace has no value \"{}\". Record it with -a.", name));
+  if (options().slowest > 0 && !header().has_returns())
+    Say("this trace has no durations for --slowest. Record it with -r.");
+}
+
+const TotalsView::ValuesKey* TotalsView::ValuesOf(const Sample& sample) {
+  if (options().by.values.empty()) return &*values_keys_.begin();
+  const pb::Probe& probe = header().probes(static_cast<int>(sample.probe));
+  ValuesKey key;
+  for (size_t i = 0; i < options().by.values.size(); ++i) {
+    const int field = fields_[sample.probe][i];
+    key.push_back(field < 0 ? RenderValue({}, {})
+                            : RenderValue(probe.fields(field), sample.values[field]));
+  }
+  return &*values_keys_.insert(std::move(key)).first;
+}
+
+void TotalsView::AddToSum(const Sample& sample, Sum& sum) const {
+  const int index = fields_[sample.probe].back();
+  const pb::Field* field =
+      index < 0 ? nullptr : &header().probes(static_cast<int>(sample.probe)).fields(index);
+  if (sample.aggregate) {
+    sum.integer += sample.aggregate->sum;
+  } else if (field == nullptr || IsBlob(*field) || !sample.values[index].is_known()) {
+    sum.unknown += sample.count;
+  } else if (const uint64_t bits = sample.values[index].number;
+             field->kind() == pb::Field::KIND_FLOAT) {
+    sum.real += FloatOf(*field, bits);
+    sum.is_real = true;
+  } else {
+    sum.integer += field->kind() == pb::Field::KIND_SIGNED ? __int128_t{static_cast<int64_t>(bits)}
+                                                           : __int128_t{bits};
+  }
+}
+
+void TotalsView::AddCall(const Sample& sample, Row& row) {
+  const Call& call = sample.call;
+  row.call.duration_ns += call.duration_ns;
+  row.call.traps += call.traps;
+  row.call.steps += call.steps;
+  AddTo(row.call.on_cpu_ns, call.on_cpu_ns);
+  if (sample.aggregate)
+    return row.durations.Add(sample.count, sample.aggregate->min_ns, sample.aggregate->max_ns);
+  row.durations.Add(sample.count, call.duration_ns, call.duration_ns);
+  if (options().slowest == 0 ||
+      (slowest_.size() == options().slowest && call.duration_ns <= slowest_.begin()->first))
+    return;
+  slowest_.emplace(call.duration_ns, RenderCall(sample));
+  if (slowest_.size() > options().slowest) slowest_.erase(slowest_.begin());
+}
+
+std::vector<std::string> TotalsView::SlowestCalls() const {
+  std::vector<std::string> calls;
+  for (auto call = slowest_.rbegin(); call != slowest_.rend(); ++call)
+    calls.push_back(call->second);
+  return calls;
+}
 
 TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
   StackKey key;
   if (!shows_stacks()) return key;
   const ShownStack shown = Shown(*stack);
   if (options().by.caller && shown.frames.size() > 1) {
-    // Unnamed callers stay apart, by where they call from.
+    // Unnamed callers stay apart, by where they begin or else by where they call from.
     const ShownFrame& caller = shown.frames[1];
     key.caller = FunctionOrModule(caller);
-    if (caller.location.function.empty()) key.caller += fmt::format("+{:#x}", caller.frame.address);
+    if (caller.location.function.empty() && !caller.frame.knows_start)
+      key.caller += fmt::format("+{:#x}", caller.frame.address);
   }
   if (options().by.stack || options().format == Format::kFolded) key.stack = RenderStack(shown);
   return key;
@@ -29,18 +122,23 @@ void TotalsView::Show(const Sample& sample) {
                  .first;
   });
 
-  const auto [entry, is_new] = rows_.try_emplace({sample.probe, stack, thread});
-  Row& row = entry->second;
-  if (is_new) {
-    row = {sample.probe, stack, thread, sample.count, sample.counters};
+  const uint32_t probe = FirstCopyOf(sample.probe);
+  const ValuesKey* values = ValuesOf(sample);
+  Row*& found = rows_by_key_[{probe, stack, thread, values}];
+  if (found == nullptr) found = &rows_.emplace_back(Row{probe, stack, thread, values});
+  Row& row = *found;
+  row.count += sample.count;
+  if (!options().sum.empty()) AddToSum(sample, row.sum);
+  if (!sample.call.has_returned()) {
+    row.not_returned[sample.call.ending] += sample.count;
     return;
   }
-  row.count += sample.count;
+  const bool is_first = !std::exchange(row.has_counters, true);
   for (int i = 0; i < header().counters_size(); ++i) {
-    const bool is_known = row.counters[i] && sample.counters[i];
-    row.counters[i] =
-        is_known ? std::optional(*row.counters[i] + *sample.counters[i]) : std::nullopt;
+    if (is_first) row.counters[i] = 0;
+    AddTo(row.counters[i], sample.counters[i]);
   }
+  if (header().has_returns()) AddCall(sample, row);
 }
 
 void TotalsView::Forget() {
@@ -48,13 +146,14 @@ void TotalsView::Forget() {
   key_of_thread_.Clear();
 }
 
-std::vector<TotalsView::Row> TotalsView::SortedRows() const {
-  std::vector<Row> rows;
+std::vector<TotalsView::Row*> TotalsView::SortedRows() {
+  std::vector<Row*> rows;
   rows.reserve(rows_.size());
-  for (const auto& entry : rows_) rows.push_back(entry.second);
-  std::sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
-    return std::tie(b.count, a.probe, *a.thread, *a.stack) <
-           std::tie(a.count, b.probe, *b.thread, *b.stack);
+  for (Row& row : rows_) rows.push_back(&row);
+  std::sort(rows.begin(), rows.end(), [](const Row* a, const Row* b) {
+    return std::tie(b->sum.integer, b->call.duration_ns, b->count, a->probe, *a->thread, *a->stack,
+                    *a->values) < std::tie(a->sum.integer, a->call.duration_ns, a->count, b->probe,
+                                           *b->thread, *b->stack, *b->values);
   });
   return rows;
 }

@@ -1,7 +1,9 @@
 #include "client/views/view.h"
 
 #include <algorithm>
+#include <map>
 
+#include "common/quantities.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -19,7 +21,34 @@ void View::OnHeader(const pb::Header& header) {
   if (max_stack_ < (options_.by.caller ? 2 : (options_.by.stack ? 1 : 0))) {
     Say("this trace has too few frames for --by. Record it with a larger --max-stack.");
   }
+  ratios_ = RatiosOf(header);
+  std::map<std::pair<std::string, std::string_view>, uint32_t> firsts;
+  for (const pb::Probe& probe : header.probes()) {
+    first_copies_.push_back(
+        firsts.try_emplace({NameOf(probe), probe.path()}, first_copies_.size()).first->second);
+  }
+  overhead_votes_.resize(first_copies_.size());
   Begin();
+}
+
+void View::NoteOverhead(const Sample& sample) {
+  const std::optional<Overhead> overhead = OverheadOf(header_, sample.call, {});
+  if (!overhead) return;
+  const auto count = static_cast<int64_t>(sample.count % (uint64_t{1} << 40));
+  overhead_votes_[FirstCopyOf(sample.probe)] +=
+      overhead->ns > sample.call.duration_ns / 2 ? count : -count;
+}
+
+void View::WarnOfOverhead() const {
+  std::vector<std::string> names;
+  for (uint32_t probe = 0; probe < overhead_votes_.size(); ++probe) {
+    if (overhead_votes_[probe] > 0) names.push_back(ProbeName(probe));
+  }
+  if (names.empty()) return;
+  Say(
+      fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
+                  "or more a call. Time a caller, or count without -r.",
+                  Several(names), FormatDuration(header_.returns().trap().ns())));
 }
 
 void View::OnSample(const Sample& sample) {
@@ -29,6 +58,7 @@ void View::OnSample(const Sample& sample) {
       is_cut_.Get(sample.stack->id, [&] { return !Shown(*sample.stack).is_complete(); })) {
     cut_stacks_ += sample.count;
   }
+  if (header_.has_returns()) NoteOverhead(sample);
   Show(sample);
   output_.FlushIfFull();
 }
@@ -39,6 +69,8 @@ void View::OnSummary(const pb::Summary& summary) {
   shown.set_samples(std::min(summary.samples(), samples_));
   shown.set_skipped(summary.skipped() + summary.samples() - shown.samples());
   End(&shown);
+  // So that it is the last thing on the screen.
+  if (output_.Flush().ok()) WarnOfOverhead();
 }
 
 void View::OnReset() {
@@ -72,8 +104,7 @@ std::optional<uint64_t> View::cut_stacks() const {
 }
 
 std::string View::ProbeName(uint32_t probe) const {
-  const pb::Probe& named = header_.probes(static_cast<int>(probe));
-  return fmt::format("{}:{}", named.file(), named.function());
+  return NameOf(header_.probes(static_cast<int>(probe)));
 }
 
 std::string View::SummaryLine(const pb::Summary* summary) const {
@@ -105,6 +136,7 @@ std::unique_ptr<View> MakeView(const ViewOptions& options, Output& output) {
   if (options.format == Format::kPerf) return MakePerfView(options, output);
   if (options.format == Format::kJson)
     return (options.totals ? MakeStatJsonView : MakeJsonView)(options, output);
+  if (options.interval_ns > 0) return MakeTopView(options, output);
   return (options.totals ? MakeStatTextView : MakeTextView)(options, output);
 }
 

@@ -8,6 +8,7 @@
 
 #include "client/options.h"
 #include "client/output.h"
+#include "client/views/measures.h"
 #include "client/views/shown_stack.h"
 #include "common/trace/model.h"
 
@@ -35,9 +36,12 @@ class View : public TraceSink {
 
   void OnHeader(const pb::Header& header) final;
   void OnSample(const Sample& sample) final;
-  void OnNotice(std::string_view notice) final { Say(notice); }
+  void OnNotice(std::string_view notice) override { Say(notice); }
   void OnSummary(const pb::Summary& summary) final;
   void OnReset() final;
+
+  // In a live trace: the totals up to now have come.
+  virtual void Tick() {}
 
   // For a recording that was cut short, whose totals are unknown.
   void EndWithoutSummary() { End(nullptr); }
@@ -60,6 +64,9 @@ class View : public TraceSink {
   const ViewOptions& options() const { return options_; }
   Output& output() const { return output_; }
   const pb::Header& header() const { return header_; }
+  const std::vector<Ratio>& ratios() const { return ratios_; }
+  // The first probe with the same names: the copies of a function are shown as one.
+  uint32_t FirstCopyOf(uint32_t probe) const { return first_copies_[probe]; }
   bool shows_stacks() const { return max_stack_ > 0; }
   uint64_t samples() const { return samples_; }
   // Unset if cuts are beside the point, as they are for totals by caller.
@@ -72,9 +79,16 @@ class View : public TraceSink {
   std::string SummaryLine(const pb::Summary* summary) const;
 
  private:
+  void NoteOverhead(const Sample& sample);
+  void WarnOfOverhead() const;
+
   const ViewOptions options_;
   Output& output_;
   pb::Header header_;
+  std::vector<Ratio> ratios_;
+  std::vector<uint32_t> first_copies_;
+  // By probe: the calls that were mostly overhead, less those that were not.
+  std::vector<int64_t> overhead_votes_;
   uint32_t max_stack_ = 0;
   bool no_inline_ = false;
   uint64_t samples_ = 0;
@@ -93,6 +107,7 @@ std::unique_ptr<View> MakeJsonView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakePerfView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeFoldedView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeStatTextView(const ViewOptions& options, Output& output);
+std::unique_ptr<View> MakeTopView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeStatJsonView(const ViewOptions& options, Output& output);
 
 }  // namespace pmud

@@ -9,7 +9,7 @@ namespace pmud {
 namespace {
 
 constexpr uint16_t kMajorVersion = 1;
-constexpr uint16_t kMinorVersion = 0;
+constexpr uint16_t kMinorVersion = 1;
 
 constexpr uint32_t kFrameMarker = 0x46'4d'50'f7;  // "\xf7PMF"
 constexpr int kCompressionLevel = 1;

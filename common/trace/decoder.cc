@@ -19,6 +19,17 @@ bool Continues(uint32_t first_id, const List& list, const Table& table) {
   return list.empty() || first_id == table.size();
 }
 
+bool IsSound(const pb::Field& field) {
+  return !field.is_array() || field.bytes() - 1 < sizeof(uint64_t);
+}
+
+Call CallAt(const pb::Samples& samples, int i) {
+  const uint64_t on_cpu = samples.on_cpu_ns_plus_one(i);
+  return {samples.ending(i), samples.duration_ns(i),
+          on_cpu == 0 ? std::nullopt : std::optional(on_cpu - 1), samples.traps(i),
+          samples.steps(i)};
+}
+
 Error Undefined() { return Fail("a frame uses an id that was never defined"); }
 
 }  // namespace
@@ -34,6 +45,7 @@ Result<> TraceDecoder::Decode(std::string_view frame) {
   }
   PMUD_TRY(Define(batch_.definitions()));
   PMUD_TRY(Check(batch_.samples()));
+  PMUD_TRY(ReadValues(batch_.samples()));
   Deliver(batch_.samples());
   for (const std::string& notice : batch_.notices()) sink_.OnNotice(notice);
   if (batch_.has_summary()) {
@@ -44,12 +56,21 @@ Result<> TraceDecoder::Decode(std::string_view frame) {
 }
 
 Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
-  probe_count_ = header.probes_size();
   counter_count_ = header.counters_size();
   if (static_cast<size_t>(counter_count_) > kMaxCounters ||
-      static_cast<size_t>(probe_count_) > kMaxProbes || header.max_stack() > kMaxStackFrames) {
+      static_cast<size_t>(header.probes_size()) > kMaxProbes ||
+      header.max_stack() > kMaxStackFrames) {
     return Fail("the header is over this release's limit on counters, probes or stack depth");
   }
+  for (const pb::Probe& probe : header.probes()) {
+    if (static_cast<size_t>(probe.fields_size()) > kMaxFields ||
+        !std::all_of(probe.fields().begin(), probe.fields().end(), IsSound)) {
+      return Fail("the header has too many fields, or one of an impossible size");
+    }
+    std::transform(probe.fields().begin(), probe.fields().end(),
+                   std::back_inserter(blob_fields_.emplace_back()), IsBlob);
+  }
+  has_returns_ = header.has_returns();
   has_stacks_ = header.max_stack() > 0;
   has_header_ = true;
   sink_.OnHeader(header);
@@ -89,6 +110,7 @@ Result<> TraceDecoder::DefineFrame(const pb::Frame& frame) {
   const pb::Module& module = tables_.modules[frame.module()];
   Frame out{module.path(), module.build_id(), frame.address(), frame.is_file_offset(),
             frame.offset()};
+  out.knows_start = frame.knows_start();
   for (const pb::Location& location : frame.locations()) {
     if (std::max(location.function(), location.file()) >= tables_.strings.size())
       return Undefined();
@@ -130,7 +152,11 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
       !std::all_of(samples.counters().begin(), samples.counters().end(), is_whole)) {
     return Fail("a frame's columns differ in length");
   }
-  if (!AllBelow(samples.probe(), probe_count_) ||
+  for (const int size : {samples.ending_size(), samples.duration_ns_size(), samples.traps_size(),
+                         samples.on_cpu_ns_plus_one_size(), samples.steps_size()}) {
+    if (size != (has_returns_ ? count : 0)) return Fail("a frame's columns differ in length");
+  }
+  if (!AllBelow(samples.probe(), blob_fields_.size()) ||
       !AllBelow(samples.thread(), tables_.threads.size()) ||
       !AllBelow(samples.stack(), tables_.stacks.size())) {
     return Undefined();
@@ -138,8 +164,33 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
   return Ok{};
 }
 
+Result<> TraceDecoder::ReadValues(const pb::Samples& samples) {
+  values_.clear();
+  int numbers = 0;
+  int blobs = 0;
+  for (int i = 0; i < samples.time_delta_ns_size(); ++i) {
+    for (const bool is_blob : blob_fields_[samples.probe(i)]) {
+      const int index = static_cast<int>(values_.size());
+      if (index == samples.value_states_size()) return Fail("a frame has too few values");
+      Value& value = values_.emplace_back(Value{samples.value_states(index)});
+      if (!value.is_known()) continue;
+      if (is_blob ? blobs == samples.blobs_size() : numbers == samples.numbers_size()) {
+        return Fail("a frame has too few values");
+      }
+      if (is_blob) {
+        value.blob = samples.blobs(blobs++);
+      } else {
+        value.number = samples.numbers(numbers++);
+      }
+    }
+  }
+  return Ok{};
+}
+
 void TraceDecoder::Deliver(const pb::Samples& samples) {
   Sample sample;
+  std::span<const Value> values = values_;
+  auto aggregate = samples.aggregates().begin();
   for (int i = 0; i < samples.time_delta_ns_size(); ++i) {
     sample.time_ns += samples.time_delta_ns(i);
     sample.address += samples.address_delta(i);
@@ -151,6 +202,14 @@ void TraceDecoder::Deliver(const pb::Samples& samples) {
     for (int counter = 0; counter < counter_count_; ++counter) {
       const uint64_t stored = samples.counters(counter).value_plus_one(i);
       sample.counters[counter] = stored == 0 ? std::nullopt : std::optional(stored - 1);
+    }
+    sample.values = values.first(blob_fields_[sample.probe].size());
+    values = values.subspan(sample.values.size());
+    if (has_returns_) sample.call = CallAt(samples, i);
+    sample.aggregate.reset();
+    if (aggregate != samples.aggregates().end() && aggregate->index() == static_cast<uint32_t>(i)) {
+      sample.aggregate = {aggregate->min_ns(), aggregate->max_ns(), aggregate->sum()};
+      ++aggregate;
     }
     sink_.OnSample(sample);
   }

@@ -38,6 +38,7 @@ class TraceDecoder {
   Result<> DefineFrame(const pb::Frame& frame);
   Result<> DefineStack(const pb::Stack& stack);
   Result<> Check(const pb::Samples& samples) const;
+  Result<> ReadValues(const pb::Samples& samples);
   void Deliver(const pb::Samples& samples);
 
   TraceSink& sink_;
@@ -47,7 +48,9 @@ class TraceDecoder {
   bool has_header_ = false;
   bool has_summary_ = false;
   bool has_stacks_ = false;
-  int probe_count_ = 0;
+  bool has_returns_ = false;
+  std::vector<std::vector<bool>> blob_fields_;  // by probe and field
+  std::vector<Value> values_;                   // of the whole frame
   int counter_count_ = 0;
 };
 

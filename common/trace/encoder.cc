@@ -27,13 +27,24 @@ void Empty(pb::Samples& samples) {
   samples.clear_address_delta();
   samples.clear_stack();
   samples.clear_count();
+  samples.clear_value_states();
+  samples.clear_numbers();
+  samples.clear_ending();
+  samples.clear_duration_ns();
+  samples.clear_on_cpu_ns_plus_one();
+  samples.clear_traps();
+  samples.clear_steps();
+  samples.clear_aggregates();
+  // Each of these could keep a megabyte.
+  *samples.mutable_blobs() = google::protobuf::RepeatedPtrField<std::string>();
   for (pb::CounterColumn& column : *samples.mutable_counters()) column.clear_value_plus_one();
 }
 
 }  // namespace
 
 TraceEncoder::TraceEncoder(const pb::Header& header, const FrameSource& frames, size_t reset_bytes)
-    : source_(frames),
+    : header_(header),
+      source_(frames),
       reset_bytes_(reset_bytes),
       counter_count_(header.counters_size()),
       has_stacks_(header.max_stack() > 0) {
@@ -77,6 +88,7 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
   out.set_address(frame.address);
   out.set_is_file_offset(frame.is_file_offset);
   out.set_offset(frame.offset);
+  out.set_knows_start(frame.knows_start);
   for (const Location& location : frame.locations) {
     pb::Location& place = *out.add_locations();
     place.set_function(StringId(location.function));
@@ -126,7 +138,41 @@ void TraceEncoder::Add(const SampleToEncode& sample) {
     out.mutable_count()->Resize(static_cast<int>(samples_), 1);
     out.add_count(sample.count);
   }
+  if (!sample.values.empty()) AddValues(sample);
+  if (header_.has_returns()) AddCall(sample.call);
+  if (sample.aggregate) {
+    pb::Aggregate& aggregate = *out.add_aggregates();
+    aggregate.set_index(samples_);
+    aggregate.set_min_ns(sample.aggregate->min_ns);
+    aggregate.set_max_ns(sample.aggregate->max_ns);
+    aggregate.set_sum(sample.aggregate->sum);
+  }
   ++samples_;
+}
+
+void TraceEncoder::AddValues(const SampleToEncode& sample) {
+  pb::Samples& out = *batch_.mutable_samples();
+  auto field = header_.probes(static_cast<int>(sample.probe)).fields().begin();
+  for (const Value& value : sample.values) {
+    const bool is_blob = IsBlob(*field++);
+    out.add_value_states(value.state);
+    if (!value.is_known()) continue;
+    if (is_blob) {
+      out.add_blobs(std::string(value.blob));
+      blob_bytes_ += value.blob.size();
+    } else {
+      out.add_numbers(static_cast<int64_t>(value.number));
+    }
+  }
+}
+
+void TraceEncoder::AddCall(const Call& call) {
+  pb::Samples& out = *batch_.mutable_samples();
+  out.add_ending(call.ending);
+  out.add_duration_ns(call.duration_ns);
+  out.add_on_cpu_ns_plus_one(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
+  out.add_traps(call.traps);
+  out.add_steps(call.steps);
 }
 
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
@@ -142,6 +188,7 @@ void TraceEncoder::StartBatch() {
   batch_.clear_notices();
   Empty(*batch_.mutable_samples());
   samples_ = 0;
+  blob_bytes_ = 0;
   last_time_ns_ = 0;
   last_address_ = 0;
 

@@ -41,13 +41,16 @@ struct SampleToEncode {
   std::span<const uint64_t> counters;  // one for each of the header's
   std::span<const uint32_t> frames;    // the FrameSource's numbers
   pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
+  std::span<const Value> values;  // one for each field of its probe
+  Call call;
+  std::optional<Aggregate> aggregate;
 };
 
 class TraceEncoder {
  public:
   static constexpr size_t kDefaultResetBytes = size_t{8} << 20;
 
-  // Definitions are forgotten once they amount to about `reset_bytes`.
+  // The header must outlive it. Definitions are forgotten once they amount to about `reset_bytes`.
   TraceEncoder(const pb::Header& header, const FrameSource& frames,
                size_t reset_bytes = kDefaultResetBytes);
 
@@ -57,7 +60,10 @@ class TraceEncoder {
   bool empty() const { return samples_ == 0 && !batch_.has_header() && batch_.notices().empty(); }
 
   // TakeFrame is due before the next Add.
-  bool full() const { return samples_ == kMaxSamplesPerFrame || defined_bytes_ > reset_bytes_; }
+  bool full() const {
+    return samples_ == kMaxSamplesPerFrame || defined_bytes_ > reset_bytes_ ||
+           blob_bytes_ > kMaxBlobBytes;
+  }
 
   // The first frame holds the header.
   Result<> TakeFrame(std::string& frame);
@@ -76,7 +82,11 @@ class TraceEncoder {
   uint32_t FrameId(uint32_t number);
   uint32_t StackId(const SampleToEncode& sample);
   uint32_t ThreadId(const SampleToEncode& sample);
+  void AddValues(const SampleToEncode& sample);
+  void AddCall(const Call& call);
   void StartBatch();
+
+  const pb::Header& header_;
 
   const FrameSource& source_;
   const size_t reset_bytes_;
@@ -101,6 +111,7 @@ class TraceEncoder {
 
   pb::Batch batch_;
   size_t samples_ = 0;
+  size_t blob_bytes_ = 0;
   uint64_t last_time_ns_ = 0;
   uint64_t last_address_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,11 @@
 #include "proto/trace.pb.h"
 
 namespace pmud {
+
+// "libc:malloc"
+inline std::string NameOf(const pb::Probe& probe) {
+  return probe.file() + ':' + (probe.where().empty() ? probe.function() : probe.where());
+}
 
 struct Location {
   std::string_view function;
@@ -28,6 +34,7 @@ struct Frame {
   bool is_file_offset = false;
   uint64_t offset = 0;
   std::vector<Location> locations;
+  bool knows_start = false;
 };
 
 struct Stack {
@@ -45,6 +52,47 @@ struct Thread {
 
 using CounterValues = std::array<std::optional<uint64_t>, kMaxCounters>;
 
+// Of one field. Which of the two it has depends on the field.
+struct Value {
+  pb::ValueState state = pb::VALUE_MISSING;
+  uint64_t number = 0;
+  std::string_view blob;
+
+  bool is_known() const { return state == pb::VALUE_KNOWN || state == pb::VALUE_CUT; }
+};
+
+inline bool IsBlob(const pb::Field& field) {
+  return field.is_array() || field.kind() == pb::Field::KIND_STRING ||
+         field.kind() == pb::Field::KIND_BYTES;
+}
+
+inline std::string_view EndingName(pb::Ending ending) {
+  constexpr std::array kNames{"return", "unwound", "tail-call", "exit", "pending"};
+  return pb::Ending_IsValid(ending) ? kNames[ending] : "unknown";
+}
+
+// How a call went. The rest is known only of one that returned.
+struct Call {
+  pb::Ending ending = pb::ENDING_RETURN;
+  uint64_t duration_ns = 0;
+  std::optional<uint64_t> on_cpu_ns;
+  uint64_t traps = 0;
+  uint64_t steps = 0;
+
+  bool has_returned() const { return ending == pb::ENDING_RETURN; }
+};
+
+// The call's time on a CPU must be known.
+inline uint64_t OffCpuNs(const Call& call) {
+  return call.duration_ns - std::min(call.duration_ns, *call.on_cpu_ns);
+}
+
+struct Aggregate {
+  uint64_t min_ns = 0;
+  uint64_t max_ns = 0;
+  int64_t sum = 0;
+};
+
 struct Sample {
   uint64_t time_ns = 0;
   uint32_t probe = 0;  // an index into the header's probes
@@ -54,6 +102,9 @@ struct Sample {
   const Thread* thread = nullptr;
   const Stack* stack = nullptr;  // null if the trace has no stacks
   CounterValues counters;
+  std::span<const Value> values;  // one for each field of its probe
+  Call call;                      // if the header has returns
+  std::optional<Aggregate> aggregate;
 };
 
 // Receives a trace in order: the header, then samples and notices, then the summary.

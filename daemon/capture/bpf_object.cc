@@ -14,12 +14,14 @@
 #include "daemon/capture/perf_event.h"
 #include "daemon/capture/uprobe_links.h"
 #include "probe.skel.h"
+#include "touch.skel.h"
 
 namespace pmud {
 namespace {
 
 static_assert(kMaxCounters == PMUD_MAX_COUNTERS);
-static_assert(kMaxProbes <= PMUD_COOKIE_PROBE(~0ULL));
+static_assert(kMaxSites + kMaxLateSites <= PMUD_COOKIE_PROBE(~0ULL));
+static_assert(kMaxBlobBytes == PMUD_MAX_BLOB_BYTES);
 
 // Enough for a frame's worth of samples. Waking sooner would only make smaller frames.
 constexpr uint64_t kMaxWakeBytes = uint64_t{512} << 10;
@@ -51,18 +53,17 @@ Result<Fd> ExtractTypes() {
   return ExtractKernelTypes(*bpf_object__btf(object->obj));
 }
 
+const Result<Fd>& KernelTypes() {
+  static const Result<Fd> types = ExtractTypes();
+  return types;
+}
+
 pmud_config ConfigFor(const CaptureOptions& options) {
-  pmud_config config{.wake_bytes = std::min(options.ring_bytes / 4, kMaxWakeBytes),
-                     .ring_bytes = options.ring_bytes,
-                     .max_rate = options.max_rate,
-                     .sample_every = options.sample_every,
-                     .max_stack = options.max_stack,
-                     .counter_count = static_cast<uint32_t>(options.counters.size()),
-                     .output = static_cast<uint8_t>(options.output),
-                     .by_pid = static_cast<uint8_t>(options.by_pid),
-                     .by_comm = static_cast<uint8_t>(options.by_comm),
-                     .every_process = static_cast<uint8_t>(options.targets.empty()),
-                     .follow = static_cast<uint8_t>(options.follow)};
+  pmud_config config = options.config;
+  config.wake_bytes = std::min<uint64_t>(config.ring_bytes / 4, kMaxWakeBytes);
+  config.counter_count = options.counters.size();
+  config.every_process = static_cast<uint8_t>(options.targets.empty());
+  config.has_programs = static_cast<uint8_t>(!options.steps.empty());
   for (size_t i = 0; i < options.counters.size(); ++i) {
     config.counter_sources[i] = options.counters[i].source;
   }
@@ -70,13 +71,14 @@ pmud_config ConfigFor(const CaptureOptions& options) {
 }
 
 // None of its programs is to be loaded yet.
-Result<BpfObject> Open(const CaptureOptions& options) {
+template <typename Skeleton>
+Result<std::unique_ptr<Skeleton, void (*)(Skeleton*)>> Open(const CaptureOptions& options) {
   // Without the extract libbpf looks for itself, and says what is wrong.
-  static const Result<Fd> types = ExtractTypes();
+  const Result<Fd>& types = KernelTypes();
   const std::string path = types.ok() ? PathToDescriptor(types->get()) : "";
   const bpf_object_open_opts how{.sz = sizeof how,
                                  .btf_custom_path = types.ok() ? path.c_str() : nullptr};
-  BpfObject object(probe_bpf__open_opts(&how), probe_bpf__destroy);
+  std::unique_ptr<Skeleton, void (*)(Skeleton*)> object(Skeleton::open(&how), Skeleton::destroy);
   if (!object) return FailErrno("cannot open pmud's BPF programs");
   object->rodata->config = ConfigFor(options);
   bpf_program* program = nullptr;
@@ -84,12 +86,61 @@ Result<BpfObject> Open(const CaptureOptions& options) {
   return object;
 }
 
+size_t GroupKeyBytes(const pmud_config& config) {
+  if (config.key_values > 0)
+    return offsetof(pmud_group_key, values) + config.key_values * sizeof(uint64_t);
+  if (config.by_comm != 0) return offsetof(pmud_group_key, values);
+  return config.by_stack != 0 || config.by_pid != 0 ? offsetof(pmud_group_key, comm)
+                                                    : offsetof(pmud_group_key, stack_hash);
+}
+
+// A map that a session does not use has one entry.
+Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
+  const pmud_config& config = object.rodata->config;
+  const auto& maps = object.maps;
+  bpf_map__set_autocreate(maps.ring, false);
+  bpf_map__set_value_size(maps.thread_counts,
+                          offsetof(pmud_thread_counts, counters) +
+                              options.counters.size() * sizeof(pmud_thread_counter));
+  bpf_map__set_value_size(maps.near_calls, CallBytes(config));
+  bpf_map__set_value_size(maps.far_calls, CallBytes(config));
+  bpf_map__set_key_size(maps.groups, GroupKeyBytes(config));
+  const size_t probes = options.CountProbes();
+  const bool has_calls = config.returns != 0;
+  const bool has_any_calls = has_calls && !options.is_trial;
+  for (const auto& [map, entries] : std::initializer_list<std::pair<bpf_map*, size_t>>{
+           {maps.tallies, probes},
+           {maps.guards, probes},
+           {maps.sites, (has_calls || config.has_programs != 0 ? options.sites.size() : 0) +
+                            (has_any_calls ? kMaxLateSites : 0)},
+           {maps.steps, options.steps.size()},
+           {maps.patterns, options.patterns.size()},
+           {maps.held_pieces, config.holds_pieces != 0 ? PMUD_MAX_HELD_PIECES : 0},
+           {maps.near_calls, has_calls ? PMUD_NEAR_CALLS : 0},
+           {maps.far_calls, has_any_calls ? PMUD_FAR_CALLS : 0},
+           {maps.jump_targets, has_any_calls ? PMUD_MAX_JUMP_TARGETS : 0},
+           {maps.named_stacks, has_calls && config.max_stack > 0 ? PMUD_MAX_NAMED_STACKS : 0},
+           {maps.thread_counts, options.counters.empty() ? 0 : PMUD_MAX_COUNTED_THREADS},
+           {maps.events, PossibleCpus() * kMaxCounters},
+           {maps.rules, config.max_stack > 0 ? PMUD_RULE_SLOTS : 0},
+           {maps.groups, config.output == PMUD_OUTPUT_GROUPS ? PMUD_MAX_GROUPS : 0}}) {
+    if (bpf_map__set_max_entries(map, std::max<size_t>(entries, 1)) != 0)
+      return FailErrno("cannot size a BPF map");
+  }
+  return Ok{};
+}
+
 Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
-  PMUD_ASSIGN(BpfObject object, Open(options));
+  const bool judges_calls = options.config.returns != 0 && !options.is_trial;
+  const bool has_kprobes =
+      judges_calls && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0;
+  PMUD_ASSIGN(BpfObject object, Open<probe_bpf>(options));
   object->bss->state.roles_epoch = 1;
   const auto& programs = object->progs;
   for (const auto& [program, is_needed] : {std::pair(programs.note_namespace, true),
                                            {programs.on_exit, true},
+                                           {programs.before_exit, has_kprobes},
+                                           {programs.after_exec, judges_calls},
                                            {programs.on_switch, !options.counters.empty()},
                                            {programs.start_slice, !options.counters.empty()},
                                            {programs.stamp_file, true},
@@ -98,65 +149,82 @@ Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
     bpf_program__set_autoload(program, is_needed);
   }
   for (bpf_program* program :
-       {programs.start_slice, programs.stamp_file, programs.note_namespace}) {
+       {programs.start_slice, programs.stamp_file, programs.note_namespace, programs.before_exit}) {
     bpf_program__set_autoattach(program, false);
   }
 
-  const auto& maps = object->maps;
-  bpf_map__set_autocreate(maps.ring, false);
-  bpf_map__set_value_size(maps.thread_counts,
-                          offsetof(pmud_thread_counts, counters) +
-                              options.counters.size() * sizeof(pmud_thread_counter));
-  for (const auto& [map, entries] :
-       {std::pair(maps.tallies, options.sites.size()),
-        {maps.guards, options.sites.size()},
-        {maps.thread_counts, options.counters.empty() ? 1 : PMUD_MAX_COUNTED_THREADS},
-        {maps.events, PossibleCpus() * kMaxCounters},
-        {maps.rules, options.max_stack > 0 ? PMUD_RULE_SLOTS : 1},
-        {maps.groups, options.output == PMUD_OUTPUT_GROUPS ? PMUD_MAX_GROUPS : 1}}) {
-    if (bpf_map__set_max_entries(map, entries) != 0) return FailErrno("cannot size a BPF map");
-  }
+  PMUD_TRY(SizeMaps(options, *object));
   if (const int code = probe_bpf__load(object.get()); code != 0) return LoadFailure(-code);
   return object;
 }
 
-// From a second copy of the object, which borrows the first one's maps.
-Result<Fd> LoadTheProbe(const CaptureOptions& options, const probe_bpf& first, int ring) {
-  PMUD_ASSIGN(const BpfObject object, Open(options));
-  bpf_map* lent = nullptr;
+// The object borrows the maps of the one that was loaded first.
+template <typename Skeleton>
+Result<Fd> LoadForUprobes(const CaptureOptions& options, const LoadedBpf& first,
+                          const Skeleton& object, bpf_program* program) {
   bpf_map* map = nullptr;
-  bpf_object__for_each_map(map, object->obj) {
-    lent = bpf_object__next_map(first.obj, lent);
-    if (map != object->maps.rodata &&
-        bpf_map__reuse_fd(map, map == object->maps.ring ? ring : bpf_map__fd(lent)) != 0) {
+  bpf_object__for_each_map(map, object.obj) {
+    if (map == object.maps.rodata) continue;
+    const bpf_map* lent = map == object.maps.bss
+                              ? first.object->maps.bss
+                              : bpf_object__find_map_by_name(first.object->obj, bpf_map__name(map));
+    if (bpf_map__reuse_fd(map, map == object.maps.ring ? first.ring.get() : bpf_map__fd(lent)) !=
+        0) {
       return FailErrno("cannot share a BPF map");
     }
   }
-  bpf_program* program = object->progs.on_hit;
   bpf_program__set_autoload(program, true);
   if (options.use_uprobe_multi) {
     bpf_program__set_expected_attach_type(program,
                                           static_cast<bpf_attach_type>(kUprobeMultiAttachType));
   }
-  if (const int code = bpf_object__load(object->obj); code != 0) return LoadFailure(-code);
+  if (const int code = bpf_object__load(object.obj); code != 0) return LoadFailure(-code);
   return Duplicate(bpf_program__fd(program));
 }
 
+Result<> LoadTheProbe(const CaptureOptions& options, LoadedBpf& loaded) {
+  PMUD_ASSIGN(const BpfObject object, Open<probe_bpf>(options));
+  const auto& programs = object->progs;
+  const bool ends_calls = options.config.returns != 0 && !options.is_trial;
+  bpf_program__set_autoload(programs.end_call, ends_calls);
+  PMUD_ASSIGN(loaded.probe_program,
+              LoadForUprobes(options, loaded, *object,
+                             options.config.returns != 0 ? programs.on_call : programs.on_hit));
+  if (ends_calls) {
+    PMUD_ASSIGN(loaded.end_call_program, Duplicate(bpf_program__fd(programs.end_call)));
+  }
+  return Ok{};
+}
+
+Result<> LoadTheTouch(const CaptureOptions& options, LoadedBpf& loaded) {
+  PMUD_ASSIGN(const auto object, Open<touch_bpf>(options));
+  PMUD_ASSIGN(loaded.touch_program,
+              LoadForUprobes(options, loaded, *object, object->progs.on_touch));
+  return Ok{};
+}
+
 }  // namespace
+
+size_t CallBytes(const pmud_config& config) {
+  return offsetof(pmud_call, details) +
+         pmud_detail_words(config.counter_count, config.kept_slots) * sizeof(uint64_t);
+}
 
 // Clearing the ring's pages takes as long as loading the programs that do not use it, so the two
 // are done at once.
 Result<LoadedBpf> LoadBpf(const CaptureOptions& options) {
   std::future<Result<Fd>> making_ring = std::async(std::launch::async, [&]() -> Result<Fd> {
     const int ring =
-        bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, options.ring_bytes, nullptr);
+        bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, options.config.ring_bytes, nullptr);
     if (ring < 0) return LoadFailure(-ring);
     return Fd(ring);
   });
   PMUD_ASSIGN(BpfObject object, LoadAllButTheProbe(options));
   PMUD_ASSIGN(Fd ring, making_ring.get());
-  PMUD_ASSIGN(Fd program, LoadTheProbe(options, *object, ring.get()));
-  return LoadedBpf{std::move(object), std::move(ring), std::move(program)};
+  LoadedBpf loaded{std::move(object), std::move(ring)};
+  PMUD_TRY(LoadTheProbe(options, loaded));
+  if (options.touches) PMUD_TRY(LoadTheTouch(options, loaded));
+  return loaded;
 }
 
 }  // namespace pmud

@@ -5,7 +5,7 @@
 
 #include "common/fd.h"
 #include "common/result.h"
-#include "daemon/capture/hit_source.h"
+#include "daemon/capture/capture_options.h"
 
 struct probe_bpf;
 
@@ -14,11 +14,17 @@ namespace pmud {
 using BpfObject = std::unique_ptr<probe_bpf, void (*)(probe_bpf*)>;
 
 struct LoadedBpf {
-  // The maps and the programs, except for these two. Nothing is attached.
+  // The maps, and the programs that do not use the ring. Nothing is attached.
   BpfObject object;
   Fd ring;
   Fd probe_program;
+  // Each of these only if the options need it.
+  Fd touch_program;
+  Fd end_call_program;
 };
+
+// Of an entry in the tables of calls.
+size_t CallBytes(const pmud_config& config);
 
 Result<LoadedBpf> LoadBpf(const CaptureOptions& options);
 

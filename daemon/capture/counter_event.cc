@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 #include <vector>
 
 #include "common/near_matches.h"
 #include "common/text.h"
 #include "daemon/capture/perf_event.h"
+#include "daemon/capture/vendor_events.h"
 
 namespace pmud {
 namespace {
@@ -73,16 +75,28 @@ Result<CounterEvent> FindEvent(std::string_view name) {
       return CounterEvent{.type = PERF_TYPE_RAW, .config = *code};
     }
   }
-  return Fail(
-      "there is no event \"{}\". {}", name,
-      near.Suggestion("Use one of perf's, such as cycles, task-clock, page-faults or r01c2."));
+  return Fail("there is no event \"{}\". {}", name,
+              near.Suggestion("Use one that pmuclient events lists, or a raw code such as r01c2."));
+}
+
+// For this thread in user mode, which needs no privilege.
+bool CanCount(const CounterEvent& event) {
+  perf_event_attr attributes{.type = event.type, .config = event.config};
+  attributes.exclude_kernel = attributes.exclude_hv = 1;
+  return event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE ||
+         OpenPerfEvent(attributes, 0, -1).ok();
 }
 
 }  // namespace
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name) {
   const size_t colon = name.find(':');
-  PMUD_ASSIGN(CounterEvent event, FindEvent(name.substr(0, colon)));
+  Result<CounterEvent> found = FindEvent(name.substr(0, colon));
+  if (!found.ok()) {
+    std::optional<CounterEvent> vendors = FindVendorEvent(std::string(name));
+    return vendors ? *std::move(vendors) : found;
+  }
+  CounterEvent event = *std::move(found);
   event.name = name;
   if (colon == std::string_view::npos) return event;
 
@@ -101,8 +115,29 @@ Result<CounterEvent> ParseCounterEvent(std::string_view name) {
   return event;
 }
 
+std::vector<KnownEvent> ListEvents() {
+  std::vector<KnownEvent> known;
+  CounterEvent previous;
+  for (const CounterEvent& event : NamedEvents()) {
+    if (!CanCount(event)) continue;
+    const char* source = event.type == PERF_TYPE_HW_CACHE ? "cache" : "hardware";
+    if (event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE)
+      source = "software";
+    const bool is_alias =
+        !known.empty() && std::tie(event.source, event.type, event.config) ==
+                              std::tie(previous.source, previous.type, previous.config);
+    known.push_back({event.name, source, is_alias ? "the same as " + previous.name : ""});
+    previous = event;
+  }
+  if (CanCount({.type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES})) {
+    for (KnownEvent& event : VendorEvents()) known.push_back(std::move(event));
+  }
+  return known;
+}
+
 Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) {
   perf_event_attr attributes{.type = event.type, .config = event.config};
+  attributes.config1 = event.config1;
   attributes.pinned = 1;
   attributes.exclude_user = event.in_user ? 0 : 1;
   attributes.exclude_kernel = event.in_kernel ? 0 : 1;

@@ -1,4 +1,5 @@
 // What a counter counts, from its name as perf spells it: "cycles", "page-faults:u", "r01c2".
+// Or as the processor's maker does.
 #pragma once
 
 #include <cstdint>
@@ -19,11 +20,21 @@ struct CounterEvent {
   // For a perf event.
   uint32_t type = 0;
   uint64_t config = 0;
+  uint64_t config1 = 0;
   bool in_user = true;
   bool in_kernel = true;
 };
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name);
+
+struct KnownEvent {
+  std::string name;
+  std::string source;
+  std::string description;
+};
+
+// Those that this machine can count.
+std::vector<KnownEvent> ListEvents();
 
 // Starts counting all that runs on one CPU. The event is pinned, so it is never multiplexed.
 Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu);

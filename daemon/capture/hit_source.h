@@ -7,49 +7,20 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "bpf/shared.h"
 #include "common/result.h"
-#include "daemon/capture/counter_event.h"
+#include "daemon/capture/capture_options.h"
 #include "daemon/capture/stack_copy.h"
 
 namespace pmud {
 
-// A probe's number is its index in CaptureOptions::sites.
-struct ProbeSite {
-  int file = -1;  // a descriptor that stays open until the source is muted
-  uint64_t offset = 0;
-};
-
-struct TargetProcess {
-  pid_t pid = 0;
-  bool from_exec = false;
-};
-
-struct CaptureOptions {
-  std::vector<ProbeSite> sites;
-  std::vector<TargetProcess> targets;  // none for every process
-  bool follow = false;
-  std::vector<pid_t> ignored;
-
-  uint32_t max_stack = 0;
-  std::vector<CounterEvent> counters;
-  pmud_output output = PMUD_OUTPUT_RECORDS;
-  bool by_pid = false;
-  bool by_comm = false;
-
-  uint64_t ring_bytes = 0;  // a power of two
-  uint32_t sample_every = 0;
-  uint64_t max_rate = 0;
-  bool use_uprobe_multi = true;
-};
-
-// Valid until the next Read.
+// Valid during OnHit. `copy` stays so until the next Read.
 struct RawHit {
   const pmud_hit& head;
   std::span<const __u64> counts;
@@ -57,6 +28,17 @@ struct RawHit {
   // One or the other: the frames whose numbers were taught, or a stack that is yet to be walked.
   std::span<const uint32_t> frames;
   const StackCopy* copy = nullptr;
+
+  // Null unless the session keeps slots. It has only that many.
+  const pmud_values* values = nullptr;
+  std::span<std::string> blobs;  // by slot; they may be moved away
+  // Null unless it is a call, whose stack came earlier.
+  const pmud_ending* ending = nullptr;
+
+  // It is no hit, and only says which stack head.stack_hash means.
+  bool names_stack() const {
+    return head.type == PMUD_RECORD_STACK || head.type == PMUD_RECORD_COPIED_STACK;
+  }
 };
 
 class HitHandler {
@@ -65,6 +47,8 @@ class HitHandler {
 
   // Returns whether to go on reading.
   virtual bool OnHit(const RawHit& hit) = 0;
+  // A call has jumped to code whose exits are not probed.
+  virtual void OnJump(const pmud_jump& /*jump*/) {}
 };
 
 struct Group {
@@ -78,13 +62,16 @@ struct Totals {
   uint64_t untraced_children = 0;
   uint64_t unfollowed_children = 0;
   std::vector<uint32_t> runaways;
+  uint64_t calls_without_room = 0;
+  uint64_t calls_too_deep = 0;
+  uint64_t calls_not_timed = 0;
 };
 
 // What Repair did.
 struct Repairs {
-  // The probes that it removed: those over the rate, and the first of each file that has a writer.
+  // What it removed: the probes over the rate, and all in the files that have a writer.
   std::vector<uint32_t> runaways;
-  std::vector<uint32_t> overwritten;
+  std::vector<int> overwritten;
   bool none_left = false;
 
   // The probes now sit in every process.
@@ -98,16 +85,31 @@ class HitSource {
  public:
   virtual ~HitSource() = default;
 
-  // Blocks. Returns the probes that the kernel refused.
+  // Blocks. Returns the sites that the kernel refused.
   virtual Result<std::vector<uint32_t>> Attach() = 0;
   virtual Result<> Arm() = 0;
+  // Calls that are under way may still end, until their last review.
   virtual void Mute() = 0;
+  virtual void FreeCounters() = 0;
   // Blocks.
   virtual void Detach() = 0;
 
   // Repair blocks.
   virtual bool NeedsRepair() const = 0;
   virtual Result<Repairs> Repair() = 0;
+
+  // Blocks. Probes more exits, and then lets calls go on in the code that has them.
+  virtual Result<> Follow(std::span<const ProbeSite> exits,
+                          std::span<const JumpTarget> targets) = 0;
+  // The next jump to this target is reported again.
+  virtual void ForgetJump(const pmud_jump& jump) = 0;
+
+  // Blocks. Finds the calls that no exit will end; the last time, all that are left.
+  virtual std::vector<pmud_verdict> ReviewCalls(bool is_last) = 0;
+  // Turns some of them into hits. It leaves the rest until the hits have been read.
+  virtual void EndCalls(std::deque<pmud_verdict>& verdicts) = 0;
+  // Calls that take longer come as hits, and are not counted in groups.
+  virtual void SetSlowestFloor(uint64_t ns) = 0;
 
   // Whether processes other than the targets trap too.
   virtual bool traps_everyone() const = 0;

@@ -5,6 +5,8 @@
 #include <sched.h>
 
 #include <atomic>
+#include <cstring>
+#include <numeric>
 
 #include "common/limits.h"
 #include "daemon/capture/perf_event.h"
@@ -27,6 +29,18 @@ Result<uint32_t> Run(const bpf_program* program, uint64_t argument = 0, int cpu 
   return options.retval;
 }
 
+template <typename Value>
+Result<> Fill(const bpf_map* array, uint32_t first, const std::vector<Value>& values) {
+  std::vector<uint32_t> keys(values.size());
+  std::iota(keys.begin(), keys.end(), first);
+  uint32_t count = values.size();
+  if (count > 0 &&
+      bpf_map_update_batch(bpf_map__fd(array), keys.data(), values.data(), &count, nullptr) != 0) {
+    return FailErrno("cannot fill the BPF map {}", bpf_map__name(array));
+  }
+  return Ok{};
+}
+
 template <typename Key, typename Visit>
 void ForEachKey(const bpf_map* map, Visit visit) {
   Key key{};
@@ -44,12 +58,17 @@ Result<std::unique_ptr<Programs>> Programs::Load(const CaptureOptions& options) 
   std::unique_ptr<Programs> programs(new Programs(std::move(loaded)));
   PMUD_TRY(Run(object->progs.note_namespace));
   PMUD_TRY(programs->OpenCounters(options.counters));
-  if (options.max_stack > 0) {
+  PMUD_TRY(Fill(object->maps.steps, 0, options.steps));
+  PMUD_TRY(Fill(object->maps.patterns, 0, options.patterns));
+  if (options.config.max_stack > 0) {
     PMUD_ASSIGN(programs->rules_, MapDescriptor<pmud_rule>(bpf_map__fd(object->maps.rules),
                                                            PMUD_RULE_SLOTS * sizeof(pmud_rule),
                                                            PROT_READ | PROT_WRITE));
   }
   if (probe_bpf__attach(object) != 0) return FailErrno("cannot hook the scheduler's tracepoints");
+  // Without it, more calls that were unwound are taken for calls that were under way at the exit.
+  if (bpf_program__fd(object->progs.before_exit) >= 0)
+    object->links.before_exit = bpf_program__attach(object->progs.before_exit);
   return programs;
 }
 
@@ -106,14 +125,16 @@ Result<> Programs::StartCounting() const {
   return Ok{};
 }
 
-void Programs::Unhook() {
-  probe_bpf__detach(bpf_.object.get());
+void Programs::Unhook() { probe_bpf__detach(bpf_.object.get()); }
+
+void Programs::FreeCounters() {
   for (const auto& [slot, event] : std::exchange(events_, {}))
     bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.events), &slot);
 }
 
 Result<Programs::FileIdentity> Programs::Identify(int file) const {
   constexpr int kMaxTries = 1000;  // the program fails while a worker thread maps or unmaps
+  const std::lock_guard lock(identifying_);
   PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
   for (int i = 0; i < kMaxTries; ++i) {
     PMUD_ASSIGN(const uint32_t code,
@@ -122,6 +143,73 @@ Result<Programs::FileIdentity> Programs::Identify(int file) const {
     sched_yield();
   }
   return Fail("cannot identify a file to the kernel");
+}
+
+Result<Programs::FileIdentity> Programs::IdentifyProbed(int file) {
+  if (const auto known = probed_files_.find(file); known != probed_files_.end())
+    return known->second;
+  PMUD_ASSIGN(const FileIdentity identity, Identify(file));
+  return probed_files_[file] = identity;
+}
+
+Result<> Programs::DescribeSites(uint32_t first, std::span<const ProbeSite> sites) {
+  const pmud_config& config = bpf_.object->rodata->config;
+  if (config.returns == 0 && config.has_programs == 0) return Ok{};
+  std::vector<pmud_site> roles;
+  for (const ProbeSite& site : sites) {
+    PMUD_ASSIGN(const FileIdentity identity, IdentifyProbed(site.file));
+    roles.emplace_back(site.role).target_key =
+        site.target ? pmud_target_key(identity.stamp, *site.target) : 0;
+  }
+  return Fill(bpf_.object->maps.sites, first, roles);
+}
+
+Result<> Programs::AddJumpTargets(std::span<const JumpTarget> targets) {
+  for (const JumpTarget& target : targets) {
+    PMUD_ASSIGN(const FileIdentity identity, IdentifyProbed(target.file));
+    const uint64_t key = pmud_target_key(identity.stamp, target.offset);
+    const uint8_t followed = PMUD_TARGET_FOLLOWED;
+    if (bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.jump_targets), &key, &followed,
+                            BPF_ANY) != 0) {
+      return FailErrno("cannot note the target of a tail call");
+    }
+  }
+  return Ok{};
+}
+
+void Programs::ForgetJumpTarget(uint64_t key) {
+  bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.jump_targets), &key);
+}
+
+void Programs::SiftCalls(const std::function<bool(const pmud_call_key&, const pmud_call&)>& keep) {
+  constexpr uint32_t kBatch = 1024;
+  const auto& maps = bpf_.object->maps;
+  const size_t bytes = CallBytes(bpf_.object->rodata->config);
+  std::vector<pmud_call_key> keys(kBatch);
+  std::vector<char> values(kBatch * bytes);
+  for (const bpf_map* map : {maps.near_calls, maps.far_calls}) {
+    uint64_t place = 0;
+    const bool is_used = map == maps.near_calls || std::atomic_ref(state().has_far_calls) != 0;
+    for (int code = 0, batches = 0; is_used && code == 0; ++batches) {
+      uint32_t count = kBatch;
+      code = bpf_map_lookup_batch(bpf_map__fd(map), batches == 0 ? nullptr : &place, &place,
+                                  keys.data(), values.data(), &count, nullptr);
+      for (uint32_t i = 0; (code == 0 || code == -ENOENT) && i < count; ++i) {
+        pmud_call call{};
+        std::memcpy(&call, &values[i * bytes], bytes);
+        if (!keep(keys[i], call) && bpf_map_delete_elem(bpf_map__fd(map), &keys[i]) == 0 &&
+            map == maps.near_calls) {
+          --std::atomic_ref(state().near_calls);
+        }
+      }
+    }
+  }
+}
+
+bool Programs::EndCall(const pmud_verdict& verdict) {
+  bpf_test_run_opts options{
+      .sz = sizeof options, .ctx_in = &verdict, .ctx_size_in = sizeof verdict};
+  return bpf_prog_test_run_opts(bpf_.end_call_program.get(), &options) != 0 || options.retval == 0;
 }
 
 // Where all of a key's slots are taken, stacks through that code are copied, as at first.
@@ -162,6 +250,12 @@ std::vector<Group> Programs::ReadGroups() const {
     pmud_group sum{};
     for (const pmud_group& part : by_cpu) {
       sum.count += part.count;
+      sum.duration_ns += part.duration_ns;
+      sum.more_traps += part.more_traps;
+      sum.steps += part.steps;
+      sum.sum += part.sum;
+      sum.max_ns = std::max(sum.max_ns, part.max_ns);
+      sum.inverted_min_ns = std::max(sum.inverted_min_ns, part.inverted_min_ns);
       for (size_t i = 0; i < kMaxCounters; ++i) sum.counters[i] += part.counters[i];
     }
     if (sum.count > 0) groups.push_back({key, sum});

@@ -2,8 +2,10 @@
 // on any probe.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "bpf/shared.h"
@@ -23,6 +25,7 @@ class Programs {
   pmud_state& state() const;
 
   int probe_program() const { return bpf_.probe_program.get(); }
+  int touch_program() const { return bpf_.touch_program.get(); }
   int ring_map() const { return bpf_.ring.get(); }
 
   Result<> SetRole(pid_t pid, pmud_role role);
@@ -31,7 +34,8 @@ class Programs {
   // Counters count from here for the threads that are running now.
   Result<> StartCounting() const;
 
-  // Frees the hardware counters and the scheduler, for which other sessions may be waiting.
+  // Other sessions may be waiting for the hardware counters.
+  void FreeCounters();
   void Unhook();
 
   struct FileIdentity {
@@ -39,7 +43,18 @@ class Programs {
     uint64_t inode;  // the same for all mounts of one layer of an overlay
   };
   Result<FileIdentity> Identify(int file) const;
+  // Faster, for a descriptor that stays open, and not for two threads at once.
+  Result<FileIdentity> IdentifyProbed(int file);
   void Teach(const pmud_rule& rule);
+
+  Result<> DescribeSites(uint32_t first, std::span<const ProbeSite> sites);
+  Result<> AddJumpTargets(std::span<const JumpTarget> targets);
+  void ForgetJumpTarget(uint64_t key);
+
+  // Goes through the tables of calls, and deletes each entry for which `keep` says no.
+  void SiftCalls(const std::function<bool(const pmud_call_key&, const pmud_call&)>& keep);
+  // Returns false if the ring should be read first.
+  bool EndCall(const pmud_verdict& verdict);
 
   std::vector<pmud_tally> ReadTallies() const;
   std::vector<Group> ReadGroups() const;
@@ -52,6 +67,8 @@ class Programs {
   LoadedBpf bpf_;
   MemoryMap<pmud_rule> rules_;
   std::map<uint32_t, Fd> events_;  // by their slot in the BPF map
+  std::map<int, FileIdentity> probed_files_;
+  mutable std::mutex identifying_;
 };
 
 }  // namespace pmud

@@ -1,4 +1,4 @@
-// Reads a session's ring, and puts each copied stack together from its chunks.
+// Reads a session's ring, and puts each hit together from the records that came before it.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 
 #include "common/result.h"
 #include "daemon/capture/hit_source.h"
+#include "daemon/capture/piece_store.h"
 
 struct ring_buffer;
 
@@ -13,22 +14,25 @@ namespace pmud {
 
 class RingReader {
  public:
-  static Result<std::unique_ptr<RingReader>> Open(int ring_map, size_t counter_count);
+  static Result<std::unique_ptr<RingReader>> Open(int ring_map, size_t counter_count,
+                                                  size_t kept_slots);
 
   // As HitSource::Read.
   bool Read(HitHandler& handler);
 
  private:
-  explicit RingReader(size_t counter_count);
+  RingReader(size_t counter_count, size_t kept_slots);
   bool OnRecord(const void* record);
   void ForgetOldCopies(uint64_t time_ns);
 
   const size_t counter_count_;
+  const size_t kept_slots_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
   HitHandler* handler_ = nullptr;
 
   std::unordered_map<uint32_t, StackCopy> copies_;  // by tid
   uint64_t next_forgetting_ns_ = 0;
+  PieceStore pieces_;
 };
 
 }  // namespace pmud

@@ -30,20 +30,24 @@ struct MultiLinkAttributes {
   uint32_t must_be_zero = 0;
 };
 
-Result<Fd> CreateMultiLink(int program, const std::string& path, pid_t pid,
+Result<Fd> CreateMultiLink(const UprobeBatch& batch, const std::string& path,
                            std::span<const Uprobe> probes) {
   std::vector<uint64_t> offsets;
   std::vector<uint64_t> cookies;
+  std::vector<uint64_t> semaphores;
   for (const Uprobe& probe : probes) {
     offsets.push_back(probe.offset);
     cookies.push_back(probe.cookie);
+    semaphores.push_back(probe.semaphore);
   }
-  MultiLinkAttributes attributes{.program = static_cast<uint32_t>(program),
+  MultiLinkAttributes attributes{.program = static_cast<uint32_t>(batch.program),
                                  .path = path.c_str(),
                                  .offsets = offsets.data(),
+                                 .semaphore_offsets = semaphores.data(),
                                  .cookies = cookies.data(),
                                  .count = static_cast<uint32_t>(probes.size()),
-                                 .pid = pid};
+                                 .flags = batch.is_return ? 1U : 0,
+                                 .pid = batch.pid};
   Fd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof attributes)));
   if (!link.valid()) return FailErrno("cannot attach a probe");
   return link;
@@ -57,10 +61,12 @@ Result<uint32_t> UprobeEventType() {
   return Fail("this kernel has no uprobes. Boot one with CONFIG_UPROBE_EVENTS, and mount /sys.");
 }
 
-Result<Fd> CreatePerfLink(int program, const std::string& path, pid_t pid, const Uprobe& probe) {
+Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, const Uprobe& probe) {
+  const pid_t pid = batch.pid;
   static const Result<uint32_t> type = UprobeEventType();
   if (!type.ok()) return type.error();
-  perf_event_attr attributes{.type = *type};
+  perf_event_attr attributes{.type = *type,
+                             .config = probe.semaphore << 32 | (batch.is_return ? 1 : 0)};
   attributes.uprobe_path = reinterpret_cast<uintptr_t>(path.c_str());
   attributes.probe_offset = probe.offset;
   // An event for all processes needs a CPU, but the program runs on whichever one hits.
@@ -68,7 +74,7 @@ Result<Fd> CreatePerfLink(int program, const std::string& path, pid_t pid, const
                                   .Context("cannot attach a probe"));
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = probe.cookie;
-  Fd link(bpf_link_create(program, event.get(), BPF_PERF_EVENT, &options));
+  Fd link(bpf_link_create(batch.program, event.get(), BPF_PERF_EVENT, &options));
   if (!link.valid()) return FailErrno("cannot attach a probe");
   return link;  // which keeps the event alive
 }
@@ -79,7 +85,8 @@ bool TryUprobeMulti() {
   // A folder cannot be probed, so both fail. How they fail tells what the kernel has.
   const auto failure = [&](pid_t pid) {
     const Uprobe probe;
-    const Result<Fd> link = CreateMultiLink(program->get(), "/", pid, {&probe, 1});
+    const Result<Fd> link =
+        CreateMultiLink({.program = program->get(), .pid = pid}, "/", {&probe, 1});
     return link.ok() ? 0 : link.error().code;
   };
   return failure(0) == EBADF && failure(-1) == EINVAL;
@@ -115,8 +122,8 @@ Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
   while (!pending.empty()) {
     const std::span<const Uprobe> part = pending.back();
     pending.pop_back();
-    Result<Fd> link = batch.use_multi ? CreateMultiLink(batch.program, path, batch.pid, part)
-                                      : CreatePerfLink(batch.program, path, batch.pid, part[0]);
+    Result<Fd> link =
+        batch.use_multi ? CreateMultiLink(batch, path, part) : CreatePerfLink(batch, path, part[0]);
     if (link.ok()) {
       links.push_back({*std::move(link), part[0].cookie});
     } else if (link.error().code == EMFILE) {

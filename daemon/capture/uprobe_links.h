@@ -28,6 +28,8 @@ Result<Fd> LoadEmptyProgram(bool for_multi);
 struct Uprobe {
   uint64_t offset = 0;
   uint64_t cookie = 0;
+  // The offset of a count that the kernel raises in each process that has the probe, or 0.
+  uint64_t semaphore = 0;
 };
 
 struct UprobeLink {
@@ -40,6 +42,7 @@ struct UprobeBatch {
   bool use_multi = false;
   int file = -1;
   pid_t pid = 0;  // 0 for every process
+  bool is_return = false;
 };
 
 // Adds to `links`, and to `refused` the cookies of probes on instructions that the kernel rejects.

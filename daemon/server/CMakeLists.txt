@@ -1,3 +1,3 @@
 pmud_module(pmud_server
-  SOURCES authorize.cc connection.cc diagnosis.cc server.cc socket_file.cc
+  SOURCES authorize.cc connection.cc diagnosis.cc queries.cc server.cc socket_file.cc
   USES pmud_session)

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "common/expression.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/server/diagnosis.h"
+#include "daemon/server/queries.h"
 #include "daemon/session/log.h"
 #include "daemon/session/session.h"
 
@@ -13,7 +15,6 @@ namespace pmud {
 namespace {
 
 constexpr uint64_t kRequestTimeoutNs = 60 * kNsPerSecond;
-constexpr int kNamesPerReply = 1024;
 
 }  // namespace
 
@@ -37,6 +38,7 @@ Task<> Connection::Serve() {
   Log(fmt::format("client {}: {}", caller_.pid, outcome.error().message));
   pb::Reply reply;
   reply.set_error(outcome.error().message);
+  reply.set_is_wrong_usage(outcome.error().code == kWrongUsage);
   (void)co_await client_->Send(reply);  // a client that has left needs no reason
 }
 
@@ -67,10 +69,14 @@ Task<Result<>> Connection::Converse() {
 
   PassedFiles passed(client_->channel().TakeDescriptors());
   if (request.has_trace()) co_return co_await Trace(request.trace(), std::move(passed));
-  if (request.has_list()) co_return co_await List(request.list().spec(), std::move(passed));
+  if (request.has_list()) co_return co_await List(request.list(), passed, services_, *client_);
+  if (request.has_explain())
+    co_return co_await Explain(request.explain(), passed, services_, *client_);
+  if (request.has_inspect())
+    co_return co_await Inspect(request.inspect(), passed, services_, *client_);
+  if (request.has_events()) co_return co_await Events(*client_);
   if (!request.has_doctor()) {
-    co_return Fail("pmud " PMUD_VERSION
-                   " expected a trace, list or doctor request. Is the client newer?");
+    co_return Fail("pmud " PMUD_VERSION " expected a request that it knows. Is the client newer?");
   }
   pb::Reply reply;
   *reply.mutable_diagnosis() = co_await Diagnose(services_);
@@ -78,31 +84,13 @@ Task<Result<>> Connection::Converse() {
 }
 
 Task<Result<>> Connection::Trace(const pb::TraceRequest& request, PassedFiles passed) {
-  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, passed, services_));
+  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kTrace, passed, services_));
   passed = PassedFiles({});  // the plan has its own descriptors
   Log(fmt::format("client {}: tracing {}, from {}", caller_.pid,
                   Counted(plan.probes.size(), "probe"), plan.ProbeName(0)));
   PMUD_CO_ASSIGN(session_, co_await Session::Start(std::move(plan), services_, *client_));
   if (is_stopping_) session_->Stop();
   co_return co_await session_->Run();
-}
-
-Task<Result<>> Connection::List(const pb::Spec& spec, PassedFiles passed) {
-  if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
-  PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(spec.files(0)));
-  PMUD_CO_ASSIGN(const sym::Answer answer,
-                 co_await AskAboutSpec(spec, *file, SpecQuestion::kList, services_.symbolizer));
-  pb::Reply reply;
-  pb::FunctionList& list = *reply.mutable_functions();
-  for (const std::string& name : answer.names().names()) {
-    list.add_names(name);
-    if (list.names_size() < kNamesPerReply) continue;
-    list.set_more(true);
-    PMUD_CO_TRY(co_await client_->Send(reply));
-    list.Clear();
-  }
-  *list.mutable_notices() = answer.names().notices();
-  co_return co_await client_->Send(reply);
 }
 
 }  // namespace pmud

@@ -28,7 +28,6 @@ class Connection {
   Task<Result<>> Converse();
   Task<Result<>> Greet();
   Task<Result<>> Trace(const pb::TraceRequest& request, PassedFiles passed);
-  Task<Result<>> List(const pb::Spec& spec, PassedFiles passed);
 
   std::unique_ptr<AsyncChannel> client_;
   const Caller caller_;

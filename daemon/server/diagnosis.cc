@@ -4,16 +4,12 @@
 
 #include "common/limits.h"
 #include "common/process.h"
+#include "common/quantities.h"
 #include "common/text.h"
-#include "daemon/capture/hit_source.h"
-#include "daemon/capture/mapping_tracker.h"
-#include "daemon/capture/uprobe_links.h"
 
-// The daemon probes itself here. It is in assembly so that the probed instruction is a safe one.
-extern "C" void PmudTrialFunction();
-asm(".pushsection .text\n"
-    "PmudTrialFunction: nop; ret\n"
-    ".popsection");
+#include "daemon/capture/mapping_tracker.h"
+#include "daemon/capture/trial.h"
+#include "daemon/capture/uprobe_links.h"
 
 namespace pmud {
 namespace {
@@ -52,25 +48,17 @@ struct Witness : HitHandler {
 // Takes one hit with these options, and says `success` if all of it arrived.
 Result<std::string> TakeHit(CaptureOptions options, std::initializer_list<const char*> events,
                             const char* success) {
-  const auto address = reinterpret_cast<uintptr_t>(&PmudTrialFunction);
-  PMUD_ASSIGN(const Mapping code,
-              FindOwnMapping([&](const Mapping& own) { return own.Contains(address); }));
-  PMUD_ASSIGN(const Fd file, OpenRegularFile("/proc/self/exe"));
-  options.sites = {{file.get(), address - code.start + code.file_offset}};
-  options.targets = {{getpid()}};
-  options.ring_bytes = uint64_t{1} << 20;
   for (const char* name : events) {
     PMUD_ASSIGN(options.counters.emplace_back(), ParseCounterEvent(name));
   }
-  if (options.max_stack > 0) PMUD_TRY(MappingTracker::Start({getpid()}, false));
+  if (options.config.max_stack > 0) PMUD_TRY(MappingTracker::Start({getpid()}, false));
 
-  PMUD_ASSIGN(const std::unique_ptr<HitSource> source, MakeUprobeSource(options));
-  PMUD_TRY(source->Attach());
-  PMUD_TRY(source->Arm());
-  PmudTrialFunction();
+  PMUD_ASSIGN(Trial trial, Trial::Start(options));
+  Trial::Call(0);
   Witness witness;
-  source->Read(witness);
-  if (witness.hits == 0 || !witness.has_counts || witness.has_stack != (options.max_stack > 0)) {
+  trial.source().Read(witness);
+  if (witness.hits == 0 || !witness.has_counts ||
+      witness.has_stack != (options.config.max_stack > 0)) {
     return Fail(
         "a trial hit did not arrive whole. Check for a security module or lockdown in dmesg.");
   }
@@ -98,7 +86,14 @@ void TryKernel(const DaemonOptions& options, pb::Diagnosis& diagnosis) {
           ? TakeHit(plain, {"cycles", "instructions"}, "read cycles and instructions")
           : Fail("this machine has no PMU. In a virtual machine, turn on its virtual PMU."),
       Check::OUTCOME_LIMITED);
-  plain.max_stack = kDefaultMaxStack;
+  const Result<Overhead> calls = MeasureOverhead(plain, false);
+  Add(diagnosis, "whole calls",
+      calls.ok()
+          ? Result<std::string>(fmt::format("paired a call; the probes add {} to its duration",
+                                            FormatDuration(calls->trap[0])))
+          : calls.error(),
+      Check::OUTCOME_BROKEN);
+  plain.config.max_stack = kDefaultMaxStack;
   Add(diagnosis, "stacks", TakeHit(plain, {}, "copied a stack, and can follow mappings"),
       Check::OUTCOME_BROKEN);
 }

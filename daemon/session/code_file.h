@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/fd.h"
 #include "common/result.h"
@@ -38,6 +40,9 @@ class CodeFile {
     bool is_loaded = false;
     std::string build_id;
     bool lacks_debug_info = false;
+    std::string wanted_build_id;
+    std::vector<Fd> debug_files;  // that the client offers
+    std::map<uint64_t, uint64_t> ifunc_choices;
     // Kinds of question, as bits, that crashed or hung the symbolizer and are not asked again.
     uint32_t fatal_questions = 0;
     std::optional<uint64_t> kernel_stamp;

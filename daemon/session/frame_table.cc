@@ -18,8 +18,8 @@ size_t FrameTable::PlaceHash::operator()(const Place& place) const {
   return pmud_mix(reinterpret_cast<uintptr_t>(place.file) + place.kind, place.offset);
 }
 
-void FrameTable::NoteMovedSite(const CodeFile& file, uint64_t offset, uint32_t moved_by) {
-  if (moved_by > 0) moved_sites_[{file.id(), offset}] = moved_by;
+void FrameTable::NoteSite(const CodeFile& file, uint64_t offset, Site site) {
+  if (site.moved_by > 0 || site.is_inside) sites_.try_emplace({file.id(), offset}, site);
 }
 
 std::optional<uint32_t> FrameTable::Find(const Place& place) const {
@@ -35,17 +35,31 @@ uint32_t FrameTable::Add(const Place& place, const sym::Rule& rule) {
   return number;
 }
 
-uint64_t FrameTable::ShownOffset(const Place& place) const {
-  if (place.file == nullptr || place.kind != sym::CodePoint::KIND_PROBE_SITE) return place.offset;
-  const auto moved = moved_sites_.find({place.file->id(), place.offset});
-  return place.offset - (moved == moved_sites_.end() ? 0 : moved->second);
+FrameTable::Site FrameTable::SiteAt(const Place& place) const {
+  if (place.file == nullptr || place.kind != sym::CodePoint::KIND_PROBE_SITE) return {};
+  const auto site = sites_.find({place.file->id(), place.offset});
+  return site == sites_.end() ? Site() : site->second;
+}
+
+void FrameTable::NameGenerated(Entry& entry) {
+  const uint64_t address =
+      entry.place.offset - (entry.place.kind == sym::CodePoint::KIND_RETURN_ADDRESS ? 1 : 0);
+  const JitNames::Function* function = jit_names_.Find(entry.place.pid, address);
+  if (function == nullptr) return;
+  entry.description.set_address(address);
+  entry.description.set_offset(address - function->start);
+  entry.description.add_locations()->set_function(function->name);
 }
 
 Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
   std::map<CodeFile*, std::vector<Entry*>> by_file;
+  std::set<pid_t> updated;
   for (; named_ < frames_.size(); ++named_) {
     Entry& entry = frames_[named_];
     if (entry.place.file != nullptr) by_file[entry.place.file].push_back(&entry);
+    if (entry.place.pid == 0) continue;
+    if (updated.insert(entry.place.pid).second) jit_names_.Update(entry.place.pid);
+    NameGenerated(entry);
   }
   for (const auto& file_and_entries : by_file) {
     for (std::span<Entry* const> rest = file_and_entries.second; !rest.empty();) {
@@ -54,7 +68,10 @@ Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
       sym::Question question;
       for (const Entry* entry : entries) {
         sym::CodePoint& point = *question.mutable_describe()->add_points();
-        point.set_offset(ShownOffset(entry->place));
+        const Site site = SiteAt(entry->place);
+        point.set_offset(entry->place.offset - site.moved_by);
+        point.set_is_inside(site.is_inside);
+        point.set_view(site.view);
         point.set_kind(entry->place.kind);
       }
       Result<sym::Answer> answer =
@@ -72,7 +89,7 @@ Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
 Frame FrameTable::Describe(uint32_t number) const {
   const Entry& entry = frames_[number];
   const Place& place = entry.place;
-  Frame frame{.address = ShownOffset(place)};
+  Frame frame{.address = place.offset - SiteAt(place).moved_by};
   if (place.file != nullptr) {
     frame.module = place.file->path();
     frame.build_id = place.file->notes().build_id;
@@ -87,6 +104,7 @@ Frame FrameTable::Describe(uint32_t number) const {
 
   frame.address = entry.description.address();
   frame.offset = entry.description.offset();
+  frame.knows_start = entry.description.knows_start();
   for (const sym::Location& location : entry.description.locations()) {
     frame.locations.push_back({std::string_view(location.function()).substr(0, kMaxNameBytes),
                                std::string_view(location.file()).substr(0, kMaxNameBytes),

@@ -12,6 +12,7 @@
 
 #include "common/trace/encoder.h"
 #include "daemon/session/code_file.h"
+#include "daemon/session/jit_names.h"
 #include "daemon/session/symbolizer_client.h"
 #include "proto/symbolizer.pb.h"
 
@@ -25,6 +26,7 @@ struct Place {
   // In the file or the named mapping; otherwise the address itself.
   uint64_t offset = 0;
   sym::CodePoint::Kind kind = sym::CodePoint::KIND_RETURN_ADDRESS;
+  pid_t pid = 0;  // for generated code
 
   bool operator==(const Place&) const = default;
 };
@@ -34,8 +36,14 @@ class FrameTable final : public FrameSource {
   // Stacks that need a further frame are cut.
   static constexpr size_t kMaxFrames = 500'000;
 
-  // A probe that was moved into a function still reports the function's first byte.
-  void NoteMovedSite(const CodeFile& file, uint64_t offset, uint32_t moved_by);
+  // A probe that was moved into a function still reports the function's first byte, and one in a
+  // line or an inlined copy reports that.
+  struct Site {
+    uint32_t moved_by = 0;
+    bool is_inside = false;
+    uint32_t view = 0;
+  };
+  void NoteSite(const CodeFile& file, uint64_t offset, Site site);
 
   const std::string* KeepPath(const std::string& path) { return &*paths_.insert(path).first; }
 
@@ -60,14 +68,16 @@ class FrameTable final : public FrameSource {
     size_t operator()(const Place& place) const;
   };
 
-  uint64_t ShownOffset(const Place& place) const;
+  Site SiteAt(const Place& place) const;
+  void NameGenerated(Entry& entry);
 
   std::deque<Entry> frames_;
   size_t named_ = 0;
   boost::unordered_flat_map<Place, uint32_t, PlaceHash> numbers_;
   std::map<std::string, sym::Rule> rules_;  // by their encoding, since few differ
   std::set<std::string> paths_;
-  std::map<std::pair<uint64_t, uint64_t>, uint32_t> moved_sites_;  // by file id and offset
+  std::map<std::pair<uint64_t, uint64_t>, Site> sites_;  // by file id and offset
+  JitNames jit_names_;
 };
 
 }  // namespace pmud

@@ -13,6 +13,11 @@ Result<std::shared_ptr<CodeFile>> PassedFiles::File(const pb::File& file) {
   PMUD_ASSIGN(Fd descriptor, Descriptor(file.descriptor()));
   PMUD_ASSIGN(const std::shared_ptr<CodeFile> opened,
               CodeFile::Adopt(std::move(descriptor), file.path()));
+  for (const uint32_t number : file.debug_files()) {
+    constexpr size_t kMaxDebugFiles = 4;
+    if (opened->notes().debug_files.size() == kMaxDebugFiles) break;
+    PMUD_ASSIGN(opened->notes().debug_files.emplace_back(), Descriptor(number));
+  }
   return files_.try_emplace(opened->id(), opened).first->second;
 }
 

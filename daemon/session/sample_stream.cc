@@ -1,17 +1,14 @@
 #include "daemon/session/sample_stream.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "common/bytes.h"
 #include "common/clock.h"
 #include "common/text.h"
 
 namespace pmud {
 namespace {
 
-static_assert(PMUD_UNKNOWN_COUNT == kUnknownCount);
-
-constexpr size_t kMaxPendingFrames = size_t{1} << 20;
 // With the 50 ms between looks at the ring, this keeps a sample's wait under 100 ms.
 constexpr uint64_t kMaxGatherNs = 25 * kNsPerMs;
 
@@ -29,6 +26,17 @@ uint64_t Kept(const pmud_tally& tally) {
   return tally.hits - std::min(tally.hits, tally.lost + tally.skipped);
 }
 
+// The least and the most stay those of all time, which lie in the same narrow bucket.
+pmud_group Since(pmud_group now, const pmud_group& before) {
+  now.count -= before.count;
+  now.duration_ns -= before.duration_ns;
+  now.more_traps -= before.more_traps;
+  now.steps -= before.steps;
+  now.sum -= before.sum;
+  for (size_t i = 0; i < kMaxCounters; ++i) now.counters[i] -= before.counters[i];
+  return now;
+}
+
 }  // namespace
 
 SampleStream::SampleStream(const TracePlan& plan, HitSource& source, Unwinder* unwinder,
@@ -39,42 +47,57 @@ SampleStream::SampleStream(const TracePlan& plan, HitSource& source, Unwinder* u
       symbolizer_(symbolizer),
       client_(client),
       encoder_(plan.header, unwinder != nullptr ? unwinder->frames() : no_frames_),
+      batch_(plan),
       notices_(plan.notices) {}
 
-bool SampleStream::HasRoom() const {
-  return pending_.size() < kMaxSamplesPerFrame && pending_frames_.size() < kMaxPendingFrames;
-}
-
 bool SampleStream::OnHit(const RawHit& hit) {
-  if (has_enough()) return ++surplus_ % kMaxSamplesPerFrame != 0;
-  ++samples_;
+  if (has_enough()) return hit.names_stack() || ++surplus_ % kMaxSamplesPerFrame != 0;
+  const uint64_t name = hit.head.stack_hash;
   const auto end = static_cast<pb::StackEnd>(hit.head.stack_end);
-  pending_.push_back({hit.head, 1, hit.frames.size(), end});
-  for (const uint64_t count : hit.counts) pending_counts_.push_back(count);
-  pending_frames_.insert(pending_frames_.end(), hit.frames.begin(), hit.frames.end());
-
-  // The kernel opens a group after sending its first hit, so hashes arrive in about the order of
-  // their groups. The surplus covers threads that race for the last ones.
-  if (hit.head.stack_hash != 0 && stacks_by_hash_.size() < size_t{2} * PMUD_MAX_GROUPS &&
-      !stacks_by_hash_.contains(hit.head.stack_hash)) {
-    stacks_by_hash_[hit.head.stack_hash] = {{hit.frames.begin(), hit.frames.end()}, end};
+  if (name != 0 && hit.ending == nullptr && hit.copy == nullptr && !stacks_.Has(name)) {
+    stacks_.Add(name, {{hit.frames.begin(), hit.frames.end()}, end});
+  }
+  if (!hit.names_stack()) {
+    ++records_;
+    batch_.AddHit(hit);
+    batch_.frames().insert(batch_.frames().end(), hit.frames.begin(), hit.frames.end());
+    batch_.EndStack(
+        hit.ending != nullptr && unwinder_ != nullptr ? stacks_.Use(name, batch_.frames()) : end);
+    if (hit.ending != nullptr && hit.ending->ended == PMUD_ENDED_RETURN)
+      NoteDuration(hit.ending->duration_ns);
   }
   unwalked_ = hit.copy;
-  return unwalked_ == nullptr && HasRoom();
+  if (unwalked_ != nullptr) unwalked_head_ = hit.head;
+  return unwalked_ == nullptr && batch_.has_room();
+}
+
+// The kernel need not send a call that is faster than the slowest few.
+void SampleStream::NoteDuration(uint64_t ns) {
+  if (plan_.grouping.slowest() == 0) return;
+  slowest_ns_.push(ns);
+  if (slowest_ns_.size() > plan_.grouping.slowest()) slowest_ns_.pop();
+  if (slowest_ns_.size() == plan_.grouping.slowest()) source_.SetSlowestFloor(slowest_ns_.top());
+}
+
+Task<> SampleStream::WalkCopy(const StackCopy& copy) {
+  const pmud_hit& head = unwalked_head_;
+  const bool is_named = head.type == PMUD_RECORD_COPIED_STACK;
+  WalkedStack stack;
+  stack.end = co_await unwinder_->Walk(static_cast<pid_t>(head.pid), head.time_ns, copy,
+                                       is_named ? stack.frames : batch_.frames());
+  if (is_named) {
+    stacks_.Add(head.stack_hash, std::move(stack));
+  } else {
+    batch_.EndStack(stack.end);
+  }
+  ++copied_;
 }
 
 Task<bool> SampleStream::Gather() {
   const uint64_t deadline_ns = NowNs() + kMaxGatherNs;
   while (!source_.Read(*this)) {
-    if (const StackCopy* copy = std::exchange(unwalked_, nullptr)) {
-      Pending& hit = pending_.back();
-      const size_t first_frame = pending_frames_.size();
-      hit.stack_end = co_await unwinder_->Walk(static_cast<pid_t>(hit.head.pid), hit.head.time_ns,
-                                               *copy, pending_frames_);
-      hit.frame_count = pending_frames_.size() - first_frame;
-      ++copied_;
-    }
-    if (!HasRoom() || has_enough() || NowNs() > deadline_ns) co_return false;
+    if (const StackCopy* copy = std::exchange(unwalked_, nullptr)) co_await WalkCopy(*copy);
+    if (!batch_.has_room() || has_enough() || NowNs() > deadline_ns) co_return false;
   }
   co_return true;
 }
@@ -87,40 +110,13 @@ Task<Result<bool>> SampleStream::Advance() {
   co_return read_all;
 }
 
-void SampleStream::Encode(const Pending& hit, std::span<const uint64_t> counts,
-                          std::span<const uint32_t> frames) {
-  const pmud_hit& head = hit.head;
-  encoder_.Add({.time_ns = head.time_ns,
-                .probe = head.probe,
-                .pid = head.pid,
-                .tid = head.tid,
-                .cpu = static_cast<uint32_t>(head.cpu),
-                .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
-                .address = head.pc == 0 ? 0 : head.pc - plan_.probes[head.probe].moved_by,
-                .count = hit.count,
-                .counters = counts,
-                .frames = frames,
-                .stack_end = hit.stack_end});
-}
-
 Task<Result<>> SampleStream::SendGathered() {
   if (unwinder_ != nullptr) {
     if (unwinder_->frames().has_unnamed()) co_await unwinder_->frames().NameNewFrames(symbolizer_);
     for (std::string& notice : unwinder_->TakeNotices()) AddNotice(std::move(notice));
   }
   for (std::string& notice : std::exchange(notices_, {})) encoder_.AddNotice(std::move(notice));
-  const size_t counter_count = plan_.capture.counters.size();
-  std::span<const uint64_t> counts = pending_counts_;
-  std::span<const uint32_t> frames = pending_frames_;
-  for (const Pending& hit : pending_) {
-    if (encoder_.full()) PMUD_CO_TRY(co_await SendFrame());
-    Encode(hit, counts.first(counter_count), frames.first(hit.frame_count));
-    counts = counts.subspan(counter_count);
-    frames = frames.subspan(hit.frame_count);
-  }
-  pending_.clear();
-  pending_counts_.clear();
-  pending_frames_.clear();
+  while (!batch_.MoveTo(encoder_)) PMUD_CO_TRY(co_await SendFrame());
   if (!encoder_.empty()) PMUD_CO_TRY(co_await SendFrame());
   co_return Ok{};
 }
@@ -130,42 +126,60 @@ Task<Result<>> SampleStream::SendFrame() {
   co_return co_await client_.Send(reply_);
 }
 
-uint64_t SampleStream::CountedInKernel(const Totals& totals) const {
-  if (plan_.capture.output == PMUD_OUTPUT_TALLY) return Kept(Sum(totals.by_probe));
-  uint64_t count = 0;
-  for (const Group& group : totals.groups) count += group.totals.count;
-  return count;
+std::vector<Group> SampleStream::GroupsOf(const Totals& totals) const {
+  if (plan_.capture.config.output != PMUD_OUTPUT_TALLY) return totals.groups;
+  std::vector<Group> groups;
+  for (uint32_t probe = 0; probe < totals.by_probe.size(); ++probe) {
+    groups.push_back({.key = {.probe = probe}, .totals = {.count = Kept(totals.by_probe[probe])}});
+  }
+  return groups;
 }
 
 bool SampleStream::AccountsFor(const Totals& totals) const {
-  return Kept(Sum(totals.by_probe)) == samples_ + surplus_ + CountedInKernel(totals);
+  uint64_t counted = 0;
+  for (const Group& group : GroupsOf(totals)) counted += group.totals.count;
+  return Kept(Sum(totals.by_probe)) == records_ + surplus_ + counted;
 }
 
-void SampleStream::AddGroup(const Group& group, uint64_t time_ns) {
-  Pending& pending = pending_.emplace_back();
-  pending.head = {.time_ns = time_ns, .pid = group.key.pid, .probe = group.key.probe};
-  std::memcpy(pending.head.comm, group.key.comm, sizeof group.key.comm);
-  pending.count = group.totals.count;
-  std::copy_n(group.totals.counters, plan_.capture.counters.size(),
-              std::back_inserter(pending_counts_));
-  if (const auto stack = stacks_by_hash_.find(group.key.stack_hash);
-      stack != stacks_by_hash_.end()) {
-    const std::vector<uint32_t>& frames = stack->second.frames;
-    pending_frames_.insert(pending_frames_.end(), frames.begin(), frames.end());
-    pending.frame_count = frames.size();
-    pending.stack_end = stack->second.end;
+void SampleStream::AddGroups(const Totals& totals, bool is_last) {
+  const uint64_t now_ns = NowNs();
+  for (const Group& group : GroupsOf(totals)) {
+    const uint64_t stack = group.key.stack_hash;
+    // The record that names its stack may still be in the ring.
+    if (stack != 0 && !is_last && !stacks_.Has(stack)) continue;
+    std::string key;
+    AppendBytes(key, group.key);
+    pmud_group& sent = sent_groups_[key];
+    if (group.totals.count <= sent.count) continue;
+    const Group added{group.key, Since(group.totals, std::exchange(sent, group.totals))};
+    batch_.AddGroup(added, now_ns);
+    batch_.EndStack(stacks_.Use(stack, batch_.frames()));
+    counted_ += added.totals.count;
   }
-  samples_ += pending.count;
 }
 
-Task<Result<>> SampleStream::Finish(const Totals& totals) {
-  const uint64_t end_ns = NowNs();
-  for (const Group& group : totals.groups) AddGroup(group, end_ns);
-  if (plan_.capture.output == PMUD_OUTPUT_TALLY) {
-    for (uint32_t probe = 0; probe < totals.by_probe.size(); ++probe) {
-      const uint64_t count = Kept(totals.by_probe[probe]);
-      if (count > 0) AddGroup({.key = {.probe = probe}, .totals = {.count = count}}, end_ns);
-    }
+Task<Result<>> SampleStream::Tick(const Totals& totals) {
+  AddGroups(totals, false);
+  PMUD_CO_TRY(co_await SendGathered());
+  reply_.mutable_tick();
+  co_return co_await client_.Send(reply_);
+}
+
+void SampleStream::AddLastNotices(const Totals& totals) {
+  if (totals.calls_without_room > 0) {
+    AddNotice(fmt::format("lost {} for lack of room. The limit is {} under way at once.",
+                          Counted(totals.calls_without_room, "call"), WithCommas(PMUD_FAR_CALLS)));
+  }
+  if (totals.calls_too_deep > 0) {
+    AddNotice(fmt::format(
+        "lost {}, because the kernel nests at most 64 uretprobes. Leave out --uretprobe.",
+        Counted(totals.calls_too_deep, "call")));
+  }
+  if (totals.calls_not_timed > 0) {
+    AddNotice(
+        fmt::format("--slower-than left out {} that may have been slow, but ended without a return "
+                    "that could be timed.",
+                    Counted(totals.calls_not_timed, "call")));
   }
   if (totals.unfollowed_children > 0) {
     AddNotice(fmt::format("{} could not be followed, so hits are missing. The limit is {} at once.",
@@ -176,15 +190,22 @@ Task<Result<>> SampleStream::Finish(const Totals& totals) {
     AddNotice(
         "processes mapped code faster than pmud could keep track, so some stacks may be cut.");
   }
+}
+
+Task<Result<>> SampleStream::Finish(const Totals& totals) {
+  const uint64_t end_ns = NowNs();
+  AddGroups(totals, true);
+  AddLastNotices(totals);
   PMUD_CO_TRY(co_await SendGathered());
 
   // A hit that is still on its way by now, in a thread that was preempted, counts as lost.
   const pmud_tally tally = Sum(totals.by_probe);
   pb::Summary& summary = *reply_.mutable_summary();
-  summary.set_samples(samples_);
+  const uint64_t samples = records_ + counted_;
+  summary.set_samples(samples);
   summary.set_skipped(tally.skipped + surplus_);
-  summary.set_hits(std::max<uint64_t>(tally.hits, samples_ + summary.skipped()));
-  summary.set_lost(summary.hits() - samples_ - summary.skipped());
+  summary.set_hits(std::max<uint64_t>(tally.hits, samples + summary.skipped()));
+  summary.set_lost(summary.hits() - samples - summary.skipped());
   summary.set_untraced_children(totals.untraced_children);
   summary.set_copied_stacks(copied_);
   summary.set_end_time_ns(end_ns);

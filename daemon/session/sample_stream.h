@@ -4,16 +4,15 @@
 // is slow, so this keeps the one from waiting for the other.
 #pragma once
 
+#include <map>
+#include <queue>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
-#include "common/trace/encoder.h"
-#include "daemon/capture/hit_source.h"
 #include "daemon/session/async_channel.h"
-#include "daemon/session/trace_plan.h"
+#include "daemon/session/named_stacks.h"
+#include "daemon/session/sample_batch.h"
 #include "daemon/session/unwinder.h"
-#include "proto/control.pb.h"
 
 namespace pmud {
 
@@ -29,36 +28,31 @@ class SampleStream final : private HitHandler {
   // were. While the client is not reading, this waits, and the ring is left alone.
   Task<Result<bool>> Advance();
 
-  bool has_enough() const { return plan_.max_samples > 0 && samples_ >= plan_.max_samples; }
+  bool has_enough() const { return plan_.max_samples > 0 && records_ >= plan_.max_samples; }
+
+  // The tail calls to code that is not followed, which have been read and not yet taken.
+  std::vector<pmud_jump>& jumps() { return jumps_; }
+
+  // Sends what the kernel has counted since the last time, and a tick.
+  Task<Result<>> Tick(const Totals& totals);
 
   // For a muted source: whether each hit that it has tallied has been read, counted or given up.
   bool AccountsFor(const Totals& totals) const;
 
-  // Sends what was counted in the kernel, and then the summary.
+  // Sends the rest of what the kernel has counted, and then the summary.
   Task<Result<>> Finish(const Totals& totals);
 
  private:
-  // Its counts and frames follow those of the one before, in the two lists below.
-  struct Pending {
-    pmud_hit head;
-    uint64_t count;
-    size_t frame_count;
-    pb::StackEnd stack_end;
-  };
-  struct KnownStack {
-    std::vector<uint32_t> frames;
-    pb::StackEnd end;
-  };
-
   bool OnHit(const RawHit& hit) override;
-  bool HasRoom() const;
+  void OnJump(const pmud_jump& jump) override { jumps_.push_back(jump); }
+  void NoteDuration(uint64_t ns);
   Task<bool> Gather();
-  void AddGroup(const Group& group, uint64_t time_ns);
-  void Encode(const Pending& hit, std::span<const uint64_t> counts,
-              std::span<const uint32_t> frames);
+  Task<> WalkCopy(const StackCopy& copy);
+  std::vector<Group> GroupsOf(const Totals& totals) const;
+  void AddGroups(const Totals& totals, bool is_last);
+  void AddLastNotices(const Totals& totals);
   Task<Result<>> SendGathered();
   Task<Result<>> SendFrame();
-  uint64_t CountedInKernel(const Totals& totals) const;
 
   const TracePlan& plan_;
   HitSource& source_;
@@ -69,14 +63,18 @@ class SampleStream final : private HitHandler {
   TraceEncoder encoder_;
   pb::Reply reply_;
 
-  std::vector<Pending> pending_;
-  std::vector<uint64_t> pending_counts_;
-  std::vector<uint32_t> pending_frames_;
-  const StackCopy* unwalked_ = nullptr;  // the stack of pending_.back()
+  SampleBatch batch_;
+  NamedStacks stacks_;
+  // A stack that is yet to be walked: of the batch's last sample, or to be named.
+  const StackCopy* unwalked_ = nullptr;
+  pmud_hit unwalked_head_{};
   std::vector<std::string> notices_;
-  std::unordered_map<uint64_t, KnownStack> stacks_by_hash_;
+  std::vector<pmud_jump> jumps_;
+  std::map<std::string, pmud_group> sent_groups_;  // by the bytes of their keys
+  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> slowest_ns_;
 
-  uint64_t samples_ = 0;
+  uint64_t records_ = 0;
+  uint64_t counted_ = 0;  // in the groups that were sent
   uint64_t surplus_ = 0;  // read after max_samples was reached
   uint64_t copied_ = 0;
 };

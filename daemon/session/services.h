@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -30,6 +31,7 @@ struct Services {
   SymbolizerClient symbolizer;
   Workers workers;
   std::multiset<pid_t> clients;
+  std::map<std::string, pb::Returns> costs;  // what CostOfProbes has measured
 };
 
 }  // namespace pmud

@@ -23,6 +23,7 @@ Session::Session(TracePlan plan, Services& services, AsyncChannel& client, Waite
       events_waiter_(std::move(events)) {}
 
 Session::~Session() {
+  calls_.reset();
   stream_.reset();
   // Unloading waits for the kernel too.
   services_.workers.RunLater([source = std::move(source_)] {});
@@ -41,16 +42,15 @@ Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& 
 Task<Result<>> Session::Prepare() {
   plan_.capture.ignored = services_.OwnProcesses();
   // The kernel verifies the programs while the symbolizer reads files.
-  Result<std::unique_ptr<HitSource>> source;
+  Result<> loaded;
   Result<> stacks = Ok{};
-  std::function<void()> job = [&] { source = MakeUprobeSource(plan_.capture); };
-  co_await RunTogether(services_.workers.Run(job), PrepareForStacks(stacks));
-  PMUD_CO_ASSIGN(source_, std::move(source));
+  co_await RunTogether(Load(loaded), PrepareForStacks(stacks));
+  if (!loaded.ok()) co_return loaded;
   if (!stacks.ok()) co_return stacks;
   if (unwinder_ && services_.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
 
   Result<std::vector<uint32_t>> refused;
-  job = [&] { refused = source_->Attach(); };
+  const std::function<void()> job = [&] { refused = source_->Attach(); };
   co_await services_.workers.Run(job);
   if (!refused.ok()) co_return refused.error();
   PMUD_CO_TRY(NoteAttachment(*refused));
@@ -60,23 +60,44 @@ Task<Result<>> Session::Prepare() {
   plan_.header.set_start_time_ns(NowNs());
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
   stream_.emplace(plan_, *source_, unwinder_.get(), services_.symbolizer, client_);
+  if (plan_.exits) calls_.emplace(*plan_.exits, *source_, *stream_, services_.workers);
   co_return source_->Arm();
+}
+
+Task<> Session::Load(Result<>& outcome) {
+  // First, because there may be too few hardware counters for both.
+  if (plan_.header.has_returns()) {
+    const Result<pb::Returns> costs = co_await CostOfProbes(plan_.capture, services_);
+    if (costs.ok()) *plan_.header.mutable_returns() = *costs;
+    if (!costs.ok())
+      plan_.notices.push_back(
+          fmt::format("the probes' own share of a call is unknown: {}", costs.error().message));
+  }
+  const std::function<void()> job = [&] {
+    outcome = [&]() -> Result<> {
+      PMUD_ASSIGN(source_, MakeUprobeSource(plan_.capture));
+      return Ok{};
+    }();
+  };
+  co_await services_.workers.Run(job);
 }
 
 Task<> Session::PrepareForStacks(Result<>& outcome) {
   const CaptureOptions& capture = plan_.capture;
-  if (capture.max_stack == 0) co_return;
+  if (capture.config.max_stack == 0) co_return;
   std::vector<pid_t> pids;
   for (const TargetProcess& target : capture.targets) pids.push_back(target.pid);
   Result<std::unique_ptr<MappingTracker>> mappings;
-  const std::function<void()> job = [&] { mappings = MappingTracker::Start(pids, capture.follow); };
+  const std::function<void()> job = [&] {
+    mappings = MappingTracker::Start(pids, capture.config.follow != 0);
+  };
   co_await services_.workers.Run(job);
   if (!mappings.ok()) {
     outcome = mappings.error();
     co_return;
   }
-  unwinder_ =
-      std::make_unique<Unwinder>(services_.symbolizer, *std::move(mappings), capture.max_stack);
+  unwinder_ = std::make_unique<Unwinder>(services_.symbolizer, *std::move(mappings),
+                                         capture.config.max_stack);
   co_await ExpectFiles();
 }
 
@@ -84,7 +105,9 @@ Task<> Session::ExpectFiles() {
   std::set<std::shared_ptr<CodeFile>> probed;
   for (size_t i = 0; i < plan_.probes.size(); ++i) {
     const PlannedProbe& probe = plan_.probes[i];
-    unwinder_->frames().NoteMovedSite(*probe.file, plan_.capture.sites[i].offset, probe.moved_by);
+    const ProbeSite& site = plan_.capture.sites[i];
+    unwinder_->frames().NoteSite(*probe.file, site.offset,
+                                 {site.role.moved_by, probe.is_inside, probe.view});
     if (probed.insert(probe.file).second) co_await unwinder_->Expect(probe.file, true);
   }
   // Every stack ends in libc and the program, so their names will be needed at once.
@@ -96,6 +119,13 @@ Task<> Session::ExpectFiles() {
 }
 
 Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
+  if (!refused.empty() && refused.back() >= plan_.probes.size()) {
+    const ProbeSite& exit = plan_.capture.sites[refused.back()];
+    return Fail(
+        "the kernel refuses a probe on the exit at offset {:#x} of {}. Leave out -r, or use "
+        "--uretprobe.",
+        exit.offset, PathOf(exit.file));
+  }
   if (refused.size() == plan_.probes.size()) {
     return Fail("the kernel refuses a probe on {}. Probe a function that calls it instead.",
                 plan_.ProbeName(refused.front()));
@@ -107,7 +137,8 @@ Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
   if (!plan_.capture.targets.empty() && source_->traps_everyone()) {
     plan_.notices.push_back(fmt::format(
         "{}, other processes that run this code pay the trap too. They are not recorded.",
-        plan_.capture.follow ? "with --follow" : "as a target's main thread has exited"));
+        plan_.capture.config.follow != 0 ? "with --follow"
+                                         : "as a target's main thread has exited"));
   }
   return Ok{};
 }
@@ -138,15 +169,32 @@ Task<> Session::Deliver() {
   delivery_ = co_await DeliverAll();
 }
 
+Task<Result<bool>> Session::Advance() {
+  const bool has_ended_all = !calls_ || calls_->EndCalls();
+  PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
+  if (!stream_->jumps().empty()) events_waiter_.Wake();
+  co_return read_all&& has_ended_all;
+}
+
 Task<Result<>> Session::DeliverAll() {
-  while (!is_stopping_) {
-    PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
+  const uint64_t interval_ns = plan_.grouping.interval_ns();
+  for (uint64_t ticked_ns = NowNs(); !is_stopping_;) {
+    PMUD_CO_ASSIGN(const bool read_all, co_await Advance());
     if (stream_->has_enough()) Stop();
+    if (interval_ns > 0 && NowNs() - ticked_ns >= interval_ns) {
+      ticked_ns = NowNs();
+      PMUD_CO_TRY(co_await stream_->Tick(source_->ReadTotals()));
+    }
     if (read_all) source_->AskToBeWoken();
     co_await samples_waiter_.Wait(read_all ? kTickNs : 0);
   }
+  while (calls_ && !calls_->is_closed()) co_await samples_waiter_.Wait(kTickNs);
+  co_return co_await DeliverTheRest();
+}
+
+Task<Result<>> Session::DeliverTheRest() {
   for (uint64_t waited_ns = 0;;) {
-    PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
+    PMUD_CO_ASSIGN(const bool read_all, co_await Advance());
     if (read_all) {
       const Totals totals = source_->ReadTotals();
       if (stream_->AccountsFor(totals) || waited_ns > kStragglerNs) {
@@ -169,8 +217,11 @@ Task<> Session::Supervise() {
     IgnoreOwnProcesses();
     if (unwinder_) unwinder_->mappings().Update();
     if (!is_stopping_ && source_->NeedsRepair()) co_await Repair();
+    if (!is_stopping_ && calls_) co_await calls_->Tend();
   }
   Stop();
+  if (calls_) co_await calls_->Close();
+  samples_waiter_.Wake();
   services_.workers.RunLater([source = source_] { source->Detach(); });
 }
 
@@ -194,7 +245,7 @@ bool Session::TargetsAreGone() {
   if (plan_.pidfds.empty() || !std::all_of(plan_.pidfds.begin(), plan_.pidfds.end(), has_exited)) {
     return false;
   }
-  const size_t orphans = plan_.capture.follow ? source_->CountLiveTargets() : 0;
+  const size_t orphans = plan_.capture.config.follow != 0 ? source_->CountLiveTargets() : 0;
   if (orphaned_since_ns_ == 0) orphaned_since_ns_ = NowNs();
   if (orphans > 0 && NowNs() - orphaned_since_ns_ > kNsPerSecond &&
       !std::exchange(told_of_orphans_, true)) {
@@ -219,14 +270,21 @@ Task<> Session::Repair() {
         "again, "
         "in every process. Calls in between may be missing.");
   }
-  for (const uint32_t probe : repairs->overwritten) {
+  for (const int file : repairs->overwritten) {
     stream_->AddNotice(fmt::format(
         "removed the probes from {}, which is being overwritten. Trace it again afterwards.",
-        plan_.probes[probe].file->path()));
+        PathOf(file)));
   }
   NoteRunaways(repairs->runaways);
   services_.workers.RunLater(std::move(repairs->clean_up));
   if (repairs->none_left) Stop();
+}
+
+std::string Session::PathOf(int file) const {
+  for (const PlannedProbe& probe : plan_.probes) {
+    if (probe.file->fd() == file) return probe.file->path();
+  }
+  return plan_.exits->PathOf(file);
 }
 
 void Session::NoteRunaways(const std::vector<uint32_t>& probes) {
@@ -235,7 +293,7 @@ void Session::NoteRunaways(const std::vector<uint32_t>& probes) {
     stream_->AddNotice(
         fmt::format("detached {}: it went over --max-rate of {} hits a second. Its later calls are "
                     "not counted.",
-                    plan_.ProbeName(probe), WithCommas(plan_.capture.max_rate)));
+                    plan_.ProbeName(probe), WithCommas(plan_.capture.config.max_rate)));
   }
 }
 

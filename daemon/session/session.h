@@ -10,6 +10,7 @@
 #include <set>
 
 #include "daemon/session/async_channel.h"
+#include "daemon/session/call_keeper.h"
 #include "daemon/session/sample_stream.h"
 #include "daemon/session/services.h"
 #include "daemon/session/trace_plan.h"
@@ -33,6 +34,7 @@ class Session {
 
  private:
   Task<Result<>> Prepare();
+  Task<> Load(Result<>& outcome);
   Task<> PrepareForStacks(Result<>& outcome);
   Task<> ExpectFiles();
   Result<> NoteAttachment(const std::vector<uint32_t>& refused);
@@ -40,12 +42,15 @@ class Session {
 
   Task<> Deliver();
   Task<Result<>> DeliverAll();
+  Task<Result<>> DeliverTheRest();
+  Task<Result<bool>> Advance();
 
   Task<> Supervise();
   void ListenToClient();
   void IgnoreOwnProcesses();
   bool TargetsAreGone();
   Task<> Repair();
+  std::string PathOf(int file) const;
   void NoteRunaways(const std::vector<uint32_t>& probes);
 
   TracePlan plan_;
@@ -58,6 +63,7 @@ class Session {
   std::shared_ptr<HitSource> source_;
   std::unique_ptr<Unwinder> unwinder_;
   std::optional<SampleStream> stream_;
+  std::optional<CallKeeper> calls_;
 
   std::set<pid_t> ignored_;
   std::set<uint32_t> runaways_;

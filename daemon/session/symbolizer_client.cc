@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/clock.h"
+#include "common/expression.h"
 #include "common/limits.h"
 #include "common/process.h"
 #include "daemon/session/log.h"
@@ -29,7 +30,8 @@ uint32_t KindBits(const Question& question) {
 }
 
 Result<sym::Answer> WithoutError(Result<sym::Answer> answer) {
-  if (answer.ok() && answer->has_error()) return Error{answer->error()};
+  if (answer.ok() && answer->has_error())
+    return Error{answer->error(), answer->is_wrong_usage() ? kWrongUsage : 0};
   return answer;
 }
 
@@ -41,7 +43,7 @@ Result<> SymbolizerClient::Start() {
   PMUD_ASSIGN(pid_, Spawn({.path = "/proc/self/exe",
                            .arguments = {"pmud", "--symbolizer"},
                            .descriptors = {ends.second.get(), -1, STDERR_FILENO},
-                           .keep_environment = false}));
+                           .environment = std::vector<std::string>()}));
   channel_ = std::move(channel);
   return Ok{};
 }
@@ -112,6 +114,13 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
     status = answer.loaded();
     next = 0;
   }
+  for (const Fd& offered : file.notes().debug_files) {
+    if (status.wanted_paths().empty()) break;
+    question.mutable_add_debug_file()->set_path(file.path());
+    PMUD_CO_ASSIGN(answer, co_await Exchange(file, question, offered.get()));
+    if (answer.has_loaded()) status = answer.loaded();
+  }
+  file.notes().wanted_build_id = status.wanted_build_id().substr(0, kMaxNameBytes);
   file.notes().is_loaded = true;
   file.notes().build_id = status.build_id().substr(0, kMaxNameBytes);
   file.notes().lacks_debug_info = !status.wanted_paths().empty();

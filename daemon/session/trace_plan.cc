@@ -9,6 +9,8 @@
 #include "common/limits.h"
 #include "common/process.h"
 #include "common/text.h"
+#include "common/trace/model.h"
+#include "daemon/session/probe_plan.h"
 
 namespace pmud {
 namespace {
@@ -27,6 +29,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
            {static_cast<uint64_t>(request.specs_size()), kMaxSpecs, "SPECs"},
            {static_cast<uint64_t>(request.targets_size()), kMaxTargets, "target processes"},
            {static_cast<uint64_t>(request.events_size()), kMaxCounters, "events"},
+           {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
            {request.max_stack(), kMaxStackFrames, "frames a stack"},
            {request.buffer_bytes(), kMaxBufferBytes, "bytes of buffer"},
            {request.duration_ns(), kMaxDurationNs, "nanoseconds"}}) {
@@ -34,6 +37,9 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
       return Fail("{} {} are over the limit of {}. Ask for fewer.", WithCommas(limit.value),
                   limit.what, WithCommas(limit.most));
     }
+  }
+  if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
+    return Fail("only whole calls have a duration. Ask for returns.");
   }
   return Ok{};
 }
@@ -55,6 +61,15 @@ Result<> PlanCounters(const pb::TraceRequest& request, TracePlan& plan) {
     PMUD_ASSIGN(plan.capture.counters.emplace_back(), ParseCounterEvent(name));
     plan.header.add_counters(name);
   }
+  std::vector<CounterEvent>& counters = plan.capture.counters;
+  if (!request.returns() || counters.empty()) return Ok{};
+  const auto clock = std::find_if(counters.begin(), counters.end(), [](const CounterEvent& event) {
+    return event.source == PMUD_COUNTER_CLOCK;
+  });
+  const size_t index = clock - counters.begin();
+  if (index < kMaxCounters) plan.clock = index;
+  if (index < kMaxCounters && index == counters.size())
+    counters.push_back({"task-clock", PMUD_COUNTER_CLOCK});
   return Ok{};
 }
 
@@ -71,31 +86,40 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
     plan.capture.targets.push_back({pid, target.from_exec()});
     plan.pidfds.push_back(std::move(pidfd));
   }
-  plan.capture.follow = request.follow() && !seen.empty();
+  plan.capture.config.follow = static_cast<uint8_t>(request.follow() && !seen.empty());
   return Ok{};
 }
 
 void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
-  capture.max_stack = request.max_stack();
-  capture.sample_every = request.sample_every();
-  capture.max_rate = request.max_rate();
+  pmud_config& config = capture.config;
+  config.max_stack = request.max_stack();
+  config.sample_every = request.sample_every();
+  config.max_rate = request.max_rate();
+  config.returns = static_cast<uint8_t>(request.returns());
+  config.slower_than_ns = request.slower_than_ns();
   // The kernel cannot stop counting at exactly max_samples, so those hits all become records.
   if (request.has_count_by() && request.max_samples() == 0) {
-    capture.by_pid = request.count_by().pid();
-    capture.by_comm = request.count_by().comm();
-    const bool needs_groups =
-        capture.by_pid || capture.by_comm || capture.max_stack > 0 || !capture.counters.empty();
-    capture.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
+    const pb::Grouping& by = request.count_by();
+    config.by_pid = static_cast<uint8_t>(by.pid());
+    config.by_comm = static_cast<uint8_t>(by.comm());
+    config.by_stack =
+        static_cast<uint8_t>(config.max_stack > 0 && !(by.ignores_stacks() && request.returns()));
+    config.has_slowest = static_cast<uint8_t>(by.slowest() > 0);
+    const bool needs_groups = by.pid() || by.comm() || config.max_stack > 0 ||
+                              !capture.counters.empty() || request.returns() ||
+                              !by.values().empty() || !by.sum().empty();
+    config.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
   }
   uint64_t bytes = request.buffer_bytes() > 0 ? request.buffer_bytes() : kDefaultRingBytes;
-  if (capture.output == PMUD_OUTPUT_TALLY) bytes = 0;
-  capture.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
+  if (config.output == PMUD_OUTPUT_TALLY) bytes = 0;
+  config.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
 }
 
 void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_max_stack(request.max_stack());
   header.set_no_inline(request.no_inline());
   header.set_sample_every(request.sample_every());
+  if (request.returns()) header.mutable_returns();
   utsname system{};
   uname(&system);
   pb::Origin& origin = *header.mutable_origin();
@@ -105,76 +129,29 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   *origin.mutable_command() = request.command();
 }
 
-// The file's id and the offset. Names of one site are one probe, so that a call counts once.
-using SiteSet = std::set<std::pair<uint64_t, uint64_t>>;
-
-Result<> AddProbes(const pb::Spec& spec, const std::shared_ptr<CodeFile>& file,
-                   const sym::Sites& sites, SiteSet& taken, TracePlan& plan) {
-  for (const sym::Site& site : sites.sites()) {
-    if (!taken.emplace(file->id(), site.offset()).second) continue;
-    if (plan.probes.size() == kMaxProbes) {
-      return Fail("the SPECs match more than the limit of {} functions. Narrow them.",
-                  WithCommas(kMaxProbes));
-    }
-    plan.probes.push_back({file, site.moved_by()});
-    plan.capture.sites.push_back({file->fd(), site.offset()});
-    pb::Probe& probe = *plan.header.add_probes();
-    probe.set_file(spec.label());
-    probe.set_function(site.function());
-    probe.set_path(file->path());
-  }
-  plan.notices.insert(plan.notices.end(), sites.notices().begin(), sites.notices().end());
-  return Ok{};
-}
-
 }  // namespace
 
 std::string TracePlan::ProbeName(uint32_t probe) const {
-  const pb::Probe& named = header.probes(static_cast<int>(probe));
-  return fmt::format("{}:{}", named.file(), named.function());
+  return NameOf(header.probes(static_cast<int>(probe)));
 }
 
-Task<Result<sym::Answer>> AskAboutSpec(const pb::Spec& spec, CodeFile& file, SpecQuestion kind,
-                                       SymbolizerClient& symbolizer) {
-  if (spec.where().size() > kMaxWhereBytes || spec.label().size() > kMaxNameBytes) {
-    co_return Fail("a SPEC is too long: the limits are {} bytes for FILE and {} for WHERE",
-                   kMaxNameBytes, kMaxWhereBytes);
-  }
-  sym::Question question;
-  sym::Match& match =
-      *(kind == SpecQuestion::kList ? question.mutable_list() : question.mutable_resolve());
-  match.set_where(spec.where());
-  match.set_label(spec.label());
-  co_return co_await symbolizer.Ask(file, std::move(question));
-}
-
-Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, PassedFiles& passed,
-                                  Services& services) {
+Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpose,
+                                  PassedFiles& passed, Services& services) {
   PMUD_CO_TRY(CheckLimits(request));
   TracePlan plan;
   plan.max_samples = request.max_samples();
   plan.duration_ns = request.duration_ns();
+  plan.grouping = request.count_by();
   plan.capture.use_uprobe_multi = services.options.use_uprobe_multi;
   PMUD_CO_TRY(PlanCounters(request, plan));
   PMUD_CO_TRY(PlanTargets(request, passed, services, plan));
   PlanOutput(request, plan.capture);
   FillHeader(request, plan.header);
 
-  SiteSet taken;
-  for (const pb::Spec& spec : request.specs()) {
-    if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
-    for (const pb::File& named : spec.files()) {
-      PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(named));
-      PMUD_CO_ASSIGN(
-          const sym::Answer answer,
-          co_await AskAboutSpec(spec, *file, SpecQuestion::kResolve, services.symbolizer));
-      PMUD_CO_TRY(AddProbes(spec, file, answer.sites(), taken, plan));
-    }
-  }
-  if (plan.probes.empty()) co_return Fail("the SPECs match nothing");
   for (const pb::File& named : request.expected_files()) {
     PMUD_CO_ASSIGN(plan.expected_files.emplace_back(), passed.File(named));
   }
+  PMUD_CO_TRY(co_await PlanProbes(request, purpose, passed, services, plan));
   co_return plan;
 }
 

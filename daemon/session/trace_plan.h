@@ -3,10 +3,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "daemon/capture/hit_source.h"
+#include "daemon/capture/capture_options.h"
+#include "daemon/session/exit_planner.h"
 #include "daemon/session/passed_files.h"
 #include "daemon/session/services.h"
 #include "proto/control.pb.h"
@@ -15,31 +17,37 @@ namespace pmud {
 
 struct PlannedProbe {
   std::shared_ptr<CodeFile> file;
-  uint32_t moved_by = 0;
+  // As in sym::CodePoint.
+  bool is_inside = false;
+  uint32_t view = 0;
 };
 
 struct TracePlan {
-  // These three list the probes in the same order.
+  // These list the probes in the same order. capture.sites goes on with their exits.
   std::vector<PlannedProbe> probes;
   CaptureOptions capture;
   pb::Header header;
+  std::vector<pb::ExplainedProbe> explanations;  // if asked for
+
+  // Null unless calls are traced.
+  std::unique_ptr<ExitPlanner> exits;
+  // The counter that tells the time on a CPU. It may come after those of the header.
+  std::optional<size_t> clock;
 
   std::vector<Fd> pidfds;
   std::vector<std::shared_ptr<CodeFile>> expected_files;
   uint64_t max_samples = 0;
   uint64_t duration_ns = 0;
+  pb::Grouping grouping;
   std::vector<std::string> notices;
 
   // "libc:malloc"
   std::string ProbeName(uint32_t probe) const;
 };
 
-Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, PassedFiles& passed,
-                                  Services& services);
+enum class Purpose { kTrace, kExplain };
 
-// Asks which functions or sites of `file` a SPEC means.
-enum class SpecQuestion { kList, kResolve };
-Task<Result<sym::Answer>> AskAboutSpec(const pb::Spec& spec, CodeFile& file, SpecQuestion kind,
-                                       SymbolizerClient& symbolizer);
+Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpose,
+                                  PassedFiles& passed, Services& services);
 
 }  // namespace pmud

@@ -52,7 +52,7 @@ std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns
   const Mapping* mapping = mappings_->history().Find(pid, time_ns, address);
   if (mapping == nullptr) return std::nullopt;
   if (IsGenerated(*mapping))
-    return Region{mapping->start, mapping->end, {.offset = mapping->start}};
+    return Region{mapping->start, mapping->end, {.offset = mapping->start, .pid = pid}};
 
   Place place{.file = files_.Find(pid, time_ns, *mapping),
               .offset = mapping->inode == 0 ? 0 : mapping->file_offset};

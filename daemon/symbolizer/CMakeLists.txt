@@ -1,6 +1,10 @@
 pmud_module(pmud_symbolizer
   SOURCES
-    debug_files.cc debug_info.cc elf_file.cc frame_rules.cc function_index.cc instruction_x86.cc
-    module.cc service.cc site_planner.cc source_name.cc symbol_table.cc
+    body_planner.cc debug_files.cc debug_info.cc elf_file.cc frame_rules.cc function_index.cc
+    go_table.cc got_slots.cc ifunc_trial.cc ifuncs.cc inline_index.cc instruction_x86.cc markers.cc
+    mini_debug_info.cc module.cc places.cc privileges.cc service.cc site_planner.cc sites.cc source_lines.cc
+    source_name.cc spills_x86.cc symbol_table.cc
+    values/compiler.cc values/evaluator.cc values/locations.cc values/operand.cc values/operators.cc
+    values/scope.cc values/source_type.cc values/step_builder.cc values/storage.cc
   USES pmud_common PkgConfig::libdw
-  PRIVATE ${LIBERTY} ${ZYDIS} ZLIB::ZLIB)
+  PRIVATE ${LIBERTY} ${ZYDIS} LibLZMA::LibLZMA ZLIB::ZLIB)

@@ -52,6 +52,10 @@ std::vector<std::string> DebugFiles::WantedPaths() const {
   return paths;
 }
 
+std::string_view DebugFiles::WantedBuildId() const {
+  return NeedsSeparate() ? module_.BuildId() : MissingShared().value_or(SharedLink()).build_id;
+}
+
 Result<> DebugFiles::Add(Fd file, std::string_view path) {
   PMUD_ASSIGN(ElfFile elf, ElfFile::Open(std::move(file), path, ElfFile::Purpose::kDebugInfo));
   if (NeedsSeparate()) {

@@ -19,6 +19,7 @@ class DebugFiles {
 
   // Where the next missing file may be, best first.
   std::vector<std::string> WantedPaths() const;
+  std::string_view WantedBuildId() const;
   Result<> Add(Fd file, std::string_view path);
 
   // Each may be null.

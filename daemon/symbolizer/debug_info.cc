@@ -7,28 +7,14 @@
 #include <filesystem>
 
 #include "common/limits.h"
+#include "daemon/symbolizer/dies.h"
 #include "daemon/symbolizer/source_name.h"
 
 namespace pmud {
 namespace {
 
-constexpr int kMaxNesting = 256;
-
 Dwarf* OpenDwarf(const ElfFile* file) {
   return file == nullptr ? nullptr : dwarf_begin_elf(file->get(), DWARF_C_READ, nullptr);
-}
-
-std::string_view TextOf(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
-  return text == nullptr ? "" : text;
-}
-
-std::optional<Dwarf_Word> NumberOf(Dwarf_Die& die, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word number = 0;
-  if (dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) != 0) return std::nullopt;
-  return number;
 }
 
 // Only a mangled linkage name says more than the plain one: glibc's are like __GI_memcpy.
@@ -87,30 +73,13 @@ void SetPlaceOfCall(sym::Location& location, Dwarf_Die& unit, Dwarf_Die& inlined
            NumberOf(inlined, DW_AT_call_line).value_or(0));
 }
 
-// The function, then each inlined call that contains the address, outermost first.
-std::vector<Dwarf_Die> CallsAround(Dwarf_Die function, Address address) {
-  std::vector<Dwarf_Die> calls{function};
-  Dwarf_Die die = function;
-  for (int depth = 0; depth < kMaxNesting && dwarf_child(&die, &die) == 0; ++depth) {
-    while (dwarf_haspc(&die, address) != 1) {
-      if (dwarf_siblingof(&die, &die) != 0) return calls;
-    }
-    if (dwarf_tag(&die) == DW_TAG_inlined_subroutine) calls.push_back(die);
-  }
-  return calls;
-}
-
 }  // namespace
 
 DebugInfo::DebugInfo(const ElfFile& file, const ElfFile* shared_file)
     : shared_dwarf_(OpenDwarf(shared_file), dwarf_end), dwarf_(OpenDwarf(&file), dwarf_end) {
   if (!dwarf_) return;
   if (shared_dwarf_) dwarf_setalt(dwarf_.get(), shared_dwarf_.get());
-  Dwarf_Die die;
-  for (Dwarf_CU* unit = nullptr;
-       dwarf_get_units(dwarf_.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
-    AddRanges(die, units_);
-  }
+  ForEachUnit(dwarf(), [this](Dwarf_Die& unit) { AddRanges(unit, units_); });
   Sort(units_);
 }
 
@@ -125,12 +94,11 @@ void DebugInfo::AddRanges(Dwarf_Die die, std::vector<Range>& ranges) {
 }
 
 void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, std::vector<Range>& ranges) {
-  Dwarf_Die die;
-  if (depth == kMaxNesting || dwarf_child(&parent, &die) != 0) return;
-  do {
+  if (depth == kMaxNesting) return;
+  ForEachChild(parent, [&](Dwarf_Die& die) {
     if (dwarf_tag(&die) == DW_TAG_subprogram) AddRanges(die, ranges);
     AddFunctions(die, depth + 1, ranges);  // a lambda lies deep inside the function that has it
-  } while (dwarf_siblingof(&die, &die) == 0);
+  });
 }
 
 void DebugInfo::Sort(std::vector<Range>& ranges) {
@@ -155,19 +123,55 @@ std::optional<Dwarf_Die> DebugInfo::FunctionAround(Dwarf_Die& unit, Address addr
   return Find(functions->second, address);
 }
 
-std::vector<sym::Location> DebugInfo::Locate(Address address) {
+std::vector<Dwarf_Die> DebugInfo::ScopesAround(Address address) {
+  std::optional<Dwarf_Die> unit = Find(units_, address);
+  const std::optional<Dwarf_Die> function = unit ? FunctionAround(*unit, address) : std::nullopt;
+  if (!function) return {};
+  std::vector<Dwarf_Die> scopes{*function};
+  Dwarf_Die die = *function;
+  for (int depth = 0; depth < kMaxNesting && dwarf_child(&die, &die) == 0; ++depth) {
+    while (dwarf_haspc(&die, address) != 1) {
+      if (dwarf_siblingof(&die, &die) != 0) return scopes;
+    }
+    scopes.push_back(die);
+  }
+  return scopes;
+}
+
+std::vector<sym::Location> DebugInfo::Locate(Address address, std::vector<Dwarf_Die> scopes,
+                                             Dwarf_Line* row) {
   std::optional<Dwarf_Die> unit = Find(units_, address);
   if (!unit) return {};
   std::vector<sym::Location> locations(1);
-  SetPlace(locations.back(), *unit, RowAt(*unit, address));
-  const std::optional<Dwarf_Die> function = FunctionAround(*unit, address);
-  if (!function) return locations;
-
-  for (std::vector<Dwarf_Die> calls = CallsAround(*function, address);; calls.pop_back()) {
-    locations.back().set_function(NameOf(calls.back()));
-    if (calls.size() == 1) return locations;
-    SetPlaceOfCall(locations.emplace_back(), *unit, calls.back());
+  SetPlace(locations.back(), *unit, row != nullptr ? row : RowAt(*unit, address));
+  for (; !scopes.empty(); scopes.pop_back()) {
+    if (!IsCall(scopes.back())) continue;
+    locations.back().set_function(NameOf(scopes.back()));
+    if (scopes.size() > 1) SetPlaceOfCall(locations.emplace_back(), *unit, scopes.back());
   }
+  return locations;
+}
+
+std::optional<Dwarf_Die> DebugInfo::DefinitionOf(Dwarf_Die declaration) {
+  if (!records_) {
+    records_.emplace();
+    ForEachUnit(dwarf(), [this](Dwarf_Die& unit) { AddRecords(unit, 0); });
+  }
+  const auto [first, last] = records_->equal_range(TextOf(declaration, DW_AT_name));
+  const auto differs = [one = first](auto& entry) {
+    return dwarf_bytesize(&entry.second) != dwarf_bytesize(&one->second);
+  };
+  if (first == last || std::any_of(first, last, differs)) return std::nullopt;
+  return first->second;
+}
+
+void DebugInfo::AddRecords(Dwarf_Die parent, int depth) {
+  if (depth == kMaxNesting) return;
+  ForEachChild(parent, [&](Dwarf_Die& die) {
+    if (IsRecord(die) && dwarf_hasattr(&die, DW_AT_byte_size) != 0)
+      records_->emplace(TextOf(die, DW_AT_name), die);
+    if (dwarf_tag(&die) == DW_TAG_namespace) AddRecords(die, depth + 1);
+  });
 }
 
 }  // namespace pmud

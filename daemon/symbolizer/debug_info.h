@@ -22,8 +22,18 @@ class DebugInfo {
   // .debug_frame, or null.
   Dwarf_CFI* frame_info() const { return dwarf_ ? dwarf_getcfi(dwarf_.get()) : nullptr; }
 
+  // Null if the file has none.
+  Dwarf* dwarf() const { return dwarf_.get(); }
+
+  // The function that has the address, and then each block and inlined call, outermost first.
+  std::vector<Dwarf_Die> ScopesAround(Address address);
+
   // Innermost first; the last is the real function. Empty if the address has no debug info.
-  std::vector<sym::Location> Locate(Address address);
+  std::vector<sym::Location> Locate(Address address, std::vector<Dwarf_Die> scopes,
+                                    Dwarf_Line* row = nullptr);
+
+  // Of a struct that its unit only declares. Nothing if those of that name differ.
+  std::optional<Dwarf_Die> DefinitionOf(Dwarf_Die declaration);
 
  private:
   struct Range {
@@ -39,11 +49,14 @@ class DebugInfo {
   static std::optional<Dwarf_Die> Find(const std::vector<Range>& ranges, Address address);
   std::optional<Dwarf_Die> FunctionAround(Dwarf_Die& unit, Address address);
 
+  void AddRecords(Dwarf_Die parent, int depth);
+
   Handle shared_dwarf_;
   Handle dwarf_;
   // Made from the units themselves, since clang writes no .debug_aranges.
   std::vector<Range> units_;
   std::map<Dwarf_Off, std::vector<Range>> functions_by_unit_;
+  std::optional<std::multimap<std::string_view, Dwarf_Die>> records_;
 };
 
 }  // namespace pmud

@@ -106,6 +106,11 @@ std::string_view ElfFile::CodeAt(Address address) const {
   return segment->bytes.substr(address - segment->address);
 }
 
+std::string_view ElfFile::BytesAt(Address address) const {
+  const Segment* segment = SegmentAt(address);
+  return segment == nullptr ? "" : segment->bytes.substr(address - segment->address);
+}
+
 Elf_Scn* ElfFile::FindSection(std::string_view name) const {
   size_t names = 0;
   if (elf_getshdrstrndx(get(), &names) != 0) return nullptr;

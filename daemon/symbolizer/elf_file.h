@@ -44,6 +44,9 @@ class ElfFile {
   // From `address` to the end of its segment. Empty unless that is executable.
   std::string_view CodeAt(Address address) const;
 
+  // From `address` to the end of what the file holds of its segment.
+  std::string_view BytesAt(Address address) const;
+
   Elf_Scn* FindSection(std::string_view name) const;
   std::string_view BuildId() const;
   uint32_t Crc32() const;

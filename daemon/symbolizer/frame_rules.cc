@@ -165,6 +165,24 @@ std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address) {
   return rule;
 }
 
+std::optional<CfaRule> CfaOf(const sym::Rule& rule) {
+  if (rule.cfa_size() != 1 || rule.cfa(0).code() != Op::CODE_REGISTER) return std::nullopt;
+  return CfaRule{rule.cfa(0).reg(), rule.cfa(0).operand()};
+}
+
+std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
+  const std::optional<GoTable::Frame> frame = table.FrameAt(address);
+  if (!frame) return std::nullopt;
+  sym::Rule rule;
+  if (frame->is_outermost) {
+    rule.set_kind(sym::Rule::KIND_OUTERMOST);
+  } else if (frame->bytes) {
+    rule = CallRule(kRegisters.sp, false);
+    rule.mutable_cfa(0)->set_operand(*frame->bytes + kWordBytes);
+  }
+  return rule;
+}
+
 sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address) {
   constexpr uint64_t kMaxStartupBytes = 128;
   sym::Rule rule;

@@ -12,8 +12,21 @@
 
 namespace pmud {
 
+// The canonical frame address, as a register and what is added to it.
+struct CfaRule {
+  uint32_t reg;
+  int64_t offset;
+
+  bool operator==(const CfaRule&) const = default;
+};
+// Nothing if it is not that simple.
+std::optional<CfaRule> CfaOf(const sym::Rule& rule);
+
 // Nothing if `cfi` is null or does not cover the instruction that contains `address`.
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
+
+// Nothing if the address is not in Go code.
+std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address);
 
 // For code without call frame information. It gives a rule only where the code itself shows one:
 // at a function's entry, under a frame pointer that the function set up, and at the entry point.

@@ -6,12 +6,8 @@
 #include <array>
 #include <unordered_map>
 
-#include "common/near_matches.h"
-
 namespace pmud {
 namespace {
-
-bool IsGlob(std::string_view where) { return where.find_first_of("*?[\\") != std::string::npos; }
 
 // "twice" for "twice<int>", so that a template's name means all of its instances.
 std::string_view WithoutTemplateArguments(std::string_view name) {
@@ -30,9 +26,11 @@ std::array<std::string_view, 4> NamesOf(const Symbol& symbol, const SourceName& 
 
 }  // namespace
 
-FunctionIndex::FunctionIndex(const SymbolTable& table) : table_(table) {
-  entries_.reserve(table.symbols().size());
-  for (const Symbol& symbol : table.symbols()) {
+bool IsGlob(std::string_view where) { return where.find_first_of("*?[\\") != std::string::npos; }
+
+FunctionIndex::FunctionIndex(const std::vector<Symbol>& symbols) {
+  entries_.reserve(symbols.size());
+  for (const Symbol& symbol : symbols) {
     entries_.push_back({&symbol, ToSourceName(symbol.name)});
   }
 
@@ -72,7 +70,7 @@ FunctionIndex::FunctionIndex(const SymbolTable& table) : table_(table) {
 Function FunctionIndex::ToFunction(const Entry& entry) {
   const bool needs_signature = entry.is_overloaded && !entry.name.signature.empty();
   Function function{entry.symbol, needs_signature ? entry.name.signature : entry.name.plain,
-                    entry.has_part};
+                    entry.has_part, &entry.name};
   if (entry.symbol->is_old_version && entry.has_new_version) {
     function.name += fmt::format("@{}", entry.symbol->version);
   }
@@ -105,7 +103,7 @@ std::vector<Function> FunctionIndex::FindExact(std::string_view where) const {
     if (IsEntryOfCalls(entry)) {
       found.push_back(ToFunction(entry));
     } else if (where == symbol.name) {  // the user asked for this very piece
-      found.push_back({&symbol, std::string(where)});
+      found.push_back({&symbol, std::string(where), false, &entry.name});
     }
   }
   return found;
@@ -130,42 +128,11 @@ std::vector<Function> FunctionIndex::FindGlob(const std::string& glob) const {
   return found;
 }
 
-Result<Matches> FunctionIndex::Find(std::string_view where, std::string_view label) const {
-  Matches matches{FindExact(where)};
-  if (matches.functions.empty() && IsGlob(where)) matches = {FindGlob(std::string(where)), true};
-  if (matches.functions.empty()) return NotFound(where, label);
-  return matches;
-}
-
-Error FunctionIndex::NotFound(std::string_view where, std::string_view label) const {
-  if (table_.Imports(where)) {
-    return Fail(
-        "{} calls \"{}\" but does not define it. Probe the library that does, as in libc:{}.",
-        label, where, where);
-  }
-  if (where.starts_with("0x") || where.starts_with("usdt:") ||
-      where.find("+0x") != std::string_view::npos ||
-      fnmatch("*.*:[0-9]*", std::string(where).c_str(), 0) == 0) {
-    return Fail(
-        "{} has no function \"{}\". Name a function: addresses, lines and markers cannot be "
-        "probed.",
-        label, where);
-  }
-  if (entries_.empty()) {
-    return Fail(
-        "{} has no function \"{}\": it is stripped of all names. Install its debug symbols.", label,
-        where);
-  }
-  const std::string see_all = fmt::format("See all with: pmuclient list '{}:*'", label);
-  if (IsGlob(where) && where.find('(') == std::string_view::npos) {
-    return Fail("{} has no function that matches \"{}\". {}", label, where, see_all);
-  }
-  NearMatches near(where);
+void FunctionIndex::Offer(NearMatches& near) const {
   for (const Entry& entry : entries_) {
     near.Consider(entry.name.plain);
     if (!entry.name.signature.empty()) near.Consider(entry.name.signature);
   }
-  return Fail("{} has no function \"{}\". {}", label, where, near.Suggestion(see_all));
 }
 
 }  // namespace pmud

@@ -1,13 +1,12 @@
 // Finds the functions that a WHERE means. A name may be the symbol's, the source's, or the source's
-// with its signature; an exact name wins over a glob; and all names of one address are one
-// function.
+// with its signature; a template's name means all of its instances.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "common/result.h"
+#include "common/near_matches.h"
 #include "daemon/symbolizer/source_name.h"
 #include "daemon/symbolizer/symbol_table.h"
 
@@ -19,19 +18,22 @@ struct Function {
   std::string name;
   // Some calls do not enter here, because the compiler split the function and inlined its head.
   bool is_split = false;
+  const SourceName* source = nullptr;
 };
 
-struct Matches {
-  std::vector<Function> functions;  // by address, once for each name that matched
-  bool by_glob = false;
-};
+bool IsGlob(std::string_view where);
 
 class FunctionIndex {
  public:
-  explicit FunctionIndex(const SymbolTable& table);
+  // `symbols` are sorted by address, and outlive it.
+  explicit FunctionIndex(const std::vector<Symbol>& symbols);
 
-  // Fails if there is none. `label` is what the messages call the file.
-  Result<Matches> Find(std::string_view where, std::string_view label) const;
+  // By address, once for each name that matched.
+  std::vector<Function> FindExact(std::string_view where) const;
+  std::vector<Function> FindGlob(const std::string& glob) const;
+
+  // Lets it consider every name.
+  void Offer(NearMatches& near) const;
 
  private:
   struct Entry {
@@ -45,11 +47,7 @@ class FunctionIndex {
 
   static Function ToFunction(const Entry& entry);
   static bool IsEntryOfCalls(const Entry& entry);
-  std::vector<Function> FindExact(std::string_view where) const;
-  std::vector<Function> FindGlob(const std::string& glob) const;
-  Error NotFound(std::string_view where, std::string_view label) const;
 
-  const SymbolTable& table_;
   std::vector<Entry> entries_;
   // The hash of each name that an entry answers to, and the entry's index. Sorted.
   std::vector<std::pair<size_t, uint32_t>> by_name_;

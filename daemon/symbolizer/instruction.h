@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,14 +23,49 @@ struct RegisterNumbers {
 };
 extern const RegisterNumbers kRegisters;
 
+// Those that hold the first integer arguments, in order. The rest are on the stack.
+std::span<const uint32_t> ArgumentRegisters(bool is_go);
+// What a call puts on the stack.
+extern const int64_t kReturnAddressBytes;
+
+// A general register, or a part of one, as the assembler names it.
+struct NamedRegister {
+  uint32_t number;
+  uint32_t low_bit;
+};
+std::optional<NamedRegister> RegisterNamed(std::string_view name);
+
+// base + index * scale + displacement. The pc is the address of the instruction itself.
+struct Sum {
+  std::optional<uint32_t> base;
+  std::optional<uint32_t> index;
+  uint32_t scale = 0;
+  int64_t displacement = 0;
+};
+
 struct Instruction {
-  enum class Flow { kNext, kCall, kJump, kIndirectJump, kReturn };
+  enum class Flow { kNext, kCall, kJump, kIndirectJump, kReturn, kStop };
 
   uint64_t address = 0;
   uint64_t end = 0;
   std::string_view mnemonic;
   Flow flow = Flow::kNext;
   std::optional<uint64_t> target;  // of a direct call or jump
+
+  // Of a jump, as in sym::Exit. 0 if that cannot be told from the flags.
+  uint32_t taken_when = 0;
+  static constexpr uint32_t kAlways = ~uint32_t{0};
+
+  // Of an indirect jump: its target, or where that is loaded from.
+  Sum destination;
+  bool loads_destination = false;
+  // It is marked as the jump of a switch.
+  bool is_switch = false;
+
+  // An address in the file that it reads or computes.
+  std::optional<uint64_t> refers_to;
+  // The register to which it adds another, as a switch does to get its target from a table.
+  std::optional<uint32_t> adds_to;
 
   // Why no probe may sit here. Empty if one may.
   std::string_view hazard;
@@ -42,6 +79,7 @@ struct Instruction {
   // It goes on to the next instruction, and changes neither memory nor an integer argument.
   bool keeps_arguments = false;
   bool reads_memory = false;
+  int32_t stack_growth = 0;  // if it keeps the arguments
 
   // The comparison by which a Go function decides to grow its stack and start again.
   bool is_go_stack_check = false;
@@ -52,6 +90,20 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
 
 // Faster, for whole functions: fills in only `address`, `end`, `flow` and `target`.
 std::optional<Instruction> DecodeFlow(std::string_view code, uint64_t address);
+
+std::string Disassemble(std::string_view code, uint64_t address);
+
+// A place in a function's frame, and the first thing that the function stores there before it
+// branches or calls. Unoptimised code keeps its parameters in such places.
+struct Spill {
+  enum class Source { kUnknown, kRegister, kCallersStack, kVectorRegister };
+
+  int64_t cfa_offset = 0;
+  int64_t bytes = 0;
+  Source source = Source::kUnknown;
+  int64_t origin = 0;  // the register at the entry, or an offset from the CFA
+};
+std::vector<Spill> FindSpills(std::string_view code);
 
 // Whether a function that begins with `code` first sets up a frame pointer, and if so, where the
 // instructions that do it end: the one that saves the old value, and the one that sets the new.

@@ -1,4 +1,4 @@
-#include <Zydis/Zydis.h>
+
 #include <elf.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <span>
 
 #include "common/bytes.h"
+#include "daemon/symbolizer/decoding_x86.h"
 #include "daemon/symbolizer/instruction.h"
 
 namespace pmud {
@@ -14,24 +15,13 @@ const uint16_t kElfMachine = EM_X86_64;
 const std::string_view kProcessorName = "x86-64";
 const RegisterNumbers kRegisters{.count = 17, .sp = 7, .fp = 6, .pc = 16};
 const uint64_t kShortReachBytes = 130;
+const int64_t kReturnAddressBytes = 8;
 
 namespace {
 
+constexpr uint64_t kLowestFixedAddress = 0x200000;
+
 using Operands = std::span<const ZydisDecodedOperand>;
-
-const ZydisDecoder& Decoder() {
-  static const ZydisDecoder decoder = [] {
-    ZydisDecoder made;
-    ZydisDecoderInit(&made, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return made;
-  }();
-  return decoder;
-}
-
-template <typename T>
-bool IsOneOf(T value, std::initializer_list<T> values) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
 
 bool HasPrefix(const ZydisDecodedInstruction& in, std::initializer_list<uint8_t> prefixes) {
   return std::any_of(in.raw.prefixes, in.raw.prefixes + in.raw.prefix_count,
@@ -53,6 +43,9 @@ Instruction WithFlow(const ZydisDecodedInstruction& in, uint64_t address) {
     out.flow = Instruction::Flow::kJump;
   } else if (in.meta.category == ZYDIS_CATEGORY_UNCOND_BR) {
     out.flow = Instruction::Flow::kIndirectJump;
+  } else if (IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_UD0, ZYDIS_MNEMONIC_UD1, ZYDIS_MNEMONIC_UD2,
+                                   ZYDIS_MNEMONIC_HLT, ZYDIS_MNEMONIC_INT3})) {
+    out.flow = Instruction::Flow::kStop;
   }
   return out;
 }
@@ -102,11 +95,62 @@ bool IsEmulated(const ZydisDecodedInstruction& in) {
 }
 
 bool HoldsArgument(ZydisRegister reg, bool is_go) {
-  reg = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-  return IsOneOf(reg, {ZYDIS_REGISTER_RDI, ZYDIS_REGISTER_RSI, ZYDIS_REGISTER_RDX,
-                       ZYDIS_REGISTER_RCX, ZYDIS_REGISTER_R8, ZYDIS_REGISTER_R9}) ||
-         (is_go && IsOneOf(reg, {ZYDIS_REGISTER_RAX, ZYDIS_REGISTER_RBX, ZYDIS_REGISTER_R10,
-                                 ZYDIS_REGISTER_R11}));
+  return std::ranges::count(ArgumentRegisters(is_go), NumberOf(reg)) > 0;
+}
+
+// The flags are packed as carry, parity, zero, sign and overflow, from the lowest bit.
+uint32_t TakenWhen(const ZydisDecodedInstruction& in) {
+  if (in.meta.category == ZYDIS_CATEGORY_UNCOND_BR) return Instruction::kAlways;
+  if (!HasOpcode(in, 0x70, 0x7f) && in.opcode_map != ZYDIS_OPCODE_MAP_0F) return 0;
+  constexpr uint32_t kCarry = 0xaaaaaaaa;
+  constexpr uint32_t kParity = 0xcccccccc;
+  constexpr uint32_t kZero = 0xf0f0f0f0;
+  constexpr uint32_t kSign = 0xff00ff00;
+  constexpr uint32_t kOverflow = 0xffff0000;
+  constexpr std::array kConditions{kOverflow,
+                                   kCarry,
+                                   kZero,
+                                   kCarry | kZero,
+                                   kSign,
+                                   kParity,
+                                   kSign ^ kOverflow,
+                                   kZero | (kSign ^ kOverflow)};
+  const uint32_t condition = kConditions[in.opcode % 16 / 2];
+  return in.opcode % 2 == 0 ? condition : ~condition;
+}
+
+void NoteAddresses(const ZydisDecodedInstruction& in, Operands operands, Instruction& out) {
+  for (const ZydisDecodedOperand& operand : operands.first(in.operand_count_visible)) {
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == ZYDIS_REGISTER_RIP) {
+      out.refers_to = out.end + operand.mem.disp.value;
+    }
+  }
+  // Code that is not position-independent has addresses as plain numbers.
+  if (in.mnemonic == ZYDIS_MNEMONIC_MOV && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+      operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+      operands[1].imm.value.u >= kLowestFixedAddress) {
+    out.refers_to = operands[1].imm.value.u;
+  }
+  if (in.mnemonic == ZYDIS_MNEMONIC_ADD && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+      operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    out.adds_to = NumberOf(operands[0].reg.value);
+  }
+  if (out.flow == Instruction::Flow::kJump || out.flow == Instruction::Flow::kIndirectJump) {
+    out.taken_when = TakenWhen(in);
+  }
+  if (out.flow != Instruction::Flow::kIndirectJump) return;
+  out.is_switch = HasPrefix(in, {0x3e});
+  out.loads_destination = operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY;
+  if (!out.loads_destination) {
+    out.destination.base = NumberOf(operands[0].reg.value);
+  } else if (out.refers_to) {
+    out.destination = {.base = kRegisters.pc,
+                       .displacement = static_cast<int64_t>(*out.refers_to - out.address)};
+  } else if (!HasPrefix(in, {0x64, 0x65})) {  // thread-local memory is out of reach
+    const auto& memory = operands[0].mem;
+    out.destination = {NumberOf(memory.base), NumberOf(memory.index), memory.scale,
+                       memory.disp.value};
+  }
 }
 
 // Only the kinds of instruction that cannot trap, other than by a memory operand.
@@ -135,6 +179,16 @@ void NoteEffects(const ZydisDecodedInstruction& in, Operands operands, bool is_g
     } else if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER && is_written &&
                HoldsArgument(operand.reg.value, is_go)) {
       out.keeps_arguments = false;
+    } else if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER && is_written &&
+               NumberOf(operand.reg.value) == kRegisters.sp) {
+      const bool subtracts = in.mnemonic == ZYDIS_MNEMONIC_SUB;
+      if ((subtracts || in.mnemonic == ZYDIS_MNEMONIC_ADD) &&
+          operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        out.stack_growth =
+            static_cast<int32_t>(subtracts ? operands[1].imm.value.s : -operands[1].imm.value.s);
+      } else {
+        out.keeps_arguments = false;
+      }
     }
   }
 }
@@ -153,7 +207,33 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
   out.hazard = HazardOf(in);
   out.is_emulated = out.hazard.empty() && IsEmulated(in);
   NoteEffects(in, Operands(operands.data(), in.operand_count), is_go, out);
+  NoteAddresses(in, operands, out);
   return out;
+}
+
+std::string Disassemble(std::string_view code, uint64_t address) {
+  ZydisDisassembledInstruction in;
+  if (ZYAN_FAILED(ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address, code.data(), code.size(),
+                                      &in)) != 0) {
+    return "?";
+  }
+  return in.text;
+}
+
+std::span<const uint32_t> ArgumentRegisters(bool is_go) {
+  static constexpr auto kInC = std::to_array<uint32_t>({5, 4, 1, 2, 8, 9});
+  static constexpr auto kInGo = std::to_array<uint32_t>({0, 3, 2, 5, 4, 8, 9, 10, 11});
+  return is_go ? std::span<const uint32_t>(kInGo) : kInC;
+}
+
+std::optional<NamedRegister> RegisterNamed(std::string_view name) {
+  for (int i = ZYDIS_REGISTER_AL; i <= ZYDIS_REGISTER_R15; ++i) {
+    const auto reg = static_cast<ZydisRegister>(i);
+    if (name == ZydisRegisterGetString(reg))
+      return NamedRegister{*NumberOf(reg), IsHighByte(reg) ? 8U : 0};
+  }
+  if (name == "rip") return NamedRegister{kRegisters.pc, 0};
+  return std::nullopt;
 }
 
 std::optional<Instruction> DecodeFlow(std::string_view code, uint64_t address) {

@@ -1,63 +1,11 @@
 #include "daemon/symbolizer/module.h"
 
 #include <algorithm>
-#include <set>
 
-#include "common/limits.h"
-#include "common/text.h"
 #include "daemon/symbolizer/frame_rules.h"
+#include "daemon/symbolizer/mini_debug_info.h"
 
 namespace pmud {
-namespace {
-
-// "a, b, c and 7 more"
-std::string Several(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 5;
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kShown); ++i)
-    text += (i > 0 ? ", " : "") + names[i];
-  if (names.size() > kShown) text += fmt::format(" and {} more", WithCommas(names.size() - kShown));
-  return text;
-}
-
-// What a user should hear about the functions that a SPEC matched.
-struct Caveats {
-  std::vector<std::string> refused;
-  std::string first_refusal;
-  std::vector<std::string> repeating;
-  std::vector<std::string> split;
-
-  void Refuse(std::string_view label, const Function& function, const Error& why) {
-    if (refused.empty()) {
-      first_refusal = fmt::format("cannot probe {}:{}: {}", label, function.name, why.message);
-    }
-    refused.push_back(function.name);
-  }
-
-  std::vector<std::string> Notices(std::string_view label) const {
-    std::vector<std::string> notices;
-    if (!refused.empty()) {
-      notices.push_back(
-          fmt::format("{}: left out {} that cannot be probed: {}. Name one to see why.", label,
-                      Counted(refused.size(), "function"), Several(refused)));
-    }
-    if (!repeating.empty()) {
-      notices.push_back(
-          fmt::format("{}: a loop leads back to the first instruction of {}, so one call may give "
-                      "several hits.",
-                      label, Several(repeating)));
-    }
-    if (!split.empty()) {
-      notices.push_back(
-          fmt::format("{}: the compiler split {}, so calls from the same source file may be "
-                      "inlined and missed.",
-                      label, Several(split)));
-    }
-    return notices;
-  }
-};
-
-}  // namespace
 
 Module::Module(ElfFile file, std::string path)
     : file_(std::move(file)),
@@ -68,15 +16,13 @@ sym::Loaded Module::Status() const {
   sym::Loaded status;
   status.set_build_id(std::string(file_.BuildId()));
   for (std::string& path : debug_files_.WantedPaths()) status.add_wanted_paths(std::move(path));
+  status.set_wanted_build_id(std::string(debug_files_.WantedBuildId()));
   return status;
 }
 
 Result<> Module::AddDebugFile(Fd file, std::string_view path) {
   PMUD_TRY(debug_files_.Add(std::move(file), path));
-  debug_info_.reset();
-  planner_.reset();
-  index_.reset();
-  symbols_.reset();
+  parts_ = std::make_unique<Parts>();
   return Ok{};
 }
 
@@ -89,72 +35,66 @@ void Module::Prepare(bool with_debug_info) {
   debug_info();
 }
 
+const GoTable& Module::go_table() {
+  return go_table_ ? *go_table_ : go_table_.emplace(GoTable::Of(file_));
+}
+
 const SymbolTable& Module::symbols() {
-  return symbols_ ? *symbols_ : symbols_.emplace(file_, debug_files_.separate());
+  if (parts_->symbols) return *parts_->symbols;
+  const ElfFile* more = debug_files_.separate();
+  if (more == nullptr && (parts_->mini_debug_info = OpenMiniDebugInfo(file_)))
+    more = &*parts_->mini_debug_info;
+  return parts_->symbols.emplace(file_, more, go_table());
+}
+
+const FunctionIndex& Module::functions() {
+  return parts_->functions ? *parts_->functions : parts_->functions.emplace(symbols().symbols());
+}
+
+const InlineIndex& Module::inlines() {
+  return parts_->inlines ? *parts_->inlines : parts_->inlines.emplace(file_, debug_info().dwarf());
+}
+
+const FunctionIndex& Module::inlined_functions() {
+  return parts_->inlined_functions ? *parts_->inlined_functions
+                                   : parts_->inlined_functions.emplace(inlines().functions());
+}
+
+const std::vector<Marker>& Module::markers() {
+  return markers_ ? *markers_ : markers_.emplace(ReadMarkers(file_));
+}
+
+SitePlanner& Module::planner() {
+  return parts_->planner ? *parts_->planner : parts_->planner.emplace(file_, symbols());
 }
 
 DebugInfo& Module::debug_info() {
-  return debug_info_ ? *debug_info_
-                     : debug_info_.emplace(debug_files_.with_dwarf(), debug_files_.shared());
+  return parts_->debug_info
+             ? *parts_->debug_info
+             : parts_->debug_info.emplace(debug_files_.with_dwarf(), debug_files_.shared());
 }
 
-Result<Matches> Module::Find(const sym::Match& match) {
-  if (!index_) index_.emplace(symbols());
-  return index_->Find(match.where(), match.label());
-}
-
-Result<EntrySite> Module::PlanSite(const Function& function) {
-  if (function.symbol->is_ifunc) {
-    return Fail(
-        "it is an IFUNC, whose symbol only picks the code to run. Probe the variants, which debug "
-        "symbols name, as in 'libc:__strlen_*'.");
+sym::Bodies Module::Bodies(const sym::FindBodies& question) {
+  if (!parts_->bodies) {
+    parts_->bodies.emplace(file_, symbols(), planner(), [this](Address address) {
+      const sym::Rule rule = RuleAt(address);
+      return rule.kind() == sym::Rule::KIND_CALL &&
+             CfaOf(rule) != CfaRule{kRegisters.sp, kReturnAddressBytes};
+    });
   }
-  if (!planner_) planner_.emplace(file_, symbols());
-  return planner_->Plan(*function.symbol);
-}
-
-Result<sym::Sites> Module::Resolve(const sym::Match& match) {
-  PMUD_ASSIGN(const Matches matches, Find(match));
-  sym::Sites sites;
-  Caveats caveats;
-  const Symbol* previous = nullptr;
-  for (const Function& function : matches.functions) {
-    if (previous != nullptr && previous->address == function.symbol->address) continue;
-    previous = function.symbol;
-    const Result<EntrySite> site = PlanSite(function);
-    if (!site.ok()) {
-      caveats.Refuse(match.label(), function, site.error());
-      continue;
-    }
-    if (site->may_repeat) caveats.repeating.push_back(function.name);
-    if (function.is_split) caveats.split.push_back(function.name);
-    sym::Site& out = *sites.add_sites();
-    out.set_function(function.name.substr(0, kMaxNameBytes));
-    out.set_offset(static_cast<uint64_t>(*file_.OffsetOf(site->address)));
-    out.set_moved_by(site->address - function.symbol->address);
+  sym::Bodies bodies;
+  for (const uint64_t offset : question.offsets()) {
+    *bodies.add_bodies() = parts_->bodies->Plan(file_.AddressOf(FileOffset{offset}).value_or(0));
   }
-  if (sites.sites().empty()) return Error{caveats.first_refusal};
-  for (std::string& notice : caveats.Notices(match.label())) sites.add_notices(std::move(notice));
-  return sites;
-}
-
-Result<sym::Names> Module::List(const sym::Match& match) {
-  PMUD_ASSIGN(const Matches matches, Find(match));
-  std::set<std::string_view> usable;
-  std::set<std::string_view> refused;
-  Caveats caveats;
-  for (const Function& function : matches.functions) {
-    if (const Result<EntrySite> site = PlanSite(function); site.ok()) {
-      usable.insert(function.name);
-    } else if (refused.insert(function.name).second) {
-      caveats.Refuse(match.label(), function, site.error());
-    }
+  for (const std::string& name : question.names()) {
+    const Symbol* symbol = symbols().Export(name);
+    sym::Body& body = *bodies.add_bodies();
+    if (symbol == nullptr) continue;
+    body.set_function(name);
+    body.set_refusal("the loader chooses its code");
+    if (!symbol->is_ifunc) body = parts_->bodies->Plan(symbol->address);
   }
-  if (usable.empty()) return Error{caveats.first_refusal};
-  sym::Names names;
-  for (const std::string_view name : usable) names.add_names(std::string(name));
-  for (std::string& notice : caveats.Notices(match.label())) names.add_notices(std::move(notice));
-  return names;
+  return bodies;
 }
 
 // A return address is that of the instruction after the call, which may be another function's.
@@ -165,14 +105,49 @@ std::optional<Address> Module::AddressInside(const sym::CodePoint& point) const 
 
 sym::Rule Module::RuleAt(const sym::CodePoint& point) {
   const std::optional<Address> address = AddressInside(point);
-  if (!address) return {};
-  std::optional<sym::Rule> rule = RuleFromCfi(eh_frame_.get(), *address);
+  return address ? RuleAt(*address) : sym::Rule();
+}
+
+sym::Rule Module::RuleAt(Address address) {
+  std::optional<sym::Rule> rule = RuleFromCfi(eh_frame_.get(), address);
+  if (!rule) rule = RuleFromGo(go_table(), address);
   const ElfFile& with_dwarf = debug_files_.with_dwarf();
   if (!rule && (with_dwarf.FindSection(".debug_frame") != nullptr ||
                 with_dwarf.FindSection(".zdebug_frame") != nullptr)) {
-    rule = RuleFromCfi(debug_info().frame_info(), *address);
+    rule = RuleFromCfi(debug_info().frame_info(), address);
   }
-  return rule ? *std::move(rule) : RuleFromCode(file_, symbols(), *address);
+  return rule ? *std::move(rule) : RuleFromCode(file_, symbols(), address);
+}
+
+std::optional<CfaRule> Module::CfaAt(Address address) { return CfaOf(RuleAt(address)); }
+
+uint32_t Module::KeepView(Address address, const SourceView& view) {
+  std::vector<SourceView>& views = parts_->views[address];
+  const auto same = std::find_if(views.begin(), views.end(), [&](const SourceView& other) {
+    return other.row == view.row && other.scopes.back().addr == view.scopes.back().addr;
+  });
+  if (same != views.end()) return same - views.begin() + 1;
+  views.push_back(view);
+  return views.size();
+}
+
+std::vector<sym::Location> Module::Locate(Address address, const sym::CodePoint& point) {
+  const auto views = parts_->views.find(address);
+  if (views != parts_->views.end() && point.view() - 1 < views->second.size()) {
+    const SourceView& view = views->second[point.view() - 1];
+    return debug_info().Locate(address, view.scopes, view.row);
+  }
+  std::vector<sym::Location> locations =
+      debug_info().Locate(address, debug_info().ScopesAround(address));
+  if (locations.empty()) {
+    const GoTable::Line line = go_table().LineAt(address).value_or(GoTable::Line());
+    locations.emplace_back().set_file(std::string(line.file));
+    locations.back().set_line(line.number);
+  }
+  // A function's first instruction often belongs to something that it inlined and has yet to call.
+  if (point.kind() == sym::CodePoint::KIND_PROBE_SITE && !point.is_inside())
+    locations.erase(locations.begin(), std::prev(locations.end()));
+  return locations;
 }
 
 sym::Description Module::Describe(const sym::CodePoint& point) {
@@ -187,16 +162,18 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   }
   description.set_address(*address);
 
-  std::vector<sym::Location> locations = debug_info().Locate(*address);
+  std::vector<sym::Location> locations = Locate(*address, point);
   if (locations.empty()) locations.emplace_back();
-  // A function's first instruction often belongs to something that it inlined and has yet to call.
-  if (point.kind() == sym::CodePoint::KIND_PROBE_SITE)
-    locations.erase(locations.begin(), std::prev(locations.end()));
-
   // Without a symbol the offset is unknown, and a name beside offset 0 would mislead.
   const Symbol* function = symbols().SymbolAround(*address);
   locations.back().set_function(function == nullptr ? "" : FrameName(function->name));
-  if (function != nullptr) description.set_offset(*address - function->address);
+  if (function != nullptr) {
+    description.set_offset(*address - function->address);
+  } else if (const Extent unnamed = symbols().ExtentAround(*address);
+             rule && unnamed.Contains(*address)) {
+    description.set_offset(*address - unnamed.start);
+    description.set_knows_start(true);
+  }
   description.mutable_locations()->Add(locations.begin(), locations.end());
   return description;
 }

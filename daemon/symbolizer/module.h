@@ -3,20 +3,32 @@
 
 #include <elfutils/libdw.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "common/result.h"
+#include "daemon/symbolizer/body_planner.h"
 #include "daemon/symbolizer/debug_files.h"
 #include "daemon/symbolizer/debug_info.h"
 #include "daemon/symbolizer/elf_file.h"
 #include "daemon/symbolizer/function_index.h"
+#include "daemon/symbolizer/inline_index.h"
+#include "daemon/symbolizer/markers.h"
 #include "daemon/symbolizer/site_planner.h"
 #include "daemon/symbolizer/symbol_table.h"
+#include "daemon/symbolizer/values/site.h"
 #include "proto/symbolizer.pb.h"
 
 namespace pmud {
+
+// How the source sees a site inside a function. The address alone does not tell: it may be the
+// start of a line and of several inlined calls.
+struct SourceView {
+  std::vector<Dwarf_Die> scopes;
+  Dwarf_Line* row = nullptr;
+};
 
 class Module {
  public:
@@ -27,16 +39,40 @@ class Module {
   Result<> AddDebugFile(Fd file, std::string_view path);
   void Prepare(bool with_debug_info);
 
-  Result<sym::Sites> Resolve(const sym::Match& match);
-  Result<sym::Names> List(const sym::Match& match);
+  const ElfFile& file() const { return file_; }
+  const SymbolTable& symbols();
+  const FunctionIndex& functions();
+  const InlineIndex& inlines();
+  const FunctionIndex& inlined_functions();
+  const std::vector<Marker>& markers();
+  SitePlanner& planner();
+  DebugInfo& debug_info();
+
+  sym::Bodies Bodies(const sym::FindBodies& question);
   sym::Rule RuleAt(const sym::CodePoint& point);
+  std::optional<CfaRule> CfaAt(Address address);
+
+  // Returns the number by which a CodePoint asks for the site to be described so.
+  uint32_t KeepView(Address address, const SourceView& view);
   sym::Description Describe(const sym::CodePoint& point);
 
  private:
-  const SymbolTable& symbols();
-  DebugInfo& debug_info();
-  Result<Matches> Find(const sym::Match& match);
-  Result<EntrySite> PlanSite(const Function& function);
+  // What a debug file changes.
+  struct Parts {
+    std::optional<ElfFile> mini_debug_info;
+    std::optional<SymbolTable> symbols;
+    std::optional<FunctionIndex> functions;
+    std::optional<SitePlanner> planner;
+    std::optional<BodyPlanner> bodies;
+    std::optional<DebugInfo> debug_info;
+    std::optional<InlineIndex> inlines;
+    std::optional<FunctionIndex> inlined_functions;
+    std::map<Address, std::vector<SourceView>> views;
+  };
+
+  const GoTable& go_table();
+  sym::Rule RuleAt(Address address);
+  std::vector<sym::Location> Locate(Address address, const sym::CodePoint& point);
 
   // An address inside the instruction that the code point stands for.
   std::optional<Address> AddressInside(const sym::CodePoint& point) const;
@@ -44,10 +80,9 @@ class Module {
   ElfFile file_;
   DebugFiles debug_files_;
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_;
-  std::optional<SymbolTable> symbols_;
-  std::optional<FunctionIndex> index_;
-  std::optional<SitePlanner> planner_;
-  std::optional<DebugInfo> debug_info_;
+  std::optional<GoTable> go_table_;
+  std::optional<std::vector<Marker>> markers_;
+  std::unique_ptr<Parts> parts_ = std::make_unique<Parts>();
 };
 
 }  // namespace pmud

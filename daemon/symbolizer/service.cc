@@ -1,54 +1,21 @@
 #include "daemon/symbolizer/service.h"
 
-#include <grp.h>
 #include <malloc.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <map>
 
 #include "common/channel.h"
+#include "common/expression.h"
 #include "common/limits.h"
-#include "daemon/symbolizer/module.h"
+#include "daemon/symbolizer/privileges.h"
+#include "daemon/symbolizer/sites.h"
 
 namespace pmud {
 namespace {
 
-constexpr uid_t kNobody = 65534;
 constexpr size_t kMaxModules = 1024;
 constexpr int kIdleMs = 200;
-
-// Sanitizers reserve terabytes for themselves.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr rlim_t kMaxHeapBytes = RLIM_INFINITY;
-#else
-constexpr rlim_t kMaxHeapBytes = rlim_t{8} << 30;
-#endif
-
-void Lower(__rlimit_resource resource, rlim_t most) {
-  rlimit limit{};
-  getrlimit(resource, &limit);
-  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
-  setrlimit(resource, &limit);
-}
-
-Result<> GiveUpPrivileges() {
-  prctl(PR_SET_NAME, "pmud-symbolizer");
-  if (geteuid() == 0 && (setgroups(0, nullptr) != 0 || setresgid(kNobody, kNobody, kNobody) != 0 ||
-                         setresuid(kNobody, kNobody, kNobody) != 0)) {
-    return FailErrno("the symbolizer cannot give up root");
-  }
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
-      prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || chdir("/") != 0) {
-    return FailErrno("the symbolizer cannot confine itself");
-  }
-  Lower(RLIMIT_DATA, kMaxHeapBytes);
-  Lower(RLIMIT_CORE, 0);
-  return Ok{};
-}
 
 class Service {
  public:
@@ -86,9 +53,11 @@ class Service {
 
   static Result<> Ask(Module& module, const sym::Question& question, Fd file, sym::Answer& answer) {
     if (question.has_resolve()) {
-      PMUD_ASSIGN(*answer.mutable_sites(), module.Resolve(question.resolve()));
+      PMUD_ASSIGN(*answer.mutable_sites(), ResolveSites(module, question.resolve()));
     } else if (question.has_list()) {
-      PMUD_ASSIGN(*answer.mutable_names(), module.List(question.list()));
+      PMUD_ASSIGN(*answer.mutable_sites(), ListSites(module, question.list()));
+    } else if (question.has_bodies()) {
+      *answer.mutable_bodies() = module.Bodies(question.bodies());
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {
@@ -112,7 +81,7 @@ class Service {
 }  // namespace
 
 Result<> RunSymbolizer(Fd socket) {
-  PMUD_TRY(GiveUpPrivileges());
+  PMUD_TRY(GiveUpPrivileges("pmud-symbolizer"));
   Channel channel(std::move(socket), kMaxRequestBytes);
   Service service;
   for (sym::Question question;;) {
@@ -124,7 +93,10 @@ Result<> RunSymbolizer(Fd socket) {
     sym::Answer answer;
     const Result<> outcome =
         service.Answer(question, files.empty() ? Fd() : std::move(files[0]), answer);
-    if (!outcome.ok()) answer.set_error(outcome.error().message);
+    if (!outcome.ok()) {
+      answer.set_error(outcome.error().message);
+      answer.set_is_wrong_usage(outcome.error().code == kWrongUsage);
+    }
     PMUD_TRY(channel.Send(answer));
   }
 }

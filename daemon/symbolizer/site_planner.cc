@@ -12,9 +12,9 @@ constexpr uint64_t kMaxMoveBytes = 40;
 SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table)
     : file_(file), table_(table), is_go_(file.FindSection(".go.buildinfo") != nullptr) {}
 
-const Result<EntrySite>& SitePlanner::Plan(const Symbol& function) {
-  const auto [plan, is_new] = plans_.try_emplace(function.address);
-  if (is_new) plan->second = Choose(table_.ExtentOf(function));
+const Result<EntrySite>& SitePlanner::Plan(Extent function) {
+  const auto [plan, is_new] = plans_.try_emplace(function.start);
+  if (is_new) plan->second = Choose(function);
   return plan->second;
 }
 
@@ -32,7 +32,52 @@ Result<EntrySite> SitePlanner::Choose(Extent function) {
         "function that calls it.",
         first->mnemonic, first->hazard);
   }
-  return EntrySite{site, JumpsBackTo(first->address, function)};
+  EntrySite entry{site, JumpsBackTo(first->address, function), first->address};
+  for (std::optional<Instruction> passed = first; passed && passed->address < site;
+       passed = At(passed->end, function)) {
+    entry.stack_growth += passed->stack_growth;
+  }
+  return entry;
+}
+
+Result<Address> SitePlanner::PlanInside(Address address) {
+  const std::optional<Instruction> around = InstructionAround(address);
+  const Extent function = table_.ExtentAround(address);
+  if (!around || !function.Contains(address)) {
+    return Fail(
+        "it is in no known function, so pmud cannot tell that an instruction begins there.");
+  }
+  if (around->address != address) {
+    return Fail(
+        "it is inside the instruction at {:#x}, where a probe would corrupt the program. "
+        "The next one is at {:#x}.",
+        around->address, around->end);
+  }
+  const std::optional<Instruction> first = At(address, function);
+  std::optional<Instruction> site = first;
+  while (site && !site->hazard.empty() && site->keeps_arguments &&
+         site->end - address <= kMaxMoveBytes) {
+    site = At(site->end, function);
+  }
+  if (site && site->hazard.empty() &&
+      (site->address == address || IsStraight({address, site->address}, function))) {
+    return site->address;
+  }
+  return Fail("it is at {}, and {}. No later instruction sees exactly the same hits.",
+              first ? first->mnemonic : "no instruction",
+              first ? first->hazard : "cannot be decoded");
+}
+
+bool SitePlanner::IsStraight(Extent span, Extent function) const {
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump ||
+        (instruction->target > span.start && instruction->target <= span.end)) {
+      return false;
+    }
+    at = instruction->end;
+  }
+  return true;
 }
 
 std::optional<Instruction> SitePlanner::At(Address address, Extent function) const {

@@ -21,6 +21,9 @@ struct EntrySite {
   Address address = 0;
   // The function jumps back to its entry, so one call may hit more than once.
   bool may_repeat = false;
+  // Where such a jump leads: the first instruction that runs once a call.
+  Address head = 0;
+  int32_t stack_growth = 0;  // from the entry to the site
 };
 
 class SitePlanner {
@@ -28,7 +31,13 @@ class SitePlanner {
   SitePlanner(const ElfFile& file, const SymbolTable& table);
 
   // The error completes "cannot probe f: ".
-  const Result<EntrySite>& Plan(const Symbol& function);
+  const Result<EntrySite>& Plan(Extent function);
+
+  // For a place inside a function: `address`, or the next safe instruction that stands for it.
+  Result<Address> PlanInside(Address address);
+
+  std::optional<Instruction> InstructionAround(Address address) const;
+  bool is_go() const { return is_go_; }
 
  private:
   Result<EntrySite> Choose(Extent function);
@@ -39,8 +48,9 @@ class SitePlanner {
   // The first address in `span` at which control may arrive other than from the instruction before.
   Address FirstSideEntry(Extent span);
   bool JumpsBackTo(Address entry, Extent function) const;
+  // Whether no jump of the function leads past the start of `span`, up to and including its end.
+  bool IsStraight(Extent span, Extent function) const;
   bool HasIndirectJump(Extent function) const;
-  std::optional<Instruction> InstructionAround(Address address) const;
   const std::vector<PossibleBranch>& LongBranchesPastEntries();
 
   const ElfFile& file_;

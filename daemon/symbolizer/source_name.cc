@@ -62,6 +62,9 @@ bool IsMangled(std::string_view symbol) {
 
 SourceName ToSourceName(std::string_view symbol) {
   SourceName name;
+  for (const std::string_view word : {".isra.", ".constprop.", ".part.", ".specialized."}) {
+    name.is_clone = name.is_clone || symbol.find(word) != std::string_view::npos;
+  }
   name.piece = RemoveSuffixes(symbol);
   if (!IsMangled(symbol)) {
     name.plain = symbol;

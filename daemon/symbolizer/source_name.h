@@ -17,6 +17,8 @@ struct SourceName {
   std::string plain;      // ns::Store::put
   std::string signature;  // ns::Store::put(int) const; empty unless the language has overloads
   Piece piece = Piece::kWhole;
+  // The compiler made it from the function, and may have changed its parameters and its result.
+  bool is_clone = false;
 };
 
 SourceName ToSourceName(std::string_view symbol);

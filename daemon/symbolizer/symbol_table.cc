@@ -69,11 +69,22 @@ bool ComesFirst(const Symbol& a, const Symbol& b) {
 
 }  // namespace
 
-SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file)
+SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
+
     : file_(file), starts_(file.UnwoundFunctions()) {
   Read(file);
   if (debug_file != nullptr) Read(*debug_file);
   std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
+  std::vector<Symbol> only_in_go;
+  for (const GoTable::Function& function : go_table.functions()) {
+    if (SymbolsAt(function.start).empty() && !function.name.empty() &&
+        !file.CodeAt(function.start).empty()) {
+      only_in_go.push_back({function.start, function.end - function.start, function.name});
+    }
+  }
+  const auto added = symbols_.insert(symbols_.end(), only_in_go.begin(), only_in_go.end());
+  std::sort(added, symbols_.end(), ComesFirst);
+  std::inplace_merge(symbols_.begin(), added, symbols_.end(), ComesFirst);
 
   for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
   if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
@@ -132,17 +143,36 @@ Extent SymbolTable::ExtentOf(const Symbol& symbol) const {
           symbol.address + std::min<uint64_t>(symbol.size, file_.CodeAt(symbol.address).size())};
 }
 
+std::span<const Symbol> SymbolTable::SymbolsAt(Address start) const {
+  const auto [first, last] =
+      std::equal_range(symbols_.begin(), symbols_.end(), Symbol{start},
+                       [](const Symbol& a, const Symbol& b) { return a.address < b.address; });
+  return {first, last};
+}
+
 const Symbol* SymbolTable::SymbolAround(Address address) const {
-  const auto first_at = [this](Address start) {
-    return std::partition_point(symbols_.begin(), symbols_.end(),
-                                [start](const Symbol& symbol) { return symbol.address < start; });
-  };
-  const auto end = first_at(address + 1);
-  if (end == symbols_.begin()) return nullptr;
-  const auto found = std::find_if(first_at(std::prev(end)->address), end, [&](const Symbol& alias) {
-    return ExtentOf(alias).Contains(address);
+  const auto next =
+      std::partition_point(symbols_.begin(), symbols_.end(),
+                           [address](const Symbol& symbol) { return symbol.address <= address; });
+  if (next == symbols_.begin()) return nullptr;
+  for (const Symbol& alias : SymbolsAt(std::prev(next)->address)) {
+    if (ExtentOf(alias).Contains(address)) return &alias;
+  }
+  return nullptr;
+}
+
+Extent SymbolTable::ExtentAround(Address address) const {
+  if (const Symbol* symbol = SymbolAround(address)) return ExtentOf(*symbol);
+  const Extent stretch = StretchAround(address).value_or(Extent{});
+  // What follows the end of a named function is not part of it.
+  return SymbolAround(stretch.start) == nullptr ? stretch : Extent{};
+}
+
+const Symbol* SymbolTable::Export(std::string_view name) const {
+  const auto found = std::find_if(symbols_.begin(), symbols_.end(), [name](const Symbol& symbol) {
+    return symbol.is_exported && !symbol.is_old_version && symbol.name == name;
   });
-  return found == end ? nullptr : &*found;
+  return found == symbols_.end() ? nullptr : &*found;
 }
 
 bool SymbolTable::Imports(std::string_view name) const {

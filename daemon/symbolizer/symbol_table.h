@@ -1,12 +1,14 @@
-// A module's functions, from .dynsym, .symtab and the .symtab of its debug file.
+// A module's functions, from .dynsym, .symtab, the .symtab of its debug file, and Go's own table.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "daemon/symbolizer/elf_file.h"
+#include "daemon/symbolizer/go_table.h"
 
 namespace pmud {
 
@@ -29,7 +31,7 @@ struct Extent {
 
 class SymbolTable {
  public:
-  SymbolTable(const ElfFile& file, const ElfFile* debug_file);
+  SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table);
 
   // By address. Of the names for one address, the one that people know comes first.
   const std::vector<Symbol>& symbols() const { return symbols_; }
@@ -38,13 +40,20 @@ class SymbolTable {
   const std::vector<Address>& function_starts() const { return starts_; }
 
   Extent ExtentOf(const Symbol& symbol) const;
+  std::span<const Symbol> SymbolsAt(Address start) const;
   const Symbol* SymbolAround(Address address) const;
+
+  // Of the function that has `address`, named or not. Empty if there is none.
+  Extent ExtentAround(Address address) const;
 
   // From the last function start at or before `address` to the next one.
   std::optional<Extent> StretchAround(Address address) const;
 
   // Whether the file takes this symbol from a library.
   bool Imports(std::string_view name) const;
+
+  // The function that another file would get for this name, or null.
+  const Symbol* Export(std::string_view name) const;
 
  private:
   void Read(const ElfFile& source);

@@ -27,8 +27,28 @@ JsonFrame ToFrame(const Json& object) {
   Read(object, "file", frame.file);
   Read(object, "line", frame.line);
   Read(object, "inlined", frame.inlined);
+  Read(object, "function_address", frame.function_address);
   frame.address = std::stoull(address, nullptr, 16);
   return frame;
+}
+
+void ReadNumbers(const Json& value, const std::string& path, JsonRecord& record) {
+  if (value.is_number()) record.numbers[path] = value;
+  if (!value.is_structured() || path == "stack" || path == "args") return;
+  for (const auto& item : value.items())
+    ReadNumbers(item.value(), path + (path.empty() ? "" : ".") + item.key(), record);
+}
+
+void ReadCall(const Json& object, JsonRecord& record) {
+  for (const char* group : {"args", "key"}) {
+    if (!object.contains(group)) continue;
+    for (const auto& item : object[group].items()) record.args[item.key()] = item.value().dump();
+  }
+  if (object.contains("retval")) record.retval = object["retval"].dump();
+  if (object.contains("retval")) Read(object, "ended", record.ended);
+  Read(object, "missing", record.missing);
+  Read(object, "cut", record.cut);
+  if (object.contains("ended") || object.contains("sum")) ReadNumbers(object, "", record);
 }
 
 JsonRecord ToRecord(const Json& object) {
@@ -54,6 +74,7 @@ JsonRecord ToRecord(const Json& object) {
   if (object.contains("stack")) {
     for (const Json& frame : object["stack"]) record.stack.push_back(ToFrame(frame));
   }
+  ReadCall(object, record);
   return record;
 }
 
@@ -71,6 +92,19 @@ void CheckSummary(const Trace& trace) {
 }
 
 }  // namespace
+
+std::string JsonRecord::Call() const {
+  std::string values;
+  for (const auto& [name, value] : args) values += (values.empty() ? "" : ", ") + value;
+  return fmt::format("{}({}){}", function, values,
+                     ended == "return" ? " = " + retval : (ended.empty() ? "" : " " + ended));
+}
+
+Words Trace::Calls() const {
+  Words calls;
+  for (const JsonRecord& sample : samples) calls.push_back(sample.Call());
+  return calls;
+}
 
 Words JsonRecord::Functions() const {
   Words names;
@@ -111,7 +145,8 @@ Trace ParseTrace(Outcome outcome) {
     const Json object = Json::parse(line);
     const std::string type = object.at("type");
     if (type != "summary") {
-      (type == "stat" ? trace.rows : trace.samples).push_back(ToRecord(object));
+      (type == "stat" ? trace.rows : (type == "slowest" ? trace.slowest : trace.samples))
+          .push_back(ToRecord(object));
       continue;
     }
     for (const auto& item : object.items()) {

@@ -20,6 +20,7 @@ struct JsonFrame {
   std::string file;
   uint64_t line = 0;
   bool inlined = false;
+  std::string function_address;
 
   auto operator<=>(const JsonFrame&) const = default;
 };
@@ -40,6 +41,18 @@ struct JsonRecord {
   bool stack_complete = false;
   std::string stack_cut;
 
+  // Captured values, a row's key and the return value, each as compact JSON.
+  std::map<std::string, std::string> args;
+  std::string retval;
+  std::string ended;
+  std::map<std::string, std::string> missing;
+  Words cut;
+  // Every other number, by its path: "duration_ns", "overhead.duration_ns", "histogram.0.count".
+  std::map<std::string, double> numbers;
+
+  // "f(1, 2) = 3" or "f(1) unwound". The values are in the order of their names.
+  std::string Call() const;
+
   // Innermost first.
   Words Functions() const;
   Words FunctionsUpTo(const std::string& last) const;
@@ -48,11 +61,13 @@ struct JsonRecord {
 struct Trace : Outcome {
   std::vector<JsonRecord> samples;
   std::vector<JsonRecord> rows;
+  std::vector<JsonRecord> slowest;
   std::map<std::string, uint64_t> summary;  // without its nulls
 
   std::map<std::string, uint64_t> HitsByFunction() const;
   std::map<uint64_t, uint64_t> HitsByPid() const;
   size_t CompleteStacks() const;
+  Words Calls() const;
 };
 
 // Throws unless each line is JSON, the summary is last, and its numbers add up and match the lines.

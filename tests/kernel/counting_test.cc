@@ -12,7 +12,6 @@ namespace pmud::test {
 namespace {
 
 using ::testing::Key;
-using ::testing::UnorderedElementsAre;
 
 using Counting = KernelTest;
 

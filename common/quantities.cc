@@ -1,4 +1,4 @@
-#include "client/quantities.h"
+#include "common/quantities.h"
 
 #include <strings.h>
 

@@ -1,0 +1,211 @@
+/*
+ * Reports a call that has ended, in two halves: settle_call says whether it is wanted, and
+ * deliver_call counts or sends it. Between them there is a chance to take its stack.
+ *
+ * Beforehand, thread->ending says how it ended, and thread->end_ns and thread->reading say when.
+ */
+#ifndef PMUD_BPF_CALL_ENDINGS_H
+#define PMUD_BPF_CALL_ENDINGS_H
+
+#include "call_stacks.h"
+#include "call_table.h"
+#include "groups.h"
+#include "guards.h"
+#include "values.h"
+
+/* Copies the call, and takes it if it is still `serial`. The daemon may be trying the same. */
+static __noinline bool claim_call(struct thread *thread, struct pmud_call *call, __u64 serial)
+{
+	__builtin_memcpy(&thread->call, &call->state,
+			 __builtin_offsetof(struct pmud_call_state, reading));
+	if (config.counter_count)
+		thread->call.reading = call->state.reading;
+	thread->hit = call->hit;
+	for (__u64 i = config.counter_count; i < MAX_DETAIL_WORDS && i < detail_words(); i++)
+		thread->tail[i] = call->details[i];
+	return serial && __sync_val_compare_and_swap(&call->state.serial, serial, 0) == serial;
+}
+
+/* Counts are the calling thread's, so a call that ends on another has none. */
+static __always_inline __u64 count_of_call(const struct thread *thread, __u32 i)
+{
+	__u64 count;
+
+	if (thread->ending.ended != PMUD_ENDED_RETURN || thread->hit.tid != thread->tid)
+		return PMUD_UNKNOWN_COUNT;
+	count = count_between(&thread->call.reading, &thread->reading, i);
+	/* The counters are read just outside the two times. */
+	if (config.counter_sources[i] == PMUD_COUNTER_CLOCK && count != PMUD_UNKNOWN_COUNT &&
+	    count > thread->ending.duration_ns)
+		return thread->ending.duration_ns;
+	return count;
+}
+
+/* Global, or the verifier tries each set of unknown counts. */
+__noinline int set_count(struct thread *thread, __u32 i)
+{
+	if (thread && i < PMUD_MAX_COUNTERS)
+		thread->tail[i] = count_of_call(thread, i);
+	return 0;
+}
+
+static __noinline void measure_call(struct thread *thread)
+{
+	struct pmud_ending *ending = &thread->ending;
+	__u32 i;
+
+	ending->duration_ns = (thread->call.exit_ns ?: thread->end_ns) - thread->hit.time_ns;
+	ending->weights = PMUD_TRAP;
+	if (thread->hit.tid == thread->tid) {
+		ending->weights = thread->traps - thread->call.weights_before ?: PMUD_TRAP;
+		thread->open_calls--;
+	}
+	for_each_counter(i)
+		set_count(thread, i);
+}
+
+/* A call that was still under way had lasted at least so long. Of the others nothing is known. */
+static __always_inline bool is_slow_enough(const struct pmud_ending *ending)
+{
+	if (!config.slower_than_ns)
+		return true;
+	if (ending->duration_ns <= config.slower_than_ns)
+		return false;
+	if (ending->ended != PMUD_ENDED_UNWOUND && ending->ended != PMUD_ENDED_TAIL_CALL)
+		return true;
+	atomic_add(state.calls_not_timed, 1);
+	return false;
+}
+
+static __always_inline bool passes_at_end(struct thread *thread)
+{
+	const struct pmud_site *site = site_at(thread->hit.probe);
+	struct machine *m;
+	bool passes;
+
+	if (!site || !site->program.at_end.count)
+		return true;
+	m = own_storage(&machines);
+	if (!m) {
+		tally_lost(tally_of(thread->hit.probe));
+		return false;
+	}
+	load_values(m, values_of(&thread->hit));
+	m->piece.serial = thread->call.serial;
+	m->held_pieces = thread->call.held_pieces;
+	passes = run_at_end(m, thread, &site->program);
+	thread->call.held_pieces = m->held_pieces;
+	save_values(m, values_of(&thread->hit));
+	return passes;
+}
+
+__noinline int judge_call(struct thread *thread)
+{
+	if (!thread)
+		return false;
+	measure_call(thread);
+	if (is_slow_enough(&thread->ending) && (!config.has_programs || passes_at_end(thread)))
+		return true;
+	release_pieces(thread->call.serial, thread->call.held_pieces, false);
+	return false;
+}
+
+/* Ends the call if it is still `serial`. Returns whether it is to be delivered. */
+static __always_inline bool settle_call(struct thread *thread, struct pmud_call *call, __u64 serial)
+{
+	return claim_call(thread, call, serial) && judge_call(thread);
+}
+
+static __always_inline bool is_among_slowest(const struct thread *thread)
+{
+	return config.has_slowest && thread->ending.duration_ns > read_once(state.slowest_floor_ns);
+}
+
+static __always_inline bool may_be_counted(const struct thread *thread)
+{
+	return config.output == PMUD_OUTPUT_GROUPS && thread->ending.ended == PMUD_ENDED_RETURN &&
+	       !is_among_slowest(thread) && (!config.by_stack || thread->hit.stack_hash % 2);
+}
+
+/* A probe that was removed for its rate saw no more exits. */
+static __always_inline bool was_cut_off(const struct thread *thread)
+{
+	const struct pmud_guard *guard = config.max_rate ? guard_of(thread->hit.probe) : NULL;
+
+	return guard && guard->ran_away && thread->ending.ended != PMUD_ENDED_RETURN;
+}
+
+__noinline int deliver_call(void)
+{
+	struct thread *thread = own_storage(&threads);
+	enum counting counting = NEEDS_RECORD;
+	struct pmud_ending *ending;
+	struct pmud_tally *tally;
+
+	tally = thread ? tally_of(thread->hit.probe) : NULL;
+	if (!thread || !tally)
+		return 0;
+	atomic_add(tally->hits, 1);
+	if (may_be_counted(thread))
+		counting = count_in_group(thread, &thread->hit);
+	if (config.holds_pieces)
+		release_pieces(thread->call.serial, thread->call.held_pieces, counting != COUNTED);
+	if (counting == COUNTED)
+		return 0;
+	ending = after_details(&thread->hit);
+	*ending = thread->ending;
+	if (was_cut_off(thread))
+		ending->ended = PMUD_ENDED_PENDING;
+	/* The sooner the daemon raises the floor, the fewer calls are sent. */
+	if (!send_record(thread, &thread->hit, sizeof(*ending),
+			 config.has_slowest && !read_once(state.slowest_floor_ns)))
+		atomic_add(tally->lost, 1);
+	else if (counting == NEEDS_GROUP)
+		open_group(&thread->group_key);
+	return 0;
+}
+
+static __always_inline void take_late_stack(struct thread *thread)
+{
+	const struct pmud_site *entry;
+
+	if (!config.takes_stacks_late || !thread->is_at_exit || thread->hit.stack_hash ||
+	    (!config.by_stack && may_be_counted(thread)))
+		return;
+	entry = site_at(thread->hit.probe);
+	if (!entry)
+		return;
+	name_stack(thread, thread->hit.pc, thread->registers[PMUD_REG_SP] - entry->stack_growth);
+	thread->hit.stack_hash = thread->word;
+}
+
+struct frame {
+	struct thread *thread;
+	struct pmud_call *first; /* level 0 */
+};
+
+static long end_level(__u64 index, struct frame *frame)
+{
+	struct thread *thread = frame->thread;
+	struct pmud_call *call =
+		thread->call_key.level ? find_call(&thread->call_key) : frame->first;
+
+	if (call && settle_call(thread, call, call->state.serial)) {
+		take_late_stack(thread);
+		deliver_call();
+	}
+	free_call(&thread->call_key);
+	thread->call_key.level--;
+	return 0;
+}
+
+/*
+ * Ends so many calls, from the level of the thread's key downwards. Only the program itself may
+ * call this, or its functions would nest deeper than the 8 that the kernel allows.
+ */
+static __always_inline void end_levels(struct frame *frame, __u32 count)
+{
+	bpf_loop(count, end_level, frame, 0);
+}
+
+#endif

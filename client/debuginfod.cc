@@ -1,0 +1,128 @@
+#include "client/debuginfod.h"
+
+#include <dlfcn.h>
+#include <elfutils/debuginfod.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <set>
+
+#include "client/daemon_link.h"
+#include "client/output.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+constexpr const char* kDefaultTimeoutSeconds = "15";
+// A file's own debug file, and then the one that it shares with others.
+constexpr int kRounds = 2;
+
+// Loaded on demand, because linking it would slow every start by the time that curl takes to load.
+class Downloader {
+ public:
+  static Result<std::unique_ptr<Downloader>> Start() {
+    void* library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+    if (library == nullptr) return Fail("{} is missing. Install libdebuginfod1", DEBUGINFOD_SONAME);
+    setenv(DEBUGINFOD_TIMEOUT_ENV_VAR, kDefaultTimeoutSeconds, 0);
+    std::unique_ptr<Downloader> self(new Downloader(library));
+    if (!self->client_) return Fail("its library does not start");
+    self->Function<decltype(debuginfod_set_progressfn)>("debuginfod_set_progressfn")(
+        self->client_.get(), ShowProgress);
+    return self;
+  }
+
+  // An invalid descriptor if no server has it.
+  Result<Fd> Fetch(const std::string& build_id, std::string_view name) {
+    progress_ = {Printable(name), NowNs()};
+    const int result = Function<decltype(debuginfod_find_debuginfo)>("debuginfod_find_debuginfo")(
+        client_.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
+        static_cast<int>(build_id.size()), nullptr);
+    if (progress_.is_drawn) (void)WriteAll(STDERR_FILENO, "\r\x1b[K");
+    if (result >= 0 || result == -ENOENT) return Fd(std::max(result, -1));
+    return Fail("{}. Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
+                result == -ETIME ? "the server is too slow" : ErrnoText(-result));
+  }
+
+ private:
+  struct Progress {
+    std::string name;
+    uint64_t drawn_ns;
+    bool is_drawn;
+  };
+
+  explicit Downloader(void* library)
+      : library_(library),
+        client_(Function<decltype(debuginfod_begin)>("debuginfod_begin")(),
+                Function<decltype(debuginfod_end)>("debuginfod_end")) {}
+
+  template <typename T>
+  T* Function(const char* name) const {
+    return reinterpret_cast<T*>(dlsym(library_, name));
+  }
+
+  static int ShowProgress(debuginfod_client* /*client*/, long done, long total) {
+    constexpr long kWidth = 30;
+    if (isatty(STDERR_FILENO) != 1 || NowNs() - progress_.drawn_ns < 100 * kNsPerMs) return 0;
+    progress_.drawn_ns = NowNs();
+    progress_.is_drawn = true;
+    const long filled = total > 0 ? std::clamp(done * kWidth / total, 0L, kWidth) : 0;
+    (void)WriteAll(STDERR_FILENO,
+                   fmt::format("\rdebug info for {} [{:<{}}] {:.1f} MB\x1b[K", progress_.name,
+                               std::string(filled, '#'), kWidth, static_cast<double>(done) / 1e6));
+    return 0;
+  }
+
+  static inline Progress progress_{};
+  void* library_;
+  std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client_;
+};
+
+Result<pb::Inspection> Inspect(const std::vector<FoundFile>& files, const std::string& socket) {
+  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(socket, DaemonLink::Need::kReadingFiles));
+  pb::Request request;
+  for (const FoundFile& file : files) *request.mutable_inspect()->add_files() = daemon->Pass(file);
+  PMUD_TRY(daemon->Send(request));
+  pb::Reply reply;
+  PMUD_TRY(daemon->Receive(reply));
+  return reply.inspection();
+}
+
+Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
+  std::unique_ptr<Downloader> downloader;
+  for (int round = 0; round < kRounds && !files.empty(); ++round) {
+    PMUD_ASSIGN(const pb::Inspection inspection, Inspect(files, socket));
+    std::vector<FoundFile> improved;
+    for (int i = 0; i < inspection.wanted_build_ids_size() && i < std::ssize(files); ++i) {
+      if (inspection.wanted_build_ids(i).empty()) continue;
+      if (!downloader) {
+        PMUD_ASSIGN(downloader, Downloader::Start());
+      }
+      PMUD_ASSIGN(Fd fetched,
+                  downloader->Fetch(inspection.wanted_build_ids(i), BaseName(files[i].path)));
+      if (!fetched.valid()) continue;
+      files[i].debug_files->push_back(std::move(fetched));
+      improved.push_back(files[i]);
+    }
+    files = std::move(improved);
+  }
+  return Ok{};
+}
+
+}  // namespace
+
+void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& socket) {
+  const char* servers = std::getenv(DEBUGINFOD_URLS_ENV_VAR);
+  if (servers == nullptr || Split(servers, ' ').empty()) return;
+  std::set<int> seen;
+  std::vector<FoundFile> distinct;
+  std::copy_if(files.begin(), files.end(), std::back_inserter(distinct),
+               [&](const FoundFile& file) { return seen.insert(file.fd->get()).second; });
+  // After one failure the rest would only wait as long.
+  if (const Result<> fetched = FetchAll(std::move(distinct), socket); !fetched.ok()) {
+    Say(fmt::format("going on without debuginfod: {}.", fetched.error().message));
+  }
+}
+
+}  // namespace pmud

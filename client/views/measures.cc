@@ -1,0 +1,66 @@
+#include "client/views/measures.h"
+
+#include <algorithm>
+
+namespace pmud {
+namespace {
+
+// Without aliases, and apart from its modifiers.
+std::pair<std::string, std::string> Parts(const std::string& event) {
+  const size_t colon = std::min(event.find(':'), event.size());
+  std::string name = event.substr(0, colon);
+  if (name == "cpu-cycles") name = "cycles";
+  if (name == "branch-instructions") name = "branches";
+  return {name, event.substr(colon)};
+}
+
+std::optional<Ratio> RatioOf(const std::string& over, const std::string& under) {
+  constexpr std::string_view kMisses = "-misses";
+  if (over == "instructions" && under == "cycles") return Ratio{"ipc", false};
+  if (!over.ends_with(kMisses)) return std::nullopt;
+  const std::string kind = over.substr(0, over.size() - kMisses.size());
+  if (under != kind + 's' && under != kind + "es" && under != kind + "-references")
+    return std::nullopt;
+  return Ratio{kind + "-miss-rate"};
+}
+
+}  // namespace
+
+std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
+                                   const CounterValues& counters) {
+  const pb::Returns& costs = header.returns();
+  if (!costs.has_trap() || !call.has_returned()) return std::nullopt;
+  const auto share = [&](uint64_t trap, uint64_t step, uint64_t measured) {
+    return std::min(call.traps * trap + call.steps * step, measured);
+  };
+  Overhead overhead{share(costs.trap().ns(), costs.step().ns(), call.duration_ns)};
+  for (int i = 0; i < std::min({header.counters_size(), costs.trap().counters_size(),
+                                costs.step().counters_size()});
+       ++i) {
+    if (counters[i])
+      overhead.counters[i] =
+          share(costs.trap().counters(i), costs.step().counters(i), *counters[i]);
+  }
+  return overhead;
+}
+
+std::optional<double> Ratio::Of(const CounterValues& counters) const {
+  if (!counters[over] || counters[under].value_or(0) == 0) return std::nullopt;
+  return static_cast<double>(*counters[over]) / static_cast<double>(*counters[under]);
+}
+
+std::vector<Ratio> RatiosOf(const pb::Header& header) {
+  std::vector<Ratio> ratios;
+  for (int over = 0; over < header.counters_size(); ++over) {
+    for (int under = 0; under < header.counters_size(); ++under) {
+      const auto [over_name, over_modes] = Parts(header.counters(over));
+      const auto [under_name, under_modes] = Parts(header.counters(under));
+      const std::optional<Ratio> ratio =
+          over_modes == under_modes ? RatioOf(over_name, under_name) : std::nullopt;
+      if (ratio) ratios.push_back({ratio->name + over_modes, ratio->is_share, over, under});
+    }
+  }
+  return ratios;
+}
+
+}  // namespace pmud

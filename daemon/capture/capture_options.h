@@ -1,0 +1,70 @@
+// What a source of hits is asked to do.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "bpf/shared_calls.h"
+#include "daemon/capture/counter_event.h"
+
+namespace pmud {
+
+struct ProbeSite {
+  int file = -1;  // a descriptor that stays open until the source is muted
+  uint64_t offset = 0;
+  uint64_t semaphore = 0;  // its offset in the file, or 0
+  pmud_site role{.weight = PMUD_TRAP, .is_entry = 1};
+
+  // Its values may be in memory that is not resident.
+  bool may_fault = false;
+  // Of an exit: the offset that it jumps to, if that is fixed, and the one probe that needs it.
+  std::optional<uint64_t> target;
+  std::optional<uint32_t> owner;
+};
+
+// Code whose exits are probed, so that a call may go on there.
+struct JumpTarget {
+  int file = -1;
+  uint64_t offset = 0;
+};
+
+struct TargetProcess {
+  pid_t pid = 0;
+  bool from_exec = false;
+};
+
+// The most that may be added while a trace runs.
+inline constexpr size_t kMaxLateSites = 32'768;
+
+struct CaptureOptions {
+  // A probe's number is its index here. Sites that are only exits come after all probes.
+  std::vector<ProbeSite> sites;
+  std::vector<JumpTarget> jump_targets;
+  std::vector<pmud_step> steps;
+  std::vector<uint32_t> patterns;
+
+  std::vector<TargetProcess> targets;  // none for every process
+  std::vector<pid_t> ignored;
+  std::vector<CounterEvent> counters;
+
+  // What follows from the other members is filled in later.
+  pmud_config config{};
+  // Some site may_fault, or one that is added later may.
+  bool touches = false;
+  bool use_uprobe_multi = true;
+  // The daemon is the target, and every call returns.
+  bool is_trial = false;
+
+  size_t CountProbes() const;
+};
+
+inline size_t CaptureOptions::CountProbes() const {
+  size_t count = 0;
+  while (count < sites.size() && sites[count].role.is_entry != 0) ++count;
+  return count;
+}
+
+}  // namespace pmud

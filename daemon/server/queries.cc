@@ -1,0 +1,83 @@
+#include "daemon/server/queries.h"
+
+#include "daemon/session/call_keeper.h"
+#include "daemon/session/spec_question.h"
+#include "daemon/session/trace_plan.h"
+
+namespace pmud {
+namespace {
+
+constexpr int kEntriesPerReply = 1024;
+
+}  // namespace
+
+Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Services& services,
+                    AsyncChannel& client) {
+  const pb::Spec& spec = request.spec();
+  if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
+  PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(spec.files(0)));
+  SpecQuestion question{SpecQuestion::Kind::kList, spec};
+  question.wanted.set_explains(request.with_details());
+  PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services));
+  pb::Reply reply;
+  pb::FunctionList& list = *reply.mutable_functions();
+  for (const sym::Site& site : sites.sites()) {
+    list.add_names(site.function());
+    if (request.with_details()) list.add_details(site.remarks().empty() ? "" : site.remarks(0));
+    if (list.names_size() < kEntriesPerReply) continue;
+    list.set_more(true);
+    PMUD_CO_TRY(co_await client.Send(reply));
+    list.Clear();
+  }
+  *list.mutable_notices() = sites.notices();
+  co_return co_await client.Send(reply);
+}
+
+Task<Result<>> Explain(const pb::TraceRequest& request, PassedFiles& passed, Services& services,
+                       AsyncChannel& client) {
+  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kExplain, passed, services));
+  pb::Reply reply;
+  pb::Explanation& explanation = *reply.mutable_explanation();
+  if (geteuid() == 0) {
+    const Result<pb::Returns> costs = co_await CostOfProbes(plan.capture, services);
+    if (costs.ok()) *explanation.mutable_costs() = *costs;
+  }
+  for (pb::ExplainedProbe& probe : plan.explanations) {
+    *explanation.add_probes() = std::move(probe);
+    if (explanation.probes_size() < kEntriesPerReply) continue;
+    explanation.set_more(true);
+    PMUD_CO_TRY(co_await client.Send(reply));
+    explanation.clear_probes();
+  }
+  explanation.set_more(false);
+  explanation.mutable_notices()->Add(plan.notices.begin(), plan.notices.end());
+  co_return co_await client.Send(reply);
+}
+
+Task<Result<>> Inspect(const pb::InspectRequest& request, PassedFiles& passed, Services& services,
+                       AsyncChannel& client) {
+  pb::Reply reply;
+  pb::Inspection& inspection = *reply.mutable_inspection();
+  sym::Question question;
+  question.mutable_prepare();
+  for (const pb::File& named : request.files()) {
+    PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(named));
+    // What is wrong with a file is said when it is used.
+    (void)co_await services.symbolizer.Ask(*file, question);
+    inspection.add_wanted_build_ids(file->notes().wanted_build_id);
+  }
+  co_return co_await client.Send(reply);
+}
+
+Task<Result<>> Events(AsyncChannel& client) {
+  pb::Reply reply;
+  for (const KnownEvent& known : ListEvents()) {
+    pb::Event& event = *reply.mutable_events()->add_events();
+    event.set_name(known.name);
+    event.set_source(known.source);
+    event.set_description(known.description);
+  }
+  co_return co_await client.Send(reply);
+}
+
+}  // namespace pmud

@@ -1,0 +1,121 @@
+#include "daemon/session/sample_batch.h"
+
+#include <cstring>
+
+namespace pmud {
+namespace {
+
+static_assert(PMUD_UNKNOWN_COUNT == kUnknownCount);
+static_assert(int{PMUD_VALUE_MISSING} == pb::VALUE_MISSING &&
+              int{PMUD_VALUE_DIVISION_BY_ZERO} == pb::VALUE_DIVISION_BY_ZERO);
+static_assert(int{PMUD_ENDED_UNWOUND} == pb::ENDING_UNWOUND &&
+              int{PMUD_ENDED_PENDING} == pb::ENDING_PENDING);
+
+constexpr size_t kMaxFrames = size_t{1} << 20;
+
+Value ToValue(uint64_t slot, bool is_unknown) {
+  if (!is_unknown) return {pb::VALUE_KNOWN, slot};
+  return {slot > pb::VALUE_MISSING && slot <= pb::ValueState_MAX ? static_cast<pb::ValueState>(slot)
+                                                                 : pb::VALUE_MISSING};
+}
+
+}  // namespace
+
+bool SampleBatch::has_room() const {
+  return entries_.size() < kMaxSamplesPerFrame && frames_.size() < kMaxFrames &&
+         blob_bytes_ < kMaxBlobBytes;
+}
+
+void SampleBatch::AddCounts(const __u64* counts) {
+  counts_.insert(counts_.end(), counts, counts + plan_.header.counters_size());
+  Call& call = entries_.back().call;
+  if (plan_.clock && counts[*plan_.clock] != PMUD_UNKNOWN_COUNT)
+    call.on_cpu_ns = counts[*plan_.clock];
+}
+
+void SampleBatch::AddValues(const RawHit& hit) {
+  const auto& fields = ProbeOf(hit.head.probe).fields();
+  for (size_t i = 0; i < static_cast<size_t>(fields.size()); ++i) {
+    Value& value =
+        values_.emplace_back(ToValue(hit.values->slots[i], (hit.values->unknown >> i & 1) != 0));
+    if (!value.is_known() || !IsBlob(fields[static_cast<int>(i)])) continue;
+    if (i < hit.blobs.size()) value.blob = blobs_.emplace_back(std::move(hit.blobs[i]));
+    blob_bytes_ += value.blob.size();
+    if ((value.number & PMUD_BLOB_CUT) != 0) value.state = pb::VALUE_CUT;
+    if (value.blob.size() != value.number % PMUD_BLOB_CUT) value = {pb::VALUE_NO_ROOM};
+  }
+}
+
+void SampleBatch::AddHit(const RawHit& hit) {
+  Entry& entry = entries_.emplace_back(Entry{hit.head, 1, frames_.size()});
+  if (hit.ending != nullptr) entry.call.ending = static_cast<pb::Ending>(hit.ending->ended);
+  if (hit.ending != nullptr && entry.call.has_returned()) {
+    entry.call.duration_ns = hit.ending->duration_ns;
+    entry.call.traps = hit.ending->weights % PMUD_STEP;
+    entry.call.steps = hit.ending->weights / PMUD_STEP;
+  }
+  AddCounts(hit.counts.data());
+  if (hit.values != nullptr) AddValues(hit);
+}
+
+void SampleBatch::AddGroup(const Group& group, uint64_t time_ns) {
+  const auto& [key, totals] = group;
+  Entry& entry = entries_.emplace_back(Entry{
+      {.time_ns = time_ns, .pid = key.pid, .probe = key.probe}, totals.count, frames_.size()});
+  std::memcpy(entry.head.comm, key.comm, sizeof key.comm);
+  entry.call = {.duration_ns = totals.duration_ns,
+                .traps = totals.count + totals.more_traps,
+                .steps = totals.steps};
+  entry.aggregate = {plan_.header.has_returns() ? ~totals.inverted_min_ns : 0, totals.max_ns,
+                     static_cast<int64_t>(totals.sum)};
+  AddCounts(totals.counters);
+
+  const size_t first = values_.size();
+  values_.resize(first + ProbeOf(key.probe).fields_size());
+  for (int i = 0; i < plan_.capture.config.key_values; ++i) {
+    values_.at(first + plan_.capture.sites[key.probe].role.program.key_values[i]) =
+        ToValue(key.values[i], key.unknown[i] != 0);
+  }
+}
+
+void SampleBatch::EndStack(pb::StackEnd end) {
+  entries_.back().frames_end = frames_.size();
+  entries_.back().stack_end = end;
+}
+
+bool SampleBatch::MoveTo(TraceEncoder& encoder) {
+  const size_t counter_count = plan_.header.counters_size();
+  for (; moved_.entry < entries_.size(); ++moved_.entry) {
+    if (encoder.full()) return false;
+    const Entry& entry = entries_[moved_.entry];
+    const pmud_hit& head = entry.head;
+    const size_t field_count = ProbeOf(head.probe).fields_size();
+    encoder.Add(
+        {.time_ns = head.time_ns,
+         .probe = head.probe,
+         .pid = head.pid,
+         .tid = head.tid,
+         .cpu = static_cast<uint32_t>(head.cpu),
+         .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
+         .address = head.pc == 0 ? 0 : head.pc - plan_.capture.sites[head.probe].role.moved_by,
+         .count = entry.count,
+         .counters = std::span(counts_).subspan(moved_.entry * counter_count, counter_count),
+         .frames = std::span(frames_).subspan(moved_.frame, entry.frames_end - moved_.frame),
+         .stack_end = entry.stack_end,
+         .values = std::span(values_).subspan(moved_.value, field_count),
+         .call = entry.call,
+         .aggregate = entry.aggregate});
+    moved_.frame = entry.frames_end;
+    moved_.value += field_count;
+  }
+  entries_.clear();
+  counts_.clear();
+  frames_.clear();
+  values_.clear();
+  blobs_.clear();
+  blob_bytes_ = 0;
+  moved_ = {};
+  return true;
+}
+
+}  // namespace pmud

@@ -1,0 +1,183 @@
+#include "daemon/session/value_plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/expression.h"
+#include "common/near_matches.h"
+#include "common/text.h"
+#include "common/trace/model.h"
+
+namespace pmud {
+namespace {
+
+using Program = sym::Program;
+using Step = sym::Step;
+
+static_assert(int{PMUD_SLOT_ZERO} == Program::SLOT_ZERO &&
+              int{PMUD_SLOT_RETVAL} == Program::SLOT_RETVAL &&
+              int{PMUD_SLOT_KEPT} == Program::SLOT_KEPT && int{PMUD_SLOTS} == Program::SLOT_END &&
+              PMUD_MAX_KEPT_SLOTS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
+static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH && int{PMUD_CODE_SEND} == Step::CODE_SEND &&
+              int{PMUD_WILDCARD_ANY_TEXT} == sym::WILDCARD_ANY_TEXT);
+
+constexpr size_t kMaxSteps = 4'000'000;
+
+bool AnyStep(const google::protobuf::RepeatedPtrField<Step>& steps, bool (Step::*has)() const) {
+  return std::any_of(steps.begin(), steps.end(), [has](const Step& step) { return (step.*has)(); });
+}
+
+std::optional<uint8_t> FieldNamed(const pb::Probe& probe, const std::string& name) {
+  for (int i = 0; i < probe.fields_size(); ++i) {
+    if (probe.fields(i).name() == name) return i;
+  }
+  return std::nullopt;
+}
+
+Result<> CheckName(const pb::Header& header, const char* flag, const std::string& name,
+                   bool needs_number) {
+  NearMatches near(name);
+  for (const char* key : {"stack", "caller", "pid", "comm"}) near.Consider(needs_number ? "" : key);
+  for (const pb::Probe& probe : header.probes()) {
+    for (const pb::Field& field : probe.fields()) {
+      near.Consider(field.name());
+      if (field.name() != name) continue;
+      if (!needs_number || !IsBlob(field)) return Ok{};
+      return Error{fmt::format("{} needs a number, and {} is none.", flag, Printable(name)),
+                   kWrongUsage};
+    }
+  }
+  return Error{
+      Printable(fmt::format("{} has no \"{}\". {}", flag, name,
+                            near.Suggestion("Name a captured value, or a member of one."))),
+      kWrongUsage};
+}
+
+}  // namespace
+
+pmud_program ValuePlan::Store(const Program& program) {
+  CaptureOptions& capture = plan_.capture;
+  const auto patterns = static_cast<int64_t>(capture.patterns.size());
+  capture.patterns.insert(capture.patterns.end(), program.patterns().begin(),
+                          program.patterns().end());
+  const auto store = [&](auto first, auto last) {
+    const pmud_step_range range{static_cast<uint32_t>(capture.steps.size()),
+                                static_cast<uint32_t>(last - first)};
+    std::transform(first, last, std::back_inserter(capture.steps), [&](const Step& step) {
+      const bool matches = step.code() == Step::CODE_MATCH || step.code() == Step::CODE_MATCH_COMM;
+      sends_ = sends_ || step.code() == Step::CODE_SEND;
+      return pmud_step{static_cast<uint8_t>(step.code()),
+                       static_cast<uint8_t>(step.to()),
+                       static_cast<uint8_t>(step.left()),
+                       static_cast<uint8_t>(step.right()),
+                       static_cast<uint8_t>((64 - step.bits()) % 64),
+                       static_cast<uint8_t>(step.is_signed()),
+                       static_cast<uint8_t>(step.negates()),
+                       static_cast<uint8_t>(step.is_required()),
+                       static_cast<uint8_t>(step.ends_at_nul()),
+                       step.operand() + (matches ? patterns : 0)};
+    });
+    return range;
+  };
+  const auto& at_entry = program.at_entry();
+  const auto filtered = std::find_if(at_entry.rbegin(), at_entry.rend(), [](const Step& step) {
+                          return step.is_required();
+                        }).base();
+  return {store(at_entry.begin(), filtered), store(filtered, at_entry.end()),
+          store(program.at_end().begin(), program.at_end().end())};
+}
+
+Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
+  if (!site.has_program()) return Ok{};
+  const Program& program = site.program();
+  CaptureOptions& capture = plan_.capture;
+  if (program.kept_slots() > PMUD_MAX_KEPT_SLOTS ||
+      static_cast<uint32_t>(site.fields_size()) >
+          std::min<size_t>(program.kept_slots(), kMaxFields)) {
+    return Fail("the symbolizer's answer has too many values");
+  }
+  const auto [stored, is_new] = programs_.try_emplace(program.SerializeAsString());
+  if (is_new) stored->second = Store(program);
+  if (capture.steps.size() > kMaxSteps)
+    return Fail("the values take over {} steps in all. Probe fewer functions.",
+                WithCommas(kMaxSteps));
+  capture.sites.back().role.program = stored->second;
+  capture.sites.back().may_fault = AnyStep(program.at_entry(), &Step::may_fault);
+  may_fault_at_end_ = may_fault_at_end_ || AnyStep(program.at_end(), &Step::may_fault);
+  filters_at_end_ = filters_at_end_ || AnyStep(program.at_end(), &Step::is_required);
+  capture.touches = capture.touches || capture.sites.back().may_fault || may_fault_at_end_;
+  capture.config.kept_slots = std::max<uint32_t>(capture.config.kept_slots, program.kept_slots());
+
+  for (const std::string& source : spec.captures()) ++expressions_[source].uses;
+  ++expressions_[spec.filter()].uses;
+  if (spec.all_args()) ++expressions_["--args"].uses;
+  std::set<std::string_view> seen;
+  for (const sym::Fault& fault : site.faults()) {
+    if (!seen.insert(fault.expression()).second) continue;
+    Expression& expression = expressions_[fault.expression()];
+    if (expression.faults++ == 0) expression.first_fault = fault.message();
+    const std::string name = plan_.ProbeName(plan_.probes.size() - 1);
+    if (expression.probes.empty() || expression.probes.back() != name)
+      expression.probes.push_back(name);
+  }
+  return Ok{};
+}
+
+Result<> ValuePlan::ReportFaults() {
+  for (const auto& [source, expression] : expressions_) {
+    if (expression.faults == 0) continue;
+    const std::string& fault = expression.first_fault;
+    if (expression.faults >= expression.uses)
+      return Error{fmt::format("{}: {}", Printable(expression.probes.front()), fault), kWrongUsage};
+    plan_.notices.push_back(fmt::format("\"{}\" has no value at {} of {} sites, in {}: {}", source,
+                                        WithCommas(expression.faults), WithCommas(expression.uses),
+                                        Several(expression.probes),
+                                        fault.substr(0, fault.find('\n'))));
+  }
+  return Ok{};
+}
+
+Result<> ValuePlan::PlanGroups() {
+  const pb::Grouping& grouping = plan_.grouping;
+  for (const std::string& name : grouping.values())
+    PMUD_TRY(CheckName(plan_.header, "--by", name, false));
+  if (!grouping.sum().empty()) PMUD_TRY(CheckName(plan_.header, "--sum", grouping.sum(), true));
+  pmud_config& config = plan_.capture.config;
+  if (config.output != PMUD_OUTPUT_GROUPS) return Ok{};
+  config.key_values = std::min(grouping.values_size(), PMUD_MAX_KEY_VALUES);
+  config.has_sum = static_cast<uint8_t>(!grouping.sum().empty());
+  for (int index = 0; index < plan_.header.probes_size(); ++index) {
+    const pb::Probe& probe = plan_.header.probes(index);
+    pmud_program& program = plan_.capture.sites[index].role.program;
+    bool is_countable = grouping.values_size() <= PMUD_MAX_KEY_VALUES;
+    for (int i = 0; i < config.key_values; ++i) {
+      const std::optional<uint8_t> field = FieldNamed(probe, grouping.values(i));
+      is_countable = is_countable && field && !IsBlob(probe.fields(*field));
+      program.key_values[i] = field.value_or(0);
+    }
+    if (config.has_sum != 0) {
+      const std::optional<uint8_t> field = FieldNamed(probe, grouping.sum());
+      is_countable = is_countable && field && !IsBlob(probe.fields(*field)) &&
+                     probe.fields(*field).kind() != pb::Field::KIND_FLOAT;
+      program.sum = field.value_or(0);
+    }
+    program.needs_records = static_cast<uint8_t>(!is_countable);
+  }
+  return Ok{};
+}
+
+Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
+  PMUD_TRY(ReportFaults());
+  PMUD_TRY(PlanGroups());
+  pmud_config& config = plan_.capture.config;
+  const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
+  const bool counts = config.output == PMUD_OUTPUT_GROUPS;
+  config.holds_pieces = static_cast<uint8_t>(request.returns() && sends_ &&
+                                             (rejects_at_end || config.has_slowest != 0));
+  config.takes_stacks_late =
+      static_cast<uint8_t>(request.returns() && config.max_stack > 0 &&
+                           (rejects_at_end || (counts && config.by_stack == 0)));
+  return Ok{};
+}
+
+}  // namespace pmud

@@ -1,0 +1,41 @@
+// Finds every instruction by which a call can leave a function: its returns and its tail jumps, in
+// its cold parts too, and in any other function that it jumps into the middle of.
+//
+// A probe on a byte that is not an instruction corrupts the program, so the search follows the flow
+// of control. Code that no direct branch reaches, such as a case or a catch, is taken only where
+// the function has a switch or a call that could lead there, and the bytes all decode.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "daemon/symbolizer/got_slots.h"
+#include "daemon/symbolizer/site_planner.h"
+#include "proto/symbolizer.pb.h"
+
+namespace pmud {
+
+class BodyPlanner {
+ public:
+  // Whether the unwind information says that the function has a frame at an address.
+  using HasFrame = std::function<bool(Address)>;
+
+  BodyPlanner(const ElfFile& file, const SymbolTable& table, SitePlanner& sites,
+              HasFrame has_frame);
+
+  sym::Body Plan(Address start);
+
+ private:
+  class Search;
+
+  const ElfFile& file_;
+  const SymbolTable& table_;
+  SitePlanner& sites_;
+  HasFrame has_frame_;
+  std::map<Address, GotSlot> got_;
+  std::multimap<std::string_view, Address> cold_parts_;  // by the symbol of their function
+};
+
+}  // namespace pmud

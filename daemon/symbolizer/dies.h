@@ -1,0 +1,82 @@
+// Reading DWARF's entries and their attributes.
+#pragma once
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <optional>
+#include <string_view>
+
+namespace pmud {
+
+// Entries that lie deeper are ignored.
+inline constexpr int kMaxNesting = 256;
+
+// These two also look in the declaration or the abstract function that the entry refers to.
+inline std::string_view TextOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+  return text == nullptr ? "" : text;
+}
+
+inline std::optional<Dwarf_Word> NumberOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  if (dwarf_formudata(dwarf_attr_integrate(&die, name, &attribute), &number) != 0)
+    return std::nullopt;
+  return number;
+}
+
+inline bool FlagOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  bool flag = false;
+  return dwarf_formflag(dwarf_attr_integrate(&die, name, &attribute), &flag) == 0 && flag;
+}
+
+inline std::optional<Dwarf_Die> ReferenceOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die other;
+  if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &other) == nullptr) return std::nullopt;
+  return other;
+}
+
+// What the source wrote, of which this entry may be a copy.
+inline Dwarf_Die OriginOf(Dwarf_Die die) {
+  constexpr int kMaxLinks = 8;
+  for (int i = 0; i < kMaxLinks; ++i) {
+    const std::optional<Dwarf_Die> origin = ReferenceOf(die, DW_AT_abstract_origin);
+    if (!origin) break;
+    die = *origin;
+  }
+  return die;
+}
+
+inline bool IsRecord(Dwarf_Die& die) {
+  const int tag = dwarf_tag(&die);
+  return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
+}
+
+inline bool IsCall(Dwarf_Die& scope) {
+  return dwarf_tag(&scope) == DW_TAG_subprogram || dwarf_tag(&scope) == DW_TAG_inlined_subroutine;
+}
+
+template <typename Visit>
+void ForEachChild(Dwarf_Die parent, Visit visit) {
+  Dwarf_Die die;
+  if (dwarf_child(&parent, &die) != 0) return;
+  do {
+    visit(die);
+  } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+// `dwarf` may be null.
+template <typename Visit>
+void ForEachUnit(Dwarf* dwarf, Visit visit) {
+  Dwarf_Die die;
+  for (Dwarf_CU* unit = nullptr;
+       dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
+    visit(die);
+  }
+}
+
+}  // namespace pmud

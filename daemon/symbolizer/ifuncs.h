@@ -1,0 +1,15 @@
+// An IFUNC's symbol is a resolver, which the loader runs once to choose the function's code. The
+// symbolizer runs nothing: it asks for the resolvers to be run, and is told what they chose.
+#pragma once
+
+#include <vector>
+
+#include "daemon/symbolizer/places.h"
+
+namespace pmud {
+
+// Adds the chosen code, or asks for the resolvers.
+void AddIfuncs(Module& module, const sym::Match& match, const std::vector<Function>& ifuncs,
+               Places& found);
+
+}  // namespace pmud

@@ -1,0 +1,108 @@
+#include "daemon/symbolizer/inline_index.h"
+
+#include <algorithm>
+
+#include "daemon/symbolizer/source_name.h"
+
+namespace pmud {
+namespace {
+
+std::optional<Address> EntryOf(Dwarf_Die& copy) {
+  Dwarf_Addr entry = 0;
+  Dwarf_Addr base = 0;
+  Dwarf_Addr end = 0;
+  if (dwarf_entrypc(&copy, &entry) == 0 || dwarf_ranges(&copy, 0, &base, &entry, &end) > 0)
+    return entry;
+  return std::nullopt;
+}
+
+}  // namespace
+
+InlineIndex::InlineIndex(const ElfFile& file, Dwarf* dwarf) : file_(file) {
+  ForEachUnit(dwarf, [this](Dwarf_Die& unit) {
+    ForEachChild(unit, [this](Dwarf_Die& die) { Read(die, "", 0); });
+  });
+  // Only now, since a function may be declared after its copy.
+  for (uint32_t scope = 0; scope < scopes_.size(); ++scope) {
+    if (dwarf_tag(&scopes_[scope].die) == DW_TAG_inlined_subroutine && !IsRestOfItsCaller(scope))
+      AddCopy(scope);
+  }
+}
+
+void InlineIndex::Read(Dwarf_Die die, const std::string& prefix, int depth) {
+  const int tag = dwarf_tag(&die);
+  const auto read_children = [&](const std::string& inner_prefix) {
+    if (depth < kMaxNesting)
+      ForEachChild(die, [&](Dwarf_Die& child) { Read(child, inner_prefix, depth + 1); });
+  };
+  if (tag == DW_TAG_namespace || IsRecord(die)) {
+    const std::string_view name = TextOf(die, DW_AT_name);
+    return read_children(
+        fmt::format("{}{}::", prefix,
+                    name.empty() && tag == DW_TAG_namespace ? "(anonymous namespace)" : name));
+  }
+  if (!IsCall(die) && tag != DW_TAG_lexical_block && tag != DW_TAG_try_block &&
+      tag != DW_TAG_catch_block)
+    return;
+  if (tag == DW_TAG_subprogram && !prefix.empty() && dwarf_hasattr(&die, DW_AT_linkage_name) == 0 &&
+      dwarf_hasattr(&die, DW_AT_name) != 0) {
+    qualified_names_[die.addr] = prefix + std::string(TextOf(die, DW_AT_name));
+  }
+  if (dwarf_hasattr(&die, DW_AT_declaration) != 0) return;
+
+  path_.push_back(die);
+  for (size_t i = path_numbers_.size(); tag == DW_TAG_inlined_subroutine && i < path_.size(); ++i) {
+    scopes_.push_back({path_[i], i == 0 || dwarf_tag(&path_[i]) == DW_TAG_subprogram
+                                     ? kNone
+                                     : path_numbers_.back()});
+    path_numbers_.push_back(scopes_.size() - 1);
+  }
+  read_children(prefix);
+  path_.pop_back();
+  if (path_numbers_.size() > path_.size()) path_numbers_.pop_back();
+}
+
+// GCC splits a function into a head and a rest, and may inline the rest into the head again. That
+// is no second call, and shows by being "called" from the function's own declaration.
+bool InlineIndex::IsRestOfItsCaller(uint32_t scope) {
+  Dwarf_Die& copy = scopes_[scope].die;
+  uint32_t caller = scopes_[scope].parent;
+  while (caller != kNone && !IsCall(scopes_[caller].die)) caller = scopes_[caller].parent;
+  return caller != kNone && OriginOf(scopes_[caller].die).addr == OriginOf(copy).addr &&
+         NumberOf(copy, DW_AT_call_line) == NumberOf(copy, DW_AT_decl_line) &&
+         NumberOf(copy, DW_AT_call_column) == NumberOf(copy, DW_AT_decl_column);
+}
+
+std::string_view InlineIndex::NameOf(Dwarf_Die function) {
+  if (const std::string_view linkage = TextOf(function, DW_AT_linkage_name); IsMangled(linkage))
+    return linkage;
+  Dwarf_Die origin = OriginOf(function);
+  const auto qualified =
+      qualified_names_.find(ReferenceOf(origin, DW_AT_specification).value_or(origin).addr);
+  return qualified != qualified_names_.end() ? qualified->second : TextOf(function, DW_AT_name);
+}
+
+void InlineIndex::AddCopy(uint32_t scope) {
+  const std::optional<Address> entry = EntryOf(scopes_[scope].die);
+  const std::string_view name = NameOf(scopes_[scope].die);
+  // The linker leaves a small number as the address of code that it discarded.
+  Dwarf_Die function = ScopesOf({0, scope}).front();
+  if (!entry || name.empty() || file_.CodeAt(*entry).empty() || EntryOf(function).value_or(0) <= 1)
+    return;
+  const auto [number, is_new] = numbers_.try_emplace(name, functions_.size());
+  if (is_new) {
+    functions_.push_back({.address = number->second, .name = name});
+    copies_.emplace_back();
+  }
+  copies_[number->second].push_back({*entry, scope});
+}
+
+std::vector<Dwarf_Die> InlineIndex::ScopesOf(const Copy& copy) const {
+  std::vector<Dwarf_Die> scopes;
+  for (uint32_t scope = copy.scope; scope != kNone; scope = scopes_[scope].parent)
+    scopes.push_back(scopes_[scope].die);
+  std::reverse(scopes.begin(), scopes.end());
+  return scopes;
+}
+
+}  // namespace pmud

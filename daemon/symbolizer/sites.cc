@@ -1,0 +1,270 @@
+#include "daemon/symbolizer/sites.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "daemon/symbolizer/places.h"
+#include "daemon/symbolizer/values/compiler.h"
+
+namespace pmud {
+namespace {
+
+using Kind = Place::Kind;
+
+// What a user should hear about the places that a SPEC matched.
+struct Caveats {
+  using Names = std::set<std::string>;
+
+  Names refused, refused_copies, repeating, split;
+  std::string first_refusal;
+
+  void Refuse(std::string_view label, const Place& place, const Error& why) {
+    if (first_refusal.empty())
+      first_refusal = fmt::format("cannot probe {}:{}: {}", label, place.shown_name(), why.message);
+    (place.kind == Kind::kInlined ? refused_copies : refused).insert(place.shown_name());
+  }
+
+  void AddTo(const sym::Match& match, sym::Sites& sites) const {
+    const auto add = [&](const Names& names, std::string_view before, std::string_view after) {
+      if (!names.empty())
+        sites.add_notices(fmt::format("{}: {}{}{}", match.label(), before,
+                                      Several({names.begin(), names.end()}), after));
+    };
+    add(refused,
+        fmt::format("left out {} that cannot be probed: ", Counted(refused.size(), "function")),
+        ". Name one to see why.");
+    add(refused_copies, "calls of ",
+        match.wanted().returns()
+            ? " that were inlined have no return, and are missed. Without -r they are hits."
+            : " are missed where they were inlined at an instruction that cannot be probed.");
+    add(repeating, "a loop leads back to the first instruction of ",
+        ", so one call may give several hits.");
+    add(split, "the compiler split ",
+        ", so calls from the same source file may be inlined and missed.");
+  }
+};
+
+Result<EntrySite> PlanFunction(Module& module, const sym::Wanted& wanted, const Place& place) {
+  PMUD_ASSIGN(EntrySite site, module.planner().Plan(place.function));
+  if (!wanted.uretprobe()) return site;
+  if (module.planner().is_go())
+    return Fail("a uretprobe would crash a Go program. Leave out --uretprobe.");
+  if (site.stack_growth == 0) return site;
+  if (!Decode(module.file().CodeAt(site.head), site.head)->hazard.empty()) {
+    return Fail("its first safe instruction is too late for a uretprobe. Leave out --uretprobe.");
+  }
+  return EntrySite{site.head, site.may_repeat, site.head};
+}
+
+Result<EntrySite> Plan(Module& module, const sym::Wanted& wanted, const Place& place) {
+  if (!place.refusal.empty()) return Error{place.refusal};
+  if (place.kind == Kind::kFunction) return PlanFunction(module, wanted, place);
+  if (place.kind == Kind::kMarker) {
+    const std::optional<Instruction> instruction =
+        Decode(module.file().CodeAt(place.address), place.address);
+    if (!instruction || !instruction->does_nothing || !instruction->hazard.empty())
+      return Fail("its note does not point to a plain nop.");
+    if (place.marker->semaphore != 0 && !module.file().OffsetOf(place.marker->semaphore))
+      return Fail("its semaphore is not in the file.");
+  } else if (wanted.returns()) {
+    return Fail("{}, so it has no return. Leave out -r, or probe the function around it.",
+                place.kind == Kind::kInlined ? "it is inlined everywhere"
+                                             : "it is not the start of a function");
+  }
+  if (place.kind == Kind::kMarker && place.function.end == 0) return EntrySite{place.address};
+  PMUD_ASSIGN(const Address address, module.planner().PlanInside(place.address));
+  return EntrySite{address};
+}
+
+void SetInstruction(Module& module, const Place& place, const EntrySite& entry, sym::Site& out) {
+  const std::optional<Instruction> instruction =
+      Decode(module.file().CodeAt(entry.address), entry.address);
+  out.set_function(place.name.substr(0, kMaxNameBytes));
+  if (place.where != place.name) out.set_where(place.where);
+  out.set_offset(static_cast<uint64_t>(*module.file().OffsetOf(entry.address)));
+  out.set_is_stepped(!instruction || !instruction->is_emulated);
+  out.set_kind(sym::Site::KIND_INSIDE);
+  if (place.kind == Kind::kFunction) {
+    out.set_kind(sym::Site::KIND_FUNCTION);
+    out.set_moved_by(entry.address - place.address);
+    out.set_stack_growth(entry.stack_growth);
+    // Assembly under Go's older convention need not keep the goroutine in its register.
+    out.set_is_go(module.planner().is_go() && !place.name.ends_with(".abi0"));
+  } else if (place.kind == Kind::kMarker) {
+    out.set_kind(sym::Site::KIND_MARKER);
+    if (place.marker->semaphore != 0)
+      out.set_semaphore(static_cast<uint64_t>(*module.file().OffsetOf(place.marker->semaphore)));
+  } else if (!place.view.scopes.empty()) {
+    out.set_view(module.KeepView(entry.address, place.view));
+  }
+}
+
+Result<> AddEnds(Module& module, const sym::Wanted& wanted, const Place& start, sym::Site& out) {
+  std::vector<std::string> names = LikelyEnds(start.name);
+  if (const std::string& until = wanted.until(); !until.empty()) {
+    names = {until.substr(std::min(until.find(kMarkerPrefix), until.size())),
+             std::string(kMarkerPrefix) + until,
+             start.name.substr(0, start.name.rfind(':') + 1) + until};
+  }
+  for (const std::string& name : names) {
+    for (const Marker& marker : module.markers()) {
+      if (marker.where != name || name == start.name) continue;
+      const Place end = PlaceOf(module, marker);
+      PMUD_ASSIGN(const EntrySite entry, Plan(module, wanted, end).Context(name));
+      SetInstruction(module, end, entry, *out.add_ends());
+    }
+    if (!out.ends().empty()) return Ok{};
+  }
+  if (!wanted.until().empty())
+    return Fail("no other marker is named \"{}\". Give --until one that pmuclient list shows.",
+                wanted.until());
+  return Fail(
+      "a marker has no return. Name the marker that ends what it begins, with --until NAME.");
+}
+
+Result<> AddValues(Module& module, const ValueCompiler& compiler, const Place& place,
+                   const EntrySite& entry, sym::Site& out) {
+  if (!compiler.has_work() && place.marker == nullptr) return Ok{};
+  ValueSite site{module.file(),
+                 module.debug_info(),
+                 [&module](Address address) { return module.CfaAt(address); },
+                 entry.address,
+                 place.function,
+                 place.kind == Kind::kFunction,
+                 entry.stack_growth,
+                 module.planner().is_go(),
+                 place.symbol != nullptr && ToSourceName(place.symbol->name).is_clone,
+                 place.marker,
+                 place.view.scopes};
+  if (site.scopes.empty()) site.scopes = module.debug_info().ScopesAround(place.address);
+  if (site.is_entry && !site.scopes.empty()) {
+    site.scopes.resize(1);
+    // LLVM changes a function's parameters without renaming it.
+    site.is_clone =
+        site.is_clone || NumberOf(site.scopes[0], DW_AT_calling_convention) == DW_CC_nocall;
+    // C code in a Go program.
+    Dwarf_Die unit;
+    site.is_go = site.is_go && dwarf_srclang(dwarf_diecu(site.scopes.data(), &unit, nullptr,
+                                                         nullptr)) == DW_LANG_Go;
+  }
+  return compiler.Compile(site, out);
+}
+
+void Explain(Module& module, const Place& place, const EntrySite& entry, sym::Site& out) {
+  out.set_address(entry.address);
+  out.set_instruction(Disassemble(module.file().CodeAt(entry.address), entry.address));
+  for (const std::string& remark : place.remarks) out.add_remarks(remark);
+  const Symbol* around = module.symbols().SymbolAround(entry.address);
+  const std::string host = around != nullptr ? FrameName(around->name) : "an unnamed function";
+  if (place.kind == Kind::kInlined) out.add_remarks("a copy, inlined into " + host);
+  if (place.kind == Kind::kMarker) {
+    std::string arguments;
+    for (const std::string_view argument : place.marker->arguments)
+      arguments += fmt::format(" {}", argument);
+    out.add_remarks(fmt::format("a marker in {}, {} a semaphore, with {}{}{}", host,
+                                out.semaphore() != 0 ? "with" : "without",
+                                Counted(place.marker->arguments.size(), "argument"),
+                                arguments.empty() ? "" : ":", arguments));
+  }
+  if (entry.address != place.address) {
+    out.add_remarks(fmt::format(
+        "moved by {} from {}, to a safer or cheaper instruction that sees the same calls",
+        Counted(entry.address - place.address, "byte"),
+        Disassemble(module.file().CodeAt(place.address), place.address)));
+  }
+  if (place.kind != Kind::kFunction || place.symbol == nullptr) return;
+  std::set<std::string> names;
+  for (const Symbol& alias : module.symbols().SymbolsAt(place.address))
+    names.insert(std::string(alias.name));
+  if (names.size() > 1 || (!IsMangled(place.symbol->name) && place.symbol->name != place.name)) {
+    out.add_remarks(fmt::format("its symbols: {}", Several({names.begin(), names.end()})));
+  }
+}
+
+Result<sym::Sites> Finish(const sym::Match& match, const Places& found, const Caveats& caveats,
+                          sym::Sites sites) {
+  if (sites.sites().empty()) return Error{caveats.first_refusal};
+  sites.mutable_notices()->Add(found.notices.begin(), found.notices.end());
+  caveats.AddTo(match, sites);
+  return sites;
+}
+
+sym::Sites AskForResolvers(const Places& found) {
+  sym::Sites sites;
+  sites.mutable_resolvers()->Add(found.resolvers.begin(), found.resolvers.end());
+  return sites;
+}
+
+}  // namespace
+
+Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
+  const sym::Wanted& wanted = match.wanted();
+  PMUD_ASSIGN(const ValueCompiler compiler, ValueCompiler::For(wanted));
+  PMUD_ASSIGN(const Places found, FindPlaces(module, match));
+  if (!found.resolvers.empty()) return AskForResolvers(found);
+  sym::Sites sites;
+  Caveats caveats;
+  std::set<std::pair<Address, std::string_view>> taken;  // all names of one function are one site
+  for (const Place& place : found.places) {
+    if (!taken
+             .emplace(place.address,
+                      place.kind == Kind::kFunction ? std::string_view() : place.name)
+             .second)
+      continue;
+    if (static_cast<size_t>(sites.sites_size()) > kMaxProbes)
+      break;  // the daemon refuses that many
+    const Result<EntrySite> entry = Plan(module, wanted, place);
+    sym::Site site;
+    const Result<> ends = entry.ok() && wanted.returns() && place.marker != nullptr
+                              ? AddEnds(module, wanted, place, site)
+                              : Ok{};
+    if (!entry.ok() || !ends.ok()) {
+      caveats.Refuse(match.label(), place, entry.ok() ? ends.error() : entry.error());
+      continue;
+    }
+    // The exits tell a loop from a call.
+    if (entry->may_repeat && (!wanted.returns() || wanted.uretprobe()))
+      caveats.repeating.insert(place.name);
+    if (place.is_split) caveats.split.insert(place.name);
+    SetInstruction(module, place, *entry, site);
+    PMUD_TRY(AddValues(module, compiler, place, *entry, site).Context(place.shown_name()));
+    if (wanted.explains()) Explain(module, place, *entry, site);
+    *sites.add_sites() = std::move(site);
+  }
+  return Finish(match, found, caveats, std::move(sites));
+}
+
+Result<sym::Sites> ListSites(Module& module, const sym::Match& match) {
+  PMUD_ASSIGN(Places found, FindPlaces(module, match));
+  if (!found.resolvers.empty()) return AskForResolvers(found);
+  found.notices.clear();
+  std::vector<const Place*> by_name;
+  for (const Place& place : found.places) by_name.push_back(&place);
+  std::stable_sort(by_name.begin(), by_name.end(), [](const Place* a, const Place* b) {
+    return a->shown_name() < b->shown_name();
+  });
+  sym::Sites sites;
+  Caveats caveats;
+  for (const Place* place : by_name) {
+    if (!sites.sites().empty() && sites.sites().rbegin()->function() == place->shown_name())
+      continue;
+    const Result<EntrySite> entry = Plan(module, match.wanted(), *place);
+    if (!entry.ok()) {
+      caveats.Refuse(match.label(), *place, entry.error());
+      continue;
+    }
+    sym::Site& site = *sites.add_sites();
+    if (match.wanted().explains()) {
+      SetInstruction(module, *place, *entry, site);
+      Explain(module, *place, *entry, site);
+    }
+    site.set_function(place->shown_name());
+    caveats.refused.erase(place->shown_name());
+  }
+  caveats.refused_copies.clear();
+  return Finish(match, found, caveats, std::move(sites));
+}
+
+}  // namespace pmud

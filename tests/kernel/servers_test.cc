@@ -1,0 +1,148 @@
+// Debian's Redis and PostgreSQL, from copies of their programs, on Unix sockets.
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "tests/harness/fixture.h"
+
+namespace pmud::test {
+namespace {
+
+class Redis : public KernelTest {
+ protected:
+  void SetUp() override {
+    KernelTest::SetUp();
+    server_ = std::make_unique<Child>(
+        Words{CopyIn("/usr/bin/redis-server", "redis-server"), "--port", "0", "--unixsocket",
+              Path("redis"), "--save", "", "--dir", Path(""), "--enable-debug-command", "yes"});
+    server_->AwaitOut("accept connections");
+  }
+
+  std::string Ask(const Words& command) const {
+    return RunCommand(Words{"redis-cli", "-s", Path("redis")} + command).out;
+  }
+
+  std::unique_ptr<Child> server_;
+};
+
+TEST_F(Redis, AQuickCommandShowsTheProbesOwnShareAndGetsAWarning) {
+  Ask({"set", "key", "value"});
+  Tracer tracer(JsonClient(
+      {"probe", "redis-server:getCommand", "-r", "--max-stack", "0", "-p", server_->pid_text()}));
+  EXPECT_EQ(CountOf(Ask({"-r", "200", "get", "key"}), "value\n"), 200);
+  const Trace trace = tracer.Stop();
+  ASSERT_EQ(trace.samples.size(), 200);
+  size_t mostly_overhead = 0;
+  for (const JsonRecord& sample : trace.samples) {
+    ASSERT_EQ(sample.ended, "return");
+    EXPECT_GT(sample.numbers.at("overhead.duration_ns"), 0);
+    EXPECT_LE(sample.numbers.at("overhead.duration_ns"), sample.numbers.at("duration_ns"));
+    if (2 * sample.numbers.at("overhead.duration_ns") > sample.numbers.at("duration_ns"))
+      ++mostly_overhead;
+  }
+  // How many are depends on the machine.
+  EXPECT_EQ(CountOf(trace.err, "mostly the probes' own overhead"), mostly_overhead > 100 ? 1 : 0);
+}
+
+TEST_F(Redis, ASlowCommandIsFoundWithItsStack) {
+  Ask({"debug", "populate", "50000"});
+  Tracer tracer(JsonClient({"probe", "redis-server:keysCommand", "-p", server_->pid_text(), "-r",
+                            "--slower-than", "500us", "-e", "page-faults"}));
+  EXPECT_EQ(Ask({"keys", "*y:49999"}), "key:49999\n");
+  const Trace trace = tracer.Stop();
+  ASSERT_EQ(trace.samples.size(), 1);
+  EXPECT_THAT(trace.samples[0].Functions(), Contains("processCommand"));
+  EXPECT_TRUE(trace.samples[0].stack_complete);
+  EXPECT_THAT(trace.err, Not(HasSubstr("overhead")));
+}
+
+class Postgres : public KernelTest {
+ protected:
+  static constexpr std::string_view kInstalled = "/usr/lib/postgresql/15/";
+
+  // The server finds its other files by their place beside it.
+  void SetUp() override {
+    KernelTest::SetUp();
+    std::filesystem::create_directories(Path("lib/postgresql/15/bin"));
+    std::filesystem::create_directory_symlink(std::string(kInstalled) + "lib",
+                                              Path("lib/postgresql/15/lib"));
+    std::filesystem::create_directory_symlink("/usr/share", Path("share"));
+    program_ = CopyIn(std::string(kInstalled) + "bin/postgres", "lib/postgresql/15/bin/postgres");
+    ASSERT_EQ(RunCommand({"cp", "-r", Program("cluster"), Path("data")}).status, 0);
+    RunCommand({"chown", "-R", "65534", Path("data")});
+    RunCommand({"chmod", "700", Path("data")});
+    server_ =
+        std::make_unique<Child>(AsNobody({program_, "-D", Path("data"), "-k", Path("data"), "-h",
+                                          "", "-c", "autovacuum=off", "-c", "fsync=off"}));
+    server_->AwaitErr("ready to accept connections");
+  }
+
+  void TearDown() override {
+    if (server_) {
+      server_->Signal(SIGQUIT);
+      server_->Finish();
+    }
+    KernelTest::TearDown();
+  }
+
+  Words Psql() const {
+    return {std::string(kInstalled) + "bin/psql",
+            "-XAt",
+            "-h",
+            Path("data"),
+            "-U",
+            "owner",
+            "postgres"};
+  }
+
+  // In the memory of a process of the server.
+  uint16_t Semaphore(pid_t pid) const {
+    const std::string notes = RunCommand({"readelf", "-n", program_}).out;
+    const size_t at = notes.find("Semaphore: ", notes.find("Name: query__start")) + 11;
+    const uint64_t base = std::stoull(ReadWhole(fmt::format("/proc/{}/maps", pid)), nullptr, 16);
+    uint16_t value = UINT16_MAX;
+    const Result<Fd> memory = OpenRegularFile(fmt::format("/proc/{}/mem", pid));
+    EXPECT_EQ(pread(memory->get(), &value, sizeof value,
+                    static_cast<off_t>(base + std::stoull(notes.substr(at), nullptr, 16))),
+              sizeof value);
+    return value;
+  }
+
+  std::string program_;
+  std::unique_ptr<Child> server_;
+};
+
+TEST_F(Postgres, EachBackendsWholeQueryIsSeenAndTheSemaphoreFallsAfterAKill) {
+  Child early(Psql());
+  early.Write("select pg_backend_pid();\n");
+  const pid_t backend = std::stoi(early.AwaitOut("\n"));
+  const Words probe{"probe",   "postgres:usdt:postgresql:query__start",
+                    "-a",      "query=arg0:str",
+                    "-p",      server_->pid_text(),
+                    "--follow"};
+  Tracer tracer(JsonClient(probe + Words{"-r"}));
+
+  const std::string long_query = fmt::format("select length('{}')", std::string(20'000, 'x'));
+  EXPECT_EQ(RunCommand(Psql() + Words{"-c", long_query}).out, "20000\n");
+  early.Write("select pg_sleep(0.1), 'woke';\n");
+  early.AwaitOut("woke\n");
+  const Trace trace = tracer.Stop();
+  ASSERT_EQ(trace.samples.size(), 2);
+  EXPECT_TRUE(trace.samples[0].args.at("query") == '"' + long_query + '"');
+  EXPECT_NE(trace.samples[0].pid, backend);
+  EXPECT_EQ(trace.samples[1].args.at("query"), "\"select pg_sleep(0.1), 'woke';\"");
+  EXPECT_EQ(trace.samples[1].pid, backend);
+  EXPECT_GT(trace.samples[1].numbers.at("duration_ns"), 100e6);
+
+  Tracer doomed(JsonClient(probe));
+  Child late(Psql());
+  late.Write("select pg_backend_pid();\n");
+  const std::array processes{server_->pid(), backend, std::stoi(late.AwaitOut("\n"))};
+  for (const pid_t pid : processes) EXPECT_EQ(Semaphore(pid), 1);
+  EndDaemon(SIGKILL);
+  for (const pid_t pid : processes) EXPECT_TRUE(Eventually([&] { return Semaphore(pid) == 0; }));
+}
+
+}  // namespace
+}  // namespace pmud::test

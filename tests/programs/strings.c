@@ -1,0 +1,28 @@
+// strings N: calls IFUNCs of libc, a library's and its own, N times each.
+#include <stdio.h>
+#include <string.h>
+
+#include "program.h"
+
+long chosen(long n);
+
+REAL static long wide(long n) { return n + 1; }
+REAL static long narrow(long n) { return n + 2; }
+
+static long (*choose(void))(long) {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("sse2") ? wide : narrow;
+}
+
+long own(long n) __attribute__((ifunc("choose")));
+
+int main(int argc, char** argv) {
+  char copy[8];
+  long sum = 0;
+  for (long i = number_argument(argc, argv, 1, 0); i > 0; i--) {
+    memcpy(copy, "1234567", sizeof copy);
+    sum += (long)strlen(copy) + own(i) + chosen(i);
+  }
+  printf("sum %020ld\n", sum);
+  return 0;
+}
