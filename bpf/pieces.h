@@ -52,16 +52,20 @@ static __noinline bool keep_piece(struct machine *m)
 static __always_inline long read_piece(struct machine *m, __u64 address, __u64 bytes)
 {
 	char *data = m->piece.data;
+	long length;
 
 	if (MAY_SLEEP && !read_target(data, 1, address))
 		return -1;
 	if (!m->text.ends_at_nul)
 		return MAY_SLEEP || read_target(data, bytes, address) ? bytes : -1;
+	/* With its NUL, except that older kernels say 0 for an empty string. */
+	length = bpf_probe_read_user_str(data, bytes, (void *)address);
+	if (length < 0)
+		return -1;
+	length -= length > 0;
+	if (length != bytes - 1)
+		return length;
 	/* The helper puts a NUL in place of the last byte, so that one is read by itself. */
-	long length = bpf_probe_read_user_str(data, bytes, (void *)address) - 1;
-
-	if (length < 0 || length != bytes - 1)
-		return length < 0 ? -1 : length;
 	if (!read_target(&data[(bytes - 1) % PMUD_PIECE_BYTES], 1, address + length))
 		return -1;
 	return data[(bytes - 1) % PMUD_PIECE_BYTES] ? bytes : length;

@@ -45,7 +45,8 @@ struct {
 #define MAX_DETAIL_WORDS (PMUD_MAX_COUNTERS + sizeof(struct pmud_values) / sizeof(__u64))
 
 struct thread {
-	/* What follows is cached, and holds while these two do. */
+	/* What follows is cached, and holds while these three do. */
+	__u64 cgroup_id;
 	__u64 kernel_ids;
 	__u32 roles_epoch;
 

@@ -46,6 +46,7 @@ struct pmud_config {
 	__u64 ring_bytes;
 	__u64 max_rate;
 	__u64 slower_than_ns;
+	__u64 cgroup_id; /* 0 for any */
 	__u32 sample_every;
 	__u32 max_stack;
 	__u32 counter_count;

@@ -46,15 +46,33 @@ static __noinline __u32 role_of(__u32 pid)
 	return role ? *role : PMUD_ROLE_NONE;
 }
 
+#define MAX_CGROUP_DEPTH 64
+
+/* Global, so that the verifier goes through the loop once. */
+__noinline int is_in_cgroup(void)
+{
+	for (int level = 0; config.cgroup_id && level < MAX_CGROUP_DEPTH; level++) {
+		__u64 id = bpf_get_current_ancestor_cgroup_id(level);
+
+		if (!id || id == config.cgroup_id)
+			return !!id;
+	}
+	return false;
+}
+
+/* `pid` is the current process. */
 static __noinline bool is_traced(__u32 pid)
 {
-	return pid && role_of(pid) == (config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET);
+	return pid && (!config.cgroup_id || is_in_cgroup()) &&
+	       role_of(pid) == (config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET);
 }
 
 static __noinline void identify(struct thread *thread)
 {
 	thread->roles_epoch = read_once(state.roles_epoch);
 	thread->kernel_ids = bpf_get_current_pid_tgid();
+	if (config.cgroup_id)
+		thread->cgroup_id = bpf_get_current_cgroup_id();
 	thread->pid = current_pid();
 	thread->tid = visible_id(bpf_get_current_task_btf());
 	thread->traced = is_traced(thread->pid);
@@ -67,7 +85,8 @@ static __always_inline struct thread *current_thread(__u64 flags)
 	struct thread *thread = bpf_task_storage_get(&threads, task, NULL, flags);
 
 	if (thread && (thread->roles_epoch != read_once(state.roles_epoch) ||
-		       (__u32)thread->kernel_ids != (__u32)task->pid))
+		       (__u32)thread->kernel_ids != (__u32)task->pid ||
+		       (config.cgroup_id && thread->cgroup_id != bpf_get_current_cgroup_id())))
 		identify(thread);
 	return thread;
 }

@@ -1,7 +1,7 @@
 pmud_module(pmud_client
   SOURCES
-    command_line.cc daemon_link.cc debuginfod.cc file_finder.cc live_trace.cc option_values.cc
-    output.cc system_lookup.cc target_command.cc trace_request.cc value_options.cc
+    cgroup.cc command_line.cc daemon_link.cc debuginfod.cc file_finder.cc inspect.cc live_trace.cc
+    option_values.cc output.cc system_lookup.cc target_command.cc trace_request.cc value_options.cc
     commands/doctor.cc commands/events.cc commands/explain.cc commands/list.cc commands/probe.cc
     commands/record.cc commands/replay.cc
     views/folded.cc views/histogram.cc views/json.cc views/json_parts.cc views/measures.cc

@@ -138,6 +138,9 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
     AddRepeatable(app, "-p,--pid", texts.pids,
                   "This process and its threads; repeatable. Default: every process")
         ->type_name("PID");
+    app.add_option("--cgroup", options.cgroup,
+                   "The processes of this cgroup, and of those below it")
+        ->type_name("PATH");
   }
   if (traces) AddTraceOptions(app, options, texts);
   if (traces || command == Command::kReplay) AddStackOptions(app, options, texts);

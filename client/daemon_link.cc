@@ -102,6 +102,7 @@ pb::File DaemonLink::Pass(const FoundFile& file) {
   pb::File named;
   named.set_descriptor(Pass(file.fd->get()));
   named.set_path(file.path);
+  named.set_user(file.user);
   for (const Fd& debug_file : *file.debug_files) named.add_debug_files(Pass(debug_file.get()));
   return named;
 }

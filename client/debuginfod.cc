@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "client/daemon_link.h"
+#include "client/inspect.h"
 #include "client/output.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -79,28 +79,18 @@ class Downloader {
   std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client_;
 };
 
-Result<pb::Inspection> Inspect(const std::vector<FoundFile>& files, const std::string& socket) {
-  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(socket, DaemonLink::Need::kReadingFiles));
-  pb::Request request;
-  for (const FoundFile& file : files) *request.mutable_inspect()->add_files() = daemon->Pass(file);
-  PMUD_TRY(daemon->Send(request));
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
-  return reply.inspection();
-}
-
 Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
   std::unique_ptr<Downloader> downloader;
   for (int round = 0; round < kRounds && !files.empty(); ++round) {
-    PMUD_ASSIGN(const pb::Inspection inspection, Inspect(files, socket));
+    PMUD_ASSIGN(const std::vector<pb::InspectedFile> inspected, Inspect(files, socket));
     std::vector<FoundFile> improved;
-    for (int i = 0; i < inspection.wanted_build_ids_size() && i < std::ssize(files); ++i) {
-      if (inspection.wanted_build_ids(i).empty()) continue;
+    for (size_t i = 0; i < files.size(); ++i) {
+      if (inspected[i].wanted_build_id().empty()) continue;
       if (!downloader) {
         PMUD_ASSIGN(downloader, Downloader::Start());
       }
       PMUD_ASSIGN(Fd fetched,
-                  downloader->Fetch(inspection.wanted_build_ids(i), BaseName(files[i].path)));
+                  downloader->Fetch(inspected[i].wanted_build_id(), BaseName(files[i].path)));
       if (!fetched.valid()) continue;
       files[i].debug_files->push_back(std::move(fetched));
       improved.push_back(files[i]);

@@ -1,10 +1,12 @@
 #include "client/file_finder.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
-
 #include <filesystem>
+
+#include "client/inspect.h"
 
 #include "common/near_matches.h"
 #include "common/text.h"
@@ -42,6 +44,26 @@ size_t SeparatorOf(const std::string& spec) {
   return Exists(spec) ? std::string::npos : first;
 }
 
+// A mapping's path is as we see it, so in a chroot it begins with the root's.
+Result<Fd> OpenOutsideOfChroot(pid_t pid, const std::string& path) {
+  std::error_code error;
+  const std::string root = fs::read_symlink(fmt::format("/proc/{}/root", pid), error);
+  return OpenInRootOf(pid, path.starts_with(root + '/') ? path.substr(root.size()) : path);
+}
+
+// The folders of a search path, as a file in `origin` means them.
+void AddFolders(std::string_view search_path, const std::string& origin,
+                std::vector<std::string>& folders) {
+  for (const std::string_view part : Split(search_path, ':')) {
+    std::string folder(part);
+    for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
+      if (folder.starts_with(token)) folder.replace(0, token.size(), origin);
+    }
+    if (std::find(folders.begin(), folders.end(), folder) == folders.end())
+      folders.push_back(folder);
+  }
+}
+
 Error WithFix(const Error& error) {
   if (error.code == EACCES || error.code == EPERM)
     return Fail("{}. Run pmuclient with sudo.", error.message);
@@ -50,12 +72,12 @@ Error WithFix(const Error& error) {
 
 }  // namespace
 
-Result<FileFinder> FileFinder::For(const std::vector<pid_t>& pids, const std::string& program,
-                                   bool follow) {
+Result<FileFinder> FileFinder::For(const Options& options, const std::string& program,
+                                   const std::vector<pid_t>& members) {
   FileFinder finder;
-  finder.follow_ = follow;
-  finder.pids_ = pids;
-  finder.knows_all_target_files_ = !pids.empty();
+  finder.socket_ = options.socket;
+  finder.follow_ = options.follow || !options.cgroup.empty();
+  finder.knows_all_target_files_ = !options.pids.empty();
   if (!program.empty()) {
     const std::string real = RealPath(program);
     finder.target_files_.push_back({0, std::string(BaseName(program)), {.path = real}});
@@ -64,19 +86,32 @@ Result<FileFinder> FileFinder::For(const std::vector<pid_t>& pids, const std::st
       finder.target_files_.push_back({0, library.name, {.path = RealPath(library.path)}});
     }
   }
-  for (const pid_t pid : pids) {
-    Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
-    if (!mappings.ok()) {
-      return Fail("cannot look into process {}: {}. Run pmuclient as root.", pid,
-                  ErrnoText(mappings.error().code));
-    }
-    for (Mapping& mapping : *mappings) {
-      if (mapping.inode == 0) continue;
-      std::string name(BaseName(mapping.path));
-      finder.target_files_.push_back({pid, std::move(name), std::move(mapping)});
-    }
-  }
+  for (const pid_t pid : options.pids) PMUD_TRY(finder.AddFilesOf(pid, true));
+  // These may be gone by now.
+  for (const pid_t pid : options.follow&& members.empty() ? ListDescendants(options.pids) : members)
+    (void)finder.AddFilesOf(pid, false);
   return finder;
+}
+
+Result<> FileFinder::AddFilesOf(pid_t pid, bool is_named) {
+  Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+  if (!mappings.ok()) {
+    return Fail("cannot look into process {}: {}. Run pmuclient as root.", pid,
+                ErrnoText(mappings.error().code));
+  }
+  const size_t known = target_files_.size();
+  for (Mapping& mapping : *mappings) {
+    const auto is_it = [&](const TargetFile& file) {
+      return file.mapping.inode == mapping.inode && file.mapping.device == mapping.device;
+    };
+    if (mapping.inode == 0 ||
+        (!is_named && std::any_of(target_files_.begin(), target_files_.end(), is_it)))
+      continue;
+    std::string name(BaseName(mapping.path));
+    target_files_.push_back({pid, std::move(name), std::move(mapping), is_named});
+  }
+  if (target_files_.size() > known) pids_.push_back(pid);
+  return Ok{};
 }
 
 Result<FoundSpec> FileFinder::Find(const std::string& spec) {
@@ -101,14 +136,49 @@ Result<std::vector<FoundFile>> FileFinder::FindInTargets(Test test) {
   };
   for (const TargetFile& target_file : target_files_) {
     if (!test(target_file)) continue;
-    PMUD_ASSIGN(const FoundFile mapped, Open(target_file));
+    Result<FoundFile> opened = Open(target_file);
+    if (!opened.ok() && !target_file.is_named) continue;
+    PMUD_ASSIGN(const FoundFile mapped, std::move(opened));
     add(mapped);
     if (!follow_ || target_file.pid == 0) continue;
-    Result<Fd> on_disk =
-        OpenRegularFile(fmt::format("/proc/{}/root{}", target_file.pid, mapped.path));
+    Result<Fd> on_disk = OpenInRootOf(target_file.pid, mapped.path);
+    if (!on_disk.ok()) on_disk = OpenOutsideOfChroot(target_file.pid, mapped.path);
     if (!on_disk.ok()) continue;
-    PMUD_ASSIGN(const FoundFile current, Keep(*std::move(on_disk), mapped.path));
+    PMUD_ASSIGN(const FoundFile current, Keep(*std::move(on_disk), mapped.path, target_file.pid));
     add(current);
+  }
+  return files;
+}
+
+// For a library that a target may load later: in its LD_LIBRARY_PATH, and then in the run paths of
+// its files.
+std::vector<FoundFile> FileFinder::FindWhereTargetsLook(const std::string& label) {
+  const std::vector<FoundFile> loaded = FilesOfTargets();
+  const Result<std::vector<pb::InspectedFile>> inspected =
+      loaded.empty() ? Error{} : Inspect(loaded, socket_);
+  if (!inspected.ok()) return {};
+  std::vector<pid_t> users = pids_;
+  if (target_files_.front().pid == 0) users.push_back(getpid());
+  std::vector<FoundFile> files;
+  for (const pid_t pid : users) {
+    std::error_code error;
+    const fs::path own = fmt::format("/proc/{}", pid);
+    std::vector<std::string> folders;
+    AddFolders(EnvironmentVariableOf(pid, "LD_LIBRARY_PATH"), "", folders);
+    for (size_t i = 0; i < loaded.size(); ++i)
+      AddFolders((*inspected)[i].run_path(), fs::path(loaded[i].path).parent_path(), folders);
+    std::optional<FoundFile> found;
+    for (auto folder = folders.begin(); !found && folder != folders.end(); ++folder) {
+      const fs::path inside = (fs::read_symlink(own / "cwd", error) / *folder).lexically_normal();
+      for (fs::directory_iterator entry(own / "root" / inside.relative_path(), error), end;
+           !found && !error && entry != end; entry.increment(error)) {
+        const std::string path = inside / entry->path().filename();
+        Result<Fd> fd = NamesLibrary(label, BaseName(path)) ? OpenInRootOf(pid, path) : Error{};
+        if (!fd.ok() || !FileStartsWith(fd->get(), kElfMagic)) continue;
+        if (Result<FoundFile> kept = Keep(*std::move(fd), path, pid); kept.ok()) found = *kept;
+      }
+    }
+    if (found) files.push_back(*found);
   }
   return files;
 }
@@ -120,6 +190,13 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
               }));
   if (!files.empty()) return files;
 
+  if (label.find('/') == std::string::npos && (label.starts_with("lib") || !FindOnPath(label)))
+    files = FindWhereTargetsLook(label);
+  if (!files.empty()) {
+    unused_labels_.push_back(label);
+    return files;
+  }
+
   PMUD_ASSIGN(const std::string named, PathOf(label));
   const std::string path = RealPath(named);
   PMUD_ASSIGN(files,
@@ -128,15 +205,15 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
 
   // A library that a target has yet to load will come from the target's own root.
   for (const pid_t pid : pids_) {
-    Result<Fd> fd = OpenRegularFile(fmt::format("/proc/{}/root{}", pid, path));
+    Result<Fd> fd = OpenInRootOf(pid, named.starts_with('/') ? named : path);
     if (fd.ok()) {
-      PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path));
+      PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path, pid));
     }
   }
   if (files.empty()) {
     Result<Fd> fd = OpenRegularFile(named);
     if (!fd.ok()) return fd.error().code == ENOENT ? NotFound(label) : WithFix(fd.error());
-    PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path));
+    PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path, 0));
   }
   // The same file may be mapped by another path, through a hard link or a mount.
   struct stat status {};
@@ -191,14 +268,14 @@ Result<FoundFile> FileFinder::Open(const TargetFile& file) {
   Result<Fd> fd =
       file.pid == 0 ? OpenRegularFile(file.mapping.path) : OpenMappedFile(file.pid, file.mapping);
   if (!fd.ok()) return WithFix(fd.error());
-  return Keep(*std::move(fd), file.mapping.path);
+  return Keep(*std::move(fd), file.mapping.path, file.pid);
 }
 
-Result<FoundFile> FileFinder::Keep(Fd fd, const std::string& path) {
+Result<FoundFile> FileFinder::Keep(Fd fd, const std::string& path, pid_t user) {
   struct stat status {};
   if (fstat(fd.get(), &status) != 0) return FailErrno("cannot examine {}", path);
   FoundFile& file = by_inode_[{status.st_dev, status.st_ino}];
-  if (!file.fd) file = {std::make_shared<Fd>(std::move(fd)), path};
+  if (!file.fd) file = {std::make_shared<Fd>(std::move(fd)), path, user};
   return file;
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "client/options.h"
 #include "client/system_lookup.h"
 #include "common/process.h"
 
@@ -18,6 +19,7 @@ namespace pmud {
 struct FoundFile {
   std::shared_ptr<Fd> fd;
   std::string path;
+  pid_t user = 0;  // the process that it was found through
   std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
 };
 
@@ -30,10 +32,11 @@ struct FoundSpec {
 
 class FileFinder {
  public:
-  // `program` is the path of the command that is about to start, or empty. With `follow`, a
-  // file that was replaced on disk means the new copy too, which descendants will load.
-  static Result<FileFinder> For(const std::vector<pid_t>& pids, const std::string& program,
-                                bool follow);
+  // `program` is the path of the command that is about to start, or empty. `members` are a
+  // cgroup's processes. With those or --follow, a file that was replaced on disk means the new copy
+  // too, which later processes will load.
+  static Result<FileFinder> For(const Options& options, const std::string& program,
+                                const std::vector<pid_t>& members);
 
   // A SPEC without a WHERE means all of the file's functions.
   Result<FoundSpec> Find(const std::string& spec);
@@ -49,18 +52,22 @@ class FileFinder {
   struct TargetFile {
     pid_t pid = 0;  // 0 for the command
     std::string name;
-    Mapping mapping;  // only the path, for the command
+    Mapping mapping;       // only the path, for the command
+    bool is_named = true;  // by the user, so it is an error if it cannot be opened
   };
 
+  Result<> AddFilesOf(pid_t pid, bool is_named);
+  std::vector<FoundFile> FindWhereTargetsLook(const std::string& label);
   Result<std::vector<FoundFile>> FindFile(const std::string& label);
   template <typename Test>
   Result<std::vector<FoundFile>> FindInTargets(Test test);
   Result<std::string> PathOf(const std::string& label);
   Error NotFound(const std::string& label);
   Result<FoundFile> Open(const TargetFile& file);
-  Result<FoundFile> Keep(Fd fd, const std::string& path);
+  Result<FoundFile> Keep(Fd fd, const std::string& path, pid_t user);
   const std::vector<Library>& installed();
 
+  std::string socket_;
   std::vector<pid_t> pids_;
   std::vector<TargetFile> target_files_;
   bool follow_ = false;

@@ -164,7 +164,10 @@ Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
   }
   if (pids.size() > kMaxTargets)
     return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
-  if (options.follow && pids.empty() && options.target_command.empty()) {
+  if (!options.cgroup.empty() && (!pids.empty() || !options.target_command.empty())) {
+    return Fail("--cgroup is a target of its own. Leave out -p and -- COMMAND.");
+  }
+  if (options.follow && options.cgroup.empty() && pids.empty() && options.target_command.empty()) {
     return Fail("--follow needs a target. Add -p PID or -- COMMAND.");
   }
   return Ok{};

@@ -56,6 +56,7 @@ struct Options {
   std::vector<pid_t> pids;
   std::vector<std::string> target_command;
   bool follow = false;
+  std::string cgroup;
 
   std::optional<std::vector<std::string>> events;  // unset for the default
   uint64_t duration_ns = 0;

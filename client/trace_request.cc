@@ -74,9 +74,10 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
   }
   if (command != nullptr) request.command_pidfd_ = command->pidfd();
 
-  PMUD_ASSIGN(
-      FileFinder finder,
-      FileFinder::For(options.pids, command != nullptr ? command->program() : "", options.follow));
+  PMUD_ASSIGN(request.cgroup_, OpenCgroup(options.cgroup));
+  PMUD_ASSIGN(FileFinder finder,
+              FileFinder::For(options, command != nullptr ? command->program() : "",
+                              request.cgroup_.processes));
   for (const std::string& spec : options.specs) {
     PMUD_ASSIGN(request.specs_.emplace_back(), finder.Find(spec));
   }
@@ -105,6 +106,7 @@ Result<> TraceRequest::SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request
     (*trace.add_specs() = daemon.Pass(spec)).MergeFrom(for_each_spec_);
   for (const FoundFile& file : expected_files_) *trace.add_expected_files() = daemon.Pass(file);
   for (const Fd& pidfd : pidfds_) trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
+  if (cgroup_.folder.valid()) trace.set_cgroup(daemon.Pass(cgroup_.folder.get()));
   if (command_pidfd_ >= 0) {
     pb::Target& target = *trace.add_targets();
     target.set_descriptor(daemon.Pass(command_pidfd_));

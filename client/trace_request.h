@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "client/cgroup.h"
 #include "client/daemon_link.h"
 #include "client/file_finder.h"
 #include "client/options.h"
@@ -16,7 +17,7 @@ Result<Fd> OpenTargetProcess(pid_t pid);
 
 class TraceRequest {
  public:
-  // `command` may be null. Needs no daemon, so that a typing mistake is reported at once.
+  // `command` may be null. A typing mistake is reported before anything is asked to be probed.
   static Result<TraceRequest> Prepare(const Options& options, const TargetCommand* command);
 
   // `place` is the member of the request that it goes into.
@@ -31,6 +32,7 @@ class TraceRequest {
   std::vector<FoundFile> expected_files_;
   std::vector<Fd> pidfds_;
   int command_pidfd_ = -1;
+  Cgroup cgroup_;
   std::vector<std::string> notices_;
 };
 

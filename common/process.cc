@@ -1,11 +1,14 @@
 #include "common/process.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -105,6 +108,35 @@ Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
     if (file.ok() && IsFileOf(*file, mapping)) return file;
   }
   return Fail("cannot open {} as process {} maps it", mapping.path, pid);
+}
+
+Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links) {
+  const Fd root(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC));
+  open_how how{.flags = O_PATH | O_CLOEXEC,
+               .resolve = RESOLVE_IN_ROOT | (links == Links::kRefuse ? RESOLVE_NO_SYMLINKS : 0U)};
+  const Fd found(
+      static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+  if (!found.valid()) return FailErrno("cannot open {} in process {}", path, pid);
+  return OpenRegularFile(PathToDescriptor(found.get()));
+}
+
+std::string EnvironmentVariableOf(pid_t pid, std::string_view name) {
+  const Result<std::string> environment = ReadFile(fmt::format("/proc/{}/environ", pid));
+  if (!environment.ok()) return {};
+  for (std::string_view entry : Split(*environment, '\0')) {
+    if (TakeField(entry, '=') == name) return std::string(entry);
+  }
+  return {};
+}
+
+Result<uint64_t> CgroupIdOf(int folder) {
+  struct statfs system {};
+  struct stat status {};
+  if (fstatfs(folder, &system) != 0 || system.f_type != CGROUP2_SUPER_MAGIC ||
+      fstat(folder, &status) != 0 || !S_ISDIR(status.st_mode)) {
+    return Fail("the descriptor is not of a cgroup of version 2");
+  }
+  return uint64_t{status.st_ino};
 }
 
 std::string WithoutDeletedMark(std::string path) {

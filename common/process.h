@@ -32,6 +32,16 @@ Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid);
 // are reached, and by path if the process is gone.
 Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 
+// Opens a regular file as the process would find it, in its own root and with its own links.
+enum class Links { kFollow, kRefuse };
+Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links = Links::kFollow);
+
+// Of the environment that it started with. Empty if it is not set.
+std::string EnvironmentVariableOf(pid_t pid, std::string_view name);
+
+// Fails unless `folder` is a cgroup of version 2.
+Result<uint64_t> CgroupIdOf(int folder);
+
 // Removes the " (deleted)" that the kernel appends.
 std::string WithoutDeletedMark(std::string path);
 

@@ -13,7 +13,8 @@ add_compile_options(-O0 -Wno-sign-compare)
 add_executable(kernel_tests
   harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
   kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc
-  kernel/markers_test.cc kernel/names_test.cc kernel/real_programs_test.cc kernel/servers_test.cc
+  kernel/markers_test.cc kernel/names_test.cc kernel/places_test.cc kernel/real_programs_test.cc
+  kernel/servers_test.cc
   kernel/sites_test.cc kernel/stacks_test.cc kernel/stripped_test.cc kernel/targets_test.cc
   kernel/totals_test.cc kernel/values_test.cc)
 pmud_export_headers(kernel_tests PRIVATE)

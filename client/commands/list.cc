@@ -34,7 +34,8 @@ Result<> ListOne(const Options& options, const FoundSpec& spec, std::string& lin
 
 Result<int> List(const Options& options) {
   for (const pid_t pid : options.pids) PMUD_TRY(OpenTargetProcess(pid));
-  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.pids, "", false));
+  PMUD_ASSIGN(const Cgroup cgroup, OpenCgroup(options.cgroup));
+  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options, "", cgroup.processes));
   std::string lines;
   for (const std::string& text : options.specs) {
     PMUD_ASSIGN(FoundSpec spec, finder.Find(text));

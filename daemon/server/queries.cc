@@ -64,7 +64,9 @@ Task<Result<>> Inspect(const pb::InspectRequest& request, PassedFiles& passed, S
     PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(named));
     // What is wrong with a file is said when it is used.
     (void)co_await services.symbolizer.Ask(*file, question);
-    inspection.add_wanted_build_ids(file->notes().wanted_build_id);
+    pb::InspectedFile& inspected = *inspection.add_files();
+    inspected.set_wanted_build_id(file->notes().wanted_build_id);
+    inspected.set_run_path(file->notes().run_path);
   }
   co_return co_await client.Send(reply);
 }

@@ -41,6 +41,8 @@ class CodeFile {
     std::string build_id;
     bool lacks_debug_info = false;
     std::string wanted_build_id;
+    std::string run_path;
+    pid_t user = 0;               // a process in whose root its debug files may be
     std::vector<Fd> debug_files;  // that the client offers
     std::map<uint64_t, uint64_t> ifunc_choices;
     // Kinds of question, as bits, that crashed or hung the symbolizer and are not asked again.

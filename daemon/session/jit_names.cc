@@ -1,9 +1,7 @@
 #include "daemon/session/jit_names.h"
 
-#include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
+
 #include <unistd.h>
 
 #include <array>
@@ -21,23 +19,18 @@ constexpr size_t kMaxProcesses = 1024;
 // The name is the target's to plant, so no link is followed, and the file must be its user's.
 Fd OpenMap(pid_t pid) {
   const Result<std::string> pids = ReadStatusField(pid, "NSpid");
-  const Fd root(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC));
-  const bool is_alive = root.valid() && pids.ok();
+  const bool is_alive = pids.ok() && !HasExited(pid);
   const std::string path = fmt::format(
       "/tmp/perf-{}.map", is_alive ? pids->substr(pids->rfind('\t') + 1) : std::to_string(pid));
-  open_how how{.flags = O_PATH | O_CLOEXEC,
-               .resolve = RESOLVE_NO_SYMLINKS | (is_alive ? RESOLVE_IN_ROOT : 0U)};
-  const Fd found(static_cast<int>(
-      syscall(SYS_openat2, is_alive ? root.get() : AT_FDCWD, path.c_str(), &how, sizeof how)));
+  Result<Fd> map = OpenInRootOf(is_alive ? pid : getpid(), path, Links::kRefuse);
   struct stat file {};
   struct stat process {};
-  if (fstat(found.get(), &file) != 0 ||
+  if (!map.ok() || fstat(map->get(), &file) != 0 ||
       (is_alive && file.st_uid != 0 && stat(fmt::format("/proc/{}", pid).c_str(), &process) == 0 &&
        file.st_uid != process.st_uid)) {
     return {};
   }
-  Result<Fd> opened = OpenRegularFile(PathToDescriptor(found.get()));
-  return opened.ok() ? *std::move(opened) : Fd();
+  return *std::move(map);
 }
 
 std::optional<uint64_t> TakeHex(std::string_view& line) {

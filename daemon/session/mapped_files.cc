@@ -20,7 +20,9 @@ void MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
 
 CodeFile* MappedFiles::Open(pid_t pid, const Mapping& mapping) {
   Result<Fd> file = OpenMappedFile(pid, mapping);
-  return file.ok() ? Keep(CodeFile::Adopt(*std::move(file), mapping.path)) : nullptr;
+  CodeFile* kept = file.ok() ? Keep(CodeFile::Adopt(*std::move(file), mapping.path)) : nullptr;
+  if (kept != nullptr) kept->notes().user = pid;
+  return kept;
 }
 
 CodeFile* MappedFiles::Find(pid_t pid, uint64_t time_ns, const Mapping& mapping) {

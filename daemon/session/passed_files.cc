@@ -13,6 +13,7 @@ Result<std::shared_ptr<CodeFile>> PassedFiles::File(const pb::File& file) {
   PMUD_ASSIGN(Fd descriptor, Descriptor(file.descriptor()));
   PMUD_ASSIGN(const std::shared_ptr<CodeFile> opened,
               CodeFile::Adopt(std::move(descriptor), file.path()));
+  opened->notes().user = static_cast<pid_t>(file.user());
   for (const uint32_t number : file.debug_files()) {
     constexpr size_t kMaxDebugFiles = 4;
     if (opened->notes().debug_files.size() == kMaxDebugFiles) break;

@@ -17,20 +17,15 @@ constexpr uint64_t kTrialPatienceNs = 10 * kNsPerSecond;
 
 // The helper's loader reads this while it is still root, so only a plain list of features passes.
 std::vector<std::string> TunablesOf(pid_t pid) {
-  constexpr std::string_view kVariable = "GLIBC_TUNABLES=";
   constexpr std::string_view kTunable = "glibc.cpu.hwcaps=";
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == ',';
   };
-  const Result<std::string> environment = ReadFile(fmt::format("/proc/{}/environ", pid));
-  if (!environment.ok()) return {};
-  for (const std::string_view entry : Split(*environment, '\0')) {
-    if (!entry.starts_with(kVariable)) continue;
-    for (const std::string_view setting : Split(entry.substr(kVariable.size()), ':')) {
-      if (setting.starts_with(kTunable) && setting.size() < kMaxNameBytes &&
-          std::ranges::all_of(setting.substr(kTunable.size()), is_plain)) {
-        return {fmt::format("{}{}", kVariable, setting)};
-      }
+  const std::string tunables = EnvironmentVariableOf(pid, "GLIBC_TUNABLES");
+  for (const std::string_view setting : Split(tunables, ':')) {
+    if (setting.starts_with(kTunable) && setting.size() < kMaxNameBytes &&
+        std::ranges::all_of(setting.substr(kTunable.size()), is_plain)) {
+      return {fmt::format("GLIBC_TUNABLES={}", setting)};
     }
   }
   return {};

@@ -104,7 +104,9 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
   for (int tries = 0, next = 0; tries < kMaxDebugFileTries && next < status.wanted_paths_size();
        ++tries) {
     const std::string path = status.wanted_paths(next++);
-    const Result<Fd> debug_file = OpenRegularFile(path);
+    // First as a container has it, since the file's own path is from there.
+    Result<Fd> debug_file = OpenInRootOf(file.notes().user, path);
+    if (!debug_file.ok()) debug_file = OpenRegularFile(path);
     // The path comes from the target's bytes, and must not hand over just any file that root can
     // read.
     if (!debug_file.ok() || !FileStartsWith(debug_file->get(), kElfMagic)) continue;
@@ -121,6 +123,7 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
     if (answer.has_loaded()) status = answer.loaded();
   }
   file.notes().wanted_build_id = status.wanted_build_id().substr(0, kMaxNameBytes);
+  file.notes().run_path = status.run_path().substr(0, kMaxWhereBytes);
   file.notes().is_loaded = true;
   file.notes().build_id = status.build_id().substr(0, kMaxNameBytes);
   file.notes().lacks_debug_info = !status.wanted_paths().empty();

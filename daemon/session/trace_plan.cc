@@ -86,6 +86,14 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
     plan.capture.targets.push_back({pid, target.from_exec()});
     plan.pidfds.push_back(std::move(pidfd));
   }
+  if (request.has_cgroup()) {
+    if (!seen.empty()) return Fail("a trace has either a cgroup or target processes");
+    PMUD_ASSIGN(const Fd folder, passed.Descriptor(request.cgroup()));
+    PMUD_ASSIGN(plan.capture.config.cgroup_id, CgroupIdOf(folder.get()));
+    plan.notices.emplace_back(
+        "with --cgroup, other processes that run this code pay the trap too. They are not "
+        "recorded.");
+  }
   plan.capture.config.follow = static_cast<uint8_t>(request.follow() && !seen.empty());
   return Ok{};
 }

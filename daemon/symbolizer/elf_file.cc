@@ -131,6 +131,18 @@ std::string_view ElfFile::BuildId() const {
   return {static_cast<const char*>(id), static_cast<size_t>(size)};
 }
 
+std::string_view ElfFile::RunPath() const {
+  Elf_Scn* section = FindSection(".dynamic");
+  GElf_Shdr header;
+  GElf_Dyn entry;
+  if (gelf_getshdr(section, &header) == nullptr) return {};
+  for (int i = 0; gelf_getdyn(elf_getdata(section, nullptr), i, &entry) != nullptr; ++i) {
+    if (entry.d_tag != DT_RUNPATH && entry.d_tag != DT_RPATH) continue;
+    if (const char* path = elf_strptr(get(), header.sh_link, entry.d_un.d_val)) return path;
+  }
+  return {};
+}
+
 uint32_t ElfFile::Crc32() const {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes_.data()), bytes_.size());
 }

@@ -49,6 +49,8 @@ class ElfFile {
 
   Elf_Scn* FindSection(std::string_view name) const;
   std::string_view BuildId() const;
+  // Where the loader looks for the libraries that it asks for.
+  std::string_view RunPath() const;
   uint32_t Crc32() const;
 
   // Where .eh_frame_hdr says that functions begin, which it knows of stripped files too.

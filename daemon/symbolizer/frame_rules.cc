@@ -196,6 +196,8 @@ sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address ad
   const Symbol* function = table.SymbolAround(address);
   if (function == nullptr) return rule;
   if (OnlyPaddingBefore(file, function->address, address)) return CallRule(kRegisters.sp, false);
+  // V8 generates these as it does the rest of its code, only earlier.
+  if (function->name.starts_with("Builtins_")) return CallRule(kRegisters.fp, true);
   const std::optional<FrameSetup> setup =
       FindFrameSetup(file.CodeAt(function->address), function->address);
   if (!setup || address < setup->saved_at) return rule;

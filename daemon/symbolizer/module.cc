@@ -17,6 +17,7 @@ sym::Loaded Module::Status() const {
   status.set_build_id(std::string(file_.BuildId()));
   for (std::string& path : debug_files_.WantedPaths()) status.add_wanted_paths(std::move(path));
   status.set_wanted_build_id(std::string(debug_files_.WantedBuildId()));
+  status.set_run_path(std::string(file_.RunPath()));
   return status;
 }
 

@@ -182,7 +182,14 @@ class Finder {
           "{} calls \"{}\" but does not define it. Probe the library that does, as in libc:{}.",
           label_, where_, where_);
     }
-    if (module_.symbols().symbols().empty()) {
+    const std::vector<Symbol>& symbols = module_.symbols().symbols();
+    if (std::any_of(symbols.begin(), symbols.end(), [](const Symbol& symbol) {
+          return symbol.name.ends_with("_version_placeholder");
+        })) {
+      return Fail("{} is empty since glibc 2.34, which moved its functions to libc. Probe libc:{}.",
+                  label_, where_);
+    }
+    if (symbols.empty()) {
       return Fail(
           "{} has no function \"{}\": it is stripped of all names. Install its debug symbols, or "
           "give an address.",

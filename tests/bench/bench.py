@@ -3,12 +3,14 @@
 import argparse
 import os
 import platform
+import re
 import sys
 import tempfile
 from itertools import chain
 from pathlib import Path
 
 import hit_cost
+import large_files
 import whole_runs
 from processes import output_of
 from rig import Rig
@@ -18,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    parser.add_argument("--only", default="", metavar="REGEX", help="just these costs of a hit")
+    parser.add_argument("--only", default="", metavar="REGEX", help="just these rows, or: large")
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
         sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
@@ -32,8 +34,10 @@ def main() -> None:
         print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {', '.join(peers)}\n")
         at_start = list(whole_runs.idle_memory(rig, "just started"))
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, arguments.only))
+        if re.search(arguments.only, "large files"):
+            large_files.report(rig, arguments.rounds)
         if not arguments.only:
-            print("\n| figure | value |\n|---|---|")
+            print("| figure | value |\n|---|---|")
             for figure, value in chain(
                 whole_runs.ping_example(rig, arguments.rounds),
                 whole_runs.many_probes(rig, arguments.rounds),

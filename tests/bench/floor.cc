@@ -1,5 +1,6 @@
-// floor FILE OFFSET PID: puts an empty BPF program on one instruction, attached as pmud would
-// attach it, until stdin closes. What that costs the target is the kernel's own price for a hit.
+// floor FILE PID SITE...: puts an empty BPF program on instructions, attached as pmud would attach
+// it, until stdin closes. What that costs the target is the kernel's own price. A SITE is an offset
+// in the file, with an r before it for a uretprobe.
 #include <unistd.h>
 
 #include <cstdio>
@@ -11,17 +12,21 @@ namespace pmud {
 namespace {
 
 Result<> Run(const std::vector<std::string>& arguments) {
-  const auto offset = arguments.size() == 3 ? ParseNumber<uint64_t>(arguments[1]) : std::nullopt;
-  const auto pid = offset ? ParseNumber<pid_t>(arguments[2]) : std::nullopt;
-  if (!pid) return Fail("usage: floor FILE OFFSET PID");
+  const auto pid = arguments.size() >= 3 ? ParseNumber<pid_t>(arguments[1]) : std::nullopt;
+  if (!pid) return Fail("usage: floor FILE PID SITE...");
   PMUD_ASSIGN(const Fd file, OpenRegularFile(arguments[0]));
   PMUD_ASSIGN(const Fd program, LoadEmptyProgram(HasUprobeMulti()));
-  const Uprobe probe{*offset};
   std::vector<UprobeLink> links;
   std::vector<uint64_t> refused;
-  PMUD_TRY(AttachUprobes({program.get(), HasUprobeMulti(), file.get(), *pid}, {&probe, 1}, links,
-                         refused));
-  if (links.empty()) return Fail("the probe was refused");
+  for (const std::string& site : std::span(arguments).subspan(2)) {
+    const bool is_return = site.starts_with('r');
+    const std::optional<uint64_t> offset = ParseNumber<uint64_t>(site.substr(is_return ? 1 : 0));
+    if (!offset) return Fail("{} is no SITE", site);
+    const Uprobe probe{*offset};
+    PMUD_TRY(AttachUprobes({program.get(), HasUprobeMulti(), file.get(), *pid, is_return},
+                           {&probe, 1}, links, refused));
+  }
+  if (!refused.empty()) return Fail("a probe was refused");
   PMUD_TRY(WriteAll(STDERR_FILENO, "attached\n"));
   PMUD_TRY(ReadAll(STDIN_FILENO));
   return Ok{};

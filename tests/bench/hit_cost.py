@@ -22,8 +22,11 @@ class Run:
     daemon_ns: Optional[int] = None
 
 
-def floor(function: str, rig: Rig, target: Hot) -> Run:
-    tracer = rig.start([rig.floor, rig.hot, str(rig.file_offset(function)), str(target.pid)])
+def floor(function: str, more: str, rig: Rig, target: Hot) -> Run:
+    """`more` is a further site, in which {entry} and {ret} stand for those offsets."""
+    entry, ret = rig.file_offsets(function)
+    sites = f"{entry} {more.format(entry=entry, ret=ret)}".split()
+    tracer = rig.start([rig.floor, rig.hot, str(target.pid), *sites])
     ns = target.call(CALLS)
     tracer.stop()
     return Run(ns)
@@ -46,14 +49,26 @@ def pmud_stat(options: str, rig: Rig, target: Hot) -> Run:
     return Run(ns, summary_of(tracer.stop())["samples"])
 
 
-def bpftrace(action: str, rig: Rig, target: Hot) -> Run:
+def pmud_rejecting(options: str, rig: Rig, target: Hot) -> Run:
+    command: Command = [rig.client, "probe", f"{rig.hot}:plain", "-p", str(target.pid)]
+    tracer = rig.start([*command, "--format", "json", *options.split()])
+    ns = target.call(CALLS)
+    assert summary_of(tracer.stop())["hits"] == 0
+    return Run(ns)
+
+
+def bpftrace(action: str, at_return: str, rig: Rig, target: Hot) -> Run:
     # It says "Attaching" before it attaches, and an interval fires only afterwards.
     ready = 'interval:ms:20 /!@up/ { @up = 1; printf("up\\n"); }'
     script = f"uprobe:{rig.hot}:plain {{ {action} }} {ready}"
+    if at_return:
+        script += f" uretprobe:{rig.hot}:plain {{ {at_return} }}"
     tracer = rig.start([rig.bpftrace, "-B", "line", "-e", script], "up\n")
     ns = target.call(CALLS)
     text = tracer.stop()
     count = re.search(r"^@: (\d+)", text, re.MULTILINE)
+    if at_return:
+        return Run(ns, sum(int(bar) for bar in re.findall(r" (\d+) \|", text)))
     return Run(ns, int(count[1]) if count else text.count("hit "))
 
 
@@ -76,26 +91,52 @@ PADDED_FLOOR = "empty BPF program on `endbr64`"
 VARIED = "... each stack unlike the last"
 NO_STACK = "--max-stack 0 -e"
 CONTENDERS: dict[str, Contender] = {
-    FLOOR: partial(floor, "plain"),
+    FLOOR: partial(floor, "plain", ""),
     "pmud `stat`": partial(pmud_stat, ""),
-    "bpftrace `count()`": partial(bpftrace, "@ = count();"),
+    "bpftrace `count()`": partial(bpftrace, "@ = count();", ""),
     "pmud `record`, no stack": partial(pmud_record, "plain", f"{NO_STACK} none"),
     "... and `page-faults`": partial(pmud_record, "plain", f"{NO_STACK} page-faults"),
     "... and `task-clock`": partial(pmud_record, "plain", f"{NO_STACK} task-clock"),
     "pmud `record`, 20 frames": partial(pmud_record, "plain", "-e none"),
     VARIED: partial(pmud_record, "plain", "-e none"),
     "pmud `stat --by stack`": partial(pmud_stat, "--by stack"),
-    PADDED_FLOOR: partial(floor, "padded"),
+    "pmud `probe`, rejected by `--if`": partial(pmud_rejecting, "-a n=arg0:u64 --if n==12345"),
+    PADDED_FLOOR: partial(floor, "padded", ""),
     "pmud `record`, no stack, on `endbr64`": partial(pmud_record, "padded", f"{NO_STACK} none"),
-    "bpftrace, a line a hit": partial(bpftrace, 'printf("hit %d\\n", tid);'),
+    "bpftrace, a line a hit": partial(bpftrace, 'printf("hit %d\\n", tid);', ""),
     "`perf record`, no stack": partial(perf_record, ""),
     "`perf record`, DWARF stacks": partial(perf_record, "--call-graph dwarf"),
+}
+EXITS = "empty programs on the entry and the `ret`"
+URETPROBE = "empty programs on the entry and a uretprobe"
+HISTOGRAM = "@ns = hist(nsecs - @start[tid]); delete(@start[tid]);"
+# Each table's first row is its floor.
+TABLES: dict[str, dict[str, Contender]] = {
+    "a hit": CONTENDERS,
+    "a call, by its exits": {
+        EXITS: partial(floor, "plain", "{ret}"),
+        "pmud `stat -r`": partial(pmud_stat, "-r"),
+        "pmud `record -r`, no stack": partial(pmud_record, "plain", f"-r {NO_STACK} none"),
+        "pmud `record -r`, 20 frames": partial(pmud_record, "plain", "-r -e none"),
+        "pmud `probe -r`, rejected as fast": partial(pmud_rejecting, "-r --slower-than 1s -e none"),
+    },
+    "a call, by uretprobe": {
+        URETPROBE: partial(floor, "plain", "r{entry}"),
+        "pmud `stat --uretprobe`": partial(pmud_stat, "--uretprobe"),
+        "bpftrace `hist()`, by uretprobe": partial(bpftrace, "@start[tid] = nsecs;", HISTOGRAM),
+        "pmud `record --uretprobe`, no stack": partial(
+            pmud_record, "plain", f"--uretprobe {NO_STACK} none"
+        ),
+    },
 }
 
 
 def measure(rig: Rig, rounds: int, only: str) -> dict[str, list[Run]]:
     """Each round runs every contender once, so that a slow minute slows them all."""
-    chosen = {key: run for key, run in CONTENDERS.items() if key == FLOOR or re.search(only, key)}
+    chosen: dict[str, Contender] = {}
+    for table in TABLES.values():
+        wanted = [name for name in table if re.search(only, name)]
+        chosen |= {name: table[name] for name in [next(iter(table)), *wanted] if wanted}
     runs: dict[str, list[Run]] = {name: [] for name in chosen}
     subprocess.run(["perf", "probe", "-q", "-d", PERF_EVENT], stderr=subprocess.DEVNULL)
     output_of(["perf", "probe", "-x", rig.hot, f"{PERF_EVENT}=plain"])
@@ -112,10 +153,16 @@ def measure(rig: Rig, rounds: int, only: str) -> dict[str, list[Run]]:
 
 
 def report(runs: dict[str, list[Run]]) -> None:
-    print("| a hit | µs | × floor | delivered, worst round | bytes a sample | daemon's µs a hit |")
+    for title, table in TABLES.items():
+        if next(iter(table)) in runs:
+            report_table(title, {name: runs[name] for name in table if name in runs})
+
+
+def report_table(title: str, runs: dict[str, list[Run]]) -> None:
+    print(f"| {title} | µs | × floor | delivered, worst round | bytes a sample | daemon's µs |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, own in runs.items():
-        ratio = median(run.ns / base.ns for run, base in zip(own, runs[FLOOR]))
+        ratio = median(run.ns / base.ns for run, base in zip(own, next(iter(runs.values()))))
         delivered = [run.delivered for run in own if run.delivered is not None]
         sizes = [run.file_bytes / run.delivered for run in own if run.file_bytes and run.delivered]
         daemon = [run.daemon_ns / CALLS / 1000 for run in own if run.daemon_ns]
@@ -127,4 +174,5 @@ def report(runs: dict[str, list[Run]]) -> None:
             f"{median(sizes):,.1f}" if sizes else "",
             f"{median(daemon):.2f}" if daemon else "",
         ]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} |")
+    print(flush=True)

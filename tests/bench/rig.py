@@ -1,6 +1,7 @@
 """What every measurement needs: the programs, a scratch folder and a running daemon."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -36,6 +37,9 @@ class Rig:
         summary = summary_of(output_of([self.client, "replay", self.scratch / name, *view]))
         return int(summary["samples"] - summary.get("cut_stacks", 0))
 
-    def file_offset(self, function: str) -> int:
+    def file_offsets(self, function: str) -> tuple[int, int]:
+        """Of its first instruction and of its last."""
         listing = output_of(["objdump", "-F", f"--disassemble={function}", self.hot])
-        return int(listing.split(f"<{function}> (File Offset: ")[1].split(")")[0], 16)
+        first = int(listing.split(f"<{function}> (File Offset: ")[1].split(")")[0], 16)
+        addresses = [int(found, 16) for found in re.findall(r"^ +(\w+):\t", listing, re.MULTILINE)]
+        return first, first + addresses[-1] - addresses[0]

@@ -44,6 +44,11 @@ size_t CountOf(const std::string& text, const std::string& part) {
   return count;
 }
 
+std::string LineOf(const std::string& file, const std::string& text, int after) {
+  const std::string source = ReadWhole(SourceFile("tests/programs/" + file));
+  return fmt::format("{}:{}", file, CountOf(source.substr(0, source.find(text)), "\n") + 1 + after);
+}
+
 std::string Puppet::Do(const std::string& order) {
   Write(order + "\n");
   return AwaitOut("\n");
@@ -105,6 +110,11 @@ Trace KernelTest::ProbeProgram(const std::string& name, const std::string& where
 
 Words KernelTest::ProbeF(const Puppet& puppet, const Words& options) {
   return Words{"probe", Program("puppet") + ":f", "-p", puppet.pid_text()} + options;
+}
+
+void KernelTest::Shell(const std::string& script) const {
+  const Outcome outcome = RunCommand({"sh", "-ec", "cd $0; " + script, folder_});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
 }
 
 std::string KernelTest::CopyIn(const std::string& path, const std::string& name) const {

@@ -31,6 +31,8 @@ Words AsNobody(const Words& command);
 
 std::string ReadWhole(const std::string& path);
 void WriteWhole(const std::string& path, const std::string& content);
+// "FILE:LINE" for the line of one of tests/programs that has `text`, or one so many after it.
+std::string LineOf(const std::string& file, const std::string& text, int after = 0);
 size_t CountOf(const std::string& text, const std::string& part);
 
 // tests/programs/puppet.c, ready for orders.
@@ -82,6 +84,9 @@ class KernelTest : public ::testing::Test {
 
   // The arguments for probing a puppet's f.
   static Words ProbeF(const Puppet& puppet, const Words& options = {});
+
+  // Runs a script in the test's folder, and expects it to succeed.
+  void Shell(const std::string& script) const;
 
   // Copies a file into the test's folder, where any user can reach it.
   std::string CopyIn(const std::string& path, const std::string& name) const;

@@ -72,9 +72,9 @@ class Postgres : public KernelTest {
     ASSERT_EQ(RunCommand({"cp", "-r", Program("cluster"), Path("data")}).status, 0);
     RunCommand({"chown", "-R", "65534", Path("data")});
     RunCommand({"chmod", "700", Path("data")});
-    server_ =
-        std::make_unique<Child>(AsNobody({program_, "-D", Path("data"), "-k", Path("data"), "-h",
-                                          "", "-c", "autovacuum=off", "-c", "fsync=off"}));
+    server_ = std::make_unique<Child>(
+        AsNobody({program_, "-D", Path("data"), "-k", Path("data"), "-h", "", "-c",
+                  "autovacuum=off", "-c", "fsync=off", "-c", "dynamic_shared_memory_type=mmap"}));
     server_->AwaitErr("ready to accept connections");
   }
 

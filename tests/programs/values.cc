@@ -60,7 +60,10 @@ REAL long Nine(long a, long b, long c, long d, long e, long f, long g, char h, i
   return std::printf("nine %ld\n", sum) < 0 ? 0 : sum;
 }
 
-REAL double Scale(double factor, int times) { return factor * times; }
+REAL double Scale(double factor, int times) {
+  USE(times);
+  return factor * times;
+}
 
 REAL long ByValue(Peer peer, Large large, std::string text) {
   USE(text.data());
@@ -112,7 +115,7 @@ int main(int argc, char** argv) {
   Handle(&request, "a name that is too long to be inline",
          std::string_view("viewed text").substr(0, 6), Colour::kRed, true);
   Nine(1, 2, 3, 4, 5, 6, 7, 8, -9);
-  Scale(1.5, 4);
+  USE(Scale(1.5, 4) > 0);
   ByValue({3, 443}, {10, 20, 30}, "short");
   TakesAddress(55);
 

@@ -69,8 +69,10 @@ class Locator {
     Dwarf_Op* first = nullptr;
     size_t count = 0;
     holds_everywhere_ = dwarf_getlocation(&attribute_, &first, &count) == 0;
-    if (!holds_everywhere_ && dwarf_getlocation_addr(&attribute_, pc_, &first, &count, 1) != 1)
-      count = 0;
+    if (!holds_everywhere_ && dwarf_getlocation_addr(&attribute_, pc_, &first, &count, 1) != 1 &&
+        !FindLaterSpill(first, count)) {
+      return Storage::Nowhere(kOptimisedOut);
+    }
     if (count > kMaxOps) return Storage::Nowhere(kTooComplex);
 
     Storage storage;
@@ -86,6 +88,35 @@ class Locator {
   }
 
  private:
+  // Unoptimised code may describe a parameter only from where it has been stored in the frame.
+  bool FindLaterSpill(Dwarf_Op*& first, size_t& count) {
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start = 0;
+    Dwarf_Addr end = 0;
+    holds_everywhere_ =
+        site_.is_entry &&
+        dwarf_getlocations(&attribute_, 0, &base, &start, &end, &first, &count) > 0 && count > 0 &&
+        first[0].atom == DW_OP_breg0 + kRegisters.fp &&
+        site_.cfa_at(start).value_or(CfaRule()).reg == kRegisters.fp;
+    return holds_everywhere_;
+  }
+
+  // Only between integers. No type at all means one of 64 bits.
+  std::optional<Width> ConvertsTo(Dwarf_Op& op) {
+    Dwarf_Die type;
+    if (op.atom != DW_OP_convert && op.atom != DW_OP_GNU_convert) return std::nullopt;
+    if (op.number == 0) return Width();
+    if (dwarf_getlocation_die(&attribute_, &op, &type) != 0) return std::nullopt;
+    const std::optional<Dwarf_Word> encoding = NumberOf(type, DW_AT_encoding);
+    uint64_t bits =
+        NumberOf(type, DW_AT_bit_size).value_or(8 * NumberOf(type, DW_AT_byte_size).value_or(0));
+    if (TextOf(type, DW_AT_name).ends_with("signed_1"))
+      bits = 1;  // LLVM's bool, which it gives no size in bits
+    if (bits - 1 >= 64 || (encoding != DW_ATE_signed && encoding != DW_ATE_unsigned))
+      return std::nullopt;
+    return Width{static_cast<uint32_t>(bits), encoding == DW_ATE_signed};
+  }
+
   Storage Constant(Dwarf_Die& variable) {
     Dwarf_Block block;
     if (const auto number = NumberOf(variable, DW_AT_const_value))
@@ -272,6 +303,10 @@ class Locator {
                  (op.atom == DW_OP_deref || (op.atom == DW_OP_deref_size && op.number - 1 < 8))) {
         const uint32_t bytes = op.atom == DW_OP_deref ? sizeof(Address) : op.number;
         stack.back() = {At(stack.back(), bytes).Read(steps_, {8 * bytes})};
+      } else if (const std::optional<Width> width = ConvertsTo(op); width && !stack.empty()) {
+        stack.back() = {steps_.Narrow(Plain(stack.back()), *width)};
+      } else if (!stack.empty() && op.atom == DW_OP_neg) {
+        stack.back() = {steps_.Apply(Step::CODE_SUBTRACT, {}, Plain(stack.back()))};
       } else if (stack.size() >= 2 && code) {
         const Term right = Plain(stack.back());
         stack.pop_back();
