@@ -37,6 +37,7 @@ struct thread_struct {
 #define regs_pc(regs) ((regs)->rip)
 #define regs_sp(regs) ((regs)->rsp)
 #define regs_fp(regs) ((regs)->rbp)
+#define regs_result(regs) ((regs)->rax)
 
 /* Carry, parity, zero, sign and overflow, as the five bits that a jump's condition looks at. */
 static inline __u32 packed_flags(const struct pt_regs *regs)

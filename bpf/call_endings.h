@@ -14,7 +14,7 @@
 #include "values.h"
 
 /* Copies the call, and takes it if it is still `serial`. The daemon may be trying the same. */
-static __noinline bool claim_call(struct thread *thread, struct pmud_call *call, __u64 serial)
+static __always_inline bool claim_call(struct thread *thread, struct pmud_call *call, __u64 serial)
 {
 	__builtin_memcpy(&thread->call, &call->state,
 			 __builtin_offsetof(struct pmud_call_state, reading));
@@ -49,7 +49,7 @@ __noinline int set_count(struct thread *thread, __u32 i)
 	return 0;
 }
 
-static __noinline void measure_call(struct thread *thread)
+static __always_inline void measure_call(struct thread *thread)
 {
 	struct pmud_ending *ending = &thread->ending;
 	__u32 i;
@@ -77,13 +77,32 @@ static __always_inline bool is_slow_enough(const struct pmud_ending *ending)
 	return false;
 }
 
+/* Most traces of calls want nothing else at the end, and are spared the machine. */
+static __always_inline void keep_retval(struct thread *thread, const struct pmud_program *program)
+{
+	struct pmud_values *values = values_of(&thread->hit);
+	__u64 slot = (program->retval_place - 1ULL) % PMUD_MAX_KEPT_SLOTS;
+
+	if (thread->ending.ended == PMUD_ENDED_RETURN) {
+		values->slots[slot] =
+			cut_to_width(thread->registers[PMUD_REG_RESULT], program->retval_spare_bits,
+				     program->retval_is_signed);
+		values->unknown &= ~(1ULL << slot);
+	} else {
+		values->slots[slot] = PMUD_VALUE_NO_RETURN;
+		values->unknown |= 1ULL << slot;
+	}
+}
+
 static __always_inline bool passes_at_end(struct thread *thread)
 {
 	const struct pmud_site *site = site_at(thread->hit.probe);
 	struct machine *m;
 	bool passes;
 
-	if (!site || !site->program.at_end.count)
+	if (site && site->program.retval_place)
+		keep_retval(thread, &site->program);
+	if (!site || !config.has_programs || !site->program.at_end.count)
 		return true;
 	m = own_storage(&machines);
 	if (!m) {
@@ -104,9 +123,11 @@ __noinline int judge_call(struct thread *thread)
 	if (!thread)
 		return false;
 	measure_call(thread);
-	if (is_slow_enough(&thread->ending) && (!config.has_programs || passes_at_end(thread)))
+	if (is_slow_enough(&thread->ending) &&
+	    ((!config.has_programs && !config.kept_slots) || passes_at_end(thread)))
 		return true;
-	release_pieces(thread->call.serial, thread->call.held_pieces, false);
+	if (config.holds_pieces)
+		release_pieces(thread->call.serial, thread->call.held_pieces, false);
 	return false;
 }
 
@@ -135,15 +156,13 @@ static __always_inline bool was_cut_off(const struct thread *thread)
 	return guard && guard->ran_away && thread->ending.ended != PMUD_ENDED_RETURN;
 }
 
-__noinline int deliver_call(void)
+static __always_inline int deliver_call(struct thread *thread)
 {
-	struct thread *thread = own_storage(&threads);
+	struct pmud_tally *tally = tally_of(thread->hit.probe);
 	enum counting counting = NEEDS_RECORD;
 	struct pmud_ending *ending;
-	struct pmud_tally *tally;
 
-	tally = thread ? tally_of(thread->hit.probe) : NULL;
-	if (!thread || !tally)
+	if (!tally)
 		return 0;
 	atomic_add(tally->hits, 1);
 	if (may_be_counted(thread))
@@ -192,7 +211,7 @@ static long end_level(__u64 index, struct frame *frame)
 
 	if (call && settle_call(thread, call, call->state.serial)) {
 		take_late_stack(thread);
-		deliver_call();
+		deliver_call(thread);
 	}
 	free_call(&thread->call_key);
 	thread->call_key.level--;

@@ -92,8 +92,8 @@ static __always_inline void make_key(struct thread *thread, const struct pmud_si
 }
 
 /* Level 0 of the frame that an exit leaves, or NULL if no call is under way there. */
-static __noinline struct pmud_call *call_at_exit(struct thread *thread,
-						 const struct pmud_site *site)
+static __always_inline struct pmud_call *call_at_exit(struct thread *thread,
+						      const struct pmud_site *site)
 {
 	__u64 frame = thread->registers[PMUD_REG_SP];
 	struct pmud_call *call;

@@ -110,8 +110,8 @@ static __always_inline bool takes_stack_now(const struct pmud_site *site)
 }
 
 /* The counters and the time come last, so that the call includes little of this. */
-static __noinline void begin_call(struct thread *thread, const struct pmud_site *site,
-				  struct pmud_call *call, __u64 serial)
+static __always_inline void begin_call(struct thread *thread, const struct pmud_site *site,
+				       struct pmud_call *call, __u64 serial)
 {
 	struct pmud_call_state *own = &call->state;
 
@@ -154,7 +154,7 @@ static __noinline void enter(struct thread *thread, const struct pmud_site *site
 		if (!m)
 			return tally_lost(tally_of(probe));
 	}
-	if (!is_wanted(thread, site, m, probe))
+	if ((m || has_guards()) && !is_wanted(thread, site, m, probe))
 		return;
 	if (site->has_uretprobe && !can_add_uretprobe())
 		return lose_call(probe, &state.calls_too_deep);
@@ -187,8 +187,8 @@ static __always_inline bool is_its_exit(struct thread *thread, const struct pmud
 }
 
 /* Returns how many calls end here. */
-static __noinline int leave(struct thread *thread, const struct pmud_site *site,
-			    struct pmud_call_state *first)
+static __always_inline int leave(struct thread *thread, const struct pmud_site *site,
+				 struct pmud_call_state *first)
 {
 	thread->end_ns = bpf_ktime_get_ns();
 	thread->is_at_exit = true;
@@ -251,8 +251,14 @@ int on_call(struct pt_regs *regs)
 
 	if (!thread || !site)
 		return 0;
-	save_registers(regs, thread->registers);
-	thread->flags = packed_flags(regs);
+	if (config.has_programs || config.max_stack || config.has_goroutines || site->taken_when) {
+		save_registers(regs, thread->registers);
+		thread->flags = packed_flags(regs);
+	} else {
+		thread->registers[PMUD_REG_RESULT] = regs_result(regs);
+		thread->registers[PMUD_REG_SP] = regs_sp(regs);
+		thread->registers[PMUD_REG_PC] = regs_pc(regs);
+	}
 	if (site->is_entry)
 		at_entry(&frame, site, PMUD_COOKIE_PROBE(cookie));
 	if (site->exit)
@@ -278,7 +284,7 @@ int end_call(struct bpf_raw_tracepoint_args *ctx)
 	note_unseen_end(thread, ctx->args[4]);
 	call = find_call(&thread->call_key);
 	if (call && settle_call(thread, call, ctx->args[3]))
-		deliver_call();
+		deliver_call(thread);
 	return 0;
 }
 

@@ -47,7 +47,7 @@ static __always_inline void raise_to(__u64 *most, __u64 value)
 	}
 }
 
-static __noinline void add_ending(struct pmud_group *group, const struct pmud_ending *ending)
+static __always_inline void add_ending(struct pmud_group *group, const struct pmud_ending *ending)
 {
 	atomic_add(group->duration_ns, ending->duration_ns);
 	if (ending->weights != PMUD_TRAP) {

@@ -48,8 +48,8 @@ static __noinline void add_values(struct thread *thread, struct machine *m, stru
 }
 
 /* Returns false if the hit was lost. `m` is NULL if the session has no programs. */
-static __noinline bool take_hit(const struct pt_regs *regs, struct thread *thread,
-				struct pmud_tally *tally, struct machine *m)
+static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *thread,
+				     struct pmud_tally *tally, struct machine *m)
 {
 	struct pmud_hit *hit = &thread->hit;
 	struct scratch *s = NULL;

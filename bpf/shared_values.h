@@ -92,6 +92,10 @@ struct pmud_program {
 	/* Indexes of kept slots. */
 	__u8 key_values[PMUD_MAX_KEY_VALUES];
 	__u8 sum;
+	/* If not 0, the return value needs no steps: it goes to this kept slot, counted from 1. */
+	__u8 retval_place;
+	__u8 retval_spare_bits;
+	__u8 retval_is_signed;
 	/* Its hits cannot be counted in the kernel. */
 	__u8 needs_records;
 };

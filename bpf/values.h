@@ -117,6 +117,12 @@ __noinline int run_rare_step(const struct pmud_step *step)
 	return 0;
 }
 
+static __always_inline __u64 cut_to_width(__u64 value, __u8 spare_bits, bool is_signed)
+{
+	value <<= spare_bits % 64;
+	return is_signed ? (__u64)((__s64)value >> spare_bits % 64) : value >> spare_bits % 64;
+}
+
 static long run_step(__u64 index, struct machine **ref)
 {
 	struct machine *m = *ref;
@@ -137,10 +143,8 @@ static long run_step(__u64 index, struct machine **ref)
 	} else {
 		run_rare_step(step);
 	}
-	result = read_once(m->result) << step->spare_bits % 64;
-	result = step->is_signed ? (__u64)((__s64)result >> step->spare_bits % 64)
-				 : result >> step->spare_bits % 64;
-	result ^= step->negates;
+	result = cut_to_width(read_once(m->result), step->spare_bits, step->is_signed) ^
+		 step->negates;
 	m->slots[step->to] = result;
 	m->unknown[step->to] = m->why_unknown;
 	if (!step->is_required || (result && !m->why_unknown))

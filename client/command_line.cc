@@ -81,8 +81,7 @@ void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
       ->type_name("TIME");
   AddRepeatable(app, "-e,--event,--events", texts.events,
                 "Counters as pmuclient events lists them, or none. Default for probe and record: "
-                "cycles,instructions,  "
-                "or task-clock,page-faults without a PMU")
+                "cycles,instructions, or task-clock,page-faults without a PMU")
       ->type_name("EVENT,...");
   app.add_option("--buffer", texts.buffer, "The ring between kernel and daemon. Default: 32M")
       ->type_name("SIZE");

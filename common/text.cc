@@ -35,6 +35,8 @@ size_t Utf8Length(std::string_view text) {
 }
 
 std::string Printable(std::string_view text) {
+  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; }))
+    return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {

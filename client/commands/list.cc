@@ -15,12 +15,13 @@ Result<> ListOne(const Options& options, const FoundSpec& spec, std::string& lin
   *request.mutable_list()->mutable_spec() = daemon->Pass(spec);
   request.mutable_list()->set_with_details(options.with_details);
   PMUD_TRY(daemon->Send(request));
+  const std::string prefix = Printable(spec.label) + ':';
   pb::Reply reply;
   do {
     PMUD_TRY(daemon->Receive(reply));
     const pb::FunctionList& list = reply.functions();
     for (int i = 0; i < list.names_size(); ++i) {
-      lines += Printable(fmt::format("{}:{}", spec.label, list.names(i)));
+      lines.append(prefix).append(Printable(list.names(i)));
       if (i < list.details_size() && !list.details(i).empty())
         lines += '\t' + Printable(list.details(i));
       lines += '\n';

@@ -21,9 +21,14 @@ Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Service
   PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services));
   pb::Reply reply;
   pb::FunctionList& list = *reply.mutable_functions();
-  for (const sym::Site& site : sites.sites()) {
-    list.add_names(site.function());
-    if (request.with_details()) list.add_details(site.remarks().empty() ? "" : site.remarks(0));
+  const auto take = [](std::string_view& rest) {
+    const std::string_view first = rest.substr(0, rest.find('\0'));
+    rest.remove_prefix(std::min(first.size() + 1, rest.size()));
+    return first;
+  };
+  for (std::string_view names = sites.names(), details = sites.details(); !names.empty();) {
+    list.add_names()->assign(take(names));
+    if (request.with_details()) list.add_details()->assign(take(details));
     if (list.names_size() < kEntriesPerReply) continue;
     list.set_more(true);
     PMUD_CO_TRY(co_await client.Send(reply));

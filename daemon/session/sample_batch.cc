@@ -38,7 +38,9 @@ void SampleBatch::AddValues(const RawHit& hit) {
   for (size_t i = 0; i < static_cast<size_t>(fields.size()); ++i) {
     Value& value =
         values_.emplace_back(ToValue(hit.values->slots[i], (hit.values->unknown >> i & 1) != 0));
-    if (!value.is_known() || !IsBlob(fields[static_cast<int>(i)])) continue;
+    const pb::Field& field = fields[static_cast<int>(i)];
+    if (!field.missing().empty()) value = {};
+    if (!value.is_known() || !IsBlob(field)) continue;
     if (i < hit.blobs.size()) value.blob = blobs_.emplace_back(std::move(hit.blobs[i]));
     blob_bytes_ += value.blob.size();
     if ((value.number & PMUD_BLOB_CUT) != 0) value.state = pb::VALUE_CUT;

@@ -27,11 +27,24 @@ bool AnyStep(const google::protobuf::RepeatedPtrField<Step>& steps, bool (Step::
   return std::any_of(steps.begin(), steps.end(), [has](const Step& step) { return (step.*has)(); });
 }
 
+uint8_t SpareBits(const Step& step) { return (64 - step.bits()) % 64; }
+
+bool OnlyKeepsRetval(const Step& step) {
+  return step.code() == Step::CODE_ADD && step.left() == Program::SLOT_ZERO &&
+         step.right() == Program::SLOT_RETVAL && step.operand() == 0 && !step.is_required() &&
+         step.to() - Program::SLOT_KEPT < PMUD_MAX_KEPT_SLOTS;
+}
+
 std::optional<uint8_t> FieldNamed(const pb::Probe& probe, const std::string& name) {
   for (int i = 0; i < probe.fields_size(); ++i) {
     if (probe.fields(i).name() == name) return i;
   }
   return std::nullopt;
+}
+
+// The slot of one that is always missing holds nothing.
+bool IsPlainNumber(const pb::Probe& probe, std::optional<uint8_t> field) {
+  return field && !IsBlob(probe.fields(*field)) && probe.fields(*field).missing().empty();
 }
 
 Result<> CheckName(const pb::Header& header, const char* flag, const std::string& name,
@@ -70,7 +83,7 @@ pmud_program ValuePlan::Store(const Program& program) {
                        static_cast<uint8_t>(step.to()),
                        static_cast<uint8_t>(step.left()),
                        static_cast<uint8_t>(step.right()),
-                       static_cast<uint8_t>((64 - step.bits()) % 64),
+                       SpareBits(step),
                        static_cast<uint8_t>(step.is_signed()),
                        static_cast<uint8_t>(step.negates()),
                        static_cast<uint8_t>(step.is_required()),
@@ -83,8 +96,16 @@ pmud_program ValuePlan::Store(const Program& program) {
   const auto filtered = std::find_if(at_entry.rbegin(), at_entry.rend(), [](const Step& step) {
                           return step.is_required();
                         }).base();
-  return {store(at_entry.begin(), filtered), store(filtered, at_entry.end()),
-          store(program.at_end().begin(), program.at_end().end())};
+  pmud_program stored{store(at_entry.begin(), filtered), store(filtered, at_entry.end())};
+  const auto& at_end = program.at_end();
+  if (at_end.size() == 1 && OnlyKeepsRetval(at_end[0])) {
+    stored.retval_place = at_end[0].to() - Program::SLOT_KEPT + 1;
+    stored.retval_spare_bits = SpareBits(at_end[0]);
+    stored.retval_is_signed = static_cast<uint8_t>(at_end[0].is_signed());
+  } else {
+    stored.at_end = store(at_end.begin(), at_end.end());
+  }
+  return stored;
 }
 
 Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
@@ -152,12 +173,12 @@ Result<> ValuePlan::PlanGroups() {
     bool is_countable = grouping.values_size() <= PMUD_MAX_KEY_VALUES;
     for (int i = 0; i < config.key_values; ++i) {
       const std::optional<uint8_t> field = FieldNamed(probe, grouping.values(i));
-      is_countable = is_countable && field && !IsBlob(probe.fields(*field));
+      is_countable = is_countable && IsPlainNumber(probe, field);
       program.key_values[i] = field.value_or(0);
     }
     if (config.has_sum != 0) {
       const std::optional<uint8_t> field = FieldNamed(probe, grouping.sum());
-      is_countable = is_countable && field && !IsBlob(probe.fields(*field)) &&
+      is_countable = is_countable && IsPlainNumber(probe, field) &&
                      probe.fields(*field).kind() != pb::Field::KIND_FLOAT;
       program.sum = field.value_or(0);
     }

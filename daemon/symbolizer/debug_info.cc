@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <boost/iterator/counting_iterator.hpp>
+
 #include <filesystem>
 
 #include "common/limits.h"
@@ -38,22 +38,14 @@ Dwarf_Line* RowAt(Dwarf_Die& unit, Address address) {
   Dwarf_Lines* rows = nullptr;
   size_t count = 0;
   if (last == nullptr || dwarf_getsrclines(&unit, &rows, &count) != 0) return last;
-  const auto address_of = [](Dwarf_Line* row) {
-    Dwarf_Addr row_address = 0;
-    dwarf_lineaddr(row, &row_address);
-    return row_address;
-  };
-  const boost::counting_iterator<size_t> first(0);
-  size_t index = *std::partition_point(first, first + static_cast<ptrdiff_t>(count), [&](size_t i) {
-    return address_of(dwarf_onesrcline(rows, i)) <= address;
-  });
+  size_t index = FirstRowFrom(rows, count, address + 1);
   while (index-- > 0) {
     Dwarf_Line* row = dwarf_onesrcline(rows, index);
     bool is_statement = false;
     bool ends_other_code = false;
     dwarf_linebeginstatement(row, &is_statement);
     dwarf_lineendsequence(row, &ends_other_code);
-    if (address_of(row) != address_of(last) || ends_other_code) break;
+    if (AddressOf(row) != AddressOf(last) || ends_other_code) break;
     if (is_statement) return row;
   }
   return last;

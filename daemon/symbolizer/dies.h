@@ -4,6 +4,8 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include <algorithm>
+#include <boost/iterator/counting_iterator.hpp>
 #include <optional>
 #include <string_view>
 
@@ -58,6 +60,20 @@ inline bool IsRecord(Dwarf_Die& die) {
 
 inline bool IsCall(Dwarf_Die& scope) {
   return dwarf_tag(&scope) == DW_TAG_subprogram || dwarf_tag(&scope) == DW_TAG_inlined_subroutine;
+}
+
+inline Dwarf_Addr AddressOf(Dwarf_Line* row) {
+  Dwarf_Addr address = 0;
+  dwarf_lineaddr(row, &address);
+  return address;
+}
+
+// The index of the first row at `address` or after it.
+inline size_t FirstRowFrom(Dwarf_Lines* rows, size_t count, Dwarf_Addr address) {
+  const boost::counting_iterator<size_t> first(0);
+  return *std::partition_point(first, first + static_cast<ptrdiff_t>(count), [&](size_t i) {
+    return AddressOf(dwarf_onesrcline(rows, i)) < address;
+  });
 }
 
 template <typename Visit>

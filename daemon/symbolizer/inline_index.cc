@@ -16,6 +16,40 @@ std::optional<Address> EntryOf(Dwarf_Die& copy) {
   return std::nullopt;
 }
 
+// GCC may duplicate the start of a copy, as when it threads a jump or peels a loop, and the copy
+// still names one entry. The line table marks each, as a statement at the function's declaration.
+std::vector<Address> MarkedEntries(Dwarf_Die copy) {
+  std::vector<Address> entries;
+  Dwarf_Die unit;
+  Dwarf_Lines* rows = nullptr;
+  size_t count = 0;
+
+  if (dwarf_hasattr(&copy, DW_AT_GNU_entry_view) == 0 ||
+      dwarf_getsrclines(dwarf_diecu(&copy, &unit, nullptr, nullptr), &rows, &count) != 0)
+    return entries;
+  const std::optional<Dwarf_Word> own_line = NumberOf(copy, DW_AT_decl_line);
+  const std::optional<Dwarf_Word> own_column = NumberOf(copy, DW_AT_decl_column);
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&copy, at, &base, &start, &end)) > 0;) {
+    for (size_t i = FirstRowFrom(rows, count, start); i < count; ++i) {
+      Dwarf_Line* row = dwarf_onesrcline(rows, i);
+      if (AddressOf(row) >= std::max(end, start + 1)) break;
+      int line = 0;
+      int column = 0;
+      bool is_statement = false;
+      dwarf_lineno(row, &line);
+      dwarf_linecol(row, &column);
+      dwarf_linebeginstatement(row, &is_statement);
+      if (is_statement && own_line == static_cast<Dwarf_Word>(line) &&
+          own_column == static_cast<Dwarf_Word>(column))
+        entries.push_back(AddressOf(row));
+    }
+  }
+  return entries;
+}
+
 }  // namespace
 
 InlineIndex::InlineIndex(const ElfFile& file, Dwarf* dwarf) : file_(file) {
@@ -24,8 +58,12 @@ InlineIndex::InlineIndex(const ElfFile& file, Dwarf* dwarf) : file_(file) {
   });
   // Only now, since a function may be declared after its copy.
   for (uint32_t scope = 0; scope < scopes_.size(); ++scope) {
-    if (dwarf_tag(&scopes_[scope].die) == DW_TAG_inlined_subroutine && !IsRestOfItsCaller(scope))
+    if (dwarf_tag(&scopes_[scope].die) != DW_TAG_inlined_subroutine) continue;
+    if (IsRestOfItsCaller(scope)) {
+      rests_.insert(EntryOf(scopes_[scope].die).value_or(0));
+    } else {
       AddCopy(scope);
+    }
   }
 }
 
@@ -95,6 +133,19 @@ void InlineIndex::AddCopy(uint32_t scope) {
     copies_.emplace_back();
   }
   copies_[number->second].push_back({*entry, scope});
+}
+
+std::vector<InlineIndex::Copy> InlineIndex::CopiesOf(const Symbol& function) const {
+  std::vector<Copy> copies = copies_[function.address];
+  std::unordered_set<Address> taken;
+  for (const Copy& copy : copies) taken.insert(copy.address);
+  for (const Copy& copy : copies_[function.address]) {
+    for (const Address entry : MarkedEntries(scopes_[copy.scope].die)) {
+      if (!rests_.contains(entry) && taken.insert(entry).second)
+        copies.push_back({entry, copy.scope});
+    }
+  }
+  return copies;
 }
 
 std::vector<Dwarf_Die> InlineIndex::ScopesOf(const Copy& copy) const {

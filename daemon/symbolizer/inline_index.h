@@ -3,6 +3,7 @@
 
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "daemon/symbolizer/dies.h"
@@ -23,9 +24,7 @@ class InlineIndex {
     Address address;
     uint32_t scope;
   };
-  const std::vector<Copy>& CopiesOf(const Symbol& function) const {
-    return copies_[function.address];
-  }
+  std::vector<Copy> CopiesOf(const Symbol& function) const;
 
   // From the real function to the copy.
   std::vector<Dwarf_Die> ScopesOf(const Copy& copy) const;
@@ -49,6 +48,7 @@ class InlineIndex {
   std::unordered_map<const void*, std::string> qualified_names_;  // of those with no linkage name
   std::vector<Symbol> functions_;
   std::vector<std::vector<Copy>> copies_;
+  std::unordered_set<Address> rests_;  // the entries of those that IsRestOfItsCaller
   std::unordered_map<std::string_view, uint32_t> numbers_;
 };
 

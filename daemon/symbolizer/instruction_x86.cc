@@ -212,12 +212,20 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
 }
 
 std::string Disassemble(std::string_view code, uint64_t address) {
-  ZydisDisassembledInstruction in;
-  if (ZYAN_FAILED(ZydisDisassembleATT(ZYDIS_MACHINE_MODE_LONG_64, address, code.data(), code.size(),
-                                      &in)) != 0) {
+  ZydisDecodedInstruction in;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
+  ZydisFormatter formatter;
+  ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                            ZYDIS_PADDING_DISABLED);
+  std::array<char, 256> text{};
+  if (ZYAN_FAILED(
+          ZydisDecoderDecodeFull(&Decoder(), code.data(), code.size(), &in, operands.data())) != 0)
     return "?";
-  }
-  return in.text;
+  ZydisFormatterFormatInstruction(&formatter, &in, operands.data(), in.operand_count_visible,
+                                  text.data(), text.size(), address, nullptr);
+  return text.data();
 }
 
 std::span<const uint32_t> ArgumentRegisters(bool is_go) {

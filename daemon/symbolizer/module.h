@@ -47,6 +47,7 @@ class Module {
   const std::vector<Marker>& markers();
   SitePlanner& planner();
   DebugInfo& debug_info();
+  std::pair<std::string, sym::Sites>& last_listing() { return parts_->last_listing; }
 
   sym::Bodies Bodies(const sym::FindBodies& question);
   sym::Rule RuleAt(const sym::CodePoint& point);
@@ -68,6 +69,7 @@ class Module {
     std::optional<InlineIndex> inlines;
     std::optional<FunctionIndex> inlined_functions;
     std::map<Address, std::vector<SourceView>> views;
+    std::pair<std::string, sym::Sites> last_listing;
   };
 
   const GoTable& go_table();

@@ -50,6 +50,7 @@ class Finder {
     for (const Function& function : inlined) with_copies.insert(function.source->plain);
     std::map<std::pair<std::string_view, std::string_view>, const Function*> by_source_name;
     std::vector<Function> ifuncs;
+    found_.places.reserve(real.size());
     for (const Function& function : real) {
       if (!inlined.empty())
         by_source_name[{function.source->plain, function.source->signature}] = &function;

@@ -40,6 +40,11 @@ Result<EntrySite> SitePlanner::Choose(Extent function) {
   return entry;
 }
 
+bool SitePlanner::HasSafeEntry(Extent function) const {
+  const std::optional<Instruction> first = is_go_ ? std::nullopt : At(function.start, function);
+  return first && first->hazard.empty();
+}
+
 Result<Address> SitePlanner::PlanInside(Address address) {
   const std::optional<Instruction> around = InstructionAround(address);
   const Extent function = table_.ExtentAround(address);

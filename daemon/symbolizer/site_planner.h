@@ -33,6 +33,9 @@ class SitePlanner {
   // The error completes "cannot probe f: ".
   const Result<EntrySite>& Plan(Extent function);
 
+  // If so, Plan succeeds.
+  bool HasSafeEntry(Extent function) const;
+
   // For a place inside a function: `address`, or the next safe instruction that stands for it.
   Result<Address> PlanInside(Address address);
 

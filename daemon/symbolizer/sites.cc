@@ -185,7 +185,7 @@ void Explain(Module& module, const Place& place, const EntrySite& entry, sym::Si
 
 Result<sym::Sites> Finish(const sym::Match& match, const Places& found, const Caveats& caveats,
                           sym::Sites sites) {
-  if (sites.sites().empty()) return Error{caveats.first_refusal};
+  if (sites.sites().empty() && sites.names().empty()) return Error{caveats.first_refusal};
   sites.mutable_notices()->Add(found.notices.begin(), found.notices.end());
   caveats.AddTo(match, sites);
   return sites;
@@ -237,34 +237,44 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
 }
 
 Result<sym::Sites> ListSites(Module& module, const sym::Match& match) {
+  // A shell's completion asks the same at each key.
+  auto& [last_question, last_answer] = module.last_listing();
+  const std::string question =
+      fmt::format("{} {} {}", match.wanted().explains(), match.label(), match.where());
+  if (question == last_question) return last_answer;
+
   PMUD_ASSIGN(Places found, FindPlaces(module, match));
   if (!found.resolvers.empty()) return AskForResolvers(found);
   found.notices.clear();
-  std::vector<const Place*> by_name;
-  for (const Place& place : found.places) by_name.push_back(&place);
-  std::stable_sort(by_name.begin(), by_name.end(), [](const Place* a, const Place* b) {
-    return a->shown_name() < b->shown_name();
-  });
+  std::vector<std::pair<std::string_view, const Place*>> by_name;
+  by_name.reserve(found.places.size());
+  for (const Place& place : found.places) by_name.emplace_back(place.shown_name(), &place);
+  std::sort(by_name.begin(), by_name.end());
   sym::Sites sites;
   Caveats caveats;
-  for (const Place* place : by_name) {
-    if (!sites.sites().empty() && sites.sites().rbegin()->function() == place->shown_name())
-      continue;
-    const Result<EntrySite> entry = Plan(module, match.wanted(), *place);
+  std::string_view listed;
+  for (const auto& [name, place] : by_name) {
+    if (name == listed) continue;
+    // Choosing the best site takes far longer than seeing that there is one.
+    const bool is_plain = !match.wanted().explains() && place->kind == Kind::kFunction &&
+                          place->refusal.empty() && module.planner().HasSafeEntry(place->function);
+    const Result<EntrySite> entry = is_plain ? EntrySite() : Plan(module, match.wanted(), *place);
     if (!entry.ok()) {
       caveats.Refuse(match.label(), *place, entry.error());
       continue;
     }
-    sym::Site& site = *sites.add_sites();
-    if (match.wanted().explains()) {
-      SetInstruction(module, *place, *entry, site);
-      Explain(module, *place, *entry, site);
-    }
-    site.set_function(place->shown_name());
+    sites.mutable_names()->append(listed = name).push_back('\0');
     caveats.refused.erase(place->shown_name());
+    if (!match.wanted().explains()) continue;
+    sym::Site site;
+    SetInstruction(module, *place, *entry, site);
+    Explain(module, *place, *entry, site);
+    sites.mutable_details()->append(site.remarks().empty() ? "" : site.remarks(0)).push_back('\0');
   }
   caveats.refused_copies.clear();
-  return Finish(match, found, caveats, std::move(sites));
+  PMUD_ASSIGN(last_answer, Finish(match, found, caveats, std::move(sites)));
+  last_question = question;
+  return last_answer;
 }
 
 }  // namespace pmud

@@ -69,7 +69,7 @@ void AddRows(Dwarf_Die& unit, PathTest& test, int wanted, std::vector<Row>& rows
       continue;
     dwarf_lineno(row.row, &row.line);
     dwarf_linecol(row.row, &row.column);
-    dwarf_lineaddr(row.row, &row.address);
+    row.address = AddressOf(row.row);
     row.is_apart = std::exchange(previous_line, row.line) != row.line;
     if (row.line >= wanted) rows.push_back(row);
   }

@@ -25,7 +25,8 @@ def seconds_for(command: Command) -> float:
 
 
 def summary_of(json_lines: str) -> dict[str, Any]:
-    summary: dict[str, Any] = json.loads(json_lines.splitlines()[-1])
+    line = next(line for line in reversed(json_lines.splitlines()) if line.startswith("{"))
+    summary: dict[str, Any] = json.loads(line)
     return summary
 
 

@@ -135,7 +135,8 @@ class ValueCompiler::Run {
         whole && !value.ok() ? whole->type.Members() : std::vector<Member>();
     const bool is_expanded =
         !members.empty() && depth < kMaxStructDepth && members.size() <= kMaxStructFields;
-    if (!is_expanded && IsCounted(wanted_, name) && HasRoomFor(name)) return AddField(name, value);
+    if (!is_expanded && IsCounted(wanted_, name) && HasRoomFor(name) && AddField(name, value))
+      return;
     steps_ = before;
     for (size_t i = 0; is_expanded && i < members.size(); ++i) {
       Add(
@@ -160,13 +161,14 @@ class ValueCompiler::Run {
     return false;
   }
 
-  void AddField(const std::string& name, const Result<Operand>& value) {
+  // Returns whether it needs its steps, which one that is always missing does not.
+  bool AddField(const std::string& name, const Result<Operand>& value) {
     const uint32_t index = out_.fields_size();
     pb::Field& field = *out_.add_fields();
     if (!value.ok()) {
       std::string_view why = value.error().message;
       if (why.ends_with('.')) why.remove_suffix(1);
-      steps_.Keep(steps_.Missing(why), index);
+      steps_.Missing(why);
     } else if (const auto* blob = std::get_if<Blob>(&*value)) {
       field = blob->type;
       steps_.Keep(steps_.Send(blob->span), index);
@@ -177,6 +179,7 @@ class ValueCompiler::Run {
     field.set_name(name);
     field.set_missing(steps_.missing());
     field.set_is_retval(wanted_.returns() && name == kRetvalName);
+    return field.missing().empty();
   }
 
   const ValueCompiler& compiler_;
