@@ -31,6 +31,17 @@ target_link_libraries(unit_tests PRIVATE
 add_executable(floor bench/floor.cc)
 target_link_libraries(floor PRIVATE pmud_capture)
 
+# Every build compiles the fuzzers. Only scripts/fuzz links them.
+foreach(name module_fuzzer parsers_fuzzer)
+  if(PMUD_SANITIZE MATCHES fuzzer)
+    add_executable(${name} fuzz/${name}.cc)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT fuzz/${name}.cc)
+  endif()
+  target_link_libraries(${name} PRIVATE pmud_symbolizer)
+endforeach()
+
 gtest_discover_tests(unit_tests TEST_PREFIX unit.)
 add_test(NAME unit.Build.RefusesALargeBpfFrame
   COMMAND ${CLANG} ${PMUD_BPF_FLAGS} -c ${CMAKE_CURRENT_SOURCE_DIR}/unit/large_frame.bpf.c -o /dev/null)

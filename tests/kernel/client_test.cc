@@ -59,10 +59,12 @@ TEST_F(Recordings, ReplayNeedsNoRootNoDaemonAndNoBinaries) {
   EXPECT_EQ(trace.samples[0].counters.size(), 2);
 }
 
-TEST_F(Recordings, OfFormatVersionOneStillOpen) {
-  const Trace trace = RunJson({"replay", SourceFile("tests/recordings/v1.0.pmud")});
-  EXPECT_EQ(trace.status, 0);
-  EXPECT_EQ(trace.out, ReadWhole(SourceFile("tests/recordings/v1.0.json")));
+TEST_F(Recordings, OfEveryFormatVersionStillOpen) {
+  for (const std::string name : {"tests/recordings/v1.0", "tests/recordings/v1.1"}) {
+    const Trace trace = RunJson({"replay", SourceFile(name + ".pmud")});
+    EXPECT_EQ(trace.status, 0);
+    EXPECT_EQ(trace.out, ReadWhole(SourceFile(name + ".json")));
+  }
 }
 
 TEST_F(Recordings, PassThroughAPipe) {

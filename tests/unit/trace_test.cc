@@ -104,6 +104,51 @@ TEST(Trace, DecodesToWhatWasEncodedAcrossResets) {
   }
 }
 
+std::string Text(std::span<const Value> values, const Call& call) {
+  std::string text = fmt::format("{} {} {} {} {}", EndingName(call.ending), call.duration_ns,
+                                 call.on_cpu_ns.value_or(kUnknownCount), call.traps, call.steps);
+  for (const Value& value : values)
+    text += fmt::format(" [{} {} {}]", pb::ValueState_Name(value.state), value.number, value.blob);
+  return text;
+}
+
+TEST(Trace, KeepsValuesAndCalls) {
+  struct CallListener : Listener {
+    void OnSample(const Sample& sample) override {
+      samples.push_back(Text(sample.values, sample.call));
+    }
+  };
+  pb::Header header;
+  header.mutable_returns();
+  header.add_probes();
+  pb::Probe& probe = *header.add_probes();
+  probe.add_fields()->set_bytes(8);
+  probe.add_fields()->set_kind(pb::Field::KIND_STRING);
+  const NumberedFrames source;
+  TraceEncoder encoder(header, source);
+
+  std::mt19937_64 random(5);
+  std::vector<std::string> expected;
+  for (int i = 0; i < 1000; ++i) {
+    const std::string text(random() % 40, static_cast<char>(random()));
+    std::array<Value, 2> values{{{pb::VALUE_KNOWN, random(), ""}, {pb::VALUE_CUT, 0, text}}};
+    if (random() % 3 == 0) values.at(random() % 2) = {pb::VALUE_UNREADABLE};
+    SampleToEncode sample;
+    sample.probe = random() % 2;
+    if (sample.probe == 1) sample.values = values;
+    sample.call.ending = static_cast<pb::Ending>(random() % pb::Ending_ARRAYSIZE);
+    if (sample.call.has_returned())
+      sample.call = {pb::ENDING_RETURN, random(), random() % 3, random() % 9, random() % 9};
+    expected.push_back(Text(sample.values, sample.call));
+    encoder.Add(sample);
+  }
+  std::string frame;
+  ASSERT_TRUE(encoder.TakeFrame(frame).ok());
+  CallListener listener;
+  ASSERT_TRUE(TraceDecoder(listener).Decode(frame).ok());
+  EXPECT_EQ(listener.samples, expected);
+}
+
 TEST(Trace, AFrameHoldsAtMost8192Samples) {
   const Encoded encoded = EncodeRandom(1, 8193, TraceEncoder::kDefaultResetBytes);
   ASSERT_EQ(encoded.frames.size(), 2);
