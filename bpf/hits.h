@@ -23,10 +23,11 @@ static __noinline bool send_with_copy(struct thread *thread, struct pmud_hit *hi
 	return send_record(thread, hit, PMUD_REGISTERS * sizeof(__u64), true);
 }
 
-static __always_inline bool count_or_send(struct thread *thread, struct pmud_hit *hit)
+static __always_inline bool count_or_send(struct thread *thread, struct pmud_hit *hit,
+					  bool is_plain)
 {
-	enum counting counting =
-		config.output == PMUD_OUTPUT_GROUPS ? count_in_group(thread, hit) : NEEDS_RECORD;
+	bool has_groups = !is_plain && config.output == PMUD_OUTPUT_GROUPS;
+	enum counting counting = has_groups ? count_in_group(thread, hit) : NEEDS_RECORD;
 	__u64 frames = config.max_stack ? hit->frame_count : 0;
 
 	if (counting == COUNTED)
@@ -49,7 +50,7 @@ static __noinline void add_values(struct thread *thread, struct machine *m, stru
 
 /* Returns false if the hit was lost. `m` is NULL if the session has no programs. */
 static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *thread,
-				     struct pmud_tally *tally, struct machine *m)
+				     struct pmud_tally *tally, struct machine *m, bool is_plain)
 {
 	struct pmud_hit *hit = &thread->hit;
 	struct scratch *s = NULL;
@@ -77,11 +78,10 @@ static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *
 	describe_hit(hit, thread, regs_pc(regs));
 	if (s && !take_stack(s, regs_sp(regs), regs_fp(regs)))
 		return send_with_copy(thread, hit, regs);
-	return count_or_send(thread, hit);
+	return count_or_send(thread, hit, is_plain);
 }
 
-SEC("uprobe")
-int on_hit(struct pt_regs *regs)
+static __always_inline int handle_hit(struct pt_regs *regs, bool is_plain)
 {
 	__u64 cookie = bpf_get_attach_cookie(regs);
 	struct thread *thread = thread_of_hit(cookie);
@@ -91,7 +91,7 @@ int on_hit(struct pt_regs *regs)
 	if (!thread)
 		return 0;
 	thread->hit.probe = PMUD_COOKIE_PROBE(cookie);
-	if (config.has_programs) {
+	if (!is_plain && config.has_programs) {
 		const struct pmud_site *site = site_at(thread->hit.probe);
 
 		m = own_storage(&machines);
@@ -107,9 +107,22 @@ int on_hit(struct pt_regs *regs)
 	if (!tally)
 		return 0;
 	atomic_add(tally->hits, 1);
-	if (!take_hit(regs, thread, tally, m))
+	if (!take_hit(regs, thread, tally, m, is_plain))
 		atomic_add(tally->lost, 1);
 	return 0;
+}
+
+SEC("uprobe")
+int on_hit(struct pt_regs *regs)
+{
+	return handle_hit(regs, false);
+}
+
+/* Without values and groups. The verifier spends time even on code that the settings rule out. */
+SEC("uprobe")
+int on_plain_hit(struct pt_regs *regs)
+{
+	return handle_hit(regs, true);
 }
 
 #endif

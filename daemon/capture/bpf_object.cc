@@ -187,9 +187,10 @@ Result<> LoadTheProbe(const CaptureOptions& options, LoadedBpf& loaded) {
   const auto& programs = object->progs;
   const bool ends_calls = options.config.returns != 0 && !options.is_trial;
   bpf_program__set_autoload(programs.end_call, ends_calls);
-  PMUD_ASSIGN(loaded.probe_program,
-              LoadForUprobes(options, loaded, *object,
-                             options.config.returns != 0 ? programs.on_call : programs.on_hit));
+  const bool is_plain = options.steps.empty() && options.config.output != PMUD_OUTPUT_GROUPS;
+  bpf_program* program = is_plain ? programs.on_plain_hit : programs.on_hit;
+  if (options.config.returns != 0) program = programs.on_call;
+  PMUD_ASSIGN(loaded.probe_program, LoadForUprobes(options, loaded, *object, program));
   if (ends_calls) {
     PMUD_ASSIGN(loaded.end_call_program, Duplicate(bpf_program__fd(programs.end_call)));
   }

@@ -21,16 +21,17 @@ def generated(rig: Rig, count: int) -> Path:
     return path
 
 
-def cold_and_warm(rig: Rig, words: list[str]) -> tuple[float, float, float]:
-    """Seconds in a new daemon, seconds the next time, and the peak megabytes of all of pmud."""
+def cold_and_warm(rig: Rig, words: list[str]) -> tuple[int, float, float, float]:
+    """Lines, seconds in a new daemon and the next time, and the peak megabytes of all of pmud."""
     socket = rig.scratch / "fresh.sock"
     start: Command = [rig.client.with_name("pmud"), "--socket", socket]
     daemon = Process(start, "listening", rig.scratch / "fresh.log")
     command: Command = [rig.client, *words, "--socket", socket]
     cold, warm = seconds_for(command), seconds_for(command)
     peak = sum(megabytes(pid, "VmHWM") for pid in [daemon.pid, *children_of(daemon.pid)])
+        found = len(output_of(command).splitlines())
     daemon.stop()
-    return cold, warm, peak
+    return found, cold, warm, peak
 
 
 def report(rig: Rig, rounds: int) -> None:
@@ -45,9 +46,9 @@ def report(rig: Rig, rounds: int) -> None:
     print("| finding names | found | cold, ms | warm, ms | peak MB | `nm -C`, ms |")
     print("|---|--:|--:|--:|--:|--:|")
     for title, words in cases:
-        found = len(output_of([rig.client, *words]).splitlines())
+        
         runs = [cold_and_warm(rig, words) for _ in range(min(rounds, 5))]
-        cold, warm, peak = (median(column) for column in zip(*runs))
+        found, cold, warm, peak = (median(column) for column in zip(*runs))
         peer = seconds_for(["nm", "-CD", words[1].split(":")[0]])
         cells = [found, cold * 1000, warm * 1000, peak, peer * 1000]
         print(f"| {title} | {' | '.join(f'{cell:,.0f}' for cell in cells)} |")
