@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    parser.add_argument("--only", default="", metavar="REGEX", help="just these rows, or: large")
+    parser.add_argument("--only", default="", metavar="REGEX", help="these rows, large or whole")
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
         sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
@@ -36,7 +36,7 @@ def main() -> None:
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, arguments.only))
         if re.search(arguments.only, "large files"):
             large_files.report(rig, arguments.rounds)
-        if not arguments.only:
+        if re.search(arguments.only, "whole runs"):
             print("| figure | value |\n|---|---|")
             for figure, value in chain(
                 whole_runs.ping_example(rig, arguments.rounds),

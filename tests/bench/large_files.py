@@ -29,7 +29,7 @@ def cold_and_warm(rig: Rig, words: list[str]) -> tuple[int, float, float, float]
     command: Command = [rig.client, *words, "--socket", socket]
     cold, warm = seconds_for(command), seconds_for(command)
     peak = sum(megabytes(pid, "VmHWM") for pid in [daemon.pid, *children_of(daemon.pid)])
-        found = len(output_of(command).splitlines())
+    found = len(output_of(command).splitlines())
     daemon.stop()
     return found, cold, warm, peak
 
@@ -46,7 +46,6 @@ def report(rig: Rig, rounds: int) -> None:
     print("| finding names | found | cold, ms | warm, ms | peak MB | `nm -C`, ms |")
     print("|---|--:|--:|--:|--:|--:|")
     for title, words in cases:
-        
         runs = [cold_and_warm(rig, words) for _ in range(min(rounds, 5))]
         found, cold, warm, peak = (median(column) for column in zip(*runs))
         peer = seconds_for(["nm", "-CD", words[1].split(":")[0]])
