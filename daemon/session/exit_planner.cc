@@ -87,7 +87,9 @@ bool ExitPlanner::Follow(const File& file, const sym::Body& body, Plan& plan) {
   const File kept = Keep(file);
   AddExits(kept, body, std::nullopt, plan);
   plan.targets.push_back({kept->fd(), body.offset()});
-  if (!probed_.contains(key)) plan.followed.push_back(body.function().substr(0, kMaxNameBytes));
+  const std::string name = body.function().substr(0, kMaxNameBytes);
+  if (!probed_.contains(key) && (plan.followed.empty() || plan.followed.back() != name))
+    plan.followed.push_back(name);
   return true;
 }
 
@@ -99,10 +101,11 @@ Task<bool> ExitPlanner::FollowImport(File from, std::string name, Plan& plan) {
   question.mutable_bodies()->add_names(name);
   for (const File& file : files) {
     const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
-    if (!answer.ok() || answer->bodies().bodies().empty() ||
-        answer->bodies().bodies(0).function().empty())
-      continue;
-    co_return imports_[name] = Follow(file, answer->bodies().bodies(0), plan);
+    if (!answer.ok() || answer->bodies().bodies().empty()) continue;
+    bool follows_all = true;
+    for (const sym::Body& body : answer->bodies().bodies())
+      follows_all = Follow(file, body, plan) && follows_all;
+    co_return imports_[name] = follows_all;
   }
   co_return imports_[name] = false;
 }

@@ -1,29 +1,11 @@
 #include "daemon/symbolizer/ifuncs.h"
 
 #include <algorithm>
-#include <set>
 
 #include "common/text.h"
 
 namespace pmud {
 namespace {
-
-// The functions whose address the resolver takes.
-std::set<Address> CandidatesOf(Module& module, const Symbol& resolver) {
-  const std::vector<Address>& starts = module.symbols().function_starts();
-  std::set<Address> candidates;
-  for (Extent rest = module.symbols().ExtentOf(resolver); rest.start < rest.end;) {
-    const std::optional<Instruction> instruction =
-        Decode(module.file().CodeAt(rest.start), rest.start);
-    if (!instruction) break;
-    if (instruction->refers_to &&
-        std::binary_search(starts.begin(), starts.end(), *instruction->refers_to)) {
-      candidates.insert(*instruction->refers_to);
-    }
-    rest.start = instruction->end;
-  }
-  return candidates;
-}
 
 Place CodeOf(Module& module, const Function& ifunc, Address address) {
   const Symbol* symbol = module.symbols().SymbolAround(address);
@@ -55,6 +37,22 @@ std::vector<std::string> Sharers(Module& module, const sym::Match& match, const 
 }
 
 }  // namespace
+
+std::set<Address> CandidatesOf(Module& module, const Symbol& resolver) {
+  const std::vector<Address>& starts = module.symbols().function_starts();
+  std::set<Address> candidates;
+  for (Extent rest = module.symbols().ExtentOf(resolver); rest.start < rest.end;) {
+    const std::optional<Instruction> instruction =
+        Decode(module.file().CodeAt(rest.start), rest.start);
+    if (!instruction) break;
+    if (instruction->refers_to &&
+        std::binary_search(starts.begin(), starts.end(), *instruction->refers_to)) {
+      candidates.insert(*instruction->refers_to);
+    }
+    rest.start = instruction->end;
+  }
+  return candidates;
+}
 
 void AddIfuncs(Module& module, const sym::Match& match, const std::vector<Function>& ifuncs,
                Places& found) {

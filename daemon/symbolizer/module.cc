@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/symbolizer/frame_rules.h"
+#include "daemon/symbolizer/ifuncs.h"
 #include "daemon/symbolizer/mini_debug_info.h"
 
 namespace pmud {
@@ -89,11 +90,14 @@ sym::Bodies Module::Bodies(const sym::FindBodies& question) {
   }
   for (const std::string& name : question.names()) {
     const Symbol* symbol = symbols().Export(name);
-    sym::Body& body = *bodies.add_bodies();
     if (symbol == nullptr) continue;
-    body.set_function(name);
-    body.set_refusal("the loader chooses its code");
-    if (!symbol->is_ifunc) body = parts_->bodies->Plan(symbol->address);
+    std::set<Address> starts{symbol->address};
+    if (symbol->is_ifunc) starts = CandidatesOf(*this, *symbol);
+    if (starts.empty()) bodies.add_bodies()->set_refusal("the loader chooses its code");
+    for (const Address start : starts) {
+      sym::Body& body = *bodies.add_bodies() = parts_->bodies->Plan(start);
+      body.set_function(name);
+    }
   }
   return bodies;
 }

@@ -175,6 +175,7 @@ void Explain(Module& module, const Place& place, const EntrySite& entry, sym::Si
         Disassemble(module.file().CodeAt(place.address), place.address)));
   }
   if (place.kind != Kind::kFunction || place.symbol == nullptr) return;
+
   std::set<std::string> names;
   for (const Symbol& alias : module.symbols().SymbolsAt(place.address))
     names.insert(std::string(alias.name));
@@ -230,7 +231,11 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
     if (place.is_split) caveats.split.insert(place.name);
     SetInstruction(module, place, *entry, site);
     PMUD_TRY(AddValues(module, compiler, place, *entry, site).Context(place.shown_name()));
-    if (wanted.explains()) Explain(module, place, *entry, site);
+    if (wanted.explains()) {
+      Explain(module, place, *entry, site);
+      if (place.kind == Kind::kFunction && module.debug_info().dwarf() == nullptr)
+        site.add_remarks("there is no debug info, so any calls that were inlined are missed");
+    }
     *sites.add_sites() = std::move(site);
   }
   return Finish(match, found, caveats, std::move(sites));

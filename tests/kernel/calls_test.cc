@@ -73,6 +73,13 @@ TEST_P(BothBuilds, TailJumpsAreFollowedFromTheFirstCall) {
   EXPECT_THAT(trace.Calls(), ::testing::UnorderedElementsAreArray(expected));
 }
 
+TEST_F(Calls, ATailJumpToAnIfuncIsFollowedFromTheFirstCall) {
+  const Trace trace = ProbeProgram("strings", "length", {"3"}, {"-r"});
+  EXPECT_THAT(trace.err, HasSubstr("calls may end in strlen,"));
+  ASSERT_EQ(trace.samples.size(), 3);
+  for (const JsonRecord& sample : trace.samples) EXPECT_EQ(sample.retval, "7");
+}
+
 TEST_F(Calls, ACallerAndTheFunctionThatItJumpsToBothReturn) {
   EXPECT_THAT(TraceCalls("calls", {"jumps", "target"}, {"jump", "1"}).Calls(),
               UnorderedElementsAre("target(1) = 2", "jumps(0) = 2", "target(100) = 200"));

@@ -16,12 +16,14 @@ static long (*choose(void))(long) {
 
 long own(long n) __attribute__((ifunc("choose")));
 
+REAL size_t length(const char* text) { return strlen(text); }
+
 int main(int argc, char** argv) {
   char copy[8];
   long sum = 0;
   for (long i = number_argument(argc, argv, 1, 0); i > 0; i--) {
     memcpy(copy, "1234567", sizeof copy);
-    sum += (long)strlen(copy) + own(i) + chosen(i);
+    sum += (long)length(copy) + own(i) + chosen(i);
   }
   printf("sum %020ld\n", sum);
   return 0;

@@ -107,7 +107,7 @@ class Locator {
     if (op.atom != DW_OP_convert && op.atom != DW_OP_GNU_convert) return std::nullopt;
     if (op.number == 0) return Width();
     if (dwarf_getlocation_die(&attribute_, &op, &type) != 0) return std::nullopt;
-    const std::optional<Dwarf_Word> encoding = NumberOf(type, DW_AT_encoding);
+    const Dwarf_Word encoding = NumberOf(type, DW_AT_encoding).value_or(0);
     uint64_t bits =
         NumberOf(type, DW_AT_bit_size).value_or(8 * NumberOf(type, DW_AT_byte_size).value_or(0));
     if (TextOf(type, DW_AT_name).ends_with("signed_1"))
