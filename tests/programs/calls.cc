@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -145,7 +146,6 @@ void TouchPages(long k) {
   const long bytes = 100 * k * 4096;
   auto* memory = static_cast<char*>(
       mmap(nullptr, bytes * kRounds, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  madvise(memory, bytes * kRounds, MADV_NOHUGEPAGE);
   for (long round = 0; round < kRounds; ++round) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
@@ -194,6 +194,7 @@ long Run(const std::string& name, long n) {
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // so that each new page is a fault
   const std::string name = argc > 1 ? argv[1] : "";
   const long n = number_argument(argc, argv, 2, 4);
   if (name != "throw") return std::printf("result %ld\n", Run(name, n)) < 0;

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,7 +31,6 @@ static void* work(void* argument) {
   const long bytes = 100 * k * kPage;
   char* memory =
       mmap(NULL, bytes * (kRounds + 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  madvise(memory, bytes * (kRounds + 1), MADV_NOHUGEPAGE);
   long totals[2] = {0, 0};
   for (long round = 0; round <= kRounds; round++) {
     cpu_set_t cpus;
@@ -48,6 +48,8 @@ static void* work(void* argument) {
 }
 
 int main(void) {
+  // For the whole process, or a new stack's huge page could reach into a neighbour's memory.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   pthread_t threads[kThreads];
   long numbers[kThreads];
   for (int i = 0; i < kThreads; i++) {
