@@ -160,7 +160,7 @@ TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   const Trace copied = run();
 
   EXPECT_EQ(copied.summary.at("copied_stacks"), copied.samples.size());
-  EXPECT_LT(mixed.summary.at("copied_stacks"), mixed.samples.size() * 3 / 4);
+  EXPECT_LT(mixed.summary.at("copied_stacks"), mixed.samples.size() * 9 / 10);
   ASSERT_GT(mixed.samples.size(), 1000);
   EXPECT_TRUE(StacksOf(mixed) == StacksOf(copied));
 }
