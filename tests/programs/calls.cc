@@ -194,7 +194,8 @@ long Run(const std::string& name, long n) {
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
-  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // so that each new page is a fault
+  // So that each new page is a fault.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   const std::string name = argc > 1 ? argv[1] : "";
   const long n = number_argument(argc, argv, 2, 4);
   if (name != "throw") return std::printf("result %ld\n", Run(name, n)) < 0;
