@@ -33,10 +33,13 @@ def main() -> None:
         peers = [output_of([tool, "--version"]).strip() for tool in ("perf", rig.bpftrace)]
         print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {', '.join(peers)}\n")
         at_start = list(whole_runs.idle_memory(rig, "just started"))
-        hit_cost.report(hit_cost.measure(rig, arguments.rounds, arguments.only))
+        has_whole_runs = re.search(arguments.only, "whole runs")
+        # They replay the recording of perf's row.
+        rows = f"{arguments.only}|DWARF" if has_whole_runs else arguments.only
+        hit_cost.report(hit_cost.measure(rig, arguments.rounds, rows))
         if re.search(arguments.only, "large files"):
             large_files.report(rig, arguments.rounds)
-        if re.search(arguments.only, "whole runs"):
+        if has_whole_runs:
             print("| figure | value |\n|---|---|")
             for figure, value in chain(
                 whole_runs.ping_example(rig, arguments.rounds),
