@@ -29,6 +29,17 @@ struct text {
 	__u64 retry_at;
 };
 
+/* Pointers of the target that a step is going through. */
+struct list {
+	__u64 address;
+	__u64 lengths;
+	__u64 count;
+	__u64 row_length; /* 0 unless the pointers come in rows */
+	__u64 next;
+	bool has_strings;
+	bool is_in_element;
+};
+
 struct machine {
 	__u64 slots[PMUD_SLOTS];
 	__u8 unknown[PMUD_SLOTS];
@@ -43,6 +54,7 @@ struct machine {
 	__u64 result;
 	__u8 why_unknown;
 	struct text text;
+	struct list list;
 	struct pmud_piece piece;
 };
 

@@ -6,7 +6,7 @@
 
 #include "machine.h"
 
-#define MAX_MATCH_STEPS (4 * PMUD_MAX_BLOB_BYTES)
+#define MAX_MATCH_STEPS (4 << 20)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);

@@ -8,8 +8,8 @@
 #include "machine.h"
 
 #define PIECE_HEADER_BYTES __builtin_offsetof(struct pmud_piece, data)
-/* A piece ends with its page, and one more finds the end. */
-#define MAX_PIECES (PMUD_MAX_BLOB_BYTES / PMUD_PIECE_BYTES * 5 / 4 + 2)
+/* The most that bpf_loop allows. The limits on bytes and elements end a value sooner. */
+#define MAX_PIECES (1 << 23)
 
 struct piece_key {
 	__u64 serial;
@@ -35,7 +35,7 @@ static __noinline bool keep_piece(struct machine *m)
 {
 	struct piece_key key = {m->piece.serial, m->held_pieces};
 
-	if (MAY_SLEEP || !m->piece.bytes)
+	if (MAY_SLEEP || !(m->piece.bytes | m->piece.element_end))
 		return true;
 	if (!config.holds_pieces)
 		return send_piece(&m->piece);
@@ -77,9 +77,9 @@ static __always_inline long cut_blob(struct machine *m)
 	return 1;
 }
 
-static long take_piece(__u64 index, struct machine **ref)
+/* Returns 1 once the text has ended, been cut or failed. The result counts the value's bytes. */
+static __always_inline long take_next_piece(struct machine *m)
 {
-	struct machine *m = *ref;
 	struct text *text = &m->text;
 	__u64 address = text->address + text->at;
 	__u64 bytes = text->limit - text->at;
@@ -87,8 +87,8 @@ static long take_piece(__u64 index, struct machine **ref)
 
 	if (bytes > bytes_left_in_page(address))
 		bytes = bytes_left_in_page(address);
-	if (text->at < PMUD_MAX_BLOB_BYTES && bytes > PMUD_MAX_BLOB_BYTES - text->at)
-		bytes = PMUD_MAX_BLOB_BYTES - text->at;
+	if (m->result < config.max_value_bytes && bytes > config.max_value_bytes - m->result)
+		bytes = config.max_value_bytes - m->result;
 	barrier_var(bytes);
 	if (bytes > PMUD_PIECE_BYTES)
 		bytes = PMUD_PIECE_BYTES;
@@ -97,22 +97,33 @@ static long take_piece(__u64 index, struct machine **ref)
 	length = read_piece(m, address, bytes);
 	if (length < 0)
 		return text->at ? cut_blob(m) : fail_read(m, address);
-	if (text->at == PMUD_MAX_BLOB_BYTES)
+	if (m->result >= config.max_value_bytes)
 		return length ? cut_blob(m) : 1;
 	m->piece.bytes = length;
 	if (!keep_piece(m))
 		return text->at ? cut_blob(m) : fail_step(m, PMUD_VALUE_NO_ROOM);
 	text->at += m->piece.bytes;
-	m->result = text->at;
+	m->result += m->piece.bytes;
 	return length < bytes ? 1 : 0;
+}
+
+static long take_piece(__u64 index, struct machine **ref)
+{
+	return take_next_piece(*ref);
+}
+
+static __always_inline void begin_value(struct machine *m, __u8 slot)
+{
+	m->piece.type = PMUD_RECORD_PIECE;
+	m->piece.slot = slot;
+	m->piece.element_end = PMUD_ELEMENT_GOES_ON;
+	m->result = 0;
 }
 
 /* The caller has set the text's address and limit. */
 static __always_inline void take_blob(struct machine **ref, struct machine *m, __u8 slot)
 {
-	m->piece.type = PMUD_RECORD_PIECE;
-	m->piece.slot = slot;
-	m->result = 0;
+	begin_value(m, slot);
 	bpf_loop(MAX_PIECES, take_piece, ref, 0);
 }
 

@@ -50,6 +50,7 @@ struct pmud_config {
 	__u32 sample_every;
 	__u32 max_stack;
 	__u32 counter_count;
+	__u32 max_value_bytes;
 	__u8 counter_sources[PMUD_MAX_COUNTERS];
 	__u8 output;
 	__u8 by_stack;
@@ -59,6 +60,7 @@ struct pmud_config {
 	__u8 follow;
 
 	__u8 has_programs;
+	__u8 has_lists;
 	__u8 kept_slots; /* the most that a program has */
 	__u8 key_values;
 	__u8 has_sum;

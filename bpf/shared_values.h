@@ -10,7 +10,7 @@
 #define PMUD_MAX_KEPT_SLOTS 64
 #define PMUD_MAX_KEY_VALUES 4
 #define PMUD_PIECE_BYTES 1024
-#define PMUD_MAX_BLOB_BYTES (1 << 20)
+#define PMUD_MAX_LIST_ELEMENTS (1 << 20)
 #define PMUD_MAX_HELD_PIECES 16384
 
 enum pmud_slot {
@@ -46,6 +46,8 @@ enum pmud_code {
 	PMUD_CODE_MATCH,
 	PMUD_CODE_MATCH_COMM,
 	PMUD_CODE_SEND,
+	PMUD_CODE_LENGTHS,
+	PMUD_CODE_SEND_LIST,
 };
 
 enum pmud_wildcard {
@@ -112,11 +114,21 @@ static inline __u64 pmud_detail_words(__u64 counters, __u64 kept_slots)
 	return counters + (kept_slots ? 2 + kept_slots : 0);
 }
 
-/* The next part of a string, a buffer or an array. */
+/* After each element of a list comes a piece without data, which counts as this many bytes. */
+#define PMUD_ELEMENT_HEADER_BYTES 4
+
+enum pmud_element_end {
+	PMUD_ELEMENT_GOES_ON,
+	PMUD_ELEMENT_ENDS,
+	PMUD_ELEMENT_UNREADABLE,
+};
+
+/* The next part of a string, a buffer, an array or a list. */
 struct pmud_piece {
 	__u8 type;
 	__u8 slot;
 	__u16 bytes;
+	__u32 element_end;
 	__u64 serial;
 	char data[PMUD_PIECE_BYTES + 8]; /* reading a string adds a NUL */
 };

@@ -7,8 +7,8 @@
 #ifndef PMUD_BPF_VALUES_H
 #define PMUD_BPF_VALUES_H
 
+#include "lists.h"
 #include "patterns.h"
-#include "pieces.h"
 
 #define for_each_kept_slot(i)                                                                      \
 	for ((i) = 0; (i) < PMUD_MAX_KEPT_SLOTS && (i) < config.kept_slots; (i)++)
@@ -94,6 +94,11 @@ static __always_inline void use_memory(struct machine **ref, struct machine *m,
 	} else if (step->code == PMUD_CODE_SEND) {
 		text->limit += step->operand;
 		take_blob(ref, m, step->to - PMUD_SLOT_KEPT);
+	} else if (config.has_lists && step->code == PMUD_CODE_LENGTHS) {
+		m->list.lengths = text->address;
+		m->result = text->limit + step->operand;
+	} else if (config.has_lists && step->code == PMUD_CODE_SEND_LIST) {
+		take_list(ref, m, step);
 	} else {
 		text->pattern_at = step->operand;
 		match_text(ref, m, step->code == PMUD_CODE_MATCH_COMM);

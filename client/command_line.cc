@@ -17,7 +17,7 @@ struct CommandHelp {
   const char* examples;
 };
 
-constexpr std::array<CommandHelp, 9> kCommands{{
+constexpr std::array<CommandHelp, 11> kCommands{{
     {Command::kProbe, "probe", "Print each hit",
      "  pmuclient probe libc:inet_pton -- ping -6 -c 1 ::1\n"
      "  pmuclient probe './server:parse_*' -p 4242 -n 10 -e page-faults --format json\n"
@@ -25,16 +25,26 @@ constexpr std::array<CommandHelp, 9> kCommands{{
      "data=arg1:bytes[retval]"},
     {Command::kRecord, "record", "Save each hit",
      "  pmuclient record libc:malloc -o malloc.pmud -p 4242 -d 5s\n"
-     "  pmuclient record libc:malloc -o malloc.pmud --sample 1/100 --follow -- make"},
+     "  pmuclient record libc:malloc -o malloc.pmud --sample 1/100 --follow -- make\n"
+     "  pmuclient record ./server:handle -r -o slow.pmud -p 4242 --last 10s --trigger 'duration > "
+     "1s'"},
     {Command::kStat, "stat", "Count hits in the kernel",
      "  pmuclient stat 'libsqlite3:sqlite3_*' -- sqlite3 db .dump\n"
      "  pmuclient stat libc:malloc -a size=arg0:u64 --sum size --by stack -p 4242 -d 10s\n"
      "  pmuclient stat ./server:handle -r --args --slowest 5 -p 4242"},
     {Command::kTop, "top", "As stat, drawn again every second",
      "  pmuclient top 'libc:*alloc' -r -p 4242"},
+    {Command::kOpenCl, "opencl", "Show OpenCL programs, kernel launches, transfers and waits",
+     "  pmuclient opencl --device-time -- clpeak --kernel-latency\n"
+     "  pmuclient opencl --dump programs --record run.pmud -p 4242"},
     {Command::kReplay, "replay", "Show a recording; needs no root and no daemon",
      "  pmuclient replay malloc.pmud --format perf --no-inline --max-stack 3\n"
-     "  pmuclient replay malloc.pmud --format stat --by caller"},
+     "  pmuclient replay malloc.pmud --format stat --by caller --if 'size > 4K' --from 2s\n"
+     "  pmuclient replay web-*.pmud --format flamegraph -o fleet.html\n"
+     "  pmuclient replay malloc.pmud --info"},
+    {Command::kDiff, "diff", "Show what changed between two recordings",
+     "  pmuclient diff before.pmud after.pmud\n"
+     "  pmuclient diff before.pmud after.pmud --format flamegraph --weight time -o diff.html"},
     {Command::kList, "list", "Print what can be probed, one SPEC a line",
      "  pmuclient list 'libc:inet_*'\n"
      "  pmuclient list './server:usdt:*' --long"},
@@ -68,90 +78,158 @@ void AddSiteOptions(CLI::App& app, Options& options, OptionTexts& texts) {
                 "Capture a value: n=arg0:u64, s=arg1:str, req->id, out=arg1:str@return")
       ->type_name("NAME=EXPR:TYPE");
   app.add_flag("--args", options.all_args, "Capture every parameter, by the debug info");
-  AddRepeatable(app, "--if", texts.filters, "Keep only these hits: 'n > 4096 && comm == \"ping\"'")
-      ->type_name("EXPR");
+  app.add_option("--max-bytes", texts.max_bytes,
+                 "Cut a captured string or buffer here. Default: 1M")
+      ->type_name("SIZE");
 }
 
-void AddTraceOptions(CLI::App& app, Options& options, OptionTexts& texts) {
-  app.add_option("--slower-than", texts.slower_than,
-                 "With -r, keep only the calls that take longer")
-      ->type_name("TIME");
+void AddSessionOptions(CLI::App& app, Options& options, OptionTexts& texts) {
   app.add_flag("-f,--follow", options.follow, "Also trace the target's descendants");
-  app.add_option("-d,--duration", texts.duration, "Stop after so long: 500ms, 5s, 2m")
-      ->type_name("TIME");
+  app.add_option("--buffer", texts.buffer,
+                 "The ring between kernel and daemon. Default: 32M, or 64M for opencl")
+      ->type_name("SIZE");
+}
+
+void AddTraceOptions(CLI::App& app, OptionTexts& texts) {
   AddRepeatable(app, "-e,--event,--events", texts.events,
                 "Counters as pmuclient events lists them, or none. Default for probe and record: "
                 "cycles,instructions, or task-clock,page-faults without a PMU")
       ->type_name("EVENT,...");
-  app.add_option("--buffer", texts.buffer, "The ring between kernel and daemon. Default: 32M")
-      ->type_name("SIZE");
   app.add_option("--sample", texts.sample, "Keep one in N hits of each function")->type_name("1/N");
   app.add_option("--max-rate", texts.max_rate,
                  "Detach a function's probe at more hits a second than this")
       ->type_name("RATE");
 }
 
-void AddStackOptions(CLI::App& app, Options& options, OptionTexts& texts) {
-  app.add_option("-n,--count", texts.count, "Stop after so many samples")->type_name("COUNT");
-  app.add_option("--max-stack", texts.max_stack,
-                 "Frames a hit, inlined ones counted; 0 for none. Default: 127")
-      ->type_name("N");
-  app.add_flag("--no-inline", options.view.no_inline, "Omit inlined frames");
-}
-
 void AddViewOptions(CLI::App& app, Options& options, OptionTexts& texts) {
-  app.add_option("--format", texts.format, "text (default), json, perf, stat or folded")
-      ->type_name("F");
-  AddRepeatable(app, "--by", texts.by,
-                "Show totals, by function and by stack, caller, pid, comm or a captured value")
+  AddRepeatable(
+      app, "--by", texts.by,
+      "Show totals, by function and by stack, caller, pid, comm, host or a captured value")
       ->type_name("KEY,...");
   app.add_option("--sum", options.view.sum, "Add up a captured value")->type_name("NAME");
+  app.add_option("--weight", options.view.weight,
+                 "What a stack's width stands for: calls, time, a counter, or the value of --sum")
+      ->type_name("NAME");
+  if (app.get_name() == "diff") return;
   app.add_option("--slowest", texts.slowest, "Show the slowest calls beneath the totals")
       ->type_name("N");
 }
 
-void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& texts) {
-  const bool traces = command == Command::kProbe || command == Command::kRecord ||
-                      command == Command::kStat || command == Command::kTop;
-  const bool explains = command == Command::kExplain;
+void AddRecordOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_option("-o,--output", options.output,
+                 "The recording, or -. An earlier one moves to FILE.old")
+      ->type_name("FILE")
+      ->required();
+  app.add_option("--last", texts.last,
+                 "Keep only so much, in memory, and write it at SIGUSR1 and at the end")
+      ->type_name("TIME");
+  app.add_option("--trigger", options.window.trigger,
+                 "With --last, also write when a sample matches this")
+      ->type_name("EXPR");
+  app.add_option("--window-size", texts.window_size,
+                 "With --last, the most memory to use. Default: 256M")
+      ->type_name("SIZE");
+}
 
-  if (command == Command::kReplay) {
-    app.add_option("FILE", options.recording, "A recording, or - for standard input")
-        ->type_name("")
-        ->required();
+void AddReplayOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  const bool is_diff = app.get_name() == "diff";
+  app.add_option("FILE", options.replay.recordings,
+                 is_diff ? "The earlier recording, and the later"
+                         : "A recording, or - for standard input. Several are merged")
+      ->type_name("");
+  app.add_option("--from", texts.from,
+                 "Begin so long after the start, or at @SECONDS as samples show them")
+      ->type_name("TIME");
+  app.add_option("--to", texts.to, "End there")->type_name("TIME");
+  if (is_diff) return;
+  app.add_flag("--info", options.replay.info, "Say where and how it was made, and what it holds");
+  app.add_flag("--realtime", options.replay.realtime, "Play at the recorded pace");
+}
+
+void AddOpenClOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_option("--library", options.opencl.library,
+                 "A vendor's library that is used without the loader")
+      ->type_name("PATH");
+  app.add_flag("--device-time", options.opencl.device_time,
+               "Add the device's times, through an OpenCL layer. Needs -- COMMAND");
+  app.add_flag("--stack", texts.wants_stack, "Show the host's stack at each call");
+  app.add_flag("--lookups", options.opencl.lookups, "Show what is asked of dlsym");
+  app.add_option("--record", options.opencl.recording, "Also save the run, for replay")
+      ->type_name("FILE");
+}
+
+const char* FormatsOf(Command command) {
+  switch (command) {
+    case Command::kEvents:
+    case Command::kExplain:
+      return "text (default) or json";
+    case Command::kOpenCl:
+      return "text (default), json, stat or perfetto";
+    case Command::kDiff:
+      return "text (default), json, folded or flamegraph";
+    default:
+      return "text (default), json, perf, stat, folded, flamegraph, pprof or perfetto";
   }
-  if (command == Command::kList) {
+}
+
+void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& texts) {
+  using enum Command;
+  const auto is = [command](auto... commands) { return ((command == commands) || ...); };
+  const bool probes = is(kProbe, kRecord, kStat, kTop);
+  const bool replays = is(kReplay, kDiff);
+
+  if (is(kList)) {
     app.add_option("SPEC", options.specs, "FILE:WHERE, or FILE for its functions and markers")
         ->type_name("");
     app.add_flag("-l,--long", options.with_details,
                  "Add a tab and a remark, such as a marker's arguments");
   }
-  if (command == Command::kEvents)
-    app.add_option("GLOB", options.glob, "Only those that match")->type_name("");
-  if (command == Command::kEvents || explains)
-    app.add_option("--format", texts.format, "text (default) or json")->type_name("F");
-  if (command == Command::kTop)
-    app.add_option("-i,--interval", texts.interval, "Default: 1s")->type_name("TIME");
-  if (traces || explains) AddSiteOptions(app, options, texts);
-  if (traces || explains || command == Command::kList) {
+  if (is(kEvents)) app.add_option("GLOB", options.glob, "Only those that match")->type_name("");
+  if (is(kTop)) app.add_option("-i,--interval", texts.interval, "Default: 1s")->type_name("TIME");
+  if (is(kOpenCl)) AddOpenClOptions(app, options, texts);
+  if (replays) AddReplayOptions(app, options, texts);
+  if (is(kOpenCl, kReplay)) {
+    app.add_option("--dump", options.view.dump_folder,
+                   "Save each OpenCL program and its build options here")
+        ->type_name("DIR");
+  }
+  if (probes || is(kExplain)) AddSiteOptions(app, options, texts);
+  if (probes || replays || is(kExplain)) {
+    AddRepeatable(app, "--if", texts.filters,
+                  "Keep only these hits: 'n > 4096 && comm == \"ping\"'")
+        ->type_name("EXPR");
+  }
+  if (probes || replays) {
+    app.add_option("--slower-than", texts.slower_than,
+                   "With -r, keep only the calls that take longer")
+        ->type_name("TIME");
+    app.add_option("-n,--count", texts.count, "Stop after so many samples")->type_name("COUNT");
+  }
+  if (!is(kEvents, kDoctor)) {
     AddRepeatable(app, "-p,--pid", texts.pids,
                   "This process and its threads; repeatable. Default: every process")
         ->type_name("PID");
+  }
+  if (!replays && !is(kEvents, kDoctor)) {
     app.add_option("--cgroup", options.cgroup,
                    "The processes of this cgroup, and of those below it")
         ->type_name("PATH");
   }
-  if (traces) AddTraceOptions(app, options, texts);
-  if (traces || command == Command::kReplay) AddStackOptions(app, options, texts);
-  if (command == Command::kRecord) {
-    app.add_option("-o,--output", options.output,
-                   "The recording, or -. An earlier one moves to FILE.old")
-        ->type_name("FILE")
-        ->required();
-  } else {
-    if (traces || command == Command::kReplay) AddViewOptions(app, options, texts);
-    app.add_option("-o,--output", options.output, "Write here, not to stdout")->type_name("FILE");
+  if (probes || is(kOpenCl)) AddSessionOptions(app, options, texts);
+  if (probes) AddTraceOptions(app, texts);
+  if (probes || replays || is(kOpenCl)) {
+    app.add_option("-d,--duration", texts.duration, "Stop after so long: 500ms, 5s, 2m")
+        ->type_name("TIME");
+    app.add_option("--max-stack", texts.max_stack,
+                   "Frames a hit, inlined ones counted; 0 for none. Default: 127")
+        ->type_name("N");
+    app.add_flag("--no-inline", options.view.no_inline, "Omit inlined frames");
   }
+  if (is(kRecord)) return AddRecordOptions(app, options, texts);
+  if (!is(kList, kDoctor))
+    app.add_option("--format", texts.format, FormatsOf(command))->type_name("F");
+  if (probes || replays) AddViewOptions(app, options, texts);
+  app.add_option("-o,--output", options.output, "Write here, not to stdout")->type_name("FILE");
 }
 
 // The first word that is neither an option nor --socket's value.
@@ -187,6 +265,8 @@ Error UnknownWord(const CLI::App& app, const std::string& word) {
 Result<std::optional<Options>> ParseCommandLine(std::vector<std::string> arguments) {
   Options options;
   OptionTexts texts;
+  options.invocation = arguments;
+  options.invocation.insert(options.invocation.begin(), "pmuclient");
   const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
   if (dashes != arguments.end()) {
     options.target_command.assign(std::next(dashes), arguments.end());

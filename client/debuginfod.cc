@@ -2,14 +2,13 @@
 
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <set>
 
 #include "client/inspect.h"
 #include "client/output.h"
-#include "common/clock.h"
+#include "client/progress_bar.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -35,23 +34,18 @@ class Downloader {
 
   // An invalid descriptor if no server has it.
   Result<Fd> Fetch(const std::string& build_id, std::string_view name) {
-    progress_ = {Printable(name), NowNs()};
+    ProgressBar bar(fmt::format("debug info for {}", name));
+    bar_ = &bar;
     const int result = Function<decltype(debuginfod_find_debuginfo)>("debuginfod_find_debuginfo")(
         client_.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
         static_cast<int>(build_id.size()), nullptr);
-    if (progress_.is_drawn) (void)WriteAll(STDERR_FILENO, "\r\x1b[K");
+    bar_ = nullptr;
     if (result >= 0 || result == -ENOENT) return Fd(std::max(result, -1));
     return Fail("{}. Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
                 result == -ETIME ? "the server is too slow" : ErrnoText(-result));
   }
 
  private:
-  struct Progress {
-    std::string name;
-    uint64_t drawn_ns;
-    bool is_drawn;
-  };
-
   explicit Downloader(void* library)
       : library_(library),
         client_(Function<decltype(debuginfod_begin)>("debuginfod_begin")(),
@@ -63,18 +57,11 @@ class Downloader {
   }
 
   static int ShowProgress(debuginfod_client* /*client*/, long done, long total) {
-    constexpr long kWidth = 30;
-    if (isatty(STDERR_FILENO) != 1 || NowNs() - progress_.drawn_ns < 100 * kNsPerMs) return 0;
-    progress_.drawn_ns = NowNs();
-    progress_.is_drawn = true;
-    const long filled = total > 0 ? std::clamp(done * kWidth / total, 0L, kWidth) : 0;
-    (void)WriteAll(STDERR_FILENO,
-                   fmt::format("\rdebug info for {} [{:<{}}] {:.1f} MB\x1b[K", progress_.name,
-                               std::string(filled, '#'), kWidth, static_cast<double>(done) / 1e6));
+    if (bar_ != nullptr) bar_->Show(std::max(done, 0L), std::max(total, 0L));
     return 0;
   }
 
-  static inline Progress progress_{};
+  static inline ProgressBar* bar_ = nullptr;
   void* library_;
   std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client_;
 };

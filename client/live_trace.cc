@@ -7,7 +7,6 @@
 #include <set>
 
 #include "client/output.h"
-#include "client/trace_request.h"
 #include "common/signals.h"
 #include "common/text.h"
 
@@ -16,13 +15,13 @@ namespace {
 
 // A command that ends just after its trace still gets its status into the summary.
 constexpr int kCommandGraceMs = 200;
+// A consumer may wish for a tally while nothing comes.
+constexpr int kWakeMs = 200;
 
 // Scripts wait for the word "attached".
-Result<> Announce(std::string_view first_frame) {
+void Announce(const pb::Header& header) {
   constexpr size_t kMaxPaths = 3;
-  pb::Batch batch;
-  PMUD_TRY(FrameReader().Read(first_frame, batch));
-  const auto& probes = batch.header().probes();
+  const auto& probes = header.probes();
   std::set<std::string_view> paths;
   std::set<std::string> names;
   for (const pb::Probe& probe : probes) {
@@ -39,7 +38,6 @@ Result<> Announce(std::string_view first_frame) {
     files += fmt::format("{}{}", files.empty() ? "" : ", ", path);
   Say(fmt::format("attached to {} in {}", what,
                   paths.size() > kMaxPaths ? Counted(paths.size(), "file") : files));
-  return Ok{};
 }
 
 class LiveTrace {
@@ -55,14 +53,19 @@ class LiveTrace {
   // `reply` holds the first frame.
   Result<int> Run(pb::Reply& reply) {
     PMUD_TRY(Consume(reply.frame()));
-    PMUD_TRY(Announce(reply.frame()));
+    Announce(decoder_.batch().header());
     if (command_ != nullptr) PMUD_TRY(command_->Release());
     for (;;) {
       PMUD_TRY(WaitFor(daemon_->fd()));
-      PMUD_TRY(daemon_->Receive(reply));
+      if (const Result<> received = daemon_->Receive(reply); !received.ok()) {
+        consumer_->sink().OnCutShort();
+        (void)consumer_->Flush();  // the first failure is the one to tell
+        return received.error();
+      }
       if (reply.has_summary()) break;
       if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
       if (reply.has_tick()) consumer_->Tick();
+      if (reply.has_tally()) consumer_->OnTally(reply.tally());
       PMUD_TRY(consumer_->Flush());
     }
     PMUD_TRY(ConsumeSummary(reply.summary()));
@@ -93,15 +96,20 @@ class LiveTrace {
       batch.mutable_summary()->set_command_status(*status);
     }
     std::string frame;
-    PMUD_TRY(FrameWriter(decoder_.frames_read()).Write(batch, frame));
+    PMUD_TRY(FrameWriter(decoder_.next_sequence()).Write(batch, frame));
     return Consume(frame);
   }
 
   Result<> WaitFor(int fd) {
     for (;;) {
       std::array<pollfd, 2> waits{{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}}};
-      poll(waits.data(), waits.size(), -1);
+      poll(waits.data(), waits.size(), kWakeMs);
       while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
+      if (daemon_ && consumer_->TakeWishForTally()) {
+        pb::Request request;
+        request.mutable_tally();
+        (void)daemon_->Send(request);  // if the trace has just ended, its summary is on the way
+      }
       if (waits[0].revents != 0) return Ok{};
     }
   }
@@ -110,6 +118,10 @@ class LiveTrace {
   // group, so it takes a third signal to show that the user has lost patience.
   Result<> OnSignal(const Signal& signal) {
     constexpr int kMaxSignals = 3;
+    if (signal.number == SIGUSR1) {
+      consumer_->OnUserSignal();
+      return Ok{};
+    }
     if (command_ != nullptr && signal.is_from_process && !command_->ExitStatus(0)) {
       kill(command_->pid(), signal.number);
     }
@@ -130,7 +142,8 @@ class LiveTrace {
 
 }  // namespace
 
-Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer) {
+Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
+                         SpecPlanner plan_specs) {
   std::unique_ptr<TargetCommand> command;
   if (!options.target_command.empty()) {
     const bool is_text =
@@ -143,14 +156,19 @@ Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consum
   std::unique_ptr<DaemonLink> daemon;
   pb::Reply reply;
   {
-    PMUD_ASSIGN(const TraceRequest request, TraceRequest::Prepare(options, command.get()));
+    PMUD_ASSIGN(const TraceRequest request,
+                TraceRequest::Prepare(options, command.get(), plan_specs));
     PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kTracing));
     PMUD_TRY(request.SendTo(*daemon, &pb::Request::mutable_trace));
     PMUD_TRY(daemon->Receive(reply));
     for (const std::string& notice : request.notices()) Say(notice);
   }
-  PMUD_ASSIGN(std::unique_ptr<FrameConsumer> consumer, make_consumer());
-  PMUD_ASSIGN(Signals signals, Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
+  pb::Batch first;
+  PMUD_TRY(FrameReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
+  PMUD_ASSIGN(std::unique_ptr<FrameConsumer> consumer, make_consumer(first.header()));
+  PMUD_ASSIGN(Signals signals, options.window.last_ns > 0
+                                   ? Signals::Catch({SIGINT, SIGTERM, SIGHUP, SIGUSR1})
+                                   : Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
   return LiveTrace(std::move(daemon), command.get(), std::move(consumer), std::move(signals))
       .Run(reply);
 }

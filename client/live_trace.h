@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "client/options.h"
+#include "client/trace_request.h"
 #include "common/result.h"
 #include "common/trace/decoder.h"
 
@@ -22,11 +23,17 @@ class FrameConsumer {
   // The totals up to now have come.
   virtual void Tick() {}
   virtual Result<> Flush() = 0;
+
+  // For a flight recorder: SIGUSR1 has come; whether to ask the daemon for a tally; its answer.
+  virtual void OnUserSignal() {}
+  virtual bool TakeWishForTally() { return false; }
+  virtual void OnTally(const pb::Summary& /*tally*/) {}
 };
 
 // The consumer is made only once the probes are armed, so a mistake costs the user no file. Returns
 // the exit status.
-using MakeConsumer = std::function<Result<std::unique_ptr<FrameConsumer>>()>;
-Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer);
+using MakeConsumer = std::function<Result<std::unique_ptr<FrameConsumer>>(const pb::Header&)>;
+Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
+                         SpecPlanner plan_specs = SpecsAsTyped);
 
 }  // namespace pmud

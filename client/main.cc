@@ -22,6 +22,10 @@ Result<int> Dispatch(const Options& options) {
       return Record(options);
     case Command::kReplay:
       return Replay(options);
+    case Command::kDiff:
+      return Diff(options);
+    case Command::kOpenCl:
+      return OpenCl(options);
     case Command::kList:
       return List(options);
     case Command::kExplain:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "client/option_conflicts.h"
 #include "client/value_options.h"
 #include "common/clock.h"
 #include "common/limits.h"
@@ -12,6 +13,8 @@
 
 namespace pmud {
 namespace {
+
+constexpr size_t kMaxRecordings = 4096;
 
 using Parser = Result<uint64_t> (*)(std::string_view);
 
@@ -102,13 +105,45 @@ Result<> ApplyNumbers(const OptionTexts& texts, Options& options) {
   return Ok{};
 }
 
+Result<std::optional<Moment>> ParseMoment(const char* flag,
+                                          const std::optional<std::string>& text) {
+  if (!text) return std::optional<Moment>();
+  const bool is_absolute = text->starts_with('@');
+  PMUD_ASSIGN(const uint64_t ns, ParseWithin(flag, text->substr(is_absolute ? 1 : 0), ParseDuration,
+                                             0, INT64_MAX, " ns"));
+  return std::optional(Moment{ns, is_absolute});
+}
+
+Result<> ApplySpans(const OptionTexts& texts, Options& options) {
+  constexpr uint64_t kMiB = 1 << 20;
+  PMUD_ASSIGN(options.replay.from, ParseMoment("--from", texts.from));
+  PMUD_ASSIGN(options.replay.to, ParseMoment("--to", texts.to));
+  if (texts.last) {
+    PMUD_ASSIGN(options.window.last_ns,
+                ParseWithin("--last", *texts.last, ParseDuration, 1, kMaxDurationNs, " ns"));
+  }
+  if (texts.window_size) {
+    PMUD_ASSIGN(options.window.max_bytes,
+                ParseWithin("--window-size", *texts.window_size, ParseSize, kMiB / 16,
+                            65'536 * kMiB, " bytes"));
+  }
+  if (texts.max_bytes) {
+    PMUD_ASSIGN(options.max_value_bytes, ParseWithin("--max-bytes", *texts.max_bytes, ParseSize, 1,
+                                                     kMaxValueBytes, " bytes"));
+  }
+  return Ok{};
+}
+
 Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view) {
   PMUD_ASSIGN(view.format, Choose<Format>("--format", texts.format.value_or("text"),
                                           {{"text", Format::kText},
                                            {"json", Format::kJson},
                                            {"perf", Format::kPerf},
                                            {"stat", Format::kStat},
-                                           {"folded", Format::kFolded}}));
+                                           {"folded", Format::kFolded},
+                                           {"flamegraph", Format::kFlameGraph},
+                                           {"pprof", Format::kPprof},
+                                           {"perfetto", Format::kPerfetto}}));
   PMUD_ASSIGN(const std::vector<std::string> keys, Items("--by", texts.by));
   for (const std::string& key : keys) {
     if (key == "stack") {
@@ -125,17 +160,9 @@ Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view)
   }
   view.totals = !keys.empty() || !view.sum.empty() || view.slowest > 0 ||
                 command == Command::kStat || command == Command::kTop ||
-                view.format == Format::kStat || view.format == Format::kFolded;
-  if ((command == Command::kEvents || command == Command::kExplain) &&
-      view.format != Format::kText && view.format != Format::kJson) {
-    return Fail("--format must be text or json here.");
-  }
-  if (view.totals && view.format == Format::kPerf) {
-    return Fail("--format perf shows single hits, not totals. Use text, json or folded.");
-  }
-  if (view.max_stack && *view.max_stack < (view.by.caller ? 2 : (view.by.stack ? 1 : 0))) {
-    return Fail("--max-stack {} leaves too few frames for --by. Raise it.", *view.max_stack);
-  }
+                command == Command::kDiff || view.format == Format::kStat || IsProfile(view.format);
+  if (command == Command::kOpenCl && !view.max_stack)
+    view.max_stack = texts.wants_stack ? kDefaultMaxStack : 0;
   return Ok{};
 }
 
@@ -164,22 +191,26 @@ Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
   }
   if (pids.size() > kMaxTargets)
     return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
-  if (!options.cgroup.empty() && (!pids.empty() || !options.target_command.empty())) {
-    return Fail("--cgroup is a target of its own. Leave out -p and -- COMMAND.");
-  }
-  if (options.follow && options.cgroup.empty() && pids.empty() && options.target_command.empty()) {
-    return Fail("--follow needs a target. Add -p PID or -- COMMAND.");
-  }
   return Ok{};
 }
 
 Result<> CheckOperands(const Options& options) {
   const Command command = options.command;
-  const bool needs_spec =
-      command != Command::kReplay && command != Command::kDoctor && command != Command::kEvents;
-  if (!options.target_command.empty() && (!needs_spec || command == Command::kList)) {
-    return Fail("only probe, record, stat, top and explain take -- COMMAND.");
+  const bool needs_spec = !options.reads_recordings() && command != Command::kDoctor &&
+                          command != Command::kEvents && command != Command::kOpenCl;
+  if (!options.target_command.empty() && command != Command::kOpenCl &&
+      (!needs_spec || command == Command::kList)) {
+    return Fail("only probe, record, stat, top, opencl and explain take -- COMMAND.");
   }
+  const size_t recordings = options.replay.recordings.size();
+  if (command == Command::kReplay && recordings == 0)
+    return Fail("a FILE is missing. Name a recording, or - for standard input.");
+  if (command == Command::kDiff && recordings != 2)
+    return Fail("diff takes two recordings, the earlier first, and got {}.", recordings);
+  if (recordings > kMaxRecordings)
+    return Fail("there are {} recordings, and the limit is {}.", recordings, kMaxRecordings);
+  if (std::ranges::count(options.replay.recordings, "-") > 1)
+    return Fail("standard input can be only one of the recordings.");
   if (needs_spec && options.specs.empty())
     return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
   if (options.specs.size() > kMaxSpecs) {
@@ -208,10 +239,15 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
   if (options.output == "-") options.output.clear();
   PMUD_TRY(CheckOperands(options));
   PMUD_TRY(ApplyNumbers(texts, options));
+  PMUD_TRY(ApplySpans(texts, options));
   PMUD_TRY(ApplyView(texts, options.command, options.view));
   PMUD_TRY(CheckValueOptions(texts, options));
   PMUD_TRY(ApplyEvents(texts, options));
-  return ApplyTargets(texts, options);
+  PMUD_TRY(ApplyTargets(texts, options));
+  PMUD_TRY(CheckConflicts(texts, options));
+  if (options.view.format == Format::kFlameGraph && options.returns && options.view.slowest == 0)
+    options.view.slowest = kSlowestOnAPage;
+  return Ok{};
 }
 
 }  // namespace pmud

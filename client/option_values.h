@@ -1,4 +1,4 @@
-// Gives meaning to the options' values, and refuses those that contradict each other.
+// Gives meaning to the options' values.
 #pragma once
 
 #include <optional>
@@ -26,6 +26,12 @@ struct OptionTexts {
   std::optional<std::string> buffer;
   std::optional<std::string> sample;
   std::optional<std::string> max_rate;
+  std::optional<std::string> max_bytes;
+  std::optional<std::string> last;
+  std::optional<std::string> window_size;
+  std::optional<std::string> from;
+  std::optional<std::string> to;
+  bool wants_stack = false;
 };
 
 Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options);

@@ -15,14 +15,35 @@ inline constexpr int kExitError = 1;
 inline constexpr int kExitUsage = 2;
 inline constexpr int kExitDamaged = 3;
 
-enum class Command { kProbe, kRecord, kStat, kTop, kReplay, kList, kExplain, kEvents, kDoctor };
-enum class Format { kText, kJson, kPerf, kStat, kFolded };
+enum class Command {
+  kProbe,
+  kRecord,
+  kStat,
+  kTop,
+  kOpenCl,
+  kReplay,
+  kDiff,
+  kList,
+  kExplain,
+  kEvents,
+  kDoctor
+};
+enum class Format { kText, kJson, kPerf, kStat, kFolded, kFlameGraph, kPprof, kPerfetto };
+
+// Whether it shows totals for each stack.
+inline bool IsProfile(Format format) {
+  return format == Format::kFolded || format == Format::kFlameGraph || format == Format::kPprof;
+}
+
+// Unless --slowest says otherwise.
+inline constexpr uint32_t kSlowestOnAPage = 10;
 
 struct GroupBy {
   bool stack = false;
   bool caller = false;
   bool pid = false;
   bool comm = false;
+  bool host = false;
 
   std::vector<std::string> values;
 };
@@ -33,6 +54,7 @@ struct ViewOptions {
   bool totals = false;
   GroupBy by;
   std::string sum;
+  std::string weight;
   uint32_t slowest = 0;
   // If not 0, the totals are drawn this often.
   uint64_t interval_ns = 0;
@@ -40,14 +62,50 @@ struct ViewOptions {
   std::optional<uint32_t> max_stack;
   bool no_inline = false;
   std::optional<uint64_t> max_samples;
+  // Where OpenCL programs are saved, if anywhere.
+  std::string dump_folder;
+
+  bool keeps_stacks_apart() const { return by.stack || IsProfile(format); }
+};
+
+// A time in a recording.
+struct Moment {
+  uint64_t ns = 0;
+  // On the samples' clock, rather than from the recording's start.
+  bool is_absolute = false;
+};
+
+struct ReplayOptions {
+  std::vector<std::string> recordings;
+  bool info = false;
+  bool realtime = false;
+  std::optional<Moment> from;
+  std::optional<Moment> to;
+};
+
+// Of the flight recorder, which is off if `last_ns` is 0.
+struct WindowOptions {
+  uint64_t last_ns = 0;
+  uint64_t max_bytes = uint64_t{256} << 20;
+  std::string trigger;
+};
+
+struct OpenClOptions {
+  std::string library;
+  std::string recording;
+  bool lookups = false;
+  bool device_time = false;
 };
 
 struct Options {
   Command command = Command::kProbe;
   std::string socket;  // empty if none was named
   std::string output;  // empty for stdout
-  std::string recording;
+  std::vector<std::string> invocation;
   ViewOptions view;
+  ReplayOptions replay;
+  WindowOptions window;
+  OpenClOptions opencl;
 
   std::string glob = "*";
   bool with_details = false;
@@ -70,7 +128,10 @@ struct Options {
   uint64_t slower_than_ns = 0;
   std::vector<std::string> captures;
   bool all_args = false;
+  uint64_t max_value_bytes = 0;
   std::string filter;
+
+  bool reads_recordings() const { return command == Command::kReplay || command == Command::kDiff; }
 };
 
 }  // namespace pmud

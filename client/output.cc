@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "common/text.h"
+#include "common/trace/container.h"
 
 namespace pmud {
 namespace {
@@ -26,18 +27,39 @@ bool WantsColour(int fd) {
 
 }  // namespace
 
+void SayInPassing(std::string_view line) {
+  static bool is_drawn = false;
+  if (line.empty() ? !is_drawn : !IsSmartTerminal(STDERR_FILENO)) return;
+  is_drawn = !line.empty();
+  // Without wrapping, so that a narrow terminal still has only one line to erase.
+  (void)WriteAll(STDERR_FILENO, fmt::format("\r\x1b[K\x1b[?7l{}\x1b[?7h", Printable(line)));
+}
+
+bool IsRecording(const std::string& path) {
+  const Result<Fd> file = OpenRegularFile(path);
+  std::string start(kPreambleBytes + kFrameMarker.size(), '\0');
+  return file.ok() && ReadSome(file->get(), start.data(), start.size()).ok() &&
+         (start.starts_with(kRecordingMagic) || start.ends_with(kFrameMarker));
+}
+
 void Say(std::string_view line) {
+  SayInPassing("");
   (void)WriteAll(STDERR_FILENO, fmt::format("pmuclient: {}\n", Printable(line)));
 }
 
 Output::Output(Fd file, std::string name)
-    : file_(std::move(file)), name_(std::move(name)), has_colour_(WantsColour(file_.get())) {}
+    : file_(std::move(file)),
+      name_(std::move(name)),
+      is_terminal_(isatty(file_.get()) == 1),
+      has_colour_(WantsColour(file_.get())) {}
 
 Result<Output> Output::Open(const std::string& path) {
   if (path.empty()) {
     PMUD_ASSIGN(Fd copy, Duplicate(STDOUT_FILENO).Context("stdout"));
     return Output(std::move(copy), "stdout");
   }
+  if (IsRecording(path))
+    return Fail("-o {} would overwrite a recording. Choose another file.", path);
   Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file.valid()) return Fail("cannot write {}: {}. Choose another -o.", path, ErrnoText(errno));
   return Output(std::move(file), path);
@@ -53,10 +75,13 @@ void Output::FlushIfFull() {
 }
 
 Result<> Output::Flush() {
+  if (is_terminal_ && !buffer_.empty()) SayInPassing("");
   if (status_.ok()) status_ = WriteAll(file_.get(), buffer_).Context(name_);
   buffer_.clear();
   return status_;
 }
+
+bool Output::is_file() const { return lseek(file_.get(), 0, SEEK_CUR) >= 0 && !is_terminal_; }
 
 std::optional<size_t> Output::TerminalRows() const {
   constexpr size_t kUsualRows = 24;

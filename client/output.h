@@ -13,11 +13,16 @@ namespace pmud {
 // "pmuclient: " and the line, made safe for a terminal.
 void Say(std::string_view line);
 
+// Shows a line that the next one replaces, if stderr is a terminal. An empty one only erases.
+void SayInPassing(std::string_view line);
+
+bool IsRecording(const std::string& path);
+
 enum class Style { kStrong, kFaint, kName, kWarning };
 
 class Output {
  public:
-  // An empty path is stdout.
+  // An empty path is stdout. It refuses to overwrite a recording.
   static Result<Output> Open(const std::string& path);
 
   // Append to this, and then call FlushIfFull.
@@ -28,6 +33,8 @@ class Output {
   // After a failure, output is dropped, and every flush returns that failure.
   Result<> Flush();
 
+  // Rather than a terminal or a pipe.
+  bool is_file() const;
   // Unset unless this is a terminal that can be drawn on.
   std::optional<size_t> TerminalRows() const;
 
@@ -39,6 +46,7 @@ class Output {
 
   Fd file_;
   std::string name_;
+  bool is_terminal_;
   bool has_colour_;
   std::string buffer_;
   Result<> status_ = Ok{};

@@ -1,6 +1,7 @@
 #include "client/trace_request.h"
 
 #include "client/debuginfod.h"
+#include "client/opencl/api.h"
 #include "common/limits.h"
 
 namespace pmud {
@@ -10,7 +11,7 @@ namespace {
 uint32_t FramesToCapture(const Options& options) {
   const ViewOptions& view = options.view;
   if (options.command == Command::kExplain) return 0;
-  if (!view.totals || view.by.stack || view.slowest > 0 || view.format == Format::kFolded) {
+  if (!view.totals || view.keeps_stacks_apart() || view.slowest > 0) {
     return view.max_stack.value_or(kDefaultMaxStack);
   }
   return view.by.caller ? 2 : 0;
@@ -31,17 +32,20 @@ pb::TraceRequest SettingsOf(const Options& options) {
   request.set_buffer_bytes(options.buffer_bytes);
   request.set_sample_every(options.sample_every);
   request.set_max_rate(options.max_rate);
-  if (const ViewOptions& view = options.view; view.totals) {
+  if (const ViewOptions& view = options.view; view.totals && options.command != Command::kOpenCl) {
     pb::Grouping& by = *request.mutable_count_by();
     by.set_pid(view.by.pid);
     by.set_comm(view.by.comm);
     by.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
     by.set_sum(view.sum);
     by.set_slowest(view.slowest);
-    by.set_ignores_stacks(!view.by.stack && !view.by.caller && view.format != Format::kFolded);
+    by.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller);
     by.set_interval_ns(view.interval_ns);
   }
   request.mutable_command()->Add(options.target_command.begin(), options.target_command.end());
+  request.mutable_invocation()->Add(options.invocation.begin(), options.invocation.end());
+  request.set_max_value_bytes(options.max_value_bytes);
+  if (options.command == Command::kOpenCl) request.set_subject(std::string(kOpenClSubject));
   return request;
 }
 
@@ -60,15 +64,25 @@ Result<Fd> OpenTargetProcess(pid_t pid) {
   return Fail("{} is a thread of process {}. Use -p {}.", pid, *process, *process);
 }
 
-Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetCommand* command) {
-  TraceRequest request;
-  request.settings_ = SettingsOf(options);
-  pb::Spec& shared = request.for_each_spec_;
+Result<std::vector<PlannedSpec>> SpecsAsTyped(const Options& options, FileFinder& finder) {
+  pb::Spec shared;
   shared.mutable_captures()->Add(options.captures.begin(), options.captures.end());
   shared.set_all_args(options.all_args);
   shared.set_filter(options.filter);
   shared.set_uretprobe(options.uretprobe);
   shared.set_until(options.until);
+  std::vector<PlannedSpec> specs;
+  for (const std::string& spec : options.specs) {
+    PMUD_ASSIGN(FoundSpec found, finder.Find(spec));
+    specs.push_back({std::move(found), shared});
+  }
+  return specs;
+}
+
+Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetCommand* command,
+                                           SpecPlanner plan_specs) {
+  TraceRequest request;
+  request.settings_ = SettingsOf(options);
   for (const pid_t pid : options.pids) {
     PMUD_ASSIGN(request.pidfds_.emplace_back(), OpenTargetProcess(pid));
   }
@@ -78,18 +92,16 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
   PMUD_ASSIGN(FileFinder finder,
               FileFinder::For(options, command != nullptr ? command->program() : "",
                               request.cgroup_.processes));
-  for (const std::string& spec : options.specs) {
-    PMUD_ASSIGN(request.specs_.emplace_back(), finder.Find(spec));
-  }
+  PMUD_ASSIGN(request.specs_, plan_specs(options, finder));
   const bool has_stacks = request.settings_.max_stack() > 0;
   if (has_stacks || options.returns) request.expected_files_ = finder.FilesOfTargets();
   std::vector<FoundFile> named;
-  for (const FoundSpec& spec : request.specs_)
-    named.insert(named.end(), spec.files.begin(), spec.files.end());
+  for (const PlannedSpec& spec : request.specs_)
+    named.insert(named.end(), spec.found.files.begin(), spec.found.files.end());
   if (has_stacks)
     named.insert(named.end(), request.expected_files_.begin(), request.expected_files_.end());
   FetchDebugFiles(named, options.socket);
-  if (options.follow) return request;
+  if (options.follow || options.command == Command::kOpenCl) return request;
   for (const std::string& label : finder.unused_labels()) {
     request.notices_.push_back(fmt::format(
         "the target does not use {} yet, so there are hits only if it loads or execs it later.",
@@ -102,8 +114,8 @@ Result<> TraceRequest::SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request
   pb::Request request;
   pb::TraceRequest& trace = *(request.*place)();
   trace = settings_;
-  for (const FoundSpec& spec : specs_)
-    (*trace.add_specs() = daemon.Pass(spec)).MergeFrom(for_each_spec_);
+  for (const PlannedSpec& spec : specs_)
+    (*trace.add_specs() = daemon.Pass(spec.found)).MergeFrom(spec.settings);
   for (const FoundFile& file : expected_files_) *trace.add_expected_files() = daemon.Pass(file);
   for (const Fd& pidfd : pidfds_) trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
   if (cgroup_.folder.valid()) trace.set_cgroup(daemon.Pass(cgroup_.folder.get()));

@@ -15,10 +15,18 @@ namespace pmud {
 // Fails, with the fix, for a pid that is not a running process.
 Result<Fd> OpenTargetProcess(pid_t pid);
 
+struct PlannedSpec {
+  FoundSpec found;
+  pb::Spec settings;  // all but the file and the place
+};
+using SpecPlanner = Result<std::vector<PlannedSpec>> (*)(const Options&, FileFinder&);
+Result<std::vector<PlannedSpec>> SpecsAsTyped(const Options& options, FileFinder& finder);
+
 class TraceRequest {
  public:
   // `command` may be null. A typing mistake is reported before anything is asked to be probed.
-  static Result<TraceRequest> Prepare(const Options& options, const TargetCommand* command);
+  static Result<TraceRequest> Prepare(const Options& options, const TargetCommand* command,
+                                      SpecPlanner plan_specs = SpecsAsTyped);
 
   // `place` is the member of the request that it goes into.
   Result<> SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request::*place)()) const;
@@ -27,8 +35,7 @@ class TraceRequest {
 
  private:
   pb::TraceRequest settings_;
-  pb::Spec for_each_spec_;
-  std::vector<FoundSpec> specs_;
+  std::vector<PlannedSpec> specs_;
   std::vector<FoundFile> expected_files_;
   std::vector<Fd> pidfds_;
   int command_pidfd_ = -1;

@@ -11,7 +11,7 @@ namespace pmud {
 namespace {
 
 Result<> CheckReturns(Options& options) {
-  if (options.command == Command::kReplay) return Ok{};
+  if (options.reads_recordings()) return Ok{};
   // Each of these means nothing else.
   options.returns = options.returns || options.uretprobe || !options.until.empty();
   if (options.returns || (options.slower_than_ns == 0 && options.view.slowest == 0)) return Ok{};
@@ -22,7 +22,10 @@ Result<> CheckReturns(Options& options) {
 Result<std::set<std::string>> NamesOfCaptures(const Options& options) {
   std::set<std::string> names;
   for (const std::string& source : options.captures) {
-    PMUD_ASSIGN(const Capture capture, ParseCapture(source).Context("-a"));
+    PMUD_ASSIGN(const Capture capture,
+                ParseCapture(source, options.max_value_bytes > 0 ? options.max_value_bytes
+                                                                 : kDefaultValueBytes)
+                    .Context("-a"));
     if (capture.at_return && !options.returns)
       return FaultAt(source, source.rfind('@'), "-a: @return needs -r.");
     if (!names.insert(capture.name).second)
@@ -39,7 +42,7 @@ Result<> CheckKey(const char* flag, const std::string& key, std::set<std::string
   });
   const bool is_member = std::ranges::any_of(
       names, [&](const std::string& name) { return key.starts_with(name + '.'); });
-  if (names.contains(key) || is_member || options.command == Command::kReplay ||
+  if (names.contains(key) || is_member || options.reads_recordings() ||
       (has_markers && ArgumentNumber(key) && names.empty()))
     return Ok{};
   if (key == kRetvalName)
@@ -59,6 +62,13 @@ Result<> CheckKey(const char* flag, const std::string& key, std::set<std::string
                                           is_by ? "function, stack, caller, pid, comm or " : "")));
 }
 
+// A trigger is decided from the samples, so the arguments that it names must be in them.
+void CaptureArguments(const Expression& part, std::set<std::string>& names, Options& options) {
+  if (part.kind == Expression::Kind::kName && ArgumentNumber(part.text))
+    (void)CheckKey("--trigger", part.text, names, options);  // an argument's number cannot fail
+  for (const Expression& operand : part.operands) CaptureArguments(operand, names, options);
+}
+
 }  // namespace
 
 Result<> CheckValueOptions(const OptionTexts& texts, Options& options) {
@@ -73,6 +83,10 @@ Result<> CheckValueOptions(const OptionTexts& texts, Options& options) {
   for (const std::string& key : options.view.by.values)
     PMUD_TRY(CheckKey("--by", key, names, options));
   if (!options.view.sum.empty()) PMUD_TRY(CheckKey("--sum", options.view.sum, names, options));
+  if (!options.window.trigger.empty()) {
+    PMUD_ASSIGN(const Expression trigger, ParseFilter(options.window.trigger).Context("--trigger"));
+    CaptureArguments(trigger, names, options);
+  }
   if (names.size() >= kMaxFields)
     return Fail("-a has {} values, and the limit is {}.", names.size(), kMaxFields - 1);
   return Ok{};

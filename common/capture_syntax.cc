@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/limits.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -15,8 +14,9 @@ std::optional<Field> TypeNamed(std::string_view name) {
     if (name == alias) name = meaning;
   }
   Field type;
-  if (name == "str" || name == "bytes") {
-    type.set_kind(name == "str" ? Field::KIND_STRING : Field::KIND_BYTES);
+  type.set_is_list(name == "strs" || name == "bufs");
+  if (name == "str" || name == "bytes" || type.is_list()) {
+    type.set_kind(name.starts_with("str") ? Field::KIND_STRING : Field::KIND_BYTES);
     type.set_bytes(1);
     return type;
   }
@@ -38,36 +38,63 @@ size_t AfterSpace(std::string_view source, size_t at) {
   return std::min(source.find_first_not_of(' ', at), source.size());
 }
 
-Result<> ParseType(std::string_view source, size_t& at, Capture& capture) {
+// What follows the N of strs[N], strs[N, LENGTHS] or bufs[N, LENGTHS].
+Result<> ParseLengths(std::string_view source, size_t& at, Capture& capture) {
+  if (source.substr(at).starts_with(',')) {
+    PMUD_ASSIGN(capture.lengths, ParseExpression(source, ++at));
+  } else if (capture.type->kind() == Field::KIND_BYTES) {
+    return FaultAt(source, at, "bufs needs an array of lengths, as in bufs[arg1, arg2].");
+  }
+  return Ok{};
+}
+
+// The [M] of strs[N][M].
+Result<> ParseRowLength(std::string_view source, size_t& at, Capture& capture) {
+  PMUD_ASSIGN(const Expression length, ParseExpression(source, ++at));
+  if (length.integer == 0 || length.integer > kMaxListElements ||
+      !source.substr(at).starts_with(']')) {
+    return FaultAt(source, length.at,
+                   fmt::format("a row's length is a number from 1 to {}, in brackets.",
+                               WithCommas(kMaxListElements)));
+  }
+  ++at;
+  capture.row_length = length.integer;
+  return Ok{};
+}
+
+Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capture& capture) {
   capture.type_at = at = AfterSpace(source, at);
   const std::string_view name = LeadingName(source.substr(at));
   capture.type = TypeNamed(name);
   if (!capture.type) {
     return FaultAt(source, at,
                    "this is not a TYPE. Use u8 to u64, s8 to s64, x8 to x64, int, ptr, f32, f64, "
-                   "str, bytes[N] or TYPE[N].");
+                   "str, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
   }
   at += name.size();
+  const bool is_list = capture.type->is_list();
   if (!source.substr(at).starts_with('[')) {
-    return name == "bytes"
-               ? FaultAt(source, at, "bytes needs a length, as in bytes[16] or bytes[arg2].")
-               : Result<>(Ok{});
+    if (name != "bytes" && !is_list) return Ok{};
+    return FaultAt(source, at,
+                   fmt::format("{0} needs a length, as in {0}[16] or {0}[arg2].", name));
   }
   PMUD_ASSIGN(capture.count, ParseExpression(source, ++at));
+  if (is_list) PMUD_TRY(ParseLengths(source, at, capture));
   if (!source.substr(at).starts_with(']')) return FaultAt(source, at, "a ] is missing here.");
   ++at;
-  if (capture.count->integer > kMaxBlobBytes / capture.type->bytes()) {
+  if (capture.count->integer > max_bytes / capture.type->bytes()) {
     return FaultAt(
         source, capture.count->at,
-        fmt::format("this is over the limit of {} bytes a value.", WithCommas(kMaxBlobBytes)));
+        fmt::format("this is over the limit of {} bytes a value{}.", WithCommas(max_bytes),
+                    max_bytes < kMaxValueBytes ? ". Raise --max-bytes" : ""));
   }
-  capture.type->set_is_array(name != "str" && name != "bytes");
-  return Ok{};
+  capture.type->set_is_array(name != "str" && name != "bytes" && !is_list);
+  return is_list && source.substr(at).starts_with('[') ? ParseRowLength(source, at, capture) : Ok{};
 }
 
 }  // namespace
 
-Result<Capture> ParseCapture(std::string_view source) {
+Result<Capture> ParseCapture(std::string_view source, uint64_t max_bytes) {
   constexpr std::string_view kAtReturn = "@return";
   Capture capture{std::string(source)};
   size_t at = AfterSpace(source, 0);
@@ -82,7 +109,7 @@ Result<Capture> ParseCapture(std::string_view source) {
   PMUD_ASSIGN(capture.value, ParseExpression(source, at));
   if (capture.name.empty())
     capture.name = source.substr(start, source.find_last_not_of(' ', at - 1) + 1 - start);
-  if (source.substr(at).starts_with(':')) PMUD_TRY(ParseType(source, ++at, capture));
+  if (source.substr(at).starts_with(':')) PMUD_TRY(ParseType(source, ++at, max_bytes, capture));
   at = AfterSpace(source, at);
   capture.at_return = source.substr(at).starts_with(kAtReturn);
   at = AfterSpace(source, at + (capture.at_return ? kAtReturn.size() : 0));

@@ -31,11 +31,17 @@ inline constexpr size_t kMaxExpressionBytes = 4096;
 inline constexpr int kMaxExpressionDepth = 200;
 // Of one probe. A struct that is shown member by member has one for each.
 inline constexpr size_t kMaxFields = 48;
-// Of a string, a buffer or an array.
-inline constexpr uint64_t kMaxBlobBytes = uint64_t{1} << 20;
+// Of a string, a buffer, an array or a list: unless the trace asks otherwise, and at most.
+inline constexpr uint64_t kDefaultValueBytes = uint64_t{1} << 20;
+inline constexpr uint64_t kMaxValueBytes = uint64_t{32} << 20;
+// Of all those of one sample.
+inline constexpr uint64_t kMaxSampleBytes = uint64_t{48} << 20;
+inline constexpr uint64_t kMaxListElements = uint64_t{1} << 20;
 inline constexpr uint32_t kMaxSlowest = 10'000;
 
 inline constexpr size_t kMaxSamplesPerFrame = 8192;
+// A frame ends with the sample that takes its values past this.
+inline constexpr size_t kFrameValueBytes = size_t{1} << 20;
 // Of a frame's content, before and after compression.
 inline constexpr size_t kMaxFrameBytes = size_t{64} << 20;
 // Names and paths from a target are cut to this.

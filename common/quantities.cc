@@ -40,6 +40,15 @@ std::optional<uint64_t> ParseScaled(std::string_view text, std::span<const Unit>
   return static_cast<uint64_t>(product / divisor);
 }
 
+// To three digits.
+std::string Scaled(uint64_t number, double step, const std::array<const char*, 4>& units) {
+  if (number < 1000) return fmt::format("{}{}", number, units[0]);
+  auto value = static_cast<double>(number);
+  size_t unit = 0;
+  for (; value >= 999.5 && unit + 1 < units.size(); ++unit) value /= step;
+  return fmt::format("{:.{}f}{}", value, value < 9.995 ? 2 : (value < 99.95 ? 1 : 0), units[unit]);
+}
+
 }  // namespace
 
 Result<uint64_t> ParseDuration(std::string_view text) {
@@ -81,16 +90,22 @@ Result<uint64_t> ParseCount(std::string_view text) {
   return Fail("\"{}\" is not a count. Write one as 500, 100k or 2M", text);
 }
 
-std::string FormatDuration(uint64_t ns) {
-  if (ns < 1000) return fmt::format("{}ns", ns);
-  auto value = static_cast<double>(ns) / 1000;
-  const char* unit = "us";
-  for (const char* larger : {"ms", "s"}) {
-    if (value < 999.5) break;
-    value /= 1000;
-    unit = larger;
-  }
-  return fmt::format("{:.{}f}{}", value, value < 9.995 ? 2 : (value < 99.95 ? 1 : 0), unit);
+std::string FormatDuration(uint64_t ns) { return Scaled(ns, 1000, {"ns", "us", "ms", "s"}); }
+
+std::string FormatSize(uint64_t bytes) { return Scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB"}); }
+
+std::string Percentage(uint64_t part, uint64_t whole) {
+  if (whole == 0) return "-";
+  return fmt::format("{:.1f}%", 100.0 * static_cast<double>(part) / static_cast<double>(whole));
+}
+
+std::string FormatWallTime(uint64_t ns) {
+  const auto seconds = static_cast<time_t>(ns / kNsPerSecond);
+  tm time{};
+  gmtime_r(&seconds, &time);
+  return fmt::format("{}-{:02}-{:02} {:02}:{:02}:{:02}.{:03} UTC", 1900 + time.tm_year,
+                     time.tm_mon + 1, time.tm_mday, time.tm_hour, time.tm_min, time.tm_sec,
+                     ns % kNsPerSecond / kNsPerMs);
 }
 
 }  // namespace pmud

@@ -21,4 +21,13 @@ Result<uint64_t> ParseCount(std::string_view text);
 // "81.2us"
 std::string FormatDuration(uint64_t ns);
 
+// "1.50MiB"
+std::string FormatSize(uint64_t bytes);
+
+// "12.5%", or "-" if there is no whole.
+std::string Percentage(uint64_t part, uint64_t whole);
+
+// "2026-01-31 09:30:00.250 UTC", from nanoseconds since 1970.
+std::string FormatWallTime(uint64_t ns);
+
 }  // namespace pmud

@@ -19,6 +19,7 @@ Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
   Fd fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd.valid()) return FailErrno("cannot catch signals");
   sigaddset(&set, SIGPIPE);
+  sigaddset(&set, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
   return Signals(std::move(fd));
 }

@@ -17,7 +17,8 @@ struct Signal {
 
 class Signals {
  public:
-  // Blocks the signals for good, and SIGPIPE too, so that a write to a closed pipe just fails.
+  // Blocks the signals for good, and SIGPIPE and SIGXFSZ too, so that a write to a closed pipe or
+  // past the limit on a file's size just fails.
   static Result<Signals> Catch(std::initializer_list<int> numbers);
 
   int fd() const { return fd_.get(); }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 namespace pmud {
 
@@ -82,6 +83,20 @@ std::string Several(const std::vector<std::string>& names) {
   for (size_t i = 0; i < std::min(names.size(), kShown); ++i)
     text += (i > 0 ? ", " : "") + names[i];
   if (names.size() > kShown) text += fmt::format(" and {} more", WithCommas(names.size() - kShown));
+  return text;
+}
+
+std::string ShellWords(const std::vector<std::string>& words) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-+=:,./@").find(c) != std::string_view::npos;
+  };
+  std::string text;
+  for (const std::string& word : words) {
+    const char* quote = !word.empty() && std::ranges::all_of(word, is_plain) ? "" : "'";
+    text += fmt::format("{}{}", text.empty() ? "" : " ", quote);
+    for (const char c : word) text += c == '\'' ? R"('\'')" : std::string(1, c);
+    text += quote;
+  }
   return text;
 }
 

@@ -35,6 +35,9 @@ std::string WithCommas(uint64_t number);
 // "a, b, c, d, e and 7 more"
 std::string Several(const std::vector<std::string>& names);
 
+// As a shell would need them, with quotes around those that have more than letters and paths do.
+std::string ShellWords(const std::vector<std::string>& words);
+
 // "1 hit", "2,000 hits"
 std::string Counted(uint64_t count, std::string_view noun);
 

@@ -10,6 +10,8 @@ namespace pmud {
 Result<int> Probe(const Options& options);
 Result<int> Record(const Options& options);
 Result<int> Replay(const Options& options);
+Result<int> Diff(const Options& options);
+Result<int> OpenCl(const Options& options);
 Result<int> List(const Options& options);
 Result<int> Explain(const Options& options);
 Result<int> Events(const Options& options);

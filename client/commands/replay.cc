@@ -1,76 +1,46 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "client/commands/commands.h"
+#include "client/opencl/program_dump.h"
+#include "client/replay/playback.h"
+#include "client/views/info.h"
 #include "client/views/view.h"
-#include "common/trace/decoder.h"
 
 namespace pmud {
 namespace {
 
-Result<Fd> OpenRecording(const Options& options) {
-  Fd file(options.recording == "-" ? dup(STDIN_FILENO)
-                                   : open(options.recording.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file.valid())
-    return Fail("cannot open {}: {}. Check the path.", options.recording, ErrnoText(errno));
-  struct stat input {};
-  struct stat output {};
-  if (fstat(file.get(), &input) == 0 && S_ISREG(input.st_mode) &&
-      stat(options.output.c_str(), &output) == 0 && input.st_dev == output.st_dev &&
-      input.st_ino == output.st_ino) {
-    return Fail("-o {} would overwrite the recording. Choose another file.", options.output);
+Result<int> Describe(const Options& options) {
+  std::optional<Output> output;
+  bool is_damaged = false;
+  for (const std::string& path : options.replay.recordings) {
+    PMUD_ASSIGN(Playback playback, Playback::Open(options, {path}));
+    if (playback.has_trace()) {
+      if (output && options.view.format == Format::kText) output->Write("\n");
+      if (!output) {
+        PMUD_ASSIGN(output, Output::Open(options.output));
+      }
+      InfoSink info;
+      PMUD_TRY(playback.PlayTo(info, *output));
+      output->Write(options.view.format == Format::kJson ? info.Json(playback.first())
+                                                         : info.Text(playback.first()));
+      PMUD_TRY(output->Flush());
+    }
+    is_damaged = playback.ReportDamage() || is_damaged;
   }
-  return file;
-}
-
-// Makes `bytes` as long as `size`, or as long as the input allows.
-Result<> ReadUpTo(int fd, size_t size, std::string& bytes) {
-  size_t filled = bytes.size();
-  bytes.resize(size);
-  while (filled < size) {
-    PMUD_ASSIGN(const size_t count, ReadSome(fd, &bytes[filled], size - filled));
-    if (count == 0) break;
-    filled += count;
-  }
-  bytes.resize(filled);
-  return Ok{};
-}
-
-// Leaves `frame` empty at the end of the input.
-Result<> DecodeNextFrame(int fd, TraceDecoder& decoder, std::string& frame) {
-  frame.clear();
-  PMUD_TRY(ReadUpTo(fd, kFrameHeaderBytes, frame));
-  if (frame.empty())
-    return decoder.has_summary() ? Result<>(Ok{}) : Fail("it ends before the trace does");
-  PMUD_ASSIGN(const size_t size, FrameSize(frame));
-  PMUD_TRY(ReadUpTo(fd, size, frame));
-  return decoder.Decode(frame);
+  return is_damaged ? kExitDamaged : 0;
 }
 
 }  // namespace
 
 Result<int> Replay(const Options& options) {
-  PMUD_ASSIGN(const Fd file, OpenRecording(options));
-  std::string frame;
-  PMUD_TRY(ReadUpTo(file.get(), kPreambleBytes, frame).Context(options.recording));
-  PMUD_TRY(CheckPreamble(frame).Context(options.recording));
-
-  PMUD_ASSIGN(Output output, Output::Open(options.output));
-  const std::unique_ptr<View> view = MakeView(options.view, output);
-  TraceDecoder decoder(*view);
-  for (uint64_t position = 0; !frame.empty();) {
-    position += frame.size();
-    const Result<> decoded = DecodeNextFrame(file.get(), decoder, frame);
-    if (!decoded.ok() && decoder.has_header() && !decoder.has_summary()) view->EndWithoutSummary();
-    PMUD_TRY(output.Flush());
-    if (!decoded.ok()) {
-      Say(fmt::format("{} is damaged at byte {}: {}. All before that was shown.", options.recording,
-                      position, decoded.error().message));
-      return kExitDamaged;
-    }
+  if (options.replay.info) return Describe(options);
+  PMUD_ASSIGN(Playback playback, Playback::Open(options, options.replay.recordings));
+  if (playback.has_trace()) {
+    PMUD_TRY(PrepareDumpFolder(options.view.dump_folder));
+    PMUD_ASSIGN(Output output, Output::Open(options.output));
+    const std::unique_ptr<View> view = MakeView(playback.view_options(), playback.header(), output);
+    PMUD_TRY(playback.PlayTo(*view, output));
+    PMUD_TRY(view->status());
   }
-  return 0;
+  return playback.ReportDamage() ? kExitDamaged : 0;
 }
 
 }  // namespace pmud

@@ -1,64 +1,50 @@
-// A line for each stack, outermost frame first, and its count or --sum: what flame graph tools
-// read.
+// A line for each stack, outermost frame first, and its weight: what flame graph tools read. A diff
+// has two weights a line, the earlier first.
 #include <algorithm>
-#include <cmath>
 #include <map>
 
-#include "client/views/totals_view.h"
-#include "common/text.h"
+#include "client/views/call_tree.h"
+#include "client/views/profile_formats.h"
 
 namespace pmud {
 namespace {
 
-std::string Segment(std::string_view name) {
-  std::string text = Printable(name);
-  std::replace(text.begin(), text.end(), ';', ':');
-  return text + ';';
+std::string PathTo(const CallTree& tree, uint32_t node) {
+  std::vector<uint32_t> names;
+  for (; node != 0; node = tree.nodes()[node].parent) names.push_back(tree.nodes()[node].name);
+  std::string path;
+  for (auto name = names.rbegin(); name != names.rend(); ++name) {
+    std::ranges::replace_copy(tree.names()[*name].text, std::back_inserter(path), ';', ':');
+    path += ';';
+  }
+  path.back() = ' ';
+  return path;
 }
-
-class FoldedView final : public TotalsView {
- public:
-  using TotalsView::TotalsView;
-
- private:
-  std::string RenderStack(const ShownStack& stack) const override {
-    if (stack.frames.empty()) return {};
-    std::string text = stack.is_complete() ? "" : "[cut];";
-    for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
-      text += Segment(FunctionOrModule(*frame));
-    }
-    return text;
-  }
-
-  // The format has only whole numbers from 0.
-  static uint64_t Weight(const Sum& sum) {
-    const __int128_t whole = sum.is_real ? std::llround(sum.real) : sum.integer;
-    return static_cast<uint64_t>(std::clamp<__int128_t>(whole, 0, UINT64_MAX));
-  }
-
-  void End(const pb::Summary* summary) override {
-    std::map<std::string, uint64_t> lines;
-    for (const Row* sorted : SortedRows()) {
-      const Row& row = *sorted;
-      std::string line;
-      if (options().by.comm) line += Segment(row.thread->comm);
-      if (options().by.pid) line += Segment(std::to_string(row.thread->pid));
-      for (const std::string& value : *row.values) line += Segment(value);
-      const std::string& stack = row.stack->stack;
-      line +=
-          stack.empty() ? Segment(header().probes(static_cast<int>(row.probe)).function()) : stack;
-      line.back() = ' ';
-      lines[line] += options().sum.empty() ? row.count : Weight(row.sum);
-    }
-    for (const auto& [line, count] : lines) output().Write(fmt::format("{}{}\n", line, count));
-    Say(SummaryLine(summary));
-  }
-};
 
 }  // namespace
 
-std::unique_ptr<View> MakeFoldedView(const ViewOptions& options, Output& output) {
-  return std::make_unique<FoldedView>(options, output);
+void WriteFolded(const Profile& profile, const Profile* before, Output& output) {
+  CallTree tree;
+  std::vector<uint32_t> ends = tree.Add(profile);
+  const std::vector<uint32_t> earlier_ends =
+      before != nullptr ? tree.Add(*before) : std::vector<uint32_t>();
+  const std::vector<uint64_t> weights = tree.Weigh(profile, ends, profile.chosen_weight).self;
+  const std::vector<uint64_t> earlier_weights =
+      tree.Weigh(before != nullptr ? *before : profile, earlier_ends, profile.chosen_weight).self;
+
+  ends.insert(ends.end(), earlier_ends.begin(), earlier_ends.end());
+  std::ranges::sort(ends);
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+  std::map<std::string, std::pair<uint64_t, uint64_t>> lines;
+  for (const uint32_t node : ends) {
+    auto& [earlier, later] = lines[PathTo(tree, node)];
+    earlier += earlier_weights[node];
+    later += weights[node];
+  }
+  for (const auto& [path, both] : lines) {
+    output.Write(before != nullptr ? fmt::format("{}{} {}\n", path, both.first, both.second)
+                                   : fmt::format("{}{}\n", path, both.second));
+  }
 }
 
 }  // namespace pmud

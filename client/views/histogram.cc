@@ -16,6 +16,11 @@ void Histogram::Add(uint64_t count, uint64_t min_ns, uint64_t max_ns) {
   count_ += count;
 }
 
+void Histogram::Add(const Histogram& other) {
+  for (const auto& [start, bucket] : other.buckets_)
+    Add(bucket.count, bucket.min_ns, bucket.max_ns);
+}
+
 uint64_t Histogram::Percentile(uint32_t percent) const {
   // The nearest rank, from 0.
   auto rank = static_cast<uint64_t>((__uint128_t{count_} * percent + 99) / 100 - 1);

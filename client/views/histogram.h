@@ -13,6 +13,8 @@ class Histogram {
   // Calls that lie in one bucket.
   void Add(uint64_t count, uint64_t min_ns, uint64_t max_ns);
 
+  void Add(const Histogram& other);
+
   uint64_t count() const { return count_; }
 
   // The rest need a count above 0.

@@ -27,14 +27,13 @@ std::string JsonFrame(const ShownFrame& shown) {
                            shown.is_inlined);
 }
 
-// Each of `members` begins with a comma. Without any, nothing is appended.
+}  // namespace
+
 void AppendGroup(std::string_view name, std::string_view brackets, std::string_view members,
                  std::string& out) {
   if (!members.empty())
     out += fmt::format(R"(,"{}":{}{}{})", name, brackets[0], members.substr(1), brackets[1]);
 }
-
-}  // namespace
 
 std::string JsonKey(std::string_view name) { return JsonString(name.empty() ? "?" : name) + ':'; }
 
@@ -62,8 +61,9 @@ std::string JsonNumber(std::optional<uint64_t> value) {
 }
 
 std::string JsonThread(const Thread& thread) {
-  return fmt::format(R"(,"pid":{},"tid":{},"comm":{})", thread.pid, thread.tid,
-                     JsonString(thread.comm));
+  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})",
+                     thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host), thread.pid,
+                     thread.tid, JsonString(thread.comm));
 }
 
 std::string JsonProbe(const pb::Probe& probe) {
@@ -78,6 +78,13 @@ std::string JsonStack(const ShownStack& stack) {
   out += fmt::format(R"(],"stack_complete":{})", stack.is_complete());
   if (!stack.is_complete()) out += fmt::format(R"(,"stack_cut":"{}")", ReasonFor(stack.end).word);
   return out;
+}
+
+std::string JsonStackLine(const ShownStack& stack) {
+  std::string line;
+  for (const ShownFrame& frame : stack.frames)
+    line += (line.empty() ? "" : " < ") + FunctionOrModule(frame);
+  return R"(,"stack":)" + JsonString(stack.is_complete() ? line : line + " < [cut]");
 }
 
 JsonWriter::JsonWriter(const pb::Header& header) : header_(header), ratios_(RatiosOf(header)) {
@@ -170,6 +177,8 @@ std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
     out += fmt::format(R"(,"cut_stacks":{},"copied_stacks":{})", *cut_stacks,
                        field(&pb::Summary::copied_stacks));
   }
+  if (summary != nullptr && summary->damaged() > 0)
+    out += fmt::format(R"(,"damaged":{})", summary->damaged());
   if (summary != nullptr && summary->has_command_status()) {
     out += fmt::format(R"(,"command_status":{})", summary->command_status());
   }

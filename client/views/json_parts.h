@@ -18,9 +18,23 @@ std::string JsonString(std::string_view text);
 std::string JsonKey(std::string_view name);
 std::string JsonNumber(std::optional<uint64_t> value);
 
+// Appends a member that is an object or an array. Each of `members` begins with a comma. Without
+// any, nothing is appended.
+void AppendGroup(std::string_view name, std::string_view brackets, std::string_view members,
+                 std::string& out);
+
+// `render` gives each item as JSON.
+template <typename Items, typename Render>
+std::string JsonArray(const Items& items, Render render) {
+  std::string out = "[";
+  for (const auto& item : items) out.append(out.size() > 1 ? "," : "").append(render(item));
+  return out + ']';
+}
+
 // Each of these is one or more members, with a leading comma.
 std::string JsonProbe(const pb::Probe& probe);
 std::string JsonStack(const ShownStack& stack);
+std::string JsonStackLine(const ShownStack& stack);  // only its names, in one string
 std::string JsonThread(const Thread& thread);
 
 // Writes what depends on a trace's header. Each function but the first appends members.
@@ -34,10 +48,10 @@ class JsonWriter {
   void AppendCounters(const CounterValues& values, std::string& out) const;
   // Its time on and off a CPU, and its overhead.
   void AppendShares(const Call& call, const CounterValues& counters, std::string& out) const;
+  void AppendValues(const Sample& sample, std::string& out) const;
 
  private:
   void AppendCounts(const CounterValues& values, std::string& out) const;
-  void AppendValues(const Sample& sample, std::string& out) const;
 
   const pb::Header& header_;
   std::vector<std::string> probes_;

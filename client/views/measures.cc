@@ -29,11 +29,12 @@ std::optional<Ratio> RatioOf(const std::string& over, const std::string& under) 
 std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
                                    const CounterValues& counters) {
   const pb::Returns& costs = header.returns();
-  if (!costs.has_trap() || !call.has_returned()) return std::nullopt;
+  const std::optional<uint64_t> ns = OverheadNs(header, call);
+  if (!ns) return std::nullopt;
   const auto share = [&](uint64_t trap, uint64_t step, uint64_t measured) {
     return std::min(call.traps * trap + call.steps * step, measured);
   };
-  Overhead overhead{share(costs.trap().ns(), costs.step().ns(), call.duration_ns)};
+  Overhead overhead{*ns};
   for (int i = 0; i < std::min({header.counters_size(), costs.trap().counters_size(),
                                 costs.step().counters_size()});
        ++i) {

@@ -18,6 +18,23 @@ struct Overhead {
 std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
                                    const CounterValues& counters);
 
+inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call) {
+  const pb::Returns& costs = header.returns();
+  if (!costs.has_trap() || !call.has_returned()) return std::nullopt;
+  return std::min(call.traps * costs.trap().ns() + call.steps * costs.step().ns(),
+                  call.duration_ns);
+}
+
+// A total that lacks a part is unknown.
+inline void AddTo(std::optional<uint64_t>& total, std::optional<uint64_t> more) {
+  total = total && more ? std::optional(*total + *more) : std::nullopt;
+}
+
+// Whether the event counts nanoseconds.
+inline bool IsClock(std::string_view event) {
+  return event.find("-clock") != std::string_view::npos;
+}
+
 // One counter over another.
 struct Ratio {
   std::string name;

@@ -31,6 +31,7 @@ class StatJsonView final : public TotalsView {
     const GroupBy& by = options().by;
     std::string members;
     if (by.caller) members += R"(,"caller":)" + JsonString(row.stack->caller);
+    if (by.host) members += R"(,"host":)" + JsonString(row.thread->host);
     if (by.pid) members += fmt::format(R"(,"pid":{})", row.thread->pid);
     if (by.comm) members += R"(,"comm":)" + JsonString(row.thread->comm);
     for (size_t i = 0; i < by.values.size(); ++i)

@@ -12,12 +12,6 @@ namespace {
 
 constexpr size_t kMaxHistograms = 5;
 
-std::string Percentage(uint64_t part, uint64_t whole) {
-  return whole == 0 ? "-"
-                    : fmt::format("{:.1f}%",
-                                  100.0 * static_cast<double>(part) / static_cast<double>(whole));
-}
-
 std::string Drawn(const Histogram& histogram, const Output& output) {
   constexpr uint64_t kWidth = 40;
   const std::vector<Histogram::Bar> bars = histogram.Bars();
@@ -95,6 +89,7 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
     add(ratio.name, true, [&](const Row& row) { return RatioText(ratio, row.counters); });
 
   const GroupBy& by = options().by;
+  if (by.host) add("host", false, [](const Row& row) { return row.thread->host; });
   if (by.pid) add("pid", true, [](const Row& row) { return std::to_string(row.thread->pid); });
   if (by.comm) add("comm", false, [](const Row& row) { return row.thread->comm; });
   add("function", false, [&](const Row& row) { return ProbeName(row.probe); });
@@ -118,6 +113,7 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
 std::string StatTextView::Title(const Row& row) const {
   const GroupBy& by = options().by;
   std::string title = ProbeName(row.probe);
+  if (by.host) title += " host=" + row.thread->host;
   if (by.pid) title += fmt::format(" pid={}", row.thread->pid);
   if (by.comm) title += " comm=" + row.thread->comm;
   if (by.caller) title += " caller=" + row.stack->caller;

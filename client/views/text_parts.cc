@@ -26,18 +26,6 @@ std::string SourceText(const Location& location) {
   return fmt::format("{}:{}", Printable(location.file), location.line);
 }
 
-void AppendValues(const pb::Probe& probe, const Sample& sample, std::string& out) {
-  auto value = sample.values.begin();
-  for (const pb::Field& field : probe.fields()) {
-    if (!field.is_retval()) {
-      out += fmt::format("  {}={}", Printable(field.name()), ValueText(field, *value));
-      if (!value->is_known() && value->state != pb::VALUE_NULL_POINTER)
-        out += fmt::format(" ({})", Printable(WhyUnknown(field, *value)));
-    }
-    ++value;
-  }
-}
-
 void AppendEnding(const pb::Header& header, const Sample& sample, std::string& out) {
   const Call& call = sample.call;
   if (!call.has_returned()) {
@@ -61,6 +49,18 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
 
 }  // namespace
 
+void AppendValuesText(const pb::Probe& probe, const Sample& sample, std::string& out) {
+  auto value = sample.values.begin();
+  for (const pb::Field& field : probe.fields()) {
+    if (!field.is_retval()) {
+      out += fmt::format("  {}={}", Printable(field.name()), ValueText(field, *value));
+      if (!value->is_known() && value->state != pb::VALUE_NULL_POINTER)
+        out += fmt::format(" ({})", Printable(WhyUnknown(field, *value)));
+    }
+    ++value;
+  }
+}
+
 std::string RatioText(const Ratio& ratio, const CounterValues& counters) {
   const std::optional<double> value = ratio.Of(counters);
   if (!value) return "?";
@@ -68,7 +68,9 @@ std::string RatioText(const Ratio& ratio, const CounterValues& counters) {
 }
 
 std::string ThreadText(const Thread& thread) {
-  return fmt::format("{:<15} {:>7}/{:<7}", Printable(thread.comm), thread.pid, thread.tid);
+  return fmt::format("{}{:<15} {:>7}/{:<7}",
+                     thread.host.empty() ? "" : fmt::format("{:<12} ", Printable(thread.host)),
+                     Printable(thread.comm), thread.pid, thread.tid);
 }
 
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
@@ -77,7 +79,7 @@ void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios
   fmt::format_to(std::back_inserter(out), "{}.{:06}  {} cpu {:<3} {}",
                  sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000, thread,
                  sample.cpu, probe);
-  AppendValues(header.probes(static_cast<int>(sample.probe)), sample, out);
+  AppendValuesText(header.probes(static_cast<int>(sample.probe)), sample, out);
   if (header.has_returns()) AppendEnding(header, sample, out);
   for (int i = 0; i < header.counters_size() && sample.call.has_returned(); ++i) {
     fmt::format_to(std::back_inserter(out), "  {}={:<{}}", Printable(header.counters(i)),
@@ -124,8 +126,7 @@ std::string StackText(const ShownStack& stack, std::string_view indent, const Ou
 
 std::string CounterText(std::string_view event, std::optional<uint64_t> value) {
   if (!value) return "?";
-  return event.find("-clock") != std::string_view::npos ? FormatDuration(*value)
-                                                        : WithCommas(*value);
+  return IsClock(event) ? FormatDuration(*value) : WithCommas(*value);
 }
 
 }  // namespace pmud

@@ -21,6 +21,9 @@ std::string RatioText(const Ratio& ratio, const CounterValues& counters);
 
 std::string ThreadText(const Thread& thread);
 
+// Each of its arguments, after two spaces.
+void AppendValuesText(const pb::Probe& probe, const Sample& sample, std::string& out);
+
 // A sample's line, without its stack.
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
                       const Sample& sample, std::string_view thread, std::string_view probe,

@@ -3,20 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "client/views/value_text.h"
 
 namespace pmud {
-namespace {
-
-void AddTo(std::optional<uint64_t>& total, std::optional<uint64_t> more) {
-  total = total && more ? std::optional(*total + *more) : std::nullopt;
-}
-
-}  // namespace
 
 std::string TotalsView::Sum::Text() const {
-  return is_real ? fmt::format("{}", real) : fmt::format("{}", integer);
+  return is_real ? fmt::format("{}", real + static_cast<double>(integer))
+                 : fmt::format("{}", integer);
+}
+
+std::pair<double, __int128_t> TotalsView::Sum::Rank() const {
+  return {std::isnan(real) ? -HUGE_VAL : real + static_cast<double>(integer), integer};
 }
 
 std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) const {
@@ -107,18 +106,20 @@ TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
     if (caller.location.function.empty() && !caller.frame.knows_start)
       key.caller += fmt::format("+{:#x}", caller.frame.address);
   }
-  if (options().by.stack || options().format == Format::kFolded) key.stack = RenderStack(shown);
+  if (options().keeps_stacks_apart()) key.stack = RenderStack(shown);
   return key;
 }
 
-void TotalsView::Show(const Sample& sample) {
+TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
   const StackKey* stack = key_of_stack_.Get(sample.stack == nullptr ? 0 : sample.stack->id, [&] {
     return &*stack_keys_.insert(KeyOf(sample.stack)).first;
   });
   const ThreadKey* thread = key_of_thread_.Get(sample.thread->id, [&] {
     const GroupBy& by = options().by;
+    const Thread& own = *sample.thread;
+    const std::string host = own.host.empty() ? header().origin().host() : std::string(own.host);
     return &*thread_keys_
-                 .insert({by.pid ? sample.thread->pid : 0, by.comm ? sample.thread->comm : ""})
+                 .insert({by.host ? host : "", by.pid ? own.pid : 0, by.comm ? own.comm : ""})
                  .first;
   });
 
@@ -126,7 +127,16 @@ void TotalsView::Show(const Sample& sample) {
   const ValuesKey* values = ValuesOf(sample);
   Row*& found = rows_by_key_[{probe, stack, thread, values}];
   if (found == nullptr) found = &rows_.emplace_back(Row{probe, stack, thread, values});
-  Row& row = *found;
+  return *found;
+}
+
+void TotalsView::Show(const Sample& sample) {
+  const std::tuple identity{sample.probe, sample.stack, sample.thread};
+  if (last_row_ == nullptr || identity != last_sample_ || !options().by.values.empty()) {
+    last_row_ = &RowOf(sample);
+    last_sample_ = identity;
+  }
+  Row& row = *last_row_;
   row.count += sample.count;
   if (!options().sum.empty()) AddToSum(sample, row.sum);
   if (!sample.call.has_returned()) {
@@ -144,6 +154,7 @@ void TotalsView::Show(const Sample& sample) {
 void TotalsView::Forget() {
   key_of_stack_.Clear();
   key_of_thread_.Clear();
+  last_row_ = nullptr;
 }
 
 std::vector<TotalsView::Row*> TotalsView::SortedRows() {
@@ -151,9 +162,9 @@ std::vector<TotalsView::Row*> TotalsView::SortedRows() {
   rows.reserve(rows_.size());
   for (Row& row : rows_) rows.push_back(&row);
   std::sort(rows.begin(), rows.end(), [](const Row* a, const Row* b) {
-    return std::tie(b->sum.integer, b->call.duration_ns, b->count, a->probe, *a->thread, *a->stack,
-                    *a->values) < std::tie(a->sum.integer, a->call.duration_ns, a->count, b->probe,
-                                           *b->thread, *b->stack, *b->values);
+    if (a->sum.Rank() != b->sum.Rank()) return a->sum.Rank() > b->sum.Rank();
+    return std::tie(b->call.duration_ns, b->count, a->probe, *a->thread, *a->stack, *a->values) <
+           std::tie(a->call.duration_ns, a->count, b->probe, *b->thread, *b->stack, *b->values);
   });
   return rows;
 }

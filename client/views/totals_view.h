@@ -27,6 +27,7 @@ class TotalsView : public View {
     auto operator<=>(const StackKey&) const = default;
   };
   struct ThreadKey {
+    std::string host;
     uint32_t pid = 0;
     std::string comm;
 
@@ -41,6 +42,8 @@ class TotalsView : public View {
     uint64_t unknown = 0;  // hits that are not in it
 
     std::string Text() const;
+    // For sorting, in which what is not a number comes last.
+    std::pair<double, __int128_t> Rank() const;
   };
   struct Row {
     uint32_t probe = 0;
@@ -74,6 +77,7 @@ class TotalsView : public View {
   void Begin() final;
   void Show(const Sample& sample) final;
   void Forget() final;
+  Row& RowOf(const Sample& sample);
   StackKey KeyOf(const Stack* stack) const;
   const ValuesKey* ValuesOf(const Sample& sample);
   void AddToSum(const Sample& sample, Sum& sum) const;
@@ -91,6 +95,9 @@ class TotalsView : public View {
   boost::unordered_flat_map<
       std::tuple<uint32_t, const StackKey*, const ThreadKey*, const ValuesKey*>, Row*>
       rows_by_key_;
+  // Most samples go to the row of the one before.
+  std::tuple<uint32_t, const Stack*, const Thread*> last_sample_;
+  Row* last_row_ = nullptr;
   std::multimap<uint64_t, std::string> slowest_;
 };
 

@@ -68,6 +68,16 @@ std::string Replaced(std::string_view text,
   return out;
 }
 
+std::string ListText(const Field& field, std::string_view blob,
+                     std::string (*render)(const Field&, const Value&)) {
+  Field element_field = field;
+  element_field.set_is_list(false);
+  return JsonArray(ElementsOf(blob), [&](std::optional<std::string_view> element) {
+    return render(element_field,
+                  {element ? pb::VALUE_KNOWN : pb::VALUE_UNREADABLE, 0, element.value_or("")});
+  });
+}
+
 }  // namespace
 
 double FloatOf(const Field& field, uint64_t bits) {
@@ -78,6 +88,7 @@ double FloatOf(const Field& field, uint64_t bits) {
 std::string JsonValue(const Field& field, const Value& value) {
   if (!value.is_known()) return "null";
   if (field.is_array()) return ArrayText(field, value.blob, Syntax::kJson);
+  if (field.is_list() && IsBlob(field)) return ListText(field, value.blob, JsonValue);
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kJson);
   if (value.blob.empty()) return R"("")";
   // So that a buffer's bytes can be told from the \xNN that stands for one.
@@ -88,7 +99,8 @@ std::string JsonValue(const Field& field, const Value& value) {
 std::string ValueText(const Field& field, const Value& value) {
   if (!value.is_known()) return value.state == pb::VALUE_NULL_POINTER ? "null" : "?";
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kText);
-  const std::string text = field.is_array()
+  const std::string text = field.is_list() ? ListText(field, value.blob, ValueText)
+                           : field.is_array()
                                ? ArrayText(field, value.blob, Syntax::kText)
                                : '"' +
                                      Printable(Replaced(value.blob, {{'\\', R"(\\)"},

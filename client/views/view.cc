@@ -24,27 +24,27 @@ void View::OnHeader(const pb::Header& header) {
   ratios_ = RatiosOf(header);
   std::map<std::pair<std::string, std::string_view>, uint32_t> firsts;
   for (const pb::Probe& probe : header.probes()) {
-    first_copies_.push_back(
-        firsts.try_emplace({NameOf(probe), probe.path()}, first_copies_.size()).first->second);
+    probes_.push_back(
+        {firsts.try_emplace({NameOf(probe), probe.path()}, probes_.size()).first->second});
   }
-  overhead_votes_.resize(first_copies_.size());
   Begin();
 }
 
 void View::NoteOverhead(const Sample& sample) {
-  const std::optional<Overhead> overhead = OverheadOf(header_, sample.call, {});
-  if (!overhead) return;
+  const std::optional<uint64_t> overhead_ns = OverheadNs(header_, sample.call);
+  if (!overhead_ns) return;
   const auto count = static_cast<int64_t>(sample.count % (uint64_t{1} << 40));
-  overhead_votes_[FirstCopyOf(sample.probe)] +=
-      overhead->ns > sample.call.duration_ns / 2 ? count : -count;
+  probes_[FirstCopyOf(sample.probe)].overhead_votes +=
+      *overhead_ns > sample.call.duration_ns / 2 ? count : -count;
 }
 
 void View::WarnOfOverhead() const {
   std::vector<std::string> names;
-  for (uint32_t probe = 0; probe < overhead_votes_.size(); ++probe) {
-    if (overhead_votes_[probe] > 0) names.push_back(ProbeName(probe));
+  for (uint32_t probe = 0; probe < probes_.size(); ++probe) {
+    if (probes_[probe].overhead_votes > 0) names.push_back(ProbeName(probe));
   }
-  if (names.empty()) return;
+  // With a subject, the user did not choose the probes.
+  if (names.empty() || !header_.subject().empty()) return;
   Say(
       fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
                   "or more a call. Time a caller, or count without -r.",
@@ -52,6 +52,10 @@ void View::WarnOfOverhead() const {
 }
 
 void View::OnSample(const Sample& sample) {
+  if (probes_[sample.probe].is_hidden) {
+    hidden_ += sample.count;
+    return OnPassedOver(sample);
+  }
   if (options_.max_samples && samples_ >= *options_.max_samples) return;
   samples_ += sample.count;
   if (shows_stacks() &&
@@ -66,8 +70,9 @@ void View::OnSample(const Sample& sample) {
 void View::OnSummary(const pb::Summary& summary) {
   // What -n left out of a replay was skipped too.
   pb::Summary shown = summary;
-  shown.set_samples(std::min(summary.samples(), samples_));
-  shown.set_skipped(summary.skipped() + summary.samples() - shown.samples());
+  shown.set_hits(summary.hits() - hidden_);
+  shown.set_samples(std::min(summary.samples() - hidden_, samples_));
+  shown.set_skipped(summary.skipped() + summary.samples() - hidden_ - shown.samples());
   End(&shown);
   // So that it is the last thing on the screen.
   if (output_.Flush().ok()) WarnOfOverhead();
@@ -98,8 +103,7 @@ const std::string& View::RenderedThread(const Thread& thread) {
 }
 
 std::optional<uint64_t> View::cut_stacks() const {
-  const bool wants_whole =
-      !options_.totals || options_.by.stack || options_.format == Format::kFolded;
+  const bool wants_whole = !options_.totals || options_.keeps_stacks_apart();
   return shows_stacks() && wants_whole ? std::optional(cut_stacks_) : std::nullopt;
 }
 
@@ -108,7 +112,12 @@ std::string View::ProbeName(uint32_t probe) const {
 }
 
 std::string View::SummaryLine(const pb::Summary* summary) const {
-  std::string line = Counted(samples_, "sample");
+  return SummaryText(summary, samples_, cut_stacks());
+}
+
+std::string SummaryText(const pb::Summary* summary, uint64_t samples,
+                        std::optional<uint64_t> cut_stacks) {
+  std::string line = Counted(samples, "sample");
   if (summary == nullptr) {
     line += ", an unknown number of hits and losses";
   } else {
@@ -116,10 +125,12 @@ std::string View::SummaryLine(const pb::Summary* summary) const {
                        WithCommas(summary->lost()));
     if (summary->skipped() > 0) line += fmt::format(", {} skipped", WithCommas(summary->skipped()));
   }
-  if (const std::optional<uint64_t> cut = cut_stacks()) line += ", " + Counted(*cut, "cut stack");
+  if (cut_stacks) line += ", " + Counted(*cut_stacks, "cut stack");
   if (summary == nullptr) return line;
 
-  if (summary->lost() > 0)
+  if (summary->damaged() > 0)
+    line += fmt::format(". Damage to the file cost {}", Counted(summary->damaged(), "sample"));
+  if (summary->lost() > summary->damaged())
     line += ". To lose fewer, raise --buffer, or use record, stat or --sample";
   if (const uint64_t children = summary->untraced_children(); children > 0) {
     line += fmt::format(". {} child process{} went untraced; add --follow", WithCommas(children),
@@ -129,15 +140,6 @@ std::string View::SummaryLine(const pb::Summary* summary) const {
     line += fmt::format(". The command ended with status {}", summary->command_status());
   }
   return line;
-}
-
-std::unique_ptr<View> MakeView(const ViewOptions& options, Output& output) {
-  if (options.format == Format::kFolded) return MakeFoldedView(options, output);
-  if (options.format == Format::kPerf) return MakePerfView(options, output);
-  if (options.format == Format::kJson)
-    return (options.totals ? MakeStatJsonView : MakeJsonView)(options, output);
-  if (options.interval_ns > 0) return MakeTopView(options, output);
-  return (options.totals ? MakeStatTextView : MakeTextView)(options, output);
 }
 
 }  // namespace pmud

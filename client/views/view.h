@@ -38,17 +38,19 @@ class View : public TraceSink {
   void OnSample(const Sample& sample) final;
   void OnNotice(std::string_view notice) override { Say(notice); }
   void OnSummary(const pb::Summary& summary) final;
+  void OnCutShort() final { End(nullptr); }
   void OnReset() final;
 
   // In a live trace: the totals up to now have come.
   virtual void Tick() {}
 
-  // For a recording that was cut short, whose totals are unknown.
-  void EndWithoutSummary() { End(nullptr); }
+  // A failure of its own, apart from its output's.
+  virtual Result<> status() const { return Ok{}; }
 
  protected:
   virtual void Begin() {}
   virtual void Show(const Sample& sample) = 0;
+  // Without a summary if the trace was cut short.
   virtual void End(const pb::Summary* summary) = 0;
 
   // What this view prints for a stack, and for a thread. They are asked once for each.
@@ -56,6 +58,9 @@ class View : public TraceSink {
   virtual std::string RenderThread(const Thread& /*thread*/) const { return {}; }
   // Ids are about to be used again.
   virtual void Forget() {}
+
+  // The probe's samples go to OnPassedOver, and are no hits.
+  void Hide(uint32_t probe) { probes_[probe].is_hidden = true; }
 
   const std::string& RenderedStack(const Stack& stack);
   const std::string& RenderedThread(const Thread& thread);
@@ -66,7 +71,7 @@ class View : public TraceSink {
   const pb::Header& header() const { return header_; }
   const std::vector<Ratio>& ratios() const { return ratios_; }
   // The first probe with the same names: the copies of a function are shown as one.
-  uint32_t FirstCopyOf(uint32_t probe) const { return first_copies_[probe]; }
+  uint32_t FirstCopyOf(uint32_t probe) const { return probes_[probe].first_copy; }
   bool shows_stacks() const { return max_stack_ > 0; }
   uint64_t samples() const { return samples_; }
   // Unset if cuts are beside the point, as they are for totals by caller.
@@ -75,7 +80,6 @@ class View : public TraceSink {
   // "libc:malloc"
   std::string ProbeName(uint32_t probe) const;
 
-  // "12 hits, 12 samples, 0 lost, 0 cut stacks"
   std::string SummaryLine(const pb::Summary* summary) const;
 
  private:
@@ -86,9 +90,14 @@ class View : public TraceSink {
   Output& output_;
   pb::Header header_;
   std::vector<Ratio> ratios_;
-  std::vector<uint32_t> first_copies_;
-  // By probe: the calls that were mostly overhead, less those that were not.
-  std::vector<int64_t> overhead_votes_;
+  struct ProbeNotes {
+    uint32_t first_copy = 0;
+    bool is_hidden = false;
+    // The calls that were mostly overhead, less those that were not.
+    int64_t overhead_votes = 0;
+  };
+  std::vector<ProbeNotes> probes_;
+  uint64_t hidden_ = 0;
   uint32_t max_stack_ = 0;
   bool no_inline_ = false;
   uint64_t samples_ = 0;
@@ -99,13 +108,20 @@ class View : public TraceSink {
   ById<std::string> threads_;
 };
 
-std::unique_ptr<View> MakeView(const ViewOptions& options, Output& output);
+// "12 hits, 12 samples, 0 lost, 0 cut stacks", and advice. Without a summary, only the samples.
+std::string SummaryText(const pb::Summary* summary, uint64_t samples,
+                        std::optional<uint64_t> cut_stacks);
+
+// Fails if the trace lacks what the options ask for. The view refers to `output`.
+Result<> CheckView(const ViewOptions& options, const pb::Header& header);
+std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,
+                               Output& output);
 
 // One for each view's file.
 std::unique_ptr<View> MakeTextView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeJsonView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakePerfView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeFoldedView(const ViewOptions& options, Output& output);
+std::unique_ptr<View> MakePerfettoView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeStatTextView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeTopView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeStatJsonView(const ViewOptions& options, Output& output);

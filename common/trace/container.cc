@@ -4,15 +4,16 @@
 
 #include "common/bytes.h"
 #include "common/limits.h"
+#include "common/trace/parse_cost.h"
 
 namespace pmud {
 namespace {
 
 constexpr uint16_t kMajorVersion = 1;
-constexpr uint16_t kMinorVersion = 1;
+constexpr uint16_t kMinorVersion = 2;
 
-constexpr uint32_t kFrameMarker = 0x46'4d'50'f7;  // "\xf7PMF"
 constexpr int kCompressionLevel = 1;
+constexpr size_t kMaxReusedBytes = size_t{1} << 20;
 
 struct FrameHeader {
   uint32_t marker;
@@ -37,25 +38,39 @@ std::string MakePreamble() {
   return preamble;
 }
 
-Result<> CheckPreamble(std::string_view bytes) {
+Result<FormatVersion> CheckPreamble(std::string_view bytes) {
   if (bytes.size() < kPreambleBytes || !bytes.starts_with(kRecordingMagic)) {
     return Fail("not a pmud recording. Make one with: pmuclient record SPEC -o FILE");
   }
-  if (const auto major = Load<uint16_t>(&bytes[kRecordingMagic.size()]); major != kMajorVersion) {
-    return Fail("it has format version {}, and this pmuclient reads version {}. Upgrade pmuclient.",
-                major, kMajorVersion);
+  const auto version = Load<FormatVersion>(&bytes[kRecordingMagic.size()]);
+  if (version.major != kMajorVersion) {
+    return Fail(
+        "it has format version {}.{}, and this pmuclient reads version {}. Upgrade pmuclient.",
+        version.major, version.minor, kMajorVersion);
   }
-  return Ok{};
+  return version;
 }
 
 Result<size_t> FrameSize(std::string_view header) {
   if (header.size() < kFrameHeaderBytes) return Fail("a frame is cut short");
   const auto fields = Load<FrameHeader>(header.data());
-  if (fields.marker != kFrameMarker) return Fail("a frame's marker is missing");
+  if (!header.starts_with(kFrameMarker)) return Fail("a frame's marker is missing");
   if (fields.stored_bytes > kMaxFrameBytes || fields.content_bytes > kMaxFrameBytes) {
     return Fail("a frame claims more than the limit of {} bytes", kMaxFrameBytes);
   }
   return kFrameHeaderBytes + fields.stored_bytes;
+}
+
+bool HasRightChecksum(std::string_view frame) {
+  return Load<FrameHeader>(frame.data()).checksum == Checksum(frame);
+}
+
+uint32_t SequenceOf(std::string_view frame) { return Load<FrameHeader>(frame.data()).sequence; }
+
+void Renumber(std::string& frame, uint32_t sequence) {
+  std::memcpy(&frame[offsetof(FrameHeader, sequence)], &sequence, sizeof sequence);
+  const uint32_t checksum = Checksum(frame);
+  std::memcpy(&frame[offsetof(FrameHeader, checksum)], &checksum, sizeof checksum);
 }
 
 Result<> FrameWriter::Write(const pb::Batch& batch, std::string& frame) {
@@ -70,11 +85,10 @@ Result<> FrameWriter::Write(const pb::Batch& batch, std::string& frame) {
   if (ZSTD_isError(stored) != 0) return Fail("cannot compress: {}", ZSTD_getErrorName(stored));
   frame.resize(kFrameHeaderBytes + stored);
 
-  FrameHeader header{kFrameMarker, 0, sequence_++, static_cast<uint32_t>(stored),
-                     static_cast<uint32_t>(content_.size())};
+  const FrameHeader header{Load<uint32_t>(kFrameMarker.data()), 0, 0, static_cast<uint32_t>(stored),
+                           static_cast<uint32_t>(content_.size())};
   std::memcpy(frame.data(), &header, sizeof header);
-  header.checksum = Checksum(frame);
-  std::memcpy(frame.data(), &header, sizeof header);
+  Renumber(frame, sequence_++);
   return Ok{};
 }
 
@@ -82,18 +96,20 @@ Result<> FrameReader::Read(std::string_view frame, pb::Batch& batch) {
   PMUD_ASSIGN(const size_t size, FrameSize(frame));
   if (frame.size() != size) return Fail("a frame is cut short");
   const auto header = Load<FrameHeader>(frame.data());
-  if (header.checksum != Checksum(frame)) return Fail("a frame's checksum is wrong");
-  if (header.sequence != sequence_) {
-    return Fail("frame {} stands where frame {} should", header.sequence, sequence_);
-  }
+  if (!HasRightChecksum(frame)) return Fail("a frame's checksum is wrong");
   content_.resize(header.content_bytes);
   const size_t content_bytes =
       ZSTD_decompressDCtx(zstd_.get(), content_.data(), content_.size(),
                           frame.data() + kFrameHeaderBytes, header.stored_bytes);
-  if (content_bytes != content_.size() || !batch.ParseFromString(content_)) {
-    return Fail("a frame's content is malformed");
+  if (content_bytes != content_.size()) return Fail("a frame's content is malformed");
+  PMUD_TRY(CheckParseCost(content_));
+  // A message keeps its memory for the next use, so the large parts of many could add up.
+  parsed_bytes_ += content_.size();
+  if (parsed_bytes_ > kMaxReusedBytes) {
+    pb::Batch().Swap(&batch);
+    parsed_bytes_ = content_.size();
   }
-  ++sequence_;
+  if (!batch.ParseFromString(content_)) return Fail("a frame's content is malformed");
   return Ok{};
 }
 

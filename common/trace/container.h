@@ -18,16 +18,27 @@ namespace pmud {
 
 // The high bit and the line ends show up a transfer that treated the file as text.
 inline constexpr std::string_view kRecordingMagic = "\x89PMUD\r\n\x1a";
+inline constexpr std::string_view kFrameMarker = "\xf7PMF";
 inline constexpr size_t kPreambleBytes = 12;
 inline constexpr size_t kFrameHeaderBytes = 20;
 
 std::string MakePreamble();
 
+struct FormatVersion {
+  uint16_t major = 0;
+  uint16_t minor = 0;
+};
+
 // Refuses what is not a recording, and versions that this release cannot read.
-Result<> CheckPreamble(std::string_view bytes);
+Result<FormatVersion> CheckPreamble(std::string_view bytes);
 
 // The length of the whole frame that begins with `header`.
 Result<size_t> FrameSize(std::string_view header);
+
+// These take a whole frame.
+bool HasRightChecksum(std::string_view frame);
+uint32_t SequenceOf(std::string_view frame);
+void Renumber(std::string& frame, uint32_t sequence);
 
 // Frames are numbered, so that a missing one is noticed.
 class FrameWriter {
@@ -45,12 +56,11 @@ class FrameWriter {
 
 class FrameReader {
  public:
+  // Refuses a frame that would take too much memory, before it has taken it.
   Result<> Read(std::string_view frame, pb::Batch& batch);
 
-  uint32_t frames_read() const { return sequence_; }
-
  private:
-  uint32_t sequence_ = 0;
+  size_t parsed_bytes_ = 0;
   std::string content_;
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{ZSTD_createDCtx(), ZSTD_freeDCtx};
 };

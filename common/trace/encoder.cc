@@ -7,6 +7,9 @@ namespace {
 
 // Roughly what a definition costs in a table, beyond its text.
 constexpr size_t kEntryBytes = 64;
+// Once compressed, a definition is about a tenth of that, so early resets add about a twentieth.
+constexpr size_t kStoredPerDefinedByte = 2;
+constexpr size_t kMinEpochBytes = size_t{16} << 10;
 
 // Makes `key` the two parts joined, and returns whether it was that already.
 bool KeepsKey(std::string& key, std::string_view part, uint64_t number) {
@@ -46,9 +49,11 @@ TraceEncoder::TraceEncoder(const pb::Header& header, const FrameSource& frames, 
     : header_(header),
       source_(frames),
       reset_bytes_(reset_bytes),
+      header_bytes_(header.ByteSizeLong()),
       counter_count_(header.counters_size()),
       has_stacks_(header.max_stack() > 0) {
   for (int i = 0; i < counter_count_; ++i) batch_.mutable_samples()->add_counters();
+  batch_.set_epoch(1);
   StartBatch();
   *batch_.mutable_header() = header;
 }
@@ -179,12 +184,14 @@ void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(
 
 Result<> TraceEncoder::TakeFrame(std::string& frame) {
   PMUD_TRY(writer_.Write(batch_, frame));
+  stored_bytes_ += frame.size();
   StartBatch();
   return Ok{};
 }
 
 void TraceEncoder::StartBatch() {
   batch_.clear_header();
+  batch_.clear_header_copy();
   batch_.clear_notices();
   Empty(*batch_.mutable_samples());
   samples_ = 0;
@@ -192,8 +199,13 @@ void TraceEncoder::StartBatch() {
   last_time_ns_ = 0;
   last_address_ = 0;
 
-  batch_.set_reset(defined_bytes_ > reset_bytes_);
+  batch_.set_reset(defined_bytes_ > reset_bytes_ ||
+                   stored_bytes_ > std::max(kMinEpochBytes, kStoredPerDefinedByte *
+                                                                (defined_bytes_ + header_bytes_)));
   if (batch_.reset()) {
+    batch_.set_epoch(batch_.epoch() + 1);
+    *batch_.mutable_header_copy() = header_;
+    stored_bytes_ = 0;
     for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
     frames_.clear();
     recent_stack_ = recent_thread_ = {};

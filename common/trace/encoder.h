@@ -50,7 +50,9 @@ class TraceEncoder {
  public:
   static constexpr size_t kDefaultResetBytes = size_t{8} << 20;
 
-  // The header must outlive it. Definitions are forgotten once they amount to about `reset_bytes`.
+  // The header must outlive it. Definitions are forgotten once they amount to about `reset_bytes`,
+  // and whenever sending them again is cheap beside what has been sent since. So damage to a frame
+  // that holds one does not spoil the rest of a recording.
   TraceEncoder(const pb::Header& header, const FrameSource& frames,
                size_t reset_bytes = kDefaultResetBytes);
 
@@ -62,7 +64,7 @@ class TraceEncoder {
   // TakeFrame is due before the next Add.
   bool full() const {
     return samples_ == kMaxSamplesPerFrame || defined_bytes_ > reset_bytes_ ||
-           blob_bytes_ > kMaxBlobBytes;
+           blob_bytes_ > kFrameValueBytes;
   }
 
   // The first frame holds the header.
@@ -90,6 +92,7 @@ class TraceEncoder {
 
   const FrameSource& source_;
   const size_t reset_bytes_;
+  const size_t header_bytes_;
   const int counter_count_;
   const bool has_stacks_;
   FrameWriter writer_;
@@ -100,6 +103,7 @@ class TraceEncoder {
   IdTable threads_;
   boost::unordered_flat_map<uint32_t, uint32_t> frames_;
   size_t defined_bytes_ = 0;
+  size_t stored_bytes_ = 0;  // since the last reset
 
   // Most samples repeat the thread and the stack of the one before.
   struct Recent {

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/bytes.h"
 #include "common/limits.h"
 #include "proto/trace.pb.h"
 
@@ -48,6 +49,7 @@ struct Thread {
   uint32_t pid = 0;
   uint32_t tid = 0;
   std::string comm;
+  std::string_view host;  // only where recordings from several are merged
 };
 
 using CounterValues = std::array<std::optional<uint64_t>, kMaxCounters>;
@@ -64,6 +66,20 @@ struct Value {
 inline bool IsBlob(const pb::Field& field) {
   return field.is_array() || field.kind() == pb::Field::KIND_STRING ||
          field.kind() == pb::Field::KIND_BYTES;
+}
+
+// Of a value whose field is a list. One that could not be read is unset.
+inline std::vector<std::optional<std::string_view>> ElementsOf(std::string_view blob) {
+  std::vector<std::optional<std::string_view>> elements;
+  while (blob.size() >= sizeof(uint32_t)) {
+    const auto length = Load<uint32_t>(blob.data());
+    blob.remove_prefix(sizeof length);
+    auto& element = elements.emplace_back();
+    if (length > blob.size()) continue;
+    element = blob.substr(0, length);
+    blob.remove_prefix(length);
+  }
+  return elements;
 }
 
 inline std::string_view EndingName(pb::Ending ending) {
@@ -105,7 +121,18 @@ struct Sample {
   std::span<const Value> values;  // one for each field of its probe
   Call call;                      // if the header has returns
   std::optional<Aggregate> aggregate;
+
+  // Samples come nearly in this order.
+  uint64_t end_ns() const { return time_ns + call.duration_ns; }
 };
+
+// Where the samples begin.
+inline uint64_t FirstTimeNs(const pb::Header& header) {
+  return std::max(header.start_time_ns(), header.window_start_ns());
+}
+inline uint64_t FirstWallNs(const pb::Header& header) {
+  return header.start_wall_ns() + FirstTimeNs(header) - header.start_time_ns();
+}
 
 // Receives a trace in order: the header, then samples and notices, then the summary.
 class TraceSink {
@@ -116,6 +143,11 @@ class TraceSink {
   virtual void OnSample(const Sample& sample) = 0;
   virtual void OnNotice(std::string_view notice) = 0;
   virtual void OnSummary(const pb::Summary& summary) = 0;
+
+  // In place of the summary, if the trace broke off.
+  virtual void OnCutShort() {}
+  // A sample that a replay was asked to leave out. Later ones may build on it.
+  virtual void OnPassedOver(const Sample& /*sample*/) {}
 
   // Stacks and threads seen so far are gone, and their ids will be used again. Between resets, ids
   // are small and dense, so a sink can cache by them in a vector.

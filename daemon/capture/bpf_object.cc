@@ -21,7 +21,7 @@ namespace {
 
 static_assert(kMaxCounters == PMUD_MAX_COUNTERS);
 static_assert(kMaxSites + kMaxLateSites <= PMUD_COOKIE_PROBE(~0ULL));
-static_assert(kMaxBlobBytes == PMUD_MAX_BLOB_BYTES);
+static_assert(kMaxListElements == PMUD_MAX_LIST_ELEMENTS);
 
 // Enough for a frame's worth of samples. Waking sooner would only make smaller frames.
 constexpr uint64_t kMaxWakeBytes = uint64_t{512} << 10;
@@ -64,6 +64,8 @@ pmud_config ConfigFor(const CaptureOptions& options) {
   config.counter_count = options.counters.size();
   config.every_process = static_cast<uint8_t>(options.targets.empty());
   config.has_programs = static_cast<uint8_t>(!options.steps.empty());
+  config.has_lists = static_cast<uint8_t>(std::ranges::any_of(
+      options.steps, [](const pmud_step& step) { return step.code == PMUD_CODE_SEND_LIST; }));
   for (size_t i = 0; i < options.counters.size(); ++i) {
     config.counter_sources[i] = options.counters[i].source;
   }

@@ -1,18 +1,30 @@
 #include "daemon/capture/piece_store.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace pmud {
 
 void PieceStore::Add(const pmud_piece& piece) {
-  constexpr size_t kBookkeepingBytes = 256;
+  constexpr size_t kBookkeepingBytes = 1024;
   const auto [found, is_new] = by_serial_.try_emplace(piece.serial);
   Entry& entry = found->second;
   if (is_new) serials_by_age_[entry.age = next_age_++] = piece.serial;
   entry.blobs.resize(std::max<size_t>(entry.blobs.size(), piece.slot + 1));
-  entry.blobs[piece.slot].append(piece.data, piece.bytes);
-  entry.bytes += piece.bytes + kBookkeepingBytes;
-  bytes_ += piece.bytes + kBookkeepingBytes;
+  std::string& blob = entry.blobs[piece.slot];
+  if (std::exchange(entry.slot, piece.slot) != piece.slot) entry.element_start = blob.size();
+  blob.append(piece.data, piece.bytes);
+  if (piece.element_end != PMUD_ELEMENT_GOES_ON) {
+    const uint32_t length = piece.element_end == PMUD_ELEMENT_ENDS
+                                ? static_cast<uint32_t>(blob.size() - entry.element_start)
+                                : UINT32_MAX;
+    static_assert(sizeof length == PMUD_ELEMENT_HEADER_BYTES);
+    blob.insert(entry.element_start, reinterpret_cast<const char*>(&length), sizeof length);
+    entry.element_start = blob.size();
+  }
+  const size_t cost = piece.bytes + (is_new ? kBookkeepingBytes : PMUD_ELEMENT_HEADER_BYTES);
+  entry.bytes += cost;
+  bytes_ += cost;
   while (bytes_ > kMaxBytes) Take(serials_by_age_.begin()->second);
 }
 

@@ -24,6 +24,9 @@ class PieceStore {
     uint64_t age = 0;
     size_t bytes = 0;
     std::vector<std::string> blobs;
+    // A value's pieces come together, so only one element of a list is ever open.
+    uint8_t slot = 0;
+    size_t element_start = 0;
   };
 
   std::map<uint64_t, Entry> by_serial_;

@@ -126,6 +126,7 @@ class ProbePlanner {
     *wanted.mutable_counted_fields() = plan_.grouping.values();
     wanted.add_counted_fields(plan_.grouping.sum());
     wanted.set_explains(explains_);
+    wanted.set_is_optional(spec.is_optional());
     return wanted;
   }
 
@@ -156,6 +157,11 @@ class ProbePlanner {
     probe.set_function(site.function());
     probe.set_path(file->path());
     probe.set_where(site.where());
+    if (described_.insert(file->id()).second) {
+      pb::Module& module = *plan_.header.add_modules();
+      module.set_path(file->path());
+      module.set_build_id(file->notes().build_id);
+    }
     *probe.mutable_fields() = site.fields();
     if (explains_) Explain(spec, site, body);
     if (request_.returns() && body != nullptr) {
@@ -221,7 +227,8 @@ class ProbePlanner {
   ValuePlan values_;
   std::unique_ptr<ExitPlanner> exits_;
   std::set<std::tuple<uint64_t, uint64_t, std::string>>
-      taken_;  // a file's id, an offset and a name
+      taken_;                     // a file's id, an offset and a name
+  std::set<uint64_t> described_;  // files that the header has
   std::vector<ExitPlanner::Probed> probed_;
   std::vector<ProbeSite> other_exits_;
   std::map<std::pair<uint64_t, uint64_t>, uint32_t> pairs_;  // by the first of their ends

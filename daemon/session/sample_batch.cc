@@ -23,7 +23,7 @@ Value ToValue(uint64_t slot, bool is_unknown) {
 
 bool SampleBatch::has_room() const {
   return entries_.size() < kMaxSamplesPerFrame && frames_.size() < kMaxFrames &&
-         blob_bytes_ < kMaxBlobBytes;
+         blob_bytes_ < kFrameValueBytes;
 }
 
 void SampleBatch::AddCounts(const __u64* counts) {
@@ -35,13 +35,15 @@ void SampleBatch::AddCounts(const __u64* counts) {
 
 void SampleBatch::AddValues(const RawHit& hit) {
   const auto& fields = ProbeOf(hit.head.probe).fields();
+  const size_t most_bytes = blob_bytes_ + kMaxSampleBytes;
   for (size_t i = 0; i < static_cast<size_t>(fields.size()); ++i) {
     Value& value =
         values_.emplace_back(ToValue(hit.values->slots[i], (hit.values->unknown >> i & 1) != 0));
     const pb::Field& field = fields[static_cast<int>(i)];
     if (!field.missing().empty()) value = {};
     if (!value.is_known() || !IsBlob(field)) continue;
-    if (i < hit.blobs.size()) value.blob = blobs_.emplace_back(std::move(hit.blobs[i]));
+    if (i < hit.blobs.size() && blob_bytes_ + hit.blobs[i].size() <= most_bytes)
+      value.blob = blobs_.emplace_back(std::move(hit.blobs[i]));
     blob_bytes_ += value.blob.size();
     if ((value.number & PMUD_BLOB_CUT) != 0) value.state = pb::VALUE_CUT;
     if (value.blob.size() != value.number % PMUD_BLOB_CUT) value = {pb::VALUE_NO_ROOM};

@@ -192,6 +192,24 @@ void SampleStream::AddLastNotices(const Totals& totals) {
   }
 }
 
+pb::Summary SampleStream::SummaryOf(const Totals& totals, uint64_t end_ns) const {
+  const pmud_tally tally = Sum(totals.by_probe);
+  pb::Summary summary;
+  summary.set_samples(records_ + counted_);
+  summary.set_skipped(tally.skipped + surplus_);
+  summary.set_lost(tally.lost);
+  summary.set_hits(summary.samples() + summary.skipped() + summary.lost());
+  summary.set_untraced_children(totals.untraced_children);
+  summary.set_copied_stacks(copied_);
+  summary.set_end_time_ns(end_ns);
+  return summary;
+}
+
+Task<Result<>> SampleStream::SendTally(const Totals& totals) {
+  *reply_.mutable_tally() = SummaryOf(totals, NowNs());
+  co_return co_await client_.Send(reply_);
+}
+
 Task<Result<>> SampleStream::Finish(const Totals& totals) {
   const uint64_t end_ns = NowNs();
   AddGroups(totals, true);
@@ -199,16 +217,10 @@ Task<Result<>> SampleStream::Finish(const Totals& totals) {
   PMUD_CO_TRY(co_await SendGathered());
 
   // A hit that is still on its way by now, in a thread that was preempted, counts as lost.
-  const pmud_tally tally = Sum(totals.by_probe);
-  pb::Summary& summary = *reply_.mutable_summary();
-  const uint64_t samples = records_ + counted_;
-  summary.set_samples(samples);
-  summary.set_skipped(tally.skipped + surplus_);
-  summary.set_hits(std::max<uint64_t>(tally.hits, samples + summary.skipped()));
-  summary.set_lost(summary.hits() - samples - summary.skipped());
-  summary.set_untraced_children(totals.untraced_children);
-  summary.set_copied_stacks(copied_);
-  summary.set_end_time_ns(end_ns);
+  pb::Summary& summary = *reply_.mutable_summary() = SummaryOf(totals, end_ns);
+  const uint64_t accounted = summary.samples() + summary.skipped();
+  summary.set_hits(std::max<uint64_t>(Sum(totals.by_probe).hits, accounted));
+  summary.set_lost(summary.hits() - accounted);
   co_return co_await client_.Send(reply_);
 }
 

@@ -36,6 +36,9 @@ class SampleStream final : private HitHandler {
   // Sends what the kernel has counted since the last time, and a tick.
   Task<Result<>> Tick(const Totals& totals);
 
+  // Accounts for the samples that have been sent, and for what has been lost or skipped so far.
+  Task<Result<>> SendTally(const Totals& totals);
+
   // For a muted source: whether each hit that it has tallied has been read, counted or given up.
   bool AccountsFor(const Totals& totals) const;
 
@@ -51,6 +54,7 @@ class SampleStream final : private HitHandler {
   std::vector<Group> GroupsOf(const Totals& totals) const;
   void AddGroups(const Totals& totals, bool is_last);
   void AddLastNotices(const Totals& totals);
+  pb::Summary SummaryOf(const Totals& totals, uint64_t end_ns) const;
   Task<Result<>> SendGathered();
   Task<Result<>> SendFrame();
 

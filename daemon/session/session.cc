@@ -11,6 +11,8 @@ namespace {
 constexpr uint64_t kTickNs = 50 * kNsPerMs;
 // How long a hit that was under way at the stop gets to arrive.
 constexpr uint64_t kStragglerNs = 2 * kNsPerSecond;
+// A busy ring may never be empty.
+constexpr uint64_t kTallyPatienceNs = kNsPerSecond;
 
 }  // namespace
 
@@ -179,8 +181,13 @@ Task<Result<bool>> Session::Advance() {
 Task<Result<>> Session::DeliverAll() {
   const uint64_t interval_ns = plan_.grouping.interval_ns();
   for (uint64_t ticked_ns = NowNs(); !is_stopping_;) {
+    const uint64_t asked_ns = tally_asked_ns_;
     PMUD_CO_ASSIGN(const bool read_all, co_await Advance());
     if (stream_->has_enough()) Stop();
+    if (asked_ns != 0 && (read_all || NowNs() - asked_ns > kTallyPatienceNs)) {
+      tally_asked_ns_ = 0;
+      PMUD_CO_TRY(co_await stream_->SendTally(source_->ReadTotals()));
+    }
     if (interval_ns > 0 && NowNs() - ticked_ns >= interval_ns) {
       ticked_ns = NowNs();
       PMUD_CO_TRY(co_await stream_->Tick(source_->ReadTotals()));
@@ -225,11 +232,17 @@ Task<> Session::Supervise() {
   services_.workers.RunLater([source = source_] { source->Detach(); });
 }
 
-// Stop is the only thing that a client may say during a trace, so anything else ends it too.
+// A client may ask only for a tally or a stop, so anything else ends the trace too.
 void Session::ListenToClient() {
-  pb::Request request;
-  const Result<bool> received = client_.channel().TryReceive(request);
-  if (!received.ok() || *received) Stop();
+  for (pb::Request request;;) {
+    const Result<bool> received = client_.channel().TryReceive(request);
+    if (received.ok() && !*received) return;
+    if (!received.ok() || !request.has_tally()) return Stop();
+    // One answer serves all that wait. Returning keeps a flood of them from holding the thread.
+    if (tally_asked_ns_ != 0) return;
+    tally_asked_ns_ = NowNs();
+    samples_waiter_.Wake();
+  }
 }
 
 void Session::IgnoreOwnProcesses() {

@@ -68,6 +68,7 @@ class Session {
   std::set<pid_t> ignored_;
   std::set<uint32_t> runaways_;
   uint64_t orphaned_since_ns_ = 0;
+  uint64_t tally_asked_ns_ = 0;
   bool told_of_orphans_ = false;
   bool is_stopping_ = false;
   Result<> delivery_ = Ok{};

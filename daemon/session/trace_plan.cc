@@ -1,7 +1,5 @@
 #include "daemon/session/trace_plan.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -10,6 +8,7 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "common/trace/model.h"
+#include "daemon/session/origin.h"
 #include "daemon/session/probe_plan.h"
 
 namespace pmud {
@@ -32,6 +31,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
            {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
            {request.max_stack(), kMaxStackFrames, "frames a stack"},
            {request.buffer_bytes(), kMaxBufferBytes, "bytes of buffer"},
+           {request.max_value_bytes(), kMaxValueBytes, "bytes a value"},
            {request.duration_ns(), kMaxDurationNs, "nanoseconds"}}) {
     if (limit.value > limit.most) {
       return Fail("{} {} are over the limit of {}. Ask for fewer.", WithCommas(limit.value),
@@ -103,6 +103,8 @@ void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
   config.max_stack = request.max_stack();
   config.sample_every = request.sample_every();
   config.max_rate = request.max_rate();
+  config.max_value_bytes =
+      request.max_value_bytes() > 0 ? request.max_value_bytes() : kDefaultValueBytes;
   config.returns = static_cast<uint8_t>(request.returns());
   config.slower_than_ns = request.slower_than_ns();
   // The kernel cannot stop counting at exactly max_samples, so those hits all become records.
@@ -118,7 +120,9 @@ void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
                               !by.values().empty() || !by.sum().empty();
     config.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
   }
-  uint64_t bytes = request.buffer_bytes() > 0 ? request.buffer_bytes() : kDefaultRingBytes;
+  uint64_t bytes = request.buffer_bytes() > 0
+                       ? request.buffer_bytes()
+                       : std::max(kDefaultRingBytes, 2 * request.max_value_bytes());
   if (config.output == PMUD_OUTPUT_TALLY) bytes = 0;
   config.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
 }
@@ -128,13 +132,11 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_no_inline(request.no_inline());
   header.set_sample_every(request.sample_every());
   if (request.returns()) header.mutable_returns();
-  utsname system{};
-  uname(&system);
+  header.set_subject(request.subject());
   pb::Origin& origin = *header.mutable_origin();
-  origin.set_host(system.nodename);
-  origin.set_kernel(system.release);
-  origin.set_pmud_version(PMUD_VERSION);
+  origin = ThisMachine();
   *origin.mutable_command() = request.command();
+  *origin.mutable_invocation() = request.invocation();
 }
 
 }  // namespace

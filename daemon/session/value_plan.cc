@@ -18,7 +18,8 @@ static_assert(int{PMUD_SLOT_ZERO} == Program::SLOT_ZERO &&
               int{PMUD_SLOT_RETVAL} == Program::SLOT_RETVAL &&
               int{PMUD_SLOT_KEPT} == Program::SLOT_KEPT && int{PMUD_SLOTS} == Program::SLOT_END &&
               PMUD_MAX_KEPT_SLOTS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
-static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH && int{PMUD_CODE_SEND} == Step::CODE_SEND &&
+static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
+              int{PMUD_CODE_SEND_LIST} == Step::CODE_SEND_LIST &&
               int{PMUD_WILDCARD_ANY_TEXT} == sym::WILDCARD_ANY_TEXT);
 
 constexpr size_t kMaxSteps = 4'000'000;
@@ -78,7 +79,7 @@ pmud_program ValuePlan::Store(const Program& program) {
                                 static_cast<uint32_t>(last - first)};
     std::transform(first, last, std::back_inserter(capture.steps), [&](const Step& step) {
       const bool matches = step.code() == Step::CODE_MATCH || step.code() == Step::CODE_MATCH_COMM;
-      sends_ = sends_ || step.code() == Step::CODE_SEND;
+      sends_ = sends_ || step.code() == Step::CODE_SEND || step.code() == Step::CODE_SEND_LIST;
       return pmud_step{static_cast<uint8_t>(step.code()),
                        static_cast<uint8_t>(step.to()),
                        static_cast<uint8_t>(step.left()),

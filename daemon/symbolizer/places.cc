@@ -37,7 +37,7 @@ class Finder {
       AddFunctions(module_.functions().FindGlob(match_.where()),
                    module_.inlined_functions().FindGlob(match_.where()));
     }
-    if (!has_any()) return NotFound();
+    if (!has_any() && !match_.wanted().is_optional()) return NotFound();
     return std::move(found_);
   }
 

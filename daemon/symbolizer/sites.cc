@@ -206,6 +206,7 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
   PMUD_ASSIGN(const Places found, FindPlaces(module, match));
   if (!found.resolvers.empty()) return AskForResolvers(found);
   sym::Sites sites;
+  if (found.places.empty() && wanted.is_optional()) return sites;
   Caveats caveats;
   std::set<std::pair<Address, std::string_view>> taken;  // all names of one function are one site
   for (const Place& place : found.places) {

@@ -171,7 +171,9 @@ class ValueCompiler::Run {
       steps_.Missing(why);
     } else if (const auto* blob = std::get_if<Blob>(&*value)) {
       field = blob->type;
-      steps_.Keep(steps_.Send(blob->span), index);
+      steps_.Keep(
+          field.is_list() ? steps_.SendList(blob->span, blob->list) : steps_.Send(blob->span),
+          index);
     } else {
       field = std::get<Number>(*value).type;
       steps_.Keep(std::get<Number>(*value).term, index);

@@ -62,7 +62,14 @@ Result<Operand> Evaluator::EvaluateCapture(const Capture& capture) {
     if (capture.count) {
       PMUD_ASSIGN(count, Integer(*capture.count));
     }
-    return At(capture.type_at, Convert(operand, *capture.type, count, steps_));
+    PMUD_ASSIGN(Operand converted,
+                At(capture.type_at, Convert(operand, *capture.type, count, steps_)));
+    if (auto* blob = std::get_if<Blob>(&converted)) {
+      blob->list.row_length = capture.row_length;
+      PMUD_ASSIGN(const Number lengths, capture.lengths ? Integer(*capture.lengths) : Number{});
+      blob->list.lengths = lengths.term;
+    }
+    return converted;
   }();
   inside_.pop_back();
   steps_.set_reads_at_end(outer_timing);
@@ -217,7 +224,8 @@ Result<Operand> Evaluator::Index(const Expression& index) {
   const auto offset_for = [&](uint64_t bytes) {
     return steps_.Apply(sym::Step::CODE_MULTIPLY, number.term, Term::Constant(bytes));
   };
-  if (const auto* blob = std::get_if<Blob>(&operand); blob != nullptr && !blob->is_comm) {
+  if (const auto* blob = std::get_if<Blob>(&operand);
+      blob != nullptr && !blob->is_comm && !blob->type.is_list()) {
     Field type = blob->type.is_array() ? blob->type : NumberType(Field::KIND_UNSIGNED, 1);
     type.set_is_array(false);
     return {Number{

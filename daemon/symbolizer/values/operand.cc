@@ -79,6 +79,7 @@ Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
                          steps.Apply(Step::CODE_GREATER, length, {}, {64, true}));
   }
   blob.span.bytes = Times(length, type.bytes(), steps);
+  blob.list.count = length;
   return {blob};
 }
 

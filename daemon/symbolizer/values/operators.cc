@@ -118,7 +118,8 @@ Result<Term> CompareWithString(Meaning meaning, const Operand& operand, const st
   if (meaning.code != Step::CODE_EQUAL)
     return Fail("a string can be compared only by ==, != or a glob with ~.");
   PMUD_ASSIGN(const Operand simple, Simplify(operand, steps));
-  if (const auto* blob = std::get_if<Blob>(&simple); blob != nullptr && !blob->type.is_array()) {
+  if (const auto* blob = std::get_if<Blob>(&simple);
+      blob != nullptr && !blob->type.is_array() && !blob->type.is_list()) {
     const Term matches =
         steps.Match(blob->span, PatternOf(literal, meaning.is_glob()), blob->is_comm);
     return meaning.negates ? steps.Apply(Step::CODE_EQUAL, matches, {}) : matches;

@@ -114,6 +114,18 @@ Term StepBuilder::Send(const Span& blob) {
   return ResultOf(step, is_at_end);
 }
 
+Term StepBuilder::SendList(const Span& pointers, const List& list) {
+  const bool is_at_end =
+      pointers.address.is_at_end || list.count.is_at_end || list.lengths.is_at_end || reads_at_end_;
+  const Term count =
+      ResultOf(Emit(Step::CODE_LENGTHS, list.lengths, list.count, is_at_end), is_at_end);
+  Step& step = Emit(Step::CODE_SEND_LIST, pointers.address, count, is_at_end);
+  step.set_operand(list.row_length);
+  step.set_ends_at_nul(pointers.ends_at_nul);
+  step.set_may_fault(true);
+  return ResultOf(step, is_at_end);
+}
+
 // The step that has just computed the term, or else a new one that copies it.
 Step& StepBuilder::LastStepOf(Term term) {
   Steps& steps = StepsAt(term.is_at_end);

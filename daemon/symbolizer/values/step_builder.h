@@ -35,6 +35,13 @@ struct Span {
   bool ends_at_nul = false;
 };
 
+// What `count` pointers at a Span's address point to, in place of that memory itself.
+struct List {
+  Term count;
+  Term lengths;
+  uint32_t row_length = 0;
+};
+
 class StepBuilder {
  public:
   using Code = sym::Step::Code;
@@ -56,6 +63,7 @@ class StepBuilder {
   Term Load(Term address, Width width, bool is_stack);
   Term Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm);
   Term Send(const Span& blob);
+  Term SendList(const Span& pointers, const List& list);
 
   void Require(Term condition);
   void Keep(Term value, uint32_t field);

@@ -1,0 +1,84 @@
+// OpenCL calls on their threads, commands on their queues, and an arrow from each to the other.
+#include <algorithm>
+
+#include "client/opencl/base_view.h"
+#include "client/opencl/views.h"
+#include "client/views/json_parts.h"
+#include "client/views/trace_events.h"
+
+namespace pmud {
+namespace {
+
+class ClTimeline final : public ClView {
+ public:
+  ClTimeline(const ViewOptions& options, Output& output)
+      : ClView(options, output), events_(output) {}
+
+ private:
+  // Commands that run at once, as those of an out-of-order queue may, get a lane each.
+  struct Lane {
+    TraceEvents::Track* track;
+    uint64_t free_from_ns;
+  };
+  struct Queue {
+    std::vector<Lane> lanes;
+    int64_t shift_ns = 0;  // from the device's clock to the samples'
+  };
+
+  std::string RenderStack(const ShownStack& stack) const override { return JsonStackLine(stack); }
+
+  Lane& LaneFor(Queue& queue, const ClCall& call, const TraceEvents::Track& thread,
+                uint64_t start_ns) {
+    constexpr size_t kMaxLanes = 64;
+    const auto lane = std::ranges::find_if(
+        queue.lanes, [&](const Lane& own) { return own.free_from_ns <= start_ns; });
+    if (lane != queue.lanes.end()) return *lane;
+    if (queue.lanes.size() == kMaxLanes) return queue.lanes.back();
+    return queue.lanes.emplace_back(
+        Lane{&events_.AddTrack(thread, fmt::format("queue {:#x}", call.queue)), 0});
+  }
+
+  void ShowRun(const ClCall& call, const DeviceTimes& device, const TraceEvents::Track& thread) {
+    Queue& queue = queues_[{call.thread.host, call.thread.pid, call.queue}];
+    // It was queued during its call. The shift moves no more than that demands, as the clocks
+    // drift.
+    const auto earliest = static_cast<int64_t>(call.time_ns - device.queued_ns);
+    const auto latest = static_cast<int64_t>(call.enqueued_ns - device.queued_ns);
+    queue.shift_ns =
+        queue.lanes.empty() ? earliest : std::max(earliest, std::min(queue.shift_ns, latest));
+    const uint64_t start_ns = device.start_ns + queue.shift_ns;
+    // Overlap is judged on the device's clock, so that a change of the shift opens no lane.
+    Lane& lane = LaneFor(queue, call, thread, device.start_ns);
+    lane.free_from_ns = device.end_ns;
+    const std::string_view name = call.role != ClRole::kLaunch ? call.function : call.kernel;
+    events_.Slice(*lane.track, JsonString(name.empty() ? "unknown" : name), start_ns,
+                  device.duration_ns(), JsonDetails(call));
+    events_.Arrow(thread, call.time_ns, *lane.track, start_ns);
+  }
+
+  void ShowCall(const ClCall& call) override {
+    TraceEvents::Track& thread = events_.TrackOf(call.thread);
+    const std::string name = JsonString(call.function);
+    const std::string args = JsonDetails(call) + call.stack;
+    events_.AddCall(thread, name, call.time_ns, call.call, args);
+    if (call.device) ShowRun(call, *call.device, thread);
+  }
+
+  void ShowTotals(const Totals& totals, const pb::Summary* summary) override {
+    events_.Finish(SummaryLine(summary));
+    if (!has_layer() && !totals.kernels.empty())
+      Say("the timeline has no queues, since it is not known when kernels ran. Add --device-time.");
+    Say(SummaryLine(summary));
+  }
+
+  TraceEvents events_;
+  std::map<std::tuple<std::string_view, uint32_t, uint64_t>, Queue> queues_;
+};
+
+}  // namespace
+
+std::unique_ptr<View> MakeOpenClTimeline(const ViewOptions& options, Output& output) {
+  return std::make_unique<ClTimeline>(options, output);
+}
+
+}  // namespace pmud

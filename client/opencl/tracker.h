@@ -1,0 +1,78 @@
+// Follows the programs and kernels of each process through their calls, and turns samples into
+// ClCalls.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/opencl/call.h"
+#include "client/opencl/program_dump.h"
+
+namespace pmud {
+
+// A sample's values, by the names in api.cc. One that it lacks is unknown.
+class Captured {
+ public:
+  Captured(const pb::Probe& probe, const Sample& sample) : probe_(probe), sample_(sample) {}
+
+  const pb::Field* FieldOf(std::string_view name) const;
+  Value operator[](std::string_view name) const;
+  // 0 if it is unknown.
+  uint64_t Number(std::string_view name) const;
+
+ private:
+  const pb::Probe& probe_;
+  const Sample& sample_;
+};
+
+class ClTracker {
+ public:
+  // The header must outlive it.
+  ClTracker(const pb::Header& header, std::string dump_folder);
+
+  ClRole RoleOf(const Sample& sample) const { return roles_[sample.probe]; }
+  // Every sample must pass through here, in order, whether it is shown or not.
+  ClCall Follow(const Sample& sample);
+
+  const Result<>& status() const { return dump_.status(); }
+
+ private:
+  // A program or a kernel.
+  struct Object {
+    uint64_t made_ns = 0;
+    uint64_t references = 1;
+    std::string name;
+    uint64_t program = 0;
+    std::string stem;  // of its files in the dump
+    std::shared_ptr<const std::string> text;
+  };
+  using Key = std::tuple<std::string_view, uint32_t, uint64_t>;  // host, pid, and a handle or a tid
+
+  static Key KeyOf(const ClCall& call, uint64_t handle) {
+    return {call.thread.host, call.thread.pid, handle};
+  }
+  Object& Make(const ClCall& call, uint64_t handle);
+  const Object& Find(const ClCall& call, uint64_t handle) const;
+  std::shared_ptr<const std::string> Hold(std::string text);
+
+  void Launch(const Captured& values, ClCall& call);
+  void AddProgram(const Captured& values, ClCall& call);
+  void Build(const Captured& values, ClCall& call);
+  void AddKernel(const Captured& values, ClCall& call);
+  void AddKernels(const Captured& values, ClCall& call);
+  void Count(const Captured& values, const ClCall& call);
+
+  const pb::Header& header_;
+  std::vector<ClRole> roles_;
+  ProgramDump dump_;
+  size_t held_bytes_ = 0;
+  std::map<Key, Object> objects_;
+  // By thread: the layer's last number, and when it gave it.
+  std::map<Key, std::pair<uint64_t, uint64_t>> enqueued_;
+  uint64_t launches_ = 0;
+  uint64_t first_launch_ns_ = 0;
+};
+
+}  // namespace pmud

@@ -1,0 +1,10 @@
+// Refuses options that contradict each other, or that would do nothing.
+#pragma once
+
+#include "client/option_values.h"
+
+namespace pmud {
+
+Result<> CheckConflicts(const OptionTexts& texts, const Options& options);
+
+}  // namespace pmud

@@ -1,0 +1,106 @@
+#include "client/replay/selection.h"
+
+#include <chrono>
+#include <thread>
+
+#include "common/clock.h"
+#include "common/expression.h"
+#include "common/text.h"
+
+namespace pmud {
+
+Result<Selection> Selection::Bind(const Options& options, const pb::Header& header) {
+  Selection self;
+  if (!options.filter.empty()) {
+    PMUD_ASSIGN(self.filter_, SampleFilter::Bind(options.filter, header).Context("--if"));
+    if (!self.filter_->notice().empty()) Say(self.filter_->notice());
+  }
+  if (options.slower_than_ns > 0 && !header.has_returns())
+    return Error{"--slower-than needs a recording that was made with -r.", kWrongUsage};
+  self.slower_than_ns_ = options.slower_than_ns;
+  for (const pid_t pid : options.pids) self.was_pid_seen_[pid] = false;
+
+  const auto time_of = [&](const Moment& moment) {
+    return moment.ns + (moment.is_absolute ? 0 : FirstTimeNs(header));
+  };
+  const ReplayOptions& replay = options.replay;
+  if (replay.from) self.from_ns_ = time_of(*replay.from);
+  if (replay.to) self.to_ns_ = time_of(*replay.to);
+  if (options.duration_ns > 0)
+    self.to_ns_ = time_of(replay.from.value_or(Moment())) + options.duration_ns;
+  self.is_paced_ = replay.realtime;
+  self.max_samples_ = options.view.max_samples;
+  return self;
+}
+
+TraceSink& Selection::Before(TraceSink& view, Output& output) {
+  view_ = &view;
+  output_ = &output;
+  const bool has_work = filter_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 || from_ns_ > 0 ||
+                        to_ns_ < UINT64_MAX || is_paced_;
+  return has_work ? *this : view;
+}
+
+bool Selection::Passes(const Sample& sample) {
+  if (!was_pid_seen_.empty()) {
+    const auto pid = was_pid_seen_.find(sample.thread->pid);
+    if (pid == was_pid_seen_.end()) return false;
+    pid->second = true;
+  }
+  if (sample.time_ns < from_ns_ || sample.time_ns >= to_ns_) return false;
+  ++in_range_;
+  if (filter_ && !filter_->Matches(sample)) return false;
+  const Call& call = sample.call;
+  if (slower_than_ns_ == 0 || call.ending == pb::ENDING_PENDING || call.ending == pb::ENDING_EXIT)
+    return true;
+  if (!call.has_returned()) not_timed_ += sample.count;
+  return call.duration_ns > slower_than_ns_;
+}
+
+void Selection::KeepPace(const Sample& sample) {
+  if (max_samples_ && passed_ >= *max_samples_) return;
+  pace_shift_ns_ = pace_shift_ns_.value_or(NowNs() - sample.end_ns());
+  const auto wait_ns = static_cast<int64_t>(sample.end_ns() + *pace_shift_ns_ - NowNs());
+  if (wait_ns > static_cast<int64_t>(kNsPerMs) && output_->Flush().ok())
+    std::this_thread::sleep_for(std::chrono::nanoseconds(wait_ns));
+}
+
+void Selection::OnSample(const Sample& sample) {
+  if (!Passes(sample)) {
+    rejected_ += sample.count;
+    return view_->OnPassedOver(sample);
+  }
+  if (is_paced_) KeepPace(sample);
+  passed_ += sample.count;
+  view_->OnSample(sample);
+}
+
+void Selection::TellWhatWasMissed() {
+  bool has_a_pid = was_pid_seen_.empty();
+  for (const auto& [pid, was_seen] : was_pid_seen_) {
+    has_a_pid = has_a_pid || was_seen;
+    if (!was_seen)
+      view_->OnNotice(fmt::format("no sample is of process {}. See replay --info.", pid));
+  }
+  if (has_a_pid && in_range_ == 0 && rejected_ > 0)
+    view_->OnNotice("no sample is in the time range. See replay --info.");
+  if (not_timed_ == 0) return;
+  view_->OnNotice(
+      fmt::format("--slower-than left out {} that ended without a return to be timed by.",
+                  Counted(not_timed_, "call")));
+}
+
+void Selection::OnSummary(const pb::Summary& summary) {
+  TellWhatWasMissed();
+  pb::Summary kept = summary;
+  kept.set_hits(summary.hits() - std::min(summary.hits(), rejected_));
+  kept.set_samples(summary.samples() - std::min(summary.samples(), rejected_));
+  view_->OnSummary(kept);
+}
+
+void Selection::OnCutShort() {
+  TellWhatWasMissed();
+  view_->OnCutShort();
+}
+
+}  // namespace pmud
