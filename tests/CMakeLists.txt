@@ -6,6 +6,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(PMUD_TEST_PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/targets)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/source SYMBOLIC)
 add_subdirectory(programs)
+add_subdirectory(readers)
 
 # Tests compile in half the time without optimisation, and spend theirs in other processes.
 add_compile_options(-O0 -Wno-sign-compare)
@@ -13,18 +14,20 @@ add_compile_options(-O0 -Wno-sign-compare)
 add_executable(kernel_tests
   harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
   kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc
-  kernel/markers_test.cc kernel/names_test.cc kernel/places_test.cc kernel/real_programs_test.cc
-  kernel/servers_test.cc
-  kernel/sites_test.cc kernel/stacks_test.cc kernel/stripped_test.cc kernel/targets_test.cc
-  kernel/totals_test.cc kernel/values_test.cc)
+  kernel/flight_recorder_test.cc kernel/markers_test.cc kernel/names_test.cc kernel/opencl_test.cc
+  kernel/places_test.cc kernel/real_programs_test.cc kernel/recordings_test.cc kernel/replay_test.cc
+  kernel/servers_test.cc kernel/sites_test.cc kernel/stacks_test.cc kernel/stripped_test.cc
+  kernel/targets_test.cc kernel/totals_test.cc kernel/values_test.cc)
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
-set_source_files_properties(harness/trace.cc PROPERTIES COMPILE_OPTIONS -O2)  # it parses much JSON
-add_dependencies(kernel_tests pmud pmuclient test_programs)
+# These parse much JSON, and decode thousands of recordings.
+set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES COMPILE_OPTIONS -O2)
+add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
 add_executable(unit_tests
-  unit/expression_test.cc unit/mapping_history_test.cc unit/measures_test.cc
-  unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
+  unit/expression_test.cc unit/kernel_names_test.cc unit/mapping_history_test.cc
+  unit/measures_test.cc unit/recording_test.cc unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
+pmud_export_headers(unit_tests PRIVATE)
 target_link_libraries(unit_tests PRIVATE
   pmud_client pmud_session pmud_symbolizer GTest::gmock_main)
 
@@ -32,15 +35,17 @@ add_executable(floor bench/floor.cc)
 target_link_libraries(floor PRIVATE pmud_capture)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
-foreach(name module_fuzzer parsers_fuzzer)
+foreach(name module_fuzzer parsers_fuzzer recording_fuzzer)
   if(PMUD_SANITIZE MATCHES fuzzer)
     add_executable(${name} fuzz/${name}.cc)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${name} OBJECT fuzz/${name}.cc)
   endif()
-  target_link_libraries(${name} PRIVATE pmud_symbolizer)
 endforeach()
+target_link_libraries(module_fuzzer PRIVATE pmud_symbolizer)
+target_link_libraries(parsers_fuzzer PRIVATE pmud_symbolizer)
+target_link_libraries(recording_fuzzer PRIVATE pmud_client)
 
 gtest_discover_tests(unit_tests TEST_PREFIX unit.)
 add_test(NAME unit.Build.RefusesALargeBpfFrame
@@ -48,5 +53,7 @@ add_test(NAME unit.Build.RefusesALargeBpfFrame
 set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
   PASS_REGULAR_EXPRESSION "error: stack frame size .56. exceeds limit .48.")
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+# Those left out do not depend on the way of attaching, and each of their many probes is slow to remove.
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES
+  TEST_FILTER -Replays.*:Diffs.*:*.Bombs*:OnPocl.*:*.SaveSources*
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

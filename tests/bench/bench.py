@@ -11,6 +11,8 @@ from pathlib import Path
 
 import hit_cost
 import large_files
+import launches
+import replays
 import whole_runs
 from processes import output_of
 from rig import Rig
@@ -20,7 +22,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    parser.add_argument("--only", default="", metavar="REGEX", help="these rows, large or whole")
+    tables = "these rows, or the table large, launches, replays or whole"
+    parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
         sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
@@ -33,13 +36,17 @@ def main() -> None:
         peers = [output_of([tool, "--version"]).strip() for tool in ("perf", rig.bpftrace)]
         print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {', '.join(peers)}\n")
         at_start = list(whole_runs.idle_memory(rig, "just started"))
-        has_whole_runs = re.search(arguments.only, "whole runs")
-        # They replay the recording of perf's row.
-        rows = f"{arguments.only}|DWARF" if has_whole_runs else arguments.only
+        has_replays = re.search(arguments.only, "replays")
+        # They are compared with the replay of perf's row.
+        rows = f"{arguments.only}|DWARF" if has_replays else arguments.only
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, rows))
         if re.search(arguments.only, "large files"):
             large_files.report(rig, arguments.rounds)
-        if has_whole_runs:
+        if re.search(arguments.only, "launches"):
+            launches.report(rig, arguments.rounds)
+        if has_replays:
+            replays.report(rig, arguments.rounds)
+        if re.search(arguments.only, "whole runs"):
             print("| figure | value |\n|---|---|")
             for figure, value in chain(
                 whole_runs.ping_example(rig, arguments.rounds),

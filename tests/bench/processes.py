@@ -51,7 +51,7 @@ class Process:
 
 
 class Hot:
-    """tests/bench/hot.c, waiting to be told to call its function."""
+    """tests/bench/hot.c or a program like it, waiting to be told to call its function."""
 
     def __init__(self, program: Path, function: str) -> None:
         pipe = subprocess.PIPE

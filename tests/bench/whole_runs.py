@@ -7,7 +7,7 @@ import time
 from statistics import median
 from typing import Iterator
 
-from processes import Command, Hot, children_of, megabytes, output_of, present, seconds_for
+from processes import Command, Hot, children_of, megabytes, present, seconds_for
 from rig import Rig
 
 Rows = Iterator[tuple[str, str]]
@@ -75,23 +75,8 @@ def longest_wait(rig: Rig) -> Rows:
     yield "from a lone hit to its line, longest of 40", f"{max(waits) / 1e6:.0f} ms"
 
 
-def replay_peak(rig: Rig, name: str) -> float:
-    """Through a pipe, so that the client is still there to be looked at when it has read it all."""
-    command: Command = [rig.client, "replay", "-", "--format", "folded"]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as client:
-        present(client.stdin).write((rig.scratch / name).read_bytes())
-        present(client.stdin).flush()
-        present(client.stdout).readline()
-        return megabytes(client.pid, "VmHWM")
-
-
 def long_run(rig: Rig) -> Rows:
     target = Hot(rig.hot, "plain")
-    tracer = rig.record(target, "plain", ["-e", "none"], "1M.pmud")
-    target.call(1_000_000)
-    tracer.stop()
-
     tracer = rig.record(target, "plain", ["-e", "none"], "10M.pmud")
     heaps = []
     for calls in (100_000, 900_000, 9_000_000):
@@ -101,14 +86,3 @@ def long_run(rig: Rig) -> Rows:
     target.end()
     yield "daemon's heap after 0.1, 1 and 10 million hits", f"{', '.join(heaps)} MB"
     yield "... complete samples", f"{rig.complete_samples('10M.pmud'):,}"
-    peaks = [f"{replay_peak(rig, name):.1f}" for name in ("1M.pmud", "10M.pmud")]
-    yield "replay's peak memory for 1 and 10 million samples", f"{', '.join(peaks)} MB"
-
-    data = rig.scratch / "perf.data"  # the last run of hit_cost, with DWARF stacks
-    script: Command = ["perf", "script", "-i", data, "--no-inline"]
-    perf_rate = len(output_of([*script, "-F", "tid"]).splitlines()) / seconds_for(script)
-    yield "`perf script` on the same stacks", f"{perf_rate:,.0f} samples a second"
-    for view in ("folded", "stat"):
-        rate = 1e7 / seconds_for([rig.client, "replay", rig.scratch / "10M.pmud", "--format", view])
-        value = f"{rate:,.0f} samples a second, {rate / perf_rate:,.0f} × that"
-        yield f"replay, `--format {view}`", value

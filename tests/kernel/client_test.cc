@@ -1,122 +1,12 @@
-// What the user reads: recordings, views and errors.
+// What the user reads: views and errors.
 #include <sys/stat.h>
-
-#include <csignal>
-#include <filesystem>
 
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
 namespace {
 
-using ::testing::ContainsRegex;
 using ::testing::EndsWith;
-
-class Recordings : public KernelTest {
- protected:
-  std::string Record(const std::string& calls, const Words& options = {}) const {
-    const Outcome outcome =
-        RunClient(Words{"record", Program("chain") + ":c", "-o", Path("trace")} + options +
-                  Words{"--", Program("chain"), calls});
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return Path("trace");
-  }
-};
-
-TEST_F(Recordings, ReplayPrintsWhatLiveWouldHave) {
-  // Two sessions on the same hits differ only in when they read the clock, and in the counters.
-  const auto without_times = [](const std::string& text) {
-    Child sed({"sed", "-E", R"(s/ *[0-9]+\.[0-9]{6}|"time_ns":[0-9]+|"copied_stacks":[0-9]+//)"});
-    sed.Write(text);
-    return sed.Finish().out;
-  };
-  for (const char* format : {"text", "json", "perf", "folded", "stat"}) {
-    Puppet puppet({"taskset", "-c", "0", Program("puppet")});
-    const Words common{"puppet:[fg]", "-p", puppet.pid_text(), "-e", "none"};
-    Tracer live(Client(Words{"probe", "--format", format} + common));
-    Tracer recorder(Client(Words{"record", "-o", Path(format)} + common));
-    puppet.Do("f 3");
-    puppet.Do("g 2");
-    puppet.Finish();
-    recorder.Finish();
-    const Outcome replayed = RunClient({"replay", Path(format), "--format", format});
-    EXPECT_EQ(replayed.status, 0);
-    EXPECT_THAT(replayed.out + replayed.err,
-                HasSubstr(format[0] == 'j' ? R"("hits":5)" : "5 hits"));
-    EXPECT_EQ(without_times(live.Finish().out), without_times(replayed.out)) << format;
-  }
-}
-
-TEST_F(Recordings, ReplayNeedsNoRootNoDaemonAndNoBinaries) {
-  const std::string program = CopyIn(Program("inlined"), "program");
-  RunClient({"record", program + ":leaf", "-o", Path("trace"), "--", program});
-  std::filesystem::remove(program);
-  EndDaemon(SIGTERM);
-  const Trace trace = ParseTrace(RunCommand(
-      AsNobody({CopyIn(ClientPath(), "pmuclient"), "replay", Path("trace"), "--format", "json"})));
-  EXPECT_THAT(trace.samples.at(0).FunctionsUpTo("main"),
-              ElementsAre("leaf", "inner", "middle", "outer", "main"));
-  EXPECT_EQ(trace.samples[0].counters.size(), 2);
-}
-
-TEST_F(Recordings, OfEveryFormatVersionStillOpen) {
-  for (const std::string name : {"tests/recordings/v1.0", "tests/recordings/v1.1"}) {
-    const Trace trace = RunJson({"replay", SourceFile(name + ".pmud")});
-    EXPECT_EQ(trace.status, 0);
-    EXPECT_EQ(trace.out, ReadWhole(SourceFile(name + ".json")));
-  }
-}
-
-TEST_F(Recordings, PassThroughAPipe) {
-  const Trace trace = ParseTrace(RunCommand(
-      {"PMUD_SOCKET=" + socket_path(), "sh", "-c",
-       "$0 record $1:c -o - -- $1 3 | $0 replay - --format json", ClientPath(), Program("chain")}));
-  EXPECT_EQ(trace.samples.size(), 3);
-}
-
-TEST_F(Recordings, AnEarlierOneIsKeptAndAMistakeLosesNothing) {
-  Record("1");
-  Record("2");
-  EXPECT_EQ(RunClient({"record", Program("chain") + ":nothing", "-o", Path("trace")}).status, 1);
-  EXPECT_EQ(RunClient({"replay", Path("trace"), "-o", Path("trace")}).status, 1);
-  EXPECT_EQ(RunJson({"replay", Path("trace.old")}).samples.size(), 1);
-  EXPECT_EQ(RunJson({"replay", Path("trace")}).samples.size(), 2);
-
-  WriteWhole(Path("trace.old"), "notes");
-  const Outcome refused =
-      RunClient({"record", "libc:exit", "-o", Path("trace"), "--", Program("chain")});
-  EXPECT_EQ(refused.status, 1);
-  EXPECT_EQ(refused.out, "") << "the command must not run";
-  EXPECT_EQ(ReadWhole(Path("trace.old")), "notes");
-}
-
-TEST_F(Recordings, ACutOneGivesItsIntactPartAndStatusThree) {
-  const std::string whole = ReadWhole(Record("20000", {"--max-stack", "0"}));
-  WriteWhole(Path("cut"), whole.substr(0, whole.size() - 100));
-  const Trace trace = RunJson({"replay", Path("cut")});
-  EXPECT_EQ(trace.status, 3);
-  EXPECT_THAT(trace.err, ContainsRegex("damaged at byte [0-9]+"));
-  EXPECT_GE(trace.samples.size(), 20000 - 8192);
-  EXPECT_FALSE(trace.summary.contains("lost")) << "it is unknown, not 0";
-}
-
-TEST_F(Recordings, AFullDiskIsAnError) {
-  const Outcome outcome =
-      RunClient({"record", "libc:exit", "-o", "/dev/full", "--", Program("chain")});
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("No space left"));
-}
-
-TEST_F(Recordings, ReplayTakesViewOptions) {
-  const std::string trace = Record("10");
-  EXPECT_THAT(RunClient({"replay", trace, "--format", "folded"}).out,
-              ContainsRegex("^_start;.*;main;a;b;c 10\n$"));
-  EXPECT_EQ(RunClient({"replay", trace, "--format", "folded", "--max-stack", "2"}).out,
-            "[cut];b;c 10\n");
-  EXPECT_THAT(RunClient({"replay", trace, "--by", "caller"}).out,
-              ContainsRegex(" 10 +100.0% .*:c +b\n"));
-  EXPECT_EQ(RunJson({"replay", trace, "-n", "3"}).summary.at("skipped"), 7);
-}
 
 using Views = KernelTest;
 
@@ -206,6 +96,17 @@ TEST_F(Mistakes, InUsageExitWithTwo) {
            {{"probe", "libc:malloc", "--sample", "2/3"}, "takes 1/N"},
            {{"probe", "libc:malloc", "--"}, "COMMAND is missing"},
            {{"stat", "libc:malloc", "--by", "colour"}, "It takes function, stack"},
+           {{"stat", "libc:malloc", "--format", "perfetto"}, "shows single hits"},
+           {{"probe", "libc:malloc", "--weight", "time"}, "--weight is for"},
+           {{"stat", "libc:exit", "--format", "folded", "--weight", "time", "--", "true"},
+            "Time needs -r"},
+           {{"record", "libc:malloc", "-o", "x", "--trigger", "1"}, "Add --last"},
+           {{"record", "libc:malloc", "-o", "-", "--last", "1s"}, "needs a file"},
+           {{"replay"}, "a FILE is missing"},
+           {{"replay", "x", "--from", "2s", "--to", "1s"}, "must be later"},
+           {{"replay", "x", "--info", "-p", "1"}, "describes whole files"},
+           {{"diff", "x"}, "takes two recordings"},
+           {{"opencl", "--device-time", "-p", "1"}, "needs -- COMMAND"},
            {{"record", "libc:malloc"}, "--output is required"}}) {
     Expect(RunClient(arguments), 2, message);
   }

@@ -160,6 +160,24 @@ TEST_F(Values, GoAndRustHaveTheirStrings) {
   }
 }
 
+TEST_F(Values, AListHasEachStringOrBufferThatItsPointersLeadTo) {
+  const Words captures =
+      Each({"a=arg1:strs[arg0]", "b=arg1:strs[arg0, arg2]", "c=arg1:bufs[arg0, arg2]@return"});
+  const Trace trace = Capture("lists", "takes", captures + Words{"-r"});
+  ASSERT_EQ(trace.samples.size(), 4);
+  EXPECT_THAT(trace.samples[0].args.at("a"), ::testing::StartsWith(R"(["one",null,"","t","ELF)"));
+  EXPECT_EQ(trace.samples[0].args.at("b"), R"(["one",null,"","t\u0000wo","ELF"])");
+  EXPECT_EQ(trace.samples[0].args.at("c"), R"(["","","","t\u0000wo","ELF"])");
+  EXPECT_EQ(trace.samples[1].args.at("b"), R"(["one"])");
+  EXPECT_EQ(trace.samples[2].args.at("a"), "[]");
+  EXPECT_EQ(trace.samples[3].missing.at("a"), "a pointer is null");
+
+  const JsonRecord cut =
+      Capture("lists", "takes", {"-a", "a=arg1:strs[arg0]", "--max-bytes", "2"}).samples.at(0);
+  EXPECT_EQ(cut.args.at("a"), R"(["on"])");
+  EXPECT_THAT(cut.cut, ElementsAre("a"));
+}
+
 TEST_F(Values, AFilterComparesNumbersByTheirValue) {
   EXPECT_THAT(Passing("n > -2 && n != 0 && !(n >= 3)"), ElementsAre(-1, 1, 2));
   EXPECT_THAT(Passing("u > n || u == 4"), ElementsAre(-5, -4, -3, -2, -1, 4));
@@ -225,6 +243,14 @@ TEST_F(Values, RandomExpressionsHaveTheValueThatCGivesThem) {
           << trees[i].text << " for " << n;
     }
   }
+
+  // A replay's filter computes the same.
+  RunClient(Words{"record", Program("values") + ":Number", "-o", Path("trace"), "-a", "n"} +
+            Each(captures) + Words{"--", Program("values")});
+  std::string all_agree = "1";
+  for (size_t i = 0; i < trees.size(); ++i)
+    all_agree += fmt::format(" && {} == v{}", trees[i].text, i);
+  EXPECT_EQ(RunJson({"replay", Path("trace"), "--if", all_agree}).samples.size(), 10);
 }
 
 TEST_F(Values, AWrongExpressionGetsACaretAndRunsNothing) {

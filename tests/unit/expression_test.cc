@@ -55,7 +55,7 @@ TEST(Expressions, AreRefusedPastTheirLimits) {
   while (sum.size() < 4000) sum += "+1";
   EXPECT_THAT(Parsed(sum), HasSubstr("levels deep"));
   EXPECT_THAT(Parsed(std::string(kMaxExpressionBytes + 1, 'n')), HasSubstr("over the limit"));
-  EXPECT_THAT(ParseCapture("a=arg0:u64[1M]").error().message, HasSubstr("over the limit"));
+  EXPECT_THAT(ParseCapture("a=arg0:u64[5M]").error().message, HasSubstr("over the limit"));
 }
 
 TEST(Captures, AreNamedByTheirExpressionUnlessTheyHaveAName) {
