@@ -11,6 +11,7 @@
 #endif
 
 #define TEXT_WINDOW_BYTES 128
+#define BLOCK_BYTES 128
 
 /* Memory of the target that a step is going through. */
 struct text {
@@ -50,6 +51,11 @@ struct machine {
 	bool is_blind;
 	__u32 held_pieces;
 
+	/* The memory around the last load, since the next is often beside it. 0 if there is none.
+	 */
+	__u64 block_at;
+	__u8 block[BLOCK_BYTES + sizeof(__u64)];
+
 	/* Of the step that is running. */
 	__u64 result;
 	__u8 why_unknown;
@@ -70,6 +76,9 @@ struct {
 /* Only the program that may sleep can read a page that is not resident. */
 static __always_inline bool read_target(void *to, __u32 bytes, __u64 address)
 {
+	/* A null pointer is common, and the fault would cost microseconds. */
+	if (address < PMUD_PAGE_BYTES)
+		return false;
 	if (MAY_SLEEP)
 		return !bpf_copy_from_user(to, bytes, (void *)address);
 	return !bpf_probe_read_user(to, bytes, (void *)address);

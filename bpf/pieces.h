@@ -54,7 +54,7 @@ static __always_inline long read_piece(struct machine *m, __u64 address, __u64 b
 	char *data = m->piece.data;
 	long length;
 
-	if (MAY_SLEEP && !read_target(data, 1, address))
+	if (address < PMUD_PAGE_BYTES || (MAY_SLEEP && !read_target(data, 1, address)))
 		return -1;
 	if (!m->text.ends_at_nul)
 		return MAY_SLEEP || read_target(data, bytes, address) ? bytes : -1;

@@ -76,6 +76,31 @@ static __always_inline void combine(struct machine *m, const struct pmud_step *s
 	}
 }
 
+/* The result may have more bytes, which are cut off later. */
+static __always_inline bool load(struct machine *m, __u64 address, __u64 bytes)
+{
+	__u64 offset = address % BLOCK_BYTES;
+
+	if (offset + bytes > BLOCK_BYTES)
+		return read_target(&m->result, bytes, address);
+	if (!m->block_at || m->block_at != address - offset) {
+		m->block_at = 0;
+		if (!read_target(m->block, BLOCK_BYTES, address - offset))
+			return false;
+		m->block_at = address - offset;
+	}
+	m->result = *(__u64 *)&m->block[offset];
+	return true;
+}
+
+static __noinline void run_load(struct machine *m, const struct pmud_step *step)
+{
+	__u64 address = m->slots[step->left] + m->slots[step->right] + step->operand;
+
+	if (!load(m, address, 8 - step->spare_bits / 8 % 8))
+		fail_read(m, address);
+}
+
 static __always_inline void use_memory(struct machine **ref, struct machine *m,
 				       const struct pmud_step *step)
 {
@@ -87,10 +112,6 @@ static __always_inline void use_memory(struct machine **ref, struct machine *m,
 	text->ends_at_nul = step->ends_at_nul;
 	if (m->is_blind) {
 		fail_step(m, PMUD_VALUE_NO_RETURN);
-	} else if (step->code == PMUD_CODE_LOAD) {
-		text->address += text->limit + step->operand;
-		if (!read_target(&m->result, 8 - step->spare_bits / 8 % 8, text->address))
-			fail_read(m, text->address);
 	} else if (step->code == PMUD_CODE_SEND) {
 		text->limit += step->operand;
 		take_blob(ref, m, step->to - PMUD_SLOT_KEPT);
@@ -145,6 +166,8 @@ static long run_step(__u64 index, struct machine **ref)
 		if (!right && (step->code == PMUD_CODE_DIVIDE || step->code == PMUD_CODE_REMAINDER))
 			m->why_unknown = m->why_unknown ?: PMUD_VALUE_DIVISION_BY_ZERO;
 		m->result = compute(step, m->slots[step->left], right);
+	} else if (step->code == PMUD_CODE_LOAD && !m->is_blind && !m->why_unknown) {
+		run_load(m, step);
 	} else {
 		run_rare_step(step);
 	}
@@ -167,6 +190,7 @@ __noinline int run_steps(struct machine *m, __u32 first, __u32 count)
 		return true;
 	m->first_step = first;
 	m->is_rejected = false;
+	m->block_at = 0;
 	bpf_loop(count, run_step, &ref, 0);
 	return !m->is_rejected;
 }

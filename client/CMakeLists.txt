@@ -15,8 +15,8 @@ pmud_module(pmud_client
     trace_request.cc value_options.cc
     commands/diff.cc commands/doctor.cc commands/events.cc commands/explain.cc commands/list.cc
     commands/opencl.cc commands/probe.cc commands/record.cc commands/replay.cc
-    opencl/api.cc opencl/base_view.cc opencl/error_names.cc opencl/json.cc opencl/kernel_names.cc
-    opencl/program_dump.cc opencl/text.cc opencl/timeline.cc opencl/tracker.cc
+    opencl/api.cc opencl/base_view.cc opencl/details.cc opencl/error_names.cc opencl/json.cc
+    opencl/kernel_names.cc opencl/program_dump.cc opencl/text.cc opencl/timeline.cc opencl/tracker.cc
     replay/merged_header.cc replay/playback.cc replay/player.cc replay/recording.cc
     replay/selection.cc
     views/call_tree.cc views/changes.cc views/changes_json.cc views/changes_text.cc

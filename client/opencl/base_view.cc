@@ -13,7 +13,8 @@ constexpr size_t kMaxWaitingCalls = 250'000;
 }  // namespace
 
 void ClView::Begin() {
-  tracker_.emplace(header(), options().dump_folder);
+  tracker_.emplace(header(), options().dump_folder,
+                   options().format == Format::kJson || options().format == Format::kPerfetto);
   for (int probe = 0; probe < header().probes_size(); ++probe) {
     const ClRole role = RoleOf(header().probes(probe).function());
     if (!IsShown(role)) Hide(probe);

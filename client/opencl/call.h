@@ -21,20 +21,14 @@ struct DeviceTimes {
 };
 
 struct ClCall {
-  // Its text is left out of a line if it is empty.
-  struct Detail {
-    std::string key;
-    std::string json;
-    std::string text;
-  };
-
   ClRole role = ClRole::kUnknown;
   std::string_view function;
   uint64_t time_ns = 0;
   Call call;
   Thread thread;
   std::string stack;  // as the view renders it
-  std::vector<Detail> details;
+  // As JSON members, each after a comma, or as text, each after two spaces.
+  std::string details;
 
   bool has_succeeded = false;
   std::string kernel;  // empty if unknown
@@ -46,13 +40,5 @@ struct ClCall {
   uint64_t enqueued_ns = 0;
   std::optional<DeviceTimes> device;
 };
-
-// As members, each after a comma.
-inline std::string JsonDetails(const ClCall& call) {
-  std::string members;
-  for (const ClCall::Detail& detail : call.details)
-    members += ",\"" + detail.key + "\":" + detail.json;
-  return members;
-}
 
 }  // namespace pmud

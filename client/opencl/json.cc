@@ -14,11 +14,15 @@ class ClJson final : public ClView {
   std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
 
   void ShowCall(const ClCall& call) override {
-    std::string line =
-        R"({"type":"opencl","call":)" + JsonString(call.function) + JsonDetails(call);
-    line +=
-        fmt::format(R"(,"time_ns":{}{},"duration_ns":{})", call.time_ns, JsonThread(call.thread),
-                    call.call.has_returned() ? std::to_string(call.call.duration_ns) : "null");
+    std::string& line = output().buffer();
+    line.append(R"({"type":"opencl","call":)")
+        .append(JsonString(call.function))
+        .append(call.details);
+    Details details(true, line);
+    details.Number("time_ns", call.time_ns);
+    line += JsonThread(call.thread);
+    details.Number("duration_ns",
+                   call.call.has_returned() ? std::optional(call.call.duration_ns) : std::nullopt);
     if (!call.call.has_returned())
       line += fmt::format(R"(,"ended":"{}")", EndingName(call.call.ending));
     if (const std::optional<DeviceTimes>& device = call.device) {
@@ -29,7 +33,7 @@ class ClJson final : public ClView {
     } else if (has_layer() && (call.role == ClRole::kLaunch || call.role == ClRole::kTransfer)) {
       line += R"(,"device_ns":null)";
     }
-    output().Write(line + call.stack + "}\n");
+    line.append(call.stack).append("}\n");
   }
 
   std::string Members(const Total& total) const {

@@ -29,22 +29,14 @@ class ClText final : public ClView {
         Printable(call.function),
         call.call.has_returned() ? FormatDuration(call.call.duration_ns)
                                  : std::string(EndingName(call.call.ending)));
-    for (const auto& [key, json, text] : call.details) {
-      if (key == "kernel" || key == "error") {
-        if (!text.empty())
-          line += "  " + output().Styled(key == "error" ? Style::kWarning : Style::kName, text);
-      } else if (!text.empty()) {
-        line += fmt::format("  {}={}", key.ends_with("_ns") ? key.substr(0, key.size() - 3) : key,
-                            text);
-      }
-    }
+    line += call.details;
     if (const std::optional<DeviceTimes>& device = call.device) {
       line += fmt::format(
           "  waited={}  device={}",
           FormatDuration(device->start_ns - std::min(device->start_ns, device->queued_ns)),
           FormatDuration(device->duration_ns()));
     }
-    output().Write(line + '\n' + call.stack);
+    output().buffer().append(line).append("\n").append(call.stack);
     needs_gap_ = call.stack.empty();
   }
 

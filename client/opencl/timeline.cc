@@ -52,14 +52,14 @@ class ClTimeline final : public ClView {
     lane.free_from_ns = device.end_ns;
     const std::string_view name = call.role != ClRole::kLaunch ? call.function : call.kernel;
     events_.Slice(*lane.track, JsonString(name.empty() ? "unknown" : name), start_ns,
-                  device.duration_ns(), JsonDetails(call));
+                  device.duration_ns(), call.details);
     events_.Arrow(thread, call.time_ns, *lane.track, start_ns);
   }
 
   void ShowCall(const ClCall& call) override {
     TraceEvents::Track& thread = events_.TrackOf(call.thread);
     const std::string name = JsonString(call.function);
-    const std::string args = JsonDetails(call) + call.stack;
+    const std::string args = call.details + call.stack;
     events_.AddCall(thread, name, call.time_ns, call.call, args);
     if (call.device) ShowRun(call, *call.device, thread);
   }

@@ -1,61 +1,41 @@
 #include "client/opencl/tracker.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "client/opencl/error_names.h"
 #include "client/opencl/kernel_names.h"
 #include "client/output.h"
-#include "client/views/json_parts.h"
 #include "client/views/value_text.h"
 #include "common/quantities.h"
-#include "common/text.h"
 
 namespace pmud {
 namespace {
 
 using enum ClRole;
 
+constexpr size_t kUsualDetailBytes = 320;
 constexpr size_t kMaxHeldBytes = size_t{256} << 20;
-constexpr uint64_t kMaxWorkDim = 3;
 
-void AddNumber(ClCall& call, const char* key, std::optional<uint64_t> number) {
-  call.details.push_back({key, JsonNumber(number), number ? std::to_string(*number) : ""});
-}
-
-void AddHandle(ClCall& call, const char* key, uint64_t handle) {
-  const std::string text = handle == 0 ? "" : fmt::format("{:#x}", handle);
-  call.details.push_back({key, JsonString(text), text});
-}
-
-void AddText(ClCall& call, const char* key, const std::string& text, const char* otherwise = "") {
-  call.details.push_back({key, JsonString(text), text.empty() ? otherwise : Printable(text)});
-}
+using SizeNames = std::array<std::string_view, 3>;
 
 // Those of them that the function has.
-void AddAsCaptured(ClCall& call, const Captured& values, std::initializer_list<const char*> names) {
+void AddAsCaptured(Details details, const Captured& values,
+                   std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const pb::Field* field = values.FieldOf(name);
-    if (field == nullptr) continue;
-    const Value value = values[name];
-    call.details.push_back(
-        {name, JsonValue(*field, value), value.is_known() ? ValueText(*field, value) : ""});
+    if (const pb::Field* field = values.FieldOf(name)) details.Captured(*field, values[name]);
   }
 }
 
-// `key` is offset, global or local. A task is one work-item.
-void AddSizes(ClCall& call, const Captured& values, const std::string& key) {
-  const bool is_task = values.FieldOf("work_dim") == nullptr;
-  const uint64_t work_dim = is_task ? 0 : values.Number("work_dim");
-  std::vector<uint64_t> sizes(is_task && key != "offset" ? 1 : 0, 1);
-  for (uint64_t i = 0; i < work_dim && work_dim <= kMaxWorkDim; ++i) {
-    const Value size = values[key + static_cast<char>('0' + i)];
-    if (size.is_known()) sizes.push_back(size.number);
+void AddSizes(Details details, const Captured& values, uint64_t work_dim, const SizeNames& names) {
+  std::array<uint64_t, 3> sizes{};
+  size_t known = 0;
+  for (; known < std::min(work_dim, sizes.size()); ++known) {
+    const Value size = values[names[known]];
+    if (!size.is_known()) break;
+    sizes[known] = size.number;
   }
-  const bool is_known = !sizes.empty() && (is_task || sizes.size() == work_dim);
-  call.details.push_back({key, is_known ? fmt::format("[{}]", fmt::join(sizes, ",")) : "null",
-                          is_known ? fmt::format("{}", fmt::join(sizes, "x")) : ""});
+  details.Sizes(names[0].substr(0, names[0].size() - 1),
+                std::span(sizes).first(known == work_dim ? known : 0));
 }
 
 // A function that returns an object tells its error only where the program asks for it.
@@ -92,13 +72,13 @@ bool IsWhole(const pb::Field& field, const Value& value) {
 }  // namespace
 
 const pb::Field* Captured::FieldOf(std::string_view name) const {
-  const auto found = std::ranges::find(probe_.fields(), name, &pb::Field::name);
-  return found == probe_.fields().end() ? nullptr : &*found;
+  const auto found = index_.find(name);
+  return found == index_.end() ? nullptr : &probe_.fields(found->second);
 }
 
 Value Captured::operator[](std::string_view name) const {
-  const auto found = std::ranges::find(probe_.fields(), name, &pb::Field::name);
-  return found == probe_.fields().end() ? Value() : sample_.values[found - probe_.fields().begin()];
+  const auto found = index_.find(name);
+  return found == index_.end() ? Value() : sample_.values[found->second];
 }
 
 uint64_t Captured::Number(std::string_view name) const {
@@ -106,9 +86,13 @@ uint64_t Captured::Number(std::string_view name) const {
   return value.is_known() ? value.number : 0;
 }
 
-ClTracker::ClTracker(const pb::Header& header, std::string dump_folder)
-    : header_(header), dump_(std::move(dump_folder)) {
-  for (const pb::Probe& probe : header.probes()) roles_.push_back(pmud::RoleOf(probe.function()));
+ClTracker::ClTracker(const pb::Header& header, std::string dump_folder, bool writes_json)
+    : header_(header), writes_json_(writes_json), dump_(std::move(dump_folder)) {
+  for (const pb::Probe& probe : header.probes()) {
+    roles_.push_back(RoleOf(probe.function()));
+    Captured::Index& index = indexes_.emplace_back();
+    for (int i = 0; i < probe.fields_size(); ++i) index.emplace(probe.fields(i).name(), i);
+  }
 }
 
 ClTracker::Object& ClTracker::Make(const ClCall& call, uint64_t handle) {
@@ -135,22 +119,29 @@ void ClTracker::Launch(const Captured& values, ClCall& call) {
   if (launches_ == 0) first_launch_ns_ = call.time_ns;
   const Object& kernel = Find(call, values.Number("kernel"));
   call.kernel = kernel.name;
-  AddText(call, "kernel", kernel.name, "unknown");
-  AddNumber(call, "seq", launches_++);
-  const uint64_t since_ns = call.time_ns - std::min(call.time_ns, first_launch_ns_);
-  call.details.push_back({"since_first_ns", std::to_string(since_ns), FormatDuration(since_ns)});
-  AddNumber(call, "work_dim",
-            values.FieldOf("work_dim") != nullptr ? values.Number("work_dim") : 1);
-  for (const char* key : {"global", "local", "offset"}) AddSizes(call, values, key);
-  AddHandle(call, "program", kernel.program);
-  AddHandle(call, "kernel_handle", values.Number("kernel"));
-  if (!kernel.name.empty()) call.details.back().text.clear();
+  Details details = DetailsOf(call);
+  details.Word("kernel", kernel.name, "unknown");
+  details.Number("seq", launches_++);
+  details.Duration("since_first", call.time_ns - std::min(call.time_ns, first_launch_ns_));
+  // A task is one work-item.
+  const bool is_task = values.FieldOf("work_dim") == nullptr;
+  const uint64_t work_dim = is_task ? 1 : values.Number("work_dim");
+  details.Number("work_dim", work_dim);
+  if (is_task) {
+    for (const char* key : {"global", "local"}) details.Sizes(key, {&work_dim, 1});
+  } else {
+    AddSizes(details, values, work_dim, {"global0", "global1", "global2"});
+    AddSizes(details, values, work_dim, {"local0", "local1", "local2"});
+  }
+  AddSizes(details, values, work_dim, {"offset0", "offset1", "offset2"});
+  details.Handle("program", kernel.program);
+  if (writes_json_ || kernel.name.empty()) details.Handle("kernel_handle", values.Number("kernel"));
 }
 
 void ClTracker::AddProgram(const Captured& values, ClCall& call) {
   const uint64_t handle = values.Number("retval");
-  AddHandle(call, "program", handle);
-  AddAsCaptured(call, values, {"names"});
+  DetailsOf(call).Handle("program", handle);
+  AddAsCaptured(DetailsOf(call), values, {"names"});
   if (handle == 0) return;
   Object& program = Make(call, handle);
   program.stem = dump_.NextStem(call.thread.pid);
@@ -177,16 +168,16 @@ void ClTracker::AddProgram(const Captured& values, ClCall& call) {
                                         FormatSize(kMaxValueBytes))
                           : std::string(WhyUnknown(*field, value))));
     }
-    AddNumber(call, "bytes", is_whole ? std::optional(bytes) : std::nullopt);
-    if (!first_file.empty()) AddText(call, "file", first_file);
+    DetailsOf(call).Number("bytes", is_whole ? std::optional(bytes) : std::nullopt);
+    if (!first_file.empty()) DetailsOf(call).Text("file", first_file);
     if (!parts.empty()) program.text = Hold(std::move(parts.front()));
   }
 }
 
 void ClTracker::Build(const Captured& values, ClCall& call) {
   const uint64_t handle = values.Number(call.role == kLink ? "retval" : "program");
-  AddHandle(call, "program", handle);
-  AddAsCaptured(call, values, {"options"});
+  DetailsOf(call).Handle("program", handle);
+  AddAsCaptured(DetailsOf(call), values, {"options"});
   if (call.role == kLink && handle != 0) {
     std::string text;
     for (const uint64_t input : HandlesIn(values["inputs"])) {
@@ -209,9 +200,9 @@ void ClTracker::AddKernel(const Captured& values, ClCall& call) {
           : Object{.name = std::string(values["name"].blob.substr(0, kMaxNameBytes)),
                    .program = values.Number("program")};
   const uint64_t handle = values.Number("retval");
-  AddText(call, "kernel", original.name, "unknown");
-  AddHandle(call, "program", original.program);
-  AddHandle(call, "kernel_handle", handle);
+  DetailsOf(call).Word("kernel", original.name, "unknown");
+  DetailsOf(call).Handle("program", original.program);
+  DetailsOf(call).Handle("kernel_handle", handle);
   if (handle == 0) return;
   Object& kernel = Make(call, handle);
   kernel.name = original.name;
@@ -220,9 +211,9 @@ void ClTracker::AddKernel(const Captured& values, ClCall& call) {
 
 void ClTracker::AddKernels(const Captured& values, ClCall& call) {
   const uint64_t program = values.Number("program");
-  AddHandle(call, "program", program);
+  DetailsOf(call).Handle("program", program);
   if (!call.has_succeeded) return;
-  AddAsCaptured(call, values, {"count"});
+  AddAsCaptured(DetailsOf(call), values, {"count"});
   // Past the count, the array holds whatever it held before.
   const bool is_count_known = values["count"].is_known();
   std::vector<uint64_t> handles = HandlesIn(values["kernels"]);
@@ -251,8 +242,9 @@ void ClTracker::Count(const Captured& values, const ClCall& call) {
 
 ClCall ClTracker::Follow(const Sample& sample) {
   const pb::Probe& probe = header_.probes(static_cast<int>(sample.probe));
-  const Captured values(probe, sample);
-  ClCall call{RoleOf(sample), probe.function(), sample.time_ns, sample.call, *sample.thread};
+  const Captured values(probe, indexes_[sample.probe], sample);
+  ClCall call{roles_[sample.probe], probe.function(), sample.time_ns, sample.call, *sample.thread};
+  call.details.reserve(kUsualDetailBytes);
   const std::optional<int32_t> error = ErrorOf(values);
   call.has_succeeded = call.role == kLookup ? values.Number("retval") != 0 : error == 0;
   call.queue = values.Number("queue");
@@ -263,13 +255,12 @@ ClCall ClTracker::Follow(const Sample& sample) {
       break;
     case kTransfer:
       if (values["bytes"].is_known()) call.bytes = values.Number("bytes");
-      AddAsCaptured(call, values, {"bytes", "buffer", "to"});
-      if (const char* blocking = values.Number("blocking") != 0 ? "true" : "false";
-          values.FieldOf("blocking") != nullptr)
-        call.details.push_back({"blocking", blocking, blocking});
+      AddAsCaptured(DetailsOf(call), values, {"bytes", "buffer", "to"});
+      if (values.FieldOf("blocking") != nullptr)
+        DetailsOf(call).Flag("blocking", values.Number("blocking") != 0);
       break;
     case kWait:
-      AddAsCaptured(call, values, {"events"});
+      AddAsCaptured(DetailsOf(call), values, {"events"});
       break;
     case kProgram:
       AddProgram(values, call);
@@ -286,8 +277,8 @@ ClCall ClTracker::Follow(const Sample& sample) {
       AddKernels(values, call);
       break;
     case kLookup:
-      AddAsCaptured(call, values, {"symbol", "handle"});
-      AddHandle(call, "address", values.Number("retval"));
+      AddAsCaptured(DetailsOf(call), values, {"symbol", "handle"});
+      DetailsOf(call).Handle("address", values.Number("retval"));
       return call;
     case kKernelName:
       if (call.has_succeeded && values["name"].is_known())
@@ -310,12 +301,12 @@ ClCall ClTracker::Follow(const Sample& sample) {
     case kUnknown:
       return call;
   }
-  if (values.FieldOf("queue") != nullptr) AddHandle(call, "queue", call.queue);
+  if (values.FieldOf("queue") != nullptr) DetailsOf(call).Handle("queue", call.queue);
   if (values.FieldOf("event") != nullptr)
-    AddHandle(call, "event", call.has_succeeded ? values.Number("event") : 0);
-  AddText(call, "error", error ? ClErrorName(*error) : "",
-          sample.call.has_returned() ? "unknown" : "");
-  if (call.has_succeeded) call.details.back().text.clear();
+    DetailsOf(call).Handle("event", call.has_succeeded ? values.Number("event") : 0);
+  if (writes_json_ || !call.has_succeeded)
+    DetailsOf(call).Word("error", error ? ClErrorName(*error) : "",
+                         sample.call.has_returned() ? "failed" : "");
   if (const auto last = enqueued_.extract(thread); last && last.mapped().second >= call.time_ns)
     std::tie(call.command, call.enqueued_ns) = last.mapped();
   return call;

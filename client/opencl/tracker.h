@@ -2,12 +2,14 @@
 // ClCalls.
 #pragma once
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "client/opencl/call.h"
+#include "client/opencl/details.h"
 #include "client/opencl/program_dump.h"
 
 namespace pmud {
@@ -15,7 +17,10 @@ namespace pmud {
 // A sample's values, by the names in api.cc. One that it lacks is unknown.
 class Captured {
  public:
-  Captured(const pb::Probe& probe, const Sample& sample) : probe_(probe), sample_(sample) {}
+  using Index = boost::unordered_flat_map<std::string_view, int>;
+
+  Captured(const pb::Probe& probe, const Index& index, const Sample& sample)
+      : probe_(probe), index_(index), sample_(sample) {}
 
   const pb::Field* FieldOf(std::string_view name) const;
   Value operator[](std::string_view name) const;
@@ -24,15 +29,15 @@ class Captured {
 
  private:
   const pb::Probe& probe_;
+  const Index& index_;
   const Sample& sample_;
 };
 
 class ClTracker {
  public:
   // The header must outlive it.
-  ClTracker(const pb::Header& header, std::string dump_folder);
+  ClTracker(const pb::Header& header, std::string dump_folder, bool writes_json);
 
-  ClRole RoleOf(const Sample& sample) const { return roles_[sample.probe]; }
   // Every sample must pass through here, in order, whether it is shown or not.
   ClCall Follow(const Sample& sample);
 
@@ -57,6 +62,7 @@ class ClTracker {
   const Object& Find(const ClCall& call, uint64_t handle) const;
   std::shared_ptr<const std::string> Hold(std::string text);
 
+  Details DetailsOf(ClCall& call) const { return {writes_json_, call.details}; }
   void Launch(const Captured& values, ClCall& call);
   void AddProgram(const Captured& values, ClCall& call);
   void Build(const Captured& values, ClCall& call);
@@ -65,7 +71,9 @@ class ClTracker {
   void Count(const Captured& values, const ClCall& call);
 
   const pb::Header& header_;
+  const bool writes_json_;
   std::vector<ClRole> roles_;
+  std::vector<Captured::Index> indexes_;
   ProgramDump dump_;
   size_t held_bytes_ = 0;
   std::map<Key, Object> objects_;

@@ -54,7 +54,7 @@ bool Recording::NextFrame() {
   }
   if (summary_ && (damage || !found.frame.empty())) {
     damage = {damage ? damage->offset : found.offset,
-              "there is more after the end of the trace. To merge recordings, name each"};
+              "more follows its end, as if two recordings were joined"};
   }
   if (summary_ || found.frame.empty()) {
     if (!summary_) note("it ends before the trace does");

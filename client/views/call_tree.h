@@ -20,7 +20,7 @@ class CallTree {
     uint32_t name = 0;
   };
   // By node. `own` is what the rows that end there hold. If a call's weight includes that of the
-  // probed calls within it, `self` is without theirs, so that nothing counts twice in a `total`.
+  // probed calls within it, `self` is without theirs, so that a `total` has them once.
   struct Values {
     std::vector<uint64_t> own;
     std::vector<uint64_t> self;

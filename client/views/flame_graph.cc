@@ -1,5 +1,6 @@
 // One HTML page that needs nothing else. This writes the data; page/page.js draws it.
 #include <map>
+#include <set>
 
 #include "client/views/call_tree.h"
 #include "client/views/json_parts.h"
@@ -22,12 +23,16 @@ std::string Numbers(const std::vector<uint64_t>& numbers) {
 }
 
 std::string Title(const pb::Header& header) {
-  std::vector<std::string> names;
-  std::map<std::string, bool> seen;
+  constexpr size_t kMaxNamed = 3;
+  std::set<std::string> names;
+  std::set<std::string> files;
   for (const pb::Probe& probe : header.probes()) {
-    if (!std::exchange(seen[NameOf(probe)], true)) names.push_back(NameOf(probe));
+    names.insert(NameOf(probe));
+    files.insert(probe.file());
   }
-  return Several(names);
+  if (names.size() <= kMaxNamed) return Several({names.begin(), names.end()});
+  return fmt::format("{} of {}", Counted(names.size(), "function"),
+                     Several({files.begin(), files.end()}));
 }
 
 std::string Facts(const Profile& profile) {

@@ -40,7 +40,11 @@ std::string JsonKey(std::string_view name) { return JsonString(name.empty() ? "?
 std::string JsonString(std::string_view text) {
   if (text.empty()) return "null";
   std::string out = "\"";
-  while (!text.empty()) {
+  out.reserve(text.size() + 2);
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
+  out += text.substr(0, plain);
+  for (text.remove_prefix(plain); !text.empty();) {
     const size_t length = Utf8Length(text);
     const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
     text.remove_prefix(character.size());
@@ -53,7 +57,8 @@ std::string JsonString(std::string_view text) {
       out += character;
     }
   }
-  return out + '"';
+  out += '"';
+  return out;
 }
 
 std::string JsonNumber(std::optional<uint64_t> value) {

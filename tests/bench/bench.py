@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+import signal
 import sys
 import tempfile
 from itertools import chain
@@ -27,6 +28,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
         sys.exit("This probes libc. Run it through scripts/bench, which isolates it.")
+    # Tracers are stopped by it, and in a background job they would inherit that it is ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # For perf and bpftrace. The mount ends with the isolation.
     if not Path("/sys/kernel/tracing/uprobe_events").exists():
         output_of(["mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing"])

@@ -225,9 +225,11 @@ function showRuns() {
       element('span', 'faint', `${facts.join(' · ')} · `),
       element('span', run.is_whole ? '' : 'warning', run.summary)));
   });
-  for (const notice of new Set(data.runs.flatMap((run) => run.notices))) {
-    byId('runs').append(element('p', 'faint', `Note: ${notice}`));
-  }
+  const notices = [...new Set(data.runs.flatMap((run) => run.notices))];
+  if (notices.length === 0) return;
+  const lines = notices.map((notice) => element('p', 'faint', `Note: ${notice}`));
+  byId('runs').append(lines.length === 1 ? lines[0]
+    : element('details', '', element('summary', 'faint', `${lines.length} notes`), ...lines));
 }
 
 // `sides` has the function's latencies in each run, or undefined.
