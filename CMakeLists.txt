@@ -26,6 +26,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Module.cmake)
 include(cmake/Bpf.cmake)
 
+add_subdirectory(libpmu)
 add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(bpf)

@@ -29,3 +29,21 @@ build() {
     ninja -C "$folder" -j "$(nproc)" >&2
   fi
 }
+
+# QEMU translates code again for each address that it runs at, so addresses are not randomised.
+# shellcheck disable=SC2034
+guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off norandmaps ${GUEST_OPTIONS:-}"
+
+# run_guest LOG QEMU...: returns the status that the guest printed, since QEMU's own is always 0.
+# One thread runs all CPUs. With one each, a CPU can run a stale translation of code that another has
+# just patched, and the kernel then dies of a breakpoint that is no longer there.
+run_guest() {
+  local log=$1 status
+  shift
+  timeout --foreground "${GUEST_TIMEOUT:-30m}" "$@" -accel tcg,thread=single \
+    -nodefaults -nic none -display none -serial stdio -no-reboot \
+    </dev/null | sed -u 's/\r$//' | tee "$log"
+  status=$(sed -n 's/^guest: exit status \([0-9]*\)$/\1/p' "$log")
+  [[ -n $status ]] || fail "the guest stopped before its command had finished"
+  return "$status"
+}

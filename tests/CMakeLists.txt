@@ -11,6 +11,8 @@ add_subdirectory(readers)
 # Tests compile in half the time without optimisation, and spend theirs in other processes.
 add_compile_options(-O0 -Wno-sign-compare)
 
+add_subdirectory(counters)
+
 add_executable(kernel_tests
   harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
   kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc

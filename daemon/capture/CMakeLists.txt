@@ -4,4 +4,4 @@ pmud_module(pmud_capture
     open_calls.cc perf_event.cc piece_store.cc placement.cc programs.cc ring_reader.cc stack_copy.cc
     trial.cc uprobe_links.cc uprobe_source.cc vendor_events.cc write_guard.cc
   USES pmud_common pmud_bpf Threads::Threads
-  PRIVATE ${PFM})
+  PRIVATE pmu_static ${PFM})

@@ -1,10 +1,8 @@
 #include "daemon/capture/counter_event.h"
 
-#include <unistd.h>
+#include <libpmu.h>
 
 #include <algorithm>
-#include <array>
-#include <tuple>
 #include <vector>
 
 #include "common/near_matches.h"
@@ -15,117 +13,67 @@
 namespace pmud {
 namespace {
 
-void AddCacheEvents(std::vector<CounterEvent>& events) {
-  // Both in the order of the kernel's numbers.
-  constexpr std::array kCaches{"L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"};
-  constexpr std::array kOperations{std::pair("load", "loads"), std::pair("store", "stores"),
-                                   std::pair("prefetch", "prefetches")};
-  for (uint64_t cache = 0; cache < kCaches.size(); ++cache) {
-    for (uint64_t operation = 0; operation < kOperations.size(); ++operation) {
-      const auto [one, many] = kOperations[operation];
-      const uint64_t config = cache | operation << 8;
-      events.push_back({fmt::format("{}-{}", kCaches[cache], many), PMUD_COUNTER_PERF_EVENT,
-                        PERF_TYPE_HW_CACHE, config});
-      events.push_back({fmt::format("{}-{}-misses", kCaches[cache], one), PMUD_COUNTER_PERF_EVENT,
-                        PERF_TYPE_HW_CACHE, config | PERF_COUNT_HW_CACHE_RESULT_MISS << 16});
-    }
-  }
+// The programs keep clocks and switches themselves.
+pmud_counter_source SourceOf(const pmu_event& event) {
+  if (event.type != PERF_TYPE_SOFTWARE) return PMUD_COUNTER_PERF_EVENT;
+  if (event.config == PERF_COUNT_SW_CONTEXT_SWITCHES) return PMUD_COUNTER_SWITCHES;
+  const bool is_clock =
+      event.config == PERF_COUNT_SW_TASK_CLOCK || event.config == PERF_COUNT_SW_CPU_CLOCK;
+  return is_clock ? PMUD_COUNTER_CLOCK : PMUD_COUNTER_PERF_EVENT;
 }
 
-std::vector<CounterEvent> NamedEvents() {
-  std::vector<CounterEvent> events{
-      {"task-clock", PMUD_COUNTER_CLOCK},
-      {"cpu-clock", PMUD_COUNTER_CLOCK},
-      {"context-switches", PMUD_COUNTER_SWITCHES},
-      {"cs", PMUD_COUNTER_SWITCHES},
-  };
-  const auto add = [&](uint32_t type, uint64_t config, std::initializer_list<const char*> names) {
-    for (const char* name : names) events.push_back({name, PMUD_COUNTER_PERF_EVENT, type, config});
-  };
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS, {"page-faults", "faults"});
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN, {"minor-faults"});
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ, {"major-faults"});
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS, {"cpu-migrations", "migrations"});
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_ALIGNMENT_FAULTS, {"alignment-faults"});
-  add(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_EMULATION_FAULTS, {"emulation-faults"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, {"cycles", "cpu-cycles"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, {"instructions"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES, {"cache-references"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES, {"cache-misses"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS, {"branches", "branch-instructions"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES, {"branch-misses"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_BUS_CYCLES, {"bus-cycles"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_REF_CPU_CYCLES, {"ref-cycles"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_STALLED_CYCLES_FRONTEND,
-      {"stalled-cycles-frontend", "idle-cycles-frontend"});
-  add(PERF_TYPE_HARDWARE, PERF_COUNT_HW_STALLED_CYCLES_BACKEND,
-      {"stalled-cycles-backend", "idle-cycles-backend"});
-  AddCacheEvents(events);
-  return events;
+Result<Fd> Open(const CounterEvent& event, pid_t pid, int cpu) {
+  const uint32_t modes = (event.in_user ? PMU_IN_USER : 0) | (event.in_kernel ? PMU_IN_KERNEL : 0);
+  const pmu_event own{event.type, event.config, event.config1, modes};
+  const int fd = pmu_open_pinned(&own, pid, cpu);
+  if (fd < 0) return Error{pmu_last_error(), -fd};
+  return Fd(fd);
 }
 
-Result<CounterEvent> FindEvent(std::string_view name) {
-  NearMatches near(name);
-  for (CounterEvent& event : NamedEvents()) {
-    if (event.name == name) return std::move(event);
-    near.Consider(event.name);
-  }
-  if (name.starts_with('r')) {
-    if (const auto code = ParseNumber<uint64_t>(name.substr(1), 16)) {
-      return CounterEvent{.type = PERF_TYPE_RAW, .config = *code};
-    }
-  }
-  return Fail("there is no event \"{}\". {}", name,
-              near.Suggestion("Use one that pmuclient events lists, or a raw code such as r01c2."));
-}
+// Even if no counter is free just now.
+bool Exists(const Result<Fd>& opened) { return opened.ok() || opened.error().code == ENOSPC; }
 
 // For this thread in user mode, which needs no privilege.
-bool CanCount(const CounterEvent& event) {
-  perf_event_attr attributes{.type = event.type, .config = event.config};
-  attributes.exclude_kernel = attributes.exclude_hv = 1;
-  return event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE ||
-         OpenPerfEvent(attributes, 0, -1).ok();
+bool CanCount(CounterEvent event) {
+  event.in_kernel = false;
+  return event.type == PERF_TYPE_SOFTWARE || Exists(Open(event, 0, -1));
 }
 
 }  // namespace
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name) {
-  const size_t colon = name.find(':');
-  Result<CounterEvent> found = FindEvent(name.substr(0, colon));
-  if (!found.ok()) {
-    std::optional<CounterEvent> vendors = FindVendorEvent(std::string(name));
-    return vendors ? *std::move(vendors) : found;
+  const std::string text(name);
+  pmu_event event{};
+  const int status = pmu_parse_event(text.c_str(), &event);
+  if (status == 0) {
+    return CounterEvent{text,
+                        SourceOf(event),
+                        event.type,
+                        event.config,
+                        event.config1,
+                        event.modes != PMU_IN_KERNEL,
+                        event.modes != PMU_IN_USER};
   }
-  CounterEvent event = *std::move(found);
-  event.name = name;
-  if (colon == std::string_view::npos) return event;
-
-  const std::string_view modes = name.substr(colon + 1);
-  if (modes.empty() || modes.find_first_not_of("uk") != std::string_view::npos) {
-    return Fail(
-        "the event \"{}\" has an unknown modifier. Use :u for user mode or :k for the kernel.",
-        name);
-  }
-  event.in_user = modes.find('u') != std::string_view::npos;
-  event.in_kernel = modes.find('k') != std::string_view::npos;
-  if (event.source != PMUD_COUNTER_PERF_EVENT && event.in_user != event.in_kernel) {
-    return Fail("the event \"{}\" cannot tell user mode from the kernel. Leave out \":{}\".",
-                name.substr(0, colon), modes);
-  }
-  return event;
+  if (status != -ENOENT) return Error{pmu_last_error()};
+  if (std::optional<CounterEvent> vendors = FindVendorEvent(text)) return *std::move(vendors);
+  const std::string_view plain = name.substr(0, name.find(':'));
+  NearMatches near(plain);
+  for (size_t i = 0; pmu_known_event(i) != nullptr; ++i) near.Consider(pmu_known_event(i));
+  return Fail("there is no event \"{}\". {}", plain,
+              near.Suggestion("Use one that pmuclient events lists, or a raw code such as r01c2."));
 }
 
 std::vector<KnownEvent> ListEvents() {
   std::vector<KnownEvent> known;
   CounterEvent previous;
-  for (const CounterEvent& event : NamedEvents()) {
+  for (size_t i = 0; pmu_known_event(i) != nullptr; ++i) {
+    const CounterEvent event = *ParseCounterEvent(pmu_known_event(i));
     if (!CanCount(event)) continue;
     const char* source = event.type == PERF_TYPE_HW_CACHE ? "cache" : "hardware";
-    if (event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE)
-      source = "software";
-    const bool is_alias =
-        !known.empty() && std::tie(event.source, event.type, event.config) ==
-                              std::tie(previous.source, previous.type, previous.config);
+    if (event.type == PERF_TYPE_SOFTWARE) source = "software";
+    const bool is_alias = !known.empty() && event.source == previous.source &&
+                          (event.source != PMUD_COUNTER_PERF_EVENT ||
+                           (event.type == previous.type && event.config == previous.config));
     known.push_back({event.name, source, is_alias ? "the same as " + previous.name : ""});
     previous = event;
   }
@@ -135,32 +83,7 @@ std::vector<KnownEvent> ListEvents() {
   return known;
 }
 
-Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) {
-  perf_event_attr attributes{.type = event.type, .config = event.config};
-  attributes.config1 = event.config1;
-  attributes.pinned = 1;
-  attributes.exclude_user = event.in_user ? 0 : 1;
-  attributes.exclude_kernel = event.in_kernel ? 0 : 1;
-  attributes.exclude_hv = attributes.exclude_user | attributes.exclude_kernel;
-  Result<Fd> opened = OpenPerfEvent(attributes, -1, cpu);
-  if (!opened.ok()) {
-    const int code = opened.error().code;
-    if (code != ENOENT && code != EOPNOTSUPP && code != EINVAL) {
-      return std::move(opened).Context("cannot count " + event.name);
-    }
-    return Fail(
-        "this machine cannot count {}: {}. Use software events, such as -e task-clock,page-faults.",
-        event.name, HasHardwareCounters() ? "its processor has no such event" : "it has no PMU");
-  }
-  // A pinned event that found no free counter reads as end of file.
-  uint64_t value = 0;
-  if (read(opened->get(), &value, sizeof value) == 0) {
-    return Fail(
-        "no hardware counter is free for {}. Ask for fewer events, or stop other profilers.",
-        event.name);
-  }
-  return opened;
-}
+Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) { return Open(event, -1, cpu); }
 
 bool HaveFreeCounters(const std::vector<std::string>& names) {
   std::vector<Result<Fd>> held;
@@ -172,8 +95,7 @@ bool HaveFreeCounters(const std::vector<std::string>& names) {
 
 bool HasHardwareCounters() {
   const auto can_count = [](uint64_t config) {
-    return OpenPerfEvent({.type = PERF_TYPE_HARDWARE, .config = config}, -1, OnlineCpus().front())
-        .ok();
+    return Exists(OpenOnCpu({.type = PERF_TYPE_HARDWARE, .config = config}, OnlineCpus().front()));
   };
   static const bool has =
       can_count(PERF_COUNT_HW_CPU_CYCLES) && can_count(PERF_COUNT_HW_INSTRUCTIONS);

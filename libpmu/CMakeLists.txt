@@ -1,0 +1,41 @@
+# It also builds by itself, with only a C compiler: cmake -S libpmu -B FOLDER
+if(NOT PROJECT_NAME)
+  cmake_minimum_required(VERSION 3.16)
+  project(libpmu VERSION 0.1.0 LANGUAGES C)
+endif()
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(sources cpu.c error.c events.c group.c perf_backend.c selectors.c utils.c)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND sources msr_backend.c x86_machine.c)
+else()
+  list(APPEND sources module_backend.c)
+endif()
+add_library(pmu_objects OBJECT ${sources})
+set_target_properties(pmu_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_STANDARD 11)
+target_compile_definitions(pmu_objects PRIVATE _GNU_SOURCE)
+target_compile_options(pmu_objects PRIVATE
+  -O2 -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-semantic-interposition)
+target_include_directories(pmu_objects PRIVATE include ../kmod)
+
+add_library(pmu SHARED $<TARGET_OBJECTS:pmu_objects>)
+add_library(pmu_static STATIC $<TARGET_OBJECTS:pmu_objects>)
+set_target_properties(pmu PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(pmu_static PROPERTIES OUTPUT_NAME pmu)
+# Threads that end call back into it.
+target_link_options(pmu PRIVATE
+  -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libpmu.map -Wl,-z,nodelete -Wl,-z,now)
+foreach(library pmu pmu_static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+endforeach()
+
+set(config ${CMAKE_INSTALL_LIBDIR}/cmake/libpmu)
+file(RELATIVE_PATH prefix_from_pkgconfig /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
+configure_file(libpmu.pc.in libpmu.pc @ONLY)
+write_basic_package_version_file(libpmuConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS pmu pmu_static EXPORT libpmu INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(EXPORT libpmu NAMESPACE libpmu:: FILE libpmuConfig.cmake DESTINATION ${config})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libpmuConfigVersion.cmake DESTINATION ${config})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libpmu.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(DIRECTORY include/ TYPE INCLUDE)

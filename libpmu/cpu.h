@@ -1,0 +1,17 @@
+// What the processor says of its general counters.
+#pragma once
+
+#include <stdint.h>
+
+struct x86_counters {
+  uint32_t count;  // 0 without a PMU
+  uint32_t width;
+  // The addresses of the first selector and counter, and how far apart those of two ids are.
+  uint32_t selector;
+  uint32_t counter;
+  uint32_t stride;
+  // Of the register with an enable bit for each, or 0 if there is none.
+  uint32_t global_control;
+};
+
+struct x86_counters libpmu_x86_counters(void);

@@ -1,0 +1,2 @@
+// Another name for pmu_utils.h.
+#include "pmu_utils.h"

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(user C CXX)
+find_package(libpmu 0.1 REQUIRED)
+add_executable(user old.c user.cc)
+target_link_libraries(user libpmu::pmu_static)
