@@ -40,12 +40,11 @@ def unpacked(archive: Path) -> Path:
 
 
 def find_tables(source: Optional[Path]) -> Path:
-    installed = Path("/usr/src").glob("linux-source-*.tar.*")
-    source = source or max(
-        installed, key=lambda path: list(map(int, re.findall(r"\d+", path.name))), default=None
-    )
-    if source is None:
+    installed = list(Path("/usr/src").glob("linux-source-*.tar.*"))
+    if source is None and not installed:
         sys.exit("There is no kernel source in /usr/src. Install linux-source, or give --source.")
+    if source is None:
+        source = max(installed, key=lambda path: list(map(int, re.findall(r"\d+", path.name))))
     if source.is_file():
         return unpacked(source)
     if not (source / TABLES).is_dir():

@@ -290,11 +290,11 @@ TEST_F(OpenCl, SaysWhenThereIsNoLibrary) {
   EXPECT_THAT(wrong.err, HasSubstr("has no function \"clEnqueueNDRangeKernel\""));
 
   // In a mount space of its own, where the loader's file is empty.
-  const Outcome none = RunCommand(Words{"unshare", "--mount", "sh", "-c",
-                                        "/sbin/ldconfig -p | sed -n 's/.*libOpenCL.* => //p' | "
-                                        "xargs -n 1 mount --bind /dev/null; exec env \"$@\"",
-                                        "sh"} +
-                                  Client({"opencl", "--", "true"}));
+  const std::string hide =
+      "/sbin/ldconfig -p | sed -n 's/.*libOpenCL.* => //p' | xargs -n 1 mount --bind /dev/null";
+  const Outcome none =
+      RunCommand(Words{"unshare", "--mount", "sh", "-c", hide + "; exec env \"$@\"", "sh"} +
+                 Client({"opencl", "--", "true"}));
   EXPECT_EQ(none.status, 1);
   EXPECT_THAT(none.err, HasSubstr("no OpenCL library was found"));
 }
