@@ -39,7 +39,7 @@ target_link_libraries(floor PRIVATE pmud_capture)
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
 foreach(name module_fuzzer parsers_fuzzer recording_fuzzer)
   if(PMUD_SANITIZE MATCHES fuzzer)
-    add_executable(${name} fuzz/${name}.cc)
+    add_executable(${name} fuzz/${name}.cc fuzz/fmt_for_clang.cc)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${name} OBJECT fuzz/${name}.cc)
