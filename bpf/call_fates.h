@@ -7,6 +7,7 @@
 
 #include "call_table.h"
 #include "targets.h"
+#include "trampolines.h"
 
 struct last_look {
 	__u64 now_ns;
@@ -15,6 +16,10 @@ struct last_look {
 	__u64 stack_end;
 	__u64 goroutine;
 	__u64 word;
+	/* With a link register: its value, and the search for a return address. */
+	__u64 link;
+	__u64 wanted;
+	__u64 searched_to;
 	__u32 pid;
 	__u32 tid;
 	bool ends_process;
@@ -29,15 +34,42 @@ struct {
 	__type(value, struct last_look);
 } last_looks SEC(".maps");
 
-static __always_inline bool was_overwritten(struct last_look *look, struct pmud_call_state *call,
-					    __u64 frame)
+static long search_word(__u64 index, struct last_look **ref)
 {
-	return look->has_memory && pmud_frame_is_gone(call, user_word(&look->word, frame));
+	struct last_look *look = *ref;
+
+	look->searched_to -= sizeof(__u64);
+	if (look->searched_to < look->sp)
+		return 1;
+	look->word = without_signature(user_word(&look->word, look->searched_to));
+	return look->word == look->wanted || (look->word && is_trampoline(look->word));
 }
 
-static __always_inline void look_at_native(struct last_look *look, struct pmud_call_state *call,
+/*
+ * A call that is under way has its return address in the link register, or somewhere between its
+ * frame and the stack pointer. That says nothing of a frame on another stack.
+ */
+static __always_inline bool was_overwritten(struct last_look **ref, struct pmud_call_state *call,
+					    __u64 frame)
+{
+	struct last_look *look = *ref;
+
+	if (!look->has_memory)
+		return false;
+	if (!PMUD_HAS_LINK)
+		return pmud_frame_is_gone(call, user_word(&look->word, frame));
+	if (frame - look->sp > PMUD_MAX_COPY_BYTES || !pmud_frame_is_gone(call, look->link))
+		return false;
+	look->wanted = call->return_address ?: ~0ULL;
+	look->searched_to = frame;
+	bpf_loop(PMUD_MAX_COPY_BYTES / sizeof(__u64) + 1, search_word, ref, 0);
+	return look->searched_to < look->sp;
+}
+
+static __always_inline void look_at_native(struct last_look **ref, struct pmud_call_state *call,
 					   __u64 frame)
 {
+	struct last_look *look = *ref;
 	/* Without memory there is no mapping, and the stack is taken to be the thread's. */
 	bool is_on_own_stack =
 		!look->has_memory || (frame >= look->stack_start && frame < look->stack_end);
@@ -46,22 +78,23 @@ static __always_inline void look_at_native(struct last_look *look, struct pmud_c
 	if (!look->ends_process && !(is_on_own_stack && look->has_memory))
 		return;
 	call->exit_ns = look->now_ns;
-	if ((is_on_own_stack && frame < look->sp) || was_overwritten(look, call, frame))
+	if ((is_on_own_stack && frame < look->sp) || was_overwritten(ref, call, frame))
 		call->fate = pmud_unseen_end(call);
 	else
 		call->fate = PMUD_ENDED_EXIT;
 }
 
 /* Each thread knows the stack pointer of its own goroutine only, so it leaves the rest open. */
-static __always_inline void look_at_go(struct last_look *look, struct pmud_call_state *call,
+static __always_inline void look_at_go(struct last_look **ref, struct pmud_call_state *call,
 				       const struct pmud_call_key *key)
 {
+	struct last_look *look = *ref;
 	__u64 frame = user_word(&look->word, key->owner + PMUD_GO_STACK_END) - key->place;
 
 	call->exit_ns = look->now_ns;
 	if ((look->has_memory && key->owner == look->goroutine && frame < look->sp &&
 	     look->sp - frame < key->place) ||
-	    was_overwritten(look, call, frame))
+	    was_overwritten(ref, call, frame))
 		call->fate = pmud_unseen_end(call);
 }
 
@@ -76,9 +109,9 @@ static long look_at_call(void *map, struct pmud_call_key *key, struct pmud_call 
 		call->state.exit_ns = look->now_ns;
 		call->state.fate = PMUD_ENDED_EXIT;
 	} else if (key->kind == PMUD_FRAME_NATIVE && call->hit.tid == look->tid) {
-		look_at_native(look, &call->state, key->place);
+		look_at_native(ref, &call->state, key->place);
 	} else if (key->kind == PMUD_FRAME_GO && look->ends_process) {
-		look_at_go(look, &call->state, key);
+		look_at_go(ref, &call->state, key);
 	}
 	return 0;
 }
@@ -100,6 +133,7 @@ static __noinline void describe_exit(struct last_look *look, struct thread *thre
 	look->now_ns = bpf_ktime_get_ns();
 	look->sp = thread->registers[PMUD_REG_SP];
 	look->goroutine = thread->registers[PMUD_REG_GOROUTINE];
+	look->link = without_signature(thread->registers[PMUD_REG_LINK]);
 	look->pid = thread->pid;
 	look->tid = thread->tid;
 	look->ends_process = task->signal->flags & SIGNAL_GROUP_EXIT;

@@ -39,6 +39,7 @@ static __noinline void send_copied_stack(struct thread *thread, struct scratch *
 	__builtin_memcpy(registers, thread->registers, PMUD_REGISTERS * sizeof(__u64));
 	registers[PMUD_REG_PC] = hit->pc;
 	registers[PMUD_REG_SP] = sp;
+	mend_link(registers);
 	hit->type = PMUD_RECORD_COPIED_STACK;
 	hit->stack_hash = next_serial(thread) << 1;
 	hit->time_ns = bpf_ktime_get_ns();
@@ -61,7 +62,7 @@ __noinline int name_stack(struct thread *thread, __u64 pc, __u64 sp)
 	if (!s)
 		return 0;
 	describe_hit(&s->hit, thread, pc);
-	if (take_stack(s, sp, thread->registers[PMUD_REG_FP]))
+	if (take_stack(s, sp, thread->registers[PMUD_REG_FP], thread->registers[PMUD_REG_LINK]))
 		send_walked_stack(thread, &s->hit);
 	else
 		send_copied_stack(thread, s, sp);

@@ -1,6 +1,6 @@
 /*
- * The calls that are under way, by their frame. A frame is known by the address of its return
- * address, not by its thread, so a call is found again at any depth, and after a fiber or a
+ * The calls that are under way, by their frame. A frame is known by the stack pointer at its
+ * entry, not by its thread, so a call is found again at any depth, and after a fiber or a
  * goroutine has moved to another thread.
  *
  * The first table is small enough to search whenever a thread exits. Its entries stay after their
@@ -77,7 +77,7 @@ static __always_inline void use_frame(struct thread *thread, __u64 frame)
 	thread->call_key = (struct pmud_call_key){.pid = thread->pid, .place = frame};
 }
 
-/* Sets the thread's key to level 0 of the frame whose return address is at `frame`. */
+/* Sets the thread's key to level 0 of the frame whose entry had the stack pointer `frame`. */
 static __always_inline void make_key(struct thread *thread, const struct pmud_site *site,
 				     __u64 frame)
 {

@@ -34,7 +34,7 @@ static __noinline bool has_jumped_here(struct thread *thread, const struct pmud_
 
 	if (call->fate || site->marker_pair)
 		return !call->fate;
-	word = user_word(&thread->word, frame_at_entry(thread, site));
+	word = return_address_at(thread, frame_at_entry(thread, site));
 	if (!call->return_address)
 		return is_trampoline(word);
 	return !pmud_frame_is_gone(call, word) &&
@@ -118,7 +118,7 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 	call->hit.type = PMUD_RECORD_CALL;
 	own->return_address = 0;
 	if (!site->has_uretprobe && !site->marker_pair)
-		user_word(&own->return_address, frame_at_entry(thread, site));
+		own->return_address = return_address_at(thread, frame_at_entry(thread, site));
 	own->weights_before = thread->traps;
 	own->exit_ns = 0;
 	own->fate = 0;
@@ -132,7 +132,10 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 		read_totals(&own->reading);
 	call->hit.time_ns = bpf_ktime_get_ns();
 	asm volatile("" ::: "memory");
-	own->serial = serial;
+	if (HAS_WEAK_ORDER)
+		__sync_lock_test_and_set(&own->serial, serial);
+	else
+		own->serial = serial;
 }
 
 static __always_inline void lose_call(__u32 probe, __u64 *cause)
@@ -183,7 +186,7 @@ static __always_inline bool is_its_exit(struct thread *thread, const struct pmud
 	if (!call->return_address)
 		return site->exit >= PMUD_EXIT_URETPROBE;
 	return site->exit < PMUD_EXIT_URETPROBE && (call->jumped || !site->is_only_followed) &&
-	       !pmud_frame_is_gone(call, user_word(&thread->word, thread->registers[PMUD_REG_SP]));
+	       !pmud_frame_is_gone(call, return_address_at(thread, thread->registers[PMUD_REG_SP]));
 }
 
 /* Returns how many calls end here. */
@@ -258,6 +261,7 @@ int on_call(struct pt_regs *regs)
 		thread->registers[PMUD_REG_RESULT] = regs_result(regs);
 		thread->registers[PMUD_REG_SP] = regs_sp(regs);
 		thread->registers[PMUD_REG_PC] = regs_pc(regs);
+		thread->registers[PMUD_REG_LINK] = regs_link(regs);
 	}
 	if (site->is_entry)
 		at_entry(&frame, site, PMUD_COOKIE_PROBE(cookie));

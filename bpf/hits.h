@@ -18,6 +18,7 @@ static __noinline bool send_with_copy(struct thread *thread, struct pmud_hit *hi
 	hit->type = PMUD_RECORD_COPIED_HIT;
 	hit->stack_hash = 0;
 	save_registers(regs, after_details(hit));
+	mend_link(after_details(hit));
 	copy_stack(hit->tid, hit->time_ns, regs_sp(regs));
 	/* The sooner the daemon teaches the missing rules, the fewer stacks are copied. */
 	return send_record(thread, hit, PMUD_REGISTERS * sizeof(__u64), true);
@@ -76,7 +77,7 @@ static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *
 	hit->type = PMUD_RECORD_HIT;
 	hit->time_ns = bpf_ktime_get_ns();
 	describe_hit(hit, thread, regs_pc(regs));
-	if (s && !take_stack(s, regs_sp(regs), regs_fp(regs)))
+	if (s && !take_stack(s, regs_sp(regs), regs_fp(regs), regs_link(regs)))
 		return send_with_copy(thread, hit, regs);
 	return count_or_send(thread, hit, is_plain);
 }

@@ -21,8 +21,9 @@ struct {
 /* 0 if it cannot be read. */
 static __always_inline __u64 target_of(struct thread *thread, const struct pmud_site *site)
 {
-	__u64 address = thread->registers[site->base % 32] +
-			thread->registers[site->index % 32] * site->scale + site->displacement;
+	__u64 address = thread->registers[site->base % REGISTER_SLOTS] +
+			thread->registers[site->index % REGISTER_SLOTS] * site->scale +
+			site->displacement;
 
 	return site->loads_target ? user_word(&thread->word, address) : address;
 }
@@ -35,7 +36,7 @@ static long note_target(struct task_struct *task, struct vm_area_struct *vma, st
 	if (file && vma->vm_flags & VM_EXEC)
 		jump->key = pmud_target_key(file_stamp(file->f_inode),
 					    jump->address - vma->vm_start +
-						    (vma->vm_pgoff << PMUD_PAGE_SHIFT));
+						    (vma->vm_pgoff << config.page_shift));
 	return 0;
 }
 
@@ -79,6 +80,8 @@ static __noinline bool follow_jump(struct thread *thread, const struct pmud_site
 	enum pmud_jumped jumped;
 	__s64 distance;
 
+	if (thread->registers[site->tested % REGISTER_SLOTS] & site->tested_bits)
+		thread->flags |= 16;
 	if (!(site->taken_when >> thread->flags % 32 & 1))
 		return true;
 	if (site->exit == PMUD_EXIT_LOOP) {

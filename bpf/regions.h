@@ -86,7 +86,7 @@ static long note_region(struct task_struct *task, struct vm_area_struct *vma, st
 		return 0;
 	region->start = vma->vm_start;
 	region->bytes = vma->vm_end - vma->vm_start;
-	region->offset_minus_start = (vma->vm_pgoff << PMUD_PAGE_SHIFT) - vma->vm_start;
+	region->offset_minus_start = (vma->vm_pgoff << config.page_shift) - vma->vm_start;
 	region->file_stamp = file_stamp(file->f_inode);
 	return 0;
 }

@@ -22,6 +22,7 @@ struct walk {
 	__u64 sp;
 	__u64 fp;
 	__u64 fp_saved_at; /* if not 0, fp is to be loaded from there when it is needed */
+	__u64 link;	   /* known in the first frame only */
 	__u64 cfa;
 	__u64 pc_kind;
 	__u64 word; /* the result of the last load */

@@ -44,6 +44,8 @@ struct {
 
 #define MAX_DETAIL_WORDS (PMUD_MAX_COUNTERS + sizeof(struct pmud_values) / sizeof(__u64))
 
+#define REGISTER_SLOTS 64
+
 struct thread {
 	/* What follows is cached, and holds while these three do. */
 	__u64 cgroup_id;
@@ -62,7 +64,7 @@ struct thread {
 	__u64 traps; /* the sum of the weights of the sites that it has hit */
 
 	/* Working memory for a hit. The record is built here unless it has frames. */
-	__u64 registers[32]; /* the rest are 0 */
+	__u64 registers[REGISTER_SLOTS]; /* the rest are 0 */
 	__u64 word;
 	struct pmud_call_key call_key;
 	struct pmud_group_key group_key;
@@ -137,6 +139,19 @@ static __always_inline __u64 user_word(__u64 *buffer, __u64 address)
 {
 	bpf_probe_read_user(buffer, sizeof(*buffer), (void *)address);
 	return *buffer;
+}
+
+static __always_inline __u64 without_signature(__u64 address)
+{
+	return PMUD_HAS_LINK ? address & config.address_mask : address;
+}
+
+/* At an entry or an exit. `sp` is the stack pointer as the call found it. */
+static __always_inline __u64 return_address_at(struct thread *thread, __u64 sp)
+{
+	if (PMUD_HAS_LINK)
+		return without_signature(thread->registers[PMUD_REG_LINK]);
+	return user_word(&thread->word, sp);
 }
 
 /*

@@ -47,6 +47,8 @@ struct pmud_config {
 	__u64 max_rate;
 	__u64 slower_than_ns;
 	__u64 cgroup_id; /* 0 for any */
+	__u64 address_mask;
+	__u32 page_shift;
 	__u32 sample_every;
 	__u32 max_stack;
 	__u32 counter_count;
@@ -58,6 +60,8 @@ struct pmud_config {
 	__u8 by_comm;
 	__u8 every_process;
 	__u8 follow;
+	/* The caller is not root, so a target that gains privileges ceases to be one. */
+	__u8 is_confined;
 
 	__u8 has_programs;
 	__u8 has_lists;
@@ -100,6 +104,8 @@ struct pmud_state {
 	__u64 file_inode;
 	__u64 untraced_children;
 	__u64 unfollowed_children;
+	__u64 followed_children;
+	__u64 privileged_execs; /* that ended the tracing of a target */
 	__u64 last_lost_slice_ns;
 	__u64 runaways;
 	__u64 serials;
@@ -261,13 +267,14 @@ enum pmud_base {
 	PMUD_BASE_SP = 1,
 	PMUD_BASE_FP = 2,
 	PMUD_BASE_CFA = 4,
+	PMUD_BASE_LINK = 8,
 };
 
 /*
  * How to step over one frame:
  *
  *	cfa = cfa_base + cfa_offset, then, if cfa_is_loaded, *cfa + cfa_addend
- *	pc  = *(pc_base + pc_offset)
+ *	pc  = *(pc_base + pc_offset), or the link register itself
  *	fp  = *(fp_base + fp_offset), or unchanged if fp_base is none
  *
  * The daemon writes a slot once, the key last, so a program never sees half a rule.

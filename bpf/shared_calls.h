@@ -48,10 +48,12 @@ struct pmud_site {
 	__u8 base;
 	__u8 index;
 	__u8 scale;
+	__u8 tested;
 	__u32 taken_when;
 	__s32 unbound;
 	__s32 own_start;
 	__s32 own_end;
+	__u64 tested_bits;
 	__s64 displacement;
 	__u64 target_key; /* of a direct jump */
 };
@@ -91,7 +93,7 @@ struct pmud_ending {
 };
 
 enum pmud_frame_kind {
-	/* `place` is the address of the return address. */
+	/* `place` is the stack pointer at the entry. */
 	PMUD_FRAME_NATIVE,
 	/* `owner` is the goroutine, and `place` counts down from the end of its stack. */
 	PMUD_FRAME_GO,
@@ -159,7 +161,7 @@ static inline int pmud_may_be_trampoline(__u64 address)
 	return address && address % PMUD_PAGE_BYTES == 0;
 }
 
-/* Whether the word that is where a call's return address was proves that the frame is gone. */
+/* Whether what is now in the place of a call's return address proves that the frame is gone. */
 static inline int pmud_frame_is_gone(const struct pmud_call_state *call, __u64 word)
 {
 	return (word != call->return_address || !word) && !pmud_may_be_trampoline(word);

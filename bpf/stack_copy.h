@@ -71,22 +71,31 @@ static __always_inline bool send_chunk(struct copy *copy)
 	return true;
 }
 
-static long mend_word(__u64 index, struct copy **ref)
+/* The innermost instance comes first, so each trampoline goes to the one that owns it. */
+static long mend_words(__u64 index, struct copy **ref)
 {
 	struct copy *copy = *ref;
 	struct return_instance *instance = copy->instance;
-	__u64 inside, *word;
+	__u64 inside, *words = copy->chunk.words;
 
 	if (!instance)
 		return 1;
 	copy->instance = BPF_CORE_READ(instance, next);
+	copy->word = BPF_CORE_READ(instance, orig_ret_vaddr);
 	inside = BPF_CORE_READ(instance, stack) - copy->chunk.address;
-	if (inside >= PMUD_CHUNK_BYTES)
-		return 0;
-	barrier_var(inside);
-	word = &copy->chunk.words[inside / sizeof(__u64) % CHUNK_WORDS];
-	if (is_trampoline(*word))
-		*word = BPF_CORE_READ(instance, orig_ret_vaddr);
+	if (PMUD_HAS_LINK && inside <= PMUD_MAX_COPY_BYTES) {
+		__u64 trampoline = trampoline_address();
+
+		for (__u64 i = 0; i < CHUNK_WORDS && i * sizeof(__u64) < inside; i++) {
+			if (without_signature(words[i]) == trampoline)
+				words[i] = copy->word;
+		}
+	} else if (!PMUD_HAS_LINK && inside < PMUD_CHUNK_BYTES) {
+		barrier_var(inside);
+		words += inside / sizeof(__u64) % CHUNK_WORDS;
+		if (is_trampoline(*words))
+			*words = copy->word;
+	}
 	return 0;
 }
 
@@ -100,7 +109,7 @@ static long copy_chunk(__u64 index, struct copy **ref)
 	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address)) {
 		/* Puts back the return addresses that uretprobes have replaced. */
 		copy->instance = first_return_instance();
-		bpf_loop(MAX_URETPROBES, mend_word, ref, 0);
+		bpf_loop(MAX_URETPROBES, mend_words, ref, 0);
 		if (!send_chunk(copy))
 			return 1;
 	}
@@ -167,6 +176,17 @@ static __always_inline __u64 copy_budget(void)
 	__u64 kept = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + config.ring_bytes / 8;
 
 	return kept < config.ring_bytes ? (config.ring_bytes - kept) / 2 : 0;
+}
+
+/* A link register that holds a trampoline is the innermost uretprobe's. */
+static __always_inline void mend_link(__u64 *registers)
+{
+	if (PMUD_HAS_LINK && registers[PMUD_REG_LINK] &&
+	    is_trampoline(without_signature(registers[PMUD_REG_LINK]))) {
+		struct return_instance *instance = first_return_instance();
+
+		registers[PMUD_REG_LINK] = BPF_CORE_READ(instance, orig_ret_vaddr);
+	}
 }
 
 __noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)

@@ -168,6 +168,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 	role = config.follow ? PMUD_ROLE_TARGET : PMUD_ROLE_HEIR;
 	if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY) && config.follow)
 		atomic_add(state.unfollowed_children, 1);
+	else if (config.follow)
+		atomic_add(state.followed_children, 1);
 	if (parent_role == PMUD_ROLE_TARGET && !config.follow)
 		atomic_add(state.untraced_children, 1);
 	return 0;
@@ -176,7 +178,8 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 /*
  * A probe for one process hangs on one task. It goes quiet when that task exits before the others,
  * which an exec by another thread also causes, and a perf event is dropped at a privileged exec.
- * The next two functions report that, and the daemon then attaches for all processes.
+ * The next two functions report that, and the daemon then attaches again. For a caller other than
+ * root, a privileged exec ends the process's tracing, before its first instruction.
  */
 SEC("raw_tp/sched_process_exec")
 int on_exec(struct bpf_raw_tracepoint_args *ctx)
@@ -184,6 +187,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 	struct linux_binprm *program = (void *)ctx->args[2];
 	__u32 pid = current_pid();
 	__u32 *role = bpf_map_lookup_elem(&roles, &pid);
+	struct thread *thread;
 
 	if (!role || *role == PMUD_ROLE_IGNORED)
 		return 0;
@@ -191,16 +195,20 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 		bpf_map_delete_elem(&roles, &pid);
 		return 0;
 	}
-	if (*role == PMUD_ROLE_TARGET_FROM_EXEC) {
-		struct thread *thread = current_thread(0);
-
-		*role = PMUD_ROLE_TARGET;
-		if (thread)
-			identify(thread);
-	}
+	*role = PMUD_ROLE_TARGET;
 	if (BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
-	    BPF_CORE_READ(program, interp_flags) & BINPRM_FLAGS_ENFORCE_NONDUMP)
-		state.pid_filter_broke |= PMUD_FILTER_PRIVILEGED_EXEC;
+	    BPF_CORE_READ(program, interp_flags) & BINPRM_FLAGS_ENFORCE_NONDUMP) {
+		if (config.is_confined) {
+			bpf_map_delete_elem(&roles, &pid);
+			atomic_add(state.roles_epoch, 1);
+			atomic_add(state.privileged_execs, 1);
+		} else {
+			state.pid_filter_broke |= PMUD_FILTER_PRIVILEGED_EXEC;
+		}
+	}
+	thread = current_thread(0);
+	if (thread)
+		identify(thread);
 	return 0;
 }
 

@@ -27,9 +27,11 @@ struct trail {
 	__u64 pc; /* 0 unless the trail is whole */
 	__u64 sp;
 	__u64 fp;
+	__u64 link;
 	__u64 mappings_version;
 	__u64 stack_hash;
 	__u8 uses_fp;
+	__u8 uses_link;
 	__u8 stack_end;
 	__u8 frame_count;
 	__u8 word_count;  /* over TRAIL_WORDS if the walk does not fit */
@@ -70,8 +72,10 @@ static __always_inline void begin_trail(struct trail *trail, const struct walk *
 	trail->pc = 0;
 	trail->sp = walk->sp;
 	trail->fp = walk->fp;
+	trail->link = walk->link;
 	trail->mappings_version = walk->mappings_version;
 	trail->uses_fp = false;
+	trail->uses_link = false;
 	trail->word_count = 0;
 }
 
@@ -156,7 +160,9 @@ static __always_inline bool follow_trail(const struct trail *trail, struct scrat
 
 	if (trail->pc != walk->pc || trail->sp != walk->sp ||
 	    trail->mappings_version != walk->mappings_version ||
-	    (trail->uses_fp && trail->fp != walk->fp) || !words_match(trail, walk))
+	    (trail->uses_fp && trail->fp != walk->fp) ||
+	    (PMUD_HAS_LINK && trail->uses_link && trail->link != walk->link) ||
+	    !words_match(trail, walk))
 		return false;
 	copy_frames(after_details(&s->hit), trail->frame_pairs, trail->frame_count);
 	s->hit.frame_count = trail->frame_count;

@@ -18,14 +18,30 @@ static __always_inline struct return_instance *first_return_instance(void)
 	return BPF_CORE_READ(task, utask, return_instances);
 }
 
+static __always_inline __u64 trampoline_address(void)
+{
+	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+}
+
 static __always_inline bool is_trampoline(__u64 address)
 {
-	return address == bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+	return address == trampoline_address();
 }
 
 static __always_inline bool can_add_uretprobe(void)
 {
 	return bpf_get_current_task_btf()->utask->depth < MAX_URETPROBES;
+}
+
+/*
+ * Whether a return address at `slot` of the stack may be this instance's. A function saves its link
+ * register anywhere in its frame, so there the innermost instance that says yes is the one.
+ */
+static __always_inline bool may_own_slot(struct return_instance *instance, __u64 slot)
+{
+	__u64 above = BPF_CORE_READ(instance, stack) - slot;
+
+	return PMUD_HAS_LINK ? above - 1 < PMUD_MAX_COPY_BYTES : !above;
 }
 
 struct instance_search {
@@ -37,7 +53,7 @@ static long pass_instance(__u64 index, struct instance_search *search)
 {
 	struct return_instance *instance = search->instance;
 
-	if (!instance || BPF_CORE_READ(instance, stack) == search->slot)
+	if (!instance || may_own_slot(instance, search->slot))
 		return 1;
 	search->instance = BPF_CORE_READ(instance, next);
 	return 0;

@@ -44,9 +44,15 @@ __noinline int later_slot(__u64 key)
 
 static __always_inline const struct pmud_rule *find_rule(__u64 key)
 {
-	const struct pmud_rule *rule = rule_in(pmud_rule_slot(key, 0));
+	__u32 slot = pmud_rule_slot(key, 0);
+	const struct pmud_rule *rule = rule_in(slot);
 
-	return rule && read_once(rule->key) == key ? rule : rule_in(later_slot(key));
+	if (!rule || read_once(rule->key) != key)
+		rule = rule_in(slot = later_slot(key));
+	/* An address that depends on the key makes the processor read the rest after it. */
+	if (HAS_WEAK_ORDER && rule)
+		rule = rule_in(slot + (read_once(rule->key) - key));
+	return rule;
 }
 
 /*
@@ -114,9 +120,15 @@ static __always_inline bool step(struct walk *walk, struct trail *trail,
 	}
 	if (rule->fp_base != PMUD_BASE_NONE)
 		walk->fp_saved_at = base_of(walk, rule->fp_base) + rule->fp_offset;
-	if (!load_word(walk, trail, base_of(walk, rule->pc_base) + rule->pc_offset))
+	if (PMUD_HAS_LINK && rule->pc_base == PMUD_BASE_LINK) {
+		if (walk->pc_kind != PMUD_PC_PROBE_SITE)
+			return false;
+		walk->word = walk->link;
+		trail->uses_link = true;
+	} else if (!load_word(walk, trail, base_of(walk, rule->pc_base) + rule->pc_offset)) {
 		return false;
-	walk->pc = walk->word;
+	}
+	walk->pc = without_signature(walk->word);
 	walk->sp = walk->cfa;
 	walk->pc_kind =
 		rule->kind == PMUD_RULE_SIGNAL ? PMUD_PC_INTERRUPTED : PMUD_PC_RETURN_ADDRESS;
@@ -128,7 +140,7 @@ __noinline int pass_trampoline(struct walk *walk, struct trail *trail)
 {
 	if (!walk || !trail || !is_trampoline(walk->pc))
 		return 0;
-	replaced_return_address(&walk->pc, walk->sp - PMUD_RETURN_ADDRESS_BYTES);
+	replaced_return_address(&walk->pc, walk->sp - sizeof(__u64));
 	trail->word_count = TRAIL_WORDS + 1;
 	return 0;
 }
@@ -188,13 +200,14 @@ static __noinline bool walk_frames(struct scratch *s, struct trail *trail)
 }
 
 /* Returns whether the record now holds the stack. The walk starts at its pc. */
-static __noinline bool take_stack(struct scratch *s, __u64 sp, __u64 fp)
+static __noinline bool take_stack(struct scratch *s, __u64 sp, __u64 fp, __u64 link)
 {
 	struct trail *trail;
 
 	s->walk.pc = s->hit.pc;
 	s->walk.sp = sp;
 	s->walk.fp = fp;
+	s->walk.link = link;
 	trail = trail_for(s->hit.pc, sp);
 	forget_stale_regions(&s->walk);
 	return trail && (follow_trail(trail, s) || walk_frames(s, trail));

@@ -154,8 +154,7 @@ void AddOpenClOptions(CLI::App& app, Options& options, OptionTexts& texts) {
                "Add the device's times, through an OpenCL layer. Needs -- COMMAND");
   app.add_flag("--stack", texts.wants_stack, "Show the host's stack at each call");
   app.add_flag("--lookups", options.opencl.lookups, "Show what is asked of dlsym");
-  app.add_option("--record", options.opencl.recording, "Also save the run, for replay")
-      ->type_name("FILE");
+  app.add_option("--record", options.recording, "Also save the run, for replay")->type_name("FILE");
 }
 
 const char* FormatsOf(Command command) {

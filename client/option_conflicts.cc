@@ -63,8 +63,8 @@ Result<> CheckSpans(const OptionTexts& texts, const Options& options) {
                !options.view.dump_folder.empty())) {
     return Fail("--info describes whole files. Give it only --format and -o.");
   }
-  if (options.opencl.recording == "-" ||
-      (!options.output.empty() && options.opencl.recording == options.output)) {
+  if (options.recording == "-" ||
+      (!options.output.empty() && options.recording == options.output)) {
     return Fail("--record needs a file of its own, apart from the output.");
   }
   return Ok{};

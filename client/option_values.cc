@@ -245,8 +245,7 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
   PMUD_TRY(ApplyEvents(texts, options));
   PMUD_TRY(ApplyTargets(texts, options));
   PMUD_TRY(CheckConflicts(texts, options));
-  if (options.view.format == Format::kFlameGraph && options.returns && options.view.slowest == 0)
-    options.view.slowest = kSlowestOnAPage;
+  if (options.returns) options.view.slowest = options.view.slowest_or_default();
   return Ok{};
 }
 

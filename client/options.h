@@ -26,7 +26,10 @@ enum class Command {
   kList,
   kExplain,
   kEvents,
-  kDoctor
+  kDoctor,
+  kSessions,
+  kAttach,
+  kStop
 };
 enum class Format { kText, kJson, kPerf, kStat, kFolded, kFlameGraph, kPprof, kPerfetto };
 
@@ -34,9 +37,6 @@ enum class Format { kText, kJson, kPerf, kStat, kFolded, kFlameGraph, kPprof, kP
 inline bool IsProfile(Format format) {
   return format == Format::kFolded || format == Format::kFlameGraph || format == Format::kPprof;
 }
-
-// Unless --slowest says otherwise.
-inline constexpr uint32_t kSlowestOnAPage = 10;
 
 struct GroupBy {
   bool stack = false;
@@ -65,6 +65,11 @@ struct ViewOptions {
   // Where OpenCL programs are saved, if anywhere.
   std::string dump_folder;
 
+  // For a trace of whole calls.
+  uint32_t slowest_or_default() const {
+    constexpr uint32_t kOnAPage = 10;
+    return slowest == 0 && format == Format::kFlameGraph ? kOnAPage : slowest;
+  }
   bool keeps_stacks_apart() const { return by.stack || IsProfile(format); }
 };
 
@@ -92,15 +97,15 @@ struct WindowOptions {
 
 struct OpenClOptions {
   std::string library;
-  std::string recording;
   bool lookups = false;
   bool device_time = false;
 };
 
 struct Options {
   Command command = Command::kProbe;
-  std::string socket;  // empty if none was named
-  std::string output;  // empty for stdout
+  std::string socket;     // empty if none was named
+  std::string output;     // empty for stdout
+  std::string recording;  // of --record
   std::vector<std::string> invocation;
   ViewOptions view;
   ReplayOptions replay;
@@ -115,6 +120,9 @@ struct Options {
   std::vector<std::string> target_command;
   bool follow = false;
   std::string cgroup;
+  bool detach = false;
+  uint64_t backlog_bytes = 0;
+  uint64_t session = 0;  // for attach and stop
 
   std::optional<std::vector<std::string>> events;  // unset for the default
   uint64_t duration_ns = 0;

@@ -59,11 +59,7 @@ std::map<std::string, FilterTerm> BuiltInsOf(const pb::Header& header) {
   });
   FilterTerm& ended = names["ended"] =
       number([](const Sample& sample) { return sample.call.ending; });
-  for (int value = 0; pb::Ending_IsValid(value); ++value) {
-    pb::Enumerator& enumerator = *ended.type.add_enumerators();
-    enumerator.set_value(value);
-    enumerator.set_name(std::string(EndingName(static_cast<pb::Ending>(value))));
-  }
+  AddEndingNames(ended.type);
   return names;
 }
 

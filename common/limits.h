@@ -25,6 +25,9 @@ inline constexpr uint32_t kDefaultMaxStack = 127;
 inline constexpr uint32_t kMaxStackFrames = 16'384;
 inline constexpr uint64_t kMinBufferBytes = 4096;
 inline constexpr uint64_t kMaxBufferBytes = uint64_t{1} << 30;
+// Of a detached session.
+inline constexpr uint64_t kDefaultBacklogBytes = uint64_t{32} << 20;
+inline constexpr uint64_t kMinBacklogBytes = uint64_t{64} << 10;
 inline constexpr uint64_t kMaxDurationNs = uint64_t{3650} * 86'400 * 1'000'000'000;
 
 inline constexpr size_t kMaxExpressionBytes = 4096;

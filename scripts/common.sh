@@ -34,6 +34,12 @@ build() {
 # shellcheck disable=SC2034
 guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off norandmaps ${GUEST_OPTIONS:-}"
 
+# shellcheck disable=SC2034
+qemu_x86_64=(qemu-system-x86_64 -M q35 -cpu max)
+# With icount its counters are exact, and its clock counts instructions.
+# shellcheck disable=SC2034
+qemu_arm64=(qemu-system-aarch64 -M virt -cpu 'max,pauth-impdef=on' -icount 'shift=0,sleep=off')
+
 # run_guest LOG QEMU...: returns the status that the guest printed, since QEMU's own is always 0.
 # One thread runs all CPUs. With one each, a CPU can run a stale translation of code that another has
 # just patched, and the kernel then dies of a breakpoint that is no longer there.

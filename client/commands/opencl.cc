@@ -28,7 +28,7 @@ Result<int> OpenCl(const Options& options) {
   trace.events.emplace();
   trace.max_value_bytes = kMaxValueBytes;
   if (options.opencl.device_time) PMUD_TRY(AskForLayer());
-  const std::string& path = options.opencl.recording;
+  const std::string& path = options.recording;
   const auto make_printer = [&](const pb::Header& header) {
     return MakePrinter(trace, header, path.empty() ? std::nullopt : std::optional(path));
   };

@@ -116,7 +116,7 @@ MergedHeader MergeHeaders(const std::vector<Recording*>& recordings) {
     header.set_no_inline(header.no_inline() && own.no_inline());
     if (own.subject() != first.subject()) header.clear_subject();
     if (!own.has_returns()) without_calls.push_back(recording->name());
-    differ_in_sampling |= std::max(own.sample_every(), 1U) != std::max(first.sample_every(), 1U);
+    differ_in_sampling |= SampleEvery(own) != SampleEvery(first);
   }
   if (without_calls.empty()) header.mutable_returns();
   if (!without_calls.empty() && without_calls.size() < recordings.size()) {

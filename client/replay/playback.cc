@@ -20,8 +20,7 @@ ViewOptions Completed(ViewOptions view, const MergedHeader& merged) {
   // A captured value may have this name too.
   view.by.host = !HasField(merged.header, "host") && std::erase(view.by.values, "host") > 0;
   view.by.host = view.by.host || (view.by.pid && merged.has_several_hosts);
-  if (view.format == Format::kFlameGraph && merged.header.has_returns() && view.slowest == 0)
-    view.slowest = kSlowestOnAPage;
+  if (merged.header.has_returns()) view.slowest = view.slowest_or_default();
   return view;
 }
 

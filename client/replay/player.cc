@@ -125,6 +125,7 @@ class Merger {
       all.set_damaged(all.damaged() + own.damaged());
       all.set_skipped(all.skipped() + own.skipped());
       all.set_untraced_children(all.untraced_children() + own.untraced_children());
+      all.set_late_processes(all.late_processes() + own.late_processes());
       all.set_copied_stacks(all.copied_stacks() + own.copied_stacks());
       all.set_end_time_ns(std::max(all.end_time_ns(), own.end_time_ns() + input.part.shift_ns));
       if (own.command_status() != 0) all.set_command_status(own.command_status());

@@ -101,7 +101,7 @@ std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
         "left out {}, which the two did not measure alike. Record both with the same -e and -r.",
         Several({unpaired.begin(), unpaired.end()})));
   }
-  if (std::max(before.header.sample_every(), 1U) != std::max(after.header.sample_every(), 1U))
+  if (SampleEvery(before.header) != SampleEvery(after.header))
     notices.emplace_back("the two differ in --sample, so their totals are not comparable.");
   if (before.header.max_stack() != after.header.max_stack())
     notices.emplace_back(

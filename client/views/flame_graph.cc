@@ -41,8 +41,8 @@ std::string Facts(const Profile& profile) {
   std::vector<std::string> facts{profile.name,
                                  ShellWords({origin.command().begin(), origin.command().end()}),
                                  origin.host(), FormatWallTime(FirstWallNs(header))};
-  if (profile.summary && profile.summary->end_time_ns() > FirstTimeNs(header))
-    facts.push_back(FormatDuration(profile.summary->end_time_ns() - FirstTimeNs(header)));
+  if (profile.summary)
+    facts.push_back(FormatDuration(DurationUntil(header, profile.summary->end_time_ns())));
   std::erase(facts, "");
   return JsonArray(facts, Text);
 }

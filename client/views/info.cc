@@ -4,6 +4,7 @@
 
 #include "client/views/json_parts.h"
 #include "client/views/view.h"
+#include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -67,7 +68,7 @@ void InfoSink::OnReset() { seen_stacks_.clear(); }
 
 uint64_t InfoSink::DurationNs(const Recording& recording) const {
   const uint64_t end_ns = recording.summary() ? recording.summary()->end_time_ns() : last_ns_;
-  return end_ns - std::min(end_ns, FirstTimeNs(*recording.header()));
+  return DurationUntil(*recording.header(), end_ns);
 }
 
 std::string InfoSink::Text(const Recording& recording) const {
@@ -87,7 +88,7 @@ std::string InfoSink::Text(const Recording& recording) const {
   if (origin.cpu_count() > 0) add("cpu", fmt::format("{} x {}", origin.cpu_count(), origin.cpu()));
   add("started",
       fmt::format("{}, at @{}.{:06} on the samples' clock", FormatWallTime(FirstWallNs(header)),
-                  FirstTimeNs(header) / 1'000'000'000, FirstTimeNs(header) / 1000 % 1'000'000));
+                  FirstTimeNs(header) / kNsPerSecond, FirstTimeNs(header) / 1000 % 1'000'000));
   add("duration",
       fmt::format(
           "{}{}{}", recording.summary() ? "" : "at least ", FormatDuration(DurationNs(recording)),
@@ -144,7 +145,7 @@ std::string InfoSink::Json(const Recording& recording) const {
   add("probes", texts(probes_));
   add("returns", header.has_returns());
   add("max_stack", header.max_stack());
-  add("sample_every", std::max(header.sample_every(), 1U));
+  add("sample_every", SampleEvery(header));
   add("events", texts(header.counters()));
   add("values", texts(values_));
   add("processes", JsonArray(processes_, [](const auto& entry) {

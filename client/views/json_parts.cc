@@ -97,11 +97,12 @@ JsonWriter::JsonWriter(const pb::Header& header) : header_(header), ratios_(Rati
   for (const std::string& name : header.counters()) counters_.push_back(JsonKey(name));
 }
 
-void JsonWriter::AppendCounts(const CounterValues& values, std::string& out) const {
+template <typename Values>
+void JsonWriter::AppendCounts(const Values& values, std::string& out) const {
   if (counters_.empty()) return;
   out += R"(,"counters":{)";
   for (size_t i = 0; i < counters_.size(); ++i)
-    out.append(counters_[i]).append(JsonNumber(values[i])).append(",");
+    out.append(counters_[i]).append(values[i] ? std::to_string(*values[i]) : "null").append(",");
   out.back() = '}';
 }
 
@@ -116,13 +117,13 @@ void JsonWriter::AppendCounters(const CounterValues& values, std::string& out) c
   AppendGroup("ratios", "{}", ratios, out);
 }
 
-void JsonWriter::AppendShares(const Call& call, const CounterValues& counters,
+void JsonWriter::AppendShares(const Call& call, uint64_t calls, const CounterValues& counters,
                               std::string& out) const {
   if (!counters_.empty()) {
     out += fmt::format(R"(,"on_cpu_ns":{},"off_cpu_ns":{})", JsonNumber(call.on_cpu_ns),
                        call.on_cpu_ns ? std::to_string(OffCpuNs(call)) : "null");
   }
-  const std::optional<Overhead> overhead = OverheadOf(header_, call, counters);
+  const std::optional<Overhead> overhead = OverheadOf(header_, call, counters, calls);
   if (!overhead) {
     out += R"(,"overhead":null)";
     return;
@@ -164,7 +165,7 @@ void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::s
     out +=
         fmt::format(R"(,"ended":"{}","duration_ns":{})", EndingName(sample.call.ending),
                     sample.call.has_returned() ? std::to_string(sample.call.duration_ns) : "null");
-    AppendShares(sample.call, sample.counters, out);
+    AppendShares(sample.call, sample.count, sample.counters, out);
   }
   AppendCounters(sample.counters, out);
 }
@@ -184,6 +185,8 @@ std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
   }
   if (summary != nullptr && summary->damaged() > 0)
     out += fmt::format(R"(,"damaged":{})", summary->damaged());
+  if (summary != nullptr && summary->late_processes() > 0)
+    out += fmt::format(R"(,"late_processes":{})", summary->late_processes());
   if (summary != nullptr && summary->has_command_status()) {
     out += fmt::format(R"(,"command_status":{})", summary->command_status());
   }

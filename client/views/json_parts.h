@@ -47,11 +47,13 @@ class JsonWriter {
                    std::string& out) const;
   void AppendCounters(const CounterValues& values, std::string& out) const;
   // Its time on and off a CPU, and its overhead.
-  void AppendShares(const Call& call, const CounterValues& counters, std::string& out) const;
+  void AppendShares(const Call& call, uint64_t calls, const CounterValues& counters,
+                    std::string& out) const;
   void AppendValues(const Sample& sample, std::string& out) const;
 
  private:
-  void AppendCounts(const CounterValues& values, std::string& out) const;
+  template <typename Values>
+  void AppendCounts(const Values& values, std::string& out) const;
 
   const pb::Header& header_;
   std::vector<std::string> probes_;

@@ -27,20 +27,22 @@ std::optional<Ratio> RatioOf(const std::string& over, const std::string& under) 
 }  // namespace
 
 std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
-                                   const CounterValues& counters) {
+                                   const CounterValues& counters, uint64_t calls) {
   const pb::Returns& costs = header.returns();
   const std::optional<uint64_t> ns = OverheadNs(header, call);
   if (!ns) return std::nullopt;
-  const auto share = [&](uint64_t trap, uint64_t step, uint64_t measured) {
-    return std::min(call.traps * trap + call.steps * step, measured);
-  };
   Overhead overhead{*ns};
   for (int i = 0; i < std::min({header.counters_size(), costs.trap().counters_size(),
                                 costs.step().counters_size()});
        ++i) {
-    if (counters[i])
-      overhead.counters[i] =
-          share(costs.trap().counters(i), costs.step().counters(i), *counters[i]);
+    if (!counters[i]) continue;
+    const auto of = [i](const pb::Cost& cost) {
+      return i < cost.counters_size() ? cost.counters(i) : 0;
+    };
+    const uint64_t added = call.traps * of(costs.trap()) + call.steps * of(costs.step());
+    const uint64_t missed =
+        call.traps * of(costs.missed_by_trap()) + calls * of(costs.missed_by_call());
+    overhead.counters[i] = static_cast<int64_t>(std::min(added, *counters[i] + missed) - missed);
   }
   return overhead;
 }

@@ -72,11 +72,11 @@ class Builder {
     out_.set_default_value_type(Text(profile_.weights[profile_.chosen_weight].name));
     const pb::Header& header = profile_.header;
     *out_.mutable_period_type() = out_.value_types(0);
-    out_.set_period(std::max(header.sample_every(), 1U));
+    out_.set_period(SampleEvery(header));
     out_.set_start_wall_ns(static_cast<int64_t>(FirstWallNs(header)));
-    if (profile_.summary && profile_.summary->end_time_ns() > FirstTimeNs(header))
+    if (profile_.summary)
       out_.set_duration_ns(
-          static_cast<int64_t>(profile_.summary->end_time_ns() - FirstTimeNs(header)));
+          static_cast<int64_t>(DurationUntil(header, profile_.summary->end_time_ns())));
     out_.add_comments(Text(profile_.summary_line));
     for (const std::string& notice : profile_.notices) out_.add_comments(Text(notice));
   }

@@ -57,7 +57,7 @@ class StatJsonView final : public TotalsView {
                           bar.count);
     }
     line.back() = ']';
-    writer().AppendShares(row.call, row.counters, line);
+    writer().AppendShares(row.call, row.durations.count(), row.counters, line);
   }
 
   void End(const pb::Summary* summary) override {

@@ -136,6 +136,12 @@ std::string SummaryText(const pb::Summary* summary, uint64_t samples,
     line += fmt::format(". {} child process{} went untraced; add --follow", WithCommas(children),
                         children == 1 ? "" : "es");
   }
+  if (const uint64_t late = summary->late_processes(); late > 0) {
+    line += fmt::format(
+        ". The first calls of {} new process{} may be missing; only root can probe one from its "
+        "start",
+        WithCommas(late), late == 1 ? "" : "es");
+  }
   if (summary->command_status() != 0) {
     line += fmt::format(". The command ended with status {}", summary->command_status());
   }

@@ -87,6 +87,14 @@ inline std::string_view EndingName(pb::Ending ending) {
   return pb::Ending_IsValid(ending) ? kNames[ending] : "unknown";
 }
 
+inline void AddEndingNames(pb::Field& type) {
+  for (int value = 0; pb::Ending_IsValid(value); ++value) {
+    pb::Enumerator& enumerator = *type.add_enumerators();
+    enumerator.set_value(value);
+    enumerator.set_name(std::string(EndingName(static_cast<pb::Ending>(value))));
+  }
+}
+
 // How a call went. The rest is known only of one that returned.
 struct Call {
   pb::Ending ending = pb::ENDING_RETURN;
@@ -126,12 +134,20 @@ struct Sample {
   uint64_t end_ns() const { return time_ns + call.duration_ns; }
 };
 
+inline uint32_t SampleEvery(const pb::Header& header) {
+  return std::max(header.sample_every(), 1U);
+}
+
 // Where the samples begin.
 inline uint64_t FirstTimeNs(const pb::Header& header) {
   return std::max(header.start_time_ns(), header.window_start_ns());
 }
 inline uint64_t FirstWallNs(const pb::Header& header) {
   return header.start_wall_ns() + FirstTimeNs(header) - header.start_time_ns();
+}
+
+inline uint64_t DurationUntil(const pb::Header& header, uint64_t end_ns) {
+  return end_ns - std::min(end_ns, FirstTimeNs(header));
 }
 
 // Receives a trace in order: the header, then samples and notices, then the summary.

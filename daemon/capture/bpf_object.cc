@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdarg>
 #include <cstdio>
 #include <future>
@@ -61,6 +62,8 @@ const Result<Fd>& KernelTypes() {
 pmud_config ConfigFor(const CaptureOptions& options) {
   pmud_config config = options.config;
   config.wake_bytes = std::min<uint64_t>(config.ring_bytes / 4, kMaxWakeBytes);
+  config.address_mask = pmud_address_mask();
+  config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
   config.counter_count = options.counters.size();
   config.every_process = static_cast<uint8_t>(options.targets.empty());
   config.has_programs = static_cast<uint8_t>(!options.steps.empty());

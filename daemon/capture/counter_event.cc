@@ -41,6 +41,11 @@ bool CanCount(CounterEvent event) {
 
 }  // namespace
 
+bool CounterEvent::counts_user_instructions() const {
+  return source == PMUD_COUNTER_PERF_EVENT && type == PERF_TYPE_HARDWARE &&
+         config == PERF_COUNT_HW_INSTRUCTIONS && in_user;
+}
+
 Result<CounterEvent> ParseCounterEvent(std::string_view name) {
   const std::string text(name);
   pmu_event event{};

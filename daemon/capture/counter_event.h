@@ -23,6 +23,8 @@ struct CounterEvent {
   uint64_t config1 = 0;
   bool in_user = true;
   bool in_kernel = true;
+
+  bool counts_user_instructions() const;
 };
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name);

@@ -15,12 +15,22 @@ void PmudEmulatedExit();
 void PmudSteppedEntry();
 void PmudSteppedExit();
 }
+#ifdef __aarch64__
+#define EMULATED "adr x9, .\n"
+#define STEPPED "mov x9, x9\n"
+#else
+#define EMULATED "nop\n"
+#define STEPPED "mov %eax, %eax\n"
+#endif
+// clang-format off
 asm(".pushsection .text\n"
-    "PmudEmulatedEntry: nop\n"
+    ".balign 4\n"
+    "PmudEmulatedEntry: " EMULATED
     "PmudEmulatedExit: ret\n"
-    "PmudSteppedEntry: mov %eax, %eax\n"
+    "PmudSteppedEntry: " STEPPED
     "PmudSteppedExit: ret\n"
     ".popsection");
+// clang-format on
 
 namespace pmud {
 namespace {

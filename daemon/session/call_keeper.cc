@@ -99,6 +99,12 @@ Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& 
   };
   fill(overhead->trap, *costs.mutable_trap());
   fill(overhead->step, *costs.mutable_step());
+  // The trial's function is two instructions, and a probe on the exit sees only the first go by.
+  for (const CounterEvent& event : capture.counters) {
+    const uint64_t one = event.counts_user_instructions() ? 1 : 0;
+    costs.mutable_missed_by_trap()->add_counters(with_uretprobes ? 2 * one : one);
+    costs.mutable_missed_by_call()->add_counters(with_uretprobes ? 0 : one);
+  }
   constexpr size_t kMaxKept = 256;
   if (services.costs.size() == kMaxKept) services.costs.clear();
   co_return services.costs[key] = costs;

@@ -20,6 +20,8 @@ void SetExit(const sym::Exit& exit, ProbeSite& site) {
   role.weight = PMUD_TRAP + (exit.is_stepped() ? PMUD_STEP : 0);
   role.exit = sym::Exit::Kind_IsValid(exit.kind()) ? exit.kind() : sym::Exit::KIND_NONE;
   role.taken_when = exit.taken_when();
+  role.tested = exit.tested();
+  role.tested_bits = exit.tested_bits();
   role.base = exit.base();
   role.index = exit.index();
   role.scale = exit.scale();

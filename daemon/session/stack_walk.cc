@@ -162,7 +162,7 @@ std::optional<pb::StackEnd> StackWalk::Step(const sym::Rule& rule, bool is_last)
 
   const std::optional<uint64_t> pc = ValueOf(PMUD_REG_PC);
   if (!pc) return load_failed_ ? pb::STACK_END_NOT_COPIED : pb::STACK_END_NO_RULE;
-  pc_ = *pc;
+  pc_ = *pc & pmud_address_mask();
   pc_kind_ = rule.kind() == sym::Rule::KIND_SIGNAL ? sym::CodePoint::KIND_INTERRUPTED
                                                    : sym::CodePoint::KIND_RETURN_ADDRESS;
   // The other way in which a runtime marks the outermost frame.
@@ -178,9 +178,12 @@ std::optional<pmud_rule> ToKernelRule(const sym::Rule& rule) {
   // Other registers can be left out, because no rule that the kernel gets refers to them.
   for (const sym::Restore& restore : rule.restores()) {
     const Program& value = restore.value();
-    if ((restore.reg() == PMUD_REG_PC && !ToKernelLoad(value, out.pc_base, out.pc_offset)) ||
-        (restore.reg() == PMUD_REG_FP && !ToKernelLoad(value, out.fp_base, out.fp_offset)) ||
-        (restore.reg() == PMUD_REG_SP && !RestoresCfa(value, out))) {
+    if (restore.reg() == PMUD_REG_PC && HasCodes(value, {Op::CODE_REGISTER}) &&
+        value[0].reg() == PMUD_REG_LINK && value[0].operand() == 0 && PMUD_HAS_LINK != 0) {
+      out.pc_base = PMUD_BASE_LINK;
+    } else if ((restore.reg() == PMUD_REG_PC && !ToKernelLoad(value, out.pc_base, out.pc_offset)) ||
+               (restore.reg() == PMUD_REG_FP && !ToKernelLoad(value, out.fp_base, out.fp_offset)) ||
+               (restore.reg() == PMUD_REG_SP && !RestoresCfa(value, out))) {
       return std::nullopt;
     }
   }

@@ -132,6 +132,8 @@ class BodyPlanner::Search {
     exit->set_offset(static_cast<uint64_t>(*planner_.file_.OffsetOf(instruction.address)));
     exit->set_is_stepped(!instruction.is_emulated);
     exit->set_taken_when(instruction.taken_when);
+    exit->set_tested(instruction.tested);
+    exit->set_tested_bits(instruction.tested_bits);
     exits_.push_back(instruction.address);
     return exit;
   }
@@ -155,15 +157,6 @@ class BodyPlanner::Search {
     return Ok{};
   }
 
-  // The word that a PLT stub jumps through.
-  std::optional<Address> SlotOfStub(Address stub) const {
-    std::optional<Instruction> jump = At(stub);
-    if (jump && jump->does_nothing) jump = At(jump->end);
-    if (!jump || jump->flow != Flow::kIndirectJump || table_.SymbolAround(stub) != nullptr)
-      return std::nullopt;
-    return jump->refers_to;
-  }
-
   bool IsEntry(Address address) const {
     const Symbol* symbol = table_.SymbolAround(address);
     return std::binary_search(table_.function_starts().begin(), table_.function_starts().end(),
@@ -179,7 +172,8 @@ class BodyPlanner::Search {
     };
     if (target == head_) PMUD_TRY(AddExit(jump, sym::Exit::KIND_LOOP));
     if (OwnExtent(target) != nullptr || planner_.has_frame_(jump.address)) return Enter(target);
-    if (const std::optional<Address> slot = SlotOfStub(target))
+    const std::optional<Address> slot = SlotOfStub(planner_.file_.CodeAt(target), target);
+    if (slot && table_.SymbolAround(target) == nullptr)
       return AddJump(jump, from_here(*slot), true);
     return IsEntry(target) && planner_.file_.OffsetOf(target)
                ? AddJump(jump, from_here(target), false)

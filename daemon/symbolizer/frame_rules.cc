@@ -1,6 +1,7 @@
 #include "daemon/symbolizer/frame_rules.h"
 
 #include <dwarf.h>
+#include <gelf.h>
 
 #include <algorithm>
 #include <array>
@@ -114,12 +115,28 @@ void AddSavedAt(sym::Rule& rule, uint32_t reg, int64_t cfa_offset) {
   Emit(*restore.mutable_value(), Op::CODE_LOAD);
 }
 
-sym::Rule CallRule(uint32_t base, bool fp_is_saved) {
+// After a call, the link register no longer holds what the caller's rules would take it for.
+void LoseLink(sym::Rule& rule) {
+  if (kRegisters.link) rule.add_restores()->set_reg(*kRegisters.link);
+}
+
+void AddReturnByLink(sym::Rule& rule) {
+  sym::Restore& restore = *rule.add_restores();
+  restore.set_reg(kRegisters.pc);
+  Emit(*restore.mutable_value(), Op::CODE_REGISTER, 0, kRegisters.link.value_or(kRegisters.count));
+}
+
+sym::Rule CallRule(const FrameShape& shape) {
   sym::Rule rule;
   rule.set_kind(sym::Rule::KIND_CALL);
-  Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, (fp_is_saved ? 2 : 1) * kWordBytes, base);
-  AddSavedAt(rule, kRegisters.pc, -kWordBytes);
-  if (fp_is_saved) AddSavedAt(rule, kRegisters.fp, -2 * kWordBytes);
+  Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, shape.cfa_offset, shape.base);
+  if (shape.return_address) {
+    AddSavedAt(rule, kRegisters.pc, *shape.return_address);
+  } else {
+    AddReturnByLink(rule);
+  }
+  if (shape.frame_pointer) AddSavedAt(rule, kRegisters.fp, *shape.frame_pointer);
+  LoseLink(rule);
   return rule;
 }
 
@@ -131,6 +148,14 @@ bool OnlyPaddingBefore(const ElfFile& file, Address start, Address address) {
     start = instruction->end;
   }
   return true;
+}
+
+// A stub that jumps by register leaves the stack alone, and linkers give it no unwind information.
+bool IsInStub(const ElfFile& file, Address address) {
+  constexpr uint64_t kHeaderBytes = 32;
+  GElf_Shdr plt;
+  return kRegisters.link && gelf_getshdr(file.FindSection(".plt"), &plt) != nullptr &&
+         address >= plt.sh_addr + kHeaderBytes && address < plt.sh_addr + plt.sh_size;
 }
 
 }  // namespace
@@ -155,8 +180,12 @@ std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address) {
     if (dwarf_frame_register(found, column, storage.data(), &ops, &count) != 0) return std::nullopt;
     // libdw also calls a register undefined when the CFI does not mention it, which for those that
     // an unwinder uses means unchanged. Only of the return address does it say something.
-    if (count > 0) {
+    if (reg == kRegisters.link && !is_signal) {
+      LoseLink(rule);
+    } else if (count > 0) {
       AddRestore(rule, reg, {ops, count});
+    } else if (reg == kRegisters.pc && kRegisters.link && ops == nullptr) {
+      AddReturnByLink(rule);
     } else if (reg == kRegisters.pc) {
       rule.Clear();
       rule.set_kind(ops == nullptr ? sym::Rule::KIND_NONE : sym::Rule::KIND_OUTERMOST);
@@ -177,8 +206,7 @@ std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
   if (frame->is_outermost) {
     rule.set_kind(sym::Rule::KIND_OUTERMOST);
   } else if (frame->bytes) {
-    rule = CallRule(kRegisters.sp, false);
-    rule.mutable_cfa(0)->set_operand(*frame->bytes + kWordBytes);
+    rule = CallRule(PlainFrame(*frame->bytes));
   }
   return rule;
 }
@@ -194,15 +222,28 @@ sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address ad
   }
 
   const Symbol* function = table.SymbolAround(address);
-  if (function == nullptr) return rule;
-  if (OnlyPaddingBefore(file, function->address, address)) return CallRule(kRegisters.sp, false);
+  if (function == nullptr) return IsInStub(file, address) ? CallRule(PlainFrame(0)) : rule;
+  if (OnlyPaddingBefore(file, function->address, address)) return CallRule(PlainFrame(0));
   // V8 generates these as it does the rest of its code, only earlier.
-  if (function->name.starts_with("Builtins_")) return CallRule(kRegisters.fp, true);
-  const std::optional<FrameSetup> setup =
-      FindFrameSetup(file.CodeAt(function->address), function->address);
-  if (!setup || address < setup->saved_at) return rule;
-  if (address == setup->saved_at) return CallRule(kRegisters.sp, true);
-  return address >= setup->set_at ? CallRule(kRegisters.fp, true) : rule;
+  if (function->name.starts_with("Builtins_"))
+    return CallRule({kRegisters.fp, 2 * kWordBytes, -kWordBytes, -2 * kWordBytes});
+  const std::optional<FrameShape> shape =
+      FrameShapeAt(file.CodeAt(function->address), address - function->address);
+  return shape ? CallRule(*shape) : rule;
+}
+
+// The address is inside the instruction before, for a return, or in one of its two.
+std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address) {
+  for (const Address start : {address + 1, address, address - 4}) {
+    const std::optional<int64_t> offset = SignalRegistersAt(file.CodeAt(start));
+    if (!offset) continue;
+    sym::Rule rule;
+    rule.set_kind(sym::Rule::KIND_SIGNAL);
+    Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, *offset, kRegisters.sp);
+    for (uint32_t reg = 0; reg < kRegisters.count; ++reg) AddSavedAt(rule, reg, reg * kWordBytes);
+    return rule;
+  }
+  return std::nullopt;
 }
 
 }  // namespace pmud

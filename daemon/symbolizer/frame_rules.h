@@ -25,11 +25,14 @@ std::optional<CfaRule> CfaOf(const sym::Rule& rule);
 // Nothing if `cfi` is null or does not cover the instruction that contains `address`.
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
 
+// Nothing unless the address is in code for the end of a signal handler that has no CFI of its own.
+std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address);
+
 // Nothing if the address is not in Go code.
 std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address);
 
 // For code without call frame information. It gives a rule only where the code itself shows one:
-// at a function's entry, under a frame pointer that the function set up, and at the entry point.
+// at a function's entry, where FrameShapeAt can tell, and at the entry point.
 sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address);
 
 }  // namespace pmud

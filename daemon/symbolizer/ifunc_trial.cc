@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <array>
 
 #include "common/channel.h"
 #include "common/limits.h"
@@ -26,6 +29,13 @@ Result<Fd> CopyOf(const Fd& file) {
   }
 }
 
+// With the arguments that the loader gives it on arm64. On x86-64 it takes none.
+void* RunResolver(uintptr_t address) {
+  constexpr uint64_t kHasMore = uint64_t{1} << 62;
+  const std::array<uint64_t, 3> more{sizeof more, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+  return reinterpret_cast<void* (*)(uint64_t, const void*)>(address)(more[1] | kHasMore, &more);
+}
+
 }  // namespace
 
 Result<> RunIfuncTrial(Fd socket) {
@@ -43,7 +53,7 @@ Result<> RunIfuncTrial(Fd socket) {
   if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, &own) != 0)
     return channel.Send(sym::Trial());
   for (uint64_t& address : *trial.mutable_addresses()) {
-    void* chosen = reinterpret_cast<void* (*)()>(own->l_addr + address)();
+    void* chosen = RunResolver(own->l_addr + address);
     Dl_info info;
     link_map* owner = nullptr;
     dladdr1(chosen, &info, reinterpret_cast<void**>(&owner), RTLD_DL_LINKMAP);

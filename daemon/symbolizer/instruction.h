@@ -20,6 +20,8 @@ struct RegisterNumbers {
   uint32_t sp;
   uint32_t fp;
   uint32_t pc;
+  // Where a call leaves its return address, unless that is on the stack.
+  std::optional<uint32_t> link;
 };
 extern const RegisterNumbers kRegisters;
 
@@ -54,6 +56,8 @@ struct Instruction {
 
   // Of a jump, as in sym::Exit. 0 if that cannot be told from the flags.
   uint32_t taken_when = 0;
+  uint32_t tested = 0;
+  uint64_t tested_bits = 0;
   static constexpr uint32_t kAlways = ~uint32_t{0};
 
   // Of an indirect jump: its target, or where that is loaded from.
@@ -105,13 +109,26 @@ struct Spill {
 };
 std::vector<Spill> FindSpills(std::string_view code);
 
-// Whether a function that begins with `code` first sets up a frame pointer, and if so, where the
-// instructions that do it end: the one that saves the old value, and the one that sets the new.
-struct FrameSetup {
-  uint64_t saved_at;
-  uint64_t set_at;
+// Where a function without unwind information has its frame, as far as its code shows that.
+struct FrameShape {
+  // The canonical frame address is this register plus this offset.
+  uint32_t base = 0;
+  int64_t cfa_offset = 0;
+  // From there to where each is saved. Unset for one that is still in its register.
+  std::optional<int64_t> return_address;
+  std::optional<int64_t> frame_pointer;
 };
-std::optional<FrameSetup> FindFrameSetup(std::string_view code, uint64_t address);
+// With so many bytes of stack in use, and nothing saved but as Go's frames do.
+FrameShape PlainFrame(int64_t bytes);
+// At the instruction that contains `code[offset]`. The function begins with `code`.
+std::optional<FrameShape> FrameShapeAt(std::string_view code, uint64_t offset);
+
+// Where the kernel's own code for the end of a signal handler has no unwind information: whether
+// `code` begins with it, and how far above the stack pointer the registers then lie, in order.
+std::optional<int64_t> SignalRegistersAt(std::string_view code);
+
+// If `code` is a PLT stub, the word that it jumps through.
+std::optional<uint64_t> SlotOfStub(std::string_view code, uint64_t address);
 
 // Bytes that would be a direct jump or call if an instruction began there. Finding them needs no
 // decoding, and finds every real one.

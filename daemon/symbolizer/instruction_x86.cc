@@ -253,24 +253,36 @@ std::optional<Instruction> DecodeFlow(std::string_view code, uint64_t address) {
   return WithFlow(in, address);
 }
 
-std::optional<FrameSetup> FindFrameSetup(std::string_view code, uint64_t address) {
+FrameShape PlainFrame(int64_t bytes) { return {kRegisters.sp, bytes + 8, -8}; }
+
+// Only a frame pointer that the function sets up first thing.
+std::optional<FrameShape> FrameShapeAt(std::string_view code, uint64_t offset) {
   constexpr std::string_view kEndbr64 = "\xf3\x0f\x1e\xfa";
   constexpr std::string_view kPushRbp = "\x55";
   constexpr std::string_view kMoveRspToRbp = "\x48\x89\xe5";
   constexpr int kMaxBetween = 8;  // the compiler may schedule other work between the two
-
   size_t at = code.starts_with(kEndbr64) ? kEndbr64.size() : 0;
-  if (!code.substr(at).starts_with(kPushRbp)) return std::nullopt;
-  const uint64_t saved_at = address + ++at;
+  if (!code.substr(at++).starts_with(kPushRbp)) return std::nullopt;
+  const uint64_t saved_at = at;
   for (int i = 0; i < kMaxBetween; ++i) {
     if (code.substr(at).starts_with(kMoveRspToRbp)) {
-      return FrameSetup{saved_at, address + at + kMoveRspToRbp.size()};
+      if (offset != saved_at && offset < at + kMoveRspToRbp.size()) break;
+      return FrameShape{offset == saved_at ? kRegisters.sp : kRegisters.fp, 16, -8, -16};
     }
-    const std::optional<Instruction> next = DecodeFlow(code.substr(at), address + at);
+    const std::optional<Instruction> next = DecodeFlow(code.substr(at), at);
     if (!next || next->flow != Instruction::Flow::kNext) break;
-    at = next->end - address;
+    at = next->end;
   }
   return std::nullopt;
+}
+
+// Here that code is libc's, and has unwind information.
+std::optional<int64_t> SignalRegistersAt(std::string_view /*code*/) { return std::nullopt; }
+
+std::optional<uint64_t> SlotOfStub(std::string_view code, uint64_t address) {
+  std::optional<Instruction> jump = Decode(code, address);
+  if (jump && jump->does_nothing) jump = Decode(code.substr(jump->end - address), jump->end);
+  return jump && jump->flow == Instruction::Flow::kIndirectJump ? jump->refers_to : std::nullopt;
 }
 
 std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t address,

@@ -4,6 +4,7 @@
 
 #include "common/bytes.h"
 #include "common/text.h"
+#include "daemon/symbolizer/marker_operand.h"
 
 namespace pmud {
 namespace {
@@ -14,6 +15,19 @@ std::string_view TakeString(std::string_view& bytes) {
   const std::string_view text = bytes.substr(0, bytes.find('\0'));
   bytes.remove_prefix(std::min(text.size() + 1, bytes.size()));
   return text;
+}
+
+// They are parted by spaces, but one in brackets may have its own.
+std::vector<std::string_view> SplitArguments(std::string_view text) {
+  std::vector<std::string_view> arguments;
+  bool is_open = false;
+  for (const std::string_view word : Split(text, ' ')) {
+    if (!is_open) arguments.push_back(word);
+    std::string_view& last = arguments.back();
+    last = {last.data(), word.data() + word.size()};
+    is_open = last.find('[') != std::string_view::npos && !last.ends_with(']');
+  }
+  return arguments;
 }
 
 std::optional<int64_t> ParseInteger(std::string_view text) {
@@ -43,7 +57,8 @@ std::optional<Address> AddressOfObject(const ElfFile& file, std::string_view nam
   return address;
 }
 
-// Numbers and at most one symbol, added up: "16+table".
+}  // namespace
+
 bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_view text, Sum& sum) {
   bool has_symbol = false;
   for (const std::string_view term : Split(text, '+')) {
@@ -64,45 +79,6 @@ bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_vi
   sum.base = kRegisters.pc;
   return true;
 }
-
-// "%rax,%rdx,8", of which any part may be missing.
-bool ParseRegisters(std::string_view text, Sum& sum) {
-  std::optional<uint32_t>* next = text.starts_with(',') ? &sum.index : &sum.base;
-  sum.scale = 1;
-  for (const std::string_view part : Split(text, ',')) {
-    const std::optional<NamedRegister> reg = RegisterNamed(part.substr(1));
-    if (part.starts_with('%') && reg) {
-      *std::exchange(next, &sum.index) = reg->number;
-    } else if (const auto scale = ParseNumber<uint8_t>(part)) {
-      sum.scale = *scale;
-    } else {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,
-                  MarkerArgument& out) {
-  if (text.starts_with('$')) return ParseDisplacement(file, marker, text.substr(1), out.sum);
-  if (text.starts_with('%')) {
-    const std::optional<NamedRegister> reg = RegisterNamed(text.substr(1));
-    if (!reg) return false;
-    out.sum.base = reg->number;
-    out.low_bit = reg->low_bit;
-    return true;
-  }
-  out.is_loaded = true;
-  const size_t open = text.find('(');
-  if (open != std::string_view::npos &&
-      (!text.ends_with(')') ||
-       !ParseRegisters(text.substr(open + 1, text.size() - open - 2), out.sum))) {
-    return false;
-  }
-  return ParseDisplacement(file, marker, text.substr(0, open), out.sum);
-}
-
-}  // namespace
 
 std::vector<Marker> ReadMarkers(const ElfFile& file) {
   struct Addresses {
@@ -129,7 +105,7 @@ std::vector<Marker> ReadMarkers(const ElfFile& file) {
     markers.push_back({fmt::format("{}{}:{}", kMarkerPrefix, provider, name),
                        addresses.marker + moved_by,
                        addresses.semaphore == 0 ? 0 : addresses.semaphore + moved_by,
-                       Split(TakeString(body), ' ')});
+                       SplitArguments(TakeString(body))});
   }
   return markers;
 }
@@ -145,7 +121,7 @@ MarkerArgument ParseMarkerArgument(const ElfFile& file, const Marker& marker,
     size = size.substr(argument.is_signed ? 1 : 0);
     argument.bytes = ParseNumber<uint32_t>(size.substr(0, size.find('f'))).value_or(0);
   }
-  if (text.starts_with("%xmm")) {
+  if (IsVectorRegister(text)) {
     argument.missing = "it is in a vector register, which BPF cannot read";
   } else if (argument.bytes - 1 >= sizeof(uint64_t) ||
              !ParseOperand(file, marker, text, argument)) {

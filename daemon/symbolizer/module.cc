@@ -114,7 +114,8 @@ sym::Rule Module::RuleAt(const sym::CodePoint& point) {
 }
 
 sym::Rule Module::RuleAt(Address address) {
-  std::optional<sym::Rule> rule = RuleFromCfi(eh_frame_.get(), address);
+  std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, address);
+  if (!rule) rule = RuleFromCfi(eh_frame_.get(), address);
   if (!rule) rule = RuleFromGo(go_table(), address);
   const ElfFile& with_dwarf = debug_files_.with_dwarf();
   if (!rule && (with_dwarf.FindSection(".debug_frame") != nullptr ||
@@ -160,7 +161,8 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   std::optional<Address> address = AddressInside(point);
   if (!address) return description;
   // A signal handler returns to the first byte of its trampoline, which no call precedes.
-  const std::optional<sym::Rule> rule = RuleFromCfi(eh_frame_.get(), *address);
+  std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, *address);
+  if (!rule) rule = RuleFromCfi(eh_frame_.get(), *address);
   if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule &&
       rule->kind() == sym::Rule::KIND_SIGNAL) {
     ++*address;

@@ -91,7 +91,7 @@ std::optional<Instruction> SitePlanner::At(Address address, Extent function) con
 }
 
 std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const {
-  constexpr int kMaxBeforeCheck = 4;  // a large frame first works out the new stack pointer
+  constexpr int kMaxBeforeCheck = 6;  // a large frame first works out the new stack pointer
   std::optional<Instruction> next = is_go_ ? At(function.start, function) : std::nullopt;
   for (int i = 0; next && i < kMaxBeforeCheck; ++i) {
     const bool is_check = next->is_go_stack_check;

@@ -9,11 +9,17 @@
 // In assembly, so that the first instructions do not depend on the compiler.
 void plain(void);
 void padded(void);
+#ifdef __aarch64__
+#define PAD "hint 34\n"
+#define BODY "adr x9, .; ret\n"
+#else
+#define PAD "endbr64\n"
 #define BODY "push %rbx; .cfi_adjust_cfa_offset 8; pop %rbx; .cfi_adjust_cfa_offset -8; ret\n"
+#endif
 #define FUNCTION(name, code)                                                    \
-  ".globl " name "; .type " name ", @function\n" name ": .cfi_startproc\n" code \
+  ".globl " name "; .type " name ", %function\n" name ": .cfi_startproc\n" code \
   ".cfi_endproc; .size " name ", . - " name "\n"
-__asm__(".text\n" FUNCTION("plain", BODY) FUNCTION("padded", "endbr64\n" BODY));
+__asm__(".text\n" FUNCTION("plain", BODY) FUNCTION("padded", PAD BODY));
 
 // With the function, the loop, main and libc's three, these make 20 frames.
 enum { kLevels = 14 };

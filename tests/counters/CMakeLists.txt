@@ -20,10 +20,12 @@ endif()
 add_test(NAME counters.Groups COMMAND groups_test software mistakes hardware)
 add_test(NAME counters.Utils COMMAND utils_test mistakes hardware)
 
-add_executable(msr_test msr_test.cc)
-target_include_directories(msr_test PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(msr_test PRIVATE pmu_static GTest::gmock_main)
-gtest_discover_tests(msr_test TEST_PREFIX counters.)
+if(PMUD_ARCH STREQUAL x86)
+  add_executable(msr_test msr_test.cc)
+  target_include_directories(msr_test PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(msr_test PRIVATE pmu_static GTest::gmock_main)
+  gtest_discover_tests(msr_test TEST_PREFIX counters.)
+endif()
 
 # Built here for the linter. The test builds it again, from what is installed.
 add_library(installed_user OBJECT installed/old.c installed/user.cc)

@@ -19,6 +19,16 @@ using ::testing::Not;
 using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
 
+#ifdef __aarch64__
+inline constexpr bool kIsArm64 = true;
+inline constexpr const char* kLibc = "/usr/lib/aarch64-linux-gnu/libc.so.6";
+inline constexpr const char* kLoader = "/lib/ld-linux-aarch64.so.1";
+#else
+inline constexpr bool kIsArm64 = false;
+inline constexpr const char* kLibc = "/usr/lib/x86_64-linux-gnu/libc.so.6";
+inline constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
+#endif
+
 // The path of one of tests/programs, or of a file in the source tree.
 std::string Program(const std::string& name);
 std::string SourceFile(const std::string& path);

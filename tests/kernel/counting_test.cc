@@ -115,6 +115,26 @@ TEST_F(Counting, HardwareEventsCountOrAreRefused) {
   EXPECT_LT(instructions, 100);
 }
 
+// A real PMU may count a few more around an interrupt. The emulated one counts exactly.
+TEST_F(Counting, ACallsInstructionsAreExactOnceItsOverheadIsTakenOff) {
+  if (!MachineHasPmu()) GTEST_SKIP() << "this machine has no PMU";
+  const bool is_exact = std::getenv("PMUD_TEST_EXACT_COUNTS") != nullptr;
+  for (const char* way : {"-r", "--uretprobe"}) {
+    const Trace trace = ProbeProgram(
+        "counted", "work", {},
+        {way, "-e", "instructions:u,context-switches", "-a", "n=arg0:u64", "--max-stack", "0"});
+    ASSERT_EQ(trace.samples.size(), 16);
+    for (const JsonRecord& sample : trace.samples) {
+      const double n = std::stod(sample.args.at("n"));
+      EXPECT_NEAR(sample.numbers.at("counters.instructions:u") -
+                      sample.numbers.at("overhead.counters.instructions:u"),
+                  2 * n + 2, is_exact ? 0 : 4 + n / 1000)
+          << way;
+    }
+    EXPECT_GT(trace.samples.back().counters.at("context-switches"), 0) << "the rival must compete";
+  }
+}
+
 TEST_F(Counting, StatCountsByFunctionPidAndComm) {
   Puppet first;
   Puppet second;

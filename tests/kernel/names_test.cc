@@ -32,6 +32,7 @@ TEST_F(Names, AnIfuncMeansTheCodeThatIsChosen) {
   EXPECT_THAT(RunClient({"probe", "libc:gettimeofday"}).err, HasSubstr("vDSO"));
 }
 
+#ifdef __x86_64__  // only there does glibc 2.36 take a list of features
 TEST_F(Names, AnIfuncIsChosenWithTheTargetsOwnTunables) {
   const Words command = Client({"stat", "--format", "json", "libc:strlen", "--by", "stack", "--",
                                 Program("strings"), "1000"});
@@ -40,6 +41,7 @@ TEST_F(Names, AnIfuncIsChosenWithTheTargetsOwnTunables) {
   EXPECT_EQ(trace.rows.at(0).count, 1000);
   EXPECT_EQ(trace.rows[0].stack.at(0).function, "__strlen_sse2");
 }
+#endif
 
 TEST_F(Names, ALibrarysResolverIsNotRunAsRoot) {
   EXPECT_THAT(RunClient({"explain", Program("liblibrary.so") + ":chosen"}).out,
@@ -59,10 +61,11 @@ TEST_F(Names, VersionsAreOneFunctionOrTheOneThatIsNamed) {
   const auto site = [&](const char* spec) {
     return RunClient({"explain", spec, "--format", "json"}).out;
   };
-  EXPECT_EQ(CountOf(site("libc:realpath"), "\"site\""), 1);
-  EXPECT_EQ(site("libc:realpath"), site("libc:realpath@GLIBC_2.3"));
-  EXPECT_THAT(site("libc:realpath@GLIBC_2.2.5"), HasSubstr("__old_realpath"));
-  EXPECT_THAT(site("libc:realpath"), Not(HasSubstr("__old_realpath")));
+  EXPECT_EQ(CountOf(site("libc:glob"), "\"site\""), 1);
+  EXPECT_EQ(site("libc:glob"), site("libc:glob@GLIBC_2.27"));
+  EXPECT_THAT(site(kIsArm64 ? "libc:glob@GLIBC_2.17" : "libc:glob@GLIBC_2.2.5"),
+              HasSubstr("lstat_compat"));
+  EXPECT_THAT(site("libc:glob"), Not(HasSubstr("lstat_compat")));
 }
 
 TEST_F(Names, AFunctionThatMovedToLibcPointsThere) {
@@ -160,10 +163,12 @@ TEST_F(Names, OperatorsAreListedAndProbed) {
 TEST_F(Names, ExplainShowsEachSiteAndRunsNothing) {
   const Outcome outcome =
       RunClient({"explain", Program("calls") + ":jumps_by_p*",
-                 Program("sites") + ":begins_with_[el]*", "--", Program("calls")});
+                 Program("sites") + ":begins_with_[pl]*", "--", Program("calls")});
   for (const char* part :
-       {"1 tail jump followed from the start", "1 indirect jump", "instruction  push",
-        "moved by 4 bytes from endbr64", "file offset 0x", " a hit", "begins_with_lock"}) {
+       {"1 tail jump followed from the start", "1 indirect jump",
+        kIsArm64 ? "instruction  adr" : "instruction  push",
+        kIsArm64 ? "moved by 4 bytes from bti c" : "moved by 4 bytes from endbr64",
+        "file offset 0x", " a hit", "begins_with_lock"}) {
     EXPECT_THAT(outcome.out, HasSubstr(part));
   }
   EXPECT_THAT(outcome.out, Not(HasSubstr("result")));

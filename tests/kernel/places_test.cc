@@ -16,11 +16,9 @@ class Places : public KernelTest {
  protected:
   // A root with the puppet and a libc.
   void MakeImage() const {
-    Shell(
-        "mkdir -p image/app image/lib/x86_64-linux-gnu image/lib64 image/usr/lib/debug/app upper "
-        "work root; "
-        "cp /lib/x86_64-linux-gnu/libc.so.6 image/lib/x86_64-linux-gnu/; cp -L "
-        "/lib64/ld-linux-x86-64.so.2 image/lib64/");
+    Shell(fmt::format(
+        "mkdir -p image/app image/usr/lib/debug/app upper work root; cp -L --parents {} {} image",
+        kLibc, kLoader));
     CopyIn(Program("puppet"), "image/app/puppet");
   }
 };
@@ -33,8 +31,7 @@ TEST_F(Places, AChrootOnOverlayfsInItsOwnPidSpaceKeepsItsNamesThoughItsLibraryIs
   Puppet contained({"unshare", "--mount", "--pid", "--fork", "sh", "-ec", start, Path("")});
   Puppet outsider({Path("image/app/puppet")});
   const std::string pid = std::to_string(ListDescendants({contained.pid()}).at(0));
-  Shell(fmt::format("cd /proc/{}/root/lib/x86_64-linux-gnu; cp {} new; mv new libc.so.6", pid,
-                    Program("libfirst.so")));
+  Shell(fmt::format("cd /proc/{}/root; cp {} new; mv new .{}", pid, Program("libfirst.so"), kLibc));
 
   Tracer tracer(JsonClient({"probe", "libc:puts", "/app/puppet:f", "-p", pid}));
   contained.Do("f 2");
@@ -79,7 +76,7 @@ TEST_F(Places, ALibraryThatIsLoadedLaterIsFoundWhereTheTargetWillLook) {
 }
 
 TEST_F(Places, FollowHasTheCopyThatAnExistingDescendantMaps) {
-  CopyIn("/lib/x86_64-linux-gnu/libc.so.6", "libc.so.6");
+  CopyIn(kLibc, "libc.so.6");
   Puppet parent({"sh", "-c", "LD_LIBRARY_PATH=$1 $0; true", Program("puppet"), Path("")});
   Tracer tracer(JsonClient({"probe", "libc:puts", "-p", parent.pid_text(), "--follow"}));
   parent.Do("f 1");

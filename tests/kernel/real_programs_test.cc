@@ -76,8 +76,9 @@ TEST_F(RealPrograms, ARecordedPingReplaysAsPerfScriptWouldPrintIt) {
       replayed,
       MatchesRegex(
           "ping +[0-9]+ \\[[0-9]{3}\\] +[0-9]+\\.[0-9]{6}: probe_libc:inet_pton: \\([0-9a-f]+\\)\n"
-          "\t[ 0-9a-f]{16} inet_pton\\+0x0 \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
-          "\t[ 0-9a-f]{16} getaddrinfo\\+0x[0-9a-f]+ \\(/usr/lib/x86_64-linux-gnu/libc.so.6\\)\n"
+          "\t[ 0-9a-f]{16} inet_pton\\+0x0 \\(/usr/lib/[a-z0-9_]+-linux-gnu/libc.so.6\\)\n"
+          "\t[ 0-9a-f]{16} getaddrinfo\\+0x[0-9a-f]+ "
+          "\\(/usr/lib/[a-z0-9_]+-linux-gnu/libc.so.6\\)\n"
           "\t[ 0-9a-f]{16} \\[unknown\\] \\((/usr)?/bin/ping\\)\n\n"));
   // Two runs differ in their first line: in pid, time and load address.
   const std::string live =

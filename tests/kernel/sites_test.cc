@@ -31,6 +31,26 @@ class Sites : public KernelTest {
   }
 };
 
+#ifdef __aarch64__
+
+constexpr const char* kLockRefusal = "does not probe exclusive loads and stores";
+
+TEST_F(Sites, ALoadOfALiteralIsSteppedPast) {
+  ExpectExact("begins_with_literal");
+  EXPECT_EQ(BreakpointOffset("begins_with_literal"), 4);
+}
+
+TEST_F(Sites, AReturnThatAuthenticatesNeedsAUretprobe) {
+  const Words probe{"probe", Program("sites") + ":returns_by_retaa", "-r", "--", Program("sites")};
+  EXPECT_THAT(RunClient(probe).err, HasSubstr("it leaves by the retaa"));
+  EXPECT_EQ(ProbeProgram("sites", "returns_by_retaa", {}, {"--uretprobe"}).samples.at(9).retval,
+            "10");
+}
+
+#else
+
+constexpr const char* kLockRefusal = "does not probe locked instructions";
+
 TEST_F(Sites, AVexInstructionIsSteppedPast) {
   if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "this processor has no AVX";
   EXPECT_THAT(RunCommand({Program("sites")}).out, HasSubstr("or 3,"));
@@ -43,9 +63,16 @@ TEST_F(Sites, ALongNopIsSteppedPast) {
   EXPECT_EQ(BreakpointOffset("begins_with_long_nop"), 5);
 }
 
-TEST_F(Sites, AProbeMovesPastEndbrToThePush) {
-  ExpectExact("begins_with_endbr");
-  EXPECT_EQ(BreakpointOffset("begins_with_endbr"), 4);
+TEST_F(Sites, ASpinLockIsRefused) {
+  EXPECT_THAT(RunClient({"probe", "libc:pthread_spin_lock", "--", Program("sites")}).err,
+              HasSubstr(kLockRefusal));
+}
+
+#endif
+
+TEST_F(Sites, AProbeMovesPastALandingPadToAnEmulatedInstruction) {
+  ExpectExact("begins_with_pad");
+  EXPECT_EQ(BreakpointOffset("begins_with_pad"), 4);
 }
 
 TEST_F(Sites, AProbeStaysWhereMovingWouldChangeWhatItSees) {
@@ -64,19 +91,16 @@ TEST_F(Sites, ALoopToTheEntryGetsANotice) {
 }
 
 TEST_F(Sites, ALockedInstructionIsRefusedWithTheReason) {
-  for (const std::string& spec :
-       {Program("sites") + ":begins_with_lock", std::string("libc:pthread_spin_lock")}) {
-    const Outcome outcome = RunClient({"probe", spec, "--", Program("sites")});
-    EXPECT_EQ(outcome.status, 1);
-    EXPECT_THAT(outcome.err, HasSubstr("does not probe locked instructions"));
-    EXPECT_EQ(outcome.out, "");
-  }
+  const Outcome outcome =
+      RunClient({"probe", Program("sites") + ":begins_with_lock", "--", Program("sites")});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr(kLockRefusal));
+  EXPECT_EQ(outcome.out, "");
 }
 
 TEST_F(Sites, AGlobSaysWhatItLeftOut) {
-  const Trace trace = ProbeProgram("sites", "begins_with_[el]*");
-  EXPECT_THAT(trace.HitsByFunction(),
-              ElementsAre(Pair("begins_with_endbr", 10), Pair("begins_with_long_nop", 10)));
+  const Trace trace = ProbeProgram("sites", "begins_with_[pl][ao][dc]*");
+  EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("begins_with_pad", 10)));
   EXPECT_THAT(trace.err, HasSubstr("left out 1 function that cannot be probed: begins_with_lock"));
 }
 
@@ -138,8 +162,7 @@ TEST_F(Sites, EachLineOfListIsASpec) {
     EXPECT_EQ(RunClient({"list", std::string(line)}).out, std::string(line) + "\n");
   }
   EXPECT_EQ(RunClient({"list", "libc:inet_pto?"}).out, "libc:inet_pton\n");
-  EXPECT_THAT(RunClient({"list", "libc:realpat?"}).out,
-              HasSubstr("libc:realpath\nlibc:realpath@GLIBC_2.2.5\n"));
+  EXPECT_THAT(RunClient({"list", "libc:glo?"}).out, HasSubstr("libc:glob\nlibc:glob@GLIBC_2."));
 }
 
 TEST_F(Sites, ManyProbesEachCountTheirOwnCall) {

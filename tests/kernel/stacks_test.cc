@@ -37,7 +37,7 @@ TEST_P(Builds, GiveAddressesAsNmDoes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Builds,
-                         ::testing::Values("chain", "chain_O0", "chain_cet", "chain_no_pie",
+                         ::testing::Values("chain", "chain_O0", "chain_protected", "chain_no_pie",
                                            "chain_static", "chain_lld", "chain_debug_frame",
                                            "chain_frame_pointers"),
                          [](const auto& build) { return build.param; });
@@ -53,7 +53,7 @@ TEST_F(Stacks, AreCompleteInAStrippedProgram) {
 
 TEST_F(Stacks, SayThatTheyWereCutWhereUnwindInfoEnds) {
   const Trace trace = ProbeProgram("chain_no_unwind_info", "c");
-  EXPECT_THAT(trace.samples.at(0).Functions(), ElementsAre("c", "b"));
+  EXPECT_THAT(trace.samples.at(0).Functions(), ElementsAre("c", ""));
   EXPECT_FALSE(trace.samples[0].stack_complete);
   EXPECT_EQ(trace.samples[0].stack_cut, "no-unwind-info");
   EXPECT_EQ(trace.summary.at("cut_stacks"), 1);
@@ -115,7 +115,8 @@ INSTANTIATE_TEST_SUITE_P(
         Shape{"small", "1000", "small_frames", 1000},
         Shape{"small", "3000", "small_frames", 3000, false},
         Shape{"alloca", "300000", "with_alloca", 1}, Shape{"realigned", "1000", "realigned", 1},
-        Shape{"signal", "1", "interrupted", 1}, Shape{"altstack", "1", "interrupted", 1},
+        Shape{"signal", "1", "interrupted", 1, !kIsArm64},
+        Shape{"altstack", "1", "interrupted", 1, !kIsArm64},
         Shape{"vdso", "1", "spinning", 1, false}, Shape{"thread", "10", "small_frames", 10},
         Shape{"generated", "1", "through_generated_code", 1, false}),
     [](const auto& shape) { return fmt::format("{}_{}", shape.param.name, shape.param.size); });

@@ -164,7 +164,7 @@ TEST_F(Targets, AProcessInANestedPidNamespaceHasThePidThatWeSee) {
 }
 
 TEST_F(Targets, ALibraryNameMeansTheCopyThatTheTargetUses) {
-  const std::string copy = CopyIn("/lib/x86_64-linux-gnu/libc.so.6", "libc.so.6");
+  const std::string copy = CopyIn(kLibc, "libc.so.6");
   const Words with_copy{"LD_LIBRARY_PATH=" + Path("")};
   const Trace started = ParseTrace(
       RunCommand(with_copy + JsonClient({"probe", "libc:exit", "--", Program("chain")})));

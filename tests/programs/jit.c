@@ -9,18 +9,18 @@
 REAL void leaf(void) { KEEP_FRAME(); }
 
 int main(void) {
-  // push %rbp; mov %rsp, %rbp; mov %rdi, %rax; mov %rsi, %rdi; call *%rax; pop %rbp; ret
-  static const char kCode[] = "\x55\x48\x89\xe5\x48\x89\xf8\x48\x89\xf7\xff\xd0\x5d\xc3";
+  static const char kCode[] = GENERATED_CALLER;
   char* code =
       mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, kCode, sizeof kCode);
   memcpy(code + 64, kCode, sizeof kCode);
+  __builtin___clear_cache(code, code + 128);
 
   char path[64];
   (void)snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
   FILE* map = fopen(path, "w");
   if (!map) return 1;
-  (void)fprintf(map, "%lx 80 stale\nnot a line\n%lx 10 JS:*outer app.js:1\n%lx 10 inner\n",
+  (void)fprintf(map, "%lx 80 stale\nnot a line\n%lx 20 JS:*outer app.js:1\n%lx 20 inner\n",
                 (long)code, (long)code, (long)code + 64);
   (void)fclose(map);
 

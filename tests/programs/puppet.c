@@ -20,7 +20,7 @@ static void repeat(void (*function)(void), const char* count) {
 }
 
 static int has_breakpoint(void (*function)(void)) {
-  return *(volatile unsigned char*)function == 0xcc;
+  return !memcmp(function, BREAKPOINT, sizeof BREAKPOINT - 1);
 }
 
 static void* exec_self(void* unused) {

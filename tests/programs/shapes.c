@@ -73,11 +73,11 @@ REAL void* in_thread(void* unused) {
 }
 
 REAL void through_generated_code(void) {
-  // push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret
-  static const char kCode[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+  static const char kCode[] = GENERATED_CALLER;
   void* code =
       mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, kCode, sizeof kCode);
+  __builtin___clear_cache(code, (char*)code + sizeof kCode);
   ((void (*)(void (*)(void)))code)(leaf);
   munmap(code, 4096);
 }

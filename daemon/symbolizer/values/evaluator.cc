@@ -19,11 +19,7 @@ constexpr int kMaxExpansions = 4096;
 
 Number Ending() {
   Number ending{{Program::SLOT_ENDING, 0, true}};
-  for (int value = 0; pb::Ending_IsValid(value); ++value) {
-    pb::Enumerator& enumerator = *ending.type.add_enumerators();
-    enumerator.set_value(value);
-    enumerator.set_name(std::string(EndingName(static_cast<pb::Ending>(value))));
-  }
+  AddEndingNames(ending.type);
   return ending;
 }
 

@@ -102,7 +102,8 @@ Result<Operand> Scope::Argument(uint32_t number) {
     const std::span<const uint32_t> registers = ArgumentRegisters(site_.is_go);
     if (number < registers.size())
       return {Number{.term = {registers[number]}, .is_from_abi = true}};
-    const Term first{kRegisters.sp, site_.stack_growth + kReturnAddressBytes};
+    // Go keeps a word for the return address on every processor.
+    const Term first{kRegisters.sp, site_.stack_growth + (site_.is_go ? 8 : kReturnAddressBytes)};
     return {Number{
         .term = steps_.Load(first.Plus(sizeof(uint64_t) * (number - registers.size())), {}, true),
         .is_from_abi = true}};

@@ -34,12 +34,12 @@ function begins_with_lock
         ret
 end begins_with_lock
 
-function begins_with_endbr
+function begins_with_pad
         endbr64
         push_and_pop
         mov %rdi, %rax
         ret
-end begins_with_endbr
+end begins_with_pad
 
 // Its push runs once for each turn of the loop.
 function loops_past_entry
