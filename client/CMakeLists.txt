@@ -11,10 +11,10 @@ pmud_module(pmud_client
   SOURCES
     cgroup.cc command_line.cc daemon_link.cc debuginfod.cc file_finder.cc filter_term.cc
     flight_recorder.cc frame_window.cc inspect.cc live_trace.cc option_conflicts.cc option_values.cc
-    output.cc printer.cc progress_bar.cc sample_filter.cc system_lookup.cc target_command.cc
+    output.cc printer.cc progress_bar.cc sample_filter.cc target_command.cc
     trace_request.cc value_options.cc
-    commands/diff.cc commands/doctor.cc commands/events.cc commands/explain.cc commands/list.cc
-    commands/opencl.cc commands/probe.cc commands/record.cc commands/replay.cc
+    commands/attach.cc commands/diff.cc commands/doctor.cc commands/events.cc commands/explain.cc commands/list.cc
+    commands/opencl.cc commands/probe.cc commands/record.cc commands/replay.cc commands/sessions.cc
     opencl/api.cc opencl/base_view.cc opencl/details.cc opencl/error_names.cc opencl/json.cc
     opencl/kernel_names.cc opencl/program_dump.cc opencl/text.cc opencl/timeline.cc opencl/tracker.cc
     replay/merged_header.cc replay/playback.cc replay/player.cc replay/recording.cc

@@ -17,7 +17,7 @@ struct CommandHelp {
   const char* examples;
 };
 
-constexpr std::array<CommandHelp, 11> kCommands{{
+constexpr std::array<CommandHelp, 14> kCommands{{
     {Command::kProbe, "probe", "Print each hit",
      "  pmuclient probe libc:inet_pton -- ping -6 -c 1 ::1\n"
      "  pmuclient probe './server:parse_*' -p 4242 -n 10 -e page-faults --format json\n"
@@ -53,6 +53,15 @@ constexpr std::array<CommandHelp, 11> kCommands{{
      "  pmuclient explain ./server:parser.c:120 -a row"},
     {Command::kEvents, "events", "Print the counters that this machine has",
      "  pmuclient events '*miss*'"},
+    {Command::kSessions, "sessions", "Print your sessions; for root, everyone's",
+     "  pmuclient sessions --format json"},
+    {Command::kAttach, "attach",
+     "Watch a session that was started with --detach; Ctrl-C leaves it running",
+     "  pmuclient attach 7\n"
+     "  pmuclient attach 7 --format stat --by caller"},
+    {Command::kStop, "stop", "End a session, and show what it has kept",
+     "  pmuclient stop 7\n"
+     "  pmuclient stop 7 --quiet --record run.pmud"},
     {Command::kDoctor, "doctor", "Try each feature, and name each fix", "  sudo pmuclient doctor"},
 }};
 
@@ -115,6 +124,20 @@ void AddViewOptions(CLI::App& app, Options& options, OptionTexts& texts) {
       ->type_name("N");
 }
 
+void AddDetachOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_flag("--detach", options.detach,
+               "Leave the session running in the daemon, and print its ID");
+  app.add_option("--backlog", texts.backlog,
+                 "With --detach, how much of the latest to keep. Default: 32M")
+      ->type_name("SIZE");
+}
+
+void AddAttachOptions(CLI::App& app, Options& options, OptionTexts& texts) {
+  app.add_option("ID", texts.session, "As pmuclient sessions shows it")->type_name("");
+  app.add_option("--record", options.recording, "Also save it, for replay")->type_name("FILE");
+  app.add_flag("-q,--quiet", options.is_quiet, "Show only the summary");
+}
+
 void AddRecordOptions(CLI::App& app, Options& options, OptionTexts& texts) {
   app.add_option("-o,--output", options.output,
                  "The recording, or -. An earlier one moves to FILE.old")
@@ -161,6 +184,7 @@ const char* FormatsOf(Command command) {
   switch (command) {
     case Command::kEvents:
     case Command::kExplain:
+    case Command::kSessions:
       return "text (default) or json";
     case Command::kOpenCl:
       return "text (default), json, stat or perfetto";
@@ -177,6 +201,9 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
   const bool probes = is(kProbe, kRecord, kStat, kTop);
   const bool replays = is(kReplay, kDiff);
 
+  const bool watches = is(kAttach, kStop);
+  const bool has_targets = !watches && !is(kEvents, kDoctor, kSessions);
+  if (watches) AddAttachOptions(app, options, texts);
   if (is(kList)) {
     app.add_option("SPEC", options.specs, "FILE:WHERE, or FILE for its functions and markers")
         ->type_name("");
@@ -204,21 +231,24 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
         ->type_name("TIME");
     app.add_option("-n,--count", texts.count, "Stop after so many samples")->type_name("COUNT");
   }
-  if (!is(kEvents, kDoctor)) {
+  if (has_targets) {
     AddRepeatable(app, "-p,--pid", texts.pids,
                   "This process and its threads; repeatable. Default: every process")
         ->type_name("PID");
   }
-  if (!replays && !is(kEvents, kDoctor)) {
+  if (has_targets && !replays) {
     app.add_option("--cgroup", options.cgroup,
                    "The processes of this cgroup, and of those below it")
         ->type_name("PATH");
   }
   if (probes || is(kOpenCl)) AddSessionOptions(app, options, texts);
   if (probes) AddTraceOptions(app, texts);
+  if (is(kProbe, kRecord, kStat)) AddDetachOptions(app, options, texts);
   if (probes || replays || is(kOpenCl)) {
     app.add_option("-d,--duration", texts.duration, "Stop after so long: 500ms, 5s, 2m")
         ->type_name("TIME");
+  }
+  if (probes || replays || watches || is(kOpenCl)) {
     app.add_option("--max-stack", texts.max_stack,
                    "Frames a hit, inlined ones counted; 0 for none. Default: 127")
         ->type_name("N");
@@ -227,7 +257,7 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
   if (is(kRecord)) return AddRecordOptions(app, options, texts);
   if (!is(kList, kDoctor))
     app.add_option("--format", texts.format, FormatsOf(command))->type_name("F");
-  if (probes || replays) AddViewOptions(app, options, texts);
+  if (probes || replays || watches) AddViewOptions(app, options, texts);
   app.add_option("-o,--output", options.output, "Write here, not to stdout")->type_name("FILE");
 }
 

@@ -1,5 +1,7 @@
 #include "client/daemon_link.h"
 
+#include <grp.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,16 +35,31 @@ Result<std::unique_ptr<DaemonLink>> StartPrivateDaemon() {
   return std::make_unique<DaemonLink>(std::move(ends.first), "started for this command", pid);
 }
 
+Error Refusal(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || (status.st_mode & S_IWGRP) == 0)
+    return Fail("only root may use the pmud at {}. Run pmuclient with sudo.", path);
+  const group* allowed = getgrgid(status.st_gid);
+  return Fail(
+      "only root and members of the group {0} may use the pmud at {1}. Join {0} and log in again, "
+      "or run pmuclient with sudo.",
+      allowed != nullptr ? allowed->gr_name : std::to_string(status.st_gid), path);
+}
+
 Result<std::unique_ptr<DaemonLink>> Reach(const std::string& named, DaemonLink::Need need) {
   const std::string path = named.empty() ? kDefaultSocketPath : named;
   Result<Fd> socket = ConnectTo(path);
   if (socket.ok()) return std::make_unique<DaemonLink>(*std::move(socket), "at " + path, 0);
 
   const int code = socket.error().code;
+  if (named.empty() && need == DaemonLink::Need::kRunningDaemon && code != EACCES)
+    return Fail(
+        "sessions need a pmud that stays, and none answers at {}. Start one with: sudo systemctl "
+        "start pmud",
+        path);
   if (named.empty() && (geteuid() == 0 || need == DaemonLink::Need::kReadingFiles))
     return StartPrivateDaemon();
-  if (code == EACCES)
-    return Fail("only root may use the pmud at {}. Run pmuclient with sudo.", path);
+  if (code == EACCES) return Refusal(path);
   if (code != ENOENT && code != ECONNREFUSED) return socket.error();
   if (named.empty())
     return Fail("no pmud answers at {}, and only root can start one. Run pmuclient with sudo.",

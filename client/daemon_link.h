@@ -18,7 +18,7 @@ namespace pmud {
 class DaemonLink {
  public:
   // Reading files needs no rights, so for that anyone gets a private daemon.
-  enum class Need { kTracing, kReadingFiles };
+  enum class Need { kTracing, kReadingFiles, kRunningDaemon };
 
   // `socket` is empty if the user named none.
   static Result<std::unique_ptr<DaemonLink>> Connect(const std::string& socket, Need need);

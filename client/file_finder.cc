@@ -25,25 +25,6 @@ std::string RealPath(const std::string& path) {
   return error ? path : real.native();
 }
 
-bool Exists(const std::string& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-bool IsScript(const std::string& path) {
-  const Result<Fd> file = OpenRegularFile(path);
-  return !file.ok() || !FileStartsWith(file->get(), kElfMagic);
-}
-
-// A path may have colons of its own.
-size_t SeparatorOf(const std::string& spec) {
-  const size_t first = spec.find(':');
-  for (size_t at = first; at != std::string::npos; at = spec.find(':', at + 1)) {
-    if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
-  }
-  return Exists(spec) ? std::string::npos : first;
-}
-
 // A mapping's path is as we see it, so in a chroot it begins with the root's.
 Result<Fd> OpenOutsideOfChroot(pid_t pid, const std::string& path) {
   std::error_code error;
@@ -96,8 +77,9 @@ Result<FileFinder> FileFinder::For(const Options& options, const std::string& pr
 Result<> FileFinder::AddFilesOf(pid_t pid, bool is_named) {
   Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
   if (!mappings.ok()) {
-    return Fail("cannot look into process {}: {}. Run pmuclient as root.", pid,
-                ErrnoText(mappings.error().code));
+    return Fail(
+        "cannot look into process {}: {}. Trace one of your own, or run pmuclient with sudo.", pid,
+        ErrnoText(mappings.error().code));
   }
   const size_t known = target_files_.size();
   for (Mapping& mapping : *mappings) {
@@ -226,20 +208,8 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
 }
 
 Result<std::string> FileFinder::PathOf(const std::string& label) {
-  if (label.find('/') != std::string::npos) return label;
-  const std::optional<std::string> command = FindOnPath(label);
-  if (command && !label.starts_with("lib")) return *command;
-  // The unversioned name is for the linker, and may be a script.
-  const Library* fallback = nullptr;
-  for (const Library& library : installed()) {
-    if (!NamesLibrary(label, library.name)) continue;
-    if (!IsScript(library.path)) return PreferredPath(library);
-    fallback = &library;
-  }
-  if (command) return *command;
-  if (Exists(label)) return label;
-  if (fallback != nullptr) return fallback->path;
-  return NotFound(label);
+  const std::optional<std::string> path = LookUpFile(label, [this] { return installed(); });
+  return path ? Result<std::string>(*path) : NotFound(label);
 }
 
 Error FileFinder::NotFound(const std::string& label) {

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "client/options.h"
-#include "client/system_lookup.h"
 #include "common/process.h"
+#include "common/system_lookup.h"
 
 namespace pmud {
 

@@ -1,6 +1,8 @@
 #include "client/live_trace.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <array>
 #include <csignal>
@@ -15,7 +17,7 @@ namespace {
 
 // A command that ends just after its trace still gets its status into the summary.
 constexpr int kCommandGraceMs = 200;
-// A consumer may wish for a tally while nothing comes.
+// A flight recorder may wish for a tally while nothing comes.
 constexpr int kWakeMs = 200;
 
 // Scripts wait for the word "attached".
@@ -40,21 +42,47 @@ void Announce(const pb::Header& header) {
                   paths.size() > kMaxPaths ? Counted(paths.size(), "file") : files));
 }
 
+Result<> SayDetached(uint64_t session, bool is_recording) {
+  Say(fmt::format(
+      fmt::runtime(is_recording
+                       ? "session {0} records in the background. End it with: pmuclient stop -q {0}"
+                       : "session {0} runs on. Watch it with pmuclient attach {0}, and end it with "
+                         "pmuclient stop {0}"),
+      session));
+  return WriteAll(STDOUT_FILENO, fmt::format("{}\n", session));
+}
+
+// Only a client writes recordings, so one stays behind, and this returns in that one alone.
+Result<> LeaveRecorder(uint64_t session) {
+  const pid_t child = fork();
+  if (child < 0) return FailErrno("cannot go on recording session {} in the background", session);
+  if (child > 0) _exit(SayDetached(session, true).ok() ? 0 : kExitError);
+  setsid();
+  const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) dup2(nothing.get(), fd);
+  return Ok{};
+}
+
 class LiveTrace {
  public:
-  LiveTrace(std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
+  LiveTrace(const Options& options, std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
             std::unique_ptr<FrameConsumer> consumer, Signals signals)
-      : daemon_(std::move(daemon)),
+      : options_(options),
+        daemon_(std::move(daemon)),
         command_(command),
         consumer_(std::move(consumer)),
         signals_(std::move(signals)),
         decoder_(consumer_->sink()) {}
 
   // `reply` holds the first frame.
-  Result<int> Run(pb::Reply& reply) {
+  Result<int> Run(pb::Reply& reply, uint64_t session) {
     PMUD_TRY(Consume(reply.frame()));
-    Announce(decoder_.batch().header());
+    if (options_.command != Command::kStop) Announce(decoder_.batch().header());
     if (command_ != nullptr) PMUD_TRY(command_->Release());
+    if (options_.detach) {
+      PMUD_TRY(LeaveRecorder(session));
+      command_ = nullptr;
+    }
     for (;;) {
       PMUD_TRY(WaitFor(daemon_->fd()));
       if (const Result<> received = daemon_->Receive(reply); !received.ok()) {
@@ -69,6 +97,12 @@ class LiveTrace {
       PMUD_TRY(consumer_->Flush());
     }
     PMUD_TRY(ConsumeSummary(reply.summary()));
+    if (options_.command == Command::kStop) {
+      pb::Request received;
+      received.mutable_end()->set_id(session);
+      PMUD_TRY(daemon_->Send(received));
+      IsReadable(daemon_->fd(), -1);  // it hangs up once the session is forgotten
+    }
     daemon_.reset();
     if (command_ == nullptr) return 0;
 
@@ -103,7 +137,7 @@ class LiveTrace {
   Result<> WaitFor(int fd) {
     for (;;) {
       std::array<pollfd, 2> waits{{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}}};
-      poll(waits.data(), waits.size(), kWakeMs);
+      poll(waits.data(), waits.size(), options_.window.last_ns > 0 ? kWakeMs : -1);
       while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
       if (daemon_ && consumer_->TakeWishForTally()) {
         pb::Request request;
@@ -132,6 +166,7 @@ class LiveTrace {
     return daemon_ && signals_taken_ == 1 ? daemon_->Send(stop) : Ok{};
   }
 
+  const Options& options_;
   std::unique_ptr<DaemonLink> daemon_;
   TargetCommand* command_;
   std::unique_ptr<FrameConsumer> consumer_;
@@ -139,6 +174,31 @@ class LiveTrace {
   TraceDecoder decoder_;
   int signals_taken_ = 0;
 };
+
+// `reply` holds the first frame.
+Result<int> Follow(const Options& options, std::unique_ptr<DaemonLink> daemon,
+                   TargetCommand* command, pb::Reply& reply, uint64_t session,
+                   const MakeConsumer& make_consumer) {
+  pb::Batch first;
+  PMUD_TRY(FrameReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
+  if (options.detach && options.command != Command::kRecord) {
+    for (const std::string& notice : first.notices()) Say(notice);
+    Announce(first.header());
+    if (command != nullptr) PMUD_TRY(command->Release());
+    PMUD_TRY(SayDetached(session, false));
+    return 0;
+  }
+  Result<std::unique_ptr<FrameConsumer>> consumer = make_consumer(first.header());
+  if (!consumer.ok() && options.detach)
+    return Fail("{} Session {} has begun all the same; end it with pmuclient stop.",
+                consumer.error().message, session);
+  if (!consumer.ok()) return consumer.error();
+  PMUD_ASSIGN(Signals signals, options.window.last_ns > 0
+                                   ? Signals::Catch({SIGINT, SIGTERM, SIGHUP, SIGUSR1})
+                                   : Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
+  return LiveTrace(options, std::move(daemon), command, *std::move(consumer), std::move(signals))
+      .Run(reply, session);
+}
 
 }  // namespace
 
@@ -149,7 +209,8 @@ Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consum
     const bool is_text =
         options.command != Command::kRecord && options.view.format == Format::kText;
     PMUD_ASSIGN(command,
-                TargetCommand::Prepare(options.target_command, options.output.empty() && !is_text));
+                TargetCommand::Prepare(options.target_command,
+                                       options.detach || (options.output.empty() && !is_text)));
   }
   AllowManyDescriptors();
 
@@ -158,19 +219,23 @@ Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consum
   {
     PMUD_ASSIGN(const TraceRequest request,
                 TraceRequest::Prepare(options, command.get(), plan_specs));
-    PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kTracing));
+    PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, options.detach
+                                                                ? DaemonLink::Need::kRunningDaemon
+                                                                : DaemonLink::Need::kTracing));
     PMUD_TRY(request.SendTo(*daemon, &pb::Request::mutable_trace));
     PMUD_TRY(daemon->Receive(reply));
     for (const std::string& notice : request.notices()) Say(notice);
   }
-  pb::Batch first;
-  PMUD_TRY(FrameReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
-  PMUD_ASSIGN(std::unique_ptr<FrameConsumer> consumer, make_consumer(first.header()));
-  PMUD_ASSIGN(Signals signals, options.window.last_ns > 0
-                                   ? Signals::Catch({SIGINT, SIGTERM, SIGHUP, SIGUSR1})
-                                   : Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
-  return LiveTrace(std::move(daemon), command.get(), std::move(consumer), std::move(signals))
-      .Run(reply);
+  const uint64_t session = reply.session().id();
+  if (options.detach) PMUD_TRY(daemon->Receive(reply));
+  return Follow(options, std::move(daemon), command.get(), reply, session, make_consumer);
+}
+
+Result<int> WatchSession(const Options& options, std::unique_ptr<DaemonLink> daemon,
+                         const MakeConsumer& make_consumer) {
+  pb::Reply reply;
+  PMUD_TRY(daemon->Receive(reply));
+  return Follow(options, std::move(daemon), nullptr, reply, options.session, make_consumer);
 }
 
 }  // namespace pmud

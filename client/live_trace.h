@@ -36,4 +36,8 @@ using MakeConsumer = std::function<Result<std::unique_ptr<FrameConsumer>>(const 
 Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
                          SpecPlanner plan_specs = SpecsAsTyped);
 
+// For attach and stop, once the daemon has described the session.
+Result<int> WatchSession(const Options& options, std::unique_ptr<DaemonLink> daemon,
+                         const MakeConsumer& make_consumer);
+
 }  // namespace pmud

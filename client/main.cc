@@ -34,6 +34,11 @@ Result<int> Dispatch(const Options& options) {
       return Events(options);
     case Command::kDoctor:
       return Doctor(options);
+    case Command::kSessions:
+      return Sessions(options);
+    case Command::kAttach:
+    case Command::kStop:
+      return Attach(options);
   }
   return kExitUsage;
 }

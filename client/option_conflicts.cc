@@ -15,7 +15,9 @@ Result<> CheckFormat(const OptionTexts& texts, const Options& options) {
   const ViewOptions& view = options.view;
   const Command command = options.command;
   const bool is_plain = IsAny(view.format, kText, kJson);
-  if ((IsAny(command, Command::kEvents, Command::kExplain) || options.replay.info) && !is_plain)
+  if ((IsAny(command, Command::kEvents, Command::kExplain, Command::kSessions) ||
+       options.replay.info) &&
+      !is_plain)
     return Fail("--format must be text or json here.");
   if (command == Command::kOpenCl && !is_plain && !IsAny(view.format, kStat, kPerfetto))
     return Fail("opencl shows text, json, stat or perfetto. For others, --record it and replay.");
@@ -70,11 +72,27 @@ Result<> CheckSpans(const OptionTexts& texts, const Options& options) {
   return Ok{};
 }
 
+Result<> CheckDetaching(const OptionTexts& texts, const Options& options) {
+  if (!options.detach)
+    return texts.backlog ? Fail("--backlog is for a detached session. Add --detach.")
+                         : Result<>(Ok{});
+  if (options.command != Command::kRecord && !options.output.empty())
+    return Fail(
+        "--detach shows nothing, so it has no use for -o. Give that to attach or stop, or use "
+        "record --detach.");
+  if (options.command == Command::kRecord && (options.output.empty() || texts.last))
+    return Fail(
+        "record --detach needs a file for -o, and cannot be a flight recorder. For that, use probe "
+        "--detach, and attach --record.");
+  return Ok{};
+}
+
 }  // namespace
 
 Result<> CheckConflicts(const OptionTexts& texts, const Options& options) {
   PMUD_TRY(CheckFormat(texts, options));
   PMUD_TRY(CheckTargets(options));
+  PMUD_TRY(CheckDetaching(texts, options));
   return CheckSpans(texts, options);
 }
 

@@ -127,6 +127,10 @@ Result<> ApplySpans(const OptionTexts& texts, Options& options) {
                 ParseWithin("--window-size", *texts.window_size, ParseSize, kMiB / 16,
                             65'536 * kMiB, " bytes"));
   }
+  if (texts.backlog) {
+    PMUD_ASSIGN(options.backlog_bytes, ParseWithin("--backlog", *texts.backlog, ParseSize,
+                                                   kMinBacklogBytes, kMaxBufferBytes, " bytes"));
+  }
   if (texts.max_bytes) {
     PMUD_ASSIGN(options.max_value_bytes, ParseWithin("--max-bytes", *texts.max_bytes, ParseSize, 1,
                                                      kMaxValueBytes, " bytes"));
@@ -196,7 +200,8 @@ Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
 
 Result<> CheckOperands(const Options& options) {
   const Command command = options.command;
-  const bool needs_spec = !options.reads_recordings() && command != Command::kDoctor &&
+  const bool needs_spec = !options.reads_recordings() && !options.watches_session() &&
+                          command != Command::kSessions && command != Command::kDoctor &&
                           command != Command::kEvents && command != Command::kOpenCl;
   if (!options.target_command.empty() && command != Command::kOpenCl &&
       (!needs_spec || command == Command::kList)) {
@@ -238,6 +243,11 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
   }
   if (options.output == "-") options.output.clear();
   PMUD_TRY(CheckOperands(options));
+  if (options.watches_session()) {
+    options.session = ParseNumber<uint64_t>(texts.session.value_or("")).value_or(0);
+    if (options.session == 0)
+      return Fail("a session's ID is needed, as pmuclient sessions shows it.");
+  }
   PMUD_TRY(ApplyNumbers(texts, options));
   PMUD_TRY(ApplySpans(texts, options));
   PMUD_TRY(ApplyView(texts, options.command, options.view));

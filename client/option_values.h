@@ -27,6 +27,8 @@ struct OptionTexts {
   std::optional<std::string> sample;
   std::optional<std::string> max_rate;
   std::optional<std::string> max_bytes;
+  std::optional<std::string> backlog;
+  std::optional<std::string> session;
   std::optional<std::string> last;
   std::optional<std::string> window_size;
   std::optional<std::string> from;

@@ -121,6 +121,7 @@ struct Options {
   bool follow = false;
   std::string cgroup;
   bool detach = false;
+  bool is_quiet = false;
   uint64_t backlog_bytes = 0;
   uint64_t session = 0;  // for attach and stop
 
@@ -139,6 +140,7 @@ struct Options {
   uint64_t max_value_bytes = 0;
   std::string filter;
 
+  bool watches_session() const { return command == Command::kAttach || command == Command::kStop; }
   bool reads_recordings() const { return command == Command::kReplay || command == Command::kDiff; }
 };
 

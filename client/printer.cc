@@ -12,11 +12,14 @@ namespace fs = std::filesystem;
 
 class SummaryView final : public View {
  public:
-  using View::View;
+  SummaryView(const ViewOptions& options, Output& output, const char* verb)
+      : View(options, output), verb_(verb) {}
 
  private:
   void Show(const Sample& /*sample*/) override {}
-  void End(const pb::Summary* summary) override { Say("recorded " + SummaryLine(summary)); }
+  void End(const pb::Summary* summary) override { Say(verb_ + SummaryLine(summary)); }
+
+  const char* verb_;
 };
 
 class Printer final : public FrameConsumer {
@@ -25,8 +28,9 @@ class Printer final : public FrameConsumer {
           std::optional<Output> recording)
       : output_(std::move(output)),
         recording_(std::move(recording)),
-        view_(options.command == Command::kRecord
-                  ? std::make_unique<SummaryView>(options.view, output_)
+        view_(options.command == Command::kRecord || options.is_quiet
+                  ? std::make_unique<SummaryView>(options.view, output_,
+                                                  recording_ ? "recorded " : "")
                   : MakeView(options.view, header, output_)) {
     if (recording_) recording_->Write(MakePreamble());
   }

@@ -5,9 +5,9 @@
 
 #include <csignal>
 
-#include "client/system_lookup.h"
 #include "common/near_matches.h"
 #include "common/process.h"
+#include "common/system_lookup.h"
 
 namespace pmud {
 namespace {

@@ -20,6 +20,8 @@ uint32_t FramesToCapture(const Options& options) {
 pb::TraceRequest SettingsOf(const Options& options) {
   pb::TraceRequest request;
   request.set_follow(options.follow);
+  request.set_detach(options.detach);
+  request.set_backlog_bytes(options.backlog_bytes);
   request.set_max_stack(FramesToCapture(options));
   request.set_no_inline(options.view.no_inline);
   if (options.events) request.mutable_events()->Add(options.events->begin(), options.events->end());

@@ -11,7 +11,7 @@ namespace pmud {
 namespace {
 
 Result<> CheckReturns(Options& options) {
-  if (options.reads_recordings()) return Ok{};
+  if (options.reads_recordings() || options.watches_session()) return Ok{};
   // Each of these means nothing else.
   options.returns = options.returns || options.uretprobe || !options.until.empty();
   if (options.returns || (options.slower_than_ns == 0 && options.view.slowest == 0)) return Ok{};
@@ -42,7 +42,7 @@ Result<> CheckKey(const char* flag, const std::string& key, std::set<std::string
   });
   const bool is_member = std::ranges::any_of(
       names, [&](const std::string& name) { return key.starts_with(name + '.'); });
-  if (names.contains(key) || is_member || options.reads_recordings() ||
+  if (names.contains(key) || is_member || options.reads_recordings() || options.watches_session() ||
       (has_markers && ArgumentNumber(key) && names.empty()))
     return Ok{};
   if (key == kRetvalName)

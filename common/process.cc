@@ -110,13 +110,20 @@ Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
   return Fail("cannot open {} as process {} maps it", mapping.path, pid);
 }
 
+Fd OpenRootOf(pid_t pid) {
+  return Fd(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC));
+}
+
 Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links) {
-  const Fd root(open(fmt::format("/proc/{}/root", pid).c_str(), O_PATH | O_CLOEXEC));
+  return OpenInRoot(OpenRootOf(pid), path, links).Context(fmt::format("in process {}", pid));
+}
+
+Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links) {
   open_how how{.flags = O_PATH | O_CLOEXEC,
                .resolve = RESOLVE_IN_ROOT | (links == Links::kRefuse ? RESOLVE_NO_SYMLINKS : 0U)};
   const Fd found(
       static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
-  if (!found.valid()) return FailErrno("cannot open {} in process {}", path, pid);
+  if (!found.valid()) return FailErrno("cannot open {}", path);
   return OpenRegularFile(PathToDescriptor(found.get()));
 }
 
@@ -183,6 +190,19 @@ Result<pid_t> PidOfPidfd(int pidfd) {
 bool HasExited(pid_t pid) {
   const Result<Fd> pidfd = OpenPidfd(pid);
   return pidfd.ok() ? IsReadable(pidfd->get()) : pidfd.error().code != EMFILE;
+}
+
+// One that is exiting gives up its memory first.
+bool IsLiveThread(pid_t pid, pid_t tid) {
+  return ReadField(fmt::format("/proc/{}/task/{}/status", pid, tid), "VmSize").ok();
+}
+
+pid_t LiveThreadOf(pid_t pid) {
+  if (IsLiveThread(pid, pid)) return pid;
+  for (const pid_t tid : NumericEntries(fmt::format("/proc/{}/task", pid))) {
+    if (IsLiveThread(pid, tid)) return tid;
+  }
+  return pid;
 }
 
 Result<pid_t> Spawn(const Launch& launch) {

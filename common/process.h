@@ -36,6 +36,9 @@ Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 enum class Links { kFollow, kRefuse };
 Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links = Links::kFollow);
 
+Fd OpenRootOf(pid_t pid);
+Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links = Links::kFollow);
+
 // Of the environment that it started with. Empty if it is not set.
 std::string EnvironmentVariableOf(pid_t pid, std::string_view name);
 
@@ -55,6 +58,9 @@ Result<std::string> ReadStatusField(pid_t pid, std::string_view name);
 Result<Fd> OpenPidfd(pid_t pid);
 Result<pid_t> PidOfPidfd(int pidfd);
 bool HasExited(pid_t pid);
+bool IsLiveThread(pid_t pid, pid_t tid);
+// The main thread, unless that has exited before the others.
+pid_t LiveThreadOf(pid_t pid);
 
 // A program to start, with the descriptors that it gets as 0, 1, 2 and so on (-1: /dev/null).
 struct Launch {

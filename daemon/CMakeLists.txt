@@ -1,6 +1,8 @@
 add_subdirectory(symbolizer)
 add_subdirectory(capture)
 add_subdirectory(session)
+add_subdirectory(config)
+add_subdirectory(fleet)
 add_subdirectory(server)
 
 add_executable(pmud main.cc)

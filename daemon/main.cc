@@ -3,9 +3,12 @@
 #include <CLI/CLI.hpp>
 
 #include "common/limits.h"
+#include "daemon/config/config.h"
+#include "daemon/fleet/config_check.h"
 #include "daemon/server/server.h"
 #include "daemon/session/log.h"
 #include "daemon/symbolizer/ifunc_trial.h"
+#include "daemon/symbolizer/privileges.h"
 #include "daemon/symbolizer/service.h"
 
 namespace {
@@ -13,6 +16,8 @@ namespace {
 constexpr const char* kExamples = R"(Examples:
   sudo pmud                            serve the default socket
   sudo pmud --socket /tmp/pmud.sock    and then: pmuclient --socket /tmp/pmud.sock ...
+  sudo pmud --allow-group pmud --config /etc/pmud/pmud.toml
+  pmud --check-config new.toml
 
 SIGTERM ends every trace in good order. pmuclient doctor says what works on this machine.)";
 
@@ -27,17 +32,33 @@ int Run(int argc, char** argv) {
                "pmud");
   app.footer(kExamples);
   app.set_version_flag("--version", "pmud " PMUD_VERSION);
-  std::string socket = pmud::kDefaultSocketPath;
-  app.add_option("--socket", socket, "Where to listen")->type_name("PATH")->capture_default_str();
+  pmud::ServerOptions options{.socket = pmud::kDefaultSocketPath};
+  app.add_option("--socket", options.socket, "Where to listen, unless systemd passes a socket")
+      ->type_name("PATH")
+      ->capture_default_str();
+  app.add_option("--config", options.config,
+                 "Standing probes, metrics and quotas, in TOML. SIGHUP reloads it")
+      ->type_name("FILE");
+  app.add_option("--allow-group", options.allow_group,
+                 "Let this group's members trace their own processes")
+      ->type_name("NAME");
+  std::string checked;
+  const CLI::Option* check =
+      app.add_option("--check-config", checked,
+                     "Check this config, or that of --config, or /etc/pmud/pmud.toml, and exit")
+          ->expected(0, 1)
+          ->type_name("[FILE]");
   const CLI::Option* no_multi =
       app.add_flag("--no-uprobe-multi")
           ->description("Attach through perf events, as on kernels without uprobe_multi");
   const CLI::Option* no_kernel_unwind =
       app.add_flag("--no-kernel-unwind")->description("Copy every stack and walk it in the daemon");
   // How pmuclient and pmud start it. Each has its socket as descriptor 0.
-  const CLI::Option* is_private = app.add_flag("--private")->group("");
+  app.add_flag("--private", options.is_private)->group("");
   const CLI::Option* is_symbolizer = app.add_flag("--symbolizer")->group("");
   const CLI::Option* is_ifunc_trial = app.add_flag("--ifuncs")->group("");
+  std::pair<uid_t, gid_t> user(pmud::kNobody, pmud::kNobody);
+  app.add_option("--as", user)->group("");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -47,10 +68,15 @@ int Run(int argc, char** argv) {
   }
 
   if (*is_symbolizer) return ExitStatus(pmud::RunSymbolizer(pmud::Fd(STDIN_FILENO)));
-  if (*is_ifunc_trial) return ExitStatus(pmud::RunIfuncTrial(pmud::Fd(STDIN_FILENO)));
-  const pmud::DaemonOptions options{.use_uprobe_multi = !*no_multi,
-                                    .unwind_in_kernel = !*no_kernel_unwind};
-  return ExitStatus(*is_private ? pmud::ServeParent(options) : pmud::ServeSocket(socket, options));
+  if (*is_ifunc_trial)
+    return ExitStatus(pmud::RunIfuncTrial(pmud::Fd(STDIN_FILENO), user.first, user.second));
+  if (*check) {
+    if (checked.empty())
+      checked = options.config.empty() ? pmud::kDefaultConfigPath : options.config;
+    return ExitStatus(pmud::CheckConfig(checked));
+  }
+  options.daemon = {.use_uprobe_multi = !*no_multi, .unwind_in_kernel = !*no_kernel_unwind};
+  return ExitStatus(pmud::Serve(options));
 }
 
 }  // namespace

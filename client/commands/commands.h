@@ -16,5 +16,8 @@ Result<int> List(const Options& options);
 Result<int> Explain(const Options& options);
 Result<int> Events(const Options& options);
 Result<int> Doctor(const Options& options);
+Result<int> Sessions(const Options& options);
+// Also stop, which shows the session as it ends.
+Result<int> Attach(const Options& options);
 
 }  // namespace pmud

@@ -65,7 +65,8 @@ pmud_config ConfigFor(const CaptureOptions& options) {
   config.address_mask = pmud_address_mask();
   config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
   config.counter_count = options.counters.size();
-  config.every_process = static_cast<uint8_t>(options.targets.empty());
+  config.every_process = static_cast<uint8_t>(options.traces_everyone());
+  config.is_confined = static_cast<uint8_t>(options.rights.is_confined());
   config.has_programs = static_cast<uint8_t>(!options.steps.empty());
   config.has_lists = static_cast<uint8_t>(std::ranges::any_of(
       options.steps, [](const pmud_step& step) { return step.code == PMUD_CODE_SEND_LIST; }));
@@ -149,8 +150,8 @@ Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
                                            {programs.on_switch, !options.counters.empty()},
                                            {programs.start_slice, !options.counters.empty()},
                                            {programs.stamp_file, true},
-                                           {programs.on_fork, !options.targets.empty()},
-                                           {programs.on_exec, !options.targets.empty()}}) {
+                                           {programs.on_fork, !options.traces_everyone()},
+                                           {programs.on_exec, !options.traces_everyone()}}) {
     bpf_program__set_autoload(program, is_needed);
   }
   for (bpf_program* program :

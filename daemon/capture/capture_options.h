@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "bpf/shared_calls.h"
+#include "daemon/capture/budget.h"
 #include "daemon/capture/counter_event.h"
+#include "daemon/capture/rights.h"
 
 namespace pmud {
 
@@ -58,6 +60,14 @@ struct CaptureOptions {
   // The daemon is the target, and every call returns.
   bool is_trial = false;
 
+  // A confined caller's probes go only into their own processes, and come out of this budget.
+  Rights rights;
+  Budget probe_budget;
+  Share ring_share;
+
+  // In place of every process, it traces each that the caller may.
+  bool finds_targets() const { return rights.is_confined() && targets.empty(); }
+  bool traces_everyone() const { return !rights.is_confined() && targets.empty(); }
   size_t CountProbes() const;
 };
 

@@ -68,6 +68,18 @@ Result<CounterEvent> ParseCounterEvent(std::string_view name) {
               near.Suggestion("Use one that pmuclient events lists, or a raw code such as r01c2."));
 }
 
+Result<CounterEvent> WithoutKernel(const CounterEvent& event) {
+  constexpr uint64_t kBothHyperthreads = uint64_t{1} << 21;
+  if (event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE) return event;
+  const bool sees_others = event.type >= PERF_TYPE_MAX ||
+                           (event.type == PERF_TYPE_RAW && (event.config & kBothHyperthreads) != 0);
+  if (!sees_others && !event.in_kernel) return event;
+  Result<CounterEvent> own = ParseCounterEvent(event.name + ":u");
+  if (!sees_others && own.ok() && !own->in_kernel) return own;
+  return Fail("only root may count {}, which sees more than your own code. Use an event with :u.",
+              event.name);
+}
+
 std::vector<KnownEvent> ListEvents() {
   std::vector<KnownEvent> known;
   CounterEvent previous;

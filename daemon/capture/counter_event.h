@@ -29,6 +29,9 @@ struct CounterEvent {
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name);
 
+// What a caller other than root may count in its place: only what their own code did.
+Result<CounterEvent> WithoutKernel(const CounterEvent& event);
+
 struct KnownEvent {
   std::string name;
   std::string source;

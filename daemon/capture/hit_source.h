@@ -61,6 +61,8 @@ struct Totals {
   std::vector<Group> groups;
   uint64_t untraced_children = 0;
   uint64_t unfollowed_children = 0;
+  uint64_t late_processes = 0;
+  uint64_t privileged_execs = 0;
   std::vector<uint32_t> runaways;
   uint64_t calls_without_room = 0;
   uint64_t calls_too_deep = 0;
@@ -76,6 +78,10 @@ struct Repairs {
 
   // The probes now sit in every process.
   bool widened = false;
+  // They were placed again, on another thread of their process.
+  bool moved = false;
+  // Why a new process could not be given its probes.
+  std::string refusal;
 
   // Blocks, perhaps for minutes, to take what was removed out of the targets.
   std::function<void()> clean_up;

@@ -99,13 +99,17 @@ bool FrameIsGone(const pmud_call_key& key, const pmud_call& call) {
 
 }  // namespace
 
-std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_last) {
+std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_confined, bool is_last) {
   const uint64_t now_ns = NowNs();
   std::map<uint32_t, bool> exited;
   std::vector<std::pair<uint64_t, pmud_verdict>> by_time;
   programs.SiftCalls([&](const pmud_call_key& key, const pmud_call& call) {
     const auto [process, is_new] = exited.try_emplace(key.pid);
-    if (is_new) process->second = HasExited(static_cast<pid_t>(key.pid));
+    if (is_new) {
+      // A member's call in a process that is no longer theirs ended with its exec.
+      const auto pid = static_cast<pid_t>(key.pid);
+      process->second = HasExited(pid) || (is_confined && programs.RoleOf(pid) != PMUD_ROLE_TARGET);
+    }
     if (call.state.serial == 0) return !process->second;
 
     const bool may_look =

@@ -9,6 +9,6 @@ namespace pmud {
 
 // Blocks. With `is_last`, each call gets a verdict, and those that are really under way are
 // pending.
-std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_last);
+std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_confined, bool is_last);
 
 }  // namespace pmud

@@ -14,6 +14,18 @@ struct Retired {
   std::vector<UprobeLink> links;
 };
 
+template <typename Test>
+void Retire(std::vector<UprobeLink>& links, std::vector<UprobeLink>& retired, Test has_cookie) {
+  for (UprobeLink& link : std::exchange(links, {}))
+    (has_cookie(link.cookie) ? retired : links).push_back(std::move(link));
+}
+
+void RetireProcesses(std::vector<UprobeLink>& links, std::vector<UprobeLink>& retired,
+                     const std::set<pid_t>& pids) {
+  if (!pids.empty())
+    Retire(links, retired, [&](uint64_t cookie) { return pids.contains(PMUD_COOKIE_PID(cookie)); });
+}
+
 }  // namespace
 
 Placement::Placement(const CaptureOptions& options, Programs& programs)
@@ -21,12 +33,15 @@ Placement::Placement(const CaptureOptions& options, Programs& programs)
       programs_(programs),
       state_(programs.state()),
       probe_count_(options.CountProbes()),
-      sites_(options.sites) {}
+      sites_(options.sites) {
+  if (options.rights.is_confined()) roster_.emplace(options, programs);
+}
 
 Result<std::vector<uint32_t>> Placement::Place(bool for_everyone) {
-  traps_everyone_ = for_everyone;
+  traps_everyone_ = for_everyone && !roster_;
+  if (roster_) roster_->Update();
   PMUD_TRY(RemoveTwins());
-  for (const ProbeSite& site : sites_) guards_.try_emplace(site.file, site.file);
+  for (const ProbeSite& site : sites_) guards_.try_emplace(site.file, site.file, options_.rights);
   const std::set<uint32_t> twins = removed_;
   PMUD_TRY(programs_.DescribeSites(0, sites_));
   PMUD_TRY(Relink());
@@ -42,8 +57,8 @@ Result<> Placement::Add(std::span<const ProbeSite> exits) {
     return Fail("the limit of {} more exits is reached", kMaxLateSites);
   PMUD_TRY(programs_.DescribeSites(first, exits));
   sites_.insert(sites_.end(), exits.begin(), exits.end());
-  for (const ProbeSite& site : exits) guards_.try_emplace(site.file, site.file);
-  PMUD_TRY(Link(first, state_.link_generation, links_));
+  for (const ProbeSite& site : exits) guards_.try_emplace(site.file, site.file, options_.rights);
+  PMUD_TRY(Link(Seats(), first, state_.link_generation, links_));
   if (removed_.lower_bound(first) != removed_.end())
     return Fail("the kernel refuses a probe on one of its exits");
   return Ok{};
@@ -56,7 +71,8 @@ void Placement::Remove() {
 
 bool Placement::NeedsRepair() const {
   const auto has_writer = [](const auto& entry) { return entry.second.HasWriter(); };
-  return FilterBroke() || std::atomic_ref(state_.runaways) != runaways_seen_ || SweepIsDue() ||
+  return FilterBroke() || (roster_ && roster_->MayHaveChanged()) ||
+         std::atomic_ref(state_.runaways) != runaways_seen_ || SweepIsDue() ||
          std::any_of(guards_.begin(), guards_.end(), has_writer);
 }
 
@@ -72,11 +88,10 @@ Result<Repairs> Placement::Repair() {
   if (repairs.widened || (options_.use_uprobe_multi && removed_any)) {
     PMUD_ASSIGN(retired->links, Relink());
   } else if (removed_any) {  // each link has one probe
-    for (UprobeLink& link : std::exchange(links_, {})) {
-      (removed_.contains(PMUD_COOKIE_PROBE(link.cookie)) ? retired->links : links_)
-          .push_back(std::move(link));
-    }
+    Retire(links_, retired->links,
+           [&](uint64_t cookie) { return removed_.contains(PMUD_COOKIE_PROBE(cookie)); });
   }
+  if (roster_) PMUD_TRY(UpdateRoster(repairs, retired->links));
   if (SweepIsDue()) PMUD_TRY(SweepHeirs());
   repairs.none_left = static_cast<size_t>(std::distance(
                           removed_.begin(), removed_.lower_bound(probe_count_))) == probe_count_;
@@ -86,7 +101,8 @@ Result<Repairs> Placement::Repair() {
 
 bool Placement::FilterBroke() const {
   const uint64_t harmless = options_.use_uprobe_multi ? PMUD_FILTER_PRIVILEGED_EXEC : 0;
-  return !traps_everyone_ && (std::atomic_ref(state_.pid_filter_broke) & ~harmless) != 0;
+  return !traps_everyone_ && !roster_ &&
+         (std::atomic_ref(state_.pid_filter_broke) & ~harmless) != 0;
 }
 
 // Two containers of one image have different files to stat, and one inode to the probes.
@@ -138,18 +154,48 @@ Result<> Placement::SweepHeirs() {
   const std::vector<pid_t> heirs = programs_.ProcessesWith(PMUD_ROLE_HEIR);
   for (const pid_t pid : heirs) PMUD_TRY(programs_.SetRole(pid, PMUD_ROLE_NONE));
   std::vector<UprobeLink> brief;
-  return heirs.empty() ? Ok{} : Link(0, state_.link_generation + 1, brief);
+  return heirs.empty() ? Ok{} : Link(Seats(), 0, state_.link_generation + 1, brief);
+}
+
+Result<> Placement::UpdateRoster(Repairs& repairs, std::vector<UprobeLink>& retired) {
+  const Roster::Changes changes = roster_->Update();
+  RetireProcesses(links_, retired, changes.left);
+  repairs.moved = changes.has_moved;
+  if (changes.has_moved) {
+    PMUD_ASSIGN(std::vector<UprobeLink> old, Relink());
+    std::ranges::move(old, std::back_inserter(retired));
+    return Ok{};
+  }
+  for (const Roster::Seat& seat : changes.joined) {
+    const Result<> linked = Link({seat}, 0, state_.link_generation, links_);
+    if (linked.ok()) continue;
+    repairs.refusal = linked.error().message;
+    roster_->Dismiss(seat.pid);
+    RetireProcesses(links_, retired, {seat.pid});
+  }
+  return Ok{};
+}
+
+std::vector<Roster::Seat> Placement::Seats() const {
+  if (roster_) return roster_->seats();
+  if (traps_everyone_) return {{}};
+  std::vector<Roster::Seat> seats;
+  seats.reserve(options_.targets.size());
+  for (const TargetProcess& target : options_.targets) seats.push_back({target.pid, target.pid});
+  return seats;
 }
 
 // The program ignores the links of a generation that is yet to come.
-Result<> Placement::Link(uint32_t first_site, uint32_t generation, std::vector<UprobeLink>& links) {
-  std::vector<pid_t> pids{0};
-  if (!traps_everyone_) {
-    pids.clear();
-    for (const TargetProcess& target : options_.targets) pids.push_back(target.pid);
-  }
+Result<> Placement::Link(const std::vector<Roster::Seat>& seats, uint32_t first_site,
+                         uint32_t generation, std::vector<UprobeLink>& links) {
+  const size_t per_process = sites_.size() - first_site +
+                             std::count_if(sites_.begin() + first_site, sites_.end(),
+                                           [](const ProbeSite& site) { return site.may_fault; });
+  // All or none, since those that were placed in vain would be slow to remove.
+  PMUD_TRY(options_.probe_budget.Take(per_process * seats.size()));
   std::vector<uint64_t> refused;
-  for (const pid_t pid : pids) {
+  for (const auto& [pid, task] : seats) {
+    PMUD_ASSIGN(const Share share, options_.probe_budget.Take(per_process));
     // The kernel runs the newest probe of an instruction first, and touching must come first.
     std::map<std::tuple<bool, int, bool>, std::vector<Uprobe>> batches;
     for (uint32_t index = first_site; index < sites_.size(); ++index) {
@@ -163,10 +209,18 @@ Result<> Placement::Link(uint32_t first_site, uint32_t generation, std::vector<U
     for (const auto& [kind, probes] : batches) {
       const auto [touches, file, is_return] = kind;
       const UprobeBatch batch{touches ? programs_.touch_program() : programs_.probe_program(),
-                              options_.use_uprobe_multi, file, pid, is_return};
+                              options_.use_uprobe_multi,
+                              file,
+                              task,
+                              is_return,
+                              share};
       Result<> attached = AttachUprobes(batch, probes, links, refused);
       if (!attached.ok() && attached.error().code != ESRCH) return attached;
     }
+  }
+  if (roster_) {
+    std::vector<UprobeLink> misplaced;
+    RetireProcesses(links, misplaced, roster_->Confirm(seats));
   }
   for (const uint64_t cookie : refused) removed_.insert(PMUD_COOKIE_PROBE(cookie));
   return Ok{};
@@ -175,7 +229,7 @@ Result<> Placement::Link(uint32_t first_site, uint32_t generation, std::vector<U
 // Makes new links and switches to them. Returns the old ones, which may now be closed.
 Result<std::vector<UprobeLink>> Placement::Relink() {
   std::vector<UprobeLink> links;
-  PMUD_TRY(Link(0, state_.link_generation + 1, links));
+  PMUD_TRY(Link(Seats(), 0, state_.link_generation + 1, links));
   ++std::atomic_ref(state_.link_generation);
   return std::exchange(links_, std::move(links));
 }

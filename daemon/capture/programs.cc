@@ -109,12 +109,16 @@ Result<> Programs::SetRole(pid_t pid, pmud_role role) {
   return Ok{};
 }
 
+pmud_role Programs::RoleOf(pid_t pid) const {
+  uint32_t role = PMUD_ROLE_NONE;
+  bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.roles), &pid, &role);
+  return static_cast<pmud_role>(role);
+}
+
 std::vector<pid_t> Programs::ProcessesWith(pmud_role role) const {
   std::vector<pid_t> pids;
   ForEachKey<pid_t>(bpf_.object->maps.roles, [&](pid_t pid) {
-    uint32_t own_role = PMUD_ROLE_NONE;
-    bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.roles), &pid, &own_role);
-    if (own_role == role) pids.push_back(pid);
+    if (RoleOf(pid) == role) pids.push_back(pid);
   });
   return pids;
 }

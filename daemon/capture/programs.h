@@ -29,6 +29,7 @@ class Programs {
   int ring_map() const { return bpf_.ring.get(); }
 
   Result<> SetRole(pid_t pid, pmud_role role);
+  pmud_role RoleOf(pid_t pid) const;
   std::vector<pid_t> ProcessesWith(pmud_role role) const;
 
   // Counters count from here for the threads that are running now.

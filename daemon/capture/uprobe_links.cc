@@ -125,7 +125,7 @@ Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
     Result<Fd> link =
         batch.use_multi ? CreateMultiLink(batch, path, part) : CreatePerfLink(batch, path, part[0]);
     if (link.ok()) {
-      links.push_back({*std::move(link), part[0].cookie});
+      links.push_back({batch.share, *std::move(link), part[0].cookie});
     } else if (link.error().code == EMFILE) {
       return Fail("pmud is out of descriptors. Probe fewer functions, or raise its ulimit -n.");
     } else if (link.error().code != kKernelNotSupported && link.error().code != EOPNOTSUPP) {

@@ -13,6 +13,7 @@
 
 #include "common/fd.h"
 #include "common/result.h"
+#include "daemon/capture/budget.h"
 
 namespace pmud {
 
@@ -33,6 +34,7 @@ struct Uprobe {
 };
 
 struct UprobeLink {
+  Share share;  // given back after the probe has gone
   Fd fd;
   uint64_t cookie = 0;  // of its first probe
 };
@@ -41,8 +43,9 @@ struct UprobeBatch {
   int program = -1;
   bool use_multi = false;
   int file = -1;
-  pid_t pid = 0;  // 0 for every process
+  pid_t pid = 0;  // 0 for every process; for a perf event, any of its threads
   bool is_return = false;
+  Share share;
 };
 
 // Adds to `links`, and to `refused` the cookies of probes on instructions that the kernel rejects.

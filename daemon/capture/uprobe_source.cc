@@ -72,7 +72,8 @@ class UprobeSource final : public HitSource {
   void ForgetJump(const pmud_jump& jump) override { programs_->ForgetJumpTarget(jump.key); }
 
   std::vector<pmud_verdict> ReviewCalls(bool is_last) override {
-    std::vector<pmud_verdict> verdicts = ReviewOpenCalls(*programs_, is_last);
+    std::vector<pmud_verdict> verdicts =
+        ReviewOpenCalls(*programs_, options_.rights.is_confined(), is_last);
     if (is_last) std::atomic_ref(state().armed) = PMUD_MUTED;
     return verdicts;
   }
@@ -112,6 +113,9 @@ class UprobeSource final : public HitSource {
     totals.by_probe = programs_->ReadTallies();  // last, so that it has every hit in the groups
     totals.untraced_children = std::atomic_ref(state().untraced_children);
     totals.unfollowed_children = std::atomic_ref(state().unfollowed_children);
+    totals.privileged_execs = std::atomic_ref(state().privileged_execs);
+    if (options_.rights.is_confined())
+      totals.late_processes = std::atomic_ref(state().followed_children) + placement_.found_late();
     totals.calls_without_room = std::atomic_ref(state().calls_without_room);
     totals.calls_too_deep = std::atomic_ref(state().calls_too_deep);
     totals.calls_not_timed = std::atomic_ref(state().calls_not_timed);
@@ -140,7 +144,7 @@ class UprobeSource final : public HitSource {
     bool found_more = !roots.empty();
     for (int scan = 0; scan < kMaxScans && std::exchange(found_more, false); ++scan) {
       for (const pid_t pid : ListDescendants(roots)) {
-        if (!known.insert(pid).second) continue;
+        if (!known.insert(pid).second || !options_.rights.MayTrace(pid).ok()) continue;
         PMUD_TRY(GiveRole(pid, PMUD_ROLE_TARGET));
         found_more = true;
       }
@@ -157,7 +161,9 @@ class UprobeSource final : public HitSource {
 }  // namespace
 
 Result<std::unique_ptr<HitSource>> MakeUprobeSource(CaptureOptions options) {
-  options.use_uprobe_multi = options.use_uprobe_multi && HasUprobeMulti();
+  // The kernel drops a perf event, but not a link, when its process gains privileges.
+  options.use_uprobe_multi =
+      options.use_uprobe_multi && HasUprobeMulti() && !options.rights.is_confined();
   PMUD_ASSIGN(std::unique_ptr<Programs> programs, Programs::Load(options));
   PMUD_ASSIGN(
       std::unique_ptr<RingReader> ring,

@@ -15,10 +15,15 @@ timespec ModifiedAt(const Fd& file) {
 }  // namespace
 
 // Opened anew, because a lease lasts until every copy of its descriptor is closed.
-WriteGuard::WriteGuard(int file)
-    : file_(open(PathToDescriptor(file).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)),
-      has_lease_(fcntl(file_.get(), F_SETLEASE, F_RDLCK) == 0),
-      modified_(ModifiedAt(file_)) {}
+WriteGuard::WriteGuard(int file, const Rights& rights) {
+  const auto take_lease = [&]() -> Result<> {
+    file_ = Fd(open(PathToDescriptor(file).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    return fcntl(file_.get(), F_SETLEASE, F_RDLCK) == 0 ? Result<>(Ok{}) : Error{};
+  };
+  has_lease_ = rights.As(take_lease).ok();
+  if (!file_.valid()) file_ = Fd(fcntl(file, F_DUPFD_CLOEXEC, 0));
+  modified_ = ModifiedAt(file_);
+}
 
 bool WriteGuard::HasWriter() const {
   if (has_lease_) return fcntl(file_.get(), F_GETLEASE) != F_RDLCK;

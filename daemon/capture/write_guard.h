@@ -8,13 +8,14 @@
 #include <ctime>
 
 #include "common/fd.h"
+#include "daemon/capture/rights.h"
 
 namespace pmud {
 
 class WriteGuard {
  public:
-  // The process must have SIGIO blocked.
-  explicit WriteGuard(int file);
+  // The process must have SIGIO blocked. A member can hold up the writers only of their own files.
+  WriteGuard(int file, const Rights& rights);
 
   bool HasWriter() const;
 

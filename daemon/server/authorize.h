@@ -3,19 +3,24 @@
 
 #include <sys/types.h>
 
+#include <optional>
+#include <string>
+
 #include "common/result.h"
+#include "daemon/capture/rights.h"
 #include "proto/control.pb.h"
 
 namespace pmud {
 
-// Who connected, as the kernel saw it. Nothing that a client says changes this.
-struct Caller {
-  pid_t pid = 0;  // 0 if it is outside the daemon's pid namespace
-  uid_t uid = 0;
+struct AllowedGroup {
+  std::string name;
+  gid_t gid = 0;
 };
 
 Result<Caller> IdentifyCaller(int socket);
 
-Result<> Authorize(const Caller& caller, const pb::Request& request);
+// All that is then done for the request is done with these rights.
+Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>& group,
+                         const pb::Request& request);
 
 }  // namespace pmud

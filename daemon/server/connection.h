@@ -1,6 +1,7 @@
 // One client's conversation: a greeting, one request, and its replies.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "daemon/server/authorize.h"
@@ -10,11 +11,22 @@
 
 namespace pmud {
 
+class DetachedSession;
 class Session;
+
+// What the server shares with its connections.
+struct Lobby {
+  Commons& commons;
+  std::optional<AllowedGroup> group;
+  std::map<uint64_t, std::shared_ptr<DetachedSession>> detached;
+  uint64_t refusals = 0;
+  // It is this one client's daemon, and ends with it.
+  bool is_private = false;
+};
 
 class Connection {
  public:
-  Connection(std::unique_ptr<AsyncChannel> client, Caller caller, Services& services);
+  Connection(std::unique_ptr<AsyncChannel> client, Caller caller, Quota quota, Lobby& lobby);
   ~Connection();
 
   Task<> Serve();
@@ -27,13 +39,17 @@ class Connection {
  private:
   Task<Result<>> Converse();
   Task<Result<>> Greet();
+  Result<Rights> Admit(const pb::Request& request);
+  Task<Result<>> Answer(const pb::Request& request, PassedFiles passed);
   Task<Result<>> Trace(const pb::TraceRequest& request, PassedFiles passed);
+  Task<Result<>> Rejoin(uint64_t id, bool ends_it);
 
   std::unique_ptr<AsyncChannel> client_;
   const Caller caller_;
-  Services& services_;
+  const Quota quota_;
+  Lobby& lobby_;
+  std::shared_ptr<Services> services_;
   std::unique_ptr<Session> session_;
-  bool has_request_ = false;
   bool is_stopping_ = false;
 };
 

@@ -115,7 +115,7 @@ Task<Result<bool>> TrySymbolizer(SymbolizerClient& symbolizer) {
 
 Task<pb::Diagnosis> Diagnose(Services& services) {
   pb::Diagnosis diagnosis;
-  const std::function<void()> job = [&] { TryKernel(services.options, diagnosis); };
+  const std::function<void()> job = [&] { TryKernel(services.commons.options, diagnosis); };
   co_await services.workers.Run(job);
 
   const Result<bool> has_debug_info = co_await TrySymbolizer(services.symbolizer);

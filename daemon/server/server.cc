@@ -10,14 +10,22 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/signals.h"
+#include "daemon/fleet/fleet.h"
 #include "daemon/server/connection.h"
+#include "daemon/server/detached_session.h"
+#include "daemon/server/quotas.h"
 #include "daemon/server/socket_file.h"
+#include "daemon/server/supervisor.h"
 #include "daemon/session/log.h"
 
 namespace pmud {
 namespace {
 
 constexpr size_t kMaxConnections = 512;
+// However many users there are, root can still get in.
+constexpr size_t kRootsOwnConnections = 64;
+// A member's request is parsed before its size in memory is known.
+constexpr size_t kMaxMemberRequestBytes = size_t{1} << 20;
 constexpr uint64_t kTickNs = 200 * kNsPerMs;
 // At shutdown, how long clients get to read the end of their traces.
 constexpr uint64_t kFarewellNs = 5 * kNsPerSecond;
@@ -25,35 +33,22 @@ constexpr uint64_t kSymbolizerIdleNs = 600 * kNsPerSecond;
 
 class Server {
  public:
-  Server(Services& services, Waiter waiter, const Signals& signals,
-         std::unique_ptr<SocketFile> socket)
-      : services_(services),
+  Server(const ServerOptions& options, Commons& commons, Waiter waiter, const Signals& signals)
+      : options_(options),
+        lobby_{.commons = commons, .is_private = options.is_private},
         waiter_(std::move(waiter)),
         signals_(signals),
-        socket_(std::move(socket)) {}
+        fleet_(commons, [this] {
+          return Health{connections_.size(), lobby_.refusals, is_config_current_};
+        }) {}
 
-  Result<> Admit(Fd socket) {
-    if (connections_.size() >= kMaxConnections) {
-      pb::Reply reply;
-      reply.set_error(
-          fmt::format("pmud has its limit of {} clients. Try again later.", kMaxConnections));
-      Channel channel(std::move(socket), 0);
-      channel.Queue(reply);
-      PMUD_TRY(channel.TryFlush());
-      return Error{reply.error()};
-    }
-    PMUD_ASSIGN(const Caller caller, IdentifyCaller(socket.get()));
-    PMUD_ASSIGN(auto client,
-                AsyncChannel::Open(services_.executor, std::move(socket), kMaxRequestBytes));
-    // The deleter also runs if the task fails.
-    const std::shared_ptr<Connection> connection(
-        new Connection(std::move(client), caller, services_), [this](Connection* ended) {
-          connections_.erase(ended);
-          delete ended;
-          waiter_.Wake();
-        });
-    connections_.insert(connection.get());
-    StartTask(services_.executor, Serve(connection));
+  Result<> Open() {
+    if (options_.is_private) return Admit(Fd(STDIN_FILENO));
+    PMUD_ASSIGN(socket_, SocketFile::Open(options_.socket));
+    PMUD_TRY(waiter_.Watch(socket_->fd()));
+    PMUD_TRY(Configure());
+    Log(fmt::format("version " PMUD_VERSION ", listening at {}", socket_->path()));
+    supervisor_.SayReady();
     return Ok{};
   }
 
@@ -61,13 +56,16 @@ class Server {
     while ((socket_ || !connections_.empty()) && !ShouldStop()) {
       AcceptAll();
       const bool was_busy = !connections_.empty();
-      co_await waiter_.Wait(was_busy ? kTickNs : kSymbolizerIdleNs / 10);
-      if (!connections_.empty()) continue;
-      services_.symbolizer.StopIfUnusedFor(kSymbolizerIdleNs);
-      if (was_busy) malloc_trim(0);
+      co_await waiter_.Wait(
+          std::min(was_busy ? kTickNs : kSymbolizerIdleNs / 10, supervisor_.Reassure()));
+      lobby_.commons.StopIdleSymbolizers(kSymbolizerIdleNs);
+      if (was_busy && connections_.empty()) malloc_trim(0);
     }
+    supervisor_.SayStopping();
     socket_.reset();
+    fleet_.Stop();
     for (Connection* connection : connections_) connection->Stop();
+    for (const auto& [id, session] : lobby_.detached) session->Stop();
     for (const uint64_t deadline_ns = NowNs() + kFarewellNs; !connections_.empty();) {
       co_await waiter_.Wait(kTickNs);
       if (NowNs() < deadline_ns) continue;
@@ -78,62 +76,122 @@ class Server {
  private:
   static Task<> Serve(std::shared_ptr<Connection> connection) { co_await connection->Serve(); }
 
-  bool ShouldStop() const {
+  // Changes nothing if it fails.
+  Result<> Configure() {
+    Config config;
+    if (!options_.config.empty()) {
+      PMUD_ASSIGN(config, ReadConfig(options_.config));
+    }
+    std::optional<AllowedGroup> group;
+    if (const std::string& name =
+            options_.allow_group.empty() ? config.allow_group : options_.allow_group;
+        !name.empty()) {
+      PMUD_ASSIGN(const gid_t gid, FindGroup(name));
+      group = {name, gid};
+    }
+    PMUD_TRY(fleet_.Apply(config));
+    socket_->OpenTo(group ? std::optional(group->gid) : std::nullopt);
+    lobby_.group = group;
+    limits_ = config.quotas;
+    return Ok{};
+  }
+
+  void Reload() {
+    if (options_.config.empty()) return Log("SIGHUP: there is no config to reload");
+    supervisor_.SayReloading();
+    const Result<> reloaded = Configure();
+    is_config_current_ = reloaded.ok();
+    Log(reloaded.ok() ? "reloaded " + options_.config
+                      : "kept the old config: " + reloaded.error().message);
+    supervisor_.SayReady();
+  }
+
+  Result<> Admit(Fd socket) {
+    PMUD_ASSIGN(const Caller caller, IdentifyCaller(socket.get()));
+    const Quota quota = quotas_.Of(caller.uid, limits_);
+    const bool is_member = caller.uid != 0 && caller.uid != geteuid();
+    const size_t most = kMaxConnections - (is_member ? kRootsOwnConnections : 0);
+    const Result<Share> place =
+        connections_.size() < most
+            ? quota.connections.Take(1)
+            : Fail("pmud has its limit of {} clients. Try again later.", most);
+    if (!place.ok()) {
+      ++lobby_.refusals;
+      pb::Reply reply;
+      reply.set_error(place.error().message);
+      Channel channel(std::move(socket), 0);
+      channel.Queue(reply);
+      PMUD_TRY(channel.TryFlush());
+      return Fail("uid {}: {}", caller.uid, reply.error());
+    }
+    const Executor& executor = lobby_.commons.executor;
+    PMUD_ASSIGN(auto client,
+                AsyncChannel::Open(executor, std::move(socket),
+                                   is_member ? kMaxMemberRequestBytes : kMaxRequestBytes));
+    // The deleter also runs if the task fails.
+    const std::shared_ptr<Connection> connection(
+        new Connection(std::move(client), caller, quota, lobby_),
+        [this, held = *place](Connection* ended) {
+          connections_.erase(ended);
+          delete ended;
+          waiter_.Wake();
+        });
+    connections_.insert(connection.get());
+    StartTask(executor, Serve(connection));
+    return Ok{};
+  }
+
+  bool ShouldStop() {
     while (const std::optional<Signal> signal = signals_.Take()) {
       if (signal->number == SIGIO) continue;  // from a WriteGuard, which its session looks at
       if (signal->number != SIGHUP) return true;
-      Log("SIGHUP: there is no config to reload");
+      Reload();
     }
     return false;
   }
 
-  // When descriptors have run out, the rest wait in the backlog until a connection ends.
+  // A flood of clients must not keep sessions from their turn. When descriptors have run out, the
+  // rest wait in the backlog until a connection ends.
   void AcceptAll() {
-    while (socket_) {
+    constexpr int kMaxAtOnce = 64;
+    for (int i = 0; socket_ && i < kMaxAtOnce; ++i) {
       Fd socket(accept4(socket_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!socket.valid()) return;
       if (const Result<> admitted = Admit(std::move(socket)); !admitted.ok()) {
-        Log(fmt::format("turned a client away: {}", admitted.error().message));
+        LogRefusal(fmt::format("turned a client away: {}", admitted.error().message));
       }
     }
+    if (socket_) waiter_.Wake();
   }
 
-  Services& services_;
+  const ServerOptions& options_;
+  Lobby lobby_;
   Waiter waiter_;
   const Signals& signals_;
+  Supervisor supervisor_;
+  Fleet fleet_;
+  Quotas quotas_;
+  QuotaLimits limits_;
+  bool is_config_current_ = true;
   std::unique_ptr<SocketFile> socket_;
   std::set<Connection*> connections_;
 };
 
-// With no path, serves descriptor 0.
-Result<> Serve(const std::string* path, DaemonOptions options) {
+}  // namespace
+
+Result<> Serve(const ServerOptions& options) {
   // Before there are other threads, so that they block the signals too.
   PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}));
   AllowManyDescriptors();
   boost::asio::io_context context(1);
-  Services services(context.get_executor(), options);
-  PMUD_ASSIGN(Waiter waiter, Waiter::Create(services.executor));
+  Commons commons(context.get_executor(), options.daemon);
+  PMUD_ASSIGN(Waiter waiter, Waiter::Create(commons.executor));
   PMUD_TRY(waiter.Watch(signals.fd()));
-
-  std::unique_ptr<SocketFile> socket;
-  if (path != nullptr) {
-    PMUD_ASSIGN(socket, SocketFile::Create(*path));
-    PMUD_TRY(waiter.Watch(socket->fd()));
-    Log(fmt::format("version " PMUD_VERSION ", listening at {}", *path));
-  }
-  Server server(services, std::move(waiter), signals, std::move(socket));
-  if (path == nullptr) PMUD_TRY(server.Admit(Fd(STDIN_FILENO)));
-  StartTask(services.executor, server.Run());
+  Server server(options, commons, std::move(waiter), signals);
+  PMUD_TRY(server.Open());
+  StartTask(commons.executor, server.Run());
   context.run();
   return Ok{};
 }
-
-}  // namespace
-
-Result<> ServeSocket(const std::string& path, DaemonOptions options) {
-  return Serve(&path, options);
-}
-
-Result<> ServeParent(DaemonOptions options) { return Serve(nullptr, options); }
 
 }  // namespace pmud

@@ -8,10 +8,18 @@
 
 namespace pmud {
 
-// Both return when every session has ended and every probe is gone.
-Result<> ServeSocket(const std::string& path, DaemonOptions options);
+struct ServerOptions {
+  // Unless systemd passes a socket.
+  std::string socket;
+  // Each may be empty.
+  std::string config;
+  std::string allow_group;
+  // For the one client that started this daemon, and is connected to descriptor 0.
+  bool is_private = false;
+  DaemonOptions daemon;
+};
 
-// For the one client that started this daemon, and is connected to descriptor 0.
-Result<> ServeParent(DaemonOptions options);
+// Returns when every session has ended and every probe is gone.
+Result<> Serve(const ServerOptions& options);
 
 }  // namespace pmud

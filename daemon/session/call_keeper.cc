@@ -6,6 +6,7 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "daemon/capture/trial.h"
+#include "daemon/session/site_vetting.h"
 
 namespace pmud {
 namespace {
@@ -41,7 +42,7 @@ Task<> CallKeeper::Review(bool is_last) {
   const uint64_t began_ns = NowNs();
   std::vector<pmud_verdict> found;
   const std::function<void()> job = [&] { found = source_.ReviewCalls(is_last); };
-  co_await workers_.Run(job);
+  co_await services_.workers.Run(job);
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
   next_review_ns_ = NowNs() + std::max(kReviewNs, kIdleForEachBusy * (NowNs() - began_ns));
 }
@@ -52,7 +53,9 @@ Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
   if (!mappings.ok()) mappings = std::vector<Mapping>();
   const auto mapping = std::find_if(mappings->begin(), mappings->end(),
                                     [&](const Mapping& own) { return own.Contains(jump.address); });
-  Result<Fd> descriptor = mapping != mappings->end() ? OpenMappedFile(pid, *mapping) : Result<Fd>();
+  Result<Fd> descriptor = mapping != mappings->end()
+                              ? services_.rights.As([&] { return OpenMappedFile(pid, *mapping); })
+                              : Result<Fd>();
   const Result<uint64_t> stamp =
       descriptor.ok() ? source_.StampOf(descriptor->get()) : Result<uint64_t>();
   const uint64_t offset = stamp.ok() ? jump.address - mapping->start + mapping->file_offset : 0;
@@ -64,9 +67,10 @@ Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
   PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file,
                  CodeFile::Adopt(*std::move(descriptor), mapping->path));
   PMUD_CO_ASSIGN(const ExitPlanner::Plan plan, co_await exits_.PlanJump(file, offset));
+  PMUD_CO_TRY((co_await VetSites(plan.sites, services_)).Context(Several(plan.followed)));
   Result<> outcome;
   const std::function<void()> job = [&] { outcome = source_.Follow(plan.sites, plan.targets); };
-  co_await workers_.Run(job);
+  co_await services_.workers.Run(job);
   if (!outcome.ok()) co_return std::move(outcome).Context(Several(plan.followed));
   if (!plan.followed.empty() && notices_++ < kMaxNotices) {
     stream_.AddNotice(fmt::format(
@@ -80,7 +84,7 @@ Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& 
   const bool with_uretprobes = capture.sites.front().role.has_uretprobe != 0;
   std::string key = with_uretprobes ? "uretprobes" : "exits";
   for (const CounterEvent& event : capture.counters) key += ' ' + event.name;
-  if (const auto known = services.costs.find(key); known != services.costs.end())
+  if (const auto known = services.commons.costs.find(key); known != services.commons.costs.end())
     co_return known->second;
 
   Result<Overhead> overhead;
@@ -106,8 +110,8 @@ Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& 
     costs.mutable_missed_by_call()->add_counters(with_uretprobes ? 0 : one);
   }
   constexpr size_t kMaxKept = 256;
-  if (services.costs.size() == kMaxKept) services.costs.clear();
-  co_return services.costs[key] = costs;
+  if (services.commons.costs.size() == kMaxKept) services.commons.costs.clear();
+  co_return services.commons.costs[key] = costs;
 }
 
 }  // namespace pmud

@@ -12,8 +12,8 @@ namespace pmud {
 
 class CallKeeper {
  public:
-  CallKeeper(ExitPlanner& exits, HitSource& source, SampleStream& stream, Workers& workers)
-      : exits_(exits), source_(source), stream_(stream), workers_(workers) {}
+  CallKeeper(ExitPlanner& exits, HitSource& source, SampleStream& stream, Services& services)
+      : exits_(exits), source_(source), stream_(stream), services_(services) {}
 
   // Often, while the trace runs.
   Task<> Tend();
@@ -31,7 +31,7 @@ class CallKeeper {
   ExitPlanner& exits_;
   HitSource& source_;
   SampleStream& stream_;
-  Workers& workers_;
+  Services& services_;
   std::deque<pmud_verdict> verdicts_;
   uint64_t next_review_ns_ = 0;
   int notices_ = 0;

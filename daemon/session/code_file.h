@@ -38,6 +38,7 @@ class CodeFile {
   // What the symbolizer's client and the unwinder have learnt of it.
   struct Notes {
     bool is_loaded = false;
+    bool stands_alone = false;  // no debug file is to be looked for
     std::string build_id;
     bool lacks_debug_info = false;
     std::string wanted_build_id;

@@ -58,7 +58,8 @@ Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
     Entry& entry = frames_[named_];
     if (entry.place.file != nullptr) by_file[entry.place.file].push_back(&entry);
     if (entry.place.pid == 0) continue;
-    if (updated.insert(entry.place.pid).second) jit_names_.Update(entry.place.pid);
+    if (updated.insert(entry.place.pid).second)
+      jit_names_.Update(entry.place.pid, symbolizer.rights());
     NameGenerated(entry);
   }
   for (const auto& file_and_entries : by_file) {

@@ -17,12 +17,13 @@ constexpr size_t kMaxBytes = size_t{256} << 20;
 constexpr size_t kMaxProcesses = 1024;
 
 // The name is the target's to plant, so no link is followed, and the file must be its user's.
-Fd OpenMap(pid_t pid) {
+Fd OpenMap(pid_t pid, const Rights& rights) {
   const Result<std::string> pids = ReadStatusField(pid, "NSpid");
   const bool is_alive = pids.ok() && !HasExited(pid);
   const std::string path = fmt::format(
       "/tmp/perf-{}.map", is_alive ? pids->substr(pids->rfind('\t') + 1) : std::to_string(pid));
-  Result<Fd> map = OpenInRootOf(is_alive ? pid : getpid(), path, Links::kRefuse);
+  Result<Fd> map =
+      rights.As([&] { return OpenInRootOf(is_alive ? pid : getpid(), path, Links::kRefuse); });
   struct stat file {};
   struct stat process {};
   if (!map.ok() || fstat(map->get(), &file) != 0 ||
@@ -53,10 +54,10 @@ void JitNames::Map::AddLine(std::string_view line) {
   by_start[*start] = {*start, *start + *size, std::string(line.substr(0, kMaxNameBytes))};
 }
 
-void JitNames::Update(pid_t pid) {
+void JitNames::Update(pid_t pid, const Rights& rights) {
   if (maps_.size() == kMaxProcesses && !maps_.contains(pid)) maps_.erase(maps_.begin());
   Map& map = maps_[pid];
-  if (!map.file.valid()) map.file = OpenMap(pid);
+  if (!map.file.valid()) map.file = OpenMap(pid, rights);
   std::array<char, 65536> buffer{};
   while (map.file.valid() && bytes_read_ < kMaxBytes) {
     const Result<size_t> count = ReadSome(map.file.get(), buffer.data(), buffer.size());

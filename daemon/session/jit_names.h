@@ -8,6 +8,7 @@
 #include <string>
 
 #include "common/fd.h"
+#include "daemon/capture/rights.h"
 
 namespace pmud {
 
@@ -20,7 +21,7 @@ class JitNames {
   };
 
   // Reads what has been appended to the process's map.
-  void Update(pid_t pid);
+  void Update(pid_t pid, const Rights& rights);
   // Null if the map does not have it. Of entries that overlap, the later holds.
   const Function* Find(pid_t pid, uint64_t address) const;
 

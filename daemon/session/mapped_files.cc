@@ -19,7 +19,7 @@ void MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
 }
 
 CodeFile* MappedFiles::Open(pid_t pid, const Mapping& mapping) {
-  Result<Fd> file = OpenMappedFile(pid, mapping);
+  Result<Fd> file = rights_.As([&] { return OpenMappedFile(pid, mapping); });
   CodeFile* kept = file.ok() ? Keep(CodeFile::Adopt(*std::move(file), mapping.path)) : nullptr;
   if (kept != nullptr) kept->notes().user = pid;
   return kept;

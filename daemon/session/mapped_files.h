@@ -8,12 +8,15 @@
 #include <vector>
 
 #include "common/process.h"
+#include "daemon/capture/rights.h"
 #include "daemon/session/code_file.h"
 
 namespace pmud {
 
 class MappedFiles {
  public:
+  explicit MappedFiles(Rights rights) : rights_(std::move(rights)) {}
+
   // Offers a file that the client passed, which will still be there if it is deleted.
   void Offer(const std::shared_ptr<CodeFile>& file);
 
@@ -31,6 +34,7 @@ class MappedFiles {
   CodeFile* Keep(Result<std::shared_ptr<CodeFile>> file);
   CodeFile* Open(pid_t pid, const Mapping& mapping);
 
+  const Rights rights_;
   std::map<std::pair<dev_t, uint64_t>, Entry> by_inode_;
   std::map<uint64_t, std::shared_ptr<CodeFile>> by_id_;
   CodeFile* vdso_ = nullptr;

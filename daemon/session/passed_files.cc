@@ -1,5 +1,7 @@
 #include "daemon/session/passed_files.h"
 
+#include "common/limits.h"
+
 namespace pmud {
 
 Result<Fd> PassedFiles::Descriptor(uint32_t number) const {
@@ -10,6 +12,9 @@ Result<Fd> PassedFiles::Descriptor(uint32_t number) const {
 }
 
 Result<std::shared_ptr<CodeFile>> PassedFiles::File(const pb::File& file) {
+  constexpr size_t kMaxUses = 8 * kMaxSpecs;
+  if (++uses_ > kMaxUses)
+    return Fail("the request names files more than the limit of {} times", kMaxUses);
   PMUD_ASSIGN(Fd descriptor, Descriptor(file.descriptor()));
   PMUD_ASSIGN(const std::shared_ptr<CodeFile> opened,
               CodeFile::Adopt(std::move(descriptor), file.path()));

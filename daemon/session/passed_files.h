@@ -22,6 +22,7 @@ class PassedFiles {
   Result<std::shared_ptr<CodeFile>> File(const pb::File& file);
 
  private:
+  size_t uses_ = 0;
   std::vector<Fd> descriptors_;
   std::map<uint64_t, std::shared_ptr<CodeFile>> files_;
 };

@@ -186,6 +186,12 @@ void SampleStream::AddLastNotices(const Totals& totals) {
                           Counted(totals.unfollowed_children, "descendant"),
                           WithCommas(PMUD_MAX_PROCESSES)));
   }
+  if (totals.privileged_execs > 0) {
+    AddNotice(
+        fmt::format("tracing ended at {} of a program that is privileged, or that you may not "
+                    "read. Only root can go on there.",
+                    Counted(totals.privileged_execs, "exec")));
+  }
   if (unwinder_ != nullptr && unwinder_->mappings().fell_behind()) {
     AddNotice(
         "processes mapped code faster than pmud could keep track, so some stacks may be cut.");
@@ -200,12 +206,15 @@ pb::Summary SampleStream::SummaryOf(const Totals& totals, uint64_t end_ns) const
   summary.set_lost(tally.lost);
   summary.set_hits(summary.samples() + summary.skipped() + summary.lost());
   summary.set_untraced_children(totals.untraced_children);
+  summary.set_late_processes(totals.late_processes);
   summary.set_copied_stacks(copied_);
   summary.set_end_time_ns(end_ns);
   return summary;
 }
 
 Task<Result<>> SampleStream::SendTally(const Totals& totals) {
+  AddGroups(totals, false);
+  PMUD_CO_TRY(co_await SendGathered());
   *reply_.mutable_tally() = SummaryOf(totals, NowNs());
   co_return co_await client_.Send(reply_);
 }

@@ -36,7 +36,8 @@ class SampleStream final : private HitHandler {
   // Sends what the kernel has counted since the last time, and a tick.
   Task<Result<>> Tick(const Totals& totals);
 
-  // Accounts for the samples that have been sent, and for what has been lost or skipped so far.
+  // Sends what the kernel has counted too. Accounts for the samples that have been sent, and for
+  // what has been lost or skipped so far.
   Task<Result<>> SendTally(const Totals& totals);
 
   // For a muted source: whether each hit that it has tallied has been read, counted or given up.
@@ -44,6 +45,8 @@ class SampleStream final : private HitHandler {
 
   // Sends the rest of what the kernel has counted, and then the summary.
   Task<Result<>> Finish(const Totals& totals);
+  // After Finish.
+  const pb::Summary& summary() const { return reply_.summary(); }
 
  private:
   bool OnHit(const RawHit& hit) override;

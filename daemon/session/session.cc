@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "common/session_state.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -11,6 +12,8 @@ namespace {
 constexpr uint64_t kTickNs = 50 * kNsPerMs;
 // How long a hit that was under way at the stop gets to arrive.
 constexpr uint64_t kStragglerNs = 2 * kNsPerSecond;
+// A confined session looks this often for new children, which wait for their probes.
+constexpr uint64_t kFollowingTickNs = 4 * kNsPerMs;
 // A busy ring may never be empty.
 constexpr uint64_t kTallyPatienceNs = kNsPerSecond;
 
@@ -25,6 +28,7 @@ Session::Session(TracePlan plan, Services& services, AsyncChannel& client, Waite
       events_waiter_(std::move(events)) {}
 
 Session::~Session() {
+  if (listing_) listing_->stop = nullptr;
   calls_.reset();
   stream_.reset();
   // Unloading waits for the kernel too.
@@ -33,8 +37,8 @@ Session::~Session() {
 
 Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& services,
                                                       AsyncChannel& client) {
-  PMUD_CO_ASSIGN(Waiter samples, Waiter::Create(services.executor));
-  PMUD_CO_ASSIGN(Waiter events, Waiter::Create(services.executor));
+  PMUD_CO_ASSIGN(Waiter samples, Waiter::Create(services.commons.executor));
+  PMUD_CO_ASSIGN(Waiter events, Waiter::Create(services.commons.executor));
   auto session = std::make_unique<Session>(std::move(plan), services, client, std::move(samples),
                                            std::move(events));
   PMUD_CO_TRY(co_await session->Prepare());
@@ -49,7 +53,7 @@ Task<Result<>> Session::Prepare() {
   co_await RunTogether(Load(loaded), PrepareForStacks(stacks));
   if (!loaded.ok()) co_return loaded;
   if (!stacks.ok()) co_return stacks;
-  if (unwinder_ && services_.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
+  if (unwinder_ && services_.commons.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
 
   Result<std::vector<uint32_t>> refused;
   const std::function<void()> job = [&] { refused = source_->Attach(); };
@@ -62,8 +66,16 @@ Task<Result<>> Session::Prepare() {
   plan_.header.set_start_time_ns(NowNs());
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
   stream_.emplace(plan_, *source_, unwinder_.get(), services_.symbolizer, client_);
-  if (plan_.exits) calls_.emplace(*plan_.exits, *source_, *stream_, services_.workers);
-  co_return source_->Arm();
+  if (plan_.exits) calls_.emplace(*plan_.exits, *source_, *stream_, services_);
+  PMUD_CO_TRY(source_->Arm());
+  plan_.listing.info.set_start_wall_ns(plan_.header.start_wall_ns());
+  plan_.listing.stop = [this] { Stop(); };
+  const std::string what =
+      fmt::format("follow={} sites={} state={}", plan_.capture.config.follow != 0,
+                  plan_.capture.sites.size(), StateName(plan_.listing.info.state()));
+  listing_ =
+      services_.commons.sessions.Add(std::move(plan_.listing), services_.rights.caller(), what);
+  co_return Ok{};
 }
 
 Task<> Session::Load(Result<>& outcome) {
@@ -155,6 +167,8 @@ Result<> Session::WatchForNews() {
 
 Task<Result<>> Session::Run() {
   co_await RunTogether(Deliver(), Supervise());
+  SessionTable::NoteEnd(
+      *listing_, delivery_.ok() ? Result<pb::Summary>(stream_->summary()) : delivery_.error());
   co_return delivery_;
 }
 
@@ -216,10 +230,12 @@ Task<Result<>> Session::DeliverTheRest() {
 }
 
 Task<> Session::Supervise() {
+  const bool awaits_children = services_.rights.is_confined() && plan_.capture.config.follow != 0;
   const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
   for (uint64_t now_ns = NowNs(); !is_stopping_ && now_ns < end_ns && !TargetsAreGone();
        now_ns = NowNs()) {
-    co_await events_waiter_.Wait(std::min(kTickNs, end_ns - now_ns));
+    co_await events_waiter_.Wait(
+        std::min(awaits_children ? kFollowingTickNs : kTickNs, end_ns - now_ns));
     ListenToClient();
     IgnoreOwnProcesses();
     if (unwinder_) unwinder_->mappings().Update();
@@ -283,6 +299,13 @@ Task<> Session::Repair() {
         "again, "
         "in every process. Calls in between may be missing.");
   }
+  if (repairs->moved) {
+    stream_->AddNotice(
+        "a thread that a target's probes hung on exited, so they were placed again. Calls in "
+        "between may be missing.");
+  }
+  if (!repairs->refusal.empty() && !std::exchange(told_of_refusal_, true))
+    stream_->AddNotice("some new processes are not traced: " + repairs->refusal);
   for (const int file : repairs->overwritten) {
     stream_->AddNotice(fmt::format(
         "removed the probes from {}, which is being overwritten. Trace it again afterwards.",

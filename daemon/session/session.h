@@ -32,6 +32,8 @@ class Session {
   // Hits stop counting at once. Those before are still delivered.
   void Stop();
 
+  const std::shared_ptr<Listing>& listing() const { return listing_; }
+
  private:
   Task<Result<>> Prepare();
   Task<> Load(Result<>& outcome);
@@ -65,11 +67,13 @@ class Session {
   std::optional<SampleStream> stream_;
   std::optional<CallKeeper> calls_;
 
+  std::shared_ptr<Listing> listing_;
   std::set<pid_t> ignored_;
   std::set<uint32_t> runaways_;
   uint64_t orphaned_since_ns_ = 0;
   uint64_t tally_asked_ns_ = 0;
   bool told_of_orphans_ = false;
+  bool told_of_refusal_ = false;
   bool is_stopping_ = false;
   Result<> delivery_ = Ok{};
 };

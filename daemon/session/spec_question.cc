@@ -32,12 +32,15 @@ std::vector<std::string> TunablesOf(pid_t pid) {
 }
 
 Task<Result<sym::Trial>> RunResolvers(sym::Trial trial, const CodeFile& file, pid_t target,
-                                      const Executor& executor) {
+                                      const Services& services) {
   PMUD_CO_ASSIGN(auto ends, MakeSocketPair());
-  PMUD_CO_ASSIGN(const auto channel,
-                 AsyncChannel::Open(executor, std::move(ends.first), kMaxRequestBytes));
+  PMUD_CO_ASSIGN(const auto channel, AsyncChannel::Open(services.commons.executor,
+                                                        std::move(ends.first), kMaxRequestBytes));
   Launch launch{.path = "/proc/self/exe", .environment = TunablesOf(target)};
   launch.arguments = {"pmud", "--ifuncs"};
+  if (const Caller& caller = services.rights.caller(); services.rights.is_confined())
+    launch.arguments.insert(launch.arguments.end(),
+                            {"--as", std::to_string(caller.uid), std::to_string(caller.gid)});
   launch.descriptors = {ends.second.get(), -1, -1};
   PMUD_CO_ASSIGN(const pid_t pid, Spawn(launch));
   ends.second = Fd();
@@ -73,7 +76,7 @@ Task<Result<sym::Sites>> AskAboutSpec(const SpecQuestion& asked, CodeFile& file,
     sym::Trial trial;
     *trial.mutable_addresses() = resolvers;
     const Result<sym::Trial> chosen =
-        co_await RunResolvers(std::move(trial), file, asked.target, services.executor);
+        co_await RunResolvers(std::move(trial), file, asked.target, services);
     for (int i = 0; i < resolvers.size(); ++i) {
       choices[resolvers[i]] =
           chosen.ok() && i < chosen->addresses_size() ? chosen->addresses(i) : 0;

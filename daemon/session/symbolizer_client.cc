@@ -100,13 +100,14 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
     co_return Error{answer.error()};
   }
 
+  if (file.notes().stands_alone) co_return Ok{};
   sym::Loaded status = answer.loaded();
   for (int tries = 0, next = 0; tries < kMaxDebugFileTries && next < status.wanted_paths_size();
        ++tries) {
     const std::string path = status.wanted_paths(next++);
     // First as a container has it, since the file's own path is from there.
-    Result<Fd> debug_file = OpenInRootOf(file.notes().user, path);
-    if (!debug_file.ok()) debug_file = OpenRegularFile(path);
+    Result<Fd> debug_file = rights_.As([&] { return OpenInRootOf(file.notes().user, path); });
+    if (!debug_file.ok()) debug_file = rights_.Open(path);
     // The path comes from the target's bytes, and must not hand over just any file that root can
     // read.
     if (!debug_file.ok() || !FileStartsWith(debug_file->get(), kElfMagic)) continue;
@@ -140,6 +141,7 @@ Task<Result<sym::Answer>> SymbolizerClient::Exchange(CodeFile& file, const Quest
   if (outcome.ok()) co_return answer;
 
   Stop();
+  ++failures_;
   file.notes().fatal_questions |= KindBits(question);
   const Error error =
       Fail("the symbolizer {} while reading {}. The file or its debug info may be damaged.",

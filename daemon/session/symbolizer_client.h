@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "daemon/capture/rights.h"
 #include "daemon/session/async_channel.h"
 #include "daemon/session/code_file.h"
 #include "daemon/session/task.h"
@@ -15,12 +16,19 @@ namespace pmud {
 
 class SymbolizerClient {
  public:
-  explicit SymbolizerClient(const Executor& executor) : executor_(executor), turnstile_(executor) {}
+  SymbolizerClient(const Executor& executor, Rights rights)
+      : executor_(executor), rights_(std::move(rights)), turnstile_(executor) {}
   ~SymbolizerClient() { Stop(); }
 
   // An answer that is an error is returned as one. Every other is returned as it came: the process
   // may have been subverted, so callers rely on no size or index in it.
   Task<Result<sym::Answer>> Ask(CodeFile& file, sym::Question question);
+
+  // Those of the user whom it serves, with which every file for it is opened.
+  const Rights& rights() const { return rights_; }
+
+  // Of all symbolizers.
+  static uint64_t failures() { return failures_; }
 
   // 0 if none is running.
   pid_t pid() const { return pid_; }
@@ -35,7 +43,9 @@ class SymbolizerClient {
   Task<Result<>> Load(CodeFile& file);
   Task<Result<sym::Answer>> Exchange(CodeFile& file, const sym::Question& question, int descriptor);
 
+  static inline uint64_t failures_ = 0;
   Executor executor_;
+  const Rights rights_;
   Turnstile turnstile_;
   pid_t pid_ = 0;
   std::unique_ptr<AsyncChannel> channel_;

@@ -10,6 +10,7 @@
 #include "common/trace/model.h"
 #include "daemon/session/origin.h"
 #include "daemon/session/probe_plan.h"
+#include "daemon/session/site_vetting.h"
 
 namespace pmud {
 namespace {
@@ -31,6 +32,9 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
            {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
            {request.max_stack(), kMaxStackFrames, "frames a stack"},
            {request.buffer_bytes(), kMaxBufferBytes, "bytes of buffer"},
+           {request.backlog_bytes(), kMaxBufferBytes, "bytes of backlog"},
+           {static_cast<uint64_t>(request.expected_files_size()), kMaxDescriptorsPerConnection,
+            "expected files"},
            {request.max_value_bytes(), kMaxValueBytes, "bytes a value"},
            {request.duration_ns(), kMaxDurationNs, "nanoseconds"}}) {
     if (limit.value > limit.most) {
@@ -38,6 +42,9 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
                   limit.what, WithCommas(limit.most));
     }
   }
+  // They are kept in the list of sessions.
+  if (request.count_by().ByteSizeLong() > kMaxExpressionBytes)
+    return Fail("the names to group by are over the limit of {} bytes.", kMaxExpressionBytes);
   if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
     return Fail("only whole calls have a duration. Ask for returns.");
   }
@@ -55,11 +62,15 @@ Result<> PlanCounters(const pb::TraceRequest& request, TracePlan& plan) {
                       HasHardwareCounters() ? "free hardware counters" : "PMU"));
     }
   }
-  std::set<std::string_view> seen;
+  std::set<std::string> seen;
   for (const std::string& name : names) {
-    if (!seen.insert(name).second) continue;
-    PMUD_ASSIGN(plan.capture.counters.emplace_back(), ParseCounterEvent(name));
-    plan.header.add_counters(name);
+    PMUD_ASSIGN(CounterEvent event, ParseCounterEvent(name));
+    if (plan.capture.rights.is_confined()) {
+      PMUD_ASSIGN(event, WithoutKernel(event));
+    }
+    if (!seen.insert(event.name).second) continue;
+    plan.header.add_counters(event.name);
+    plan.capture.counters.push_back(std::move(event));
   }
   std::vector<CounterEvent>& counters = plan.capture.counters;
   if (!request.returns() || counters.empty()) return Ok{};
@@ -79,6 +90,7 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
   for (const pb::Target& target : request.targets()) {
     PMUD_ASSIGN(Fd pidfd, passed.Descriptor(target.descriptor()));
     PMUD_ASSIGN(const pid_t pid, PidOfPidfd(pidfd.get()));
+    PMUD_TRY(services.rights.MayTrace(pid));
     if (pid == getpid() || pid == services.symbolizer.pid()) {
       return Fail("process {} is pmud, which cannot trace itself. Use a second pmud.", pid);
     }
@@ -90,11 +102,17 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
     if (!seen.empty()) return Fail("a trace has either a cgroup or target processes");
     PMUD_ASSIGN(const Fd folder, passed.Descriptor(request.cgroup()));
     PMUD_ASSIGN(plan.capture.config.cgroup_id, CgroupIdOf(folder.get()));
-    plan.notices.emplace_back(
-        "with --cgroup, other processes that run this code pay the trap too. They are not "
-        "recorded.");
+    if (!services.rights.is_confined())
+      plan.notices.emplace_back(
+          "with --cgroup, other processes that run this code pay the trap too. They are not "
+          "recorded.");
   }
-  plan.capture.config.follow = static_cast<uint8_t>(request.follow() && !seen.empty());
+  plan.capture.config.follow =
+      static_cast<uint8_t>((request.follow() && !seen.empty()) || plan.capture.finds_targets());
+  if (plan.capture.finds_targets()) {
+    plan.notices.emplace_back(
+        "only the processes that you could ptrace are traced, which may be none.");
+  }
   return Ok{};
 }
 
@@ -127,6 +145,18 @@ void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
   config.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
 }
 
+void FillListing(const pb::TraceRequest& request, TracePlan& plan) {
+  constexpr int kMaxListedSpecs = 16;
+  constexpr size_t kMaxListedBytes = 256;
+  pb::SessionInfo& info = plan.listing.info;
+  for (int i = 0; i < std::min(request.specs_size(), kMaxListedSpecs); ++i)
+    info.add_specs(
+        (request.specs(i).label() + ':' + request.specs(i).where()).substr(0, kMaxListedBytes));
+  for (const TargetProcess& target : plan.capture.targets) info.add_pids(target.pid);
+  if (request.has_count_by()) *info.mutable_count_by() = request.count_by();
+  info.set_max_stack(request.max_stack());
+}
+
 void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_max_stack(request.max_stack());
   header.set_no_inline(request.no_inline());
@@ -152,16 +182,29 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   plan.max_samples = request.max_samples();
   plan.duration_ns = request.duration_ns();
   plan.grouping = request.count_by();
-  plan.capture.use_uprobe_multi = services.options.use_uprobe_multi;
+  plan.capture.use_uprobe_multi = services.commons.options.use_uprobe_multi;
+  plan.capture.rights = services.rights;
+  plan.capture.probe_budget = services.quota.probes;
+  PMUD_CO_ASSIGN(plan.listing.slot, services.quota.sessions.Take(1));
   PMUD_CO_TRY(PlanCounters(request, plan));
   PMUD_CO_TRY(PlanTargets(request, passed, services, plan));
   PlanOutput(request, plan.capture);
+  if (purpose == Purpose::kTrace) {
+    PMUD_CO_ASSIGN(plan.capture.ring_share,
+                   services.quota.memory.Take(plan.capture.config.ring_bytes));
+  }
   FillHeader(request, plan.header);
+  FillListing(request, plan);
 
   for (const pb::File& named : request.expected_files()) {
     PMUD_CO_ASSIGN(plan.expected_files.emplace_back(), passed.File(named));
   }
   PMUD_CO_TRY(co_await PlanProbes(request, purpose, passed, services, plan));
+  if (purpose == Purpose::kTrace) {
+    // Refused before the work of loading.
+    PMUD_CO_TRY(services.quota.probes.Take(plan.capture.sites.size()));
+    PMUD_CO_TRY(co_await VetSites(plan.capture.sites, services));
+  }
   co_return plan;
 }
 

@@ -40,6 +40,7 @@ struct TracePlan {
   uint64_t duration_ns = 0;
   pb::Grouping grouping;
   std::vector<std::string> notices;
+  Listing listing;
 
   // "libc:malloc"
   std::string ProbeName(uint32_t probe) const;

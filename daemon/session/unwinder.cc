@@ -58,7 +58,9 @@ std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns
               .offset = mapping->inode == 0 ? 0 : mapping->file_offset};
   if (place.file == nullptr) place.path = frames_.KeepPath(mapping->path);
   if (place.file == nullptr && mapping->inode != 0) {
-    NoteUnreadable(mapping->path, "it was changed or removed before it could be read");
+    NoteUnreadable(mapping->path, symbolizer_.rights().is_confined()
+                                      ? "it was changed or removed, or you may not read it"
+                                      : "it was changed or removed before it could be read");
   }
   return Region{mapping->start, mapping->end, place};
 }

@@ -20,7 +20,10 @@ class Unwinder {
  public:
   Unwinder(SymbolizerClient& symbolizer, std::unique_ptr<MappingTracker> mappings,
            uint32_t max_stack)
-      : symbolizer_(symbolizer), mappings_(std::move(mappings)), max_stack_(max_stack) {}
+      : symbolizer_(symbolizer),
+        mappings_(std::move(mappings)),
+        max_stack_(max_stack),
+        files_(symbolizer.rights()) {}
 
   // Before the first walk. Without a pupil, every stack is copied.
   void TeachTo(HitSource& pupil) { pupil_ = &pupil; }

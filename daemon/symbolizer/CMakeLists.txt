@@ -3,7 +3,7 @@ pmud_module(pmud_symbolizer
     body_planner.cc debug_files.cc debug_info.cc elf_file.cc frame_rules.cc function_index.cc
     go_table.cc got_slots.cc ifunc_trial.cc ifuncs.cc inline_index.cc markers.cc
     mini_debug_info.cc module.cc places.cc privileges.cc service.cc site_planner.cc sites.cc source_lines.cc
-    source_name.cc symbol_table.cc
+    source_name.cc symbol_table.cc vetting.cc
     instruction_${PMUD_ARCH}.cc marker_operand_${PMUD_ARCH}.cc prologue_${PMUD_ARCH}.cc
     values/compiler.cc values/evaluator.cc values/locations.cc values/operand.cc values/operators.cc
     values/scope.cc values/source_type.cc values/step_builder.cc values/storage.cc

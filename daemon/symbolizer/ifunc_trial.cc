@@ -38,8 +38,8 @@ void* RunResolver(uintptr_t address) {
 
 }  // namespace
 
-Result<> RunIfuncTrial(Fd socket) {
-  PMUD_TRY(GiveUpPrivileges("pmud-ifuncs"));
+Result<> RunIfuncTrial(Fd socket, uid_t uid, gid_t gid) {
+  PMUD_TRY(GiveUpPrivileges("pmud-ifuncs", Job::kLoading, uid, gid));
   Channel channel(std::move(socket), kMaxRequestBytes);
   sym::Trial trial;
   PMUD_TRY(channel.Receive(trial));

@@ -8,6 +8,6 @@
 namespace pmud {
 
 // Answers one sym::Trial.
-Result<> RunIfuncTrial(Fd socket);
+Result<> RunIfuncTrial(Fd socket, uid_t uid, gid_t gid);
 
 }  // namespace pmud

@@ -10,6 +10,7 @@
 #include "common/limits.h"
 #include "daemon/symbolizer/privileges.h"
 #include "daemon/symbolizer/sites.h"
+#include "daemon/symbolizer/vetting.h"
 
 namespace pmud {
 namespace {
@@ -58,6 +59,8 @@ class Service {
       PMUD_ASSIGN(*answer.mutable_sites(), ListSites(module, question.list()));
     } else if (question.has_bodies()) {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
+    } else if (question.has_vet()) {
+      *answer.mutable_vetted() = Vet(module, question.vet());
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {
@@ -81,7 +84,7 @@ class Service {
 }  // namespace
 
 Result<> RunSymbolizer(Fd socket) {
-  PMUD_TRY(GiveUpPrivileges("pmud-symbolizer"));
+  PMUD_TRY(GiveUpPrivileges("pmud-symbolizer", Job::kParsing));
   Channel channel(std::move(socket), kMaxRequestBytes);
   Service service;
   for (sym::Question question;;) {

@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "client/system_lookup.h"
 #include "client/views/json_parts.h"
 #include "common/quantities.h"
+#include "common/system_lookup.h"
 #include "daemon/symbolizer/source_name.h"
 
 namespace pmud {

@@ -1,6 +1,7 @@
 // Asks which file the caller's own shell or dynamic loader would pick for a name.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -27,5 +28,13 @@ std::string PreferredPath(const Library& library);
 
 std::optional<std::string> FindOnPath(const std::string& name);
 std::vector<std::string> CommandsOnPath();
+
+// Where FILE ends in FILE:WHERE, or npos. A path may have colons of its own.
+size_t SeparatorOf(const std::string& spec);
+// The path that FILE means where there is no target. `installed` gives InstalledLibraries.
+std::optional<std::string> LookUpFile(const std::string& label,
+                                      const std::function<std::vector<Library>()>& installed);
+// Or anything else that is not ELF.
+bool IsScript(const std::string& path);
 
 }  // namespace pmud

@@ -1,4 +1,4 @@
-#include "client/system_lookup.h"
+#include "common/system_lookup.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
@@ -72,7 +72,25 @@ std::vector<fs::path> FilesIn(const std::vector<std::string>& folders) {
 
 std::vector<std::string> CommandFolders() { return SearchPath("PATH", "/usr/bin:/bin"); }
 
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 }  // namespace
+
+bool IsScript(const std::string& path) {
+  const Result<Fd> file = OpenRegularFile(path);
+  return !file.ok() || !FileStartsWith(file->get(), kElfMagic);
+}
+
+size_t SeparatorOf(const std::string& spec) {
+  const size_t first = spec.find(':');
+  for (size_t at = first; at != std::string::npos; at = spec.find(':', at + 1)) {
+    if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
+  }
+  return Exists(spec) ? std::string::npos : first;
+}
 
 bool NamesLibrary(std::string_view name, std::string_view file_name) {
   if (!file_name.starts_with(name)) return false;
@@ -122,6 +140,22 @@ std::optional<std::string> FindOnPath(const std::string& name) {
     if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;
+}
+
+std::optional<std::string> LookUpFile(const std::string& label,
+                                      const std::function<std::vector<Library>()>& installed) {
+  if (label.find('/') != std::string::npos) return label;
+  std::optional<std::string> command = FindOnPath(label);
+  if (command && !label.starts_with("lib")) return command;
+  // The unversioned name is for the linker, and may be a script.
+  std::optional<std::string> fallback;
+  for (const Library& library : installed()) {
+    if (!NamesLibrary(label, library.name)) continue;
+    if (!IsScript(library.path)) return PreferredPath(library);
+    fallback = library.path;
+  }
+  if (command) return command;
+  return Exists(label) ? label : fallback;
 }
 
 std::vector<std::string> CommandsOnPath() {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "proto/control.pb.h"
+
+namespace pmud {
+
+inline std::string_view StateName(pb::SessionInfo::State state) {
+  constexpr std::array kNames{"connected", "detached", "ended", "standing"};
+  return pb::SessionInfo::State_IsValid(state) ? kNames[state] : "unknown";
+}
+
+}  // namespace pmud
