@@ -8,6 +8,7 @@ target_compile_options(pmud_options INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict$<SEMICOLON>-Wno-mismatched-new-delete>)
 target_compile_definitions(pmud_options INTERFACE PMUD_VERSION="${PROJECT_VERSION}")
 if(PMUD_SANITIZE)
+  target_compile_definitions(pmud_options INTERFACE PMUD_SANITIZED)
   target_compile_options(pmud_options INTERFACE
     -fsanitize=${PMUD_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   target_link_options(pmud_options INTERFACE -fsanitize=${PMUD_SANITIZE})

@@ -30,6 +30,19 @@ build() {
   fi
 }
 
+# Tests need more packages, so they are built only where they have been asked for before.
+build_product() {
+  if [[ -f $root/build/CMakeCache.txt ]]; then build build; else build build -DPMUD_TESTS=OFF; fi
+}
+
+# debian_sources RELEASE: apt's lines for it, from the mirrors that this machine uses.
+debian_sources() {
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
+    sed -En "s/ bookworm(|-security)\$/ $1\\1 main/p" | sort -u | sed 's/^/deb /' | grep . ||
+    fail "apt has no source for Debian 12. Enable bookworm and bookworm-security, and run apt-get update."
+}
+
 # QEMU translates code again for each address that it runs at, so addresses are not randomised.
 # shellcheck disable=SC2034
 guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off norandmaps ${GUEST_OPTIONS:-}"

@@ -9,7 +9,17 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(PMUD_TEST_PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/targets)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/source SYMBOLIC)
 add_subdirectory(programs)
+
+# Debian's Python, for its selenium and protobuf.
+find_program(DEBIAN_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH REQUIRED)
+function(python_test prefix test)
+  add_test(NAME ${prefix}.${test}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolate ${DEBIAN_PYTHON} -B -m unittest -v ${test}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${prefix}.${test} PROPERTIES TIMEOUT 900 ENVIRONMENT PMUD_BUILD=${PROJECT_BINARY_DIR})
+endfunction()
 add_subdirectory(readers)
+add_subdirectory(service)
 
 # Tests compile in half the time without optimisation, and spend theirs in other processes.
 add_compile_options(-O0 -Wno-sign-compare)
@@ -19,10 +29,11 @@ add_subdirectory(counters)
 add_executable(kernel_tests
   harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
   kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc
-  kernel/flight_recorder_test.cc kernel/markers_test.cc kernel/names_test.cc kernel/opencl_test.cc
-  kernel/places_test.cc kernel/real_programs_test.cc kernel/recordings_test.cc kernel/replay_test.cc
-  kernel/servers_test.cc kernel/sites_test.cc kernel/stacks_test.cc kernel/stripped_test.cc
-  kernel/targets_test.cc kernel/totals_test.cc kernel/values_test.cc)
+  kernel/flight_recorder_test.cc kernel/markers_test.cc kernel/members_test.cc kernel/names_test.cc
+  kernel/opencl_test.cc kernel/places_test.cc kernel/real_programs_test.cc kernel/recordings_test.cc
+  kernel/replay_test.cc kernel/servers_test.cc kernel/sessions_test.cc kernel/sites_test.cc
+  kernel/stacks_test.cc kernel/standing_test.cc kernel/stripped_test.cc kernel/targets_test.cc
+  kernel/totals_test.cc kernel/values_test.cc)
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
 # These parse much JSON, and decode thousands of recordings.
@@ -30,17 +41,17 @@ set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES C
 add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
 add_executable(unit_tests
-  unit/expression_test.cc unit/kernel_names_test.cc unit/mapping_history_test.cc
+  unit/config_test.cc unit/expression_test.cc unit/kernel_names_test.cc unit/mapping_history_test.cc
   unit/measures_test.cc unit/recording_test.cc unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
 pmud_export_headers(unit_tests PRIVATE)
 target_link_libraries(unit_tests PRIVATE
-  pmud_client pmud_session pmud_symbolizer GTest::gmock_main)
+  pmud_client pmud_config pmud_session pmud_symbolizer GTest::gmock_main)
 
 add_executable(floor bench/floor.cc)
 target_link_libraries(floor PRIVATE pmud_capture)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
-foreach(name module_fuzzer parsers_fuzzer recording_fuzzer)
+foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer spec_fuzzer)
   if(PMUD_SANITIZE MATCHES fuzzer)
     add_executable(${name} fuzz/${name}.cc fuzz/fmt_for_clang.cc)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
@@ -48,9 +59,12 @@ foreach(name module_fuzzer parsers_fuzzer recording_fuzzer)
     add_library(${name} OBJECT fuzz/${name}.cc)
   endif()
 endforeach()
+target_link_libraries(config_fuzzer PRIVATE pmud_config)
 target_link_libraries(module_fuzzer PRIVATE pmud_symbolizer)
 target_link_libraries(parsers_fuzzer PRIVATE pmud_symbolizer)
 target_link_libraries(recording_fuzzer PRIVATE pmud_client)
+target_link_libraries(request_fuzzer PRIVATE pmud_session pmud_symbolizer)
+target_link_libraries(spec_fuzzer PRIVATE pmud_symbolizer)
 
 gtest_discover_tests(unit_tests TEST_PREFIX unit.)
 add_test(NAME unit.Build.RefusesALargeBpfFrame

@@ -1,4 +1,5 @@
 #include "client/commands/commands.h"
+#include "client/output.h"
 #include "client/printer.h"
 
 namespace pmud {

@@ -36,7 +36,7 @@ using State = MetricsEndpoint::State;
 
 Task<> Answer(std::shared_ptr<State> state, std::shared_ptr<Stream> client) {
   boost::system::error_code error;
-  const auto noting_errors = asio::redirect_error(asio::use_awaitable, error);
+  auto noting_errors = asio::redirect_error(asio::use_awaitable_t<>(), error);
   boost::beast::flat_buffer buffer;
   http::request<http::empty_body> request;
   client->expires_after(kPatience);
@@ -65,7 +65,7 @@ Task<> Answer(std::shared_ptr<State> state, std::shared_ptr<Stream> client) {
 // Clients that say nothing make way for new ones, so they cannot keep Prometheus out.
 Task<> AcceptAll(std::shared_ptr<State> state) {
   boost::system::error_code error;
-  const auto noting_errors = asio::redirect_error(asio::use_awaitable, error);
+  auto noting_errors = asio::redirect_error(asio::use_awaitable_t<>(), error);
   asio::steady_timer pause(state->acceptor.get_executor());
   while (state->acceptor.is_open()) {
     Tcp::socket socket = co_await state->acceptor.async_accept(noting_errors);

@@ -28,7 +28,7 @@ Task<> DetachedSession::Keep(std::shared_ptr<DetachedSession> self) {
   const std::function<Result<>(pb::Reply&)> on_reply = [&](pb::Reply& reply) {
     return self->OnReply(reply);
   };
-  self->outcome_ = co_await self->trace_->Run(on_reply);
+  self->ending_ = co_await self->trace_->Run(on_reply);
   self->trace_->listing()->info.set_state(pb::SessionInfo::STATE_ENDED);
   self->NoteChange();
 }
@@ -61,7 +61,7 @@ Task<Result<DetachedSession::Tally>> DetachedSession::SendFrames(AsyncChannel& c
       PMUD_CO_ASSIGN(const bool wants_end, client.channel().TryReceive(request));
       if (wants_end) awaited_tally = trace_->AskForTally();
     }
-    if (!last && (outcome_ || (awaited_tally != 0 && trace_->tallies() >= awaited_tally)))
+    if (!last && (ending_ || (awaited_tally != 0 && trace_->tallies() >= awaited_tally)))
       last = tally_;
     PMUD_CO_ASSIGN(
         const bool has_frame,
@@ -69,7 +69,7 @@ Task<Result<DetachedSession::Tally>> DetachedSession::SendFrames(AsyncChannel& c
     if (has_frame) {
       PMUD_CO_TRY(co_await client.Send(reply));
     } else if (has_failed()) {
-      co_return outcome_->error();
+      co_return ending_->error();
     } else if (last) {
       last->summary = reader.Own(last->summary);
       co_return *last;

@@ -25,7 +25,7 @@ class DetachedSession {
 
   const pb::SessionInfo& info() const { return trace_->listing()->info; }
   void Stop() { trace_->Stop(); }
-  bool has_failed() const { return outcome_ && !outcome_->ok(); }
+  bool has_failed() const { return ending_ && !ending_->ok(); }
 
   // Sends the frames and then a summary: the session's, or a tally if the client asks to stop.
   // For a client that `ends_it`, the summary comes once the others have left or have had some
@@ -50,7 +50,7 @@ class DetachedSession {
   const Share memory_;
   const Executor executor_;
   Tally tally_;
-  std::optional<Result<>> outcome_;  // set once it has ended, and then the tally is its summary
+  std::optional<Result<>> ending_;  // set once it has ended, and then the tally is its summary
   std::set<Waiter*> watchers_;
 };
 

@@ -15,7 +15,7 @@ namespace pmud {
 namespace {
 
 // Sanitizers reserve terabytes for themselves.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef PMUD_SANITIZED
 constexpr rlim_t kMaxHeapBytes = RLIM_INFINITY;
 #else
 constexpr rlim_t kMaxHeapBytes = rlim_t{8} << 30;

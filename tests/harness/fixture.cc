@@ -75,12 +75,12 @@ void KernelTest::TearDown() {
   if (!folder_.empty()) fs::remove_all(folder_);
 }
 
-void KernelTest::StartDaemon(const Words& flags) {
+std::string KernelTest::StartDaemon(const Words& flags) {
   if (daemon_) EndDaemon(SIGTERM);
   Words command = Words{DaemonPath(), "--socket", socket_path()} + flags;
   if (const char* flag = std::getenv("PMUD_TEST_DAEMON_FLAG")) command.emplace_back(flag);
   daemon_ = std::make_unique<Child>(command);
-  daemon_->AwaitErr("listening");
+  return daemon_->AwaitErr("listening");
 }
 
 Outcome KernelTest::EndDaemon(int signal) {

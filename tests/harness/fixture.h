@@ -71,8 +71,8 @@ class KernelTest : public ::testing::Test {
   void SetUp() override;
   void TearDown() override;
 
-  // Replaces the test's daemon. $PMUD_TEST_DAEMON_FLAG is always added.
-  void StartDaemon(const Words& flags = {});
+  // Replaces the test's daemon. $PMUD_TEST_DAEMON_FLAG is always added. Returns its first lines.
+  std::string StartDaemon(const Words& flags = {});
   Child& daemon() { return *daemon_; }
   Outcome EndDaemon(int signal);
   bool UsesUprobeMulti() const;

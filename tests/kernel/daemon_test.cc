@@ -8,11 +8,8 @@
 #include <filesystem>
 #include <random>
 
-#include "common/channel.h"
-#include "common/limits.h"
-#include "common/unix_socket.h"
-#include "proto/control.pb.h"
-#include "tests/harness/fixture.h"
+#include "common/process.h"
+#include "tests/harness/protocol.h"
 
 namespace pmud::test {
 namespace {
@@ -21,22 +18,6 @@ namespace fs = std::filesystem;
 
 class Daemon : public KernelTest {
  protected:
-  Channel Connect() const { return {*ConnectTo(socket_path()), kMaxReplyBytes}; }
-
-  static pb::Reply Exchange(Channel& channel, const pb::Request& request,
-                            std::vector<int> descriptors = {}) {
-    pb::Reply reply;
-    EXPECT_TRUE(channel.Send(request, std::move(descriptors)).ok());
-    EXPECT_TRUE(channel.Receive(reply).ok());
-    return reply;
-  }
-
-  static pb::Reply Greet(Channel& channel, uint32_t version = kProtocolVersion) {
-    pb::Request hello;
-    hello.mutable_hello()->set_protocol_version(version);
-    return Exchange(channel, hello);
-  }
-
   std::string SymbolizerPid() {
     const std::string children =
         ReadWhole(fmt::format("/proc/{0}/task/{0}/children", daemon().pid()));
@@ -78,7 +59,7 @@ TEST_F(Daemon, AKilledDaemonLeavesNoProbeAndItsSocketCanBeReused) {
 TEST_F(Daemon, SigtermEndsEverySessionWithItsSummary) {
   Puppet puppet;
   Tracer tracer(JsonClient(ProbeF(puppet)));
-  Channel silent = Connect();
+  Channel silent = Connect(socket_path());
   daemon().Signal(SIGHUP);
   puppet.Do("f 5");
   EXPECT_EQ(EndDaemon(SIGTERM).status, 0);
@@ -145,7 +126,7 @@ TEST_F(Daemon, RefusesAnyoneButRootEvenThroughAnOpenSocket) {
 }
 
 TEST_F(Daemon, AnswersANewerClientInItsOwnVersion) {
-  Channel channel = Connect();
+  Channel channel = Connect(socket_path());
   EXPECT_EQ(Greet(channel, kProtocolVersion + 5).hello().protocol_version(), kProtocolVersion);
   EXPECT_THAT(Exchange(channel, pb::Request()).error(), HasSubstr("Is the client newer?"));
 }
@@ -154,12 +135,9 @@ TEST_F(Daemon, RefusesBadRequestsAndGoesOn) {
   const Fd program = *OpenRegularFile(Program("chain"));
   const Fd folder(open("/", O_RDONLY | O_CLOEXEC));
   const auto refusal = [&](const std::function<void(pb::TraceRequest&)>& spoil) {
-    pb::Request request;
-    pb::Spec& spec = *request.mutable_trace()->add_specs();
-    spec.set_where("c");
-    spec.add_files()->set_descriptor(0);
+    pb::Request request = TraceOf("c");
     spoil(*request.mutable_trace());
-    Channel channel = Connect();
+    Channel channel = Connect(socket_path());
     Greet(channel);
     return Exchange(channel, request, {program.get(), folder.get()}).error();
   };
@@ -182,19 +160,19 @@ TEST_F(Daemon, RefusesBadRequestsAndGoesOn) {
 }
 
 TEST_F(Daemon, SurvivesGarbage) {
-  Channel oversize = Connect();
+  Channel oversize = Connect(socket_path());
   pb::Reply reply;
   ASSERT_TRUE(WriteAll(oversize.fd(), "\xff\xff\xff\x7f").ok());
   ASSERT_TRUE(oversize.Receive(reply).ok());
   EXPECT_THAT(reply.error(), HasSubstr("over the limit"));
 
-  Channel half = Connect();
+  Channel half = Connect(socket_path());
   ASSERT_TRUE(WriteAll(half.fd(), std::string("\x10\0\0\0abc", 7)).ok());
   std::mt19937 random(1);
   for (int i = 0; i < 100; ++i) {
     std::string bytes{static_cast<char>(random() % 40), 0, 0, 0};
     while (bytes.size() < 40) bytes += static_cast<char>(random());
-    Channel channel = Connect();
+    Channel channel = Connect(socket_path());
     if (i % 2 == 0) Greet(channel);
     ASSERT_TRUE(WriteAll(channel.fd(), bytes).ok());
   }
@@ -207,6 +185,10 @@ TEST_F(Daemon, ParsesFilesInAProcessWithoutPrivileges) {
   EXPECT_THAT(status, HasSubstr("Uid:\t65534\t65534\t65534\t65534"));
   EXPECT_THAT(status, HasSubstr("CapPrm:\t0000000000000000"));
   EXPECT_THAT(status, HasSubstr("NoNewPrivs:\t1"));
+  const auto filters = [](pid_t pid) {
+    return std::stoi(*ReadStatusField(pid, "Seccomp_filters"));
+  };
+  EXPECT_EQ(filters(std::stoi(SymbolizerPid())), filters(daemon().pid()) + 1);
   EXPECT_THAT(ReadWhole("/proc/" + SymbolizerPid() + "/maps"), HasSubstr(Program("chain")));
   EXPECT_THAT(ReadWhole("/proc/" + daemon().pid_text() + "/maps"),
               Not(HasSubstr(Program("chain"))));

@@ -52,6 +52,7 @@ program(chain_frame_pointers SOURCES chain.c
   FLAGS -g0 ${no_unwind_tables} -fno-omit-frame-pointer)
 program(chain_no_unwind_info SOURCES chain.c FLAGS -g0 ${no_unwind_tables}
   LINK -s -Wl,--export-dynamic-symbol=c)
+program(churn SOURCES churn.c)
 program(clones SOURCES clones.c FLAGS -g)
 program(clones_plain SOURCES clones.c)
 program(counted SOURCES counted.c ../counters/work.S)

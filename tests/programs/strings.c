@@ -1,6 +1,7 @@
 // strings N: calls IFUNCs of libc, a library's and its own, N times each.
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "program.h"
 
@@ -10,8 +11,12 @@ REAL static long wide(long n) { return n + 1; }
 REAL static long narrow(long n) { return n + 2; }
 
 static long (*choose(void))(long) {
+#ifdef __x86_64__
   __builtin_cpu_init();
   return __builtin_cpu_supports("sse2") ? wide : narrow;
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMD) ? wide : narrow;
+#endif
 }
 
 long own(long n) __attribute__((ifunc("choose")));

@@ -1,6 +1,3 @@
-# Debian's Python, for its selenium and protobuf.
-find_program(SYSTEM_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH REQUIRED)
-
 add_custom_command(OUTPUT node_modules/speedscope/package.json
   COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/package.json
           ${CMAKE_CURRENT_SOURCE_DIR}/package-lock.json .
@@ -11,8 +8,5 @@ add_custom_command(OUTPUT node_modules/speedscope/package.json
 add_custom_target(speedscope DEPENDS node_modules/speedscope/package.json)
 
 foreach(test page_test.Page formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient)
-  add_test(NAME readers.${test}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/isolate ${SYSTEM_PYTHON} -B -m unittest -v ${test}
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(readers.${test} PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_BUILD=${PROJECT_BINARY_DIR})
+  python_test(readers ${test})
 endforeach()

@@ -1,0 +1,240 @@
+// Members of the allowed group reach their own processes and files, and nobody else's.
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "common/process.h"
+#include "tests/harness/protocol.h"
+
+namespace pmud::test {
+namespace {
+
+constexpr gid_t kGroup = 4200;
+constexpr uid_t kAnn = 4201;
+constexpr uid_t kBob = 4202;
+
+class Members : public KernelTest {
+ protected:
+  void SetUp() override {
+    KernelTest::SetUp();
+    CopyIn(ClientPath(), "pmuclient");
+    CopyIn(Program("puppet"), "puppet");
+    Configure("");
+  }
+
+  void Configure(const std::string& config) {
+    WriteWhole(Path("config"), config);
+    StartDaemon({"--allow-group", std::to_string(kGroup), "--config", Path("config")});
+  }
+
+  static Words As(uid_t uid, const Words& command) {
+    return Words{"-C",
+                 "/",
+                 "setpriv",
+                 fmt::format("--reuid={}", uid),
+                 fmt::format("--regid={}", uid),
+                 fmt::format("--groups={}", kGroup)} +
+           command;
+  }
+
+  Words ClientOf(uid_t uid, const Words& arguments) const {
+    return As(uid, Words{Path("pmuclient"), "--socket", socket_path(), arguments.front(),
+                         "--format", "json"} +
+                       Words(arguments.begin() + 1, arguments.end()));
+  }
+
+  Words AnnProbes(const Puppet& puppet, const Words& options = {}) const {
+    return ClientOf(kAnn, Words{"probe", Path("puppet") + ":f", "-p", puppet.pid_text()} + options);
+  }
+
+  Channel ConnectAs(uid_t uid) const {
+    EXPECT_EQ(setegid(kGroup) | seteuid(uid), 0);
+    Channel channel = Connect(socket_path());
+    EXPECT_EQ(seteuid(0) | setegid(0), 0);
+    return channel;
+  }
+};
+
+TEST_F(Members, TraceTheirOwnCommandsAndEachSessionIsAudited) {
+  const std::string calls = CopyIn(Program("family"), "family");
+  const Trace trace =
+      ParseTrace(RunCommand(ClientOf(kAnn, {"probe", calls + ":f", "-r", "--", calls})));
+  EXPECT_EQ(trace.status, 0);
+  EXPECT_EQ(trace.CompleteStacks(), 10);
+  EXPECT_EQ(trace.samples.at(0).ended, "return");
+  daemon().AwaitErr("audit: session=1 began uid=4201 ");
+  EXPECT_THAT(daemon().AwaitErr("\n"), HasSubstr(calls + ":f"));
+  daemon().AwaitErr("audit: session=1 ended uid=4201 hits=10 samples=10 lost=0\n");
+}
+
+TEST_F(Members, OthersAreRefusedEvenThroughAnOpenSocket) {
+  const Words probe =
+      AsNobody({Path("pmuclient"), "--socket", socket_path(), "probe", "libc:malloc"});
+  EXPECT_THAT(RunCommand(probe).err, HasSubstr("only root and members of the group 4200"));
+  chmod(socket_path().c_str(), 0666);
+  const Outcome outcome = RunCommand(probe);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("may use pmud, and you are uid 65534"));
+  daemon().AwaitErr("audit: refused uid=65534");
+}
+
+TEST_F(Members, AreRefusedAnothersProcess) {
+  const Fd file = *OpenRegularFile(Path("puppet"));
+  for (const uid_t owner : {uid_t{0}, kBob, kAnn}) {
+    Puppet puppet(As(owner, {Path("puppet")}));
+    const Fd pidfd = *OpenPidfd(puppet.pid());
+    pb::Request request = TraceOf("f");
+    request.mutable_trace()->add_targets()->set_descriptor(1);
+    Channel channel = ConnectAs(kAnn);
+    Greet(channel);
+    const std::string error = Exchange(channel, request, {file.get(), pidfd.get()}).error();
+    EXPECT_EQ(puppet.IsProbed(), owner == kAnn) << error;
+    if (owner == kAnn) continue;
+    EXPECT_THAT(error, HasSubstr("only processes that you could ptrace"));
+    const Outcome outcome = RunCommand(AnnProbes(puppet));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr("sudo"));
+  }
+}
+
+TEST_F(Members, WithNoTargetOnlyTheirOwnProcessesTrap) {
+  Puppet own(As(kAnn, {Path("puppet")}));
+  Puppet bobs(As(kBob, {Path("puppet")}));
+  Puppet roots({Path("puppet")});
+  Tracer tracer(ClientOf(kAnn, {"probe", Path("puppet") + ":f"}));
+  Puppet later(As(kAnn, {Path("puppet")}));
+  ASSERT_TRUE(Eventually([&] { return later.IsProbed(); }));
+  EXPECT_FALSE(bobs.IsProbed() || roots.IsProbed());
+  for (Puppet* puppet : {&own, &bobs, &roots, &later}) puppet->Do("f 3");
+  const Trace trace = tracer.Stop();
+  EXPECT_THAT(trace.HitsByPid(), UnorderedElementsAre(Pair(own.pid(), 3), Pair(later.pid(), 3)));
+  EXPECT_GE(trace.summary.at("late_processes"), 1);
+}
+
+TEST_F(Members, FollowChildrenWithoutTrappingOthers) {
+  Puppet own(As(kAnn, {Path("puppet")}));
+  Puppet bobs(As(kBob, {Path("puppet")}));
+  Tracer tracer(AnnProbes(own, {"--follow"}));
+  own.Do("fork");
+  // A fresh image has no breakpoint of its parent's.
+  own.Do("exec " + Path("puppet"));
+  ASSERT_TRUE(Eventually([&] { return own.IsProbed(); }));
+  own.Do("f 4");
+  EXPECT_FALSE(bobs.IsProbed());
+  own.Finish();
+  const Trace trace = tracer.Wait();
+  EXPECT_EQ(trace.samples.size(), 4);
+  EXPECT_EQ(trace.summary.at("late_processes"), 1);
+}
+
+TEST_F(Members, NoProbeSurvivesIntoASetuidProgram) {
+  Shell("cp puppet privileged; chmod u+s privileged");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  Tracer tracer(AnnProbes(puppet, {Path("privileged") + ":f"}));
+  puppet.Do("f 2");
+  puppet.Do("exec " + Path("privileged"));
+  ASSERT_EQ(*ReadStatusField(puppet.pid(), "Uid"), "4201\t0\t0\t0");
+  puppet.Do("f 5");
+  EXPECT_TRUE(Eventually([&] { return !puppet.IsProbed(); }));
+  EXPECT_EQ(tracer.Stop().summary.at("hits"), 2);
+  EXPECT_EQ(RunCommand(AnnProbes(puppet)).status, 1);
+}
+
+TEST_F(Members, NoProbePassesToAReusedPid) {
+  Puppet staying(As(kAnn, {Path("puppet")}));
+  Puppet leaving(As(kAnn, {Path("puppet")}));
+  const pid_t pid = leaving.pid();
+  Tracer tracer(AnnProbes(staying, {"-p", leaving.pid_text()}));
+  leaving.Do("f 1");
+  leaving.Finish();
+  std::optional<Puppet> heir;
+  ASSERT_TRUE(Eventually([&] {
+    WriteWhole("/proc/sys/kernel/ns_last_pid", std::to_string(pid - 1));
+    return heir.emplace(Words{Path("puppet")}).pid() == pid;
+  }));
+  heir->Do("f 10");
+  EXPECT_FALSE(heir->IsProbed());
+  EXPECT_EQ(tracer.Stop().summary.at("hits"), 1);
+}
+
+TEST_F(Members, LearnNothingOfAFileThatTheyCannotOpen) {
+  Shell("cp puppet secret; chmod 700 secret");
+  const Fd handle(open(Path("secret").c_str(), O_PATH | O_CLOEXEC));
+  Channel channel = ConnectAs(kAnn);
+  Greet(channel);
+  EXPECT_THAT(Exchange(channel, TraceOf("f"), {handle.get()}).error(),
+              HasSubstr("open for reading"));
+
+  const std::string jit = CopyIn(Program("jit"), "jit");
+  for (const bool is_secret : {false, true}) {
+    Child program(As(kAnn, {"sh", "-c", "echo ready; read line; exec $0", jit}));
+    program.AwaitOut("ready");
+    const std::string map = fmt::format("/tmp/perf-{}.map", program.pid());
+    WriteWhole(map, "");
+    ASSERT_EQ(chown(map.c_str(), kAnn, kAnn) | chmod(map.c_str(), is_secret ? 0200 : 0600), 0);
+    Tracer tracer(ClientOf(kAnn, {"probe", jit + ":leaf", "-n", "1", "-p", program.pid_text()}));
+    program.Write("\n");
+    EXPECT_EQ(tracer.Wait().samples.at(0).Functions().at(1), is_secret ? "" : "inner");
+    program.Finish();
+  }
+}
+
+#ifdef __x86_64__
+TEST_F(Members, CannotPlaceAProbeInsideAnInstructionWithTheirOwnDebugFile) {
+  // An immediate whose bytes read as a whole function.
+  WriteWhole(Path("whole.c"), R"(
+    __attribute__((noipa)) long whole(void) { return 0x7090909090c35d55; }
+    int main(void) { return whole() != 0x7090909090c35d55; })");
+  Shell(R"sh(gcc -O2 -g -fcf-protection=none whole.c -o whole
+    inside=$((0x$(nm whole | sed -n 's/ T whole//p') + 2 - 0x$(objdump -h whole | awk '$2 == ".text" { print $4 }')))
+    objcopy --only-keep-debug --add-symbol liar=.text:$inside,function,global whole whole.debug
+    objcopy --strip-all --add-gnu-debuglink=whole.debug whole)sh");
+  const auto probe = [&](const std::string& function) {
+    return RunCommand(
+        ClientOf(kAnn, {"probe", Path("whole") + ":" + function, "--", Path("whole")}));
+  };
+  EXPECT_EQ(ParseTrace(probe("whole")).samples.size(), 1);
+  EXPECT_THAT(probe("liar").err, HasSubstr("only root may rely on a debug file"));
+}
+#endif
+
+TEST_F(Members, SeeAndStopOnlyTheirOwnSessions) {
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  ASSERT_EQ(RunCommand(AnnProbes(puppet, {"--detach"})).out, "1\n");
+  puppet.Do("f 2");
+  EXPECT_EQ(RunCommand(ClientOf(kBob, {"sessions"})).out, "");
+  for (const char* command : {"attach", "stop"})
+    EXPECT_THAT(RunCommand(ClientOf(kBob, {command, "1"})).err,
+                HasSubstr("there is no session 1."));
+  EXPECT_THAT(RunCommand(JsonClient({"sessions"})).out, HasSubstr(R"("uid":4201)"));
+  EXPECT_EQ(ParseTrace(RunCommand(ClientOf(kAnn, {"stop", "1"}))).samples.size(), 2);
+}
+
+TEST_F(Members, EachHasQuotasOfTheirOwn) {
+  Configure("[quotas]\nsessions = 1\nprobes = 1\nmemory = '8M'\n");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  const Words small{"--buffer", "4M"};
+  EXPECT_THAT(RunCommand(AnnProbes(puppet, {"--buffer", "16M"})).err, HasSubstr("quotas.memory"));
+  EXPECT_THAT(RunCommand(AnnProbes(puppet, small + Words{Path("puppet") + ":g"})).err,
+              HasSubstr("quotas.probes"));
+  Tracer first(AnnProbes(puppet, small));
+  EXPECT_THAT(RunCommand(AnnProbes(puppet, small)).err, HasSubstr("quotas.sessions"));
+  Tracer bobs(ClientOf(kBob, Words{"probe", Path("puppet") + ":f"} + small));
+  first.Stop();
+  EXPECT_TRUE(Eventually([&] {
+    return RunCommand(AnnProbes(puppet, small + Words{"-d", "1ms"})).status == 0;
+  }));
+}
+
+TEST_F(Members, CannotTakeEveryConnection) {
+  Configure("[quotas]\nconnections = 1\n");
+  Channel held = ConnectAs(kAnn);
+  ASSERT_TRUE(Greet(held).has_hello());
+  EXPECT_THAT(RunCommand(ClientOf(kAnn, {"sessions"})).err, HasSubstr("quota of 1 connection."));
+  EXPECT_EQ(RunCommand(ClientOf(kBob, {"sessions"})).status, 0);
+}
+
+}  // namespace
+}  // namespace pmud::test

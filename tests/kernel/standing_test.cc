@@ -1,0 +1,172 @@
+// Standing probes and their metrics, through reloads and upgrades.
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "common/text.h"
+#include "tests/harness/fixture.h"
+
+namespace pmud::test {
+namespace {
+
+class Standing : public KernelTest {
+ protected:
+  void SetUp() override {
+    KernelTest::SetUp();
+    CopyIn(Program("puppet"), "server");
+  }
+
+  std::string Probe(const std::string& function, const std::string& more = "") const {
+    return fmt::format("[[probe]]\nname = '{0}'\nspec = '{1}:{0}'\n{2}\n", function, Path("server"),
+                       more);
+  }
+
+  void Write(const std::string& probes) const {
+    WriteWhole(Path("config"), "[metrics]\nlisten = 'localhost:0'\n" + probes);
+  }
+
+  void Start(const std::string& probes) {
+    Write(probes);
+    const std::string log = StartDaemon({"--config", Path("config")});
+    const std::string_view before_port = "http://127.0.0.1:";
+    port_ = std::stoi(log.substr(log.find(before_port) + before_port.size()));
+    daemon().AwaitErr("attached");
+  }
+
+  void Reload(const std::string& probes) {
+    Write(probes);
+    daemon().Signal(SIGHUP);
+  }
+
+  Fd Dial() const {
+    Fd link(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const sockaddr_in address{AF_INET, htons(port_), {htonl(INADDR_LOOPBACK)}};
+    EXPECT_EQ(connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+    return link;
+  }
+
+  std::string Ask(const std::string& request = "GET /metrics HTTP/1.0\r\n\r\n") const {
+    const Fd link = Dial();
+    EXPECT_TRUE(WriteAll(link.get(), request).ok());
+    return *ReadAll(link.get());
+  }
+
+  // Of the one series whose name and labels begin so.
+  std::string Value(const std::string& start) const {
+    const std::string text = Ask();
+    if (CountOf(text, '\n' + start) != 1) return text;
+    const size_t end = text.find('\n', text.find('\n' + start) + 1);
+    const size_t space = text.rfind(' ', end);
+    return text.substr(space + 1, end - space - 1);
+  }
+
+ private:
+  uint16_t port_ = 0;
+};
+
+TEST_F(Standing, AScrapeHasEveryCallSoFar) {
+  Start(Probe("f", "returns = true\nevents = ['page-faults']"));
+  EXPECT_EQ(Value("pmud_calls_total"), "0");
+  Puppet server({Path("server")});
+  server.Do("f 1234");
+  EXPECT_EQ(Value(R"(pmud_calls_total{probe="f",function="f"})"), "1234");
+  EXPECT_EQ(Value(R"(pmud_call_duration_seconds_bucket{probe="f",function="f",le="+Inf"})"),
+            "1234");
+  EXPECT_GT(std::stod(Value("pmud_call_duration_seconds_sum")), 0);
+  EXPECT_EQ(Value("pmud_counted_calls_total"), "1234");
+  EXPECT_EQ(Value("pmud_lost_calls_total"), "0");
+  EXPECT_THAT(RunClient({"stop", "1"}).err, HasSubstr("is a standing probe"));
+}
+
+TEST_F(Standing, AttachAgainAfterAnUpgradeAndKeepTheOldVersionWhileItRuns) {
+  Start(Probe("f"));
+  Puppet old({Path("server")});
+  Shell(fmt::format("cp {} new; mv new server", Program("puppet_with_run_path")));
+  daemon().AwaitErr("attached");
+  Puppet fresh({Path("server")});
+  old.Do("f 1");
+  fresh.Do("f 20");
+  EXPECT_EQ(Value("pmud_calls_total"), "21");
+  EXPECT_EQ(Value("pmud_probe_versions"), "2");
+  old.Finish();
+  fresh.Finish();
+  EXPECT_TRUE(Eventually([&] { return Value("pmud_probe_versions") == "1"; }));
+
+  Shell(fmt::format("cp {} server", Program("puppet")));
+  daemon().AwaitErr("attached to");
+  Puppet({Path("server")}).Do("f 300");
+  EXPECT_EQ(Value("pmud_calls_total"), "321");
+}
+
+TEST_F(Standing, WaitForAFileThatIsNotThereYet) {
+  Shell("mv server later");
+  Start(Probe("f"));
+  EXPECT_EQ(Value("pmud_probe_up"), "0");
+  Shell("mv later server");
+  daemon().AwaitErr("attached to");
+  EXPECT_EQ(Value("pmud_probe_up"), "1");
+}
+
+TEST_F(Standing, AReloadChangesOnlyWhatChangedAndABadOneNothing) {
+  Start(Probe("f"));
+  Puppet server({Path("server")});
+  server.Do("f 5");
+  Reload(Probe("g", "retruns = true"));
+  daemon().AwaitErr(
+      fmt::format(R"(kept the old config: {}:6: there is no key "retruns")", Path("config")));
+  EXPECT_EQ(Value("pmud_config_current"), "0");
+  EXPECT_EQ(server.Do("probed"), "f1 g0 done\n");
+
+  Reload(Probe("g") + Probe("f"));
+  daemon().AwaitErr("probe g: attached");
+  server.Do("f 1");
+  EXPECT_EQ(Value(R"(pmud_calls_total{probe="f")"), "6");
+  EXPECT_EQ(Value("pmud_config_current"), "1");
+  Reload(Probe("g"));
+  EXPECT_TRUE(Eventually([&] { return server.Do("probed") == "f0 g1 done\n"; }));
+}
+
+TEST_F(Standing, LabelsAreBoundedAndStayText) {
+  Start(Probe("f", "by = ['comm']\nmax_series = 2"));
+  Puppet server({Path("server")});
+  for (const char* name : {"a\"} 9\x1b\xff", "b", "c", "d"}) {
+    server.Do(fmt::format("name {}", name));
+    server.Do("f 3");
+    Ask();
+  }
+  const std::string text = Ask();
+  EXPECT_EQ(CountOf(text, "\npmud_calls_total"), 3);
+  EXPECT_THAT(text, HasSubstr(R"(comm="a\"} 9\\x1b\\xff"} 3)"));
+  EXPECT_THAT(text, HasSubstr(R"x(comm="(other)"} 6)x"));
+}
+
+TEST_F(Standing, FilterAndSumCapturedValues) {
+  CopyIn(Program("counted"), "server");
+  Start(Probe("work", "captures = ['n=arg0:u64']\nfilter = 'n > 5'\nsum = 'n'"));
+  ASSERT_EQ(RunCommand({Path("server")}).status, 0);
+  EXPECT_EQ(Value("pmud_value_total"), "22222220");
+}
+
+TEST_F(Standing, TheEndpointOutlastsSilenceAndGarbage) {
+  Start(Probe("f"));
+  std::vector<Fd> silent(100);
+  for (Fd& link : silent) link = Dial();
+  EXPECT_THAT(Ask("\x16\x03\x01 hello\r\n\r\n"), HasSubstr(" 400 "));
+  EXPECT_THAT(Ask("GET /../etc/passwd HTTP/1.1\r\n\r\n"), HasSubstr(" 404 "));
+  EXPECT_EQ(Value("pmud_probe_up"), "1");
+}
+
+TEST_F(Standing, CheckConfigNamesTheLineOfAFunctionThatIsNotThere) {
+  const Words check{DaemonPath(), "--check-config", Path("config")};
+  Write(Probe("f"));
+  EXPECT_THAT(RunCommand(check).out, HasSubstr("is sound: 1 standing probe"));
+  Write(Probe("f") + Probe("use_plugni"));
+  const Outcome outcome = RunCommand(check);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr(Path("config") + ":9: "));
+  EXPECT_THAT(outcome.err, HasSubstr("use_plugin"));
+}
+
+}  // namespace
+}  // namespace pmud::test
