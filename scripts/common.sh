@@ -20,14 +20,22 @@ as_root() {
   fi
 }
 
-# build FOLDER [CMAKE_OPTION...]: configures and builds. Prints to stderr, and only if there is work.
+# build FOLDER [CMAKE_OPTION...]: configures, and builds $targets or else all. Prints to stderr, and
+# only if there is work.
 build() {
-  local folder=$root/$1 log
+  local folder=$root/$1 log wanted
   shift
   log=$(cmake -S "$root" -B "$folder" -G Ninja "$@" 2>&1) || fail "cmake failed:"$'\n'"$log"
-  if [[ $(ninja -C "$folder" -n) != *"no work to do"* ]]; then
-    ninja -C "$folder" -j "$(nproc)" >&2
+  read -ra wanted <<<"${targets:-all}"
+  if [[ $(ninja -C "$folder" -n "${wanted[@]}") != *"no work to do"* ]]; then
+    ninja -C "$folder" -j "$(nproc)" "${wanted[@]}" >&2
   fi
+}
+
+build_for_arm64() {
+  local system
+  system=$("$root/scripts/arm64-root")
+  targets=kernel_tests build build-arm64 --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
 
 # Tests need more packages, so they are built only where they have been asked for before.

@@ -1,6 +1,7 @@
 """Runs clang-tidy on each source file of a build, except those that have passed as they are now.
 
-Usage: tidy.py BUILD_FOLDER CACHE_FOLDER, from the project's root.
+Usage: tidy.py BUILD_FOLDER ARM64_BUILD_FOLDER CACHE_FOLDER, from the project's root. Of the second
+build it takes the files that the first lacks.
 
 A result is keyed by the content of the file and of all that it includes, by its flags, and by
 clang-tidy's version and settings. The checkout's path is left out, so checkouts share results.
@@ -42,7 +43,7 @@ def included_files(build: Path) -> dict[str, list[Path]]:
     return found
 
 
-def units_of(build: Path) -> list[Unit]:
+def units_of(build: Path, *more_flags: str) -> dict[Path, Unit]:
     included = included_files(build)
     units = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
@@ -50,12 +51,12 @@ def units_of(build: Path) -> list[Unit]:
         if source.suffix in (".c", ".cc") and not source.is_relative_to(build):
             words = shlex.split(entry["command"])
             end = words.index("-o")
-            flags = [*words[1:end], "-Wno-unknown-warning-option"]
-            units[source] = Unit(source, flags, included[words[end + 1]])
+            flags = [*words[1:end], *more_flags, "-Wno-unknown-warning-option"]
+            units[source] = Unit(source, flags, included.get(words[end + 1], []))
     bpf_flags = (build / "bpf_flags.txt").read_text().splitlines()
     for source in ROOT.glob("bpf/*.bpf.c"):
         units[source] = Unit(source, bpf_flags, [source, *source.parent.glob("*.h")])
-    return list(units.values())
+    return units
 
 
 def check(unit: Unit, version: str, cache: Path) -> bool:
@@ -70,16 +71,18 @@ def check(unit: Unit, version: str, cache: Path) -> bool:
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
-    passed.touch()
+    if unit.inputs:  # one that has not been built has no known inputs
+        passed.touch()
     return True
 
 
 def main() -> int:
-    build, cache = (Path(argument).resolve() for argument in sys.argv[1:])
+    build, arm64_build, cache = (Path(argument).resolve() for argument in sys.argv[1:])
     cache.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output(["clang-tidy", "--version"], text=True).splitlines()[0]
+    units = units_of(arm64_build, "--target=aarch64-linux-gnu") | units_of(build)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(lambda unit: check(unit, version, cache), units_of(build)))
+        results = list(pool.map(lambda unit: check(unit, version, cache), units.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     return 0 if all(results) else 1
 

@@ -7,8 +7,7 @@
 
 namespace pmud {
 
-// Also looks each probe's functions and values up. A file that is not there yet gets only a
-// warning.
+// Also looks up each probe's functions and values. A missing file gets only a warning.
 Result<> CheckConfig(const std::string& path);
 
 }  // namespace pmud

@@ -32,8 +32,7 @@ Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>
     return Rights::Confined(caller);
   return Fail(
       "only root and members of the group {0} may use pmud, and you are uid {1}. Join {0} and log "
-      "in again, "
-      "or run pmuclient with sudo.",
+      "in again, or run pmuclient with sudo.",
       group->name, caller.uid);
 }
 

@@ -189,7 +189,7 @@ Task<Result<bool>> Session::Advance() {
   const bool has_ended_all = !calls_ || calls_->EndCalls();
   PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
   if (!stream_->jumps().empty()) events_waiter_.Wake();
-  co_return read_all&& has_ended_all;
+  co_return has_ended_all ? read_all : false;
 }
 
 Task<Result<>> Session::DeliverAll() {
@@ -296,8 +296,7 @@ Task<> Session::Repair() {
   if (repairs->widened) {
     stream_->AddNotice(
         "a target's main thread exited, or it ran a privileged program, so its probes were placed "
-        "again, "
-        "in every process. Calls in between may be missing.");
+        "again, in every process. Calls in between may be missing.");
   }
   if (repairs->moved) {
     stream_->AddNotice(

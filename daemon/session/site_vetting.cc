@@ -26,8 +26,8 @@ Task<Result<>> VetSites(std::span<const ProbeSite> sites, Services& services) {
     if (doubtful != asked.end()) {
       co_return Fail(
           "the probed file by itself does not show a safe instruction at its offset {:#x}, and "
-          "only root may rely "
-          "on a debug file for that. Probe other functions, or run pmuclient with sudo.",
+          "only root may rely on a debug file for that. Probe other functions, or run pmuclient "
+          "with sudo.",
           *doubtful);
     }
   }

@@ -22,7 +22,10 @@ std::string SourceFile(const std::string& path) {
   return fs::canonical(BuildFolder() / "tests/source" / path);
 }
 std::string ClientPath() { return BuildFolder() / "bin/pmuclient"; }
-std::string DaemonPath() { return BuildFolder() / "bin/pmud"; }
+std::string DaemonPath() {
+  const char* other = std::getenv("PMUD_TEST_DAEMON");
+  return other != nullptr ? other : BuildFolder() / "bin/pmud";
+}
 
 Words AsNobody(const Words& command) {
   return Words{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"} + command;

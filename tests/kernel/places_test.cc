@@ -45,10 +45,10 @@ TEST_F(Places, AChrootOnOverlayfsInItsOwnPidSpaceKeepsItsNamesThoughItsLibraryIs
 
 TEST_F(Places, AContainersOwnDebugFilesAreFound) {
   MakeImage();
-  Shell(
-      "cd image; mkdir old; objcopy --only-keep-debug app/puppet usr/lib/debug/app/puppet.debug; "
-      "strip app/puppet; "
-      "objcopy --add-gnu-debuglink=usr/lib/debug/app/puppet.debug app/puppet");
+  Shell(R"(cd image; mkdir old
+    objcopy --only-keep-debug app/puppet usr/lib/debug/app/puppet.debug
+    strip app/puppet
+    objcopy --add-gnu-debuglink=usr/lib/debug/app/puppet.debug app/puppet)");
   Puppet contained({"unshare", "--mount", "sh", "-ec",
                     "cd $0; mount --bind image root; cd root; pivot_root . old; exec /app/puppet",
                     Path("")});

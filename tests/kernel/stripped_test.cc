@@ -72,12 +72,13 @@ TEST_F(Stripped, HaveThemFromADebuglinkAndTheFileThatDwzShares) {
 
 TEST_F(Stripped, HaveThemFromTheBuildIdFolder) {
   Split();
-  const std::string script =
-      "id=$(readelf -n $0 | sed -n 's/.*Build ID: //p'); folder=/usr/lib/debug/.build-id/$(echo "
-      "$id | cut -c-2); "
-      "mount -t tmpfs none /usr/lib/debug; mkdir -p $folder; cp $0.debug $folder/$(echo $id | cut "
-      "-c3-).debug; "
-      "exec $1 stat $0:twice_inlined --format json -- $0";
+  const std::string script = R"(
+    id=$(readelf -n $0 | sed -n 's/.*Build ID: //p')
+    folder=/usr/lib/debug/.build-id/$(echo $id | cut -c-2)
+    mount -t tmpfs none /usr/lib/debug
+    mkdir -p $folder
+    cp $0.debug $folder/$(echo $id | cut -c3-).debug
+    exec $1 stat $0:twice_inlined --format json -- $0)";
   EXPECT_EQ(ParseTrace(RunCommand({"unshare", "--mount", "sh", "-ec", script, Path("program"),
                                    ClientPath()}))
                 .summary.at("hits"),

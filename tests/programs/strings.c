@@ -10,14 +10,16 @@ long chosen(long n);
 REAL static long wide(long n) { return n + 1; }
 REAL static long narrow(long n) { return n + 2; }
 
-static long (*choose(void))(long) {
 #ifdef __x86_64__
+static long (*choose(void))(long) {
   __builtin_cpu_init();
   return __builtin_cpu_supports("sse2") ? wide : narrow;
-#else
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMD) ? wide : narrow;
-#endif
 }
+#else
+static long (*choose(unsigned long features))(long) {
+  return (features & HWCAP_ASIMD) ? wide : narrow;
+}
+#endif
 
 long own(long n) __attribute__((ifunc("choose")));
 

@@ -11,6 +11,7 @@ import unittest
 from pathlib import Path
 
 BUILD = Path(os.environ["PMUD_BUILD"])
+DAEMON = os.environ.get("PMUD_TEST_DAEMON", BUILD / "bin/pmud")
 SOURCE = Path(__file__).resolve().parents[2]
 PATIENCE = 180
 
@@ -67,7 +68,7 @@ class Case(unittest.TestCase):
         return process
 
     def daemon(self, socket, *flags):
-        daemon = self.start(BUILD / "bin/pmud", "--socket", self.folder / socket, *flags)
+        daemon = self.start(DAEMON, "--socket", self.folder / socket, *flags)
         daemon.says("listening")
         return daemon
 

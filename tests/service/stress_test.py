@@ -11,14 +11,14 @@ import struct
 import time
 from pathlib import Path
 
-from rig import BUILD, PATIENCE, Case, eventually, run
+from rig import BUILD, DAEMON, PATIENCE, Case, eventually, run
 
 GROUP = 4200
 HELLO = b"\x04\0\0\0\x0a\x02\x08\x01"
 FAMILY_CALLS = 400
 FLOOD_CALLS = 30_000
 # A sanitizer keeps freed memory for itself.
-IS_SANITIZED = bool(re.search("lib[at]san", run("ldd", BUILD / "bin/pmud")))
+IS_SANITIZED = bool(re.search("lib[at]san", run("ldd", DAEMON)))
 
 
 def bpf_objects():
