@@ -82,8 +82,9 @@ Result<std::unique_ptr<FrameConsumer>> MakePrinter(const Options& options, const
                                                    const std::optional<std::string>& recording) {
   PMUD_TRY(CheckView(options.view, header));
   PMUD_TRY(PrepareDumpFolder(options.view.dump_folder));
+  // A recorder in the background must not hold stdout, whose reader waits for its end.
   PMUD_ASSIGN(Output output,
-              Output::Open(options.command == Command::kRecord ? "" : options.output));
+              Output::Open(options.command == Command::kRecord ? "/dev/null" : options.output));
   std::optional<Output> file;
   if (recording) {
     PMUD_TRY(MoveAside(*recording));

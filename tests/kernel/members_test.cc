@@ -1,5 +1,6 @@
 // Members of the allowed group reach their own processes and files, and nobody else's.
 #include <fcntl.h>
+#include <grp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,9 +51,12 @@ class Members : public KernelTest {
   }
 
   Channel ConnectAs(uid_t uid) const {
-    EXPECT_EQ(setegid(kGroup) | seteuid(uid), 0);
+    EXPECT_EQ(setgroups(1, &kGroup), 0);
+    EXPECT_EQ(setegid(uid), 0);
+    EXPECT_EQ(seteuid(uid), 0);
     Channel channel = Connect(socket_path());
-    EXPECT_EQ(seteuid(0) | setegid(0), 0);
+    EXPECT_EQ(seteuid(0), 0);
+    EXPECT_EQ(setegid(0) | setgroups(0, nullptr), 0);
     return channel;
   }
 };

@@ -13,7 +13,7 @@ from pathlib import Path
 BUILD = Path(os.environ["PMUD_BUILD"])
 DAEMON = os.environ.get("PMUD_TEST_DAEMON", BUILD / "bin/pmud")
 SOURCE = Path(__file__).resolve().parents[2]
-PATIENCE = 180
+PATIENCE = int(os.environ.get("PMUD_TEST_PATIENCE", 180))
 
 
 def run(*command, **options):

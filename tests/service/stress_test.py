@@ -26,10 +26,6 @@ def bpf_objects():
             for each in json.loads(run("/usr/sbin/bpftool", "-j", kind))}
 
 
-def descriptors(process):
-    return len(os.listdir(f"/proc/{process.pid}/fd"))
-
-
 def resident_bytes(process):
     return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
@@ -121,16 +117,18 @@ class Crowd(Stress):
         daemon = self.daemon("sock", "--allow-group", str(GROUP))
 
         def own_descriptors():
-            """Each user's symbolizer stays for a while, and its link takes two."""
+            """Each user's symbolizer stays for a while. Its link takes five, and one more is
+            a member's root folder, or for root the kernel's types."""
             helpers = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split()
-            return descriptors(daemon) - 2 * len(helpers)
+            return len(os.listdir(f"/proc/{daemon.pid}/fd")) - 6 * len(helpers)
 
         before = own_descriptors()
         memory = []
         for share in (1, 10):
             self.round(share)
             eventually(lambda: bpf_objects() <= objects, lambda: bpf_objects() - objects)
-            eventually(lambda: own_descriptors() == before, lambda: (own_descriptors(), before))
+            eventually(lambda: own_descriptors() == before,
+                       lambda: run("ls", "-l", f"/proc/{daemon.pid}/fd"))
             memory.append(resident_bytes(daemon))
         # The first round brought in the code and the threads.
         eventually(lambda: IS_SANITIZED or resident_bytes(daemon) < memory[0] + (8 << 20),

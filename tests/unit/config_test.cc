@@ -75,12 +75,12 @@ TEST(Configs, NameTheLineAndTheFix) {
   const std::string probe = "[[probe]]\nspec = 'libc:read'\n";
   for (const auto& [text, start] : std::initializer_list<std::pair<std::string, std::string>>{
            {"\n\nx = ", "c:3: this is not TOML"},
-           {"[metrcs]", "c:1: there is no key \"metrcs\" here. Did you mean metrics?"},
+           {"[metrcs]", R"(c:1: there is no key "metrcs" here. Did you mean "metrics"?)"},
            {"[probe]", "c:1: begin each probe with [[probe]]"},
            {"\n[[probe]]", "c:2: a probe needs a spec"},
            {"[quotas]\nsessions = -1", "c:2: sessions must be a whole number"},
-           {"[metrics]\nlisten = ':65536'", "c:2: the port must be"},
-           {"allow_group = 'no such'", "c:1: there is no group"},
+           {"[metrics]\nlisten = ':65536'", "c:2: listen: the port must be"},
+           {"allow_group = 'no such'", "c:1: allow_group: there is no group"},
            {probe + probe, "c:3: two probes are named"},
            {probe + "returns = 'yes'", "c:3: returns must be true or false"},
            {probe + "by = ['pid']", "c:3: by has no \"pid\""},
