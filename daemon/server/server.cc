@@ -53,13 +53,13 @@ class Server {
   }
 
   Task<> Run() {
-    while ((socket_ || !connections_.empty()) && !ShouldStop()) {
+    for (uint64_t pause_ns = kTickNs; (socket_ || !connections_.empty()) && !ShouldStop();) {
       AcceptAll();
-      const bool was_busy = !connections_.empty();
-      co_await waiter_.Wait(
-          std::min(was_busy ? kTickNs : kSymbolizerIdleNs / 10, supervisor_.Reassure()));
+      pause_ns = connections_.empty() ? std::min(2 * pause_ns, kSymbolizerIdleNs / 10) : kTickNs;
+      co_await waiter_.Wait(std::min(pause_ns, supervisor_.Reassure()));
       lobby_.commons.StopIdleSymbolizers(kSymbolizerIdleNs);
-      if (was_busy && connections_.empty()) malloc_trim(0);
+      // More than once, since a session's memory is freed only when its probes are gone.
+      if (connections_.empty()) malloc_trim(0);
     }
     supervisor_.SayStopping();
     socket_.reset();
@@ -183,6 +183,7 @@ Result<> Serve(const ServerOptions& options) {
   // Before there are other threads, so that they block the signals too.
   PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}));
   AllowManyDescriptors();
+  mallopt(M_ARENA_MAX, 1);  // malloc_trim gives back only a part of any other
   boost::asio::io_context context(1);
   Commons commons(context.get_executor(), options.daemon);
   PMUD_ASSIGN(Waiter waiter, Waiter::Create(commons.executor));

@@ -12,6 +12,10 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
 
 #include "common/clock.h"
 #include "daemon/session/log.h"
@@ -135,16 +139,37 @@ Task<> Turnstile::Enter() {
 
 void Turnstile::Leave() { state_->is_taken = state_->queue.cancel_one() > 0; }
 
+// The many threads for the background end when they run out of work. Each would otherwise keep
+// malloc's cache for it, which is scattered over the heap and stops that from shrinking.
 struct Workers::Pools {
+  static constexpr int kMaxBackgroundThreads = 16;
+
   asio::thread_pool awaited{4};
-  asio::thread_pool background{16};
+  std::mutex mutex;
+  std::condition_variable thread_ended;
+  std::deque<std::function<void()>> jobs;
+  int threads = 0;
+
+  void Work() {
+    std::unique_lock lock(mutex);
+    while (!jobs.empty()) {
+      std::function<void()> job = std::move(jobs.front());
+      jobs.pop_front();
+      lock.unlock();
+      std::exchange(job, nullptr)();
+      lock.lock();
+    }
+    --threads;
+    thread_ended.notify_all();
+  }
 };
 
 Workers::Workers() : pools_(std::make_unique<Pools>()) {}
 
 Workers::~Workers() {
   pools_->awaited.join();
-  pools_->background.join();
+  std::unique_lock lock(pools_->mutex);
+  pools_->thread_ended.wait(lock, [this] { return pools_->threads == 0; });
 }
 
 Task<> Workers::Run(std::function<void()> job) {
@@ -152,7 +177,17 @@ Task<> Workers::Run(std::function<void()> job) {
 }
 
 void Workers::RunLater(std::function<void()> job) {
-  asio::post(pools_->background, std::move(job));
+  {
+    const std::lock_guard lock(pools_->mutex);
+    pools_->jobs.push_back(std::move(job));
+    if (pools_->threads == Pools::kMaxBackgroundThreads) return;
+    ++pools_->threads;
+  }
+  try {
+    std::thread(&Pools::Work, pools_.get()).detach();
+  } catch (const std::system_error&) {
+    asio::post(pools_->awaited, [this] { pools_->Work(); });
+  }
 }
 
 }  // namespace pmud
