@@ -57,9 +57,9 @@ guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off noran
 
 # shellcheck disable=SC2034
 qemu_x86_64=(qemu-system-x86_64 -M q35 -cpu max)
-# With icount its counters are exact, and its clock counts instructions.
+# The features that are off are slow to emulate.
 # shellcheck disable=SC2034
-qemu_arm64=(qemu-system-aarch64 -M virt -cpu 'max,pauth-impdef=on' -icount 'shift=0,sleep=off')
+qemu_arm64=(qemu-system-aarch64 -M virt -cpu 'max,pauth-impdef=on,sve=off,sme=off,lpa2=off')
 
 # run_guest LOG QEMU...: returns the status that the guest printed, since QEMU's own is always 0.
 # One thread runs all CPUs. With one each, a CPU can run a stale translation of code that another has

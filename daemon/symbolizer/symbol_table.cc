@@ -70,7 +70,6 @@ bool ComesFirst(const Symbol& a, const Symbol& b) {
 }  // namespace
 
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
-
     : file_(file), starts_(file.UnwoundFunctions()) {
   Read(file);
   if (debug_file != nullptr) Read(*debug_file);
@@ -88,6 +87,13 @@ SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const G
 
   for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
   if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
+  // Where stubs have no unwind information, they would seem part of _init, which has no size.
+  for (const std::string_view name : {".plt", ".iplt"}) {
+    GElf_Shdr stubs;
+    if (gelf_getshdr(file.FindSection(name), &stubs) != nullptr &&
+        !file.CodeAt(stubs.sh_addr).empty())
+      starts_.push_back(stubs.sh_addr);
+  }
   std::sort(starts_.begin(), starts_.end());
   starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
 }

@@ -59,20 +59,20 @@ TEST_F(Counting, AThreadsCountsAreItsOwnAcrossSwitchesAndMigration) {
   ASSERT_EQ(CountOf(trace.err, "thread "), 4);
   std::istringstream lines(trace.err.substr(trace.err.find("thread ")));
   std::string word;
-  for (uint64_t tid = 0, k = 0, switches = 0, on_cpu_ns = 0;
-       lines >> word >> tid >> k >> switches >> on_cpu_ns;) {
+  for (uint64_t tid = 0, k = 0, switches = 0, on_cpu_ns = 0, faults = 0;
+       lines >> word >> tid >> k >> switches >> on_cpu_ns >> faults;) {
     std::map<std::string, uint64_t> totals;
     size_t hits = 0;
     size_t exact = 0;
     for (const JsonRecord& sample : trace.samples) {
       if (sample.tid != tid || hits++ == 0) continue;
       for (const auto& [name, value] : sample.counters) totals[name] += value.value();
-      // The first calls of a function fault in its code too.
       if (sample.counters.at("page-faults") == 100 * k) ++exact;
     }
     ASSERT_EQ(hits, 21);
-    EXPECT_GE(exact, 18);
-    EXPECT_NEAR(totals["page-faults"], 20 * 100 * k, 4);
+    // There are a few more faults, as for a function's first call, and each may spoil a round.
+    EXPECT_GE(exact + faults - k * 20 * 100, 20);
+    EXPECT_NEAR(totals["page-faults"], faults, 2);
     // The thread's own figures cover a little more: from before its first hit to after its last.
     EXPECT_LE(totals["context-switches"], switches);
     EXPECT_GE(totals["context-switches"] + 4, switches);

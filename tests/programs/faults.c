@@ -1,6 +1,6 @@
 // Four threads hop between CPUs. Between two calls of mark, thread k touches 100 * k new pages and
 // sleeps k times. Each then prints its tid, k, and what the kernel counted from its first mark to
-// its last: context switches and nanoseconds on a CPU.
+// its last: context switches, nanoseconds on a CPU and page faults.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -17,13 +17,14 @@ enum { kThreads = 4, kRounds = 20, kPage = 4096 };
 
 REAL void mark(void) { KEEP_FRAME(); }
 
-static void usage(long sign, long totals[2]) {
+static void usage(long sign, long totals[3]) {
   struct rusage used;
   struct timespec time;
   getrusage(RUSAGE_THREAD, &used);
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   totals[0] += sign * (used.ru_nvcsw + used.ru_nivcsw);
   totals[1] += sign * (time.tv_sec * 1000000000 + time.tv_nsec);
+  totals[2] += sign * (used.ru_minflt + used.ru_majflt);
 }
 
 static void* work(void* argument) {
@@ -31,7 +32,7 @@ static void* work(void* argument) {
   const long bytes = 100 * k * kPage;
   char* memory =
       mmap(NULL, bytes * (kRounds + 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  long totals[2] = {0, 0};
+  long totals[3] = {0, 0, 0};
   for (long round = 0; round <= kRounds; round++) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
@@ -43,7 +44,7 @@ static void* work(void* argument) {
     mark();
   }
   usage(1, totals);
-  printf("thread %d %ld %ld %ld\n", gettid(), k, totals[0], totals[1]);
+  printf("thread %d %ld %ld %ld %ld\n", gettid(), k, totals[0], totals[1], totals[2]);
   return NULL;
 }
 

@@ -13,7 +13,7 @@
 static char* self;
 
 REAL void f(void) { KEEP_FRAME(); }
-REAL void g(void) { __asm__ volatile("nop"); }
+REAL void g(void) { EMULATED_INSTRUCTION(); }
 
 static void repeat(void (*function)(void), const char* count) {
   for (long i = strtol(count, NULL, 0); i > 0; i--) function();
