@@ -62,15 +62,16 @@ TEST_F(FlightRecorder, ATriggerWritesTheWindowThatLeadsUpToIt) {
 
 TEST_F(FlightRecorder, StaysWithinItsSizeAndSaysSo) {
   Puppet puppet;
-  Tracer recorder(Recorder(puppet, {"--last", "1h", "--window-size", "64K"}));
-  puppet.Do("f 60000");
+  // The times alone would take no room where the clock counts instructions.
+  Tracer recorder(Recorder(puppet, {"--last", "1h", "--window-size", "64K", "-a", "n=arg0:u32"}));
+  puppet.Do("f 30000");
   puppet.Do("g 1");
   puppet.Finish();
   EXPECT_THAT(recorder.Finish().err, HasSubstr("Raise --window-size"));
   EXPECT_LT(std::filesystem::file_size(Path("trace")), 66'000);
   const Trace window = Window("trace");
   EXPECT_EQ(window.HitsByFunction().at("g"), 1);
-  EXPECT_EQ(window.summary.at("hits"), 60'001);
+  EXPECT_EQ(window.summary.at("hits"), 30'001);
 }
 
 TEST_F(FlightRecorder, WritesItsWindowWhenTheDaemonIsKilled) {

@@ -25,14 +25,17 @@ class Names : public KernelTest {
 TEST_F(Names, AnIfuncMeansTheCodeThatIsChosen) {
   EXPECT_EQ(HitsOf1000("libc:strlen", {Program("strings")}), 1000);
   EXPECT_EQ(HitsOf1000("libc:memcpy", {Program("strings")}), 1000);
-  const Trace copies = Stat({"libc:memcpy"}, {Program("strings")});
-  EXPECT_THAT(copies.err, HasSubstr("memcpy shares its code with memmove"));
   EXPECT_EQ(CountOf(RunClient({"explain", "libc:strlen"}).out, "an IFUNC, whose code is __strlen_"),
             1);
-  EXPECT_THAT(RunClient({"probe", "libc:gettimeofday"}).err, HasSubstr("vDSO"));
+  EXPECT_THAT(RunClient({"probe", "libc:gettimeofday", "-d", "1ms"}).err, HasSubstr("vDSO"));
 }
 
-#ifdef __x86_64__  // only there does glibc 2.36 take a list of features
+#ifdef __x86_64__  // only there does glibc 2.36 share such code, and take a list of features
+TEST_F(Names, AnIfuncSaysWhatSharesItsCode) {
+  EXPECT_THAT(Stat({"libc:memcpy"}, {Program("strings")}).err,
+              HasSubstr("memcpy shares its code with memmove"));
+}
+
 TEST_F(Names, AnIfuncIsChosenWithTheTargetsOwnTunables) {
   const Words command = Client({"stat", "--format", "json", "libc:strlen", "--by", "stack", "--",
                                 Program("strings"), "1000"});
@@ -131,16 +134,16 @@ TEST_F(Names, ALineIsHitEachTimeThatItRuns) {
 }
 
 TEST_F(Names, AnOffsetMustBeginAnInstruction) {
-  // endbr64 is four bytes long.
-  const Trace trace = ProbeProgram("sites", "begins_with_endbr+0x4");
+  // The landing pad is four bytes long.
+  const Trace trace = ProbeProgram("sites", "begins_with_pad+0x4");
   ASSERT_EQ(trace.samples.size(), 10);
   EXPECT_EQ(trace.samples[0].stack.at(0).offset, 4);
   EXPECT_TRUE(trace.samples[0].stack_complete);
   const std::string inside = fmt::format("{:#x}", trace.samples[0].stack[0].address - 2);
   for (const auto& [where, message] :
-       {std::pair<std::string, std::string>("begins_with_endbr+2", "inside the instruction"),
+       {std::pair<std::string, std::string>("begins_with_pad+2", "inside the instruction"),
         {inside, "inside the instruction"},
-        {"begins_with_endbr+4000", "ends at"},
+        {"begins_with_pad+4000", "ends at"},
         {"0x10", "no code"}}) {
     const Outcome outcome =
         RunClient({"probe", Program("sites") + ":" + where, "--", Program("sites")});

@@ -111,10 +111,10 @@ TEST_F(Places, ACgroupHasItsProcessesAsTheyComeAndGo) {
 }
 
 TEST_F(Places, A32BitOrForeignFileIsRefused) {
-  Shell("echo 'int f(void) { return 1; }' | cc -m32 -shared -nostdlib -xc - -o small.so");
+  Shell("echo data > data; objcopy -I binary -O elf32-little data small.so");
   EXPECT_THAT(RunClient({"probe", Path("small.so") + ":f"}).err, HasSubstr("is a 32-bit file"));
   std::string foreign = ReadWhole(Program("chain"));
-  foreign[offsetof(Elf64_Ehdr, e_machine)] = static_cast<char>(EM_AARCH64);
+  foreign[offsetof(Elf64_Ehdr, e_machine)] = static_cast<char>(EM_PPC64);
   WriteWhole(Path("foreign"), foreign);
   EXPECT_THAT(RunClient({"probe", Path("foreign") + ":c"}).err, HasSubstr("for another processor"));
 }

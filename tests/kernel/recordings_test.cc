@@ -159,8 +159,8 @@ TEST_F(Recordings, KeepWhatCameBeforeTheClientOrTheDaemonWasKilled) {
 }
 
 TEST_F(Recordings, KeepWhatFitOnAFullDisk) {
-  const Words record = Client({"record", Program("chain") + ":c", "-o", Path("disk/trace"), "--",
-                               Program("chain"), "60000"});
+  const Words record = Client({"record", Program("chain") + ":c", "-o", Path("disk/trace"), "-a",
+                               "noise=arg0*arg0*2654435761:u32", "--", Program("chain"), "60000"});
   for (const char* limit : {"mount -t tmpfs -o size=96k full $0/disk", "ulimit -f 192"}) {
     const Outcome outcome = RunCommand(
         Words{"unshare", "--mount", "sh", "-c",

@@ -39,13 +39,13 @@ TEST_F(Sessions, EveryWatcherGetsEverySample) {
 
 TEST_F(Sessions, AFullBacklogKeepsTheLatestAndCountsTheRestAsLost) {
   Puppet puppet;
-  const std::string id = Detach(ProbeF(puppet, {"--backlog", "64K"}));
-  puppet.Do("f 50000");
-  ASSERT_TRUE(ComesToList(R"("samples":50000)"));
+  const std::string id = Detach(ProbeF(puppet, {"--backlog", "64K", "-a", "noise=arg0:u32"}));
+  puppet.Do("f 25000");
+  ASSERT_TRUE(ComesToList(R"("samples":25000)"));
   puppet.Do("name last");
   puppet.Do("f 1");
   const Trace trace = RunJson({"stop", id});
-  EXPECT_EQ(trace.summary.at("hits"), 50001);
+  EXPECT_EQ(trace.summary.at("hits"), 25001);
   EXPECT_GT(trace.summary.at("lost"), 0);
   EXPECT_THAT(trace.err, HasSubstr("Raise --backlog"));
   ASSERT_FALSE(trace.samples.empty());

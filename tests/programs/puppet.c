@@ -12,14 +12,15 @@
 
 static char* self;
 
-REAL void f(void) { KEEP_FRAME(); }
-REAL void g(void) { EMULATED_INSTRUCTION(); }
+// Their argument is noise.
+REAL void f(long noise) { KEEP_FRAME(); }
+REAL void g(long noise) { EMULATED_INSTRUCTION(); }
 
-static void repeat(void (*function)(void), const char* count) {
-  for (long i = strtol(count, NULL, 0); i > 0; i--) function();
+static void repeat(void (*function)(long), const char* count) {
+  for (long i = strtol(count, NULL, 0); i > 0; i--) function(random());
 }
 
-static int has_breakpoint(void (*function)(void)) {
+static int has_breakpoint(void (*function)(long)) {
   return !memcmp(function, BREAKPOINT, sizeof BREAKPOINT - 1);
 }
 
@@ -32,7 +33,7 @@ REAL void* use_plugin(const char* path) {
   void* plugin = dlopen(path, RTLD_NOW);
   if (!plugin) abort();
   void* enter = dlsym(plugin, "enter");
-  ((void (*)(void (*)(void)))enter)(f);
+  ((void (*)(void (*)(void)))enter)((void (*)(void))f);
   dlclose(plugin);
   return enter;
 }
