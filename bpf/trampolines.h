@@ -20,7 +20,10 @@ static __always_inline struct return_instance *first_return_instance(void)
 
 static __always_inline __u64 trampoline_address(void)
 {
-	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+	const struct xol_area *area = bpf_get_current_task_btf()->mm->uprobes_state.xol_area;
+
+	/* On arm64, a load through NULL is a real page fault, and would count as the thread's. */
+	return area ? area->vaddr : 0;
 }
 
 static __always_inline bool is_trampoline(__u64 address)

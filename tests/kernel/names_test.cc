@@ -144,7 +144,7 @@ TEST_F(Names, AnOffsetMustBeginAnInstruction) {
        {std::pair<std::string, std::string>("begins_with_pad+2", "inside the instruction"),
         {inside, "inside the instruction"},
         {"begins_with_pad+4000", "ends at"},
-        {"0x10", "no code"}}) {
+        {"0x7000000", "no code"}}) {
     const Outcome outcome =
         RunClient({"probe", Program("sites") + ":" + where, "--", Program("sites")});
     EXPECT_EQ(outcome.status, 1);

@@ -137,7 +137,9 @@ TEST_F(Replays, InfoSaysWhereAndHowItWasMade) {
   uname(&system);
   EXPECT_EQ(info.at("host"), system.nodename);
   EXPECT_EQ(info.at("kernel"), system.release);
-  EXPECT_THAT(ReadWhole("/proc/cpuinfo"), HasSubstr(": " + info.value("cpu", "?") + "\n"));
+  const std::string cpu = info.value("cpu", "?");  // on arm64, it ends with the part's number
+  EXPECT_THAT(ReadWhole("/proc/cpuinfo"),
+              HasSubstr(": " + cpu.substr(kIsArm64 ? cpu.rfind(' ') + 1 : 0) + "\n"));
   EXPECT_EQ(info.at("command"), Json({Program("chain"), "12"}));
   EXPECT_EQ(info.at("events"), Json({"page-faults"}));
   EXPECT_GT(info.at("start_wall_ns"), before_ns);

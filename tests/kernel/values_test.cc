@@ -70,11 +70,13 @@ TEST_P(ByDebugInfo, ArgsHasEveryParameter) {
   // Optimising clang describes this member only from a later instruction on, so gdb lacks it too.
   if (GetParam() == std::string("values_clang") && calls["ByValue"].missing.contains("peer.port"))
     calls["ByValue"].args["peer.port"] = "443";
+  // There, GCC moves the struct's address to another register, and describes only that.
+  const bool is_moved = kIsArm64 && GetParam() == std::string("values_O0");
   EXPECT_EQ(calls["ByValue"].args, (Args{{"peer.address", "3"},
                                          {"peer.port", "443"},
-                                         {"large.first", "10"},
-                                         {"large.second", "20"},
-                                         {"large.third", "30"},
+                                         {"large.first", is_moved ? "null" : "10"},
+                                         {"large.second", is_moved ? "null" : "20"},
+                                         {"large.third", is_moved ? "null" : "30"},
                                          {"text", "\"short\""}}));
   EXPECT_EQ(calls["TakesAddress"].Call(), "TakesAddress(55) = null");
   EXPECT_EQ(calls["Scale"].Call(), "Scale(null, 4) = null");

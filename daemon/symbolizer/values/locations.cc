@@ -159,7 +159,12 @@ class Locator {
     Dwarf_Addr* ends = nullptr;
     const int count = dwarf_entry_breakpoints(&function, &ends);
     const std::unique_ptr<Dwarf_Addr, decltype(&std::free)> owner(ends, std::free);
-    const std::optional<CfaRule> rule = count > 0 ? site_.cfa_at(ends[0]) : std::nullopt;
+    std::optional<CfaRule> rule = count > 0 ? site_.cfa_at(ends[0]) : std::nullopt;
+    // On arm64, clang reaches one frame from both registers, and unwind information has only one.
+    if (rule && rule->reg != reg && kRegisters.link) {
+      if (const auto shape = FrameShapeAt(site_.file.CodeAt(pc_), ends[0] - pc_))
+        rule = {shape->base, shape->cfa_offset};
+    }
     if (!rule || rule->reg != reg ||
         (rule->offset == kReturnAddressBytes && MakesFrameLater(*rule))) {
       return Error{std::string(kNotYetStored)};
