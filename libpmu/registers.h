@@ -26,10 +26,12 @@ static inline void fence(void) { __asm__ volatile("lfence" ::: "memory"); }
   EIGHT(each, 8, 9, 10, 11, 12, 13, 14, 15)   \
   EIGHT(each, 16, 17, 18, 19, 20, 21, 22, 23) \
   each(24) each(25) each(26) each(27) each(28) each(29) each(30)
+// NOLINTBEGIN(bugprone-macro-parentheses): asm takes a bare string
 #define READ_IF(number, instruction)             \
   case number:                                   \
     __asm__ volatile(instruction : "=r"(value)); \
     break;
+// NOLINTEND(bugprone-macro-parentheses)
 
 #if defined(__aarch64__)
 #define GENERAL(number) READ_IF(number, "mrs %0, pmevcntr" #number "_el0")

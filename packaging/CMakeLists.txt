@@ -34,10 +34,9 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "Shows each call of a function in any program, with its stack, arguments,\nduration and counters. Includes pmuclient and the counter library libpmu.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers, passwd, procps")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, libdebuginfod1")
-set(scripts conffiles postinst postrm prerm triggers)
+set(scripts conffiles postinst postrm prerm shlibs triggers)
 list(TRANSFORM scripts PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/debian/ OUTPUT_VARIABLE CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
