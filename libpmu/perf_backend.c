@@ -1,6 +1,5 @@
 // pmu_utils.h on perf events. Each thread has counters of its own. They are pinned, because the
 // interface has no way to say that a count is an estimate.
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
