@@ -54,7 +54,7 @@ class Standing : public KernelTest {
 
   // Of the one series whose name and labels begin so.
   std::string Value(const std::string& start) const {
-    const std::string text = Ask();
+    std::string text = Ask();
     if (CountOf(text, '\n' + start) != 1) return text;
     const size_t end = text.find('\n', text.find('\n' + start) + 1);
     const size_t space = text.rfind(' ', end);
