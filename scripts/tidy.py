@@ -18,6 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+GCC_ONLY_FLAGS = {"-freorder-blocks-and-partition"}
 ROOT = Path.cwd()
 
 
@@ -51,7 +52,8 @@ def units_of(build: Path, *more_flags: str) -> dict[Path, Unit]:
         if source.suffix in (".c", ".cc") and not source.is_relative_to(build):
             words = shlex.split(entry["command"])
             end = words.index("-o")
-            flags = [*words[1:end], *more_flags, "-Wno-unknown-warning-option"]
+            flags = [word for word in words[1:end] if word not in GCC_ONLY_FLAGS]
+            flags += [*more_flags, "-Wno-unknown-warning-option"]
             units[source] = Unit(source, flags, included.get(words[end + 1], []))
     bpf_flags = (build / "bpf_flags.txt").read_text().splitlines()
     for source in ROOT.glob("bpf/*.bpf.c"):

@@ -21,7 +21,7 @@ static void repeat(void (*function)(long), const char* count) {
 }
 
 static int has_breakpoint(void (*function)(long)) {
-  return !memcmp(function, BREAKPOINT, sizeof BREAKPOINT - 1);
+  return !memcmp((const char*)function, BREAKPOINT, sizeof BREAKPOINT - 1);
 }
 
 static void* exec_self(void* unused) {
