@@ -62,10 +62,16 @@ TEST_P(ByDebugInfo, ArgsHasEveryParameter) {
   std::map<std::string, JsonRecord> calls;
   for (const JsonRecord& sample : trace.samples) calls[sample.function] = sample;
   calls["Handle"].args.erase("req");
+  // There, optimising clang gives these two no location at all.
+  const bool is_dropped = kIsArm64 && GetParam() == std::string("values_clang");
   EXPECT_EQ(calls["Handle"].args, (Args{{"name", "\"a name that is too long to be inline\""},
-                                        {"view", "\"viewed\""},
+                                        {"view", is_dropped ? "null" : "\"viewed\""},
                                         {"colour", "\"kRed\""},
-                                        {"is_new", "true"}}));
+                                        {"is_new", is_dropped ? "null" : "true"}}));
+  if (is_dropped) {
+    EXPECT_THAT(calls["Handle"].missing, ElementsAre(Pair("is_new", HasSubstr("optimised")),
+                                                     Pair("view", HasSubstr("optimised"))));
+  }
   EXPECT_EQ(calls["Nine"].Call(), "Nine(1, 2, 3, 4, 5, 6, 7, 8, -9) = 27");
   // Optimising clang describes this member only from a later instruction on, so gdb lacks it too.
   if (GetParam() == std::string("values_clang") && calls["ByValue"].missing.contains("peer.port"))
