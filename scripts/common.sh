@@ -20,27 +20,26 @@ as_root() {
   fi
 }
 
-# build FOLDER [CMAKE_OPTION...]: configures, and builds $targets or else all. Prints to stderr, and
-# only if there is work.
+# build FOLDER TARGET [CMAKE_OPTION...]: configures and builds. Prints to stderr, and only if there
+# is work.
 build() {
-  local folder=$root/$1 log wanted
-  shift
+  local folder=$root/$1 target=$2 log
+  shift 2
   log=$(cmake -S "$root" -B "$folder" -G Ninja "$@" 2>&1) || fail "cmake failed:"$'\n'"$log"
-  read -ra wanted <<<"${targets:-all}"
-  if [[ $(ninja -C "$folder" -n "${wanted[@]}") != *"no work to do"* ]]; then
-    ninja -C "$folder" -j "$(nproc)" "${wanted[@]}" >&2
+  if [[ $(ninja -C "$folder" -n "$target") != *"no work to do"* ]]; then
+    ninja -C "$folder" -j "$(nproc)" "$target" >&2
   fi
 }
 
 build_for_arm64() {
   local system
   system=$("$root/scripts/arm64-root")
-  targets=kernel_tests build build-arm64 --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
+  build build-arm64 kernel_tests --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
 
 # Tests need more packages, so they are built only where they have been asked for before.
 build_product() {
-  if [[ -f $root/build/CMakeCache.txt ]]; then build build; else build build -DPMUD_TESTS=OFF; fi
+  if [[ -f $root/build/CMakeCache.txt ]]; then build build all; else build build all -DPMUD_TESTS=OFF; fi
 }
 
 # debian_sources RELEASE: apt's lines for it, from the mirrors that this machine uses.
