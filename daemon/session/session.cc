@@ -189,7 +189,7 @@ Task<Result<bool>> Session::Advance() {
   const bool has_ended_all = !calls_ || calls_->EndCalls();
   PMUD_CO_ASSIGN(const bool read_all, co_await stream_->Advance());
   if (!stream_->jumps().empty()) events_waiter_.Wake();
-  co_return has_ended_all ? read_all : false;
+  co_return (has_ended_all && read_all);
 }
 
 Task<Result<>> Session::DeliverAll() {

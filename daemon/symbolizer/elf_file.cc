@@ -111,6 +111,19 @@ std::string_view ElfFile::BytesAt(Address address) const {
   return segment == nullptr ? "" : segment->bytes.substr(address - segment->address);
 }
 
+std::vector<ElfFile::Stubs> ElfFile::FindStubs() const {
+  uint64_t header_bytes = kRegisters.link ? 32 : 16;
+  if (FindSection(".dynamic") == nullptr) header_bytes = 0;  // there is no loader to call
+  std::vector<Stubs> found;
+  for (const auto& [name, skipped] : {std::pair(".plt", header_bytes), {".iplt", 0}}) {
+    GElf_Shdr section;
+    if (gelf_getshdr(FindSection(name), &section) != nullptr && !CodeAt(section.sh_addr).empty())
+      found.push_back(
+          {section.sh_addr, section.sh_addr + skipped, section.sh_addr + section.sh_size});
+  }
+  return found;
+}
+
 Elf_Scn* ElfFile::FindSection(std::string_view name) const {
   size_t names = 0;
   if (elf_getshdrstrndx(get(), &names) != 0) return nullptr;

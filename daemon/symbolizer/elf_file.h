@@ -47,6 +47,15 @@ class ElfFile {
   // From `address` to the end of what the file holds of its segment.
   std::string_view BytesAt(Address address) const;
 
+  // The linker's stubs for calls to other files and to IFUNCs.
+  struct Stubs {
+    Address start = 0;
+    // What comes before it calls the loader.
+    Address first_stub = 0;
+    Address end = 0;
+  };
+  std::vector<Stubs> FindStubs() const;
+
   Elf_Scn* FindSection(std::string_view name) const;
   std::string_view BuildId() const;
   // Where the loader looks for the libraries that it asks for.

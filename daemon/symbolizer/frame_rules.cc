@@ -1,7 +1,6 @@
 #include "daemon/symbolizer/frame_rules.h"
 
 #include <dwarf.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <array>
@@ -152,10 +151,11 @@ bool OnlyPaddingBefore(const ElfFile& file, Address start, Address address) {
 
 // A stub that jumps by register leaves the stack alone, and linkers give it no unwind information.
 bool IsInStub(const ElfFile& file, Address address) {
-  constexpr uint64_t kHeaderBytes = 32;
-  GElf_Shdr plt;
-  return kRegisters.link && gelf_getshdr(file.FindSection(".plt"), &plt) != nullptr &&
-         address >= plt.sh_addr + kHeaderBytes && address < plt.sh_addr + plt.sh_size;
+  if (!kRegisters.link) return false;
+  const std::vector<ElfFile::Stubs> all = file.FindStubs();
+  return std::any_of(all.begin(), all.end(), [address](const ElfFile::Stubs& stubs) {
+    return address >= stubs.first_stub && address < stubs.end;
+  });
 }
 
 }  // namespace

@@ -88,12 +88,7 @@ SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const G
   for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
   if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
   // Where stubs have no unwind information, they would seem part of _init, which has no size.
-  for (const std::string_view name : {".plt", ".iplt"}) {
-    GElf_Shdr stubs;
-    if (gelf_getshdr(file.FindSection(name), &stubs) != nullptr &&
-        !file.CodeAt(stubs.sh_addr).empty())
-      starts_.push_back(stubs.sh_addr);
-  }
+  for (const ElfFile::Stubs& stubs : file.FindStubs()) starts_.push_back(stubs.start);
   std::sort(starts_.begin(), starts_.end());
   starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
 }
