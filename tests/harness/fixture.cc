@@ -89,7 +89,11 @@ std::string KernelTest::StartDaemon(const Words& flags) {
 Outcome KernelTest::EndDaemon(int signal) {
   const std::unique_ptr<Child> ending = std::move(daemon_);
   ending->Signal(signal);
-  return ending->Finish();
+  Outcome outcome = ending->Finish();
+  // A report from a symbolizer does not show in the daemon's status.
+  for (const char* report : {"Sanitizer", "runtime error:"})
+    EXPECT_EQ(CountOf(outcome.err, report), 0) << outcome.err;
+  return outcome;
 }
 
 bool KernelTest::UsesUprobeMulti() const {

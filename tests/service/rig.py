@@ -75,6 +75,8 @@ class Case(unittest.TestCase):
     def stop(self, daemon):
         daemon.terminate()
         self.assertEqual(daemon.wait(PATIENCE), 0, daemon.err.read_text()[-5000:])
+        # A report from a symbolizer does not show in the daemon's status.
+        self.assertNotRegex(daemon.err.read_text(), "Sanitizer|runtime error:")
 
     def copy(self, program, name=None):
         return shutil.copy(BUILD / "tests/targets" / program, self.folder / (name or program))
