@@ -14,12 +14,14 @@
 namespace pmud {
 namespace {
 
-// Sanitizers reserve terabytes for themselves.
 #ifdef PMUD_SANITIZED
-constexpr rlim_t kMaxHeapBytes = RLIM_INFINITY;
+constexpr bool kIsSanitized = true;
 #else
-constexpr rlim_t kMaxHeapBytes = rlim_t{8} << 30;
+constexpr bool kIsSanitized = false;
 #endif
+
+// Sanitizers reserve terabytes for themselves.
+constexpr rlim_t kMaxHeapBytes = kIsSanitized ? RLIM_INFINITY : rlim_t{8} << 30;
 
 void Lower(__rlimit_resource resource, rlim_t most) {
   rlimit limit{};
@@ -60,6 +62,7 @@ Result<> LimitSystemCalls(Job job) {
   for (const scmp_datum_t command : {F_GETFD, F_GETFL, F_DUPFD_CLOEXEC})
     allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, command}});
   allow(SCMP_SYS(tgkill), {{0, SCMP_CMP_EQ, static_cast<scmp_datum_t>(getpid())}});  // abort
+  if (kIsSanitized) allow(SCMP_SYS(pipe2));  // how they test whether memory can be read
   if (job == Job::kParsing) {
     allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});  // libc's fstat
   } else {
