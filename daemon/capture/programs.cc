@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sched.h>
 
 #include <atomic>
 #include <cstring>
@@ -137,16 +136,17 @@ void Programs::FreeCounters() {
 }
 
 Result<Programs::FileIdentity> Programs::Identify(int file) const {
-  constexpr int kMaxTries = 1000;  // the program fails while a worker thread maps or unmaps
+  constexpr int kMaxTries = 10'000;
   const std::lock_guard lock(identifying_);
-  PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
+  // The program cannot wait for another thread that is mapping or unmapping, and fails. Mapping the
+  // page again does wait, however long that thread takes.
   for (int i = 0; i < kMaxTries; ++i) {
+    PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
     PMUD_ASSIGN(const uint32_t code,
                 Run(bpf_.object->progs.stamp_file, reinterpret_cast<uintptr_t>(page.get())));
     if (code == 0) return FileIdentity{state().file_stamp, state().file_inode};
-    sched_yield();
   }
-  return Fail("cannot identify a file to the kernel");
+  return Fail("pmud is too busy to identify a file to the kernel. Try again.");
 }
 
 Result<Programs::FileIdentity> Programs::IdentifyProbed(int file) {
