@@ -11,6 +11,8 @@ if(PMUD_SANITIZE)
   target_compile_definitions(pmud_options INTERFACE PMUD_SANITIZED)
   target_compile_options(pmud_options INTERFACE
     -fsanitize=${PMUD_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Clang 14 cannot compile a coroutine with this check.
+  target_compile_options(pmud_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   target_link_options(pmud_options INTERFACE -fsanitize=${PMUD_SANITIZE})
 endif()
 
