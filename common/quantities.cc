@@ -22,6 +22,7 @@ struct Unit {
 std::optional<uint64_t> ParseScaled(std::string_view text, std::span<const Unit> units) {
   constexpr size_t kMaxDecimals = 12;
   const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  if (number.empty()) return std::nullopt;
   std::string_view suffix = text.substr(number.size());
   if (suffix.starts_with(' ')) suffix.remove_prefix(1);
   const auto unit = std::find_if(units.begin(), units.end(), [suffix](const Unit& known) {

@@ -79,6 +79,7 @@ TEST(Configs, NameTheLineAndTheFix) {
            {"[probe]", "c:1: begin each probe with [[probe]]"},
            {"\n[[probe]]", "c:2: a probe needs a spec"},
            {"[quotas]\nsessions = -1", "c:2: sessions must be a whole number"},
+           {"[quotas]\nprobes = 4.096", "c:2: probes must be a whole number"},
            {"[metrics]\nlisten = ':65536'", "c:2: listen: the port must be"},
            {"allow_group = 'no such'", "c:1: allow_group: there is no group"},
            {probe + probe, "c:3: two probes are named"},
