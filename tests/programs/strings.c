@@ -32,6 +32,7 @@ int main(int argc, char** argv) {
     memcpy(copy, "1234567", sizeof copy);
     sum += (long)length(copy) + own(i) + chosen(i);
   }
-  printf("sum %020ld\n", sum);
+  // As many digits for each N: padding would change how often printf calls memcpy.
+  printf("sum %ld\n", 1000000000000000000 + sum);
   return 0;
 }
