@@ -26,23 +26,16 @@ add_compile_options(-O0 -Wno-sign-compare)
 
 add_subdirectory(counters)
 
-add_executable(kernel_tests
-  harness/child.cc harness/fixture.cc harness/main.cc harness/trace.cc
-  kernel/calls_test.cc kernel/client_test.cc kernel/counting_test.cc kernel/daemon_test.cc
-  kernel/flight_recorder_test.cc kernel/markers_test.cc kernel/members_test.cc kernel/names_test.cc
-  kernel/opencl_test.cc kernel/places_test.cc kernel/real_programs_test.cc kernel/recordings_test.cc
-  kernel/replay_test.cc kernel/servers_test.cc kernel/sessions_test.cc kernel/sites_test.cc
-  kernel/stacks_test.cc kernel/standing_test.cc kernel/stripped_test.cc kernel/targets_test.cc
-  kernel/totals_test.cc kernel/values_test.cc)
+file(GLOB kernel_test_sources CONFIGURE_DEPENDS harness/*.cc kernel/*.cc)
+add_executable(kernel_tests ${kernel_test_sources})
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
 # These parse much JSON, and decode thousands of recordings.
 set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES COMPILE_OPTIONS -O2)
 add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
-add_executable(unit_tests
-  unit/config_test.cc unit/expression_test.cc unit/kernel_names_test.cc unit/mapping_history_test.cc
-  unit/measures_test.cc unit/recording_test.cc unit/stack_walk_test.cc unit/text_test.cc unit/trace_test.cc)
+file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
+add_executable(unit_tests ${unit_test_sources})
 pmud_export_headers(unit_tests PRIVATE)
 target_link_libraries(unit_tests PRIVATE
   pmud_client pmud_config pmud_session pmud_symbolizer GTest::gmock_main)

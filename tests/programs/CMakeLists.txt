@@ -120,3 +120,9 @@ add_custom_command(OUTPUT ${PMUD_TEST_PROGRAMS}/cluster/PG_VERSION
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-cluster ${PMUD_TEST_PROGRAMS}/cluster DEPENDS make-cluster)
 add_custom_target(cluster DEPENDS ${PMUD_TEST_PROGRAMS}/cluster/PG_VERSION)
 add_dependencies(test_programs cluster)
+
+# Each of these has the programs of one topic.
+file(GLOB topics CONFIGURE_DEPENDS *.cmake)
+foreach(topic ${topics})
+  include(${topic})
+endforeach()
