@@ -64,6 +64,8 @@ enum pmud_unknown {
 	PMUD_VALUE_NO_ROOM,
 	PMUD_VALUE_NO_RETURN,
 	PMUD_VALUE_DIVISION_BY_ZERO,
+	PMUD_VALUE_OUT_OF_BOUNDS,
+	PMUD_VALUE_NEGATIVE_LENGTH,
 };
 
 /* In the result of PMUD_CODE_SEND: there was more. */
