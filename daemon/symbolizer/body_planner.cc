@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/symbolizer/disguised_exits.h"
+#include "daemon/symbolizer/jump_tables.h"
 #include "daemon/symbolizer/source_name.h"
 
 namespace pmud {
@@ -10,7 +12,21 @@ namespace {
 
 using Flow = Instruction::Flow;
 
-constexpr size_t kMaxExtents = 64;
+// With basic block sections, each block of a function is one.
+constexpr size_t kMaxExtents = 16'384;
+
+// What the instructions since the last branch say about an indirect jump that follows them.
+struct StraightRun {
+  std::set<uint32_t> sums;  // registers that were added to
+  std::optional<Address> table;
+  bool releases_stack = false;
+
+  void Add(const Instruction& instruction) {
+    if (instruction.adds_to) sums.insert(*instruction.adds_to);
+    if (instruction.table) table = instruction.table;
+    releases_stack = releases_stack || instruction.releases_stack;
+  }
+};
 
 int32_t Distance(Address from, Address to) {
   return static_cast<int32_t>(
@@ -28,16 +44,19 @@ class BodyPlanner::Search {
     const std::optional<Instruction> first = planner_.sites_.InstructionAround(start);
     if (!first || first->address != start) return Fail("no known instruction begins there");
     PMUD_TRY(Enter(start));
-    if (const Result<EntrySite>& entry = planner_.sites_.Plan(extents_[0]); entry.ok())
+    const Extent function = *OwnExtent(start);
+    if (const Result<EntrySite> entry = planner_.sites_.Plan(function); entry.ok())
       head_ = entry->head;
-    if (const Symbol* symbol = table_.SymbolAround(start)) {
-      const auto [cold, last] = planner_.cold_parts_.equal_range(symbol->name);
-      // Static functions of one name have cold parts of one name.
-      if (cold != last && std::next(cold) == last) PMUD_TRY(Enter(cold->second));
+    if (const Symbol* symbol = table_.SymbolAround(start)) PMUD_TRY(EnterColdParts(*symbol));
+
+    // Each step may find more code for the others.
+    for (size_t filled = 0; filled < in_order_.size();) {
+      PMUD_TRY(FollowAll());
+      PMUD_TRY(FillGaps(in_order_[filled++]));
+      if (filled == in_order_.size()) PMUD_TRY(EnterTableTargets());
     }
-    PMUD_TRY(FollowAll());
-    for (size_t i = 0; i < extents_.size(); ++i) PMUD_TRY(FillGaps(extents_[i]));
-    return CheckOverlaps();
+    PMUD_TRY(ProbeSwitchesWithoutTable());
+    return ConfirmExits();
   }
 
  private:
@@ -46,10 +65,11 @@ class BodyPlanner::Search {
   }
 
   const Extent* OwnExtent(Address address) const {
-    const auto found =
-        std::find_if(extents_.begin(), extents_.end(),
-                     [address](const Extent& extent) { return extent.Contains(address); });
-    return found == extents_.end() ? nullptr : &*found;
+    const auto next = extents_.upper_bound(address);
+    if (next != extents_.begin() && std::prev(next)->second.Contains(address))
+      return &std::prev(next)->second;
+    // One function may lie inside another.
+    return !in_order_.empty() && first_.Contains(address) ? &first_ : nullptr;
   }
 
   Result<> Enter(Address address) {
@@ -57,11 +77,29 @@ class BodyPlanner::Search {
       const Extent extent = table_.ExtentAround(address);
       if (!extent.Contains(address))
         return Fail("it runs on at {:#x}, which is in no known function", address);
-      if (extents_.size() == kMaxExtents)
-        return Fail("it is spread over more than {} functions", kMaxExtents);
-      extents_.push_back(extent);
+      if (in_order_.size() == kMaxExtents)
+        return Fail("it is spread over more than {} pieces", kMaxExtents);
+      // That function's entry may be probed too, and must not take this for a new call.
+      if (!in_order_.empty() && IsEntry(address) && table_.SymbolAround(address) != nullptr)
+        body_.set_falls_through(true);
+      if (in_order_.empty()) first_ = extent;
+      extents_[extent.start] = extent;
+      in_order_.push_back(extent);
     }
     pending_.push_back(address);
+    return Ok{};
+  }
+
+  // Only an exception may lead to one, so they are found by name.
+  Result<> EnterColdParts(const Symbol& function) {
+    name_ = WithoutPieceSuffix(function.name);
+    const auto [first, last] = planner_.cold_parts_.equal_range(function.name);
+    std::set<std::string_view> names;
+    for (auto part = first; part != last; ++part) {
+      // Static functions of one name have cold parts of one name.
+      if (!names.insert(table_.SymbolAround(part->second)->name).second) return Ok{};
+    }
+    for (auto part = first; part != last; ++part) PMUD_TRY(Enter(part->second));
     return Ok{};
   }
 
@@ -77,7 +115,7 @@ class BodyPlanner::Search {
   // Goes on until the flow ends or meets code that it has seen.
   Result<> Follow(Address at) {
     const Extent extent = *OwnExtent(at);
-    std::set<uint32_t> sums;  // registers that were added to
+    StraightRun run;
     bool follows_call = false;
     while (!seen_.contains(at)) {
       const std::optional<Instruction> instruction = At(at);
@@ -89,28 +127,33 @@ class BodyPlanner::Search {
         return Enter(at);
       }
       seen_[at] = instruction->end;
-      PMUD_ASSIGN(const bool goes_on, Note(*instruction, extent, sums));
+      run.Add(*instruction);
+      PMUD_ASSIGN(const bool goes_on, Note(*instruction, extent, run));
       if (!goes_on) break;
-      if (instruction->adds_to) sums.insert(*instruction->adds_to);
       if (!instruction->does_nothing) follows_call = instruction->flow == Flow::kCall;
-      if (instruction->flow != Flow::kNext) sums.clear();
+      if (instruction->flow != Flow::kNext) run = {};
       at = instruction->end;
     }
     return Ok{};
   }
 
   // Returns whether the next instruction may run.
-  Result<bool> Note(const Instruction& instruction, Extent extent, const std::set<uint32_t>& sums) {
+  Result<bool> Note(const Instruction& instruction, Extent extent, const StraightRun& run) {
     if (instruction.refers_to) data_.insert(*instruction.refers_to);
+    if (instruction.table) data_.insert(*instruction.table);
+    if (const auto disguised = DisguiseOf(instruction)) {
+      PMUD_TRY(NoteDisguised(instruction, *disguised, extent, run));
+      return false;
+    }
     switch (instruction.flow) {
       case Flow::kCall:
         has_call_ = true;
         return true;
       case Flow::kJump:
-        PMUD_TRY(NoteJump(instruction));
+        PMUD_TRY(NoteJump(instruction, extent, run));
         return instruction.taken_when != Instruction::kAlways;
       case Flow::kIndirectJump:
-        PMUD_TRY(NoteIndirectJump(instruction, extent, sums));
+        PMUD_TRY(NoteIndirectJump(instruction, extent, run));
         return false;
       case Flow::kReturn:
         PMUD_TRY(AddExit(instruction, sym::Exit::KIND_RETURN));
@@ -118,6 +161,29 @@ class BodyPlanner::Search {
       default:
         return instruction.flow == Flow::kNext;
     }
+  }
+
+  std::optional<DisguisedExit> DisguiseOf(const Instruction& instruction) const {
+    const bool may_be_one = instruction.flow == Flow::kCall || instruction.releases_stack ||
+                            instruction.mnemonic == "push";
+    return may_be_one ? DisguisedExitAt(planner_.file_, instruction.address) : std::nullopt;
+  }
+
+  // `site` begins the sequence, or jumps to it.
+  Result<> NoteDisguised(Instruction site, const DisguisedExit& disguised, Extent extent,
+                         const StraightRun& run) {
+    if (disguised.kind == DisguisedExit::Kind::kUnknown)
+      return Fail("the retpoline at {:#x} is of a form that pmud does not know", site.address);
+    if (site.flow != Flow::kJump) {
+      site.taken_when = Instruction::kAlways;
+      disguises_.insert(site.end);
+    }
+    if (disguised.kind == DisguisedExit::Kind::kReturn) {
+      PMUD_TRY(AddExit(site, sym::Exit::KIND_RETURN));
+      return Ok{};
+    }
+    site.destination = {.base = disguised.target_register};
+    return NoteIndirectJump(site, extent, run);
   }
 
   Result<sym::Exit*> AddExit(const Instruction& instruction, sym::Exit::Kind kind) {
@@ -161,34 +227,58 @@ class BodyPlanner::Search {
     const Symbol* symbol = table_.SymbolAround(address);
     return std::binary_search(table_.function_starts().begin(), table_.function_starts().end(),
                               address) &&
-           (symbol == nullptr || symbol->name.find(".cold") == std::string_view::npos);
+           (symbol == nullptr || !IsColdPiece(symbol->name));
   }
 
-  Result<> NoteJump(const Instruction& jump) {
+  Result<> NoteJump(const Instruction& jump, Extent extent, const StraightRun& run) {
     const Address target = *jump.target;
     const auto from_here = [&](Address address) {
       return Sum{.base = kRegisters.pc,
                  .displacement = static_cast<int64_t>(address - jump.address)};
     };
     if (target == head_) PMUD_TRY(AddExit(jump, sym::Exit::KIND_LOOP));
-    if (OwnExtent(target) != nullptr || planner_.has_frame_(jump.address)) return Enter(target);
+    if (OwnExtent(target) != nullptr) return Enter(target);
+    // A jump to a thunk does what the thunk does. It is the better site, since all functions share
+    // the thunk, but a return cannot have a condition.
+    if (const auto thunk = DisguisedExitAt(planner_.file_, target)) {
+      const bool may_stand_for_it =
+          thunk->kind != DisguisedExit::Kind::kReturn || jump.taken_when == Instruction::kAlways;
+      return may_stand_for_it ? NoteDisguised(jump, *thunk, extent, run) : EnterThunk(target);
+    }
+    if (planner_.has_frame_(jump.address)) return Enter(target);
+    const bool is_named = table_.SymbolAround(target) != nullptr;
     const std::optional<Address> slot = SlotOfStub(planner_.file_.CodeAt(target), target);
-    if (slot && table_.SymbolAround(target) == nullptr)
-      return AddJump(jump, from_here(*slot), true);
-    return IsEntry(target) && planner_.file_.OffsetOf(target)
-               ? AddJump(jump, from_here(target), false)
-               : Enter(target);
+    if (slot && !is_named) return AddJump(jump, from_here(*slot), true);
+    if (!IsEntry(target) || !planner_.file_.OffsetOf(target)) return Enter(target);
+    if (!is_named) unnamed_targets_.insert(target);
+    return AddJump(jump, from_here(target), false);
+  }
+
+  Result<> EnterThunk(Address thunk) {
+    const std::optional<Instruction> first = At(thunk);
+    if (!first || !seen_.emplace(thunk, first->end).second) return Ok{};
+    PMUD_TRY(AddExit(*first, sym::Exit::KIND_RETURN));
+    return Ok{};
+  }
+
+  Result<> NoteIndirectJump(const Instruction& jump, Extent extent, const StraightRun& run) {
+    if (!jump.refers_to) may_switch_ = true;
+    const bool adds_offset = !jump.loads_destination && jump.destination.base &&
+                             run.sums.contains(*jump.destination.base);
+    const bool looks_like_switch = jump.is_switch || adds_offset;
+    // Some compilers leave epilogues out of the unwind tables, which then still show a frame.
+    if (planner_.has_frame_(jump.address) && (looks_like_switch || !run.releases_stack))
+      return Ok{};
+    if (looks_like_switch) {
+      frameless_switches_.emplace_back(jump, extent);
+      return Ok{};
+    }
+    if (run.table && !ReadTable(*run.table).empty()) return Ok{};
+    return AddIndirectJump(jump, extent);
   }
 
   // Where it is in doubt whether this is a switch, the probe looks at the target.
-  Result<> NoteIndirectJump(const Instruction& jump, Extent extent,
-                            const std::set<uint32_t>& sums) {
-    if (!jump.refers_to) may_switch_ = true;
-    if (jump.is_switch || planner_.has_frame_(jump.address) ||
-        (!jump.loads_destination && jump.destination.base &&
-         sums.contains(*jump.destination.base))) {
-      return Ok{};
-    }
+  Result<> AddIndirectJump(const Instruction& jump, Extent extent) {
     PMUD_TRY(AddJump(jump, jump.destination, jump.loads_destination));
     if (jump.refers_to) return Ok{};
     // A jump to the very start is a new call.
@@ -197,15 +287,72 @@ class BodyPlanner::Search {
     return Ok{};
   }
 
+  // Whether a case of one of this function's switches could be there.
+  bool MayBeCase(Address target, TableForm form) {
+    if (OwnExtent(target) != nullptr) return target != first_.start;
+    const Extent extent = table_.ExtentAround(target);
+    if (!extent.Contains(target) || !planner_.check_.CheckInstruction(target).ok()) return false;
+    // Other bytes, read as offsets, hardly ever give the very start of a function.
+    if (form == TableForm::kOffsets && target == extent.start) return true;
+    if (const Symbol* symbol = table_.SymbolAround(target))
+      return IsColdPiece(symbol->name) && WithoutPieceSuffix(symbol->name) == name_;
+    // Only a piece of another function begins with a frame.
+    return planner_.has_frame_(extent.start) || unnamed_targets_.contains(extent.start);
+  }
+
+  std::vector<Address> ReadTable(Address table) {
+    return ReadJumpTable(
+        planner_.file_, planner_.relocations_, table,
+        [this](Address target, TableForm form) { return MayBeCase(target, form); });
+  }
+
+  // Cases in pieces of their own. FillGaps finds the others, and the rest of each piece.
+  Result<> EnterTableTargets() {
+    if (!may_switch_) return Ok{};
+    for (const Address table : data_) {
+      if (OwnExtent(table) != nullptr) has_table_ = true;  // a label, that offsets count from
+      if (!read_tables_.insert(table).second) continue;
+      for (const Address target : ReadTable(table)) {
+        has_table_ = true;
+        if (OwnExtent(target) == nullptr) PMUD_TRY(Enter(table_.ExtentAround(target).start));
+      }
+    }
+    return Ok{};
+  }
+
+  // Without a table or a label, nothing shows that such a jump stays in the function.
+  Result<> ProbeSwitchesWithoutTable() {
+    if (has_table_) return Ok{};
+    for (const auto& [jump, extent] : frameless_switches_) PMUD_TRY(AddIndirectJump(jump, extent));
+    return Ok{};
+  }
+
+  // Some linkers fill the room between functions with zeros, which would decode.
+  bool IsFilling(Extent gap) const {
+    return IsAllZeros(planner_.file_.CodeAt(gap.start).substr(0, gap.end - gap.start));
+  }
+
   bool IsCode(Extent gap) const {
     if (!may_switch_ && data_.lower_bound(gap.start) != data_.lower_bound(gap.end)) return false;
     while (gap.start < gap.end) {
+      if (IsFilling(gap)) return true;
       const std::optional<Instruction> instruction =
           DecodeFlow(planner_.file_.CodeAt(gap.start), gap.start);
       if (!instruction) return false;
       gap.start = instruction->end;
     }
     return gap.start == gap.end;
+  }
+
+  // The rest of a disguised exit ends with a return or a jump that is no exit of its own.
+  Address SkipDisguise(Extent gap) const {
+    while (gap.start < gap.end) {
+      const std::optional<Instruction> instruction = At(gap.start);
+      if (!instruction) return gap.end;
+      gap.start = instruction->end;
+      if (instruction->flow == Flow::kReturn || instruction->flow == Flow::kIndirectJump) break;
+    }
+    return gap.start;
   }
 
   Result<> FillGaps(Extent extent) {
@@ -215,6 +362,10 @@ class BodyPlanner::Search {
       const Address gap_end = next == seen_.end() ? extent.end : std::min(next->first, extent.end);
       if (gap_end == at) {
         at = next->second;
+      } else if (IsFilling({at, gap_end})) {
+        at = gap_end;
+      } else if (disguises_.contains(at)) {
+        at = SkipDisguise({at, gap_end});
       } else if (at >= checked_to && !IsCode({at, gap_end})) {
         if (may_switch_)
           return Fail("it has a switch, and data among its instructions at {:#x}", at);
@@ -232,11 +383,17 @@ class BodyPlanner::Search {
     return Ok{};
   }
 
-  Result<> CheckOverlaps() const {
+  Result<> ConfirmExits() {
+    std::sort(exits_.begin(), exits_.end());
     for (const Address exit : exits_) {
       const auto own = seen_.find(exit);
       if (own != seen_.begin() && std::prev(own)->second > exit) {
         return Fail("its exit at {:#x} lies inside another instruction", exit);
+      }
+      // Only its first sentence, since the caller adds advice of its own.
+      if (const Result<> checked = planner_.check_.CheckInstruction(exit); !checked.ok()) {
+        const std::string& why = checked.error().message;
+        return Error{why.substr(0, std::min(why.find(". "), why.size() - 1))};
       }
     }
     return Ok{};
@@ -246,27 +403,36 @@ class BodyPlanner::Search {
   const SymbolTable& table_;
   sym::Body& body_;
   std::optional<Address> head_;
-  std::vector<Extent> extents_;
+  std::string_view name_;  // that its pieces' symbols begin with
+  Extent first_;
+  std::map<Address, Extent> extents_;  // by their start
+  std::vector<Extent> in_order_;
   std::vector<Address> pending_;
   std::map<Address, Address> seen_;  // the start and the end of each instruction
   std::vector<Address> exits_;
   std::set<Address> data_;
+  std::set<Address> read_tables_;
+  std::set<Address> unnamed_targets_;  // of tail jumps, which may be to its own cold part
+  std::set<Address> disguises_;        // where each goes on after its first instruction
+  std::vector<std::pair<Instruction, Extent>> frameless_switches_;
+  bool has_table_ = false;
   bool has_call_ = false;
   bool may_switch_ = false;
 };
 
-BodyPlanner::BodyPlanner(const ElfFile& file, const SymbolTable& table, SitePlanner& sites,
-                         HasFrame has_frame)
+BodyPlanner::BodyPlanner(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
+                         SiteCheck& check, SitePlanner& sites, HasFrame has_frame)
     : file_(file),
       table_(table),
+      relocations_(relocations),
+      check_(check),
       sites_(sites),
       has_frame_(std::move(has_frame)),
       got_(ReadGotSlots(file)) {
   for (const Symbol& symbol : table.symbols()) {
-    const size_t suffix = symbol.name.rfind(".cold");
-    if (suffix != std::string_view::npos && ToSourceName(symbol.name).piece == Piece::kCold) {
-      cold_parts_.emplace(symbol.name.substr(0, suffix), symbol.address);
-    }
+    if (!IsColdPiece(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
+    const size_t suffix = std::min(symbol.name.rfind(".cold"), symbol.name.rfind(".__part"));
+    cold_parts_.emplace(symbol.name.substr(0, suffix), symbol.address);
   }
 }
 
@@ -275,7 +441,7 @@ sym::Body BodyPlanner::Plan(Address start) {
   const Symbol* symbol = table_.SymbolAround(start);
   body.set_function(symbol != nullptr ? FrameName(symbol->name) : fmt::format("{:#x}", start));
   body.set_offset(static_cast<uint64_t>(file_.OffsetOf(start).value_or(FileOffset{})));
-  body.set_is_go(sites_.is_go());
+  body.set_is_go(sites_.IsGoCode(start));
   if (const Result<> found = Search(*this, body).Run(start); !found.ok()) {
     body.clear_exits();
     body.set_refusal(found.error().message);

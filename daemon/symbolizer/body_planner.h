@@ -3,7 +3,11 @@
 //
 // A probe on a byte that is not an instruction corrupts the program, so the search follows the flow
 // of control. Code that no direct branch reaches, such as a case or a catch, is taken only where
-// the function has a switch or a call that could lead there, and the bytes all decode.
+// the function has a switch or a call that could lead there, and the bytes all decode. SiteCheck
+// then confirms each exit.
+//
+// A call that left by an exit that was missed would be reported as unwound. So a function with
+// code that the search does not understand is refused.
 #pragma once
 
 #include <functional>
@@ -22,8 +26,8 @@ class BodyPlanner {
   // Whether the unwind information says that the function has a frame at an address.
   using HasFrame = std::function<bool(Address)>;
 
-  BodyPlanner(const ElfFile& file, const SymbolTable& table, SitePlanner& sites,
-              HasFrame has_frame);
+  BodyPlanner(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
+              SiteCheck& check, SitePlanner& sites, HasFrame has_frame);
 
   sym::Body Plan(Address start);
 
@@ -32,6 +36,8 @@ class BodyPlanner {
 
   const ElfFile& file_;
   const SymbolTable& table_;
+  Relocations& relocations_;
+  SiteCheck& check_;
   SitePlanner& sites_;
   HasFrame has_frame_;
   std::map<Address, GotSlot> got_;

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include <algorithm>
+
 #include "common/bytes.h"
 #include "daemon/symbolizer/instruction.h"
 
@@ -68,7 +70,7 @@ Result<> ElfFile::ReadSegments(std::string_view name) {
     }
     const Segment segment{header.p_vaddr, header.p_offset,
                           file.substr(header.p_offset, header.p_filesz),
-                          (header.p_flags & PF_X) != 0};
+                          (header.p_flags & PF_X) != 0, (header.p_flags & PF_W) != 0};
     if (header.p_type == PT_LOAD) {
       segments_.push_back(segment);
     } else {
@@ -106,6 +108,11 @@ std::string_view ElfFile::CodeAt(Address address) const {
   return segment->bytes.substr(address - segment->address);
 }
 
+bool ElfFile::IsWritable(Address address) const {
+  const Segment* segment = SegmentAt(address);
+  return segment != nullptr && segment->is_writable;
+}
+
 std::string_view ElfFile::BytesAt(Address address) const {
   const Segment* segment = SegmentAt(address);
   return segment == nullptr ? "" : segment->bytes.substr(address - segment->address);
@@ -122,6 +129,17 @@ std::vector<ElfFile::Stubs> ElfFile::FindStubs() const {
           {section.sh_addr, section.sh_addr + skipped, section.sh_addr + section.sh_size});
   }
   return found;
+}
+
+std::vector<Address> ElfFile::CodeSectionStarts() const {
+  std::vector<Address> starts;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) != nullptr && (header.sh_flags & SHF_EXECINSTR) != 0)
+      starts.push_back(header.sh_addr);
+  }
+  std::sort(starts.begin(), starts.end());
+  return starts;
 }
 
 Elf_Scn* ElfFile::FindSection(std::string_view name) const {

@@ -20,11 +20,23 @@ namespace pmud {
 using Address = uint64_t;
 enum class FileOffset : uint64_t {};
 
+struct Extent {
+  Address start = 0;
+  Address end = 0;
+
+  bool Contains(Address address) const { return address >= start && address < end; }
+};
+
+inline bool IsAllZeros(std::string_view bytes) {
+  return bytes.find_first_not_of('\0') == std::string_view::npos;
+}
+
 struct Segment {
   Address address = 0;
   uint64_t offset = 0;
   std::string_view bytes;
   bool is_code = false;
+  bool is_writable = false;
 };
 
 class ElfFile {
@@ -44,6 +56,7 @@ class ElfFile {
   // From `address` to the end of its segment. Empty unless that is executable.
   std::string_view CodeAt(Address address) const;
 
+  bool IsWritable(Address address) const;
   // From `address` to the end of what the file holds of its segment.
   std::string_view BytesAt(Address address) const;
 
@@ -55,6 +68,9 @@ class ElfFile {
     Address end = 0;
   };
   std::vector<Stubs> FindStubs() const;
+
+  // Sorted.
+  std::vector<Address> CodeSectionStarts() const;
 
   Elf_Scn* FindSection(std::string_view name) const;
   std::string_view BuildId() const;

@@ -199,6 +199,11 @@ std::optional<CfaRule> CfaOf(const sym::Rule& rule) {
   return CfaRule{rule.cfa(0).reg(), rule.cfa(0).operand()};
 }
 
+bool HasFrame(const sym::Rule& rule) {
+  return rule.kind() == sym::Rule::KIND_CALL &&
+         CfaOf(rule) != CfaRule{kRegisters.sp, kReturnAddressBytes};
+}
+
 std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
   const std::optional<GoTable::Frame> frame = table.FrameAt(address);
   if (!frame) return std::nullopt;

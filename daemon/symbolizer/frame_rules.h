@@ -22,6 +22,9 @@ struct CfaRule {
 // Nothing if it is not that simple.
 std::optional<CfaRule> CfaOf(const sym::Rule& rule);
 
+// Whether more is on the stack than at a function's entry.
+bool HasFrame(const sym::Rule& rule);
+
 // Nothing if `cfi` is null or does not cover the instruction that contains `address`.
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
 

@@ -1,7 +1,5 @@
 #include "daemon/symbolizer/go_table.h"
 
-#include <gelf.h>
-
 #include <algorithm>
 
 #include "common/bytes.h"
@@ -14,10 +12,10 @@ constexpr uint32_t kMagicOf118 = 0xfffffff0;
 constexpr uint32_t kMagicOf120 = 0xfffffff1;
 
 // Offsets in the header, and in a function's record.
-enum Header : uint64_t {
+enum HeaderField : uint64_t {
   kQuantum = 6,
+  kPointerBytes = 7,
   kCount = 8,
-  kText = 24,
   kNames = 32,
   kUnits = 40,
   kFiles = 48,
@@ -36,13 +34,12 @@ constexpr uint8_t kWritesStackPointer = 2;
 
 }  // namespace
 
-GoTable GoTable::Of(const ElfFile& file) {
-  GElf_Shdr table{};
-  GElf_Shdr text{};
-  if (gelf_getshdr(file.FindSection(".gopclntab"), &table) == nullptr)
-    gelf_getshdr(file.FindSection(".data.rel.ro.gopclntab"), &table);
-  gelf_getshdr(file.FindSection(".text"), &text);
-  return {file.BytesAt(table.sh_addr).substr(0, table.sh_size), text.sh_addr};
+std::optional<GoTable::Header> GoTable::ReadHeader(std::string_view bytes) {
+  if (bytes.size() < kFunctions + sizeof(uint64_t)) return std::nullopt;
+  const auto magic = Load<uint32_t>(bytes.data());
+  if (magic != kMagicOf118 && magic != kMagicOf120) return std::nullopt;
+  if (bytes[kPointerBytes] != sizeof(Address)) return std::nullopt;
+  return Header{Load<uint64_t>(&bytes[kNames])};
 }
 
 template <typename T>
@@ -57,13 +54,12 @@ std::string_view GoTable::StringAt(uint64_t offset) const {
 }
 
 GoTable::GoTable(std::string_view bytes, Address text) : bytes_(bytes) {
-  const auto magic = Read<uint32_t>(0);
-  if (magic != kMagicOf118 && magic != kMagicOf120) return;
-  flag_field_ = magic == kMagicOf118 ? 37 : 41;
+  if (!ReadHeader(bytes)) return;
+  kind_field_ = Read<uint32_t>(0) == kMagicOf118 ? 36 : 40;
+  flag_field_ = kind_field_ + 1;
   units_ = Read<uint64_t>(kUnits);
   files_ = Read<uint64_t>(kFiles);
   values_ = Read<uint64_t>(kValues);
-  if (Read<uint64_t>(kText) != 0) text = Read<uint64_t>(kText);
 
   // Pairs of a start and a record, and then the end of the last function.
   const auto table = Read<uint64_t>(kFunctions);
@@ -74,6 +70,8 @@ GoTable::GoTable(std::string_view bytes, Address text) : bytes_(bytes) {
                             record};
     if (function.end < function.start || pair >= bytes_.size()) break;
     functions_.push_back(function);
+    // The kinds' numbers change from release to release. A wrapper's is always the highest.
+    wrapper_kind_ = std::max(wrapper_kind_, Read<uint8_t>(record + kind_field_));
   }
 }
 
@@ -84,11 +82,22 @@ const GoTable::Function* GoTable::Around(Address address) const {
   return found != functions_.end() && found->start <= address ? &*found : nullptr;
 }
 
+bool GoTable::IsGoCode(Address address) const {
+  const Function* function = Around(address);
+  return function != nullptr && Read<uint32_t>(function->record + kFrameSizes) != 0;
+}
+
+bool GoTable::IsWrapper(Address address) const {
+  const Function* function = Around(address);
+  return function != nullptr && wrapper_kind_ != 0 &&
+         Read<uint8_t>(function->record + kind_field_) == wrapper_kind_;
+}
+
 // A table of values is pairs of varints: a zigzag change of the value, and for how long it holds.
-std::optional<int64_t> GoTable::ValueAt(const Function& function, uint64_t field,
-                                        Address address) const {
+template <typename Visit>
+void GoTable::ForEachRow(const Function& function, uint64_t field, Visit visit) const {
   const auto offset = Read<uint32_t>(function.record + field);
-  if (offset == 0) return std::nullopt;
+  if (offset == 0) return;
   uint64_t at = values_ + offset;
   const auto next = [&] {
     uint32_t value = 0;
@@ -101,13 +110,32 @@ std::optional<int64_t> GoTable::ValueAt(const Function& function, uint64_t field
   };
   int64_t value = -1;
   Address end = function.start;
-  for (bool is_first = true; end <= address; is_first = false) {
+  for (bool is_first = true; end < function.end; is_first = false) {
     const uint32_t change = next();
-    if (change == 0 && !is_first) return std::nullopt;
+    if (change == 0 && !is_first) return;
     value += static_cast<int32_t>(-(change & 1) ^ change >> 1);
     end += uint64_t{next()} * Read<uint8_t>(kQuantum);
+    if (!visit(value, end)) return;
   }
-  return value;
+}
+
+std::optional<int64_t> GoTable::ValueAt(const Function& function, uint64_t field,
+                                        Address address) const {
+  std::optional<int64_t> found;
+  ForEachRow(function, field, [&](int64_t value, Address end) {
+    if (address < end) found = value;
+    return !found;
+  });
+  return found;
+}
+
+std::vector<Address> GoTable::FrameRowEnds(const Function& function) const {
+  std::vector<Address> ends;
+  ForEachRow(function, kFrameSizes, [&](int64_t /*value*/, Address end) {
+    ends.push_back(end);
+    return true;
+  });
+  return ends;
 }
 
 std::optional<GoTable::Frame> GoTable::FrameAt(Address address) const {

@@ -28,12 +28,28 @@ class GoTable {
     uint32_t number = 0;
   };
 
-  // Empty for any other file.
-  static GoTable Of(const ElfFile& file);
-  // `text` is where the code begins, unless the table says so itself.
+  struct Header {
+    uint64_t names_offset = 0;
+  };
+
+  // Where the header of Go 1.18 to 1.25 has the address at which the code begins.
+  static constexpr uint64_t kText = 24;
+
+  // Nothing unless `bytes` begin with a header of a known form.
+  static std::optional<Header> ReadHeader(std::string_view bytes);
+
+  // `text` is where Go's code begins: see go_module.h.
   GoTable(std::string_view bytes, Address text);
 
   const std::vector<Function>& functions() const { return functions_; }
+  // Null if the table has no entry for the address.
+  const Function* Around(Address address) const;
+  // False for C code too, which Go's own linker may have given an entry.
+  bool IsGoCode(Address address) const;
+  // Whether the compiler wrote the function, to pass calls on to another.
+  bool IsWrapper(Address address) const;
+  // Where the function's frame size changes, and last where its code ends.
+  std::vector<Address> FrameRowEnds(const Function& function) const;
   std::optional<Frame> FrameAt(Address address) const;
   std::optional<Line> LineAt(Address address) const;
 
@@ -42,11 +58,15 @@ class GoTable {
   template <typename T>
   T Read(uint64_t offset) const;
   std::string_view StringAt(uint64_t offset) const;
-  const Function* Around(Address address) const;
+  // Calls `visit` with each row's value and its end, until that returns false.
+  template <typename Visit>
+  void ForEachRow(const Function& function, uint64_t field, Visit visit) const;
   std::optional<int64_t> ValueAt(const Function& function, uint64_t field, Address address) const;
 
   std::string_view bytes_;
+  uint64_t kind_field_ = 0;
   uint64_t flag_field_ = 0;
+  uint8_t wrapper_kind_ = 0;
   uint64_t units_ = 0;
   uint64_t files_ = 0;
   uint64_t values_ = 0;

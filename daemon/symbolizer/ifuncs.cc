@@ -12,7 +12,8 @@ Place CodeOf(Module& module, const Function& ifunc, Address address) {
   Place place{.function = module.symbols().ExtentAround(address),
               .address = address,
               .name = ifunc.name,
-              .symbol = symbol};
+              .symbol = symbol,
+              .ifunc = ifunc.symbol};
   if (place.function.start != address)
     place.refusal =
         "it is an IFUNC whose code is no function of this file. It may be in the vDSO, which "

@@ -14,6 +14,9 @@ namespace pmud {
 extern const uint16_t kElfMachine;
 extern const std::string_view kProcessorName;
 
+// 0 where instructions differ in length.
+extern const uint64_t kFixedInstructionBytes;
+
 // Registers by their DWARF numbers.
 struct RegisterNumbers {
   uint32_t count;
@@ -68,6 +71,10 @@ struct Instruction {
 
   // An address in the file that it reads or computes.
   std::optional<uint64_t> refers_to;
+  // The fixed address that it indexes from, in code that is not position-independent.
+  std::optional<uint64_t> table;
+  // It raises the stack pointer, as an epilogue does.
+  bool releases_stack = false;
   // The register to which it adds another, as a switch does to get its target from a table.
   std::optional<uint32_t> adds_to;
 

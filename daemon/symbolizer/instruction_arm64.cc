@@ -17,6 +17,7 @@ const RegisterNumbers kRegisters{.count = 33, .sp = 31, .fp = 29, .pc = 32, .lin
 // One search finds every branch.
 const uint64_t kShortReachBytes = 0;
 const int64_t kReturnAddressBytes = 0;
+const uint64_t kFixedInstructionBytes = kInstructionBytes;
 
 namespace {
 
@@ -135,6 +136,8 @@ void NoteEffects(Word word, bool is_go, Instruction& out) {
   } else {
     out.keeps_arguments = out.does_nothing;
   }
+  const bool pops = word.Is(0xffc003e0, 0xa8c003e0) || word.Is(0xffe00fe0, 0xf84007e0);
+  out.releases_stack = pops || out.stack_growth < 0;
   if (word.Is(0xff000000, 0x8b000000)) out.adds_to = word.rd();
   // Go loads the stack's limit into x16, and compares with that.
   out.is_go_stack_check = is_go && word.Is(0xff1f001f, 0xeb10001f);

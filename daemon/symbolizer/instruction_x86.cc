@@ -16,6 +16,7 @@ const std::string_view kProcessorName = "x86-64";
 const RegisterNumbers kRegisters{.count = 17, .sp = 7, .fp = 6, .pc = 16};
 const uint64_t kShortReachBytes = 130;
 const int64_t kReturnAddressBytes = 8;
+const uint64_t kFixedInstructionBytes = 0;
 
 namespace {
 
@@ -124,6 +125,10 @@ void NoteAddresses(const ZydisDecodedInstruction& in, Operands operands, Instruc
     if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == ZYDIS_REGISTER_RIP) {
       out.refers_to = out.end + operand.mem.disp.value;
     }
+    if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.base == ZYDIS_REGISTER_NONE &&
+        operand.mem.scale == sizeof(uint64_t)) {
+      out.table = operand.mem.disp.value;
+    }
   }
   // Code that is not position-independent has addresses as plain numbers.
   if (in.mnemonic == ZYDIS_MNEMONIC_MOV && operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
@@ -208,6 +213,8 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
   out.is_emulated = out.hazard.empty() && IsEmulated(in);
   NoteEffects(in, Operands(operands.data(), in.operand_count), is_go, out);
   NoteAddresses(in, operands, out);
+  out.releases_stack =
+      out.stack_growth < 0 || IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_POP, ZYDIS_MNEMONIC_LEAVE});
   return out;
 }
 
@@ -282,7 +289,13 @@ std::optional<int64_t> SignalRegistersAt(std::string_view /*code*/) { return std
 std::optional<uint64_t> SlotOfStub(std::string_view code, uint64_t address) {
   std::optional<Instruction> jump = Decode(code, address);
   if (jump && jump->does_nothing) jump = Decode(code.substr(jump->end - address), jump->end);
-  return jump && jump->flow == Instruction::Flow::kIndirectJump ? jump->refers_to : std::nullopt;
+  if (!jump) return std::nullopt;
+  if (jump->flow == Instruction::Flow::kIndirectJump) return jump->refers_to;
+  // With retpolines, a stub loads the word into r11, and goes to shared code that jumps there.
+  constexpr std::string_view kLoadR11 = "\x4c\x8b\x1d";
+  if (!code.starts_with(kLoadR11)) return std::nullopt;
+  const std::optional<Instruction> next = DecodeFlow(code.substr(jump->end - address), jump->end);
+  return next && next->target ? jump->refers_to : std::nullopt;
 }
 
 std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t address,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/symbolizer/frame_rules.h"
+#include "daemon/symbolizer/go_module.h"
 #include "daemon/symbolizer/ifuncs.h"
 #include "daemon/symbolizer/mini_debug_info.h"
 
@@ -11,7 +12,8 @@ namespace pmud {
 Module::Module(ElfFile file, std::string path)
     : file_(std::move(file)),
       debug_files_(file_, std::move(path)),
-      eh_frame_(dwarf_getcfi_elf(file_.get()), dwarf_cfi_end) {}
+      eh_frame_(dwarf_getcfi_elf(file_.get()), dwarf_cfi_end),
+      relocations_(file_) {}
 
 sym::Loaded Module::Status() const {
   sym::Loaded status;
@@ -38,7 +40,16 @@ void Module::Prepare(bool with_debug_info) {
 }
 
 const GoTable& Module::go_table() {
-  return go_table_ ? *go_table_ : go_table_.emplace(GoTable::Of(file_));
+  if (go_table_) return *go_table_;
+  Result<GoTable> found = FindGoTable(file_, relocations_);
+  if (found.ok()) return go_table_.emplace(*std::move(found));
+  go_table_problem_ = found.error().message;
+  return go_table_.emplace("", 0);
+}
+
+const std::string& Module::go_table_problem() {
+  go_table();
+  return go_table_problem_;
 }
 
 const SymbolTable& Module::symbols() {
@@ -66,8 +77,14 @@ const std::vector<Marker>& Module::markers() {
   return markers_ ? *markers_ : markers_.emplace(ReadMarkers(file_));
 }
 
+SiteCheck& Module::site_check() {
+  if (parts_->site_check) return *parts_->site_check;
+  return parts_->site_check.emplace(file_, symbols(), go_table(), eh_frame_.get(), relocations_);
+}
+
 SitePlanner& Module::planner() {
-  return parts_->planner ? *parts_->planner : parts_->planner.emplace(file_, symbols());
+  if (parts_->planner) return *parts_->planner;
+  return parts_->planner.emplace(file_, symbols(), go_table(), relocations_, site_check());
 }
 
 DebugInfo& Module::debug_info() {
@@ -78,11 +95,8 @@ DebugInfo& Module::debug_info() {
 
 sym::Bodies Module::Bodies(const sym::FindBodies& question) {
   if (!parts_->bodies) {
-    parts_->bodies.emplace(file_, symbols(), planner(), [this](Address address) {
-      const sym::Rule rule = RuleAt(address);
-      return rule.kind() == sym::Rule::KIND_CALL &&
-             CfaOf(rule) != CfaRule{kRegisters.sp, kReturnAddressBytes};
-    });
+    parts_->bodies.emplace(file_, symbols(), relocations_, site_check(), planner(),
+                           [this](Address address) { return HasFrame(RuleAt(address)); });
   }
   sym::Bodies bodies;
   for (const uint64_t offset : question.offsets()) {

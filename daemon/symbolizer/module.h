@@ -40,11 +40,15 @@ class Module {
   void Prepare(bool with_debug_info);
 
   const ElfFile& file() const { return file_; }
+  const GoTable& go_table();
+  // Why that is empty though the file is Go's. Otherwise this is empty.
+  const std::string& go_table_problem();
   const SymbolTable& symbols();
   const FunctionIndex& functions();
   const InlineIndex& inlines();
   const FunctionIndex& inlined_functions();
   const std::vector<Marker>& markers();
+  SiteCheck& site_check();
   SitePlanner& planner();
   DebugInfo& debug_info();
   std::pair<std::string, sym::Sites>& last_listing() { return parts_->last_listing; }
@@ -63,6 +67,7 @@ class Module {
     std::optional<ElfFile> mini_debug_info;
     std::optional<SymbolTable> symbols;
     std::optional<FunctionIndex> functions;
+    std::optional<SiteCheck> site_check;
     std::optional<SitePlanner> planner;
     std::optional<BodyPlanner> bodies;
     std::optional<DebugInfo> debug_info;
@@ -72,7 +77,6 @@ class Module {
     std::pair<std::string, sym::Sites> last_listing;
   };
 
-  const GoTable& go_table();
   sym::Rule RuleAt(Address address);
   std::vector<sym::Location> Locate(Address address, const sym::CodePoint& point);
 
@@ -82,7 +86,9 @@ class Module {
   ElfFile file_;
   DebugFiles debug_files_;
   std::unique_ptr<Dwarf_CFI, decltype(&dwarf_cfi_end)> eh_frame_;
+  Relocations relocations_;
   std::optional<GoTable> go_table_;
+  std::string go_table_problem_;
   std::optional<std::vector<Marker>> markers_;
   std::unique_ptr<Parts> parts_ = std::make_unique<Parts>();
 };

@@ -37,7 +37,9 @@ class Finder {
       AddFunctions(module_.functions().FindGlob(match_.where()),
                    module_.inlined_functions().FindGlob(match_.where()));
     }
-    if (!has_any() && !match_.wanted().is_optional()) return NotFound();
+    if (has_any() || match_.wanted().is_optional()) return std::move(found_);
+    found_.import = module_.symbols().Import(where_).value_or("");
+    if (found_.import.empty()) return NotFound();
     return std::move(found_);
   }
 
@@ -178,10 +180,11 @@ class Finder {
   }
 
   Error NotFound() {
-    if (module_.symbols().Imports(where_)) {
+    if (const std::string& problem = module_.go_table_problem(); !problem.empty()) {
       return Fail(
-          "{} calls \"{}\" but does not define it. Probe the library that does, as in libc:{}.",
-          label_, where_, where_);
+          "{} has no function \"{}\" in its symbols, and Go's function table cannot be used: {}. "
+          "Build it without -s.",
+          label_, where_, problem);
     }
     const std::vector<Symbol>& symbols = module_.symbols().symbols();
     if (std::any_of(symbols.begin(), symbols.end(), [](const Symbol& symbol) {

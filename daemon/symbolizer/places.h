@@ -22,6 +22,8 @@ struct Place {
   SourceView view;
   // Some calls do not enter here, because the compiler split the function and inlined its head.
   bool is_split = false;
+  // The IFUNC that chose this code, or null.
+  const Symbol* ifunc = nullptr;
   // Why it cannot be probed, if that is known already.
   std::string refusal;
   std::vector<std::string> remarks;
@@ -34,6 +36,8 @@ struct Places {
   std::vector<std::string> notices;
   // If there are any, they must be run first, and there are no places.
   std::vector<Address> resolvers;
+  // If not empty, there are no places either: the module takes this symbol from another file.
+  std::string import;
 };
 
 // Fails if there is none.

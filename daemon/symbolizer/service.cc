@@ -61,6 +61,11 @@ class Service {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
     } else if (question.has_vet()) {
       *answer.mutable_vetted() = Vet(module, question.vet());
+    } else if (question.has_exports()) {
+      const auto& asked = question.exports().names();
+      sym::Names& exported = *answer.mutable_exported();
+      for (std::string& name : DefinedForProcess(module.file(), {asked.begin(), asked.end()}))
+        exported.add_names(std::move(name));
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {

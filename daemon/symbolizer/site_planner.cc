@@ -2,36 +2,53 @@
 
 #include <algorithm>
 
+#include "daemon/symbolizer/go_module.h"
+#include "daemon/symbolizer/jump_tables.h"
+
 namespace pmud {
 namespace {
 
 constexpr uint64_t kMaxMoveBytes = 40;
+// A compiler can be asked to begin each function with any number of nops.
+constexpr uint64_t kMaxPaddingBytes = 128;
 
 }  // namespace
 
-SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table)
-    : file_(file), table_(table), is_go_(file.FindSection(".go.buildinfo") != nullptr) {}
+SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
+                         Relocations& relocations, SiteCheck& check)
+    : file_(file),
+      table_(table),
+      go_table_(go_table),
+      relocations_(relocations),
+      check_(check),
+      is_go_(IsGoFile(file)) {}
 
-const Result<EntrySite>& SitePlanner::Plan(Extent function) {
-  const auto [plan, is_new] = plans_.try_emplace(function.start);
-  if (is_new) plan->second = Choose(function);
+bool SitePlanner::IsGoCode(Address address) const {
+  return go_table_.functions().empty() ? is_go_ : go_table_.IsGoCode(address);
+}
+
+Result<EntrySite> SitePlanner::Plan(Extent function, Calls calls) {
+  const auto [plan, is_new] = plans_.try_emplace({function.start, calls});
+  if (is_new) plan->second = Choose(function, calls);
   return plan->second;
 }
 
-Result<EntrySite> SitePlanner::Choose(Extent function) {
+Result<EntrySite> SitePlanner::Choose(Extent function, Calls calls) {
+  PMUD_TRY(check_.CheckFunction(function.start));
   // Go restarts a function after growing its stack. What follows the check runs once a call.
   const std::optional<Instruction> after_check = AfterGoStackCheck(function);
   const std::optional<Instruction> first = after_check ? after_check : At(function.start, function);
   if (!first)
     return Fail("it does not begin with a valid instruction. Probe a function that calls it.");
 
-  const Address site = first->is_emulated ? first->address : MoveForward(*first, function);
+  const Address site = first->is_emulated ? first->address : MoveForward(*first, function, calls);
   if (site == first->address && !first->hazard.empty()) {
     return Fail(
         "it begins with {}, and {}. No later instruction sees exactly the same calls. Probe a "
-        "function that calls it.",
+        "function that calls it, or an instruction further in, as FUNCTION+OFFSET.",
         first->mnemonic, first->hazard);
   }
+  PMUD_TRY(check_.CheckInstruction(site));
   EntrySite entry{site, JumpsBackTo(first->address, function), first->address};
   for (std::optional<Instruction> passed = first; passed && passed->address < site;
        passed = At(passed->end, function)) {
@@ -40,9 +57,9 @@ Result<EntrySite> SitePlanner::Choose(Extent function) {
   return entry;
 }
 
-bool SitePlanner::HasSafeEntry(Extent function) const {
+bool SitePlanner::HasSafeEntry(Extent function) {
   const std::optional<Instruction> first = is_go_ ? std::nullopt : At(function.start, function);
-  return first && first->hazard.empty();
+  return first && first->hazard.empty() && check_.CheckFunction(function.start).ok();
 }
 
 Result<Address> SitePlanner::PlanInside(Address address) {
@@ -66,6 +83,7 @@ Result<Address> SitePlanner::PlanInside(Address address) {
   }
   if (site && site->hazard.empty() &&
       (site->address == address || IsStraight({address, site->address}, function))) {
+    PMUD_TRY(check_.CheckInstruction(site->address));
     return site->address;
   }
   return Fail("it is at {}, and {}. No later instruction sees exactly the same hits.",
@@ -87,7 +105,13 @@ bool SitePlanner::IsStraight(Extent span, Extent function) const {
 
 std::optional<Instruction> SitePlanner::At(Address address, Extent function) const {
   if (!function.Contains(address)) return std::nullopt;
-  return Decode(file_.CodeAt(address), address, is_go_);
+  std::optional<Instruction> instruction =
+      Decode(file_.CodeAt(address), address, IsGoCode(address));
+  if (instruction && check_.IsRelocated(*instruction)) {
+    instruction->hazard = kRelocatedHazard;
+    instruction->is_emulated = false;
+  }
+  return instruction;
 }
 
 std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const {
@@ -102,7 +126,7 @@ std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const
 }
 
 // Returns the first emulated instruction within reach, or else the first safe one.
-Address SitePlanner::MoveForward(const Instruction& first, Extent function) {
+Address SitePlanner::MoveForward(const Instruction& first, Extent function, Calls calls) {
   struct Candidate {
     Instruction instruction;
     bool follows_real_work;
@@ -114,9 +138,12 @@ Address SitePlanner::MoveForward(const Instruction& first, Extent function) {
     // A bad pointer would stop the call before the site. Only safety is worth that.
     if (current.reads_memory && has_safe_site) break;
     const std::optional<Instruction> next = At(current.end, function);
-    if (!next || next->address - function.start > kMaxMoveBytes) break;
     did_work = did_work || !current.does_nothing;
+    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxPaddingBytes;
+    if (!next || next->address - function.start > most_bytes) break;
     current = *next;
+    const bool is_spared = calls == Calls::kAreSpared && current.flow == Instruction::Flow::kCall;
+    if (is_spared && has_safe_site) break;
     if (current.is_emulated || (!has_safe_site && current.hazard.empty())) {
       candidates.push_back({current, did_work});
       has_safe_site = true;
@@ -126,10 +153,13 @@ Address SitePlanner::MoveForward(const Instruction& first, Extent function) {
 
   const Address side_entry =
       FirstSideEntry({first.address + 1, candidates.back().instruction.address + 1});
-  // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
   const auto may_be_case_label = [&](const Candidate& candidate) {
-    return (candidate.follows_real_work || candidate.instruction.mnemonic != "push") &&
-           HasIndirectJump(function);
+    // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
+    if (!candidate.follows_real_work && candidate.instruction.mnemonic == "push") return false;
+    if (!HasIndirectJump(function)) return false;
+    // Where padding is all that stands in the way of a safe site, the tables are worth reading.
+    if (candidate.follows_real_work || first.hazard.empty()) return true;
+    return IsInJumpTable(candidate.instruction.address, function);
   };
   for (auto it = candidates.rbegin(); it != candidates.rend(); ++it) {
     if (it->instruction.address < side_entry && !may_be_case_label(*it)) {
@@ -184,6 +214,23 @@ bool SitePlanner::HasIndirectJump(Extent function) const {
   return false;
 }
 
+bool SitePlanner::IsInJumpTable(Address address, Extent function) {
+  const auto is_code = [this](Address target, TableForm /*form*/) {
+    return !file_.CodeAt(target).empty();
+  };
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = At(at, function);
+    if (!instruction || instruction->refers_to == address) return true;
+    for (const std::optional<Address> table : {instruction->refers_to, instruction->table}) {
+      if (!table) continue;
+      const std::vector<Address> targets = ReadJumpTable(file_, relocations_, *table, is_code);
+      if (std::find(targets.begin(), targets.end(), address) != targets.end()) return true;
+    }
+    at = instruction->end;
+  }
+  return false;
+}
+
 std::optional<Instruction> SitePlanner::InstructionAround(Address address) const {
   const std::optional<Extent> stretch = table_.StretchAround(address);
   if (!stretch) return std::nullopt;
@@ -205,7 +252,7 @@ const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
          FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
       const auto next = std::lower_bound(starts.begin(), starts.end(), branch.target);
       if (next == starts.begin() || (next != starts.end() && *next == branch.target)) continue;
-      if (branch.target - *std::prev(next) <= kMaxMoveBytes) kept.push_back(branch);
+      if (branch.target - *std::prev(next) <= kMaxPaddingBytes) kept.push_back(branch);
     }
   }
   std::sort(kept.begin(), kept.end());

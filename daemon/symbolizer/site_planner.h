@@ -6,13 +6,14 @@
 // matters. glibc's mempcpy jumps to the second instruction of memmove.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "common/result.h"
 #include "daemon/symbolizer/elf_file.h"
 #include "daemon/symbolizer/instruction.h"
+#include "daemon/symbolizer/site_check.h"
 #include "daemon/symbolizer/symbol_table.h"
 
 namespace pmud {
@@ -28,25 +29,31 @@ struct EntrySite {
 
 class SitePlanner {
  public:
-  SitePlanner(const ElfFile& file, const SymbolTable& table);
+  SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
+              Relocations& relocations, SiteCheck& check);
+
+  // With a shadow stack, a probe on a call kills the process on some kernels.
+  enum class Calls { kMayBeProbed, kAreSpared };
 
   // The error completes "cannot probe f: ".
-  const Result<EntrySite>& Plan(Extent function);
+  Result<EntrySite> Plan(Extent function, Calls calls = Calls::kMayBeProbed);
 
   // If so, Plan succeeds.
-  bool HasSafeEntry(Extent function) const;
+  bool HasSafeEntry(Extent function);
 
   // For a place inside a function: `address`, or the next safe instruction that stands for it.
   Result<Address> PlanInside(Address address);
 
   std::optional<Instruction> InstructionAround(Address address) const;
+  // Whether the file has Go code, and whether this is some, not the C code beside it.
   bool is_go() const { return is_go_; }
+  bool IsGoCode(Address address) const;
 
  private:
-  Result<EntrySite> Choose(Extent function);
+  Result<EntrySite> Choose(Extent function, Calls calls);
   std::optional<Instruction> At(Address address, Extent function) const;
   std::optional<Instruction> AfterGoStackCheck(Extent function) const;
-  Address MoveForward(const Instruction& first, Extent function);
+  Address MoveForward(const Instruction& first, Extent function, Calls calls);
 
   // The first address in `span` at which control may arrive other than from the instruction before.
   Address FirstSideEntry(Extent span);
@@ -54,13 +61,18 @@ class SitePlanner {
   // Whether no jump of the function leads past the start of `span`, up to and including its end.
   bool IsStraight(Extent span, Extent function) const;
   bool HasIndirectJump(Extent function) const;
+  // Whether the function takes that address, or refers to a jump table that has it.
+  bool IsInJumpTable(Address address, Extent function);
   const std::vector<PossibleBranch>& LongBranchesPastEntries();
 
   const ElfFile& file_;
   const SymbolTable& table_;
+  const GoTable& go_table_;
+  Relocations& relocations_;
+  SiteCheck& check_;
   const bool is_go_;
   std::optional<std::vector<PossibleBranch>> long_branches_;
-  std::unordered_map<Address, Result<EntrySite>> plans_;
+  std::map<std::pair<Address, Calls>, Result<EntrySite>> plans_;
 };
 
 }  // namespace pmud

@@ -5,6 +5,8 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "daemon/symbolizer/caveats.h"
+#include "daemon/symbolizer/go_wrappers.h"
 #include "daemon/symbolizer/places.h"
 #include "daemon/symbolizer/values/compiler.h"
 
@@ -13,46 +15,16 @@ namespace {
 
 using Kind = Place::Kind;
 
-// What a user should hear about the places that a SPEC matched.
-struct Caveats {
-  using Names = std::set<std::string>;
-
-  Names refused, refused_copies, repeating, split;
-  std::string first_refusal;
-
-  void Refuse(std::string_view label, const Place& place, const Error& why) {
-    if (first_refusal.empty())
-      first_refusal = fmt::format("cannot probe {}:{}: {}", label, place.shown_name(), why.message);
-    (place.kind == Kind::kInlined ? refused_copies : refused).insert(place.shown_name());
-  }
-
-  void AddTo(const sym::Match& match, sym::Sites& sites) const {
-    const auto add = [&](const Names& names, std::string_view before, std::string_view after) {
-      if (!names.empty())
-        sites.add_notices(fmt::format("{}: {}{}{}", match.label(), before,
-                                      Several({names.begin(), names.end()}), after));
-    };
-    add(refused,
-        fmt::format("left out {} that cannot be probed: ", Counted(refused.size(), "function")),
-        ". Name one to see why.");
-    add(refused_copies, "calls of ",
-        match.wanted().returns()
-            ? " that were inlined have no return, and are missed. Without -r they are hits."
-            : " are missed where they were inlined at an instruction that cannot be probed.");
-    add(repeating, "a loop leads back to the first instruction of ",
-        ", so one call may give several hits.");
-    add(split, "the compiler split ",
-        ", so calls from the same source file may be inlined and missed.");
-  }
-};
-
 Result<EntrySite> PlanFunction(Module& module, const sym::Wanted& wanted, const Place& place) {
-  PMUD_ASSIGN(EntrySite site, module.planner().Plan(place.function));
+  using Calls = SitePlanner::Calls;
+  const Calls calls = wanted.spares_calls() ? Calls::kAreSpared : Calls::kMayBeProbed;
+  PMUD_ASSIGN(EntrySite site, module.planner().Plan(place.function, calls));
   if (!wanted.uretprobe()) return site;
   if (module.planner().is_go())
     return Fail("a uretprobe would crash a Go program. Leave out --uretprobe.");
   if (site.stack_growth == 0) return site;
-  if (!Decode(module.file().CodeAt(site.head), site.head)->hazard.empty()) {
+  const Instruction head = *Decode(module.file().CodeAt(site.head), site.head);
+  if (!head.hazard.empty() || module.site_check().IsRelocated(head)) {
     return Fail("its first safe instruction is too late for a uretprobe. Leave out --uretprobe.");
   }
   return EntrySite{site.head, site.may_repeat, site.head};
@@ -60,6 +32,8 @@ Result<EntrySite> PlanFunction(Module& module, const sym::Wanted& wanted, const 
 
 Result<EntrySite> Plan(Module& module, const sym::Wanted& wanted, const Place& place) {
   if (!place.refusal.empty()) return Error{place.refusal};
+  if (!wanted.until().empty() && place.kind != Kind::kMarker)
+    return Fail("it is no marker, and --until pairs only markers. Leave out --until.");
   if (place.kind == Kind::kFunction) return PlanFunction(module, wanted, place);
   if (place.kind == Kind::kMarker) {
     const std::optional<Instruction> instruction =
@@ -73,7 +47,10 @@ Result<EntrySite> Plan(Module& module, const sym::Wanted& wanted, const Place& p
                 place.kind == Kind::kInlined ? "it is inlined everywhere"
                                              : "it is not the start of a function");
   }
-  if (place.kind == Kind::kMarker && place.function.end == 0) return EntrySite{place.address};
+  if (place.kind == Kind::kMarker && place.function.end == 0) {
+    PMUD_TRY(module.site_check().CheckInstruction(place.address));
+    return EntrySite{place.address};
+  }
   PMUD_ASSIGN(const Address address, module.planner().PlanInside(place.address));
   return EntrySite{address};
 }
@@ -85,13 +62,16 @@ void SetInstruction(Module& module, const Place& place, const EntrySite& entry, 
   if (place.where != place.name) out.set_where(place.where);
   out.set_offset(static_cast<uint64_t>(*module.file().OffsetOf(entry.address)));
   out.set_is_stepped(!instruction || !instruction->is_emulated);
+  out.set_is_call(instruction && instruction->flow == Instruction::Flow::kCall);
   out.set_kind(sym::Site::KIND_INSIDE);
   if (place.kind == Kind::kFunction) {
     out.set_kind(sym::Site::KIND_FUNCTION);
     out.set_moved_by(entry.address - place.address);
     out.set_stack_growth(entry.stack_growth);
+    const Symbol* called = place.ifunc != nullptr ? place.ifunc : place.symbol;
+    if (called != nullptr && called->is_exported) out.set_exported_as(std::string(called->name));
     // Assembly under Go's older convention need not keep the goroutine in its register.
-    out.set_is_go(module.planner().is_go() && !place.name.ends_with(".abi0"));
+    out.set_is_go(module.planner().IsGoCode(place.address) && !place.name.ends_with(".abi0"));
   } else if (place.kind == Kind::kMarker) {
     out.set_kind(sym::Site::KIND_MARKER);
     if (place.marker->semaphore != 0)
@@ -134,7 +114,7 @@ Result<> AddValues(Module& module, const ValueCompiler& compiler, const Place& p
                  place.function,
                  place.kind == Kind::kFunction,
                  entry.stack_growth,
-                 module.planner().is_go(),
+                 module.planner().IsGoCode(place.address),
                  place.symbol != nullptr && ToSourceName(place.symbol->name).is_clone,
                  place.marker,
                  place.view.scopes};
@@ -184,11 +164,10 @@ void Explain(Module& module, const Place& place, const EntrySite& entry, sym::Si
   }
 }
 
-Result<sym::Sites> Finish(const sym::Match& match, const Places& found, const Caveats& caveats,
-                          sym::Sites sites) {
-  if (sites.sites().empty() && sites.names().empty()) return Error{caveats.first_refusal};
+Result<sym::Sites> Finish(const Places& found, const Caveats& caveats, sym::Sites sites) {
+  if (sites.sites().empty() && sites.names().empty()) return Error{caveats.first_refusal()};
   sites.mutable_notices()->Add(found.notices.begin(), found.notices.end());
-  caveats.AddTo(match, sites);
+  caveats.AddNoticesTo(sites, /*is_listing=*/sites.sites().empty());
   return sites;
 }
 
@@ -203,11 +182,13 @@ sym::Sites AskForResolvers(const Places& found) {
 Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
   const sym::Wanted& wanted = match.wanted();
   PMUD_ASSIGN(const ValueCompiler compiler, ValueCompiler::For(wanted));
-  PMUD_ASSIGN(const Places found, FindPlaces(module, match));
+  PMUD_ASSIGN(Places found, FindPlaces(module, match));
   if (!found.resolvers.empty()) return AskForResolvers(found);
+  DropGoWrappers(module, /*probes_copies=*/!wanted.returns(), found.places);
   sym::Sites sites;
-  if (found.places.empty() && wanted.is_optional()) return sites;
-  Caveats caveats;
+  sites.set_import(found.import);
+  if (found.places.empty()) return sites;
+  Caveats caveats(module, match);
   std::set<std::pair<Address, std::string_view>> taken;  // all names of one function are one site
   for (const Place& place : found.places) {
     if (!taken
@@ -223,13 +204,10 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
                               ? AddEnds(module, wanted, place, site)
                               : Ok{};
     if (!entry.ok() || !ends.ok()) {
-      caveats.Refuse(match.label(), place, entry.ok() ? ends.error() : entry.error());
+      caveats.NoteRefused(place, entry.ok() ? ends.error() : entry.error());
       continue;
     }
-    // The exits tell a loop from a call.
-    if (entry->may_repeat && (!wanted.returns() || wanted.uretprobe()))
-      caveats.repeating.insert(place.name);
-    if (place.is_split) caveats.split.insert(place.name);
+    caveats.NoteProbed(place, *entry);
     SetInstruction(module, place, *entry, site);
     PMUD_TRY(AddValues(module, compiler, place, *entry, site).Context(place.shown_name()));
     if (wanted.explains()) {
@@ -239,7 +217,7 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
     }
     *sites.add_sites() = std::move(site);
   }
-  return Finish(match, found, caveats, std::move(sites));
+  return Finish(found, caveats, std::move(sites));
 }
 
 Result<sym::Sites> ListSites(Module& module, const sym::Match& match) {
@@ -251,13 +229,18 @@ Result<sym::Sites> ListSites(Module& module, const sym::Match& match) {
 
   PMUD_ASSIGN(Places found, FindPlaces(module, match));
   if (!found.resolvers.empty()) return AskForResolvers(found);
+  if (!found.import.empty()) {
+    return Fail(
+        "{} calls \"{}\" but does not define it. pmuclient explain names the library that does.",
+        match.label(), match.where());
+  }
   found.notices.clear();
   std::vector<std::pair<std::string_view, const Place*>> by_name;
   by_name.reserve(found.places.size());
   for (const Place& place : found.places) by_name.emplace_back(place.shown_name(), &place);
   std::sort(by_name.begin(), by_name.end());
   sym::Sites sites;
-  Caveats caveats;
+  Caveats caveats(module, match);
   std::string_view listed;
   for (const auto& [name, place] : by_name) {
     if (name == listed) continue;
@@ -266,19 +249,18 @@ Result<sym::Sites> ListSites(Module& module, const sym::Match& match) {
                           place->refusal.empty() && module.planner().HasSafeEntry(place->function);
     const Result<EntrySite> entry = is_plain ? EntrySite() : Plan(module, match.wanted(), *place);
     if (!entry.ok()) {
-      caveats.Refuse(match.label(), *place, entry.error());
+      caveats.NoteRefused(*place, entry.error());
       continue;
     }
     sites.mutable_names()->append(listed = name).push_back('\0');
-    caveats.refused.erase(place->shown_name());
+    caveats.NoteListed(*place);
     if (!match.wanted().explains()) continue;
     sym::Site site;
     SetInstruction(module, *place, *entry, site);
     Explain(module, *place, *entry, site);
     sites.mutable_details()->append(site.remarks().empty() ? "" : site.remarks(0)).push_back('\0');
   }
-  caveats.refused_copies.clear();
-  PMUD_ASSIGN(last_answer, Finish(match, found, caveats, std::move(sites)));
+  PMUD_ASSIGN(last_answer, Finish(found, caveats, std::move(sites)));
   last_question = question;
   return last_answer;
 }

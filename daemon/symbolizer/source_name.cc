@@ -29,7 +29,7 @@ Piece RemoveSuffixes(std::string_view& name) {
     const std::string_view word = rest.substr(dot + 1);
     const bool is_copy = word == "isra" || word == "constprop" || word == "lto_priv" ||
                          word == "llvm" || word == "__uniq" || word == "specialized";
-    if (word == "cold") {
+    if (word == "cold" || (has_number && word == "__part")) {
       piece = Piece::kCold;
     } else if (has_number && word == "part") {
       if (piece != Piece::kCold) piece = Piece::kPart;
@@ -38,6 +38,17 @@ Piece RemoveSuffixes(std::string_view& name) {
     }
     name = rest.substr(0, dot);
   }
+}
+
+// A C++ coroutine is split into the function that creates it and others that resume and destroy it.
+// Those keep this suffix in their names, so that the coroutine's own name means only its calls.
+std::string_view RemoveCoroutineSuffix(std::string_view& symbol) {
+  for (const std::string_view suffix : {".actor", ".resume", ".destroy", ".cleanup"}) {
+    if (!symbol.ends_with(suffix)) continue;
+    symbol.remove_suffix(suffix.size());
+    return suffix;
+  }
+  return {};
 }
 
 // Without a return type or ABI tags, since nobody types those.
@@ -60,6 +71,22 @@ bool IsMangled(std::string_view symbol) {
   return symbol.starts_with("_Z") || symbol.starts_with("_R");
 }
 
+// The older form ends with a hash: 17h, 16 digits and E.
+bool IsRustSymbol(std::string_view symbol) {
+  constexpr size_t kHashBytes = 20;
+  RemoveSuffixes(symbol);
+  const bool has_hash = symbol.size() > kHashBytes && symbol.ends_with('E') &&
+                        symbol.substr(symbol.size() - kHashBytes).starts_with("17h");
+  return symbol.starts_with("_R") || (symbol.starts_with("_ZN") && has_hash);
+}
+
+bool IsColdPiece(std::string_view symbol) { return RemoveSuffixes(symbol) == Piece::kCold; }
+
+std::string_view WithoutPieceSuffix(std::string_view symbol) {
+  RemoveSuffixes(symbol);
+  return symbol;
+}
+
 SourceName ToSourceName(std::string_view symbol) {
   SourceName name;
   for (const std::string_view word : {".isra.", ".constprop.", ".part.", ".specialized."}) {
@@ -70,6 +97,10 @@ SourceName ToSourceName(std::string_view symbol) {
     name.plain = symbol;
     return name;
   }
+  if (const std::string_view suffix = RemoveCoroutineSuffix(symbol); !suffix.empty()) {
+    name.plain = Demangle(symbol, 0) + std::string(suffix);
+    return name;
+  }
   name.plain = Demangle(symbol, 0);
   name.signature = Demangle(symbol, DMGL_PARAMS);
   if (name.signature == name.plain) name.signature.clear();
@@ -78,7 +109,9 @@ SourceName ToSourceName(std::string_view symbol) {
 
 std::string FrameName(std::string_view symbol) {
   const Piece piece = RemoveSuffixes(symbol);
+  const std::string_view coroutine_suffix = RemoveCoroutineSuffix(symbol);
   std::string name = IsMangled(symbol) ? Demangle(symbol, 0) : std::string(symbol);
+  name += coroutine_suffix;
   if (piece == Piece::kCold) name += ".cold";
   if (name.size() > kMaxNameBytes) name.replace(kMaxNameBytes - 3, std::string::npos, "...");
   return name;

@@ -10,7 +10,7 @@ namespace pmud {
 enum class Piece {
   kWhole,  // the function or a specialised copy of it: a call enters here
   kPart,   // the function's rest, called from its head, which may be inlined elsewhere
-  kCold,   // rarely run blocks, which are jumped to
+  kCold,   // blocks that were moved away, as rarely run ones are, and are jumped to
 };
 
 struct SourceName {
@@ -27,5 +27,9 @@ SourceName ToSourceName(std::string_view symbol);
 std::string FrameName(std::string_view symbol);
 
 bool IsMangled(std::string_view symbol);
+bool IsRustSymbol(std::string_view symbol);
+bool IsColdPiece(std::string_view symbol);
+// The same for all pieces and copies of one function.
+std::string_view WithoutPieceSuffix(std::string_view symbol);
 
 }  // namespace pmud

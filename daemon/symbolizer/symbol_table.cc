@@ -6,6 +6,8 @@
 #include <map>
 #include <tuple>
 
+#include "daemon/symbolizer/source_name.h"
+
 namespace pmud {
 namespace {
 
@@ -69,17 +71,26 @@ bool ComesFirst(const Symbol& a, const Symbol& b) {
 
 }  // namespace
 
+bool SymbolTable::IsUnwoundFunction(Address start) const {
+  return std::binary_search(unwound_.begin(), unwound_.end(), start);
+}
+
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
-    : file_(file), starts_(file.UnwoundFunctions()) {
+    : file_(file), unwound_(file.UnwoundFunctions()), starts_(unwound_) {
   Read(file);
   if (debug_file != nullptr) Read(*debug_file);
   std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
   std::vector<Symbol> only_in_go;
   for (const GoTable::Function& function : go_table.functions()) {
-    if (SymbolsAt(function.start).empty() && !function.name.empty() &&
-        !file.CodeAt(function.start).empty()) {
-      only_in_go.push_back({function.start, function.end - function.start, function.name});
-    }
+    // Where the two tables disagree, the symbol keeps its name, and SiteCheck refuses it.
+    const Symbol* around = SymbolAround(function.start);
+    const bool has_symbol =
+        around != nullptr && (around->size != 0 || around->address == function.start);
+    if (has_symbol || function.name.empty() || file.CodeAt(function.start).empty()) continue;
+    only_in_go.push_back({.address = function.start,
+                          .size = function.end - function.start,
+                          .name = function.name,
+                          .is_from_go_table = true});
   }
   const auto added = symbols_.insert(symbols_.end(), only_in_go.begin(), only_in_go.end());
   std::sort(added, symbols_.end(), ComesFirst);
@@ -103,7 +114,7 @@ void SymbolTable::Read(const ElfFile& source) {
     GElf_Sym entry;
     for (int i = 1; gelf_getsym(table.data, i, &entry) != nullptr; ++i) {
       const int type = GELF_ST_TYPE(entry.st_info);
-      if (type != STT_FUNC && type != STT_GNU_IFUNC) continue;
+      if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) continue;
       Symbol symbol{.address = entry.st_value,
                     .size = entry.st_size,
                     .name = StringAt(elf, table, entry.st_name),
@@ -121,6 +132,8 @@ void SymbolTable::Read(const ElfFile& source) {
       // An import may have an address too: that of its PLT stub.
       if (entry.st_shndx == SHN_UNDEF) {
         imports_.push_back(symbol.name);
+      } else if (type == STT_NOTYPE && !IsColdPiece(symbol.name)) {
+        continue;  // a label. Clang gives the pieces of a function no type either.
       } else if (!symbol.name.empty() && !file_.CodeAt(symbol.address).empty()) {
         symbols_.push_back(symbol);
       }
@@ -176,8 +189,31 @@ const Symbol* SymbolTable::Export(std::string_view name) const {
   return found == symbols_.end() ? nullptr : &*found;
 }
 
-bool SymbolTable::Imports(std::string_view name) const {
-  return std::find(imports_.begin(), imports_.end(), name) != imports_.end();
+std::optional<std::string_view> SymbolTable::Import(std::string_view name) const {
+  for (const std::string_view import : imports_) {
+    const SourceName source = ToSourceName(import);
+    if (name == import || name == source.plain || name == source.signature) return import;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> DefinedForProcess(const ElfFile& file,
+                                           const std::set<std::string_view>& names) {
+  Elf* elf = file.get();
+  const bool is_static = file.entry() != 0 && file.FindSection(".interp") == nullptr &&
+                         SectionOfType(elf, SHT_DYNSYM).header.sh_size <= sizeof(GElf_Sym);
+  const Section table = SectionOfType(elf, is_static ? SHT_SYMTAB : SHT_DYNSYM);
+  Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
+  std::vector<std::string> defined;
+  GElf_Sym entry;
+  for (int i = 1; gelf_getsym(table.data, i, &entry) != nullptr; ++i) {
+    GElf_Versym version = 0;
+    gelf_getversym(versions, i, &version);
+    if (entry.st_shndx == SHN_UNDEF || (version & kOldVersionBit) != 0) continue;
+    const std::string_view name = StringAt(elf, table, entry.st_name);
+    if (names.contains(name)) defined.emplace_back(name);
+  }
+  return defined;
 }
 
 }  // namespace pmud

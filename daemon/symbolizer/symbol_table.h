@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,13 +22,7 @@ struct Symbol {
   bool is_old_version = false;  // a new link would not pick it
   bool is_exported = false;
   bool is_ifunc = false;
-};
-
-struct Extent {
-  Address start = 0;
-  Address end = 0;
-
-  bool Contains(Address address) const { return address >= start && address < end; }
+  bool is_from_go_table = false;
 };
 
 class SymbolTable {
@@ -39,6 +35,10 @@ class SymbolTable {
   // Sorted, and with the functions that have no name but have unwind information.
   const std::vector<Address>& function_starts() const { return starts_; }
 
+  // By .eh_frame_hdr, which a file need not have.
+  bool knows_unwound_functions() const { return !unwound_.empty(); }
+  bool IsUnwoundFunction(Address start) const;
+
   Extent ExtentOf(const Symbol& symbol) const;
   std::span<const Symbol> SymbolsAt(Address start) const;
   const Symbol* SymbolAround(Address address) const;
@@ -49,8 +49,8 @@ class SymbolTable {
   // From the last function start at or before `address` to the next one.
   std::optional<Extent> StretchAround(Address address) const;
 
-  // Whether the file takes this symbol from a library.
-  bool Imports(std::string_view name) const;
+  // The symbol that the file takes from a library for this name, which may be the source's.
+  std::optional<std::string_view> Import(std::string_view name) const;
 
   // The function that another file would get for this name, or null.
   const Symbol* Export(std::string_view name) const;
@@ -60,8 +60,14 @@ class SymbolTable {
 
   const ElfFile& file_;
   std::vector<Symbol> symbols_;
+  const std::vector<Address> unwound_;
   std::vector<Address> starts_;
   std::vector<std::string_view> imports_;
 };
+
+// Those of `names` that the file defines for the whole process: it exports them, or it is a static
+// program. This reads no more than it must, since it is asked of every file that a target loads.
+std::vector<std::string> DefinedForProcess(const ElfFile& file,
+                                           const std::set<std::string_view>& names);
 
 }  // namespace pmud

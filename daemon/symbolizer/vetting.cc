@@ -7,23 +7,15 @@ namespace pmud {
 sym::Offsets Vet(Module& module, const sym::Offsets& sites) {
   const ElfFile& file = module.file();
   sym::Offsets safe;
-  Extent decoded;  // from a function's start
   for (int i = 0; i < std::min(sites.instructions_size(), sites.semaphores_size()); ++i) {
     const Address address = file.AddressOf(FileOffset{sites.instructions(i)}).value_or(0);
-    const std::optional<Extent> stretch = module.symbols().StretchAround(address);
-    if (!stretch) continue;
-    if (decoded.start != stretch->start || decoded.end > address)
-      decoded = {stretch->start, stretch->start};
-    while (decoded.end < address) {
-      const std::optional<Instruction> next = DecodeFlow(file.CodeAt(decoded.end), decoded.end);
-      decoded.end = next ? next->end : UINT64_MAX;
-    }
+    if (!module.site_check().CheckInstruction(address).ok()) continue;
     const std::optional<Instruction> instruction = Decode(file.CodeAt(address), address);
     const auto has_semaphore = [&](const Marker& marker) {
       return marker.address == address &&
              file.OffsetOf(marker.semaphore) == FileOffset{sites.semaphores(i)};
     };
-    if (decoded.end == address && instruction && instruction->hazard.empty() &&
+    if (instruction && instruction->hazard.empty() &&
         (sites.semaphores(i) == 0 || std::ranges::any_of(module.markers(), has_semaphore))) {
       safe.add_instructions(sites.instructions(i));
     }

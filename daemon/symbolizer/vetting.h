@@ -5,7 +5,7 @@
 
 namespace pmud {
 
-// Those that decoding from a function's start reaches, that are safe to probe, and whose semaphore
+// Those that SiteCheck confirms, that are safe to probe, and whose semaphore
 // is a marker's there.
 sym::Offsets Vet(Module& module, const sym::Offsets& sites);
 
