@@ -12,7 +12,7 @@ pmud_module(pmud_client
     cgroup.cc command_line.cc daemon_link.cc debuginfod.cc file_finder.cc filter_term.cc
     flight_recorder.cc frame_window.cc inspect.cc live_trace.cc option_conflicts.cc option_values.cc
     output.cc printer.cc progress_bar.cc sample_filter.cc target_command.cc
-    trace_request.cc value_options.cc
+    code_copiers.cc trace_request.cc value_options.cc
     commands/attach.cc commands/diff.cc commands/doctor.cc commands/events.cc commands/explain.cc commands/list.cc
     commands/opencl.cc commands/probe.cc commands/record.cc commands/replay.cc commands/sessions.cc
     opencl/api.cc opencl/base_view.cc opencl/details.cc opencl/error_names.cc opencl/json.cc

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "client/inspect.h"
 
+#include "common/copied_code.h"
 #include "common/near_matches.h"
 #include "common/text.h"
 
@@ -45,6 +47,24 @@ void AddFolders(std::string_view search_path, const std::string& origin,
   }
 }
 
+// One mapping or more of each file that has code. The program comes first and the loader last.
+// Libraries are mapped downwards, so the others are in the order of loading, or nearly.
+std::vector<Mapping> CodeFilesInSearchOrder(pid_t pid, const std::vector<Mapping>& all) {
+  std::vector<Mapping> files = FilesWithCopiedCode(all);
+  for (const Mapping& mapping : all) {
+    if (mapping.is_code && mapping.inode != 0) files.push_back(mapping);
+  }
+  std::error_code ignored;
+  const std::string program =
+      WithoutDeletedMark(fs::read_symlink(fmt::format("/proc/{}/exe", pid), ignored));
+  const auto rank = [&program](const Mapping& mapping) {
+    return std::tuple(mapping.path != program, IsLoader(mapping.path), ~mapping.start);
+  };
+  std::sort(files.begin(), files.end(),
+            [&](const Mapping& a, const Mapping& b) { return rank(a) < rank(b); });
+  return files;
+}
+
 Error WithFix(const Error& error) {
   if (error.code == EACCES || error.code == EPERM)
     return Fail("{}. Run pmuclient with sudo.", error.message);
@@ -75,20 +95,18 @@ Result<FileFinder> FileFinder::For(const Options& options, const std::string& pr
 }
 
 Result<> FileFinder::AddFilesOf(pid_t pid, bool is_named) {
-  Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+  const Result<std::vector<Mapping>> mappings = ReadMappings(pid);
   if (!mappings.ok()) {
     return Fail(
         "cannot look into process {}: {}. Trace one of your own, or run pmuclient with sudo.", pid,
         ErrnoText(mappings.error().code));
   }
   const size_t known = target_files_.size();
-  for (Mapping& mapping : *mappings) {
+  for (Mapping& mapping : CodeFilesInSearchOrder(pid, *mappings)) {
     const auto is_it = [&](const TargetFile& file) {
       return file.mapping.inode == mapping.inode && file.mapping.device == mapping.device;
     };
-    if (mapping.inode == 0 ||
-        (!is_named && std::any_of(target_files_.begin(), target_files_.end(), is_it)))
-      continue;
+    if (!is_named && std::any_of(target_files_.begin(), target_files_.end(), is_it)) continue;
     std::string name(BaseName(mapping.path));
     target_files_.push_back({pid, std::move(name), std::move(mapping), is_named});
   }
@@ -258,6 +276,23 @@ std::vector<FoundFile> FileFinder::FilesOfTargets() {
   for (size_t i = 0; i < std::min(target_files_.size(), kMaxExpectedFiles); ++i) {
     if (Result<FoundFile> file = Open(target_files_[i]); file.ok())
       files.push_back(*std::move(file));
+  }
+  return files;
+}
+
+std::vector<FoundFile> FileFinder::FilesToCome(const std::vector<FoundFile>& probed) {
+  std::set<const Fd*> known;
+  for (const FoundFile& file : FilesOfTargets()) known.insert(file.fd.get());
+  std::vector<FoundFile> files;
+  for (const FoundFile& file : probed) {
+    // The libraries of a file in another root are not those that this loader would name.
+    if (file.user != 0 || !known.insert(file.fd.get()).second) continue;
+    files.push_back(file);
+    for (const Library& library : LibrariesOf(file.path)) {
+      const Result<FoundFile> needed = Open({0, library.name, {.path = RealPath(library.path)}});
+      if (needed.ok() && known.insert(needed->fd.get()).second) files.push_back(*needed);
+    }
+    if (files.size() >= kMaxExpectedFiles) break;
   }
   return files;
 }

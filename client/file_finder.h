@@ -41,8 +41,12 @@ class FileFinder {
   // A SPEC without a WHERE means all of the file's functions.
   Result<FoundSpec> Find(const std::string& spec);
 
-  // The targets' programs and libraries, each program first.
+  // The targets' programs and libraries, in the order in which the loader searches them.
   std::vector<FoundFile> FilesOfTargets();
+
+  // Each of these files that no target uses yet, followed by the libraries that it needs. A script
+  // may be about to run it.
+  std::vector<FoundFile> FilesToCome(const std::vector<FoundFile>& probed);
 
   // For each FILE that was found, but that no target uses yet.
   const std::vector<std::string>& unused_labels() const { return unused_labels_; }

@@ -1,5 +1,6 @@
 #include "client/trace_request.h"
 
+#include "client/code_copiers.h"
 #include "client/debuginfod.h"
 #include "client/opencl/api.h"
 #include "common/limits.h"
@@ -95,13 +96,21 @@ Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetC
               FileFinder::For(options, command != nullptr ? command->program() : "",
                               request.cgroup_.processes));
   PMUD_ASSIGN(request.specs_, plan_specs(options, finder));
-  const bool has_stacks = request.settings_.max_stack() > 0;
-  if (has_stacks || options.returns) request.expected_files_ = finder.FilesOfTargets();
   std::vector<FoundFile> named;
   for (const PlannedSpec& spec : request.specs_)
     named.insert(named.end(), spec.found.files.begin(), spec.found.files.end());
-  if (has_stacks)
-    named.insert(named.end(), request.expected_files_.begin(), request.expected_files_.end());
+  std::vector<FoundFile>& expected = request.expected_files_;
+  expected = finder.FilesOfTargets();
+  if (command != nullptr && options.command != Command::kExplain) {
+    for (const FoundFile& file : named) {
+      const bool is_program = !expected.empty() && file.fd == expected.front().fd;
+      PMUD_TRY(CheckCodeStaysInPlace(options.target_command, file.path, is_program));
+    }
+  }
+  const std::vector<FoundFile> to_come = finder.FilesToCome(named);
+  if (request.settings_.max_stack() > 0)
+    named.insert(named.end(), expected.begin(), expected.end());
+  expected.insert(expected.end(), to_come.begin(), to_come.end());
   FetchDebugFiles(named, options.socket);
   if (options.follow || options.command == Command::kOpenCl) return request;
   for (const std::string& label : finder.unused_labels()) {

@@ -48,8 +48,10 @@ std::vector<Mapping> ParseMaps(std::string_view text, bool code_only) {
     Mapping mapping;
     mapping.start = TakeNumber(line, '-', 16);
     mapping.end = TakeNumber(line, ' ', 16);
-    const bool is_code = TakeField(line, ' ').find('x') != std::string_view::npos;
-    if (code_only && !is_code) continue;
+    const std::string_view rights = TakeField(line, ' ');
+    mapping.is_code = rights.find('x') != std::string_view::npos;
+    mapping.is_writable_or_shared = rights.find_first_of("ws") != std::string_view::npos;
+    if (code_only && !mapping.is_code) continue;
     mapping.file_offset = TakeNumber(line, ' ', 16);
     const uint64_t device_major = TakeNumber(line, ':', 16);
     const uint64_t device_minor = TakeNumber(line, ' ', 16);
@@ -61,13 +63,38 @@ std::vector<Mapping> ParseMaps(std::string_view text, bool code_only) {
   return mappings;
 }
 
-bool IsFileOf(const Fd& file, const Mapping& mapping) {
+Result<std::string> ReadField(const std::string& path, std::string_view name) {
+  PMUD_ASSIGN(const std::string text, ReadFile(path));
+  for (std::string_view line : Split(text, '\n')) {
+    if (TakeField(line, ':') != name) continue;
+    return std::string(line.substr(std::min(line.find_first_not_of(" \t"), line.size())));
+  }
+  return Fail("{} has no {}", path, name);
+}
+
+Result<std::vector<Mapping>> ReadMaps(pid_t pid, bool code_only) {
+  PMUD_ASSIGN(const std::string maps, ReadFile(fmt::format("/proc/{}/maps", pid)));
+  if (!maps.empty()) return ParseMaps(maps, code_only);
+  for (const pid_t tid : NumericEntries(fmt::format("/proc/{}/task", pid))) {
+    if (tid == pid) continue;
+    const Result<std::string> text = ReadFile(fmt::format("/proc/{}/task/{}/maps", pid, tid));
+    if (text.ok() && !text->empty()) return ParseMaps(*text, code_only);
+  }
+  return std::vector<Mapping>();
+}
+
+}  // namespace
+
+Result<std::vector<Mapping>> ReadMappings(pid_t pid) { return ReadMaps(pid, false); }
+Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid) { return ReadMaps(pid, true); }
+
+bool IsFileOf(int file, const Mapping& mapping) {
   struct stat status {};
-  if (fstat(file.get(), &status) != 0) return false;
+  if (fstat(file, &status) != 0) return false;
   if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
 
   // Under overlayfs and btrfs, stat and mappings number a file differently. Compare like with like.
-  void* page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  void* page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file, 0);
   if (page == MAP_FAILED) return false;
   const Result<std::string> maps = ReadFile("/proc/self/maps");
   munmap(page, 1);
@@ -78,34 +105,12 @@ bool IsFileOf(const Fd& file, const Mapping& mapping) {
   });
 }
 
-Result<std::string> ReadField(const std::string& path, std::string_view name) {
-  PMUD_ASSIGN(const std::string text, ReadFile(path));
-  for (std::string_view line : Split(text, '\n')) {
-    if (TakeField(line, ':') != name) continue;
-    return std::string(line.substr(std::min(line.find_first_not_of(" \t"), line.size())));
-  }
-  return Fail("{} has no {}", path, name);
-}
-
-}  // namespace
-
-Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid) {
-  PMUD_ASSIGN(const std::string maps, ReadFile(fmt::format("/proc/{}/maps", pid)));
-  if (!maps.empty()) return ParseMaps(maps, true);
-  for (const pid_t tid : NumericEntries(fmt::format("/proc/{}/task", pid))) {
-    if (tid == pid) continue;
-    const Result<std::string> text = ReadFile(fmt::format("/proc/{}/task/{}/maps", pid, tid));
-    if (text.ok() && !text->empty()) return ParseMaps(*text, true);
-  }
-  return std::vector<Mapping>();
-}
-
 Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
   for (const std::string& path :
        {fmt::format("/proc/{}/map_files/{:x}-{:x}", pid, mapping.start, mapping.end),
         fmt::format("/proc/{}/root{}", pid, mapping.path), mapping.path}) {
     Result<Fd> file = OpenRegularFile(path);
-    if (file.ok() && IsFileOf(*file, mapping)) return file;
+    if (file.ok() && IsFileOf(file->get(), mapping)) return file;
   }
   return Fail("cannot open {} as process {} maps it", mapping.path, pid);
 }

@@ -13,7 +13,7 @@
 
 namespace pmud {
 
-// Executable memory of a process.
+// Memory of a process.
 struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
@@ -21,12 +21,18 @@ struct Mapping {
   dev_t device = 0;
   uint64_t inode = 0;  // 0 if there is no file
   std::string path;
+  bool is_code = true;
+  // The kernel puts no breakpoint into such memory.
+  bool is_writable_or_shared = false;
 
   bool Contains(uint64_t address) const { return address >= start && address < end; }
 };
 
-// Works after the main thread has exited too.
+// These work after the main thread has exited too.
+Result<std::vector<Mapping>> ReadMappings(pid_t pid);
 Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid);
+
+bool IsFileOf(int file, const Mapping& mapping);
 
 // Opens the very file behind a mapping: through the process, so that deleted files and other roots
 // are reached, and by path if the process is gone.

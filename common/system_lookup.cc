@@ -1,11 +1,15 @@
 #include "common/system_lookup.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cctype>
+#include <climits>
 #include <cstdlib>
 #include <filesystem>
 
@@ -34,9 +38,43 @@ std::string LoaderPath() {
   return dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0 ? loader.dli_fname : "";
 }
 
+// The path in PT_INTERP, which is all that the kernel reads of a program too. Empty if it has none.
+std::string InterpreterOf(const std::string& program) {
+  const Result<Fd> file = OpenRegularFile(program);
+  const auto read = [&file](void* to, size_t size, uint64_t offset) {
+    return pread(file->get(), to, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
+  };
+  Elf64_Ehdr header{};
+  if (!file.ok() || !FileStartsWith(file->get(), kElfMagic) || !read(&header, sizeof header, 0))
+    return {};
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment{};
+    if (!read(&segment, sizeof segment, header.e_phoff + i * sizeof segment)) break;
+    if (segment.p_type != PT_INTERP || segment.p_filesz > PATH_MAX) continue;
+    std::string path(segment.p_filesz, '\0');
+    if (read(path.data(), path.size(), segment.p_offset)) return path.substr(0, path.find('\0'));
+  }
+  return {};
+}
+
+// A program may name any file as its loader. That is run only if it is one that root installed.
+std::string LoaderFor(const std::string& program) {
+  const std::string named = InterpreterOf(program);
+  struct stat status {};
+  const bool is_installed = named.starts_with('/') && IsLoader(named) &&
+                            stat(named.c_str(), &status) == 0 && status.st_uid == 0 &&
+                            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  std::error_code ignored;
+  const std::string real = fs::canonical(named, ignored);
+  const bool is_in_system = real.starts_with("/lib") || real.starts_with("/usr/") ||
+                            real.starts_with("/nix/store/") || real.starts_with("/opt/");
+  return is_installed && is_in_system ? named : LoaderPath();
+}
+
 // Lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and "\t/lib64/ld-linux.so.2 (0x7f80)".
-std::vector<Library> AskLoader(const std::vector<std::string>& arguments) {
-  std::vector<std::string> command{LoaderPath(), "--list"};
+std::vector<Library> AskLoader(const std::string& loader,
+                               const std::vector<std::string>& arguments) {
+  std::vector<std::string> command{loader, "--list"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::vector<Library> libraries;
   const std::string output = OutputOf(command);
@@ -93,6 +131,8 @@ size_t SeparatorOf(const std::string& spec) {
 }
 
 bool NamesLibrary(std::string_view name, std::string_view file_name) {
+  // musl's loader is its C library too.
+  if (file_name.starts_with("ld-musl-") && (name == "libc" || name == "libc.so")) return true;
   if (!file_name.starts_with(name)) return false;
   const std::string_view rest = file_name.substr(name.size());
   if (rest.empty() || rest == ".so" || rest.starts_with(".so.")) return true;
@@ -102,7 +142,15 @@ bool NamesLibrary(std::string_view name, std::string_view file_name) {
          rest.find(".so") != std::string_view::npos;
 }
 
-std::vector<Library> LibrariesOf(const std::string& program) { return AskLoader({program}); }
+std::vector<Library> LibrariesOf(const std::string& program) {
+  std::vector<Library> libraries = AskLoader(LoaderFor(program), {program});
+  // The loader may list itself first, though its symbols are searched last.
+  std::stable_partition(libraries.begin(), libraries.end(),
+                        [](const Library& library) { return !IsLoader(library.path); });
+  return libraries;
+}
+
+bool IsLoader(std::string_view path) { return BaseName(path).starts_with("ld-"); }
 
 std::vector<Library> InstalledLibraries() {
   std::vector<Library> libraries;
@@ -127,7 +175,7 @@ std::vector<Library> InstalledLibraries() {
 
 std::string PreferredPath(const Library& library) {
   if (library.path.find("/glibc-hwcaps/") == std::string::npos) return library.path;
-  for (Library& loaded : AskLoader({"--preload", library.name, "/bin/sh"})) {
+  for (Library& loaded : AskLoader(LoaderPath(), {"--preload", library.name, "/bin/sh"})) {
     if (loaded.name == library.name) return std::move(loaded.path);
   }
   return library.path;

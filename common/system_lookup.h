@@ -20,6 +20,8 @@ bool NamesLibrary(std::string_view name, std::string_view file_name);
 // What the loader would load for a program, in its order. Nothing for a static program or a script.
 std::vector<Library> LibrariesOf(const std::string& program);
 
+bool IsLoader(std::string_view path);
+
 // In LD_LIBRARY_PATH, and then in the loader's cache.
 std::vector<Library> InstalledLibraries();
 

@@ -95,35 +95,56 @@ bool ExitPlanner::Follow(const File& file, const sym::Body& body, Plan& plan) {
   return true;
 }
 
-Task<bool> ExitPlanner::FollowImport(File from, std::string name, Plan& plan) {
-  if (const auto known = imports_.find(name); known != imports_.end()) co_return known->second;
-  std::vector<File> files = libraries_;
-  files.push_back(from);
+Task<bool> ExitPlanner::FollowExport(File file, std::string name, Plan& plan) {
   sym::Question question;
   question.mutable_bodies()->add_names(name);
-  for (const File& file : files) {
-    const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
-    if (!answer.ok() || answer->bodies().bodies().empty()) continue;
-    bool follows_all = true;
-    for (const sym::Body& body : answer->bodies().bodies())
-      follows_all = Follow(file, body, plan) && follows_all;
-    co_return imports_[name] = follows_all;
+  const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
+  if (!answer.ok() || answer->bodies().bodies().empty()) co_return false;
+  bool follows_all = true;
+  for (const sym::Body& body : answer->bodies().bodies())
+    follows_all = Follow(file, body, plan) && follows_all;
+  co_return follows_all;
+}
+
+// Each definition is followed, since a program that the target runs may bind the name differently.
+Task<> ExitPlanner::FollowImports(const std::vector<Jump>& jumps, Plan& plan) {
+  std::map<File, std::set<std::string>> names_by_caller;
+  for (const Jump& jump : jumps) {
+    if (imports_.try_emplace(jump.exit.import(), false).second)
+      names_by_caller[jump.file].insert(jump.exit.import());
   }
-  co_return imports_[name] = false;
+  for (const auto& caller_and_names : names_by_caller) {
+    const std::set<std::string>& names = caller_and_names.second;
+    LoadedFiles::Definers definers =
+        co_await libraries_.FindDefiners(names, caller_and_names.first);
+    for (const std::string& name : names) {
+      if (definers[name].empty()) plan.unknown_imports.push_back(name.substr(0, kMaxNameBytes));
+      for (const File& file : definers[name]) {
+        const bool is_followed = co_await FollowExport(file, name, plan);
+        imports_[name] = imports_[name] || is_followed;
+      }
+    }
+  }
+  for (const Jump& jump : jumps) {
+    plan.sites[jump.site].role.import_is_followed =
+        static_cast<uint8_t>(imports_[jump.exit.import()]);
+  }
 }
 
 Task<> ExitPlanner::FollowJumps(Plan& plan) {
   while (!jumps_.empty()) {
-    const Jump jump = std::move(jumps_.back());
-    jumps_.pop_back();
-    if (!jump.exit.has_target()) {
-      const bool is_followed = co_await FollowImport(jump.file, jump.exit.import(), plan);
-      plan.sites[jump.site].role.import_is_followed = static_cast<uint8_t>(is_followed);
-    } else if (!followed_.contains({jump.file->id(), jump.exit.target()})) {
-      const std::vector<uint64_t> offsets(1, jump.exit.target());
-      const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*jump.file, offsets);
-      if (bodies.ok()) Follow(jump.file, bodies->front(), plan);
+    std::vector<Jump> to_imports;
+    std::vector<Jump> jumps = std::exchange(jumps_, {});
+    for (Jump& jump : jumps) {
+      if (!jump.exit.has_target()) {
+        to_imports.push_back(std::move(jump));
+      } else if (!followed_.contains({jump.file->id(), jump.exit.target()})) {
+        const std::vector<uint64_t> offsets(1, jump.exit.target());
+        const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*jump.file, offsets);
+        if (bodies.ok()) Follow(jump.file, bodies->front(), plan);
+      }
     }
+    co_await FollowImports(to_imports, plan);
   }
   for (const auto& [key, index] : std::exchange(in_plan_, {})) {
     const ProbeSite& site = plan.sites[index];

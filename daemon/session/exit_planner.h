@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daemon/capture/capture_options.h"
+#include "daemon/session/loaded_files.h"
 #include "daemon/session/symbolizer_client.h"
 
 namespace pmud {
@@ -23,12 +24,13 @@ class ExitPlanner {
     std::vector<ProbeSite> sites;
     std::vector<JumpTarget> targets;
     std::vector<std::string> followed;  // the names of the targets that are not probed themselves
+    std::vector<std::string> unknown_imports;  // that are jumped to, and are in no known file
   };
 
   // Imports are looked up in `libraries`, in order.
   ExitPlanner(SymbolizerClient& symbolizer, std::vector<File> libraries, bool removes_runaways)
       : symbolizer_(symbolizer),
-        libraries_(std::move(libraries)),
+        libraries_(symbolizer, std::move(libraries)),
         removes_runaways_(removes_runaways) {}
 
   Task<Result<std::vector<sym::Body>>> FindBodies(CodeFile& file,
@@ -58,11 +60,12 @@ class ExitPlanner {
 
   void AddExits(const File& file, const sym::Body& body, std::optional<uint32_t> owner, Plan& plan);
   Task<> FollowJumps(Plan& plan);
-  Task<bool> FollowImport(File from, std::string name, Plan& plan);
+  Task<> FollowImports(const std::vector<Jump>& jumps, Plan& plan);
+  Task<bool> FollowExport(File file, std::string name, Plan& plan);
   bool Follow(const File& file, const sym::Body& body, Plan& plan);
 
   SymbolizerClient& symbolizer_;
-  std::vector<File> libraries_;
+  LoadedFiles libraries_;
   const bool removes_runaways_;
   bool may_fault_ = false;
   std::map<int, File> files_;

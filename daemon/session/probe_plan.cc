@@ -5,6 +5,8 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "daemon/session/shadow_stacks.h"
+#include "daemon/session/site_review.h"
 #include "daemon/session/spec_question.h"
 #include "daemon/session/value_plan.h"
 
@@ -49,6 +51,7 @@ class ProbePlanner {
         services_(services),
         plan_(plan),
         values_(plan),
+        loaded_(services.symbolizer, plan.expected_files),
         exits_(std::make_unique<ExitPlanner>(services.symbolizer, plan.expected_files,
                                              request.max_rate() > 0)) {}
 
@@ -57,40 +60,29 @@ class ProbePlanner {
     const SpecQuestion question{SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
                                 plan_.capture.targets.empty() ? 0 : plan_.capture.targets[0].pid};
     PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_));
+    if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
     plan_.notices.insert(plan_.notices.end(), sites.notices().begin(), sites.notices().end());
-    const auto needs_body = [&](const sym::Site& site) {
-      return site.kind() == sym::Site::KIND_FUNCTION && (explains_ || request_.returns()) &&
-             !spec.uretprobe();
-    };
     std::vector<uint64_t> starts;
     for (const sym::Site& site : sites.sites()) {
-      if (needs_body(site)) starts.push_back(site.offset() - site.moved_by());
+      if (NeedsBody(spec, site)) starts.push_back(site.offset() - site.moved_by());
     }
     PMUD_CO_ASSIGN(std::vector<sym::Body> bodies, co_await exits_->FindBodies(*file, starts));
 
-    std::vector<std::string> refused;
-    auto next_body = bodies.begin();
-    for (const sym::Site& site : sites.sites()) {
-      sym::Body* body = needs_body(site) ? &*next_body++ : nullptr;
-      if (request_.returns() && body != nullptr && !body->refusal().empty()) {
-        refused.push_back(site.function());
-        if (std::ssize(refused) < sites.sites_size()) continue;
-        co_return Fail("cannot catch the returns of {}:{}: {}. Leave out -r, or use --uretprobe.",
-                       spec.label(), site.function(), body->refusal());
-      }
-      PMUD_CO_TRY(AddProbe(spec, file, site, body));
+    if (!reviews_.contains(file->id())) {
+      SiteReview review =
+          co_await SiteReview::Begin(*file, spec.label(), plan_.capture.targets, services_);
+      reviews_.emplace(file->id(), std::move(review));
     }
-    if (!refused.empty()) {
-      plan_.notices.push_back(
-          fmt::format("{}: left out {} whose returns cannot be caught: {}. Name one to see why.",
-                      spec.label(), Counted(refused.size(), "function"), Several(refused)));
-    }
-    co_return Ok{};
+    co_return AddProbes(spec, file, sites, bodies);
   }
 
   Task<Result<>> Finish() {
     if (plan_.probes.empty()) co_return Fail("the SPECs match nothing");
     PMUD_CO_TRY(values_.Finish(request_));
+    for (auto& file_and_review : reviews_) {
+      const std::vector<std::string> notices = co_await file_and_review.second.Notices(loaded_);
+      plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
+    }
     if (!request_.returns()) co_return Ok{};
     ExitPlanner::Plan planned{std::move(plan_.capture.sites)};
     co_await exits_->PlanProbed(probed_, values_.may_fault_at_end(), planned);
@@ -107,6 +99,12 @@ class ProbePlanner {
                       "all of their calls.",
                       Several(planned.followed)));
     }
+    if (!planned.unknown_imports.empty()) {
+      plan_.notices.push_back(
+          fmt::format("calls may jump to {}, which no library that pmud knows of defines. They end "
+                      "as tail-call until it has seen where that is.",
+                      Several(planned.unknown_imports)));
+    }
     plan_.capture.sites = std::move(planned.sites);
     plan_.capture.jump_targets = std::move(planned.targets);
     plan_.exits = std::move(exits_);
@@ -114,6 +112,64 @@ class ProbePlanner {
   }
 
  private:
+  bool NeedsBody(const pb::Spec& spec, const sym::Site& site) const {
+    return site.kind() == sym::Site::KIND_FUNCTION && (explains_ || request_.returns()) &&
+           !spec.uretprobe();
+  }
+
+  Task<Error> NameTheDefiner(const pb::Spec& spec, std::string symbol) {
+    std::set<std::string> symbols;
+    symbols.insert(symbol);
+    LoadedFiles::Definers definers = co_await loaded_.FindDefiners(symbols);
+    const std::string fault =
+        fmt::format("{} calls \"{}\" but does not define it.", spec.label(), spec.where());
+    if (definers.empty())
+      co_return Fail("{} Probe the library that does, which is among those that ldd lists.", fault);
+    const std::string& path = definers[symbol].front()->path();
+    // Without a target, the short name would mean the installed library.
+    const std::string_view name = BaseName(path);
+    const std::string_view file =
+        plan_.capture.targets.empty() ? path : name.substr(0, name.find(".so"));
+    co_return Fail("{} It comes from {}, so probe {}:{}.", fault, path, file, spec.where());
+  }
+
+  // `bodies` has one for each site that needs it.
+  Result<> AddProbes(const pb::Spec& spec, const File& file, const sym::Sites& sites,
+                     std::vector<sym::Body>& bodies) {
+    std::vector<std::string> without_returns;
+    std::vector<std::string> not_admitted;
+    std::optional<Error> refusal;
+    auto next_body = bodies.begin();
+    for (const sym::Site& site : sites.sites()) {
+      sym::Body* body = NeedsBody(spec, site) ? &*next_body++ : nullptr;
+      const sym::Body* probed_body = request_.returns() ? body : nullptr;
+      if (probed_body != nullptr && !body->refusal().empty()) {
+        without_returns.push_back(site.function());
+        refusal = Fail("cannot catch the returns of {}:{}: {}. Leave out -r, or use --uretprobe.",
+                       spec.label(), site.function(), body->refusal());
+      } else if (Result<> admitted = reviews_[file->id()].Admit(site, probed_body);
+                 !admitted.ok()) {
+        not_admitted.push_back(site.function());
+        refusal =
+            Fail("cannot probe {}:{}: {}", spec.label(), site.function(), admitted.error().message);
+      } else {
+        PMUD_TRY(AddProbe(spec, file, site, body));
+      }
+    }
+    const auto left_out = std::ssize(without_returns) + std::ssize(not_admitted);
+    if (refusal && left_out == sites.sites_size()) return *refusal;
+
+    const auto note = [&](const std::vector<std::string>& names, std::string_view which) {
+      if (names.empty()) return;
+      plan_.notices.push_back(fmt::format("{}: left out {} {}: {}. Name one to see why.",
+                                          spec.label(), Counted(names.size(), "function"), which,
+                                          Several(names)));
+    };
+    note(without_returns, "whose returns cannot be caught");
+    note(not_admitted, "that cannot be probed as the target runs them");
+    return Ok{};
+  }
+
   sym::Wanted WantedBy(const pb::Spec& spec) const {
     sym::Wanted wanted;
     *wanted.mutable_captures() = spec.captures();
@@ -125,6 +181,7 @@ class ProbePlanner {
     wanted.set_only_counts(request_.has_count_by() && plan_.grouping.slowest() == 0);
     *wanted.mutable_counted_fields() = plan_.grouping.values();
     wanted.add_counted_fields(plan_.grouping.sum());
+    wanted.set_spares_calls(MachineHasShadowStacks());
     wanted.set_explains(explains_);
     wanted.set_is_optional(spec.is_optional());
     return wanted;
@@ -225,6 +282,8 @@ class ProbePlanner {
   Services& services_;
   TracePlan& plan_;
   ValuePlan values_;
+  LoadedFiles loaded_;
+  std::map<uint64_t, SiteReview> reviews_;  // by the file's id
   std::unique_ptr<ExitPlanner> exits_;
   std::set<std::tuple<uint64_t, uint64_t, std::string>>
       taken_;                     // a file's id, an offset and a name

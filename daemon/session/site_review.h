@@ -1,0 +1,51 @@
+// Holds one file's sites against the processes that will run them.
+//
+// The symbolizer sees only the file. Whether a probe there is safe, and whether it sees the calls
+// that the user means, also depends on what the targets have made of that file, and on what else
+// they have loaded.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "daemon/capture/capture_options.h"
+#include "daemon/session/loaded_files.h"
+#include "daemon/session/running_code.h"
+#include "daemon/session/services.h"
+
+namespace pmud {
+
+class SiteReview {
+ public:
+  // No targets means every process. `label` is the file as the user wrote it.
+  static Task<SiteReview> Begin(const CodeFile& file, std::string label,
+                                const std::vector<TargetProcess>& targets, Services& services);
+
+  // `body` is null unless the site's exits are to be probed. The error completes "cannot probe f:
+  // ".
+  Result<> Admit(const sym::Site& site, const sym::Body* body);
+
+  // What to tell the user of the sites that were admitted.
+  Task<std::vector<std::string>> Notices(LoadedFiles& loaded);
+
+  SiteReview() = default;  // for Task, which overwrites it
+
+ private:
+  const CodeFile* file_ = nullptr;
+  std::string label_;
+  size_t target_count_ = 0;
+  std::optional<RunningCode> running_;
+  std::optional<pid_t> shadow_stack_user_;
+
+  struct Missed {
+    std::set<std::string> functions;
+    std::set<std::string> pids;
+  };
+  std::map<std::string_view, Missed> missed_;  // by the reason
+  std::set<std::string> on_calls_;
+  std::map<std::string, std::string> exported_;  // each function's name, by its symbol
+};
+
+}  // namespace pmud
