@@ -8,6 +8,7 @@
 #ifndef PMUD_BPF_STACK_COPY_H
 #define PMUD_BPF_STACK_COPY_H
 
+#include "split_stack.h"
 #include "trampolines.h"
 
 /* The vector registers in a signal frame take up to 12 KiB. */
@@ -21,7 +22,8 @@ struct copy {
 	__u64 end;
 	__u64 budget;
 	__u64 word;
-	__u64 interrupted_sp;
+	__u64 older_sp; /* where the frames go on, on another stack */
+	__u64 segment;	/* of a split stack, or 0 */
 	struct return_instance *instance;
 	__u64 sent_hashes[REMEMBERED_CHUNKS];
 };
@@ -99,12 +101,27 @@ static long mend_words(__u64 index, struct copy **ref)
 	return 0;
 }
 
+/* Returns false if there is none. The frames then go on in the thread's ordinary stack. */
+static __noinline bool enter_older_segment(struct copy *copy)
+{
+	if (!copy->segment)
+		return false;
+	copy->older_sp = user_word(&copy->word, copy->segment + SEGMENT_OLD_SP);
+	copy->segment = user_word(&copy->word, copy->segment + SEGMENT_PREVIOUS);
+	if (!copy->segment)
+		return false;
+	copy->chunk.address = copy->older_sp & ~(PMUD_CHUNK_BYTES - 1ULL);
+	copy->end = end_of_segment(&copy->word, copy->segment);
+	copy->older_sp = 0;
+	return true;
+}
+
 static long copy_chunk(__u64 index, struct copy **ref)
 {
 	struct copy *copy = *ref;
 	struct pmud_chunk *chunk = &copy->chunk;
 
-	if (chunk->address >= copy->end)
+	if (chunk->address >= copy->end && !enter_older_segment(copy))
 		return 1;
 	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address)) {
 		/* Puts back the return addresses that uretprobes have replaced. */
@@ -148,6 +165,8 @@ __noinline int copy_segment(__u64 sp)
 	end_copy_by(copy, thread_pointer(task));
 	if (sp - task->sas_ss_sp < task->sas_ss_size)
 		end_copy_by(copy, task->sas_ss_sp + task->sas_ss_size);
+	if (copy->segment)
+		end_copy_by(copy, end_of_segment(&copy->word, copy->segment));
 	bpf_find_vma(task, sp, end_copy_with_vma, &ref, 0);
 
 	/* An epilogue's rules may still point at saved registers below sp. */
@@ -166,7 +185,7 @@ static long find_signal_frame(__u64 index, struct copy **ref)
 	if (user_word(&copy->word, at) != task->sas_ss_sp ||
 	    user_word(&copy->word, at + 2 * sizeof(__u64)) != task->sas_ss_size)
 		return 0;
-	copy->interrupted_sp = user_word(&copy->word, at + UC_STACK_TO_SP);
+	copy->older_sp = user_word(&copy->word, at + UC_STACK_TO_SP);
 	return 1;
 }
 
@@ -200,15 +219,16 @@ __noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)
 	copy->chunk.tid = tid;
 	copy->chunk.time_ns = time_ns;
 	copy->budget = copy_budget();
+	copy->older_sp = 0;
+	copy->segment = segment_around(&copy->word, sp);
 	copy_segment(sp);
-	if (sp - task->sas_ss_sp >= task->sas_ss_size)
-		return 0;
+	copy->segment = 0;
 
-	/* This is a handler on an alternate stack, and the rest of the frames are elsewhere. */
-	copy->interrupted_sp = 0;
-	bpf_loop(SIGNAL_FRAME_WORDS, find_signal_frame, &ref, 0);
-	if (copy->interrupted_sp)
-		copy_segment(copy->interrupted_sp);
+	/* In a handler on an alternate stack, the rest of the frames are elsewhere too. */
+	if (sp - task->sas_ss_sp < task->sas_ss_size)
+		bpf_loop(SIGNAL_FRAME_WORDS, find_signal_frame, &ref, 0);
+	if (copy->older_sp)
+		copy_segment(copy->older_sp);
 	return 0;
 }
 
