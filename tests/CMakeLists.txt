@@ -25,6 +25,7 @@ add_subdirectory(service)
 add_compile_options(-O0 -Wno-sign-compare)
 
 add_subdirectory(counters)
+add_subdirectory(sweep)
 
 file(GLOB kernel_test_sources CONFIGURE_DEPENDS harness/*.cc kernel/*.cc)
 add_executable(kernel_tests ${kernel_test_sources})
