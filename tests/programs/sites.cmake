@@ -1,0 +1,37 @@
+# Programs whose code is not where, or what, one table alone would suggest.
+set(cgo ${CMAKE_COMMAND} -E env CGO_ENABLED=1 CC=${CMAKE_C_COMPILER} ${go})
+made_program(mixed_go mixed.go ${cgo})
+made_program(mixed_go_stripped mixed.go ${cgo} "-ldflags=-s -w")
+made_program(mixed_go_stripped_pie mixed.go ${cgo} -buildmode=pie "-ldflags=-s -w")
+
+program(folded SOURCES folded.c FLAGS -ffunction-sections LINK -fuse-ld=lld -Wl,--icf=all)
+program(restless SOURCES restless.c)
+program(coroutine SOURCES coroutine.cc FLAGS -g)
+made_program(coroutine_clang coroutine.cc ${clang} --driver-mode=g++ -std=c++20 -O2 -g)
+made_program(future future.rs ${RUSTC} ${rust_flags} --edition 2021 -g)
+made_program(future_plain future.rs ${RUSTC} ${rust_flags} --edition 2021)
+
+add_library(far_end SHARED relay.c)
+target_compile_options(far_end PRIVATE -Wall -O2 -DFAR_END)
+program(relay SOURCES relay.c)
+target_link_libraries(relay PRIVATE far_end)
+
+if(PMUD_ARCH STREQUAL x86)
+  program(odd_code SOURCES odd_code.c odd_code_x86.S LINK -Wl,-z,notext,--no-warn-rwx-segments)
+  program(segments SOURCES segments.c FLAGS -fsplit-stack LINK -fsplit-stack)
+  find_program(MUSL_GCC musl-gcc REQUIRED)
+  made_program(ways_out_musl ways_out.c ${MUSL_GCC} -O2)
+
+  set(gcc ${CMAKE_C_COMPILER} -fcf-protection=none)
+  made_program(ways_out_thunks ways_out.c ${gcc} -Os -mfunction-return=thunk -mindirect-branch=thunk)
+  made_program(ways_out_inline_thunks ways_out.c
+    ${gcc} -O2 -mfunction-return=thunk-inline -mindirect-branch=thunk-inline)
+  made_program(ways_out_retpolines ways_out.c ${clang} -O2 -mretpoline)
+  made_program(ways_out_lvi ways_out.c ${clang} -O2 -mlvi-cfi)
+  made_program(ways_out_blocks ways_out.c ${clang} -O2 -fbasic-block-sections=all)
+  made_program(ways_out_blocks_stripped ways_out.c ${clang} -O2 -fbasic-block-sections=all -s -rdynamic)
+  made_program(ways_out_blocks_no_pie ways_out.c ${clang} -O2 -fbasic-block-sections=all -fno-pie -no-pie)
+  made_program(ways_out_padded ways_out.c ${clang} -O2 -fpatchable-function-entry=5)
+  made_program(ways_out_much_padded ways_out.c ${clang} -O2 -fpatchable-function-entry=64)
+  made_program(ways_out_profiled ways_out.c ${gcc} -O2 -fno-pie -no-pie -p -mfentry)
+endif()
