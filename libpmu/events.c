@@ -1,5 +1,7 @@
 #include "events.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,6 +137,28 @@ bool libpmu_has_pmu(void) {
   const struct perf_event_attr cycles =
       libpmu_attributes(&(struct pmu_event){PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES});
   return can_open(&cycles, 0, -1) || (errno != ENOENT && errno != ENODEV && errno != EOPNOTSUPP);
+}
+
+// Only the PMU of a kind of core has the file "cpus". It is an empty line if all are offline.
+static bool lists_cpus(DIR* pmus, const char* name) {
+  char path[sizeof(struct dirent) + sizeof "/cpus"];
+  (void)snprintf(path, sizeof path, "%s/cpus", name);
+  const int fd = openat(dirfd(pmus), path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  char first = '\n';
+  const bool has_some = read(fd, &first, 1) == 1 && first != '\n';
+  close(fd);
+  return has_some;
+}
+
+bool libpmu_is_hybrid(void) {
+  DIR* pmus = opendir("/sys/bus/event_source/devices");
+  if (!pmus) return false;
+  int kinds = 0;
+  for (const struct dirent* entry = readdir(pmus); entry; entry = readdir(pmus))
+    kinds += lists_cpus(pmus, entry->d_name);
+  closedir(pmus);
+  return kinds > 1;
 }
 
 int libpmu_open_event(struct perf_event_attr* attributes, const char* name, int pid, int cpu,

@@ -24,6 +24,8 @@ struct pmu_group {
   const volatile struct perf_event_mmap_page* pages[PMU_MAX_EVENTS];
   int fds[PMU_MAX_EVENTS];
   bool has_software_events;
+  // It has hardware events, and the processor is hybrid.
+  bool may_be_partial;
   // By method.
   uint64_t overhead[PMU_METHOD_SYSCALL + 1][PMU_MAX_EVENTS];
   char names[PMU_MAX_EVENTS][kNameBytes];
@@ -94,6 +96,9 @@ __attribute__((noinline)) int libpmu_read_by_syscall(const struct pmu_group* gro
   if (status < 0) return status;
   if (index >= group->size)
     return libpmu_fail(EINVAL, "there is no event %zu in a group of %zu", index, group->size);
+  if (reading.waited_ns > 0 && group->may_be_partial)
+    return libpmu_fail(ENODATA, "the count of %s is partial: " LIBPMU_WHY_PARTIAL,
+                       group->names[index]);
   if (reading.waited_ns > 0)
     return libpmu_fail(ENODATA,
                        "%s has had to wait for a counter, so its count lacks something. Use "
@@ -120,6 +125,8 @@ int pmu_difference(const struct pmu_group* group, const struct pmu_reading* star
   const uint64_t waited_ns = end->waited_ns - start->waited_ns;
   const uint64_t counted_ns = end->counted_ns - start->counted_ns;
   if (waited_ns > 0 && (start->method == PMU_METHOD_USER || counted_ns == 0)) {
+    if (group->may_be_partial)
+      return libpmu_fail(ENODATA, "the counts are partial: " LIBPMU_WHY_PARTIAL);
     return libpmu_fail(ENODATA,
                        "other events had the counters %s. Measure again, use fewer events, or stop "
                        "other profilers.",
@@ -176,6 +183,8 @@ static int add_event(struct pmu_group* group, struct perf_event_attr* attributes
   if (attributes->type == PERF_TYPE_SOFTWARE) {
     group->has_software_events = true;
     group->reader = NULL;
+  } else if (!group->may_be_partial) {
+    group->may_be_partial = libpmu_is_hybrid();
   }
 #ifdef __aarch64__
   // Asks for reads in user mode.
@@ -271,6 +280,10 @@ const char* pmu_name(const struct pmu_group* group, size_t index) {
   return index < group->size ? group->names[index] : NULL;
 }
 
+const char* pmu_why_partial(const struct pmu_group* group) {
+  return (group ? group->may_be_partial : libpmu_is_hybrid()) ? LIBPMU_WHY_PARTIAL : NULL;
+}
+
 unsigned libpmu_width(const struct pmu_group* group) {
   return group->pages[0] ? group->pages[0]->pmc_width : 0;
 }
@@ -281,6 +294,7 @@ static const char* why_not_in_user_mode(const struct pmu_group* group) {
     return "reads in user mode were not asked for, or perf's page could not be mapped";
   if (group->reader != __builtin_thread_pointer())
     return "this thread is not the one that is counted";
+  if (group->may_be_partial && group->pages[0]->cap_user_rdpmc) return LIBPMU_WHY_PARTIAL;
   if (group->pages[0]->time_enabled != group->pages[0]->time_running)
     return "the events have had to wait for counters";
 #ifdef __x86_64__

@@ -15,6 +15,8 @@ static _Thread_local struct thread {
     struct pmu_group* group;
     uint64_t offset;
     bool is_enabled;  // by its code
+    // Its value could not be read when it was programmed again, and has not been set since.
+    bool is_unknown;
   } counters[MAX_IDS];
   bool is_stopped;
 } thread;
@@ -57,6 +59,11 @@ static int read_counter(int (*method)(const struct pmu_group*, size_t, uint64_t*
                         uint64_t* count) {
   const struct counter* counter = &thread.counters[id];
   if (!counter->group) return libpmu_not_programmed(id);
+  if (counter->is_unknown)
+    return libpmu_fail(ENODATA,
+                       "counter %zu could not be read when it was programmed again, so its value "
+                       "is unknown. Give it one with pmu_set_pmc.",
+                       id);
   const int status = method(counter->group, 0, count);
   *count += counter->offset;
   return status;
@@ -80,17 +87,18 @@ static int program(int core, uint64_t code, size_t id) {
 
   struct counter* counter = &thread.counters[id];
   uint64_t count = counter->offset;
-  if (counter->group && read_by_syscall(core, id, &count) < 0) count = 0;
+  const bool is_unknown =
+      counter->group ? read_by_syscall(core, id, &count) < 0 : counter->is_unknown;
   pmu_close(counter->group);
   struct perf_event_attr attributes = libpmu_attributes_of_code(code);
   attributes.pinned = 1;
-  *counter = (struct counter){NULL, count, !attributes.disabled};
+  *counter = (struct counter){NULL, count, !attributes.disabled, is_unknown};
   char name[32];
   (void)snprintf(name, sizeof name, "the code %#llx", (unsigned long long)code);
   int status = libpmu_open_single(&attributes, name, &counter->group);
   if (status < 0 || !counter->is_enabled || thread.is_stopped) return status;
   status = libpmu_set_running(counter->group, true);
-  return status < 0 ? status : read_by_syscall(core, id, &count);
+  return status < 0 ? status : libpmu_read_by_syscall(counter->group, 0, &count);
 }
 
 static int set_running(int core, bool is_running) {
@@ -106,11 +114,14 @@ static int set_running(int core, bool is_running) {
 }
 
 static int set(int core, size_t id, uint64_t count) {
+  (void)core;
   struct counter* counter = &thread.counters[id];
-  uint64_t now = counter->offset;
-  const int status = counter->group ? read_here(core, id, &now) : 0;
-  if (status == 0) counter->offset += count - now;
-  return status;
+  uint64_t counted = 0;
+  const int status = counter->group ? pmu_read_one(counter->group, 0, &counted) : 0;
+  if (status < 0) return status;
+  counter->offset = count - counted;
+  counter->is_unknown = false;
+  return 0;
 }
 
 const struct backend libpmu_perf_backend = {init,        deinit, open_core,       program,

@@ -147,6 +147,9 @@ int perf_init(void) {
   const int fd =
       pmu_open_pinned(&(struct pmu_event){PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES}, 0, -1);
   perf_fd = fd < 0 ? -1 : fd;
+  // The caller reads the descriptor itself, so there is no later chance to say so.
+  if (fd >= 0 && libpmu_is_hybrid())
+    libpmu_fail(0, "the count of perf_fd may be partial: " LIBPMU_WHY_PARTIAL);
   return fd < 0 ? -1 : 0;
 }
 

@@ -72,14 +72,20 @@ struct pmu_result {
   // Without what the two reads themselves added, which is `overhead`.
   uint64_t counts[PMU_MAX_EVENTS];
   uint64_t overhead[PMU_MAX_EVENTS];
-  // 1 if the counts are exact. Otherwise other events had the counters for part of the time, and
-  // these are estimates, scaled up from this share of it.
+  // 1 if the counts are exact. Otherwise the events had counters for only this share of the time,
+  // and these are estimates, scaled up from it. See also pmu_why_partial.
   double counted_share;
 };
 
 // Fails with ENODATA if there is nothing to estimate from.
 int pmu_difference(const struct pmu_group* group, const struct pmu_reading* start,
                    const struct pmu_reading* end, struct pmu_result* result);
+
+// On a hybrid processor a hardware event counts on only one kind of core. A result whose
+// counted_share is below 1 then has nothing of what ran on the others. This returns the cause and
+// the fix there, and null if the group counts on every core. A null group stands for any hardware
+// event of a thread.
+const char* pmu_why_partial(const struct pmu_group* group);
 
 // For those who handle perf's descriptors themselves.
 
@@ -99,7 +105,7 @@ int pmu_parse_event(const char* name, struct pmu_event* event);
 
 // Returns the descriptor of a pinned event, which is never multiplexed. `pid` and `cpu` are as for
 // perf_event_open. It fails with ENODEV if there is no PMU, ENOENT if that lacks the event, and
-// ENOSPC if no counter is free.
+// ENOSPC if no counter is free. If `cpu` is -1, ask pmu_why_partial(NULL) whether it misses cores.
 int pmu_open_pinned(const struct pmu_event* event, int pid, int cpu);
 
 #ifdef __cplusplus

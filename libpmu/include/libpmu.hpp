@@ -60,8 +60,11 @@ class Scope {
     for (size_t i = 0; has_result && i < pmu_size(group_); ++i)
       std::fprintf(stderr, " %s=%" PRIu64, pmu_name(group_, i), own.counts[i]);
     if (!has_result) std::fprintf(stderr, " %s", pmu_last_error());
-    if (has_result && own.counted_share < 1)
+    if (has_result && own.counted_share < 1) {
       std::fprintf(stderr, " (estimated from %.0f%% of the time)", 100 * own.counted_share);
+      if (const char* why = pmu_why_partial(group_))
+        std::fprintf(stderr, " The counts are partial: %s", why);
+    }
     std::fputc('\n', stderr);
     funlockfile(stderr);
   }

@@ -106,7 +106,8 @@ uint64_t pmu_get_MSR_pmc(int fd, size_t id);
 uint64_t pmu_get_MSRs_num(void);
 uint64_t pmu_get_PMC_bit_width(void);
 
-// This thread's cycles in user mode, for read(). -1 while it is closed.
+// This thread's cycles in user mode, for read(). -1 while it is closed. On a hybrid processor
+// they are those of one kind of core: perf_init succeeds, and pmu_last_error says so.
 extern int perf_fd;
 int perf_init(void);
 int perf_deinit(void);

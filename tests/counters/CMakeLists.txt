@@ -27,6 +27,11 @@ if(PMUD_ARCH STREQUAL x86)
   gtest_discover_tests(msr_test TEST_PREFIX counters.)
 endif()
 
+add_executable(perf_mock_test perf_mock_test.cc)
+target_link_libraries(perf_mock_test PRIVATE pmu_static GTest::gmock_main)
+target_link_options(perf_mock_test PRIVATE -Wl,--wrap=syscall,--wrap=opendir)
+gtest_discover_tests(perf_mock_test TEST_PREFIX counters.)
+
 # Built here for the linter. The test builds it again, from what is installed.
 add_library(installed_user OBJECT installed/old.c installed/user.cc)
 target_link_libraries(installed_user PRIVATE pmu)
