@@ -28,6 +28,9 @@ static __always_inline bool find_element(struct machine *m)
 	if (list->lengths &&
 	    !read_target(&text->limit, POINTER_BYTES, list->lengths + POINTER_BYTES * list->next))
 		return false;
+	/* Without an address, the element is null. */
+	if (text->limit >= PMUD_ABSURD_BYTES)
+		text->address = 0;
 	text->ends_at_nul = list->has_strings && !text->limit;
 	if (text->ends_at_nul)
 		text->limit = ~0ULL;

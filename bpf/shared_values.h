@@ -12,6 +12,8 @@
 #define PMUD_PIECE_BYTES 1024
 #define PMUD_MAX_LIST_ELEMENTS (1 << 20)
 #define PMUD_MAX_HELD_PIECES 16384
+/* A length from here on is taken for a negative number, of 32 bits or of 64. */
+#define PMUD_ABSURD_BYTES (1ULL << 31)
 
 enum pmud_slot {
 	PMUD_SLOT_ZERO = 33,
@@ -48,6 +50,7 @@ enum pmud_code {
 	PMUD_CODE_SEND,
 	PMUD_CODE_LENGTHS,
 	PMUD_CODE_SEND_LIST,
+	PMUD_CODE_CHECK,
 };
 
 enum pmud_wildcard {

@@ -126,6 +126,13 @@ static __always_inline void use_memory(struct machine **ref, struct machine *m,
 	}
 }
 
+static __always_inline void run_check(struct machine *m, const struct pmud_step *step)
+{
+	m->result = m->slots[step->left];
+	if (!m->slots[step->right])
+		m->why_unknown = m->why_unknown ?: step->operand;
+}
+
 /* Global, so that the verifier checks it once. */
 __noinline int run_rare_step(const struct pmud_step *step)
 {
@@ -138,6 +145,8 @@ __noinline int run_rare_step(const struct pmud_step *step)
 		fail_step(m, PMUD_VALUE_MISSING);
 	else if (step->code < PMUD_CODE_MISSING)
 		combine(m, step);
+	else if (step->code == PMUD_CODE_CHECK)
+		run_check(m, step);
 	else if (!m->why_unknown)
 		use_memory(&ref, m, step);
 	return 0;

@@ -125,6 +125,10 @@ std::string_view WhyUnknown(const Field& field, const Value& value) {
       return "the call did not return";
     case pb::VALUE_DIVISION_BY_ZERO:
       return "it divides by zero";
+    case pb::VALUE_OUT_OF_BOUNDS:
+      return "an index is outside the bounds of its array";
+    case pb::VALUE_NEGATIVE_LENGTH:
+      return "its length is negative, or too large to be one";
     default:
       return "it is unknown";
   }

@@ -20,9 +20,76 @@ static_assert(int{PMUD_SLOT_ZERO} == Program::SLOT_ZERO &&
               PMUD_MAX_KEPT_SLOTS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
 static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
               int{PMUD_CODE_SEND_LIST} == Step::CODE_SEND_LIST &&
+              int{PMUD_CODE_CHECK} == Step::CODE_CHECK &&
               int{PMUD_WILDCARD_ANY_TEXT} == sym::WILDCARD_ANY_TEXT);
+static_assert(int{PMUD_VALUE_OUT_OF_BOUNDS} == pb::VALUE_OUT_OF_BOUNDS &&
+              int{PMUD_VALUE_NEGATIVE_LENGTH} == pb::VALUE_NEGATIVE_LENGTH);
 
 constexpr size_t kMaxSteps = 4'000'000;
+constexpr size_t kMaxPatternBytes = 16'000'000;
+
+bool IsSound(const pb::Field& field) {
+  if (!pb::Field::Kind_IsValid(field.kind()) || field.bytes() > sizeof(uint64_t)) return false;
+  if (field.name().size() > kMaxNameBytes || field.missing().size() > kMaxNameBytes) return false;
+  if (field.is_list() && (field.is_array() || !IsBlob(field))) return false;
+  // Only one that is never known may lack a size.
+  return field.bytes() > 0 || (!field.missing().empty() && !field.is_array());
+}
+
+// Of the recorded slots, it may write only those that the program says it keeps.
+bool HasSoundSlots(const Step& step, const Program& program) {
+  if (std::max({step.to(), step.left(), step.right()}) >= Program::SLOT_END) return false;
+  return step.to() >= Program::SLOT_TEMPORARY ||
+         step.to() - Program::SLOT_KEPT < program.kept_slots();
+}
+
+bool IsSound(const Step& step, const sym::Site& site) {
+  if (!Step::Code_IsValid(step.code()) || step.bits() >= 64) return false;
+  if (!HasSoundSlots(step, site.program())) return false;
+  const auto operand = static_cast<uint64_t>(step.operand());
+  const bool fills_field =
+      step.to() - Program::SLOT_KEPT < static_cast<uint32_t>(site.fields_size());
+  switch (step.code()) {
+    case Step::CODE_LOAD:
+      return step.bits() % 8 == 0;
+    case Step::CODE_MATCH:
+    case Step::CODE_MATCH_COMM:
+      return operand < static_cast<uint64_t>(site.program().patterns_size());
+    case Step::CODE_SEND:
+      return fills_field;
+    case Step::CODE_SEND_LIST:
+      return fills_field && operand <= kMaxListElements;
+    case Step::CODE_CHECK:
+      return operand > pb::VALUE_MISSING && operand <= pb::ValueState_MAX;
+    default:
+      return true;
+  }
+}
+
+// The symbolizer reads hostile files, so every size and index in its answer is checked before root
+// uses it. A site without a program keeps no slots, and so can have no fields.
+Result<> CheckValues(const sym::Site& site) {
+  const Program& program = site.program();
+  const size_t most_fields = std::min<size_t>(program.kept_slots(), kMaxFields);
+  if (program.kept_slots() > PMUD_MAX_KEPT_SLOTS ||
+      static_cast<size_t>(site.fields_size()) > most_fields) {
+    return Fail("the symbolizer's answer has too many values");
+  }
+  for (const pb::Field& field : site.fields()) {
+    if (!IsSound(field)) return Fail("the symbolizer's answer has a value of an impossible type");
+  }
+  for (const auto* steps : {&program.at_entry(), &program.at_end()}) {
+    for (const Step& step : *steps) {
+      if (!IsSound(step, site)) return Fail("the symbolizer's answer has an impossible step");
+    }
+  }
+  const auto& patterns = program.patterns();
+  if (!patterns.empty() && (*patterns.rbegin() != sym::WILDCARD_END ||
+                            std::ranges::max(patterns) > sym::WILDCARD_ANY_TEXT)) {
+    return Fail("the symbolizer's answer has an impossible pattern");
+  }
+  return Ok{};
+}
 
 bool AnyStep(const google::protobuf::RepeatedPtrField<Step>& steps, bool (Step::*has)() const) {
   return std::any_of(steps.begin(), steps.end(), [has](const Step& step) { return (step.*has)(); });
@@ -110,19 +177,18 @@ pmud_program ValuePlan::Store(const Program& program) {
 }
 
 Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
+  PMUD_TRY(CheckValues(site));
   if (!site.has_program()) return Ok{};
   const Program& program = site.program();
   CaptureOptions& capture = plan_.capture;
-  if (program.kept_slots() > PMUD_MAX_KEPT_SLOTS ||
-      static_cast<uint32_t>(site.fields_size()) >
-          std::min<size_t>(program.kept_slots(), kMaxFields)) {
-    return Fail("the symbolizer's answer has too many values");
-  }
   const auto [stored, is_new] = programs_.try_emplace(program.SerializeAsString());
   if (is_new) stored->second = Store(program);
   if (capture.steps.size() > kMaxSteps)
     return Fail("the values take over {} steps in all. Probe fewer functions.",
                 WithCommas(kMaxSteps));
+  if (capture.patterns.size() > kMaxPatternBytes)
+    return Fail("the filters compare over {} bytes of text in all. Probe fewer functions.",
+                WithCommas(kMaxPatternBytes));
   capture.sites.back().role.program = stored->second;
   capture.sites.back().may_fault = AnyStep(program.at_entry(), &Step::may_fault);
   may_fault_at_end_ = may_fault_at_end_ || AnyStep(program.at_end(), &Step::may_fault);

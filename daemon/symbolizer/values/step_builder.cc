@@ -82,6 +82,17 @@ Term StepBuilder::Missing(std::string_view why) {
   return ResultOf(Emit(Step::CODE_MISSING, {}, {}, false), false);
 }
 
+Term StepBuilder::Below(Term value, Term limit, pb::ValueState otherwise) {
+  if (value.is_constant() && limit.is_constant() &&
+      static_cast<uint64_t>(value.offset) < static_cast<uint64_t>(limit.offset)) {
+    return value;
+  }
+  const Term holds = Apply(Step::CODE_LESS, value, limit);
+  Step& step = Emit(Step::CODE_CHECK, value, holds, holds.is_at_end);
+  step.set_operand(otherwise);
+  return ResultOf(step, holds.is_at_end);
+}
+
 Term StepBuilder::Load(Term address, Width width, bool is_stack) {
   const bool is_at_end = address.is_at_end || (reads_at_end_ && !is_stack);
   Step& step = Emit(Step::CODE_LOAD, {}, address, is_at_end);

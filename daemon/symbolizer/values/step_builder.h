@@ -58,6 +58,9 @@ class StepBuilder {
   Term Add(Term left, Term right);
   Term Narrow(Term term, Width width);
   Term Missing(std::string_view why);
+  // The value, which is unknown for the reason `otherwise` unless it is below `limit`. Both count
+  // as unsigned.
+  Term Below(Term value, Term limit, pb::ValueState otherwise);
 
   // The stack above its pointer is resident, and is always read at the entry.
   Term Load(Term address, Width width, bool is_stack);

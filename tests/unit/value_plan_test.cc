@@ -1,0 +1,104 @@
+// Root uses no size or index from the symbolizer that it has not checked.
+#include "daemon/session/value_plan.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "common/limits.h"
+
+namespace pmud {
+namespace {
+
+using Program = sym::Program;
+using Step = sym::Step;
+
+// It sends one string, if that matches "a".
+sym::Site SoundSite() {
+  sym::Site site;
+  pb::Field& field = *site.add_fields();
+  field.set_name("text");
+  field.set_kind(pb::Field::KIND_STRING);
+  field.set_bytes(1);
+  Program& program = *site.mutable_program();
+  program.set_kept_slots(1);
+  program.add_patterns('a');
+  program.add_patterns(sym::WILDCARD_END);
+  Step& match = *program.add_at_entry();
+  match.set_code(Step::CODE_MATCH);
+  match.set_to(Program::SLOT_TEMPORARY);
+  Step& send = *program.add_at_end();
+  send.set_code(Step::CODE_SEND);
+  send.set_to(Program::SLOT_KEPT);
+  return site;
+}
+
+Result<> Add(const sym::Site& site) {
+  TracePlan plan;
+  plan.capture.sites.emplace_back();
+  return ValuePlan(plan).Add({}, site);
+}
+
+pb::Field& FieldOf(sym::Site& site) { return *site.mutable_fields(0); }
+Program& ProgramOf(sym::Site& site) { return *site.mutable_program(); }
+Step& MatchOf(sym::Site& site) { return *ProgramOf(site).mutable_at_entry(0); }
+Step& SendOf(sym::Site& site) { return *ProgramOf(site).mutable_at_end(0); }
+
+void Recode(Step& step, Step::Code code, int64_t operand) {
+  step.set_code(code);
+  step.set_operand(operand);
+}
+
+TEST(ValuePlan, TakesASoundSite) {
+  EXPECT_TRUE(Add(SoundSite()).ok());
+  EXPECT_TRUE(Add({}).ok());
+}
+
+TEST(ValuePlan, RefusesEachImpossibleSizeAndIndex) {
+  using Site = sym::Site;
+  const std::map<std::string, std::function<void(Site&)>> damages{
+      {"fields without a program", [](Site& site) { site.clear_program(); }},
+      {"more fields than slots", [](Site& site) { *site.add_fields() = site.fields(0); }},
+      {"too many fields",
+       [](Site& site) {
+         ProgramOf(site).set_kept_slots(PMUD_MAX_KEPT_SLOTS);
+         for (size_t i = 0; i < kMaxFields; ++i) *site.add_fields() = site.fields(0);
+       }},
+      {"too many slots", [](Site& site) { ProgramOf(site).set_kept_slots(65); }},
+      {"a wide field", [](Site& site) { FieldOf(site).set_bytes(9); }},
+      {"a field without a size", [](Site& site) { FieldOf(site).set_bytes(0); }},
+      {"a long name", [](Site& site) { FieldOf(site).mutable_name()->resize(kMaxNameBytes + 1); }},
+      {"a list of arrays",
+       [](Site& site) {
+         FieldOf(site).set_is_list(true);
+         FieldOf(site).set_is_array(true);
+       }},
+      {"an unknown code", [](Site& site) { MatchOf(site).set_code(static_cast<Step::Code>(30)); }},
+      {"a left past the slots", [](Site& site) { MatchOf(site).set_left(Program::SLOT_END); }},
+      {"a right past the slots", [](Site& site) { SendOf(site).set_right(Program::SLOT_END); }},
+      {"a result past the slots", [](Site& site) { MatchOf(site).set_to(Program::SLOT_END); }},
+      {"a result in the slot for 0", [](Site& site) { MatchOf(site).set_to(Program::SLOT_ZERO); }},
+      {"a result that is not kept",
+       [](Site& site) { MatchOf(site).set_to(Program::SLOT_KEPT + 1); }},
+      {"too many bits", [](Site& site) { MatchOf(site).set_bits(65); }},
+      {"a send to no field", [](Site& site) { SendOf(site).set_to(Program::SLOT_TEMPORARY); }},
+      {"a long row", [](Site& site) { Recode(SendOf(site), Step::CODE_SEND_LIST, -1); }},
+      {"a check without a reason", [](Site& site) { Recode(MatchOf(site), Step::CODE_CHECK, 0); }},
+      {"a pattern before the first", [](Site& site) { MatchOf(site).set_operand(-1); }},
+      {"a pattern past the last", [](Site& site) { MatchOf(site).set_operand(2); }},
+      {"an endless pattern", [](Site& site) { ProgramOf(site).add_patterns('b'); }},
+      {"an unknown wildcard", [](Site& site) { ProgramOf(site).set_patterns(0, 259); }}};
+  for (const auto& [name, damage] : damages) {
+    Site site = SoundSite();
+    damage(site);
+    const Result<> added = Add(site);
+    EXPECT_THAT(added.ok() ? "" : added.error().message, ::testing::HasSubstr("the symbolizer's"))
+        << name;
+  }
+}
+
+}  // namespace
+}  // namespace pmud
