@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "common/limits.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -16,11 +17,31 @@ std::string PathByBuildId(std::string_view id) {
                      Hex(id.substr(1)));
 }
 
+bool HasDwarf(const ElfFile& file) {
+  return file.FindSection(".debug_info") != nullptr || file.FindSection(".zdebug_info") != nullptr;
+}
+
 }  // namespace
 
-bool DebugFiles::NeedsSeparate() const {
-  return !separate_ && module_.FindSection(".debug_info") == nullptr &&
-         module_.FindSection(".zdebug_info") == nullptr;
+bool DebugFiles::has_dwarf() const { return HasDwarf(with_dwarf()); }
+bool DebugFiles::NeedsSeparate() const { return !separate_ && !HasDwarf(module_); }
+
+std::optional<UnreadDebugInfo> DebugFiles::RefusedFile() const {
+  if (!NeedsSeparate() || refusal_.empty()) return std::nullopt;
+  return UnreadDebugInfo{refusal_, "Install the debug file of this build."};
+}
+
+std::optional<UnreadDebugInfo> DebugFiles::MissingSharedFile() const {
+  if (with_dwarf().FindSection(".debug_sup") != nullptr) {
+    return UnreadDebugInfo{"a part of it is in a supplementary file, which pmud cannot read",
+                           "Run dwz without --dwarf-5."};
+  }
+  const std::optional<SharedLink> link = MissingShared();
+  if (!link) return std::nullopt;
+  return UnreadDebugInfo{
+      fmt::format("dwz moved a part of it to {}, which is missing or from another build",
+                  link->path.substr(0, kMaxNameBytes)),
+      "Install that file."};
 }
 
 std::optional<DebugFiles::SharedLink> DebugFiles::MissingShared() const {
@@ -57,15 +78,19 @@ std::string_view DebugFiles::WantedBuildId() const {
 }
 
 Result<> DebugFiles::Add(Fd file, std::string_view path) {
-  PMUD_ASSIGN(ElfFile elf, ElfFile::Open(std::move(file), path, ElfFile::Purpose::kDebugInfo));
+  Result<ElfFile> opened = ElfFile::Open(std::move(file), path, ElfFile::Purpose::kDebugInfo);
+  if (!opened.ok()) return Refuse(path, "is damaged or for another processor");
+  ElfFile& elf = *opened;
   if (NeedsSeparate()) {
+    // A debuglink may name the stripped file itself.
+    if (elf.FindSection(".gnu_debuglink") != nullptr && !HasDwarf(elf))
+      return Fail("{} is stripped too", path);
     GElf_Word crc = 0;
     const bool belongs =
         module_.BuildId().empty()
             ? dwelf_elf_gnu_debuglink(module_.get(), &crc) != nullptr && crc == elf.Crc32()
             : module_.BuildId() == elf.BuildId();
-    // A debuglink may name the stripped file itself.
-    if (belongs && elf.FindSection(".gnu_debuglink") == nullptr) {
+    if (belongs) {
       separate_ = std::move(elf);
       path_ = path;
       return Ok{};
@@ -74,7 +99,16 @@ Result<> DebugFiles::Add(Fd file, std::string_view path) {
     shared_ = std::move(elf);
     return Ok{};
   }
-  return Fail("{} is from another build", path);
+  const bool has_sections = elf_nextscn(elf.get(), nullptr) != nullptr;
+  return Refuse(path, has_sections ? "is from another build" : "is cut short or damaged");
+}
+
+Error DebugFiles::Refuse(std::string_view path, std::string_view why) {
+  // What the client offers comes under the module's own path.
+  Error error = path == path_ ? Fail("the debug file that was fetched for it {}", why)
+                              : Fail("{} {}", path.substr(0, kMaxNameBytes), why);
+  if (refusal_.empty()) refusal_ = error.message;
+  return error;
 }
 
 }  // namespace pmud

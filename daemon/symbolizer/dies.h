@@ -76,22 +76,29 @@ inline size_t FirstRowFrom(Dwarf_Lines* rows, size_t count, Dwarf_Addr address) 
   });
 }
 
+// Returns false if damage ended it early.
 template <typename Visit>
-void ForEachChild(Dwarf_Die parent, Visit visit) {
+bool ForEachChild(Dwarf_Die parent, Visit visit) {
   Dwarf_Die die;
-  if (dwarf_child(&parent, &die) != 0) return;
-  do {
-    visit(die);
-  } while (dwarf_siblingof(&die, &die) == 0);
+  int status = dwarf_child(&parent, &die);
+  for (; status == 0; status = dwarf_siblingof(&die, &die)) visit(die);
+  return status > 0;
 }
 
-// `dwarf` may be null.
+// `dwarf` may be null. Returns false if a unit is damaged or of an unknown version.
 template <typename Visit>
-void ForEachUnit(Dwarf* dwarf, Visit visit) {
+bool ForEachUnit(Dwarf* dwarf, Visit visit) {
+  if (dwarf == nullptr) return true;
+  bool has_read_all = true;
   Dwarf_Die die;
-  for (Dwarf_CU* unit = nullptr;
-       dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {
-    visit(die);
+  for (Dwarf_CU* unit = nullptr;;) {
+    const int status = dwarf_get_units(dwarf, unit, &unit, nullptr, nullptr, &die, nullptr);
+    if (status != 0) return has_read_all && status > 0;
+    if (die.addr != nullptr && dwarf_tag(&die) != DW_TAG_invalid) {
+      visit(die);
+    } else {
+      has_read_all = false;
+    }
   }
 }
 

@@ -52,9 +52,9 @@ std::vector<Address> MarkedEntries(Dwarf_Die copy) {
 
 }  // namespace
 
-InlineIndex::InlineIndex(const ElfFile& file, Dwarf* dwarf) : file_(file) {
-  ForEachUnit(dwarf, [this](Dwarf_Die& unit) {
-    ForEachChild(unit, [this](Dwarf_Die& die) { Read(die, "", 0); });
+InlineIndex::InlineIndex(const ElfFile& file, DebugInfo& info) : file_(file), info_(info) {
+  ForEachUnit(info.dwarf(), [this](Dwarf_Die& unit) {
+    if (!ForEachChild(unit, [this](Dwarf_Die& die) { Read(die, "", 0); })) info_.NoteDamage(unit);
   });
   // Only now, since a function may be declared after its copy.
   for (uint32_t scope = 0; scope < scopes_.size(); ++scope) {
@@ -70,8 +70,8 @@ InlineIndex::InlineIndex(const ElfFile& file, Dwarf* dwarf) : file_(file) {
 void InlineIndex::Read(Dwarf_Die die, const std::string& prefix, int depth) {
   const int tag = dwarf_tag(&die);
   const auto read_children = [&](const std::string& inner_prefix) {
-    if (depth < kMaxNesting)
-      ForEachChild(die, [&](Dwarf_Die& child) { Read(child, inner_prefix, depth + 1); });
+    const auto read = [&](Dwarf_Die& child) { Read(child, inner_prefix, depth + 1); };
+    if (depth < kMaxNesting && !ForEachChild(die, read)) info_.NoteDamage(die);
   };
   if (tag == DW_TAG_namespace || IsRecord(die)) {
     const std::string_view name = TextOf(die, DW_AT_name);

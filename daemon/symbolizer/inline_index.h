@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "daemon/symbolizer/debug_info.h"
 #include "daemon/symbolizer/dies.h"
 #include "daemon/symbolizer/symbol_table.h"
 
@@ -13,8 +14,8 @@ namespace pmud {
 
 class InlineIndex {
  public:
-  // Reads all of the debug info. `dwarf` may be null.
-  InlineIndex(const ElfFile& file, Dwarf* dwarf);
+  // Reads all of the debug info, and tells it of any damage.
+  InlineIndex(const ElfFile& file, DebugInfo& info);
 
   // One for each function, so that they can be searched as symbols are. Their addresses are only
   // numbers for CopiesOf.
@@ -42,6 +43,7 @@ class InlineIndex {
   std::string_view NameOf(Dwarf_Die function);
 
   const ElfFile& file_;
+  DebugInfo& info_;
   std::vector<Dwarf_Die> path_;         // the scopes around what is being read
   std::vector<uint32_t> path_numbers_;  // those of them that are in scopes_
   std::vector<Scope> scopes_;

@@ -48,11 +48,12 @@ class PathTest {
   bool has_matched_ = false;
 };
 
-// Keeps the statements of the lowest line from `wanted` on.
-void AddRows(Dwarf_Die& unit, PathTest& test, int wanted, std::vector<Row>& rows) {
+// Keeps the statements of the lowest line from `wanted` on. Returns false if the table is damaged.
+bool AddRows(Dwarf_Die& unit, PathTest& test, int wanted, std::vector<Row>& rows) {
   Dwarf_Lines* lines = nullptr;
   size_t count = 0;
-  if (dwarf_getsrclines(&unit, &lines, &count) != 0) return;
+  if (dwarf_getsrclines(&unit, &lines, &count) != 0)
+    return dwarf_hasattr(&unit, DW_AT_stmt_list) == 0;
   // Optimising GCC marks each copy of a statement, and nothing else. Others mark more.
   const std::string_view producer = TextOf(unit, DW_AT_producer);
   bool marks_copies = false;
@@ -75,6 +76,7 @@ void AddRows(Dwarf_Die& unit, PathTest& test, int wanted, std::vector<Row>& rows
   }
   for (size_t i = first_new; i < rows.size(); ++i)
     rows[i].is_apart = rows[i].is_apart && marks_copies;
+  return true;
 }
 
 // A line's first instruction may be that of a function which it calls, inlined.
@@ -93,15 +95,27 @@ void LeaveCallees(std::vector<Dwarf_Die>& scopes, PathTest& test, int line) {
   }
 }
 
+Error NotRead(const UnreadDebugInfo& unread) {
+  return Fail("has debug info that was not read, and a line needs it: {}. {}", unread.cause,
+              unread.fix);
+}
+
 }  // namespace
 
 Result<FoundLine> FindLine(DebugInfo& info, std::string_view file, int line) {
-  if (info.dwarf() == nullptr)
-    return Fail("has no debug info, which a line needs. Install it, or build with -g.");
   PathTest test(file);
   std::vector<Row> rows;
-  ForEachUnit(info.dwarf(), [&](Dwarf_Die& unit) { AddRows(unit, test, line, rows); });
+  bool has_damaged_table = false;
+  ForEachUnit(info.dwarf(), [&](Dwarf_Die& unit) {
+    if (!AddRows(unit, test, line, rows)) has_damaged_table = true;
+  });
   if (!test.has_matched()) {
+    if (const std::vector<UnreadDebugInfo> unread = info.Unread(); !unread.empty())
+      return NotRead(unread.front());
+    if (has_damaged_table)
+      return NotRead({"a table of its lines is damaged", "Install or build it again."});
+    if (info.dwarf() == nullptr)
+      return Fail("has no debug info, which a line needs. Install it, or build with -g.");
     return Fail("has no code from \"{}\". {}", file,
                 test.near().Suggestion("Check the name, and that it was built with -g."));
   }
@@ -110,11 +124,18 @@ Result<FoundLine> FindLine(DebugInfo& info, std::string_view file, int line) {
   });
 
   FoundLine found;
+  std::optional<UnreadDebugInfo> unread;
   std::map<const void*, int> first_columns;  // by function or inlined copy
   for (const Row& row : rows) {
-    if (!found.starts.empty() && row.line != found.line) break;
+    // No later line may stand in for one whose debug info was not read.
+    if ((unread || !found.starts.empty()) && row.line != found.line) break;
+    if (std::optional<UnreadDebugInfo> here = info.UnreadAt(row.address)) {
+      unread = std::move(here);
+      found.line = row.line;
+      continue;
+    }
     std::vector<Dwarf_Die> scopes = info.ScopesAround(row.address);
-    if (scopes.empty()) continue;
+    if (scopes.empty() || !info.IsRealRow(row.row, scopes)) continue;
     LeaveCallees(scopes, test, row.line);
     const auto [first, is_new] = first_columns.try_emplace(
         std::find_if(scopes.rbegin(), scopes.rend(), IsCall)->addr, row.column);
@@ -122,6 +143,7 @@ Result<FoundLine> FindLine(DebugInfo& info, std::string_view file, int line) {
     found.line = row.line;
     found.starts.push_back({row.address, std::move(scopes), row.row});
   }
+  if (found.starts.empty() && unread) return NotRead(*unread);
   if (found.starts.empty())
     return Fail("has no code from line {} of {} or any after it. Name an earlier line.", line,
                 file);
