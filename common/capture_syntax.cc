@@ -38,6 +38,11 @@ size_t AfterSpace(std::string_view source, size_t at) {
   return std::min(source.find_first_not_of(' ', at), source.size());
 }
 
+bool IsNegativeLiteral(const Expression& number) {
+  return number.kind == Expression::Kind::kUnary && number.text == "-" &&
+         number.operands[0].integer > 0;
+}
+
 // What follows the N of strs[N], strs[N, LENGTHS] or bufs[N, LENGTHS].
 Result<> ParseLengths(std::string_view source, size_t& at, Capture& capture) {
   if (source.substr(at).starts_with(',')) {
@@ -82,6 +87,8 @@ Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capt
   if (is_list) PMUD_TRY(ParseLengths(source, at, capture));
   if (!source.substr(at).starts_with(']')) return FaultAt(source, at, "a ] is missing here.");
   ++at;
+  if (IsNegativeLiteral(*capture.count))
+    return FaultAt(source, capture.count->at, "a length cannot be negative. Give 0 or more.");
   if (capture.count->integer > max_bytes / capture.type->bytes()) {
     return FaultAt(
         source, capture.count->at,

@@ -99,6 +99,17 @@ class Parser {
     return inside;
   }
 
+  // "id", or "Base::id" for that of one base class.
+  Result<std::string_view> MemberName() {
+    const size_t start = at_;
+    for (;; at_ += 2) {
+      const std::string_view name = LeadingName(rest());
+      if (name.empty()) return Fault("the name of a member is missing here.");
+      at_ += name.size();
+      if (!rest().starts_with("::")) return source_.substr(start, at_ - start);
+    }
+  }
+
   Result<Expression> Postfix() {
     PMUD_ASSIGN(Expression value, Primary());
     for (;;) {
@@ -108,9 +119,7 @@ class Parser {
         PMUD_ASSIGN(value, Node(Kind::kIndex, at, "", std::move(value), std::move(index)));
       } else if (Take(".") || Take("->")) {
         const size_t name_at = SkipSpace();
-        const std::string_view name = LeadingName(rest());
-        if (name.empty()) return Fault("the name of a member is missing here.");
-        at_ += name.size();
+        PMUD_ASSIGN(const std::string_view name, MemberName());
         PMUD_ASSIGN(value, Node(Kind::kMember, name_at, name, std::move(value)));
       } else {
         return value;

@@ -6,6 +6,7 @@
 
 #include "daemon/symbolizer/decoding_arm64.h"
 #include "daemon/symbolizer/instruction.h"
+#include "daemon/symbolizer/prologue.h"
 
 namespace pmud {
 namespace {
@@ -163,6 +164,9 @@ std::vector<Spill> FindSpills(std::string_view code) {
   }
   return machine.spills();
 }
+
+std::span<const uint32_t> MicrosoftArgumentRegisters() { return {}; }
+bool LooksLikeMicrosoftCode(std::string_view /*code*/) { return false; }
 
 FrameShape PlainFrame(int64_t bytes) {
   return {kRegisters.sp, bytes, bytes > 0 ? std::optional(-bytes) : std::nullopt};

@@ -1,9 +1,11 @@
 // Runs a function's first instructions on symbols in place of values, to see where its arguments
 // go.
+#include <bitset>
 #include <span>
 
 #include "daemon/symbolizer/decoding_x86.h"
 #include "daemon/symbolizer/instruction.h"
+#include "daemon/symbolizer/prologue.h"
 
 namespace pmud {
 namespace {
@@ -126,7 +128,107 @@ class Prologue {
   std::vector<Spill> spills_;  // in the order of the stores
 };
 
+// Notes which registers a function reads before it writes them, in the order of the addresses.
+class RegisterUse {
+ public:
+  void Run(const ZydisDecodedInstruction& in, std::span<const Operand> operands) {
+    // The first only saves a register or aligns the stack, and the second names one for its length.
+    if (IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_PUSH, ZYDIS_MNEMONIC_NOP})) return;
+    const bool is_clearing =
+        IsOneOf(in.mnemonic, {ZYDIS_MNEMONIC_XOR, ZYDIS_MNEMONIC_SUB, ZYDIS_MNEMONIC_SBB}) &&
+        IsRegister(operands[0]) && IsRegister(operands[1]) &&
+        operands[0].reg.value == operands[1].reg.value;
+    for (const Operand& operand : operands) {
+      if (operand.type == ZYDIS_OPERAND_TYPE_MEMORY) {
+        Read(operand.mem.base);
+        Read(operand.mem.index);
+      } else if (IsRegister(operand) && (operand.actions & ZYDIS_OPERAND_ACTION_READ) != 0 &&
+                 !is_clearing) {
+        Read(operand.reg.value);
+      }
+    }
+    if (in.operand_count_visible == 2 && operands[0].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+        IsRegister(operands[1]) && operands[1].reg.value == ZYDIS_REGISTER_XMM15) {
+      saves_last_vector_ = saves_last_vector_ || !has_written_last_vector_;
+    }
+    for (const Operand& operand : operands) {
+      if (IsRegister(operand) && (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0)
+        Write(operand.reg.value);
+    }
+  }
+
+  bool reads(uint32_t reg) const { return read_[reg]; }
+  bool saves_last_vector() const { return saves_last_vector_; }
+
+ private:
+  static bool IsRegister(const Operand& operand) {
+    return operand.type == ZYDIS_OPERAND_TYPE_REGISTER;
+  }
+
+  void Read(ZydisRegister reg) {
+    if (const std::optional<uint32_t> number = NumberOf(reg); number && !written_[*number])
+      read_.set(*number);
+  }
+
+  void Write(ZydisRegister reg) {
+    if (const std::optional<uint32_t> number = NumberOf(reg)) written_.set(*number);
+    if (ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg) == ZYDIS_REGISTER_ZMM15)
+      has_written_last_vector_ = true;
+  }
+
+  std::bitset<16> read_;
+  std::bitset<16> written_;
+  bool has_written_last_vector_ = false;
+  bool saves_last_vector_ = false;
+};
+
+bool StoresArgumentAboveReturnAddress(std::string_view code) {
+  const std::span<const uint32_t> registers = MicrosoftArgumentRegisters();
+  for (const Spill& spill : FindSpills(code)) {
+    for (int64_t i = 0; i < std::ssize(registers); ++i) {
+      if (spill.source == Source::kRegister && spill.origin == registers[i] &&
+          spill.cfa_offset == i * kWordBytes) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+std::span<const uint32_t> MicrosoftArgumentRegisters() {
+  static constexpr auto kNumbers = std::to_array<uint32_t>({2, 1, 8, 9});  // rcx, rdx, r8, r9
+  return kNumbers;
+}
+
+// Such a function reads neither rdi nor rsi. It also stores its arguments above its return address,
+// or saves xmm15 for its caller, or reads rcx and has nobody to pass the other two on to.
+bool LooksLikeMicrosoftCode(std::string_view code) {
+  constexpr size_t kMaxBytes = 4096;
+  const std::span<const uint32_t> by_default = ArgumentRegisters(false);
+  RegisterUse use;
+  bool may_pass_on = false;
+  for (size_t at = 0; at < code.size() && !may_pass_on;) {
+    ZydisDecodedInstruction in;
+    std::array<Operand, ZYDIS_MAX_OPERAND_COUNT> operands{};
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&Decoder(), &code[at], code.size() - at, &in,
+                                           operands.data())) != 0) {
+      return false;
+    }
+    use.Run(in, std::span(operands).first(in.operand_count));
+    if (use.reads(by_default[0]) || use.reads(by_default[1])) return false;
+    at += in.length;
+    const bool is_jump =
+        IsOneOf(in.meta.category, {ZYDIS_CATEGORY_COND_BR, ZYDIS_CATEGORY_UNCOND_BR});
+    const bool jumps_out = is_jump && (operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE ||
+                                       at + operands[0].imm.value.u >= code.size());
+    may_pass_on = jumps_out || at > kMaxBytes ||
+                  IsOneOf(in.meta.category, {ZYDIS_CATEGORY_CALL, ZYDIS_CATEGORY_SYSCALL});
+  }
+  return use.saves_last_vector() || StoresArgumentAboveReturnAddress(code) ||
+         (!may_pass_on && use.reads(MicrosoftArgumentRegisters()[0]));
+}
 
 std::vector<Spill> FindSpills(std::string_view code) {
   Prologue prologue;

@@ -46,6 +46,7 @@ class ValueCompiler::Run {
         return {Number{object->storage.Read(steps_, WidthOf(type)), type}};
       });
     }
+    if (!scope_.doubt().empty()) out_.add_remarks(scope_.doubt());
     PMUD_ASSIGN(*out_.mutable_program(), steps_.Finish(out_.fields_size()));
     return Ok{};
   }
@@ -111,7 +112,11 @@ class ValueCompiler::Run {
   }
 
   void AddParameters() {
-    if (!scope_.has_debug_info()) {
+    if (const std::optional<UnreadDebugInfo>& unread = scope_.unread()) {
+      AddFault("--args", Fail("--args needs debug info, which was not read: {}. {} Or capture by "
+                              "position, as in -a n=arg0:u64.",
+                              unread->cause, unread->fix));
+    } else if (!scope_.has_debug_info()) {
       AddFault("--args", Fail("--args needs debug info, which the function lacks. Install it, "
                               "build with -g, or capture by position, as in -a n=arg0:u64."));
     }
@@ -132,7 +137,7 @@ class ValueCompiler::Run {
             : std::nullopt;
     if (value.ok()) value = Simplify(whole ? *whole : *value, steps_);
     const std::vector<Member> members =
-        whole && !value.ok() ? whole->type.Members() : std::vector<Member>();
+        whole && !value.ok() ? MembersOf(whole->type) : std::vector<Member>();
     const bool is_expanded =
         !members.empty() && depth < kMaxStructDepth && members.size() <= kMaxStructFields;
     if (!is_expanded && IsCounted(wanted_, name) && HasRoomFor(name) && AddField(name, value))
@@ -143,7 +148,8 @@ class ValueCompiler::Run {
           name + '.' + members[i].name,
           [&]() -> Result<Operand> {
             PMUD_ASSIGN(const Operand record, source());
-            return {MemberOf(WithoutReferences(std::get<Object>(record), steps_), members[i])};
+            const Object around = WithoutReferences(std::get<Object>(record), steps_);
+            return {MemberOf(around, members[i], steps_)};
           },
           depth + 1);
     }
@@ -178,8 +184,8 @@ class ValueCompiler::Run {
       field = std::get<Number>(*value).type;
       steps_.Keep(std::get<Number>(*value).term, index);
     }
-    field.set_name(name);
-    field.set_missing(steps_.missing());
+    field.set_name(name.substr(0, kMaxNameBytes));
+    field.set_missing(steps_.missing().substr(0, kMaxNameBytes));
     field.set_is_retval(wanted_.returns() && name == kRetvalName);
     return field.missing().empty();
   }
@@ -212,7 +218,10 @@ bool ValueCompiler::has_work() const {
 }
 
 Result<> ValueCompiler::Compile(const ValueSite& site, sym::Site& out) const {
-  return Run(*this, site, out).CompileAll();
+  // What was read of it may lack names and types, and would give wrong values.
+  ValueSite usable = site;
+  if (site.info.UnreadAt(site.address)) usable.scopes.clear();
+  return Run(*this, usable, out).CompileAll();
 }
 
 }  // namespace pmud

@@ -5,6 +5,7 @@
 #include "common/near_matches.h"
 #include "common/text.h"
 #include "common/trace/model.h"
+#include "daemon/symbolizer/values/arrays.h"
 #include "daemon/symbolizer/values/operators.h"
 
 namespace pmud {
@@ -29,6 +30,16 @@ bool HasEnumerator(const Operand& operand, const std::string& name) {
   if (const auto* object = std::get_if<Object>(&operand)) type = object->type.AsNumber();
   return type && std::ranges::any_of(type->enumerators(),
                                      [&](const pb::Enumerator& own) { return own.name() == name; });
+}
+
+Number ElementOfBlob(const Blob& blob, Term index, StepBuilder& steps) {
+  Field type = blob.type.is_array() ? blob.type : NumberType(Field::KIND_UNSIGNED, 1);
+  type.set_is_array(false);
+  const Term element_bytes = Term::Constant(type.bytes());
+  const Term count = steps.Apply(sym::Step::CODE_DIVIDE, blob.span.bytes, element_bytes);
+  const Term checked = steps.Below(index, count, pb::VALUE_OUT_OF_BOUNDS);
+  const Term offset = steps.Apply(sym::Step::CODE_MULTIPLY, checked, element_bytes);
+  return {steps.Load(steps.Add(blob.span.address, offset), WidthOf(type), false), type};
 }
 
 }  // namespace
@@ -118,16 +129,20 @@ Result<Operand> Evaluator::Name(const Expression& name) {
   if (!found && is_filter) found = BuiltIn(name);
   if (!found) found = is_filter ? OwnName(name) : CaptureName(name);
   if (!found) found = BuiltIn(name);
+  if (!found) found = Located(name, scope_.MemberOfThis(name.text));
   return found ? *std::move(found) : NoSuchName(name);
 }
 
 std::optional<Result<Operand>> Evaluator::OwnName(const Expression& name) {
   if (const std::optional<uint32_t> number = ArgumentNumber(name.text))
     return At(name.at, scope_.Argument(*number));
-  for (const Scope::Variable& variable : scope_.variables()) {
-    if (variable.name == name.text) return Operand(scope_.Read(variable));
-  }
-  return std::nullopt;
+  return Located(name, scope_.Find(name.text));
+}
+
+std::optional<Result<Operand>> Evaluator::Located(const Expression& name,
+                                                  std::optional<Result<Operand>> found) const {
+  if (!found) return std::nullopt;
+  return At(name.at, *std::move(found));
 }
 
 std::optional<Result<Operand>> Evaluator::CaptureName(const Expression& name) {
@@ -177,12 +192,18 @@ Error Evaluator::NoSuchName(const Expression& name) {
   for (const Capture& capture : captures_) {
     if (std::ranges::count(inside_, &capture) == 0) near.Consider(capture.name);
   }
-  for (const Scope::Variable& variable : scope_.variables()) near.Consider(variable.name);
+  for (const std::string& variable : scope_.Names()) near.Consider(variable);
   for (const char* built_in : {"pid", "tid", "cpu", "comm", "retval", "duration", "ended"})
     near.Consider(built_in);
   std::vector<std::string> parameters;
   for (const Scope::Variable& parameter : scope_.parameters()) parameters.push_back(parameter.name);
   std::string fix = "The function has no debug info, so capture by position, as in -a n=arg0:u64.";
+  if (const std::optional<UnreadDebugInfo>& unread = scope_.unread()) {
+    return FaultAt(source_, name.at,
+                   fmt::format("\"{}\" needs debug info, which was not read: {}. {} Or capture by "
+                               "position, as in -a n=arg0:u64.",
+                               name.text, unread->cause, unread->fix));
+  }
   if (scope_.has_debug_info())
     fix = parameters.empty() ? "The function has no parameters."
                              : fmt::format("The function has {}.", Several(parameters));
@@ -200,12 +221,13 @@ Result<Operand> Evaluator::Member(const Expression& member) {
   }
   Object record = WithoutReferences(*object, steps_);
   if (record.type.is_pointer()) record = Pointee(record, steps_);
+  PMUD_ASSIGN(const std::optional<pmud::Member> found,
+              At(member.at, FindMember(record.type, member.text)));
+  if (found) return {MemberOf(record, *found, steps_)};
   NearMatches near(member.text);
   std::vector<std::string> names;
-  for (const pmud::Member& own : record.type.Members()) {
-    if (own.name == member.text) return {MemberOf(record, own)};
+  for (const pmud::Member& own : MembersOf(record.type))
     near.Consider(names.emplace_back(own.name));
-  }
   return FaultAt(
       source_, member.at,
       fmt::format("{} has no member \"{}\". {}",
@@ -217,33 +239,34 @@ Result<Operand> Evaluator::Member(const Expression& member) {
 Result<Operand> Evaluator::Index(const Expression& index) {
   PMUD_ASSIGN(const Operand operand, Evaluate(index.operands[0]));
   PMUD_ASSIGN(const Number number, Integer(index.operands[1]));
-  const auto offset_for = [&](uint64_t bytes) {
-    return steps_.Apply(sym::Step::CODE_MULTIPLY, number.term, Term::Constant(bytes));
-  };
   if (const auto* blob = std::get_if<Blob>(&operand);
       blob != nullptr && !blob->is_comm && !blob->type.is_list()) {
-    Field type = blob->type.is_array() ? blob->type : NumberType(Field::KIND_UNSIGNED, 1);
-    type.set_is_array(false);
-    return {Number{
-        steps_.Load(steps_.Add(blob->span.address, offset_for(type.bytes())), WidthOf(type), false),
-        type}};
+    return {ElementOfBlob(*blob, number.term, steps_)};
   }
   const Object list = std::holds_alternative<Object>(operand)
                           ? WithoutReferences(std::get<Object>(operand), steps_)
                           : Object();
-  const SourceType element = list.type.Target();
-  if ((!list.type.is_pointer() && !(list.type.is_array() && list.type.has_one_dimension())) ||
-      element.bytes() == 0) {
+  if (list.type.is_array()) {
+    PMUD_ASSIGN(Object element, At(index.at, ElementOf(list, number.term, steps_)));
+    return {std::move(element)};
+  }
+  // Pascal's strings and dynamic arrays are described as plain pointers.
+  if (list.type.is_pointer() && list.type.counts_from_one()) {
+    return FaultAt(source_, index.at,
+                   "this is a pointer, and in its language the first index need not be 0. If it "
+                   "points to an array, write (*NAME)[N]. Otherwise give it a TYPE, such as :str.");
+  }
+  const uint64_t element_bytes = list.type.Target().bytes();
+  if (!list.type.is_pointer() || element_bytes == 0) {
     return FaultAt(source_, index.at,
                    "only a pointer or a plain array of a known type has elements. Write the "
                    "offset, as in *(arg0+8):u32.");
   }
-  if (list.type.is_array() && number.term.is_constant() && number.term.offset >= 0) {
-    return {Object{list.storage.From(number.term.offset * element.bytes()), element}};
-  }
-  const Term start =
-      list.type.is_array() ? list.storage.AddressOf(steps_) : list.storage.Read(steps_, {});
-  return {Object{Storage::InMemory(steps_.Add(start, offset_for(element.bytes()))), element}};
+  Object element = Pointee(list, steps_);
+  const Term offset =
+      steps_.Apply(sym::Step::CODE_MULTIPLY, number.term, Term::Constant(element_bytes));
+  element.storage = Storage::InMemory(steps_.Add(element.storage.AddressOf(steps_), offset));
+  return {std::move(element)};
 }
 
 Result<Operand> Evaluator::Unary(const Expression& unary) {

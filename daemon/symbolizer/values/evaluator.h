@@ -24,6 +24,8 @@ class Evaluator {
   std::optional<Result<Operand>> OwnName(const Expression& name);
   std::optional<Result<Operand>> CaptureName(const Expression& name);
   std::optional<Result<Operand>> BuiltIn(const Expression& name);
+  std::optional<Result<Operand>> Located(const Expression& name,
+                                         std::optional<Result<Operand>> found) const;
   Error NoSuchName(const Expression& name);
   Result<Operand> Member(const Expression& member);
   Result<Operand> Index(const Expression& index);

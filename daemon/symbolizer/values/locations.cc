@@ -61,8 +61,11 @@ Storage FromBlock(const Dwarf_Block& block) {
 
 class Locator {
  public:
-  Locator(const ValueSite& site, StepBuilder& steps)
-      : site_(site), steps_(steps), pc_(site.is_entry ? site.function.start : site.address) {}
+  Locator(const ValueSite& site, const Convention& convention, StepBuilder& steps)
+      : site_(site),
+        convention_(convention),
+        steps_(steps),
+        pc_(site.is_entry ? site.function.start : site.address) {}
 
   Storage Locate(Dwarf_Die& variable, uint64_t bytes) {
     if (dwarf_attr(&variable, DW_AT_location, &attribute_) == nullptr) return Constant(variable);
@@ -184,8 +187,7 @@ class Locator {
   // `after_prologue` is for a description that is meant for the function's body as a whole.
   Result<Entry> Register(uint32_t reg, bool after_prologue) const {
     if (reg >= kRegisters.count) return Error{std::string(kInVectorRegister)};
-    if (!site_.is_entry || std::ranges::count(ArgumentRegisters(site_.is_go), reg) > 0)
-      return Entry{{reg}};
+    if (!site_.is_entry || std::ranges::count(convention_.registers, reg) > 0) return Entry{{reg}};
     if (after_prologue && (reg == kRegisters.sp || reg == kRegisters.fp))
       return BaseAfterPrologue(reg);
     if (reg == kRegisters.sp) return Entry{Term::Constant(-kReturnAddressBytes), true};
@@ -211,7 +213,8 @@ class Locator {
       const bool is_stack = address.term.slot == kRegisters.sp;
       return Storage({is_stack ? PartKind::kStack : PartKind::kMemory, address.term});
     }
-    if (address.term.offset >= 0) return Storage({PartKind::kStack, Plain(address)});
+    if (address.term.offset >= convention_.home_bytes)
+      return Storage({PartKind::kStack, Plain(address)});
 
     const std::vector<Spill> spills =
         FindSpills(site_.file.CodeAt(pc_).substr(0, site_.function.end - pc_));
@@ -233,7 +236,9 @@ class Locator {
   Storage SourceOf(const Spill& spill) const {
     if (spill.source == Spill::Source::kRegister && !site_.is_go)
       return Storage::Holding({static_cast<uint32_t>(spill.origin)});
-    if (spill.source == Spill::Source::kCallersStack)
+    // What is loaded from the room for argument registers has been stored there first.
+    const bool is_circular = spill.cfa_offset >= 0 && spill.origin < convention_.home_bytes;
+    if (spill.source == Spill::Source::kCallersStack && !is_circular)
       return At({Term::Constant(spill.origin), true}, spill.bytes);
     return Storage::Nowhere(spill.source == Spill::Source::kVectorRegister ? kInVectorRegister
                                                                            : kNotYetStored);
@@ -326,6 +331,7 @@ class Locator {
   }
 
   const ValueSite& site_;
+  const Convention& convention_;
   StepBuilder& steps_;
   const Address pc_;
   Dwarf_Attribute attribute_{};
@@ -334,9 +340,9 @@ class Locator {
 
 }  // namespace
 
-Storage LocateVariable(const ValueSite& site, Dwarf_Die variable, uint64_t bytes,
-                       StepBuilder& steps) {
-  return Locator(site, steps).Locate(variable, bytes);
+Storage LocateVariable(const ValueSite& site, const Convention& convention, Dwarf_Die variable,
+                       uint64_t bytes, StepBuilder& steps) {
+  return Locator(site, convention, steps).Locate(variable, bytes);
 }
 
 }  // namespace pmud

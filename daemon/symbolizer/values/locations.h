@@ -5,12 +5,13 @@
 // arguments that the prologue stores there.
 #pragma once
 
+#include "daemon/symbolizer/values/convention.h"
 #include "daemon/symbolizer/values/site.h"
 #include "daemon/symbolizer/values/storage.h"
 
 namespace pmud {
 
-Storage LocateVariable(const ValueSite& site, Dwarf_Die variable, uint64_t bytes,
-                       StepBuilder& steps);
+Storage LocateVariable(const ValueSite& site, const Convention& convention, Dwarf_Die variable,
+                       uint64_t bytes, StepBuilder& steps);
 
 }  // namespace pmud

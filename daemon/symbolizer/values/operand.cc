@@ -1,6 +1,7 @@
 #include "daemon/symbolizer/values/operand.h"
 
 #include "common/trace/model.h"
+#include "daemon/symbolizer/values/arrays.h"
 
 namespace pmud {
 namespace {
@@ -9,6 +10,8 @@ using Field = pb::Field;
 using Step = sym::Step;
 
 constexpr Term kNoLimit{.offset = -1};
+// As PMUD_ABSURD_BYTES, by which the kernel judges the lengths of a list's elements.
+constexpr uint64_t kAbsurdBytes = uint64_t{1} << 31;
 
 Blob TextAt(Term address, Term most_bytes = kNoLimit) {
   return {{address, most_bytes, true}, NumberType(Field::KIND_STRING, 1)};
@@ -17,6 +20,14 @@ Blob TextAt(Term address, Term most_bytes = kNoLimit) {
 Term Times(Term count, uint32_t bytes, StepBuilder& steps) {
   if (count.is_constant()) return Term::Constant(static_cast<uint64_t>(count.offset) * bytes);
   return bytes == 1 ? count : steps.Apply(Step::CODE_MULTIPLY, count, Term::Constant(bytes));
+}
+
+// read() returns -1 when it fails. Without debug info an int's -1 is 2^32 - 1, and so is an
+// unsigned one's with it, so a length that large is unknown too.
+Term CheckedCount(Term count, const Field& type, StepBuilder& steps) {
+  const uint64_t element_bytes = type.is_list() ? sizeof(Address) : type.bytes();
+  return steps.Below(count, Term::Constant(kAbsurdBytes / element_bytes),
+                     pb::VALUE_NEGATIVE_LENGTH);
 }
 
 Number ReadNumber(const Object& object, const Field& type, StepBuilder& steps) {
@@ -29,31 +40,45 @@ Number ReadNumber(const Object& object, const Field& type, StepBuilder& steps) {
           type};
 }
 
+std::optional<Blob> ArrayAsBlob(const Object& array, StepBuilder& steps) {
+  const SourceType target = array.type.Target();
+  const Result<ArrayStretch> stretch = StretchOf(array);
+  const bool has_end = stretch.ok() && stretch->bytes;
+  const Term bytes = has_end ? Term::Constant(*stretch->bytes) : kNoLimit;
+  // Text needs no bounds, since it ends at its NUL.
+  const bool is_row = stretch.ok() ? stretch->dimensions == 1 : array.type.has_one_dimension();
+  if (target.is_char() && is_row && CheckIsInPlace(array).ok())
+    return TextAt(array.storage.AddressOf(steps), bytes);
+  std::optional<Field> element = target.AsNumber();
+  if (!element || !has_end) return std::nullopt;
+  element->set_is_array(true);
+  return Blob{{array.storage.AddressOf(steps), bytes}, *element};
+}
+
 std::optional<Blob> AsBlob(const Object& object, StepBuilder& steps) {
   const SourceType target = object.type.Target();
   if (object.type.is_pointer() && target.is_char()) return TextAt(object.storage.Read(steps, {}));
   if (const auto sequence = object.type.AsSequence()) {
     const Term address = object.storage.From(sequence->pointer_offset).Read(steps, {});
-    const Term count = object.storage.From(sequence->length_offset).Read(steps, {});
+    const Term length = object.storage.From(sequence->length_offset).Read(steps, {});
+    const Term count = CheckedCount(length, sequence->type, steps);
     return Blob{{address, Times(count, sequence->type.bytes(), steps)}, sequence->type};
   }
-  std::optional<Field> element = object.type.is_array() ? target.AsNumber() : std::nullopt;
-  // An array of no stated length ends a struct.
-  const Term bytes = object.type.bytes() == 0 ? kNoLimit : Term::Constant(object.type.bytes());
-  if (element && target.is_char() && object.type.has_one_dimension())
-    return TextAt(object.storage.AddressOf(steps), bytes);
-  if (!element || object.type.bytes() == 0) return std::nullopt;
-  element->set_is_array(true);
-  return Blob{{object.storage.AddressOf(steps), bytes}, *element};
+  return object.type.is_array() ? ArrayAsBlob(object, steps) : std::nullopt;
 }
 
-Error NotSimple(const SourceType& type) {
-  if (type.is_record() && !type.Members().empty()) {
+Error NotSimple(const Object& object) {
+  const SourceType& type = object.type;
+  if (const std::vector<Member> members = MembersOf(type); !members.empty()) {
     return Fail("this is a {}. Name one of its members, such as .{}.",
-                type.name().empty() ? "struct" : type.name(), type.Members().front().name);
+                type.name().empty() ? "struct" : type.name(), members.front().name);
   }
-  return Fail("pmud cannot show the type {}. Give it a TYPE.",
-              type.is_array() ? "of this array" : type.name());
+  if (!type.is_array()) return Fail("pmud cannot show the type {}. Give it a TYPE.", type.name());
+  const Result<ArrayStretch> stretch = StretchOf(object);
+  if (!stretch.ok()) return stretch.error();
+  if (!stretch->bytes)
+    return Fail("this array has no declared end. Give it a TYPE with a length, or an index.");
+  return Fail("pmud cannot show the type of this array. Give it a TYPE.");
 }
 
 Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
@@ -62,6 +87,7 @@ Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
   const auto* object = std::get_if<Object>(&operand);
   const std::optional<Object> whole =
       object != nullptr ? std::optional(WithoutReferences(*object, steps)) : std::nullopt;
+  if (whole && whole->type.is_array() && whole->indexes > 0) PMUD_TRY(StretchOf(*whole));
   if (const std::optional<Blob> own = whole ? AsBlob(*whole, steps) : std::nullopt) {
     blob.span.address = own->span.address;
     if (!count) blob.span = own->span;
@@ -72,12 +98,7 @@ Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
     blob.span.address = address.term;
   }
   if (!count) return {blob};
-  Term length = count->term;
-  // As read() returns when it fails.
-  if (count->type.kind() == Field::KIND_SIGNED && !(length.is_constant() && length.offset >= 0)) {
-    length = steps.Apply(Step::CODE_MULTIPLY, length,
-                         steps.Apply(Step::CODE_GREATER, length, {}, {64, true}));
-  }
+  const Term length = CheckedCount(count->term, type, steps);
   blob.span.bytes = Times(length, type.bytes(), steps);
   blob.list.count = length;
   return {blob};
@@ -87,12 +108,28 @@ Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
 
 Width WidthOf(const Field& type) { return {8 * type.bytes(), type.kind() == Field::KIND_SIGNED}; }
 
-Object MemberOf(const Object& record, const Member& member) {
-  return {record.storage.From(member.offset), member.type, member.low_bit, member.bits};
+Object MemberOf(const Object& record, const Member& member, StepBuilder& steps) {
+  Storage around = record.storage;
+  for (const VirtualBase& base : member.virtual_bases) {
+    const Term derived = around.From(base.vtable_pointer_offset).AddressOf(steps);
+    const Term vtable = steps.Load(derived, {}, false);
+    const Term distance = steps.Load(vtable.Plus(-base.bytes_before), {}, false);
+    around = Storage::InMemory(steps.Add(derived, distance));
+  }
+  if (!member.has_known_place)
+    around = Storage::Nowhere("its place is computed in a way that pmud cannot follow");
+  return {.storage = around.From(member.offset),
+          .type = member.type,
+          .low_bit = member.low_bit,
+          .bits = member.bits,
+          .may_run_on = record.may_run_on && member.is_last};
 }
 
 Object Pointee(const Object& pointer, StepBuilder& steps) {
-  return {Storage::InMemory(pointer.storage.Read(steps, {})), pointer.type.Target()};
+  const SourceType target = pointer.type.Target();
+  return {.storage = Storage::InMemory(pointer.storage.Read(steps, {})),
+          .type = target,
+          .may_run_on = target.is_record()};
 }
 
 Object WithoutReferences(Object object, StepBuilder& steps) {
@@ -119,14 +156,18 @@ Result<Number> ToNumber(const Operand& operand, StepBuilder& steps) {
   const Object object = WithoutReferences(std::get<Object>(operand), steps);
   const std::optional<Field> type =
       object.type.is_void() ? NumberType(Field::KIND_SIGNED) : object.type.AsNumber();
-  if (!type) return NotSimple(object.type);
+  if (!type) return NotSimple(object);
   return ReadNumber(object, *type, steps);
 }
 
 Result<Operand> Convert(const Operand& operand, const Field& type,
                         const std::optional<Number>& count, StepBuilder& steps) {
-  if (IsBlob(type)) return ConvertToBlob(operand, type, count, steps);
   const auto* object = std::get_if<Object>(&operand);
+  if (object != nullptr) {
+    const bool is_reference = object->type.is_reference();
+    PMUD_TRY(CheckIsInPlace({.type = is_reference ? object->type.Target() : object->type}));
+  }
+  if (IsBlob(type)) return ConvertToBlob(operand, type, count, steps);
   if (object != nullptr && !object->type.AsNumber()) return {ReadNumber(*object, type, steps)};
   const bool wants_address = object != nullptr && object->type.is_reference() &&
                              type.kind() == Field::KIND_HEX && type.bytes() == 8;

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "daemon/symbolizer/values/members.h"
 #include "daemon/symbolizer/values/source_type.h"
 #include "daemon/symbolizer/values/storage.h"
 
@@ -32,6 +33,10 @@ struct Object {
   // Of a bit field.
   uint32_t low_bit = 0;
   uint32_t bits = 0;
+  // Of an array of several dimensions: how many indexes have been given.
+  size_t indexes = 0;
+  // It is a struct that a pointer led to, or the end of one, so more may have been allocated.
+  bool may_run_on = false;
 };
 
 // A double or a string is a literal.
@@ -39,7 +44,7 @@ using Operand = std::variant<Number, Blob, Object, double, std::string>;
 
 Width WidthOf(const pb::Field& type);
 
-Object MemberOf(const Object& record, const Member& member);
+Object MemberOf(const Object& record, const Member& member, StepBuilder& steps);
 // What a pointer points to.
 Object Pointee(const Object& pointer, StepBuilder& steps);
 Object WithoutReferences(Object object, StepBuilder& steps);

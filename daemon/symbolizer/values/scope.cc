@@ -1,6 +1,7 @@
 #include "daemon/symbolizer/values/scope.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/text.h"
 #include "daemon/symbolizer/values/locations.h"
@@ -20,10 +21,22 @@ std::vector<Dwarf_Die> ParametersIn(Dwarf_Die function) {
   return found;
 }
 
+// With those that are only declared.
+void AddGlobals(Dwarf_Die parent, int depth, std::vector<Dwarf_Die>& globals) {
+  ForEachChild(parent, [&](Dwarf_Die& die) {
+    if (dwarf_tag(&die) == DW_TAG_variable) globals.push_back(die);
+    if (dwarf_tag(&die) == DW_TAG_namespace && depth < kMaxNesting)
+      AddGlobals(die, depth + 1, globals);
+  });
+}
+
+bool IsDefinition(Dwarf_Die die) { return dwarf_hasattr(&die, DW_AT_declaration) == 0; }
+
 }  // namespace
 
 // A copy of a function lists only the parameters that it has kept, and in any order.
-Scope::Scope(const ValueSite& site, StepBuilder& steps) : site_(site), steps_(steps) {
+Scope::Scope(const ValueSite& site, StepBuilder& steps)
+    : site_(site), steps_(steps), unread_(site.info.UnreadAt(site.address)) {
   std::vector<Dwarf_Die> scopes = site.scopes;
   const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);
   if (call == scopes.rend()) return;
@@ -45,34 +58,128 @@ Scope::Scope(const ValueSite& site, StepBuilder& steps) : site_(site), steps_(st
   }
 }
 
-const std::vector<Scope::Variable>& Scope::variables() {
-  if (variables_) return *variables_;
-  std::vector<Variable>& found = variables_.emplace();
+// Innermost first, and the parameters last.
+std::vector<Scope::Variable> Scope::Locals() const {
+  std::vector<Variable> found;
   const auto add_from = [&](Dwarf_Die scope) {
     ForEachChild(scope, [&](Dwarf_Die& die) {
-      if (dwarf_tag(&die) == DW_TAG_variable && dwarf_hasattr(&die, DW_AT_declaration) == 0) {
+      if (dwarf_tag(&die) == DW_TAG_variable && IsDefinition(die))
         found.push_back({std::string(TextOf(die, DW_AT_name)), die});
-      }
     });
   };
   // At an entry, the locals have no value yet.
   for (std::vector<Dwarf_Die> scopes = site_.scopes; !site_.is_entry && !scopes.empty();
        scopes.pop_back()) {
     add_from(scopes.back());
+    // One that a copy has dropped still hides the names further out.
+    add_from(OriginOf(scopes.back()));
     if (IsCall(scopes.back())) break;
   }
   found.insert(found.end(), parameters_.begin(), parameters_.end());
-  Dwarf_Die unit;
-  if (has_debug_info()) {
-    Dwarf_Die function = site_.scopes.front();
-    if (dwarf_diecu(&function, &unit, nullptr, nullptr) != nullptr) add_from(unit);
-  }
   return found;
+}
+
+std::vector<Dwarf_Die> Scope::Globals() const {
+  std::vector<Dwarf_Die> globals;
+  if (!has_debug_info()) return globals;
+  Dwarf_Die function = site_.scopes.front();
+  Dwarf_Die unit;
+  if (dwarf_diecu(&function, &unit, nullptr, nullptr) != nullptr) AddGlobals(unit, 0, globals);
+  return globals;
+}
+
+std::vector<std::string> Scope::Names() const {
+  std::vector<std::string> names;
+  for (Variable& local : Locals()) names.push_back(std::move(local.name));
+  for (Dwarf_Die& global : Globals()) {
+    if (IsDefinition(global)) names.emplace_back(TextOf(global, DW_AT_name));
+  }
+  return names;
+}
+
+std::optional<Result<Operand>> Scope::Find(std::string_view name) {
+  for (const Variable& local : Locals()) {
+    if (local.name == name) return Operand(Read(local));
+  }
+  std::vector<Dwarf_Die> globals = Globals();
+  std::erase_if(globals, [&](Dwarf_Die& die) { return TextOf(die, DW_AT_name) != name; });
+  if (std::ranges::none_of(globals, IsDefinition)) return std::nullopt;
+  if (std::optional<Result<Operand>> member = MemberOfThis(name)) return member;
+  const Result<Dwarf_Die> global = Nearest(globals, name);
+  if (!global.ok()) return global.error();
+  return Operand(Read({std::string(name), *global}));
+}
+
+// That of the innermost class or namespace around the function, or else the only one.
+Result<Dwarf_Die> Scope::Nearest(const std::vector<Dwarf_Die>& globals,
+                                 std::string_view name) const {
+  if (globals.size() == 1) return globals[0];
+  std::vector<Dwarf_Die> scopes = site_.scopes;
+  const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);
+  const std::string around = call == scopes.rend() ? "" : QualifierOf(*call);
+  std::map<std::string, Dwarf_Die> by_qualifier;
+  for (const Dwarf_Die& global : globals) {
+    Dwarf_Die& known = by_qualifier.try_emplace(QualifierOf(global), global).first->second;
+    if (!IsDefinition(known)) known = global;
+  }
+  if (by_qualifier.size() == 1) return by_qualifier.begin()->second;
+
+  // A qualifier sorts after those that it begins with.
+  std::vector<std::string> choices;
+  for (auto it = by_qualifier.rbegin(); it != by_qualifier.rend(); ++it) {
+    choices.push_back(it->first + std::string(name));
+    if (!around.starts_with(it->first)) continue;
+    if (IsDefinition(it->second)) return it->second;
+    return Fail("{} is defined in another source file. Probe a function of that file.",
+                choices.back());
+  }
+  return Fail("\"{}\" is ambiguous here, between {}. Probe a function of the namespace.", name,
+              Several(choices));
+}
+
+std::optional<Result<Operand>> Scope::MemberOfThis(std::string_view name) {
+  if (parameters_.empty() || parameters_[0].name != "this") return std::nullopt;
+  const SourceType pointer = SourceType::Of(parameters_[0].die, site_.info);
+  if (!pointer.is_pointer()) return std::nullopt;
+  const Result<std::optional<Member>> member = FindMember(pointer.Target(), name);
+  if (!member.ok() && member.error().code != ENOENT) return member.error();
+  if (!member.ok() || !*member) return std::nullopt;
+  return Operand(MemberOf(Pointee(Read(parameters_[0]), steps_), **member, steps_));
+}
+
+// Past the entry, the debug info alone says where things are.
+const Convention& Scope::convention() {
+  if (convention_) return *convention_;
+  if (!site_.is_entry) return convention_.emplace();
+  std::vector<Dwarf_Die> dies;
+  dies.reserve(parameters_.size());
+  for (const Variable& parameter : parameters_) dies.push_back(parameter.die);
+  convention_ = ConventionAt(site_, dies);
+  if (convention_->kind == Convention::Kind::kUnexpected) {
+    doubt_ =
+        "its debug info does not have the parameters where the default calling convention puts "
+        "them, so its arguments may be wrong. Probe a line of the function, and name them";
+  }
+  return *convention_;
 }
 
 Object Scope::Read(const Variable& variable) {
   const SourceType type = SourceType::Of(variable.die, site_.info);
-  return {LocateVariable(site_, variable.die, type.bytes(), steps_), type};
+  return {LocateVariable(site_, convention(), variable.die, type.bytes(), steps_), type};
+}
+
+Number Scope::DefaultArgument(uint32_t number) {
+  if (convention().kind == Convention::Kind::kPerhapsMicrosoft) {
+    doubt_ =
+        "its code looks as if it had Microsoft's calling convention, but argN follows the default "
+        "one. If it has, its first four arguments are arg3, arg2, arg4 and arg5";
+  }
+  const std::span<const uint32_t> registers = ArgumentRegisters(site_.is_go);
+  if (number < registers.size()) return {.term = {registers[number]}, .is_from_abi = true};
+  // Go keeps a word for the return address on every processor.
+  const Term first{kRegisters.sp, site_.stack_growth + (site_.is_go ? 8 : kReturnAddressBytes)};
+  return {.term = steps_.Load(first.Plus(sizeof(uint64_t) * (number - registers.size())), {}, true),
+          .is_from_abi = true};
 }
 
 Number Scope::MarkerOperand(uint32_t number) {
@@ -98,16 +205,10 @@ Result<Operand> Scope::Argument(uint32_t number) {
       return Fail("{} has {}, counted from arg0.", site_.marker->where, Counted(count, "argument"));
     return {MarkerOperand(number)};
   }
-  if (site_.is_entry && !site_.is_clone) {
-    const std::span<const uint32_t> registers = ArgumentRegisters(site_.is_go);
-    if (number < registers.size())
-      return {Number{.term = {registers[number]}, .is_from_abi = true}};
-    // Go keeps a word for the return address on every processor.
-    const Term first{kRegisters.sp, site_.stack_growth + (site_.is_go ? 8 : kReturnAddressBytes)};
-    return {Number{
-        .term = steps_.Load(first.Plus(sizeof(uint64_t) * (number - registers.size())), {}, true),
-        .is_from_abi = true}};
-  }
+  const bool has_other_convention = convention().kind == Convention::Kind::kMicrosoft ||
+                                    convention().kind == Convention::Kind::kOtherByName;
+  if (site_.is_entry && !site_.is_clone && !has_other_convention) return {DefaultArgument(number)};
+  if (unread_) return {Number{steps_.Missing("its debug info was not read: " + unread_->cause)}};
   if (!has_debug_info()) {
     return {Number{steps_.Missing(
         site_.is_entry
@@ -139,6 +240,11 @@ Operand Scope::Retval() {
   }
   if (!has_debug_info()) return RetvalRegister();
   Dwarf_Die function = site_.scopes.front();
+  if (!ReturnsInDefaultRegister(function)) {
+    return Number{
+        steps_.Missing("pmud does not know the function's calling convention. To read the default "
+                       "register anyway, add -a retval=retval:int")};
+  }
   const SourceType type = SourceType::Of(go_result_.value_or(function), site_.info);
   const std::optional<Field> number = type.AsNumber();
   Dwarf_Die unit;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "common/limits.h"
+#include "daemon/symbolizer/values/members.h"
 
 namespace pmud {
 namespace {
@@ -12,33 +13,16 @@ namespace {
 using Field = pb::Field;
 
 constexpr int kMaxMemberDepth = 16;
-constexpr size_t kMaxMembers = 4096;
 constexpr int kMaxEnumerators = 4096;
 
-// Nothing for a virtual base, whose place is found at run time.
-std::optional<uint64_t> OffsetOfMember(Dwarf_Die& member) {
-  Dwarf_Attribute attribute;
-  if (dwarf_attr(&member, DW_AT_data_member_location, &attribute) == nullptr) return 0;
-  Dwarf_Op* ops = nullptr;
-  size_t count = 0;
-  if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count != 1 ||
-      ops[0].atom != DW_OP_plus_uconst) {
-    return std::nullopt;
-  }
-  return ops[0].number;
-}
+// Languages that are newer than elfutils 0.188.
+constexpr int kFortran18 = 0x2d;
+constexpr int kAda2005 = 0x2e;
+constexpr int kAda2012 = 0x2f;
 
-void PlaceBits(Dwarf_Die& die, Member& member) {
-  member.bits = NumberOf(die, DW_AT_bit_size).value_or(0);
-  if (member.bits == 0) return;
-  uint64_t low_bit = NumberOf(die, DW_AT_data_bit_offset).value_or(0);
-  // The older way counts from the most significant bit.
-  if (const auto from_top = NumberOf(die, DW_AT_bit_offset)) {
-    low_bit =
-        8 * NumberOf(die, DW_AT_byte_size).value_or(member.type.bytes()) - *from_top - member.bits;
-  }
-  member.offset += low_bit / 8;
-  member.low_bit = low_bit % 8;
+int LanguageOf(Dwarf_Die& die) {
+  Dwarf_Die unit;
+  return dwarf_diecu(&die, &unit, nullptr, nullptr) == nullptr ? -1 : dwarf_srclang(&unit);
 }
 
 void AddEnumerators(Dwarf_Die& die, Field& type) {
@@ -60,6 +44,18 @@ const Member* Named(const std::vector<Member>& members, std::string_view name) {
   return found == members.end() ? nullptr : &*found;
 }
 
+std::optional<Member> FirstPointerIn(const SourceType& record, int depth) {
+  if (depth == kMaxMemberDepth) return std::nullopt;
+  for (const Member& member : MembersOf(record)) {
+    if (member.type.is_pointer()) return member;
+    if (std::optional<Member> inner = FirstPointerIn(member.type, depth + 1)) {
+      inner->offset += member.offset;
+      return inner;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Field NumberType(Field::Kind kind, uint32_t bytes) {
@@ -70,8 +66,15 @@ Field NumberType(Field::Kind kind, uint32_t bytes) {
 }
 
 SourceType SourceType::Of(Dwarf_Die owner, DebugInfo& info) {
-  SourceType type;
-  type.info_ = &info;
+  SourceType outer;
+  outer.info_ = &info;
+  outer.users_language_ = LanguageOf(owner);
+  return outer.TypeOf(owner);
+}
+
+SourceType SourceType::TypeOf(Dwarf_Die owner) const {
+  SourceType type = *this;
+  type.die_.reset();
   Dwarf_Attribute attribute;
   Dwarf_Die die;
   if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &die) != nullptr &&
@@ -79,6 +82,29 @@ SourceType SourceType::Of(Dwarf_Die owner, DebugInfo& info) {
     type.die_ = ReferenceOf(die, DW_AT_signature).value_or(die);
   }
   return type;
+}
+
+int SourceType::language() const {
+  const int own = die_ ? LanguageOf(*die_) : -1;
+  return own > 0 ? own : users_language_;
+}
+
+bool SourceType::is_of_c_family() const {
+  return !counts_from_one() && language() != DW_LANG_Go && language() != DW_LANG_Rust &&
+         language() != DW_LANG_D;
+}
+
+bool SourceType::is_of_fortran() const {
+  const int own = language();
+  return own == DW_LANG_Fortran77 || own == DW_LANG_Fortran90 || own == DW_LANG_Fortran95 ||
+         own == DW_LANG_Fortran03 || own == DW_LANG_Fortran08 || own == kFortran18;
+}
+
+bool SourceType::counts_from_one() const {
+  const int own = language();
+  Dwarf_Sword first = 0;
+  if (dwarf_default_lower_bound(own, &first) == 0) return first == 1;
+  return own == kFortran18 || own == kAda2005 || own == kAda2012;
 }
 
 int SourceType::tag() const { return die_ ? dwarf_tag(&*die_) : 0; }
@@ -103,7 +129,7 @@ uint64_t SourceType::bytes() const {
   return die_ && dwarf_aggregate_size(&*die_, &size) == 0 ? size : 0;
 }
 
-SourceType SourceType::Target() const { return die_ ? Of(*die_, *info_) : SourceType(); }
+SourceType SourceType::Target() const { return die_ ? TypeOf(*die_) : SourceType(); }
 
 bool SourceType::has_one_dimension() const {
   int dimensions = 0;
@@ -144,43 +170,10 @@ std::optional<Field> SourceType::AsNumber() const {
   return type;
 }
 
-void SourceType::AddMembers(uint64_t offset, int depth, std::vector<Member>& members) const {
-  if (!is_record() || depth == kMaxMemberDepth) return;
-  const std::optional<Dwarf_Die> definition =
-      dwarf_hasattr(&*die_, DW_AT_declaration) != 0 ? info_->DefinitionOf(*die_) : die_;
-  if (!definition) return;
-  ForEachChild(*definition, [&](Dwarf_Die& die) {
-    const bool is_base = dwarf_tag(&die) == DW_TAG_inheritance;
-    const bool is_data =
-        dwarf_tag(&die) == DW_TAG_member && dwarf_hasattr(&die, DW_AT_declaration) == 0;
-    const std::optional<uint64_t> inside = is_base || is_data ? OffsetOfMember(die) : std::nullopt;
-    if (!inside || members.size() >= kMaxMembers || FlagOf(die, DW_AT_artificial)) return;
-    Member member{std::string(TextOf(die, DW_AT_name)), Of(die, *info_), offset + *inside};
-    if (member.name.empty()) return member.type.AddMembers(member.offset, depth + 1, members);
-    PlaceBits(die, member);
-    // A class's own member hides one of its base.
-    std::erase_if(members,
-                  [&](const Member& other) { return depth == 0 && other.name == member.name; });
-    members.push_back(std::move(member));
-  });
-}
-
-std::vector<Member> SourceType::Members() const {
-  std::vector<Member> members;
-  AddMembers(0, 0, members);
-  return members;
-}
-
-std::optional<Member> SourceType::FirstPointer(int depth) const {
-  if (depth == kMaxMemberDepth) return std::nullopt;
-  for (const Member& member : Members()) {
-    if (member.type.is_pointer()) return member;
-    if (std::optional<Member> inner = member.type.FirstPointer(depth + 1)) {
-      inner->offset += member.offset;
-      return inner;
-    }
-  }
-  return std::nullopt;
+std::optional<Dwarf_Die> SourceType::Definition() const {
+  if (is_record() && dwarf_hasattr(&*die_, DW_AT_declaration) != 0)
+    return info_->DefinitionOf(*die_);
+  return die_;
 }
 
 bool SourceType::IsInNamespace(std::string_view wanted) const {
@@ -199,7 +192,7 @@ std::optional<SourceType::Sequence> SourceType::AsSequence() const {
   if (own_name.starts_with("basic_string<char,") && IsInNamespace("__cxx11"))
     return Sequence{0, sizeof(Address), text};
 
-  const std::vector<Member> members = Members();
+  const std::vector<Member> members = MembersOf(*this);
   struct Layout {
     const char* pointer;
     const char* length;
@@ -230,9 +223,9 @@ std::optional<SourceType::Sequence> SourceType::AsSequence() const {
   // Rust's String has a Vec, whose parts each release arranges anew.
   const Member* vec = own_name == "String" ? Named(members, "vec") : nullptr;
   if (vec == nullptr) return std::nullopt;
-  const std::vector<Member> parts = vec->type.Members();
+  const std::vector<Member> parts = MembersOf(vec->type);
   const Member* length = Named(parts, "len");
-  const std::optional<Member> pointer = vec->type.FirstPointer(0);
+  const std::optional<Member> pointer = FirstPointerIn(vec->type, 0);
   if (length == nullptr || !pointer) return std::nullopt;
   return Sequence{vec->offset + pointer->offset, vec->offset + length->offset, text};
 }

@@ -13,14 +13,14 @@ namespace pmud {
 
 pb::Field NumberType(pb::Field::Kind kind, uint32_t bytes = 8);
 
-struct Member;
-
 class SourceType {
  public:
   // Nothing is known of it, as of what a void* points to.
   SourceType() = default;
-  // Of a variable, a member or a function's result.
+  // Of a variable or a function's result.
   static SourceType Of(Dwarf_Die owner, DebugInfo& info);
+  // Of one of this type's members or bases.
+  SourceType TypeOf(Dwarf_Die owner) const;
 
   bool is_void() const { return !die_; }
   bool is_pointer() const { return tag() == DW_TAG_pointer_type; }
@@ -29,6 +29,11 @@ class SourceType {
   bool is_array() const { return tag() == DW_TAG_array_type; }
   bool is_record() const;
   bool is_char() const;
+
+  // Of the language that declares it.
+  bool is_of_c_family() const;
+  bool is_of_fortran() const;
+  bool counts_from_one() const;
 
   std::string name() const;
   uint64_t bytes() const;
@@ -40,8 +45,8 @@ class SourceType {
   // Set for integers, floats, enums and pointers of up to 64 bits.
   std::optional<pb::Field> AsNumber() const;
 
-  // Those of its bases and its nameless members included.
-  std::vector<Member> Members() const;
+  // Its entry. For a struct that its unit only declares, that of another unit, if one has it.
+  std::optional<Dwarf_Die> Definition() const;
 
   // A library's type that is a pointer and a length: a string, or a slice of Go or Rust.
   struct Sequence {
@@ -53,21 +58,13 @@ class SourceType {
 
  private:
   int tag() const;
-  void AddMembers(uint64_t offset, int depth, std::vector<Member>& members) const;
-  std::optional<Member> FirstPointer(int depth) const;
+  int language() const;
   bool IsInNamespace(std::string_view name) const;
 
   mutable std::optional<Dwarf_Die> die_;  // libdw caches in it
   DebugInfo* info_ = nullptr;
-};
-
-struct Member {
-  std::string name;
-  SourceType type;
-  uint64_t offset = 0;
-  // Of a bit field. 0 bits for any other.
-  uint32_t low_bit = 0;
-  uint32_t bits = 0;
+  // That of the variable by which it was reached. The units that dwz shares have none.
+  int users_language_ = -1;
 };
 
 }  // namespace pmud

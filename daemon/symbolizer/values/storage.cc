@@ -28,6 +28,13 @@ Storage Storage::From(uint64_t offset) const {
   return rest;
 }
 
+std::optional<uint32_t> Storage::FirstSlot() const {
+  if (parts_.empty()) return std::nullopt;
+  const Part& part = parts_.front();
+  if (part.kind != Kind::kValue || part.term.offset != 0 || part.skipped != 0) return std::nullopt;
+  return part.term.slot;
+}
+
 Term Storage::Read(StepBuilder& steps, Width width) const {
   if (parts_.empty()) return steps.Missing(kOptimisedOut);
   const Part& part = parts_.front();

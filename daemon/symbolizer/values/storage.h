@@ -39,6 +39,9 @@ class Storage {
   void Append(const Storage& more, uint64_t bytes);
   Storage From(uint64_t offset) const;
 
+  // The slot that holds its first bytes as they are, if one does.
+  std::optional<uint32_t> FirstSlot() const;
+
   // Each is of its beginning. `width` is in whole bytes.
   Term Read(StepBuilder& steps, Width width) const;
   Term AddressOf(StepBuilder& steps) const;
