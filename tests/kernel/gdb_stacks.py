@@ -23,10 +23,9 @@ def describe_stack():
     while frame is not None:
         # gdb invents frames for tail calls, which have left nothing on the stack.
         if frame.type() != gdb.TAILCALL_FRAME:
-            line = frame.find_sal().line
             inlined = frame.type() == gdb.INLINE_FRAME
             place = "inlined" if inlined else elf_address(frame.pc() - (1 if frames else 0))
-            frames.append(f"{place}:{line}")
+            frames.append(place)
         frame = frame.older()
     return " ".join(frames)
 

@@ -2,6 +2,7 @@
 #include <sys/mount.h>
 
 #include <csignal>
+#include <utility>
 
 #include "common/text.h"
 #include "tests/harness/fixture.h"
@@ -100,9 +101,42 @@ std::string Describe(const JsonRecord& sample) {
   for (const JsonFrame& frame : sample.stack) {
     const std::string place =
         frame.inlined ? "inlined" : fmt::format("{}+{:#x}", BaseName(frame.module), frame.address);
-    text += fmt::format(" {}:{}", place, frame.line);
+    text += " " + place;
   }
   return text;
+}
+
+// gdb is no judge of lines: it gives a call that follows an inlined function a line of that one.
+void ExpectLinesOfAddr2line(const Trace& trace) {
+  // By module and address, the lines of a real frame and those inlined into it, innermost first.
+  std::map<std::string, std::map<uint64_t, std::vector<uint64_t>>> ours;
+  for (const JsonRecord& sample : trace.samples) {
+    std::vector<uint64_t> lines;
+    for (const JsonFrame& frame : sample.stack) {
+      lines.push_back(frame.line);
+      if (!frame.inlined) ours[frame.module][frame.address] = std::exchange(lines, {});
+    }
+  }
+  for (const auto& [module, by_address] : ours) {
+    Words command{"addr2line", "--addresses", "--inlines", "-e", module};
+    for (const auto& [address, lines] : by_address) command.push_back(fmt::format("{:x}", address));
+    const std::string answer = RunCommand(command).out;
+    std::map<uint64_t, std::vector<uint64_t>> theirs;
+    uint64_t address = 0;
+    for (std::string_view text : Split(answer, '\n')) {
+      if (text.starts_with("0x")) {
+        address = ParseNumber<uint64_t>(text.substr(2), 16).value_or(0);
+        continue;
+      }
+      text = text.substr(0, text.find(" (discriminator"));
+      theirs[address].push_back(
+          ParseNumber<uint64_t>(text.substr(text.rfind(':') + 1)).value_or(0));
+    }
+    // A probe's own frame is that of its function, whatever the first instruction was inlined from.
+    const JsonFrame& probed = trace.samples.at(0).stack.at(0);
+    if (module == probed.module) theirs[probed.address] = {theirs.at(probed.address).back()};
+    EXPECT_EQ(by_address, theirs) << module;
+  }
 }
 
 TEST_P(AgainstGdb, CountsAndStacksAgree) {
@@ -126,6 +160,7 @@ TEST_P(AgainstGdb, CountsAndStacksAgree) {
     ASSERT_EQ(ends_in_loader ? line.substr(0, ours.size()) : line, ours) << "call " << compared;
   }
   EXPECT_GT(compared, 0);
+  ExpectLinesOfAddr2line(trace);
 }
 
 INSTANTIATE_TEST_SUITE_P(
