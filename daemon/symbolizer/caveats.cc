@@ -36,6 +36,15 @@ std::optional<std::string> FunctionNamed(Module& module, const std::string& name
   return std::nullopt;
 }
 
+// Clang describes a coroutine's call and its resumption alike.
+bool IsClangCoroutine(Dwarf_Die copy) {
+  bool has_promise = false;
+  ForEachChild(OriginOf(copy), [&](Dwarf_Die& child) {
+    if (TextOf(child, DW_AT_name) == "__promise") has_promise = true;
+  });
+  return has_promise;
+}
+
 bool IsRustFuture(std::string_view type) {
   for (const char* start : {"{async_fn_env#", "{async_block_env#", "GenFuture<",
                             "Pin<alloc::boxed::Box<dyn core::future::future::Future<",
@@ -72,6 +81,8 @@ void Caveats::NoteProbed(const Place& place, const EntrySite& entry) {
   const bool probes_exits = match_.wanted().returns() && !match_.wanted().uretprobe();
   if (entry.may_repeat && !probes_exits) repeating_.insert(place.name);
   if (place.is_split) split_.insert(place.name);
+  if (place.kind == Kind::kInlined && IsClangCoroutine(place.view.scopes.back()))
+    inlined_coroutines_.insert(place.name);
   if (place.symbol == nullptr || module_.planner().IsGoCode(place.address)) return;
   if (place.ifunc == nullptr) NoteSharedCode(place);
   if (place.kind != Kind::kFunction) return;
@@ -157,6 +168,8 @@ void Caveats::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
   add(coroutines_, "",
       " is a coroutine. A hit is the call that creates it, and -r times only until it first "
       "suspends. Probe the other name to see each resumption.");
+  add(inlined_coroutines_, "",
+      " is a coroutine that was inlined, so a resumption there may be a hit too.");
   add(async_, "",
       " is async: a call only makes its future, and -r times only that. The body runs at each "
       "poll, so probe that.");

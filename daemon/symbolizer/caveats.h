@@ -35,7 +35,7 @@ class Caveats {
   const sym::Match& match_;
   std::string first_refusal_;
   Names refused_, refused_copies_, repeating_, split_;
-  Names shared_, coroutines_, async_, maybe_async_;
+  Names shared_, coroutines_, inlined_coroutines_, async_, maybe_async_;
   Names deleting_destructors_, other_destructors_;
 };
 

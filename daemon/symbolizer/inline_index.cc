@@ -50,6 +50,13 @@ std::vector<Address> MarkedEntries(Dwarf_Die copy) {
   return entries;
 }
 
+// GCC gives the function that resumes a coroutine the coroutine's own name.
+bool ResumesCoroutine(Dwarf_Die& function) {
+  Dwarf_Die parameter;
+  return dwarf_hasattr(&function, DW_AT_artificial) != 0 &&
+         dwarf_child(&function, &parameter) == 0 && TextOf(parameter, DW_AT_name) == "frame_ptr";
+}
+
 }  // namespace
 
 InlineIndex::InlineIndex(const ElfFile& file, DebugInfo& info) : file_(file), info_(info) {
@@ -86,6 +93,8 @@ void InlineIndex::Read(Dwarf_Die die, const std::string& prefix, int depth) {
       dwarf_hasattr(&die, DW_AT_name) != 0) {
     qualified_names_[die.addr] = prefix + std::string(TextOf(die, DW_AT_name));
   }
+  if (tag == DW_TAG_subprogram && ResumesCoroutine(die))
+    qualified_names_[die.addr] = fmt::format("{}{}.actor", prefix, TextOf(die, DW_AT_name));
   if (dwarf_hasattr(&die, DW_AT_declaration) != 0) return;
 
   path_.push_back(die);

@@ -65,7 +65,7 @@ const FunctionIndex& Module::functions() {
 }
 
 const InlineIndex& Module::inlines() {
-  return parts_->inlines ? *parts_->inlines : parts_->inlines.emplace(file_, debug_info().dwarf());
+  return parts_->inlines ? *parts_->inlines : parts_->inlines.emplace(file_, debug_info());
 }
 
 const FunctionIndex& Module::inlined_functions() {
@@ -88,9 +88,7 @@ SitePlanner& Module::planner() {
 }
 
 DebugInfo& Module::debug_info() {
-  return parts_->debug_info
-             ? *parts_->debug_info
-             : parts_->debug_info.emplace(debug_files_.with_dwarf(), debug_files_.shared());
+  return parts_->debug_info ? *parts_->debug_info : parts_->debug_info.emplace(debug_files_);
 }
 
 sym::Bodies Module::Bodies(const sym::FindBodies& question) {
@@ -158,7 +156,7 @@ std::vector<sym::Location> Module::Locate(Address address, const sym::CodePoint&
     return debug_info().Locate(address, view.scopes, view.row);
   }
   std::vector<sym::Location> locations =
-      debug_info().Locate(address, debug_info().ScopesAround(address));
+      debug_info().LocateCode(address, symbols().ExtentAround(address).start);
   if (locations.empty()) {
     const GoTable::Line line = go_table().LineAt(address).value_or(GoTable::Line());
     locations.emplace_back().set_file(std::string(line.file));

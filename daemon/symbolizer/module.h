@@ -37,6 +37,7 @@ class Module {
 
   sym::Loaded Status() const;
   Result<> AddDebugFile(Fd file, std::string_view path);
+  void ForgetRefusedDebugFile() { debug_files_.ForgetRefusedFile(); }
   void Prepare(bool with_debug_info);
 
   const ElfFile& file() const { return file_; }

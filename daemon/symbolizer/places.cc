@@ -193,6 +193,13 @@ class Finder {
       return Fail("{} is empty since glibc 2.34, which moved its functions to libc. Probe libc:{}.",
                   label_, where_);
     }
+    if (const std::vector<UnreadDebugInfo> unread = module_.debug_info().Unread();
+        !unread.empty()) {
+      NearMatches near(where_);
+      module_.functions().Offer(near);
+      return Fail("{} has no symbol \"{}\", and its debug info was not read: {}. {}", label_,
+                  where_, unread[0].cause, near.Suggestion(unread[0].fix));
+    }
     if (symbols.empty()) {
       return Fail(
           "{} has no function \"{}\": it is stripped of all names. Install its debug symbols, or "

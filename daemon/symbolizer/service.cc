@@ -73,6 +73,7 @@ class Service {
         *answer.mutable_descriptions()->add_descriptions() = module.Describe(point);
       }
     } else {
+      if (question.has_load()) module.ForgetRefusedDebugFile();
       if (question.has_prepare()) module.Prepare(question.prepare().debug_info());
       if (question.has_add_debug_file()) {
         PMUD_TRY(module.AddDebugFile(std::move(file), question.add_debug_file().path()));

@@ -212,11 +212,14 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& match) {
     PMUD_TRY(AddValues(module, compiler, place, *entry, site).Context(place.shown_name()));
     if (wanted.explains()) {
       Explain(module, place, *entry, site);
-      if (place.kind == Kind::kFunction && module.debug_info().dwarf() == nullptr)
+      if (place.kind == Kind::kFunction && module.debug_info().dwarf() == nullptr &&
+          module.debug_info().Unread().empty())
         site.add_remarks("there is no debug info, so any calls that were inlined are missed");
     }
     *sites.add_sites() = std::move(site);
   }
+  for (std::string& notice : module.debug_info().UnreadNotices(match.label()))
+    sites.add_notices(std::move(notice));
   return Finish(found, caveats, std::move(sites));
 }
 
