@@ -43,6 +43,10 @@ class BodyPlanner::Search {
   Result<> Run(Address start) {
     const std::optional<Instruction> first = planner_.sites_.InstructionAround(start);
     if (!first || first->address != start) return Fail("no known instruction begins there");
+    // A jump to it counts as a jump to its target, so its entry would look like a new call.
+    const std::optional<DisguisedExit> thunk = DisguisedExitAt(planner_.file_, start);
+    if (thunk && thunk->kind == DisguisedExit::Kind::kJump)
+      return Fail("it is a thunk, which stands for an indirect jump of its caller");
     PMUD_TRY(Enter(start));
     const Extent function = *OwnExtent(start);
     if (const Result<EntrySite> entry = planner_.sites_.Plan(function); entry.ok())

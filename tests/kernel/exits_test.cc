@@ -46,7 +46,7 @@ TEST_P(HiddenExits, EveryCallReturns) {
   const std::string program = Program(GetParam());
   const Trace trace =
       RunJson({"probe", program + ":doubled", program + ":by_case", program + ":through_pointer",
-               program + ":plus_ten", "-r", "-a", "retval:i32", "--", program});
+               program + ":plus_ten", "-r", "-a", "retval:s32", "--", program});
   EXPECT_THAT(trace.err, HasSubstr("sum 190"));
   EXPECT_THAT(Results(trace, "doubled"), ElementsAre("0", "2", "4", "6", "8"));
   EXPECT_THAT(Results(trace, "by_case"), ElementsAre("20", "21", "22", "23", "24"));

@@ -80,11 +80,23 @@ TEST_F(SiteChecks, AGoTableThatTheModuleDataContradictsIsNotUsed) {
 }
 
 TEST_F(SiteChecks, ASymbolThatGosTableContradictsIsRefused) {
-  Shell("objcopy --add-symbol \"stray=0x$(nm " + Program("mixed_go") +
-        " | sed -n 's/. T main.remember$/7/p'),function\" " + Program("mixed_go") + " stray");
+  const std::string listing = RunCommand({"nm", Program("mixed_go")}).out;
+  const auto address = [&](const std::string& name) {
+    return std::stoull(listing.substr(listing.find(" " + name + "\n") - 18, 16), nullptr, 16);
+  };
+  // It is on an instruction, the second of main.remember. _start is the first byte of .text.
+  const std::string second =
+      RunCommand({"sh", "-c",
+                  "objdump --disassemble=main.remember --no-show-raw-insn $0 | "
+                  "grep -A 2 'remember>:' | tail -n 1",
+                  Program("mixed_go")})
+          .out;
+  Shell(fmt::format("objcopy --add-symbol stray=.text:{},function {} stray",
+                    std::stoull(second, nullptr, 16) - address("_start"), Program("mixed_go")));
   const Outcome outcome = RunClient({"explain", Path("stray") + ":stray"});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, AllOf(HasSubstr("the symbol table says"), HasSubstr("main.remember")));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("the symbol table says that a function begins at"),
+                                 HasSubstr("Go's function table has that inside main.remember")));
 }
 
 TEST_F(SiteChecks, ASymbolInsideAnInstructionIsRefused) {
