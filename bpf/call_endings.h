@@ -7,6 +7,7 @@
 #ifndef PMUD_BPF_CALL_ENDINGS_H
 #define PMUD_BPF_CALL_ENDINGS_H
 
+#include "call_gaps.h"
 #include "call_stacks.h"
 #include "call_table.h"
 #include "groups.h"
@@ -55,6 +56,7 @@ static __always_inline void measure_call(struct thread *thread)
 	__u32 i;
 
 	ending->duration_ns = (thread->call.exit_ns ?: thread->end_ns) - thread->hit.time_ns;
+	ending->tail_caller_plus_one = thread->call.tail_caller.probe_plus_one;
 	ending->weights = PMUD_TRAP;
 	if (thread->hit.tid == thread->tid) {
 		ending->weights = thread->traps - thread->call.weights_before ?: PMUD_TRAP;
@@ -64,14 +66,30 @@ static __always_inline void measure_call(struct thread *thread)
 		set_count(thread, i);
 }
 
-/* A call that was still under way had lasted at least so long. Of the others nothing is known. */
-static __always_inline bool is_slow_enough(const struct pmud_ending *ending)
+/* A probe that was removed for its rate saw no more exits. */
+static __always_inline bool was_cut_off(const struct thread *thread)
+{
+	return thread->ending.ended != PMUD_ENDED_RETURN && is_over_rate(thread->hit.probe);
+}
+
+/* Whether the call is known to have lasted for all of its duration_ns, and not for at most that. */
+static __noinline bool is_timed(const struct thread *thread)
+{
+	__u32 ended = thread->ending.ended;
+
+	if (was_cut_off(thread))
+		return false;
+	return ended == PMUD_ENDED_RETURN || ended == PMUD_ENDED_PENDING ||
+	       (ended == PMUD_ENDED_EXIT && thread->call.exit_ns);
+}
+
+static __always_inline bool is_slow_enough(const struct thread *thread)
 {
 	if (!config.slower_than_ns)
 		return true;
-	if (ending->duration_ns <= config.slower_than_ns)
+	if (thread->ending.duration_ns <= config.slower_than_ns)
 		return false;
-	if (ending->ended != PMUD_ENDED_UNWOUND && ending->ended != PMUD_ENDED_TAIL_CALL)
+	if (is_timed(thread))
 		return true;
 	atomic_add(state.calls_not_timed, 1);
 	return false;
@@ -123,8 +141,10 @@ __noinline int judge_call(struct thread *thread)
 	if (!thread)
 		return false;
 	measure_call(thread);
-	if (is_slow_enough(&thread->ending) &&
-	    ((!config.has_programs && !config.kept_slots) || passes_at_end(thread)))
+	if (spans_a_gap(thread))
+		tally_lost(tally_of(thread->hit.probe));
+	else if (is_slow_enough(thread) &&
+		 ((!config.has_programs && !config.kept_slots) || passes_at_end(thread)))
 		return true;
 	if (config.holds_pieces)
 		release_pieces(thread->call.serial, thread->call.held_pieces, false);
@@ -148,14 +168,6 @@ static __always_inline bool may_be_counted(const struct thread *thread)
 	       !is_among_slowest(thread) && (!config.by_stack || thread->hit.stack_hash % 2);
 }
 
-/* A probe that was removed for its rate saw no more exits. */
-static __always_inline bool was_cut_off(const struct thread *thread)
-{
-	const struct pmud_guard *guard = config.max_rate ? guard_of(thread->hit.probe) : NULL;
-
-	return guard && guard->ran_away && thread->ending.ended != PMUD_ENDED_RETURN;
-}
-
 static __always_inline int deliver_call(struct thread *thread)
 {
 	struct pmud_tally *tally = tally_of(thread->hit.probe);
@@ -173,6 +185,8 @@ static __always_inline int deliver_call(struct thread *thread)
 		return 0;
 	ending = after_details(&thread->hit);
 	*ending = thread->ending;
+	if (!is_timed(thread))
+		ending->duration_ns = 0;
 	if (was_cut_off(thread))
 		ending->ended = PMUD_ENDED_PENDING;
 	/* The sooner the daemon raises the floor, the fewer calls are sent. */

@@ -42,6 +42,48 @@ static __noinline bool has_jumped_here(struct thread *thread, const struct pmud_
 		call->jump_target == PMUD_ANY_TARGET || call->jump_target == PMUD_OWN_ENTRY);
 }
 
+/* Of the calls that share the frame of the thread's key. `first` is the one at level 0. */
+static __noinline struct pmud_call *innermost_call(struct thread *thread, struct pmud_call *first)
+{
+	__u16 level = thread->call_key.level;
+	struct pmud_call *call;
+
+	if (first->state.levels <= 1)
+		return first;
+	thread->call_key.level = first->state.levels - 1;
+	call = find_call(&thread->call_key);
+	thread->call_key.level = level;
+	return call;
+}
+
+/* The frame's innermost call goes on in another function. */
+static __noinline void note_tail_caller(struct thread *thread, struct pmud_call *first, __u64 frame)
+{
+	const struct pmud_call *call = innermost_call(thread, first);
+
+	thread->jumps.tail_caller.frame = frame;
+	thread->jumps.tail_caller.probe_plus_one = call ? call->hit.probe + 1 : 0;
+}
+
+/* So many further ends of the pair belong to begins that have no call, and must close none. */
+static __noinline void expect_ends(struct thread *thread, struct pmud_call *first, __u32 count)
+{
+	struct pmud_call *call = innermost_call(thread, first);
+
+	if (call)
+		call->state.unpaired_begins += count;
+}
+
+/* Gives up the innermost call of a frame that is full. A marker's end is still to come. */
+static __noinline void drop_level(struct thread *thread, struct pmud_call *first)
+{
+	const struct pmud_call *dropped = innermost_call(thread, first);
+
+	first->state.levels--;
+	if (dropped)
+		expect_ends(thread, first, dropped->state.unpaired_begins + 1);
+}
+
 #define NO_NEW_CALL (-1)
 
 /*
@@ -49,8 +91,9 @@ static __noinline bool has_jumped_here(struct thread *thread, const struct pmud_
  * are to be ended first.
  */
 static __noinline int make_room(struct thread *thread, const struct pmud_site *site,
-				struct pmud_call_state *first)
+				struct pmud_call *first_call)
 {
+	struct pmud_call_state *first = &first_call->state;
 	bool is_loop = first->jump_target == PMUD_OWN_ENTRY;
 
 	if (!has_jumped_here(thread, site, first)) {
@@ -64,9 +107,11 @@ static __noinline int make_room(struct thread *thread, const struct pmud_site *s
 	if (first->jumped)
 		first->jumped = PMUD_JUMPED_TO_FOLLOWED;
 	if (first->levels == PMUD_MAX_LEVELS)
-		first->levels--;
+		drop_level(thread, first_call);
+	if (!site->marker_pair)
+		note_tail_caller(thread, first_call, frame_at_entry(thread, site));
 	thread->new_level = thread->call_key.level = first->levels;
-	note_unseen_end(thread, site->marker_pair ? PMUD_ENDED_UNWOUND : PMUD_ENDED_TAIL_CALL);
+	note_unseen_end(thread, site->marker_pair ? PMUD_ENDED_PENDING : PMUD_ENDED_TAIL_CALL);
 	return 1;
 }
 
@@ -125,6 +170,8 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 	own->jumped = PMUD_JUMPED_NOWHERE;
 	own->jump_target = site->falls_through * PMUD_ANY_TARGET;
 	own->levels = 1;
+	own->unpaired_begins = 0;
+	own->tail_caller = thread->jumps.tail_caller;
 	if (thread->call_key.level)
 		count_level(thread);
 	thread->open_calls++;
@@ -138,27 +185,30 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 		own->serial = serial;
 }
 
-static __always_inline void lose_call(__u32 probe, __u64 *cause)
+static __always_inline bool lose_call(__u32 probe, __u64 *cause)
 {
 	atomic_add(*cause, 1);
 	tally_lost(tally_of(probe));
+	return false;
 }
 
-/* `call` is the entry at the thread's key, or NULL. */
-static __noinline void enter(struct thread *thread, const struct pmud_site *site, __u32 probe,
+/* `call` is the entry at the thread's key, or NULL. Returns whether a call has begun. */
+static __noinline bool enter(struct thread *thread, const struct pmud_site *site, __u32 probe,
 			     struct pmud_call *call)
 {
 	struct machine *m = NULL;
 
 	if (read_once(state.armed) != PMUD_ARMED)
-		return;
+		return false;
 	if (config.has_programs) {
 		m = own_storage(&machines);
-		if (!m)
-			return tally_lost(tally_of(probe));
+		if (!m) {
+			tally_lost(tally_of(probe));
+			return false;
+		}
 	}
 	if ((m || has_guards()) && !is_wanted(thread, site, m, probe))
-		return;
+		return false;
 	if (site->has_uretprobe && !can_add_uretprobe())
 		return lose_call(probe, &state.calls_too_deep);
 	if (!call)
@@ -177,6 +227,36 @@ static __noinline void enter(struct thread *thread, const struct pmud_site *site
 		call->hit.stack_hash = thread->word;
 	}
 	begin_call(thread, site, call, m ? m->piece.serial : next_serial(thread));
+	return true;
+}
+
+/* After a marker's begin that was rejected, skipped or lost. */
+static __noinline void skip_begin(struct thread *thread, const struct pmud_site *site, __u32 probe)
+{
+	struct pmud_call *first;
+
+	if (is_over_rate(probe))
+		note_broken_pair(site);
+	thread->call_key.level = 0;
+	first = find_call(&thread->call_key);
+	if (first && first->state.serial)
+		expect_ends(thread, first, 1);
+}
+
+/* Returns how many calls end at a marker's end: the innermost, unless the end is not its own. */
+static __noinline int leave_marker(struct thread *thread, const struct pmud_site *site,
+				   struct pmud_call *first)
+{
+	struct pmud_call *call = innermost_call(thread, first);
+
+	if (call && call->state.unpaired_begins) {
+		call->state.unpaired_begins--;
+		return 0;
+	}
+	if (is_broken_pair(site))
+		thread->ending.ended = PMUD_ENDED_PENDING;
+	thread->call_key.level = --first->state.levels;
+	return 1;
 }
 
 /* Another function's exit may meet the entry of a call that was unwound. */
@@ -189,16 +269,30 @@ static __always_inline bool is_its_exit(struct thread *thread, const struct pmud
 	       !pmud_frame_is_gone(call, return_address_at(thread, thread->registers[PMUD_REG_SP]));
 }
 
+/* Rather than having jumped within it, or not at all. */
+static __always_inline bool has_left_function(const struct pmud_call_state *first)
+{
+	return first->jumped && first->jump_target && first->jump_target != PMUD_OWN_ENTRY;
+}
+
 /* Returns how many calls end here. */
 static __always_inline int leave(struct thread *thread, const struct pmud_site *site,
-				 struct pmud_call_state *first)
+				 struct pmud_call *first_call)
 {
+	struct pmud_call_state *first = &first_call->state;
+
 	thread->end_ns = bpf_ktime_get_ns();
 	thread->is_at_exit = true;
 	thread->ending.ended = PMUD_ENDED_RETURN;
 	if (site->exit == PMUD_EXIT_JUMP || site->exit == PMUD_EXIT_LOOP) {
-		if (!is_its_exit(thread, site, first) || follow_jump(thread, site, first))
+		if (!is_its_exit(thread, site, first))
 			return 0;
+		if (follow_jump(thread, site, first)) {
+			if (has_left_function(first))
+				note_tail_caller(thread, first_call,
+						 thread->registers[PMUD_REG_SP]);
+			return 0;
+		}
 		thread->ending.ended = PMUD_ENDED_TAIL_CALL;
 	} else {
 		if (config.counter_count)
@@ -206,11 +300,38 @@ static __always_inline int leave(struct thread *thread, const struct pmud_site *
 		if (!is_its_exit(thread, site, first))
 			return 0;
 	}
+	if (site->exit == PMUD_EXIT_MARKER)
+		return leave_marker(thread, site, first_call);
+	thread->jumps.tail_caller = first->tail_caller;
 	thread->call_key.level = first->levels - 1;
-	if (site->exit != PMUD_EXIT_MARKER)
-		return first->levels;
-	first->levels--;
-	return 1;
+	return first->levels;
+}
+
+/* A call that was left out may loop back to its entry too, and that is no new call either. */
+static __noinline void note_loop_without_call(struct thread *thread, const struct pmud_site *site)
+{
+	thread->call.jump_target = 0;
+	follow_jump(thread, site, &thread->call);
+	if (thread->call.jump_target == PMUD_OWN_ENTRY)
+		thread->jumps.looping_frame = thread->registers[PMUD_REG_SP];
+}
+
+static __always_inline bool ends_loop_without_call(struct thread *thread,
+						   const struct pmud_site *site)
+{
+	if (site->marker_pair || thread->jumps.looping_frame != frame_at_entry(thread, site))
+		return false;
+	thread->jumps.looping_frame = 0;
+	return true;
+}
+
+/* A call that begins a frame of its own is within no call whose frame lies at or below that. */
+static __always_inline void forget_unwound_tail_caller(struct thread *thread,
+						       const struct pmud_site *site)
+{
+	if (!site->marker_pair && !thread->call_key.level &&
+	    frame_at_entry(thread, site) >= thread->jumps.tail_caller.frame)
+		thread->jumps.tail_caller.probe_plus_one = 0;
 }
 
 static __always_inline void at_entry(struct frame *frame, const struct pmud_site *site, __u32 probe)
@@ -218,20 +339,24 @@ static __always_inline void at_entry(struct frame *frame, const struct pmud_site
 	struct thread *thread = frame->thread;
 	struct pmud_call *call;
 
+	if (ends_loop_without_call(thread, site))
+		return;
 	make_key(thread, site, frame_at_entry(thread, site));
 	call = frame->first = find_call(&thread->call_key);
 	if (call && call->state.serial) {
 		int in_the_way;
 
 		thread->new_level = 0;
-		in_the_way = make_room(thread, site, &call->state);
+		in_the_way = make_room(thread, site, call);
 		if (in_the_way == NO_NEW_CALL)
 			return;
 		end_levels(frame, in_the_way);
 		thread->call_key.level = thread->new_level;
 		call = find_call(&thread->call_key);
 	}
-	enter(thread, site, probe, call);
+	forget_unwound_tail_caller(thread, site);
+	if (!enter(thread, site, probe, call) && site->marker_pair)
+		skip_begin(thread, site, probe);
 }
 
 static __always_inline void at_exit(struct frame *frame, const struct pmud_site *site)
@@ -240,7 +365,9 @@ static __always_inline void at_exit(struct frame *frame, const struct pmud_site 
 
 	frame->first = first;
 	if (first)
-		end_levels(frame, leave(frame->thread, site, &first->state));
+		end_levels(frame, leave(frame->thread, site, first));
+	else if (site->exit == PMUD_EXIT_LOOP)
+		note_loop_without_call(frame->thread, site);
 }
 
 SEC("uprobe")
@@ -252,6 +379,8 @@ int on_call(struct pt_regs *regs)
 
 	struct frame frame = {thread};
 
+	if (!thread)
+		note_missed_hit(cookie);
 	if (!thread || !site)
 		return 0;
 	if (config.has_programs || config.max_stack || config.has_goroutines || site->taken_when) {

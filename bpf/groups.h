@@ -96,6 +96,8 @@ static __noinline enum counting count_in_group(struct thread *thread, struct pmu
 	key->probe = hit->probe;
 	if (config.returns)
 		key->duration_bucket = bucket_of(thread->ending.duration_ns);
+	if (config.returns && config.by_stack)
+		key->duration_bucket |= thread->ending.tail_caller_plus_one << PMUD_BUCKET_BITS;
 	if (config.by_stack)
 		key->stack_hash = hit->stack_hash;
 	if (config.by_pid)

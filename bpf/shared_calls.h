@@ -87,9 +87,30 @@ enum pmud_ended {
 };
 
 struct pmud_ending {
+	/* Of a call that was still in progress, its age, or 0 if that is unknown. */
 	__u64 duration_ns;
 	__u64 weights; /* of the sites that the thread hit in that time */
-	__u64 ended;
+	__u32 ended;
+	__u32 tail_caller_plus_one;
+};
+
+/* In a group's key, tail_caller_plus_one stands above these bits of duration_bucket. */
+#define PMUD_BUCKET_BITS 10
+
+/*
+ * The innermost call of a thread that has left its function by a jump and is still under way. It is
+ * on no stack, so the calls within it must name it, or a profile would count their time twice.
+ */
+struct pmud_tail_caller {
+	__u64 frame;
+	__u32 probe_plus_one; /* 0 if there is none */
+};
+
+/* What a thread remembers of its jumps from one hit to the next. */
+struct pmud_jump_history {
+	struct pmud_tail_caller tail_caller;
+	/* A call that is not in the table is about to loop back to its entry, in this frame. */
+	__u64 looping_frame;
 };
 
 enum pmud_frame_kind {
@@ -139,6 +160,10 @@ struct pmud_call_state {
 	__u64 exit_ns;
 	__u8 fate;
 	__u32 held_pieces;
+	/* The thread's, when this call began. */
+	struct pmud_tail_caller tail_caller;
+	/* Of markers: the begins within this call that have no call, and whose ends are to come. */
+	__u32 unpaired_begins;
 
 	/* These three are kept at level 0, for all levels. */
 	__u8 jumped;

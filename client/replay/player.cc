@@ -97,6 +97,7 @@ class Merger {
     Sample sample = own;
     sample.time_ns += input.part.shift_ns;
     sample.probe += input.part.first_probe;
+    if (sample.call.tail_caller) *sample.call.tail_caller += input.part.first_probe;
     if (!merged_.header.has_returns()) sample.call = {};
     sample.counters = {};
     for (size_t i = 0; i < input.part.counters.size(); ++i) {

@@ -19,11 +19,21 @@ bool IsSound(const pb::Field& field) {
   return !field.is_array() || (field.bytes() - 1 < sizeof(uint64_t) && !field.is_list());
 }
 
+// From a column of numbers plus 1, which may be empty.
+template <typename T>
+std::optional<T> OptionalAt(const google::protobuf::RepeatedField<T>& column, int i) {
+  if (column.empty() || column[i] == 0) return std::nullopt;
+  return column[i] - 1;
+}
+
 Call CallAt(const pb::Samples& samples, int i) {
-  const uint64_t on_cpu = samples.on_cpu_ns_plus_one(i);
-  return {samples.ending(i), samples.duration_ns(i),
-          on_cpu == 0 ? std::nullopt : std::optional(on_cpu - 1), samples.traps(i),
-          samples.steps(i)};
+  return {.ending = samples.ending(i),
+          .duration_ns = samples.duration_ns(i),
+          .on_cpu_ns = OptionalAt(samples.on_cpu_ns_plus_one(), i),
+          .traps = samples.traps(i),
+          .steps = samples.steps(i),
+          .age_ns = OptionalAt(samples.age_ns_plus_one(), i),
+          .tail_caller = OptionalAt(samples.tail_caller_plus_one(), i)};
 }
 
 Error Undefined() { return Fail("a frame uses an id that was never defined"); }
@@ -206,6 +216,7 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
   const auto all_are = [](int size, std::initializer_list<int> sizes) {
     return std::ranges::all_of(sizes, [size](int own) { return own == size; });
   };
+  const auto is_whole_or_empty = [count](int size) { return size == 0 || size == count; };
   const auto is_whole = [count](const pb::CounterColumn& column) {
     return column.value_plus_one_size() == count;
   };
@@ -215,12 +226,15 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
                {samples.ending_size(), samples.duration_ns_size(), samples.traps_size(),
                 samples.on_cpu_ns_plus_one_size(), samples.steps_size()}) ||
       samples.stack_size() != (has_stacks_ ? count : 0) ||
-      (!samples.count().empty() && samples.count_size() != count) ||
+      !is_whole_or_empty(samples.count_size()) ||
+      !is_whole_or_empty(samples.age_ns_plus_one_size()) ||
+      !is_whole_or_empty(samples.tail_caller_plus_one_size()) ||
       samples.counters_size() != counter_count_ ||
       !std::all_of(samples.counters().begin(), samples.counters().end(), is_whole)) {
     return Fail("a frame's columns differ in length");
   }
   if (!AllBelow(samples.probe(), blob_fields_.size()) ||
+      !AllBelow(samples.tail_caller_plus_one(), blob_fields_.size() + 1) ||
       !AllBelow(samples.thread(), tables_.threads.size()) ||
       !AllBelow(samples.stack(), tables_.stacks.size())) {
     return Undefined();

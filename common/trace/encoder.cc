@@ -38,6 +38,8 @@ void Empty(pb::Samples& samples) {
   samples.clear_traps();
   samples.clear_steps();
   samples.clear_aggregates();
+  samples.clear_age_ns_plus_one();
+  samples.clear_tail_caller_plus_one();
   // Each of these could keep a megabyte.
   *samples.mutable_blobs() = google::protobuf::RepeatedPtrField<std::string>();
   for (pb::CounterColumn& column : *samples.mutable_counters()) column.clear_value_plus_one();
@@ -178,6 +180,15 @@ void TraceEncoder::AddCall(const Call& call) {
   out.add_on_cpu_ns_plus_one(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
   out.add_traps(call.traps);
   out.add_steps(call.steps);
+  // These two columns stay empty until a sample needs them.
+  if (call.was_in_progress() || !out.age_ns_plus_one().empty()) {
+    out.mutable_age_ns_plus_one()->Resize(static_cast<int>(samples_), 0);
+    out.add_age_ns_plus_one(call.age_ns ? *call.age_ns + 1 : 0);
+  }
+  if (call.tail_caller || !out.tail_caller_plus_one().empty()) {
+    out.mutable_tail_caller_plus_one()->Resize(static_cast<int>(samples_), 0);
+    out.add_tail_caller_plus_one(call.tail_caller ? *call.tail_caller + 1 : 0);
+  }
 }
 
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }

@@ -95,15 +95,20 @@ inline void AddEndingNames(pb::Field& type) {
   }
 }
 
-// How a call went. The rest is known only of one that returned.
+// How a call went. Its duration and the three after it are known only of one that returned.
 struct Call {
   pb::Ending ending = pb::ENDING_RETURN;
   uint64_t duration_ns = 0;
   std::optional<uint64_t> on_cpu_ns;
   uint64_t traps = 0;
   uint64_t steps = 0;
+  // How long it had lasted, if it was in progress.
+  std::optional<uint64_t> age_ns;
+  // The probe of the innermost call around it that a tail jump took off the stack.
+  std::optional<uint32_t> tail_caller;
 
   bool has_returned() const { return ending == pb::ENDING_RETURN; }
+  bool was_in_progress() const { return ending == pb::ENDING_PENDING || ending == pb::ENDING_EXIT; }
 };
 
 // The call's time on a CPU must be known.

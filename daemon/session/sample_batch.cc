@@ -11,12 +11,30 @@ static_assert(int{PMUD_VALUE_MISSING} == pb::VALUE_MISSING &&
 static_assert(int{PMUD_ENDED_UNWOUND} == pb::ENDING_UNWOUND &&
               int{PMUD_ENDED_PENDING} == pb::ENDING_PENDING);
 
+static_assert(kMaxProbes < uint64_t{1} << (32 - PMUD_BUCKET_BITS));
+
 constexpr size_t kMaxFrames = size_t{1} << 20;
 
 Value ToValue(uint64_t slot, bool is_unknown) {
   if (!is_unknown) return {pb::VALUE_KNOWN, slot};
   return {slot > pb::VALUE_MISSING && slot <= pb::ValueState_MAX ? static_cast<pb::ValueState>(slot)
                                                                  : pb::VALUE_MISSING};
+}
+
+std::optional<uint32_t> ToTailCaller(uint32_t probe_plus_one) {
+  return probe_plus_one == 0 ? std::nullopt : std::optional(probe_plus_one - 1);
+}
+
+Call ToCall(const pmud_ending& ending) {
+  Call call{.ending = static_cast<pb::Ending>(ending.ended),
+            .tail_caller = ToTailCaller(ending.tail_caller_plus_one)};
+  if (call.has_returned()) {
+    call.duration_ns = ending.duration_ns;
+    call.traps = ending.weights % PMUD_STEP;
+    call.steps = ending.weights / PMUD_STEP;
+  }
+  if (call.was_in_progress() && ending.duration_ns != 0) call.age_ns = ending.duration_ns;
+  return call;
 }
 
 }  // namespace
@@ -52,12 +70,7 @@ void SampleBatch::AddValues(const RawHit& hit) {
 
 void SampleBatch::AddHit(const RawHit& hit) {
   Entry& entry = entries_.emplace_back(Entry{hit.head, 1, frames_.size()});
-  if (hit.ending != nullptr) entry.call.ending = static_cast<pb::Ending>(hit.ending->ended);
-  if (hit.ending != nullptr && entry.call.has_returned()) {
-    entry.call.duration_ns = hit.ending->duration_ns;
-    entry.call.traps = hit.ending->weights % PMUD_STEP;
-    entry.call.steps = hit.ending->weights / PMUD_STEP;
-  }
+  if (hit.ending != nullptr) entry.call = ToCall(*hit.ending);
   AddCounts(hit.counts.data());
   if (hit.values != nullptr) AddValues(hit);
 }
@@ -69,7 +82,8 @@ void SampleBatch::AddGroup(const Group& group, uint64_t time_ns) {
   std::memcpy(entry.head.comm, key.comm, sizeof key.comm);
   entry.call = {.duration_ns = totals.duration_ns,
                 .traps = totals.count + totals.more_traps,
-                .steps = totals.steps};
+                .steps = totals.steps,
+                .tail_caller = ToTailCaller(key.duration_bucket >> PMUD_BUCKET_BITS)};
   entry.aggregate = {plan_.header.has_returns() ? ~totals.inverted_min_ns : 0, totals.max_ns,
                      static_cast<int64_t>(totals.sum)};
   AddCounts(totals.counters);

@@ -59,12 +59,16 @@ TEST_F(Recordings, ReplayNeedsNoRootNoDaemonAndNoBinaries) {
 }
 
 TEST_F(Recordings, OfEveryFormatVersionStillOpen) {
-  for (const std::string name : {"v1.0", "v1.1", "v1.2", "v1.2-opencl"}) {
+  for (const std::string name : {"v1.0", "v1.1", "v1.2", "v1.2-opencl", "v1.2-pending", "v1.3"}) {
     const Outcome trace =
         RunClient({"replay", "--format", "json", SourceFile("tests/recordings/" + name + ".pmud")});
     EXPECT_EQ(trace.status, 0);
     EXPECT_EQ(trace.out, ReadWhole(SourceFile("tests/recordings/" + name + ".json")));
   }
+  // Only a profile shows the tail callers.
+  EXPECT_THAT(
+      RunClient({"replay", "--format", "folded", SourceFile("tests/recordings/v1.3.pmud")}).out,
+      HasSubstr(";serve;outer;nap 1\n"));
 }
 
 TEST_F(Recordings, PassThroughAPipe) {

@@ -20,6 +20,8 @@ TEST(Trace, DecodesToWhatWasEncodedAcrossResets) {
 std::string Text(std::span<const Value> values, const Call& call) {
   std::string text = fmt::format("{} {} {} {} {}", EndingName(call.ending), call.duration_ns,
                                  call.on_cpu_ns.value_or(kUnknownCount), call.traps, call.steps);
+  text += fmt::format(" {} {}", call.age_ns.value_or(kUnknownCount),
+                      call.tail_caller.value_or(UINT32_MAX));
   for (const Value& value : values)
     text += fmt::format(" [{} {} {}]", pb::ValueState_Name(value.state), value.number, value.blob);
   return text;
@@ -52,6 +54,9 @@ TEST(Trace, KeepsValuesAndCalls) {
     sample.call.ending = static_cast<pb::Ending>(random() % pb::Ending_ARRAYSIZE);
     if (sample.call.has_returned())
       sample.call = {pb::ENDING_RETURN, random(), random() % 3, random() % 9, random() % 9};
+    // The columns of these two begin in the middle of the frame.
+    if (sample.call.was_in_progress() && random() % 3 > 0) sample.call.age_ns = random() % 1000;
+    if (i > 100 && random() % 3 == 0) sample.call.tail_caller = random() % 2;
     expected.push_back(Text(sample.values, sample.call));
     encoder.Add(sample);
   }
