@@ -5,6 +5,7 @@
 #include <array>
 
 #include "client/option_values.h"
+#include "client/output.h"
 #include "common/near_matches.h"
 
 namespace pmud {
@@ -226,8 +227,9 @@ void AddOptions(CLI::App& app, Command command, Options& options, OptionTexts& t
         ->type_name("EXPR");
   }
   if (probes || replays) {
-    app.add_option("--slower-than", texts.slower_than,
-                   "With -r, keep only the calls that take longer")
+    app.add_option(
+           "--slower-than", texts.slower_than,
+           "With -r, keep only the calls that take longer, or have been in progress so long")
         ->type_name("TIME");
     app.add_option("-n,--count", texts.count, "Stop after so many samples")->type_name("COUNT");
   }
@@ -289,6 +291,16 @@ Error UnknownWord(const CLI::App& app, const std::string& word) {
                                   app.get_parent() != nullptr ? app.get_name() + " " : "")));
 }
 
+// An empty value, as from an unset variable of the shell, would pass for an absent option.
+Result<> CheckNoValueIsEmpty(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    const bool takes_value = option->nonpositional() && option->get_expected_min() > 0;
+    if (takes_value && std::ranges::count(option->results(), "") > 0)
+      return Fail("{} has an empty value. Give it one, or leave it out.", option->get_name());
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 Result<std::optional<Options>> ParseCommandLine(std::vector<std::string> arguments) {
@@ -339,7 +351,12 @@ Result<std::optional<Options>> ParseCommandLine(std::vector<std::string> argumen
   }
   const CLI::App& command = *app.get_subcommands().front();
   if (!command.remaining().empty()) return UnknownWord(command, command.remaining().front());
+  PMUD_TRY(CheckNoValueIsEmpty(app));
+  PMUD_TRY(CheckNoValueIsEmpty(command));
   PMUD_TRY(ApplyOptionTexts(texts, options));
+  // It is no error, because wrappers give it to every command.
+  if (options.reads_recordings() && command.count("--socket") > 0)
+    Say(fmt::format("{} uses no daemon, so it has no use for --socket.", command.get_name()));
   return std::optional(std::move(options));
 }
 

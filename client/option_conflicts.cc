@@ -60,9 +60,10 @@ Result<> CheckSpans(const OptionTexts& texts, const Options& options) {
   if (to && texts.duration) return Fail("--to and -d both say where to end. Keep one.");
   if (from && to && from->is_absolute == to->is_absolute && to->ns <= from->ns)
     return Fail("--to {} must be later than --from {}.", *texts.to, *texts.from);
-  if (info && (realtime || from || to || texts.duration || texts.count || texts.slower_than ||
-               !options.filter.empty() || !options.pids.empty() || options.view.totals ||
-               !options.view.dump_folder.empty())) {
+  if (info &&
+      (realtime || from || to || texts.duration || texts.count || texts.slower_than ||
+       !options.filter.empty() || !options.pids.empty() || options.view.totals ||
+       options.view.max_stack || options.view.no_inline || !options.view.dump_folder.empty())) {
     return Fail("--info describes whole files. Give it only --format and -o.");
   }
   if (options.recording == "-" ||

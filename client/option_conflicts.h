@@ -1,4 +1,4 @@
-// Refuses options that contradict each other, or that would do nothing.
+// Refuses options that contradict each other.
 #pragma once
 
 #include "client/option_values.h"

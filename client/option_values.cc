@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "client/option_conflicts.h"
+#include "client/unused_options.h"
 #include "client/value_options.h"
 #include "common/clock.h"
 #include "common/limits.h"
@@ -162,6 +163,8 @@ Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view)
       view.by.values.push_back(key);
     }
   }
+  view.has_format = texts.format.has_value();
+  view.has_keys = !keys.empty();
   view.totals = !keys.empty() || !view.sum.empty() || view.slowest > 0 ||
                 command == Command::kStat || command == Command::kTop ||
                 command == Command::kDiff || view.format == Format::kStat || IsProfile(view.format);
@@ -255,6 +258,7 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
   PMUD_TRY(ApplyEvents(texts, options));
   PMUD_TRY(ApplyTargets(texts, options));
   PMUD_TRY(CheckConflicts(texts, options));
+  PMUD_TRY(RefuseUnusedOptions(texts, options));
   if (options.returns) options.view.slowest = options.view.slowest_or_default();
   return Ok{};
 }

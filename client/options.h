@@ -50,6 +50,9 @@ struct GroupBy {
 
 struct ViewOptions {
   Format format = Format::kText;
+  // Whether the user gave --format, and --by. Otherwise a detached session's own hold.
+  bool has_format = false;
+  bool has_keys = false;
   // Rows of totals rather than a line for each hit.
   bool totals = false;
   GroupBy by;

@@ -10,11 +10,11 @@
 namespace pmud {
 namespace {
 
-Result<> CheckReturns(Options& options) {
+Result<> CheckReturns(const OptionTexts& texts, Options& options) {
   if (options.reads_recordings() || options.watches_session()) return Ok{};
   // Each of these means nothing else.
   options.returns = options.returns || options.uretprobe || !options.until.empty();
-  if (options.returns || (options.slower_than_ns == 0 && options.view.slowest == 0)) return Ok{};
+  if (options.returns || (!texts.slower_than && options.view.slowest == 0)) return Ok{};
   return Fail("{} is about whole calls. Add -r.",
               options.view.slowest > 0 ? "--slowest" : "--slower-than");
 }
@@ -55,11 +55,12 @@ Result<> CheckKey(const char* flag, const std::string& key, std::set<std::string
   NearMatches near(key);
   for (const std::string& name : names) near.Consider(name);
   const bool is_by = std::string_view(flag) == "--by";
-  for (const char* name : {"function", "stack", "caller", "pid", "comm"})
+  for (const char* name : {"function", "stack", "caller", "pid", "comm", "host"})
     near.Consider(is_by ? name : "retval");
-  return Fail("{} has no \"{}\". {}", flag, key,
-              near.Suggestion(fmt::format("It takes {}a name from -a.",
-                                          is_by ? "function, stack, caller, pid, comm or " : "")));
+  return Fail(
+      "{} has no \"{}\". {}", flag, key,
+      near.Suggestion(fmt::format("It takes {}a name from -a.",
+                                  is_by ? "function, stack, caller, pid, comm, host or " : "")));
 }
 
 // A trigger is decided from the samples, so the arguments that it names must be in them.
@@ -72,7 +73,7 @@ void CaptureArguments(const Expression& part, std::set<std::string>& names, Opti
 }  // namespace
 
 Result<> CheckValueOptions(const OptionTexts& texts, Options& options) {
-  PMUD_TRY(CheckReturns(options));
+  PMUD_TRY(CheckReturns(texts, options));
   PMUD_ASSIGN(std::set<std::string> names, NamesOfCaptures(options));
   for (const std::string& filter : texts.filters) {
     PMUD_TRY(ParseFilter(filter).Context("--if"));
@@ -80,6 +81,10 @@ Result<> CheckValueOptions(const OptionTexts& texts, Options& options) {
                           ? filter
                           : fmt::format("{}({})", options.filter.empty() ? "" : " && ", filter);
   }
+  // A trace that exists already says itself whether it has a value of this name.
+  const bool may_capture_host = names.contains("host") || options.all_args ||
+                                options.reads_recordings() || options.watches_session();
+  if (!may_capture_host) options.view.by.host = std::erase(options.view.by.values, "host") > 0;
   for (const std::string& key : options.view.by.values)
     PMUD_TRY(CheckKey("--by", key, names, options));
   if (!options.view.sum.empty()) PMUD_TRY(CheckKey("--sum", options.view.sum, names, options));

@@ -1,32 +1,93 @@
 #include "client/commands/commands.h"
+#include "client/kept_totals.h"
 #include "client/output.h"
 #include "client/printer.h"
+#include "client/unused_options.h"
+#include "client/views/view.h"
+#include "common/expression.h"
 
 namespace pmud {
 namespace {
 
-// A session of stat has only totals, so they are shown as that stat would have.
-Result<> TakeGrouping(const pb::SessionInfo& session, ViewOptions& view) {
-  if (!session.has_count_by()) return Ok{};
-  if (view.format == Format::kPerf || view.format == Format::kPerfetto)
-    return Fail("session {} has only totals. Use --format text, json, folded or flamegraph.",
-                session.id());
+// The session has a grouping.
+ViewOptions KeptBy(const pb::SessionInfo& session) {
   const pb::Grouping& grouping = session.count_by();
+  ViewOptions kept{.by = {.stack = grouping.stack(),
+                          .caller = grouping.caller(),
+                          .pid = grouping.pid(),
+                          .comm = grouping.comm(),
+                          .values = {grouping.values().begin(), grouping.values().end()}},
+                   .sum = grouping.sum(),
+                   .slowest = grouping.slowest(),
+                   .max_stack = session.max_stack()};
+  // An older client did not say what its stacks are for. For a caller it asked for two frames.
   const bool has_stacks = session.max_stack() > 0 && !grouping.ignores_stacks();
-  view.totals = true;
-  view.by = {.stack = has_stacks && session.max_stack() != 2,
-             .caller = has_stacks && session.max_stack() == 2,
-             .pid = grouping.pid(),
-             .comm = grouping.comm(),
-             .values = {grouping.values().begin(), grouping.values().end()}};
-  view.sum = grouping.sum();
-  view.slowest = grouping.slowest();
-  return Ok{};
+  if (has_stacks && !kept.by.stack && !kept.by.caller)
+    (session.max_stack() == 2 ? kept.by.caller : kept.by.stack) = true;
+  return kept;
+}
+
+// --detach shows nothing, so the --format and the --weight beside it are obeyed here.
+void TakeFormat(const ViewOptions& started, ViewOptions& view) {
+  const bool hides_totals = started.format == Format::kPerf || started.format == Format::kPerfetto;
+  if (!view.has_format && !(view.totals && hides_totals)) view.format = started.format;
+  if (IsProfile(view.format) && view.weight.empty()) view.weight = started.weight;
+}
+
+Result<> CompleteView(const pb::SessionInfo& session, const pb::Header& header, ViewOptions& view) {
+  const std::optional<ViewOptions> started = ViewAtDetach(header);
+  if (started) TakeFormat(*started, view);
+  TakeHostKey(header, view.by);
+  if (session.has_count_by()) {
+    ViewOptions kept = KeptBy(session);
+    kept.by.host = started && started->by.host;
+    PMUD_TRY(FitToKeptTotals(kept, view));
+  } else if (header.has_returns()) {
+    view.slowest = view.slowest_or_default();
+  }
+  const Result<> used = RefuseUnusedStackOptions(view);
+  return used.ok() ? used : Error{used.error().message, kWrongUsage};
+}
+
+// Unset if there is none, which the request that follows will report.
+Result<std::optional<pb::SessionInfo>> FindSession(const Options& options) {
+  PMUD_ASSIGN(const auto daemon,
+              DaemonLink::Connect(options.socket, DaemonLink::Need::kRunningDaemon));
+  pb::Request request;
+  request.mutable_sessions();
+  PMUD_TRY(daemon->Send(request));
+  pb::Reply reply;
+  PMUD_TRY(daemon->Receive(reply));
+  for (const pb::SessionInfo& session : reply.sessions().sessions()) {
+    if (session.id() == options.session) return std::optional(session);
+  }
+  return std::optional<pb::SessionInfo>();
+}
+
+// A stop cannot be undone, so what the list of sessions shows to be a mistake is refused first.
+Result<> CheckBeforeStopping(const Options& options) {
+  ViewOptions view = options.view;
+  const bool is_plain = view.format == Format::kText || view.format == Format::kJson;
+  if (is_plain && !view.totals && !view.max_stack && !view.no_inline && options.output.empty() &&
+      options.recording.empty()) {
+    return Ok{};
+  }
+  PMUD_ASSIGN(const std::optional<pb::SessionInfo> session, FindSession(options));
+  if (!session) return Ok{};
+  if (session->state() == pb::SessionInfo::STATE_CONNECTED) {
+    return Error{fmt::format("session {0} sends its samples to its own client, so there are none "
+                             "to show or to record. Use only: pmuclient stop {0}",
+                             options.session),
+                 kWrongUsage};
+  }
+  std::erase(view.by.values, "host");
+  return session->has_count_by() ? FitToKeptTotals(KeptBy(*session), view) : Ok{};
 }
 
 }  // namespace
 
 Result<int> Attach(const Options& options) {
+  if (options.command == Command::kStop) PMUD_TRY(CheckBeforeStopping(options));
   PMUD_ASSIGN(auto daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kRunningDaemon));
   pb::Request request;
   (options.command == Command::kStop ? request.mutable_end() : request.mutable_attach())
@@ -39,12 +100,13 @@ Result<int> Attach(const Options& options) {
     return 0;
   }
   Options own = options;
-  PMUD_TRY(TakeGrouping(reply.session(), own.view));
-  const std::string& path = options.recording;
-  return WatchSession(own, std::move(daemon), [&](const pb::Header& header) {
-    if (header.has_returns()) own.view.slowest = own.view.slowest_or_default();
+  const auto make_printer =
+      [&](const pb::Header& header) -> Result<std::unique_ptr<FrameConsumer>> {
+    PMUD_TRY(CompleteView(reply.session(), header, own.view));
+    const std::string& path = options.recording;
     return MakePrinter(own, header, path.empty() ? std::nullopt : std::optional(path));
-  });
+  };
+  return WatchSession(own, std::move(daemon), make_printer);
 }
 
 }  // namespace pmud

@@ -11,12 +11,12 @@ namespace {
 
 // The command inherits it. The user's own layers stay.
 Result<> AskForLayer() {
-  constexpr const char* kVariable = "OPENCL_LAYERS";
+  const std::string variable(kLayersVariable);
   PMUD_ASSIGN(const std::string layer, LayerPath());
-  const char* set = std::getenv(kVariable);
+  const char* set = std::getenv(variable.c_str());
   const std::string others = set == nullptr ? "" : set;
   if (std::ranges::count(Split(others, ':'), layer) > 0) return Ok{};
-  setenv(kVariable, (others.empty() ? layer : layer + ':' + others).c_str(), 1);
+  setenv(variable.c_str(), (others.empty() ? layer : layer + ':' + others).c_str(), 1);
   return Ok{};
 }
 

@@ -1,9 +1,12 @@
 #include "client/opencl/api.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
 
+#include "client/output.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -11,7 +14,7 @@ namespace {
 
 using enum ClRole;
 
-struct Function {
+struct ClFunction {
   std::string_view name;
   ClRole role;
   // As after -a, with a space between two.
@@ -35,7 +38,7 @@ constexpr std::string_view kRectCaptures =
     "queue=arg0:ptr buffer=arg1:ptr blocking=arg2:u32 bytes=*arg5**(arg5+8)**(arg5+16):u64";
 static_assert(kKernelWords == 32);
 
-constexpr auto kFunctions = std::to_array<Function>({
+constexpr auto kFunctions = std::to_array<ClFunction>({
     {"clEnqueueNDRangeKernel", kLaunch, kLaunchCaptures, 8},
     {"clEnqueueTask", kLaunch, "queue=arg0:ptr kernel=arg1:ptr", 4},
     {"clEnqueueReadBuffer", kTransfer, kReadCaptures, 8},
@@ -80,7 +83,7 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 // The loader's entry points leave by an indirect jump, and nothing unwinds through this C
 // interface, so uretprobes suit them. dlsym looks at its return address, which must stay as it is.
-PlannedSpec SpecFor(const Function& function, FoundSpec files) {
+PlannedSpec SpecFor(const ClFunction& function, FoundSpec files) {
   files.where = function.name;
   pb::Spec spec;
   for (const std::string_view capture : Split(function.captures, ' '))
@@ -113,11 +116,39 @@ Result<FoundSpec> FindLoader(FileFinder& finder) {
       "Install a loader, such as ocl-icd-libopencl1, or name a vendor's library with --library.");
 }
 
+// A loader with layers has the name of their variable in its file. No function reports them in all.
+bool HasLayers(const FoundFile& loader) {
+  constexpr size_t kPartBytes = size_t{1} << 20;
+  std::string part(kPartBytes + kLayersVariable.size(), '\0');
+  for (off_t offset = 0;; offset += kPartBytes) {
+    const ssize_t size = pread(loader.fd->get(), part.data(), part.size(), offset);
+    if (size <= 0) return false;
+    if (std::string_view(part.data(), size).find(kLayersVariable) != std::string_view::npos)
+      return true;
+  }
+}
+
+// The first file is the one that programs are linked with.
+Result<> CheckLayers(const FoundSpec& loader) {
+  for (const FoundFile& file : loader.files) {
+    if (HasLayers(file)) continue;
+    if (&file == loader.files.data()) {
+      return Fail(
+          "--device-time needs a loader with layers, and {} has none, like NVIDIA's. Put the "
+          "folder of ocl-icd 2.3 or of Khronos's loader first in LD_LIBRARY_PATH, or leave out "
+          "--device-time.",
+          file.path);
+    }
+    Say(fmt::format("{} has no layers, so calls through it will have no device times.", file.path));
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 ClRole RoleOf(std::string_view function) {
   const auto* found =
-      std::ranges::find(kFunctions, function.substr(0, function.find('@')), &Function::name);
+      std::ranges::find(kFunctions, function.substr(0, function.find('@')), &ClFunction::name);
   return found == kFunctions.end() ? kUnknown : found->role;
 }
 
@@ -137,8 +168,9 @@ Result<std::vector<PlannedSpec>> OpenClSpecs(const Options& options, FileFinder&
   const OpenClOptions& opencl = options.opencl;
   PMUD_ASSIGN(const FoundSpec library,
               opencl.library.empty() ? FindLoader(finder) : finder.Find(opencl.library + ":*"));
+  if (opencl.device_time) PMUD_TRY(CheckLayers(library));
   std::vector<PlannedSpec> specs;
-  for (const Function& function : kFunctions) {
+  for (const ClFunction& function : kFunctions) {
     const bool is_layer = function.role == kEnqueued || function.role == kRan;
     if (function.role == kLookup && opencl.lookups) {
       PMUD_ASSIGN(const FoundSpec libc, finder.Find("libc:*"));

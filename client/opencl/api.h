@@ -12,6 +12,7 @@
 namespace pmud {
 
 inline constexpr std::string_view kOpenClSubject = "opencl";
+inline constexpr std::string_view kLayersVariable = "OPENCL_LAYERS";
 
 enum class ClRole {
   kLaunch,

@@ -96,8 +96,8 @@ void ClView::TellWhatIsMissing(const Totals& totals, const pb::Summary* summary)
     OnNotice(totals.by_device
                  ? fmt::format("{} had not ended in time, and their device times are unknown.",
                                Counted(untimed, "kernel"))
-                 : "no device time was reported. It needs a loader with layers, such as ocl-icd "
-                   "2.3, and kernels that end.");
+                 : "no device time was reported. The kernels must end, and the command must keep "
+                   "its OPENCL_LAYERS.");
   }
   if (kernels_.contains("")) {
     OnNotice(

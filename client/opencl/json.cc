@@ -14,6 +14,7 @@ class ClJson final : public ClView {
   std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
 
   void ShowCall(const ClCall& call) override {
+    if (options().totals) return;
     std::string& line = output().buffer();
     line.append(R"({"type":"opencl","call":)")
         .append(JsonString(call.function))
@@ -24,7 +25,7 @@ class ClJson final : public ClView {
     details.Number("duration_ns",
                    call.call.has_returned() ? std::optional(call.call.duration_ns) : std::nullopt);
     if (!call.call.has_returned())
-      line += fmt::format(R"(,"ended":"{}")", EndingName(call.call.ending));
+      line += fmt::format(R"(,"ended":"{}")", EndingName(call.call.ending)) + JsonAge(call.call);
     if (const std::optional<DeviceTimes>& device = call.device) {
       line += fmt::format(
           R"(,"device_ns":{},"device":{{"queued_ns":{},"submitted_ns":{},"start_ns":{},"end_ns":{}}})",

@@ -30,6 +30,7 @@ class ClText final : public ClView {
         call.call.has_returned() ? FormatDuration(call.call.duration_ns)
                                  : std::string(EndingName(call.call.ending)));
     line += call.details;
+    if (call.call.age_ns) line += "  age=" + FormatDuration(*call.call.age_ns);
     if (const std::optional<DeviceTimes>& device = call.device) {
       line += fmt::format(
           "  waited={}  device={}",

@@ -19,14 +19,14 @@ constexpr size_t kMaxHeldBytes = size_t{256} << 20;
 using SizeNames = std::array<std::string_view, 3>;
 
 // Those of them that the function has.
-void AddAsCaptured(Details details, const Captured& values,
+void AddAsCaptured(Details details, const ClValues& values,
                    std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const pb::Field* field = values.FieldOf(name)) details.Captured(*field, values[name]);
   }
 }
 
-void AddSizes(Details details, const Captured& values, uint64_t work_dim, const SizeNames& names) {
+void AddSizes(Details details, const ClValues& values, uint64_t work_dim, const SizeNames& names) {
   std::array<uint64_t, 3> sizes{};
   size_t known = 0;
   for (; known < std::min(work_dim, sizes.size()); ++known) {
@@ -39,7 +39,7 @@ void AddSizes(Details details, const Captured& values, uint64_t work_dim, const 
 }
 
 // A function that returns an object tells its error only where the program asks for it.
-std::optional<int32_t> ErrorOf(const Captured& values) {
+std::optional<int32_t> ErrorOf(const ClValues& values) {
   const bool returns_object = values.FieldOf("error") != nullptr;
   const Value code = values[returns_object ? "error" : "retval"];
   if (code.is_known()) return static_cast<int32_t>(code.number);
@@ -71,17 +71,17 @@ bool IsWhole(const pb::Field& field, const Value& value) {
 
 }  // namespace
 
-const pb::Field* Captured::FieldOf(std::string_view name) const {
+const pb::Field* ClValues::FieldOf(std::string_view name) const {
   const auto found = index_.find(name);
   return found == index_.end() ? nullptr : &probe_.fields(found->second);
 }
 
-Value Captured::operator[](std::string_view name) const {
+Value ClValues::operator[](std::string_view name) const {
   const auto found = index_.find(name);
   return found == index_.end() ? Value() : sample_.values[found->second];
 }
 
-uint64_t Captured::Number(std::string_view name) const {
+uint64_t ClValues::Number(std::string_view name) const {
   const Value value = (*this)[name];
   return value.is_known() ? value.number : 0;
 }
@@ -90,7 +90,7 @@ ClTracker::ClTracker(const pb::Header& header, std::string dump_folder, bool wri
     : header_(header), writes_json_(writes_json), dump_(std::move(dump_folder)) {
   for (const pb::Probe& probe : header.probes()) {
     roles_.push_back(RoleOf(probe.function()));
-    Captured::Index& index = indexes_.emplace_back();
+    ClValues::Index& index = indexes_.emplace_back();
     for (int i = 0; i < probe.fields_size(); ++i) index.emplace(probe.fields(i).name(), i);
   }
 }
@@ -115,7 +115,7 @@ std::shared_ptr<const std::string> ClTracker::Hold(std::string text) {
           }};
 }
 
-void ClTracker::Launch(const Captured& values, ClCall& call) {
+void ClTracker::Launch(const ClValues& values, ClCall& call) {
   if (launches_ == 0) first_launch_ns_ = call.time_ns;
   const Object& kernel = Find(call, values.Number("kernel"));
   call.kernel = kernel.name;
@@ -138,7 +138,7 @@ void ClTracker::Launch(const Captured& values, ClCall& call) {
   if (writes_json_ || kernel.name.empty()) details.Handle("kernel_handle", values.Number("kernel"));
 }
 
-void ClTracker::AddProgram(const Captured& values, ClCall& call) {
+void ClTracker::AddProgram(const ClValues& values, ClCall& call) {
   const uint64_t handle = values.Number("retval");
   DetailsOf(call).Handle("program", handle);
   AddAsCaptured(DetailsOf(call), values, {"names"});
@@ -174,7 +174,7 @@ void ClTracker::AddProgram(const Captured& values, ClCall& call) {
   }
 }
 
-void ClTracker::Build(const Captured& values, ClCall& call) {
+void ClTracker::Build(const ClValues& values, ClCall& call) {
   const uint64_t handle = values.Number(call.role == kLink ? "retval" : "program");
   DetailsOf(call).Handle("program", handle);
   AddAsCaptured(DetailsOf(call), values, {"options"});
@@ -193,7 +193,7 @@ void ClTracker::Build(const Captured& values, ClCall& call) {
     dump_.Save(Find(call, handle).stem, "options", options.blob);
 }
 
-void ClTracker::AddKernel(const Captured& values, ClCall& call) {
+void ClTracker::AddKernel(const ClValues& values, ClCall& call) {
   const Object original =
       call.role == kClone
           ? Find(call, values.Number("kernel"))
@@ -209,7 +209,7 @@ void ClTracker::AddKernel(const Captured& values, ClCall& call) {
   kernel.program = original.program;
 }
 
-void ClTracker::AddKernels(const Captured& values, ClCall& call) {
+void ClTracker::AddKernels(const ClValues& values, ClCall& call) {
   const uint64_t program = values.Number("program");
   DetailsOf(call).Handle("program", program);
   if (!call.has_succeeded) return;
@@ -232,7 +232,7 @@ void ClTracker::AddKernels(const Captured& values, ClCall& call) {
   }
 }
 
-void ClTracker::Count(const Captured& values, const ClCall& call) {
+void ClTracker::Count(const ClValues& values, const ClCall& call) {
   const auto found = objects_.find(KeyOf(call, values.Number("object")));
   // Another thread may get the handle anew before the call that freed it has returned.
   if (found == objects_.end() || call.time_ns < found->second.made_ns) return;
@@ -242,7 +242,7 @@ void ClTracker::Count(const Captured& values, const ClCall& call) {
 
 ClCall ClTracker::Follow(const Sample& sample) {
   const pb::Probe& probe = header_.probes(static_cast<int>(sample.probe));
-  const Captured values(probe, indexes_[sample.probe], sample);
+  const ClValues values(probe, indexes_[sample.probe], sample);
   ClCall call{roles_[sample.probe], probe.function(), sample.time_ns, sample.call, *sample.thread};
   call.details.reserve(kUsualDetailBytes);
   const std::optional<int32_t> error = ErrorOf(values);

@@ -15,11 +15,11 @@
 namespace pmud {
 
 // A sample's values, by the names in api.cc. One that it lacks is unknown.
-class Captured {
+class ClValues {
  public:
   using Index = boost::unordered_flat_map<std::string_view, int>;
 
-  Captured(const pb::Probe& probe, const Index& index, const Sample& sample)
+  ClValues(const pb::Probe& probe, const Index& index, const Sample& sample)
       : probe_(probe), index_(index), sample_(sample) {}
 
   const pb::Field* FieldOf(std::string_view name) const;
@@ -63,17 +63,17 @@ class ClTracker {
   std::shared_ptr<const std::string> Hold(std::string text);
 
   Details DetailsOf(ClCall& call) const { return {writes_json_, call.details}; }
-  void Launch(const Captured& values, ClCall& call);
-  void AddProgram(const Captured& values, ClCall& call);
-  void Build(const Captured& values, ClCall& call);
-  void AddKernel(const Captured& values, ClCall& call);
-  void AddKernels(const Captured& values, ClCall& call);
-  void Count(const Captured& values, const ClCall& call);
+  void Launch(const ClValues& values, ClCall& call);
+  void AddProgram(const ClValues& values, ClCall& call);
+  void Build(const ClValues& values, ClCall& call);
+  void AddKernel(const ClValues& values, ClCall& call);
+  void AddKernels(const ClValues& values, ClCall& call);
+  void Count(const ClValues& values, const ClCall& call);
 
   const pb::Header& header_;
   const bool writes_json_;
   std::vector<ClRole> roles_;
-  std::vector<Captured::Index> indexes_;
+  std::vector<ClValues::Index> indexes_;
   ProgramDump dump_;
   size_t held_bytes_ = 0;
   std::map<Key, Object> objects_;

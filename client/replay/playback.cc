@@ -2,25 +2,47 @@
 
 #include <algorithm>
 
+#include "client/kept_totals.h"
 #include "client/progress_bar.h"
 #include "client/replay/player.h"
 #include "client/views/view.h"
+#include "common/expression.h"
 #include "common/text.h"
 
 namespace pmud {
 namespace {
 
-bool HasField(const pb::Header& header, std::string_view name) {
-  return std::ranges::any_of(header.probes(), [name](const pb::Probe& probe) {
-    return std::ranges::count(probe.fields(), name, &pb::Field::name) > 0;
-  });
+// Null if none was given.
+const char* GivenSelection(const Options& options, const ViewOptions& kept) {
+  if (!options.filter.empty()) return "--if";
+  if (options.slower_than_ns > 0) return "--slower-than";
+  if (options.replay.from || options.replay.to) return "--from and --to";
+  if (options.duration_ns > 0) return "-d";
+  if (options.view.max_samples) return "-n";
+  if (options.replay.realtime) return "--realtime";
+  return !options.pids.empty() && !kept.by.pid ? "-p" : nullptr;
 }
 
-ViewOptions Completed(ViewOptions view, const MergedHeader& merged) {
-  // A captured value may have this name too.
-  view.by.host = !HasField(merged.header, "host") && std::erase(view.by.values, "host") > 0;
+Result<ViewOptions> CompletedView(const Options& options, const std::vector<Recording*>& recordings,
+                                  const MergedHeader& merged) {
+  ViewOptions view = options.view;
+  if (options.replay.info) return view;
+  TakeHostKey(merged.header, view.by);
+  bool has_each_hit = true;
+  for (const Recording* recording : recordings) {
+    // With -n, the kernel adds nothing up.
+    const std::optional<ViewOptions> kept = ViewAtDetach(*recording->header());
+    if (!kept || !kept->totals || kept->max_samples) continue;
+    has_each_hit = false;
+    PMUD_TRY(FitToKeptTotals(*kept, view));
+    if (const char* selection = GivenSelection(options, *kept)) {
+      return Error{fmt::format("{} has only totals, so it has no use for {}. Record each hit.",
+                               recording->name(), selection),
+                   kWrongUsage};
+    }
+  }
   view.by.host = view.by.host || (view.by.pid && merged.has_several_hosts);
-  if (merged.header.has_returns()) view.slowest = view.slowest_or_default();
+  if (merged.header.has_returns() && has_each_hit) view.slowest = view.slowest_or_default();
   return view;
 }
 
@@ -36,8 +58,8 @@ Result<Playback> Playback::Open(const Options& options, const std::vector<std::s
   }
   if (!self.has_trace()) return self;
   self.merged_ = MergeHeaders(self.intact_);
-  self.view_ = Completed(options.view, self.merged_);
-  self.streams_ = !options.view.totals && !options.replay.info;
+  PMUD_ASSIGN(self.view_, CompletedView(options, self.intact_, self.merged_));
+  self.streams_ = !self.view_.totals && !options.replay.info;
   PMUD_TRY(CheckView(self.view_, self.header()));
   PMUD_ASSIGN(self.selection_, Selection::Bind(options, self.header()));
   return self;

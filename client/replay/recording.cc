@@ -13,6 +13,7 @@ Recording::Recording(std::string name, Fd file, uint64_t bytes)
       file_(std::move(file)),
       bytes_(bytes),
       scanner_(file_.get()),
+      end_finder_(scanner_),
       decoder_(*this) {}
 
 Result<std::unique_ptr<Recording>> Recording::Open(const std::string& path) {
@@ -30,6 +31,17 @@ Result<std::unique_ptr<Recording>> Recording::Open(const std::string& path) {
   return self;
 }
 
+const Sample* Recording::Next() {
+  const Sample* sample = is_loaded_ ? decoder_.Next() : nullptr;
+  if (sample == nullptr || sample->call.ending != pb::ENDING_PENDING || sample->call.age_ns)
+    return sample;
+  const std::optional<uint64_t> end_ns = end_finder_.pending_until_ns();
+  if (!end_ns || *end_ns < sample->time_ns) return sample;
+  aged_ = *sample;
+  aged_.call.age_ns = *end_ns - sample->time_ns;
+  return &aged_;
+}
+
 void Recording::FinishFrame() {
   if (std::exchange(is_loaded_, false)) decoder_.FinishFrame();
 }
@@ -42,7 +54,7 @@ std::vector<std::string> Recording::TakeNotices() {
 bool Recording::NextFrame() {
   FinishFrame();
   if (has_ended_) return false;
-  FrameScanner::Found found = scanner_.Next();
+  FrameScanner::Found found = end_finder_.NextFrame();
   std::optional<FrameScanner::Damage> damage = found.damage;
   const auto note = [&](const char* cause) {
     damage = damage.value_or(FrameScanner::Damage{found.offset, cause});
@@ -50,7 +62,7 @@ bool Recording::NextFrame() {
   // One that stands twice, or that was left on the disk by an earlier file.
   while (!found.frame.empty() && !summary_ && SequenceOf(found.frame) < decoder_.next_sequence()) {
     note("a frame is out of order");
-    found = scanner_.Next();
+    found = end_finder_.NextFrame();
   }
   if (summary_ && (damage || !found.frame.empty())) {
     damage = {damage ? damage->offset : found.offset,
@@ -71,6 +83,7 @@ bool Recording::NextFrame() {
   // Accidents do not keep a checksum right, so the rest is not worth trying.
   const Result<> loaded = decoder_.Load(found.frame);
   if (!loaded.ok()) NoteDamage({found.offset, loaded.error().message}, std::nullopt);
+  if (loaded.ok()) end_finder_.Consider(decoder_.batch());
   has_ended_ = !loaded.ok();
   return is_loaded_ = loaded.ok();
 }

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "client/replay/end_finder.h"
 #include "common/fd.h"
 #include "common/trace/decoder.h"
 #include "common/trace/frame_scanner.h"
@@ -29,7 +30,7 @@ class Recording final : private TraceSink {
   const std::optional<pb::Summary>& summary() const { return summary_; }
 
   // Null at the end of a frame.
-  const Sample* Next() { return is_loaded_ ? decoder_.Next() : nullptr; }
+  const Sample* Next();
   // Returns false at the end. It may wait for a pipe.
   bool NextFrame();
   // Those of the frame, once its samples have been taken.
@@ -61,10 +62,12 @@ class Recording final : private TraceSink {
   Fd file_;
   uint64_t bytes_;
   FrameScanner scanner_;
+  EndFinder end_finder_;
   TraceDecoder decoder_;
   std::optional<FormatVersion> version_;
   std::optional<pb::Header> header_;
   std::optional<pb::Summary> summary_;
+  Sample aged_;  // a pending call that was recorded without its age
   std::vector<std::string> notices_;
   std::vector<std::string> damage_;
   uint64_t damaged_places_ = 0;

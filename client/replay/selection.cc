@@ -50,11 +50,11 @@ bool Selection::Passes(const Sample& sample) {
   if (sample.time_ns < from_ns_ || sample.time_ns >= to_ns_) return false;
   ++in_range_;
   if (filter_ && !filter_->Matches(sample)) return false;
+  if (slower_than_ns_ == 0) return true;
   const Call& call = sample.call;
-  if (slower_than_ns_ == 0 || call.ending == pb::ENDING_PENDING || call.ending == pb::ENDING_EXIT)
-    return true;
-  if (!call.has_returned()) not_timed_ += sample.count;
-  return call.duration_ns > slower_than_ns_;
+  const std::optional<uint64_t> lasted_ns = call.has_returned() ? call.duration_ns : call.age_ns;
+  if (!lasted_ns) not_timed_ += sample.count;
+  return lasted_ns > slower_than_ns_;
 }
 
 void Selection::KeepPace(const Sample& sample) {

@@ -33,20 +33,12 @@ std::vector<uint32_t> CallTree::Add(const Profile& profile) {
   return ends;
 }
 
-CallTree::Values CallTree::Weigh(const Profile& profile, const std::vector<uint32_t>& nodes,
-                                 size_t weight) const {
-  const std::vector<uint64_t> zeros(nodes_.size());
-  Values values{zeros, zeros, zeros};
-  auto& [own, self, total] = values;
+std::vector<uint64_t> CallTree::Weigh(const Profile& profile, const std::vector<uint32_t>& nodes,
+                                      size_t weight) const {
+  std::vector<uint64_t> self(nodes_.size());
   for (size_t row = 0; row < nodes.size(); ++row)
-    own[nodes[row]] += profile.rows[row].values[weight].value_or(0);
-  for (size_t node = nodes_.size(); node-- > 0;) {
-    self[node] =
-        own[node] - (profile.weights[weight].is_inclusive ? std::min(own[node], total[node]) : 0);
-    total[node] += self[node];
-    if (node > 0) total[nodes_[node].parent] += total[node];
-  }
-  return values;
+    self[nodes[row]] += profile.rows[row].self[weight];
+  return self;
 }
 
 }  // namespace pmud

@@ -19,18 +19,12 @@ class CallTree {
     uint32_t parent = 0;
     uint32_t name = 0;
   };
-  // By node. `own` is what the rows that end there hold. If a call's weight includes that of the
-  // probed calls within it, `self` is without theirs, so that a `total` has them once.
-  struct Values {
-    std::vector<uint64_t> own;
-    std::vector<uint64_t> self;
-    std::vector<uint64_t> total;
-  };
 
   // Returns the node of each of its rows.
   std::vector<uint32_t> Add(const Profile& profile);
-  // Once every profile has been added.
-  Values Weigh(const Profile& profile, const std::vector<uint32_t>& nodes, size_t weight) const;
+  // Each node's own weight, without its children's. Every profile must have been added.
+  std::vector<uint64_t> Weigh(const Profile& profile, const std::vector<uint32_t>& nodes,
+                              size_t weight) const;
 
   // The first is the root, and each comes after its parent.
   const std::vector<Node>& nodes() const { return nodes_; }

@@ -18,7 +18,10 @@ void KeepWeights(const std::vector<size_t>& kept, Profile& profile) {
   const auto chosen = std::ranges::find(kept, profile.chosen_weight);
   profile.chosen_weight = chosen == kept.end() ? 0 : chosen - kept.begin();
   keep(profile.weights);
-  for (Profile::Row& row : profile.rows) keep(row.values);
+  for (Profile::Row& row : profile.rows) {
+    keep(row.values);
+    keep(row.self);
+  }
 }
 
 // Two builds have two paths, so a function goes by its name unless several files have that name.

@@ -78,7 +78,7 @@ std::string Latencies(const Profile& profile) {
 std::string Run(const Profile& profile, const CallTree& tree, const std::vector<uint32_t>& ends) {
   std::vector<std::string> values;
   for (size_t weight = 0; weight < profile.weights.size(); ++weight)
-    values.push_back(Numbers(tree.Weigh(profile, ends, weight).self));
+    values.push_back(Numbers(tree.Weigh(profile, ends, weight)));
   return fmt::format(
       R"({{"facts":{},"summary":{},"is_whole":{},"notices":{},"self":{},"latencies":{},"slowest":{}}})",
       Facts(profile), Text(profile.summary_line), profile.summary && profile.summary->lost() == 0,

@@ -28,9 +28,9 @@ void WriteFolded(const Profile& profile, const Profile* before, Output& output) 
   std::vector<uint32_t> ends = tree.Add(profile);
   const std::vector<uint32_t> earlier_ends =
       before != nullptr ? tree.Add(*before) : std::vector<uint32_t>();
-  const std::vector<uint64_t> weights = tree.Weigh(profile, ends, profile.chosen_weight).self;
+  const std::vector<uint64_t> weights = tree.Weigh(profile, ends, profile.chosen_weight);
   const std::vector<uint64_t> earlier_weights =
-      tree.Weigh(before != nullptr ? *before : profile, earlier_ends, profile.chosen_weight).self;
+      tree.Weigh(before != nullptr ? *before : profile, earlier_ends, profile.chosen_weight);
 
   ends.insert(ends.end(), earlier_ends.begin(), earlier_ends.end());
   std::ranges::sort(ends);

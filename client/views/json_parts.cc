@@ -65,6 +65,10 @@ std::string JsonNumber(std::optional<uint64_t> value) {
   return value ? std::to_string(*value) : "null";
 }
 
+std::string JsonAge(const Call& call) {
+  return call.was_in_progress() ? R"(,"age_ns":)" + JsonNumber(call.age_ns) : "";
+}
+
 std::string JsonThread(const Thread& thread) {
   return fmt::format(R"({},"pid":{},"tid":{},"comm":{})",
                      thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host), thread.pid,
@@ -123,7 +127,7 @@ void JsonWriter::AppendShares(const Call& call, uint64_t calls, const CounterVal
     out += fmt::format(R"(,"on_cpu_ns":{},"off_cpu_ns":{})", JsonNumber(call.on_cpu_ns),
                        call.on_cpu_ns ? std::to_string(OffCpuNs(call)) : "null");
   }
-  const std::optional<Overhead> overhead = OverheadOf(header_, call, counters, calls);
+  const std::optional<ProbeShare> overhead = OverheadOf(header_, call, counters, calls);
   if (!overhead) {
     out += R"(,"overhead":null)";
     return;
@@ -165,6 +169,7 @@ void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::s
     out +=
         fmt::format(R"(,"ended":"{}","duration_ns":{})", EndingName(sample.call.ending),
                     sample.call.has_returned() ? std::to_string(sample.call.duration_ns) : "null");
+    out += JsonAge(sample.call);
     AppendShares(sample.call, sample.count, sample.counters, out);
   }
   AppendCounters(sample.counters, out);

@@ -36,6 +36,7 @@ std::string JsonProbe(const pb::Probe& probe);
 std::string JsonStack(const ShownStack& stack);
 std::string JsonStackLine(const ShownStack& stack);  // only its names, in one string
 std::string JsonThread(const Thread& thread);
+std::string JsonAge(const Call& call);  // empty unless it was in progress
 
 // Writes what depends on a trace's header. Each function but the first appends members.
 class JsonWriter {

@@ -26,12 +26,12 @@ std::optional<Ratio> RatioOf(const std::string& over, const std::string& under) 
 
 }  // namespace
 
-std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
-                                   const CounterValues& counters, uint64_t calls) {
+std::optional<ProbeShare> OverheadOf(const pb::Header& header, const Call& call,
+                                     const CounterValues& counters, uint64_t calls) {
   const pb::Returns& costs = header.returns();
   const std::optional<uint64_t> ns = OverheadNs(header, call);
   if (!ns) return std::nullopt;
-  Overhead overhead{*ns};
+  ProbeShare overhead{*ns};
   for (int i = 0; i < std::min({header.counters_size(), costs.trap().counters_size(),
                                 costs.step().counters_size()});
        ++i) {

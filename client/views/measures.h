@@ -12,12 +12,12 @@ namespace pmud {
 // The estimated share of the probes in a call, or in calls that were added up. It is never more
 // than what was measured. For instructions it may be negative, as a counter misses those that the
 // kernel runs in the program's place.
-struct Overhead {
+struct ProbeShare {
   uint64_t ns = 0;
   std::array<std::optional<int64_t>, kMaxCounters> counters;
 };
-std::optional<Overhead> OverheadOf(const pb::Header& header, const Call& call,
-                                   const CounterValues& counters, uint64_t calls = 1);
+std::optional<ProbeShare> OverheadOf(const pb::Header& header, const Call& call,
+                                     const CounterValues& counters, uint64_t calls = 1);
 
 inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call) {
   const pb::Returns& costs = header.returns();

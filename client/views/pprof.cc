@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 
-#include "client/views/call_tree.h"
 #include "client/views/profile_formats.h"
 #include "common/text.h"
 #include "proto/pprof.pb.h"
@@ -36,23 +35,7 @@ class Builder {
 
   std::string Build() {
     AddFacts();
-    CallTree tree;
-    const std::vector<uint32_t> ends = tree.Add(profile_);
     for (const Profile::Row& row : profile_.rows) AddSample(row);
-    for (size_t weight = 0; weight < profile_.weights.size(); ++weight) {
-      // Rows with the same names share what is left for their node, each by its part.
-      CallTree::Values left = tree.Weigh(profile_, ends, weight);
-      for (size_t row = 0; row < ends.size(); ++row) {
-        const uint64_t value = profile_.rows[row].values[weight].value_or(0);
-        uint64_t& own = left.own[ends[row]];
-        uint64_t& self = left.self[ends[row]];
-        const auto share = static_cast<uint64_t>(own == 0 ? 0 : __uint128_t{self} * value / own);
-        own -= value;
-        self -= share;
-        out_.mutable_samples(static_cast<int>(row))
-            ->add_values(static_cast<int64_t>(std::min<uint64_t>(share, INT64_MAX)));
-      }
-    }
     return out_.SerializeAsString();
   }
 
@@ -128,6 +111,8 @@ class Builder {
 
   void AddSample(const Profile::Row& row) {
     pprof::Sample& sample = *out_.add_samples();
+    for (const uint64_t value : row.self)
+      sample.add_values(static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX)));
     std::vector<uint32_t> together;
     for (const uint32_t& frame : row.frames) {
       together.push_back(frame);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "client/views/json_parts.h"
+#include "client/views/nested_calls.h"
 #include "client/views/text_parts.h"
 #include "client/views/totals_view.h"
 #include "client/views/value_text.h"
@@ -34,7 +35,14 @@ class ProfileView final : public TotalsView {
     if (profile_.notices.size() < kMaxNotices) profile_.notices.emplace_back(notice);
   }
 
+  // A call that a replay leaves out may still link two others in a chain of tail calls.
+  void OnPassedOver(const Sample& sample) override {
+    if (sample.call.tail_caller && keeps_tail_callers()) RowOf(sample);
+  }
+
  private:
+  bool keeps_tail_callers() const override { return shows_stacks(); }
+
   uint32_t NumberOf(Profile::Frame frame) const {
     return numbers_.try_emplace(std::move(frame), numbers_.size()).first->second;
   }
@@ -115,6 +123,7 @@ class ProfileView final : public TotalsView {
     for (size_t at = sizeof(uint32_t); at < key.size(); at += sizeof(uint32_t))
       out.frames.push_back(Load<uint32_t>(&key[at]));
     out.count = row.count;
+    out.tail_caller = row.tail_caller;
     for (const Weight& weight : profile_.weights) out.values.push_back(ValueOf(row, weight));
     out.durations = std::move(row.durations);
     out.overhead_ns = OverheadNs(header(), row.call).value_or(0);
@@ -131,6 +140,17 @@ class ProfileView final : public TotalsView {
     }
   }
 
+  // Only a whole stack shows which calls lie within which.
+  void NoteUnseenNesting() {
+    const bool shows_inclusive = options().format == Format::kFolded
+                                     ? profile_.weights[profile_.chosen_weight].is_inclusive
+                                     : IsProfile(options().format) && header().has_returns();
+    if (!shows_inclusive || profile_.rows.size() < 2 || cut_stacks() == 0U) return;
+    OnNotice(
+        "without whole stacks, a call within another probed call may count twice in time and "
+        "counters. Raise --max-stack.");
+  }
+
   void End(const pb::Summary* summary) override {
     profile_.header = header();
     profile_.weights = WeightsOf(options(), header());
@@ -138,7 +158,10 @@ class ProfileView final : public TotalsView {
     for (Row* row : SortedRows()) AddRow(*row);
     profile_.frames.resize(numbers_.size());
     for (const auto& [frame, number] : numbers_) profile_.frames[number] = frame;
+    CountNestedCallsOnce(profile_);
+    std::erase_if(profile_.rows, [](const Profile::Row& row) { return row.count == 0; });
     profile_.slowest = SlowestCalls();
+    NoteUnseenNesting();
     NoteUnknowns();
     if (summary != nullptr) profile_.summary = *summary;
     profile_.summary_line = SummaryLine(summary);

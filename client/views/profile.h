@@ -55,6 +55,9 @@ struct Profile {
     uint64_t count = 0;
     // One for each of `weights`. Of calls, all but the count are of those that returned.
     std::vector<std::optional<uint64_t>> values;
+    // The same without the probed calls within, so that the rows add up to the whole.
+    std::vector<uint64_t> self;
+    std::optional<uint32_t> tail_caller;
     Histogram durations;
     uint64_t overhead_ns = 0;
   };

@@ -44,12 +44,15 @@ class StatJsonView final : public TotalsView {
     line += fmt::format(R"(,"ended":{{"return":{})", durations.count());
     for (const auto& [ending, count] : row.not_returned)
       line += fmt::format(R"(,"{}":{})", EndingName(ending), count);
+    line += '}';
+    if (row.not_returned.contains(pb::ENDING_PENDING) || row.not_returned.contains(pb::ENDING_EXIT))
+      line += fmt::format(R"(,"age_ns":{{"max":{}}})", JsonNumber(row.max_age_ns));
     if (durations.count() == 0) {
-      line += R"(},"duration_ns":null)";
+      line += R"(,"duration_ns":null)";
       return;
     }
     line += fmt::format(
-        R"(}},"duration_ns":{{"min":{},"p50":{},"p99":{},"max":{},"total":{}}},"histogram":[)",
+        R"(,"duration_ns":{{"min":{},"p50":{},"p99":{},"max":{},"total":{}}},"histogram":[)",
         durations.min_ns(), durations.Percentile(50), durations.Percentile(99), durations.max_ns(),
         row.call.duration_ns);
     for (const Histogram::Bar& bar : durations.Bars()) {

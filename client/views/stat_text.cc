@@ -1,5 +1,7 @@
 #include "client/views/stat_text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <functional>
 
@@ -72,7 +74,7 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
     add_time("p99", [](const Row& row) { return row.durations.Percentile(99); });
     add_time("max", [](const Row& row) { return row.durations.max_ns(); });
     add("probe", true, [&](const Row& row) {
-      const std::optional<Overhead> overhead = OverheadOf(header(), row.call, row.counters);
+      const std::optional<ProbeShare> overhead = OverheadOf(header(), row.call, row.counters);
       return overhead ? Percentage(overhead->ns, row.call.duration_ns) : "?";
     });
   }
@@ -104,7 +106,8 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
       std::vector<std::string> parts;
       for (const auto& [ending, count] : row.not_returned)
         parts.push_back(fmt::format("{} {}", WithCommas(count), EndingName(ending)));
-      return Several(parts);
+      if (row.max_age_ns) parts.push_back("the oldest after " + FormatDuration(*row.max_age_ns));
+      return fmt::format("{}", fmt::join(parts, ", "));
     });
   }
   return columns;

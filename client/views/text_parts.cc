@@ -30,6 +30,7 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
   const Call& call = sample.call;
   if (!call.has_returned()) {
     out += fmt::format("  did not return: {}", EndingName(call.ending));
+    if (call.age_ns) out += " after " + FormatDuration(*call.age_ns);
     return;
   }
   out += "  returned";
@@ -40,7 +41,7 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
   }
   out += " in " + FormatDuration(call.duration_ns);
   std::vector<std::string> shares;
-  if (const std::optional<Overhead> overhead = OverheadOf(header, call, {}))
+  if (const std::optional<ProbeShare> overhead = OverheadOf(header, call, {}))
     shares.push_back("probe " + FormatDuration(overhead->ns));
   if (call.on_cpu_ns && OffCpuNs(call) > 0)
     shares.push_back("off CPU " + FormatDuration(OffCpuNs(call)));

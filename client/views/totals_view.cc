@@ -25,21 +25,14 @@ std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) 
 void TotalsView::Begin() {
   std::vector<std::string> names = options().by.values;
   names.push_back(options().sum);
-  std::set<std::string> absent(names.begin(), names.end());
-  absent.erase("");
   for (const pb::Probe& probe : header().probes()) {
     std::vector<int>& indexes = fields_.emplace_back(names.size(), -1);
     for (int field = 0; field < probe.fields_size(); ++field) {
-      absent.erase(probe.fields(field).name());
       for (size_t i = 0; i < names.size(); ++i) {
         if (names[i] == probe.fields(field).name()) indexes[i] = field;
       }
     }
   }
-  for (const std::string& name : absent)
-    Say(fmt::format("this trace has no value \"{}\". Record it with -a.", name));
-  if (options().slowest > 0 && !header().has_returns())
-    Say("this trace has no durations for --slowest. Record it with -r.");
 }
 
 const TotalsView::ValuesKey* TotalsView::ValuesOf(const Sample& sample) {
@@ -125,13 +118,16 @@ TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
 
   const uint32_t probe = FirstCopyOf(sample.probe);
   const ValuesKey* values = ValuesOf(sample);
-  Row*& found = rows_by_key_[{probe, stack, thread, values}];
-  if (found == nullptr) found = &rows_.emplace_back(Row{probe, stack, thread, values});
+  std::optional<uint32_t> tail_caller;
+  if (sample.call.tail_caller && keeps_tail_callers())
+    tail_caller = FirstCopyOf(*sample.call.tail_caller);
+  Row*& found = rows_by_key_[{probe, tail_caller.value_or(UINT32_MAX), stack, thread, values}];
+  if (found == nullptr) found = &rows_.emplace_back(Row{probe, stack, thread, values, tail_caller});
   return *found;
 }
 
 void TotalsView::Show(const Sample& sample) {
-  const std::tuple identity{sample.probe, sample.stack, sample.thread};
+  const std::tuple identity{sample.probe, sample.call.tail_caller, sample.stack, sample.thread};
   if (last_row_ == nullptr || identity != last_sample_ || !options().by.values.empty()) {
     last_row_ = &RowOf(sample);
     last_sample_ = identity;
@@ -141,6 +137,7 @@ void TotalsView::Show(const Sample& sample) {
   if (!options().sum.empty()) AddToSum(sample, row.sum);
   if (!sample.call.has_returned()) {
     row.not_returned[sample.call.ending] += sample.count;
+    row.max_age_ns = std::max(row.max_age_ns, sample.call.age_ns);
     return;
   }
   const bool is_first = !std::exchange(row.has_counters, true);

@@ -50,6 +50,7 @@ class TotalsView : public View {
     const StackKey* stack = nullptr;
     const ThreadKey* thread = nullptr;
     const ValuesKey* values = nullptr;
+    std::optional<uint32_t> tail_caller;
     uint64_t count = 0;
     Sum sum;
 
@@ -59,6 +60,8 @@ class TotalsView : public View {
     Call call{.on_cpu_ns = 0};
     Histogram durations;
     std::map<pb::Ending, uint64_t> not_returned;
+    // Of those that were in progress.
+    std::optional<uint64_t> max_age_ns;
 
     uint64_t count_at_tick = 0;
 
@@ -72,12 +75,16 @@ class TotalsView : public View {
 
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
   virtual std::string RenderCall(const Sample& /*sample*/) { return {}; }
+  // Whether calls with different tail callers get rows of their own.
+  virtual bool keeps_tail_callers() const { return false; }
+
+  // Makes it if need be.
+  Row& RowOf(const Sample& sample);
 
  private:
   void Begin() final;
   void Show(const Sample& sample) final;
   void Forget() final;
-  Row& RowOf(const Sample& sample);
   StackKey KeyOf(const Stack* stack) const;
   const ValuesKey* ValuesOf(const Sample& sample);
   void AddToSum(const Sample& sample, Sum& sum) const;
@@ -93,10 +100,10 @@ class TotalsView : public View {
   ById<const ThreadKey*> key_of_thread_;
   std::deque<Row> rows_;
   boost::unordered_flat_map<
-      std::tuple<uint32_t, const StackKey*, const ThreadKey*, const ValuesKey*>, Row*>
+      std::tuple<uint32_t, uint32_t, const StackKey*, const ThreadKey*, const ValuesKey*>, Row*>
       rows_by_key_;
   // Most samples go to the row of the one before.
-  std::tuple<uint32_t, const Stack*, const Thread*> last_sample_;
+  std::tuple<uint32_t, std::optional<uint32_t>, const Stack*, const Thread*> last_sample_;
   Row* last_row_ = nullptr;
   std::multimap<uint64_t, std::string> slowest_;
 };

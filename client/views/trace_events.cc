@@ -89,7 +89,8 @@ void TraceEvents::Slice(Track& track, std::string_view name, uint64_t start_ns,
 void TraceEvents::AddCall(Track& track, std::string_view name, uint64_t start_ns, const Call& call,
                           const std::string& args) {
   if (call.has_returned()) return Slice(track, name, start_ns, call.duration_ns, args);
-  const std::string all = args + fmt::format(R"(,"ended":"{}")", EndingName(call.ending));
+  const std::string all =
+      args + fmt::format(R"(,"ended":"{}")", EndingName(call.ending)) + JsonAge(call);
   if (call.ending == pb::ENDING_PENDING) return Event(track, 'B', name, start_ns, Args(all));
   Instant(track, name, start_ns, all);
 }

@@ -18,8 +18,9 @@ void View::OnHeader(const pb::Header& header) {
   header_ = header;
   max_stack_ = std::min(header.max_stack(), options_.max_stack.value_or(header.max_stack()));
   no_inline_ = options_.no_inline || header.no_inline();
-  if (max_stack_ < (options_.by.caller ? 2 : (options_.by.stack ? 1 : 0))) {
-    Say("this trace has too few frames for --by. Record it with a larger --max-stack.");
+  if (cut_stacks() && options_.max_stack > max_stack_) {
+    Say(fmt::format("this trace has at most {} a stack. Record it with a larger --max-stack.",
+                    Counted(max_stack_, "frame")));
   }
   ratios_ = RatiosOf(header);
   std::map<std::pair<std::string, std::string_view>, uint32_t> firsts;

@@ -112,6 +112,9 @@ class View : public TraceSink {
 std::string SummaryText(const pb::Summary* summary, uint64_t samples,
                         std::optional<uint64_t> cut_stacks);
 
+// Makes a key named "host" mean the machine, unless the trace has a value of that name.
+void TakeHostKey(const pb::Header& header, GroupBy& by);
+
 // Fails if the trace lacks what the options ask for. The view refers to `output`.
 Result<> CheckView(const ViewOptions& options, const pb::Header& header);
 std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,

@@ -1,0 +1,46 @@
+// Before format 1.3 a pending call has no age. But it lasted until the trace's end, and the summary
+// says when that was. Pending calls come just before the summary, so this reads ahead to it, and
+// holds the frames in between until they are asked for.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "common/trace/frame_scanner.h"
+
+namespace pmud {
+
+class EndFinder {
+ public:
+  explicit EndFinder(FrameScanner& scanner) : scanner_(scanner) {}
+
+  // In place of the scanner's Next.
+  FrameScanner::Found NextFrame();
+
+  // Takes each frame's batch. It reads ahead at the first that has pending calls without ages.
+  void Consider(const pb::Batch& batch);
+
+  // Until when those calls lasted, if that is known.
+  std::optional<uint64_t> pending_until_ns() const {
+    return has_removed_probes_ ? std::nullopt : end_ns_;
+  }
+
+ private:
+  struct HeldFrame {
+    std::string bytes;
+    FrameScanner::Found found;  // its frame is in `bytes`
+  };
+
+  void NoteNotices(const pb::Batch& batch);
+  void ReadToSummary();
+
+  FrameScanner& scanner_;
+  std::deque<HeldFrame> held_;
+  std::string current_;
+  std::optional<uint64_t> end_ns_;
+  bool has_read_ahead_ = false;
+  bool has_removed_probes_ = false;
+};
+
+}  // namespace pmud
