@@ -272,6 +272,15 @@ TEST_F(OnPocl, LosesNothingOfClpeak) {
   EXPECT_EQ(total.at("timed"), 20'002);
 }
 
+TEST_F(OpenCl, DeviceTimeIsRefusedBeforeTheCommandRunsIfTheLoaderHasNoLayers) {
+  const Words command{Program("on_mock_loader")};
+  const Outcome refused = RunClient(Words{"opencl", "--device-time", "--"} + command);
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, ContainsRegex("mock_loader/libOpenCL.so.1 has none.*LD_LIBRARY_PATH"));
+  EXPECT_EQ(refused.out, "") << "the command must not run";
+  EXPECT_EQ(Run({}, command).All("call", kLaunch).size(), 1);
+}
+
 TEST_F(OpenCl, TracesAVendorsLibraryWithoutTheLoader) {
   const std::string library = Program("libopencl_vendor.so");
   const Words command{"env", "OPENCL_LIBRARY=" + library, Program("opencl_loaded"), "vendor"};

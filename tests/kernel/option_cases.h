@@ -1,0 +1,221 @@
+// For each option of pmuclient, how to see that it is obeyed. options_test.cc tries these on every
+// command whose --help lists the option, so a new option needs a case here, and so does an option
+// that a further command takes.
+//
+// A word that begins with @ is replaced: see Expand in options_test.cc.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "tests/harness/child.h"
+
+namespace pmud::test {
+
+enum class Proof {
+  // The output matches the pattern with the option, and does not without it.
+  kShows,
+  // The other way round.
+  kHides,
+  // As kShows, but the command may fail: the option's value is one that cannot work.
+  kObjects,
+  // It matches with the option. Without it, the trace would not end, or not at a known time.
+  kShowsAlone,
+  // The pattern is the name of the test that shows the effect.
+  kOtherTest,
+};
+
+struct OptionCase {
+  Words commands;
+  Words option;  // its long name, and its value
+  Proof proof;
+  std::string pattern;
+  // Other options that both runs get.
+  Words context;
+  // In place of the usual SPEC or recording, and of the usual "-- COMMAND".
+  std::string operand;
+  Words target;
+};
+
+// These decide which hits there are, or where the output goes, before any view sees them. So a live
+// trace tries them in one format only.
+inline const Words kOptionsBeforeTheView{
+    "--backlog",     "--buffer",      "--cgroup", "--count",  "--detach",
+    "--device-time", "--duration",    "--follow", "--if",     "--library",
+    "--max-rate",    "--output",      "--pid",    "--record", "--sample",
+    "--uretprobe",   "--slower-than", "--socket", "--until"};
+
+inline std::string Samples(int count) {
+  return fmt::format(R"([^0-9,]{0} samples|"samples":{0},)", count);
+}
+
+inline std::vector<OptionCase> CasesOfTargets() {
+  using enum Proof;
+  const Words traces{"probe", "record", "stat", "top"};
+  const Words lookups{"list", "explain"};
+  const Words nothing{"--", "true"};
+  return {
+      {traces, {"--pid", "@resident"}, kShows, "attached", {"-n", "1"}, "resident:work", nothing},
+      {lookups, {"--pid", "@resident"}, kShows, "resident:work\n|\"site\"", {}, "resident:work"},
+      {{"opencl"}, {"--pid", "@resident_cl"}, kShows, "mock_loader/", {"-d", "1ms"}, "", nothing},
+      {{"replay", "diff"}, {"--pid", "1"}, kShows, Samples(0)},
+      {traces + Words{"opencl"},
+       {"--cgroup", "/usr"},
+       kObjects,
+       "not a cgroup",
+       {},
+       "",
+       {"-d", "1ms"}},
+      {lookups, {"--cgroup", "/usr"}, kObjects, "not a cgroup"},
+      {traces, {"--follow"}, kShows, Samples(6), {}, "", {"--", "@viewed", "fork"}},
+      {{"opencl"}, {"--follow"}, kShows, Samples(2), {}, "", {"--", "@on_loader", "fork"}},
+      {traces,
+       {"--duration", "1ms"},
+       kShowsAlone,
+       " lost",
+       {},
+       "resident:work",
+       {"-p", "@resident"}},
+      {{"opencl"}, {"--duration", "1ms"}, kShowsAlone, " lost", {}, "", {"-p", "@resident_cl"}},
+      {traces + lookups + Words{"opencl", "events", "sessions", "attach", "stop", "doctor"},
+       {"--socket", "/nowhere.sock"},
+       kObjects,
+       "nowhere.sock"},
+      {{"replay", "diff"}, {"--socket", "/nowhere.sock"}, kShows, "no use for --socket"},
+  };
+}
+
+inline std::vector<OptionCase> CasesOfHits() {
+  using enum Proof;
+  const Words traces{"probe", "record", "stat", "top"};
+  const Words replays{"replay", "diff"};
+  const Words detachable{"probe", "record", "stat"};
+  const std::string marker = "@viewed:usdt:viewed:round__start";
+  return {
+      {traces, {"--return"}, kShows, "by tail jumps"},
+      {{"explain"}, {"--return"}, kShows, "round__done", {}, marker},
+      {traces, {"--uretprobe"}, kHides, "by tail jumps", {"-r"}},
+      {{"explain"}, {"--uretprobe"}, kShows, "by a uretprobe, which"},
+      {traces + Words{"explain"}, {"--until", "halfway"}, kShows, "viewed:halfway", {"-r"}, marker},
+      {traces + replays, {"--if", "arg0 > 4"}, kShows, Samples(2)},
+      {{"explain"}, {"--if", "word != 0"}, kShows, "no value at 1 of 2", {"@viewed:left"}},
+      {traces + replays, {"--count", "2"}, kShows, Samples(2)},
+      {traces, {"--slower-than", "1h"}, kShows, Samples(0), {"-r"}},
+      {replays, {"--slower-than", "1h"}, kShows, Samples(0)},
+      {replays, {"--from", "1h"}, kShows, Samples(0)},
+      {replays, {"--to", "1ns"}, kShows, Samples(0)},
+      {replays, {"--duration", "1ns"}, kShows, Samples(0)},
+      {traces, {"--sample", "1/3"}, kShows, Samples(2)},
+      {traces, {"--max-rate", "2"}, kShows, "went over --max-rate"},
+      {detachable, {"--detach"}, kShows, "pmuclient stop"},
+      {detachable, {"--backlog"}, kOtherTest, "AFullBacklogKeepsTheLatestAndCountsTheRestAsLost"},
+      {{"record"}, {"--last", "1h"}, kShows, "keeping the last"},
+      {{"record"}, {"--trigger", "arg0 == 6"}, kShows, "trigger matched", {"--last", "1h"}},
+      {{"record"}, {"--window-size"}, kOtherTest, "StaysWithinItsSizeAndSaysSo"},
+      {{"replay"}, {"--realtime"}, kOtherTest, "InRealTimeAreNeverAheadOfTheRecording"},
+  };
+}
+
+inline std::vector<OptionCase> CasesOfValues() {
+  using enum Proof;
+  const Words each_hit{"probe", "record"};
+  const Words totals{"stat", "top"};
+  const Words word{"-a", "word=arg1:str"};
+  const Words by_word{"--by", "word"};
+  return {
+      {each_hit + totals, {"--arg", "word=arg1:str"}, kShows, "apple"},
+      {totals, {"--arg", "word=arg1:str"}, kShows, "apple", by_word},
+      {{"explain"}, {"--arg", "word"}, kShows, "no value at 1 of 2", {"@viewed:left"}},
+      {each_hit + totals, {"--args"}, kShows, "apple"},
+      {totals, {"--args"}, kShows, "apple", by_word},
+      {{"explain"}, {"--args"}, kShows, "factor is null", {}, "@values:Scale"},
+      {each_hit + totals, {"--max-bytes", "3"}, kHides, "apple"},
+      {each_hit, {"--max-bytes", "3"}, kHides, "apple", word},
+      {totals, {"--max-bytes", "3"}, kHides, "apple", word + by_word},
+      {{"explain"}, {"--max-bytes", "3"}, kObjects, "limit", {"-a", "b=arg1:bytes[9]"}},
+      {each_hit + totals + Words{"opencl"},
+       {"--buffer"},
+       kOtherTest,
+       "AccountsForEveryHitWhenTheClientStalls"},
+      {each_hit + totals, {"--events", "minor-faults"}, kShows, "minor-faults"},
+  };
+}
+
+inline std::vector<OptionCase> CasesOfViews() {
+  using enum Proof;
+  const Words live{"probe", "stat", "top"};
+  const Words later{"replay", "attach", "stop"};
+  const Words views = live + later + Words{"diff"};
+  const Words by_stack{"--by", "stack"};
+  const std::string comm =
+      R"( comm +function|"key":\{"comm"|^viewed;|\["viewed",""\]|<comm>|comm=)";
+  const std::string sum = R"(sum\(arg0|"sum":|work 10|"name":"arg0"|<arg0>| arg0 +21)";
+  const std::string time = R"(work [0-9]{2,}|"weight":1|default time)";
+  const std::string slowest = R"(slowest calls
+|"type":"slowest"|"slowest":\[\{[^{}]*\}\])";
+  const Words tables{"events", "sessions", "explain", "opencl"};
+  return {
+      {views + tables, {"--format", "json"}, kShows, R"(^\{"type":)"},
+      {views + tables + Words{"record", "list", "doctor"},
+       {"--output", "@file"},
+       kShows,
+       "<saved>"},
+      {views + Words{"record"}, {"--max-stack", "1"}, kHides, "round_of_work"},
+      {{"stat", "top"}, {"--max-stack", "1"}, kHides, "round_of_work", by_stack},
+      {views + Words{"record"}, {"--no-inline"}, kHides, "through_inlined"},
+      {{"stat", "top"}, {"--no-inline"}, kHides, "through_inlined", by_stack},
+      {views, {"--by", "comm"}, kShows, comm},
+      {views, {"--sum", "arg0"}, kShows, sum},
+      {live, {"--weight", "time"}, kShows, time, {"-r"}},
+      {later, {"--weight", "time"}, kShows, time},
+      {{"stat", "top"}, {"--weight", "time"}, kShows, time, {"-r", "--format", "folded"}},
+      {{"stop"}, {"--weight", "time"}, kShows, time, {"--format", "folded"}},
+      // More calls with "apple" have gone, but those with "pear" had the larger sum.
+      {{"diff"},
+       {"--weight", "calls"},
+       kShows,
+       "^(function[^\n]*\n)?[^\n]*apple|\"weight\":0",
+       {"--by", "word", "--sum", "arg0"}},
+      {live, {"--slowest", "1"}, kShows, slowest, {"-r"}},
+      {later, {"--slowest", "1"}, kShows, slowest},
+      {{"top"},
+       {"--interval", "50ms"},
+       kShowsAlone,
+       "now/s",
+       {"-d", "600ms"},
+       "resident:work",
+       {"-p", "@resident"}},
+      {{"attach", "stop", "opencl"}, {"--record", "@file"}, kShows, "<saved>"},
+      {{"attach", "stop"}, {"--quiet"}, kHides, "round_of_work"},
+      {{"replay"}, {"--info"}, kShows, "made by|pmud_version"},
+      {{"list"}, {"--long"}, kShows, "\t", {}, "@viewed:usdt:*"},
+  };
+}
+
+inline std::vector<OptionCase> CasesOfOpenCl() {
+  using enum Proof;
+  const Words opencl{"opencl"};
+  return {
+      {opencl, {"--library", "@loader"}, kShows, "mock_loader/", {}, "", {"--", "true"}},
+      {opencl, {"--device-time"}, kObjects, "needs a loader with layers"},
+      {opencl, {"--lookups"}, kShows, "dlsym"},
+      {opencl, {"--stack"}, kShows, "round_of_work"},
+      {opencl, {"--max-stack", "9"}, kShows, "round_of_work"},
+      {opencl, {"--no-inline"}, kHides, "through_inlined"},
+      {opencl, {"--no-inline"}, kHides, "through_inlined", {"--stack"}},
+      {opencl, {"--dump", "@file"}, kShows, "<saved>"},
+      {{"replay"}, {"--dump", "@file"}, kShows, "<saved>", {}, "@opencl_recording"},
+  };
+}
+
+inline std::vector<OptionCase> AllOptionCases() {
+  std::vector<OptionCase> all;
+  for (const auto& cases :
+       {CasesOfTargets(), CasesOfHits(), CasesOfValues(), CasesOfViews(), CasesOfOpenCl()})
+    all.insert(all.end(), cases.begin(), cases.end());
+  return all;
+}
+
+}  // namespace pmud::test
