@@ -172,6 +172,11 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 	own->levels = 1;
 	own->unpaired_begins = 0;
 	own->tail_caller = thread->jumps.tail_caller;
+	/* Its jumps are not probed, so it may make one at any time. */
+	if (site->has_uretprobe) {
+		thread->jumps.tail_caller.frame = frame_at_entry(thread, site);
+		thread->jumps.tail_caller.probe_plus_one = call->hit.probe + 1;
+	}
 	if (thread->call_key.level)
 		count_level(thread);
 	thread->open_calls++;

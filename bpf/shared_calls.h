@@ -100,6 +100,7 @@ struct pmud_ending {
 /*
  * The innermost call of a thread that has left its function by a jump and is still under way. It is
  * on no stack, so the calls within it must name it, or a profile would count their time twice.
+ * Under a uretprobe any call may have jumped, and the reader sees from the stack whether it has.
  */
 struct pmud_tail_caller {
 	__u64 frame;

@@ -16,7 +16,6 @@ using Frames = std::span<const uint32_t>;  // innermost first
 
 // Each round passes what a tail caller's own weight cannot hold one step further out.
 constexpr int kMaxRounds = 16;
-constexpr size_t kMaxShownTailCallers = 32;
 
 // Splits `amount` in proportion to `sizes`, and exactly, unless those are all 0.
 std::vector<uint64_t> Apportion(uint64_t amount, std::vector<uint64_t> sizes) {
@@ -124,22 +123,22 @@ bool CallForest::IsOnStack(const TailCaller& caller, const Row& row) const {
   return names_[row.frames[row.frames.size() - caller.depth - 1]] == names_[function];
 }
 
-// It is the innermost whose callers are the row's too. Under recursion the function may also stand
-// on the stack, in a call that has not jumped, so such a one is taken only for want of another.
+// It is the innermost whose callers are the row's too. Under recursion the row itself is such a
+// one, and is taken only for want of another: the function has then jumped back to its own entry.
 const TailCaller* CallForest::FindTailCaller(const Row& row) const {
   if (!row.tail_caller) return nullptr;
   const Frames callers = CallersOf(row);
-  const TailCaller* on_stack = nullptr;
+  const TailCaller* itself = nullptr;
   for (const size_t depth : depths_.at(*row.tail_caller)) {
     if (depth > callers.size()) continue;
     const Frames outer = callers.last(depth);
     const auto found = tail_callers_.find(
         {*row.tail_caller, row.labels, row.is_cut, {outer.begin(), outer.end()}});
     if (found == tail_callers_.end()) continue;
-    if (!IsOnStack(found->second, row)) return &found->second;
-    if (on_stack == nullptr) on_stack = &found->second;
+    if (depth < callers.size() || row.probe != *row.tail_caller) return &found->second;
+    itself = &found->second;
   }
-  return on_stack;
+  return itself;
 }
 
 // A row ends at its function's node, and the calls that it makes lie below that, by their sites.
@@ -220,18 +219,24 @@ std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
 // A row names only its innermost tail caller. The chain goes on for as long as all the calls of a
 // caller agree on theirs.
 std::vector<uint32_t> CallForest::FramesWithTailCallers(size_t row) const {
-  std::vector<uint32_t> frames = profile_.rows[row].frames;
+  const Row& own = profile_.rows[row];
+  std::vector<uint32_t> frames = own.frames;
+  std::set<const TailCaller*> seen;
   const TailCaller* caller = callers_of_rows_[row];
-  for (size_t shown = 0; caller != nullptr && shown < kMaxShownTailCallers; ++shown) {
-    const Row& first = profile_.rows[caller->rows.front()];
+  size_t inner_depth = CallersOf(own).size();
+  while (caller != nullptr && seen.insert(caller).second) {
+    const bool has_jumped =
+        std::exchange(inner_depth, caller->depth) == caller->depth || !IsOnStack(*caller, own);
     const bool is_in_profile = std::ranges::any_of(
         caller->rows, [this](size_t index) { return profile_.rows[index].count > 0; });
-    if (is_in_profile)
-      frames.insert(frames.end() - static_cast<ptrdiff_t>(caller->depth), FunctionFrameOf(first));
+    if (has_jumped && is_in_profile) {
+      frames.insert(frames.end() - static_cast<ptrdiff_t>(caller->depth),
+                    FunctionFrameOf(profile_.rows[caller->rows.front()]));
+    }
     const TailCaller* next = callers_of_rows_[caller->rows.front()];
     const bool agree = std::ranges::all_of(
         caller->rows, [&](size_t index) { return callers_of_rows_[index] == next; });
-    caller = agree && next != caller ? next : nullptr;
+    caller = agree ? next : nullptr;
   }
   return frames;
 }
