@@ -34,7 +34,7 @@ static __noinline void note_gap(__u32 slot)
 }
 
 /*
- * For a hit to which thread_of_hit gave no thread. Mostly the hit is another session's. But Linux
+ * For a hit to which thread_of_hit gave no thread. Mostly its process is not traced. But Linux
  * 6.1 also refuses a thread its storage while a thread that it preempted is using its own.
  */
 static __noinline void note_missed_hit(__u64 cookie)

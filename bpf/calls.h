@@ -10,6 +10,7 @@
 #define PMUD_BPF_CALLS_H
 
 #include "call_endings.h"
+#include "call_levels.h"
 
 #include "jumps.h"
 
@@ -40,48 +41,6 @@ static __noinline bool has_jumped_here(struct thread *thread, const struct pmud_
 	return !pmud_frame_is_gone(call, word) &&
 	       (call->jump_target == thread->registers[PMUD_REG_PC] - site->moved_by ||
 		call->jump_target == PMUD_ANY_TARGET || call->jump_target == PMUD_OWN_ENTRY);
-}
-
-/* Of the calls that share the frame of the thread's key. `first` is the one at level 0. */
-static __noinline struct pmud_call *innermost_call(struct thread *thread, struct pmud_call *first)
-{
-	__u16 level = thread->call_key.level;
-	struct pmud_call *call;
-
-	if (first->state.levels <= 1)
-		return first;
-	thread->call_key.level = first->state.levels - 1;
-	call = find_call(&thread->call_key);
-	thread->call_key.level = level;
-	return call;
-}
-
-/* The frame's innermost call goes on in another function. */
-static __noinline void note_tail_caller(struct thread *thread, struct pmud_call *first, __u64 frame)
-{
-	const struct pmud_call *call = innermost_call(thread, first);
-
-	thread->jumps.tail_caller.frame = frame;
-	thread->jumps.tail_caller.probe_plus_one = call ? call->hit.probe + 1 : 0;
-}
-
-/* So many further ends of the pair belong to begins that have no call, and must close none. */
-static __noinline void expect_ends(struct thread *thread, struct pmud_call *first, __u32 count)
-{
-	struct pmud_call *call = innermost_call(thread, first);
-
-	if (call)
-		call->state.unpaired_begins += count;
-}
-
-/* Gives up the innermost call of a frame that is full. A marker's end is still to come. */
-static __noinline void drop_level(struct thread *thread, struct pmud_call *first)
-{
-	const struct pmud_call *dropped = innermost_call(thread, first);
-
-	first->state.levels--;
-	if (dropped)
-		expect_ends(thread, first, dropped->state.unpaired_begins + 1);
 }
 
 #define NO_NEW_CALL (-1)
@@ -233,35 +192,6 @@ static __noinline bool enter(struct thread *thread, const struct pmud_site *site
 	}
 	begin_call(thread, site, call, m ? m->piece.serial : next_serial(thread));
 	return true;
-}
-
-/* After a marker's begin that was rejected, skipped or lost. */
-static __noinline void skip_begin(struct thread *thread, const struct pmud_site *site, __u32 probe)
-{
-	struct pmud_call *first;
-
-	if (is_over_rate(probe))
-		note_broken_pair(site);
-	thread->call_key.level = 0;
-	first = find_call(&thread->call_key);
-	if (first && first->state.serial)
-		expect_ends(thread, first, 1);
-}
-
-/* Returns how many calls end at a marker's end: the innermost, unless the end is not its own. */
-static __noinline int leave_marker(struct thread *thread, const struct pmud_site *site,
-				   struct pmud_call *first)
-{
-	struct pmud_call *call = innermost_call(thread, first);
-
-	if (call && call->state.unpaired_begins) {
-		call->state.unpaired_begins--;
-		return 0;
-	}
-	if (is_broken_pair(site))
-		thread->ending.ended = PMUD_ENDED_PENDING;
-	thread->call_key.level = --first->state.levels;
-	return 1;
 }
 
 /* Another function's exit may meet the entry of a call that was unwound. */

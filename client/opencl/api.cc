@@ -116,9 +116,9 @@ Result<FoundSpec> FindLoader(FileFinder& finder) {
       "Install a loader, such as ocl-icd-libopencl1, or name a vendor's library with --library.");
 }
 
-// A loader with layers has the name of their variable in its file. No function reports them in all.
+// A loader with layers has the name of their variable in its file. OpenCL has no way to ask.
 bool HasLayers(const FoundFile& loader) {
-  constexpr size_t kPartBytes = size_t{1} << 20;
+  constexpr off_t kPartBytes = off_t{1} << 20;
   std::string part(kPartBytes + kLayersVariable.size(), '\0');
   for (off_t offset = 0;; offset += kPartBytes) {
     const ssize_t size = pread(loader.fd->get(), part.data(), part.size(), offset);

@@ -208,6 +208,7 @@ std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
   std::vector<uint64_t> self(profile_.rows.size());
   for (const auto& [node, rows] : rows_of_nodes) {
     std::vector<uint64_t> values;
+    values.reserve(rows.size());
     for (const size_t row : rows) values.push_back(profile_.rows[row].values[weight].value_or(0));
     const std::vector<uint64_t> parts =
         Apportion(room[node] - std::min(room[node], after_jumps[node]), values);

@@ -96,7 +96,7 @@ class TailCalls : public Pairs {
       EXPECT_EQ(TotalNs(format, replayed), expected_ns);
       const std::string shown = Interrupt(*live[format]);
       EXPECT_LE(TotalNs(format, shown), elapsed_ns);
-      EXPECT_GE(TotalNs(format, shown), 3 * 20 * kNsPerMs);
+      EXPECT_GE(TotalNs(format, shown), 60 * kNsPerMs);
       if (format != "folded") continue;
       paths = Paths(replayed);
       EXPECT_EQ(Paths(shown), paths);
