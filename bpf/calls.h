@@ -10,6 +10,7 @@
 #define PMUD_BPF_CALLS_H
 
 #include "call_endings.h"
+#include "call_levels.h"
 
 #include "jumps.h"
 
@@ -49,8 +50,9 @@ static __noinline bool has_jumped_here(struct thread *thread, const struct pmud_
  * are to be ended first.
  */
 static __noinline int make_room(struct thread *thread, const struct pmud_site *site,
-				struct pmud_call_state *first)
+				struct pmud_call *first_call)
 {
+	struct pmud_call_state *first = &first_call->state;
 	bool is_loop = first->jump_target == PMUD_OWN_ENTRY;
 
 	if (!has_jumped_here(thread, site, first)) {
@@ -64,9 +66,11 @@ static __noinline int make_room(struct thread *thread, const struct pmud_site *s
 	if (first->jumped)
 		first->jumped = PMUD_JUMPED_TO_FOLLOWED;
 	if (first->levels == PMUD_MAX_LEVELS)
-		first->levels--;
+		drop_level(thread, first_call);
+	if (!site->marker_pair)
+		note_tail_caller(thread, first_call, frame_at_entry(thread, site));
 	thread->new_level = thread->call_key.level = first->levels;
-	note_unseen_end(thread, site->marker_pair ? PMUD_ENDED_UNWOUND : PMUD_ENDED_TAIL_CALL);
+	note_unseen_end(thread, site->marker_pair ? PMUD_ENDED_PENDING : PMUD_ENDED_TAIL_CALL);
 	return 1;
 }
 
@@ -125,6 +129,13 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 	own->jumped = PMUD_JUMPED_NOWHERE;
 	own->jump_target = site->falls_through * PMUD_ANY_TARGET;
 	own->levels = 1;
+	own->unpaired_begins = 0;
+	own->tail_caller = thread->jumps.tail_caller;
+	/* Its jumps are not probed, so it may make one at any time. */
+	if (site->has_uretprobe) {
+		thread->jumps.tail_caller.frame = frame_at_entry(thread, site);
+		thread->jumps.tail_caller.probe_plus_one = call->hit.probe + 1;
+	}
 	if (thread->call_key.level)
 		count_level(thread);
 	thread->open_calls++;
@@ -138,27 +149,30 @@ static __always_inline void begin_call(struct thread *thread, const struct pmud_
 		own->serial = serial;
 }
 
-static __always_inline void lose_call(__u32 probe, __u64 *cause)
+static __always_inline bool lose_call(__u32 probe, __u64 *cause)
 {
 	atomic_add(*cause, 1);
 	tally_lost(tally_of(probe));
+	return false;
 }
 
-/* `call` is the entry at the thread's key, or NULL. */
-static __noinline void enter(struct thread *thread, const struct pmud_site *site, __u32 probe,
+/* `call` is the entry at the thread's key, or NULL. Returns whether a call has begun. */
+static __noinline bool enter(struct thread *thread, const struct pmud_site *site, __u32 probe,
 			     struct pmud_call *call)
 {
 	struct machine *m = NULL;
 
 	if (read_once(state.armed) != PMUD_ARMED)
-		return;
+		return false;
 	if (config.has_programs) {
 		m = own_storage(&machines);
-		if (!m)
-			return tally_lost(tally_of(probe));
+		if (!m) {
+			tally_lost(tally_of(probe));
+			return false;
+		}
 	}
 	if ((m || has_guards()) && !is_wanted(thread, site, m, probe))
-		return;
+		return false;
 	if (site->has_uretprobe && !can_add_uretprobe())
 		return lose_call(probe, &state.calls_too_deep);
 	if (!call)
@@ -177,6 +191,7 @@ static __noinline void enter(struct thread *thread, const struct pmud_site *site
 		call->hit.stack_hash = thread->word;
 	}
 	begin_call(thread, site, call, m ? m->piece.serial : next_serial(thread));
+	return true;
 }
 
 /* Another function's exit may meet the entry of a call that was unwound. */
@@ -189,16 +204,30 @@ static __always_inline bool is_its_exit(struct thread *thread, const struct pmud
 	       !pmud_frame_is_gone(call, return_address_at(thread, thread->registers[PMUD_REG_SP]));
 }
 
+/* Rather than having jumped within it, or not at all. */
+static __always_inline bool has_left_function(const struct pmud_call_state *first)
+{
+	return first->jumped && first->jump_target && first->jump_target != PMUD_OWN_ENTRY;
+}
+
 /* Returns how many calls end here. */
 static __always_inline int leave(struct thread *thread, const struct pmud_site *site,
-				 struct pmud_call_state *first)
+				 struct pmud_call *first_call)
 {
+	struct pmud_call_state *first = &first_call->state;
+
 	thread->end_ns = bpf_ktime_get_ns();
 	thread->is_at_exit = true;
 	thread->ending.ended = PMUD_ENDED_RETURN;
 	if (site->exit == PMUD_EXIT_JUMP || site->exit == PMUD_EXIT_LOOP) {
-		if (!is_its_exit(thread, site, first) || follow_jump(thread, site, first))
+		if (!is_its_exit(thread, site, first))
 			return 0;
+		if (follow_jump(thread, site, first)) {
+			if (has_left_function(first))
+				note_tail_caller(thread, first_call,
+						 thread->registers[PMUD_REG_SP]);
+			return 0;
+		}
 		thread->ending.ended = PMUD_ENDED_TAIL_CALL;
 	} else {
 		if (config.counter_count)
@@ -206,11 +235,38 @@ static __always_inline int leave(struct thread *thread, const struct pmud_site *
 		if (!is_its_exit(thread, site, first))
 			return 0;
 	}
+	if (site->exit == PMUD_EXIT_MARKER)
+		return leave_marker(thread, site, first_call);
+	thread->jumps.tail_caller = first->tail_caller;
 	thread->call_key.level = first->levels - 1;
-	if (site->exit != PMUD_EXIT_MARKER)
-		return first->levels;
-	first->levels--;
-	return 1;
+	return first->levels;
+}
+
+/* A call that was left out may loop back to its entry too, and that is no new call either. */
+static __noinline void note_loop_without_call(struct thread *thread, const struct pmud_site *site)
+{
+	thread->call.jump_target = 0;
+	follow_jump(thread, site, &thread->call);
+	if (thread->call.jump_target == PMUD_OWN_ENTRY)
+		thread->jumps.looping_frame = thread->registers[PMUD_REG_SP];
+}
+
+static __always_inline bool ends_loop_without_call(struct thread *thread,
+						   const struct pmud_site *site)
+{
+	if (site->marker_pair || thread->jumps.looping_frame != frame_at_entry(thread, site))
+		return false;
+	thread->jumps.looping_frame = 0;
+	return true;
+}
+
+/* A call that begins a frame of its own is within no call whose frame lies at or below that. */
+static __always_inline void forget_unwound_tail_caller(struct thread *thread,
+						       const struct pmud_site *site)
+{
+	if (!site->marker_pair && !thread->call_key.level &&
+	    frame_at_entry(thread, site) >= thread->jumps.tail_caller.frame)
+		thread->jumps.tail_caller.probe_plus_one = 0;
 }
 
 static __always_inline void at_entry(struct frame *frame, const struct pmud_site *site, __u32 probe)
@@ -218,20 +274,24 @@ static __always_inline void at_entry(struct frame *frame, const struct pmud_site
 	struct thread *thread = frame->thread;
 	struct pmud_call *call;
 
+	if (ends_loop_without_call(thread, site))
+		return;
 	make_key(thread, site, frame_at_entry(thread, site));
 	call = frame->first = find_call(&thread->call_key);
 	if (call && call->state.serial) {
 		int in_the_way;
 
 		thread->new_level = 0;
-		in_the_way = make_room(thread, site, &call->state);
+		in_the_way = make_room(thread, site, call);
 		if (in_the_way == NO_NEW_CALL)
 			return;
 		end_levels(frame, in_the_way);
 		thread->call_key.level = thread->new_level;
 		call = find_call(&thread->call_key);
 	}
-	enter(thread, site, probe, call);
+	forget_unwound_tail_caller(thread, site);
+	if (!enter(thread, site, probe, call) && site->marker_pair)
+		skip_begin(thread, site, probe);
 }
 
 static __always_inline void at_exit(struct frame *frame, const struct pmud_site *site)
@@ -240,7 +300,9 @@ static __always_inline void at_exit(struct frame *frame, const struct pmud_site 
 
 	frame->first = first;
 	if (first)
-		end_levels(frame, leave(frame->thread, site, &first->state));
+		end_levels(frame, leave(frame->thread, site, first));
+	else if (site->exit == PMUD_EXIT_LOOP)
+		note_loop_without_call(frame->thread, site);
 }
 
 SEC("uprobe")
@@ -252,6 +314,8 @@ int on_call(struct pt_regs *regs)
 
 	struct frame frame = {thread};
 
+	if (!thread)
+		note_missed_hit(cookie);
 	if (!thread || !site)
 		return 0;
 	if (config.has_programs || config.max_stack || config.has_goroutines || site->taken_when) {

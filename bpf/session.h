@@ -62,6 +62,7 @@ struct thread {
 	__u32 open_calls;
 	__u64 serial;
 	__u64 traps; /* the sum of the weights of the sites that it has hit */
+	struct pmud_jump_history jumps;
 
 	/* Working memory for a hit. The record is built here unless it has frames. */
 	__u64 registers[REGISTER_SLOTS]; /* the rest are 0 */

@@ -37,6 +37,8 @@ pb::TraceRequest SettingsOf(const Options& options) {
   request.set_max_rate(options.max_rate);
   if (const ViewOptions& view = options.view; view.totals && options.command != Command::kOpenCl) {
     pb::Grouping& by = *request.mutable_count_by();
+    by.set_stack(view.keeps_stacks_apart());
+    by.set_caller(view.by.caller);
     by.set_pid(view.by.pid);
     by.set_comm(view.by.comm);
     by.mutable_values()->Add(view.by.values.begin(), view.by.values.end());

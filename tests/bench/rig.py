@@ -34,8 +34,9 @@ class Rig:
 
     def complete_samples(self, name: str) -> int:
         """The samples of a recording, less those whose stack was cut."""
-        view = ["--format", "json", "--by", "stack"]
-        summary = summary_of(output_of([self.client, "replay", self.scratch / name, *view]))
+        replay: Command = [self.client, "replay", self.scratch / name, "--format", "json"]
+        key = "function" if '"max_stack":0,' in output_of([*replay, "--info"]) else "stack"
+        summary = summary_of(output_of([*replay, "--by", key]))
         return int(summary["samples"] - summary.get("cut_stacks", 0))
 
     def file_offsets(self, function: str) -> tuple[int, int]:
