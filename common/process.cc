@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <map>
@@ -87,6 +88,40 @@ Result<std::string> ReadField(const std::string& path, std::string_view name) {
   return Fail("{} has no {}", path, name);
 }
 
+// What openat2 does with RESOLVE_IN_ROOT, one name at a time. The kernel follows no link and no
+// "..", so the walk cannot leave `root`.
+Result<Fd> WalkInRoot(const Fd& root, const std::string& path, Links links) {
+  constexpr int kMaxLinks = 40;
+  std::vector<Fd> walked;
+  std::string rest = path;
+  for (int links_left = kMaxLinks; !rest.empty();) {
+    const std::string name = rest.substr(0, rest.find('/'));
+    rest.erase(0, name.size() + 1);
+    if (name == ".." && !walked.empty()) walked.pop_back();
+    if (name.empty() || name == "." || name == "..") continue;
+
+    const int folder = walked.empty() ? root.get() : walked.back().get();
+    Fd entry(openat(folder, name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    struct stat status {};
+    if (!entry.valid() || fstat(entry.get(), &status) != 0)
+      return FailErrno("cannot open {}", path);
+    if (!S_ISLNK(status.st_mode)) {
+      walked.push_back(std::move(entry));
+      continue;
+    }
+    if (links == Links::kRefuse || links_left-- == 0)
+      return SystemError(ELOOP, "cannot open " + path);
+    std::string target(PATH_MAX, '\0');
+    const ssize_t length = readlinkat(entry.get(), "", target.data(), target.size());
+    if (length < 0) return FailErrno("cannot open {}", path);
+    target.resize(length);
+    if (target.starts_with('/')) walked.clear();
+    rest.insert(0, target + '/');
+  }
+  if (walked.empty()) return SystemError(EISDIR, "cannot open " + path);
+  return std::move(walked.back());
+}
+
 }  // namespace
 
 Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid) {
@@ -121,8 +156,12 @@ Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links) {
 Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links) {
   open_how how{.flags = O_PATH | O_CLOEXEC,
                .resolve = RESOLVE_IN_ROOT | (links == Links::kRefuse ? RESOLVE_NO_SYMLINKS : 0U)};
-  const Fd found(
-      static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+  Fd found(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+  // A seccomp filter cannot see openat2's arguments, so systemd's RestrictSUIDSGID refuses it all,
+  // as do older container runtimes. EAGAIN means that something was renamed meanwhile.
+  if (!found.valid() && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) {
+    PMUD_ASSIGN(found, WalkInRoot(root, path, links));
+  }
   if (!found.valid()) return FailErrno("cannot open {}", path);
   return OpenRegularFile(PathToDescriptor(found.get()));
 }
@@ -170,6 +209,14 @@ std::vector<pid_t> ListDescendants(const std::vector<pid_t>& ancestors) {
 
 Result<std::string> ReadStatusField(pid_t pid, std::string_view name) {
   return ReadField(fmt::format("/proc/{}/status", pid), name);
+}
+
+bool IsUnderSeccomp(pid_t pid) {
+  return std::ranges::any_of(NumericEntries(fmt::format("/proc/{}/task", pid)), [pid](pid_t tid) {
+    const Result<std::string> mode =
+        ReadField(fmt::format("/proc/{}/task/{}/status", pid, tid), "Seccomp");
+    return mode.ok() && *mode != "0";
+  });
 }
 
 Result<Fd> OpenPidfd(pid_t pid) {

@@ -54,6 +54,9 @@ std::vector<pid_t> ListDescendants(const std::vector<pid_t>& ancestors);
 // The value of a line of /proc/PID/status, such as "Tgid".
 Result<std::string> ReadStatusField(pid_t pid, std::string_view name);
 
+// Whether any of its threads is.
+bool IsUnderSeccomp(pid_t pid);
+
 // A pidfd becomes readable when its process has exited.
 Result<Fd> OpenPidfd(pid_t pid);
 Result<pid_t> PidOfPidfd(int pidfd);
