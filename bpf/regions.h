@@ -19,11 +19,27 @@ static __always_inline __u64 modified_ns(struct inode *inode)
 	return old->i_mtime.tv_sec * 1000000000ULL + old->i_mtime.tv_nsec;
 }
 
-/* Tells files apart, and one file from itself after it was overwritten. */
+/* Of the probed files, for as long as the daemon knows that their content is unchanged. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, PMUD_MAX_KEPT_STAMPS);
+	__type(key, __u64); /* the inode's address */
+	__type(value, __u64);
+} kept_stamps SEC(".maps");
+
+/*
+ * Tells files apart, and one file from itself after it was overwritten. A new time alone, as from
+ * `touch`, leaves a probed file its stamp.
+ */
 static __always_inline __u64 file_stamp(struct inode *inode)
 {
-	__u64 stamp = pmud_mix(0, inode->i_ino);
+	__u64 stamp = (__u64)inode;
+	const __u64 *kept = bpf_map_lookup_elem(&kept_stamps, &stamp);
 
+	if (kept)
+		return *kept;
+	stamp = pmud_mix(0, inode->i_ino);
 	stamp = pmud_mix(stamp, (__u64)inode->i_sb->s_dev << 32 | inode->i_generation);
 	stamp = pmud_mix(stamp, inode->i_size);
 	return pmud_mix(stamp, modified_ns(inode));

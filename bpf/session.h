@@ -90,10 +90,20 @@ struct {
 /* The kernel allocates a thread's storage in one piece, with a header, and 8 KiB is a safe size. */
 #define MAX_STORAGE_BYTES 7800
 
+#define STORAGE_TRIES 8
+
+/*
+ * The kernel does not wait for an allocator's lock on a program's behalf, so making a thread's
+ * storage fails while another CPU happens to hold one. That lasts only a moment.
+ */
 static __always_inline void *own_storage(void *map)
 {
-	return bpf_task_storage_get(map, bpf_get_current_task_btf(), NULL,
-				    BPF_LOCAL_STORAGE_GET_F_CREATE);
+	void *storage = NULL;
+
+	for (int attempt = 0; attempt < STORAGE_TRIES && !storage; attempt++)
+		storage = bpf_task_storage_get(map, bpf_get_current_task_btf(), NULL,
+					       BPF_LOCAL_STORAGE_GET_F_CREATE);
+	return storage;
 }
 
 static __always_inline __u64 *counts_of(struct pmud_hit *hit)

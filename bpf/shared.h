@@ -24,6 +24,7 @@
 #define PMUD_MAX_GROUPS 65536
 #define PMUD_MAX_NAMED_STACKS 65536
 #define PMUD_MAX_COUNTED_THREADS 32768
+#define PMUD_MAX_KEPT_STAMPS 4096
 
 enum pmud_counter_source {
 	PMUD_COUNTER_PERF_EVENT,
@@ -114,7 +115,8 @@ struct pmud_state {
 	__u64 calls_without_room;
 	__u64 calls_too_deep;
 	__u64 calls_not_timed;
-	__u64 pid_filter_broke; /* the bits below */
+	__u64 pid_filter_broke;	   /* the bits below */
+	__u64 pid_filter_broke_ns; /* when the first of those was set */
 };
 
 #define PMUD_FILTER_MAIN_THREAD_EXIT 1

@@ -16,6 +16,12 @@ struct {
 	__type(value, __u32); /* enum pmud_role */
 } roles SEC(".maps");
 
+/* A record here only wakes the daemon. Once it is full, the daemon looks at its own pace. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1); /* set by the daemon */
+} alarms SEC(".maps");
+
 static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
 {
 	return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
@@ -175,6 +181,15 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
+/* Hits are missed until the daemon has acted, so it is woken at once. */
+static __noinline void break_filter(__u64 cause)
+{
+	if (!read_once(state.pid_filter_broke))
+		state.pid_filter_broke_ns = bpf_ktime_get_ns();
+	state.pid_filter_broke |= cause;
+	bpf_ringbuf_output(&alarms, &cause, sizeof(cause), BPF_RB_FORCE_WAKEUP);
+}
+
 /*
  * A probe for one process hangs on one task. It goes quiet when that task exits before the others,
  * which an exec by another thread also causes, and a perf event is dropped at a privileged exec.
@@ -203,7 +218,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 			atomic_add(state.roles_epoch, 1);
 			atomic_add(state.privileged_execs, 1);
 		} else {
-			state.pid_filter_broke |= PMUD_FILTER_PRIVILEGED_EXEC;
+			break_filter(PMUD_FILTER_PRIVILEGED_EXEC);
 		}
 	}
 	thread = current_thread(0);
@@ -223,7 +238,7 @@ static __always_inline void note_exit(void)
 		bpf_map_delete_elem(&roles, &pid);
 	else if (task->pid == task->tgid && !(task->signal->flags & SIGNAL_GROUP_EXIT) &&
 		 role_of(pid) == PMUD_ROLE_TARGET)
-		state.pid_filter_broke |= PMUD_FILTER_MAIN_THREAD_EXIT;
+		break_filter(PMUD_FILTER_MAIN_THREAD_EXIT);
 }
 
 #endif

@@ -12,6 +12,7 @@
 
 #include "common/limits.h"
 #include "daemon/capture/kernel_types.h"
+#include "daemon/capture/mapping_tracker.h"
 #include "daemon/capture/perf_event.h"
 #include "daemon/capture/uprobe_links.h"
 #include "probe.skel.h"
@@ -100,6 +101,35 @@ size_t GroupKeyBytes(const pmud_config& config) {
                                                     : offsetof(pmud_group_key, stack_hash);
 }
 
+// A group has a copy for each CPU. Hits that find no room for theirs are counted from records.
+size_t MaxGroups(const CaptureOptions& options) {
+  constexpr size_t kMaxConfinedBytes = size_t{32} << 20;
+  if (!options.rights.is_confined()) return PMUD_MAX_GROUPS;
+  return std::min<size_t>(PMUD_MAX_GROUPS,
+                          kMaxConfinedBytes / (sizeof(pmud_group) * PossibleCpus()));
+}
+
+// What a map takes when it is full, with about the kernel's own overhead.
+uint64_t MostBytesOf(const bpf_map* map) {
+  constexpr uint64_t kHashEntryBytes = 64;  // its header and its bucket
+  const bpf_map_type type = bpf_map__type(map);
+  const bool is_hash = type == BPF_MAP_TYPE_HASH || type == BPF_MAP_TYPE_PERCPU_HASH;
+  const bool is_per_cpu = type == BPF_MAP_TYPE_PERCPU_ARRAY || type == BPF_MAP_TYPE_PERCPU_HASH;
+  uint64_t entry_bytes = bpf_map__value_size(map);
+  if (is_per_cpu) entry_bytes *= PossibleCpus();
+  if (is_hash) entry_bytes += bpf_map__key_size(map) + kHashEntryBytes;
+  return entry_bytes * bpf_map__max_entries(map);
+}
+
+// All but the ring, and what the kernel keeps for each thread.
+uint64_t MostTableBytes(const probe_bpf& object) {
+  uint64_t bytes = 0;
+  if (object.rodata->config.max_stack > 0) bytes = MappingTracker::kBufferBytes * PossibleCpus();
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, object.obj) bytes += MostBytesOf(map);
+  return bytes;
+}
+
 // A map that a session does not use has one entry.
 Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
   const pmud_config& config = object.rodata->config;
@@ -115,6 +145,7 @@ Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
   const bool has_calls = config.returns != 0;
   const bool has_any_calls = has_calls && !options.is_trial;
   for (const auto& [map, entries] : std::initializer_list<std::pair<bpf_map*, size_t>>{
+           {maps.alarms, sysconf(_SC_PAGESIZE)},
            {maps.tallies, probes},
            {maps.guards, probes},
            {maps.sites, (has_calls || config.has_programs != 0 ? options.sites.size() : 0) +
@@ -123,20 +154,20 @@ Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
            {maps.patterns, options.patterns.size()},
            {maps.held_pieces, config.holds_pieces != 0 ? PMUD_MAX_HELD_PIECES : 0},
            {maps.near_calls, has_calls ? PMUD_NEAR_CALLS : 0},
-           {maps.far_calls, has_any_calls ? PMUD_FAR_CALLS : 0},
+           {maps.far_calls, has_any_calls ? options.max_calls() : 0},
            {maps.jump_targets, has_any_calls ? PMUD_MAX_JUMP_TARGETS : 0},
            {maps.named_stacks, has_calls && config.max_stack > 0 ? PMUD_MAX_NAMED_STACKS : 0},
            {maps.thread_counts, options.counters.empty() ? 0 : PMUD_MAX_COUNTED_THREADS},
            {maps.events, PossibleCpus() * kMaxCounters},
            {maps.rules, config.max_stack > 0 ? PMUD_RULE_SLOTS : 0},
-           {maps.groups, config.output == PMUD_OUTPUT_GROUPS ? PMUD_MAX_GROUPS : 0}}) {
+           {maps.groups, config.output == PMUD_OUTPUT_GROUPS ? MaxGroups(options) : 0}}) {
     if (bpf_map__set_max_entries(map, std::max<size_t>(entries, 1)) != 0)
       return FailErrno("cannot size a BPF map");
   }
   return Ok{};
 }
 
-Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
+Result<LoadedBpf> LoadAllButTheProbe(const CaptureOptions& options) {
   const bool judges_calls = options.config.returns != 0 && !options.is_trial;
   const bool has_kprobes =
       judges_calls && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0;
@@ -160,8 +191,9 @@ Result<BpfObject> LoadAllButTheProbe(const CaptureOptions& options) {
   }
 
   PMUD_TRY(SizeMaps(options, *object));
+  PMUD_ASSIGN(Share share, options.table_budget.Take(MostTableBytes(*object)));
   if (const int code = probe_bpf__load(object.get()); code != 0) return LoadFailure(-code);
-  return object;
+  return LoadedBpf{std::move(share), std::move(object)};
 }
 
 // The object borrows the maps of the one that was loaded first.
@@ -226,9 +258,8 @@ Result<LoadedBpf> LoadBpf(const CaptureOptions& options) {
     if (ring < 0) return LoadFailure(-ring);
     return Fd(ring);
   });
-  PMUD_ASSIGN(BpfObject object, LoadAllButTheProbe(options));
-  PMUD_ASSIGN(Fd ring, making_ring.get());
-  LoadedBpf loaded{std::move(object), std::move(ring)};
+  PMUD_ASSIGN(LoadedBpf loaded, LoadAllButTheProbe(options));
+  PMUD_ASSIGN(loaded.ring, making_ring.get());
   PMUD_TRY(LoadTheProbe(options, loaded));
   if (options.touches) PMUD_TRY(LoadTheTouch(options, loaded));
   return loaded;

@@ -14,6 +14,7 @@ namespace pmud {
 using BpfObject = std::unique_ptr<probe_bpf, void (*)(probe_bpf*)>;
 
 struct LoadedBpf {
+  Share table_share;  // given back after the maps have gone
   // The maps, and the programs that do not use the ring. Nothing is attached.
   BpfObject object;
   Fd ring;

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -41,6 +42,9 @@ struct TargetProcess {
 // The most that may be added while a trace runs.
 inline constexpr size_t kMaxLateSites = 32'768;
 
+// Of the calls in progress that a confined caller's session holds, so that its tables fit a quota.
+inline constexpr size_t kMaxConfinedCalls = 131'072;
+
 struct CaptureOptions {
   // A probe's number is its index here. Sites that are only exits come after all probes.
   std::vector<ProbeSite> sites;
@@ -51,6 +55,8 @@ struct CaptureOptions {
   std::vector<TargetProcess> targets;  // none for every process
   std::vector<pid_t> ignored;
   std::vector<CounterEvent> counters;
+  // Nobody asked for these by name, so the trace goes on where a CPU cannot count them.
+  bool counters_are_optional = false;
 
   // What follows from the other members is filled in later.
   pmud_config config{};
@@ -64,11 +70,17 @@ struct CaptureOptions {
   Rights rights;
   Budget probe_budget;
   Share ring_share;
+  Budget table_budget;  // in bytes
 
   // In place of every process, it traces each that the caller may.
   bool finds_targets() const { return rights.is_confined() && targets.empty(); }
   bool traces_everyone() const { return !rights.is_confined() && targets.empty(); }
   size_t CountProbes() const;
+  bool has_uretprobes() const {
+    return std::ranges::any_of(
+        sites, [](const ProbeSite& site) { return site.role.exit == PMUD_EXIT_URETPROBE; });
+  }
+  size_t max_calls() const { return rights.is_confined() ? kMaxConfinedCalls : PMUD_FAR_CALLS; }
 };
 
 inline size_t CaptureOptions::CountProbes() const {

@@ -46,6 +46,10 @@ bool CounterEvent::counts_user_instructions() const {
          config == PERF_COUNT_HW_INSTRUCTIONS && in_user;
 }
 
+bool CounterEvent::is_hardware() const {
+  return source == PMUD_COUNTER_PERF_EVENT && type != PERF_TYPE_SOFTWARE;
+}
+
 Result<CounterEvent> ParseCounterEvent(std::string_view name) {
   const std::string text(name);
   pmu_event event{};
@@ -70,7 +74,7 @@ Result<CounterEvent> ParseCounterEvent(std::string_view name) {
 
 Result<CounterEvent> WithoutKernel(const CounterEvent& event) {
   constexpr uint64_t kBothHyperthreads = uint64_t{1} << 21;
-  if (event.source != PMUD_COUNTER_PERF_EVENT || event.type == PERF_TYPE_SOFTWARE) return event;
+  if (!event.is_hardware()) return event;
   const bool sees_others = event.type >= PERF_TYPE_MAX ||
                            (event.type == PERF_TYPE_RAW && (event.config & kBothHyperthreads) != 0);
   if (!sees_others && !event.in_kernel) return event;

@@ -25,6 +25,8 @@ struct CounterEvent {
   bool in_kernel = true;
 
   bool counts_user_instructions() const;
+  // It takes one of the few counters that each CPU has.
+  bool is_hardware() const;
 };
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name);

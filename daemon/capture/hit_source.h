@@ -10,6 +10,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -67,19 +68,29 @@ struct Totals {
   uint64_t calls_without_room = 0;
   uint64_t calls_too_deep = 0;
   uint64_t calls_not_timed = 0;
+  // Still under way at the end, and in no tally, because the kernel would not report them.
+  uint64_t calls_not_ended = 0;
 };
 
 // What Repair did.
 struct Repairs {
-  // What it removed: the probes over the rate, and all in the files that have a writer.
+  // What it removed for good: the probes over the rate, and all in the files that have changed.
   std::vector<uint32_t> runaways;
   std::vector<int> overwritten;
   bool none_left = false;
+
+  // The files whose probes it took out for a writer, and those that have theirs back.
+  std::vector<int> paused;
+  std::vector<int> resumed;
 
   // The probes now sit in every process.
   bool widened = false;
   // They were placed again, on another thread of their process.
   bool moved = false;
+  // They went quiet, and the trace ended before either could be done.
+  bool stayed_quiet = false;
+  // For those three: how long hits may have been missed, if that is known.
+  std::optional<uint64_t> gap_ns;
   // Why a new process could not be given its probes.
   std::string refusal;
 
@@ -101,8 +112,16 @@ class HitSource {
   virtual void Detach() = 0;
 
   // Repair blocks.
-  virtual bool NeedsRepair() const = 0;
+  virtual bool NeedsRepair() = 0;
   virtual Result<Repairs> Repair() = 0;
+  // Signals an edge when a repair is urgent.
+  virtual int alarm_fd() const = 0;
+  // These two may not overlap with a call that blocks. The first is for the end of the trace, and
+  // says what would have needed a repair.
+  virtual Repairs Unrepaired() const = 0;
+  virtual std::vector<std::string> TakeNotices() = 0;
+  // Whether some probes have been out since a call began, so that it may have returned unseen.
+  virtual bool MayHaveMissedExit(uint64_t entry_ns) const = 0;
 
   // Blocks. Probes more exits, and then lets calls go on in the code that has them.
   virtual Result<> Follow(std::span<const ProbeSite> exits,

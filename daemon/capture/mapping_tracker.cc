@@ -14,7 +14,6 @@
 namespace pmud {
 namespace {
 
-constexpr size_t kBufferBytes = size_t{512} << 10;
 constexpr size_t kMaxRecordBytes = PATH_MAX + 128;
 // While a client stalls, its hits wait in the ring, and the events that they need pile up here.
 constexpr size_t kMaxWaitingEvents = 200'000;
@@ -45,22 +44,28 @@ Result<std::unique_ptr<MappingTracker>> MappingTracker::Start(std::vector<pid_t>
                                                               bool follow) {
   std::sort(pids.begin(), pids.end());
   std::unique_ptr<MappingTracker> tracker(new MappingTracker(std::move(pids), follow));
+  PMUD_TRY(tracker->ListenToNewCpus());
+  // Dated before every event, so that a change during the reading wins.
+  tracker->ReadExistingMappings(0);
+  return tracker;
+}
+
+Result<bool> MappingTracker::ListenToNewCpus() {
   perf_event_attr attributes{
       .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_type = PERF_SAMPLE_TIME};
   attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec = attributes.task = 1;
   attributes.sample_id_all = attributes.use_clockid = attributes.watermark = 1;
   attributes.clockid = CLOCK_MONOTONIC;
   attributes.wakeup_watermark = kBufferBytes / 8;
-  for (const int cpu : OnlineCpus()) {
+  const std::vector<int> cpus = cpus_.TakeNewCpus();
+  for (const int cpu : cpus) {
     PMUD_ASSIGN(Fd event, OpenPerfEvent(attributes, -1, cpu).Context("cannot follow mappings"));
     PMUD_ASSIGN(auto memory,
                 MapDescriptor<perf_event_mmap_page>(
                     event.get(), sysconf(_SC_PAGESIZE) + kBufferBytes, PROT_READ | PROT_WRITE));
-    tracker->buffers_.push_back({std::move(event), std::move(memory)});
+    buffers_.insert_or_assign(cpu, Buffer{std::move(event), std::move(memory)});
   }
-  // Dated before every event, so that a change during the reading wins.
-  tracker->ReadExistingMappings(0);
-  return tracker;
+  return !cpus.empty();
 }
 
 void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
@@ -80,13 +85,18 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
 std::vector<int> MappingTracker::wake_fds() const {
   std::vector<int> fds;
   fds.reserve(buffers_.size());
-  for (const Buffer& buffer : buffers_) fds.push_back(buffer.event.get());
+  for (const auto& [cpu, buffer] : buffers_) fds.push_back(buffer.event.get());
   return fds;
 }
 
 void MappingTracker::Update() {
   bool is_whole = true;
-  for (const Buffer& buffer : buffers_) is_whole = Drain(buffer) && is_whole;
+  for (const auto& [cpu, buffer] : buffers_) is_whole = Drain(buffer) && is_whole;
+  if (cpus_.IsDue()) {
+    const Result<bool> has_new_cpus = ListenToNewCpus();
+    if (!has_new_cpus.ok()) cpus_.Forget();
+    if (!has_new_cpus.ok() || *has_new_cpus) is_whole = false;
+  }
   if (!is_whole) {
     history_ = {};
     ReadExistingMappings(NowNs());

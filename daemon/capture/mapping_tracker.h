@@ -4,6 +4,7 @@
 
 #include <linux/perf_event.h>
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,11 +14,15 @@
 #include "common/memory_map.h"
 #include "common/result.h"
 #include "daemon/capture/mapping_history.h"
+#include "daemon/capture/perf_event.h"
 
 namespace pmud {
 
 class MappingTracker {
  public:
+  // For each CPU.
+  static constexpr size_t kBufferBytes = size_t{512} << 10;
+
   // Blocks, to read what is mapped already. `pids` may be empty, for every process. With `follow`
   // their descendants are tracked too.
   static Result<std::unique_ptr<MappingTracker>> Start(std::vector<pid_t> pids, bool follow);
@@ -31,7 +36,8 @@ class MappingTracker {
 
   const MappingHistory& history() const { return history_; }
 
-  // Whether events came faster than they could be kept. Stacks from around then are cut.
+  // Whether events came faster than they could be kept, or on a CPU that had just come online.
+  // Stacks from around then are cut.
   bool fell_behind() const { return fell_behind_; }
 
  private:
@@ -42,6 +48,8 @@ class MappingTracker {
 
   MappingTracker(std::vector<pid_t> pids, bool follow) : pids_(std::move(pids)), follow_(follow) {}
 
+  // Returns whether there were any.
+  Result<bool> ListenToNewCpus();
   void ReadExistingMappings(uint64_t time_ns);
   // Returns false if the kernel lost events.
   bool Drain(const Buffer& buffer);
@@ -50,7 +58,8 @@ class MappingTracker {
 
   std::vector<pid_t> pids_;  // sorted
   const bool follow_;
-  std::vector<Buffer> buffers_;
+  CpuWatch cpus_;
+  std::map<int, Buffer> buffers_;  // by CPU
   std::string record_;
   MappingHistory history_;
   uint64_t last_forgotten_ns_ = 0;

@@ -1,10 +1,14 @@
 #include "daemon/capture/perf_event.h"
 
 #include <bpf/libbpf.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
+
+#include "common/clock.h"
 
 namespace pmud {
 
@@ -30,6 +34,31 @@ std::vector<int> OnlineCpus() {
     }
   }
   if (cpus.empty()) cpus.push_back(0);
+  return cpus;
+}
+
+bool CpuWatch::IsDue() const { return NowNs() >= next_look_ns_; }
+
+std::vector<int> CpuWatch::TakeNewCpus() {
+  next_look_ns_ = NowNs() + 500 * kNsPerMs;
+  std::vector<int> cpus;
+  const std::map<int, ino_t> before = std::exchange(known_, {});
+  for (int cpu = 0; cpu < PossibleCpus(); ++cpu) {
+    // The kernel makes this folder anew whenever the CPU comes online, so its inode also shows a
+    // CPU that left and came back between two looks.
+    struct stat folder {};
+    stat(fmt::format("/sys/devices/system/cpu/cpu{}/topology", cpu).c_str(), &folder);
+    known_[cpu] = folder.st_ino;
+    if (!before.contains(cpu) || before.at(cpu) != folder.st_ino) cpus.push_back(cpu);
+  }
+  if (cpus.empty()) return cpus;
+  const std::vector<int> online = OnlineCpus();
+  const auto is_offline = [&](int cpu) { return !std::ranges::binary_search(online, cpu); };
+  // One that has its folder but is still on its way up is new at the next look too.
+  for (const int cpu : cpus) {
+    if (is_offline(cpu)) known_[cpu] = 0;
+  }
+  std::erase_if(cpus, is_offline);
   return cpus;
 }
 

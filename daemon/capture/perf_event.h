@@ -4,6 +4,8 @@
 #include <linux/perf_event.h>
 #include <sys/types.h>
 
+#include <cstdint>
+#include <map>
 #include <vector>
 
 #include "common/fd.h"
@@ -17,5 +19,21 @@ Result<Fd> OpenPerfEvent(perf_event_attr attributes, pid_t pid, int cpu);
 // CPUs are numbered below this, whether online or not.
 int PossibleCpus();
 std::vector<int> OnlineCpus();
+
+// Finds the CPUs that need their perf events opened: one that is offline can have none, and one
+// that goes offline stops those that it has for good.
+class CpuWatch {
+ public:
+  // Whether it is time to look again, which is twice a second.
+  bool IsDue() const;
+  // Those that have come online since the last call. At the first, that is all.
+  std::vector<int> TakeNewCpus();
+  // All are new again at the next look.
+  void Forget() { known_.clear(); }
+
+ private:
+  std::map<int, ino_t> known_;
+  uint64_t next_look_ns_ = 0;
+};
 
 }  // namespace pmud

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "common/limits.h"
-#include "daemon/capture/perf_event.h"
+#include "common/text.h"
 #include "probe.skel.h"
 
 namespace pmud {
@@ -56,7 +56,7 @@ Result<std::unique_ptr<Programs>> Programs::Load(const CaptureOptions& options) 
   probe_bpf* object = loaded.object.get();
   std::unique_ptr<Programs> programs(new Programs(std::move(loaded)));
   PMUD_TRY(Run(object->progs.note_namespace));
-  PMUD_TRY(programs->OpenCounters(options.counters));
+  if (!options.counters.empty()) programs->new_cpus_ = programs->cpus_.TakeNewCpus();
   PMUD_TRY(Fill(object->maps.steps, 0, options.steps));
   PMUD_TRY(Fill(object->maps.patterns, 0, options.patterns));
   if (options.config.max_stack > 0) {
@@ -71,28 +71,48 @@ Result<std::unique_ptr<Programs>> Programs::Load(const CaptureOptions& options) 
   return programs;
 }
 
-Result<> Programs::OpenCounters(const std::vector<CounterEvent>& counters) {
-  for (size_t i = 0; i < counters.size(); ++i) {
-    if (counters[i].source != PMUD_COUNTER_PERF_EVENT) continue;
-    // On a hybrid processor only some cores may have the event. On the others it is unknown.
-    Result<> outcome = Ok{};
-    const size_t opened_before = events_.size();
-    for (const int cpu : OnlineCpus()) {
-      Result<Fd> event = OpenOnCpu(counters[i], cpu);
-      if (!event.ok()) {
-        outcome = event.error();
-        continue;
-      }
-      const uint32_t slot = cpu * kMaxCounters + i;
-      const int fd = (events_[slot] = *std::move(event)).get();
-      if (bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.events), &slot, &fd, BPF_ANY) != 0) {
-        return FailErrno("cannot count {}", counters[i].name);
-      }
-    }
-    if (events_.size() == opened_before) return outcome;
-  }
+Result<> Programs::OpenCounter(const CounterEvent& counter, size_t index, int cpu) {
+  PMUD_ASSIGN(Fd event, OpenOnCpu(counter, cpu));
+  const uint32_t slot = cpu * kMaxCounters + index;
+  const int fd = event.get();
+  if (bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.events), &slot, &fd, BPF_ANY) != 0)
+    return FailErrno("cannot count {}", counter.name);
+  events_[slot] = std::move(event);
   return Ok{};
 }
+
+Result<std::vector<std::string>> Programs::OpenCounters(const std::vector<CounterEvent>& counters,
+                                                        bool must_succeed) {
+  std::vector<std::string> notices;
+  const std::vector<int> cpus = std::exchange(new_cpus_, {});
+  for (size_t i = 0; i < counters.size(); ++i) {
+    if (counters[i].source != PMUD_COUNTER_PERF_EVENT) continue;
+    std::vector<std::string> failed;
+    Error cause;
+    for (const int cpu : cpus) {
+      Result<> opened = OpenCounter(counters[i], i, cpu);
+      if (opened.ok()) continue;
+      cause = opened.error();
+      failed.push_back(std::to_string(cpu));
+      // On a hybrid processor only some cores may have the event.
+      const bool cpu_lacks_it = cause.code == ENOENT || cause.code == ENODEV;
+      if (must_succeed && !cpu_lacks_it)
+        return std::move(opened).Context(fmt::format("on CPU {}", cpu)).error();
+    }
+    if (failed.empty()) continue;
+    if (must_succeed && failed.size() == cpus.size()) return cause;
+    notices.push_back(fmt::format("{} is unknown wherever a thread has run on CPU {}: {}",
+                                  counters[i].name, Several(failed), cause.message));
+  }
+  return notices;
+}
+
+bool Programs::HasNewCpus() {
+  if (!events_.empty() && new_cpus_.empty() && cpus_.IsDue()) new_cpus_ = cpus_.TakeNewCpus();
+  return !new_cpus_.empty();
+}
+
+int Programs::alarm_map() const { return bpf_map__fd(bpf_.object->maps.alarms); }
 
 pmud_state& Programs::state() const { return bpf_.object->bss->state; }
 
@@ -156,6 +176,19 @@ Result<Programs::FileIdentity> Programs::IdentifyProbed(int file) {
   return probed_files_[file] = identity;
 }
 
+// With no room in the table, a new time makes the file's stacks and jumps be learnt again.
+Result<> Programs::KeepStamp(int file) {
+  PMUD_ASSIGN(const FileIdentity identity, IdentifyProbed(file));
+  bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.kept_stamps), &identity.inode, &identity.stamp,
+                      BPF_ANY);
+  return Ok{};
+}
+
+void Programs::DropStamp(int file) {
+  if (const auto known = probed_files_.find(file); known != probed_files_.end())
+    bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.kept_stamps), &known->second.inode);
+}
+
 Result<> Programs::DescribeSites(uint32_t first, std::span<const ProbeSite> sites) {
   const pmud_config& config = bpf_.object->rodata->config;
   if (config.returns == 0 && config.has_programs == 0) return Ok{};
@@ -210,10 +243,12 @@ void Programs::SiftCalls(const std::function<bool(const pmud_call_key&, const pm
   }
 }
 
-bool Programs::EndCall(const pmud_verdict& verdict) {
+Result<bool> Programs::EndCall(const pmud_verdict& verdict) {
   bpf_test_run_opts options{
       .sz = sizeof options, .ctx_in = &verdict, .ctx_size_in = sizeof verdict};
-  return bpf_prog_test_run_opts(bpf_.end_call_program.get(), &options) != 0 || options.retval == 0;
+  if (bpf_prog_test_run_opts(bpf_.end_call_program.get(), &options) != 0)
+    return FailErrno("cannot end a call");
+  return options.retval == 0;
 }
 
 // Where all of a key's slots are taken, stacks through that code are copied, as at first.

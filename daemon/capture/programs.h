@@ -14,6 +14,7 @@
 #include "common/result.h"
 #include "daemon/capture/bpf_object.h"
 #include "daemon/capture/hit_source.h"
+#include "daemon/capture/perf_event.h"
 
 namespace pmud {
 
@@ -27,10 +28,17 @@ class Programs {
   int probe_program() const { return bpf_.probe_program.get(); }
   int touch_program() const { return bpf_.touch_program.get(); }
   int ring_map() const { return bpf_.ring.get(); }
+  int alarm_map() const;
 
   Result<> SetRole(pid_t pid, pmud_role role);
   pmud_role RoleOf(pid_t pid) const;
   std::vector<pid_t> ProcessesWith(pmud_role role) const;
+
+  // On the CPUs that lack them: at first all, and later those that HasNewCpus has found. Returns
+  // notices of what is not counted.
+  Result<std::vector<std::string>> OpenCounters(const std::vector<CounterEvent>& counters,
+                                                bool must_succeed);
+  bool HasNewCpus();
 
   // Counters count from here for the threads that are running now.
   Result<> StartCounting() const;
@@ -46,6 +54,9 @@ class Programs {
   Result<FileIdentity> Identify(int file) const;
   // Faster, for a descriptor that stays open, and not for two threads at once.
   Result<FileIdentity> IdentifyProbed(int file);
+  // A probed file has the stamp that it had at first, whatever its times, until it is dropped.
+  Result<> KeepStamp(int file);
+  void DropStamp(int file);
   void Teach(const pmud_rule& rule);
 
   Result<> DescribeSites(uint32_t first, std::span<const ProbeSite> sites);
@@ -55,7 +66,7 @@ class Programs {
   // Goes through the tables of calls, and deletes each entry for which `keep` says no.
   void SiftCalls(const std::function<bool(const pmud_call_key&, const pmud_call&)>& keep);
   // Returns false if the ring should be read first.
-  bool EndCall(const pmud_verdict& verdict);
+  Result<bool> EndCall(const pmud_verdict& verdict);
 
   std::vector<pmud_tally> ReadTallies() const;
   std::vector<Group> ReadGroups() const;
@@ -63,10 +74,12 @@ class Programs {
 
  private:
   explicit Programs(LoadedBpf bpf) : bpf_(std::move(bpf)) {}
-  Result<> OpenCounters(const std::vector<CounterEvent>& counters);
+  Result<> OpenCounter(const CounterEvent& counter, size_t index, int cpu);
 
   LoadedBpf bpf_;
   MemoryMap<pmud_rule> rules_;
+  CpuWatch cpus_;
+  std::vector<int> new_cpus_;
   std::map<uint32_t, Fd> events_;  // by their slot in the BPF map
   std::map<int, FileIdentity> probed_files_;
   mutable std::mutex identifying_;

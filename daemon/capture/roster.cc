@@ -9,6 +9,7 @@ namespace pmud {
 namespace {
 
 constexpr uint64_t kLookEveryNs = 500 * kNsPerMs;
+constexpr int kMaxFailedChecks = 10;
 
 bool IsTarget(pmud_role role) {
   return role == PMUD_ROLE_TARGET || role == PMUD_ROLE_TARGET_FROM_EXEC;
@@ -23,7 +24,7 @@ uint64_t Roster::News() const {
 
 bool Roster::MayHaveChanged() const {
   return News() != news_seen_ || std::atomic_ref(programs_.state().pid_filter_broke) != 0 ||
-         NowNs() > next_look_ns_;
+         NowNs() > next_look_ns_ || !failed_checks_.empty();
 }
 
 void Roster::FindTargets() {
@@ -56,6 +57,7 @@ Roster::Changes Roster::Update() {
     changes.has_moved = true;
     member.task = LiveThreadOf(pid);
   }
+  const std::map<pid_t, int> failed_before = std::exchange(failed_checks_, {});
   // In this order, since an exec turns the first into the second.
   for (const pmud_role role : {PMUD_ROLE_TARGET_FROM_EXEC, PMUD_ROLE_TARGET}) {
     for (const pid_t pid : programs_.ProcessesWith(role)) {
@@ -63,7 +65,13 @@ Roster::Changes Roster::Update() {
       Result<Fd> pidfd = OpenPidfd(pid);
       const pid_t task = LiveThreadOf(pid);
       if (!pidfd.ok() || !options_.rights.MayGoOnTracing(task)) {
-        (void)programs_.SetRole(pid, PMUD_ROLE_NONE);  // removing cannot fail
+        // The check also fails if that thread has just exited, as at an exec by another.
+        const int failures = 1 + (failed_before.contains(pid) ? failed_before.at(pid) : 0);
+        if (failures < kMaxFailedChecks && !HasExited(pid)) {
+          failed_checks_[pid] = failures;
+        } else {
+          (void)programs_.SetRole(pid, PMUD_ROLE_NONE);  // removing cannot fail
+        }
         continue;
       }
       members_[pid] = {*std::move(pidfd), task};

@@ -58,6 +58,7 @@ class Roster {
   Programs& programs_;
   std::map<pid_t, Member> members_;
   std::set<pid_t> dismissed_;
+  std::map<pid_t, int> failed_checks_;  // in a row, of those that have yet to join
   uint64_t news_seen_ = 0;
   uint64_t next_look_ns_ = 0;
   std::atomic<uint64_t> found_late_ = 0;

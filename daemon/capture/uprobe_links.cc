@@ -2,8 +2,10 @@
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "common/text.h"
@@ -109,6 +111,21 @@ Result<Fd> LoadEmptyProgram(bool for_multi) {
 bool HasUprobeMulti() {
   static const bool has = TryUprobeMulti();
   return has;
+}
+
+// The call came with Linux 6.11. Seccomp lets it pass from 6.12.14, 6.13.3 and 6.14.
+bool UretprobesTripSeccomp() {
+  utsname system{};
+  if (uname(&system) != 0 || std::string_view(system.machine) != "x86_64") return false;
+  using Version = std::array<unsigned, 3>;
+  Version version{};
+  const std::string_view release = system.release;
+  const std::vector<std::string_view> parts =
+      Split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
+  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i)
+    version[i] = ParseNumber<unsigned>(parts[i]).value_or(0);
+  return (version >= Version{6, 11, 0} && version < Version{6, 12, 14}) ||
+         (version >= Version{6, 13, 0} && version < Version{6, 13, 3});
 }
 
 Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,

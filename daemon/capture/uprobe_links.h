@@ -23,6 +23,10 @@ inline constexpr uint32_t kUprobeMultiAttachType = 48;
 // Whether the kernel has uprobe_multi, and its pid filter means the process, not just one thread.
 bool HasUprobeMulti();
 
+// On some x86-64 kernels a uretprobe returns through a system call that seccomp filters judge, and
+// a filter that does not know it kills the process.
+bool UretprobesTripSeccomp();
+
 // A program for uprobes that does nothing.
 Result<Fd> LoadEmptyProgram(bool for_multi);
 

@@ -28,6 +28,7 @@ class UprobeSource final : public HitSource {
         placement_(options_, *programs_) {}
 
   Result<std::vector<uint32_t>> Attach() override {
+    PMUD_TRY(OpenCounters(!options_.counters_are_optional));
     for (const pid_t pid : options_.ignored) Ignore(pid);
     for (const TargetProcess& target : options_.targets) {
       PMUD_TRY(
@@ -61,8 +62,18 @@ class UprobeSource final : public HitSource {
     programs_->Unhook();
   }
 
-  bool NeedsRepair() const override { return placement_.NeedsRepair(); }
-  Result<Repairs> Repair() override { return placement_.Repair(); }
+  bool NeedsRepair() override { return placement_.NeedsRepair() || programs_->HasNewCpus(); }
+  Result<Repairs> Repair() override {
+    PMUD_ASSIGN(Repairs repairs, placement_.Repair());
+    PMUD_TRY(OpenCounters(false));
+    return repairs;
+  }
+  int alarm_fd() const override { return programs_->alarm_map(); }
+  Repairs Unrepaired() const override { return placement_.Unrepaired(); }
+  std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
+  bool MayHaveMissedExit(uint64_t entry_ns) const override {
+    return entry_ns < placement_.whole_since_ns();
+  }
   bool traps_everyone() const override { return placement_.traps_everyone(); }
 
   Result<> Follow(std::span<const ProbeSite> exits, std::span<const JumpTarget> targets) override {
@@ -80,9 +91,15 @@ class UprobeSource final : public HitSource {
 
   void EndCalls(std::deque<pmud_verdict>& verdicts) override {
     constexpr int kMaxAtOnce = 4096;
-    for (int i = 0; i < kMaxAtOnce && !verdicts.empty() && programs_->EndCall(verdicts.front());
-         ++i)
+    for (int i = 0; i < kMaxAtOnce && !verdicts.empty(); ++i) {
+      const Result<bool> ended = programs_->EndCall(verdicts.front());
+      if (ended.ok() && !*ended) return;
+      // After a failure the call stays in its table, where the next review finds it, if one comes.
+      const uint64_t serial = verdicts.front().serial;
+      if (!ended.ok() && std::atomic_ref(state().armed) == PMUD_MUTED) not_ended_.insert(serial);
+      if (ended.ok()) not_ended_.erase(serial);
       verdicts.pop_front();
+    }
   }
 
   void SetSlowestFloor(uint64_t ns) override { std::atomic_ref(state().slowest_floor_ns) = ns; }
@@ -119,12 +136,20 @@ class UprobeSource final : public HitSource {
     totals.calls_without_room = std::atomic_ref(state().calls_without_room);
     totals.calls_too_deep = std::atomic_ref(state().calls_too_deep);
     totals.calls_not_timed = std::atomic_ref(state().calls_not_timed);
+    totals.calls_not_ended = not_ended_.size();
     if (options_.config.max_rate > 0) totals.runaways = programs_->ReadRunaways();
     return totals;
   }
 
  private:
   pmud_state& state() const { return programs_->state(); }
+
+  Result<> OpenCounters(bool must_succeed) {
+    PMUD_ASSIGN(const std::vector<std::string> notices,
+                programs_->OpenCounters(options_.counters, must_succeed));
+    notices_.insert(notices_.end(), notices.begin(), notices.end());
+    return Ok{};
+  }
 
   Result<> GiveRole(pid_t pid, pmud_role role) {
     PMUD_TRY(programs_->SetRole(pid, role));
@@ -156,6 +181,8 @@ class UprobeSource final : public HitSource {
   const std::unique_ptr<Programs> programs_;
   const std::unique_ptr<RingReader> ring_;
   Placement placement_;
+  std::vector<std::string> notices_;
+  std::set<uint64_t> not_ended_;  // the serials of calls
 };
 
 }  // namespace

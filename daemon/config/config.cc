@@ -60,6 +60,8 @@ void ReadQuotas(TableReader& table, QuotaLimits& quotas) {
   table.Read("sessions", quotas.sessions, 0, 1024, ParseCount);
   table.Read("probes", quotas.probes, 0, kMaxSites, ParseCount);
   table.Read("memory", quotas.memory_bytes, 0, uint64_t{1} << 40, ParseSize);
+  table.Read("tables", quotas.table_bytes, 0, uint64_t{1} << 40, ParseSize);
+  table.Read("counters", quotas.counters, 0, 1024, ParseCount);
 }
 
 void ReadSpec(TableReader& table, ProbeConfig& probe) {

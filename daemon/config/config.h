@@ -21,6 +21,8 @@ struct QuotaLimits {
   uint64_t sessions = 16;
   uint64_t probes = 4096;
   uint64_t memory_bytes = uint64_t{1} << 30;
+  uint64_t table_bytes = uint64_t{4} << 30;
+  uint64_t counters = 4;
 
   bool operator==(const QuotaLimits&) const = default;
 };

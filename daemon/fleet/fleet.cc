@@ -63,8 +63,7 @@ Result<> Fleet::Apply(const Config& config) {
       continue;
     }
     PMUD_ASSIGN(Waiter waiter, Waiter::Create(commons_.executor));
-    // They end their symbolizer when they like, so it is not that of root's other sessions.
-    auto services = std::make_shared<Services>(commons_, Rights(), Quota(), "standing");
+    auto services = std::make_shared<Services>(commons_, Rights(), Quota(), symbolizer_);
     probes.push_back(
         std::make_shared<StandingProbe>(wanted, std::move(services), std::move(waiter)));
   }

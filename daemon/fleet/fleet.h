@@ -33,6 +33,9 @@ class Fleet {
   Commons& commons_;
   const std::function<Health()> health_;
   const uint64_t start_wall_ns_;
+  // Standing probes take no stacks and so ask little. They share one, and end it when they like.
+  const std::shared_ptr<SymbolizerProcess> symbolizer_ =
+      std::make_shared<SymbolizerProcess>(commons_.executor);
   std::vector<std::shared_ptr<StandingProbe>> probes_;
   std::optional<Endpoint> place_;
   std::unique_ptr<MetricsEndpoint> endpoint_;

@@ -227,7 +227,9 @@ bool StandingProbe::IsRefreshing() const {
 
 void StandingProbe::Write(Exposition& out) const {
   const std::string label = Label("probe", config_.name);
-  out.Add(kUp, label, versions_.count(seen_.key));
+  const auto current = versions_.find(seen_.key);
+  const bool is_up = current != versions_.end() && !current->second->trace().listing()->is_paused;
+  out.Add(kUp, label, is_up ? 1 : 0);
   out.Add(kVersions, label, versions_.size());
   out.Add(kAttachments, label, attachments_);
   out.Add(kLost, label, lost_);

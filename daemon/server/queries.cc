@@ -33,6 +33,7 @@ Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Service
     list.set_more(true);
     PMUD_CO_TRY(co_await client.Send(reply));
     list.Clear();
+    co_await Yield();
   }
   *list.mutable_notices() = sites.notices();
   co_return co_await client.Send(reply);
@@ -53,6 +54,7 @@ Task<Result<>> Explain(const pb::TraceRequest& request, PassedFiles& passed, Ser
     explanation.set_more(true);
     PMUD_CO_TRY(co_await client.Send(reply));
     explanation.clear_probes();
+    co_await Yield();
   }
   explanation.set_more(false);
   explanation.mutable_notices()->Add(plan.notices.begin(), plan.notices.end());

@@ -16,7 +16,7 @@ class Quotas {
 
  private:
   using Count = std::shared_ptr<std::atomic<uint64_t>>;
-  std::map<uid_t, std::array<Count, 4>> held_;
+  std::map<uid_t, std::array<Count, 6>> held_;
 };
 
 }  // namespace pmud

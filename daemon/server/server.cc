@@ -57,7 +57,7 @@ class Server {
       AcceptAll();
       pause_ns = connections_.empty() ? std::min(2 * pause_ns, kSymbolizerIdleNs / 10) : kTickNs;
       co_await waiter_.Wait(std::min(pause_ns, supervisor_.Reassure()));
-      lobby_.commons.StopIdleSymbolizers(kSymbolizerIdleNs);
+      lobby_.commons.symbolizers.StopIdle(kSymbolizerIdleNs);
       // More than once, since a session's memory is freed only when its probes are gone.
       if (connections_.empty()) malloc_trim(0);
     }

@@ -10,13 +10,10 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/process.h"
+#include "daemon/capture/file_status.h"
+#include "daemon/capture/write_guard.h"
 
 namespace pmud {
-namespace {
-
-uint64_t ToNs(const timespec& time) { return time.tv_sec * kNsPerSecond + time.tv_nsec; }
-
-}  // namespace
 
 Result<std::shared_ptr<CodeFile>> CodeFile::Adopt(Fd file, std::string path) {
   path.resize(std::min(path.size(), kMaxNameBytes));
@@ -26,7 +23,8 @@ Result<std::shared_ptr<CodeFile>> CodeFile::Adopt(Fd file, std::string path) {
       (flags & O_ACCMODE) == O_WRONLY) {
     return Fail("the descriptor for {} is not of a regular file that is open for reading", path);
   }
-  return std::make_shared<CodeFile>(std::move(file), std::move(path), status);
+  const struct stat version = VersionOf(file.get());
+  return std::make_shared<CodeFile>(std::move(file), std::move(path), status, version);
 }
 
 Result<std::shared_ptr<CodeFile>> CodeFile::CopyVdso() {
@@ -44,22 +42,29 @@ Result<std::shared_ptr<CodeFile>> CodeFile::CopyVdso() {
 uint64_t CodeFile::id() const {
   uint64_t id = 0;
   for (const uint64_t part :
-       {uint64_t{status_.st_dev}, uint64_t{status_.st_ino}, static_cast<uint64_t>(status_.st_size),
-        ToNs(status_.st_mtim), ToNs(status_.st_ctim)}) {
+       {uint64_t{version_.st_dev}, uint64_t{version_.st_ino},
+        static_cast<uint64_t>(version_.st_size), ToNs(version_.st_mtim), ToNs(version_.st_ctim)}) {
     id = pmud_mix(id, part);
   }
   return id;
 }
 
 bool CodeFile::WasOverwritten() const {
-  struct stat now {};
-  return fstat(fd(), &now) != 0 || now.st_size != status_.st_size ||
-         ToNs(now.st_mtim) != ToNs(status_.st_mtim);
+  return LooksWritten(status_, StatusOf(fd())) && LooksWritten(version_, VersionOf(fd()));
+}
+
+bool CodeFile::CheckForOverwrite() {
+  const struct stat now = StatusOf(fd());
+  if (!LooksWritten(status_, now)) return false;
+  if (LooksWritten(version_, VersionOf(fd()))) return true;
+  status_ = now;
+  notes_.was_touched = true;
+  return false;
 }
 
 bool CodeFile::IsNewerThan(uint64_t monotonic_ns) const {
   // A write sets both times. Renaming sets only one, and a wrong clock puts them in the future.
-  const uint64_t written_ns = std::min(ToNs(status_.st_mtim), ToNs(status_.st_ctim));
+  const uint64_t written_ns = std::min(ToNs(version_.st_mtim), ToNs(version_.st_ctim));
   const uint64_t now_ns = NowNs(CLOCK_REALTIME);
   return written_ns <= now_ns && now_ns - written_ns < NowNs() - monotonic_ns;
 }

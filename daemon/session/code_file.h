@@ -22,8 +22,8 @@ class CodeFile {
   // The daemon's own vDSO, which is every 64-bit process's.
   static Result<std::shared_ptr<CodeFile>> CopyVdso();
 
-  CodeFile(Fd file, std::string path, const struct stat& status)
-      : file_(std::move(file)), path_(std::move(path)), status_(status) {}
+  CodeFile(Fd file, std::string path, const struct stat& status, const struct stat& version)
+      : file_(std::move(file)), path_(std::move(path)), status_(status), version_(version) {}
 
   int fd() const { return file_.get(); }
   const std::string& path() const { return path_; }
@@ -34,6 +34,8 @@ class CodeFile {
   // Whether it was overwritten in place: since it was opened, or before that but after a time.
   bool WasOverwritten() const;
   bool IsNewerThan(uint64_t monotonic_ns) const;
+  // As WasOverwritten, but if only its times are new, it takes them and sets Notes::was_touched.
+  bool CheckForOverwrite();
 
   // What the symbolizer's client and the unwinder have learnt of it.
   struct Notes {
@@ -48,7 +50,9 @@ class CodeFile {
     std::map<uint64_t, uint64_t> ifunc_choices;
     // Kinds of question, as bits, that crashed or hung the symbolizer and are not asked again.
     uint32_t fatal_questions = 0;
+    int symbolizers_ended = 0;
     std::optional<uint64_t> kernel_stamp;
+    bool was_touched = false;  // so the kernel may know it by another stamp
   };
   Notes& notes() { return notes_; }
 
@@ -56,6 +60,7 @@ class CodeFile {
   Fd file_;
   std::string path_;
   struct stat status_;
+  struct stat version_;  // as VersionOf gives it
   Notes notes_;
 };
 

@@ -18,7 +18,7 @@
 
 namespace pmud {
 
-struct Place {
+struct CodeLocation {
   // Null for generated code, and where the file could not be opened.
   CodeFile* file = nullptr;
   // For those without a file: the mapping's name, from FrameTable::KeepPath, or null.
@@ -26,9 +26,11 @@ struct Place {
   // In the file or the named mapping; otherwise the address itself.
   uint64_t offset = 0;
   sym::CodePoint::Kind kind = sym::CodePoint::KIND_RETURN_ADDRESS;
-  pid_t pid = 0;  // for generated code
+  // For generated code: its process, and what the perf map called that address at the time.
+  pid_t pid = 0;
+  const JitNames::Function* generated = nullptr;
 
-  bool operator==(const Place&) const = default;
+  bool operator==(const CodeLocation&) const = default;
 };
 
 class FrameTable final : public FrameSource {
@@ -47,9 +49,11 @@ class FrameTable final : public FrameSource {
 
   const std::string* KeepPath(const std::string& path) { return &*paths_.insert(path).first; }
 
-  std::optional<uint32_t> Find(const Place& place) const;
+  std::optional<uint32_t> Find(const CodeLocation& location) const;
+  uint32_t size() const { return frames_.size(); }
+  const CodeLocation& LocationOf(uint32_t number) const { return frames_[number].location; }
   bool full() const { return frames_.size() == kMaxFrames; }
-  uint32_t Add(const Place& place, const sym::Rule& rule);
+  uint32_t Add(const CodeLocation& location, const sym::Rule& rule);
   const sym::Rule& RuleOf(uint32_t number) const { return *frames_[number].rule; }
 
   // Due before new frames are described. Frames that it cannot name keep their file and offset.
@@ -60,24 +64,23 @@ class FrameTable final : public FrameSource {
 
  private:
   struct Entry {
-    Place place;
+    CodeLocation location;
     const sym::Rule* rule;
     sym::Description description;
   };
-  struct PlaceHash {
-    size_t operator()(const Place& place) const;
+  struct CodeLocationHash {
+    size_t operator()(const CodeLocation& location) const;
   };
 
-  Site SiteAt(const Place& place) const;
-  void NameGenerated(Entry& entry);
+  Site SiteAt(const CodeLocation& location) const;
+  static void NameGenerated(Entry& entry);
 
   std::deque<Entry> frames_;
   size_t named_ = 0;
-  boost::unordered_flat_map<Place, uint32_t, PlaceHash> numbers_;
+  boost::unordered_flat_map<CodeLocation, uint32_t, CodeLocationHash> numbers_;
   std::map<std::string, sym::Rule> rules_;  // by their encoding, since few differ
   std::set<std::string> paths_;
   std::map<std::pair<uint64_t, uint64_t>, Site> sites_;  // by file id and offset
-  JitNames jit_names_;
 };
 
 }  // namespace pmud

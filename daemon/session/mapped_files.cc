@@ -33,7 +33,7 @@ CodeFile* MappedFiles::Find(pid_t pid, uint64_t time_ns, const Mapping& mapping)
   }
   Entry& entry = by_inode_[{mapping.device, mapping.inode}];
   const bool is_new_hit = std::exchange(entry.checked_for_ns, time_ns) != time_ns;
-  if (entry.file != nullptr && is_new_hit && entry.file->WasOverwritten()) entry.file = nullptr;
+  if (entry.file != nullptr && is_new_hit && entry.file->CheckForOverwrite()) entry.file = nullptr;
   // A file in a container is out of reach once its process is gone, but the next may still be
   // alive.
   if (entry.file == nullptr && entry.failed_for != pid) {

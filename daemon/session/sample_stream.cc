@@ -52,6 +52,11 @@ SampleStream::SampleStream(const TracePlan& plan, HitSource& source, Unwinder* u
 
 bool SampleStream::OnHit(const RawHit& hit) {
   if (has_enough()) return hit.names_stack() || ++surplus_ % kMaxSamplesPerFrame != 0;
+  if (hit.ending != nullptr && hit.ending->ended == PMUD_ENDED_UNWOUND &&
+      source_.MayHaveMissedExit(hit.head.time_ns)) {
+    ++doubtful_;
+    return true;
+  }
   const uint64_t name = hit.head.stack_hash;
   const auto end = static_cast<pb::StackEnd>(hit.head.stack_end);
   if (name != 0 && hit.ending == nullptr && hit.copy == nullptr && !stacks_.Has(name)) {
@@ -115,6 +120,7 @@ Task<Result<>> SampleStream::SendGathered() {
     if (unwinder_->frames().has_unnamed()) co_await unwinder_->frames().NameNewFrames(symbolizer_);
     for (std::string& notice : unwinder_->TakeNotices()) AddNotice(std::move(notice));
   }
+  for (std::string& notice : symbolizer_.TakeNotices()) AddNotice(std::move(notice));
   for (std::string& notice : std::exchange(notices_, {})) encoder_.AddNotice(std::move(notice));
   while (!batch_.MoveTo(encoder_)) PMUD_CO_TRY(co_await SendFrame());
   if (!encoder_.empty()) PMUD_CO_TRY(co_await SendFrame());
@@ -138,7 +144,7 @@ std::vector<Group> SampleStream::GroupsOf(const Totals& totals) const {
 bool SampleStream::AccountsFor(const Totals& totals) const {
   uint64_t counted = 0;
   for (const Group& group : GroupsOf(totals)) counted += group.totals.count;
-  return Kept(Sum(totals.by_probe)) == records_ + surplus_ + counted;
+  return Kept(Sum(totals.by_probe)) == records_ + surplus_ + doubtful_ + counted;
 }
 
 void SampleStream::AddGroups(const Totals& totals, bool is_last) {
@@ -168,7 +174,16 @@ Task<Result<>> SampleStream::Tick(const Totals& totals) {
 void SampleStream::AddLastNotices(const Totals& totals) {
   if (totals.calls_without_room > 0) {
     AddNotice(fmt::format("lost {} for lack of room. The limit is {} under way at once.",
-                          Counted(totals.calls_without_room, "call"), WithCommas(PMUD_FAR_CALLS)));
+                          Counted(totals.calls_without_room, "call"),
+                          WithCommas(plan_.capture.max_calls())));
+  }
+  if (doubtful_ > 0) {
+    AddNotice(fmt::format("lost {} that may have returned while the probes were out.",
+                          Counted(doubtful_, "call")));
+  }
+  if (totals.calls_not_ended > 0) {
+    AddNotice(fmt::format("lost {} without a return, because the kernel failed to report them.",
+                          Counted(totals.calls_not_ended, "call")));
   }
   if (totals.calls_too_deep > 0) {
     AddNotice(fmt::format(
@@ -194,7 +209,8 @@ void SampleStream::AddLastNotices(const Totals& totals) {
   }
   if (unwinder_ != nullptr && unwinder_->mappings().fell_behind()) {
     AddNotice(
-        "processes mapped code faster than pmud could keep track, so some stacks may be cut.");
+        "processes mapped code faster than pmud could keep track, or a CPU came online, so some "
+        "stacks may be cut.");
   }
 }
 
@@ -203,7 +219,7 @@ pb::Summary SampleStream::SummaryOf(const Totals& totals, uint64_t end_ns) const
   pb::Summary summary;
   summary.set_samples(records_ + counted_);
   summary.set_skipped(tally.skipped + surplus_);
-  summary.set_lost(tally.lost);
+  summary.set_lost(tally.lost + doubtful_);
   summary.set_hits(summary.samples() + summary.skipped() + summary.lost());
   summary.set_untraced_children(totals.untraced_children);
   summary.set_late_processes(totals.late_processes);
@@ -228,7 +244,8 @@ Task<Result<>> SampleStream::Finish(const Totals& totals) {
   // A hit that is still on its way by now, in a thread that was preempted, counts as lost.
   pb::Summary& summary = *reply_.mutable_summary() = SummaryOf(totals, end_ns);
   const uint64_t accounted = summary.samples() + summary.skipped();
-  summary.set_hits(std::max<uint64_t>(Sum(totals.by_probe).hits, accounted));
+  summary.set_hits(std::max<uint64_t>(Sum(totals.by_probe).hits, accounted) +
+                   totals.calls_not_ended);
   summary.set_lost(summary.hits() - accounted);
   co_return co_await client_.Send(reply_);
 }

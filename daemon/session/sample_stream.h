@@ -81,8 +81,9 @@ class SampleStream final : private HitHandler {
   std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> slowest_ns_;
 
   uint64_t records_ = 0;
-  uint64_t counted_ = 0;  // in the groups that were sent
-  uint64_t surplus_ = 0;  // read after max_samples was reached
+  uint64_t counted_ = 0;   // in the groups that were sent
+  uint64_t surplus_ = 0;   // read after max_samples was reached
+  uint64_t doubtful_ = 0;  // calls that are counted as lost, since their exits may have been missed
   uint64_t copied_ = 0;
 };
 

@@ -5,13 +5,6 @@
 namespace pmud {
 namespace {
 
-std::shared_ptr<SymbolizerClient> SymbolizerFor(Commons& commons, const Rights& rights,
-                                                const std::string& purpose) {
-  std::shared_ptr<SymbolizerClient>& symbolizer = commons.symbolizers[rights.Key() + purpose];
-  if (!symbolizer) symbolizer = std::make_shared<SymbolizerClient>(commons.executor, rights);
-  return symbolizer;
-}
-
 Workers& WorkersFor(Commons& commons, const Rights& rights) {
   if (!rights.is_confined()) return commons.workers;
   if (!commons.member_workers) commons.member_workers = std::make_unique<Workers>();
@@ -20,28 +13,20 @@ Workers& WorkersFor(Commons& commons, const Rights& rights) {
 
 }  // namespace
 
-void Commons::StopIdleSymbolizers(uint64_t idle_ns) {
-  std::erase_if(symbolizers, [idle_ns](const auto& entry) {
-    if (entry.second.use_count() > 1) return false;
-    entry.second->StopIfUnusedFor(idle_ns);
-    return entry.second->pid() == 0;
-  });
-}
-
-Services::Services(Commons& all, Rights own_rights, Quota own_quota, const std::string& purpose)
-    : symbolizer_(SymbolizerFor(all, own_rights, purpose)),
-      commons(all),
+Services::Services(Commons& all, Rights own_rights, Quota own_quota,
+                   std::shared_ptr<SymbolizerProcess> given)
+    : commons(all),
       rights(std::move(own_rights)),
       quota(std::move(own_quota)),
-      symbolizer(*symbolizer_),
+      symbolizer(all.symbolizers, rights, std::move(given)),
       workers(WorkersFor(all, rights)) {}
 
 std::vector<pid_t> Services::OwnProcesses() const {
-  std::vector<pid_t> pids{getpid()};
+  std::vector<pid_t> pids = SymbolizerProcess::Running();
+  pids.push_back(getpid());
   for (const auto& [uid, pid] : commons.clients) {
     if (uid == rights.caller().uid) pids.push_back(pid);
   }
-  for (const auto& [key, other] : commons.symbolizers) pids.push_back(other->pid());
   std::erase(pids, 0);
   return pids;
 }

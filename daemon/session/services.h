@@ -18,13 +18,9 @@ struct Commons {
   Commons(Executor own_executor, DaemonOptions own_options)
       : executor(std::move(own_executor)), options(own_options) {}
 
-  // Ends those that no request has used for long.
-  void StopIdleSymbolizers(uint64_t idle_ns);
-
   const Executor executor;
   const DaemonOptions options;
-  // Users share none, so nothing that one has read, or been subverted by, reaches another.
-  std::map<std::string, std::shared_ptr<SymbolizerClient>> symbolizers;
+  SymbolizerPool symbolizers{executor};
   Workers workers;
   // However long members keep the kernel waiting, root's sessions do not queue behind them.
   std::unique_ptr<Workers> member_workers;
@@ -38,25 +34,24 @@ struct Quota {
   Budget sessions;
   Budget probes;
   Budget memory;
+  Budget tables;
+  Budget counters;
 };
 
 class Services {
  public:
-  // Callers with the same rights share a symbolizer, unless `purpose` differs.
-  Services(Commons& all, Rights own_rights, Quota own_quota = {}, const std::string& purpose = "");
+  // Its symbolizer comes from the pool, unless one is given.
+  Services(Commons& all, Rights own_rights, Quota own_quota = {},
+           std::shared_ptr<SymbolizerProcess> given = nullptr);
 
   // Their hits would cause more hits, without end: the daemon, its symbolizers and the user's own
   // clients. Other users' clients are traced, or anyone could hide by connecting.
   std::vector<pid_t> OwnProcesses() const;
 
- private:
-  std::shared_ptr<SymbolizerClient> symbolizer_;
-
- public:
   Commons& commons;
   const Rights rights;
   const Quota quota;
-  SymbolizerClient& symbolizer;
+  SymbolizerClient symbolizer;
   Workers& workers;
 };
 

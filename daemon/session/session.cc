@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "common/quantities.h"
 #include "common/session_state.h"
 #include "common/text.h"
+#include "daemon/capture/uprobe_links.h"
 
 namespace pmud {
 namespace {
@@ -14,6 +16,9 @@ constexpr uint64_t kTickNs = 50 * kNsPerMs;
 constexpr uint64_t kStragglerNs = 2 * kNsPerSecond;
 // A confined session looks this often for new children, which wait for their probes.
 constexpr uint64_t kFollowingTickNs = 4 * kNsPerMs;
+// After probes come out for a writer, the same pace holds for so long, since most close at once.
+constexpr uint64_t kBriefWriterNs = kNsPerSecond;
+constexpr uint64_t kMaxGapNotices = 20;
 // A busy ring may never be empty.
 constexpr uint64_t kTallyPatienceNs = kNsPerSecond;
 
@@ -31,8 +36,12 @@ Session::~Session() {
   if (listing_) listing_->stop = nullptr;
   calls_.reset();
   stream_.reset();
-  // Unloading waits for the kernel too.
-  services_.workers.RunLater([source = std::move(source_)] {});
+  services_.symbolizer.NoteEndOfTrace();
+  plan_.listing = {};
+  plan_.counter_share.reset();
+  // Unloading waits for the kernel, and a plan of many sites takes long to free.
+  services_.workers.RunLater(
+      [source = std::move(source_), plan = std::make_shared<TracePlan>(std::move(plan_))] {});
 }
 
 Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& services,
@@ -55,6 +64,7 @@ Task<Result<>> Session::Prepare() {
   if (!stacks.ok()) co_return stacks;
   if (unwinder_ && services_.commons.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
 
+  PMUD_CO_TRY(CheckFiles());
   Result<std::vector<uint32_t>> refused;
   const std::function<void()> job = [&] { refused = source_->Attach(); };
   co_await services_.workers.Run(job);
@@ -67,6 +77,12 @@ Task<Result<>> Session::Prepare() {
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
   stream_.emplace(plan_, *source_, unwinder_.get(), services_.symbolizer, client_);
   if (plan_.exits) calls_.emplace(*plan_.exits, *source_, *stream_, services_);
+  // Without stacks and without jumps to follow, it has no more questions.
+  if (unwinder_ || calls_) {
+    services_.symbolizer.NoteStartOfTrace();
+  } else {
+    services_.symbolizer.NoteEndOfTrace();
+  }
   PMUD_CO_TRY(source_->Arm());
   plan_.listing.info.set_start_wall_ns(plan_.header.start_wall_ns());
   plan_.listing.stop = [this] { Stop(); };
@@ -93,7 +109,7 @@ Task<> Session::Load(Result<>& outcome) {
       return Ok{};
     }();
   };
-  co_await services_.workers.Run(job);
+  co_await services_.workers.RunInTurn(job);
 }
 
 Task<> Session::PrepareForStacks(Result<>& outcome) {
@@ -105,7 +121,7 @@ Task<> Session::PrepareForStacks(Result<>& outcome) {
   const std::function<void()> job = [&] {
     mappings = MappingTracker::Start(pids, capture.config.follow != 0);
   };
-  co_await services_.workers.Run(job);
+  co_await services_.workers.RunInTurn(job);
   if (!mappings.ok()) {
     outcome = mappings.error();
     co_return;
@@ -132,6 +148,16 @@ Task<> Session::ExpectFiles() {
   }
 }
 
+// No writer is kept waiting until the probes are placed, and planning may have taken seconds.
+Result<> Session::CheckFiles() const {
+  std::set<const CodeFile*> checked;
+  for (const PlannedProbe& probe : plan_.probes) {
+    if (checked.insert(probe.file.get()).second && probe.file->WasOverwritten())
+      return Fail("{} changed while pmud was reading it. Try again.", probe.file->path());
+  }
+  return Ok{};
+}
+
 Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
   if (!refused.empty() && refused.back() >= plan_.probes.size()) {
     const ProbeSite& exit = plan_.capture.sites[refused.back()];
@@ -154,12 +180,19 @@ Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
         plan_.capture.config.follow != 0 ? "with --follow"
                                          : "as a target's main thread has exited"));
   }
+  if (plan_.capture.has_uretprobes() && UretprobesTripSeccomp()) {
+    plan_.notices.emplace_back(
+        "on this kernel a uretprobe kills a process that has a seccomp filter. No target has one "
+        "now, but one that installs a filter will die, and so may its children.");
+  }
+  for (std::string& notice : source_->TakeNotices()) plan_.notices.push_back(std::move(notice));
   return Ok{};
 }
 
 Result<> Session::WatchForNews() {
   std::vector<int> fds = unwinder_ ? unwinder_->mappings().wake_fds() : std::vector<int>();
   fds.push_back(client_.channel().fd());
+  fds.push_back(source_->alarm_fd());
   for (const Fd& pidfd : plan_.pidfds) fds.push_back(pidfd.get());
   for (const int fd : fds) PMUD_TRY(events_waiter_.Watch(fd));
   return samples_waiter_.Watch(source_->wake_fd());
@@ -192,6 +225,14 @@ Task<Result<bool>> Session::Advance() {
   co_return (has_ended_all && read_all);
 }
 
+// That takes a system call for each probe and each group.
+Task<Totals> Session::ReadTotals() {
+  Totals totals;
+  const std::function<void()> job = [&] { totals = source_->ReadTotals(); };
+  co_await services_.workers.Run(job);
+  co_return totals;
+}
+
 Task<Result<>> Session::DeliverAll() {
   const uint64_t interval_ns = plan_.grouping.interval_ns();
   for (uint64_t ticked_ns = NowNs(); !is_stopping_;) {
@@ -200,16 +241,19 @@ Task<Result<>> Session::DeliverAll() {
     if (stream_->has_enough()) Stop();
     if (asked_ns != 0 && (read_all || NowNs() - asked_ns > kTallyPatienceNs)) {
       tally_asked_ns_ = 0;
-      PMUD_CO_TRY(co_await stream_->SendTally(source_->ReadTotals()));
+      const Totals totals = co_await ReadTotals();
+      PMUD_CO_TRY(co_await stream_->SendTally(totals));
     }
     if (interval_ns > 0 && NowNs() - ticked_ns >= interval_ns) {
       ticked_ns = NowNs();
-      PMUD_CO_TRY(co_await stream_->Tick(source_->ReadTotals()));
+      const Totals totals = co_await ReadTotals();
+      PMUD_CO_TRY(co_await stream_->Tick(totals));
     }
     if (read_all) source_->AskToBeWoken();
     co_await samples_waiter_.Wait(read_all ? kTickNs : 0);
   }
-  while (calls_ && !calls_->is_closed()) co_await samples_waiter_.Wait(kTickNs);
+  // A repair that is under way has yet to give its notices, and calls have their last review.
+  while (is_supervised_) co_await samples_waiter_.Wait(kTickNs);
   co_return co_await DeliverTheRest();
 }
 
@@ -217,7 +261,7 @@ Task<Result<>> Session::DeliverTheRest() {
   for (uint64_t waited_ns = 0;;) {
     PMUD_CO_ASSIGN(const bool read_all, co_await Advance());
     if (read_all) {
-      const Totals totals = source_->ReadTotals();
+      const Totals totals = co_await ReadTotals();
       if (stream_->AccountsFor(totals) || waited_ns > kStragglerNs) {
         NoteRunaways(totals.runaways);
         co_return co_await stream_->Finish(totals);
@@ -230,22 +274,36 @@ Task<Result<>> Session::DeliverTheRest() {
 }
 
 Task<> Session::Supervise() {
+  const auto end = [](Session* self) {
+    self->is_supervised_ = false;
+    self->Stop();
+  };
+  const std::unique_ptr<Session, decltype(end)> end_whatever_happens(this, end);
+  co_await SuperviseUntilStop();
+  Stop();
+  NoteRepairs(source_->Unrepaired());
+  if (gaps_ > kMaxGapNotices) {
+    stream_->AddNotice(fmt::format(
+        "probes were out {} in all. Calls in those times may be missing.", Counted(gaps_, "time")));
+  }
+  if (calls_) co_await calls_->Close();
+  services_.workers.RunLater([source = source_] { source->Detach(); });
+}
+
+Task<> Session::SuperviseUntilStop() {
   const bool awaits_children = services_.rights.is_confined() && plan_.capture.config.follow != 0;
   const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
   for (uint64_t now_ns = NowNs(); !is_stopping_ && now_ns < end_ns && !TargetsAreGone();
        now_ns = NowNs()) {
+    const bool awaits_writer = !paused_.empty() && now_ns - paused_ns_ < kBriefWriterNs;
     co_await events_waiter_.Wait(
-        std::min(awaits_children ? kFollowingTickNs : kTickNs, end_ns - now_ns));
+        std::min(awaits_children || awaits_writer ? kFollowingTickNs : kTickNs, end_ns - now_ns));
     ListenToClient();
     IgnoreOwnProcesses();
     if (unwinder_) unwinder_->mappings().Update();
     if (!is_stopping_ && source_->NeedsRepair()) co_await Repair();
     if (!is_stopping_ && calls_) co_await calls_->Tend();
   }
-  Stop();
-  if (calls_) co_await calls_->Close();
-  samples_waiter_.Wake();
-  services_.workers.RunLater([source = source_] { source->Detach(); });
 }
 
 // A client may ask only for a tally or a stop, so anything else ends the trace too.
@@ -293,26 +351,57 @@ Task<> Session::Repair() {
     Stop();
     co_return;
   }
-  if (repairs->widened) {
-    stream_->AddNotice(
-        "a target's main thread exited, or it ran a privileged program, so its probes were placed "
-        "again, in every process. Calls in between may be missing.");
+  NoteRepairs(*repairs);
+  for (std::string& notice : source_->TakeNotices()) stream_->AddNotice(std::move(notice));
+  services_.workers.RunLater(std::move(repairs->clean_up));
+  if (repairs->none_left) Stop();
+}
+
+void Session::NoteRepairs(const Repairs& repairs) {
+  if (repairs.widened) {
+    NoteGap(
+        "a target's main thread exited, another of its threads called exec, or it ran a privileged "
+        "program, so its probes were placed again, in every process",
+        repairs.gap_ns);
   }
-  if (repairs->moved) {
-    stream_->AddNotice(
-        "a thread that a target's probes hung on exited, so they were placed again. Calls in "
-        "between may be missing.");
+  if (repairs.moved) {
+    NoteGap("a thread that a target's probes hung on exited, so they were placed again",
+            repairs.gap_ns);
   }
-  if (!repairs->refusal.empty() && !std::exchange(told_of_refusal_, true))
-    stream_->AddNotice("some new processes are not traced: " + repairs->refusal);
-  for (const int file : repairs->overwritten) {
+  if (repairs.stayed_quiet) {
+    NoteGap("a thread that a target's probes hung on exited just before the trace ended",
+            repairs.gap_ns);
+  }
+  if (!repairs.refusal.empty() && !std::exchange(told_of_refusal_, true))
+    stream_->AddNotice("some new processes are not traced: " + repairs.refusal);
+
+  for (const int file : repairs.paused) {
+    paused_.insert(file);
+    paused_ns_ = NowNs();
+    if (gaps_ >= kMaxGapNotices) continue;
+    stream_->AddNotice(fmt::format(
+        "took the probes out of {}, which was opened for writing. Its calls are missed until it is "
+        "closed unchanged.",
+        PathOf(file)));
+  }
+  for (const int file : repairs.resumed) {
+    paused_.erase(file);
+    NoteGap(fmt::format("{} is unchanged, so its probes were placed again", PathOf(file)), {});
+  }
+  for (const int file : repairs.overwritten) {
+    paused_.erase(file);
     stream_->AddNotice(fmt::format(
         "removed the probes from {}, which is being overwritten. Trace it again afterwards.",
         PathOf(file)));
   }
-  NoteRunaways(repairs->runaways);
-  services_.workers.RunLater(std::move(repairs->clean_up));
-  if (repairs->none_left) Stop();
+  listing_->is_paused = !paused_.empty();
+  NoteRunaways(repairs.runaways);
+}
+
+void Session::NoteGap(std::string_view what, std::optional<uint64_t> gap_ns) {
+  if (++gaps_ > kMaxGapNotices) return;
+  stream_->AddNotice(fmt::format("{}. Calls in {}between may be missing.", what,
+                                 gap_ns ? fmt::format("the {} ", FormatDuration(*gap_ns)) : ""));
 }
 
 std::string Session::PathOf(int file) const {

@@ -39,6 +39,7 @@ class Session {
   Task<> Load(Result<>& outcome);
   Task<> PrepareForStacks(Result<>& outcome);
   Task<> ExpectFiles();
+  Result<> CheckFiles() const;
   Result<> NoteAttachment(const std::vector<uint32_t>& refused);
   Result<> WatchForNews();
 
@@ -46,12 +47,16 @@ class Session {
   Task<Result<>> DeliverAll();
   Task<Result<>> DeliverTheRest();
   Task<Result<bool>> Advance();
+  Task<Totals> ReadTotals();
 
   Task<> Supervise();
+  Task<> SuperviseUntilStop();
   void ListenToClient();
   void IgnoreOwnProcesses();
   bool TargetsAreGone();
   Task<> Repair();
+  void NoteRepairs(const Repairs& repairs);
+  void NoteGap(std::string_view what, std::optional<uint64_t> gap_ns);
   std::string PathOf(int file) const;
   void NoteRunaways(const std::vector<uint32_t>& probes);
 
@@ -70,11 +75,15 @@ class Session {
   std::shared_ptr<Listing> listing_;
   std::set<pid_t> ignored_;
   std::set<uint32_t> runaways_;
+  std::set<int> paused_;  // the files whose probes are out for a writer
   uint64_t orphaned_since_ns_ = 0;
   uint64_t tally_asked_ns_ = 0;
+  uint64_t paused_ns_ = 0;  // when probes last came out for a writer
+  uint64_t gaps_ = 0;
   bool told_of_orphans_ = false;
   bool told_of_refusal_ = false;
   bool is_stopping_ = false;
+  bool is_supervised_ = true;
   Result<> delivery_ = Ok{};
 };
 

@@ -16,6 +16,7 @@ namespace pmud {
 struct Listing {
   pb::SessionInfo info;
   Share slot;
+  bool is_paused = false;      // some of its probes are out while their file has a writer
   std::function<void()> stop;  // empty unless it is running
 };
 

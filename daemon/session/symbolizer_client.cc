@@ -1,9 +1,5 @@
 #include "daemon/session/symbolizer_client.h"
 
-#include <sys/wait.h>
-
-#include <csignal>
-
 #include "common/clock.h"
 #include "common/expression.h"
 #include "common/limits.h"
@@ -16,12 +12,11 @@ namespace {
 using Question = sym::Question;
 
 constexpr int kMaxDebugFileTries = 8;
+// One crash or hang may be the machine's fault, and not the file's.
+constexpr int kTries = 2;
+constexpr int kMaxEndedByFile = 8;
+constexpr size_t kMaxNotices = 20;
 constexpr uint32_t kAllQuestions = ~0U;
-
-// A session that is running loses hits while it waits, so it gives up sooner.
-uint64_t PatienceNs(const Question& question) {
-  return (question.has_rule() || question.has_describe() ? 10 : 60) * kNsPerSecond;
-}
 
 uint32_t KindBits(const Question& question) {
   if (question.has_load() || question.has_add_debug_file()) return kAllQuestions;
@@ -37,64 +32,63 @@ Result<sym::Answer> WithoutError(Result<sym::Answer> answer) {
 
 }  // namespace
 
-Result<> SymbolizerClient::Start() {
-  PMUD_ASSIGN(auto ends, MakeSocketPair());
-  PMUD_ASSIGN(auto channel, AsyncChannel::Open(executor_, std::move(ends.first), kMaxReplyBytes));
-  PMUD_ASSIGN(pid_, Spawn({.path = "/proc/self/exe",
-                           .arguments = {"pmud", "--symbolizer"},
-                           .descriptors = {ends.second.get(), -1, STDERR_FILENO},
-                           .environment = std::vector<std::string>()}));
-  channel_ = std::move(channel);
-  return Ok{};
-}
-
-void SymbolizerClient::Stop() {
-  if (pid_ == 0) return;
-  kill(pid_, SIGKILL);
-  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
-  pid_ = 0;
-  channel_.reset();
+void SymbolizerClient::NoteEndOfTrace() {
+  is_tracing_ = false;
+  if (pool_ != nullptr) process_.reset();
 }
 
 void SymbolizerClient::StopIfUnusedFor(uint64_t idle_ns) {
-  if (askers_ == 0 && NowNs() - last_use_ns_ > idle_ns) Stop();
+  if (process_) process_->StopIfUnusedFor(idle_ns);
+}
+
+// A standing probe resolves the next version of its file while it traces the last.
+uint64_t SymbolizerClient::PatienceNs(const Question& question) const {
+  return (is_tracing_ && !question.has_resolve() ? 10 : 60) * kNsPerSecond;
 }
 
 Task<Result<sym::Answer>> SymbolizerClient::Ask(CodeFile& file, Question question) {
-  if ((file.notes().fatal_questions & KindBits(question)) != 0) {
+  CodeFile::Notes& notes = file.notes();
+  if ((notes.fatal_questions & KindBits(question)) != 0) {
     co_return Fail("{} cannot be read", file.path());
   }
   question.set_module(file.id());
-  ++askers_;
-  co_await turnstile_.Enter();
-  const auto leave = [](SymbolizerClient* self) {
-    self->turnstile_.Leave();
-    self->last_use_ns_ = NowNs();
-    --self->askers_;
-  };
-  const std::unique_ptr<SymbolizerClient, decltype(leave)> turn(this, leave);
-  co_return WithoutError(co_await AskInTurn(file, question));
+  if (!process_) process_ = pool_->Borrow(rights_);
+  // A failure of these two ends the request, which the user can make again.
+  const int tries = question.has_resolve() || question.has_list() ? 1 : kTries;
+  for (int tried = 1;; ++tried) {
+    Attempt attempt{process_, PatienceNs(question)};
+    Result<sym::Answer> answer = co_await Try(attempt, file, question);
+    if (attempt.fatal_questions == 0) co_return WithoutError(std::move(answer));
+
+    const std::string& cause = answer.error().message;
+    const bool gives_up = ++notes.symbolizers_ended >= kMaxEndedByFile || tried == tries;
+    const std::string message = cause + (gives_up ? ". The file or its debug info may be damaged."
+                                                  : ", so it was started again.");
+    Log(message);
+    if (notices_.size() < kMaxNotices) notices_.push_back(message);
+    if (!gives_up) continue;
+    notes.fatal_questions |= attempt.fatal_questions;
+    co_return Error{message};
+  }
 }
 
-Task<Result<sym::Answer>> SymbolizerClient::AskInTurn(CodeFile& file, const Question& question) {
-  // It speaks only when asked, so this is its end, and no file is to blame.
-  if (channel_ && IsReadable(channel_->channel().fd())) Stop();
-  if (!channel_) PMUD_CO_TRY(Start());
-
+Task<Result<sym::Answer>> SymbolizerClient::Try(Attempt& attempt, CodeFile& file,
+                                                const Question& question) {
+  PMUD_CO_ASSIGN(const std::shared_ptr<void> turn, co_await attempt.process->TakeTurn());
   if (file.notes().is_loaded) {
-    Result<sym::Answer> answer = co_await Exchange(file, question, -1);
+    Result<sym::Answer> answer = co_await Exchange(attempt, file, question, -1);
     if (!answer.ok() || !answer->has_not_loaded()) co_return answer;
   }
-  PMUD_CO_TRY(co_await Load(file));
-  co_return co_await Exchange(file, question, -1);
+  PMUD_CO_TRY(co_await Load(attempt, file));
+  co_return co_await Exchange(attempt, file, question, -1);
 }
 
 // Each session does this once for a file, so debug info that was installed meanwhile is found.
-Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
+Task<Result<>> SymbolizerClient::Load(Attempt& attempt, CodeFile& file) {
   Question question;
   question.set_module(file.id());
   question.mutable_load()->set_path(file.path());
-  PMUD_CO_ASSIGN(sym::Answer answer, co_await Exchange(file, question, file.fd()));
+  PMUD_CO_ASSIGN(sym::Answer answer, co_await Exchange(attempt, file, question, file.fd()));
   if (answer.has_error()) {
     file.notes().fatal_questions = kAllQuestions;
     co_return Error{answer.error()};
@@ -112,7 +106,7 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
     // read.
     if (!debug_file.ok() || !FileStartsWith(debug_file->get(), kElfMagic)) continue;
     question.mutable_add_debug_file()->set_path(path);
-    PMUD_CO_ASSIGN(answer, co_await Exchange(file, question, debug_file->get()));
+    PMUD_CO_ASSIGN(answer, co_await Exchange(attempt, file, question, debug_file->get()));
     if (!answer.has_loaded()) continue;
     status = answer.loaded();
     next = 0;
@@ -120,7 +114,7 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
   for (const Fd& offered : file.notes().debug_files) {
     if (status.wanted_paths().empty()) break;
     question.mutable_add_debug_file()->set_path(file.path());
-    PMUD_CO_ASSIGN(answer, co_await Exchange(file, question, offered.get()));
+    PMUD_CO_ASSIGN(answer, co_await Exchange(attempt, file, question, offered.get()));
     if (answer.has_loaded()) status = answer.loaded();
   }
   file.notes().wanted_build_id = status.wanted_build_id().substr(0, kMaxNameBytes);
@@ -131,23 +125,15 @@ Task<Result<>> SymbolizerClient::Load(CodeFile& file) {
   co_return Ok{};
 }
 
-Task<Result<sym::Answer>> SymbolizerClient::Exchange(CodeFile& file, const Question& question,
-                                                     int descriptor) {
-  std::vector<int> descriptors;
-  if (descriptor >= 0) descriptors.push_back(descriptor);
-  sym::Answer answer;
-  Result<> outcome = co_await channel_->Send(question, std::move(descriptors));
-  if (outcome.ok()) outcome = co_await channel_->Receive(answer, PatienceNs(question));
-  if (outcome.ok()) co_return answer;
-
-  Stop();
+Task<Result<sym::Answer>> SymbolizerClient::Exchange(Attempt& attempt, CodeFile& file,
+                                                     const Question& question, int descriptor) {
+  Result<sym::Answer> answer =
+      co_await attempt.process->Exchange(question, descriptor, attempt.patience_ns);
+  if (answer.ok()) co_return answer;
   ++failures_;
-  file.notes().fatal_questions |= KindBits(question);
-  const Error error =
-      Fail("the symbolizer {} while reading {}. The file or its debug info may be damaged.",
-           outcome.error().code == ETIMEDOUT ? "hung" : "died", file.path());
-  Log(error.message);
-  co_return error;
+  attempt.fatal_questions = KindBits(question);
+  co_return Fail("the symbolizer {} while reading {}",
+                 answer.error().code == ETIMEDOUT ? "hung" : "died", file.path());
 }
 
 }  // namespace pmud

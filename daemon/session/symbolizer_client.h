@@ -1,14 +1,14 @@
-// The daemon's end of the symbolizer. It starts the process when needed, hands it files, and starts
-// another after a crash or a hang. A file that caused one is not asked the same again.
+// One request's end of a symbolizer. It hands the process its files, and after a crash or a hang it
+// asks a fresh one. A file that ends that one too is not asked the same again.
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "daemon/capture/rights.h"
-#include "daemon/session/async_channel.h"
 #include "daemon/session/code_file.h"
+#include "daemon/session/symbolizer_pool.h"
 #include "daemon/session/task.h"
 #include "proto/symbolizer.pb.h"
 
@@ -16,9 +16,14 @@ namespace pmud {
 
 class SymbolizerClient {
  public:
+  // With a process of its own, which has read nothing.
   SymbolizerClient(const Executor& executor, Rights rights)
-      : executor_(executor), rights_(std::move(rights)), turnstile_(executor) {}
-  ~SymbolizerClient() { Stop(); }
+      : rights_(std::move(rights)), process_(std::make_shared<SymbolizerProcess>(executor)) {}
+
+  // Unless a process is given, it borrows one at its first question. That one answers all of them,
+  // since a site's `view` means something only to the process that planned the site.
+  SymbolizerClient(SymbolizerPool& pool, Rights rights, std::shared_ptr<SymbolizerProcess> given)
+      : pool_(given ? nullptr : &pool), rights_(std::move(rights)), process_(std::move(given)) {}
 
   // An answer that is an error is returned as one. Every other is returned as it came: the process
   // may have been subverted, so callers rely on no size or index in it.
@@ -30,27 +35,37 @@ class SymbolizerClient {
   // Of all symbolizers.
   static uint64_t failures() { return failures_; }
 
-  // 0 if none is running.
-  pid_t pid() const { return pid_; }
+  // A trace loses hits while it waits for an answer, so it gives up sooner.
+  void NoteStartOfTrace() { is_tracing_ = true; }
+  // Gives back a borrowed process.
+  void NoteEndOfTrace();
 
-  // Ends an idle symbolizer, to give back its memory and the files that it holds open.
+  // The crashes and hangs since the last call, for the user.
+  std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
+
   void StopIfUnusedFor(uint64_t idle_ns);
 
  private:
-  Result<> Start();
-  void Stop();
-  Task<Result<sym::Answer>> AskInTurn(CodeFile& file, const sym::Question& question);
-  Task<Result<>> Load(CodeFile& file);
-  Task<Result<sym::Answer>> Exchange(CodeFile& file, const sym::Question& question, int descriptor);
+  // One attempt at a question, with the loading that it needs first.
+  struct Attempt {
+    std::shared_ptr<SymbolizerProcess> process;
+    uint64_t patience_ns = 0;
+    // If the process died or hung, the kinds of question that would do that again.
+    uint32_t fatal_questions = 0;
+  };
+
+  uint64_t PatienceNs(const sym::Question& question) const;
+  Task<Result<sym::Answer>> Try(Attempt& attempt, CodeFile& file, const sym::Question& question);
+  Task<Result<>> Load(Attempt& attempt, CodeFile& file);
+  static Task<Result<sym::Answer>> Exchange(Attempt& attempt, CodeFile& file,
+                                            const sym::Question& question, int descriptor);
 
   static inline uint64_t failures_ = 0;
-  Executor executor_;
+  SymbolizerPool* const pool_ = nullptr;
   const Rights rights_;
-  Turnstile turnstile_;
-  pid_t pid_ = 0;
-  std::unique_ptr<AsyncChannel> channel_;
-  int askers_ = 0;
-  uint64_t last_use_ns_ = 0;
+  std::shared_ptr<SymbolizerProcess> process_;
+  std::vector<std::string> notices_;
+  bool is_tracing_ = false;
 };
 
 }  // namespace pmud

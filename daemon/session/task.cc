@@ -15,6 +15,7 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "common/clock.h"
@@ -59,6 +60,8 @@ Task<> RunTogether(Task<> first, Task<> second) {
   asio::co_spawn(executor, std::move(second), on_done);
   while (running > 0) co_await all_done.async_wait(kWithoutThrowing);
 }
+
+Task<> Yield() { co_await asio::post(co_await asio::this_coro::executor, asio::use_awaitable); }
 
 // Asio would report a descriptor for as long as it has data, and a ring nearly always has some. An
 // edge-triggered epoll in between reports only the wakeups that were asked for.
@@ -173,6 +176,16 @@ Workers::~Workers() {
 }
 
 Task<> Workers::Run(std::function<void()> job) {
+  std::optional<asio::thread_pool> own;
+  try {
+    own.emplace(1);
+  } catch (const boost::system::system_error&) {
+    own.reset();  // there is no thread to be had, so it shares one
+  }
+  co_await asio::co_spawn(own ? *own : pools_->awaited, Call(std::move(job)), asio::use_awaitable);
+}
+
+Task<> Workers::RunInTurn(std::function<void()> job) {
   return asio::co_spawn(pools_->awaited, Call(std::move(job)), asio::use_awaitable);
 }
 

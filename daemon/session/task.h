@@ -25,6 +25,9 @@ void StartTask(const Executor& executor, Task<> task);
 // Runs both, and finishes when both have.
 Task<> RunTogether(Task<> first, Task<> second);
 
+// Lets the other tasks have their turn. A loop that may take long without waiting calls this.
+Task<> Yield();
+
 // Sleeps until one of many descriptors has news, Wake is called, or time is up. News that arrives
 // between two waits is not missed, and old news does not wake again. Wakeups may be spurious.
 class Waiter {
@@ -69,7 +72,11 @@ class Workers {
   // Waits for all jobs.
   ~Workers();
 
+  // On a thread of its own, so that it never waits for another session's job.
   Task<> Run(std::function<void()> job);
+
+  // For jobs that keep a CPU busy. Only a few run at once, which leaves time for running sessions.
+  Task<> RunInTurn(std::function<void()> job);
 
   // For jobs that nobody waits for. They have their own threads, since they may take minutes.
   void RunLater(std::function<void()> job);

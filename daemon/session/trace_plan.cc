@@ -51,15 +51,21 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   return Ok{};
 }
 
-Result<> PlanCounters(const pb::TraceRequest& request, TracePlan& plan) {
+Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, TracePlan& plan) {
   std::vector<std::string> names(request.events().begin(), request.events().end());
   if (names.empty() && request.default_events()) {
+    plan.capture.counters_are_optional = true;
     names = {"cycles", "instructions"};
     if (!HasHardwareCounters() || !HaveFreeCounters(names)) {
       names = {"task-clock", "page-faults"};
       plan.notices.push_back(
           fmt::format("this machine has no {}, so the counters are task-clock and page-faults.",
                       HasHardwareCounters() ? "free hardware counters" : "PMU"));
+    } else if (!budget.Take(names.size()).ok()) {
+      names = {"task-clock", "page-faults"};
+      plan.notices.emplace_back(
+          "your quota of hardware counters is in use, so the counters are task-clock and "
+          "page-faults.");
     }
   }
   std::set<std::string> seen;
@@ -73,6 +79,8 @@ Result<> PlanCounters(const pb::TraceRequest& request, TracePlan& plan) {
     plan.capture.counters.push_back(std::move(event));
   }
   std::vector<CounterEvent>& counters = plan.capture.counters;
+  PMUD_ASSIGN(plan.counter_share,
+              budget.Take(std::ranges::count_if(counters, &CounterEvent::is_hardware)));
   if (!request.returns() || counters.empty()) return Ok{};
   const auto clock = std::find_if(counters.begin(), counters.end(), [](const CounterEvent& event) {
     return event.source == PMUD_COUNTER_CLOCK;
@@ -91,7 +99,7 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
     PMUD_ASSIGN(Fd pidfd, passed.Descriptor(target.descriptor()));
     PMUD_ASSIGN(const pid_t pid, PidOfPidfd(pidfd.get()));
     PMUD_TRY(services.rights.MayTrace(pid));
-    if (pid == getpid() || pid == services.symbolizer.pid()) {
+    if (pid == getpid() || std::ranges::count(SymbolizerProcess::Running(), pid) > 0) {
       return Fail("process {} is pmud, which cannot trace itself. Use a second pmud.", pid);
     }
     if (!seen.insert(pid).second) continue;
@@ -185,8 +193,9 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   plan.capture.use_uprobe_multi = services.commons.options.use_uprobe_multi;
   plan.capture.rights = services.rights;
   plan.capture.probe_budget = services.quota.probes;
+  plan.capture.table_budget = services.quota.tables;
   PMUD_CO_ASSIGN(plan.listing.slot, services.quota.sessions.Take(1));
-  PMUD_CO_TRY(PlanCounters(request, plan));
+  PMUD_CO_TRY(PlanCounters(request, services.quota.counters, plan));
   PMUD_CO_TRY(PlanTargets(request, passed, services, plan));
   PlanOutput(request, plan.capture);
   if (purpose == Purpose::kTrace) {

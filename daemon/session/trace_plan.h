@@ -34,6 +34,8 @@ struct TracePlan {
   // The counter that tells the time on a CPU. It may come after those of the header.
   std::optional<size_t> clock;
 
+  Share counter_share;
+
   std::vector<Fd> pidfds;
   std::vector<std::shared_ptr<CodeFile>> expected_files;
   uint64_t max_samples = 0;

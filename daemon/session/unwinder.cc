@@ -32,17 +32,21 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
         walk.pc() - (walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS ? 1 : 0);
     if (inside < region->start || inside >= region->end) region = FindRegion(pid, time_ns, inside);
     if (!region) co_return pb::STACK_END_BAD_ADDRESS;
-    Place place = region->place_of_start;
-    place.offset += walk.pc() - region->start;
-    place.kind = walk.pc_kind();
+    CodeLocation location = region->start_location;
+    location.offset += walk.pc() - region->start;
+    location.kind = walk.pc_kind();
+    if (location.pid != 0) {
+      if (!jit_names_.IsReadUpTo(pid, time_ns)) co_await jit_names_.Update(pid);
+      location.generated = jit_names_.Find(pid, time_ns, inside);
+    }
 
-    std::optional<uint32_t> number = frames_.Find(place);
+    std::optional<uint32_t> number = frames_.Find(location);
     if (!number && frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
-    if (!number) number = co_await Learn(place);
+    if (!number) number = co_await Learn(location);
     numbers.push_back(*number);
     const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), depth == max_stack_);
     // A return address of 0 above generated code proves nothing.
-    if (end == pb::STACK_END_COMPLETE && place.file == nullptr) co_return pb::STACK_END_NO_RULE;
+    if (end == pb::STACK_END_COMPLETE && location.file == nullptr) co_return pb::STACK_END_NO_RULE;
     if (end) co_return *end;
   }
 }
@@ -54,44 +58,53 @@ std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns
   if (IsGenerated(*mapping))
     return Region{mapping->start, mapping->end, {.offset = mapping->start, .pid = pid}};
 
-  Place place{.file = files_.Find(pid, time_ns, *mapping),
-              .offset = mapping->inode == 0 ? 0 : mapping->file_offset};
-  if (place.file == nullptr) place.path = frames_.KeepPath(mapping->path);
-  if (place.file == nullptr && mapping->inode != 0) {
+  CodeLocation location{.file = files_.Find(pid, time_ns, *mapping),
+                        .offset = mapping->inode == 0 ? 0 : mapping->file_offset};
+  if (location.file != nullptr && std::exchange(location.file->notes().was_touched, false))
+    TeachAgain(*location.file);
+  if (location.file == nullptr) location.path = frames_.KeepPath(mapping->path);
+  if (location.file == nullptr && mapping->inode != 0) {
     NoteUnreadable(mapping->path, symbolizer_.rights().is_confined()
                                       ? "it was changed or removed, or you may not read it"
                                       : "it was changed or removed before it could be read");
   }
-  return Region{mapping->start, mapping->end, place};
+  return Region{mapping->start, mapping->end, location};
 }
 
-Task<uint32_t> Unwinder::Learn(Place place) {
-  if (place.file == nullptr) {
-    co_return frames_.Add(place, place.path == nullptr ? FramePointerRule() : sym::Rule());
+Task<uint32_t> Unwinder::Learn(CodeLocation location) {
+  if (location.file == nullptr) {
+    co_return frames_.Add(location, location.path == nullptr ? FramePointerRule() : sym::Rule());
   }
   sym::Question question;
-  question.mutable_rule()->set_offset(place.offset);
-  question.mutable_rule()->set_kind(place.kind);
-  const Result<sym::Answer> answer = co_await symbolizer_.Ask(*place.file, std::move(question));
-  if (!answer.ok()) NoteUnreadable(place.file->path(), answer.error().message);
-  const uint32_t number = frames_.Add(place, answer.ok() ? answer->rule() : sym::Rule());
-  if (pupil_ != nullptr) Teach(place, number);
+  question.mutable_rule()->set_offset(location.offset);
+  question.mutable_rule()->set_kind(location.kind);
+  const Result<sym::Answer> answer = co_await symbolizer_.Ask(*location.file, std::move(question));
+  if (!answer.ok()) NoteUnreadable(location.file->path(), answer.error().message);
+  const uint32_t number = frames_.Add(location, answer.ok() ? answer->rule() : sym::Rule());
+  if (pupil_ != nullptr) Teach(location, number);
   co_return number;
 }
 
-void Unwinder::Teach(const Place& place, uint32_t number) {
+void Unwinder::Teach(const CodeLocation& location, uint32_t number) {
   std::optional<pmud_rule> rule = ToKernelRule(frames_.RuleOf(number));
   if (!rule) return;
-  std::optional<uint64_t>& stamp = place.file->notes().kernel_stamp;
+  std::optional<uint64_t>& stamp = location.file->notes().kernel_stamp;
   if (!stamp) {
-    const Result<uint64_t> found = pupil_->StampOf(place.file->fd());
+    const Result<uint64_t> found = pupil_->StampOf(location.file->fd());
     // After an overwrite the stamp is the new content's, and the rule may be the old one's.
-    if (!found.ok() || place.file->WasOverwritten()) return;
+    if (!found.ok() || location.file->WasOverwritten()) return;
     stamp = *found;
   }
-  rule->key = pmud_rule_key(*stamp, place.offset, place.kind);
+  rule->key = pmud_rule_key(*stamp, location.offset, location.kind);
   rule->frame = number;
   pupil_->Teach(*rule);
+}
+
+void Unwinder::TeachAgain(CodeFile& file) {
+  file.notes().kernel_stamp.reset();
+  for (uint32_t number = 0; pupil_ != nullptr && number < frames_.size(); ++number) {
+    if (frames_.LocationOf(number).file == &file) Teach(frames_.LocationOf(number), number);
+  }
 }
 
 void Unwinder::NoteUnreadable(const std::string& path, std::string_view why) {

@@ -23,7 +23,8 @@ class Unwinder {
       : symbolizer_(symbolizer),
         mappings_(std::move(mappings)),
         max_stack_(max_stack),
-        files_(symbolizer.rights()) {}
+        files_(symbolizer.rights()),
+        jit_names_(symbolizer.rights()) {}
 
   // Before the first walk. Without a pupil, every stack is copied.
   void TeachTo(HitSource& pupil) { pupil_ = &pupil; }
@@ -46,12 +47,13 @@ class Unwinder {
   struct Region {
     uint64_t start = 0;
     uint64_t end = 0;
-    Place place_of_start;
+    CodeLocation start_location;
   };
 
   std::optional<Region> FindRegion(pid_t pid, uint64_t time_ns, uint64_t address);
-  Task<uint32_t> Learn(Place place);
-  void Teach(const Place& place, uint32_t number);
+  Task<uint32_t> Learn(CodeLocation location);
+  void Teach(const CodeLocation& location, uint32_t number);
+  void TeachAgain(CodeFile& file);
   void NoteUnreadable(const std::string& path, std::string_view why);
 
   SymbolizerClient& symbolizer_;
@@ -59,6 +61,7 @@ class Unwinder {
   HitSource* pupil_ = nullptr;
   const uint32_t max_stack_;
   MappedFiles files_;
+  JitNames jit_names_;
   FrameTable frames_;
   std::set<std::string> unreadable_;
   std::vector<std::string> notices_;

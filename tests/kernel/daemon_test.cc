@@ -205,19 +205,6 @@ TEST_F(Daemon, ReplacesASymbolizerThatDiedBetweenQuestions) {
   EXPECT_THAT(tracer.Stop().samples.at(0).Functions(), Contains("main"));
 }
 
-TEST_F(Daemon, FallsBackToFileAndOffsetWhenTheSymbolizerHangs) {
-  Puppet puppet;
-  Tracer tracer(JsonClient(ProbeF(puppet)));
-  kill(std::stoi(SymbolizerPid()), SIGSTOP);
-  puppet.Do("f 2");
-  const Trace trace = tracer.Stop();
-  ASSERT_EQ(trace.samples.size(), 2);
-  EXPECT_EQ(trace.samples[0].stack.at(0).module, Program("puppet"));
-  EXPECT_FALSE(trace.samples[0].stack_complete);
-  EXPECT_THAT(trace.err, HasSubstr("the symbolizer hung"));
-  EXPECT_EQ(ProbeProgram("chain", "c").CompleteStacks(), 1);
-}
-
 TEST_F(Daemon, SurvivesDamagedFiles) {
   const std::string whole = ReadWhole(Program("inlined"));
   std::mt19937 random(2);

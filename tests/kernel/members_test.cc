@@ -232,6 +232,54 @@ TEST_F(Members, EachHasQuotasOfTheirOwn) {
   }));
 }
 
+TEST_F(Members, TheKernelsTablesCountAgainstAQuota) {
+  Configure("[quotas]\ntables = '1M'\n");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  const Words count = ClientOf(kAnn, {"stat", Path("puppet") + ":f", "-p", puppet.pid_text()});
+  EXPECT_THAT(RunCommand(count).err, HasSubstr("quotas.tables"));
+
+  Configure("[quotas]\ntables = '8M'\n");
+  EXPECT_THAT(RunCommand(count + Words{"-r"}).err, HasSubstr("quotas.tables"));
+  Tracer first(count);
+  EXPECT_THAT(RunCommand(count).err, HasSubstr("quotas.tables"));
+  first.Stop();
+  EXPECT_TRUE(Eventually([&] { return RunCommand(count + Words{"-d", "1ms"}).status == 0; }));
+}
+
+TEST_F(Members, HardwareCountersCountAgainstAQuota) {
+  Configure("[quotas]\ncounters = 1\n");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  const auto count = [&](const char* events) {
+    return RunCommand(AnnProbes(puppet, {"-d", "1ms", "-e", events}));
+  };
+  EXPECT_THAT(count("cycles,instructions").err, HasSubstr("quota of 1 hardware counter."));
+  EXPECT_THAT(count("cycles,page-faults").err, Not(HasSubstr("quota")));
+  EXPECT_EQ(RunCommand(AnnProbes(puppet, {"-d", "1ms"})).status, 0);
+}
+
+TEST_F(Members, TracingGoesOnAfterManyExecsByOtherThreads) {
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  Tracer tracer(AnnProbes(puppet));
+  for (int i = 0; i < 25; ++i) puppet.Do("exec-from-thread");
+  ASSERT_TRUE(Eventually([&] { return puppet.IsProbed(); }));
+  tracer.AwaitErr("between may be missing");
+}
+
+TEST_F(Members, ATouchOfAnothersFileLeavesItsProbesAndAnOverwriteDoesNot) {
+  Shell("cp " + Program("libfirst.so") + " plugin.so");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  Tracer tracer(AnnProbes(puppet, {Path("plugin.so") + ":in_first"}));
+  Shell("touch plugin.so puppet");
+  puppet.Do("plugin " + Path("plugin.so"));
+  tracer.AwaitOut("\n");
+  Shell("cp " + Program("libother.so") + " plugin.so");
+  EXPECT_THAT(tracer.AwaitErr("being overwritten"), HasSubstr("plugin.so"));
+  puppet.Do("f 1");
+  const Trace trace = tracer.Stop();
+  EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("f", 2), Pair("in_first", 1)));
+  EXPECT_EQ(CountOf(trace.err, "overwritten"), 1);
+}
+
 TEST_F(Members, CannotTakeEveryConnection) {
   Configure("[quotas]\nconnections = 1\n");
   Channel held = ConnectAs(kAnn);

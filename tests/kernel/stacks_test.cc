@@ -255,6 +255,31 @@ TEST_F(Stacks, StayApartWhenTheyDifferInOneWord) {
   }
 }
 
+TEST_F(Stacks, AreWholeInManyShortThreads) {
+  const Trace trace = RunJson({"stat", Program("short_threads") + ":leaf", "-r", "--by", "stack",
+                               "--", Program("short_threads"), "2000"});
+  EXPECT_EQ(trace.summary.at("hits"), 10'000);
+  EXPECT_EQ(trace.summary.at("cut_stacks"), 0);
+}
+
+TEST_F(Stacks, HaveTheNameThatGeneratedCodeHadAtTheHit) {
+  Puppet jit({Program("recompiling")});
+  Tracer tracer(JsonClient({"probe", "recompiling:leaf", "-p", jit.pid_text()}));
+  for (const char* name : {"first", "second", "!anew"}) {
+    jit.Do(name);
+    tracer.AwaitOut("\n");
+  }
+  // The daemon finds both of these in the map when it comes to the earlier hit.
+  daemon().Signal(SIGSTOP);
+  jit.Do("earlier");
+  jit.Do("later");
+  daemon().Signal(SIGCONT);
+  Words names;
+  for (const JsonRecord& sample : tracer.Stop().samples) names.push_back(sample.Functions().at(1));
+  EXPECT_THAT(names, ElementsAre("first", "second", "anew", "earlier", "later"));
+  jit.Finish();
+}
+
 TEST_F(Stacks, StayApartWhenThreadsPreemptEachOther) {
   constexpr uint64_t kThreads = 16;
   constexpr uint64_t kCalls = 10'000;

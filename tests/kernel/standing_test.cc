@@ -1,4 +1,5 @@
 // Standing probes and their metrics, through reloads and upgrades.
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -166,6 +167,19 @@ TEST_F(Standing, CheckConfigNamesTheLineOfAFunctionThatIsNotThere) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr(Path("config") + ":9: "));
   EXPECT_THAT(outcome.err, HasSubstr("use_plugin"));
+}
+
+TEST_F(Standing, IsDownOnlyWhileItsFileIsOpenForWriting) {
+  Start(Probe("f"));
+  {
+    const Fd writer(open(Path("server").c_str(), O_WRONLY | O_CLOEXEC));
+    EXPECT_EQ(Value("pmud_probe_up"), "0");
+  }
+  ASSERT_TRUE(Eventually([&] { return Value("pmud_probe_up") == "1"; }));
+  Puppet server({Path("server")});
+  server.Do("f 3");
+  EXPECT_EQ(Value("pmud_calls_total"), "3");
+  EXPECT_EQ(Value("pmud_probe_attachments_total"), "1");
 }
 
 }  // namespace

@@ -143,6 +143,29 @@ TEST_F(Targets, ProbesSurviveTheMainThreadsExitAndAnExecByAnotherThread) {
   }
 }
 
+TEST_F(Targets, ExecsByOtherThreadsLoseNoHitUnannounced) {
+  const auto count = [&](const char* images, const Words& options) {
+    return RunJson(Words{"stat", Program("exec_chain") + ":hit"} + options +
+                   Words{"--", Program("exec_chain"), images});
+  };
+  const Trace trace = count("500", {});
+  EXPECT_GT(trace.summary.at("hits"), 1);
+  EXPECT_THAT(trace.err, ::testing::ContainsRegex("exec.* Calls in the [0-9.]+.?s between may be"));
+  EXPECT_EQ(count("50", {"--follow"}).summary.at("hits"), 50);
+}
+
+TEST_F(Targets, AGapAtTheVeryEndOfATraceIsAnnounced) {
+  Puppet puppet;
+  Tracer tracer(JsonClient(ProbeF(puppet)));
+  daemon().Signal(SIGSTOP);
+  puppet.Do("exec-from-thread");
+  puppet.Do("f 3");
+  tracer.Signal(SIGINT);
+  puppet.Finish();
+  daemon().Signal(SIGCONT);
+  EXPECT_THAT(tracer.Wait().err, HasSubstr("between may be missing"));
+}
+
 TEST_F(Targets, AProcessWhoseMainThreadHasExitedCanBeProbed) {
   Puppet puppet;
   puppet.Do("leave-main-thread");
