@@ -15,6 +15,8 @@
 
 #define VM_EXEC 0x4
 #define SIGNAL_GROUP_EXIT 0x4
+#define SIGTRAP 5
+#define EXIT_SIGNAL_MASK 0x7f
 #define PF_EXITING 0x4
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 
@@ -109,6 +111,7 @@ struct signal_struct {
 		int counter;
 	} live;
 	unsigned int flags;
+	int group_exit_code;
 };
 
 struct linux_binprm {

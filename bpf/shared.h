@@ -107,6 +107,7 @@ struct pmud_state {
 	__u64 unfollowed_children;
 	__u64 followed_children;
 	__u64 privileged_execs; /* that ended the tracing of a target */
+	__u64 trap_deaths;	/* targets that SIGTRAP killed */
 	__u64 last_lost_slice_ns;
 	__u64 runaways;
 	__u64 serials;

@@ -227,11 +227,22 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
+/* A breakpoint that a process has copied is no probe to the kernel, and kills the process. */
+static __noinline void note_trap_death(__u32 pid)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	if (task->pid == task->tgid &&
+	    (task->signal->group_exit_code & EXIT_SIGNAL_MASK) == SIGTRAP && is_traced(pid))
+		atomic_add(state.trap_deaths, 1);
+}
+
 static __always_inline void note_exit(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = current_pid();
 
+	note_trap_death(pid);
 	if (role_of(pid) == PMUD_ROLE_NONE)
 		return;
 	if (task->signal->live.counter == 0)

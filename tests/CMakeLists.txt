@@ -41,6 +41,8 @@ pmud_export_headers(unit_tests PRIVATE)
 target_link_libraries(unit_tests PRIVATE
   pmud_client pmud_config pmud_session pmud_symbolizer GTest::gmock_main)
 
+include(unit/one_definition.cmake)
+
 add_executable(floor bench/floor.cc)
 target_link_libraries(floor PRIVATE pmud_capture)
 

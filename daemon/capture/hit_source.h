@@ -64,6 +64,7 @@ struct Totals {
   uint64_t unfollowed_children = 0;
   uint64_t late_processes = 0;
   uint64_t privileged_execs = 0;
+  uint64_t trap_deaths = 0;
   std::vector<uint32_t> runaways;
   uint64_t calls_without_room = 0;
   uint64_t calls_too_deep = 0;

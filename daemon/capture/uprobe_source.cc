@@ -130,6 +130,7 @@ class UprobeSource final : public HitSource {
     totals.by_probe = programs_->ReadTallies();  // last, so that it has every hit in the groups
     totals.untraced_children = std::atomic_ref(state().untraced_children);
     totals.unfollowed_children = std::atomic_ref(state().unfollowed_children);
+    totals.trap_deaths = std::atomic_ref(state().trap_deaths);
     totals.privileged_execs = std::atomic_ref(state().privileged_execs);
     if (options_.rights.is_confined())
       totals.late_processes = std::atomic_ref(state().followed_children) + placement_.found_late();

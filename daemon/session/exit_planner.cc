@@ -10,6 +10,8 @@ namespace {
 
 constexpr size_t kBodiesPerQuestion = 512;
 constexpr size_t kMaxFollowed = 100'000;
+// Other sessions get their turn on the thread this often.
+constexpr size_t kSitesBetweenYields = 1024;
 
 static_assert(int{PMUD_EXIT_RETURN} == sym::Exit::KIND_RETURN &&
               int{PMUD_EXIT_JUMP} == sym::Exit::KIND_JUMP &&
@@ -146,7 +148,9 @@ Task<> ExitPlanner::FollowJumps(Plan& plan) {
     }
     co_await FollowImports(to_imports, plan);
   }
-  for (const auto& [key, index] : std::exchange(in_plan_, {})) {
+  const std::map<Key, size_t> planned = std::exchange(in_plan_, {});
+  for (const auto& [key, index] : planned) {
+    if ((index + 1) % kSitesBetweenYields == 0) co_await Yield();
     const ProbeSite& site = plan.sites[index];
     if (site.role.exit != PMUD_EXIT_NONE && (!removes_runaways_ || !site.owner))
       lasting_.insert(key);
@@ -158,6 +162,7 @@ Task<> ExitPlanner::PlanProbed(const std::vector<Probed>& probed, bool may_fault
   for (const Probed& one : probed)
     in_plan_[{one.file->id(), plan.sites[one.probe].offset}] = one.probe;
   for (const Probed& one : probed) {
+    if ((one.probe + 1) % kSitesBetweenYields == 0) co_await Yield();
     const Key key(one.file->id(), one.body.offset());
     probed_.insert(key);
     plan.sites[one.probe].role.falls_through = static_cast<uint8_t>(one.body.falls_through());

@@ -15,6 +15,9 @@ namespace {
 
 using File = std::shared_ptr<CodeFile>;
 
+// Other sessions get their turn on the thread this often.
+constexpr size_t kProbesBetweenYields = 1024;
+
 ProbeSite SiteFor(const File& file, const sym::Site& site) {
   return {file->fd(),
           site.offset(),
@@ -69,18 +72,18 @@ class ProbePlanner {
     PMUD_CO_ASSIGN(std::vector<sym::Body> bodies, co_await exits_->FindBodies(*file, starts));
 
     if (!reviews_.contains(file->id())) {
-      SiteReview review =
+      std::unique_ptr<SiteReview> review =
           co_await SiteReview::Begin(*file, spec.label(), plan_.capture.targets, services_);
       reviews_.emplace(file->id(), std::move(review));
     }
-    co_return AddProbes(spec, file, sites, bodies);
+    co_return co_await AddProbes(spec, file, sites, bodies);
   }
 
   Task<Result<>> Finish() {
     if (plan_.probes.empty()) co_return Fail("the SPECs match nothing");
     PMUD_CO_TRY(values_.Finish(request_));
     for (auto& file_and_review : reviews_) {
-      const std::vector<std::string> notices = co_await file_and_review.second.Notices(loaded_);
+      const std::vector<std::string> notices = co_await file_and_review.second->Notices(loaded_);
       plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
     }
     if (!request_.returns()) co_return Ok{};
@@ -134,30 +137,31 @@ class ProbePlanner {
   }
 
   // `bodies` has one for each site that needs it.
-  Result<> AddProbes(const pb::Spec& spec, const File& file, const sym::Sites& sites,
-                     std::vector<sym::Body>& bodies) {
+  Task<Result<>> AddProbes(const pb::Spec& spec, const File& file, const sym::Sites& sites,
+                           std::vector<sym::Body>& bodies) {
     std::vector<std::string> without_returns;
     std::vector<std::string> not_admitted;
     std::optional<Error> refusal;
     auto next_body = bodies.begin();
     for (const sym::Site& site : sites.sites()) {
+      if ((plan_.probes.size() + 1) % kProbesBetweenYields == 0) co_await Yield();
       sym::Body* body = NeedsBody(spec, site) ? &*next_body++ : nullptr;
       const sym::Body* probed_body = request_.returns() ? body : nullptr;
       if (probed_body != nullptr && !body->refusal().empty()) {
         without_returns.push_back(site.function());
         refusal = Fail("cannot catch the returns of {}:{}: {}. Leave out -r, or use --uretprobe.",
                        spec.label(), site.function(), body->refusal());
-      } else if (Result<> admitted = reviews_[file->id()].Admit(site, probed_body);
+      } else if (Result<> admitted = reviews_.at(file->id())->Admit(site, probed_body);
                  !admitted.ok()) {
         not_admitted.push_back(site.function());
         refusal =
             Fail("cannot probe {}:{}: {}", spec.label(), site.function(), admitted.error().message);
       } else {
-        PMUD_TRY(AddProbe(spec, file, site, body));
+        PMUD_CO_TRY(AddProbe(spec, file, site, body));
       }
     }
     const auto left_out = std::ssize(without_returns) + std::ssize(not_admitted);
-    if (refusal && left_out == sites.sites_size()) return *refusal;
+    if (refusal && left_out == sites.sites_size()) co_return *refusal;
 
     const auto note = [&](const std::vector<std::string>& names, std::string_view which) {
       if (names.empty()) return;
@@ -167,7 +171,7 @@ class ProbePlanner {
     };
     note(without_returns, "whose returns cannot be caught");
     note(not_admitted, "that cannot be probed as the target runs them");
-    return Ok{};
+    co_return Ok{};
   }
 
   sym::Wanted WantedBy(const pb::Spec& spec) const {
@@ -283,7 +287,7 @@ class ProbePlanner {
   TracePlan& plan_;
   ValuePlan values_;
   LoadedFiles loaded_;
-  std::map<uint64_t, SiteReview> reviews_;  // by the file's id
+  std::map<uint64_t, std::unique_ptr<SiteReview>> reviews_;  // by the file's id
   std::unique_ptr<ExitPlanner> exits_;
   std::set<std::tuple<uint64_t, uint64_t, std::string>>
       taken_;                     // a file's id, an offset and a name

@@ -201,6 +201,13 @@ void SampleStream::AddLastNotices(const Totals& totals) {
                           Counted(totals.unfollowed_children, "descendant"),
                           WithCommas(PMUD_MAX_PROCESSES)));
   }
+  if (totals.trap_deaths > 0) {
+    AddNotice(fmt::format(
+        "{} died of SIGTRAP, probably because of a probe. A program that copies its code, as for "
+        "huge pages or to hook a function, copies the probe's breakpoint too, and dies there. Run "
+        "it without that setting, or probe a file that it does not copy.",
+        Counted(totals.trap_deaths, "target")));
+  }
   if (totals.privileged_execs > 0) {
     AddNotice(
         fmt::format("tracing ended at {} of a program that is privileged, or that you may not "

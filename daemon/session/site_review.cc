@@ -14,39 +14,50 @@ std::string SeveralOf(const std::set<std::string>& names) {
   return Several({names.begin(), names.end()});
 }
 
+enum class Commands { kIncluded, kLeftOut };
+
+// A command has yet to run its program, but it has its environment already.
+std::vector<pid_t> ProcessesOf(const std::vector<TargetProcess>& targets, Commands commands,
+                               const Rights& rights) {
+  std::vector<pid_t> pids;
+  for (const TargetProcess& target : targets) {
+    if (!target.from_exec || commands == Commands::kIncluded) pids.push_back(target.pid);
+  }
+  if (!targets.empty()) return pids;
+  for (const pid_t pid : ListProcesses()) {
+    if (rights.MayTrace(pid).ok()) pids.push_back(pid);
+  }
+  return pids;
+}
+
 }  // namespace
 
-Task<SiteReview> SiteReview::Begin(const CodeFile& file, std::string label,
-                                   const std::vector<TargetProcess>& targets, Services& services) {
-  SiteReview review;
-  review.file_ = &file;
-  review.label_ = std::move(label);
-  review.target_count_ = targets.size();
+SiteReview::SiteReview(const CodeFile& file, std::string label,
+                       const std::vector<TargetProcess>& targets, const Rights& rights)
+    : file_(file),
+      label_(std::move(label)),
+      target_count_(targets.size()),
+      running_(file, ProcessesOf(targets, Commands::kLeftOut, rights), rights) {
+  if (MachineHasShadowStacks())
+    shadow_stack_user_ = FindShadowStackUser(ProcessesOf(targets, Commands::kIncluded, rights));
+}
+
+Task<std::unique_ptr<SiteReview>> SiteReview::Begin(const CodeFile& file, std::string label,
+                                                    const std::vector<TargetProcess>& targets,
+                                                    Services& services) {
+  std::unique_ptr<SiteReview> review;
   const std::function<void()> job = [&] {
-    std::vector<pid_t> all;
-    std::vector<pid_t> running;
-    for (const TargetProcess& target : targets) {
-      all.push_back(target.pid);
-      if (!target.from_exec) running.push_back(target.pid);
-    }
-    if (targets.empty()) {
-      for (const pid_t pid : ListProcesses()) {
-        if (services.rights.MayTrace(pid).ok()) all.push_back(pid);
-      }
-      running = all;
-    }
-    review.running_.emplace(file, running, services.rights);
-    if (MachineHasShadowStacks()) review.shadow_stack_user_ = FindShadowStackUser(all);
+    review.reset(new SiteReview(file, label, targets, services.rights));
   };
   co_await services.workers.Run(job);
   co_return review;
 }
 
 Result<> SiteReview::Admit(const sym::Site& site, const sym::Body* body) {
-  std::optional<pid_t> changer = running_->WhoChanged(site.offset() - site.moved_by(),
-                                                      site.offset() + kMaxInstructionBytes - 1);
+  std::optional<pid_t> changer = running_.WhoChanged(site.offset() - site.moved_by(),
+                                                     site.offset() + kMaxInstructionBytes - 1);
   for (int i = 0; body != nullptr && i < body->exits_size() && !changer; ++i)
-    changer = running_->WhoChanged(body->exits(i).offset(), body->exits(i).offset());
+    changer = running_.WhoChanged(body->exits(i).offset(), body->exits(i).offset());
   if (changer) {
     return Fail(
         "process {} has changed that code in its memory, as a hooking library does, and a probe "
@@ -59,7 +70,7 @@ Result<> SiteReview::Admit(const sym::Site& site, const sym::Body* body) {
         "the program without glibc.cpu.hwcaps=SHSTK, or probe what it calls.",
         *shadow_stack_user_);
   }
-  const std::map<pid_t, std::string_view> out_of_reach = running_->OutOfReach(site.offset());
+  const std::map<pid_t, std::string_view> out_of_reach = running_.OutOfReach(site.offset());
   if (target_count_ > 0 && out_of_reach.size() == target_count_) {
     const auto& [pid, reason] = *out_of_reach.begin();
     return Fail("process {} {}. No probe reaches it there. Start the program without that setting.",
@@ -91,7 +102,7 @@ Task<std::vector<std::string>> SiteReview::Notices(LoadedFiles& loaded) {
 
   std::set<std::string> symbols;
   for (const auto& [symbol, name] : exported_) symbols.insert(symbol);
-  const LoadedFiles::Definers definers = co_await loaded.FindDefinersBefore(*file_, symbols);
+  const LoadedFiles::Definers definers = co_await loaded.FindDefinersBefore(file_, symbols);
   std::map<std::string, std::set<std::string>> taken_by;
   for (const auto& [symbol, files] : definers)
     taken_by[files.front()->path()].insert(exported_[symbol]);

@@ -5,6 +5,8 @@
 // they have loaded.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -20,8 +22,9 @@ namespace pmud {
 class SiteReview {
  public:
   // No targets means every process. `label` is the file as the user wrote it.
-  static Task<SiteReview> Begin(const CodeFile& file, std::string label,
-                                const std::vector<TargetProcess>& targets, Services& services);
+  static Task<std::unique_ptr<SiteReview>> Begin(const CodeFile& file, std::string label,
+                                                 const std::vector<TargetProcess>& targets,
+                                                 Services& services);
 
   // `body` is null unless the site's exits are to be probed. The error completes "cannot probe f:
   // ".
@@ -30,13 +33,14 @@ class SiteReview {
   // What to tell the user of the sites that were admitted.
   Task<std::vector<std::string>> Notices(LoadedFiles& loaded);
 
-  SiteReview() = default;  // for Task, which overwrites it
-
  private:
-  const CodeFile* file_ = nullptr;
+  SiteReview(const CodeFile& file, std::string label, const std::vector<TargetProcess>& targets,
+             const Rights& rights);
+
+  const CodeFile& file_;
   std::string label_;
-  size_t target_count_ = 0;
-  std::optional<RunningCode> running_;
+  size_t target_count_;
+  RunningCode running_;
   std::optional<pid_t> shadow_stack_user_;
 
   struct Missed {

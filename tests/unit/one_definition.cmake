@@ -1,0 +1,13 @@
+# Two types of one name in one program break it in silence, since the linker keeps only one copy of
+# their inline functions. So one file includes every header, and the compiler finds such a pair.
+set(product common daemon client)
+list(TRANSFORM product PREPEND ${PROJECT_SOURCE_DIR}/)
+list(TRANSFORM product APPEND /*.h)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${product})
+list(FILTER headers EXCLUDE REGEX "_(x86|arm64)\\.h$")
+list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
+list(JOIN headers "" includes)
+file(CONFIGURE OUTPUT all_headers.cc CONTENT "${includes}")
+
+add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cc)
+target_link_libraries(all_headers PRIVATE pmud_client pmud_server pmud_symbolizer pmu_static)
