@@ -145,7 +145,9 @@ TEST_F(Writers, NobodyRunsNewCodeUnderProbesThatOutlastTheLease) {
   Tracer tracer(JsonClient({"stat", Path("program") + ":add_*"}));
   EXPECT_EQ(RunCommand({Path("program")}).status, 30);
   Shell("cp " + Program("sum_of_twos") + " program");
-  EXPECT_EQ(RunCommand({Path("program")}).status, 60);
+  const Outcome upgraded = RunCommand({Path("program")});
+  EXPECT_EQ(upgraded.status, 60);
+  EXPECT_EQ(upgraded.out, "");
   EXPECT_THAT(tracer.Wait().err, HasSubstr("which is being overwritten"));
 }
 

@@ -1,5 +1,9 @@
 // Exits with 30 times TERM, which is in the first instruction of each of 30 functions. So a probe
 // that was placed on another build runs that build's instruction, and changes the result.
+// It also prints a * for each of them that has a breakpoint.
+#include <stdio.h>
+#include <string.h>
+
 #include "program.h"
 
 #define TEN(each, tens)                                                               \
@@ -9,7 +13,12 @@
 
 #define DEFINE(name) \
   REAL int name(void) { return TERM; }
-#define ADD(name) sum += name();
+#define ADD(name) sum += call(name);
+
+REAL static int call(int (*function)(void)) {
+  if (!memcmp((const char*)function, BREAKPOINT, sizeof BREAKPOINT - 1)) putchar('*');
+  return function();
+}
 
 THIRTY(DEFINE)
 

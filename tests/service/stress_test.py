@@ -118,10 +118,11 @@ class Crowd(Stress):
         daemon = self.daemon("sock", "--allow-group", str(GROUP))
 
         def own_descriptors():
-            """Each user's symbolizer stays for a while. Its link takes five, and one more is
-            a member's root folder, or for root the kernel's types."""
+            """Each user's symbolizer stays for a while, and its link takes five. Once there has
+            been one, the daemon also keeps the kernel's types."""
             helpers = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split()
-            return len(os.listdir(f"/proc/{daemon.pid}/fd")) - 6 * len(helpers)
+            kept = 5 * len(helpers) + (1 if helpers else 0)
+            return len(os.listdir(f"/proc/{daemon.pid}/fd")) - kept
 
         before = own_descriptors()
         memory = []
