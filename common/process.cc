@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -73,8 +72,8 @@ Result<std::string> ReadField(const std::string& path, std::string_view name) {
   return Fail("{} has no {}", path, name);
 }
 
-// What openat2 does with RESOLVE_IN_ROOT, one name at a time. The kernel follows no link and no
-// "..", so the walk cannot leave `root`.
+// Goes one name at a time, and the kernel follows no link and no "..", so the walk cannot leave
+// `root`. openat2 would do the same, but systemd's RestrictSUIDSGID refuses that call.
 Result<Fd> WalkInRoot(const Fd& root, const std::string& path, Links links) {
   constexpr int kMaxLinks = 40;
   std::vector<Fd> walked;
@@ -159,15 +158,7 @@ Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links) {
 }
 
 Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links) {
-  open_how how{.flags = O_PATH | O_CLOEXEC,
-               .resolve = RESOLVE_IN_ROOT | (links == Links::kRefuse ? RESOLVE_NO_SYMLINKS : 0U)};
-  Fd found(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
-  // A seccomp filter cannot see openat2's arguments, so systemd's RestrictSUIDSGID refuses it all,
-  // as do older container runtimes. EAGAIN means that something was renamed meanwhile.
-  if (!found.valid() && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) {
-    PMUD_ASSIGN(found, WalkInRoot(root, path, links));
-  }
-  if (!found.valid()) return FailErrno("cannot open {}", path);
+  PMUD_ASSIGN(const Fd found, WalkInRoot(root, path, links));
   return OpenRegularFile(PathToDescriptor(found.get()));
 }
 

@@ -52,16 +52,18 @@ Result<Dimension> DimensionOf(Dwarf_Die range, const SourceType& array) {
 
 // Begins with the dimension whose neighbours are next to each other.
 Result<> SetStrides(Shape& shape, uint64_t element_bytes) {
-  std::optional<uint64_t> stride = element_bytes;
+  uint64_t stride = element_bytes;
+  bool knows_stride = element_bytes != 0;
   const size_t count = shape.dimensions.size();
   for (size_t i = 0; i < count; ++i) {
     Dimension& dimension = shape.dimensions[shape.is_column_major ? i : count - 1 - i];
-    if (!stride || element_bytes == 0)
+    if (!knows_stride)
       return Fail("the size of this array's elements is unknown. Read it as memory, with a TYPE.");
-    if (dimension.declared_stride_bits.value_or(8 * *stride) != 8 * *stride)
+    if (dimension.declared_stride_bits.value_or(8 * stride) != 8 * stride)
       return Fail("this array is packed or has gaps. Read it as memory, with a TYPE.");
-    dimension.stride_bytes = *stride;
-    stride = dimension.count ? std::optional(*stride * *dimension.count) : std::nullopt;
+    dimension.stride_bytes = stride;
+    knows_stride = dimension.count.has_value();
+    stride *= dimension.count.value_or(0);
   }
   return Ok{};
 }

@@ -23,7 +23,7 @@ struct Blob {
   Span span;
   pb::Field type;
   bool is_comm = false;
-  List list;  // if the type is one
+  PointerList list;  // if the type is one
 };
 
 // Something of the program's that is yet to be read.

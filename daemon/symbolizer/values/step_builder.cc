@@ -125,7 +125,7 @@ Term StepBuilder::Send(const Span& blob) {
   return ResultOf(step, is_at_end);
 }
 
-Term StepBuilder::SendList(const Span& pointers, const List& list) {
+Term StepBuilder::SendList(const Span& pointers, const PointerList& list) {
   const bool is_at_end =
       pointers.address.is_at_end || list.count.is_at_end || list.lengths.is_at_end || reads_at_end_;
   const Term count =

@@ -36,7 +36,7 @@ struct Span {
 };
 
 // What `count` pointers at a Span's address point to, in place of that memory itself.
-struct List {
+struct PointerList {
   Term count;
   Term lengths;
   uint32_t row_length = 0;
@@ -66,7 +66,7 @@ class StepBuilder {
   Term Load(Term address, Width width, bool is_stack);
   Term Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm);
   Term Send(const Span& blob);
-  Term SendList(const Span& pointers, const List& list);
+  Term SendList(const Span& pointers, const PointerList& list);
 
   void Require(Term condition);
   void Keep(Term value, uint32_t field);
