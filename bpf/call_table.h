@@ -57,19 +57,33 @@ static __always_inline void free_call(const struct pmud_call_key *key)
 		atomic_add(state.near_calls, -1);
 }
 
-/* Go moves a stack to grow it. Code that is not on a goroutine's stack keeps its plain key. */
-static __noinline void use_goroutine(struct thread *thread)
+/* Returns whether the frame is on that goroutine's stack. */
+static __noinline bool try_goroutine(struct thread *thread, __u64 goroutine)
 {
 	struct pmud_call_key *key = &thread->call_key;
-	__u64 goroutine = thread->registers[PMUD_REG_GOROUTINE];
 	__u64 start = user_word(&thread->word, goroutine + PMUD_GO_STACK_START);
 	__u64 end = user_word(&thread->word, goroutine + PMUD_GO_STACK_END);
 
 	if (key->place < start || key->place >= end)
-		return;
+		return false;
+	/* A thread's own stack never moves, and calls there may end in C code. */
+	if (user_word(&thread->word, goroutine + PMUD_GO_C_STACK_GUARD) != ~0ULL)
+		return true;
 	key->kind = PMUD_FRAME_GO;
 	key->owner = goroutine;
 	key->place = end - key->place;
+	thread->last_goroutine = goroutine;
+	return true;
+}
+
+/*
+ * Go moves a stack to grow it. Code that is not on a goroutine's stack keeps its plain key.
+ * Assembly may use the goroutine's register for something else, between its entry and its exit.
+ */
+static __always_inline void use_goroutine(struct thread *thread)
+{
+	if (!try_goroutine(thread, thread->registers[PMUD_REG_GOROUTINE]) && thread->last_goroutine)
+		try_goroutine(thread, thread->last_goroutine);
 }
 
 static __always_inline void use_frame(struct thread *thread, __u64 frame)

@@ -61,6 +61,7 @@ struct thread {
 	__u32 records;
 	__u32 open_calls;
 	__u64 serial;
+	__u64 last_goroutine;
 	__u64 traps; /* the sum of the weights of the sites that it has hit */
 	struct pmud_jump_history jumps;
 

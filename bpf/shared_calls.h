@@ -126,6 +126,8 @@ enum pmud_frame_kind {
 /* In Go's runtime.g. */
 #define PMUD_GO_STACK_START 0
 #define PMUD_GO_STACK_END 8
+/* All ones, except on the stacks that belong to a thread. */
+#define PMUD_GO_C_STACK_GUARD 24
 
 struct pmud_call_key {
 	__u32 pid;

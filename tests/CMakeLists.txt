@@ -70,5 +70,5 @@ set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, and each of their many probes is slow to remove.
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES
-  TEST_FILTER -Replays.*:Diffs.*:*.Bombs*:OnPocl.*:*.SaveSources*:EveryOption*:SeededAgreement.*
+  TEST_FILTER -Replays.*:Diffs.*:*.Bombs*:OnPocl.*:*.SaveSources*:EveryOption*:SeededAgreement.*:Symbolizers.*Huge*:CpuFaults.*Online*
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

@@ -133,7 +133,7 @@ class ProbePlanner {
     const std::string_view name = BaseName(path);
     const std::string_view file =
         plan_.capture.targets.empty() ? path : name.substr(0, name.find(".so"));
-    co_return Fail("{} It comes from {}, so probe {}:{}.", fault, path, file, spec.where());
+    co_return Fail("{} Probe the library that does: {}:{}", fault, file, spec.where());
   }
 
   // `bodies` has one for each site that needs it.

@@ -131,15 +131,17 @@ std::vector<ElfFile::Stubs> ElfFile::FindStubs() const {
   return found;
 }
 
-std::vector<Address> ElfFile::CodeSectionStarts() const {
-  std::vector<Address> starts;
+std::vector<Extent> ElfFile::CodeSections() const {
+  std::vector<Extent> sections;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
     GElf_Shdr header;
-    if (gelf_getshdr(section, &header) != nullptr && (header.sh_flags & SHF_EXECINSTR) != 0)
-      starts.push_back(header.sh_addr);
+    if (gelf_getshdr(section, &header) == nullptr || header.sh_size == 0) continue;
+    if ((header.sh_flags & SHF_EXECINSTR) != 0)
+      sections.push_back({header.sh_addr, header.sh_addr + header.sh_size});
   }
-  std::sort(starts.begin(), starts.end());
-  return starts;
+  std::sort(sections.begin(), sections.end(),
+            [](const Extent& a, const Extent& b) { return a.start < b.start; });
+  return sections;
 }
 
 Elf_Scn* ElfFile::FindSection(std::string_view name) const {

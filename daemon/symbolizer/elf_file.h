@@ -70,7 +70,7 @@ class ElfFile {
   std::vector<Stubs> FindStubs() const;
 
   // Sorted.
-  std::vector<Address> CodeSectionStarts() const;
+  std::vector<Extent> CodeSections() const;
 
   Elf_Scn* FindSection(std::string_view name) const;
   std::string_view BuildId() const;

@@ -50,7 +50,7 @@ SiteCheck::SiteCheck(const ElfFile& file, const SymbolTable& table, const GoTabl
       go_table_(go_table),
       unwind_tables_(unwind_tables),
       relocations_(relocations),
-      section_starts_(file.CodeSectionStarts()) {}
+      sections_(file.CodeSections()) {}
 
 Result<> SiteCheck::CheckFunction(Address start) {
   PMUD_TRY(CheckStart(start));
@@ -103,7 +103,12 @@ Result<> SiteCheck::GatherOpinions(Address start) {
         "and with no writable section of code.");
   }
   const std::string_view source = SourceOf(start);
-  PMUD_ASSIGN(const Opinion enclosing, AskEnclosingSymbol(start, source));
+  // A file without section headers has only its segments to go by.
+  if (!sections_.empty() && SectionAround(start) == nullptr) {
+    return Fail("{} says that an instruction begins at {:#x}, but {} has no code there. {}", source,
+                start, kHeaders, kAdvice);
+  }
+  PMUD_TRY(CheckEnclosingSymbol(start, source));
   PMUD_ASSIGN(const Opinion go, AskGoTable(start, source));
 
   Opinion unwound = source == kUnwindTable ? Opinion::kCannotTell : Opinion::kAgrees;
@@ -111,9 +116,7 @@ Result<> SiteCheck::GatherOpinions(Address start) {
     PMUD_ASSIGN(unwound, AskUnwindRow(start, source));
   }
 
-  for (const Opinion opinion : {enclosing, go, unwound}) {
-    if (opinion == Opinion::kAgrees) return Ok{};
-  }
+  if (go == Opinion::kAgrees || unwound == Opinion::kAgrees) return Ok{};
   return AskCodeAround(start, source);
 }
 
@@ -133,11 +136,12 @@ Result<SiteCheck::Opinion> SiteCheck::AskDecoder(Extent span, std::string_view s
       source, span.end, other, around->start, kAdvice);
 }
 
-Result<SiteCheck::Opinion> SiteCheck::AskEnclosingSymbol(Address start,
-                                                         std::string_view source) const {
+// Its agreement would prove nothing, since it may be from the same table.
+Result<> SiteCheck::CheckEnclosingSymbol(Address start, std::string_view source) const {
   const Symbol* outer = table_.SymbolAround(start - 1);
-  if (outer == nullptr || outer->address + outer->size <= start) return Opinion::kCannotTell;
-  return AskDecoder({outer->address, start}, source, "the symbol " + FrameName(outer->name));
+  if (outer == nullptr || outer->address + outer->size <= start) return Ok{};
+  PMUD_TRY(AskDecoder({outer->address, start}, source, "the symbol " + FrameName(outer->name)));
+  return Ok{};
 }
 
 Result<SiteCheck::Opinion> SiteCheck::AskUnwindRow(Address address, std::string_view source) const {
@@ -177,14 +181,14 @@ Result<SiteCheck::Opinion> SiteCheck::AskGoTable(Address start, std::string_view
 
 // For a start that only one table has.
 Result<> SiteCheck::AskCodeAround(Address start, std::string_view source) {
-  const bool begins_section =
-      std::binary_search(section_starts_.begin(), section_starts_.end(), start);
-  if (begins_section || start == file_.entry()) return Ok{};
+  const Extent* section = SectionAround(start);
+  if ((section != nullptr && section->start == start) || start == file_.entry()) return Ok{};
 
-  const std::optional<Address> previous = StartBefore(start - 1);
-  const Result<Opinion> decoded =
-      previous ? AskDecoder({*previous, start}, source, "decoding the code before it")
-               : Opinion::kCannotTell;
+  Result<Opinion> decoded = Opinion::kCannotTell;
+  for (const Address from : {DistantStartBefore(start), StartBefore(start - 1).value_or(start)}) {
+    if (from == start || !decoded.ok() || *decoded == Opinion::kAgrees) continue;
+    decoded = AskDecoder({from, start}, source, "decoding the code before it");
+  }
   // Data between two functions misleads the decoder, so a call is the better evidence.
   if ((decoded.ok() && *decoded == Opinion::kAgrees) || IsCalled(start)) return Ok{};
   if (!decoded.ok()) return decoded.error();
@@ -217,11 +221,33 @@ bool SiteCheck::IsCalled(Address start) {
   return false;
 }
 
+const Extent* SiteCheck::SectionAround(Address address) const {
+  const auto next =
+      std::partition_point(sections_.begin(), sections_.end(),
+                           [address](const Extent& section) { return section.start <= address; });
+  if (next == sections_.begin() || !std::prev(next)->Contains(address)) return nullptr;
+  return &*std::prev(next);
+}
+
+// A decoder that begins inside an instruction falls into step with the real ones within a few.
+Address SiteCheck::DistantStartBefore(Address start) const {
+  constexpr uint64_t kBytesToFallIntoStep = 128;
+  const Extent* section = SectionAround(start);
+  Address from = start;
+  while (start - from < kBytesToFallIntoStep && (section == nullptr || from > section->start)) {
+    const std::optional<Address> earlier = StartBefore(from - 1);
+    if (!earlier) break;
+    from = *earlier;
+    if (table_.IsUnwoundFunction(from)) break;
+  }
+  return from;
+}
+
 std::optional<Address> SiteCheck::StartBefore(Address address) const {
   std::optional<Address> start;
   if (const std::optional<Extent> stretch = table_.StretchAround(address)) start = stretch->start;
-  const auto next = std::upper_bound(section_starts_.begin(), section_starts_.end(), address);
-  if (next != section_starts_.begin()) start = std::max(start.value_or(0), *std::prev(next));
+  if (const Extent* section = SectionAround(address))
+    start = std::max(start.value_or(0), section->start);
   return start;
 }
 

@@ -53,7 +53,7 @@ class SiteCheck {
   std::string_view SourceOf(Address start) const;
 
   // Each is about an address at which `source` says that an instruction begins.
-  Result<Opinion> AskEnclosingSymbol(Address start, std::string_view source) const;
+  Result<> CheckEnclosingSymbol(Address start, std::string_view source) const;
   Result<Opinion> AskUnwindRow(Address address, std::string_view source) const;
   Result<Opinion> AskGoTable(Address start, std::string_view source) const;
   Result<Opinion> AskDecoder(Extent span, std::string_view source, std::string_view other) const;
@@ -61,6 +61,10 @@ class SiteCheck {
   Result<> AskCodeAround(Address start, std::string_view source);
   bool IsCalled(Address start);
 
+  // Null if the address is in none.
+  const Extent* SectionAround(Address address) const;
+  // Where to decode from, to arrive at `start` without relying on the function just before it.
+  Address DistantStartBefore(Address start) const;
   // The nearest function or section that begins at or before `address`.
   std::optional<Address> StartBefore(Address address) const;
 
@@ -69,7 +73,7 @@ class SiteCheck {
   const GoTable& go_table_;
   Dwarf_CFI* unwind_tables_;
   Relocations& relocations_;
-  const std::vector<Address> section_starts_;
+  const std::vector<Extent> sections_;  // of code
   std::unordered_map<Address, Result<>> checked_starts_;
   std::optional<std::vector<PossibleBranch>> branches_to_starts_;
   // From a start to the last instruction that was confirmed, so that sites in order cost one pass.

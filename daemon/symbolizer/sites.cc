@@ -70,8 +70,7 @@ void SetInstruction(Module& module, const Place& place, const EntrySite& entry, 
     out.set_stack_growth(entry.stack_growth);
     const Symbol* called = place.ifunc != nullptr ? place.ifunc : place.symbol;
     if (called != nullptr && called->is_exported) out.set_exported_as(std::string(called->name));
-    // Assembly under Go's older convention need not keep the goroutine in its register.
-    out.set_is_go(module.planner().IsGoCode(place.address) && !place.name.ends_with(".abi0"));
+    out.set_is_go(module.planner().IsGoCode(place.address));
   } else if (place.kind == Kind::kMarker) {
     out.set_kind(sym::Site::KIND_MARKER);
     if (place.marker->semaphore != 0)

@@ -73,10 +73,10 @@ TEST_F(Meanings, AnImportedFunctionNamesItsLibrary) {
   const std::string program = Program("relay");
   const Outcome outcome = RunClient({"stat", program + ":far_end", "--", program});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("so probe libfar_end:far_end."));
+  EXPECT_THAT(outcome.err, HasSubstr("Probe the library that does: libfar_end:far_end\n"));
   EXPECT_EQ(RunJson({"stat", "libfar_end:far_end", "--", program}).summary.at("hits"), 3);
   EXPECT_THAT(RunClient({"explain", program + ":far_end"}).err,
-              HasSubstr("so probe " + Program("libfar_end.so") + ":far_end."));
+              HasSubstr("that does: " + Program("libfar_end.so") + ":far_end\n"));
 }
 
 TEST_F(Meanings, UntilIsRefusedOnAFunction) {

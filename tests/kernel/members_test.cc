@@ -187,10 +187,11 @@ TEST_F(Members, LearnNothingOfAFileThatTheyCannotOpen) {
 
 #ifdef __x86_64__
 TEST_F(Members, CannotPlaceAProbeInsideAnInstructionWithTheirOwnDebugFile) {
-  // An immediate whose bytes read as a whole function.
+  // An immediate whose bytes read as a whole function, and code that only the debug file knows.
   WriteWhole(Path("whole.c"), R"(
     __attribute__((noipa)) long whole(void) { return 0x7090909090c35d55; }
-    int main(void) { return whole() != 0x7090909090c35d55; })");
+    int main(void) { return whole() != 0x7090909090c35d55; }
+    asm(".text; .byte 6, 6, 6; .type first, @function; first: ret; .type second, @function; second: ret");)");
   Shell(R"sh(gcc -O2 -g -fcf-protection=none whole.c -o whole
     inside=$((0x$(nm whole | sed -n 's/ T whole//p') + 2 - 0x$(objdump -h whole | awk '$2 == ".text" { print $4 }')))
     objcopy --only-keep-debug --add-symbol liar=.text:$inside,function,global whole whole.debug
@@ -200,7 +201,9 @@ TEST_F(Members, CannotPlaceAProbeInsideAnInstructionWithTheirOwnDebugFile) {
         ClientOf(kAnn, {"probe", Path("whole") + ":" + function, "--", Path("whole")}));
   };
   EXPECT_EQ(ParseTrace(probe("whole")).samples.size(), 1);
-  EXPECT_THAT(probe("liar").err, HasSubstr("only root may rely on a debug file"));
+  EXPECT_THAT(probe("liar").err, HasSubstr("A probe there could corrupt the program"));
+  EXPECT_THAT(probe("second").err, HasSubstr("only root may rely on a debug file"));
+  EXPECT_EQ(RunClient({"stat", Path("whole") + ":second", "--", Path("whole")}).status, 0);
 }
 #endif
 

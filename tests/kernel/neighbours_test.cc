@@ -48,17 +48,20 @@ TEST_F(Symbolizers, ATraceLosesNothingBesideRequestsForAHugeLibrary) {
   if (!std::filesystem::exists(library)) GTEST_SKIP() << "there is no " << library;
   if (!UsesUprobeMulti()) GTEST_SKIP() << "its probes would take hours to remove";
   const std::string copy = CopyIn(library, "libLLVM.so");
+  Shell(R"(seq -w 200000 | awk '{ name = "_ZN4huge7f" $1 "Ei"
+                                  print ".globl " name "; .type " name ", %function; " name ": ret" }' >huge.s
+           gcc -shared -nostdlib huge.s -o libhuge.so)");
   Puppet puppet;
   Tracer tracer(JsonClient({"stat", "puppet:f", "--by", "stack", "-p", puppet.pid_text()}));
   const size_t before = Running().size();
-  Child listing(Client({"list", copy}));
+  Child listing(Client({"list", Path("libhuge.so")}));
   Child tracing(Client({"stat", copy + ":*", "-r", "--", "true"}));
   ASSERT_TRUE(Eventually([&] { return Running().size() > before; }));
-  puppet.Do("f 300000");
-  EXPECT_EQ(listing.Finish().status, 0);
+  puppet.Do("f 800000");
+  EXPECT_EQ(CountOf(listing.Finish().out, ":huge::f"), 200'000);
   EXPECT_EQ(tracing.Finish().status, 0);
   const Trace trace = tracer.Stop();
-  EXPECT_EQ(trace.summary.at("samples"), 300'000);
+  EXPECT_EQ(trace.summary.at("samples"), 800'000);
   EXPECT_EQ(trace.summary.at("cut_stacks"), 0);
 }
 

@@ -50,6 +50,16 @@ class SiteChecks : public KernelTest {
   }
 };
 
+// Go's assembly jumps between functions, calls C, and may use the goroutine's register.
+TEST_F(SiteChecks, CallsOfGosAssemblyReturn) {
+  const std::string program = Program("mixed_go");
+  const Trace trace =
+      RunJson({"probe", program + ":internal/bytealg.IndexByte*", program + ":indexbytebody",
+               program + ":runtime.asmcgocall*", "-r", "--max-stack", "0", "--", program});
+  EXPECT_GT(trace.HitsByFunction().size(), 1);
+  EXPECT_THAT(trace.samples, Each(Field(&JsonRecord::ended, Not("unwound"))));
+}
+
 TEST_F(SiteChecks, GoWithCIsProbedWhereItsCodeIs) {
   for (const char* name : {"mixed_go", "mixed_go_stripped", "mixed_go_stripped_pie"}) {
     SCOPED_TRACE(name);
@@ -83,7 +93,7 @@ TEST_F(SiteChecks, ASymbolThatGosTableContradictsIsRefused) {
   // It is on an instruction, the second of main.remember.
   Shell("cp " + Program("mixed_go") + R"( stray
       text=$(objdump -h stray | awk '$2 == ".text" { print $4 }')
-      second=$(objdump --disassemble=main.remember stray | grep -A 2 'remember>:' | tail -n 1)
+      second=$(objdump --disassemble=main.remember --no-show-raw-insn stray | grep -A 2 'remember>:' | tail -n 1)
       offset=$((0x$(echo ${second%%:*}) - 0x$text))
       objcopy --add-symbol stray=.text:$offset,function stray)");
   const Outcome outcome = RunClient({"explain", Path("stray") + ":stray"});
@@ -97,6 +107,14 @@ TEST_F(SiteChecks, ASymbolInsideAnInstructionIsRefused) {
               AllOf(HasSubstr("the symbol table says that an instruction begins at"),
                     HasSubstr("by the symbol wide_constant that is inside the one at")));
   EXPECT_THAT(Refusal("inside_unnamed"), HasSubstr("by the unwind table that is inside the one"));
+}
+
+TEST_F(SiteChecks, ASymbolIsNotConfirmedByAnotherWrongOne) {
+  EXPECT_THAT(Refusal("wrong_second"), HasSubstr("by decoding the code before it that is inside"));
+}
+
+TEST_F(SiteChecks, ASymbolPastTheEndOfItsSectionIsRefused) {
+  EXPECT_THAT(Refusal("past_the_end"), HasSubstr("the file's header has no code there"));
 }
 
 TEST_F(SiteChecks, ASymbolInsideAFunctionIsRefused) {

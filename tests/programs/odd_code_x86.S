@@ -113,6 +113,16 @@ function calls_at_once
         ret
 end calls_at_once
 
+// Without unwind information, one wrong symbol seems to confirm the next.
+name_only bare
+        movabs $0x5053505350535053, %rax
+        ret
+        .globl wrong_first, wrong_second
+        .type wrong_first, @function
+        .type wrong_second, @function
+        .set wrong_first, bare + 3
+        .set wrong_second, bare + 5
+
 // These two have no unwind information, and follow bytes that are no code.
         .byte 0x06, 0x07, 0x06
 name_only called_after_data
@@ -137,6 +147,14 @@ end relocated
 function writable
         ret
 end writable
+
+        .section .lonely, "ax", @progbits
+        ret
+// As Go's runtime.etext is.
+name_only past_the_end
+        .section .aligned, "ax", @progbits
+        .balign 16
+        ret
 
         .section .rodata
 .Lcases:

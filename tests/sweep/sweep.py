@@ -29,8 +29,10 @@ REALLY_UNWOUND = {
     "rust": None,
     # The exception passes over these.
     "c++": r"Throw|__cxa_throw|_Unwind_",
-    # The scheduler gives up its stack, and a goroutine that ends gives up its own.
-    "go": r"^runtime\.",
+    # The scheduler jumps from one stack to another, and a signal handler returns by a system call.
+    "go": r"^(runtime\.)?(schedule|execute|gogo|mcall|park_m|mstart1|goexit[01]|gosched_m"
+    r"|goschedImpl|gopreempt_m|preemptPark|newstack|morestack\w*|exitsyscall(0|NoP)"
+    r"|asyncPreempt2\.func1|sigreturn\w*|__restore_rt)(\.abi0)?$",
 }
 # Exact counts, by the name of the corpus's source.
 EXPECTED_CALLS = {
