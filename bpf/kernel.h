@@ -133,6 +133,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct task_struct *group_leader;
+	struct task_struct *real_parent;
 	struct uprobe_task *utask;
 	struct thread_struct thread;
 };

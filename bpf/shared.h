@@ -49,6 +49,7 @@ struct pmud_config {
 	__u64 slower_than_ns;
 	__u64 cgroup_id; /* 0 for any */
 	__u64 address_mask;
+	__u32 daemon_pid; /* whose children are its helpers. 0 if that may not hold */
 	__u32 page_shift;
 	__u32 sample_every;
 	__u32 max_stack;

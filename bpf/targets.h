@@ -66,11 +66,21 @@ __noinline int is_in_cgroup(void)
 	return false;
 }
 
+/* A symbolizer may start at any time, and its hits would cause more hits. */
+static __always_inline bool is_helper(void)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	return config.every_process && config.daemon_pid &&
+	       visible_id(task->real_parent->group_leader) == config.daemon_pid;
+}
+
 /* `pid` is the current process. */
 static __noinline bool is_traced(__u32 pid)
 {
 	return pid && (!config.cgroup_id || is_in_cgroup()) &&
-	       role_of(pid) == (config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET);
+	       role_of(pid) == (config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET) &&
+	       !is_helper();
 }
 
 static __noinline void identify(struct thread *thread)

@@ -66,6 +66,8 @@ pmud_config ConfigFor(const CaptureOptions& options) {
   config.address_mask = pmud_address_mask();
   config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
   config.counter_count = options.counters.size();
+  // The first process of a container is the parent of its orphans too.
+  config.daemon_pid = getpid() == 1 ? 0 : getpid();
   config.every_process = static_cast<uint8_t>(options.traces_everyone());
   config.is_confined = static_cast<uint8_t>(options.rights.is_confined());
   config.has_programs = static_cast<uint8_t>(!options.steps.empty());
