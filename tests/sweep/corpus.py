@@ -79,7 +79,8 @@ def builds_of(
 
 def go_builds(name: str, go: str) -> list[Build]:
     pure = builds_of(name, "go", f"{go} build", FOR_GO, "corpus.go")
-    mixed = builds_of(f"{name}_cgo", "go", f"{go} build", FOR_GO | FOR_CGO, "corpus.go", "with_c.go")
+    options = FOR_GO | FOR_CGO
+    mixed = builds_of(f"{name}_cgo", "go", f"{go} build", options, "corpus.go", "with_c.go")
     # A real program. The system's linker puts the C of Go's runtime before the Go code.
     external = [go, "build", "-ldflags=-linkmode=external"]
     mixed.append(
