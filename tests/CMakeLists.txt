@@ -68,7 +68,10 @@ add_test(NAME unit.Build.RefusesALargeBpfFrame
 set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
   PASS_REGULAR_EXPRESSION "error: stack frame size .56. exceeds limit .48.")
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
-# Those left out do not depend on the way of attaching, and each of their many probes is slow to remove.
-gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES
-  TEST_FILTER -Replays.*:Diffs.*:*.Bombs*:OnPocl.*:*.SaveSources*:EveryOption*:SeededAgreement.*:Symbolizers.*Huge*:CpuFaults.*Online*
+# Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
+set(left_out Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
+  SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
+  Meanings.* SiteChecks.* Builds/HiddenExits.*)
+list(JOIN left_out : left_out)
+gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

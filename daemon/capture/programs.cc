@@ -5,7 +5,9 @@
 
 #include <atomic>
 #include <cstring>
+#include <mutex>
 #include <numeric>
+#include <thread>
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -157,7 +159,10 @@ void Programs::FreeCounters() {
 
 Result<Programs::FileIdentity> Programs::Identify(int file) const {
   constexpr int kMaxTries = 10'000;
-  const std::lock_guard lock(identifying_);
+  constexpr int kQuickTries = 100;
+  // One at a time in the whole daemon, or each try would make the others fail.
+  static std::mutex identifying;
+  const std::lock_guard lock(identifying);
   // The program cannot wait for another thread that is mapping or unmapping, and fails. Mapping the
   // page again does wait, however long that thread takes.
   for (int i = 0; i < kMaxTries; ++i) {
@@ -165,6 +170,8 @@ Result<Programs::FileIdentity> Programs::Identify(int file) const {
     PMUD_ASSIGN(const uint32_t code,
                 Run(bpf_.object->progs.stamp_file, reinterpret_cast<uintptr_t>(page.get())));
     if (code == 0) return FileIdentity{state().file_stamp, state().file_inode};
+    // This lets the threads that queue for the mappings finish.
+    if (i >= kQuickTries) std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   return Fail("pmud is too busy to identify a file to the kernel. Try again.");
 }

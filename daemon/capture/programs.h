@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "bpf/shared.h"
@@ -82,7 +81,6 @@ class Programs {
   std::vector<int> new_cpus_;
   std::map<uint32_t, Fd> events_;  // by their slot in the BPF map
   std::map<int, FileIdentity> probed_files_;
-  mutable std::mutex identifying_;
 };
 
 }  // namespace pmud

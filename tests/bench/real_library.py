@@ -44,7 +44,8 @@ def report(rig: Rig, rounds: int) -> None:
         print(f"| {library} | {len(sites):,} | {stepped / len(sites):.0%} |")
 
     print("\n| every function of libsqlite3 | hits | µs a hit | × floor |\n|---|--:|--:|--:|")
-    for name, options in (("`stat`", []), ("`stat -r`", ["-r"])):
+    rows: dict[str, list[str]] = {"`stat`": [], "`stat -r`": ["-r"]}
+    for name, options in rows.items():
         costs, ratios, hits = [], [], 0
         for _ in range(min(rounds, 5)):
             untraced, _none = query_seconds(rig, None)
