@@ -27,7 +27,7 @@ add_compile_options(-O0 -Wno-sign-compare)
 add_subdirectory(counters)
 add_subdirectory(sweep)
 
-file(GLOB kernel_test_sources CONFIGURE_DEPENDS harness/*.cc kernel/*.cc)
+file(GLOB kernel_test_sources harness/*.cc kernel/*.cc)
 add_executable(kernel_tests ${kernel_test_sources})
 pmud_export_headers(kernel_tests PRIVATE)
 target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
@@ -35,7 +35,7 @@ target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_jso
 set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES COMPILE_OPTIONS -O2)
 add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
-file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
+file(GLOB unit_test_sources unit/*.cc)
 add_executable(unit_tests ${unit_test_sources})
 pmud_export_headers(unit_tests PRIVATE)
 target_link_libraries(unit_tests PRIVATE

@@ -122,7 +122,7 @@ add_custom_target(cluster DEPENDS ${PMUD_TEST_PROGRAMS}/cluster/PG_VERSION)
 add_dependencies(test_programs cluster)
 
 # Each of these has the programs of one topic.
-file(GLOB topics CONFIGURE_DEPENDS *.cmake)
+file(GLOB topics *.cmake)
 foreach(topic ${topics})
   include(${topic})
 endforeach()

@@ -3,7 +3,7 @@
 set(product common daemon client)
 list(TRANSFORM product PREPEND ${PROJECT_SOURCE_DIR}/)
 list(TRANSFORM product APPEND /*.h)
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${product})
+file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR} ${product})
 list(FILTER headers EXCLUDE REGEX "_(x86|arm64)\\.h$")
 list(TRANSFORM headers REPLACE ".+" "#include \"\\0\"\n")
 list(JOIN headers "" includes)
