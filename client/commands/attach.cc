@@ -51,14 +51,8 @@ Result<> CompleteView(const pb::SessionInfo& session, const pb::Header& header, 
 
 // Unset if there is none, which the request that follows will report.
 Result<std::optional<pb::SessionInfo>> FindSession(const Options& options) {
-  PMUD_ASSIGN(const auto daemon,
-              DaemonLink::Connect(options.socket, DaemonLink::Need::kRunningDaemon));
-  pb::Request request;
-  request.mutable_sessions();
-  PMUD_TRY(daemon->Send(request));
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
-  for (const pb::SessionInfo& session : reply.sessions().sessions()) {
+  PMUD_ASSIGN(const pb::SessionList list, AskForSessions(options));
+  for (const pb::SessionInfo& session : list.sessions()) {
     if (session.id() == options.session) return std::optional(session);
   }
   return std::optional<pb::SessionInfo>();

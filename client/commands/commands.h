@@ -3,6 +3,7 @@
 
 #include "client/options.h"
 #include "common/result.h"
+#include "proto/control.pb.h"
 
 namespace pmud {
 
@@ -17,6 +18,8 @@ Result<int> Explain(const Options& options);
 Result<int> Events(const Options& options);
 Result<int> Doctor(const Options& options);
 Result<int> Sessions(const Options& options);
+// What that prints.
+Result<pb::SessionList> AskForSessions(const Options& options);
 // Also stop, which shows the session as it ends.
 Result<int> Attach(const Options& options);
 

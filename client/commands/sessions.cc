@@ -48,7 +48,7 @@ std::vector<std::string> Cells(const pb::SessionInfo& info) {
 
 }  // namespace
 
-Result<int> Sessions(const Options& options) {
+Result<pb::SessionList> AskForSessions(const Options& options) {
   PMUD_ASSIGN(const auto daemon,
               DaemonLink::Connect(options.socket, DaemonLink::Need::kRunningDaemon));
   pb::Request request;
@@ -56,18 +56,22 @@ Result<int> Sessions(const Options& options) {
   PMUD_TRY(daemon->Send(request));
   pb::Reply reply;
   PMUD_TRY(daemon->Receive(reply));
+  return reply.sessions();
+}
 
+Result<int> Sessions(const Options& options) {
+  PMUD_ASSIGN(const pb::SessionList list, AskForSessions(options));
   PMUD_ASSIGN(Output output, Output::Open(options.output));
   std::vector<Column> columns{{true, {"id"}},         {false, {"user"}},    {false, {"state"}},
                               {true, {"age"}},        {true, {"watchers"}}, {true, {"samples"}},
                               {false, {"processes"}}, {false, {"probes"}}};
   const bool is_json = options.view.format == Format::kJson;
-  for (const pb::SessionInfo& info : reply.sessions().sessions()) {
+  for (const pb::SessionInfo& info : list.sessions()) {
     if (is_json) output.Write(JsonLine(info));
     auto column = columns.begin();
     for (std::string& cell : Cells(info)) (column++)->cells.push_back(std::move(cell));
   }
-  if (reply.sessions().sessions().empty()) {
+  if (list.sessions().empty()) {
     Say("there are no sessions.");
   } else if (!is_json) {
     for (const std::string& line : TableLines(columns)) output.Write(line + '\n');

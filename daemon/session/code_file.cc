@@ -53,6 +53,8 @@ bool CodeFile::WasOverwritten() const {
   return LooksWritten(status_, StatusOf(fd())) && LooksWritten(version_, VersionOf(fd()));
 }
 
+bool CodeFile::WasRemoved() const { return status_.st_nlink > 0 && StatusOf(fd()).st_nlink == 0; }
+
 bool CodeFile::CheckForOverwrite() {
   const struct stat now = StatusOf(fd());
   if (!LooksWritten(status_, now)) return false;

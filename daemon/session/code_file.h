@@ -34,6 +34,8 @@ class CodeFile {
   // Whether it was overwritten in place: since it was opened, or before that but after a time.
   bool WasOverwritten() const;
   bool IsNewerThan(uint64_t monotonic_ns) const;
+  // Whether its last name has gone since it was opened, as when a linker replaces it.
+  bool WasRemoved() const;
   // As WasOverwritten, but if only its times are new, it takes them and sets Notes::was_touched.
   bool CheckForOverwrite();
 
@@ -43,6 +45,7 @@ class CodeFile {
     bool stands_alone = false;  // no debug file is to be looked for
     std::string build_id;
     bool lacks_debug_info = false;
+    std::string unread_debug_file;  // why one that exists could not be used
     std::string wanted_build_id;
     std::string run_path;
     pid_t user = 0;               // a process in whose root its debug files may be

@@ -64,7 +64,10 @@ class ProbePlanner {
                                 plan_.capture.targets.empty() ? 0 : plan_.capture.targets[0].pid};
     PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_));
     if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
-    plan_.notices.insert(plan_.notices.end(), sites.notices().begin(), sites.notices().end());
+    // SPECs of one file share its notices.
+    for (const std::string& notice : sites.notices()) {
+      if (said_.insert(notice).second) plan_.notices.push_back(notice);
+    }
     std::vector<uint64_t> starts;
     for (const sym::Site& site : sites.sites()) {
       if (NeedsBody(spec, site)) starts.push_back(site.offset() - site.moved_by());
@@ -72,6 +75,12 @@ class ProbePlanner {
     PMUD_CO_ASSIGN(std::vector<sym::Body> bodies, co_await exits_->FindBodies(*file, starts));
 
     if (!reviews_.contains(file->id())) {
+      if (file->notes().lacks_debug_info && !file->notes().unread_debug_file.empty()) {
+        plan_.notices.push_back(fmt::format(
+            "{}: debug info was not read: {}. Calls that were inlined may be missed, and frames "
+            "may lack their lines. Mend or remove that file.",
+            spec.label(), file->notes().unread_debug_file));
+      }
       std::unique_ptr<SiteReview> review =
           co_await SiteReview::Begin(*file, spec.label(), plan_.capture.targets, services_);
       reviews_.emplace(file->id(), std::move(review));
@@ -287,6 +296,7 @@ class ProbePlanner {
   TracePlan& plan_;
   ValuePlan values_;
   LoadedFiles loaded_;
+  std::set<std::string> said_;
   std::map<uint64_t, std::unique_ptr<SiteReview>> reviews_;  // by the file's id
   std::unique_ptr<ExitPlanner> exits_;
   std::set<std::tuple<uint64_t, uint64_t, std::string>>

@@ -282,12 +282,26 @@ Task<> Session::Supervise() {
   co_await SuperviseUntilStop();
   Stop();
   NoteRepairs(source_->Unrepaired());
+  NoteReplacedFiles();
   if (gaps_ > kMaxGapNotices) {
     stream_->AddNotice(fmt::format(
         "probes were out {} in all. Calls in those times may be missing.", Counted(gaps_, "time")));
   }
   if (calls_) co_await calls_->Close();
   services_.workers.RunLater([source = source_] { source->Detach(); });
+}
+
+// A process that is already running keeps the file that it has.
+void Session::NoteReplacedFiles() {
+  if (!plan_.pidfds.empty() && plan_.capture.config.follow == 0) return;
+  std::set<const CodeFile*> seen;
+  for (const PlannedProbe& probe : plan_.probes) {
+    if (!seen.insert(probe.file.get()).second || !probe.file->WasRemoved()) continue;
+    stream_->AddNotice(
+        fmt::format("{} was replaced or removed during the trace. Processes that loaded a new file "
+                    "of that name were not traced.",
+                    probe.file->path()));
+  }
 }
 
 Task<> Session::SuperviseUntilStop() {

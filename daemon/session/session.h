@@ -56,6 +56,7 @@ class Session {
   bool TargetsAreGone();
   Task<> Repair();
   void NoteRepairs(const Repairs& repairs);
+  void NoteReplacedFiles();
   void NoteGap(std::string_view what, std::optional<uint64_t> gap_ns);
   std::string PathOf(int file) const;
   void NoteRunaways(const std::vector<uint32_t>& probes);

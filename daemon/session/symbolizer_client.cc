@@ -104,7 +104,13 @@ Task<Result<>> SymbolizerClient::Load(Attempt& attempt, CodeFile& file) {
     if (!debug_file.ok()) debug_file = rights_.Open(path);
     // The path comes from the target's bytes, and must not hand over just any file that root can
     // read.
-    if (!debug_file.ok() || !FileStartsWith(debug_file->get(), kElfMagic)) continue;
+    if (debug_file.ok() && !FileStartsWith(debug_file->get(), kElfMagic))
+      debug_file = Error{fmt::format("{} is not an ELF file", path), ENOEXEC};
+    if (!debug_file.ok()) {
+      if (const int code = debug_file.error().code; code == EACCES || code == ENOEXEC)
+        file.notes().unread_debug_file = debug_file.error().message.substr(0, kMaxNameBytes);
+      continue;
+    }
     question.mutable_add_debug_file()->set_path(path);
     PMUD_CO_ASSIGN(answer, co_await Exchange(attempt, file, question, debug_file->get()));
     if (!answer.has_loaded()) continue;

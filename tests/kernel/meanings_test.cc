@@ -79,6 +79,33 @@ TEST_F(Meanings, AnImportedFunctionNamesItsLibrary) {
               HasSubstr("that does: " + Program("libfar_end.so") + ":far_end\n"));
 }
 
+TEST_F(Meanings, AFileThatIsReplacedGetsANotice) {
+  const std::string program = CopyIn(Program("chain"), "program");
+  Tracer tracer(JsonClient({"stat", program + ":c"}));
+  RunCommand({program});
+  Shell("cp program new && mv new program && ./program");
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.summary.at("hits"), 1);
+  EXPECT_THAT(trace.err, HasSubstr(program + " was replaced or removed during the trace"));
+}
+
+TEST_F(Meanings, ADebugFileThatIsNotElfGetsANotice) {
+  const std::string program = CopyIn(Program("inlined"), "program");
+  Shell(
+      "objcopy --only-keep-debug program own.debug; "
+      "objcopy --strip-debug --add-gnu-debuglink=own.debug program");
+  const Words stat{"stat", program + ":leaf", "--", program};
+  EXPECT_THAT(RunClient(stat).err, Not(HasSubstr("not read")));
+  WriteWhole(Path("own.debug"), "<html>404</html>");
+  StartDaemon();
+  EXPECT_THAT(RunClient(stat).err, HasSubstr("own.debug is not an ELF file"));
+}
+
+TEST_F(Meanings, ArgsSaysWhenTheDebugInfoHasNoParameters) {
+  EXPECT_THAT(ProbeProgram("folded_g1", "volume", {}, {"--args"}).err, HasSubstr("as with -g1"));
+  EXPECT_THAT(ProbeProgram("inlined", "main", {}, {"--args"}).err, Not(HasSubstr("-g1")));
+}
+
 TEST_F(Meanings, UntilIsRefusedOnAFunction) {
   const Outcome outcome =
       RunClient({"probe", Program("chain") + ":c", "-r", "--until", "x", "--", Program("chain")});
