@@ -243,7 +243,8 @@ static __noinline void note_trap_death(__u32 pid)
 	struct task_struct *task = bpf_get_current_task_btf();
 
 	if (task->pid == task->tgid &&
-	    (task->signal->group_exit_code & EXIT_SIGNAL_MASK) == SIGTRAP && is_traced(pid))
+	    (task->signal->group_exit_code & EXIT_SIGNAL_MASK) == SIGTRAP &&
+	    (is_traced(pid) || role_of(pid) == PMUD_ROLE_HEIR))
 		atomic_add(state.trap_deaths, 1);
 }
 

@@ -158,8 +158,9 @@ class ProbePlanner {
       const sym::Body* probed_body = request_.returns() ? body : nullptr;
       if (probed_body != nullptr && !body->refusal().empty()) {
         without_returns.push_back(site.function());
-        refusal = Fail("cannot catch the returns of {}:{}: {}. Leave out -r, or use --uretprobe.",
-                       spec.label(), site.function(), body->refusal());
+        refusal =
+            Fail("cannot catch the returns of {}:{}: {}. Leave out -r{}.", spec.label(),
+                 site.function(), body->refusal(), site.is_go() ? "" : ", or use --uretprobe");
       } else if (Result<> admitted = reviews_.at(file->id())->Admit(site, probed_body);
                  !admitted.ok()) {
         not_admitted.push_back(site.function());

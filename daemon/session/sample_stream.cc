@@ -203,10 +203,11 @@ void SampleStream::AddLastNotices(const Totals& totals) {
   }
   if (totals.trap_deaths > 0) {
     AddNotice(fmt::format(
-        "{} died of SIGTRAP, probably because of a probe. A program that copies its code, as for "
+        "{} of the traced processes and their children died of SIGTRAP, probably because of a "
+        "probe. A program that copies its code, as for "
         "huge pages or to hook a function, copies the probe's breakpoint too, and dies there. Run "
         "it without that setting, or probe a file that it does not copy.",
-        Counted(totals.trap_deaths, "target")));
+        WithCommas(totals.trap_deaths)));
   }
   if (totals.privileged_execs > 0) {
     AddNotice(

@@ -47,6 +47,9 @@ class BodyPlanner::Search {
     const std::optional<DisguisedExit> thunk = DisguisedExitAt(planner_.file_, start);
     if (thunk && thunk->kind == DisguisedExit::Kind::kJump)
       return Fail("it is a thunk, which stands for an indirect jump of its caller");
+    // As the loader's _dl_runtime_resolve, which is jumped to with more on the stack.
+    if (IsNamedEntry(start) && planner_.has_frame_(start))
+      return Fail("it is not entered as a function is, so its calls cannot be told apart");
     PMUD_TRY(Enter(start));
     const Extent function = *OwnExtent(start);
     if (const Result<EntrySite> entry = planner_.sites_.Plan(function); entry.ok())
@@ -83,9 +86,6 @@ class BodyPlanner::Search {
         return Fail("it runs on at {:#x}, which is in no known function", address);
       if (in_order_.size() == kMaxExtents)
         return Fail("it is spread over more than {} pieces", kMaxExtents);
-      // That function's entry may be probed too, and must not take this for a new call.
-      if (!in_order_.empty() && IsEntry(address) && table_.SymbolAround(address) != nullptr)
-        body_.set_falls_through(true);
       if (in_order_.empty()) first_ = extent;
       extents_[extent.start] = extent;
       in_order_.push_back(extent);
@@ -121,6 +121,7 @@ class BodyPlanner::Search {
     const Extent extent = *OwnExtent(at);
     StraightRun run;
     bool follows_call = false;
+    Address next_start = at;  // no function begins between here and there
     while (!seen_.contains(at)) {
       const std::optional<Instruction> instruction = At(at);
       // A call may never return, so what follows it need not be code.
@@ -129,6 +130,11 @@ class BodyPlanner::Search {
       if (!extent.Contains(at) && !instruction->does_nothing) {
         body_.set_falls_through(true);
         return Enter(at);
+      }
+      if (at >= next_start) {
+        // That function's entry may be probed too, and must not take this for a new call.
+        if (at != first_.start && IsNamedEntry(at)) body_.set_falls_through(true);
+        next_start = table_.StretchAround(at).value_or(extent).end;
       }
       seen_[at] = instruction->end;
       run.Add(*instruction);
@@ -144,6 +150,7 @@ class BodyPlanner::Search {
   // Returns whether the next instruction may run.
   Result<bool> Note(const Instruction& instruction, Extent extent, const StraightRun& run) {
     if (instruction.refers_to) data_.insert(*instruction.refers_to);
+    if (instruction.refers_to && instruction.reads_memory) loaded_.insert(*instruction.refers_to);
     if (instruction.table) data_.insert(*instruction.table);
     if (const auto disguised = DisguiseOf(instruction)) {
       PMUD_TRY(NoteDisguised(instruction, *disguised, extent, run));
@@ -152,7 +159,7 @@ class BodyPlanner::Search {
     switch (instruction.flow) {
       case Flow::kCall:
         has_call_ = true;
-        return true;
+        return NoteCall(instruction, extent);
       case Flow::kJump:
         PMUD_TRY(NoteJump(instruction, extent, run));
         return instruction.taken_when != Instruction::kAlways;
@@ -165,6 +172,19 @@ class BodyPlanner::Search {
       default:
         return instruction.flow == Flow::kNext;
     }
+  }
+
+  // A call of a label further on in the function is a way to get the address of what it skips.
+  Result<bool> NoteCall(const Instruction& call, Extent extent) {
+    const Address target = call.target.value_or(0);
+    if (target <= call.end || !extent.Contains(target) || IsEntry(target)) return true;
+    if (const std::optional<Instruction> first = At(target); first && first->mnemonic == "pop") {
+      loaded_.insert(call.end);
+      pending_.push_back(target);
+      return false;
+    }
+    if (!HasSize(extent)) return true;
+    return Fail("it calls into itself at {:#x}, and may use what follows as data", call.address);
   }
 
   std::optional<DisguisedExit> DisguiseOf(const Instruction& instruction) const {
@@ -232,6 +252,16 @@ class BodyPlanner::Search {
     return std::binary_search(table_.function_starts().begin(), table_.function_starts().end(),
                               address) &&
            (symbol == nullptr || !IsColdPiece(symbol->name));
+  }
+
+  // Without a size, the extent may hold further functions.
+  bool HasSize(Extent extent) const {
+    const Symbol* symbol = table_.SymbolAround(extent.start);
+    return symbol != nullptr && symbol->size != 0;
+  }
+
+  bool IsNamedEntry(Address address) const {
+    return IsEntry(address) && !table_.SymbolsAt(address).empty();
   }
 
   Result<> NoteJump(const Instruction& jump, Extent extent, const StraightRun& run) {
@@ -336,8 +366,20 @@ class BodyPlanner::Search {
     return IsAllZeros(planner_.file_.CodeAt(gap.start).substr(0, gap.end - gap.start));
   }
 
-  bool IsCode(Extent gap) const {
-    if (!may_switch_ && data_.lower_bound(gap.start) != data_.lower_bound(gap.end)) return false;
+  static bool HasAny(const std::set<Address>& addresses, Extent span) {
+    return addresses.lower_bound(span.start) != addresses.lower_bound(span.end);
+  }
+
+  // Whether the function reads some of it, as a constant or as a jump table.
+  bool HoldsData(Extent gap) {
+    if (HasAny(loaded_, gap)) return true;
+    for (auto at = data_.lower_bound(gap.start); at != data_.end() && *at < gap.end; ++at) {
+      if (!ReadTable(*at).empty()) return true;
+    }
+    return false;
+  }
+
+  bool Decodes(Extent gap) const {
     while (gap.start < gap.end) {
       if (IsFilling(gap)) return true;
       const std::optional<Instruction> instruction =
@@ -346,6 +388,12 @@ class BodyPlanner::Search {
       gap.start = instruction->end;
     }
     return gap.start == gap.end;
+  }
+
+  bool IsCode(Extent gap) {
+    // Only a switch has a use for the address of a label.
+    if (!may_switch_ && HasAny(data_, gap)) return false;
+    return !HoldsData(gap) && Decodes(gap);
   }
 
   // The rest of a disguised exit ends with a return or a jump that is no exit of its own.
@@ -359,9 +407,31 @@ class BodyPlanner::Search {
     return gap.start;
   }
 
+  // Whether control may come to code that no branch leads to. Go recovers from a panic at such
+  // code.
+  bool HasHiddenEntries(Extent extent) const {
+    if (may_switch_) return true;
+    return has_call_ && (body_.is_go() || planner_.landing_pads_.MayBeIn(extent));
+  }
+
+  // The function takes the address of these bytes. They may be a constant, or a label that a callee
+  // jumps back to.
+  Result<> CheckReferencedGaps(Extent extent) {
+    for (auto at = data_.lower_bound(extent.start); at != data_.end() && *at < extent.end; ++at) {
+      const auto next = seen_.upper_bound(*at);
+      const bool is_seen = next != seen_.begin() && std::prev(next)->second > *at;
+      const Extent rest{*at, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
+      if (is_seen || !HasSize(extent)) continue;
+      if (!loaded_.contains(*at) && !IsEntry(*at) && Decodes(rest) && !HoldsData(rest))
+        return Fail("it takes the address {:#x}, which may be that of code or of data", *at);
+    }
+    return Ok{};
+  }
+
   Result<> FillGaps(Extent extent) {
+    if (!HasHiddenEntries(extent)) return has_call_ ? CheckReferencedGaps(extent) : Ok{};
     Address checked_to = 0;
-    for (Address at = extent.start; at < extent.end && (has_call_ || may_switch_);) {
+    for (Address at = extent.start; at < extent.end;) {
       const auto next = seen_.lower_bound(at);
       const Address gap_end = next == seen_.end() ? extent.end : std::min(next->first, extent.end);
       if (gap_end == at) {
@@ -394,6 +464,7 @@ class BodyPlanner::Search {
       if (own != seen_.begin() && std::prev(own)->second > exit) {
         return Fail("its exit at {:#x} lies inside another instruction", exit);
       }
+      if (loaded_.contains(exit)) return Fail("it reads its exit at {:#x} as data", exit);
       // Only its first sentence, since the caller adds advice of its own.
       if (const Result<> checked = planner_.check_.CheckInstruction(exit); !checked.ok()) {
         const std::string& why = checked.error().message;
@@ -415,6 +486,7 @@ class BodyPlanner::Search {
   std::map<Address, Address> seen_;  // the start and the end of each instruction
   std::vector<Address> exits_;
   std::set<Address> data_;
+  std::set<Address> loaded_;  // those of data_ that it surely reads
   std::set<Address> read_tables_;
   std::set<Address> unnamed_targets_;  // of tail jumps, which may be to its own cold part
   std::set<Address> disguises_;        // where each goes on after its first instruction
@@ -432,7 +504,8 @@ BodyPlanner::BodyPlanner(const ElfFile& file, const SymbolTable& table, Relocati
       check_(check),
       sites_(sites),
       has_frame_(std::move(has_frame)),
-      got_(ReadGotSlots(file)) {
+      got_(ReadGotSlots(file)),
+      landing_pads_(file) {
   for (const Symbol& symbol : table.symbols()) {
     if (!IsColdPiece(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
     const size_t suffix = std::min(symbol.name.rfind(".cold"), symbol.name.rfind(".__part"));

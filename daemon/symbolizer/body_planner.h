@@ -3,8 +3,8 @@
 //
 // A probe on a byte that is not an instruction corrupts the program, so the search follows the flow
 // of control. Code that no direct branch reaches, such as a case or a catch, is taken only where
-// the function has a switch or a call that could lead there, and the bytes all decode. SiteCheck
-// then confirms each exit.
+// the function has a switch or landing pads that could lead there, and the bytes all decode.
+// SiteCheck then confirms each exit.
 //
 // A call that left by an exit that was missed would be reported as unwound. So a function with
 // code that the search does not understand is refused.
@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "daemon/symbolizer/got_slots.h"
+#include "daemon/symbolizer/landing_pads.h"
 #include "daemon/symbolizer/site_planner.h"
 #include "proto/symbolizer.pb.h"
 
@@ -41,6 +42,7 @@ class BodyPlanner {
   SitePlanner& sites_;
   HasFrame has_frame_;
   std::map<Address, GotSlot> got_;
+  const LandingPads landing_pads_;
   std::multimap<std::string_view, Address> cold_parts_;  // by the symbol of their function
 };
 

@@ -83,10 +83,16 @@ void Caveats::NoteProbed(const Place& place, const EntrySite& entry) {
   if (place.is_split) split_.insert(place.name);
   if (place.kind == Kind::kInlined && IsClangCoroutine(place.view.scopes.back()))
     inlined_coroutines_.insert(place.name);
-  if (place.symbol == nullptr || module_.planner().IsGoCode(place.address)) return;
+  if (place.symbol == nullptr) return;
+  if (module_.planner().IsGoCode(place.address)) {
+    if (place.kind == Kind::kFunction && module_.go_table().IsWrapper(place.address))
+      go_wrappers_.insert(place.name);
+    return;
+  }
   if (place.ifunc == nullptr) NoteSharedCode(place);
   if (place.kind != Kind::kFunction) return;
   if (IsRustSymbol(place.symbol->name)) return NoteAsyncFunction(place);
+  NoteOldVersions(place);
   NoteCoroutine(place);
   NoteDestructor(place);
 }
@@ -103,6 +109,16 @@ void Caveats::NoteSharedCode(const Place& place) {
   if (others.empty()) return;
   shared_.insert(fmt::format("{} shares its code with {}", place.name,
                              Several({others.begin(), others.end()})));
+}
+
+// A glob matches the old versions by itself.
+void Caveats::NoteOldVersions(const Place& place) {
+  const Symbol& called = place.ifunc != nullptr ? *place.ifunc : *place.symbol;
+  if (!called.is_exported || called.is_old_version || IsGlob(match_.where())) return;
+  for (const Symbol& other : module_.symbols().symbols()) {
+    if (other.is_old_version && other.name == called.name && other.address != called.address)
+      old_versions_.insert(fmt::format("{}@{}", place.name, other.version));
+  }
 }
 
 void Caveats::NoteCoroutine(const Place& place) {
@@ -165,6 +181,10 @@ void Caveats::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
   add(split_, "the compiler split ",
       ", so calls from the same source file may be inlined and missed.");
   add(shared_, "", ", so calls of either are hits.");
+  add(old_versions_, "a program that was linked with an older release calls ",
+      " instead. Probe that too, to see its calls.");
+  add(go_wrappers_, "Go's compiler wrote ",
+      " as a wrapper. Only some calls pass through it, and they go on to the function itself.");
   add(coroutines_, "",
       " is a coroutine. A hit is the call that creates it, and -r times only until it first "
       "suspends. Probe the other name to see each resumption.");

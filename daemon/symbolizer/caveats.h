@@ -27,6 +27,7 @@ class Caveats {
   using Names = std::set<std::string>;
 
   void NoteSharedCode(const Place& place);
+  void NoteOldVersions(const Place& place);
   void NoteCoroutine(const Place& place);
   void NoteAsyncFunction(const Place& place);
   void NoteDestructor(const Place& place);
@@ -36,6 +37,7 @@ class Caveats {
   std::string first_refusal_;
   Names refused_, refused_copies_, repeating_, split_;
   Names shared_, coroutines_, inlined_coroutines_, async_, maybe_async_;
+  Names old_versions_, go_wrappers_;
   Names deleting_destructors_, other_destructors_;
 };
 

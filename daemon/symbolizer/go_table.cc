@@ -27,6 +27,7 @@ enum Record : uint64_t {
   kFrameSizes = 16,
   kFileNumbers = 20,
   kLineNumbers = 24,
+  kTableCount = 28,
   kUnit = 32
 };
 constexpr uint8_t kIsOutermost = 1;
@@ -150,6 +151,13 @@ std::optional<GoTable::Frame> GoTable::FrameAt(Address address) const {
 std::optional<GoTable::Line> GoTable::LineAt(Address address) const {
   const Function* function = Around(address);
   if (function == nullptr) return std::nullopt;
+  // In inlined code it is a line of the inlined function, which this does not name.
+  constexpr uint32_t kInlinedCalls = 2;  // of the tables whose offsets follow the record
+  const uint64_t inlined_calls = kind_field_ + sizeof(uint32_t) * (1 + kInlinedCalls);
+  if (Read<uint32_t>(function->record + kTableCount) > kInlinedCalls &&
+      ValueAt(*function, inlined_calls, address) >= 0) {
+    return std::nullopt;
+  }
   const std::optional<int64_t> file = ValueAt(*function, kFileNumbers, address);
   const std::optional<int64_t> line = ValueAt(*function, kLineNumbers, address);
   if (file < 0 || line < 0) return std::nullopt;

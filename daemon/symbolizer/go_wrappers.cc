@@ -5,7 +5,8 @@
 namespace pmud {
 namespace {
 
-// "main.T.M" for "main.(*T[int]).M-fm" and for "main.T[go.shape.int].M".
+// "M" for "main.(*Outer).M-fm" and for "main.T[go.shape.int].M". A wrapper may have another
+// receiver.
 std::string NameInSource(std::string_view name) {
   for (const std::string_view suffix : {".abi0", "-fm"}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
@@ -14,10 +15,10 @@ std::string NameInSource(std::string_view name) {
   int depth = 0;
   for (const char c : name) {
     if (c == '[') ++depth;
-    if (depth == 0 && c != '(' && c != '*' && c != ')') plain += c;
+    if (depth == 0) plain += c;
     if (c == ']') --depth;
   }
-  return plain;
+  return plain.substr(plain.rfind('.') + 1);
 }
 
 using PlacesByAddress = std::multimap<Address, const Place*>;

@@ -15,6 +15,15 @@ namespace {
 
 using Kind = Place::Kind;
 
+// These keep their return address for later, or find their caller by it.
+bool ReadsItsReturnAddress(Module& module, Address function) {
+  const std::set<std::string_view> names{"setjmp",     "_setjmp",     "sigsetjmp", "__sigsetjmp",
+                                         "getcontext", "swapcontext", "dlopen",    "dlmopen",
+                                         "dlsym",      "dlvsym",      "mcount",    "__fentry__"};
+  return std::ranges::any_of(module.symbols().SymbolsAt(function),
+                             [&](const Symbol& symbol) { return names.contains(symbol.name); });
+}
+
 Result<EntrySite> PlanFunction(Module& module, const sym::Wanted& wanted, const Place& place) {
   using Calls = SitePlanner::Calls;
   const Calls calls = wanted.spares_calls() ? Calls::kAreSpared : Calls::kMayBeProbed;
@@ -22,6 +31,8 @@ Result<EntrySite> PlanFunction(Module& module, const sym::Wanted& wanted, const 
   if (!wanted.uretprobe()) return site;
   if (module.planner().is_go())
     return Fail("a uretprobe would crash a Go program. Leave out --uretprobe.");
+  if (ReadsItsReturnAddress(module, place.address))
+    return Fail("it uses its return address, which a uretprobe replaces. Use -r instead.");
   if (site.stack_growth == 0) return site;
   const Instruction head = *Decode(module.file().CodeAt(site.head), site.head);
   if (!head.hazard.empty() || module.site_check().IsRelocated(head)) {

@@ -38,6 +38,14 @@ TEST_F(Exits, ATailJumpIntoALibraryThatIsNotFoundGetsANotice) {
   EXPECT_THAT(trace.err, HasSubstr("sum 399"));
 }
 
+TEST_F(Exits, AUretprobeIsRefusedWhereTheReturnAddressIsUsed) {
+  for (const char* spec : {"libc:_setjmp", "libc:dlsym", "libc:swapcontext"}) {
+    const Outcome outcome = RunClient({"stat", spec, "--uretprobe", "--", Program("chain")});
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr("it uses its return address"));
+  }
+}
+
 #ifdef __x86_64__
 
 class HiddenExits : public KernelTest, public ::testing::WithParamInterface<const char*> {};
@@ -69,6 +77,25 @@ TEST_F(Exits, ReturnsAndJumpsInDisguiseAreCaught) {
   EXPECT_THAT(Results(trace, "returns_on_condition"), ElementsAre("50", "1", "52", "3", "54"));
   EXPECT_EQ(Results(trace, "returns_by_pop").size(), 10);
   EXPECT_THAT(trace.samples, Each(Field(&JsonRecord::ended, "return")));
+}
+
+TEST_F(Exits, AConstantAmongInstructionsGetsNoProbe) {
+  const Trace trace = ProbeProgram("odd_code", "[sk]*_constant", {}, {"-r"});
+  EXPECT_THAT(trace.err, HasSubstr(RunCommand({Program("odd_code")}).out));
+  EXPECT_EQ(Results(trace, "skips_constant"), Words(5, "195"));
+  EXPECT_EQ(Results(trace, "keeps_constant"), Words(5, "195"));
+}
+
+TEST_F(Exits, ACallThatRunsOnIntoASecondEntryReturns) {
+  const Trace trace = ProbeProgram("odd_code", "*_entry", {}, {"-r"});
+  for (const char* function : {"first_entry", "second_entry"})
+    EXPECT_THAT(Results(trace, function), ElementsAre("2", "4", "6", "8", "10"));
+}
+
+TEST_F(Exits, CodeThatIsNotEnteredByACallIsRefused) {
+  const std::string spec = std::string(kLoader) + ":_dl_runtime_resolve_fxsave";
+  EXPECT_THAT(RunClient({"stat", spec, "-r", "--", Program("chain")}).err,
+              HasSubstr("it is not entered as a function is"));
 }
 
 TEST_F(Exits, AThunkThatIsNotUnderstoodIsRefused) {

@@ -53,6 +53,25 @@ TEST_F(Meanings, AGoCallThroughAWrapperCountsOnce) {
   }
 }
 
+TEST_F(Meanings, AGoWrapperThatIsProbedGetsANotice) {
+  EXPECT_THAT(ProbeProgram("mixed_go", "main.(*Counter).Total").err, HasSubstr("as a wrapper"));
+  EXPECT_THAT(ProbeProgram("mixed_go", "main.Counter.Total").err, Not(HasSubstr("wrapper")));
+}
+
+TEST_F(Meanings, AStrippedGoFrameHasNoLineOfAnInlinedFunction) {
+  const JsonRecord sample = ProbeProgram("mixed_go_stripped", "main.remember").samples.at(0);
+  ASSERT_THAT(sample.FunctionsUpTo("main.main"),
+              ElementsAre("main.remember", "main.term", "main.main"));
+  EXPECT_EQ(sample.stack[1].line, 0);
+  EXPECT_EQ("mixed.go:" + std::to_string(sample.stack[2].line), LineOf("mixed.go", "n = term(n)"));
+}
+
+TEST_F(Meanings, AnOlderVersionOfAFunctionIsNamed) {
+  EXPECT_THAT(RunClient({"explain", "libc:glob"}).out,
+              HasSubstr("older release calls glob@GLIBC_"));
+  EXPECT_THAT(RunClient({"explain", "libc:dlopen"}).out, Not(HasSubstr("older release")));
+}
+
 TEST_F(Meanings, AFunctionThatTheTargetTakesFromElsewhereGetsANotice) {
   const auto from_jemalloc = AllOf(HasSubstr("libc: the target takes malloc from /"),
                                    HasSubstr("libjemalloc.so.2, so only calls"));
@@ -183,6 +202,8 @@ TEST_F(RunningCode, ADeathByACopiedBreakpointIsNamed) {
   const Trace trace = RunJson({"stat", Spec("untouched"), "--", Program("restless"), "copy"});
   EXPECT_EQ(trace.status, 128 + SIGTRAP);
   EXPECT_THAT(trace.err, AllOf(HasSubstr("died of SIGTRAP"), HasSubstr("copies its code")));
+  EXPECT_THAT(RunClient({"stat", Spec("untouched"), "--", Program("restless"), "copy", "fork"}).err,
+              HasSubstr("died of SIGTRAP"));
   EXPECT_THAT(RunClient({"stat", Spec("untouched"), "--", Program("restless")}).err,
               Not(HasSubstr("SIGTRAP")));
 }

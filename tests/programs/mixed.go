@@ -15,9 +15,12 @@ func remember(n uint64) {
 	history[4], history[5], history[6], history[7] = n^0x4567012389, n^0x5476103298, n^0x6745230189, n^0x7654321098
 }
 
+// It is inlined.
+func note(n uint64) { remember(n) }
+
 //go:noinline
 func term(n uint64) uint64 {
-	remember(n)
+	note(n)
 	return history[n%8]%1000 + n
 }
 

@@ -10,6 +10,9 @@ long odd_retpoline(long n);
 long loops_through_table(long n);
 long called_after_data(long n);
 long relocated(long n);
+long skips_constant(void);
+long keeps_constant(void);
+long first_entry(long n);
 long lonely_after_data(long n);
 
 long (*volatile lonely)(long) = lonely_after_data;
@@ -20,6 +23,7 @@ int main(void) {
     sum += wide_constant(i) + framed(i) + returns_by_pop(i) + jumps_by_push(i);
     sum += returns_on_condition(i) + odd_retpoline(i) + loops_through_table(3);
     sum += called_after_data(i) + lonely(i) + relocated(i);
+    sum += skips_constant() + keeps_constant() + first_entry(i);
   }
   printf("sum %ld\n", sum);
   return 0;

@@ -113,6 +113,42 @@ function calls_at_once
         ret
 end calls_at_once
 
+// Each has a constant that reads as a ret.
+function skips_constant
+        call 1f
+        .byte 0xc3, 0x90
+        .cfi_adjust_cfa_offset 8
+1:      pop %rax
+        .cfi_adjust_cfa_offset -8
+        movzbl (%rax), %eax
+        ret
+end skips_constant
+
+function keeps_constant
+        push %rbx
+        .cfi_adjust_cfa_offset 8
+        call reads_constant
+        pop %rbx
+        .cfi_adjust_cfa_offset -8
+        ret
+.Lconstant:
+        .byte 0xc3, 0x90
+end keeps_constant
+
+function reads_constant
+        movzbl .Lconstant(%rip), %eax
+        ret
+end reads_constant
+
+// It runs on into a second entry, which lies within its own size.
+function first_entry
+        inc %rdi
+name_only second_entry
+        lea (%rdi,%rdi), %rax
+        ret
+        .size second_entry, . - second_entry
+end first_entry
+
 // Without unwind information, one wrong symbol seems to confirm the next.
 name_only bare
         movabs $0x5053505350535053, %rax

@@ -1,12 +1,14 @@
 // Runs code that is not its file's. "copy" moves all of its code to anonymous memory, as programs
 // do for huge pages. "hook" rewrites the first instruction of hooked(), and "open" also leaves that
 // page writable. It then says "ready", waits for the end of its input, and calls two functions.
+// With a second argument, a child does that.
 #define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "program.h"
@@ -52,6 +54,7 @@ int main(int argc, char** argv) {
   if (argc > 1 && strcmp(argv[1], "copy") == 0) copy_code();
   if (argc > 1 && strcmp(argv[1], "hook") == 0) install_hook(PROT_READ | PROT_EXEC);
   if (argc > 1 && strcmp(argv[1], "open") == 0) install_hook(PROT_READ | PROT_WRITE | PROT_EXEC);
+  if (argc > 2 && fork() != 0) return wait(NULL) < 0;
   puts("ready");
   (void)fflush(stdout);
   while (getchar() != EOF) continue;
