@@ -103,6 +103,60 @@ TEST_F(Rules, AUsingDeclarationChoosesBetweenBases) {
   ExpectValues("cxx_rules", "Names", {{"chosen->handle", "12"}});
 }
 
+class HiddenNames : public CxxRules {};
+INSTANTIATE_TEST_SUITE_P(, HiddenNames, ::testing::Values("hidden_names", "hidden_names_clang"),
+                         [](const auto& build) { return build.param; });
+
+TEST_P(HiddenNames, TheNearestDeclarationOfAnyKindIsMeant) {
+  ExpectValues(GetParam(), "Locals", {{"first", "11"}, {"second", "12"}, {"third", "3"}});
+  ExpectRefusals(GetParam(), "Locals", {{"fourth", "has no value at the entry"}});
+  ExpectValues(GetParam(), "Template", {{"first", "-21"}});
+  ExpectValues(GetParam(), "space::Inside",
+               {{"first", "31"}, {"second", "-32"}, {"third", "33"}, {"fourth", "34"}});
+  ExpectValues(GetParam(), "Box*::Static", {{"first", "41"}, {"second", "42"}});
+  ExpectRefusals(GetParam(), "Box*::Static", {{"third", "an object that is not known here"}});
+}
+
+TEST_P(HiddenNames, ALambdaSeesItsCapturesAndItsObject) {
+  const std::string lambda = "Owner::Run*operator*";
+  ExpectValues(GetParam(), lambda,
+               {{"first", "51"}, {"second", "52"}, {"third", "53"}, {"fifth", "55"}});
+  ExpectRefusals(GetParam(), lambda, {{"fourth", "is not captured"}});
+}
+
+// Clang leaves both out of its debug info.
+TEST_F(Rules, AnEnumeratorOrAUsingDeclarationHidesTheMemberOfABase) {
+  ExpectValues("hidden_names", "Members", {{"bottom->kept", "61"}});
+  ExpectRefusals("hidden_names", "Members", {{"bottom->count", "is an enumerator"}});
+}
+
+TEST_F(Rules, DebugInfoWithoutTypesCountsAsNone) {
+  for (const char* program : {"unused_g1", "unused_clang_lines"}) {
+    EXPECT_THAT(Capture(program, "sum", {"arg0", "arg1"}, {"-r"}).Calls(),
+                ElementsAre("sum(11, 22) = 33"));
+    const Outcome outcome = RunClient({"explain", Program(program) + ":sum", "--args"});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, HasSubstr("as with -g1"));
+  }
+}
+
+TEST_F(Rules, AFunctionWithoutTypesMayStillHaveFullDebugInfo) {
+  for (const char* program : {"no_types", "unused_lto", "unused_clang"}) {
+    EXPECT_THAT(Capture(program, "nothing", {}, {"--args", "-r"}).samples.at(0).missing,
+                ElementsAre(Pair("retval", "the function returns nothing")));
+  }
+}
+
+TEST_F(Rules, ArgumentsKeepTheirNumbersWhenClangDropsOne) {
+  ExpectValues("unused_clang", "skips_first", {{"arg0", "null"}, {"arg1", "22"}, {"arg2", "33"}});
+}
+
+TEST_F(Rules, ArithmeticHas64BitsWhateverTheTypes) {
+  ExpectValues("unused_clang", "ring",
+               {{"head-tail", "-1"}, {"(head-tail)&0xffffffff", "4294967295"}});
+  EXPECT_EQ(Capture("unused_clang", "ring", {}, {"--if", "n < head"}).samples.size(), 1);
+}
+
 TEST_F(Rules, ANegativeLengthIsNullWhateverItsWidth) {
   const Trace returned = Capture("lengths", "receive",
                                  {"got=arg1:bytes[retval]@return", "text=arg1:str[retval]@return",
@@ -132,6 +186,18 @@ TEST_F(Rules, ANegativeLengthIsNullWhateverItsWidth) {
 }
 
 #ifdef __x86_64__
+
+TEST_F(Rules, AResultThatTheCodeNeverSetsIsNull) {
+  EXPECT_THAT(Capture("unused_clang", "ignored", {}, {"-r"}).samples.at(0).missing,
+              ElementsAre(Pair("retval", HasSubstr("dropped"))));
+  EXPECT_THAT(Capture("unused_clang", "skips_first", {}, {"-r"}).Calls(),
+              ElementsAre("skips_first() = 55"));
+}
+
+TEST_F(Rules, VariableArgumentsHaveNumbersUnderMicrosoftsConvention) {
+  ExpectValues("unused_clang", "several",
+               {{"arg0", "1"}, {"arg1", "2"}, {"arg3", "4"}, {"arg4", "5"}});
+}
 
 TEST_F(Rules, FortranArraysHaveTheirOwnBoundsAndOrder) {
   ExpectValues("arrays_fortran", "fixed",

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/limits.h"
-#include "daemon/symbolizer/dies.h"
 #include "daemon/symbolizer/values/evaluator.h"
 
 namespace pmud {
@@ -11,20 +10,6 @@ namespace {
 
 constexpr int kMaxStructDepth = 3;
 constexpr size_t kMaxStructFields = 16;
-
-// -g1 and -gline-tables-only describe functions, but neither their parameters nor any type.
-bool UnitHasTypes(Dwarf_Die function) {
-  Dwarf_Die origin = OriginOf(function);
-  Dwarf_Die die;
-  if (dwarf_diecu(&origin, &die, nullptr, nullptr) == nullptr || dwarf_child(&die, &die) != 0)
-    return false;
-  do {
-    const int tag = dwarf_tag(&die);
-    if (tag == DW_TAG_base_type || tag == DW_TAG_pointer_type || tag == DW_TAG_imported_unit)
-      return true;
-  } while (dwarf_siblingof(&die, &die) == 0);
-  return false;
-}
 
 bool IsCounted(const sym::Wanted& wanted, std::string_view name) {
   return !wanted.only_counts() || std::ranges::count(wanted.counted_fields(), name) > 0;
@@ -131,13 +116,13 @@ class ValueCompiler::Run {
       AddFault("--args", Fail("--args needs debug info, which was not read: {}. {} Or capture by "
                               "position, as in -a n=arg0:u64.",
                               unread->cause, unread->fix));
+    } else if (scope_.lacks_types()) {
+      AddFault("--args",
+               Fail("--args needs debug info with types, and the function's has only lines, as "
+                    "with -g1. Build with -g, or capture by position, as in -a n=arg0:u64."));
     } else if (!scope_.has_debug_info()) {
       AddFault("--args", Fail("--args needs debug info, which the function lacks. Install it, "
                               "build with -g, or capture by position, as in -a n=arg0:u64."));
-    } else if (scope_.parameters().empty() && !site_.is_go && !UnitHasTypes(site_.scopes[0])) {
-      out_.add_remarks(
-          "its debug info has no types, as with -g1, so --args shows no parameter that it may "
-          "have. Build with -g");
     }
     for (const Scope::Variable& parameter : scope_.parameters())
       Add(parameter.name, [&] { return Operand(scope_.Read(parameter)); });

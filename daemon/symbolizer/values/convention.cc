@@ -5,6 +5,8 @@
 #include "daemon/symbolizer/instruction.h"
 #include "daemon/symbolizer/prologue.h"
 #include "daemon/symbolizer/values/locations.h"
+#include "daemon/symbolizer/values/producer.h"
+#include "daemon/symbolizer/values/result_register.h"
 #include "daemon/symbolizer/values/source_type.h"
 
 namespace pmud {
@@ -154,6 +156,22 @@ std::optional<Kind> KindByParameters(const ValueSite& site, std::span<const Dwar
   return fits_default || !is_c ? Kind::kDefault : Kind::kUnexpected;
 }
 
+std::string_view CodeOf(const ValueSite& site) {
+  return site.file.CodeAt(site.function.start).substr(0, site.function.end - site.function.start);
+}
+
+// Clang before version 15 does not mark such a function. It can change only one whose callers it
+// knows, and it gives a parameter that it has dropped no place.
+bool MayHaveDroppedParameter(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
+  Dwarf_Die function = site.scopes.front();
+  if (FlagOf(function, DW_AT_external) || !IsBuiltByClang(function)) return false;
+  return std::ranges::any_of(parameters, [&](Dwarf_Die parameter) {
+    const SourceType type = SourceType::Of(parameter, site.info);
+    const bool may_be_empty = type.is_record() && type.bytes() <= 1;
+    return !may_be_empty && dwarf_hasattr(&parameter, DW_AT_location) == 0;
+  });
+}
+
 Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
   if (site.is_go) return Kind::kDefault;
   const bool has_debug_info = !site.scopes.empty();
@@ -161,15 +179,14 @@ Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
   const Dwarf_Word named = has_debug_info ? NamedConventionOf(site.scopes.front()) : kSystemV;
   if (named == kWin64 && has_two_conventions) return Kind::kMicrosoft;
   if (named != kSystemV) return Kind::kOtherByName;
+  if (has_debug_info && MayHaveDroppedParameter(site, parameters)) return Kind::kWithoutUnused;
   if (!has_two_conventions) return Kind::kDefault;
 
   // A copy that the compiler has specialised need not take the source's parameters.
   if (has_debug_info && !site.is_clone) {
     if (const std::optional<Kind> kind = KindByParameters(site, parameters)) return *kind;
   }
-  const std::string_view code =
-      site.file.CodeAt(site.function.start).substr(0, site.function.end - site.function.start);
-  return LooksLikeMicrosoftCode(code) ? Kind::kPerhapsMicrosoft : Kind::kDefault;
+  return LooksLikeMicrosoftCode(CodeOf(site)) ? Kind::kPerhapsMicrosoft : Kind::kDefault;
 }
 
 }  // namespace
@@ -185,6 +202,13 @@ bool ReturnsInDefaultRegister(Dwarf_Die function) {
   const Dwarf_Word named = NamedConventionOf(function);
   return named == kSystemV || named == kWin64 || named == kVectorcall || named == kSwift ||
          named == kRegcall;
+}
+
+bool HasDroppedResult(const ValueSite& site) {
+  // In Go and under regcall, an argument comes in the result's register.
+  if (!site.is_entry || site.is_go || NamedConventionOf(site.scopes.front()) == kRegcall)
+    return false;
+  return NeverSetsResult(CodeOf(site), site.function.start);
 }
 
 }  // namespace pmud

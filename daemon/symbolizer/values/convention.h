@@ -18,6 +18,8 @@ struct Convention {
     kMicrosoft,
     // The debug info names one that pmud has no table for, such as regcall.
     kOtherByName,
+    // Clang has dropped parameters that the function does not need, so the others have moved up.
+    kWithoutUnused,
     // The parameters' places fit no convention that pmud knows.
     kUnexpected,
     // Only the code suggests it.
@@ -36,5 +38,8 @@ Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parame
 
 // False if the debug info names a convention of which pmud does not know that.
 bool ReturnsInDefaultRegister(Dwarf_Die function);
+
+// True only if the code shows it. A result can be dropped without that.
+bool HasDroppedResult(const ValueSite& site);
 
 }  // namespace pmud

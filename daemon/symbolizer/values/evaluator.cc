@@ -129,7 +129,7 @@ Result<Operand> Evaluator::Name(const Expression& name) {
   if (!found && is_filter) found = BuiltIn(name);
   if (!found) found = is_filter ? OwnName(name) : CaptureName(name);
   if (!found) found = BuiltIn(name);
-  if (!found) found = Located(name, scope_.MemberOfThis(name.text));
+  if (!found) found = Located(name, scope_.FindFurtherOut(name.text));
   return found ? *std::move(found) : NoSuchName(name);
 }
 
@@ -203,6 +203,11 @@ Error Evaluator::NoSuchName(const Expression& name) {
                    fmt::format("\"{}\" needs debug info, which was not read: {}. {} Or capture by "
                                "position, as in -a n=arg0:u64.",
                                name.text, unread->cause, unread->fix));
+  }
+  if (scope_.lacks_types()) {
+    fix =
+        "The function's debug info has no types, as with -g1. Build with -g, or capture by "
+        "position, as in -a n=arg0:u64.";
   }
   if (scope_.has_debug_info())
     fix = parameters.empty() ? "The function has no parameters."

@@ -6,12 +6,14 @@
 #include <span>
 
 #include "common/text.h"
+#include "daemon/symbolizer/values/names.h"
 
 namespace pmud {
 namespace {
 
 constexpr int kMaxDepth = 16;
 constexpr size_t kMaxDeclarations = 4096;
+constexpr size_t kMaxEnumerators = 512;
 constexpr size_t kMaxParts = 256;
 
 // Compilers write it as: dup, deref, N, minus, deref, plus.
@@ -70,10 +72,11 @@ class Layout {
   struct Declaration {
     Member member;
     size_t part = 0;
-    // False for a function, a static member or a using-declaration, which still hide a base's name.
+    // False for a function, a static member, an enumerator or a using-declaration, which still hide
+    // a base's name.
     bool is_data = false;
     // For a using-declaration, the entry that it brings in. Otherwise its own.
-    const void* entry = nullptr;
+    Dwarf_Die entry{};
   };
   using Found = std::vector<const Declaration*>;
 
@@ -100,7 +103,7 @@ class Layout {
       const auto hides = [&](const Declaration* other) { return IsBaseOf(one->part, other->part); };
       if (std::ranges::any_of(all, hides)) continue;
       const auto is_meant = [&](const Declaration* other) {
-        return !one->is_data && other->is_data && other->entry == one->entry;
+        return !one->is_data && other->is_data && other->entry.addr == one->entry.addr;
       };
       const auto meant = std::ranges::find_if(all, is_meant);
       visible.push_back(meant == all.end() ? one : *meant);
@@ -155,16 +158,18 @@ class Layout {
       if (dwarf_tag(&die) == DW_TAG_inheritance) return AddBase(die, member, part, depth);
       if (member.name.empty()) return Read(member, part, depth + 1);
       PlaceBits(die, member);
-      declarations_.push_back({std::move(member), part, true, die.addr});
+      declarations_.push_back({std::move(member), part, true, die});
     });
   }
 
   void AddOtherName(Dwarf_Die die, size_t part) {
-    if (dwarf_tag(&die) == DW_TAG_imported_declaration)
-      die = ReferenceOf(die, DW_AT_import).value_or(die);
-    const int tag = dwarf_tag(&die);
-    if (tag == DW_TAG_member || tag == DW_TAG_variable || tag == DW_TAG_subprogram)
-      declarations_.push_back({{std::string(TextOf(die, DW_AT_name))}, part, false, die.addr});
+    // A template's parameter is no member.
+    if (dwarf_tag(&die) == DW_TAG_template_value_parameter) return;
+    std::vector<Dwarf_Die> declared = DeclaredBy(die);
+    // A huge enum would leave no room for the members after it.
+    declared.resize(std::min(declared.size(), kMaxEnumerators));
+    for (Dwarf_Die& one : declared)
+      declarations_.push_back({{std::string(TextOf(one, DW_AT_name))}, part, false, one});
   }
 
   // A virtual base is there once, however many classes name it.
@@ -214,13 +219,21 @@ Result<std::optional<Member>> FindMember(const SourceType& record, std::string_v
   if (found.empty()) return std::optional<Member>();
   if (found.size() == 1 && found[0]->is_data) return std::optional(found[0]->member);
   if (std::ranges::none_of(found, &Layout::Declaration::is_data)) {
-    return Error{fmt::format("\"{}\" is a function or a static member, so it is not in the object.",
-                             layout.QualifiedName(*found[0])),
-                 ENOENT};
+    Dwarf_Die entry = found[0]->entry;
+    const bool is_enumerator = dwarf_tag(&entry) == DW_TAG_enumerator;
+    return Fail("\"{}\" is {}, so it is not in the object.", layout.QualifiedName(*found[0]),
+                is_enumerator ? "an enumerator" : "a function or a static member");
   }
   std::vector<std::string> choices;
   for (const Layout::Declaration* one : found) choices.push_back(layout.QualifiedName(*one));
   return Fail("\"{}\" is ambiguous in {}. Write one of {}.", name, record.name(), Several(choices));
+}
+
+std::optional<Dwarf_Die> FindMemberOutsideObject(const SourceType& record, std::string_view name) {
+  const Layout layout(record);
+  const Layout::Found found = layout.Find(name, 0);
+  if (found.size() != 1 || found[0]->is_data) return std::nullopt;
+  return found[0]->entry;
 }
 
 }  // namespace pmud

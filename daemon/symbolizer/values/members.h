@@ -38,8 +38,10 @@ struct Member {
 // named with its base, as "Base::id".
 std::vector<Member> MembersOf(const SourceType& record);
 
-// `name` may begin with bases. The error is whole sentences. Its code is ENOENT if the name is that
-// of a function or a static member.
+// `name` may begin with bases. The error is whole sentences.
 Result<std::optional<Member>> FindMember(const SourceType& record, std::string_view name);
+
+// The static member, enumerator or function that the name means, if it means just one.
+std::optional<Dwarf_Die> FindMemberOutsideObject(const SourceType& record, std::string_view name);
 
 }  // namespace pmud

@@ -1,10 +1,10 @@
 #include "daemon/symbolizer/values/scope.h"
 
 #include <algorithm>
-#include <map>
 
 #include "common/text.h"
 #include "daemon/symbolizer/values/locations.h"
+#include "daemon/symbolizer/values/producer.h"
 
 namespace pmud {
 namespace {
@@ -21,16 +21,13 @@ std::vector<Dwarf_Die> ParametersIn(Dwarf_Die function) {
   return found;
 }
 
-// With those that are only declared.
-void AddGlobals(Dwarf_Die parent, int depth, std::vector<Dwarf_Die>& globals) {
-  ForEachChild(parent, [&](Dwarf_Die& die) {
-    if (dwarf_tag(&die) == DW_TAG_variable) globals.push_back(die);
-    if (dwarf_tag(&die) == DW_TAG_namespace && depth < kMaxNesting)
-      AddGlobals(die, depth + 1, globals);
+bool IsVariadic(Dwarf_Die function) {
+  bool is_variadic = false;
+  ForEachChild(OriginOf(function), [&](Dwarf_Die& die) {
+    if (dwarf_tag(&die) == DW_TAG_unspecified_parameters) is_variadic = true;
   });
+  return is_variadic;
 }
-
-bool IsDefinition(Dwarf_Die die) { return dwarf_hasattr(&die, DW_AT_declaration) == 0; }
 
 }  // namespace
 
@@ -40,6 +37,7 @@ Scope::Scope(const ValueSite& site, StepBuilder& steps)
   std::vector<Dwarf_Die> scopes = site.scopes;
   const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);
   if (call == scopes.rend()) return;
+  lacks_types_ = OmitsTypes(*call, scopes.front());
   std::vector<Dwarf_Die> kept = ParametersIn(*call);
   for (Dwarf_Die& declared : ParametersIn(OriginOf(*call))) {
     if (FlagOf(declared, DW_AT_variable_parameter) && site.is_go) {
@@ -56,95 +54,6 @@ Scope::Scope(const ValueSite& site, StepBuilder& steps)
       name = fmt::format("_{}", parameters_.size());
     parameters_.push_back({std::move(name), own == kept.end() ? declared : *own});
   }
-}
-
-// Innermost first, and the parameters last.
-std::vector<Scope::Variable> Scope::Locals() const {
-  std::vector<Variable> found;
-  const auto add_from = [&](Dwarf_Die scope) {
-    ForEachChild(scope, [&](Dwarf_Die& die) {
-      if (dwarf_tag(&die) == DW_TAG_variable && IsDefinition(die))
-        found.push_back({std::string(TextOf(die, DW_AT_name)), die});
-    });
-  };
-  // At an entry, the locals have no value yet.
-  for (std::vector<Dwarf_Die> scopes = site_.scopes; !site_.is_entry && !scopes.empty();
-       scopes.pop_back()) {
-    add_from(scopes.back());
-    // One that a copy has dropped still hides the names further out.
-    add_from(OriginOf(scopes.back()));
-    if (IsCall(scopes.back())) break;
-  }
-  found.insert(found.end(), parameters_.begin(), parameters_.end());
-  return found;
-}
-
-std::vector<Dwarf_Die> Scope::Globals() const {
-  std::vector<Dwarf_Die> globals;
-  if (!has_debug_info()) return globals;
-  Dwarf_Die function = site_.scopes.front();
-  Dwarf_Die unit;
-  if (dwarf_diecu(&function, &unit, nullptr, nullptr) != nullptr) AddGlobals(unit, 0, globals);
-  return globals;
-}
-
-std::vector<std::string> Scope::Names() const {
-  std::vector<std::string> names;
-  for (Variable& local : Locals()) names.push_back(std::move(local.name));
-  for (Dwarf_Die& global : Globals()) {
-    if (IsDefinition(global)) names.emplace_back(TextOf(global, DW_AT_name));
-  }
-  return names;
-}
-
-std::optional<Result<Operand>> Scope::Find(std::string_view name) {
-  for (const Variable& local : Locals()) {
-    if (local.name == name) return Operand(Read(local));
-  }
-  std::vector<Dwarf_Die> globals = Globals();
-  std::erase_if(globals, [&](Dwarf_Die& die) { return TextOf(die, DW_AT_name) != name; });
-  if (std::ranges::none_of(globals, IsDefinition)) return std::nullopt;
-  if (std::optional<Result<Operand>> member = MemberOfThis(name)) return member;
-  const Result<Dwarf_Die> global = Nearest(globals, name);
-  if (!global.ok()) return global.error();
-  return Operand(Read({std::string(name), *global}));
-}
-
-// That of the innermost class or namespace around the function, or else the only one.
-Result<Dwarf_Die> Scope::Nearest(const std::vector<Dwarf_Die>& globals,
-                                 std::string_view name) const {
-  if (globals.size() == 1) return globals[0];
-  std::vector<Dwarf_Die> scopes = site_.scopes;
-  const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);
-  const std::string around = call == scopes.rend() ? "" : QualifierOf(*call);
-  std::map<std::string, Dwarf_Die> by_qualifier;
-  for (const Dwarf_Die& global : globals) {
-    Dwarf_Die& known = by_qualifier.try_emplace(QualifierOf(global), global).first->second;
-    if (!IsDefinition(known)) known = global;
-  }
-  if (by_qualifier.size() == 1) return by_qualifier.begin()->second;
-
-  // A qualifier sorts after those that it begins with.
-  std::vector<std::string> choices;
-  for (auto it = by_qualifier.rbegin(); it != by_qualifier.rend(); ++it) {
-    choices.push_back(it->first + std::string(name));
-    if (!around.starts_with(it->first)) continue;
-    if (IsDefinition(it->second)) return it->second;
-    return Fail("{} is defined in another source file. Probe a function of that file.",
-                choices.back());
-  }
-  return Fail("\"{}\" is ambiguous here, between {}. Probe a function of the namespace.", name,
-              Several(choices));
-}
-
-std::optional<Result<Operand>> Scope::MemberOfThis(std::string_view name) {
-  if (parameters_.empty() || parameters_[0].name != "this") return std::nullopt;
-  const SourceType pointer = SourceType::Of(parameters_[0].die, site_.info);
-  if (!pointer.is_pointer()) return std::nullopt;
-  const Result<std::optional<Member>> member = FindMember(pointer.Target(), name);
-  if (!member.ok() && member.error().code != ENOENT) return member.error();
-  if (!member.ok() || !*member) return std::nullopt;
-  return Operand(MemberOf(Pointee(Read(parameters_[0]), steps_), **member, steps_));
 }
 
 // Past the entry, the debug info alone says where things are.
@@ -206,6 +115,7 @@ Result<Operand> Scope::Argument(uint32_t number) {
     return {MarkerOperand(number)};
   }
   const bool has_other_convention = convention().kind == Convention::Kind::kMicrosoft ||
+                                    convention().kind == Convention::Kind::kWithoutUnused ||
                                     convention().kind == Convention::Kind::kOtherByName;
   if (site_.is_entry && !site_.is_clone && !has_other_convention) return {DefaultArgument(number)};
   if (unread_) return {Number{steps_.Missing("its debug info was not read: " + unread_->cause)}};
@@ -224,7 +134,25 @@ Result<Operand> Scope::Argument(uint32_t number) {
     return {
         Number{object.storage.Read(steps_, WidthOf(*type)), NumberType(Field::KIND_SIGNED), true}};
   }
+  if (IsVariadic(Blocks().back())) return {VariableArgument(number)};
   return Fail("the function has too few parameters for this. They count from arg0.");
+}
+
+// `number` counts from the first that `...` stands for.
+Number Scope::VariableArgument(uint32_t number) {
+  const SourceType result = SourceType::Of(site_.scopes.front(), site_.info);
+  const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
+  if (convention().kind != Convention::Kind::kMicrosoft || site_.is_clone ||
+      may_have_result_pointer) {
+    return {
+        steps_.Missing("it is one of the variable arguments, which debug info does not locate")};
+  }
+  const size_t position = parameters_.size() + number;
+  if (position < convention().registers.size())
+    return {.term = {convention().registers[position]}, .is_from_abi = true};
+  const Term first{kRegisters.sp, site_.stack_growth + kReturnAddressBytes};
+  return {.term = steps_.Load(first.Plus(sizeof(uint64_t) * position), {}, true),
+          .is_from_abi = true};
 }
 
 Number Scope::RetvalRegister() {
@@ -247,15 +175,14 @@ Operand Scope::Retval() {
   }
   const SourceType type = SourceType::Of(go_result_.value_or(function), site_.info);
   const std::optional<Field> number = type.AsNumber();
-  Dwarf_Die unit;
-  // An assembler knows no types.
-  if (dwarf_diecu(&function, &unit, nullptr, nullptr) != nullptr &&
-      dwarf_srclang(&unit) == DW_LANG_Mips_Assembler)
-    return RetvalRegister();
   if (type.is_void()) return Number{steps_.Missing("the function returns nothing")};
   if (!number) return Number{steps_.Missing("the function returns neither a number nor a pointer")};
   if (number->kind() == Field::KIND_FLOAT)
     return Number{steps_.Missing(kInVectorRegister), *number};
+  if (HasDroppedResult(site_)) {
+    return Number{steps_.Missing("the compiler has dropped the result, which no caller uses"),
+                  *number};
+  }
   return Object{Storage::Holding(RetvalRegister().term), type};
 }
 

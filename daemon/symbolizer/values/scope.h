@@ -1,6 +1,7 @@
 // The names that the program has at a site: its arguments, its variables and its result.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,17 +20,20 @@ class Scope {
     std::string name;
     Dwarf_Die die;  // the one that has its location here, if any does
   };
-  bool has_debug_info() const { return !site_.scopes.empty(); }
+  bool has_debug_info() const { return !site_.scopes.empty() && !lacks_types_; }
+  // It has none that describes values, though it has lines.
+  bool lacks_types() const { return lacks_types_; }
   // Set if it has none because that could not be read.
   const std::optional<UnreadDebugInfo>& unread() const { return unread_; }
   const std::vector<Variable>& parameters() const { return parameters_; }
   Object Read(const Variable& variable);
 
-  // The variable that the source means by `name` here: a local, a parameter, a member that hides a
-  // global, or one of the source file's globals.
+  // What the source means by `name` here, if that is the name of a local, a parameter or one of the
+  // source file's global variables.
   std::optional<Result<Operand>> Find(std::string_view name);
-  std::optional<Result<Operand>> MemberOfThis(std::string_view name);
-  // All that Find knows.
+  // The same for any other name, such as a member's. Those give way to pmud's own names.
+  std::optional<Result<Operand>> FindFurtherOut(std::string_view name);
+  // The variables that Find knows.
   std::vector<std::string> Names() const;
 
   // argN: an argument of a marker, or else one of those that go in integer registers.
@@ -46,9 +50,17 @@ class Scope {
   Number MarkerOperand(uint32_t number);
   Number DefaultArgument(uint32_t number);
   const Convention& convention();
-  std::vector<Variable> Locals() const;
-  std::vector<Dwarf_Die> Globals() const;
-  Result<Dwarf_Die> Nearest(const std::vector<Dwarf_Die>& globals, std::string_view name) const;
+  Number VariableArgument(uint32_t number);
+
+  // From the innermost to the function, or to the inlined call, that the site is in.
+  std::vector<Dwarf_Die> Blocks() const;
+  std::optional<Result<Operand>> FindInClassesAndFunctions(std::string_view name);
+  // `object` is null where there is none.
+  std::optional<Result<Operand>> FindInClass(const SourceType& record, std::string_view name,
+                                             const std::function<Object()>& object);
+  std::optional<SourceType> TypeOfThis() const;
+  Object This();
+  Result<Operand> ValueOf(Dwarf_Die entry, std::string_view name);
 
   const ValueSite& site_;
   StepBuilder& steps_;
@@ -56,6 +68,8 @@ class Scope {
   std::optional<Dwarf_Die> go_result_;
   std::optional<UnreadDebugInfo> unread_;
   std::optional<Convention> convention_;
+  std::optional<std::vector<Dwarf_Die>> enclosing_;  // slow to find
+  bool lacks_types_ = false;
   std::string doubt_;
 };
 

@@ -72,6 +72,12 @@ SourceType SourceType::Of(Dwarf_Die owner, DebugInfo& info) {
   return outer.TypeOf(owner);
 }
 
+SourceType SourceType::Itself(Dwarf_Die record, DebugInfo& info) {
+  SourceType type = Of(record, info);
+  type.die_ = ReferenceOf(record, DW_AT_signature).value_or(record);
+  return type;
+}
+
 SourceType SourceType::TypeOf(Dwarf_Die owner) const {
   SourceType type = *this;
   type.die_.reset();

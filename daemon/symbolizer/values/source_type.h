@@ -19,6 +19,8 @@ class SourceType {
   SourceType() = default;
   // Of a variable or a function's result.
   static SourceType Of(Dwarf_Die owner, DebugInfo& info);
+  // The struct that the entry describes.
+  static SourceType Itself(Dwarf_Die record, DebugInfo& info);
   // Of one of this type's members or bases.
   SourceType TypeOf(Dwarf_Die owner) const;
 

@@ -1,0 +1,2 @@
+// Its debug info is full, and has no type.
+extern "C" void nothing() {}
