@@ -104,7 +104,9 @@ TEST_F(Rules, AUsingDeclarationChoosesBetweenBases) {
 }
 
 class HiddenNames : public CxxRules {};
-INSTANTIATE_TEST_SUITE_P(, HiddenNames, ::testing::Values("hidden_names", "hidden_names_clang"),
+INSTANTIATE_TEST_SUITE_P(, HiddenNames,
+                         ::testing::Values("hidden_names", "hidden_names_clang",
+                                           "hidden_names_type_units"),
                          [](const auto& build) { return build.param; });
 
 TEST_P(HiddenNames, TheNearestDeclarationOfAnyKindIsMeant) {
@@ -122,6 +124,15 @@ TEST_P(HiddenNames, ALambdaSeesItsCapturesAndItsObject) {
   ExpectValues(GetParam(), lambda,
                {{"first", "51"}, {"second", "52"}, {"third", "53"}, {"fifth", "55"}});
   ExpectRefusals(GetParam(), lambda, {{"fourth", "is not captured"}});
+}
+
+TEST_F(Rules, NamespacesThatDwzHasSplitStillHideAGlobal) {
+  const std::string one = CopyIn(Program("hidden_names"), "one");
+  const std::string shared = one + ".dwz";
+  ASSERT_EQ(RunCommand({"dwz", "-m", shared, "-M", shared, one, CopyIn(one, "two")}).status, 0);
+  EXPECT_THAT(
+      RunJson({"probe", one + ":space::Inside", "-a", "first", "-a", "fourth", "--", one}).Calls(),
+      ElementsAre("space::Inside(31, 34)"));
 }
 
 // Clang leaves both out of its debug info.

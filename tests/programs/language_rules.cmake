@@ -2,6 +2,7 @@
 program(cxx_rules SOURCES cxx_rules.cc FLAGS -g)
 made_program(cxx_rules_clang cxx_rules.cc ${clang} --driver-mode=g++ -std=c++20 -O0 -g)
 program(hidden_names SOURCES hidden_names.cc FLAGS -g -O0 -Wno-shadow)
+program(hidden_names_type_units SOURCES hidden_names.cc FLAGS -gdwarf-4 -fdebug-types-section -O0 -Wno-shadow)
 made_program(hidden_names_clang hidden_names.cc ${clang} --driver-mode=g++ -std=c++20 -O0 -g)
 program(unused_g1 SOURCES unused.c FLAGS -g1)
 program(unused_lto SOURCES unused.c FLAGS -g -flto LINK -g -flto)

@@ -27,12 +27,13 @@ bool IsDeclaredElsewhere(Dwarf_Die die) {
          dwarf_hasattr(&die, DW_AT_abstract_origin) != 0;
 }
 
-// What a scope adds to a qualifier. The names of an inline namespace count as its parent's.
+// With -fdebug-types-section, a type's entry only refers to its description.
+Dwarf_Die Described(Dwarf_Die die) { return ReferenceOf(die, DW_AT_signature).value_or(die); }
+
 std::string PartOfQualifier(Dwarf_Die scope) {
   const std::string_view name = TextOf(scope, DW_AT_name);
   const bool counts = dwarf_tag(&scope) == DW_TAG_namespace || IsRecord(scope);
-  if (!counts || name.empty() || FlagOf(scope, DW_AT_export_symbols)) return "";
-  return std::string(name) + "::";
+  return counts && !name.empty() ? std::string(name) + "::" : "";
 }
 
 std::string QualifierInside(const std::vector<Dwarf_Die>& enclosing) {
@@ -47,12 +48,12 @@ void ForEachGlobal(Dwarf_Die parent, const std::string& qualifier, int depth,
                    std::set<const void*>& seen, const VisitGlobal& visit) {
   if (depth == kMaxNesting || !seen.insert(parent.addr).second) return;
   ForEachChild(parent, [&](Dwarf_Die& die) {
+    visit(die, qualifier);
     if (dwarf_tag(&die) == DW_TAG_namespace) {
       ForEachGlobal(die, qualifier + PartOfQualifier(die), depth + 1, seen, visit);
-    } else if (dwarf_tag(&die) != DW_TAG_imported_unit) {
-      visit(die, qualifier);
-    } else if (const std::optional<Dwarf_Die> shared = ReferenceOf(die, DW_AT_import)) {
-      ForEachGlobal(*shared, qualifier, depth + 1, seen, visit);
+    } else if (dwarf_tag(&die) == DW_TAG_imported_unit) {
+      const Dwarf_Die shared = ReferenceOf(die, DW_AT_import).value_or(die);
+      ForEachGlobal(shared, qualifier, depth + 1, seen, visit);
     }
   });
 }
@@ -75,6 +76,7 @@ std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child) {
   std::vector<Dwarf_Die> declared;
   switch (dwarf_tag(&child)) {
     case DW_TAG_enumeration_type:
+      child = Described(child);
       if (!FlagOf(child, DW_AT_enum_class))
         ForEachChild(child, [&](Dwarf_Die& one) { declared.push_back(one); });
       return declared;
@@ -91,7 +93,7 @@ std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child) {
 
 std::optional<Dwarf_Die> ValueDeclaredIn(Dwarf_Die scope, std::string_view name) {
   std::optional<Dwarf_Die> found;
-  ForEachChild(scope, [&](Dwarf_Die& child) {
+  ForEachChild(Described(scope), [&](Dwarf_Die& child) {
     for (Dwarf_Die& one : DeclaredBy(child)) {
       if (!found && !IsFunction(one) && TextOf(one, DW_AT_name) == name) found = one;
     }
@@ -133,12 +135,15 @@ bool NeedsNoFrame(Dwarf_Die value) {
 Globals::Globals(const std::vector<Dwarf_Die>& scopes, std::string_view name)
     : name_(name), scopes_(scopes), own_unit_(OriginOf(scopes.back()).cu) {
   ForEachGlobal(scopes.front(), [&](Dwarf_Die& child, const std::string& qualifier) {
+    if (dwarf_tag(&child) == DW_TAG_namespace && FlagOf(child, DW_AT_export_symbols))
+      parents_of_inline_[qualifier + PartOfQualifier(child)] = qualifier;
+    if (dwarf_tag(&child) == DW_TAG_imported_module) directives_.push_back({qualifier, child});
     for (Dwarf_Die& one : DeclaredBy(child)) {
       if (TextOf(one, DW_AT_name) != name) continue;
-      if (!IsDeclaredElsewhere(child)) {
+      if (!IsDeclaredElsewhere(Described(child))) {
         candidates_.push_back({qualifier, one});
-      } else if (IsVariable(one)) {
-        candidates_.push_back({QualifierInside(ScopesEnclosing(one)), one});
+      } else if (!IsFunction(one)) {
+        candidates_.push_back({QualifierInside(ScopesEnclosing(Described(child))), one});
       }
     }
   });
@@ -158,36 +163,52 @@ bool Globals::DefinesVariable() const {
   });
 }
 
+std::string Globals::WithoutInline(std::string qualifier) const {
+  for (const auto& [inner, parent] : parents_of_inline_) {
+    if (qualifier.starts_with(inner)) qualifier.replace(0, inner.size(), parent);
+  }
+  return qualifier;
+}
+
 // `using namespace` makes a name visible in the innermost namespace that is around both.
-std::optional<Globals::Candidate> Globals::BroughtBy(Dwarf_Die directive,
-                                                     std::string_view around) const {
-  if (dwarf_tag(&directive) != DW_TAG_imported_module) return std::nullopt;
-  const std::optional<Dwarf_Die> used = ReferenceOf(directive, DW_AT_import);
-  const std::optional<Dwarf_Die> entry = used ? ValueDeclaredIn(*used, name_) : std::nullopt;
-  if (!entry) return std::nullopt;
+void Globals::AddBrought(Candidate directive, std::vector<Candidate>& visible) const {
+  const std::optional<Dwarf_Die> used = ReferenceOf(directive.entry, DW_AT_import);
+  const std::string last_part = used ? PartOfQualifier(*used) : "";
+  const auto may_be_in_it = [&](const Candidate& one) {
+    return one.qualifier.find(last_part) != std::string::npos;
+  };
+  if (last_part.empty() || std::ranges::none_of(candidates_, may_be_in_it)) return;
+
   std::vector<Dwarf_Die> outer = ScopesEnclosing(*used);
-  while (!around.starts_with(QualifierInside(outer))) outer.erase(outer.begin());
-  return Candidate{QualifierInside(outer), *entry};
+  const std::string inside = WithoutInline(QualifierInside(outer) + last_part);
+  while (!directive.qualifier.starts_with(QualifierInside(outer))) outer.erase(outer.begin());
+  for (const Candidate& one : candidates_) {
+    if (WithoutInline(one.qualifier) == inside)
+      visible.push_back({QualifierInside(outer), one.entry});
+  }
 }
 
 Result<std::optional<Dwarf_Die>> Globals::Nearest(const std::vector<Dwarf_Die>& enclosing) const {
-  const std::string around = QualifierInside(enclosing);
+  const std::string full_around = QualifierInside(enclosing);
   std::vector<Candidate> all = candidates_;
-  const auto add_brought = [&](Dwarf_Die& die, const std::string& place) {
-    if (!around.starts_with(place)) return;
-    if (std::optional<Candidate> brought = BroughtBy(die, place)) all.push_back(*brought);
-  };
-  ForEachGlobal(scopes_.front(), add_brought);
-  for (const Dwarf_Die& scope : scopes_)
-    ForEachChild(OriginOf(scope), [&](Dwarf_Die& die) { add_brought(die, around); });
+  for (const Candidate& directive : directives_) {
+    if (full_around.starts_with(directive.qualifier)) AddBrought(directive, all);
+  }
+  for (const Dwarf_Die& scope : scopes_) {
+    ForEachChild(OriginOf(scope), [&](Dwarf_Die& die) {
+      if (dwarf_tag(&die) == DW_TAG_imported_module) AddBrought({full_around, die}, all);
+    });
+  }
+  for (Candidate& one : all) one.qualifier = WithoutInline(one.qualifier);
+  const std::string around = WithoutInline(full_around);
 
   std::optional<std::string> nearest;
   for (const Candidate& one : all) {
-    if (around.starts_with(one.visible_in) && (!nearest || one.visible_in > *nearest))
-      nearest = one.visible_in;
+    if (around.starts_with(one.qualifier) && (!nearest || one.qualifier > *nearest))
+      nearest = one.qualifier;
   }
   std::erase_if(all, [&](const Candidate& one) {
-    return nearest ? one.visible_in != *nearest : !IsVariable(one.entry);
+    return nearest ? one.qualifier != *nearest : !IsVariable(one.entry);
   });
   if (all.empty()) return std::optional<Dwarf_Die>();
   const Dwarf_Die first = all[0].entry;
@@ -196,7 +217,7 @@ Result<std::optional<Dwarf_Die>> Globals::Nearest(const std::vector<Dwarf_Die>& 
 
   std::map<std::string, std::vector<Dwarf_Die>> by_full_name;
   for (const Candidate& one : all) {
-    const std::string qualifier = IsVariable(one.entry) ? QualifierOf(one.entry) : one.visible_in;
+    const std::string qualifier = IsVariable(one.entry) ? QualifierOf(one.entry) : one.qualifier;
     by_full_name[qualifier + name_].push_back(one.entry);
   }
   if (by_full_name.size() == 1) return std::optional(BestOf(by_full_name.begin()->second));

@@ -2,6 +2,8 @@
 // enumerator, a template's parameter or a using-declaration hides a variable that is further out.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,17 +46,22 @@ class Globals {
 
  private:
   struct Candidate {
-    std::string visible_in;  // "outer::inner::", without inline namespaces
+    std::string qualifier;  // "outer::inner::"
     Dwarf_Die entry;
   };
 
-  std::optional<Candidate> BroughtBy(Dwarf_Die directive, std::string_view around) const;
+  // The names of an inline namespace count as its parent's.
+  std::string WithoutInline(std::string qualifier) const;
+  void AddBrought(Candidate directive, std::vector<Candidate>& visible) const;
   Dwarf_Die BestOf(const std::vector<Dwarf_Die>& entries) const;
 
   std::string name_;
   std::vector<Dwarf_Die> scopes_;
   Dwarf_CU* own_unit_ = nullptr;
   std::vector<Candidate> candidates_;
+  std::vector<Candidate> directives_;  // each `using namespace`
+  // Namespaces go by qualifier, since dwz splits one into several entries. Inner ones come first.
+  std::map<std::string, std::string, std::greater<>> parents_of_inline_;
 };
 
 }  // namespace pmud
