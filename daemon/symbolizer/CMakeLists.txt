@@ -10,6 +10,7 @@ pmud_module(pmud_symbolizer
     prologue_${PMUD_ARCH}.cc
     values/arrays.cc values/compiler.cc values/convention.cc values/evaluator.cc values/locations.cc
     values/members.cc values/operand.cc values/operators.cc values/scope.cc values/source_type.cc
+    values/names.cc values/producer.cc values/result_register_${PMUD_ARCH}.cc values/scope_lookup.cc
     values/step_builder.cc values/storage.cc
   USES pmud_common PkgConfig::libdw
   PRIVATE ${LIBERTY} ${DISASSEMBLER} PkgConfig::libseccomp LibLZMA::LibLZMA ZLIB::ZLIB)

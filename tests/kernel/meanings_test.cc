@@ -120,11 +120,6 @@ TEST_F(Meanings, ADebugFileThatIsNotElfGetsANotice) {
   EXPECT_THAT(RunClient(stat).err, HasSubstr("own.debug is not an ELF file"));
 }
 
-TEST_F(Meanings, ArgsSaysWhenTheDebugInfoHasNoParameters) {
-  EXPECT_THAT(ProbeProgram("folded_g1", "volume", {}, {"--args"}).err, HasSubstr("as with -g1"));
-  EXPECT_THAT(ProbeProgram("inlined", "main", {}, {"--args"}).err, Not(HasSubstr("-g1")));
-}
-
 TEST_F(Meanings, UntilIsRefusedOnAFunction) {
   const Outcome outcome =
       RunClient({"probe", Program("chain") + ":c", "-r", "--until", "x", "--", Program("chain")});

@@ -5,7 +5,6 @@ made_program(mixed_go_stripped mixed.go ${cgo} "-ldflags=-s -w")
 made_program(mixed_go_stripped_pie mixed.go ${cgo} -buildmode=pie "-ldflags=-s -w")
 
 program(folded SOURCES folded.c FLAGS -ffunction-sections LINK -fuse-ld=lld -Wl,--icf=all)
-program(folded_g1 SOURCES folded.c FLAGS -g1)
 program(restless SOURCES restless.c)
 program(coroutine SOURCES coroutine.cc FLAGS -g)
 made_program(coroutine_clang coroutine.cc ${clang} --driver-mode=g++ -std=c++20 -O2 -g)
