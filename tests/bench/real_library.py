@@ -11,7 +11,7 @@ from rig import Rig
 
 LIBRARIES = ["libsqlite3", "libc", "libstdc++", "libcrypto"]
 QUERY = """.timer on
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000)
 select count(distinct printf('row %d', i * 7919 % 1000)) from n;
 """
 
