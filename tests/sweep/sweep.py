@@ -26,7 +26,8 @@ Record = dict[str, Any]
 # The functions whose frames are really left without a return.
 REALLY_UNWOUND = {
     "c": None,
-    "rust": None,
+    # Its library asks dlsym for a symbol, which in a static program fails by a longjmp.
+    "rust": r"^(dlsym_doit|_dl_sym|do_sym|_dl_lookup_symbol_x|_dl_signal_exception|__longjmp)$",
     # The exception passes over these.
     "c++": r"Throw|__cxa_throw|_Unwind_",
     # The scheduler jumps from one stack to another, and a signal handler returns by a system call.
