@@ -66,7 +66,7 @@ std::string PprofAsText(const std::string& gzipped) {
   pprof::Profile profile;
   EXPECT_TRUE(profile.ParseFromString(gunzip.Finish().out));
   std::string text = "default " + profile.strings(static_cast<int>(profile.default_value_type()));
-  for (const std::string& one : profile.strings()) text += "< " + one + " ><" + one + ">";
+  for (const std::string& one : profile.strings()) text += fmt::format("< {0} ><{0}>", one);
   return text;
 }
 

@@ -30,7 +30,7 @@ constexpr int third = 33;
 namespace detail {
 int fourth = 34;
 }
-using namespace detail;
+using namespace detail;  // NOLINT(google-build-using-namespace): names must be found through it
 
 int Inside(Signed n) { return n + first + second + third + fourth; }
 }  // namespace space
