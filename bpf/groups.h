@@ -7,7 +7,7 @@
 #ifndef PMUD_BPF_GROUPS_H
 #define PMUD_BPF_GROUPS_H
 
-#include "counters.h"
+#include "bpf/threads/counters.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_HASH);

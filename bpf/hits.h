@@ -6,11 +6,11 @@
 #ifndef PMUD_BPF_HITS_H
 #define PMUD_BPF_HITS_H
 
-#include "groups.h"
-#include "guards.h"
-#include "stack_copy.h"
-#include "unwind.h"
-#include "values.h"
+#include "bpf/groups.h"
+#include "bpf/throttle.h"
+#include "bpf/stacks/stack_copy.h"
+#include "bpf/stacks/unwind.h"
+#include "bpf/values/values.h"
 
 static __noinline bool send_with_copy(struct thread *thread, struct pmud_hit *hit,
 				      const struct pt_regs *regs)

@@ -11,7 +11,7 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
-#include "shared.h"
+#include "abi/records.h"
 
 #define VM_EXEC 0x4
 #define SIGNAL_GROUP_EXIT 0x4

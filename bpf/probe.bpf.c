@@ -2,9 +2,9 @@
  * pmud's programs, but for touch.bpf.c. Each session loads its own copy of those that it needs: on
  * its probes, the one in hits.h or the one in calls.h.
  */
-#include "call_fates.h"
-#include "calls.h"
-#include "hits.h"
+#include "bpf/calls/end_reasons.h"
+#include "bpf/calls/calls.h"
+#include "bpf/hits.h"
 
 SEC("raw_tp/sched_process_exit")
 int on_exit(void *ctx)

@@ -4,7 +4,7 @@
 #ifndef PMUD_BPF_SCRATCH_H
 #define PMUD_BPF_SCRATCH_H
 
-#include "session.h"
+#include "bpf/session.h"
 
 #define WINDOW_BYTES 2048
 #define REGIONS 8

@@ -14,8 +14,8 @@
 #ifndef PMUD_BPF_SESSION_H
 #define PMUD_BPF_SESSION_H
 
-#include "kernel.h"
-#include "shared_calls.h"
+#include "bpf/kernel.h"
+#include "abi/calls.h"
 
 /* The kernel lends the helpers that read memory to GPL programs only. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

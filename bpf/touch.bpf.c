@@ -9,9 +9,9 @@
 /* It needs only a part of each header. */
 #pragma clang diagnostic ignored "-Wunused-function"
 
-#include "call_table.h"
-#include "targets.h"
-#include "values.h"
+#include "bpf/calls/table.h"
+#include "bpf/threads/targets.h"
+#include "bpf/values/values.h"
 
 static long touch_for_level(__u64 level, struct thread **ref)
 {

@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "client/command_line.h"
+#include "client/cli/command_line.h"
 #include "client/commands/commands.h"
-#include "client/output.h"
-#include "common/expression.h"
+#include "client/output/output.h"
+#include "expr/expression.h"
 #include "common/text.h"
 
 namespace pmud {

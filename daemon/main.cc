@@ -4,12 +4,12 @@
 
 #include "common/limits.h"
 #include "daemon/config/config.h"
-#include "daemon/fleet/config_check.h"
+#include "daemon/standing/config_check.h"
 #include "daemon/server/server.h"
-#include "daemon/session/log.h"
-#include "daemon/symbolizer/ifunc_trial.h"
-#include "daemon/symbolizer/privileges.h"
-#include "daemon/symbolizer/service.h"
+#include "daemon/async/log.h"
+#include "symbolizer/ifunc_trial.h"
+#include "symbolizer/privileges.h"
+#include "symbolizer/service.h"
 
 namespace {
 

@@ -1,10 +1,10 @@
 #include "client/commands/commands.h"
-#include "client/kept_totals.h"
-#include "client/output.h"
-#include "client/printer.h"
-#include "client/unused_options.h"
+#include "client/replay/kept_totals.h"
+#include "client/output/output.h"
+#include "client/live/printer.h"
+#include "client/cli/unused_options.h"
 #include "client/views/view.h"
-#include "common/expression.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

@@ -1,7 +1,7 @@
 #include "client/commands/commands.h"
 #include "client/replay/playback.h"
-#include "client/views/changes.h"
-#include "client/views/profile_formats.h"
+#include "client/views/diff/changes.h"
+#include "client/views/profile/profile_formats.h"
 
 namespace pmud {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "client/commands/commands.h"
-#include "client/daemon_link.h"
-#include "client/output.h"
+#include "client/live/daemon_link.h"
+#include "client/output/output.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -1,7 +1,7 @@
 #include "client/commands/commands.h"
-#include "client/output.h"
-#include "client/trace_request.h"
-#include "client/views/json_parts.h"
+#include "client/output/output.h"
+#include "client/live/trace_request.h"
+#include "client/views/parts/json_parts.h"
 #include "common/quantities.h"
 #include "common/text.h"
 

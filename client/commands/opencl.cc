@@ -3,7 +3,7 @@
 
 #include "client/commands/commands.h"
 #include "client/opencl/api.h"
-#include "client/printer.h"
+#include "client/live/printer.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -1,5 +1,5 @@
 #include "client/commands/commands.h"
-#include "client/printer.h"
+#include "client/live/printer.h"
 
 namespace pmud {
 

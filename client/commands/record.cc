@@ -1,8 +1,8 @@
 #include <unistd.h>
 
 #include "client/commands/commands.h"
-#include "client/flight_recorder.h"
-#include "client/printer.h"
+#include "client/live/flight_recorder.h"
+#include "client/live/printer.h"
 
 namespace pmud {
 

@@ -2,10 +2,10 @@
 #include <pwd.h>
 
 #include "client/commands/commands.h"
-#include "client/daemon_link.h"
-#include "client/output.h"
-#include "client/views/json_parts.h"
-#include "client/views/table.h"
+#include "client/live/daemon_link.h"
+#include "client/output/output.h"
+#include "client/views/parts/json_parts.h"
+#include "client/views/parts/table.h"
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/session_state.h"

@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "client/output.h"
+#include "client/output/output.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "client/trace_request.h"
+#include "client/live/trace_request.h"
 
 namespace pmud {
 

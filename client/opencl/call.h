@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/opencl/api.h"
-#include "common/trace/model.h"
+#include "trace/model.h"
 
 namespace pmud {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <charconv>
 
-#include "client/views/json_parts.h"
-#include "client/views/value_text.h"
+#include "client/views/parts/json_parts.h"
+#include "client/views/parts/value_text.h"
 #include "common/quantities.h"
 #include "common/text.h"
 

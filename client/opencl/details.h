@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/trace/model.h"
+#include "trace/model.h"
 
 namespace pmud {
 

@@ -7,7 +7,7 @@
 #include <array>
 #include <filesystem>
 
-#include "common/fd.h"
+#include "common/os/fd.h"
 
 namespace pmud {
 

@@ -2,8 +2,8 @@
 #include "common/text.h"
 #include "client/opencl/base_view.h"
 #include "client/opencl/views.h"
-#include "client/views/table.h"
-#include "client/views/text_parts.h"
+#include "client/views/parts/table.h"
+#include "client/views/parts/text_parts.h"
 #include "common/clock.h"
 #include "common/quantities.h"
 

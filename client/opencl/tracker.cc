@@ -4,8 +4,8 @@
 
 #include "client/opencl/error_names.h"
 #include "client/opencl/kernel_names.h"
-#include "client/output.h"
-#include "client/views/value_text.h"
+#include "client/output/output.h"
+#include "client/views/parts/value_text.h"
 #include "common/quantities.h"
 
 namespace pmud {

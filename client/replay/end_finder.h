@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "common/trace/frame_scanner.h"
+#include "trace/packet_scanner.h"
 
 namespace pmud {
 

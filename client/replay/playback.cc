@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "client/kept_totals.h"
-#include "client/progress_bar.h"
+#include "client/replay/kept_totals.h"
+#include "client/output/progress_bar.h"
 #include "client/replay/player.h"
 #include "client/views/view.h"
-#include "common/expression.h"
+#include "expr/expression.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "client/replay/end_finder.h"
-#include "common/fd.h"
-#include "common/trace/decoder.h"
-#include "common/trace/frame_scanner.h"
+#include "common/os/fd.h"
+#include "trace/decoder.h"
+#include "trace/packet_scanner.h"
 
 namespace pmud {
 

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "common/clock.h"
-#include "common/expression.h"
+#include "expr/expression.h"
 #include "common/text.h"
 
 namespace pmud {

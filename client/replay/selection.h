@@ -5,9 +5,9 @@
 #include <map>
 #include <optional>
 
-#include "client/options.h"
-#include "client/output.h"
-#include "client/sample_filter.h"
+#include "client/cli/options.h"
+#include "client/output/output.h"
+#include "client/filter/sample_filter.h"
 
 namespace pmud {
 

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "client/options.h"
-#include "client/output.h"
-#include "client/views/measures.h"
-#include "client/views/shown_stack.h"
-#include "common/trace/model.h"
+#include "client/cli/options.h"
+#include "client/output/output.h"
+#include "client/views/parts/measures.h"
+#include "client/views/parts/shown_stack.h"
+#include "trace/model.h"
 
 namespace pmud {
 

@@ -6,13 +6,13 @@
 
 #include <algorithm>
 
-#include "common/capture_syntax.h"
-#include "common/fd.h"
+#include "expr/capture_syntax.h"
+#include "common/os/fd.h"
 #include "common/limits.h"
 #include "common/quantities.h"
-#include "common/system_lookup.h"
+#include "common/os/system_lookup.h"
 #include "common/text.h"
-#include "daemon/capture/counter_event.h"
+#include "daemon/threads/counter_event.h"
 #include "daemon/config/plain_text.h"
 #include "daemon/config/table_reader.h"
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "common/clock.h"
-#include "common/expression.h"
+#include "expr/expression.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/diagnosis.h"
 #include "daemon/server/queries.h"
-#include "daemon/session/log.h"
+#include "daemon/async/log.h"
 #include "daemon/session/session.h"
 
 namespace pmud {

@@ -4,10 +4,10 @@
 #include <map>
 #include <memory>
 
-#include "daemon/server/authorize.h"
-#include "daemon/session/async_channel.h"
-#include "daemon/session/passed_files.h"
-#include "daemon/session/services.h"
+#include "daemon/access/authorize.h"
+#include "daemon/async/async_channel.h"
+#include "daemon/symbols/passed_files.h"
+#include "daemon/state/services.h"
 
 namespace pmud {
 

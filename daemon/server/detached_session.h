@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "daemon/server/backlog.h"
+#include "trace/windows/backlog.h"
 #include "daemon/session/local_trace.h"
 
 namespace pmud {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "common/limits.h"
-#include "common/process.h"
+#include "common/os/process.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
-#include "daemon/capture/mapping_tracker.h"
-#include "daemon/capture/trial.h"
-#include "daemon/capture/uprobe_links.h"
+#include "daemon/stacks/mapping_tracker.h"
+#include "daemon/engine/uprobe/calibration.h"
+#include "daemon/engine/uprobe/uprobe_links.h"
 
 namespace pmud {
 namespace {

@@ -1,7 +1,7 @@
 // Answers `pmuclient doctor`. Each feature is really tried; no version is compared.
 #pragma once
 
-#include "daemon/session/services.h"
+#include "daemon/state/services.h"
 #include "proto/control.pb.h"
 
 namespace pmud {

@@ -1,8 +1,8 @@
 #include "daemon/server/queries.h"
 
-#include "daemon/session/call_keeper.h"
-#include "daemon/session/spec_question.h"
-#include "daemon/session/trace_plan.h"
+#include "daemon/engine/uprobe/call_keeper.h"
+#include "daemon/plan/spec_question.h"
+#include "daemon/plan/trace_plan.h"
 
 namespace pmud {
 namespace {

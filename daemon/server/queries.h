@@ -1,9 +1,9 @@
 // The requests that only ask: each sends its answer, and probes no target.
 #pragma once
 
-#include "daemon/session/async_channel.h"
-#include "daemon/session/passed_files.h"
-#include "daemon/session/services.h"
+#include "daemon/async/async_channel.h"
+#include "daemon/symbols/passed_files.h"
+#include "daemon/state/services.h"
 
 namespace pmud {
 

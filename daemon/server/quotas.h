@@ -5,7 +5,7 @@
 #include <map>
 
 #include "daemon/config/config.h"
-#include "daemon/session/services.h"
+#include "daemon/state/services.h"
 
 namespace pmud {
 

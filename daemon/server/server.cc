@@ -9,14 +9,14 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
-#include "common/signals.h"
-#include "daemon/fleet/fleet.h"
+#include "common/os/signals.h"
+#include "daemon/standing/standing_probes.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/quotas.h"
 #include "daemon/server/socket_file.h"
 #include "daemon/server/supervisor.h"
-#include "daemon/session/log.h"
+#include "daemon/async/log.h"
 
 namespace pmud {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/result.h"
-#include "daemon/session/daemon_options.h"
+#include "daemon/state/daemon_options.h"
 
 namespace pmud {
 

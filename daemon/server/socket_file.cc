@@ -8,8 +8,8 @@
 
 #include <filesystem>
 
-#include "common/unix_socket.h"
-#include "daemon/session/log.h"
+#include "common/os/unix_socket.h"
+#include "daemon/async/log.h"
 
 namespace pmud {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "common/fd.h"
+#include "common/os/fd.h"
 #include "common/result.h"
 
 namespace pmud {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "common/trace/encoder.h"
-#include "daemon/capture/hit_source.h"
-#include "daemon/session/trace_plan.h"
+#include "trace/encoder.h"
+#include "daemon/engine/engine.h"
+#include "daemon/plan/trace_plan.h"
 
 namespace pmud {
 

@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "daemon/session/async_channel.h"
-#include "daemon/session/named_stacks.h"
+#include "daemon/async/async_channel.h"
+#include "daemon/stacks/named_stacks.h"
 #include "daemon/session/sample_batch.h"
-#include "daemon/session/unwinder.h"
+#include "daemon/stacks/unwinder.h"
 
 namespace pmud {
 

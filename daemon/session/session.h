@@ -9,12 +9,12 @@
 #include <optional>
 #include <set>
 
-#include "daemon/session/async_channel.h"
-#include "daemon/session/call_keeper.h"
+#include "daemon/async/async_channel.h"
+#include "daemon/engine/uprobe/call_keeper.h"
 #include "daemon/session/sample_stream.h"
-#include "daemon/session/services.h"
-#include "daemon/session/trace_plan.h"
-#include "daemon/session/unwinder.h"
+#include "daemon/state/services.h"
+#include "daemon/plan/trace_plan.h"
+#include "daemon/stacks/unwinder.h"
 
 namespace pmud {
 

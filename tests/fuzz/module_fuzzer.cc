@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/symbolizer/sites.h"
+#include "symbolizer/specs/resolve.h"
 
 namespace pmud {
 namespace {

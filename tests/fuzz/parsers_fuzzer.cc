@@ -1,7 +1,7 @@
 // Feeds the same bytes to each parser that takes bytes or text alone.
-#include "common/capture_syntax.h"
-#include "common/expression.h"
-#include "daemon/symbolizer/go_table.h"
+#include "expr/capture_syntax.h"
+#include "expr/expression.h"
+#include "symbolizer/names/go_table.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);

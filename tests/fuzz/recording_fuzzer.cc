@@ -5,8 +5,8 @@
 
 #include "client/commands/commands.h"
 #include "common/bytes.h"
-#include "common/fd.h"
-#include "common/trace/container.h"
+#include "common/os/fd.h"
+#include "trace/container.h"
 
 namespace pmud {
 namespace {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 
 #include "common/limits.h"
-#include "daemon/session/trace_plan.h"
-#include "daemon/symbolizer/service.h"
+#include "daemon/plan/trace_plan.h"
+#include "symbolizer/service.h"
 
 namespace pmud {
 namespace {

@@ -2,9 +2,9 @@
 // filter.
 #include <cstdlib>
 
-#include "common/system_lookup.h"
+#include "common/os/system_lookup.h"
 #include "common/text.h"
-#include "daemon/symbolizer/sites.h"
+#include "symbolizer/specs/resolve.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using pmud::ElfFile;

@@ -10,7 +10,7 @@
 #include <stdexcept>
 
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/os/process.h"
 #include "common/text.h"
 
 namespace pmud::test {

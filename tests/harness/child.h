@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "common/fd.h"
+#include "common/os/fd.h"
 
 namespace pmud::test {
 

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/channel.h"
+#include "common/os/channel.h"
 #include "common/limits.h"
-#include "common/unix_socket.h"
+#include "common/os/unix_socket.h"
 #include "proto/control.pb.h"
 #include "tests/harness/fixture.h"
 

@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <random>
 
-#include "common/process.h"
+#include "common/os/process.h"
 #include "tests/harness/protocol.h"
 
 namespace pmud::test {

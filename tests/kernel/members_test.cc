@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "common/process.h"
+#include "common/os/process.h"
 #include "tests/harness/protocol.h"
 
 namespace pmud::test {

@@ -6,7 +6,7 @@
 #include <random>
 #include <sstream>
 
-#include "common/process.h"
+#include "common/os/process.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "common/bytes.h"
-#include "common/trace/container.h"
+#include "trace/container.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {

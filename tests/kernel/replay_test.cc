@@ -5,7 +5,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "common/trace/container.h"
+#include "trace/container.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {

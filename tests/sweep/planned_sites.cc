@@ -2,7 +2,7 @@
 // entries, inlined copies, markers and exits.
 #include <cstdio>
 
-#include "daemon/symbolizer/sites.h"
+#include "symbolizer/specs/resolve.h"
 
 namespace pmud {
 namespace {

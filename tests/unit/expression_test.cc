@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "common/capture_syntax.h"
+#include "expr/capture_syntax.h"
 #include "common/limits.h"
 
 namespace pmud {

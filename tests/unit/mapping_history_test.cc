@@ -1,4 +1,4 @@
-#include "daemon/capture/mapping_history.h"
+#include "daemon/stacks/mapping_history.h"
 
 #include <gtest/gtest.h>
 

@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "common/trace/decoder.h"
-#include "common/trace/encoder.h"
+#include "trace/decoder.h"
+#include "trace/encoder.h"
 
 namespace pmud {
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
-#include "client/frame_window.h"
+#include "trace/windows/packet_window.h"
 #include "client/replay/player.h"
 #include "tests/unit/random_trace.h"
 

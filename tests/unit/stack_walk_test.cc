@@ -1,4 +1,4 @@
-#include "daemon/session/stack_walk.h"
+#include "daemon/stacks/stack_walk.h"
 
 #include <gtest/gtest.h>
 

@@ -5,10 +5,10 @@
 
 #include <random>
 
-#include "client/views/json_parts.h"
+#include "client/views/parts/json_parts.h"
 #include "common/quantities.h"
-#include "common/system_lookup.h"
-#include "daemon/symbolizer/source_name.h"
+#include "common/os/system_lookup.h"
+#include "symbolizer/names/source_name.h"
 
 namespace pmud {
 namespace {

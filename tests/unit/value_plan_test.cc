@@ -1,5 +1,5 @@
 // Root uses no size or index from the symbolizer that it has not checked.
-#include "daemon/session/value_plan.h"
+#include "daemon/plan/value_plan.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,0 +1,65 @@
+#include "client/replay/kept_totals.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/cli/command_line.h"
+#include "expr/expression.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+Error NotKept(std::string_view option) {
+  return {fmt::format("this trace has only totals, which were not kept for {0}. Start it with {0}, "
+                      "or as a probe, which keeps each hit.",
+                      Printable(option)),
+          kWrongUsage};
+}
+
+Result<> CheckKeys(const ViewOptions& kept, const GroupBy& wanted) {
+  if (wanted.stack && !kept.keeps_stacks_apart()) return NotKept("--by stack");
+  if (wanted.caller && !kept.keeps_stacks_apart() && !kept.by.caller) return NotKept("--by caller");
+  if (wanted.pid && !kept.by.pid) return NotKept("--by pid");
+  if (wanted.comm && !kept.by.comm) return NotKept("--by comm");
+  for (const std::string& name : wanted.values) {
+    if (std::ranges::count(kept.by.values, name) == 0) return NotKept("--by " + name);
+  }
+  return Ok{};
+}
+
+}  // namespace
+
+std::optional<ViewOptions> ViewAtDetach(const pb::Header& header) {
+  const auto& words = header.origin().invocation();
+  if (std::ranges::count(words, "--detach") == 0) return std::nullopt;
+  const Result<std::optional<Options>> parsed = ParseCommandLine({words.begin() + 1, words.end()});
+  if (!parsed.ok() || !*parsed || !(*parsed)->detach) return std::nullopt;
+  return (*parsed)->view;
+}
+
+Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
+  if (view.format == Format::kPerf || view.format == Format::kPerfetto) {
+    return Error{"this trace has only totals. Use --format text, json, folded or flamegraph.",
+                 kWrongUsage};
+  }
+  PMUD_TRY(CheckKeys(kept, view.by));
+  if (!view.sum.empty() && view.sum != kept.sum) return NotKept("--sum " + view.sum);
+  if (view.slowest > kept.slowest) return NotKept(fmt::format("--slowest {}", view.slowest));
+  // Only the slowest calls have a stack then.
+  if (IsProfile(view.format) && !kept.keeps_stacks_apart() && !kept.by.caller) {
+    if (view.max_stack > 0U) return NotKept("--by stack");
+    view.max_stack = 0;
+  }
+
+  if (!std::exchange(view.has_keys, true)) {
+    view.by = kept.by;
+    view.by.stack = kept.keeps_stacks_apart() && kept.max_stack != 0U && view.max_stack != 0U;
+  }
+  view.totals = true;
+  view.sum = kept.sum;
+  if (view.slowest == 0) view.slowest = kept.slowest;
+  return Ok{};
+}
+
+}  // namespace pmud

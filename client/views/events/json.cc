@@ -1,0 +1,39 @@
+// Each hit, as one JSON object a line.
+#include "client/views/parts/json_parts.h"
+#include "client/views/view.h"
+
+namespace pmud {
+namespace {
+
+class JsonView final : public View {
+ public:
+  using View::View;
+
+ private:
+  void Begin() override { writer_.emplace(header()); }
+
+  std::string RenderThread(const Thread& thread) const override { return JsonThread(thread); }
+
+  std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
+
+  void Show(const Sample& sample) override {
+    std::string& out = output().buffer();
+    writer_->BeginSample("sample", sample, RenderedThread(*sample.thread), out);
+    if (shows_stacks()) out += RenderedStack(*sample.stack);
+    out += "}\n";
+  }
+
+  void End(const pb::Summary* summary) override {
+    output().Write(JsonSummary(summary, samples(), cut_stacks()));
+  }
+
+  std::optional<JsonWriter> writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<View> MakeJsonView(const ViewOptions& options, Output& output) {
+  return std::make_unique<JsonView>(options, output);
+}
+
+}  // namespace pmud

@@ -1,0 +1,61 @@
+// A timeline: each call as a slice of its thread, each plain hit as a mark, and counters as tracks.
+#include "client/views/parts/json_parts.h"
+#include "client/views/events/trace_events.h"
+#include "client/views/view.h"
+
+namespace pmud {
+namespace {
+
+class PerfettoView final : public View {
+ public:
+  PerfettoView(const ViewOptions& options, Output& output)
+      : View(options, output), events_(output) {}
+
+ private:
+  void Begin() override {
+    writer_.emplace(header());
+    for (const pb::Probe& probe : header().probes())
+      names_.push_back(JsonString(
+          probe.where().empty() && !probe.function().empty() ? probe.function() : NameOf(probe)));
+    for (const std::string& counter : header().counters())
+      counters_.push_back(JsonString(counter.empty() ? "?" : counter));
+  }
+
+  std::string RenderStack(const ShownStack& stack) const override { return JsonStackLine(stack); }
+
+  void Show(const Sample& sample) override {
+    TraceEvents::Track& track = events_.TrackOf(*sample.thread);
+    const std::string& name = names_[sample.probe];
+    std::string args;
+    writer_->AppendValues(sample, args);
+    if (shows_stacks()) args += RenderedStack(*sample.stack);
+
+    if (header().has_returns()) {
+      events_.AddCall(track, name, sample.time_ns, sample.call, args);
+    } else {
+      events_.Instant(track, name, sample.time_ns, args);
+    }
+    for (size_t i = 0; i < counters_.size(); ++i) {
+      if (sample.counters[i])
+        events_.Counter(track, counters_[i], sample.end_ns(), *sample.counters[i]);
+    }
+  }
+
+  void End(const pb::Summary* summary) override {
+    events_.Finish(SummaryLine(summary));
+    Say(SummaryLine(summary));
+  }
+
+  TraceEvents events_;
+  std::optional<JsonWriter> writer_;
+  std::vector<std::string> names_;
+  std::vector<std::string> counters_;
+};
+
+}  // namespace
+
+std::unique_ptr<View> MakePerfettoView(const ViewOptions& options, Output& output) {
+  return std::make_unique<PerfettoView>(options, output);
+}
+
+}  // namespace pmud

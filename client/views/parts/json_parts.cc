@@ -1,0 +1,201 @@
+#include "client/views/parts/json_parts.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "client/views/parts/value_text.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+std::string JsonFrame(const ShownFrame& shown) {
+  const Frame& frame = shown.frame;
+  const Location& location = shown.location;
+  // An inlined call has no start of its own to count from.
+  const bool has_offset = !shown.is_inlined && !location.function.empty();
+  std::string out = fmt::format(R"({{"function":{},"offset":{},)", JsonString(location.function),
+                                has_offset ? std::to_string(frame.offset) : "null");
+  out += fmt::format(R"({}:"{:#x}","module":{})",
+                     frame.is_file_offset ? R"("address":null,"file_offset")" : R"("address")",
+                     frame.address, JsonString(frame.module));
+  if (frame.knows_start)
+    out += fmt::format(R"(,"function_address":"{:#x}")", frame.address - frame.offset);
+  return out + fmt::format(R"(,"file":{},"line":{},"inlined":{}}})", JsonString(location.file),
+                           location.line == 0 ? "null" : std::to_string(location.line),
+                           shown.is_inlined);
+}
+
+}  // namespace
+
+void AppendGroup(std::string_view name, std::string_view brackets, std::string_view members,
+                 std::string& out) {
+  if (!members.empty())
+    out += fmt::format(R"(,"{}":{}{}{})", name, brackets[0], members.substr(1), brackets[1]);
+}
+
+std::string JsonKey(std::string_view name) { return JsonString(name.empty() ? "?" : name) + ':'; }
+
+std::string JsonString(std::string_view text) {
+  if (text.empty()) return "null";
+  std::string out = "\"";
+  out.reserve(text.size() + 2);
+  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
+  out += text.substr(0, plain);
+  for (text.remove_prefix(plain); !text.empty();) {
+    const size_t length = Utf8Length(text);
+    const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
+    text.remove_prefix(character.size());
+    if (length == 0) {
+      out += fmt::format(R"(\\x{:02x})", static_cast<uint8_t>(character[0]));
+    } else if (const char32_t code = CodePointOf(character); IsControl(code)) {
+      out += fmt::format(R"(\u{:04x})", static_cast<uint32_t>(code));
+    } else {
+      if (code == '"' || code == '\\') out += '\\';
+      out += character;
+    }
+  }
+  out += '"';
+  return out;
+}
+
+std::string JsonNumber(std::optional<uint64_t> value) {
+  return value ? std::to_string(*value) : "null";
+}
+
+std::string JsonAge(const Call& call) {
+  return call.was_in_progress() ? R"(,"age_ns":)" + JsonNumber(call.age_ns) : "";
+}
+
+std::string JsonThread(const Thread& thread) {
+  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})",
+                     thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host), thread.pid,
+                     thread.tid, JsonString(thread.comm));
+}
+
+std::string JsonProbe(const pb::Probe& probe) {
+  return fmt::format(R"(,"probe":{},"function":{})", JsonString(NameOf(probe)),
+                     JsonString(probe.function()));
+}
+
+std::string JsonStack(const ShownStack& stack) {
+  std::string out = R"(,"stack":[)";
+  for (const ShownFrame& frame : stack.frames) out += JsonFrame(frame) + ',';
+  if (!stack.frames.empty()) out.pop_back();
+  out += fmt::format(R"(],"stack_complete":{})", stack.is_complete());
+  if (!stack.is_complete()) out += fmt::format(R"(,"stack_cut":"{}")", ReasonFor(stack.end).word);
+  return out;
+}
+
+std::string JsonStackLine(const ShownStack& stack) {
+  std::string line;
+  for (const ShownFrame& frame : stack.frames)
+    line += (line.empty() ? "" : " < ") + FunctionOrModule(frame);
+  return R"(,"stack":)" + JsonString(stack.is_complete() ? line : line + " < [cut]");
+}
+
+JsonWriter::JsonWriter(const pb::Header& header) : header_(header), ratios_(RatiosOf(header)) {
+  for (const pb::Probe& probe : header.probes()) probes_.push_back(JsonProbe(probe));
+  for (const std::string& name : header.counters()) counters_.push_back(JsonKey(name));
+}
+
+template <typename Values>
+void JsonWriter::AppendCounts(const Values& values, std::string& out) const {
+  if (counters_.empty()) return;
+  out += R"(,"counters":{)";
+  for (size_t i = 0; i < counters_.size(); ++i)
+    out.append(counters_[i]).append(values[i] ? std::to_string(*values[i]) : "null").append(",");
+  out.back() = '}';
+}
+
+void JsonWriter::AppendCounters(const CounterValues& values, std::string& out) const {
+  AppendCounts(values, out);
+  std::string ratios;
+  for (const Ratio& ratio : ratios_) {
+    const std::optional<double> value = ratio.Of(values);
+    ratios +=
+        fmt::format(",{}{}", JsonKey(ratio.name), value ? fmt::format("{:.4g}", *value) : "null");
+  }
+  AppendGroup("ratios", "{}", ratios, out);
+}
+
+void JsonWriter::AppendShares(const Call& call, uint64_t calls, const CounterValues& counters,
+                              std::string& out) const {
+  if (!counters_.empty()) {
+    out += fmt::format(R"(,"on_cpu_ns":{},"off_cpu_ns":{})", JsonNumber(call.on_cpu_ns),
+                       call.on_cpu_ns ? std::to_string(OffCpuNs(call)) : "null");
+  }
+  const std::optional<ProbeShare> overhead = OverheadOf(header_, call, counters, calls);
+  if (!overhead) {
+    out += R"(,"overhead":null)";
+    return;
+  }
+  out += fmt::format(R"(,"overhead":{{"duration_ns":{})", overhead->ns);
+  AppendCounts(overhead->counters, out);
+  out += '}';
+}
+
+void JsonWriter::AppendValues(const Sample& sample, std::string& out) const {
+  std::string args;
+  std::string missing;
+  std::string cut;
+  std::string retval = "null";
+  auto value = sample.values.begin();
+  for (const pb::Field& field : header_.probes(static_cast<int>(sample.probe)).fields()) {
+    if (field.is_retval()) {
+      retval = JsonValue(field, *value);
+    } else {
+      args += ',' + JsonKey(field.name()) + JsonValue(field, *value);
+    }
+    if (!value->is_known())
+      missing += ',' + JsonKey(field.name()) + JsonString(WhyUnknown(field, *value));
+    if (value->state == pb::VALUE_CUT) cut += ',' + JsonString(field.name());
+    ++value;
+  }
+  AppendGroup("args", "{}", args, out);
+  if (header_.has_returns()) out += R"(,"retval":)" + retval;
+  AppendGroup("missing", "{}", missing, out);
+  AppendGroup("cut", "[]", cut, out);
+}
+
+void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::string_view thread,
+                             std::string& out) const {
+  fmt::format_to(std::back_inserter(out), R"({{"type":"{}","time_ns":{}{},"cpu":{}{})", type,
+                 sample.time_ns, thread, sample.cpu, probes_[sample.probe]);
+  if (!sample.values.empty() || header_.has_returns()) AppendValues(sample, out);
+  if (header_.has_returns()) {
+    out +=
+        fmt::format(R"(,"ended":"{}","duration_ns":{})", EndingName(sample.call.ending),
+                    sample.call.has_returned() ? std::to_string(sample.call.duration_ns) : "null");
+    out += JsonAge(sample.call);
+    AppendShares(sample.call, sample.count, sample.counters, out);
+  }
+  AppendCounters(sample.counters, out);
+}
+
+std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
+                        std::optional<uint64_t> cut_stacks) {
+  const auto field = [summary](uint64_t (pb::Summary::*get)() const) {
+    return summary == nullptr ? "null" : std::to_string((summary->*get)());
+  };
+  std::string out = fmt::format(
+      R"({{"type":"summary","hits":{},"samples":{},"lost":{},"skipped":{},"untraced_children":{})",
+      field(&pb::Summary::hits), samples, field(&pb::Summary::lost), field(&pb::Summary::skipped),
+      field(&pb::Summary::untraced_children));
+  if (cut_stacks) {
+    out += fmt::format(R"(,"cut_stacks":{},"copied_stacks":{})", *cut_stacks,
+                       field(&pb::Summary::copied_stacks));
+  }
+  if (summary != nullptr && summary->damaged() > 0)
+    out += fmt::format(R"(,"damaged":{})", summary->damaged());
+  if (summary != nullptr && summary->late_processes() > 0)
+    out += fmt::format(R"(,"late_processes":{})", summary->late_processes());
+  if (summary != nullptr && summary->has_command_status()) {
+    out += fmt::format(R"(,"command_status":{})", summary->command_status());
+  }
+  return out + "}\n";
+}
+
+}  // namespace pmud

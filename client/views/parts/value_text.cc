@@ -1,0 +1,137 @@
+#include "client/views/parts/value_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "client/views/parts/json_parts.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+using Field = pb::Field;
+
+enum class Syntax { kJson, kText };
+
+std::string NumberText(const Field& field, uint64_t bits, Syntax syntax) {
+  const auto word = [syntax](std::string_view text) {
+    return syntax == Syntax::kJson ? JsonString(text) : Printable(text);
+  };
+  for (const pb::Enumerator& enumerator : field.enumerators()) {
+    if (static_cast<uint64_t>(enumerator.value()) == bits) return word(enumerator.name());
+  }
+  switch (field.kind()) {
+    case Field::KIND_SIGNED:
+      return std::to_string(static_cast<int64_t>(bits));
+    case Field::KIND_HEX:
+      return word(fmt::format("{:#x}", bits));
+    case Field::KIND_FLOAT: {
+      const double value = FloatOf(field, bits);
+      const std::string text = field.bytes() == sizeof(float)
+                                   ? fmt::format("{}", static_cast<float>(value))
+                                   : fmt::format("{}", value);
+      return std::isfinite(value) ? text : word(text);
+    }
+    case Field::KIND_BOOL:
+      if (bits <= 1) return bits == 1 ? "true" : "false";
+      [[fallthrough]];
+    default:
+      return std::to_string(bits);
+  }
+}
+
+std::string ArrayText(const Field& field, std::string_view bytes, Syntax syntax) {
+  const uint32_t spare = 64 - 8 * field.bytes();
+  std::string text = "[";
+  for (; bytes.size() >= field.bytes(); bytes.remove_prefix(field.bytes())) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, bytes.data(), field.bytes());
+    if (field.kind() == Field::KIND_SIGNED) bits = static_cast<int64_t>(bits << spare) >> spare;
+    if (text.size() > 1) text += ',';
+    text += NumberText(field, bits, syntax);
+  }
+  return text + ']';
+}
+
+std::string Replaced(std::string_view text,
+                     std::initializer_list<std::pair<char, std::string_view>> replacements) {
+  std::string out;
+  for (const char c : text) {
+    const auto* found = std::find_if(replacements.begin(), replacements.end(),
+                                     [c](const auto& pair) { return pair.first == c; });
+    out += found == replacements.end() ? std::string_view(&c, 1) : found->second;
+  }
+  return out;
+}
+
+std::string ListText(const Field& field, std::string_view blob,
+                     std::string (*render)(const Field&, const Value&)) {
+  Field element_field = field;
+  element_field.set_is_list(false);
+  return JsonArray(ElementsOf(blob), [&](std::optional<std::string_view> element) {
+    return render(element_field,
+                  {element ? pb::VALUE_KNOWN : pb::VALUE_UNREADABLE, 0, element.value_or("")});
+  });
+}
+
+}  // namespace
+
+double FloatOf(const Field& field, uint64_t bits) {
+  return field.bytes() == sizeof(float) ? std::bit_cast<float>(static_cast<uint32_t>(bits))
+                                        : std::bit_cast<double>(bits);
+}
+
+std::string JsonValue(const Field& field, const Value& value) {
+  if (!value.is_known()) return "null";
+  if (field.is_array()) return ArrayText(field, value.blob, Syntax::kJson);
+  if (field.is_list() && IsBlob(field)) return ListText(field, value.blob, JsonValue);
+  if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kJson);
+  if (value.blob.empty()) return R"("")";
+  // So that a buffer's bytes can be told from the \xNN that stands for one.
+  return field.kind() == Field::KIND_BYTES ? JsonString(Replaced(value.blob, {{'\\', R"(\x5c)"}}))
+                                           : JsonString(value.blob);
+}
+
+std::string ValueText(const Field& field, const Value& value) {
+  if (!value.is_known()) return value.state == pb::VALUE_NULL_POINTER ? "null" : "?";
+  if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kText);
+  const std::string text = field.is_list() ? ListText(field, value.blob, ValueText)
+                           : field.is_array()
+                               ? ArrayText(field, value.blob, Syntax::kText)
+                               : '"' +
+                                     Printable(Replaced(value.blob, {{'\\', R"(\\)"},
+                                                                     {'"', R"(\")"},
+                                                                     {'\n', R"(\n)"},
+                                                                     {'\r', R"(\r)"},
+                                                                     {'\t', R"(\t)"}})) +
+                                     '"';
+  return value.state == pb::VALUE_CUT ? text + "...(cut)" : text;
+}
+
+std::string_view WhyUnknown(const Field& field, const Value& value) {
+  if (!field.missing().empty()) return field.missing();
+  switch (value.state) {
+    case pb::VALUE_NULL_POINTER:
+      return "a pointer is null";
+    case pb::VALUE_UNREADABLE:
+      return "its memory cannot be read";
+    case pb::VALUE_NO_ROOM:
+      return "it found no room; try a larger --buffer";
+    case pb::VALUE_NO_RETURN:
+      return "the call did not return";
+    case pb::VALUE_DIVISION_BY_ZERO:
+      return "it divides by zero";
+    case pb::VALUE_OUT_OF_BOUNDS:
+      return "an index is outside the bounds of its array";
+    case pb::VALUE_NEGATIVE_LENGTH:
+      return "its length is negative, or too large to be one";
+    default:
+      return "it is unknown";
+  }
+}
+
+}  // namespace pmud

@@ -1,0 +1,33 @@
+#include "common/os/signals.h"
+
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <csignal>
+
+namespace pmud {
+
+Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : numbers) {
+    // Under nohup the user has asked that a hangup change nothing.
+    struct sigaction action {};
+    sigaction(number, nullptr, &action);
+    if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&set, number);
+  }
+  Fd fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!fd.valid()) return FailErrno("cannot catch signals");
+  sigaddset(&set, SIGPIPE);
+  sigaddset(&set, SIGXFSZ);
+  pthread_sigmask(SIG_BLOCK, &set, nullptr);
+  return Signals(std::move(fd));
+}
+
+std::optional<Signal> Signals::Take() const {
+  signalfd_siginfo info{};
+  if (read(fd(), &info, sizeof info) != sizeof info) return std::nullopt;
+  return Signal{static_cast<int>(info.ssi_signo), info.ssi_code != SI_KERNEL};
+}
+
+}  // namespace pmud

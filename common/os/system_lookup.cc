@@ -1,0 +1,215 @@
+#include "common/os/system_lookup.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <climits>
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/os/process.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if it cannot be run.
+std::string OutputOf(const std::vector<std::string>& command) {
+  Result<std::pair<Fd, Fd>> ends = MakeSocketPair();
+  if (!ends.ok()) return {};
+  const Result<pid_t> pid = Spawn({command.front(), command, {-1, ends->second.get(), -1}});
+  ends->second = Fd();
+  if (!pid.ok()) return {};
+  Result<std::string> output = ReadAll(ends->first.get());
+  waitpid(*pid, nullptr, 0);
+  return output.ok() ? *std::move(output) : "";
+}
+
+std::string LoaderPath() {
+  Dl_info loader{};
+  return dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0 ? loader.dli_fname : "";
+}
+
+// The path in PT_INTERP, which is all that the kernel reads of a program too. Empty if it has none.
+std::string InterpreterOf(const std::string& program) {
+  const Result<Fd> file = OpenRegularFile(program);
+  const auto read = [&file](void* to, size_t size, uint64_t offset) {
+    return pread(file->get(), to, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
+  };
+  Elf64_Ehdr header{};
+  if (!file.ok() || !FileStartsWith(file->get(), kElfMagic) || !read(&header, sizeof header, 0))
+    return {};
+  for (size_t i = 0; i < header.e_phnum; ++i) {
+    Elf64_Phdr segment{};
+    if (!read(&segment, sizeof segment, header.e_phoff + i * sizeof segment)) break;
+    if (segment.p_type != PT_INTERP || segment.p_filesz > PATH_MAX) continue;
+    std::string path(segment.p_filesz, '\0');
+    if (read(path.data(), path.size(), segment.p_offset)) return path.substr(0, path.find('\0'));
+  }
+  return {};
+}
+
+// A program may name any file as its loader. That is run only if it is one that root installed.
+std::string LoaderFor(const std::string& program) {
+  const std::string named = InterpreterOf(program);
+  struct stat status {};
+  const bool is_installed = named.starts_with('/') && IsLoader(named) &&
+                            stat(named.c_str(), &status) == 0 && status.st_uid == 0 &&
+                            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  std::error_code ignored;
+  const std::string real = fs::canonical(named, ignored);
+  const bool is_in_system = real.starts_with("/lib") || real.starts_with("/usr/") ||
+                            real.starts_with("/nix/store/") || real.starts_with("/opt/");
+  return is_installed && is_in_system ? named : LoaderPath();
+}
+
+// Lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and "\t/lib64/ld-linux.so.2 (0x7f80)".
+std::vector<Library> AskLoader(const std::string& loader,
+                               const std::vector<std::string>& arguments) {
+  std::vector<std::string> command{loader, "--list"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  std::vector<Library> libraries;
+  const std::string output = OutputOf(command);
+  for (std::string_view line : Split(output, '\n')) {
+    const size_t address = line.rfind(" (0x");
+    if (!line.starts_with('\t') || address == std::string_view::npos) continue;
+    line = line.substr(1, address - 1);
+    const size_t arrow = line.find(" => ");
+    const std::string_view path = arrow == std::string_view::npos ? line : line.substr(arrow + 4);
+    if (path.find('/') == std::string_view::npos) continue;  // the vDSO
+    libraries.push_back({std::string(BaseName(line.substr(0, arrow))), std::string(path)});
+  }
+  return libraries;
+}
+
+std::vector<std::string> SearchPath(const char* variable, const char* otherwise) {
+  const char* value = std::getenv(variable);
+  const std::vector<std::string_view> folders = Split(value == nullptr ? otherwise : value, ':');
+  return {folders.begin(), folders.end()};
+}
+
+std::vector<fs::path> FilesIn(const std::vector<std::string>& folders) {
+  std::vector<fs::path> files;
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+         entry.increment(error)) {
+      files.push_back(entry->path());
+    }
+  }
+  return files;
+}
+
+std::vector<std::string> CommandFolders() { return SearchPath("PATH", "/usr/bin:/bin"); }
+
+bool Exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+}  // namespace
+
+bool IsScript(const std::string& path) {
+  const Result<Fd> file = OpenRegularFile(path);
+  return !file.ok() || !FileStartsWith(file->get(), kElfMagic);
+}
+
+size_t SeparatorOf(const std::string& spec) {
+  const size_t first = spec.find(':');
+  for (size_t at = first; at != std::string::npos; at = spec.find(':', at + 1)) {
+    if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
+  }
+  return Exists(spec) ? std::string::npos : first;
+}
+
+bool NamesLibrary(std::string_view name, std::string_view file_name) {
+  // musl's loader is its C library too.
+  if (file_name.starts_with("ld-musl-") && (name == "libc" || name == "libc.so")) return true;
+  if (!file_name.starts_with(name)) return false;
+  const std::string_view rest = file_name.substr(name.size());
+  if (rest.empty() || rest == ".so" || rest.starts_with(".so.")) return true;
+  if (name.find(".so") != std::string_view::npos) return rest.starts_with('.');
+  // The version may come before the suffix, as in libc-2.31.so.
+  return rest.size() > 1 && rest[0] == '-' && std::isdigit(static_cast<uint8_t>(rest[1])) != 0 &&
+         rest.find(".so") != std::string_view::npos;
+}
+
+std::vector<Library> LibrariesOf(const std::string& program) {
+  std::vector<Library> libraries = AskLoader(LoaderFor(program), {program});
+  // The loader may list itself first, though its symbols are searched last.
+  std::stable_partition(libraries.begin(), libraries.end(),
+                        [](const Library& library) { return !IsLoader(library.path); });
+  return libraries;
+}
+
+bool IsLoader(std::string_view path) { return BaseName(path).starts_with("ld-"); }
+
+std::vector<Library> InstalledLibraries() {
+  std::vector<Library> libraries;
+  for (const fs::path& path : FilesIn(SearchPath("LD_LIBRARY_PATH", ""))) {
+    const std::string name = path.filename();
+    if (name.find(".so") != std::string::npos) libraries.push_back({name, path});
+  }
+  // Lines such as "\tlibc.so.6 (libc6,x86-64) => /lib/libc.so.6". Those for 32 bits lack the 64.
+  const std::string cache = OutputOf({"/sbin/ldconfig", "-p"});
+  for (const std::string_view line : Split(cache, '\n')) {
+    const size_t kind = line.find(" (");
+    const size_t arrow = line.find(") => ");
+    if (!line.starts_with('\t') || kind >= arrow || arrow == std::string_view::npos ||
+        line.substr(kind, arrow - kind).find("64") == std::string_view::npos) {
+      continue;
+    }
+    libraries.push_back(
+        {std::string(line.substr(1, kind - 1)), std::string(line.substr(arrow + 5))});
+  }
+  return libraries;
+}
+
+std::string PreferredPath(const Library& library) {
+  if (library.path.find("/glibc-hwcaps/") == std::string::npos) return library.path;
+  for (Library& loaded : AskLoader(LoaderPath(), {"--preload", library.name, "/bin/sh"})) {
+    if (loaded.name == library.name) return std::move(loaded.path);
+  }
+  return library.path;
+}
+
+std::optional<std::string> FindOnPath(const std::string& name) {
+  for (const std::string& folder : CommandFolders()) {
+    const std::string path = fs::path(folder) / name;
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> LookUpFile(const std::string& label,
+                                      const std::function<std::vector<Library>()>& installed) {
+  if (label.find('/') != std::string::npos) return label;
+  std::optional<std::string> command = FindOnPath(label);
+  if (command && !label.starts_with("lib")) return command;
+  // The unversioned name is for the linker, and may be a script.
+  std::optional<std::string> fallback;
+  for (const Library& library : installed()) {
+    if (!NamesLibrary(label, library.name)) continue;
+    if (!IsScript(library.path)) return PreferredPath(library);
+    fallback = library.path;
+  }
+  if (command) return command;
+  return Exists(label) ? label : fallback;
+}
+
+std::vector<std::string> CommandsOnPath() {
+  std::vector<std::string> names;
+  for (const fs::path& path : FilesIn(CommandFolders())) names.push_back(path.filename());
+  return names;
+}
+
+}  // namespace pmud

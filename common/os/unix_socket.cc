@@ -1,0 +1,51 @@
+#include "common/os/unix_socket.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+namespace pmud {
+namespace {
+
+struct Endpoint {
+  Fd socket;
+  sockaddr_un address{.sun_family = AF_UNIX};
+
+  const sockaddr* generic() const { return reinterpret_cast<const sockaddr*>(&address); }
+};
+
+Result<Endpoint> MakeEndpoint(const std::string& path) {
+  Endpoint endpoint;
+  constexpr size_t kMaxPath = sizeof endpoint.address.sun_path - 1;
+  if (path.empty() || path.size() > kMaxPath) {
+    return Fail("a socket's path must have 1 to {} bytes, and \"{}\" has {}. Choose another.",
+                kMaxPath, path, path.size());
+  }
+  path.copy(endpoint.address.sun_path, kMaxPath);
+  endpoint.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!endpoint.socket.valid()) return FailErrno("cannot make a socket");
+  return endpoint;
+}
+
+}  // namespace
+
+Result<Fd> ConnectTo(const std::string& path) {
+  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path));
+  if (connect(endpoint.socket.get(), endpoint.generic(), sizeof endpoint.address) != 0) {
+    return FailErrno("cannot connect to {}", path);
+  }
+  return std::move(endpoint.socket);
+}
+
+Result<Fd> ListenAt(const std::string& path) {
+  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path));
+  const int fd = endpoint.socket.get();
+  // The file takes its mode from the socket, so it is never open to others.
+  if (fchmod(fd, S_IRUSR | S_IWUSR) != 0 ||
+      bind(fd, endpoint.generic(), sizeof endpoint.address) != 0 || listen(fd, SOMAXCONN) != 0) {
+    return FailErrno("cannot listen at {}", path);
+  }
+  return std::move(endpoint.socket);
+}
+
+}  // namespace pmud

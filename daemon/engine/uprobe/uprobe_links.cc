@@ -1,0 +1,160 @@
+#include "daemon/engine/uprobe/uprobe_links.h"
+
+#include <bpf/bpf.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/text.h"
+#include "daemon/threads/perf_event.h"
+
+namespace pmud {
+namespace {
+
+constexpr int kKernelNotSupported = 524;  // ENOTSUPP, which has no name outside the kernel
+
+// bpf_attr's link_create, as Linux 6.6 has it.
+struct MultiLinkAttributes {
+  uint32_t program = 0;
+  uint32_t target = 0;
+  uint32_t attach_type = kUprobeMultiAttachType;
+  uint32_t link_flags = 0;
+  const char* path = nullptr;
+  const uint64_t* offsets = nullptr;
+  const uint64_t* semaphore_offsets = nullptr;
+  const uint64_t* cookies = nullptr;
+  uint32_t count = 0;
+  uint32_t flags = 0;
+  pid_t pid = 0;
+  uint32_t must_be_zero = 0;
+};
+
+Result<Fd> CreateMultiLink(const UprobeBatch& batch, const std::string& path,
+                           std::span<const Uprobe> probes) {
+  std::vector<uint64_t> offsets;
+  std::vector<uint64_t> cookies;
+  std::vector<uint64_t> semaphores;
+  for (const Uprobe& probe : probes) {
+    offsets.push_back(probe.offset);
+    cookies.push_back(probe.cookie);
+    semaphores.push_back(probe.semaphore);
+  }
+  MultiLinkAttributes attributes{.program = static_cast<uint32_t>(batch.program),
+                                 .path = path.c_str(),
+                                 .offsets = offsets.data(),
+                                 .semaphore_offsets = semaphores.data(),
+                                 .cookies = cookies.data(),
+                                 .count = static_cast<uint32_t>(probes.size()),
+                                 .flags = batch.is_return ? 1U : 0,
+                                 .pid = batch.pid};
+  Fd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof attributes)));
+  if (!link.valid()) return FailErrno("cannot attach a probe");
+  return link;
+}
+
+Result<uint32_t> UprobeEventType() {
+  const Result<std::string> text = ReadFile("/sys/bus/event_source/devices/uprobe/type");
+  if (text.ok()) {
+    if (const auto type = ParseNumber<uint32_t>(text->substr(0, text->find('\n')))) return *type;
+  }
+  return Fail("this kernel has no uprobes. Boot one with CONFIG_UPROBE_EVENTS, and mount /sys.");
+}
+
+Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, const Uprobe& probe) {
+  const pid_t pid = batch.pid;
+  static const Result<uint32_t> type = UprobeEventType();
+  if (!type.ok()) return type.error();
+  perf_event_attr attributes{.type = *type,
+                             .config = probe.semaphore << 32 | (batch.is_return ? 1 : 0)};
+  attributes.uprobe_path = reinterpret_cast<uintptr_t>(path.c_str());
+  attributes.probe_offset = probe.offset;
+  // An event for all processes needs a CPU, but the program runs on whichever one hits.
+  PMUD_ASSIGN(const Fd event, OpenPerfEvent(attributes, pid == 0 ? -1 : pid, pid == 0 ? 0 : -1)
+                                  .Context("cannot attach a probe"));
+  bpf_link_create_opts options{.sz = sizeof options};
+  options.perf_event.bpf_cookie = probe.cookie;
+  Fd link(bpf_link_create(batch.program, event.get(), BPF_PERF_EVENT, &options));
+  if (!link.valid()) return FailErrno("cannot attach a probe");
+  return link;  // which keeps the event alive
+}
+
+bool TryUprobeMulti() {
+  const Result<Fd> program = LoadEmptyProgram(true);
+  if (!program.ok()) return false;
+  // A folder cannot be probed, so both fail. How they fail tells what the kernel has.
+  const auto failure = [&](pid_t pid) {
+    const Uprobe probe;
+    const Result<Fd> link =
+        CreateMultiLink({.program = program->get(), .pid = pid}, "/", {&probe, 1});
+    return link.ok() ? 0 : link.error().code;
+  };
+  return failure(0) == EBADF && failure(-1) == EINVAL;
+}
+
+}  // namespace
+
+Result<Fd> LoadEmptyProgram(bool for_multi) {
+  constexpr std::array<bpf_insn, 2> kReturnZero{
+      {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
+  bpf_prog_load_opts options{.sz = sizeof options};
+  if (for_multi)
+    options.expected_attach_type = static_cast<bpf_attach_type>(kUprobeMultiAttachType);
+  Fd program(bpf_prog_load(BPF_PROG_TYPE_KPROBE, nullptr, "GPL", kReturnZero.data(),
+                           kReturnZero.size(), &options));
+  if (!program.valid()) return FailErrno("cannot load a BPF program");
+  return program;
+}
+
+bool HasUprobeMulti() {
+  static const bool has = TryUprobeMulti();
+  return has;
+}
+
+// The call came with Linux 6.11. Seccomp lets it pass from 6.12.14, 6.13.3 and 6.14.
+bool UretprobesTripSeccomp() {
+  utsname system{};
+  if (uname(&system) != 0 || std::string_view(system.machine) != "x86_64") return false;
+  using Version = std::array<unsigned, 3>;
+  Version version{};
+  const std::string_view release = system.release;
+  const std::vector<std::string_view> parts =
+      Split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
+  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i)
+    version[i] = ParseNumber<unsigned>(parts[i]).value_or(0);
+  return (version >= Version{6, 11, 0} && version < Version{6, 12, 14}) ||
+         (version >= Version{6, 13, 0} && version < Version{6, 13, 3});
+}
+
+Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
+                       std::vector<UprobeLink>& links, std::vector<uint64_t>& refused) {
+  const std::string path = PathToDescriptor(batch.file);
+  std::vector<std::span<const Uprobe>> pending;
+  const size_t per_link = batch.use_multi ? probes.size() : 1;
+  for (size_t at = 0; at < probes.size(); at += per_link)
+    pending.push_back(probes.subspan(at, per_link));
+
+  while (!pending.empty()) {
+    const std::span<const Uprobe> part = pending.back();
+    pending.pop_back();
+    Result<Fd> link =
+        batch.use_multi ? CreateMultiLink(batch, path, part) : CreatePerfLink(batch, path, part[0]);
+    if (link.ok()) {
+      links.push_back({batch.share, *std::move(link), part[0].cookie});
+    } else if (link.error().code == EMFILE) {
+      return Fail("pmud is out of descriptors. Probe fewer functions, or raise its ulimit -n.");
+    } else if (link.error().code != kKernelNotSupported && link.error().code != EOPNOTSUPP) {
+      return link.error();
+    } else if (part.size() == 1) {
+      refused.push_back(part[0].cookie);
+    } else {  // one bad instruction fails a whole link
+      pending.push_back(part.first(part.size() / 2));
+      pending.push_back(part.subspan(part.size() / 2));
+    }
+  }
+  return Ok{};
+}
+
+}  // namespace pmud

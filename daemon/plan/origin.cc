@@ -1,0 +1,43 @@
+#include "daemon/plan/origin.h"
+
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <fstream>
+
+namespace pmud {
+namespace {
+
+// Only the first processor's lines are read, since the kernel takes a while over each.
+std::string CpuName() {
+  std::ifstream file("/proc/cpuinfo");
+  std::string name;
+  for (std::string line; std::getline(file, line) && !line.empty();) {
+    const size_t colon = line.find(": ");
+    if (colon == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(colon + 2);
+    // Arm's have numbers for names.
+    if (line.starts_with("CPU implementer")) name = "implementer " + line.substr(colon + 2);
+    if (line.starts_with("CPU part")) name += ", part " + line.substr(colon + 2);
+  }
+  return name;
+}
+
+}  // namespace
+
+pb::Origin ThisMachine() {
+  static const std::string cpu = CpuName();
+  utsname system{};
+  uname(&system);
+  pb::Origin origin;
+  origin.set_host(system.nodename);
+  origin.set_kernel(system.release);
+  origin.set_architecture(system.machine);
+  origin.set_cpu(cpu);
+  origin.set_cpu_count(sysconf(_SC_NPROCESSORS_ONLN));
+  origin.set_pmud_version(PMUD_VERSION);
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> *origin.mutable_boot_id();
+  return origin;
+}
+
+}  // namespace pmud

@@ -1,0 +1,123 @@
+#include "daemon/plan/running_code.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/os/copied_code.h"
+
+namespace pmud {
+namespace {
+
+// What the kernel writes for a probe, such as another session's.
+#ifdef __aarch64__
+constexpr std::string_view kBreakpoint{"\xa0\x00\x20\xd4", 4};
+#else
+constexpr std::string_view kBreakpoint = "\xcc";
+#endif
+
+// A process may have rewritten all of its code, and a few of the places are enough to say so.
+constexpr size_t kMaxChangedBytes = size_t{1} << 20;
+
+// Whether the page is the process's own by now, by its entry in /proc/PID/pagemap.
+bool WasWritten(uint64_t entry) {
+  constexpr uint64_t kPresent = uint64_t{1} << 63;
+  constexpr uint64_t kSwapped = uint64_t{1} << 62;
+  constexpr uint64_t kOfFile = uint64_t{1} << 61;
+  return (entry & (kPresent | kSwapped)) != 0 && (entry & kOfFile) == 0;
+}
+
+std::string ReadAt(int fd, uint64_t offset, size_t size) {
+  std::string bytes(size, '\0');
+  const ssize_t count = pread(fd, bytes.data(), size, static_cast<off_t>(offset));
+  bytes.resize(std::max<ssize_t>(count, 0));
+  return bytes;
+}
+
+Fd OpenPartOfProcess(pid_t pid, const char* part, const Rights& rights) {
+  const std::string path = fmt::format("/proc/{}/task/{}/{}", pid, LiveThreadOf(pid), part);
+  Result<Fd> opened = rights.As([&] { return OpenRegularFile(path); });
+  return opened.ok() ? *std::move(opened) : Fd();
+}
+
+}  // namespace
+
+RunningCode::RunningCode(const CodeFile& file, const std::vector<pid_t>& pids,
+                         const Rights& rights) {
+  for (const pid_t pid : pids) AddProcess(file, pid, rights);
+}
+
+void RunningCode::AddProcess(const CodeFile& file, pid_t pid, const Rights& rights) {
+  struct stat status {};
+  const Result<std::vector<Mapping>> mappings = rights.As([&] { return ReadMappings(pid); });
+  if (!mappings.ok() || fstat(file.fd(), &status) != 0) return;
+  const auto is_of_file = [&](const Mapping& mapping) {
+    return mapping.inode == status.st_ino && IsFileOf(file.fd(), mapping);
+  };
+
+  std::vector<Mapping> code;
+  for (const Mapping& mapping : *mappings) {
+    if (!mapping.is_code || !is_of_file(mapping)) continue;
+    code.push_back(mapping);
+    CompareWithFile(file, pid, mapping, rights);
+  }
+  const bool has_copy = std::ranges::any_of(FilesWithCopiedCode(*mappings), is_of_file);
+  if (has_copy || std::ranges::any_of(code, &Mapping::is_writable_or_shared))
+    processes_[pid] = {std::move(code), has_copy};
+}
+
+void RunningCode::CompareWithFile(const CodeFile& file, pid_t pid, const Mapping& code,
+                                  const Rights& rights) {
+  const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  const Fd pagemap = OpenPartOfProcess(pid, "pagemap", rights);
+  const Fd memory = OpenPartOfProcess(pid, "mem", rights);
+  struct stat status {};
+  fstat(file.fd(), &status);
+  const uint64_t file_bytes = status.st_size;
+  const uint64_t mapped_bytes =
+      std::min(code.end - code.start, file_bytes - std::min(file_bytes, code.file_offset));
+
+  std::vector<uint64_t> entries((mapped_bytes + page_bytes - 1) / page_bytes);
+  const auto first_entry = static_cast<off_t>(code.start / page_bytes * sizeof(uint64_t));
+  if (pread(pagemap.get(), entries.data(), entries.size() * sizeof(uint64_t), first_entry) < 0)
+    return;
+
+  for (size_t page = 0; page < entries.size() && changed_bytes_.size() < kMaxChangedBytes; ++page) {
+    if (!WasWritten(entries[page])) continue;
+    const uint64_t offset = code.file_offset + page * page_bytes;
+    const std::string running = ReadAt(memory.get(), code.start + page * page_bytes, page_bytes);
+    const std::string stored = ReadAt(file.fd(), offset, page_bytes);
+    const size_t unit = kBreakpoint.size();
+    for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
+      const std::string_view now = std::string_view(running).substr(at, unit);
+      if (now != std::string_view(stored).substr(at, unit) && now != kBreakpoint)
+        changed_bytes_.emplace(offset + at, pid);
+    }
+  }
+}
+
+std::optional<pid_t> RunningCode::WhoChanged(uint64_t first, uint64_t last) const {
+  const auto found = changed_bytes_.lower_bound(first);
+  if (found == changed_bytes_.end() || found->first > last) return std::nullopt;
+  return found->second;
+}
+
+std::map<pid_t, std::string_view> RunningCode::OutOfReach(uint64_t offset) const {
+  const auto has_offset = [offset](const Mapping& code) {
+    return offset - code.file_offset < code.end - code.start;
+  };
+  std::map<pid_t, std::string_view> reasons;
+  for (const auto& [pid, process] : processes_) {
+    const auto code = std::ranges::find_if(process.code, has_offset);
+    if (code == process.code.end() && process.has_copy) {
+      reasons[pid] = "runs a copy of that code, as a program does that moves it to huge pages";
+    } else if (code != process.code.end() && code->is_writable_or_shared) {
+      reasons[pid] = "has that code in writable or shared memory";
+    }
+  }
+  return reasons;
+}
+
+}  // namespace pmud

@@ -1,0 +1,101 @@
+#include "daemon/stacks/mapping_history.h"
+
+#include <algorithm>
+#include <map>
+
+namespace pmud {
+namespace {
+
+template <typename Events>
+auto FirstAfter(Events& events, uint64_t time_ns) {
+  return std::partition_point(events.begin(), events.end(),
+                              [time_ns](const auto& event) { return event.time_ns <= time_ns; });
+}
+
+}  // namespace
+
+void MappingHistory::Add(pid_t pid, uint64_t time_ns, Change change) {
+  Process& process = processes_[pid];
+  process.has_changed = true;
+  if (std::holds_alternative<ThreadExited>(change)) {
+    process.may_be_gone = true;
+    // Only the time of the last exit matters.
+    if (!process.events.empty() && process.events.back().time_ns <= time_ns &&
+        std::holds_alternative<ThreadExited>(process.events.back().change)) {
+      process.events.back().time_ns = time_ns;
+      return;
+    }
+  }
+  process.events.insert(FirstAfter(process.events, time_ns), {time_ns, std::move(change)});
+  ++added_;
+}
+
+template <typename Visit>
+void MappingHistory::VisitMappings(pid_t pid, uint64_t time_ns, Visit visit) const {
+  for (auto process = processes_.find(pid); process != processes_.end();) {
+    const std::vector<Event>& events = process->second.events;
+    process = processes_.end();
+    for (auto event = std::reverse_iterator(FirstAfter(events, time_ns)); event != events.rend();
+         ++event) {
+      if (const auto* mapping = std::get_if<Mapping>(&event->change)) {
+        if (visit(*mapping)) return;
+      } else if (const auto* fork = std::get_if<Forked>(&event->change)) {
+        process = processes_.find(fork->parent);
+        time_ns = event->time_ns - 1;
+        break;
+      } else if (std::holds_alternative<Execed>(event->change)) {
+        return;
+      }
+    }
+  }
+}
+
+const Mapping* MappingHistory::Find(pid_t pid, uint64_t time_ns, uint64_t address) const {
+  const Mapping* found = nullptr;
+  if (time_ns < known_from_ns_) return found;
+  VisitMappings(pid, time_ns, [&](const Mapping& mapping) {
+    if (mapping.Contains(address)) found = &mapping;
+    return found != nullptr;
+  });
+  return found;
+}
+
+std::vector<MappingHistory::Event> MappingHistory::Condensed(pid_t pid, uint64_t time_ns) const {
+  std::vector<Event> events;
+  std::map<uint64_t, uint64_t> newer;  // start to end
+  VisitMappings(pid, time_ns, [&](const Mapping& mapping) {
+    const auto next = newer.upper_bound(mapping.start);
+    if (next == newer.begin() || std::prev(next)->second < mapping.end) {
+      newer[mapping.start] = mapping.end;
+      events.push_back({0, mapping});
+    }
+    return false;
+  });
+  std::reverse(events.begin(), events.end());
+  const std::vector<Event>& own = processes_.at(pid).events;
+  events.insert(events.end(), FirstAfter(own, time_ns), own.end());
+  return events;
+}
+
+void MappingHistory::ForgetBefore(uint64_t time_ns, const std::function<bool(pid_t)>& is_alive) {
+  if (time_ns < known_from_ns_) return;
+  known_from_ns_ = time_ns;
+  added_ = 0;
+
+  // Children are condensed from their parents' events, so nothing changes until all are done.
+  std::vector<std::pair<pid_t, std::vector<Event>>> condensed;
+  std::vector<pid_t> gone;
+  for (auto& [pid, process] : processes_) {
+    const bool is_quiet = FirstAfter(process.events, time_ns) == process.events.end();
+    if (is_quiet && process.may_be_gone && !is_alive(pid)) {
+      gone.push_back(pid);
+    } else if (process.has_changed) {
+      condensed.emplace_back(pid, Condensed(pid, time_ns));
+      process.has_changed = !is_quiet;
+    }
+  }
+  for (const pid_t pid : gone) processes_.erase(pid);
+  for (auto& [pid, events] : condensed) processes_[pid].events = std::move(events);
+}
+
+}  // namespace pmud

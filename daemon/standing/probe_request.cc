@@ -1,0 +1,58 @@
+#include "daemon/standing/probe_request.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "common/os/system_lookup.h"
+#include "daemon/standing/probe_totals.h"
+
+namespace pmud {
+
+Result<std::string> FindProbedFile(const ProbeConfig& config) {
+  const std::optional<std::string> path = LookUpFile(config.file, InstalledLibraries);
+  if (path && access(path->c_str(), F_OK) == 0) return *path;
+  return Fail("there is no {} {}", config.file.starts_with('/') ? "file" : "library or command",
+              config.file);
+}
+
+Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, std::string path,
+                                          Purpose purpose, Services& services) {
+  // Most hits are counted in the kernel, and never reach the ring.
+  constexpr uint64_t kRingBytes = uint64_t{8} << 20;
+  std::vector<Fd> descriptors;
+  descriptors.push_back(std::move(file));
+
+  pb::TraceRequest request;
+  pb::Spec& spec = *request.add_specs();
+  spec.set_label(config.file);
+  spec.set_where(config.where);
+  std::error_code error;
+  const std::string real = std::filesystem::canonical(path, error);
+  spec.add_files()->set_path(error ? path : real);
+  spec.mutable_captures()->Add(config.captures.begin(), config.captures.end());
+  spec.set_filter(config.filter);
+  request.mutable_events()->Add(config.events.begin(), config.events.end());
+  request.set_returns(config.returns);
+  request.set_max_rate(config.max_rate);
+  request.set_buffer_bytes(kRingBytes);
+  request.set_max_value_bytes(kMaxLabelBytes);
+  pb::Grouping& grouping = *request.mutable_count_by();
+  grouping.set_sum(config.sum);
+  for (const std::string& key : config.by)
+    key == "comm" ? grouping.set_comm(true) : grouping.add_values(key);
+  if (!config.cgroup.empty() && purpose == Purpose::kTrace) {
+    request.set_cgroup(descriptors.size());
+    if (!descriptors.emplace_back(open(config.cgroup.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))
+             .valid())
+      co_return FailErrno("cannot open the cgroup {}", config.cgroup);
+  }
+
+  PassedFiles passed(std::move(descriptors));
+  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, purpose, passed, services));
+  plan.listing.info.set_state(pb::SessionInfo::STATE_STANDING);
+  co_return plan;
+}
+
+}  // namespace pmud

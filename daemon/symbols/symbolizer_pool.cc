@@ -1,0 +1,101 @@
+#include "daemon/symbols/symbolizer_pool.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/clock.h"
+#include "common/limits.h"
+#include "common/os/process.h"
+
+namespace pmud {
+namespace {
+
+using Process = std::shared_ptr<SymbolizerProcess>;
+
+constexpr uint64_t kSpareIdleNs = 5 * kNsPerSecond;
+
+bool IsBorrowed(const Process& process) { return process.use_count() > 1; }
+
+// The one with the fewest borrowers, and of those the warmest.
+bool IsBetter(const Process& a, const Process& b) {
+  if (a.use_count() != b.use_count()) return a.use_count() < b.use_count();
+  return a->last_use_ns() > b->last_use_ns();
+}
+
+}  // namespace
+
+Result<> SymbolizerProcess::Start() {
+  PMUD_ASSIGN(auto ends, MakeSocketPair());
+  PMUD_ASSIGN(auto channel, AsyncChannel::Open(executor_, std::move(ends.first), kMaxReplyBytes));
+  PMUD_ASSIGN(pid_, Spawn({.path = "/proc/self/exe",
+                           .arguments = {"pmud", "--symbolizer"},
+                           .descriptors = {ends.second.get(), -1, STDERR_FILENO},
+                           .environment = std::vector<std::string>()}));
+  running_.insert(pid_);
+  channel_ = std::move(channel);
+  return Ok{};
+}
+
+void SymbolizerProcess::Stop() {
+  if (pid_ == 0) return;
+  kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+  running_.erase(std::exchange(pid_, 0));
+  channel_.reset();
+}
+
+void SymbolizerProcess::StopIfUnusedFor(uint64_t idle_ns) {
+  if (askers_ == 0 && NowNs() - last_use_ns_ > idle_ns) Stop();
+}
+
+Task<Result<std::shared_ptr<void>>> SymbolizerProcess::TakeTurn() {
+  ++askers_;
+  co_await turnstile_.Enter();
+  const auto leave = [](SymbolizerProcess* self) {
+    self->turnstile_.Leave();
+    self->last_use_ns_ = NowNs();
+    --self->askers_;
+  };
+  std::shared_ptr<void> turn(this, leave);
+  // It speaks only when asked, so this is its end, and no file is to blame.
+  if (channel_ && IsReadable(channel_->channel().fd())) Stop();
+  if (!channel_) PMUD_CO_TRY(Start());
+  co_return turn;
+}
+
+Task<Result<sym::Answer>> SymbolizerProcess::Exchange(const sym::Question& question, int descriptor,
+                                                      uint64_t patience_ns) {
+  std::vector<int> descriptors;
+  if (descriptor >= 0) descriptors.push_back(descriptor);
+  sym::Answer answer;
+  Result<> outcome = co_await channel_->Send(question, std::move(descriptors));
+  if (outcome.ok()) outcome = co_await channel_->Receive(answer, patience_ns);
+  if (outcome.ok()) co_return answer;
+  Stop();
+  co_return outcome.error();
+}
+
+Process SymbolizerPool::Borrow(const Rights& rights) {
+  std::vector<Process>& processes = by_user_[rights.Key()];
+  if (processes.size() < kMaxForUser && std::ranges::all_of(processes, IsBorrowed))
+    processes.push_back(std::make_shared<SymbolizerProcess>(executor_));
+  return *std::ranges::min_element(processes, IsBetter);
+}
+
+void SymbolizerPool::StopIdle(uint64_t idle_ns) {
+  for (auto& [user, processes] : by_user_) {
+    std::ranges::sort(processes, IsBetter);
+    for (const Process& process : processes) {
+      if (IsBorrowed(process)) continue;
+      process->StopIfUnusedFor(process == processes.front() ? idle_ns : kSpareIdleNs);
+    }
+    std::erase_if(processes,
+                  [](const Process& own) { return !IsBorrowed(own) && !own->is_running(); });
+  }
+  std::erase_if(by_user_, [](const auto& entry) { return entry.second.empty(); });
+}
+
+}  // namespace pmud

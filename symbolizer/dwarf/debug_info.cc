@@ -1,0 +1,333 @@
+#include "symbolizer/dwarf/debug_info.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+
+#include "common/limits.h"
+#include "common/text.h"
+#include "symbolizer/dwarf/dies.h"
+#include "symbolizer/names/source_name.h"
+
+namespace pmud {
+namespace {
+
+constexpr const char* kRebuild = "Install or build it again.";
+
+// Empty unless the unit is a skeleton, which has little more than its addresses and lines.
+std::string_view SplitFileOf(Dwarf_Die& unit) {
+  for (const unsigned name : {DW_AT_dwo_name, DW_AT_GNU_dwo_name}) {
+    Dwarf_Attribute attribute;
+    if (dwarf_attr(&unit, name, &attribute) == nullptr) continue;
+    const char* text = dwarf_formstring(&attribute);
+    return text == nullptr ? "another file" : std::string_view(text).substr(0, kMaxNameBytes);
+  }
+  return "";
+}
+
+UnreadDebugInfo SplitFilesUnread(const std::vector<std::string>& names) {
+  return {fmt::format("it is in {}, and pmud cannot read .dwo or .dwp files", Several(names)),
+          "Build without -gsplit-dwarf."};
+}
+
+UnreadDebugInfo UnitsUnread() {
+  return {"some of its units are damaged, or of another DWARF version than 2 to 5", kRebuild};
+}
+
+// Only a mangled linkage name says more than the plain one: glibc's are like __GI_memcpy.
+std::string NameOf(Dwarf_Die& die) {
+  const std::string_view linkage_name = TextOf(die, DW_AT_linkage_name);
+  return FrameName(IsMangled(linkage_name) ? linkage_name : TextOf(die, DW_AT_name));
+}
+
+void SetPlace(sym::Location& location, Dwarf_Die& unit, const char* file, uint64_t line) {
+  if (file == nullptr) return;
+  const std::string_view directory = TextOf(unit, DW_AT_comp_dir);
+  std::filesystem::path path = file;
+  if (!std::string_view(file).starts_with(directory)) path = directory / path;
+  location.set_file(path.lexically_normal().native().substr(0, kMaxNameBytes));
+  location.set_line(line);
+}
+
+void SetPlace(sym::Location& location, Dwarf_Die& unit, Dwarf_Line* row) {
+  int line = 0;
+  if (dwarf_lineno(row, &line) != 0) return;
+  SetPlace(location, unit, dwarf_linesrc(row, nullptr, nullptr), line);
+}
+
+void SetPlaceOfCall(sym::Location& location, Dwarf_Die& unit, Dwarf_Die& inlined) {
+  Dwarf_Files* files = nullptr;
+  const std::optional<Dwarf_Word> file = NumberOf(inlined, DW_AT_call_file);
+  if (!file || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
+  SetPlace(location, unit, dwarf_filesrc(files, *file, nullptr, nullptr),
+           NumberOf(inlined, DW_AT_call_line).value_or(0));
+}
+
+// Adds each block and inlined call that has the address, inside the last of `scopes`.
+void AddInnerScopes(std::vector<Dwarf_Die>& scopes, Address address) {
+  Dwarf_Die die = scopes.back();
+  for (int depth = 0; depth < kMaxNesting && dwarf_child(&die, &die) == 0; ++depth) {
+    while (dwarf_haspc(&die, address) != 1) {
+      if (dwarf_siblingof(&die, &die) != 0) return;
+    }
+    scopes.push_back(die);
+  }
+}
+
+// The line at which the function is declared, if that is in the row's file and not after it. Else
+// 0.
+int LineBeforeRow(Dwarf_Die function, Dwarf_Line* row) {
+  const char* own_file = dwarf_decl_file(&function);
+  const char* file = dwarf_linesrc(row, nullptr, nullptr);
+  int own_line = 0;
+  int line = 0;
+  if (own_file == nullptr || file == nullptr || BaseName(own_file) != BaseName(file) ||
+      dwarf_decl_line(&function, &own_line) != 0 || dwarf_lineno(row, &line) != 0) {
+    return 0;
+  }
+  return own_line <= line ? own_line : 0;
+}
+
+// At the entry of an inlined copy, the instruction and its row may be another function's.
+void SetPlaceIn(sym::Location& location, Dwarf_Die& unit, Dwarf_Die scope, Address address,
+                Dwarf_Line* row) {
+  if (dwarf_haspc(&scope, address) != 1) {
+    return SetPlace(location, unit, dwarf_decl_file(&scope),
+                    NumberOf(scope, DW_AT_decl_line).value_or(0));
+  }
+  std::vector<Dwarf_Die> inner{scope};
+  AddInnerScopes(inner, address);
+  const auto call = std::find_if(std::next(inner.begin()), inner.end(), IsCall);
+  if (call != inner.end()) return SetPlaceOfCall(location, unit, *call);
+  SetPlace(location, unit, row);
+}
+
+}  // namespace
+
+std::string QualifierOf(Dwarf_Die die) {
+  die = OriginOf(die);
+  die = ReferenceOf(die, DW_AT_specification).value_or(die);
+  Dwarf_Die* scopes = nullptr;
+  const int count = dwarf_getscopes_die(&die, &scopes);
+  const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(count > 0 ? scopes : nullptr,
+                                                               std::free);
+  std::string qualifier;
+  for (int i = count - 1; i > 0; --i) {
+    const std::string_view name = TextOf(scopes[i], DW_AT_name);
+    if (!name.empty() && (dwarf_tag(&scopes[i]) == DW_TAG_namespace || IsRecord(scopes[i])))
+      qualifier += fmt::format("{}::", name);
+  }
+  return qualifier;
+}
+
+DebugInfo::DebugInfo(const DebugFiles& files)
+    : files_(files), shared_dwarf_(files.shared()), dwarf_(&files.with_dwarf()) {
+  if (dwarf() != nullptr && shared_dwarf_.get() != nullptr)
+    dwarf_setalt(dwarf(), shared_dwarf_.get());
+  if (!files.has_dwarf()) return;
+  const bool has_read_all = ForEachUnit(dwarf(), [this](Dwarf_Die& unit) {
+    AddRanges(unit, units_);
+    if (!dwarf_.HasKnownLineTable(unit)) has_all_line_tables_ = false;
+    if (const std::string_view name = SplitFileOf(unit); !name.empty())
+      split_files_.emplace_back(name);
+  });
+  has_read_all_units_ = has_read_all && dwarf() != nullptr;
+  Sort(units_);
+}
+
+void DebugInfo::NoteDamage(Dwarf_Die inside_unit) { damaged_units_.insert(inside_unit.cu); }
+
+std::optional<UnreadDebugInfo> DebugInfo::UnreadEverywhere() const {
+  if (!dwarf_.damage().empty()) return UnreadDebugInfo{dwarf_.damage(), kRebuild};
+  if (!shared_dwarf_.damage().empty())
+    return UnreadDebugInfo{"in the file that dwz shares, " + shared_dwarf_.damage(), kRebuild};
+  return files_.has_dwarf() ? files_.MissingSharedFile() : files_.RefusedFile();
+}
+
+std::vector<UnreadDebugInfo> DebugInfo::Unread() const {
+  if (const std::optional<UnreadDebugInfo> all = UnreadEverywhere()) return {*all};
+  std::vector<UnreadDebugInfo> unread;
+  if (!split_files_.empty()) unread.push_back(SplitFilesUnread(split_files_));
+  if (!has_read_all_units_ || !damaged_units_.empty()) unread.push_back(UnitsUnread());
+  if (!has_all_line_tables_)
+    unread.push_back(
+        {"a table of its lines is missing, damaged or of an unknown version", kRebuild});
+  return unread;
+}
+
+std::optional<UnreadDebugInfo> DebugInfo::UnreadAt(Address address) const {
+  if (std::optional<UnreadDebugInfo> all = UnreadEverywhere()) return all;
+  std::optional<Dwarf_Die> unit = Find(units_, address);
+  if (unit ? damaged_units_.contains(unit->cu) : !has_read_all_units_) return UnitsUnread();
+  if (!unit || SplitFileOf(*unit).empty()) return std::nullopt;
+  return SplitFilesUnread({std::string(SplitFileOf(*unit))});
+}
+
+std::vector<std::string> DebugInfo::UnreadNotices(std::string_view label) const {
+  std::vector<std::string> notices;
+  for (const UnreadDebugInfo& unread : Unread()) {
+    notices.push_back(
+        fmt::format("{}: debug info was not read: {}. Calls that were inlined may be missed, and "
+                    "frames may lack their lines. {}",
+                    label, unread.cause, unread.fix));
+  }
+  return notices;
+}
+
+void DebugInfo::AddRanges(Dwarf_Die die, std::vector<Range>& ranges) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
+    // The linker leaves 0 or 1 as the address of code that it discarded.
+    if (start > 1 && end > start) ranges.push_back({start, end, die});
+  }
+}
+
+void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, Functions& functions) {
+  if (depth == kMaxNesting) return;
+  ForEachChild(parent, [&](Dwarf_Die& die) {
+    if (dwarf_tag(&die) == DW_TAG_subprogram) {
+      AddRanges(die, functions.real);
+      Range whole{.die = die};
+      if (dwarf_lowpc(&die, &whole.start) == 0 && whole.start <= 1 &&
+          dwarf_highpc(&die, &whole.end) == 0) {
+        functions.discarded.push_back(whole);
+      }
+    }
+    AddFunctions(die, depth + 1, functions);  // a lambda lies deep inside the function that has it
+  });
+}
+
+void DebugInfo::Sort(std::vector<Range>& ranges) {
+  std::sort(ranges.begin(), ranges.end(),
+            [](const Range& a, const Range& b) { return a.start < b.start; });
+}
+
+std::optional<Dwarf_Die> DebugInfo::Find(const std::vector<Range>& ranges, Address address) {
+  const auto next =
+      std::partition_point(ranges.begin(), ranges.end(),
+                           [address](const Range& range) { return range.start <= address; });
+  if (next == ranges.begin() || address >= std::prev(next)->end) return std::nullopt;
+  return std::prev(next)->die;
+}
+
+const DebugInfo::Functions& DebugInfo::FunctionsOf(Dwarf_Die& unit) {
+  const auto [functions, is_new] = functions_by_unit_.try_emplace(dwarf_dieoffset(&unit));
+  if (is_new) {
+    AddFunctions(unit, 0, functions->second);
+    Sort(functions->second.real);
+  }
+  return functions->second;
+}
+
+// Where rows are mixed, a row is that of the function which is declared last before its line.
+bool DebugInfo::IsRealRow(Dwarf_Line* row, std::vector<Dwarf_Die> scopes) {
+  std::optional<Dwarf_Die> unit = Find(units_, AddressOf(row));
+  if (!unit) return false;
+  const std::vector<Range>& discarded = FunctionsOf(*unit).discarded;
+  const auto reaches_row = [&](const Range& range) { return range.end >= AddressOf(row); };
+  if (std::ranges::none_of(discarded, reaches_row)) return true;
+
+  std::erase_if(scopes, [](Dwarf_Die& scope) { return !IsCall(scope); });
+  int real_line = 0;
+  for (const Dwarf_Die& call : scopes) real_line = std::max(real_line, LineBeforeRow(call, row));
+  const auto is_nearer = [&](const Range& range) {
+    return reaches_row(range) && LineBeforeRow(range.die, row) > real_line;
+  };
+  return real_line > 0 && std::ranges::none_of(discarded, is_nearer);
+}
+
+// Of the rows at one address, only the last describes the instruction. The others mark statements
+// that have no code there, and may be of a function that was inlined before it.
+Dwarf_Line* DebugInfo::RowAt(Dwarf_Die& unit, Address address,
+                             const std::vector<Dwarf_Die>& scopes) {
+  constexpr size_t kMaxSkippedRows = 256;
+  Dwarf_Line* last = dwarf_getsrc_die(&unit, address);
+  if (last != nullptr && IsRealRow(last, scopes)) return last;
+  Dwarf_Lines* rows = nullptr;
+  size_t count = 0;
+  if (FunctionsOf(unit).discarded.empty() || dwarf_getsrclines(&unit, &rows, &count) != 0)
+    return nullptr;
+  const size_t end = FirstRowFrom(rows, count, address + 1);
+  for (size_t skipped = 0; skipped < std::min(end, kMaxSkippedRows); ++skipped) {
+    Dwarf_Line* row = dwarf_onesrcline(rows, end - 1 - skipped);
+    if (IsRealRow(row, scopes)) return row;
+  }
+  return nullptr;
+}
+
+std::vector<Dwarf_Die> DebugInfo::ScopesAround(Address address) {
+  std::optional<Dwarf_Die> unit = Find(units_, address);
+  const std::optional<Dwarf_Die> function =
+      unit ? Find(FunctionsOf(*unit).real, address) : std::nullopt;
+  if (!function) return {};
+  std::vector<Dwarf_Die> scopes{*function};
+  AddInnerScopes(scopes, address);
+  return scopes;
+}
+
+std::vector<sym::Location> DebugInfo::LocateCode(Address address, Address function_start) {
+  std::vector<Dwarf_Die> scopes = ScopesAround(address);
+  if (!scopes.empty()) return Locate(address, std::move(scopes));
+  // Assembly has lines and no functions. But where the functions were not read, a line may be that
+  // of one which was inlined here.
+  std::optional<Dwarf_Die> unit = Find(units_, address);
+  if (!unit || UnreadAt(address)) return {};
+  Dwarf_Line* row = dwarf_getsrc_die(&*unit, address);
+  if (row == nullptr || AddressOf(row) < function_start) return {};
+  return Locate(address, {}, row);
+}
+
+std::vector<sym::Location> DebugInfo::Locate(Address address, std::vector<Dwarf_Die> scopes,
+                                             Dwarf_Line* row) {
+  std::optional<Dwarf_Die> unit = Find(units_, address);
+  if (!unit) return {};
+  std::vector<sym::Location> locations(1);
+  if (row != nullptr) {
+    SetPlace(locations.back(), *unit, row);
+  } else if (!scopes.empty()) {
+    SetPlaceIn(locations.back(), *unit, scopes.back(), address, RowAt(*unit, address, scopes));
+  }
+  for (; !scopes.empty(); scopes.pop_back()) {
+    if (!IsCall(scopes.back())) continue;
+    locations.back().set_function(NameOf(scopes.back()));
+    if (scopes.size() > 1) SetPlaceOfCall(locations.emplace_back(), *unit, scopes.back());
+  }
+  return locations;
+}
+
+std::optional<Dwarf_Die> DebugInfo::DefinitionOf(Dwarf_Die declaration) {
+  if (!records_) {
+    records_.emplace();
+    ForEachUnit(dwarf(), [this](Dwarf_Die& unit) { AddRecords(unit, 0); });
+  }
+  const std::string_view name = TextOf(declaration, DW_AT_name);
+  const auto [first, last] = records_->equal_range(name);
+  if (first == last) return std::nullopt;
+  const std::string qualifier = QualifierOf(declaration);
+  const auto [known, is_new] = definitions_.try_emplace(qualifier + std::string(name));
+  std::optional<Dwarf_Die>& definition = known->second;
+  for (auto other = first; is_new && other != last; ++other) {
+    // Finding a qualifier is slow, and one of the same size changes nothing.
+    if (definition && dwarf_bytesize(&other->second) == dwarf_bytesize(&*definition)) continue;
+    if (QualifierOf(other->second) != qualifier) continue;
+    if (definition) return definition = std::nullopt;
+    definition = other->second;
+  }
+  return definition;
+}
+
+void DebugInfo::AddRecords(Dwarf_Die parent, int depth) {
+  if (depth == kMaxNesting) return;
+  ForEachChild(parent, [&](Dwarf_Die& die) {
+    if (IsRecord(die) && dwarf_hasattr(&die, DW_AT_byte_size) != 0)
+      records_->emplace(TextOf(die, DW_AT_name), die);
+    if (dwarf_tag(&die) == DW_TAG_namespace || IsRecord(die)) AddRecords(die, depth + 1);
+  });
+}
+
+}  // namespace pmud

@@ -1,0 +1,254 @@
+#include "symbolizer/dwarf/frame_rules.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <memory>
+#include <span>
+
+#include "symbolizer/arch/instruction.h"
+
+namespace pmud {
+namespace {
+
+using Op = sym::Operation;
+using Program = google::protobuf::RepeatedPtrField<Op>;
+using Expression = std::span<const Dwarf_Op>;
+
+constexpr int64_t kWordBytes = 8;
+constexpr size_t kMaxExpressionLength = 64;
+
+void Emit(Program& program, Op::Code code, uint64_t operand = 0, uint64_t reg = 0) {
+  Op& op = *program.Add();
+  op.set_code(code);
+  op.set_operand(static_cast<int64_t>(operand));
+  op.set_reg(reg);
+}
+
+void EmitAddition(Program& program, uint64_t amount) {
+  if (!program.empty() && program.rbegin()->code() == Op::CODE_CFA) {
+    program.rbegin()->set_operand(static_cast<int64_t>(program.rbegin()->operand() + amount));
+    return;
+  }
+  Emit(program, Op::CODE_CONSTANT, amount);
+  Emit(program, Op::CODE_ADD);
+}
+
+Op::Code PlainCode(uint8_t atom) {
+  switch (atom) {
+    case DW_OP_call_frame_cfa:
+      return Op::CODE_CFA;
+    case DW_OP_deref:
+      return Op::CODE_LOAD;
+    case DW_OP_drop:
+      return Op::CODE_DROP;
+    case DW_OP_plus:
+      return Op::CODE_ADD;
+    case DW_OP_minus:
+      return Op::CODE_SUBTRACT;
+    case DW_OP_mul:
+      return Op::CODE_MULTIPLY;
+    case DW_OP_and:
+      return Op::CODE_AND;
+    case DW_OP_shl:
+      return Op::CODE_SHIFT_LEFT;
+    case DW_OP_ge:
+      return Op::CODE_NOT_LESS;
+    default:
+      return Op::CODE_UNKNOWN;  // the daemon's evaluation fails, and the value is lost
+  }
+}
+
+// Returns whether the result is the value itself, rather than its address.
+bool Translate(Expression expression, Program& program) {
+  bool is_value = false;
+  if (expression.size() > kMaxExpressionLength) {
+    Emit(program, Op::CODE_UNKNOWN);
+    return false;
+  }
+  for (const Dwarf_Op& op : expression) {
+    if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) {
+      Emit(program, Op::CODE_CONSTANT, op.atom - DW_OP_lit0);
+    } else if (op.atom >= DW_OP_const1u && op.atom <= DW_OP_consts) {
+      Emit(program, Op::CODE_CONSTANT, op.number);
+    } else if (op.atom >= DW_OP_breg0 && op.atom <= DW_OP_breg31) {
+      Emit(program, Op::CODE_REGISTER, op.number, op.atom - DW_OP_breg0);
+    } else if (op.atom == DW_OP_bregx) {
+      Emit(program, Op::CODE_REGISTER, op.number2, op.number);
+    } else if (op.atom == DW_OP_regx) {
+      Emit(program, Op::CODE_REGISTER, 0, op.number);
+      is_value = true;
+    } else if (op.atom == DW_OP_plus_uconst) {
+      EmitAddition(program, op.number);
+    } else if (op.atom == DW_OP_stack_value) {
+      is_value = true;
+    } else if (op.atom != DW_OP_nop) {
+      Emit(program, PlainCode(op.atom));
+    }
+  }
+  return is_value;
+}
+
+void AddRestore(sym::Rule& rule, uint32_t reg, Expression expression) {
+  Program value;
+  if (!Translate(expression, value)) Emit(value, Op::CODE_LOAD);
+  if (value.empty()) return;
+  const bool starts_with_cfa = value[0].code() == Op::CODE_CFA && value[0].operand() == 0;
+  if (starts_with_cfa && value.size() == 1 && reg == kRegisters.sp) return;  // goes without saying
+  // DWARF pushes the CFA before an expression, and most then ignore it.
+  if (starts_with_cfa && value.size() == 3 && value[1].code() == Op::CODE_REGISTER &&
+      value[2].code() == Op::CODE_LOAD) {
+    value.erase(value.begin());
+  }
+  sym::Restore& restore = *rule.add_restores();
+  restore.set_reg(reg);
+  restore.mutable_value()->Swap(&value);
+}
+
+void AddSavedAt(sym::Rule& rule, uint32_t reg, int64_t cfa_offset) {
+  sym::Restore& restore = *rule.add_restores();
+  restore.set_reg(reg);
+  Emit(*restore.mutable_value(), Op::CODE_CFA, cfa_offset);
+  Emit(*restore.mutable_value(), Op::CODE_LOAD);
+}
+
+// After a call, the link register no longer holds what the caller's rules would take it for.
+void LoseLink(sym::Rule& rule) {
+  if (kRegisters.link) rule.add_restores()->set_reg(*kRegisters.link);
+}
+
+void AddReturnByLink(sym::Rule& rule) {
+  sym::Restore& restore = *rule.add_restores();
+  restore.set_reg(kRegisters.pc);
+  Emit(*restore.mutable_value(), Op::CODE_REGISTER, 0, kRegisters.link.value_or(kRegisters.count));
+}
+
+sym::Rule CallRule(const FrameShape& shape) {
+  sym::Rule rule;
+  rule.set_kind(sym::Rule::KIND_CALL);
+  Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, shape.cfa_offset, shape.base);
+  if (shape.return_address) {
+    AddSavedAt(rule, kRegisters.pc, *shape.return_address);
+  } else {
+    AddReturnByLink(rule);
+  }
+  if (shape.frame_pointer) AddSavedAt(rule, kRegisters.fp, *shape.frame_pointer);
+  LoseLink(rule);
+  return rule;
+}
+
+// Whether all that ran from `start` up to `address` left the stack alone.
+bool OnlyPaddingBefore(const ElfFile& file, Address start, Address address) {
+  while (start < address) {
+    const std::optional<Instruction> instruction = Decode(file.CodeAt(start), start);
+    if (!instruction || !instruction->does_nothing) return false;
+    start = instruction->end;
+  }
+  return true;
+}
+
+// A stub that jumps by register leaves the stack alone, and linkers give it no unwind information.
+bool IsInStub(const ElfFile& file, Address address) {
+  if (!kRegisters.link) return false;
+  const std::vector<ElfFile::Stubs> all = file.FindStubs();
+  return std::any_of(all.begin(), all.end(), [address](const ElfFile::Stubs& stubs) {
+    return address >= stubs.first_stub && address < stubs.end;
+  });
+}
+
+}  // namespace
+
+std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address) {
+  Dwarf_Frame* found = nullptr;
+  if (dwarf_cfi_addrframe(cfi, address, &found) != 0) return std::nullopt;
+  const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> frame(found, std::free);
+
+  bool is_signal = false;
+  const int return_column = dwarf_frame_info(found, nullptr, nullptr, &is_signal);
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (return_column < 0 || dwarf_frame_cfa(found, &ops, &count) != 0) return std::nullopt;
+  sym::Rule rule;
+  rule.set_kind(is_signal ? sym::Rule::KIND_SIGNAL : sym::Rule::KIND_CALL);
+  Translate({ops, count}, *rule.mutable_cfa());
+
+  for (uint32_t reg = 0; reg < kRegisters.count; ++reg) {
+    std::array<Dwarf_Op, 3> storage{};
+    const int column = reg == kRegisters.pc ? return_column : static_cast<int>(reg);
+    if (dwarf_frame_register(found, column, storage.data(), &ops, &count) != 0) return std::nullopt;
+    // libdw also calls a register undefined when the CFI does not mention it, which for those that
+    // an unwinder uses means unchanged. Only of the return address does it say something.
+    if (reg == kRegisters.link && !is_signal) {
+      LoseLink(rule);
+    } else if (count > 0) {
+      AddRestore(rule, reg, {ops, count});
+    } else if (reg == kRegisters.pc && kRegisters.link && ops == nullptr) {
+      AddReturnByLink(rule);
+    } else if (reg == kRegisters.pc) {
+      rule.Clear();
+      rule.set_kind(ops == nullptr ? sym::Rule::KIND_NONE : sym::Rule::KIND_OUTERMOST);
+    }
+  }
+  return rule;
+}
+
+std::optional<CfaRule> CfaOf(const sym::Rule& rule) {
+  if (rule.cfa_size() != 1 || rule.cfa(0).code() != Op::CODE_REGISTER) return std::nullopt;
+  return CfaRule{rule.cfa(0).reg(), rule.cfa(0).operand()};
+}
+
+bool HasFrame(const sym::Rule& rule) {
+  return rule.kind() == sym::Rule::KIND_CALL &&
+         CfaOf(rule) != CfaRule{kRegisters.sp, kReturnAddressBytes};
+}
+
+std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
+  const std::optional<GoTable::Frame> frame = table.FrameAt(address);
+  if (!frame) return std::nullopt;
+  sym::Rule rule;
+  if (frame->is_outermost) {
+    rule.set_kind(sym::Rule::KIND_OUTERMOST);
+  } else if (frame->bytes) {
+    rule = CallRule(PlainFrame(*frame->bytes));
+  }
+  return rule;
+}
+
+sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address) {
+  constexpr uint64_t kMaxStartupBytes = 128;
+  sym::Rule rule;
+  const std::optional<Extent> stretch = table.StretchAround(address);
+  if (!stretch) return rule;
+  if (stretch->start == file.entry() && address - file.entry() < kMaxStartupBytes) {
+    rule.set_kind(sym::Rule::KIND_OUTERMOST);  // the loader's start-up code has no CFI
+    return rule;
+  }
+
+  const Symbol* function = table.SymbolAround(address);
+  if (function == nullptr) return IsInStub(file, address) ? CallRule(PlainFrame(0)) : rule;
+  if (OnlyPaddingBefore(file, function->address, address)) return CallRule(PlainFrame(0));
+  // V8 generates these as it does the rest of its code, only earlier.
+  if (function->name.starts_with("Builtins_"))
+    return CallRule({kRegisters.fp, 2 * kWordBytes, -kWordBytes, -2 * kWordBytes});
+  const std::optional<FrameShape> shape =
+      FrameShapeAt(file.CodeAt(function->address), address - function->address);
+  return shape ? CallRule(*shape) : rule;
+}
+
+// The address is inside the instruction before, for a return, or in one of its two.
+std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address) {
+  for (const Address start : {address + 1, address, address - 4}) {
+    const std::optional<int64_t> offset = SignalRegistersAt(file.CodeAt(start));
+    if (!offset) continue;
+    sym::Rule rule;
+    rule.set_kind(sym::Rule::KIND_SIGNAL);
+    Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, *offset, kRegisters.sp);
+    for (uint32_t reg = 0; reg < kRegisters.count; ++reg) AddSavedAt(rule, reg, reg * kWordBytes);
+    return rule;
+  }
+  return std::nullopt;
+}
+
+}  // namespace pmud

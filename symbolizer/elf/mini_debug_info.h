@@ -1,0 +1,14 @@
+// MiniDebugInfo: a small ELF file of symbols, which some distributions compress into a section of
+// the file that they strip.
+#pragma once
+
+#include <optional>
+
+#include "symbolizer/elf/elf_file.h"
+
+namespace pmud {
+
+// Nothing if there is none, or it is damaged.
+std::optional<ElfFile> OpenMiniDebugInfo(const ElfFile& file);
+
+}  // namespace pmud

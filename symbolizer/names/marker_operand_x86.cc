@@ -1,0 +1,48 @@
+#include "common/text.h"
+#include "symbolizer/names/marker_operand.h"
+
+namespace pmud {
+namespace {
+
+// "%rax,%rdx,8", of which any part may be missing.
+bool ParseRegisters(std::string_view text, Sum& sum) {
+  std::optional<uint32_t>* next = text.starts_with(',') ? &sum.index : &sum.base;
+  sum.scale = 1;
+  for (const std::string_view part : Split(text, ',')) {
+    const std::optional<NamedRegister> reg = RegisterNamed(part.substr(1));
+    if (part.starts_with('%') && reg) {
+      *std::exchange(next, &sum.index) = reg->number;
+    } else if (const auto scale = ParseNumber<uint8_t>(part)) {
+      sum.scale = *scale;
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool IsVectorRegister(std::string_view text) { return text.starts_with("%xmm"); }
+
+bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,
+                  MarkerArgument& out) {
+  if (text.starts_with('$')) return ParseDisplacement(file, marker, text.substr(1), out.sum);
+  if (text.starts_with('%')) {
+    const std::optional<NamedRegister> reg = RegisterNamed(text.substr(1));
+    if (!reg) return false;
+    out.sum.base = reg->number;
+    out.low_bit = reg->low_bit;
+    return true;
+  }
+  out.is_loaded = true;
+  const size_t open = text.find('(');
+  if (open != std::string_view::npos &&
+      (!text.ends_with(')') ||
+       !ParseRegisters(text.substr(open + 1, text.size() - open - 2), out.sum))) {
+    return false;
+  }
+  return ParseDisplacement(file, marker, text.substr(0, open), out.sum);
+}
+
+}  // namespace pmud

@@ -1,0 +1,145 @@
+#include "symbolizer/names/markers.h"
+
+#include <gelf.h>
+
+#include "common/bytes.h"
+#include "common/text.h"
+#include "symbolizer/names/marker_operand.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint32_t kMarkerNoteType = 3;
+
+std::string_view TakeString(std::string_view& bytes) {
+  const std::string_view text = bytes.substr(0, bytes.find('\0'));
+  bytes.remove_prefix(std::min(text.size() + 1, bytes.size()));
+  return text;
+}
+
+// They are parted by spaces, but one in brackets may have its own.
+std::vector<std::string_view> SplitArguments(std::string_view text) {
+  std::vector<std::string_view> arguments;
+  bool is_open = false;
+  for (const std::string_view word : Split(text, ' ')) {
+    if (!is_open) arguments.push_back(word);
+    std::string_view& last = arguments.back();
+    last = {last.data(), word.data() + word.size()};
+    is_open = last.find('[') != std::string_view::npos && !last.ends_with(']');
+  }
+  return arguments;
+}
+
+std::optional<int64_t> ParseInteger(std::string_view text) {
+  const bool is_negative = text.starts_with('-');
+  if (is_negative) text.remove_prefix(1);
+  const auto value = text.starts_with("0x") ? ParseNumber<uint64_t>(text.substr(2), 16)
+                                            : ParseNumber<uint64_t>(text);
+  if (!value) return std::nullopt;
+  return static_cast<int64_t>(is_negative ? -*value : *value);
+}
+
+// Nothing unless just one object has the name.
+std::optional<Address> AddressOfObject(const ElfFile& file, std::string_view name) {
+  std::optional<Address> address;
+  for (const char* table : {".symtab", ".dynsym"}) {
+    Elf_Scn* section = file.FindSection(table);
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    if (gelf_getshdr(section, &header) == nullptr) continue;
+    for (int i = 1; gelf_getsym(elf_getdata(section, nullptr), i, &symbol) != nullptr; ++i) {
+      const char* own = elf_strptr(file.get(), header.sh_link, symbol.st_name);
+      if (own == nullptr || own != name || symbol.st_shndx == SHN_UNDEF) continue;
+      if (address && address != symbol.st_value) return std::nullopt;
+      address = symbol.st_value;
+    }
+  }
+  return address;
+}
+
+}  // namespace
+
+bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_view text, Sum& sum) {
+  bool has_symbol = false;
+  for (const std::string_view term : Split(text, '+')) {
+    if (const std::optional<int64_t> number = ParseInteger(term)) {
+      sum.displacement += *number;
+      continue;
+    }
+    const std::optional<Address> object = AddressOfObject(file, term);
+    if (!object || std::exchange(has_symbol, true)) return false;
+    sum.displacement += static_cast<int64_t>(*object - marker.address);
+  }
+  if (!has_symbol) return sum.base != kRegisters.pc;
+  if (sum.base && sum.base != kRegisters.pc) {
+    if (sum.index) return false;
+    sum.index = sum.base;
+    sum.scale = 1;
+  }
+  sum.base = kRegisters.pc;
+  return true;
+}
+
+std::vector<Marker> ReadMarkers(const ElfFile& file) {
+  struct Addresses {
+    Address marker, base, semaphore;
+  };
+  std::vector<Marker> markers;
+  Elf_Data* notes = elf_getdata(file.FindSection(".note.stapsdt"), nullptr);
+  GElf_Shdr base;
+  const bool has_base = gelf_getshdr(file.FindSection(".stapsdt.base"), &base) != nullptr;
+  GElf_Nhdr note;
+  size_t name_at = 0;
+  size_t body_at = 0;
+  for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &name_at, &body_at)) > 0;) {
+    if (note.n_type != kMarkerNoteType || note.n_descsz < sizeof(Addresses)) continue;
+    std::string_view body(static_cast<const char*>(notes->d_buf) + body_at, note.n_descsz);
+    const auto addresses = Load<Addresses>(body.data());
+    body.remove_prefix(sizeof addresses);
+    // A tool that moves the sections leaves the notes alone.
+    const Address moved_by = has_base ? base.sh_addr - addresses.base : 0;
+    const std::string_view provider = TakeString(body);
+    const std::string_view name = TakeString(body);
+    if (file.CodeAt(addresses.marker + moved_by).empty())
+      continue;  // the linker dropped its function
+    markers.push_back({fmt::format("{}{}:{}", kMarkerPrefix, provider, name),
+                       addresses.marker + moved_by,
+                       addresses.semaphore == 0 ? 0 : addresses.semaphore + moved_by,
+                       SplitArguments(TakeString(body))});
+  }
+  return markers;
+}
+
+MarkerArgument ParseMarkerArgument(const ElfFile& file, const Marker& marker,
+                                   std::string_view text) {
+  MarkerArgument argument;
+  if (const size_t at = text.find('@'); at != std::string_view::npos) {
+    std::string_view size = text.substr(0, at);
+    text.remove_prefix(at + 1);
+    argument.is_signed = size.starts_with('-');
+    argument.is_float = size.ends_with('f');
+    size = size.substr(argument.is_signed ? 1 : 0);
+    argument.bytes = ParseNumber<uint32_t>(size.substr(0, size.find('f'))).value_or(0);
+  }
+  if (IsVectorRegister(text)) {
+    argument.missing = "it is in a vector register, which BPF cannot read";
+  } else if (argument.bytes - 1 >= sizeof(uint64_t) ||
+             !ParseOperand(file, marker, text, argument)) {
+    argument.missing = fmt::format("the marker has it at {}, which pmud cannot find", text);
+  }
+  if (!argument.missing.empty()) argument.bytes = sizeof(uint64_t);
+  return argument;
+}
+
+std::vector<std::string> LikelyEnds(std::string_view where) {
+  std::vector<std::string> names;
+  for (const std::string_view start : {"start", "begin", "entry", "enter"}) {
+    if (!where.ends_with(start)) continue;
+    for (const char* end : {"done", "end", "return", "exit", "finish", "stop", "leave"}) {
+      names.push_back(std::string(where.substr(0, where.size() - start.size())) + end);
+    }
+  }
+  return names;
+}
+
+}  // namespace pmud

@@ -1,0 +1,219 @@
+#include "symbolizer/names/symbol_table.h"
+
+#include <gelf.h>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "symbolizer/names/source_name.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint16_t kOldVersionBit = 0x8000;
+
+struct Section {
+  GElf_Shdr header{};
+  Elf_Data* data = nullptr;
+};
+
+Section SectionOfType(Elf* elf, uint32_t type) {
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    Section found;
+    if (gelf_getshdr(section, &found.header) == nullptr || found.header.sh_type != type) continue;
+    found.data = elf_getdata(section, nullptr);
+    return found;
+  }
+  return {};
+}
+
+std::string_view StringAt(Elf* elf, const Section& section, size_t offset) {
+  const char* text = elf_strptr(elf, section.header.sh_link, offset);
+  return text == nullptr ? "" : text;
+}
+
+std::map<uint16_t, std::string_view> VersionNames(Elf* elf) {
+  std::map<uint16_t, std::string_view> names;
+  const Section section = SectionOfType(elf, SHT_GNU_verdef);
+  GElf_Verdef version;
+  for (size_t at = 0; gelf_getverdef(section.data, static_cast<int>(at), &version) != nullptr;) {
+    GElf_Verdaux name;
+    if ((version.vd_flags & VER_FLG_BASE) == 0 &&
+        gelf_getverdaux(section.data, static_cast<int>(at + version.vd_aux), &name) != nullptr) {
+      names[version.vd_ndx] = StringAt(elf, section, name.vda_name);
+    }
+    at += version.vd_next;
+    if (version.vd_next == 0 || at >= section.data->d_size) break;
+  }
+  return names;
+}
+
+// .symtab has a version in the name: name@OLD or name@@DEFAULT.
+void SplitVersion(Symbol& symbol) {
+  const size_t at = symbol.name.find('@');
+  if (at == std::string_view::npos || at == 0) return;
+  symbol.version = symbol.name.substr(at + 1);
+  symbol.name = symbol.name.substr(0, at);
+  symbol.is_old_version = !symbol.version.starts_with('@');
+  if (!symbol.is_old_version) symbol.version.remove_prefix(1);
+}
+
+// inet_pton before __inet_pton before __GI___inet_pton, and free before the obsolete cfree.
+bool ComesFirst(const Symbol& a, const Symbol& b) {
+  if (a.address != b.address) return a.address < b.address;
+  const auto rank = [](const Symbol& symbol) {
+    return std::tuple(!symbol.is_exported, symbol.is_old_version,
+                      symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
+  };
+  return rank(a) < rank(b);
+}
+
+}  // namespace
+
+bool SymbolTable::IsUnwoundFunction(Address start) const {
+  return std::binary_search(unwound_.begin(), unwound_.end(), start);
+}
+
+SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
+    : file_(file), unwound_(file.UnwoundFunctions()), starts_(unwound_) {
+  Read(file);
+  if (debug_file != nullptr) Read(*debug_file);
+  std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
+  std::vector<Symbol> only_in_go;
+  for (const GoTable::Function& function : go_table.functions()) {
+    // Where the two tables disagree, the symbol keeps its name, and SiteCheck refuses it.
+    const Symbol* around = SymbolAround(function.start);
+    const bool has_symbol =
+        around != nullptr && (around->size != 0 || around->address == function.start);
+    if (has_symbol || function.name.empty() || file.CodeAt(function.start).empty()) continue;
+    only_in_go.push_back({.address = function.start,
+                          .size = function.end - function.start,
+                          .name = function.name,
+                          .is_from_go_table = true});
+  }
+  const auto added = symbols_.insert(symbols_.end(), only_in_go.begin(), only_in_go.end());
+  std::sort(added, symbols_.end(), ComesFirst);
+  std::inplace_merge(symbols_.begin(), added, symbols_.end(), ComesFirst);
+
+  for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
+  if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
+  // Where stubs have no unwind information, they would seem part of _init, which has no size.
+  for (const ElfFile::Stubs& stubs : file.FindStubs()) starts_.push_back(stubs.start);
+  std::sort(starts_.begin(), starts_.end());
+  starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
+}
+
+void SymbolTable::Read(const ElfFile& source) {
+  Elf* elf = source.get();
+  const std::map<uint16_t, std::string_view> version_names = VersionNames(elf);
+  Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
+
+  for (const uint32_t table_type : {SHT_DYNSYM, SHT_SYMTAB}) {
+    const Section table = SectionOfType(elf, table_type);
+    GElf_Sym entry;
+    for (int i = 1; gelf_getsym(table.data, i, &entry) != nullptr; ++i) {
+      const int type = GELF_ST_TYPE(entry.st_info);
+      if (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) continue;
+      Symbol symbol{.address = entry.st_value,
+                    .size = entry.st_size,
+                    .name = StringAt(elf, table, entry.st_name),
+                    .is_exported = table_type == SHT_DYNSYM,
+                    .is_ifunc = type == STT_GNU_IFUNC};
+      GElf_Versym version = 0;
+      if (!symbol.is_exported) {
+        SplitVersion(symbol);
+      } else if (gelf_getversym(versions, i, &version) != nullptr) {
+        symbol.is_old_version = (version & kOldVersionBit) != 0;
+        const auto name = version_names.find(version & ~kOldVersionBit);
+        if (name != version_names.end()) symbol.version = name->second;
+      }
+
+      // An import may have an address too: that of its PLT stub.
+      if (entry.st_shndx == SHN_UNDEF) {
+        imports_.push_back(symbol.name);
+      } else if (type == STT_NOTYPE && !IsColdPiece(symbol.name)) {
+        continue;  // a label. Clang gives the pieces of a function no type either.
+      } else if (!symbol.name.empty() && !file_.CodeAt(symbol.address).empty()) {
+        symbols_.push_back(symbol);
+      }
+    }
+  }
+}
+
+std::optional<Extent> SymbolTable::StretchAround(Address address) const {
+  const auto next = std::upper_bound(starts_.begin(), starts_.end(), address);
+  if (next == starts_.begin()) return std::nullopt;
+  Extent stretch{*std::prev(next), 0};
+  stretch.end = stretch.start + file_.CodeAt(stretch.start).size();
+  if (next != starts_.end()) stretch.end = std::min(stretch.end, *next);
+  if (!stretch.Contains(address)) return std::nullopt;
+  return stretch;
+}
+
+Extent SymbolTable::ExtentOf(const Symbol& symbol) const {
+  if (symbol.size == 0) return StretchAround(symbol.address).value_or(Extent{});
+  return {symbol.address,
+          symbol.address + std::min<uint64_t>(symbol.size, file_.CodeAt(symbol.address).size())};
+}
+
+std::span<const Symbol> SymbolTable::SymbolsAt(Address start) const {
+  const auto [first, last] =
+      std::equal_range(symbols_.begin(), symbols_.end(), Symbol{start},
+                       [](const Symbol& a, const Symbol& b) { return a.address < b.address; });
+  return {first, last};
+}
+
+const Symbol* SymbolTable::SymbolAround(Address address) const {
+  const auto next =
+      std::partition_point(symbols_.begin(), symbols_.end(),
+                           [address](const Symbol& symbol) { return symbol.address <= address; });
+  if (next == symbols_.begin()) return nullptr;
+  for (const Symbol& alias : SymbolsAt(std::prev(next)->address)) {
+    if (ExtentOf(alias).Contains(address)) return &alias;
+  }
+  return nullptr;
+}
+
+Extent SymbolTable::ExtentAround(Address address) const {
+  if (const Symbol* symbol = SymbolAround(address)) return ExtentOf(*symbol);
+  const Extent stretch = StretchAround(address).value_or(Extent{});
+  // What follows the end of a named function is not part of it.
+  return SymbolAround(stretch.start) == nullptr ? stretch : Extent{};
+}
+
+const Symbol* SymbolTable::Export(std::string_view name) const {
+  const auto found = std::find_if(symbols_.begin(), symbols_.end(), [name](const Symbol& symbol) {
+    return symbol.is_exported && !symbol.is_old_version && symbol.name == name;
+  });
+  return found == symbols_.end() ? nullptr : &*found;
+}
+
+std::optional<std::string_view> SymbolTable::Import(std::string_view name) const {
+  for (const std::string_view import : imports_) {
+    const SourceName source = ToSourceName(import);
+    if (name == import || name == source.plain || name == source.signature) return import;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> DefinedForProcess(const ElfFile& file,
+                                           const std::set<std::string_view>& names) {
+  Elf* elf = file.get();
+  const bool is_static = file.entry() != 0 && file.FindSection(".interp") == nullptr &&
+                         SectionOfType(elf, SHT_DYNSYM).header.sh_size <= sizeof(GElf_Sym);
+  const Section table = SectionOfType(elf, is_static ? SHT_SYMTAB : SHT_DYNSYM);
+  Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
+  std::vector<std::string> defined;
+  GElf_Sym entry;
+  for (int i = 1; gelf_getsym(table.data, i, &entry) != nullptr; ++i) {
+    GElf_Versym version = 0;
+    gelf_getversym(versions, i, &version);
+    if (entry.st_shndx == SHN_UNDEF || (version & kOldVersionBit) != 0) continue;
+    const std::string_view name = StringAt(elf, table, entry.st_name);
+    if (names.contains(name)) defined.emplace_back(name);
+  }
+  return defined;
+}
+
+}  // namespace pmud

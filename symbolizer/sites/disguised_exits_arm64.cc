@@ -1,0 +1,10 @@
+#include "symbolizer/sites/disguised_exits.h"
+
+namespace pmud {
+
+// The defences of arm64 put barriers after a plain `ret` or `br`, and leave those as they are.
+std::optional<DisguisedExit> DisguisedExitAt(const ElfFile& /*file*/, Address /*address*/) {
+  return std::nullopt;
+}
+
+}  // namespace pmud

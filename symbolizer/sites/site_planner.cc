@@ -1,0 +1,262 @@
+#include "symbolizer/sites/site_planner.h"
+
+#include <algorithm>
+
+#include "symbolizer/names/go_module.h"
+#include "symbolizer/sites/jump_tables.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kMaxMoveBytes = 40;
+// A compiler can be asked to begin each function with any number of nops.
+constexpr uint64_t kMaxPaddingBytes = 128;
+
+}  // namespace
+
+SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
+                         Relocations& relocations, SiteCheck& check)
+    : file_(file),
+      table_(table),
+      go_table_(go_table),
+      relocations_(relocations),
+      check_(check),
+      is_go_(IsGoFile(file)) {}
+
+bool SitePlanner::IsGoCode(Address address) const {
+  return go_table_.functions().empty() ? is_go_ : go_table_.IsGoCode(address);
+}
+
+Result<EntrySite> SitePlanner::Plan(Extent function, Calls calls) {
+  const auto [plan, is_new] = plans_.try_emplace({function.start, calls});
+  if (is_new) plan->second = Choose(function, calls);
+  return plan->second;
+}
+
+Result<EntrySite> SitePlanner::Choose(Extent function, Calls calls) {
+  PMUD_TRY(check_.CheckFunction(function.start));
+  // Go restarts a function after growing its stack. What follows the check runs once a call.
+  const std::optional<Instruction> after_check = AfterGoStackCheck(function);
+  const std::optional<Instruction> first = after_check ? after_check : At(function.start, function);
+  if (!first)
+    return Fail("it does not begin with a valid instruction. Probe a function that calls it.");
+
+  const Address site = first->is_emulated ? first->address : MoveForward(*first, function, calls);
+  if (site == first->address && !first->hazard.empty()) {
+    return Fail(
+        "it begins with {}, and {}. No later instruction sees exactly the same calls. Probe a "
+        "function that calls it, or an instruction further in, as FUNCTION+OFFSET.",
+        first->mnemonic, first->hazard);
+  }
+  PMUD_TRY(check_.CheckInstruction(site));
+  EntrySite entry{site, JumpsBackTo(first->address, function), first->address};
+  for (std::optional<Instruction> passed = first; passed && passed->address < site;
+       passed = At(passed->end, function)) {
+    entry.stack_growth += passed->stack_growth;
+  }
+  return entry;
+}
+
+bool SitePlanner::HasSafeEntry(Extent function) {
+  const std::optional<Instruction> first = is_go_ ? std::nullopt : At(function.start, function);
+  return first && first->hazard.empty() && check_.CheckFunction(function.start).ok();
+}
+
+Result<Address> SitePlanner::PlanInside(Address address) {
+  const std::optional<Instruction> around = InstructionAround(address);
+  const Extent function = table_.ExtentAround(address);
+  if (!around || !function.Contains(address)) {
+    return Fail(
+        "it is in no known function, so pmud cannot tell that an instruction begins there.");
+  }
+  if (around->address != address) {
+    return Fail(
+        "it is inside the instruction at {:#x}, where a probe would corrupt the program. "
+        "The next one is at {:#x}.",
+        around->address, around->end);
+  }
+  const std::optional<Instruction> first = At(address, function);
+  std::optional<Instruction> site = first;
+  while (site && !site->hazard.empty() && site->keeps_arguments &&
+         site->end - address <= kMaxMoveBytes) {
+    site = At(site->end, function);
+  }
+  if (site && site->hazard.empty() &&
+      (site->address == address || IsStraight({address, site->address}, function))) {
+    PMUD_TRY(check_.CheckInstruction(site->address));
+    return site->address;
+  }
+  return Fail("it is at {}, and {}. No later instruction sees exactly the same hits.",
+              first ? first->mnemonic : "no instruction",
+              first ? first->hazard : "cannot be decoded");
+}
+
+bool SitePlanner::IsStraight(Extent span, Extent function) const {
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump ||
+        (instruction->target > span.start && instruction->target <= span.end)) {
+      return false;
+    }
+    at = instruction->end;
+  }
+  return true;
+}
+
+std::optional<Instruction> SitePlanner::At(Address address, Extent function) const {
+  if (!function.Contains(address)) return std::nullopt;
+  std::optional<Instruction> instruction =
+      Decode(file_.CodeAt(address), address, IsGoCode(address));
+  if (instruction && check_.IsRelocated(*instruction)) {
+    instruction->hazard = kRelocatedHazard;
+    instruction->is_emulated = false;
+  }
+  return instruction;
+}
+
+std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const {
+  constexpr int kMaxBeforeCheck = 6;  // a large frame first works out the new stack pointer
+  std::optional<Instruction> next = is_go_ ? At(function.start, function) : std::nullopt;
+  for (int i = 0; next && i < kMaxBeforeCheck; ++i) {
+    const bool is_check = next->is_go_stack_check;
+    next = At(next->end, function);
+    if (is_check && next && next->flow == Instruction::Flow::kJump) return At(next->end, function);
+  }
+  return std::nullopt;
+}
+
+// Returns the first emulated instruction within reach, or else the first safe one.
+Address SitePlanner::MoveForward(const Instruction& first, Extent function, Calls calls) {
+  struct Candidate {
+    Instruction instruction;
+    bool follows_real_work;
+  };
+  std::vector<Candidate> candidates;
+  bool has_safe_site = first.hazard.empty();
+  bool did_work = false;
+  for (Instruction current = first; current.keeps_arguments && !current.is_emulated;) {
+    // A bad pointer would stop the call before the site. Only safety is worth that.
+    if (current.reads_memory && has_safe_site) break;
+    const std::optional<Instruction> next = At(current.end, function);
+    did_work = did_work || !current.does_nothing;
+    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxPaddingBytes;
+    if (!next || next->address - function.start > most_bytes) break;
+    current = *next;
+    const bool is_spared = calls == Calls::kAreSpared && current.flow == Instruction::Flow::kCall;
+    if (is_spared && has_safe_site) break;
+    if (current.is_emulated || (!has_safe_site && current.hazard.empty())) {
+      candidates.push_back({current, did_work});
+      has_safe_site = true;
+    }
+  }
+  if (candidates.empty()) return first.address;
+
+  const Address side_entry =
+      FirstSideEntry({first.address + 1, candidates.back().instruction.address + 1});
+  const auto may_be_case_label = [&](const Candidate& candidate) {
+    // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
+    if (!candidate.follows_real_work && candidate.instruction.mnemonic == "push") return false;
+    if (!HasIndirectJump(function)) return false;
+    // Where padding is all that stands in the way of a safe site, the tables are worth reading.
+    if (candidate.follows_real_work || first.hazard.empty()) return true;
+    return IsInJumpTable(candidate.instruction.address, function);
+  };
+  for (auto it = candidates.rbegin(); it != candidates.rend(); ++it) {
+    if (it->instruction.address < side_entry && !may_be_case_label(*it)) {
+      return it->instruction.address;
+    }
+  }
+  return first.address;
+}
+
+Address SitePlanner::FirstSideEntry(Extent span) {
+  // Another function may begin inside this one.
+  Address first = std::min(span.end, table_.StretchAround(span.start - 1).value_or(span).end);
+
+  Address near = span.start - std::min(span.start, kShortReachBytes);
+  while (file_.CodeAt(near).empty() && near < span.start) ++near;
+  std::vector<PossibleBranch> branches = FindPossibleBranches(
+      file_.CodeAt(near).substr(0, span.end + kShortReachBytes - near), near, Reach::kShort);
+  const std::vector<PossibleBranch>& far = LongBranchesPastEntries();
+  branches.insert(branches.end(),
+                  std::lower_bound(far.begin(), far.end(), PossibleBranch{span.start, 0}),
+                  std::lower_bound(far.begin(), far.end(), PossibleBranch{span.end, 0}));
+
+  for (const PossibleBranch& branch : branches) {
+    if (!span.Contains(branch.target) || branch.target >= first) continue;
+    // What cannot be decoded may be a branch.
+    const std::optional<Instruction> source = InstructionAround(branch.source);
+    if (!source || source->target == branch.target) first = branch.target;
+  }
+  return first;
+}
+
+bool SitePlanner::JumpsBackTo(Address entry, Extent function) const {
+  const std::string_view code = file_.CodeAt(entry).substr(0, function.end - entry);
+  for (const auto& [reach, bytes] : {std::pair(Reach::kShort, code.substr(0, kShortReachBytes)),
+                                     std::pair(Reach::kLong, code)}) {
+    for (const PossibleBranch& branch : FindPossibleBranches(bytes, entry, reach)) {
+      if (branch.target != entry) continue;
+      const std::optional<Instruction> source = InstructionAround(branch.source);
+      if (source && source->target == entry && source->flow == Instruction::Flow::kJump)
+        return true;
+    }
+  }
+  return false;
+}
+
+bool SitePlanner::HasIndirectJump(Extent function) const {
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump) return true;
+    at = instruction->end;
+  }
+  return false;
+}
+
+bool SitePlanner::IsInJumpTable(Address address, Extent function) {
+  const auto is_code = [this](Address target, TableForm /*form*/) {
+    return !file_.CodeAt(target).empty();
+  };
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = At(at, function);
+    if (!instruction || instruction->refers_to == address) return true;
+    for (const std::optional<Address> table : {instruction->refers_to, instruction->table}) {
+      if (!table) continue;
+      const std::vector<Address> targets = ReadJumpTable(file_, relocations_, *table, is_code);
+      if (std::find(targets.begin(), targets.end(), address) != targets.end()) return true;
+    }
+    at = instruction->end;
+  }
+  return false;
+}
+
+std::optional<Instruction> SitePlanner::InstructionAround(Address address) const {
+  const std::optional<Extent> stretch = table_.StretchAround(address);
+  if (!stretch) return std::nullopt;
+  for (Address at = stretch->start;;) {
+    std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction || instruction->end > address) return instruction;
+    at = instruction->end;
+  }
+}
+
+// One pass over all of the code, kept for the few targets that lie just past a function's start.
+const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
+  if (long_branches_) return *long_branches_;
+  std::vector<PossibleBranch> kept;
+  const std::vector<Address>& starts = table_.function_starts();
+  for (const Segment& segment : file_.segments()) {
+    if (!segment.is_code) continue;
+    for (const PossibleBranch& branch :
+         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
+      const auto next = std::lower_bound(starts.begin(), starts.end(), branch.target);
+      if (next == starts.begin() || (next != starts.end() && *next == branch.target)) continue;
+      if (branch.target - *std::prev(next) <= kMaxPaddingBytes) kept.push_back(branch);
+    }
+  }
+  std::sort(kept.begin(), kept.end());
+  return long_branches_.emplace(std::move(kept));
+}
+
+}  // namespace pmud

@@ -1,0 +1,16 @@
+// Go's compiler writes wrappers that only pass a call on: from Larger[int] to the code that all
+// integer types share, from (*T).M to T.M, and between its two calling conventions. A glob matches
+// both the wrapper and the function, and one call would then be two hits.
+#pragma once
+
+#include <vector>
+
+#include "symbolizer/specs/spec_matches.h"
+
+namespace pmud {
+
+// Removes each wrapper whose calls all reach another of the places. `probes_copies` says whether
+// inlined copies will be probed.
+void DropGoWrappers(Module& module, bool probes_copies, std::vector<Place>& places);
+
+}  // namespace pmud

@@ -1,0 +1,200 @@
+#include "symbolizer/specs/module.h"
+
+#include <algorithm>
+
+#include "symbolizer/dwarf/frame_rules.h"
+#include "symbolizer/names/go_module.h"
+#include "symbolizer/specs/ifuncs.h"
+#include "symbolizer/elf/mini_debug_info.h"
+
+namespace pmud {
+
+Module::Module(ElfFile file, std::string path)
+    : file_(std::move(file)),
+      debug_files_(file_, std::move(path)),
+      eh_frame_(dwarf_getcfi_elf(file_.get()), dwarf_cfi_end),
+      relocations_(file_) {}
+
+sym::Loaded Module::Status() const {
+  sym::Loaded status;
+  status.set_build_id(std::string(file_.BuildId()));
+  for (std::string& path : debug_files_.WantedPaths()) status.add_wanted_paths(std::move(path));
+  status.set_wanted_build_id(std::string(debug_files_.WantedBuildId()));
+  status.set_run_path(std::string(file_.RunPath()));
+  return status;
+}
+
+Result<> Module::AddDebugFile(Fd file, std::string_view path) {
+  PMUD_TRY(debug_files_.Add(std::move(file), path));
+  parts_ = std::make_unique<Parts>();
+  return Ok{};
+}
+
+void Module::Prepare(bool with_debug_info) {
+  // Without .eh_frame_hdr, libdw reads all of .eh_frame as it looks for an address that is not
+  // there.
+  RuleFromCfi(eh_frame_.get(), 0);
+  if (!with_debug_info) return;
+  symbols();
+  debug_info();
+}
+
+const GoTable& Module::go_table() {
+  if (go_table_) return *go_table_;
+  Result<GoTable> found = FindGoTable(file_, relocations_);
+  if (found.ok()) return go_table_.emplace(*std::move(found));
+  go_table_problem_ = found.error().message;
+  return go_table_.emplace("", 0);
+}
+
+const std::string& Module::go_table_problem() {
+  go_table();
+  return go_table_problem_;
+}
+
+const SymbolTable& Module::symbols() {
+  if (parts_->symbols) return *parts_->symbols;
+  const ElfFile* more = debug_files_.separate();
+  if (more == nullptr && (parts_->mini_debug_info = OpenMiniDebugInfo(file_)))
+    more = &*parts_->mini_debug_info;
+  return parts_->symbols.emplace(file_, more, go_table());
+}
+
+const FunctionIndex& Module::functions() {
+  return parts_->functions ? *parts_->functions : parts_->functions.emplace(symbols().symbols());
+}
+
+const InlineIndex& Module::inlines() {
+  return parts_->inlines ? *parts_->inlines : parts_->inlines.emplace(file_, debug_info());
+}
+
+const FunctionIndex& Module::inlined_functions() {
+  return parts_->inlined_functions ? *parts_->inlined_functions
+                                   : parts_->inlined_functions.emplace(inlines().functions());
+}
+
+const std::vector<Marker>& Module::markers() {
+  return markers_ ? *markers_ : markers_.emplace(ReadMarkers(file_));
+}
+
+SiteCheck& Module::site_check() {
+  if (parts_->site_check) return *parts_->site_check;
+  return parts_->site_check.emplace(file_, symbols(), go_table(), eh_frame_.get(), relocations_);
+}
+
+SitePlanner& Module::planner() {
+  if (parts_->planner) return *parts_->planner;
+  return parts_->planner.emplace(file_, symbols(), go_table(), relocations_, site_check());
+}
+
+DebugInfo& Module::debug_info() {
+  return parts_->debug_info ? *parts_->debug_info : parts_->debug_info.emplace(debug_files_);
+}
+
+sym::Bodies Module::Bodies(const sym::FindBodies& question) {
+  if (!parts_->bodies) {
+    parts_->bodies.emplace(file_, symbols(), relocations_, site_check(), planner(),
+                           [this](Address address) { return HasFrame(RuleAt(address)); });
+  }
+  sym::Bodies bodies;
+  for (const uint64_t offset : question.offsets()) {
+    *bodies.add_bodies() = parts_->bodies->Plan(file_.AddressOf(FileOffset{offset}).value_or(0));
+  }
+  for (const std::string& name : question.names()) {
+    const Symbol* symbol = symbols().Export(name);
+    if (symbol == nullptr) continue;
+    std::set<Address> starts{symbol->address};
+    if (symbol->is_ifunc) starts = CandidatesOf(*this, *symbol);
+    if (starts.empty()) bodies.add_bodies()->set_refusal("the loader chooses its code");
+    for (const Address start : starts) {
+      sym::Body& body = *bodies.add_bodies() = parts_->bodies->Plan(start);
+      body.set_function(name);
+    }
+  }
+  return bodies;
+}
+
+// A return address is that of the instruction after the call, which may be another function's.
+std::optional<Address> Module::AddressInside(const sym::CodePoint& point) const {
+  const bool is_after_call = point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
+  return file_.AddressOf(FileOffset{point.offset() - (is_after_call ? 1 : 0)});
+}
+
+sym::Rule Module::RuleAt(const sym::CodePoint& point) {
+  const std::optional<Address> address = AddressInside(point);
+  return address ? RuleAt(*address) : sym::Rule();
+}
+
+sym::Rule Module::RuleAt(Address address) {
+  std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, address);
+  if (!rule) rule = RuleFromCfi(eh_frame_.get(), address);
+  if (!rule) rule = RuleFromGo(go_table(), address);
+  const ElfFile& with_dwarf = debug_files_.with_dwarf();
+  if (!rule && (with_dwarf.FindSection(".debug_frame") != nullptr ||
+                with_dwarf.FindSection(".zdebug_frame") != nullptr)) {
+    rule = RuleFromCfi(debug_info().frame_info(), address);
+  }
+  return rule ? *std::move(rule) : RuleFromCode(file_, symbols(), address);
+}
+
+std::optional<CfaRule> Module::CfaAt(Address address) { return CfaOf(RuleAt(address)); }
+
+uint32_t Module::KeepView(Address address, const SourceView& view) {
+  std::vector<SourceView>& views = parts_->views[address];
+  const auto same = std::find_if(views.begin(), views.end(), [&](const SourceView& other) {
+    return other.row == view.row && other.scopes.back().addr == view.scopes.back().addr;
+  });
+  if (same != views.end()) return same - views.begin() + 1;
+  views.push_back(view);
+  return views.size();
+}
+
+std::vector<sym::Location> Module::Locate(Address address, const sym::CodePoint& point) {
+  const auto views = parts_->views.find(address);
+  if (views != parts_->views.end() && point.view() - 1 < views->second.size()) {
+    const SourceView& view = views->second[point.view() - 1];
+    return debug_info().Locate(address, view.scopes, view.row);
+  }
+  std::vector<sym::Location> locations =
+      debug_info().LocateCode(address, symbols().ExtentAround(address).start);
+  if (locations.empty()) {
+    const GoTable::Line line = go_table().LineAt(address).value_or(GoTable::Line());
+    locations.emplace_back().set_file(std::string(line.file));
+    locations.back().set_line(line.number);
+  }
+  // A function's first instruction often belongs to something that it inlined and has yet to call.
+  if (point.kind() == sym::CodePoint::KIND_PROBE_SITE && !point.is_inside())
+    locations.erase(locations.begin(), std::prev(locations.end()));
+  return locations;
+}
+
+sym::Description Module::Describe(const sym::CodePoint& point) {
+  sym::Description description;
+  std::optional<Address> address = AddressInside(point);
+  if (!address) return description;
+  // A signal handler returns to the first byte of its trampoline, which no call precedes.
+  std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, *address);
+  if (!rule) rule = RuleFromCfi(eh_frame_.get(), *address);
+  if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule &&
+      rule->kind() == sym::Rule::KIND_SIGNAL) {
+    ++*address;
+  }
+  description.set_address(*address);
+
+  std::vector<sym::Location> locations = Locate(*address, point);
+  if (locations.empty()) locations.emplace_back();
+  // Without a symbol the offset is unknown, and a name beside offset 0 would mislead.
+  const Symbol* function = symbols().SymbolAround(*address);
+  locations.back().set_function(function == nullptr ? "" : FrameName(function->name));
+  if (function != nullptr) {
+    description.set_offset(*address - function->address);
+  } else if (const Extent unnamed = symbols().ExtentAround(*address);
+             rule && unnamed.Contains(*address)) {
+    description.set_offset(*address - unnamed.start);
+    description.set_knows_start(true);
+  }
+  description.mutable_locations()->Add(locations.begin(), locations.end());
+  return description;
+}
+
+}  // namespace pmud

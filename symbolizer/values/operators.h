@@ -1,0 +1,15 @@
+// The meaning of the binary operators. The errors are whole sentences.
+#pragma once
+
+#include <string_view>
+
+#include "symbolizer/values/operand.h"
+
+namespace pmud {
+
+Result<Number> ApplyOperator(std::string_view name, const Operand& left, const Operand& right,
+                             StepBuilder& steps);
+
+Number Truth(Term term);
+
+}  // namespace pmud

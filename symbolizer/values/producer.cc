@@ -1,0 +1,58 @@
+#include "symbolizer/values/producer.h"
+
+#include <set>
+#include <string_view>
+
+namespace pmud {
+namespace {
+
+std::optional<Dwarf_Die> SourceUnitOf(Dwarf_Die function) {
+  Dwarf_Die origin = OriginOf(function);
+  Dwarf_Die unit;
+  if (dwarf_diecu(&origin, &unit, nullptr, nullptr) == nullptr) return std::nullopt;
+  // The units that dwz shares do not say who wrote them.
+  if (dwarf_tag(&unit) == DW_TAG_partial_unit) dwarf_diecu(&function, &unit, nullptr, nullptr);
+  return unit;
+}
+
+bool Has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+bool MentionsType(Dwarf_Die die, int depth, std::set<const void*>& seen) {
+  if (dwarf_hasattr_integrate(&die, DW_AT_type) != 0 || FlagOf(die, DW_AT_prototyped)) return true;
+  if (dwarf_tag(&die) == DW_TAG_imported_unit) {
+    die = ReferenceOf(die, DW_AT_import).value_or(die);
+    if (!seen.insert(die.addr).second) return false;
+  }
+  if (depth == kMaxNesting || dwarf_child(&die, &die) != 0) return false;
+  do {
+    if (MentionsType(die, depth + 1, seen)) return true;
+  } while (dwarf_siblingof(&die, &die) == 0);
+  return false;
+}
+
+}  // namespace
+
+bool IsBuiltByClang(Dwarf_Die function) {
+  std::optional<Dwarf_Die> unit = SourceUnitOf(function);
+  return unit && Has(TextOf(*unit, DW_AT_producer), "clang version");
+}
+
+bool OmitsTypes(Dwarf_Die call, Dwarf_Die code) {
+  std::optional<Dwarf_Die> unit = SourceUnitOf(call);
+  // Go has all its types in one unit.
+  if (!unit || dwarf_srclang(&*unit) == DW_LANG_Go) return false;
+  // The assembler of newer binutils gives each function a type that says nothing.
+  if (dwarf_srclang(&*unit) == DW_LANG_Mips_Assembler) return true;
+  std::set<const void*> seen;
+  if (MentionsType(call, 0, seen) || MentionsType(*unit, 0, seen)) return false;
+
+  // A unit of C++ may have nothing but `void f()`. Clang then still describes the frame, and GCC
+  // lists its options.
+  if (IsBuiltByClang(call)) return dwarf_hasattr(&code, DW_AT_frame_base) == 0;
+  const std::string_view producer = TextOf(*unit, DW_AT_producer);
+  return !Has(producer, " -g") || Has(producer, " -g1") || Has(producer, " -ggdb1");
+}
+
+}  // namespace pmud

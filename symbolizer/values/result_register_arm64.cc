@@ -1,0 +1,8 @@
+#include "symbolizer/values/result_register.h"
+
+namespace pmud {
+
+// The first argument comes in the result's register, so a function may return it untouched.
+bool NeverSetsResult(std::string_view /*code*/, uint64_t /*address*/) { return false; }
+
+}  // namespace pmud

@@ -1,0 +1,312 @@
+#include "trace/decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace pmud {
+namespace {
+
+// Far above what the encoder defines between two resets.
+constexpr size_t kMaxDefinedBytes = size_t{256} << 20;
+constexpr size_t kEntryBytes = 64;
+
+template <typename Ids>
+bool AllBelow(const Ids& ids, size_t end) {
+  return std::all_of(ids.begin(), ids.end(), [end](uint32_t id) { return id < end; });
+}
+
+bool IsSound(const pb::Field& field) {
+  return !field.is_array() || (field.bytes() - 1 < sizeof(uint64_t) && !field.is_list());
+}
+
+// From a column of numbers plus 1, which may be empty.
+template <typename T>
+std::optional<T> OptionalAt(const google::protobuf::RepeatedField<T>& column, int i) {
+  if (column.empty() || column[i] == 0) return std::nullopt;
+  return column[i] - 1;
+}
+
+Call CallAt(const pb::Samples& samples, int i) {
+  return {.ending = samples.ending(i),
+          .duration_ns = samples.duration_ns(i),
+          .on_cpu_ns = OptionalAt(samples.on_cpu_ns_plus_one(), i),
+          .traps = samples.traps(i),
+          .steps = samples.steps(i),
+          .age_ns = OptionalAt(samples.age_ns_plus_one(), i),
+          .tail_caller = OptionalAt(samples.tail_caller_plus_one(), i)};
+}
+
+Error Undefined() { return Fail("a frame uses an id that was never defined"); }
+
+}  // namespace
+
+Result<> TraceDecoder::Decode(std::string_view frame) {
+  PMUD_TRY(Load(frame));
+  while (const Sample* sample = Next()) sink_.OnSample(*sample);
+  FinishFrame();
+  return Ok{};
+}
+
+void TraceDecoder::SkipTo(uint32_t sequence) {
+  sequence_ = sequence;
+  is_after_gap_ = has_had_gap_ = true;
+}
+
+Result<> TraceDecoder::Load(std::string_view frame) {
+  cursor_ = {};
+  if (has_summary_) return Fail("there is more after the end of the trace");
+  PMUD_TRY(reader_.Read(frame, batch_));
+  if (SequenceOf(frame) != sequence_)
+    return Fail("frame {} stands where frame {} should", SequenceOf(frame), sequence_);
+  ++sequence_;
+  if (has_had_gap_ && !has_header_) {
+    if (!batch_.has_header_copy()) return Ok{};
+    PMUD_TRY(TakeHeader(batch_.header_copy()));
+  }
+  if (batch_.has_header() == has_header_) return Fail("the header is missing or repeated");
+  if (batch_.has_header()) PMUD_TRY(TakeHeader(batch_.header()));
+  if (batch_.reset()) Reset();
+  if (std::exchange(is_after_gap_, false) && batch_.has_definitions()) PMUD_TRY(BridgeGap());
+  epoch_ = batch_.epoch();
+  PMUD_TRY(Define(batch_.definitions()));
+  PMUD_TRY(Check(batch_.samples()));
+  if (has_fields_) PMUD_TRY(ReadValues(batch_.samples()));
+  sample_ = {};
+  cursor_.end = batch_.samples().time_delta_ns_size();
+  return Ok{};
+}
+
+void TraceDecoder::FinishFrame() {
+  if (!has_header_) return;
+  for (const std::string& notice : batch_.notices()) sink_.OnNotice(notice);
+  if (!batch_.has_summary()) return;
+  has_summary_ = true;
+  pb::Summary summary = batch_.summary();
+  summary.set_damaged(has_had_gap_ ? summary.samples() - std::min(summary.samples(), delivered_)
+                                   : 0);
+  summary.set_samples(summary.samples() - summary.damaged());
+  summary.set_lost(summary.lost() + summary.damaged());
+  sink_.OnSummary(summary);
+}
+
+void TraceDecoder::Reset() {
+  sink_.OnReset();
+  tables_ = Tables();
+}
+
+bool TraceDecoder::Continues(const pb::Definitions& definitions) const {
+  const auto continues = [](uint32_t first_id, const auto& list, const auto& table) {
+    return first_id == table.size() || (first_id == 0 && list.empty());
+  };
+  return continues(definitions.first_string(), definitions.strings(), tables_.strings) &&
+         continues(definitions.first_module(), definitions.modules(), tables_.modules) &&
+         continues(definitions.first_frame(), definitions.frames(), tables_.frames) &&
+         continues(definitions.first_stack(), definitions.stacks(), tables_.stacks) &&
+         continues(definitions.first_thread(), definitions.threads(), tables_.threads);
+}
+
+Result<> TraceDecoder::BridgeGap() {
+  const pb::Definitions& definitions = batch_.definitions();
+  // If a reset was lost, the old ids mean other things now. Without epochs, any gap may hide one.
+  if (batch_.epoch() != 0 ? batch_.epoch() != epoch_ : !Continues(definitions)) Reset();
+  const auto pad = [this](auto& table, uint32_t first_id) -> Result<> {
+    if (first_id <= table.size()) return Ok{};
+    PMUD_TRY(Reserve((first_id - table.size()) * 2 * kEntryBytes));
+    while (table.size() < first_id) table.Add({}, true);
+    return Ok{};
+  };
+  PMUD_TRY(pad(tables_.strings, definitions.first_string()));
+  PMUD_TRY(pad(tables_.modules, definitions.first_module()));
+  PMUD_TRY(pad(tables_.frames, definitions.first_frame()));
+  PMUD_TRY(pad(tables_.stacks, definitions.first_stack()));
+  return pad(tables_.threads, definitions.first_thread());
+}
+
+Result<> TraceDecoder::Reserve(size_t bytes) {
+  tables_.bytes += bytes;
+  if (tables_.bytes <= kMaxDefinedBytes) return Ok{};
+  return Fail("the trace defines more than the limit of {} bytes", kMaxDefinedBytes);
+}
+
+Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
+  counter_count_ = header.counters_size();
+  if (static_cast<size_t>(counter_count_) > kMaxCounters ||
+      static_cast<size_t>(header.probes_size()) > kMaxProbes ||
+      header.max_stack() > kMaxStackFrames) {
+    return Fail("the header is over this release's limit on counters, probes or stack depth");
+  }
+  for (const pb::Probe& probe : header.probes()) {
+    if (static_cast<size_t>(probe.fields_size()) > kMaxFields ||
+        !std::all_of(probe.fields().begin(), probe.fields().end(), IsSound)) {
+      return Fail("the header has too many fields, or one of an impossible size");
+    }
+    std::transform(probe.fields().begin(), probe.fields().end(),
+                   std::back_inserter(blob_fields_.emplace_back()), IsBlob);
+    has_fields_ = has_fields_ || !probe.fields().empty();
+  }
+  has_returns_ = header.has_returns();
+  has_stacks_ = header.max_stack() > 0;
+  has_header_ = true;
+  sink_.OnHeader(header);
+  return Ok{};
+}
+
+Result<> TraceDecoder::Define(const pb::Definitions& definitions) {
+  if (!Continues(definitions)) return Fail("a frame's definitions are out of order");
+  size_t bytes = kEntryBytes * (definitions.strings().size() + definitions.modules().size() +
+                                definitions.frames().size() + definitions.stacks().size() +
+                                definitions.threads().size());
+  if (bytes == 0) return Ok{};
+  for (const pb::Frame& frame : definitions.frames())
+    bytes += sizeof(Location) * (1 + frame.locations_size());
+  for (const pb::Stack& stack : definitions.stacks()) bytes += sizeof(void*) * stack.frames_size();
+  PMUD_TRY(Reserve(bytes + definitions.ByteSizeLong()));
+
+  for (const std::string& text : definitions.strings()) tables_.strings.Add(text);
+  for (const pb::Module& module : definitions.modules()) tables_.modules.Add(module);
+  for (const pb::Frame& frame : definitions.frames()) PMUD_TRY(DefineFrame(frame));
+  for (const pb::Stack& stack : definitions.stacks()) PMUD_TRY(DefineStack(stack));
+  for (const pb::Thread& thread : definitions.threads())
+    tables_.threads.Add({tables_.threads.size(), thread.pid(), thread.tid(), thread.comm()});
+  return Ok{};
+}
+
+Result<> TraceDecoder::DefineFrame(const pb::Frame& frame) {
+  const Table<std::string>& strings = tables_.strings;
+  if (frame.module() >= tables_.modules.size()) return Undefined();
+  const pb::Module& module = tables_.modules.entries[frame.module()];
+  bool is_lost = tables_.modules.is_lost[frame.module()];
+  Frame out{module.path(), module.build_id(), frame.address(), frame.is_file_offset(),
+            frame.offset()};
+  out.knows_start = frame.knows_start();
+  out.locations.reserve(frame.locations_size());
+  for (const pb::Location& location : frame.locations()) {
+    if (std::max(location.function(), location.file()) >= strings.size()) return Undefined();
+    is_lost = is_lost || strings.is_lost[location.function()] || strings.is_lost[location.file()];
+    out.locations.push_back(
+        {strings.entries[location.function()], strings.entries[location.file()], location.line()});
+  }
+  if (out.locations.empty()) out.locations.emplace_back();
+  tables_.frames.Add(std::move(out), is_lost);
+  return Ok{};
+}
+
+Result<> TraceDecoder::DefineStack(const pb::Stack& stack) {
+  if (static_cast<size_t>(stack.frames_size()) > kMaxStackFrames) {
+    return Fail("a stack has more than the limit of {} frames", kMaxStackFrames);
+  }
+  Stack out{.id = tables_.stacks.size(), .end = stack.end()};
+  bool is_lost = false;
+  out.frames.reserve(stack.frames_size());
+  for (const uint32_t id : stack.frames()) {
+    if (id == 0 || id >= tables_.frames.size()) return Undefined();
+    is_lost = is_lost || tables_.frames.is_lost[id];
+    out.frames.push_back(&tables_.frames.entries[id]);
+  }
+  tables_.stacks.Add(std::move(out), is_lost);
+  return Ok{};
+}
+
+Result<> TraceDecoder::Check(const pb::Samples& samples) const {
+  const int count = samples.time_delta_ns_size();
+  if (count == 0) return Ok{};
+  if (static_cast<size_t>(count) > kMaxSamplesPerFrame) {
+    return Fail("a frame has more than the limit of {} samples", kMaxSamplesPerFrame);
+  }
+  const auto all_are = [](int size, std::initializer_list<int> sizes) {
+    return std::ranges::all_of(sizes, [size](int own) { return own == size; });
+  };
+  const auto is_whole_or_empty = [count](int size) { return size == 0 || size == count; };
+  const auto is_whole = [count](const pb::CounterColumn& column) {
+    return column.value_plus_one_size() == count;
+  };
+  if (!all_are(count, {samples.probe_size(), samples.thread_size(), samples.cpu_size(),
+                       samples.address_delta_size()}) ||
+      !all_are(has_returns_ ? count : 0,
+               {samples.ending_size(), samples.duration_ns_size(), samples.traps_size(),
+                samples.on_cpu_ns_plus_one_size(), samples.steps_size()}) ||
+      samples.stack_size() != (has_stacks_ ? count : 0) ||
+      !is_whole_or_empty(samples.count_size()) ||
+      !is_whole_or_empty(samples.age_ns_plus_one_size()) ||
+      !is_whole_or_empty(samples.tail_caller_plus_one_size()) ||
+      samples.counters_size() != counter_count_ ||
+      !std::all_of(samples.counters().begin(), samples.counters().end(), is_whole)) {
+    return Fail("a frame's columns differ in length");
+  }
+  if (!AllBelow(samples.probe(), blob_fields_.size()) ||
+      !AllBelow(samples.tail_caller_plus_one(), blob_fields_.size() + 1) ||
+      !AllBelow(samples.thread(), tables_.threads.size()) ||
+      !AllBelow(samples.stack(), tables_.stacks.size())) {
+    return Undefined();
+  }
+  return Ok{};
+}
+
+Result<> TraceDecoder::ReadValues(const pb::Samples& samples) {
+  values_.clear();
+  int numbers = 0;
+  int blobs = 0;
+  for (int i = 0; i < samples.time_delta_ns_size(); ++i) {
+    for (const bool is_blob : blob_fields_[samples.probe(i)]) {
+      const int index = static_cast<int>(values_.size());
+      if (index == samples.value_states_size()) return Fail("a frame has too few values");
+      Value& value = values_.emplace_back(Value{samples.value_states(index)});
+      if (!value.is_known()) continue;
+      if (is_blob ? blobs == samples.blobs_size() : numbers == samples.numbers_size()) {
+        return Fail("a frame has too few values");
+      }
+      if (is_blob) {
+        value.blob = samples.blobs(blobs++);
+      } else {
+        value.number = samples.numbers(numbers++);
+      }
+    }
+  }
+  return Ok{};
+}
+
+inline void TraceDecoder::ReadSample(const pb::Samples& samples, int i) {
+  Sample& sample = sample_;
+  sample.time_ns += samples.time_delta_ns(i);
+  sample.address += samples.address_delta(i);
+  sample.probe = samples.probe(i);
+  sample.cpu = samples.cpu(i);
+  // Most samples have the thread and the stack of the one before.
+  if (i == 0 || samples.thread(i) != samples.thread(i - 1))
+    sample.thread = &tables_.threads.entries[samples.thread(i)];
+  if (has_stacks_ && (i == 0 || samples.stack(i) != samples.stack(i - 1)))
+    sample.stack = &tables_.stacks.entries[samples.stack(i)];
+  if (!samples.count().empty()) sample.count = samples.count(i);
+  for (int counter = 0; counter < counter_count_; ++counter) {
+    const uint64_t stored = samples.counters(counter).value_plus_one(i);
+    sample.counters[counter] = stored == 0 ? std::nullopt : std::optional(stored - 1);
+  }
+  if (has_fields_) {
+    sample.values = std::span(values_).subspan(cursor_.value, blob_fields_[sample.probe].size());
+    cursor_.value += sample.values.size();
+  }
+  if (has_returns_) sample.call = CallAt(samples, i);
+  sample.aggregate.reset();
+  if (cursor_.aggregate == samples.aggregates_size()) return;
+  const pb::Aggregate& aggregate = samples.aggregates(cursor_.aggregate);
+  if (aggregate.index() != static_cast<uint32_t>(i)) return;
+  sample.aggregate = {aggregate.min_ns(), aggregate.max_ns(), aggregate.sum()};
+  ++cursor_.aggregate;
+}
+
+const Sample* TraceDecoder::Next() {
+  const pb::Samples& samples = batch_.samples();
+  while (cursor_.sample < cursor_.end) {
+    const int i = cursor_.sample++;
+    ReadSample(samples, i);
+    if (has_had_gap_ && (tables_.threads.is_lost[samples.thread(i)] ||
+                         (has_stacks_ && tables_.stacks.is_lost[samples.stack(i)]))) {
+      continue;
+    }
+    delivered_ += sample_.count;
+    return &sample_;
+  }
+  return nullptr;
+}
+
+}  // namespace pmud

@@ -1,0 +1,88 @@
+#include "trace/packet_scanner.h"
+
+#include "common/os/fd.h"
+#include "common/limits.h"
+
+namespace pmud {
+namespace {
+
+constexpr size_t kReadBytes = size_t{64} << 10;
+
+// A file of false frames that overlap would have each byte summed again and again.
+constexpr uint64_t kFreeWastedBytes = 4 * kMaxFrameBytes;
+constexpr uint64_t kWastePerByte = 8;
+
+}  // namespace
+
+std::string_view FrameScanner::Peek(size_t bytes) {
+  while (buffer_.size() - start_ < bytes && !has_ended_) {
+    if (start_ > buffer_.size() / 2) buffer_.erase(0, std::exchange(start_, 0));
+    const size_t filled = buffer_.size();
+    buffer_.resize(filled + kReadBytes);
+    const Result<size_t> count = ReadSome(fd_, &buffer_[filled], kReadBytes);
+    if (!count.ok()) read_error_ = count.error();
+    has_ended_ = !count.ok() || *count == 0;
+    buffer_.resize(filled + (has_ended_ ? 0 : *count));
+  }
+  return std::string_view(buffer_).substr(start_, bytes);
+}
+
+void FrameScanner::Advance(size_t bytes) {
+  start_ += bytes;
+  offset_ += bytes;
+}
+
+Result<std::optional<FormatVersion>> FrameScanner::ReadPreamble() {
+  const std::string_view bytes = Peek(kPreambleBytes + kFrameMarker.size());
+  if (read_error_) return *read_error_;
+  if (bytes.empty()) return Fail("it is empty, so not a pmud recording");
+  const bool is_cut = bytes.size() < kPreambleBytes &&
+                      kRecordingMagic.starts_with(bytes.substr(0, kRecordingMagic.size()));
+  const bool is_changed = bytes.size() > kPreambleBytes && !bytes.starts_with(kRecordingMagic) &&
+                          bytes.substr(kPreambleBytes) == kFrameMarker;
+  if (is_cut || is_changed) return std::optional<FormatVersion>();
+  PMUD_ASSIGN(const FormatVersion version, CheckPreamble(bytes));
+  Advance(kPreambleBytes);
+  return std::optional(version);
+}
+
+Result<std::string_view> FrameScanner::PeekFrame() {
+  if (offset_ == 0) return Fail("its preamble is cut or changed");
+  PMUD_ASSIGN(const size_t size, FrameSize(Peek(kFrameHeaderBytes)));
+  const std::string_view frame = Peek(size);
+  if (frame.size() < size) return read_error_.value_or(Fail("a frame is cut short"));
+  if (HasRightChecksum(frame)) return frame;
+  wasted_bytes_ += size;
+  return Fail("a frame's checksum is wrong");
+}
+
+void FrameScanner::AdvanceToMarker() {
+  Advance(1);
+  for (;;) {
+    const bool is_last = Peek(kFrameMarker.size()).size() < kFrameMarker.size();
+    const std::string_view rest = std::string_view(buffer_).substr(start_);
+    if (is_last) return Advance(rest.size());
+    if (const size_t at = rest.find(kFrameMarker); at != std::string_view::npos) return Advance(at);
+    Advance(rest.size() - (kFrameMarker.size() - 1));
+  }
+}
+
+FrameScanner::Found FrameScanner::Next() {
+  Found found;
+  while (!Peek(1).empty() && wasted_bytes_ <= kFreeWastedBytes + kWastePerByte * offset_) {
+    const Result<std::string_view> frame = PeekFrame();
+    if (frame.ok()) {
+      found.frame = *frame;
+      break;
+    }
+    if (!found.damage) found.damage = {offset_, frame.error().message};
+    AdvanceToMarker();
+  }
+  if (found.frame.empty() && !found.damage && read_error_)
+    found.damage = {offset_, read_error_->message};
+  found.offset = offset_;
+  Advance(found.frame.size());
+  return found;
+}
+
+}  // namespace pmud

@@ -1,0 +1,109 @@
+#include "trace/parse_cost.h"
+
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
+#include <algorithm>
+#include <array>
+
+#include "proto/trace.pb.h"
+
+namespace pmud {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using Wire = google::protobuf::internal::WireFormatLite;
+
+enum Part {
+  kBatch,
+  kHeader,
+  kProbe,
+  kField,
+  kDefinitions,
+  kFrame,
+  kSamples,
+  kOther,
+  kNumbers,
+  kText
+};
+
+// The lite runtime has no reflection, so this says which fields hold what. The rest are text, and
+// so are those of a later version, which stay unparsed.
+struct Nesting {
+  Part parent;
+  int field;
+  Part part;
+  size_t bytes;
+};
+constexpr auto kNestings = std::to_array<Nesting>({
+    {kBatch, pb::Batch::kHeaderFieldNumber, kHeader, 0},
+    {kBatch, pb::Batch::kHeaderCopyFieldNumber, kHeader, 0},
+    {kBatch, pb::Batch::kDefinitionsFieldNumber, kDefinitions, 0},
+    {kBatch, pb::Batch::kSamplesFieldNumber, kSamples, 0},
+    {kHeader, pb::Header::kProbesFieldNumber, kProbe, sizeof(pb::Probe)},
+    {kHeader, pb::Header::kOriginFieldNumber, kOther, 0},
+    {kHeader, pb::Header::kReturnsFieldNumber, kNumbers, 0},
+    {kHeader, pb::Header::kModulesFieldNumber, kOther, sizeof(pb::Module)},
+    {kProbe, pb::Probe::kFieldsFieldNumber, kField, sizeof(pb::Field)},
+    {kField, pb::Field::kEnumeratorsFieldNumber, kOther, sizeof(pb::Enumerator)},
+    {kDefinitions, pb::Definitions::kModulesFieldNumber, kOther, sizeof(pb::Module)},
+    {kDefinitions, pb::Definitions::kFramesFieldNumber, kFrame, sizeof(pb::Frame)},
+    {kDefinitions, pb::Definitions::kStacksFieldNumber, kNumbers, sizeof(pb::Stack)},
+    {kDefinitions, pb::Definitions::kThreadsFieldNumber, kOther, sizeof(pb::Thread)},
+    {kFrame, pb::Frame::kLocationsFieldNumber, kOther, sizeof(pb::Location)},
+    {kSamples, pb::Samples::kCountersFieldNumber, kNumbers, sizeof(pb::CounterColumn)},
+    {kSamples, pb::Samples::kAggregatesFieldNumber, kOther, sizeof(pb::Aggregate)},
+    {kSamples, pb::Samples::kBlobsFieldNumber, kText, sizeof(std::string)},
+});
+
+// Of a pointer to an object, and of the allocator's share.
+constexpr size_t kAllocationBytes = 24;
+// A byte may be a 64-bit number, in an array that has just doubled.
+constexpr size_t kNumberBytes = 16;
+// No two bytes cost more than twice this.
+constexpr size_t kMostPerByte = 64;
+static_assert(sizeof(pb::Probe) + kAllocationBytes <= 2 * kMostPerByte);
+
+Nesting NestingOf(Part parent, int field) {
+  const auto* found = std::ranges::find_if(
+      kNestings, [&](const Nesting& own) { return own.parent == parent && own.field == field; });
+  if (found != kNestings.end()) return *found;
+  return {parent, field, parent == kSamples ? kNumbers : kText, sizeof(std::string)};
+}
+
+// Returns false if it is malformed. It stops early once the cost is too high.
+bool AddCost(std::string_view bytes, Part part, size_t& cost) {
+  if (part == kNumbers || part == kText) {
+    cost += bytes.size() * (part == kNumbers ? kNumberBytes : 1);
+    return true;
+  }
+  CodedInputStream in(reinterpret_cast<const uint8_t*>(bytes.data()),
+                      static_cast<int>(bytes.size()));
+  while (cost <= kMaxParsedBytes && in.CurrentPosition() < std::ssize(bytes)) {
+    const uint32_t tag = in.ReadTag();
+    if (Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
+      cost += part == kSamples ? kNumberBytes : 0;
+      if (!Wire::SkipField(&in, tag)) return false;
+      continue;
+    }
+    int length = 0;
+    if (!in.ReadVarintSizeAsInt(&length)) return false;
+    const int start = in.CurrentPosition();
+    const Nesting nesting = NestingOf(part, Wire::GetTagFieldNumber(tag));
+    cost += nesting.bytes + kAllocationBytes;
+    if (!in.Skip(length) || !AddCost(bytes.substr(start, length), nesting.part, cost)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Result<> CheckParseCost(std::string_view content) {
+  if (content.size() * kMostPerByte <= kMaxParsedBytes) return Ok{};
+  size_t cost = 0;
+  if (!AddCost(content, kBatch, cost)) return Fail("a frame's content is malformed");
+  if (cost <= kMaxParsedBytes) return Ok{};
+  return Fail("a frame would take more than the limit of {} MiB to read", kMaxParsedBytes >> 20);
+}
+
+}  // namespace pmud
