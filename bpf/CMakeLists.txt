@@ -1,2 +1,1 @@
 pmud_bpf_skeletons(pmud_bpf probe.bpf.c touch.bpf.c)
-pmud_export_headers(pmud_bpf INTERFACE)

@@ -5,6 +5,7 @@ set(PMUD_BPF_FRAME_LIMIT 48)
 set(PMUD_BPF_FLAGS
   -target bpf -mcpu=v3 -O2 -fno-unroll-loops -g -Wall -Werror
   -Wframe-larger-than=${PMUD_BPF_FRAME_LIMIT}
+  -iquote ${PROJECT_SOURCE_DIR}
   -D__TARGET_ARCH_${PMUD_ARCH} -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # scripts/lint gives clang-tidy the same flags.

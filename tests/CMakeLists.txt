@@ -27,24 +27,26 @@ add_compile_options(-O0 -Wno-sign-compare)
 add_subdirectory(counters)
 add_subdirectory(sweep)
 
-file(GLOB kernel_test_sources harness/*.cc kernel/*.cc)
+file(GLOB test_headers CONFIGURE_DEPENDS harness/*.h kernel/*.h unit/*.h)
+file(GLOB kernel_test_sources CONFIGURE_DEPENDS harness/*.cc kernel/*.cc)
 add_executable(kernel_tests ${kernel_test_sources})
-pmud_export_headers(kernel_tests PRIVATE)
-target_link_libraries(kernel_tests PRIVATE pmud_common GTest::gmock nlohmann_json::nlohmann_json)
+pmud_export_headers(kernel_tests PRIVATE ${test_headers})
+pmud_use(kernel_tests common/os trace)
+target_link_libraries(kernel_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
 # These parse much JSON, and decode thousands of recordings.
 set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES COMPILE_OPTIONS -O2)
 add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
-file(GLOB unit_test_sources unit/*.cc)
+file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_test_sources})
-pmud_export_headers(unit_tests PRIVATE)
-target_link_libraries(unit_tests PRIVATE
-  pmud_client pmud_config pmud_session pmud_symbolizer GTest::gmock_main)
+pmud_export_headers(unit_tests PRIVATE ${test_headers})
+pmud_use(unit_tests client/commands daemon/server symbolizer)
+target_link_libraries(unit_tests PRIVATE GTest::gmock_main)
 
 include(unit/one_definition.cmake)
 
 add_executable(floor bench/floor.cc)
-target_link_libraries(floor PRIVATE pmud_capture)
+pmud_use(floor daemon/engine/uprobe)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
 foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer spec_fuzzer)
@@ -55,12 +57,12 @@ foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request
     add_library(${name} OBJECT fuzz/${name}.cc)
   endif()
 endforeach()
-target_link_libraries(config_fuzzer PRIVATE pmud_config)
-target_link_libraries(module_fuzzer PRIVATE pmud_symbolizer)
-target_link_libraries(parsers_fuzzer PRIVATE pmud_symbolizer)
-target_link_libraries(recording_fuzzer PRIVATE pmud_client)
-target_link_libraries(request_fuzzer PRIVATE pmud_session pmud_symbolizer)
-target_link_libraries(spec_fuzzer PRIVATE pmud_symbolizer)
+pmud_use(config_fuzzer daemon/config)
+pmud_use(module_fuzzer symbolizer)
+pmud_use(parsers_fuzzer symbolizer)
+pmud_use(recording_fuzzer client/commands)
+pmud_use(request_fuzzer daemon/session symbolizer)
+pmud_use(spec_fuzzer symbolizer)
 
 gtest_discover_tests(unit_tests TEST_PREFIX unit.)
 add_test(NAME unit.Build.RefusesALargeBpfFrame

@@ -1,4 +1,3 @@
-pmud_module(pmud_config
-  SOURCES config.cc plain_text.cc table_reader.cc
-  USES pmud_common
-  PRIVATE pmud_capture PkgConfig::tomlplusplus)
+pmud_module(
+  USES common common/os daemon/threads expr
+  LIBRARIES PkgConfig::tomlplusplus)

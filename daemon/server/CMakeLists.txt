@@ -1,5 +1,5 @@
-pmud_module(pmud_server
-  SOURCES authorize.cc backlog.cc connection.cc detached_session.cc diagnosis.cc queries.cc quotas.cc
-    server.cc socket_file.cc
-  USES pmud_fleet pmud_session
-  PRIVATE PkgConfig::libsystemd)
+pmud_module(
+  USES common common/os daemon/access daemon/async daemon/config daemon/engine/uprobe daemon/plan
+    daemon/session daemon/stacks daemon/standing daemon/state daemon/symbols expr proto
+    trace/windows
+  LIBRARIES PkgConfig::libsystemd)

@@ -1,6 +1,6 @@
 # Two types of one name in one program break it in silence, since the linker keeps only one copy of
 # their inline functions. So one file includes every header, and the compiler finds such a pair.
-set(product common daemon client)
+set(product common expr trace symbolizer daemon client)
 list(TRANSFORM product PREPEND ${PROJECT_SOURCE_DIR}/)
 list(TRANSFORM product APPEND /*.h)
 file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR} ${product})
@@ -10,4 +10,5 @@ list(JOIN headers "" includes)
 file(CONFIGURE OUTPUT all_headers.cc CONTENT "${includes}")
 
 add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cc)
-target_link_libraries(all_headers PRIVATE pmud_client pmud_server pmud_symbolizer pmu_static)
+pmud_use(all_headers client/commands daemon/server symbolizer)
+target_link_libraries(all_headers PRIVATE pmu_static)

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/cli client/live client/output common common/os proto)

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/output client/views client/views/parts common trace)

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/output common trace)

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/views client/views/parts common trace/totals)

@@ -1,0 +1,3 @@
+pmud_module(
+  USES common common/os
+  LIBRARIES Threads::Threads)

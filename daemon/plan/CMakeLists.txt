@@ -1,0 +1,3 @@
+pmud_module(
+  USES abi common common/os daemon/access daemon/state daemon/symbols daemon/threads expr proto
+    trace)

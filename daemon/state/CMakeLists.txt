@@ -1,0 +1,2 @@
+pmud_module(
+  USES daemon/access daemon/async daemon/symbols proto)

@@ -1,0 +1,3 @@
+pmud_module(
+  USES common
+  LIBRARIES ${DISASSEMBLER})

@@ -1,0 +1,4 @@
+pmud_module(
+  USES common proto symbolizer/dwarf symbolizer/elf symbolizer/names symbolizer/sites
+    symbolizer/values
+  LIBRARIES PkgConfig::libdw)
