@@ -59,9 +59,9 @@ struct pmud_site {
 };
 
 /* Names a place in a file, in the table of jump targets. */
-static inline __u64 pmud_target_key(__u64 file_stamp, __u64 offset)
+static inline __u64 pmud_target_key(__u64 file_version, __u64 offset)
 {
-	return pmud_rule_key(file_stamp, offset, 0);
+	return pmud_rule_key(file_version, offset, 0);
 }
 
 enum pmud_target_state {
@@ -162,7 +162,7 @@ struct pmud_call_state {
 	/* What the thread's exit found: when it was, and an enum pmud_ended unless that is 0. */
 	__u64 exit_ns;
 	__u8 fate;
-	__u32 held_pieces;
+	__u32 held_value_chunks;
 	/* The thread's, when this call began. */
 	struct pmud_tail_caller tail_caller;
 	/* Of markers: the begins within this call that have no call, and whose ends are to come. */

@@ -24,7 +24,7 @@
 #define PMUD_MAX_GROUPS 65536
 #define PMUD_MAX_NAMED_STACKS 65536
 #define PMUD_MAX_COUNTED_THREADS 32768
-#define PMUD_MAX_KEPT_STAMPS 4096
+#define PMUD_MAX_KEPT_VERSIONS 4096
 
 enum pmud_counter_source {
 	PMUD_COUNTER_PERF_EVENT,
@@ -67,11 +67,11 @@ struct pmud_config {
 
 	__u8 has_programs;
 	__u8 has_lists;
-	__u8 kept_slots; /* the most that a program has */
+	__u8 kept_registers; /* the most that a program has */
 	__u8 key_values;
 	__u8 has_sum;
 	/* Pieces wait in the kernel until it is known whether their call is wanted. */
-	__u8 holds_pieces;
+	__u8 holds_value_chunks;
 
 	__u8 returns;
 	/* Most calls will be rejected at their end, so their stacks are taken only then. */
@@ -102,7 +102,7 @@ struct pmud_state {
 	/* Written by the programs. */
 	__u64 pid_namespace;
 	__u64 pid_level;
-	__u64 file_stamp;
+	__u64 file_version;
 	__u64 file_inode;
 	__u64 untraced_children;
 	__u64 unfollowed_children;
@@ -130,7 +130,7 @@ enum pmud_role {
 	PMUD_ROLE_TARGET_FROM_EXEC,
 	PMUD_ROLE_IGNORED,
 	/* An untraced child that still has the breakpoints that it inherited. */
-	PMUD_ROLE_HEIR,
+	PMUD_ROLE_UNTRACED_CHILD,
 };
 
 /* A link's cookie: which probe, for which process (0: any), in which generation of links. */
@@ -154,14 +154,14 @@ struct pmud_thread_counts {
 };
 
 /* For one probe on one CPU. */
-struct pmud_tally {
+struct pmud_hit_counts {
 	__u64 hits;
 	__u64 lost;
 	__u64 skipped;
 };
 
 /* For one probe on all CPUs: what --sample and --max-rate need. */
-struct pmud_guard {
+struct pmud_throttle {
 	__u64 seen;
 	__u64 second_start_ns;
 	__u64 hits_this_second;
@@ -185,8 +185,8 @@ enum pmud_record_type {
 	PMUD_RECORD_CHUNK,
 	/* pmud_chunk without its bytes, which the thread last sent for the same address. */
 	PMUD_RECORD_SAME_CHUNK,
-	/* pmud_piece, with as much data as it says. */
-	PMUD_RECORD_PIECE,
+	/* pmud_value_chunk, with as much data as it says. */
+	PMUD_RECORD_VALUE_CHUNK,
 	/* pmud_jump. */
 	PMUD_RECORD_JUMP,
 };
@@ -311,9 +311,9 @@ static inline __u64 pmud_mix(__u64 hash, __u64 value)
  * A rule is a fact about a file, so its key is the file's stamp and an offset, not an address. It
  * serves every process, and no exec or dlclose can make it wrong. Keys are odd; 0 is a free slot.
  */
-static inline __u64 pmud_rule_key(__u64 file_stamp, __u64 offset, __u64 pc_kind)
+static inline __u64 pmud_rule_key(__u64 file_version, __u64 offset, __u64 pc_kind)
 {
-	return (file_stamp + offset) << 3 | pc_kind << 1 | 1;
+	return (file_version + offset) << 3 | pc_kind << 1 | 1;
 }
 
 static inline __u32 pmud_rule_slot(__u64 key, __u32 attempt)

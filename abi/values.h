@@ -7,24 +7,24 @@
 
 #include <linux/types.h>
 
-#define PMUD_MAX_KEPT_SLOTS 64
+#define PMUD_MAX_KEPT_REGISTERS 64
 #define PMUD_MAX_KEY_VALUES 4
-#define PMUD_PIECE_BYTES 1024
+#define PMUD_VALUE_CHUNK_BYTES 1024
 #define PMUD_MAX_LIST_ELEMENTS (1 << 20)
-#define PMUD_MAX_HELD_PIECES 16384
+#define PMUD_MAX_HELD_VALUE_CHUNKS 16384
 /* A length from here on is taken for a negative number, of 32 bits or of 64. */
 #define PMUD_ABSURD_BYTES (1ULL << 31)
 
-enum pmud_slot {
-	PMUD_SLOT_ZERO = 33,
-	PMUD_SLOT_PID,
-	PMUD_SLOT_TID,
-	PMUD_SLOT_CPU,
-	PMUD_SLOT_RETVAL,
-	PMUD_SLOT_DURATION,
-	PMUD_SLOT_ENDING,
-	PMUD_SLOT_KEPT,
-	PMUD_SLOTS = 256,
+enum pmud_register {
+	PMUD_REGISTER_ZERO = 33,
+	PMUD_REGISTER_PID,
+	PMUD_REGISTER_TID,
+	PMUD_REGISTER_CPU,
+	PMUD_REGISTER_RETVAL,
+	PMUD_REGISTER_DURATION,
+	PMUD_REGISTER_ENDING,
+	PMUD_REGISTER_KEPT,
+	PMUD_REGISTERS = 256,
 };
 
 enum pmud_code {
@@ -74,7 +74,7 @@ enum pmud_unknown {
 /* In the result of PMUD_CODE_SEND: there was more. */
 #define PMUD_BLOB_CUT (1ULL << 32)
 
-struct pmud_step {
+struct pmud_op {
 	__u8 code;
 	__u8 to;
 	__u8 left;
@@ -87,15 +87,15 @@ struct pmud_step {
 	__s64 operand;
 };
 
-struct pmud_step_range {
+struct pmud_op_range {
 	__u32 first;
 	__u32 count;
 };
 
 struct pmud_program {
-	struct pmud_step_range filter;
-	struct pmud_step_range at_entry;
-	struct pmud_step_range at_end;
+	struct pmud_op_range filter;
+	struct pmud_op_range at_entry;
+	struct pmud_op_range at_end;
 	/* Indexes of kept slots. */
 	__u8 key_values[PMUD_MAX_KEY_VALUES];
 	__u8 sum;
@@ -111,12 +111,12 @@ struct pmud_program {
 struct pmud_values {
 	__u64 serial;  /* that of the hit's pieces */
 	__u64 unknown; /* a bit for each slot, which then holds an enum pmud_unknown */
-	__u64 slots[PMUD_MAX_KEPT_SLOTS];
+	__u64 slots[PMUD_MAX_KEPT_REGISTERS];
 };
 
-static inline __u64 pmud_detail_words(__u64 counters, __u64 kept_slots)
+static inline __u64 pmud_detail_words(__u64 counters, __u64 kept_registers)
 {
-	return counters + (kept_slots ? 2 + kept_slots : 0);
+	return counters + (kept_registers ? 2 + kept_registers : 0);
 }
 
 /* After each element of a list comes a piece without data, which counts as this many bytes. */
@@ -129,13 +129,13 @@ enum pmud_element_end {
 };
 
 /* The next part of a string, a buffer, an array or a list. */
-struct pmud_piece {
+struct pmud_value_chunk {
 	__u8 type;
 	__u8 slot;
 	__u16 bytes;
 	__u32 element_end;
 	__u64 serial;
-	char data[PMUD_PIECE_BYTES + 8]; /* reading a string adds a NUL */
+	char data[PMUD_VALUE_CHUNK_BYTES + 8]; /* reading a string adds a NUL */
 };
 
 #endif

@@ -68,13 +68,13 @@ static __noinline bool add_values_to_key(struct thread *thread, const struct pmu
 	if (!site || site->program.needs_records)
 		return false;
 	for (__u32 i = 0; i < PMUD_MAX_KEY_VALUES && i < config.key_values; i++) {
-		slot = site->program.key_values[i] % PMUD_MAX_KEPT_SLOTS;
+		slot = site->program.key_values[i] % PMUD_MAX_KEPT_REGISTERS;
 		key->values[i] = values->slots[slot];
 		key->unknown[i] = values->unknown >> slot & 1;
 	}
 	if (!config.has_sum)
 		return true;
-	slot = site->program.sum % PMUD_MAX_KEPT_SLOTS;
+	slot = site->program.sum % PMUD_MAX_KEPT_REGISTERS;
 	thread->word = values->slots[slot];
 	/* The client adds large ones, and has the bits for that. */
 	return !(values->unknown >> slot & 1) && thread->word < 1ULL << 32;

@@ -51,7 +51,8 @@ static __noinline void add_values(struct thread *thread, struct machine *m, stru
 
 /* Returns false if the hit was lost. `m` is NULL if the session has no programs. */
 static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *thread,
-				     struct pmud_tally *tally, struct machine *m, bool is_plain)
+				     struct pmud_hit_counts *tally, struct machine *m,
+				     bool is_plain)
 {
 	struct pmud_hit *hit = &thread->hit;
 	struct scratch *s = NULL;
@@ -72,7 +73,7 @@ static __always_inline bool take_hit(const struct pt_regs *regs, struct thread *
 	}
 	if (config.output == PMUD_OUTPUT_TALLY)
 		return true;
-	if (m && config.kept_slots)
+	if (m && config.kept_registers)
 		add_values(thread, m, hit);
 	hit->type = PMUD_RECORD_HIT;
 	hit->time_ns = bpf_ktime_get_ns();
@@ -87,7 +88,7 @@ static __always_inline int handle_hit(struct pt_regs *regs, bool is_plain)
 	__u64 cookie = bpf_get_attach_cookie(regs);
 	struct thread *thread = thread_of_hit(cookie);
 	struct machine *m = NULL;
-	struct pmud_tally *tally;
+	struct pmud_hit_counts *tally;
 
 	if (!thread)
 		return 0;

@@ -14,7 +14,7 @@ struct region {
 	__u64 start;
 	__u64 bytes;
 	__u64 offset_minus_start;
-	__u64 file_stamp;
+	__u64 file_version;
 };
 
 struct walk {

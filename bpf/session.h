@@ -32,7 +32,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
 	__type(key, __u32);
-	__type(value, struct pmud_tally);
+	__type(value, struct pmud_hit_counts);
 } tallies SEC(".maps");
 
 struct {
@@ -120,7 +120,7 @@ static __always_inline struct pmud_values *values_of(struct pmud_hit *hit)
 
 static __always_inline __u64 detail_words(void)
 {
-	return pmud_detail_words(config.counter_count, config.kept_slots);
+	return pmud_detail_words(config.counter_count, config.kept_registers);
 }
 
 static __always_inline void *after_details(struct pmud_hit *hit)
@@ -128,7 +128,7 @@ static __always_inline void *after_details(struct pmud_hit *hit)
 	return counts_of(hit) + detail_words();
 }
 
-static __always_inline struct pmud_tally *tally_of(__u32 site)
+static __always_inline struct pmud_hit_counts *tally_of(__u32 site)
 {
 	return bpf_map_lookup_elem(&tallies, &site);
 }

@@ -12,11 +12,11 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
 	__type(key, __u32);
-	__type(value, struct pmud_guard);
+	__type(value, struct pmud_throttle);
 } guards SEC(".maps");
 
 /* The probe falls silent at once. The daemon then removes it, which also ends the traps. */
-static __always_inline bool within_rate(struct pmud_guard *guard)
+static __always_inline bool within_rate(struct pmud_throttle *guard)
 {
 	__u64 now = bpf_ktime_get_ns();
 
@@ -34,7 +34,7 @@ static __always_inline bool within_rate(struct pmud_guard *guard)
 }
 
 /* Exactly one of every N, at a place that varies, so that a program's own period cannot hide. */
-static __always_inline bool is_chosen(struct pmud_guard *guard)
+static __always_inline bool is_chosen(struct pmud_throttle *guard)
 {
 	__u64 seen = __sync_fetch_and_add(&guard->seen, 1);
 	__u64 n = config.sample_every;
@@ -42,7 +42,7 @@ static __always_inline bool is_chosen(struct pmud_guard *guard)
 	return seen % n == pmud_mix(0, pmud_mix(0, seen / n)) % n;
 }
 
-static __always_inline struct pmud_guard *guard_of(__u32 probe)
+static __always_inline struct pmud_throttle *guard_of(__u32 probe)
 {
 	return bpf_map_lookup_elem(&guards, &probe);
 }
@@ -54,7 +54,7 @@ static __always_inline bool has_guards(void)
 
 static __noinline bool passes_guards(__u32 probe)
 {
-	struct pmud_guard *guard = guard_of(probe);
+	struct pmud_throttle *guard = guard_of(probe);
 
 	return guard && (!config.max_rate || within_rate(guard)) &&
 	       (config.sample_every <= 1 || is_chosen(guard));

@@ -6,8 +6,8 @@
 #include "client/cli/command_line.h"
 #include "client/commands/commands.h"
 #include "client/output/output.h"
-#include "expr/expression.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

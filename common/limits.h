@@ -42,11 +42,11 @@ inline constexpr uint64_t kMaxSampleBytes = uint64_t{48} << 20;
 inline constexpr uint64_t kMaxListElements = uint64_t{1} << 20;
 inline constexpr uint32_t kMaxSlowest = 10'000;
 
-inline constexpr size_t kMaxSamplesPerFrame = 8192;
+inline constexpr size_t kMaxSamplesPerPacket = 8192;
 // A frame ends with the sample that takes its values past this.
-inline constexpr size_t kFrameValueBytes = size_t{1} << 20;
+inline constexpr size_t kPacketValueBytes = size_t{1} << 20;
 // Of a frame's content, before and after compression.
-inline constexpr size_t kMaxFrameBytes = size_t{64} << 20;
+inline constexpr size_t kMaxPacketBytes = size_t{64} << 20;
 // Names and paths from a target are cut to this.
 inline constexpr size_t kMaxNameBytes = 4096;
 

@@ -3,10 +3,10 @@
 #include <CLI/CLI.hpp>
 
 #include "common/limits.h"
-#include "daemon/config/config.h"
-#include "daemon/standing/config_check.h"
-#include "daemon/server/server.h"
 #include "daemon/async/log.h"
+#include "daemon/config/config.h"
+#include "daemon/server/server.h"
+#include "daemon/standing/config_check.h"
 #include "symbolizer/ifunc_trial.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/service.h"

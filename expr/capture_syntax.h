@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "expr/expression.h"
 #include "common/limits.h"
+#include "expr/expression.h"
 #include "proto/trace.pb.h"
 
 namespace pmud {

@@ -10,10 +10,10 @@
 
 #include <array>
 
-#include "common/os/channel.h"
 #include "common/limits.h"
-#include "symbolizer/privileges.h"
+#include "common/os/channel.h"
 #include "proto/symbolizer.pb.h"
+#include "symbolizer/privileges.h"
 
 namespace pmud {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <map>
 
+#include "common/limits.h"
 #include "common/os/channel.h"
 #include "expr/expression.h"
-#include "common/limits.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/specs/resolve.h"
 #include "symbolizer/specs/vetting.h"

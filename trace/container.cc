@@ -15,17 +15,17 @@ constexpr uint16_t kMinorVersion = 3;
 constexpr int kCompressionLevel = 1;
 constexpr size_t kMaxReusedBytes = size_t{1} << 20;
 
-struct FrameHeader {
+struct PacketHeader {
   uint32_t marker;
   uint32_t checksum;  // of all that follows it
   uint32_t sequence;
   uint32_t stored_bytes;
   uint32_t content_bytes;
 };
-static_assert(sizeof(FrameHeader) == kFrameHeaderBytes);
+static_assert(sizeof(PacketHeader) == kPacketHeaderBytes);
 
 uint32_t Checksum(std::string_view frame) {
-  frame.remove_prefix(offsetof(FrameHeader, sequence));
+  frame.remove_prefix(offsetof(PacketHeader, sequence));
   return crc32_z(0, reinterpret_cast<const Bytef*>(frame.data()), frame.size());
 }
 
@@ -51,56 +51,56 @@ Result<FormatVersion> CheckPreamble(std::string_view bytes) {
   return version;
 }
 
-Result<size_t> FrameSize(std::string_view header) {
-  if (header.size() < kFrameHeaderBytes) return Fail("a frame is cut short");
-  const auto fields = Load<FrameHeader>(header.data());
-  if (!header.starts_with(kFrameMarker)) return Fail("a frame's marker is missing");
-  if (fields.stored_bytes > kMaxFrameBytes || fields.content_bytes > kMaxFrameBytes) {
-    return Fail("a frame claims more than the limit of {} bytes", kMaxFrameBytes);
+Result<size_t> PacketSize(std::string_view header) {
+  if (header.size() < kPacketHeaderBytes) return Fail("a frame is cut short");
+  const auto fields = Load<PacketHeader>(header.data());
+  if (!header.starts_with(kPacketMarker)) return Fail("a frame's marker is missing");
+  if (fields.stored_bytes > kMaxPacketBytes || fields.content_bytes > kMaxPacketBytes) {
+    return Fail("a frame claims more than the limit of {} bytes", kMaxPacketBytes);
   }
-  return kFrameHeaderBytes + fields.stored_bytes;
+  return kPacketHeaderBytes + fields.stored_bytes;
 }
 
 bool HasRightChecksum(std::string_view frame) {
-  return Load<FrameHeader>(frame.data()).checksum == Checksum(frame);
+  return Load<PacketHeader>(frame.data()).checksum == Checksum(frame);
 }
 
-uint32_t SequenceOf(std::string_view frame) { return Load<FrameHeader>(frame.data()).sequence; }
+uint32_t SequenceOf(std::string_view frame) { return Load<PacketHeader>(frame.data()).sequence; }
 
 void Renumber(std::string& frame, uint32_t sequence) {
-  std::memcpy(&frame[offsetof(FrameHeader, sequence)], &sequence, sizeof sequence);
+  std::memcpy(&frame[offsetof(PacketHeader, sequence)], &sequence, sizeof sequence);
   const uint32_t checksum = Checksum(frame);
-  std::memcpy(&frame[offsetof(FrameHeader, checksum)], &checksum, sizeof checksum);
+  std::memcpy(&frame[offsetof(PacketHeader, checksum)], &checksum, sizeof checksum);
 }
 
-Result<> FrameWriter::Write(const pb::Batch& batch, std::string& frame) {
+Result<> PacketWriter::Write(const pb::Batch& batch, std::string& frame) {
   batch.SerializeToString(&content_);
   const size_t room = ZSTD_compressBound(content_.size());
-  if (room > kMaxFrameBytes) {
-    return Fail("a frame of {} bytes is over the limit of {}", content_.size(), kMaxFrameBytes);
+  if (room > kMaxPacketBytes) {
+    return Fail("a frame of {} bytes is over the limit of {}", content_.size(), kMaxPacketBytes);
   }
-  frame.resize(kFrameHeaderBytes + room);
-  const size_t stored = ZSTD_compressCCtx(zstd_.get(), &frame[kFrameHeaderBytes], room,
+  frame.resize(kPacketHeaderBytes + room);
+  const size_t stored = ZSTD_compressCCtx(zstd_.get(), &frame[kPacketHeaderBytes], room,
                                           content_.data(), content_.size(), kCompressionLevel);
   if (ZSTD_isError(stored) != 0) return Fail("cannot compress: {}", ZSTD_getErrorName(stored));
-  frame.resize(kFrameHeaderBytes + stored);
+  frame.resize(kPacketHeaderBytes + stored);
 
-  const FrameHeader header{Load<uint32_t>(kFrameMarker.data()), 0, 0, static_cast<uint32_t>(stored),
-                           static_cast<uint32_t>(content_.size())};
+  const PacketHeader header{Load<uint32_t>(kPacketMarker.data()), 0, 0,
+                            static_cast<uint32_t>(stored), static_cast<uint32_t>(content_.size())};
   std::memcpy(frame.data(), &header, sizeof header);
   Renumber(frame, sequence_++);
   return Ok{};
 }
 
-Result<> FrameReader::Read(std::string_view frame, pb::Batch& batch) {
-  PMUD_ASSIGN(const size_t size, FrameSize(frame));
+Result<> PacketReader::Read(std::string_view frame, pb::Batch& batch) {
+  PMUD_ASSIGN(const size_t size, PacketSize(frame));
   if (frame.size() != size) return Fail("a frame is cut short");
-  const auto header = Load<FrameHeader>(frame.data());
+  const auto header = Load<PacketHeader>(frame.data());
   if (!HasRightChecksum(frame)) return Fail("a frame's checksum is wrong");
   content_.resize(header.content_bytes);
   const size_t content_bytes =
       ZSTD_decompressDCtx(zstd_.get(), content_.data(), content_.size(),
-                          frame.data() + kFrameHeaderBytes, header.stored_bytes);
+                          frame.data() + kPacketHeaderBytes, header.stored_bytes);
   if (content_bytes != content_.size()) return Fail("a frame's content is malformed");
   PMUD_TRY(CheckParseCost(content_));
   // A message keeps its memory for the next use, so the large parts of many could add up.

@@ -18,9 +18,9 @@ namespace pmud {
 
 // The high bit and the line ends show up a transfer that treated the file as text.
 inline constexpr std::string_view kRecordingMagic = "\x89PMUD\r\n\x1a";
-inline constexpr std::string_view kFrameMarker = "\xf7PMF";
+inline constexpr std::string_view kPacketMarker = "\xf7PMF";
 inline constexpr size_t kPreambleBytes = 12;
-inline constexpr size_t kFrameHeaderBytes = 20;
+inline constexpr size_t kPacketHeaderBytes = 20;
 
 std::string MakePreamble();
 
@@ -33,7 +33,7 @@ struct FormatVersion {
 Result<FormatVersion> CheckPreamble(std::string_view bytes);
 
 // The length of the whole frame that begins with `header`.
-Result<size_t> FrameSize(std::string_view header);
+Result<size_t> PacketSize(std::string_view header);
 
 // These take a whole frame.
 bool HasRightChecksum(std::string_view frame);
@@ -41,9 +41,9 @@ uint32_t SequenceOf(std::string_view frame);
 void Renumber(std::string& frame, uint32_t sequence);
 
 // Frames are numbered, so that a missing one is noticed.
-class FrameWriter {
+class PacketWriter {
  public:
-  explicit FrameWriter(uint32_t first_sequence = 0) : sequence_(first_sequence) {}
+  explicit PacketWriter(uint32_t first_sequence = 0) : sequence_(first_sequence) {}
 
   // Replaces `frame`, and reuses its memory.
   Result<> Write(const pb::Batch& batch, std::string& frame);
@@ -54,7 +54,7 @@ class FrameWriter {
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> zstd_{ZSTD_createCCtx(), ZSTD_freeCCtx};
 };
 
-class FrameReader {
+class PacketReader {
  public:
   // Refuses a frame that would take too much memory, before it has taken it.
   Result<> Read(std::string_view frame, pb::Batch& batch);

@@ -43,7 +43,7 @@ Error Undefined() { return Fail("a frame uses an id that was never defined"); }
 Result<> TraceDecoder::Decode(std::string_view frame) {
   PMUD_TRY(Load(frame));
   while (const Sample* sample = Next()) sink_.OnSample(*sample);
-  FinishFrame();
+  FinishPacket();
   return Ok{};
 }
 
@@ -76,7 +76,7 @@ Result<> TraceDecoder::Load(std::string_view frame) {
   return Ok{};
 }
 
-void TraceDecoder::FinishFrame() {
+void TraceDecoder::FinishPacket() {
   if (!has_header_) return;
   for (const std::string& notice : batch_.notices()) sink_.OnNotice(notice);
   if (!batch_.has_summary()) return;
@@ -210,8 +210,8 @@ Result<> TraceDecoder::DefineStack(const pb::Stack& stack) {
 Result<> TraceDecoder::Check(const pb::Samples& samples) const {
   const int count = samples.time_delta_ns_size();
   if (count == 0) return Ok{};
-  if (static_cast<size_t>(count) > kMaxSamplesPerFrame) {
-    return Fail("a frame has more than the limit of {} samples", kMaxSamplesPerFrame);
+  if (static_cast<size_t>(count) > kMaxSamplesPerPacket) {
+    return Fail("a frame has more than the limit of {} samples", kMaxSamplesPerPacket);
   }
   const auto all_are = [](int size, std::initializer_list<int> sizes) {
     return std::ranges::all_of(sizes, [size](int own) { return own == size; });

@@ -23,7 +23,7 @@ class TraceDecoder {
   // call of Next, and what it points to until the next call of Load.
   Result<> Load(std::string_view frame);
   const Sample* Next();
-  void FinishFrame();
+  void FinishPacket();
 
   // The frames before this one are gone. From here on, samples whose thread or stack was defined in
   // those are left out, and so are whole frames until one has the header. The summary counts all
@@ -71,7 +71,7 @@ class TraceDecoder {
   void ReadSample(const pb::Samples& samples, int i);
 
   TraceSink& sink_;
-  FrameReader reader_;
+  PacketReader reader_;
   pb::Batch batch_;
   Tables tables_;
   uint32_t sequence_ = 0;

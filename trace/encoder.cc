@@ -193,7 +193,7 @@ void TraceEncoder::AddCall(const Call& call) {
 
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
 
-Result<> TraceEncoder::TakeFrame(std::string& frame) {
+Result<> TraceEncoder::TakePacket(std::string& frame) {
   PMUD_TRY(writer_.Write(batch_, frame));
   stored_bytes_ += frame.size();
   StartBatch();

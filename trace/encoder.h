@@ -2,7 +2,7 @@
 //
 //   TraceEncoder encoder(header, frames);
 //   encoder.Add(sample);                      // until full()
-//   PMUD_TRY(encoder.TakeFrame(bytes));
+//   PMUD_TRY(encoder.TakePacket(bytes));
 //
 // A sample whose stack and thread have been seen allocates nothing.
 #pragma once
@@ -61,14 +61,14 @@ class TraceEncoder {
 
   bool empty() const { return samples_ == 0 && !batch_.has_header() && batch_.notices().empty(); }
 
-  // TakeFrame is due before the next Add.
+  // TakePacket is due before the next Add.
   bool full() const {
-    return samples_ == kMaxSamplesPerFrame || defined_bytes_ > reset_bytes_ ||
-           blob_bytes_ > kFrameValueBytes;
+    return samples_ == kMaxSamplesPerPacket || defined_bytes_ > reset_bytes_ ||
+           blob_bytes_ > kPacketValueBytes;
   }
 
   // The first frame holds the header.
-  Result<> TakeFrame(std::string& frame);
+  Result<> TakePacket(std::string& frame);
 
  private:
   struct TextHash {
@@ -95,7 +95,7 @@ class TraceEncoder {
   const size_t header_bytes_;
   const int counter_count_;
   const bool has_stacks_;
-  FrameWriter writer_;
+  PacketWriter writer_;
 
   IdTable strings_;
   IdTable modules_;

@@ -1,7 +1,7 @@
 #include "trace/packet_scanner.h"
 
-#include "common/os/fd.h"
 #include "common/limits.h"
+#include "common/os/fd.h"
 
 namespace pmud {
 namespace {
@@ -9,12 +9,12 @@ namespace {
 constexpr size_t kReadBytes = size_t{64} << 10;
 
 // A file of false frames that overlap would have each byte summed again and again.
-constexpr uint64_t kFreeWastedBytes = 4 * kMaxFrameBytes;
+constexpr uint64_t kFreeWastedBytes = 4 * kMaxPacketBytes;
 constexpr uint64_t kWastePerByte = 8;
 
 }  // namespace
 
-std::string_view FrameScanner::Peek(size_t bytes) {
+std::string_view PacketScanner::Peek(size_t bytes) {
   while (buffer_.size() - start_ < bytes && !has_ended_) {
     if (start_ > buffer_.size() / 2) buffer_.erase(0, std::exchange(start_, 0));
     const size_t filled = buffer_.size();
@@ -27,28 +27,28 @@ std::string_view FrameScanner::Peek(size_t bytes) {
   return std::string_view(buffer_).substr(start_, bytes);
 }
 
-void FrameScanner::Advance(size_t bytes) {
+void PacketScanner::Advance(size_t bytes) {
   start_ += bytes;
   offset_ += bytes;
 }
 
-Result<std::optional<FormatVersion>> FrameScanner::ReadPreamble() {
-  const std::string_view bytes = Peek(kPreambleBytes + kFrameMarker.size());
+Result<std::optional<FormatVersion>> PacketScanner::ReadPreamble() {
+  const std::string_view bytes = Peek(kPreambleBytes + kPacketMarker.size());
   if (read_error_) return *read_error_;
   if (bytes.empty()) return Fail("it is empty, so not a pmud recording");
   const bool is_cut = bytes.size() < kPreambleBytes &&
                       kRecordingMagic.starts_with(bytes.substr(0, kRecordingMagic.size()));
   const bool is_changed = bytes.size() > kPreambleBytes && !bytes.starts_with(kRecordingMagic) &&
-                          bytes.substr(kPreambleBytes) == kFrameMarker;
+                          bytes.substr(kPreambleBytes) == kPacketMarker;
   if (is_cut || is_changed) return std::optional<FormatVersion>();
   PMUD_ASSIGN(const FormatVersion version, CheckPreamble(bytes));
   Advance(kPreambleBytes);
   return std::optional(version);
 }
 
-Result<std::string_view> FrameScanner::PeekFrame() {
+Result<std::string_view> PacketScanner::PeekPacket() {
   if (offset_ == 0) return Fail("its preamble is cut or changed");
-  PMUD_ASSIGN(const size_t size, FrameSize(Peek(kFrameHeaderBytes)));
+  PMUD_ASSIGN(const size_t size, PacketSize(Peek(kPacketHeaderBytes)));
   const std::string_view frame = Peek(size);
   if (frame.size() < size) return read_error_.value_or(Fail("a frame is cut short"));
   if (HasRightChecksum(frame)) return frame;
@@ -56,21 +56,22 @@ Result<std::string_view> FrameScanner::PeekFrame() {
   return Fail("a frame's checksum is wrong");
 }
 
-void FrameScanner::AdvanceToMarker() {
+void PacketScanner::AdvanceToMarker() {
   Advance(1);
   for (;;) {
-    const bool is_last = Peek(kFrameMarker.size()).size() < kFrameMarker.size();
+    const bool is_last = Peek(kPacketMarker.size()).size() < kPacketMarker.size();
     const std::string_view rest = std::string_view(buffer_).substr(start_);
     if (is_last) return Advance(rest.size());
-    if (const size_t at = rest.find(kFrameMarker); at != std::string_view::npos) return Advance(at);
-    Advance(rest.size() - (kFrameMarker.size() - 1));
+    if (const size_t at = rest.find(kPacketMarker); at != std::string_view::npos)
+      return Advance(at);
+    Advance(rest.size() - (kPacketMarker.size() - 1));
   }
 }
 
-FrameScanner::Found FrameScanner::Next() {
+PacketScanner::Found PacketScanner::Next() {
   Found found;
   while (!Peek(1).empty() && wasted_bytes_ <= kFreeWastedBytes + kWastePerByte * offset_) {
-    const Result<std::string_view> frame = PeekFrame();
+    const Result<std::string_view> frame = PeekPacket();
     if (frame.ok()) {
       found.frame = *frame;
       break;

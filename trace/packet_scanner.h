@@ -1,6 +1,6 @@
 // Finds the intact frames of a recording, in a file or a pipe, and passes over what lies between.
 //
-//   FrameScanner scanner(fd);
+//   PacketScanner scanner(fd);
 //   PMUD_TRY(scanner.ReadPreamble());
 //   for (auto found = scanner.Next(); !found.frame.empty(); found = scanner.Next()) ...
 //
@@ -15,7 +15,7 @@
 
 namespace pmud {
 
-class FrameScanner {
+class PacketScanner {
  public:
   struct Damage {
     uint64_t offset = 0;
@@ -29,7 +29,7 @@ class FrameScanner {
     std::optional<Damage> damage;
   };
 
-  explicit FrameScanner(int fd) : fd_(fd) {}
+  explicit PacketScanner(int fd) : fd_(fd) {}
 
   // The version is unset if the preamble is damaged, which Next then reports.
   Result<std::optional<FormatVersion>> ReadPreamble();
@@ -41,7 +41,7 @@ class FrameScanner {
   // Up to `bytes` from the offset on; fewer only at the end of the input.
   std::string_view Peek(size_t bytes);
   void Advance(size_t bytes);
-  Result<std::string_view> PeekFrame();
+  Result<std::string_view> PeekPacket();
   void AdvanceToMarker();
 
   int fd_;

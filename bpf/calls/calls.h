@@ -78,7 +78,7 @@ static __noinline int make_room(struct thread *thread, const struct pmud_site *s
 static __noinline bool is_wanted(struct thread *thread, const struct pmud_site *site,
 				 struct machine *m, __u32 probe)
 {
-	struct pmud_tally *tally;
+	struct pmud_hit_counts *tally;
 
 	if (m) {
 		__builtin_memcpy(m->slots, thread->registers, PMUD_REGISTERS * sizeof(__u64));
@@ -183,7 +183,7 @@ static __noinline bool enter(struct thread *thread, const struct pmud_site *site
 	if (m) {
 		take_values(m, thread, &site->program);
 		save_values(m, values_of(&call->hit));
-		call->state.held_pieces = m->held_pieces;
+		call->state.held_value_chunks = m->held_value_chunks;
 	}
 	describe_hit(&call->hit, thread, thread->registers[PMUD_REG_PC]);
 	if (takes_stack_now(site)) {

@@ -99,7 +99,7 @@ static __always_inline bool is_slow_enough(const struct thread *thread)
 static __always_inline void keep_retval(struct thread *thread, const struct pmud_program *program)
 {
 	struct pmud_values *values = values_of(&thread->hit);
-	__u64 slot = (program->retval_place - 1ULL) % PMUD_MAX_KEPT_SLOTS;
+	__u64 slot = (program->retval_place - 1ULL) % PMUD_MAX_KEPT_REGISTERS;
 
 	if (thread->ending.ended == PMUD_ENDED_RETURN) {
 		values->slots[slot] =
@@ -129,9 +129,9 @@ static __always_inline bool passes_at_end(struct thread *thread)
 	}
 	load_values(m, values_of(&thread->hit));
 	m->piece.serial = thread->call.serial;
-	m->held_pieces = thread->call.held_pieces;
+	m->held_value_chunks = thread->call.held_value_chunks;
 	passes = run_at_end(m, thread, &site->program);
-	thread->call.held_pieces = m->held_pieces;
+	thread->call.held_value_chunks = m->held_value_chunks;
 	save_values(m, values_of(&thread->hit));
 	return passes;
 }
@@ -144,10 +144,10 @@ __noinline int judge_call(struct thread *thread)
 	if (spans_a_gap(thread))
 		tally_lost(tally_of(thread->hit.probe));
 	else if (is_slow_enough(thread) &&
-		 ((!config.has_programs && !config.kept_slots) || passes_at_end(thread)))
+		 ((!config.has_programs && !config.kept_registers) || passes_at_end(thread)))
 		return true;
-	if (config.holds_pieces)
-		release_pieces(thread->call.serial, thread->call.held_pieces, false);
+	if (config.holds_value_chunks)
+		release_pieces(thread->call.serial, thread->call.held_value_chunks, false);
 	return false;
 }
 
@@ -170,7 +170,7 @@ static __always_inline bool may_be_counted(const struct thread *thread)
 
 static __always_inline int deliver_call(struct thread *thread)
 {
-	struct pmud_tally *tally = tally_of(thread->hit.probe);
+	struct pmud_hit_counts *tally = tally_of(thread->hit.probe);
 	enum counting counting = NEEDS_RECORD;
 	struct pmud_ending *ending;
 
@@ -179,8 +179,9 @@ static __always_inline int deliver_call(struct thread *thread)
 	atomic_add(tally->hits, 1);
 	if (may_be_counted(thread))
 		counting = count_in_group(thread, &thread->hit);
-	if (config.holds_pieces)
-		release_pieces(thread->call.serial, thread->call.held_pieces, counting != COUNTED);
+	if (config.holds_value_chunks)
+		release_pieces(thread->call.serial, thread->call.held_value_chunks,
+			       counting != COUNTED);
 	if (counting == COUNTED)
 		return 0;
 	ending = after_details(&thread->hit);

@@ -68,7 +68,7 @@ static __noinline bool spans_a_gap(const struct thread *thread)
 
 static __always_inline bool is_over_rate(__u32 probe)
 {
-	const struct pmud_guard *guard = config.max_rate ? guard_of(probe) : NULL;
+	const struct pmud_throttle *guard = config.max_rate ? guard_of(probe) : NULL;
 
 	return guard && guard->ran_away;
 }

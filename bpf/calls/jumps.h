@@ -34,7 +34,7 @@ static long note_target(struct task_struct *task, struct vm_area_struct *vma, st
 	struct file *file = vma->vm_file;
 
 	if (file && vma->vm_flags & VM_EXEC)
-		jump->key = pmud_target_key(file_stamp(file->f_inode),
+		jump->key = pmud_target_key(file_version(file->f_inode),
 					    jump->address - vma->vm_start +
 						    (vma->vm_pgoff << config.page_shift));
 	return 0;

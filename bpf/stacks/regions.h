@@ -23,19 +23,19 @@ static __always_inline __u64 modified_ns(struct inode *inode)
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, PMUD_MAX_KEPT_STAMPS);
+	__uint(max_entries, PMUD_MAX_KEPT_VERSIONS);
 	__type(key, __u64); /* the inode's address */
 	__type(value, __u64);
-} kept_stamps SEC(".maps");
+} kept_versions SEC(".maps");
 
 /*
  * Tells files apart, and one file from itself after it was overwritten. A new time alone, as from
  * `touch`, leaves a probed file its stamp.
  */
-static __always_inline __u64 file_stamp(struct inode *inode)
+static __always_inline __u64 file_version(struct inode *inode)
 {
 	__u64 stamp = (__u64)inode;
-	const __u64 *kept = bpf_map_lookup_elem(&kept_stamps, &stamp);
+	const __u64 *kept = bpf_map_lookup_elem(&kept_versions, &stamp);
 
 	if (kept)
 		return *kept;
@@ -50,7 +50,7 @@ static long note_stamp(struct task_struct *task, struct vm_area_struct *vma, voi
 	struct file *file = vma->vm_file;
 
 	if (file) {
-		state.file_stamp = file_stamp(file->f_inode);
+		state.file_version = file_version(file->f_inode);
 		state.file_inode = (__u64)file->f_inode;
 	}
 	return 0;
@@ -103,7 +103,7 @@ static long note_region(struct task_struct *task, struct vm_area_struct *vma, st
 	region->start = vma->vm_start;
 	region->bytes = vma->vm_end - vma->vm_start;
 	region->offset_minus_start = (vma->vm_pgoff << config.page_shift) - vma->vm_start;
-	region->file_stamp = file_stamp(file->f_inode);
+	region->file_version = file_version(file->f_inode);
 	return 0;
 }
 

@@ -161,7 +161,7 @@ static long walk_frame(__u64 depth, struct walker *walker)
 
 	if (!in_region(&walk->region, inside) && !enter_region(walk, inside))
 		return 1;
-	rule = find_rule(pmud_rule_key(walk->region.file_stamp,
+	rule = find_rule(pmud_rule_key(walk->region.file_version,
 				       walk->pc + walk->region.offset_minus_start, walk->pc_kind));
 	if (!rule)
 		return 1;

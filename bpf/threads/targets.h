@@ -124,7 +124,7 @@ static __always_inline bool is_for_thread(__u64 cookie, struct thread *thread)
 	return true;
 }
 
-static __always_inline void tally_lost(struct pmud_tally *tally)
+static __always_inline void tally_lost(struct pmud_hit_counts *tally)
 {
 	if (!tally)
 		return;
@@ -178,10 +178,10 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 	if (BPF_CORE_READ(child, group_leader) != child)
 		return 0;
 	parent_role = role_of(current_pid());
-	if (parent_role != PMUD_ROLE_TARGET && parent_role != PMUD_ROLE_HEIR)
+	if (parent_role != PMUD_ROLE_TARGET && parent_role != PMUD_ROLE_UNTRACED_CHILD)
 		return 0;
 	pid = visible_id(child);
-	role = config.follow ? PMUD_ROLE_TARGET : PMUD_ROLE_HEIR;
+	role = config.follow ? PMUD_ROLE_TARGET : PMUD_ROLE_UNTRACED_CHILD;
 	if (bpf_map_update_elem(&roles, &pid, &role, BPF_ANY) && config.follow)
 		atomic_add(state.unfollowed_children, 1);
 	else if (config.follow)
@@ -216,7 +216,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 
 	if (!role || *role == PMUD_ROLE_IGNORED)
 		return 0;
-	if (*role == PMUD_ROLE_HEIR) {
+	if (*role == PMUD_ROLE_UNTRACED_CHILD) {
 		bpf_map_delete_elem(&roles, &pid);
 		return 0;
 	}
@@ -244,7 +244,7 @@ static __noinline void note_trap_death(__u32 pid)
 
 	if (task->pid == task->tgid &&
 	    (task->signal->group_exit_code & EXIT_SIGNAL_MASK) == SIGTRAP &&
-	    (is_traced(pid) || role_of(pid) == PMUD_ROLE_HEIR))
+	    (is_traced(pid) || role_of(pid) == PMUD_ROLE_UNTRACED_CHILD))
 		atomic_add(state.trap_deaths, 1);
 }
 

@@ -7,7 +7,7 @@
 
 #include "bpf/values/machine.h"
 
-#define PIECE_HEADER_BYTES __builtin_offsetof(struct pmud_piece, data)
+#define PIECE_HEADER_BYTES __builtin_offsetof(struct pmud_value_chunk, data)
 /* The most that bpf_loop allows. The limits on bytes and elements end a value sooner. */
 #define MAX_PIECES (1 << 23)
 
@@ -20,28 +20,28 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1); /* set by the daemon */
 	__type(key, struct piece_key);
-	__type(value, struct pmud_piece);
-} held_pieces SEC(".maps");
+	__type(value, struct pmud_value_chunk);
+} held_value_chunks SEC(".maps");
 
-static __always_inline bool send_piece(struct pmud_piece *piece)
+static __always_inline bool send_piece(struct pmud_value_chunk *piece)
 {
 	__u64 bytes = piece->bytes;
 
-	return bytes <= PMUD_PIECE_BYTES &&
+	return bytes <= PMUD_VALUE_CHUNK_BYTES &&
 	       !bpf_ringbuf_output(&ring, piece, PIECE_HEADER_BYTES + bytes, BPF_RB_NO_WAKEUP);
 }
 
 static __noinline bool keep_piece(struct machine *m)
 {
-	struct piece_key key = {m->piece.serial, m->held_pieces};
+	struct piece_key key = {m->piece.serial, m->held_value_chunks};
 
 	if (MAY_SLEEP || !(m->piece.bytes | m->piece.element_end))
 		return true;
-	if (!config.holds_pieces)
+	if (!config.holds_value_chunks)
 		return send_piece(&m->piece);
-	if (bpf_map_update_elem(&held_pieces, &key, &m->piece, BPF_ANY))
+	if (bpf_map_update_elem(&held_value_chunks, &key, &m->piece, BPF_ANY))
 		return false;
-	m->held_pieces++;
+	m->held_value_chunks++;
 	return true;
 }
 
@@ -66,9 +66,9 @@ static __always_inline long read_piece(struct machine *m, __u64 address, __u64 b
 	if (length != bytes - 1)
 		return length;
 	/* The helper puts a NUL in place of the last byte, so that one is read by itself. */
-	if (!read_target(&data[(bytes - 1) % PMUD_PIECE_BYTES], 1, address + length))
+	if (!read_target(&data[(bytes - 1) % PMUD_VALUE_CHUNK_BYTES], 1, address + length))
 		return -1;
-	return data[(bytes - 1) % PMUD_PIECE_BYTES] ? bytes : length;
+	return data[(bytes - 1) % PMUD_VALUE_CHUNK_BYTES] ? bytes : length;
 }
 
 static __always_inline long cut_blob(struct machine *m)
@@ -90,8 +90,8 @@ static __always_inline long take_next_piece(struct machine *m)
 	if (m->result < config.max_value_bytes && bytes > config.max_value_bytes - m->result)
 		bytes = config.max_value_bytes - m->result;
 	barrier_var(bytes);
-	if (bytes > PMUD_PIECE_BYTES)
-		bytes = PMUD_PIECE_BYTES;
+	if (bytes > PMUD_VALUE_CHUNK_BYTES)
+		bytes = PMUD_VALUE_CHUNK_BYTES;
 	if (!bytes)
 		return 1;
 	length = read_piece(m, address, bytes);
@@ -114,7 +114,7 @@ static long take_piece(__u64 index, struct machine **ref)
 
 static __always_inline void begin_value(struct machine *m, __u8 slot)
 {
-	m->piece.type = PMUD_RECORD_PIECE;
+	m->piece.type = PMUD_RECORD_VALUE_CHUNK;
 	m->piece.slot = slot;
 	m->piece.element_end = PMUD_ELEMENT_GOES_ON;
 	m->result = 0;
@@ -134,14 +134,14 @@ struct release {
 
 static long release_piece(__u64 index, struct release *release)
 {
-	struct pmud_piece *piece;
+	struct pmud_value_chunk *piece;
 
 	release->key.index = (__u32)index;
-	piece = release->sends ? bpf_map_lookup_elem(&held_pieces, &release->key) : NULL;
+	piece = release->sends ? bpf_map_lookup_elem(&held_value_chunks, &release->key) : NULL;
 	/* The daemon notices a value that lacks a piece. */
 	if (piece)
 		send_piece(piece);
-	bpf_map_delete_elem(&held_pieces, &release->key);
+	bpf_map_delete_elem(&held_value_chunks, &release->key);
 	return 0;
 }
 
@@ -149,7 +149,7 @@ __noinline int release_pieces(__u64 serial, __u32 count, bool sends)
 {
 	struct release release = {.key.serial = serial, .sends = sends};
 
-	if (config.holds_pieces)
+	if (config.holds_value_chunks)
 		bpf_loop(count, release_piece, &release, 0);
 	return 0;
 }

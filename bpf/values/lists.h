@@ -80,7 +80,7 @@ static long advance_in_list(__u64 index, struct machine **ref)
 
 /* The caller has put the list's address and count where a text has its address and limit. */
 static __always_inline void take_list(struct machine **ref, struct machine *m,
-				      const struct pmud_step *step)
+				      const struct pmud_op *step)
 {
 	struct list *list = &m->list;
 
@@ -90,7 +90,7 @@ static __always_inline void take_list(struct machine **ref, struct machine *m,
 	list->next = 0;
 	list->has_strings = step->ends_at_nul;
 	list->is_in_element = false;
-	begin_value(m, step->to - PMUD_SLOT_KEPT);
+	begin_value(m, step->to - PMUD_REGISTER_KEPT);
 	bpf_loop(MAX_PIECES, advance_in_list, ref, 0);
 }
 

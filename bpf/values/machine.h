@@ -42,14 +42,14 @@ struct list {
 };
 
 struct machine {
-	__u64 slots[PMUD_SLOTS];
-	__u8 unknown[PMUD_SLOTS];
+	__u64 slots[PMUD_REGISTERS];
+	__u8 unknown[PMUD_REGISTERS];
 
-	__u32 first_step;
+	__u32 first_op;
 	bool is_rejected;
 	/* The call did not return, so its memory is not there to read. */
 	bool is_blind;
-	__u32 held_pieces;
+	__u32 held_value_chunks;
 
 	/* The memory around the last load, since the next is often beside it. 0 if there is none.
 	 */
@@ -61,7 +61,7 @@ struct machine {
 	__u8 why_unknown;
 	struct text text;
 	struct list list;
-	struct pmud_piece piece;
+	struct pmud_value_chunk piece;
 };
 
 _Static_assert(sizeof(struct machine) < MAX_STORAGE_BYTES, "");

@@ -11,17 +11,17 @@
 #include "bpf/values/patterns.h"
 
 #define for_each_kept_slot(i)                                                                      \
-	for ((i) = 0; (i) < PMUD_MAX_KEPT_SLOTS && (i) < config.kept_slots; (i)++)
+	for ((i) = 0; (i) < PMUD_MAX_KEPT_REGISTERS && (i) < config.kept_registers; (i)++)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
 	__type(key, __u32);
-	__type(value, struct pmud_step);
+	__type(value, struct pmud_op);
 } steps SEC(".maps");
 
 /* BPF has no signed division before Linux 6.6. */
-static __noinline __u64 divide(const struct pmud_step *step, __u64 left, __u64 right)
+static __noinline __u64 divide(const struct pmud_op *step, __u64 left, __u64 right)
 {
 	__u64 left_sign = step->is_signed ? (__s64)left >> 63 : 0;
 	__u64 right_sign = step->is_signed ? (__s64)right >> 63 : 0;
@@ -33,7 +33,7 @@ static __noinline __u64 divide(const struct pmud_step *step, __u64 left, __u64 r
 	return (left / right ^ left_sign ^ right_sign) - (left_sign ^ right_sign);
 }
 
-static __always_inline __u64 compute(const struct pmud_step *step, __u64 left, __u64 right)
+static __always_inline __u64 compute(const struct pmud_op *step, __u64 left, __u64 right)
 {
 	switch (step->code) {
 	case PMUD_CODE_ADD:
@@ -64,7 +64,7 @@ static __always_inline __u64 compute(const struct pmud_step *step, __u64 left, _
 }
 
 /* A side that is known and false settles "both", and one that is true settles "either". */
-static __always_inline void combine(struct machine *m, const struct pmud_step *step)
+static __always_inline void combine(struct machine *m, const struct pmud_op *step)
 {
 	bool settling = step->code == PMUD_CODE_EITHER;
 
@@ -93,7 +93,7 @@ static __always_inline bool load(struct machine *m, __u64 address, __u64 bytes)
 	return true;
 }
 
-static __noinline void run_load(struct machine *m, const struct pmud_step *step)
+static __noinline void run_load(struct machine *m, const struct pmud_op *step)
 {
 	__u64 address = m->slots[step->left] + m->slots[step->right] + step->operand;
 
@@ -102,7 +102,7 @@ static __noinline void run_load(struct machine *m, const struct pmud_step *step)
 }
 
 static __always_inline void use_memory(struct machine **ref, struct machine *m,
-				       const struct pmud_step *step)
+				       const struct pmud_op *step)
 {
 	struct text *text = &m->text;
 
@@ -114,7 +114,7 @@ static __always_inline void use_memory(struct machine **ref, struct machine *m,
 		fail_step(m, PMUD_VALUE_NO_RETURN);
 	} else if (step->code == PMUD_CODE_SEND) {
 		text->limit += step->operand;
-		take_blob(ref, m, step->to - PMUD_SLOT_KEPT);
+		take_blob(ref, m, step->to - PMUD_REGISTER_KEPT);
 	} else if (config.has_lists && step->code == PMUD_CODE_LENGTHS) {
 		m->list.lengths = text->address;
 		m->result = text->limit + step->operand;
@@ -126,7 +126,7 @@ static __always_inline void use_memory(struct machine **ref, struct machine *m,
 	}
 }
 
-static __always_inline void run_check(struct machine *m, const struct pmud_step *step)
+static __always_inline void run_check(struct machine *m, const struct pmud_op *step)
 {
 	m->result = m->slots[step->left];
 	if (!m->slots[step->right])
@@ -134,7 +134,7 @@ static __always_inline void run_check(struct machine *m, const struct pmud_step 
 }
 
 /* Global, so that the verifier checks it once. */
-__noinline int run_rare_step(const struct pmud_step *step)
+__noinline int run_rare_step(const struct pmud_op *step)
 {
 	struct machine *m = own_storage(&machines);
 	struct machine *ref = m;
@@ -161,8 +161,8 @@ static __always_inline __u64 cut_to_width(__u64 value, __u8 spare_bits, bool is_
 static long run_step(__u64 index, struct machine **ref)
 {
 	struct machine *m = *ref;
-	__u32 number = m->first_step + index;
-	const struct pmud_step *step = bpf_map_lookup_elem(&steps, &number);
+	__u32 number = m->first_op + index;
+	const struct pmud_op *step = bpf_map_lookup_elem(&steps, &number);
 	__u64 result;
 
 	if (!step)
@@ -197,7 +197,7 @@ __noinline int run_steps(struct machine *m, __u32 first, __u32 count)
 
 	if (!m || !config.has_programs)
 		return true;
-	m->first_step = first;
+	m->first_op = first;
 	m->is_rejected = false;
 	m->block_at = 0;
 	bpf_loop(count, run_step, &ref, 0);
@@ -208,9 +208,9 @@ __noinline int run_steps(struct machine *m, __u32 first, __u32 count)
 static __always_inline bool passes_filter(struct machine *m, const struct thread *thread,
 					  const struct pmud_program *program)
 {
-	m->slots[PMUD_SLOT_PID] = thread->pid;
-	m->slots[PMUD_SLOT_TID] = thread->tid;
-	m->slots[PMUD_SLOT_CPU] = bpf_get_smp_processor_id();
+	m->slots[PMUD_REGISTER_PID] = thread->pid;
+	m->slots[PMUD_REGISTER_TID] = thread->tid;
+	m->slots[PMUD_REGISTER_CPU] = bpf_get_smp_processor_id();
 	m->is_blind = false;
 	return !program->filter.count || run_steps(m, program->filter.first, program->filter.count);
 }
@@ -219,7 +219,7 @@ static __always_inline bool passes_filter(struct machine *m, const struct thread
 static __always_inline void take_values(struct machine *m, struct thread *thread,
 					const struct pmud_program *program)
 {
-	m->held_pieces = 0;
+	m->held_value_chunks = 0;
 	m->piece.serial = next_serial(thread);
 	if (program->at_entry.count)
 		run_steps(m, program->at_entry.first, program->at_entry.count);
@@ -229,7 +229,7 @@ static __always_inline void take_values(struct machine *m, struct thread *thread
  */
 __noinline int save_slot(const struct machine *m, __u64 slot, __u64 *saved)
 {
-	if (!m || !saved || slot >= PMUD_SLOTS)
+	if (!m || !saved || slot >= PMUD_REGISTERS)
 		return 0;
 	*saved = m->unknown[slot] ?: m->slots[slot];
 	return !!m->unknown[slot];
@@ -239,12 +239,12 @@ static __noinline void save_values(const struct machine *m, struct pmud_values *
 {
 	__u64 i;
 
-	if (!config.kept_slots)
+	if (!config.kept_registers)
 		return;
 	values->serial = m->piece.serial;
 	values->unknown = 0;
 	for_each_kept_slot(i) values->unknown |=
-		(__u64)(save_slot(m, PMUD_SLOT_KEPT + i, &values->slots[i]) & 1) << i;
+		(__u64)(save_slot(m, PMUD_REGISTER_KEPT + i, &values->slots[i]) & 1) << i;
 }
 
 static __noinline void load_values(struct machine *m, const struct pmud_values *values)
@@ -253,8 +253,8 @@ static __noinline void load_values(struct machine *m, const struct pmud_values *
 
 	for_each_kept_slot(i)
 	{
-		m->slots[PMUD_SLOT_KEPT + i] = values->slots[i];
-		m->unknown[PMUD_SLOT_KEPT + i] = values->slots[i] * (values->unknown >> i & 1);
+		m->slots[PMUD_REGISTER_KEPT + i] = values->slots[i];
+		m->unknown[PMUD_REGISTER_KEPT + i] = values->slots[i] * (values->unknown >> i & 1);
 	}
 }
 
@@ -263,11 +263,11 @@ static __always_inline bool run_at_end(struct machine *m, const struct thread *t
 				       const struct pmud_program *program)
 {
 	m->is_blind = thread->ending.ended != PMUD_ENDED_RETURN;
-	m->slots[PMUD_SLOT_RETVAL] = thread->registers[PMUD_REG_RESULT];
-	m->slots[PMUD_SLOT_DURATION] = thread->ending.duration_ns;
-	m->slots[PMUD_SLOT_ENDING] = thread->ending.ended;
-	m->unknown[PMUD_SLOT_RETVAL] = m->is_blind * PMUD_VALUE_NO_RETURN;
-	m->unknown[PMUD_SLOT_DURATION] = m->unknown[PMUD_SLOT_RETVAL];
+	m->slots[PMUD_REGISTER_RETVAL] = thread->registers[PMUD_REG_RESULT];
+	m->slots[PMUD_REGISTER_DURATION] = thread->ending.duration_ns;
+	m->slots[PMUD_REGISTER_ENDING] = thread->ending.ended;
+	m->unknown[PMUD_REGISTER_RETVAL] = m->is_blind * PMUD_VALUE_NO_RETURN;
+	m->unknown[PMUD_REGISTER_DURATION] = m->unknown[PMUD_REGISTER_RETVAL];
 	return run_steps(m, program->at_end.first, program->at_end.count);
 }
 

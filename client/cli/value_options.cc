@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "expr/capture_syntax.h"
 #include "common/limits.h"
 #include "common/near_matches.h"
+#include "expr/capture_syntax.h"
 
 namespace pmud {
 namespace {

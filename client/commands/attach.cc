@@ -1,8 +1,8 @@
-#include "client/commands/commands.h"
-#include "client/replay/kept_totals.h"
-#include "client/output/output.h"
-#include "client/live/printer.h"
 #include "client/cli/unused_options.h"
+#include "client/commands/commands.h"
+#include "client/live/printer.h"
+#include "client/output/output.h"
+#include "client/replay/kept_totals.h"
 #include "client/views/view.h"
 #include "expr/expression.h"
 
@@ -95,7 +95,7 @@ Result<int> Attach(const Options& options) {
   }
   Options own = options;
   const auto make_printer =
-      [&](const pb::Header& header) -> Result<std::unique_ptr<FrameConsumer>> {
+      [&](const pb::Header& header) -> Result<std::unique_ptr<PacketConsumer>> {
     PMUD_TRY(CompleteView(reply.session(), header, own.view));
     const std::string& path = options.recording;
     return MakePrinter(own, header, path.empty() ? std::nullopt : std::optional(path));

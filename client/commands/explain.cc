@@ -1,6 +1,6 @@
 #include "client/commands/commands.h"
-#include "client/output/output.h"
 #include "client/live/trace_request.h"
+#include "client/output/output.h"
 #include "client/views/parts/json_parts.h"
 #include "common/quantities.h"
 #include "common/text.h"

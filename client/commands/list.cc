@@ -1,8 +1,8 @@
 #include "client/commands/commands.h"
 #include "client/live/daemon_link.h"
-#include "client/targets/debuginfod.h"
-#include "client/output/output.h"
 #include "client/live/trace_request.h"
+#include "client/output/output.h"
+#include "client/targets/debuginfod.h"
 #include "common/text.h"
 
 namespace pmud {

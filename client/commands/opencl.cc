@@ -2,8 +2,8 @@
 #include <cstdlib>
 
 #include "client/commands/commands.h"
-#include "client/opencl/api.h"
 #include "client/live/printer.h"
+#include "client/opencl/api.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -1,7 +1,7 @@
 #include "client/commands/commands.h"
 #include "client/opencl/program_dump.h"
-#include "client/replay/playback.h"
 #include "client/replay/info.h"
+#include "client/replay/playback.h"
 #include "client/views/view.h"
 
 namespace pmud {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "expr/expression.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

@@ -5,9 +5,9 @@
 #include "client/opencl/views.h"
 #include "client/views/profile/profile.h"
 #include "client/views/profile/profile_formats.h"
-#include "expr/expression.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

@@ -7,9 +7,9 @@
 
 #include <filesystem>
 
-#include "expr/expression.h"
 #include "common/limits.h"
 #include "common/os/unix_socket.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

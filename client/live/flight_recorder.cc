@@ -4,13 +4,13 @@
 
 #include <filesystem>
 
-#include "trace/windows/packet_window.h"
-#include "client/live/printer.h"
 #include "client/filter/sample_filter.h"
+#include "client/live/printer.h"
 #include "client/views/view.h"
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "trace/windows/packet_window.h"
 
 namespace pmud {
 namespace {
@@ -25,7 +25,7 @@ std::string PartialPath(const std::string& path) {
   return fmt::format("{}.{}.part", path, getpid());
 }
 
-class FlightRecorder final : public FrameConsumer, TraceSink {
+class FlightRecorder final : public PacketConsumer, TraceSink {
  public:
   FlightRecorder(const WindowOptions& options, std::string path, const pb::Header& header,
                  std::optional<SampleFilter> trigger)
@@ -138,7 +138,7 @@ class FlightRecorder final : public FrameConsumer, TraceSink {
   const uint64_t last_ns_;
   const std::string path_;
   std::optional<SampleFilter> trigger_;
-  FrameWindow window_;
+  PacketWindow window_;
   uint64_t newest_ns_ = 0;
   std::optional<uint64_t> matched_ns_;
   std::optional<uint64_t> signalled_ns_;
@@ -151,8 +151,8 @@ class FlightRecorder final : public FrameConsumer, TraceSink {
 
 }  // namespace
 
-Result<std::unique_ptr<FrameConsumer>> MakeFlightRecorder(const Options& options,
-                                                          const pb::Header& header) {
+Result<std::unique_ptr<PacketConsumer>> MakeFlightRecorder(const Options& options,
+                                                           const pb::Header& header) {
   std::optional<SampleFilter> trigger;
   if (!options.window.trigger.empty()) {
     PMUD_ASSIGN(trigger, SampleFilter::Bind(options.window.trigger, header).Context("--trigger"));

@@ -10,7 +10,7 @@
 
 namespace pmud {
 
-Result<std::unique_ptr<FrameConsumer>> MakeFlightRecorder(const Options& options,
-                                                          const pb::Header& header);
+Result<std::unique_ptr<PacketConsumer>> MakeFlightRecorder(const Options& options,
+                                                           const pb::Header& header);
 
 }  // namespace pmud

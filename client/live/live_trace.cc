@@ -66,7 +66,7 @@ Result<> LeaveRecorder(uint64_t session) {
 class LiveTrace {
  public:
   LiveTrace(const Options& options, std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
-            std::unique_ptr<FrameConsumer> consumer, Signals signals)
+            std::unique_ptr<PacketConsumer> consumer, Signals signals)
       : options_(options),
         daemon_(std::move(daemon)),
         command_(command),
@@ -130,7 +130,7 @@ class LiveTrace {
       batch.mutable_summary()->set_command_status(*status);
     }
     std::string frame;
-    PMUD_TRY(FrameWriter(decoder_.next_sequence()).Write(batch, frame));
+    PMUD_TRY(PacketWriter(decoder_.next_sequence()).Write(batch, frame));
     return Consume(frame);
   }
 
@@ -169,7 +169,7 @@ class LiveTrace {
   const Options& options_;
   std::unique_ptr<DaemonLink> daemon_;
   TargetCommand* command_;
-  std::unique_ptr<FrameConsumer> consumer_;
+  std::unique_ptr<PacketConsumer> consumer_;
   Signals signals_;
   TraceDecoder decoder_;
   int signals_taken_ = 0;
@@ -180,7 +180,7 @@ Result<int> Follow(const Options& options, std::unique_ptr<DaemonLink> daemon,
                    TargetCommand* command, pb::Reply& reply, uint64_t session,
                    const MakeConsumer& make_consumer) {
   pb::Batch first;
-  PMUD_TRY(FrameReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
+  PMUD_TRY(PacketReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
   if (options.detach && options.command != Command::kRecord) {
     for (const std::string& notice : first.notices()) Say(notice);
     Announce(first.header());
@@ -188,7 +188,7 @@ Result<int> Follow(const Options& options, std::unique_ptr<DaemonLink> daemon,
     PMUD_TRY(SayDetached(session, false));
     return 0;
   }
-  Result<std::unique_ptr<FrameConsumer>> consumer = make_consumer(first.header());
+  Result<std::unique_ptr<PacketConsumer>> consumer = make_consumer(first.header());
   if (!consumer.ok() && options.detach)
     return Fail("{} Session {} has begun all the same; end it with pmuclient stop.",
                 consumer.error().message, session);

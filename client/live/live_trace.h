@@ -13,9 +13,9 @@
 namespace pmud {
 
 // What a command does with the trace.
-class FrameConsumer {
+class PacketConsumer {
  public:
-  virtual ~FrameConsumer() = default;
+  virtual ~PacketConsumer() = default;
 
   // Gets every frame, decoded, right after Keep has had its bytes.
   virtual TraceSink& sink() = 0;
@@ -32,7 +32,7 @@ class FrameConsumer {
 
 // The consumer is made only once the probes are armed, so a mistake costs the user no file. Returns
 // the exit status.
-using MakeConsumer = std::function<Result<std::unique_ptr<FrameConsumer>>(const pb::Header&)>;
+using MakeConsumer = std::function<Result<std::unique_ptr<PacketConsumer>>(const pb::Header&)>;
 Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
                          SpecPlanner plan_specs = SpecsAsTyped);
 

@@ -22,7 +22,7 @@ class SummaryView final : public View {
   const char* verb_;
 };
 
-class Printer final : public FrameConsumer {
+class Printer final : public PacketConsumer {
  public:
   Printer(const Options& options, const pb::Header& header, Output output,
           std::optional<Output> recording)
@@ -78,8 +78,9 @@ Result<> MoveAside(const std::string& named) {
   return Ok{};
 }
 
-Result<std::unique_ptr<FrameConsumer>> MakePrinter(const Options& options, const pb::Header& header,
-                                                   const std::optional<std::string>& recording) {
+Result<std::unique_ptr<PacketConsumer>> MakePrinter(const Options& options,
+                                                    const pb::Header& header,
+                                                    const std::optional<std::string>& recording) {
   PMUD_TRY(CheckView(options.view, header));
   PMUD_TRY(PrepareDumpFolder(options.view.dump_folder));
   // A recorder in the background must not hold stdout, whose reader waits for its end.

@@ -15,7 +15,8 @@ Result<> MoveAside(const std::string& named);
 
 // `recording` is a path, or empty for stdout. Each frame goes there as it arrives, so a killed
 // client loses only what it had not received. For record, only the summary is shown.
-Result<std::unique_ptr<FrameConsumer>> MakePrinter(const Options& options, const pb::Header& header,
-                                                   const std::optional<std::string>& recording);
+Result<std::unique_ptr<PacketConsumer>> MakePrinter(const Options& options,
+                                                    const pb::Header& header,
+                                                    const std::optional<std::string>& recording);
 
 }  // namespace pmud

@@ -1,8 +1,8 @@
 #include "client/live/trace_request.h"
 
+#include "client/opencl/api.h"
 #include "client/targets/code_copiers.h"
 #include "client/targets/debuginfod.h"
-#include "client/opencl/api.h"
 #include "common/limits.h"
 
 namespace pmud {

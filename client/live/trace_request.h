@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "client/targets/cgroup.h"
-#include "client/live/daemon_link.h"
-#include "client/targets/file_finder.h"
 #include "client/cli/options.h"
+#include "client/live/daemon_link.h"
+#include "client/targets/cgroup.h"
+#include "client/targets/file_finder.h"
 #include "client/targets/target_command.h"
 
 namespace pmud {

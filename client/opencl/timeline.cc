@@ -3,8 +3,8 @@
 
 #include "client/opencl/base_view.h"
 #include "client/opencl/views.h"
-#include "client/views/parts/json_parts.h"
 #include "client/views/events/trace_events.h"
+#include "client/views/parts/json_parts.h"
 
 namespace pmud {
 namespace {

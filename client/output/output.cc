@@ -37,9 +37,9 @@ void SayInPassing(std::string_view line) {
 
 bool IsRecording(const std::string& path) {
   const Result<Fd> file = OpenRegularFile(path);
-  std::string start(kPreambleBytes + kFrameMarker.size(), '\0');
+  std::string start(kPreambleBytes + kPacketMarker.size(), '\0');
   return file.ok() && ReadSome(file->get(), start.data(), start.size()).ok() &&
-         (start.starts_with(kRecordingMagic) || start.ends_with(kFrameMarker));
+         (start.starts_with(kRecordingMagic) || start.ends_with(kPacketMarker));
 }
 
 void Say(std::string_view line) {

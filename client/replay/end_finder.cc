@@ -11,9 +11,9 @@ constexpr size_t kMaxHeldBytes = size_t{64} << 20;
 
 }  // namespace
 
-FrameScanner::Found EndFinder::NextFrame() {
+PacketScanner::Found EndFinder::NextPacket() {
   if (held_.empty()) return scanner_.Next();
-  FrameScanner::Found found = std::move(held_.front().found);
+  PacketScanner::Found found = std::move(held_.front().found);
   current_ = std::move(held_.front().bytes);
   held_.pop_front();
   found.frame = current_;
@@ -43,12 +43,12 @@ void EndFinder::Consider(const pb::Batch& batch) {
 }
 
 void EndFinder::ReadToSummary() {
-  FrameReader reader;
+  PacketReader reader;
   pb::Batch batch;
   for (size_t bytes = 0; bytes < kMaxHeldBytes && !end_ns_;) {
-    const FrameScanner::Found found = scanner_.Next();
+    const PacketScanner::Found found = scanner_.Next();
     held_.push_back({std::string(found.frame), found});
-    bytes += found.frame.size() + sizeof(HeldFrame);
+    bytes += found.frame.size() + sizeof(HeldPacket);
     if (!reader.Read(found.frame, batch).ok()) return;
     NoteNotices(batch);
     if (batch.has_summary()) end_ns_ = batch.summary().end_time_ns();

@@ -13,10 +13,10 @@ namespace pmud {
 
 class EndFinder {
  public:
-  explicit EndFinder(FrameScanner& scanner) : scanner_(scanner) {}
+  explicit EndFinder(PacketScanner& scanner) : scanner_(scanner) {}
 
   // In place of the scanner's Next.
-  FrameScanner::Found NextFrame();
+  PacketScanner::Found NextPacket();
 
   // Takes each frame's batch. It reads ahead at the first that has pending calls without ages.
   void Consider(const pb::Batch& batch);
@@ -27,16 +27,16 @@ class EndFinder {
   }
 
  private:
-  struct HeldFrame {
+  struct HeldPacket {
     std::string bytes;
-    FrameScanner::Found found;  // its frame is in `bytes`
+    PacketScanner::Found found;  // its frame is in `bytes`
   };
 
   void NoteNotices(const pb::Batch& batch);
   void ReadToSummary();
 
-  FrameScanner& scanner_;
-  std::deque<HeldFrame> held_;
+  PacketScanner& scanner_;
+  std::deque<HeldPacket> held_;
   std::string current_;
   std::optional<uint64_t> end_ns_;
   bool has_read_ahead_ = false;

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "client/cli/command_line.h"
-#include "expr/expression.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

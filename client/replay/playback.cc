@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "client/replay/kept_totals.h"
 #include "client/output/progress_bar.h"
+#include "client/replay/kept_totals.h"
 #include "client/replay/player.h"
 #include "client/views/view.h"
-#include "expr/expression.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

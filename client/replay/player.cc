@@ -7,16 +7,16 @@
 namespace pmud {
 namespace {
 
-using BetweenFrames = std::function<Result<>()>;
+using BetweenPackets = std::function<Result<>()>;
 
-Result<> PlayOne(Recording& recording, TraceSink& sink, const BetweenFrames& between_frames) {
+Result<> PlayOne(Recording& recording, TraceSink& sink, const BetweenPackets& between_frames) {
   do {
     if (recording.TakeReset()) sink.OnReset();
     while (const Sample* sample = recording.Next()) sink.OnSample(*sample);
     for (const std::string& notice : recording.TakeNotices()) sink.OnNotice(notice);
     if (recording.summary()) sink.OnSummary(*recording.summary());
     PMUD_TRY(between_frames());
-  } while (recording.NextFrame());
+  } while (recording.NextPacket());
   if (!recording.summary()) sink.OnCutShort();
   return Ok{};
 }
@@ -25,7 +25,7 @@ Result<> PlayOne(Recording& recording, TraceSink& sink, const BetweenFrames& bet
 class Merger {
  public:
   Merger(const std::vector<Recording*>& recordings, const MergedHeader& merged, TraceSink& sink,
-         const BetweenFrames& between_frames)
+         const BetweenPackets& between_frames)
       : merged_(merged), sink_(sink), between_frames_(between_frames) {
     for (size_t i = 0; i < recordings.size(); ++i)
       inputs_.push_back({*recordings[i], merged.parts[i]});
@@ -62,7 +62,7 @@ class Merger {
         if (told_.insert(notice).second) sink_.OnNotice(input.recording.name() + ": " + notice);
       }
       PMUD_TRY(between_frames_());
-      if (!input.recording.NextFrame()) return Ok{};
+      if (!input.recording.NextPacket()) return Ok{};
       if (input.recording.TakeReset()) Forget(input);
     }
     queue_.emplace(input.next->end_ns() + input.part.shift_ns, index);
@@ -136,7 +136,7 @@ class Merger {
 
   const MergedHeader& merged_;
   TraceSink& sink_;
-  const BetweenFrames& between_frames_;
+  const BetweenPackets& between_frames_;
   std::vector<Input> inputs_;
   using Turn = std::pair<uint64_t, size_t>;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> queue_;
@@ -150,7 +150,7 @@ class Merger {
 }  // namespace
 
 Result<> Play(const std::vector<Recording*>& recordings, const MergedHeader& merged,
-              TraceSink& sink, const BetweenFrames& between_frames) {
+              TraceSink& sink, const BetweenPackets& between_frames) {
   sink.OnHeader(merged.header);
   for (const std::string& notice : merged.notices) sink.OnNotice(notice);
   if (recordings.size() == 1) return PlayOne(*recordings[0], sink, between_frames);

@@ -27,7 +27,7 @@ Result<std::unique_ptr<Recording>> Recording::Open(const std::string& path) {
   std::unique_ptr<Recording> self(new Recording(is_stdin ? "standard input" : path, std::move(file),
                                                 S_ISREG(status.st_mode) ? status.st_size : 0));
   PMUD_ASSIGN(self->version_, self->scanner_.ReadPreamble().Context(self->name_));
-  while (!self->header_ && self->NextFrame()) continue;
+  while (!self->header_ && self->NextPacket()) continue;
   return self;
 }
 
@@ -42,27 +42,27 @@ const Sample* Recording::Next() {
   return &aged_;
 }
 
-void Recording::FinishFrame() {
-  if (std::exchange(is_loaded_, false)) decoder_.FinishFrame();
+void Recording::FinishPacket() {
+  if (std::exchange(is_loaded_, false)) decoder_.FinishPacket();
 }
 
 std::vector<std::string> Recording::TakeNotices() {
-  FinishFrame();
+  FinishPacket();
   return std::exchange(notices_, {});
 }
 
-bool Recording::NextFrame() {
-  FinishFrame();
+bool Recording::NextPacket() {
+  FinishPacket();
   if (has_ended_) return false;
-  FrameScanner::Found found = end_finder_.NextFrame();
-  std::optional<FrameScanner::Damage> damage = found.damage;
+  PacketScanner::Found found = end_finder_.NextPacket();
+  std::optional<PacketScanner::Damage> damage = found.damage;
   const auto note = [&](const char* cause) {
-    damage = damage.value_or(FrameScanner::Damage{found.offset, cause});
+    damage = damage.value_or(PacketScanner::Damage{found.offset, cause});
   };
   // One that stands twice, or that was left on the disk by an earlier file.
   while (!found.frame.empty() && !summary_ && SequenceOf(found.frame) < decoder_.next_sequence()) {
     note("a frame is out of order");
-    found = end_finder_.NextFrame();
+    found = end_finder_.NextPacket();
   }
   if (summary_ && (damage || !found.frame.empty())) {
     damage = {damage ? damage->offset : found.offset,
@@ -88,7 +88,7 @@ bool Recording::NextFrame() {
   return is_loaded_ = loaded.ok();
 }
 
-void Recording::NoteDamage(const FrameScanner::Damage& damage, std::optional<uint64_t> resumed) {
+void Recording::NoteDamage(const PacketScanner::Damage& damage, std::optional<uint64_t> resumed) {
   constexpr size_t kMaxNamed = 10;
   if (++damaged_places_ > kMaxNamed) return;
   damage_.push_back(fmt::format("{} is damaged at byte {}: {}. {}", name_, damage.offset,

@@ -3,7 +3,7 @@
 //   PMUD_ASSIGN(auto recording, Recording::Open(path));
 //   do {
 //     while (const Sample* sample = recording->Next()) ...
-//   } while (recording->NextFrame());
+//   } while (recording->NextPacket());
 #pragma once
 
 #include <memory>
@@ -32,7 +32,7 @@ class Recording final : private TraceSink {
   // Null at the end of a frame.
   const Sample* Next();
   // Returns false at the end. It may wait for a pipe.
-  bool NextFrame();
+  bool NextPacket();
   // Those of the frame, once its samples have been taken.
   std::vector<std::string> TakeNotices();
   // Whether ids have begun again since this was last asked.
@@ -55,13 +55,13 @@ class Recording final : private TraceSink {
   void OnSummary(const pb::Summary& summary) override { summary_ = summary; }
   void OnReset() override { was_reset_ = true; }
 
-  void FinishFrame();
-  void NoteDamage(const FrameScanner::Damage& damage, std::optional<uint64_t> resumed);
+  void FinishPacket();
+  void NoteDamage(const PacketScanner::Damage& damage, std::optional<uint64_t> resumed);
 
   std::string name_;
   Fd file_;
   uint64_t bytes_;
-  FrameScanner scanner_;
+  PacketScanner scanner_;
   EndFinder end_finder_;
   TraceDecoder decoder_;
   std::optional<FormatVersion> version_;

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "common/clock.h"
-#include "expr/expression.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 

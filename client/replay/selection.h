@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "client/cli/options.h"
-#include "client/output/output.h"
 #include "client/filter/sample_filter.h"
+#include "client/output/output.h"
 
 namespace pmud {
 

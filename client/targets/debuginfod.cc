@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <set>
 
-#include "client/targets/inspect.h"
 #include "client/output/output.h"
 #include "client/output/progress_bar.h"
+#include "client/targets/inspect.h"
 #include "common/text.h"
 
 namespace pmud {

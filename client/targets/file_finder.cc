@@ -9,8 +9,8 @@
 
 #include "client/targets/inspect.h"
 
-#include "common/os/copied_code.h"
 #include "common/near_matches.h"
+#include "common/os/copied_code.h"
 #include "common/text.h"
 
 namespace pmud {

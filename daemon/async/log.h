@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "common/clock.h"
-#include "common/os/fd.h"
 #include "common/limits.h"
+#include "common/os/fd.h"
 #include "common/text.h"
 
 namespace pmud {

@@ -127,20 +127,20 @@ void Waiter::Wake() {
   if (state_->is_waiting) state_->epoll.cancel();
 }
 
-struct Turnstile::State {
+struct AsyncMutex::State {
   asio::steady_timer queue;
   bool is_taken = false;
 };
 
-Turnstile::Turnstile(const Executor& executor)
+AsyncMutex::AsyncMutex(const Executor& executor)
     : state_(std::make_unique<State>(State{asio::steady_timer(executor, kNever)})) {}
-Turnstile::~Turnstile() = default;
+AsyncMutex::~AsyncMutex() = default;
 
-Task<> Turnstile::Enter() {
+Task<> AsyncMutex::Enter() {
   if (std::exchange(state_->is_taken, true)) co_await state_->queue.async_wait(kWithoutThrowing);
 }
 
-void Turnstile::Leave() { state_->is_taken = state_->queue.cancel_one() > 0; }
+void AsyncMutex::Leave() { state_->is_taken = state_->queue.cancel_one() > 0; }
 
 // The many threads for the background end when they run out of work. Each would otherwise keep
 // malloc's cache for it, which is scattered over the heap and stops that from shrinking.

@@ -52,10 +52,10 @@ class Waiter {
 };
 
 // Lets one task at a time through, in order of arrival.
-class Turnstile {
+class AsyncMutex {
  public:
-  explicit Turnstile(const Executor& executor);
-  ~Turnstile();
+  explicit AsyncMutex(const Executor& executor);
+  ~AsyncMutex();
 
   Task<> Enter();
   void Leave();

@@ -6,15 +6,15 @@
 
 #include <algorithm>
 
-#include "expr/capture_syntax.h"
-#include "common/os/fd.h"
 #include "common/limits.h"
-#include "common/quantities.h"
+#include "common/os/fd.h"
 #include "common/os/system_lookup.h"
+#include "common/quantities.h"
 #include "common/text.h"
-#include "daemon/threads/counter_event.h"
 #include "daemon/config/plain_text.h"
 #include "daemon/config/table_reader.h"
+#include "daemon/threads/counter_event.h"
+#include "expr/capture_syntax.h"
 
 namespace pmud {
 namespace {

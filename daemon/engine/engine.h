@@ -58,7 +58,7 @@ struct Group {
 };
 
 struct Totals {
-  std::vector<pmud_tally> by_probe;
+  std::vector<pmud_hit_counts> by_probe;
   std::vector<Group> groups;
   uint64_t untraced_children = 0;
   uint64_t unfollowed_children = 0;
@@ -149,7 +149,7 @@ class HitSource {
   virtual void AskToBeWoken() = 0;
 
   // The stamp that rules for this file must be keyed by.
-  virtual Result<uint64_t> StampOf(int file) = 0;
+  virtual Result<uint64_t> VersionOf(int file) = 0;
   virtual void Teach(const pmud_rule& rule) = 0;
 
   virtual Totals ReadTotals() const = 0;

@@ -10,8 +10,8 @@
 
 #include "abi/calls.h"
 #include "daemon/access/budget.h"
-#include "daemon/threads/counter_event.h"
 #include "daemon/access/rights.h"
+#include "daemon/threads/counter_event.h"
 
 namespace pmud {
 
@@ -49,7 +49,7 @@ struct CaptureOptions {
   // A probe's number is its index here. Sites that are only exits come after all probes.
   std::vector<ProbeSite> sites;
   std::vector<JumpTarget> jump_targets;
-  std::vector<pmud_step> steps;
+  std::vector<pmud_op> steps;
   std::vector<uint32_t> patterns;
 
   std::vector<TargetProcess> targets;  // none for every process

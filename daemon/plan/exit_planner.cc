@@ -152,7 +152,7 @@ Task<> ExitPlanner::FollowJumps(Plan& plan) {
   for (const auto& [key, index] : planned) {
     if ((index + 1) % kSitesBetweenYields == 0) co_await Yield();
     const ProbeSite& site = plan.sites[index];
-    if (site.role.exit != PMUD_EXIT_NONE && (!removes_runaways_ || !site.owner))
+    if (site.role.exit != PMUD_EXIT_NONE && (!removes_over_rate_limit_ || !site.owner))
       lasting_.insert(key);
   }
 }
@@ -168,7 +168,7 @@ Task<> ExitPlanner::PlanProbed(const std::vector<Probed>& probed, bool may_fault
     plan.sites[one.probe].role.falls_through = static_cast<uint8_t>(one.body.falls_through());
     AddExits(one.file, one.body, one.probe, plan);
     // No other call may rely on exits that go when this probe does.
-    if (removes_runaways_) continue;
+    if (removes_over_rate_limit_) continue;
     followed_.insert(key);
     plan.targets.push_back({one.file->fd(), one.body.offset()});
   }

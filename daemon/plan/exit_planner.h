@@ -28,10 +28,11 @@ class ExitPlanner {
   };
 
   // Imports are looked up in `libraries`, in order.
-  ExitPlanner(SymbolizerClient& symbolizer, std::vector<File> libraries, bool removes_runaways)
+  ExitPlanner(SymbolizerClient& symbolizer, std::vector<File> libraries,
+              bool removes_over_rate_limit)
       : symbolizer_(symbolizer),
         libraries_(symbolizer, std::move(libraries)),
-        removes_runaways_(removes_runaways) {}
+        removes_over_rate_limit_(removes_over_rate_limit) {}
 
   Task<Result<std::vector<sym::Body>>> FindBodies(CodeFile& file,
                                                   const std::vector<uint64_t>& offsets);
@@ -66,7 +67,7 @@ class ExitPlanner {
 
   SymbolizerClient& symbolizer_;
   LoadedFiles libraries_;
-  const bool removes_runaways_;
+  const bool removes_over_rate_limit_;
   bool may_fault_ = false;
   std::map<int, File> files_;
   std::set<Key> probed_;

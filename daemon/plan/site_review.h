@@ -13,9 +13,9 @@
 #include <vector>
 
 #include "daemon/plan/capture_options.h"
-#include "daemon/symbols/loaded_files.h"
 #include "daemon/plan/running_code.h"
 #include "daemon/state/services.h"
+#include "daemon/symbols/loaded_files.h"
 
 namespace pmud {
 

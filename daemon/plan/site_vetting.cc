@@ -19,7 +19,7 @@ Task<Result<>> VetSites(std::span<const ProbeSite> sites, Services& services) {
       question.mutable_vet()->add_instructions(offset);
       question.mutable_vet()->add_semaphores(semaphore);
     }
-    SymbolizerClient checker(services.commons.executor, services.rights);
+    SymbolizerClient checker(services.daemon_state.executor, services.rights);
     PMUD_CO_ASSIGN(const sym::Answer answer, co_await checker.Ask(*file, question));
     const auto& asked = question.vet().instructions();
     const auto doubtful = std::ranges::mismatch(asked, answer.vetted().instructions()).in1;

@@ -34,7 +34,7 @@ std::vector<std::string> TunablesOf(pid_t pid) {
 Task<Result<sym::Trial>> RunResolvers(sym::Trial trial, const CodeFile& file, pid_t target,
                                       const Services& services) {
   PMUD_CO_ASSIGN(auto ends, MakeSocketPair());
-  PMUD_CO_ASSIGN(const auto channel, AsyncChannel::Open(services.commons.executor,
+  PMUD_CO_ASSIGN(const auto channel, AsyncChannel::Open(services.daemon_state.executor,
                                                         std::move(ends.first), kMaxRequestBytes));
   Launch launch{.path = "/proc/self/exe", .environment = TunablesOf(target)};
   launch.arguments = {"pmud", "--ifuncs"};

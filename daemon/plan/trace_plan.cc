@@ -7,10 +7,10 @@
 #include "common/limits.h"
 #include "common/os/process.h"
 #include "common/text.h"
-#include "trace/model.h"
 #include "daemon/plan/origin.h"
 #include "daemon/plan/probe_plan.h"
 #include "daemon/plan/site_vetting.h"
+#include "trace/model.h"
 
 namespace pmud {
 namespace {
@@ -190,7 +190,7 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   plan.max_samples = request.max_samples();
   plan.duration_ns = request.duration_ns();
   plan.grouping = request.count_by();
-  plan.capture.use_uprobe_multi = services.commons.options.use_uprobe_multi;
+  plan.capture.use_uprobe_multi = services.daemon_state.options.use_uprobe_multi;
   plan.capture.rights = services.rights;
   plan.capture.probe_budget = services.quota.probes;
   plan.capture.table_budget = services.quota.tables;

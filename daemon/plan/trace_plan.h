@@ -9,8 +9,8 @@
 
 #include "daemon/plan/capture_options.h"
 #include "daemon/plan/exit_planner.h"
-#include "daemon/symbols/passed_files.h"
 #include "daemon/state/services.h"
+#include "daemon/symbols/passed_files.h"
 #include "proto/control.pb.h"
 
 namespace pmud {

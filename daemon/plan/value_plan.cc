@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "expr/expression.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "expr/expression.h"
 #include "trace/model.h"
 
 namespace pmud {
@@ -14,10 +14,11 @@ namespace {
 using Program = sym::Program;
 using Step = sym::Step;
 
-static_assert(int{PMUD_SLOT_ZERO} == Program::SLOT_ZERO &&
-              int{PMUD_SLOT_RETVAL} == Program::SLOT_RETVAL &&
-              int{PMUD_SLOT_KEPT} == Program::SLOT_KEPT && int{PMUD_SLOTS} == Program::SLOT_END &&
-              PMUD_MAX_KEPT_SLOTS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
+static_assert(int{PMUD_REGISTER_ZERO} == Program::SLOT_ZERO &&
+              int{PMUD_REGISTER_RETVAL} == Program::SLOT_RETVAL &&
+              int{PMUD_REGISTER_KEPT} == Program::SLOT_KEPT &&
+              int{PMUD_REGISTERS} == Program::SLOT_END &&
+              PMUD_MAX_KEPT_REGISTERS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
 static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
               int{PMUD_CODE_SEND_LIST} == Step::CODE_SEND_LIST &&
               int{PMUD_CODE_CHECK} == Step::CODE_CHECK &&
@@ -25,7 +26,7 @@ static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
 static_assert(int{PMUD_VALUE_OUT_OF_BOUNDS} == pb::VALUE_OUT_OF_BOUNDS &&
               int{PMUD_VALUE_NEGATIVE_LENGTH} == pb::VALUE_NEGATIVE_LENGTH);
 
-constexpr size_t kMaxSteps = 4'000'000;
+constexpr size_t kMaxOps = 4'000'000;
 constexpr size_t kMaxPatternBytes = 16'000'000;
 
 bool IsSound(const pb::Field& field) {
@@ -40,7 +41,7 @@ bool IsSound(const pb::Field& field) {
 bool HasSoundSlots(const Step& step, const Program& program) {
   if (std::max({step.to(), step.left(), step.right()}) >= Program::SLOT_END) return false;
   return step.to() >= Program::SLOT_TEMPORARY ||
-         step.to() - Program::SLOT_KEPT < program.kept_slots();
+         step.to() - Program::SLOT_KEPT < program.kept_registers();
 }
 
 bool IsSound(const Step& step, const sym::Site& site) {
@@ -70,8 +71,8 @@ bool IsSound(const Step& step, const sym::Site& site) {
 // uses it. A site without a program keeps no slots, and so can have no fields.
 Result<> CheckValues(const sym::Site& site) {
   const Program& program = site.program();
-  const size_t most_fields = std::min<size_t>(program.kept_slots(), kMaxFields);
-  if (program.kept_slots() > PMUD_MAX_KEPT_SLOTS ||
+  const size_t most_fields = std::min<size_t>(program.kept_registers(), kMaxFields);
+  if (program.kept_registers() > PMUD_MAX_KEPT_REGISTERS ||
       static_cast<size_t>(site.fields_size()) > most_fields) {
     return Fail("the symbolizer's answer has too many values");
   }
@@ -100,7 +101,7 @@ uint8_t SpareBits(const Step& step) { return (64 - step.bits()) % 64; }
 bool OnlyKeepsRetval(const Step& step) {
   return step.code() == Step::CODE_ADD && step.left() == Program::SLOT_ZERO &&
          step.right() == Program::SLOT_RETVAL && step.operand() == 0 && !step.is_required() &&
-         step.to() - Program::SLOT_KEPT < PMUD_MAX_KEPT_SLOTS;
+         step.to() - Program::SLOT_KEPT < PMUD_MAX_KEPT_REGISTERS;
 }
 
 std::optional<uint8_t> FieldNamed(const pb::Probe& probe, const std::string& name) {
@@ -142,21 +143,21 @@ pmud_program ValuePlan::Store(const Program& program) {
   capture.patterns.insert(capture.patterns.end(), program.patterns().begin(),
                           program.patterns().end());
   const auto store = [&](auto first, auto last) {
-    const pmud_step_range range{static_cast<uint32_t>(capture.steps.size()),
-                                static_cast<uint32_t>(last - first)};
+    const pmud_op_range range{static_cast<uint32_t>(capture.steps.size()),
+                              static_cast<uint32_t>(last - first)};
     std::transform(first, last, std::back_inserter(capture.steps), [&](const Step& step) {
       const bool matches = step.code() == Step::CODE_MATCH || step.code() == Step::CODE_MATCH_COMM;
       sends_ = sends_ || step.code() == Step::CODE_SEND || step.code() == Step::CODE_SEND_LIST;
-      return pmud_step{static_cast<uint8_t>(step.code()),
-                       static_cast<uint8_t>(step.to()),
-                       static_cast<uint8_t>(step.left()),
-                       static_cast<uint8_t>(step.right()),
-                       SpareBits(step),
-                       static_cast<uint8_t>(step.is_signed()),
-                       static_cast<uint8_t>(step.negates()),
-                       static_cast<uint8_t>(step.is_required()),
-                       static_cast<uint8_t>(step.ends_at_nul()),
-                       step.operand() + (matches ? patterns : 0)};
+      return pmud_op{static_cast<uint8_t>(step.code()),
+                     static_cast<uint8_t>(step.to()),
+                     static_cast<uint8_t>(step.left()),
+                     static_cast<uint8_t>(step.right()),
+                     SpareBits(step),
+                     static_cast<uint8_t>(step.is_signed()),
+                     static_cast<uint8_t>(step.negates()),
+                     static_cast<uint8_t>(step.is_required()),
+                     static_cast<uint8_t>(step.ends_at_nul()),
+                     step.operand() + (matches ? patterns : 0)};
     });
     return range;
   };
@@ -183,9 +184,9 @@ Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
   CaptureOptions& capture = plan_.capture;
   const auto [stored, is_new] = programs_.try_emplace(program.SerializeAsString());
   if (is_new) stored->second = Store(program);
-  if (capture.steps.size() > kMaxSteps)
+  if (capture.steps.size() > kMaxOps)
     return Fail("the values take over {} steps in all. Probe fewer functions.",
-                WithCommas(kMaxSteps));
+                WithCommas(kMaxOps));
   if (capture.patterns.size() > kMaxPatternBytes)
     return Fail("the filters compare over {} bytes of text in all. Probe fewer functions.",
                 WithCommas(kMaxPatternBytes));
@@ -194,7 +195,8 @@ Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
   may_fault_at_end_ = may_fault_at_end_ || AnyStep(program.at_end(), &Step::may_fault);
   filters_at_end_ = filters_at_end_ || AnyStep(program.at_end(), &Step::is_required);
   capture.touches = capture.touches || capture.sites.back().may_fault || may_fault_at_end_;
-  capture.config.kept_slots = std::max<uint32_t>(capture.config.kept_slots, program.kept_slots());
+  capture.config.kept_registers =
+      std::max<uint32_t>(capture.config.kept_registers, program.kept_registers());
 
   for (const std::string& source : spec.captures()) ++expressions_[source].uses;
   ++expressions_[spec.filter()].uses;
@@ -260,8 +262,8 @@ Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
   pmud_config& config = plan_.capture.config;
   const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
   const bool counts = config.output == PMUD_OUTPUT_GROUPS;
-  config.holds_pieces = static_cast<uint8_t>(request.returns() && sends_ &&
-                                             (rejects_at_end || config.has_slowest != 0));
+  config.holds_value_chunks = static_cast<uint8_t>(request.returns() && sends_ &&
+                                                   (rejects_at_end || config.has_slowest != 0));
   config.takes_stacks_late =
       static_cast<uint8_t>(request.returns() && config.max_stack > 0 &&
                            (rejects_at_end || (counts && config.by_stack == 0)));

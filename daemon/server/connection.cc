@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "common/clock.h"
-#include "expr/expression.h"
 #include "common/limits.h"
 #include "common/text.h"
+#include "daemon/async/log.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/diagnosis.h"
 #include "daemon/server/queries.h"
-#include "daemon/async/log.h"
 #include "daemon/session/session.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {
@@ -25,11 +25,11 @@ Connection::Connection(std::unique_ptr<AsyncChannel> client, Caller caller, Quot
       caller_(std::move(caller)),
       quota_(std::move(quota)),
       lobby_(lobby) {
-  lobby_.commons.clients.emplace(caller_.uid, caller_.pid);
+  lobby_.daemon_state.clients.emplace(caller_.uid, caller_.pid);
 }
 
 Connection::~Connection() {
-  auto& clients = lobby_.commons.clients;
+  auto& clients = lobby_.daemon_state.clients;
   clients.erase(clients.find({caller_.uid, caller_.pid}));
 }
 
@@ -81,7 +81,7 @@ Task<Result<>> Connection::Converse() {
     PMUD_CO_TRY(co_await client_->Receive(request, kRequestTimeoutNs));
   }
   PMUD_CO_ASSIGN(Rights rights, Admit(request));
-  services_ = std::make_shared<Services>(lobby_.commons, std::move(rights), quota_);
+  services_ = std::make_shared<Services>(lobby_.daemon_state, std::move(rights), quota_);
   PassedFiles passed(client_->channel().TakeDescriptors());
   co_return co_await Answer(request, std::move(passed));
 }
@@ -99,7 +99,7 @@ Task<Result<>> Connection::Answer(const pb::Request& request, PassedFiles passed
   if (request.has_events()) co_return co_await Events(*client_);
   pb::Reply reply;
   if (request.has_sessions()) {
-    *reply.mutable_sessions() = lobby_.commons.sessions.List(services.rights);
+    *reply.mutable_sessions() = lobby_.daemon_state.sessions.List(services.rights);
   } else if (request.has_doctor()) {
     PMUD_CO_ASSIGN(const Share slot, quota_.sessions.Take(1));
     *reply.mutable_diagnosis() = co_await Diagnose(services);
@@ -128,7 +128,7 @@ Task<Result<>> Connection::Trace(const pb::TraceRequest& request, PassedFiles pa
 
 Task<Result<>> Connection::Rejoin(uint64_t id, bool ends_it) {
   PMUD_CO_ASSIGN(const std::shared_ptr<Listing> listing,
-                 lobby_.commons.sessions.Find(id, services_->rights));
+                 lobby_.daemon_state.sessions.Find(id, services_->rights));
   if (listing->info.state() == pb::SessionInfo::STATE_STANDING)
     co_return Fail(
         "session {} is a standing probe. Read its metrics, or take it out of the config and "

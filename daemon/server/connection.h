@@ -6,8 +6,8 @@
 
 #include "daemon/access/authorize.h"
 #include "daemon/async/async_channel.h"
-#include "daemon/symbols/passed_files.h"
 #include "daemon/state/services.h"
+#include "daemon/symbols/passed_files.h"
 
 namespace pmud {
 
@@ -16,7 +16,7 @@ class Session;
 
 // What the server shares with its connections.
 struct Lobby {
-  Commons& commons;
+  DaemonState& daemon_state;
   std::optional<AllowedGroup> group;
   std::map<uint64_t, std::shared_ptr<DetachedSession>> detached;
   uint64_t refusals = 0;

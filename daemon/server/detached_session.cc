@@ -17,7 +17,7 @@ Task<Result<std::shared_ptr<DetachedSession>>> DetachedSession::Start(
   PMUD_CO_ASSIGN(Share memory, services->quota.memory.Take(backlog_bytes));
   plan.listing.info.set_state(pb::SessionInfo::STATE_DETACHED);
   PMUD_CO_ASSIGN(auto trace, co_await LocalTrace::Start(std::move(plan), services));
-  const Executor& executor = services->commons.executor;
+  const Executor& executor = services->daemon_state.executor;
   auto session = std::make_shared<DetachedSession>(std::move(trace), backlog_bytes,
                                                    std::move(memory), executor);
   StartTask(executor, Keep(session));
@@ -50,8 +50,8 @@ void DetachedSession::NoteChange() {
   for (Waiter* watcher : watchers_) watcher->Wake();
 }
 
-Task<Result<DetachedSession::Tally>> DetachedSession::SendFrames(AsyncChannel& client,
-                                                                 Waiter& waiter) {
+Task<Result<DetachedSession::Tally>> DetachedSession::SendPackets(AsyncChannel& client,
+                                                                  Waiter& waiter) {
   Backlog::Reader reader(backlog_);
   uint64_t awaited_tally = 0;
   std::optional<Tally> last;
@@ -92,7 +92,7 @@ Task<Result<bool>> DetachedSession::Serve(AsyncChannel& client, bool ends_it) {
   pb::Reply reply;
   *reply.mutable_session() = info();
   PMUD_CO_TRY(co_await client.Send(reply));
-  PMUD_CO_ASSIGN(const Tally tally, co_await SendFrames(client, waiter));
+  PMUD_CO_ASSIGN(const Tally tally, co_await SendPackets(client, waiter));
   const uint64_t deadline_ns = NowNs() + kOthersPatienceNs;
   while (ends_it && watchers_.size() > 1 && NowNs() < deadline_ns)
     co_await waiter.Wait(kNsPerSecond);

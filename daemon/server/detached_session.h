@@ -6,8 +6,8 @@
 #include <optional>
 #include <set>
 
-#include "trace/windows/backlog.h"
 #include "daemon/session/local_trace.h"
+#include "trace/windows/backlog.h"
 
 namespace pmud {
 
@@ -42,7 +42,7 @@ class DetachedSession {
 
   static Task<> Keep(std::shared_ptr<DetachedSession> self);
   Result<> OnReply(pb::Reply& reply);
-  Task<Result<Tally>> SendFrames(AsyncChannel& client, Waiter& waiter);
+  Task<Result<Tally>> SendPackets(AsyncChannel& client, Waiter& waiter);
   void NoteChange();
 
   const std::shared_ptr<LocalTrace> trace_;

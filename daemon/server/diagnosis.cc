@@ -7,9 +7,9 @@
 #include "common/quantities.h"
 #include "common/text.h"
 
-#include "daemon/stacks/mapping_tracker.h"
 #include "daemon/engine/uprobe/calibration.h"
 #include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/stacks/mapping_tracker.h"
 
 namespace pmud {
 namespace {
@@ -115,7 +115,7 @@ Task<Result<bool>> TrySymbolizer(SymbolizerClient& symbolizer) {
 
 Task<pb::Diagnosis> Diagnose(Services& services) {
   pb::Diagnosis diagnosis;
-  const std::function<void()> job = [&] { TryKernel(services.commons.options, diagnosis); };
+  const std::function<void()> job = [&] { TryKernel(services.daemon_state.options, diagnosis); };
   co_await services.workers.Run(job);
 
   const Result<bool> has_debug_info = co_await TrySymbolizer(services.symbolizer);

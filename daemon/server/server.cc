@@ -10,13 +10,13 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/signals.h"
-#include "daemon/standing/standing_probes.h"
+#include "daemon/async/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/quotas.h"
 #include "daemon/server/socket_file.h"
 #include "daemon/server/supervisor.h"
-#include "daemon/async/log.h"
+#include "daemon/standing/standing_probes.h"
 
 namespace pmud {
 namespace {
@@ -33,12 +33,13 @@ constexpr uint64_t kSymbolizerIdleNs = 600 * kNsPerSecond;
 
 class Server {
  public:
-  Server(const ServerOptions& options, Commons& commons, Waiter waiter, const Signals& signals)
+  Server(const ServerOptions& options, DaemonState& daemon_state, Waiter waiter,
+         const Signals& signals)
       : options_(options),
-        lobby_{.commons = commons, .is_private = options.is_private},
+        lobby_{.daemon_state = daemon_state, .is_private = options.is_private},
         waiter_(std::move(waiter)),
         signals_(signals),
-        fleet_(commons, [this] {
+        standing_probes_(daemon_state, [this] {
           return Health{connections_.size(), lobby_.refusals, is_config_current_};
         }) {}
 
@@ -57,13 +58,13 @@ class Server {
       AcceptAll();
       pause_ns = connections_.empty() ? std::min(2 * pause_ns, kSymbolizerIdleNs / 10) : kTickNs;
       co_await waiter_.Wait(std::min(pause_ns, supervisor_.Reassure()));
-      lobby_.commons.symbolizers.StopIdle(kSymbolizerIdleNs);
+      lobby_.daemon_state.symbolizers.StopIdle(kSymbolizerIdleNs);
       // More than once, since a session's memory is freed only when its probes are gone.
       if (connections_.empty()) malloc_trim(0);
     }
     supervisor_.SayStopping();
     socket_.reset();
-    fleet_.Stop();
+    standing_probes_.Stop();
     for (Connection* connection : connections_) connection->Stop();
     for (const auto& [id, session] : lobby_.detached) session->Stop();
     for (const uint64_t deadline_ns = NowNs() + kFarewellNs; !connections_.empty();) {
@@ -89,7 +90,7 @@ class Server {
       PMUD_ASSIGN(const gid_t gid, FindGroup(name));
       group = {name, gid};
     }
-    PMUD_TRY(fleet_.Apply(config));
+    PMUD_TRY(standing_probes_.Apply(config));
     socket_->OpenTo(group ? std::optional(group->gid) : std::nullopt);
     lobby_.group = group;
     limits_ = config.quotas;
@@ -124,7 +125,7 @@ class Server {
       PMUD_TRY(channel.TryFlush());
       return Fail("uid {}: {}", caller.uid, reply.error());
     }
-    const Executor& executor = lobby_.commons.executor;
+    const Executor& executor = lobby_.daemon_state.executor;
     PMUD_ASSIGN(auto client,
                 AsyncChannel::Open(executor, std::move(socket),
                                    is_member ? kMaxMemberRequestBytes : kMaxRequestBytes));
@@ -169,7 +170,7 @@ class Server {
   Waiter waiter_;
   const Signals& signals_;
   Supervisor supervisor_;
-  Fleet fleet_;
+  StandingProbes standing_probes_;
   Quotas quotas_;
   QuotaLimits limits_;
   bool is_config_current_ = true;
@@ -185,12 +186,12 @@ Result<> Serve(const ServerOptions& options) {
   AllowManyDescriptors();
   mallopt(M_ARENA_MAX, 1);  // malloc_trim gives back only a part of any other
   boost::asio::io_context context(1);
-  Commons commons(context.get_executor(), options.daemon);
-  PMUD_ASSIGN(Waiter waiter, Waiter::Create(commons.executor));
+  DaemonState daemon_state(context.get_executor(), options.daemon);
+  PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state.executor));
   PMUD_TRY(waiter.Watch(signals.fd()));
-  Server server(options, commons, std::move(waiter), signals);
+  Server server(options, daemon_state, std::move(waiter), signals);
   PMUD_TRY(server.Open());
-  StartTask(commons.executor, server.Run());
+  StartTask(daemon_state.executor, server.Run());
   context.run();
   return Ok{};
 }

@@ -9,7 +9,7 @@ namespace pmud {
 
 Task<Result<std::shared_ptr<LocalTrace>>> LocalTrace::Start(TracePlan plan,
                                                             std::shared_ptr<Services> services) {
-  const Executor& executor = services->commons.executor;
+  const Executor& executor = services->daemon_state.executor;
   auto trace = std::make_shared<LocalTrace>();
   trace->services_ = services;
   PMUD_CO_ASSIGN(auto ends, MakeSocketPair());

@@ -40,8 +40,8 @@ Call ToCall(const pmud_ending& ending) {
 }  // namespace
 
 bool SampleBatch::has_room() const {
-  return entries_.size() < kMaxSamplesPerFrame && frames_.size() < kMaxFrames &&
-         blob_bytes_ < kFrameValueBytes;
+  return entries_.size() < kMaxSamplesPerPacket && frames_.size() < kMaxFrames &&
+         blob_bytes_ < kPacketValueBytes;
 }
 
 void SampleBatch::AddCounts(const __u64* counts) {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "trace/encoder.h"
 #include "daemon/engine/engine.h"
 #include "daemon/plan/trace_plan.h"
+#include "trace/encoder.h"
 
 namespace pmud {
 

@@ -12,9 +12,9 @@ namespace {
 // With the 50 ms between looks at the ring, this keeps a sample's wait under 100 ms.
 constexpr uint64_t kMaxGatherNs = 25 * kNsPerMs;
 
-pmud_tally Sum(const std::vector<pmud_tally>& tallies) {
-  pmud_tally sum{};
-  for (const pmud_tally& tally : tallies) {
+pmud_hit_counts Sum(const std::vector<pmud_hit_counts>& tallies) {
+  pmud_hit_counts sum{};
+  for (const pmud_hit_counts& tally : tallies) {
     sum.hits += tally.hits;
     sum.lost += tally.lost;
     sum.skipped += tally.skipped;
@@ -22,7 +22,7 @@ pmud_tally Sum(const std::vector<pmud_tally>& tallies) {
   return sum;
 }
 
-uint64_t Kept(const pmud_tally& tally) {
+uint64_t Kept(const pmud_hit_counts& tally) {
   return tally.hits - std::min(tally.hits, tally.lost + tally.skipped);
 }
 
@@ -51,7 +51,7 @@ SampleStream::SampleStream(const TracePlan& plan, HitSource& source, Unwinder* u
       notices_(plan.notices) {}
 
 bool SampleStream::OnHit(const RawHit& hit) {
-  if (has_enough()) return hit.names_stack() || ++surplus_ % kMaxSamplesPerFrame != 0;
+  if (has_enough()) return hit.names_stack() || ++surplus_ % kMaxSamplesPerPacket != 0;
   if (hit.ending != nullptr && hit.ending->ended == PMUD_ENDED_UNWOUND &&
       source_.MayHaveMissedExit(hit.head.time_ns)) {
     ++doubtful_;
@@ -122,13 +122,13 @@ Task<Result<>> SampleStream::SendGathered() {
   }
   for (std::string& notice : symbolizer_.TakeNotices()) AddNotice(std::move(notice));
   for (std::string& notice : std::exchange(notices_, {})) encoder_.AddNotice(std::move(notice));
-  while (!batch_.MoveTo(encoder_)) PMUD_CO_TRY(co_await SendFrame());
-  if (!encoder_.empty()) PMUD_CO_TRY(co_await SendFrame());
+  while (!batch_.MoveTo(encoder_)) PMUD_CO_TRY(co_await SendPacket());
+  if (!encoder_.empty()) PMUD_CO_TRY(co_await SendPacket());
   co_return Ok{};
 }
 
-Task<Result<>> SampleStream::SendFrame() {
-  PMUD_CO_TRY(encoder_.TakeFrame(*reply_.mutable_frame()));
+Task<Result<>> SampleStream::SendPacket() {
+  PMUD_CO_TRY(encoder_.TakePacket(*reply_.mutable_frame()));
   co_return co_await client_.Send(reply_);
 }
 
@@ -223,7 +223,7 @@ void SampleStream::AddLastNotices(const Totals& totals) {
 }
 
 pb::Summary SampleStream::SummaryOf(const Totals& totals, uint64_t end_ns) const {
-  const pmud_tally tally = Sum(totals.by_probe);
+  const pmud_hit_counts tally = Sum(totals.by_probe);
   pb::Summary summary;
   summary.set_samples(records_ + counted_);
   summary.set_skipped(tally.skipped + surplus_);

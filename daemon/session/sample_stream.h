@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "daemon/async/async_channel.h"
-#include "daemon/stacks/named_stacks.h"
 #include "daemon/session/sample_batch.h"
+#include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
 
 namespace pmud {
@@ -59,7 +59,7 @@ class SampleStream final : private HitHandler {
   void AddLastNotices(const Totals& totals);
   pb::Summary SummaryOf(const Totals& totals, uint64_t end_ns) const;
   Task<Result<>> SendGathered();
-  Task<Result<>> SendFrame();
+  Task<Result<>> SendPacket();
 
   const TracePlan& plan_;
   HitSource& source_;

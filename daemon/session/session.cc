@@ -46,8 +46,8 @@ Session::~Session() {
 
 Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& services,
                                                       AsyncChannel& client) {
-  PMUD_CO_ASSIGN(Waiter samples, Waiter::Create(services.commons.executor));
-  PMUD_CO_ASSIGN(Waiter events, Waiter::Create(services.commons.executor));
+  PMUD_CO_ASSIGN(Waiter samples, Waiter::Create(services.daemon_state.executor));
+  PMUD_CO_ASSIGN(Waiter events, Waiter::Create(services.daemon_state.executor));
   auto session = std::make_unique<Session>(std::move(plan), services, client, std::move(samples),
                                            std::move(events));
   PMUD_CO_TRY(co_await session->Prepare());
@@ -62,7 +62,7 @@ Task<Result<>> Session::Prepare() {
   co_await RunTogether(Load(loaded), PrepareForStacks(stacks));
   if (!loaded.ok()) co_return loaded;
   if (!stacks.ok()) co_return stacks;
-  if (unwinder_ && services_.commons.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
+  if (unwinder_ && services_.daemon_state.options.unwind_in_kernel) unwinder_->TeachTo(*source_);
 
   PMUD_CO_TRY(CheckFiles());
   Result<std::vector<uint32_t>> refused;
@@ -89,8 +89,8 @@ Task<Result<>> Session::Prepare() {
   const std::string what =
       fmt::format("follow={} sites={} state={}", plan_.capture.config.follow != 0,
                   plan_.capture.sites.size(), StateName(plan_.listing.info.state()));
-  listing_ =
-      services_.commons.sessions.Add(std::move(plan_.listing), services_.rights.caller(), what);
+  listing_ = services_.daemon_state.sessions.Add(std::move(plan_.listing),
+                                                 services_.rights.caller(), what);
   co_return Ok{};
 }
 

@@ -11,10 +11,10 @@
 
 #include "daemon/async/async_channel.h"
 #include "daemon/engine/uprobe/call_keeper.h"
-#include "daemon/session/sample_stream.h"
-#include "daemon/state/services.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/session/sample_stream.h"
 #include "daemon/stacks/unwinder.h"
+#include "daemon/state/services.h"
 
 namespace pmud {
 

@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "trace/encoder.h"
-#include "daemon/symbols/code_file.h"
 #include "daemon/stacks/jit_names.h"
+#include "daemon/symbols/code_file.h"
 #include "daemon/symbols/symbolizer_client.h"
 #include "proto/symbolizer.pb.h"
+#include "trace/encoder.h"
 
 namespace pmud {
 

@@ -90,7 +90,7 @@ void Unwinder::Teach(const CodeLocation& location, uint32_t number) {
   if (!rule) return;
   std::optional<uint64_t>& stamp = location.file->notes().kernel_stamp;
   if (!stamp) {
-    const Result<uint64_t> found = pupil_->StampOf(location.file->fd());
+    const Result<uint64_t> found = pupil_->VersionOf(location.file->fd());
     // After an overwrite the stamp is the new content's, and the rule may be the old one's.
     if (!found.ok() || location.file->WasOverwritten()) return;
     stamp = *found;

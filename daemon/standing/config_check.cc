@@ -2,8 +2,8 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include "daemon/standing/probe_request.h"
 #include "daemon/async/log.h"
+#include "daemon/standing/probe_request.h"
 
 namespace pmud {
 namespace {
@@ -35,10 +35,10 @@ Task<> CheckProbes(const Config& config, const std::string& path, Services& serv
 Result<> CheckConfig(const std::string& path) {
   PMUD_ASSIGN(const Config config, ReadConfig(path));
   boost::asio::io_context context(1);
-  Commons commons(context.get_executor(), {});
-  Services services(commons, Rights());
+  DaemonState daemon_state(context.get_executor(), {});
+  Services services(daemon_state, Rights());
   size_t sound = 0;
-  StartTask(commons.executor, CheckProbes(config, path, services, sound));
+  StartTask(daemon_state.executor, CheckProbes(config, path, services, sound));
   context.run();
   if (sound < config.probes.size())
     return Fail("{} has {} that cannot attach.", path,

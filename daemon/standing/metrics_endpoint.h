@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
-#include "daemon/config/config.h"
 #include "daemon/async/task.h"
+#include "daemon/config/config.h"
 
 namespace pmud {
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <string>
 
-#include "trace/model.h"
 #include "daemon/config/config.h"
 #include "daemon/standing/exposition.h"
+#include "trace/model.h"
 
 namespace pmud {
 

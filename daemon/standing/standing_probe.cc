@@ -6,10 +6,10 @@
 
 #include "common/clock.h"
 #include "common/os/process.h"
-#include "trace/decoder.h"
-#include "daemon/standing/probe_request.h"
-#include "daemon/session/local_trace.h"
 #include "daemon/async/log.h"
+#include "daemon/session/local_trace.h"
+#include "daemon/standing/probe_request.h"
+#include "trace/decoder.h"
 
 namespace pmud {
 namespace {
@@ -96,7 +96,9 @@ StandingProbe::StandingProbe(ProbeConfig config, std::shared_ptr<Services> servi
       waiter_(std::move(waiter)),
       totals_(config_) {}
 
-void StandingProbe::Start() { StartTask(services_->commons.executor, Run(shared_from_this())); }
+void StandingProbe::Start() {
+  StartTask(services_->daemon_state.executor, Run(shared_from_this()));
+}
 
 void StandingProbe::Stop() {
   is_stopping_ = true;
@@ -182,7 +184,7 @@ Task<Result<>> StandingProbe::Attach(Fd file) {
   if (is_stopping_) trace->Stop();
   versions_[key] = std::make_shared<Version>(*this, std::move(trace));
   ++attachments_;
-  StartTask(services_->commons.executor, Keep(shared_from_this(), key));
+  StartTask(services_->daemon_state.executor, Keep(shared_from_this(), key));
   Say(fmt::format("attached to {} in {}{}", sites, status.st_nlink == 0 ? "an older " : "", path_));
   co_return Ok{};
 }

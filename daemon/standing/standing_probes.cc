@@ -32,16 +32,18 @@ constexpr Metric kDescriptors{"process_open_fds", "gauge", "The daemon's descrip
 
 }  // namespace
 
-Fleet::Fleet(Commons& commons, std::function<Health()> health)
-    : commons_(commons), health_(std::move(health)), start_wall_ns_(NowNs(CLOCK_REALTIME)) {}
+StandingProbes::StandingProbes(DaemonState& daemon_state, std::function<Health()> health)
+    : daemon_state_(daemon_state),
+      health_(std::move(health)),
+      start_wall_ns_(NowNs(CLOCK_REALTIME)) {}
 
-Result<> Fleet::Listen(const std::optional<Endpoint>& endpoint) {
+Result<> StandingProbes::Listen(const std::optional<Endpoint>& endpoint) {
   if (endpoint == place_) return Ok{};
   const auto open = [this](const std::optional<Endpoint>& place) -> Result<> {
     std::unique_ptr<MetricsEndpoint> opened;
     if (place) {
-      PMUD_ASSIGN(opened,
-                  MetricsEndpoint::Open(commons_.executor, *place, [this] { return Scrape(); }));
+      PMUD_ASSIGN(opened, MetricsEndpoint::Open(daemon_state_.executor, *place,
+                                                [this] { return Scrape(); }));
     }
     endpoint_ = std::move(opened);
     place_ = place;
@@ -54,7 +56,7 @@ Result<> Fleet::Listen(const std::optional<Endpoint>& endpoint) {
   return opened;
 }
 
-Result<> Fleet::Apply(const Config& config) {
+Result<> StandingProbes::Apply(const Config& config) {
   std::vector<std::shared_ptr<StandingProbe>> probes;
   for (const ProbeConfig& wanted : config.probes) {
     if (const auto same = std::ranges::find(probes_, wanted, &StandingProbe::config);
@@ -62,8 +64,8 @@ Result<> Fleet::Apply(const Config& config) {
       probes.push_back(*same);
       continue;
     }
-    PMUD_ASSIGN(Waiter waiter, Waiter::Create(commons_.executor));
-    auto services = std::make_shared<Services>(commons_, Rights(), Quota(), symbolizer_);
+    PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state_.executor));
+    auto services = std::make_shared<Services>(daemon_state_, Rights(), Quota(), symbolizer_);
     probes.push_back(
         std::make_shared<StandingProbe>(wanted, std::move(services), std::move(waiter)));
   }
@@ -78,14 +80,14 @@ Result<> Fleet::Apply(const Config& config) {
   return Ok{};
 }
 
-void Fleet::Stop() {
+void StandingProbes::Stop() {
   endpoint_.reset();
   for (const auto& probe : std::exchange(probes_, {})) probe->Stop();
 }
 
-Task<std::string> Fleet::Scrape() {
+Task<std::string> StandingProbes::Scrape() {
   for (const auto& probe : probes_) probe->Refresh();
-  Result<Waiter> waiter = Waiter::Create(commons_.executor);
+  Result<Waiter> waiter = Waiter::Create(daemon_state_.executor);
   const uint64_t deadline_ns = NowNs() + kRefreshPatienceNs;
   while (waiter.ok() && NowNs() < deadline_ns &&
          std::ranges::any_of(probes_, &StandingProbe::IsRefreshing))
@@ -96,18 +98,18 @@ Task<std::string> Fleet::Scrape() {
   co_return out.Text();
 }
 
-void Fleet::WriteHealth(Exposition& out) const {
+void StandingProbes::WriteHealth(Exposition& out) const {
   const Health health = health_();
   out.Add(kBuild, Label("version", PMUD_VERSION), 1);
   out.Add(kConfig, "", health.is_config_current ? "1" : "0");
   out.Add(kConnections, "", health.connections);
   out.Add(kRefusals, "", health.refusals);
-  const pb::SessionList list = commons_.sessions.List(Rights());
+  const pb::SessionList list = daemon_state_.sessions.List(Rights());
   for (int state = 0; pb::SessionInfo::State_IsValid(state); ++state) {
     out.Add(kSessions, Label("state", StateName(static_cast<pb::SessionInfo::State>(state))),
             std::ranges::count(list.sessions(), state, &pb::SessionInfo::state));
   }
-  out.Add(kBegun, "", commons_.sessions.begun());
+  out.Add(kBegun, "", daemon_state_.sessions.begun());
   out.Add(kCrashes, "", SymbolizerClient::failures());
   out.Add(kStart, "", start_wall_ns_ / kNsPerSecond);
   out.Add(

@@ -17,9 +17,9 @@ struct Health {
   bool is_config_current = true;
 };
 
-class Fleet {
+class StandingProbes {
  public:
-  Fleet(Commons& commons, std::function<Health()> health);
+  StandingProbes(DaemonState& daemon_state, std::function<Health()> health);
 
   // Changes nothing if it fails. A probe that is as it was goes on, with its counts.
   Result<> Apply(const Config& config);
@@ -30,12 +30,12 @@ class Fleet {
   Task<std::string> Scrape();
   void WriteHealth(Exposition& out) const;
 
-  Commons& commons_;
+  DaemonState& daemon_state_;
   const std::function<Health()> health_;
   const uint64_t start_wall_ns_;
   // Standing probes take no stacks and so ask little. They share one, and end it when they like.
   const std::shared_ptr<SymbolizerProcess> symbolizer_ =
-      std::make_shared<SymbolizerProcess>(commons_.executor);
+      std::make_shared<SymbolizerProcess>(daemon_state_.executor);
   std::vector<std::shared_ptr<StandingProbe>> probes_;
   std::optional<Endpoint> place_;
   std::unique_ptr<MetricsEndpoint> endpoint_;

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "daemon/access/budget.h"
+#include "daemon/async/task.h"
 #include "daemon/state/daemon_options.h"
 #include "daemon/state/session_table.h"
 #include "daemon/symbols/symbolizer_client.h"
-#include "daemon/async/task.h"
 
 namespace pmud {
 
-struct Commons {
-  Commons(Executor own_executor, DaemonOptions own_options)
+struct DaemonState {
+  DaemonState(Executor own_executor, DaemonOptions own_options)
       : executor(std::move(own_executor)), options(own_options) {}
 
   const Executor executor;
@@ -41,14 +41,14 @@ struct Quota {
 class Services {
  public:
   // Its symbolizer comes from the pool, unless one is given.
-  Services(Commons& all, Rights own_rights, Quota own_quota = {},
+  Services(DaemonState& all, Rights own_rights, Quota own_quota = {},
            std::shared_ptr<SymbolizerProcess> given = nullptr);
 
   // Their hits would cause more hits, without end: the daemon, its symbolizers and the user's own
   // clients. Other users' clients are traced, or anyone could hide by connecting.
   std::vector<pid_t> OwnProcesses() const;
 
-  Commons& commons;
+  DaemonState& daemon_state;
   const Rights rights;
   const Quota quota;
   SymbolizerClient symbolizer;

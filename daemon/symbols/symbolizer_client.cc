@@ -1,10 +1,10 @@
 #include "daemon/symbols/symbolizer_client.h"
 
 #include "common/clock.h"
-#include "expr/expression.h"
 #include "common/limits.h"
 #include "common/os/process.h"
 #include "daemon/async/log.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "daemon/access/rights.h"
+#include "daemon/async/task.h"
 #include "daemon/symbols/code_file.h"
 #include "daemon/symbols/symbolizer_pool.h"
-#include "daemon/async/task.h"
 #include "proto/symbolizer.pb.h"
 
 namespace pmud {

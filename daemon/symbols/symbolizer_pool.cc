@@ -53,9 +53,9 @@ void SymbolizerProcess::StopIfUnusedFor(uint64_t idle_ns) {
 
 Task<Result<std::shared_ptr<void>>> SymbolizerProcess::TakeTurn() {
   ++askers_;
-  co_await turnstile_.Enter();
+  co_await mutex_.Enter();
   const auto leave = [](SymbolizerProcess* self) {
-    self->turnstile_.Leave();
+    self->mutex_.Leave();
     self->last_use_ns_ = NowNs();
     --self->askers_;
   };

@@ -21,8 +21,7 @@ namespace pmud {
 // It starts when it is first asked, and again after it has ended.
 class SymbolizerProcess {
  public:
-  explicit SymbolizerProcess(const Executor& executor)
-      : executor_(executor), turnstile_(executor) {}
+  explicit SymbolizerProcess(const Executor& executor) : executor_(executor), mutex_(executor) {}
   ~SymbolizerProcess() { Stop(); }
 
   // Of all that are running.
@@ -47,7 +46,7 @@ class SymbolizerProcess {
 
   static inline std::set<pid_t> running_;
   Executor executor_;
-  Turnstile turnstile_;
+  AsyncMutex mutex_;
   pid_t pid_ = 0;
   std::unique_ptr<AsyncChannel> channel_;
   int askers_ = 0;

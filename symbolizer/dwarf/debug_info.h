@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/elf/debug_files.h"
-#include "symbolizer/dwarf/dwarf_file.h"
-#include "symbolizer/elf/elf_file.h"
 #include "proto/symbolizer.pb.h"
+#include "symbolizer/dwarf/dwarf_file.h"
+#include "symbolizer/elf/debug_files.h"
+#include "symbolizer/elf/elf_file.h"
 
 namespace pmud {
 

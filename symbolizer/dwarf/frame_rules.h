@@ -6,9 +6,9 @@
 
 #include <optional>
 
+#include "proto/symbolizer.pb.h"
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/symbol_table.h"
-#include "proto/symbolizer.pb.h"
 
 namespace pmud {
 

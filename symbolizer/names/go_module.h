@@ -7,8 +7,8 @@
 #pragma once
 
 #include "common/result.h"
-#include "symbolizer/names/go_table.h"
 #include "symbolizer/elf/relocations.h"
+#include "symbolizer/names/go_table.h"
 
 namespace pmud {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "symbolizer/elf/elf_file.h"
 #include "symbolizer/arch/instruction.h"
+#include "symbolizer/elf/elf_file.h"
 
 namespace pmud {
 

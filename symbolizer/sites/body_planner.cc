@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "symbolizer/sites/exit_search.h"
 #include "symbolizer/names/source_name.h"
+#include "symbolizer/sites/exit_search.h"
 
 namespace pmud {
 

@@ -15,10 +15,10 @@
 #include <optional>
 #include <vector>
 
+#include "proto/symbolizer.pb.h"
 #include "symbolizer/elf/got_slots.h"
 #include "symbolizer/elf/landing_pads.h"
 #include "symbolizer/sites/site_planner.h"
-#include "proto/symbolizer.pb.h"
 
 namespace pmud {
 

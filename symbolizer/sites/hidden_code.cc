@@ -1,8 +1,8 @@
 // The part of the search for exits that finds cases, catch blocks and cold parts.
 #include <algorithm>
 
-#include "symbolizer/sites/exit_search.h"
 #include "symbolizer/names/source_name.h"
+#include "symbolizer/sites/exit_search.h"
 
 namespace pmud {
 

@@ -20,9 +20,9 @@
 #include <vector>
 
 #include "common/result.h"
-#include "symbolizer/names/go_table.h"
 #include "symbolizer/arch/instruction.h"
 #include "symbolizer/elf/relocations.h"
+#include "symbolizer/names/go_table.h"
 #include "symbolizer/names/symbol_table.h"
 
 namespace pmud {

@@ -11,10 +11,10 @@
 #include <vector>
 
 #include "common/result.h"
-#include "symbolizer/elf/elf_file.h"
 #include "symbolizer/arch/instruction.h"
-#include "symbolizer/sites/site_check.h"
+#include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/symbol_table.h"
+#include "symbolizer/sites/site_check.h"
 
 namespace pmud {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "symbolizer/dwarf/frame_rules.h"
+#include "symbolizer/elf/mini_debug_info.h"
 #include "symbolizer/names/go_module.h"
 #include "symbolizer/specs/ifuncs.h"
-#include "symbolizer/elf/mini_debug_info.h"
 
 namespace pmud {
 

@@ -9,17 +9,17 @@
 #include <string>
 
 #include "common/result.h"
-#include "symbolizer/sites/body_planner.h"
-#include "symbolizer/elf/debug_files.h"
+#include "proto/symbolizer.pb.h"
 #include "symbolizer/dwarf/debug_info.h"
+#include "symbolizer/dwarf/inline_index.h"
+#include "symbolizer/elf/debug_files.h"
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/function_index.h"
-#include "symbolizer/dwarf/inline_index.h"
 #include "symbolizer/names/markers.h"
-#include "symbolizer/sites/site_planner.h"
 #include "symbolizer/names/symbol_table.h"
+#include "symbolizer/sites/body_planner.h"
+#include "symbolizer/sites/site_planner.h"
 #include "symbolizer/values/site.h"
-#include "proto/symbolizer.pb.h"
 
 namespace pmud {
 

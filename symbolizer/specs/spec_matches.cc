@@ -7,8 +7,8 @@
 
 #include "common/near_matches.h"
 #include "common/text.h"
-#include "symbolizer/specs/ifuncs.h"
 #include "symbolizer/dwarf/source_lines.h"
+#include "symbolizer/specs/ifuncs.h"
 
 namespace pmud {
 namespace {

@@ -133,7 +133,7 @@ Result<ArrayStretch> StretchOf(const Object& array) {
   return stretch;
 }
 
-Result<Object> ElementOf(const Object& array, Term index, StepBuilder& steps) {
+Result<Object> ElementOf(const Object& array, Term index, OpBuilder& steps) {
   PMUD_ASSIGN(const Shape shape, ShapeOf(array));
   const Dimension& dimension = shape.dimensions[array.indexes];
   // An index before the first one wraps round, and so is over either limit.

@@ -18,6 +18,6 @@ struct ArrayStretch {
 Result<ArrayStretch> StretchOf(const Object& array);
 
 // A constant index outside the bounds is an error. Any other makes the element unknown.
-Result<Object> ElementOf(const Object& array, Term index, StepBuilder& steps);
+Result<Object> ElementOf(const Object& array, Term index, OpBuilder& steps);
 
 }  // namespace pmud

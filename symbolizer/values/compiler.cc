@@ -80,7 +80,7 @@ class ValueCompiler::Run {
     reads_at_end_ = capture.at_return;
     const Source source = [&] { return evaluator_.EvaluateCapture(capture); };
     // A trial, on steps that are then dropped, finds the faults of those that are not wanted too.
-    const StepBuilder before = steps_;
+    const OpBuilder before = steps_;
     steps_.BeginExpression(reads_at_end_);
     Result<Operand> value = source();
     if (value.ok()) value = Check(capture, *value);
@@ -132,7 +132,7 @@ class ValueCompiler::Run {
   void Add(const std::string& name, const Source& source, int depth = 0) {
     const auto is_it = [&](const pb::Field& field) { return field.name() == name; };
     if (std::ranges::any_of(out_.fields(), is_it)) return;
-    const StepBuilder before = steps_;
+    const OpBuilder before = steps_;
     steps_.BeginExpression(reads_at_end_);
     Result<Operand> value = source();
     const std::optional<Object> whole =
@@ -198,7 +198,7 @@ class ValueCompiler::Run {
   const sym::Wanted& wanted_;
   const ValueSite& site_;
   sym::Site& out_;
-  StepBuilder steps_;
+  OpBuilder steps_;
   Scope scope_;
   Evaluator evaluator_;
   bool reads_at_end_ = false;

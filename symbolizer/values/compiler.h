@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "expr/capture_syntax.h"
-#include "symbolizer/values/site.h"
 #include "proto/symbolizer.pb.h"
+#include "symbolizer/values/site.h"
 
 namespace pmud {
 

@@ -81,7 +81,7 @@ Arrival ArrivalOf(Dwarf_Die parameter, const ValueSite& site) {
     return {.cfa_offset = offset};
 
   // It may be in the frame, where the prologue stores it from a register.
-  StepBuilder unused;
+  OpBuilder unused;
   const std::optional<uint32_t> slot =
       LocateVariable(site, {.registers = registers}, parameter, 1, unused).FirstSlot();
   if (!slot || std::ranges::count(registers, *slot) == 0) return {};

@@ -4,9 +4,9 @@
 
 #include "common/near_matches.h"
 #include "common/text.h"
-#include "trace/model.h"
 #include "symbolizer/values/arrays.h"
 #include "symbolizer/values/operators.h"
+#include "trace/model.h"
 
 namespace pmud {
 namespace {
@@ -32,7 +32,7 @@ bool HasEnumerator(const Operand& operand, const std::string& name) {
                                      [&](const pb::Enumerator& own) { return own.name() == name; });
 }
 
-Number ElementOfBlob(const Blob& blob, Term index, StepBuilder& steps) {
+Number ElementOfBlob(const Blob& blob, Term index, OpBuilder& steps) {
   Field type = blob.type.is_array() ? blob.type : NumberType(Field::KIND_UNSIGNED, 1);
   type.set_is_array(false);
   const Term element_bytes = Term::Constant(type.bytes());

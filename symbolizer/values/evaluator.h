@@ -10,7 +10,7 @@ namespace pmud {
 
 class Evaluator {
  public:
-  Evaluator(Scope& scope, std::span<const Capture> captures, bool returns, StepBuilder& steps)
+  Evaluator(Scope& scope, std::span<const Capture> captures, bool returns, OpBuilder& steps)
       : scope_(scope), captures_(captures), returns_(returns), steps_(steps) {}
 
   // An Object, unless the capture has a TYPE or computes.
@@ -40,7 +40,7 @@ class Evaluator {
   Scope& scope_;
   std::span<const Capture> captures_;
   bool returns_;
-  StepBuilder& steps_;
+  OpBuilder& steps_;
   std::string_view source_;
   std::vector<const Capture*> inside_;  // the captures that are being evaluated, outermost first
   int expansions_ = 0;

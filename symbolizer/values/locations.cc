@@ -61,7 +61,7 @@ Storage FromBlock(const Dwarf_Block& block) {
 
 class Locator {
  public:
-  Locator(const ValueSite& site, const Convention& convention, StepBuilder& steps)
+  Locator(const ValueSite& site, const Convention& convention, OpBuilder& steps)
       : site_(site),
         convention_(convention),
         steps_(steps),
@@ -332,7 +332,7 @@ class Locator {
 
   const ValueSite& site_;
   const Convention& convention_;
-  StepBuilder& steps_;
+  OpBuilder& steps_;
   const Address pc_;
   Dwarf_Attribute attribute_{};
   bool holds_everywhere_ = false;
@@ -341,7 +341,7 @@ class Locator {
 }  // namespace
 
 Storage LocateVariable(const ValueSite& site, const Convention& convention, Dwarf_Die variable,
-                       uint64_t bytes, StepBuilder& steps) {
+                       uint64_t bytes, OpBuilder& steps) {
   return Locator(site, convention, steps).Locate(variable, bytes);
 }
 

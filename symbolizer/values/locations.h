@@ -12,6 +12,6 @@
 namespace pmud {
 
 Storage LocateVariable(const ValueSite& site, const Convention& convention, Dwarf_Die variable,
-                       uint64_t bytes, StepBuilder& steps);
+                       uint64_t bytes, OpBuilder& steps);
 
 }  // namespace pmud

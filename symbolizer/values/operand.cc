@@ -1,7 +1,7 @@
 #include "symbolizer/values/operand.h"
 
-#include "trace/model.h"
 #include "symbolizer/values/arrays.h"
+#include "trace/model.h"
 
 namespace pmud {
 namespace {
@@ -17,20 +17,20 @@ Blob TextAt(Term address, Term most_bytes = kNoLimit) {
   return {{address, most_bytes, true}, NumberType(Field::KIND_STRING, 1)};
 }
 
-Term Times(Term count, uint32_t bytes, StepBuilder& steps) {
+Term Times(Term count, uint32_t bytes, OpBuilder& steps) {
   if (count.is_constant()) return Term::Constant(static_cast<uint64_t>(count.offset) * bytes);
   return bytes == 1 ? count : steps.Apply(Step::CODE_MULTIPLY, count, Term::Constant(bytes));
 }
 
 // read() returns -1 when it fails. Without debug info an int's -1 is 2^32 - 1, and so is an
 // unsigned one's with it, so a length that large is unknown too.
-Term CheckedCount(Term count, const Field& type, StepBuilder& steps) {
+Term CheckedCount(Term count, const Field& type, OpBuilder& steps) {
   const uint64_t element_bytes = type.is_list() ? sizeof(Address) : type.bytes();
   return steps.Below(count, Term::Constant(kAbsurdBytes / element_bytes),
                      pb::VALUE_NEGATIVE_LENGTH);
 }
 
-Number ReadNumber(const Object& object, const Field& type, StepBuilder& steps) {
+Number ReadNumber(const Object& object, const Field& type, OpBuilder& steps) {
   if (object.bits == 0) return {object.storage.Read(steps, WidthOf(type)), type};
   const uint32_t whole_bytes = (object.low_bit + object.bits + 7) / 8;
   if (object.bits > 64 || whole_bytes > 8)
@@ -40,7 +40,7 @@ Number ReadNumber(const Object& object, const Field& type, StepBuilder& steps) {
           type};
 }
 
-std::optional<Blob> ArrayAsBlob(const Object& array, StepBuilder& steps) {
+std::optional<Blob> ArrayAsBlob(const Object& array, OpBuilder& steps) {
   const SourceType target = array.type.Target();
   const Result<ArrayStretch> stretch = StretchOf(array);
   const bool has_end = stretch.ok() && stretch->bytes;
@@ -55,7 +55,7 @@ std::optional<Blob> ArrayAsBlob(const Object& array, StepBuilder& steps) {
   return Blob{{array.storage.AddressOf(steps), bytes}, *element};
 }
 
-std::optional<Blob> AsBlob(const Object& object, StepBuilder& steps) {
+std::optional<Blob> AsBlob(const Object& object, OpBuilder& steps) {
   const SourceType target = object.type.Target();
   if (object.type.is_pointer() && target.is_char()) return TextAt(object.storage.Read(steps, {}));
   if (const auto sequence = object.type.AsSequence()) {
@@ -82,7 +82,7 @@ Error NotSimple(const Object& object) {
 }
 
 Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
-                              const std::optional<Number>& count, StepBuilder& steps) {
+                              const std::optional<Number>& count, OpBuilder& steps) {
   Blob blob{{.bytes = kNoLimit, .ends_at_nul = type.kind() == Field::KIND_STRING}, type};
   const auto* object = std::get_if<Object>(&operand);
   const std::optional<Object> whole =
@@ -108,7 +108,7 @@ Result<Operand> ConvertToBlob(const Operand& operand, const Field& type,
 
 Width WidthOf(const Field& type) { return {8 * type.bytes(), type.kind() == Field::KIND_SIGNED}; }
 
-Object MemberOf(const Object& record, const Member& member, StepBuilder& steps) {
+Object MemberOf(const Object& record, const Member& member, OpBuilder& steps) {
   Storage around = record.storage;
   for (const VirtualBase& base : member.virtual_bases) {
     const Term derived = around.From(base.vtable_pointer_offset).AddressOf(steps);
@@ -125,21 +125,21 @@ Object MemberOf(const Object& record, const Member& member, StepBuilder& steps) 
           .may_run_on = record.may_run_on && member.is_last};
 }
 
-Object Pointee(const Object& pointer, StepBuilder& steps) {
+Object Pointee(const Object& pointer, OpBuilder& steps) {
   const SourceType target = pointer.type.Target();
   return {.storage = Storage::InMemory(pointer.storage.Read(steps, {})),
           .type = target,
           .may_run_on = target.is_record()};
 }
 
-Object WithoutReferences(Object object, StepBuilder& steps) {
+Object WithoutReferences(Object object, OpBuilder& steps) {
   constexpr int kMaxReferences = 4;
   for (int i = 0; i < kMaxReferences && object.type.is_reference(); ++i)
     object = Pointee(object, steps);
   return object;
 }
 
-Result<Operand> Simplify(const Operand& operand, StepBuilder& steps) {
+Result<Operand> Simplify(const Operand& operand, OpBuilder& steps) {
   if (!std::holds_alternative<Object>(operand)) return operand;
   const Object object = WithoutReferences(std::get<Object>(operand), steps);
   if (std::optional<Blob> blob = AsBlob(object, steps)) return {*std::move(blob)};
@@ -147,7 +147,7 @@ Result<Operand> Simplify(const Operand& operand, StepBuilder& steps) {
   return {std::move(number)};
 }
 
-Result<Number> ToNumber(const Operand& operand, StepBuilder& steps) {
+Result<Number> ToNumber(const Operand& operand, OpBuilder& steps) {
   if (const auto* number = std::get_if<Number>(&operand)) return *number;
   if (const auto* blob = std::get_if<Blob>(&operand); blob != nullptr && !blob->is_comm) {
     return Number{blob->span.address, NumberType(Field::KIND_HEX)};
@@ -161,7 +161,7 @@ Result<Number> ToNumber(const Operand& operand, StepBuilder& steps) {
 }
 
 Result<Operand> Convert(const Operand& operand, const Field& type,
-                        const std::optional<Number>& count, StepBuilder& steps) {
+                        const std::optional<Number>& count, OpBuilder& steps) {
   const auto* object = std::get_if<Object>(&operand);
   if (object != nullptr) {
     const bool is_reference = object->type.is_reference();

@@ -44,20 +44,20 @@ using Operand = std::variant<Number, Blob, Object, double, std::string>;
 
 Width WidthOf(const pb::Field& type);
 
-Object MemberOf(const Object& record, const Member& member, StepBuilder& steps);
+Object MemberOf(const Object& record, const Member& member, OpBuilder& steps);
 // What a pointer points to.
-Object Pointee(const Object& pointer, StepBuilder& steps);
-Object WithoutReferences(Object object, StepBuilder& steps);
+Object Pointee(const Object& pointer, OpBuilder& steps);
+Object WithoutReferences(Object object, OpBuilder& steps);
 
 // The errors are whole sentences, which the caller places in the source.
 
 // Reads an Object as its type says: as a Number, or as a Blob. Others stay as they are.
-Result<Operand> Simplify(const Operand& operand, StepBuilder& steps);
+Result<Operand> Simplify(const Operand& operand, OpBuilder& steps);
 // A char* is then its address, not its text.
-Result<Number> ToNumber(const Operand& operand, StepBuilder& steps);
+Result<Number> ToNumber(const Operand& operand, OpBuilder& steps);
 
 // As the user says. `count` is the N of TYPE[N].
 Result<Operand> Convert(const Operand& operand, const pb::Field& type,
-                        const std::optional<Number>& count, StepBuilder& steps);
+                        const std::optional<Number>& count, OpBuilder& steps);
 
 }  // namespace pmud

@@ -48,7 +48,7 @@ bool MayBeHuge(const Number& number) {
 bool IsFloat(const Number& number) { return number.type.kind() == Field::KIND_FLOAT; }
 
 // Order is by value, whatever the two types. Equality is by bits, so that a pointer can be -1.
-Term CompareIntegers(Meaning meaning, const Number& left, const Number& right, StepBuilder& steps) {
+Term CompareIntegers(Meaning meaning, const Number& left, const Number& right, OpBuilder& steps) {
   if (MayBeHuge(left) && MayBeNegative(right))
     return CompareIntegers(meaning.Mirrored(), right, left, steps);
   if (meaning.code == Step::CODE_EQUAL || !MayBeNegative(left) || !MayBeHuge(right)) {
@@ -62,7 +62,7 @@ Term CompareIntegers(Meaning meaning, const Number& left, const Number& right, S
 }
 
 // BPF has no floats, but their magnitudes are ordered as their bits are.
-Term CompareFloats(Meaning meaning, const Number& left, const Number& right, StepBuilder& steps) {
+Term CompareFloats(Meaning meaning, const Number& left, const Number& right, OpBuilder& steps) {
   const uint32_t bits = 8 * left.type.bytes();
   const Term infinity = Term::Constant(bits == 32 ? 0x7f800000 : 0x7ff0000000000000);
   Term has_nan;
@@ -81,7 +81,7 @@ Term CompareFloats(Meaning meaning, const Number& left, const Number& right, Ste
   return steps.Apply(Step::CODE_GREATER, result, has_nan);
 }
 
-Result<Number> AsFloatLike(const Number& model, const Operand& other, StepBuilder& steps) {
+Result<Number> AsFloatLike(const Number& model, const Operand& other, OpBuilder& steps) {
   double value = 0;
   if (const auto* real = std::get_if<double>(&other)) {
     value = *real;
@@ -114,7 +114,7 @@ std::vector<uint32_t> PatternOf(std::string_view text, bool is_glob) {
 }
 
 Result<Term> CompareWithString(Meaning meaning, const Operand& operand, const std::string& literal,
-                               StepBuilder& steps) {
+                               OpBuilder& steps) {
   if (meaning.code != Step::CODE_EQUAL)
     return Fail("a string can be compared only by ==, != or a glob with ~.");
   PMUD_ASSIGN(const Operand simple, Simplify(operand, steps));
@@ -154,8 +154,7 @@ bool IsZero(const Operand& operand) {
          std::get<Number>(operand).term.offset == 0;
 }
 
-Result<Term> Compare(Meaning meaning, const Operand& left, const Operand& right,
-                     StepBuilder& steps) {
+Result<Term> Compare(Meaning meaning, const Operand& left, const Operand& right, OpBuilder& steps) {
   if (IsLiteral(left) && !IsLiteral(right) && !meaning.is_glob())
     return Compare(meaning.Mirrored(), right, left, steps);
   if (const auto* literal = std::get_if<std::string>(&right))
@@ -185,7 +184,7 @@ bool IsTypedPointer(const Operand& operand) {
 Number Truth(Term term) { return {term, NumberType(Field::KIND_BOOL, 1)}; }
 
 Result<Number> ApplyOperator(std::string_view name, const Operand& left, const Operand& right,
-                             StepBuilder& steps) {
+                             OpBuilder& steps) {
   const Meaning meaning = *std::find_if(kMeanings.begin(), kMeanings.end(),
                                         [name](const Meaning& own) { return own.name == name; });
   if (meaning.compares()) {

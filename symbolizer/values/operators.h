@@ -8,7 +8,7 @@
 namespace pmud {
 
 Result<Number> ApplyOperator(std::string_view name, const Operand& left, const Operand& right,
-                             StepBuilder& steps);
+                             OpBuilder& steps);
 
 Number Truth(Term term);
 

@@ -32,7 +32,7 @@ bool IsVariadic(Dwarf_Die function) {
 }  // namespace
 
 // A copy of a function lists only the parameters that it has kept, and in any order.
-Scope::Scope(const ValueSite& site, StepBuilder& steps)
+Scope::Scope(const ValueSite& site, OpBuilder& steps)
     : site_(site), steps_(steps), unread_(site.info.UnreadAt(site.address)) {
   std::vector<Dwarf_Die> scopes = site.scopes;
   const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);

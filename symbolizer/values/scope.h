@@ -14,7 +14,7 @@ namespace pmud {
 
 class Scope {
  public:
-  Scope(const ValueSite& site, StepBuilder& steps);
+  Scope(const ValueSite& site, OpBuilder& steps);
 
   struct Variable {
     std::string name;
@@ -63,7 +63,7 @@ class Scope {
   Result<Operand> ValueOf(Dwarf_Die entry, std::string_view name);
 
   const ValueSite& site_;
-  StepBuilder& steps_;
+  OpBuilder& steps_;
   std::vector<Variable> parameters_;
   std::optional<Dwarf_Die> go_result_;
   std::optional<UnreadDebugInfo> unread_;

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "proto/trace.pb.h"
 #include "symbolizer/dwarf/debug_info.h"
 #include "symbolizer/dwarf/dies.h"
-#include "proto/trace.pb.h"
 
 namespace pmud {
 

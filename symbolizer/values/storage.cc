@@ -35,7 +35,7 @@ std::optional<uint32_t> Storage::FirstSlot() const {
   return part.term.slot;
 }
 
-Term Storage::Read(StepBuilder& steps, Width width) const {
+Term Storage::Read(OpBuilder& steps, Width width) const {
   if (parts_.empty()) return steps.Missing(kOptimisedOut);
   const Part& part = parts_.front();
   if (part.kind == Kind::kMissing) return steps.Missing(part.why_missing);
@@ -47,7 +47,7 @@ Term Storage::Read(StepBuilder& steps, Width width) const {
                      width);
 }
 
-Term Storage::AddressOf(StepBuilder& steps) const {
+Term Storage::AddressOf(OpBuilder& steps) const {
   if (parts_.empty()) return steps.Missing(kOptimisedOut);
   const Part& part = parts_.front();
   if (part.kind == Kind::kMissing) return steps.Missing(part.why_missing);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/values/step_builder.h"
+#include "symbolizer/values/op_builder.h"
 
 namespace pmud {
 
@@ -43,8 +43,8 @@ class Storage {
   std::optional<uint32_t> FirstSlot() const;
 
   // Each is of its beginning. `width` is in whole bytes.
-  Term Read(StepBuilder& steps, Width width) const;
-  Term AddressOf(StepBuilder& steps) const;
+  Term Read(OpBuilder& steps, Width width) const;
+  Term AddressOf(OpBuilder& steps) const;
 
  private:
   std::vector<Part> parts_;

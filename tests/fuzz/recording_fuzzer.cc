@@ -20,7 +20,7 @@ std::string Framed(std::string_view input) {
     // One that is malformed leaves a gap.
     pb::Batch batch;
     if (batch.ParseFromArray(content.data(), static_cast<int>(content.size())) &&
-        FrameWriter(sequence).Write(batch, frame).ok()) {
+        PacketWriter(sequence).Write(batch, frame).ok()) {
       bytes += frame;
     }
   }

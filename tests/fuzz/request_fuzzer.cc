@@ -22,16 +22,17 @@ Task<> Plan(const pb::TraceRequest& request, Purpose purpose, Services& services
 
 void Serve(std::string_view bytes) {
   static boost::asio::io_context context(1);
-  static Commons commons(context.get_executor(), {});
-  static Services services(commons, Rights());
+  static DaemonState daemon_state(context.get_executor(), {});
+  static Services services(daemon_state, Rights());
   auto [near, far] = *MakeSocketPair();
   send(near.get(), bytes.data(), bytes.size(), MSG_DONTWAIT);
   near = Fd();
   Channel channel(std::move(far), kMaxRequestBytes);
   for (pb::Request request; channel.Receive(request).ok();) {
     const bool is_trace = request.has_trace();
-    StartTask(commons.executor, Plan(is_trace ? request.trace() : request.explain(),
-                                     is_trace ? Purpose::kTrace : Purpose::kExplain, services));
+    StartTask(daemon_state.executor,
+              Plan(is_trace ? request.trace() : request.explain(),
+                   is_trace ? Purpose::kTrace : Purpose::kExplain, services));
     context.restart();
     context.run();
   }

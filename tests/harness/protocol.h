@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/os/channel.h"
 #include "common/limits.h"
+#include "common/os/channel.h"
 #include "common/os/unix_socket.h"
 #include "proto/control.pb.h"
 #include "tests/harness/fixture.h"

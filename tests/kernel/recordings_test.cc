@@ -3,8 +3,8 @@
 #include <filesystem>
 
 #include "common/bytes.h"
-#include "trace/container.h"
 #include "tests/harness/fixture.h"
+#include "trace/container.h"
 
 namespace pmud::test {
 namespace {
@@ -130,9 +130,9 @@ TEST_F(Recordings, OneThatIsChangedInTheMiddleGoesOnAfterIt) {
   const Trace trace = RunJson({"replay", Path("changed"), "--by", "stack"});
   EXPECT_EQ(trace.status, 3);
   EXPECT_THAT(trace.err,
-              HasSubstr(fmt::format("damaged at byte {}: ", bytes.rfind(kFrameMarker, changed))));
+              HasSubstr(fmt::format("damaged at byte {}: ", bytes.rfind(kPacketMarker, changed))));
   EXPECT_THAT(trace.err,
-              HasSubstr(fmt::format("goes on at byte {}.", bytes.find(kFrameMarker, changed))));
+              HasSubstr(fmt::format("goes on at byte {}.", bytes.find(kPacketMarker, changed))));
   ASSERT_EQ(trace.rows.size(), 1);
   EXPECT_THAT(trace.rows[0].FunctionsUpTo("main"), ElementsAre("c", "b", "a", "main"));
   EXPECT_GT(trace.rows[0].count, 60'000);
@@ -201,7 +201,7 @@ TEST_F(Recordings, OfANewerMajorVersionAreRefusedByName) {
 std::string FrameOf(std::string_view content, uint32_t claimed_bytes) {
   std::string stored(ZSTD_compressBound(content.size()), ' ');
   stored.resize(ZSTD_compress(stored.data(), stored.size(), content.data(), content.size(), 1));
-  std::string frame = std::string(kFrameMarker) + std::string(8, ' ');
+  std::string frame = std::string(kPacketMarker) + std::string(8, ' ');
   AppendBytes(frame, static_cast<uint32_t>(stored.size()));
   AppendBytes(frame, claimed_bytes);
   Renumber(frame += stored, 0);

@@ -5,8 +5,8 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "trace/container.h"
 #include "tests/harness/fixture.h"
+#include "trace/container.h"
 
 namespace pmud::test {
 namespace {
@@ -160,15 +160,15 @@ TEST_F(Replays, InfoSaysWhereAndHowItWasMade) {
 // As if another host had made it, so much later.
 void MoveToAnotherHost(const std::string& path, int64_t later_ns) {
   const std::string bytes = ReadWhole(path);
-  const size_t size = *FrameSize(bytes.substr(kPreambleBytes));
+  const size_t size = *PacketSize(bytes.substr(kPreambleBytes));
   pb::Batch batch;
-  ASSERT_TRUE(FrameReader().Read(bytes.substr(kPreambleBytes, size), batch).ok());
+  ASSERT_TRUE(PacketReader().Read(bytes.substr(kPreambleBytes, size), batch).ok());
   pb::Header& header = *batch.mutable_header();
   header.set_start_wall_ns(header.start_wall_ns() + later_ns);
   header.mutable_origin()->set_host("other");
   header.mutable_origin()->set_boot_id("another boot");
   std::string frame;
-  ASSERT_TRUE(FrameWriter().Write(batch, frame).ok());
+  ASSERT_TRUE(PacketWriter().Write(batch, frame).ok());
   WriteWhole(path, MakePreamble() + frame + bytes.substr(kPreambleBytes + size));
 }
 

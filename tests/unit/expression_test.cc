@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "expr/capture_syntax.h"
 #include "common/limits.h"
+#include "expr/capture_syntax.h"
 
 namespace pmud {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstdlib>
 #include <random>
 
-#include "trace/totals/histogram.h"
 #include "client/views/parts/json_parts.h"
 #include "daemon/threads/counter_event.h"
+#include "trace/totals/histogram.h"
 
 namespace pmud {
 namespace {

@@ -91,7 +91,7 @@ inline Encoded EncodeRandom(uint64_t seed, size_t count, size_t reset_bytes,
     encoder.Add(sample);
     if (encoder.full() || i + 1 == count || (i + 1) % most_per_frame == 0) {
       encoded.ends.push_back(i + 1);
-      EXPECT_TRUE(encoder.TakeFrame(encoded.frames.emplace_back()).ok());
+      EXPECT_TRUE(encoder.TakePacket(encoded.frames.emplace_back()).ok());
     }
   }
   return encoded;

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
-#include "trace/windows/packet_window.h"
 #include "client/replay/player.h"
 #include "tests/unit/random_trace.h"
+#include "trace/windows/packet_window.h"
 
 namespace pmud {
 namespace {
@@ -42,12 +42,12 @@ struct Made : Encoded {
     pb::Batch last;
     last.mutable_summary()->set_hits(kSamples);
     last.mutable_summary()->set_samples(kSamples);
-    EXPECT_TRUE(FrameWriter(frames.size()).Write(last, frames.emplace_back()).ok());
+    EXPECT_TRUE(PacketWriter(frames.size()).Write(last, frames.emplace_back()).ok());
     ends.push_back(kSamples);
     for (const std::string& frame : frames) {
       starts.push_back(bytes.size());
       bytes += frame;
-      EXPECT_TRUE(FrameReader().Read(frame, batches.emplace_back()).ok());
+      EXPECT_TRUE(PacketReader().Read(frame, batches.emplace_back()).ok());
     }
   }
 
@@ -131,7 +131,7 @@ TEST(Recording, WithPartsLostMovedOrRepeatedMakesNothingUp) {
     // As in formats before 1.2.
     if (seed % 3 == 0) {
       bytes = MakePreamble();
-      FrameWriter writer;
+      PacketWriter writer;
       for (pb::Batch& batch : made.batches) {
         batch.clear_epoch();
         batch.clear_header_copy();
@@ -151,10 +151,10 @@ TEST(Recording, WithPartsLostMovedOrRepeatedMakesNothingUp) {
   }
 }
 
-TEST(FrameWindow, WritesExactlyTheSamplesFromAnyTimeOn) {
+TEST(PacketWindow, WritesExactlyTheSamplesFromAnyTimeOn) {
   const Made made(4);
   for (size_t first = 0; first <= kSamples; ++first) {
-    FrameWindow window(made.batches[0].header(), SIZE_MAX);
+    PacketWindow window(made.batches[0].header(), SIZE_MAX);
     for (const std::string& frame : made.frames) {
       ASSERT_TRUE(window.Add(frame, 0).ok());
       window.KeepFrom(10 * first);

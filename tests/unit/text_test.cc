@@ -6,8 +6,8 @@
 #include <random>
 
 #include "client/views/parts/json_parts.h"
-#include "common/quantities.h"
 #include "common/os/system_lookup.h"
+#include "common/quantities.h"
 #include "symbolizer/names/source_name.h"
 
 namespace pmud {

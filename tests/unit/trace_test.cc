@@ -61,7 +61,7 @@ TEST(Trace, KeepsValuesAndCalls) {
     encoder.Add(sample);
   }
   std::string frame;
-  ASSERT_TRUE(encoder.TakeFrame(frame).ok());
+  ASSERT_TRUE(encoder.TakePacket(frame).ok());
   CallListener listener;
   ASSERT_TRUE(TraceDecoder(listener).Decode(frame).ok());
   EXPECT_EQ(listener.samples, expected);
@@ -98,7 +98,7 @@ TEST(Trace, NoticesAMissingFrame) {
 // The checksum is right here, so only the decoder's own checks stand before its tables.
 TEST(Trace, DeliversAllOrNoneOfAFrameWithHostileContent) {
   pb::Batch batch;
-  ASSERT_TRUE(FrameReader().Read(EncodeRandom(4, 20, 1 << 20).frames.at(0), batch).ok());
+  ASSERT_TRUE(PacketReader().Read(EncodeRandom(4, 20, 1 << 20).frames.at(0), batch).ok());
   const std::string content = batch.SerializeAsString();
   std::mt19937 random(4);
   int refused = 0;
@@ -106,7 +106,7 @@ TEST(Trace, DeliversAllOrNoneOfAFrameWithHostileContent) {
     std::string changed = content;
     changed[random() % changed.size()] = static_cast<char>(random() % 128);
     std::string frame;
-    if (!batch.ParseFromString(changed) || !FrameWriter().Write(batch, frame).ok()) continue;
+    if (!batch.ParseFromString(changed) || !PacketWriter().Write(batch, frame).ok()) continue;
     Listener listener;
     const bool ok = TraceDecoder(listener).Decode(frame).ok();
     ASSERT_EQ(listener.samples.size(), ok ? batch.samples().time_delta_ns_size() : 0);

@@ -24,7 +24,7 @@ sym::Site SoundSite() {
   field.set_kind(pb::Field::KIND_STRING);
   field.set_bytes(1);
   Program& program = *site.mutable_program();
-  program.set_kept_slots(1);
+  program.set_kept_registers(1);
   program.add_patterns('a');
   program.add_patterns(sym::WILDCARD_END);
   Step& match = *program.add_at_entry();
@@ -64,10 +64,10 @@ TEST(ValuePlan, RefusesEachImpossibleSizeAndIndex) {
       {"more fields than slots", [](Site& site) { *site.add_fields() = site.fields(0); }},
       {"too many fields",
        [](Site& site) {
-         ProgramOf(site).set_kept_slots(PMUD_MAX_KEPT_SLOTS);
+         ProgramOf(site).set_kept_registers(PMUD_MAX_KEPT_REGISTERS);
          for (size_t i = 0; i < kMaxFields; ++i) *site.add_fields() = site.fields(0);
        }},
-      {"too many slots", [](Site& site) { ProgramOf(site).set_kept_slots(65); }},
+      {"too many slots", [](Site& site) { ProgramOf(site).set_kept_registers(65); }},
       {"a wide field", [](Site& site) { FieldOf(site).set_bytes(9); }},
       {"a field without a size", [](Site& site) { FieldOf(site).set_bytes(0); }},
       {"a long name", [](Site& site) { FieldOf(site).mutable_name()->resize(kMaxNameBytes + 1); }},

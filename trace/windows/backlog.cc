@@ -29,7 +29,7 @@ Result<> Backlog::Add(std::string frame) {
 }
 
 Result<bool> Backlog::Reader::Compose(const pb::Batch& batch, std::string& frame) {
-  PMUD_TRY(FrameWriter(sequence_++).Write(batch, frame));
+  PMUD_TRY(PacketWriter(sequence_++).Write(batch, frame));
   return true;
 }
 

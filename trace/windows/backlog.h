@@ -53,7 +53,7 @@ class Backlog {
   };
 
   const uint64_t max_bytes_;
-  FrameReader reader_;
+  PacketReader reader_;
   pb::Batch opening_;  // the header, and the notices that came with it
   std::deque<Entry> entries_;
   uint64_t first_ = 0;

@@ -64,7 +64,7 @@ void DropFirstSamples(const pb::Header& header, int count, pb::Samples& samples)
 
 }  // namespace
 
-Result<> FrameWindow::Add(std::string_view frame, uint64_t now_ns) {
+Result<> PacketWindow::Add(std::string_view frame, uint64_t now_ns) {
   PMUD_TRY(reader_.Read(frame, batch_));
   if (batch_.has_summary()) return Ok{};
   Epoch& epoch = batch_.reset() ? epochs_.emplace_back() : epochs_.back();
@@ -83,11 +83,11 @@ Result<> FrameWindow::Add(std::string_view frame, uint64_t now_ns) {
   return Ok{};
 }
 
-void FrameWindow::KeepFrom(uint64_t ns) {
+void PacketWindow::KeepFrom(uint64_t ns) {
   while (epochs_.size() > 1 && epochs_.front().last_ns < ns) DropEpoch();
 }
 
-void FrameWindow::DropEpoch() {
+void PacketWindow::DropEpoch() {
   for (std::string& notice : epochs_.front().notices) {
     if (old_notices_.size() < kMaxOldNotices) old_notices_.push_back(std::move(notice));
   }
@@ -95,10 +95,10 @@ void FrameWindow::DropEpoch() {
   epochs_.pop_front();
 }
 
-Result<pb::Summary> FrameWindow::Write(uint64_t from_ns, const pb::Summary* tally, Output& file) {
+Result<pb::Summary> PacketWindow::Write(uint64_t from_ns, const pb::Summary* tally, Output& file) {
   std::string frame;
   uint32_t sequence = 0;
-  FrameWriter writer;
+  PacketWriter writer;
   const auto send = [&] {
     Renumber(frame, sequence++);
     file.Write(frame);

@@ -13,9 +13,9 @@
 
 namespace pmud {
 
-class FrameWindow {
+class PacketWindow {
  public:
-  FrameWindow(pb::Header header, uint64_t max_bytes)
+  PacketWindow(pb::Header header, uint64_t max_bytes)
       : header_(std::move(header)), max_bytes_(max_bytes) {}
 
   // A call that did not return counts as ending at `now_ns`.
@@ -48,7 +48,7 @@ class FrameWindow {
 
   const pb::Header header_;
   const uint64_t max_bytes_;
-  FrameReader reader_;
+  PacketReader reader_;
   pb::Batch batch_;
   std::deque<Epoch> epochs_{1};
   std::vector<std::string> old_notices_;

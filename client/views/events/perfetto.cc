@@ -1,6 +1,6 @@
 // A timeline: each call as a slice of its thread, each plain hit as a mark, and counters as tracks.
-#include "client/views/parts/json_parts.h"
 #include "client/views/events/trace_events.h"
+#include "client/views/parts/json_parts.h"
 #include "client/views/view.h"
 
 namespace pmud {

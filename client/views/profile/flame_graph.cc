@@ -2,8 +2,8 @@
 #include <map>
 #include <set>
 
-#include "client/views/profile/call_tree.h"
 #include "client/views/parts/json_parts.h"
+#include "client/views/profile/call_tree.h"
 #include "client/views/profile/profile_formats.h"
 #include "common/quantities.h"
 #include "common/text.h"

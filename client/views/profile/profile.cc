@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "client/views/parts/json_parts.h"
-#include "client/views/profile/nested_calls.h"
 #include "client/views/parts/text_parts.h"
-#include "client/views/totals/totals_view.h"
 #include "client/views/parts/value_text.h"
-#include "expr/expression.h"
+#include "client/views/profile/nested_calls.h"
+#include "client/views/totals/totals_view.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "trace/totals/histogram.h"
 #include "client/views/view.h"
+#include "trace/totals/histogram.h"
 
 namespace pmud {
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "client/views/parts/json_parts.h"
-#include "client/views/totals/totals_view.h"
 #include "client/views/parts/value_text.h"
+#include "client/views/totals/totals_view.h"
 
 namespace pmud {
 namespace {

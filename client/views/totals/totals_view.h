@@ -9,8 +9,8 @@
 #include <tuple>
 #include <vector>
 
-#include "trace/totals/histogram.h"
 #include "client/views/view.h"
+#include "trace/totals/histogram.h"
 
 namespace pmud {
 

@@ -14,8 +14,8 @@
 #include <mutex>
 
 #include "common/os/fd.h"
-#include "daemon/engine/leases/open_gate.h"
 #include "daemon/access/rights.h"
+#include "daemon/engine/leases/open_gate.h"
 
 namespace pmud {
 

@@ -12,9 +12,9 @@
 
 #include "common/limits.h"
 #include "daemon/engine/uprobe/kernel_types.h"
+#include "daemon/engine/uprobe/uprobe_links.h"
 #include "daemon/stacks/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
 #include "probe.skel.h"
 #include "touch.skel.h"
 
@@ -72,7 +72,7 @@ pmud_config ConfigFor(const CaptureOptions& options) {
   config.is_confined = static_cast<uint8_t>(options.rights.is_confined());
   config.has_programs = static_cast<uint8_t>(!options.steps.empty());
   config.has_lists = static_cast<uint8_t>(std::ranges::any_of(
-      options.steps, [](const pmud_step& step) { return step.code == PMUD_CODE_SEND_LIST; }));
+      options.steps, [](const pmud_op& step) { return step.code == PMUD_CODE_SEND_LIST; }));
   for (size_t i = 0; i < options.counters.size(); ++i) {
     config.counter_sources[i] = options.counters[i].source;
   }
@@ -154,7 +154,8 @@ Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
                             (has_any_calls ? kMaxLateSites : 0)},
            {maps.steps, options.steps.size()},
            {maps.patterns, options.patterns.size()},
-           {maps.held_pieces, config.holds_pieces != 0 ? PMUD_MAX_HELD_PIECES : 0},
+           {maps.held_value_chunks,
+            config.holds_value_chunks != 0 ? PMUD_MAX_HELD_VALUE_CHUNKS : 0},
            {maps.near_calls, has_calls ? PMUD_NEAR_CALLS : 0},
            {maps.far_calls, has_any_calls ? options.max_calls() : 0},
            {maps.jump_targets, has_any_calls ? PMUD_MAX_JUMP_TARGETS : 0},
@@ -248,7 +249,7 @@ Result<> LoadTheTouch(const CaptureOptions& options, LoadedBpf& loaded) {
 
 size_t CallBytes(const pmud_config& config) {
   return offsetof(pmud_call, details) +
-         pmud_detail_words(config.counter_count, config.kept_slots) * sizeof(uint64_t);
+         pmud_detail_words(config.counter_count, config.kept_registers) * sizeof(uint64_t);
 }
 
 // Clearing the ring's pages takes as long as loading the programs that do not use it, so the two

@@ -57,7 +57,7 @@ Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
                               ? services_.rights.As([&] { return OpenMappedFile(pid, *mapping); })
                               : Result<Fd>();
   const Result<uint64_t> stamp =
-      descriptor.ok() ? source_.StampOf(descriptor->get()) : Result<uint64_t>();
+      descriptor.ok() ? source_.VersionOf(descriptor->get()) : Result<uint64_t>();
   const uint64_t offset = stamp.ok() ? jump.address - mapping->start + mapping->file_offset : 0;
   // The process is gone, or has other code there by now. Another may make the same jump.
   if (!stamp.ok() || pmud_target_key(*stamp, offset) != jump.key) {
@@ -84,7 +84,8 @@ Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& 
   const bool with_uretprobes = capture.sites.front().role.has_uretprobe != 0;
   std::string key = with_uretprobes ? "uretprobes" : "exits";
   for (const CounterEvent& event : capture.counters) key += ' ' + event.name;
-  if (const auto known = services.commons.costs.find(key); known != services.commons.costs.end())
+  if (const auto known = services.daemon_state.costs.find(key);
+      known != services.daemon_state.costs.end())
     co_return known->second;
 
   Result<Overhead> overhead;
@@ -110,8 +111,8 @@ Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& 
     costs.mutable_missed_by_call()->add_counters(with_uretprobes ? 0 : one);
   }
   constexpr size_t kMaxKept = 256;
-  if (services.commons.costs.size() == kMaxKept) services.commons.costs.clear();
-  co_return services.commons.costs[key] = costs;
+  if (services.daemon_state.costs.size() == kMaxKept) services.daemon_state.costs.clear();
+  co_return services.daemon_state.costs[key] = costs;
 }
 
 }  // namespace pmud

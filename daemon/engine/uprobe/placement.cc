@@ -32,9 +32,9 @@ void RetireProcesses(std::vector<UprobeLink>& links, std::vector<UprobeLink>& re
     Retire(links, retired, [&](uint64_t cookie) { return pids.contains(PMUD_COOKIE_PID(cookie)); });
 }
 
-Result<> CheckUretprobes(const std::vector<Roster::Seat>& seats) {
+Result<> CheckUretprobes(const std::vector<TracedProcesses::AttachPoint>& seats) {
   if (!UretprobesTripSeccomp()) return Ok{};
-  for (const Roster::Seat& seat : seats) {
+  for (const TracedProcesses::AttachPoint& seat : seats) {
     if (seat.pid != 0 && !IsUnderSeccomp(seat.pid)) continue;
     return Fail(
         "on this kernel a uretprobe kills a process that has a seccomp filter, and {}. Use Linux "
@@ -53,12 +53,12 @@ Placement::Placement(const CaptureOptions& options, Programs& programs)
       state_(programs.state()),
       probe_count_(options.CountProbes()),
       sites_(options.sites) {
-  if (options.rights.is_confined()) roster_.emplace(options, programs);
+  if (options.rights.is_confined()) processes_.emplace(options, programs);
 }
 
 Result<std::vector<uint32_t>> Placement::Place(bool for_everyone) {
-  traps_everyone_ = for_everyone && !roster_;
-  if (roster_) roster_->Update();
+  traps_everyone_ = for_everyone && !processes_;
+  if (processes_) processes_->Update();
   PMUD_TRY(RemoveTwins());
   PMUD_TRY(Guard(sites_));
   const std::set<uint32_t> twins = removed_;
@@ -77,7 +77,7 @@ Result<> Placement::Add(std::span<const ProbeSite> exits) {
   PMUD_TRY(programs_.DescribeSites(first, exits));
   PMUD_TRY(Guard(exits));
   sites_.insert(sites_.end(), exits.begin(), exits.end());
-  PMUD_TRY(Link(Seats(), SitesFrom(first), state_.link_generation, links_));
+  PMUD_TRY(Link(AttachPoints(), SitesFrom(first), state_.link_generation, links_));
   if (removed_.lower_bound(first) != removed_.end())
     return Fail("the kernel refuses a probe on one of its exits");
   return Ok{};
@@ -92,7 +92,7 @@ void Placement::Remove() {
 bool Placement::NeedsRepair() {
   const auto needs_review = [](auto& entry) { return entry.second.NeedsReview(); };
   return std::any_of(guards_.begin(), guards_.end(), needs_review) || FilterBroke() ||
-         (roster_ && roster_->MayHaveChanged()) ||
+         (processes_ && processes_->MayHaveChanged()) ||
          std::atomic_ref(state_.runaways) != runaways_seen_ || SweepIsDue();
 }
 
@@ -123,7 +123,7 @@ Result<Repairs> Placement::Repair() {
   if (!relinks) {
     for (const int file : repairs.resumed) PMUD_TRY(Resume(file));
   }
-  if (roster_) PMUD_TRY(UpdateRoster(repairs, retired->links));
+  if (processes_) PMUD_TRY(UpdateRoster(repairs, retired->links));
   if (SweepIsDue()) PMUD_TRY(SweepHeirs());
 
   const bool had_gap = repairs.widened || repairs.moved;
@@ -138,7 +138,7 @@ Result<Repairs> Placement::Repair() {
 Repairs Placement::Unrepaired() const {
   Repairs repairs;
   repairs.stayed_quiet =
-      FilterBroke() || (roster_ && std::atomic_ref(state_.pid_filter_broke) != 0);
+      FilterBroke() || (processes_ && std::atomic_ref(state_.pid_filter_broke) != 0);
   if (repairs.stayed_quiet) repairs.gap_ns = NowNs() - std::atomic_ref(state_.pid_filter_broke_ns);
   for (const auto& [file, guard] : guards_) {
     if (guard.state() == WriteGuard::State::kOpenForWriting && guard.LooksOverwritten())
@@ -149,7 +149,7 @@ Repairs Placement::Unrepaired() const {
 
 bool Placement::FilterBroke() const {
   const uint64_t harmless = options_.use_uprobe_multi ? PMUD_FILTER_PRIVILEGED_EXEC : 0;
-  return !traps_everyone_ && !roster_ &&
+  return !traps_everyone_ && !processes_ &&
          (std::atomic_ref(state_.pid_filter_broke) & ~harmless) != 0;
 }
 
@@ -180,7 +180,7 @@ std::vector<uint32_t> Placement::RemoveRunaways() {
 Result<> Placement::Guard(std::span<const ProbeSite> sites) {
   for (const ProbeSite& site : sites) {
     if (guards_.try_emplace(site.file, site.file, options_.rights).second)
-      PMUD_TRY(programs_.KeepStamp(site.file));
+      PMUD_TRY(programs_.KeepVersion(site.file));
   }
   return Ok{};
 }
@@ -194,11 +194,11 @@ void Placement::ReviewFiles(Repairs& repairs) {
     whole_since_ns_ = UINT64_MAX;
     if (now == State::kUnchanged) {
       repairs.resumed.push_back(file);
-      (void)programs_.KeepStamp(file);  // it knows the file by now, so this cannot fail
+      (void)programs_.KeepVersion(file);  // it knows the file by now, so this cannot fail
       AbandonCalls(file);
       continue;
     }
-    programs_.DropStamp(file);
+    programs_.DropVersion(file);
     (now == State::kOverwritten ? repairs.overwritten : repairs.paused).push_back(file);
   }
   if (repairs.overwritten.empty()) return;
@@ -223,7 +223,7 @@ void Placement::AbandonCalls(int file) {
 Result<> Placement::Resume(int file) {
   std::vector<uint32_t> sites = SitesFrom(0);
   std::erase_if(sites, [&](uint32_t index) { return sites_[index].file != file; });
-  return Link(Seats(), sites, state_.link_generation, links_);
+  return Link(AttachPoints(), sites, state_.link_generation, links_);
 }
 
 void Placement::NoteEndOfGap() {
@@ -256,14 +256,15 @@ bool Placement::SweepIsDue() const {
 Result<> Placement::SweepHeirs() {
   children_swept_ = std::atomic_ref(state_.untraced_children);
   next_sweep_ns_ = NowNs() + kNsPerSecond;
-  const std::vector<pid_t> heirs = programs_.ProcessesWith(PMUD_ROLE_HEIR);
+  const std::vector<pid_t> heirs = programs_.ProcessesWith(PMUD_ROLE_UNTRACED_CHILD);
   for (const pid_t pid : heirs) PMUD_TRY(programs_.SetRole(pid, PMUD_ROLE_NONE));
   std::vector<UprobeLink> brief;
-  return heirs.empty() ? Ok{} : Link(Seats(), SitesFrom(0), state_.link_generation + 1, brief);
+  return heirs.empty() ? Ok{}
+                       : Link(AttachPoints(), SitesFrom(0), state_.link_generation + 1, brief);
 }
 
 Result<> Placement::UpdateRoster(Repairs& repairs, std::vector<UprobeLink>& retired) {
-  const Roster::Changes changes = roster_->Update();
+  const TracedProcesses::Changes changes = processes_->Update();
   RetireProcesses(links_, retired, changes.left);
   repairs.moved = changes.has_moved;
   if (changes.has_moved) {
@@ -271,28 +272,29 @@ Result<> Placement::UpdateRoster(Repairs& repairs, std::vector<UprobeLink>& reti
     std::ranges::move(old, std::back_inserter(retired));
     return Ok{};
   }
-  for (const Roster::Seat& seat : changes.joined) {
+  for (const TracedProcesses::AttachPoint& seat : changes.joined) {
     const Result<> linked = Link({seat}, SitesFrom(0), state_.link_generation, links_);
     if (linked.ok()) continue;
     repairs.refusal = linked.error().message;
-    roster_->Dismiss(seat.pid);
+    processes_->Dismiss(seat.pid);
     RetireProcesses(links_, retired, {seat.pid});
   }
   return Ok{};
 }
 
-std::vector<Roster::Seat> Placement::Seats() const {
-  if (roster_) return roster_->seats();
+std::vector<TracedProcesses::AttachPoint> Placement::AttachPoints() const {
+  if (processes_) return processes_->seats();
   if (traps_everyone_) return {{}};
-  std::vector<Roster::Seat> seats;
+  std::vector<TracedProcesses::AttachPoint> seats;
   seats.reserve(options_.targets.size());
   for (const TargetProcess& target : options_.targets) seats.push_back({target.pid, target.pid});
   return seats;
 }
 
 // The program ignores the links of a generation that is yet to come.
-Result<> Placement::Link(const std::vector<Roster::Seat>& seats, const std::vector<uint32_t>& sites,
-                         uint32_t generation, std::vector<UprobeLink>& links) {
+Result<> Placement::Link(const std::vector<TracedProcesses::AttachPoint>& seats,
+                         const std::vector<uint32_t>& sites, uint32_t generation,
+                         std::vector<UprobeLink>& links) {
   const auto may_fault = [this](uint32_t index) { return sites_[index].may_fault; };
   const size_t per_process = sites.size() + std::ranges::count_if(sites, may_fault);
   if (options_.has_uretprobes()) PMUD_TRY(CheckUretprobes(seats));
@@ -322,9 +324,9 @@ Result<> Placement::Link(const std::vector<Roster::Seat>& seats, const std::vect
       if (!attached.ok() && attached.error().code != ESRCH) return attached;
     }
   }
-  if (roster_) {
+  if (processes_) {
     std::vector<UprobeLink> misplaced;
-    RetireProcesses(links, misplaced, roster_->Confirm(seats));
+    RetireProcesses(links, misplaced, processes_->Confirm(seats));
   }
   for (const uint64_t cookie : refused) removed_.insert(PMUD_COOKIE_PROBE(cookie));
   return Ok{};
@@ -333,7 +335,7 @@ Result<> Placement::Link(const std::vector<Roster::Seat>& seats, const std::vect
 // Makes new links and switches to them. Returns the old ones, which may now be closed.
 Result<std::vector<UprobeLink>> Placement::Relink() {
   std::vector<UprobeLink> links;
-  PMUD_TRY(Link(Seats(), SitesFrom(0), state_.link_generation + 1, links));
+  PMUD_TRY(Link(AttachPoints(), SitesFrom(0), state_.link_generation + 1, links));
   ++std::atomic_ref(state_.link_generation);
   return std::exchange(links_, std::move(links));
 }

@@ -1,6 +1,6 @@
 // Keeps a session's probes in place: for the targets alone where that is exact, and otherwise for
 // every process, with the BPF program telling the targets from the rest. A confined caller's
-// are only ever for single processes, those of a Roster.
+// are only ever for single processes, those of a TracedProcesses.
 //
 // Place, Add, Remove and Repair block. Only the accessors may overlap with another call.
 #pragma once
@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "daemon/engine/engine.h"
+#include "daemon/engine/leases/write_guard.h"
 #include "daemon/engine/uprobe/programs.h"
 #include "daemon/engine/uprobe/traced_processes.h"
 #include "daemon/engine/uprobe/uprobe_links.h"
-#include "daemon/engine/leases/write_guard.h"
 
 namespace pmud {
 
@@ -37,7 +37,7 @@ class Placement {
   bool traps_everyone() const { return traps_everyone_; }
   // No probe has been out of its place since then. UINT64_MAX while one is.
   uint64_t whole_since_ns() const { return whole_since_ns_; }
-  uint64_t found_late() const { return roster_ ? roster_->found_late() : 0; }
+  uint64_t found_late() const { return processes_ ? processes_->found_late() : 0; }
 
  private:
   bool FilterBroke() const;
@@ -53,16 +53,17 @@ class Placement {
   bool SweepIsDue() const;
   Result<> SweepHeirs();
   Result<> UpdateRoster(Repairs& repairs, std::vector<UprobeLink>& retired);
-  std::vector<Roster::Seat> Seats() const;
-  Result<> Link(const std::vector<Roster::Seat>& seats, const std::vector<uint32_t>& sites,
-                uint32_t generation, std::vector<UprobeLink>& links);
+  std::vector<TracedProcesses::AttachPoint> AttachPoints() const;
+  Result<> Link(const std::vector<TracedProcesses::AttachPoint>& seats,
+                const std::vector<uint32_t>& sites, uint32_t generation,
+                std::vector<UprobeLink>& links);
   Result<std::vector<UprobeLink>> Relink();
 
   const CaptureOptions& options_;
   Programs& programs_;
   pmud_state& state_;
   const size_t probe_count_;
-  std::optional<Roster> roster_;
+  std::optional<TracedProcesses> processes_;
   std::vector<ProbeSite> sites_;
   std::map<int, WriteGuard> guards_;  // by file; they outlive the links
   // Those that guards have let go of, though their probes could not be taken out of links_.

@@ -169,7 +169,7 @@ Result<Programs::FileIdentity> Programs::Identify(int file) const {
     PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
     PMUD_ASSIGN(const uint32_t code,
                 Run(bpf_.object->progs.stamp_file, reinterpret_cast<uintptr_t>(page.get())));
-    if (code == 0) return FileIdentity{state().file_stamp, state().file_inode};
+    if (code == 0) return FileIdentity{state().file_version, state().file_inode};
     // This lets the threads that queue for the mappings finish.
     if (i >= kQuickTries) std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
@@ -184,16 +184,16 @@ Result<Programs::FileIdentity> Programs::IdentifyProbed(int file) {
 }
 
 // With no room in the table, a new time makes the file's stacks and jumps be learnt again.
-Result<> Programs::KeepStamp(int file) {
+Result<> Programs::KeepVersion(int file) {
   PMUD_ASSIGN(const FileIdentity identity, IdentifyProbed(file));
-  bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.kept_stamps), &identity.inode, &identity.stamp,
-                      BPF_ANY);
+  bpf_map_update_elem(bpf_map__fd(bpf_.object->maps.kept_versions), &identity.inode,
+                      &identity.stamp, BPF_ANY);
   return Ok{};
 }
 
-void Programs::DropStamp(int file) {
+void Programs::DropVersion(int file) {
   if (const auto known = probed_files_.find(file); known != probed_files_.end())
-    bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.kept_stamps), &known->second.inode);
+    bpf_map_delete_elem(bpf_map__fd(bpf_.object->maps.kept_versions), &known->second.inode);
 }
 
 Result<> Programs::DescribeSites(uint32_t first, std::span<const ProbeSite> sites) {
@@ -272,13 +272,13 @@ void Programs::Teach(const pmud_rule& rule) {
   }
 }
 
-std::vector<pmud_tally> Programs::ReadTallies() const {
-  std::vector<pmud_tally> sums(bpf_map__max_entries(bpf_.object->maps.tallies));
-  std::vector<pmud_tally> by_cpu(PossibleCpus());
+std::vector<pmud_hit_counts> Programs::ReadTallies() const {
+  std::vector<pmud_hit_counts> sums(bpf_map__max_entries(bpf_.object->maps.tallies));
+  std::vector<pmud_hit_counts> by_cpu(PossibleCpus());
   for (uint32_t probe = 0; probe < sums.size(); ++probe) {
     if (bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.tallies), &probe, by_cpu.data()) != 0)
       continue;
-    for (const pmud_tally& part : by_cpu) {
+    for (const pmud_hit_counts& part : by_cpu) {
       sums[probe].hits += part.hits;
       sums[probe].lost += part.lost;
       sums[probe].skipped += part.skipped;
@@ -312,7 +312,7 @@ std::vector<Group> Programs::ReadGroups() const {
 std::vector<uint32_t> Programs::ReadRunaways() const {
   std::vector<uint32_t> probes;
   for (uint32_t probe = 0; probe < bpf_map__max_entries(bpf_.object->maps.guards); ++probe) {
-    pmud_guard guard{};
+    pmud_throttle guard{};
     bpf_map_lookup_elem(bpf_map__fd(bpf_.object->maps.guards), &probe, &guard);
     if (guard.ran_away != 0) probes.push_back(probe);
   }

@@ -11,8 +11,8 @@
 #include "common/os/fd.h"
 #include "common/os/memory_map.h"
 #include "common/result.h"
-#include "daemon/engine/uprobe/bpf_object.h"
 #include "daemon/engine/engine.h"
+#include "daemon/engine/uprobe/bpf_object.h"
 #include "daemon/threads/perf_event.h"
 
 namespace pmud {
@@ -54,8 +54,8 @@ class Programs {
   // Faster, for a descriptor that stays open, and not for two threads at once.
   Result<FileIdentity> IdentifyProbed(int file);
   // A probed file has the stamp that it had at first, whatever its times, until it is dropped.
-  Result<> KeepStamp(int file);
-  void DropStamp(int file);
+  Result<> KeepVersion(int file);
+  void DropVersion(int file);
   void Teach(const pmud_rule& rule);
 
   Result<> DescribeSites(uint32_t first, std::span<const ProbeSite> sites);
@@ -67,7 +67,7 @@ class Programs {
   // Returns false if the ring should be read first.
   Result<bool> EndCall(const pmud_verdict& verdict);
 
-  std::vector<pmud_tally> ReadTallies() const;
+  std::vector<pmud_hit_counts> ReadTallies() const;
   std::vector<Group> ReadGroups() const;
   std::vector<uint32_t> ReadRunaways() const;
 

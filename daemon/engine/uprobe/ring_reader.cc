@@ -12,12 +12,14 @@ constexpr uint64_t kCopyLifeNs = PMUD_CHUNK_PERIOD_NS + 2 * kNsPerSecond;
 
 }  // namespace
 
-RingReader::RingReader(size_t counter_count, size_t kept_slots)
-    : counter_count_(counter_count), kept_slots_(kept_slots), ring_(nullptr, ring_buffer__free) {}
+RingReader::RingReader(size_t counter_count, size_t kept_registers)
+    : counter_count_(counter_count),
+      kept_registers_(kept_registers),
+      ring_(nullptr, ring_buffer__free) {}
 
 Result<std::unique_ptr<RingReader>> RingReader::Open(int ring_map, size_t counter_count,
-                                                     size_t kept_slots) {
-  std::unique_ptr<RingReader> reader(new RingReader(counter_count, kept_slots));
+                                                     size_t kept_registers) {
+  std::unique_ptr<RingReader> reader(new RingReader(counter_count, kept_registers));
   const auto on_record = [](void* self, void* record, size_t /*size*/) {
     return static_cast<RingReader*>(self)->OnRecord(record) ? 0 : -1;
   };
@@ -38,8 +40,8 @@ bool RingReader::OnRecord(const void* record) {
     copies_[chunk.tid].AddChunk(chunk);
     return true;
   }
-  if (type == PMUD_RECORD_PIECE) {
-    pieces_.Add(*static_cast<const pmud_piece*>(record));
+  if (type == PMUD_RECORD_VALUE_CHUNK) {
+    pieces_.Add(*static_cast<const pmud_value_chunk*>(record));
     return true;
   }
   if (type == PMUD_RECORD_JUMP) {
@@ -52,7 +54,7 @@ bool RingReader::OnRecord(const void* record) {
     ForgetOldCopies(head->time_ns);
   const auto* counts = reinterpret_cast<const __u64*>(head + 1);
   RawHit hit{*head, {counts, counter_count_}};
-  const __u64* rest = counts + pmud_detail_words(counter_count_, kept_slots_);
+  const __u64* rest = counts + pmud_detail_words(counter_count_, kept_registers_);
   if (type == PMUD_RECORD_COPIED_HIT || type == PMUD_RECORD_COPIED_STACK) {
     StackCopy& copy = copies_[head->tid];
     copy.SetHit(head->time_ns, rest);
@@ -63,7 +65,7 @@ bool RingReader::OnRecord(const void* record) {
     hit.frames = {reinterpret_cast<const uint32_t*>(rest), head->frame_count};
   }
   std::vector<std::string> blobs;
-  if (kept_slots_ > 0 && !hit.names_stack()) {
+  if (kept_registers_ > 0 && !hit.names_stack()) {
     hit.values = reinterpret_cast<const pmud_values*>(counts + counter_count_);
     blobs = pieces_.Take(hit.values->serial);
     hit.blobs = blobs;

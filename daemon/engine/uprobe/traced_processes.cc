@@ -17,17 +17,17 @@ bool IsTarget(pmud_role role) {
 
 }  // namespace
 
-uint64_t Roster::News() const {
+uint64_t TracedProcesses::News() const {
   pmud_state& state = programs_.state();
   return std::atomic_ref(state.followed_children) + std::atomic_ref(state.privileged_execs);
 }
 
-bool Roster::MayHaveChanged() const {
+bool TracedProcesses::MayHaveChanged() const {
   return News() != news_seen_ || std::atomic_ref(programs_.state().pid_filter_broke) != 0 ||
          NowNs() > next_look_ns_ || !failed_checks_.empty();
 }
 
-void Roster::FindTargets() {
+void TracedProcesses::FindTargets() {
   std::erase_if(dismissed_, HasExited);
   for (const pid_t pid : ListProcesses()) {
     if (programs_.RoleOf(pid) == PMUD_ROLE_NONE && !dismissed_.contains(pid) &&
@@ -38,7 +38,7 @@ void Roster::FindTargets() {
   }
 }
 
-Roster::Changes Roster::Update() {
+TracedProcesses::Changes TracedProcesses::Update() {
   news_seen_ = News();
   Changes changes{.has_moved =
                       std::atomic_ref(programs_.state().pid_filter_broke).exchange(0) != 0};
@@ -81,7 +81,7 @@ Roster::Changes Roster::Update() {
   return changes;
 }
 
-std::set<pid_t> Roster::Confirm(const std::vector<Seat>& seats) {
+std::set<pid_t> TracedProcesses::Confirm(const std::vector<AttachPoint>& seats) {
   std::set<pid_t> failed;
   for (const auto& [pid, task] : seats) {
     const auto member = members_.find(pid);
@@ -97,14 +97,14 @@ std::set<pid_t> Roster::Confirm(const std::vector<Seat>& seats) {
   return failed;
 }
 
-void Roster::Dismiss(pid_t pid) {
+void TracedProcesses::Dismiss(pid_t pid) {
   members_.erase(pid);
   if (options_.finds_targets()) dismissed_.insert(pid);
   (void)programs_.SetRole(pid, PMUD_ROLE_NONE);  // removing cannot fail
 }
 
-std::vector<Roster::Seat> Roster::seats() const {
-  std::vector<Seat> seats;
+std::vector<TracedProcesses::AttachPoint> TracedProcesses::seats() const {
+  std::vector<AttachPoint> seats;
   seats.reserve(members_.size());
   for (const auto& [pid, member] : members_) seats.push_back({pid, member.task});
   return seats;

@@ -15,21 +15,21 @@
 
 namespace pmud {
 
-class Roster {
+class TracedProcesses {
  public:
-  struct Seat {
+  struct AttachPoint {
     pid_t pid = 0;  // 0 for every process
     pid_t task = 0;
   };
 
   // Both must outlive it.
-  Roster(const CaptureOptions& options, Programs& programs)
+  TracedProcesses(const CaptureOptions& options, Programs& programs)
       : options_(options), programs_(programs) {}
 
   bool MayHaveChanged() const;
 
   struct Changes {
-    std::vector<Seat> joined;
+    std::vector<AttachPoint> joined;
     std::set<pid_t> left;
     // Some process's probes must move to another thread.
     bool has_moved = false;
@@ -38,10 +38,10 @@ class Roster {
   Changes Update();
 
   // Once probes are placed. Returns the processes that must lose theirs again.
-  std::set<pid_t> Confirm(const std::vector<Seat>& seats);
+  std::set<pid_t> Confirm(const std::vector<AttachPoint>& seats);
   void Dismiss(pid_t pid);
 
-  std::vector<Seat> seats() const;
+  std::vector<AttachPoint> seats() const;
   // Those that were found by looking, after the start. Any thread may ask.
   uint64_t found_late() const { return found_late_; }
 

@@ -119,7 +119,7 @@ class UprobeSource final : public HitSource {
   int wake_fd() const override { return programs_->ring_map(); }
   void AskToBeWoken() override { std::atomic_ref(state().reader_woken) = 0; }
 
-  Result<uint64_t> StampOf(int file) override {
+  Result<uint64_t> VersionOf(int file) override {
     PMUD_ASSIGN(const Programs::FileIdentity identity, programs_->Identify(file));
     return identity.stamp;
   }
@@ -193,9 +193,9 @@ Result<std::unique_ptr<HitSource>> MakeUprobeSource(CaptureOptions options) {
   options.use_uprobe_multi =
       options.use_uprobe_multi && HasUprobeMulti() && !options.rights.is_confined();
   PMUD_ASSIGN(std::unique_ptr<Programs> programs, Programs::Load(options));
-  PMUD_ASSIGN(
-      std::unique_ptr<RingReader> ring,
-      RingReader::Open(programs->ring_map(), options.counters.size(), options.config.kept_slots));
+  PMUD_ASSIGN(std::unique_ptr<RingReader> ring,
+              RingReader::Open(programs->ring_map(), options.counters.size(),
+                               options.config.kept_registers));
   return std::unique_ptr<HitSource>(
       std::make_unique<UprobeSource>(std::move(options), std::move(programs), std::move(ring)));
 }

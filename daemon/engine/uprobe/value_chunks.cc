@@ -5,7 +5,7 @@
 
 namespace pmud {
 
-void PieceStore::Add(const pmud_piece& piece) {
+void ValueChunks::Add(const pmud_value_chunk& piece) {
   constexpr size_t kBookkeepingBytes = 1024;
   const auto [found, is_new] = by_serial_.try_emplace(piece.serial);
   Entry& entry = found->second;
@@ -28,7 +28,7 @@ void PieceStore::Add(const pmud_piece& piece) {
   while (bytes_ > kMaxBytes) Take(serials_by_age_.begin()->second);
 }
 
-std::vector<std::string> PieceStore::Take(uint64_t serial) {
+std::vector<std::string> ValueChunks::Take(uint64_t serial) {
   auto node = by_serial_.extract(serial);
   if (node.empty()) return {};
   serials_by_age_.erase(node.mapped().age);

@@ -10,12 +10,12 @@
 
 namespace pmud {
 
-class PieceStore {
+class ValueChunks {
  public:
   // The hit may be lost, so the oldest are dropped when there are more than this.
   static constexpr size_t kMaxBytes = size_t{256} << 20;
 
-  void Add(const pmud_piece& piece);
+  void Add(const pmud_value_chunk& piece);
   // By slot. A value that lacks a piece is shorter than its slot says.
   std::vector<std::string> Take(uint64_t serial);
 

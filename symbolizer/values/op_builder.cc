@@ -1,4 +1,4 @@
-#include "symbolizer/values/step_builder.h"
+#include "symbolizer/values/op_builder.h"
 
 #include <algorithm>
 
@@ -13,28 +13,28 @@ constexpr uint32_t kFirstCarried = 1U << 20;
 
 }  // namespace
 
-void StepBuilder::BeginExpression(bool reads_at_end) {
+void OpBuilder::BeginExpression(bool reads_at_end) {
   reads_at_end_ = reads_at_end;
   temporaries_ = 0;
   missing_.clear();
 }
 
-StepBuilder::Steps& StepBuilder::StepsAt(bool is_at_end) {
+OpBuilder::Steps& OpBuilder::StepsAt(bool is_at_end) {
   return *(is_at_end ? program_.mutable_at_end() : program_.mutable_at_entry());
 }
 
-Term StepBuilder::InSlot(Term term) {
+Term OpBuilder::InSlot(Term term) {
   if (term.offset == 0) return term;
   return ResultOf(Emit(Step::CODE_ADD, {}, term, term.is_at_end), term.is_at_end);
 }
 
-Term StepBuilder::Lasting(Term term) {
+Term OpBuilder::Lasting(Term term) {
   if (term.is_at_end || term.is_constant()) return term;
   Emit(Step::CODE_ADD, {}, {term.slot}, false).set_to(kFirstCarried + carried_);
   return {kFirstCarried + carried_++, term.offset, true};
 }
 
-Step& StepBuilder::Emit(Code code, Term left, Term right, bool is_at_end) {
+Step& OpBuilder::Emit(Code code, Term left, Term right, bool is_at_end) {
   if (is_at_end) {
     left = Lasting(left);
     left.is_at_end = true;
@@ -51,7 +51,7 @@ Step& StepBuilder::Emit(Code code, Term left, Term right, bool is_at_end) {
   return step;
 }
 
-Term StepBuilder::Apply(Code code, Term left, Term right, Width width, bool negates) {
+Term OpBuilder::Apply(Code code, Term left, Term right, Width width, bool negates) {
   const bool is_at_end = left.is_at_end || right.is_at_end;
   if (code == Step::CODE_BOTH || code == Step::CODE_EITHER) {
     right.is_at_end = right.is_at_end || (is_at_end && right.is_constant());
@@ -64,12 +64,12 @@ Term StepBuilder::Apply(Code code, Term left, Term right, Width width, bool nega
   return ResultOf(step, is_at_end);
 }
 
-Term StepBuilder::Add(Term left, Term right) {
+Term OpBuilder::Add(Term left, Term right) {
   if (right.is_constant()) return left.Plus(right.offset);
   return left.is_constant() ? right.Plus(left.offset) : Apply(Step::CODE_ADD, left, right);
 }
 
-Term StepBuilder::Narrow(Term term, Width width) {
+Term OpBuilder::Narrow(Term term, Width width) {
   if (width.bits == 64) return term;
   if (!term.is_constant()) return Apply(Step::CODE_ADD, {}, term, width);
   const uint64_t raised = static_cast<uint64_t>(term.offset) << (64 - width.bits);
@@ -77,12 +77,12 @@ Term StepBuilder::Narrow(Term term, Width width) {
                                         : raised >> (64 - width.bits));
 }
 
-Term StepBuilder::Missing(std::string_view why) {
+Term OpBuilder::Missing(std::string_view why) {
   if (missing_.empty()) missing_ = why;
   return ResultOf(Emit(Step::CODE_MISSING, {}, {}, false), false);
 }
 
-Term StepBuilder::Below(Term value, Term limit, pb::ValueState otherwise) {
+Term OpBuilder::Below(Term value, Term limit, pb::ValueState otherwise) {
   if (value.is_constant() && limit.is_constant() &&
       static_cast<uint64_t>(value.offset) < static_cast<uint64_t>(limit.offset)) {
     return value;
@@ -93,7 +93,7 @@ Term StepBuilder::Below(Term value, Term limit, pb::ValueState otherwise) {
   return ResultOf(step, holds.is_at_end);
 }
 
-Term StepBuilder::Load(Term address, Width width, bool is_stack) {
+Term OpBuilder::Load(Term address, Width width, bool is_stack) {
   const bool is_at_end = address.is_at_end || (reads_at_end_ && !is_stack);
   Step& step = Emit(Step::CODE_LOAD, {}, address, is_at_end);
   step.set_bits(width.bits % 64);
@@ -102,7 +102,7 @@ Term StepBuilder::Load(Term address, Width width, bool is_stack) {
   return ResultOf(step, is_at_end);
 }
 
-Term StepBuilder::Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm) {
+Term OpBuilder::Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm) {
   const bool is_at_end =
       text.address.is_at_end || text.bytes.is_at_end || (reads_at_end_ && !is_comm);
   Term bytes = text.bytes;
@@ -117,7 +117,7 @@ Term StepBuilder::Match(const Span& text, const std::vector<uint32_t>& pattern, 
   return ResultOf(step, is_at_end);
 }
 
-Term StepBuilder::Send(const Span& blob) {
+Term OpBuilder::Send(const Span& blob) {
   const bool is_at_end = blob.address.is_at_end || blob.bytes.is_at_end || reads_at_end_;
   Step& step = Emit(Step::CODE_SEND, blob.address, blob.bytes, is_at_end);
   step.set_ends_at_nul(blob.ends_at_nul);
@@ -125,7 +125,7 @@ Term StepBuilder::Send(const Span& blob) {
   return ResultOf(step, is_at_end);
 }
 
-Term StepBuilder::SendList(const Span& pointers, const PointerList& list) {
+Term OpBuilder::SendList(const Span& pointers, const PointerList& list) {
   const bool is_at_end =
       pointers.address.is_at_end || list.count.is_at_end || list.lengths.is_at_end || reads_at_end_;
   const Term count =
@@ -138,7 +138,7 @@ Term StepBuilder::SendList(const Span& pointers, const PointerList& list) {
 }
 
 // The step that has just computed the term, or else a new one that copies it.
-Step& StepBuilder::LastStepOf(Term term) {
+Step& OpBuilder::LastStepOf(Term term) {
   Steps& steps = StepsAt(term.is_at_end);
   if (!steps.empty() && steps.rbegin()->to() == term.slot && term.offset == 0 &&
       term.slot >= Program::SLOT_TEMPORARY && term.slot < kFirstCarried) {
@@ -147,13 +147,13 @@ Step& StepBuilder::LastStepOf(Term term) {
   return Emit(Step::CODE_ADD, {}, term, term.is_at_end);
 }
 
-void StepBuilder::Require(Term condition) { LastStepOf(condition).set_is_required(true); }
+void OpBuilder::Require(Term condition) { LastStepOf(condition).set_is_required(true); }
 
-void StepBuilder::Keep(Term value, uint32_t field) {
+void OpBuilder::Keep(Term value, uint32_t field) {
   LastStepOf(value).set_to(Program::SLOT_KEPT + field);
 }
 
-Result<sym::Program> StepBuilder::Finish(uint32_t field_count) {
+Result<sym::Program> OpBuilder::Finish(uint32_t field_count) {
   constexpr uint32_t kMaxKept = Program::SLOT_TEMPORARY - Program::SLOT_KEPT;
   constexpr uint32_t kMaxTemporaries = Program::SLOT_END - Program::SLOT_TEMPORARY;
   if (field_count + carried_ > kMaxKept) {
@@ -174,7 +174,7 @@ Result<sym::Program> StepBuilder::Finish(uint32_t field_count) {
       step.set_right(place(step.right()));
     }
   }
-  program_.set_kept_slots(field_count + carried_);
+  program_.set_kept_registers(field_count + carried_);
   return std::move(program_);
 }
 

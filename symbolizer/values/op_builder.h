@@ -42,7 +42,7 @@ struct PointerList {
   uint32_t row_length = 0;
 };
 
-class StepBuilder {
+class OpBuilder {
  public:
   using Code = sym::Step::Code;
 
