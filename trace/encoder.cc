@@ -6,7 +6,7 @@ namespace pmud {
 namespace {
 
 // Roughly what a definition costs in a table, beyond its text.
-constexpr size_t kEntryBytes = 64;
+constexpr size_t kDefinitionBytes = 64;
 // Once compressed, a definition is about a tenth of that, so early resets add about a twentieth.
 constexpr size_t kStoredPerDefinedByte = 2;
 constexpr size_t kMinEpochBytes = size_t{16} << 10;
@@ -65,7 +65,7 @@ uint32_t TraceEncoder::Intern(IdTable& table, std::string_view key, Define defin
   if (const auto known = table.find(key); known != table.end()) return known->second;
   const uint32_t id = table.size() + 1;
   table.emplace(key, id);
-  defined_bytes_ += key.size() + kEntryBytes;
+  defined_bytes_ += key.size() + kDefinitionBytes;
   define(*batch_.mutable_definitions());
   return id;
 }
@@ -102,7 +102,7 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
     place.set_file(StringId(location.file));
     place.set_line(location.line);
   }
-  defined_bytes_ += kEntryBytes * (1 + frame.locations.size());
+  defined_bytes_ += kDefinitionBytes * (1 + frame.locations.size());
   return entry->second;
 }
 

@@ -42,8 +42,8 @@ struct list {
 };
 
 struct machine {
-	__u64 slots[PMUD_REGISTERS];
-	__u8 unknown[PMUD_REGISTERS];
+	__u64 slots[PMUD_MACHINE_REGISTERS];
+	__u8 unknown[PMUD_MACHINE_REGISTERS];
 
 	__u32 first_op;
 	bool is_rejected;

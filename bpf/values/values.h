@@ -229,7 +229,7 @@ static __always_inline void take_values(struct machine *m, struct thread *thread
  */
 __noinline int save_slot(const struct machine *m, __u64 slot, __u64 *saved)
 {
-	if (!m || !saved || slot >= PMUD_REGISTERS)
+	if (!m || !saved || slot >= PMUD_MACHINE_REGISTERS)
 		return 0;
 	*saved = m->unknown[slot] ?: m->slots[slot];
 	return !!m->unknown[slot];

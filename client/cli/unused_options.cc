@@ -104,7 +104,7 @@ Result<> CheckFolded(const Options& options) {
   return Ok{};
 }
 
-Result<> CheckFormat(const OptionTexts& texts, const Options& options) {
+Result<> CheckFormatsOptions(const OptionTexts& texts, const Options& options) {
   using enum Format;
   const ViewOptions& view = options.view;
   if (texts.interval && view.format != kText && view.format != kStat)
@@ -140,7 +140,7 @@ Result<> RefuseUnusedStackOptions(const ViewOptions& view) {
 
 Result<> RefuseUnusedOptions(const OptionTexts& texts, const Options& options) {
   PMUD_TRY(CheckQuiet(options));
-  PMUD_TRY(CheckFormat(texts, options));
+  PMUD_TRY(CheckFormatsOptions(texts, options));
   PMUD_TRY(CheckStacks(texts, options));
   PMUD_TRY(CheckMarkers(options));
   return CheckValues(texts, options);

@@ -17,7 +17,7 @@ using Step = sym::Step;
 static_assert(int{PMUD_REGISTER_ZERO} == Program::SLOT_ZERO &&
               int{PMUD_REGISTER_RETVAL} == Program::SLOT_RETVAL &&
               int{PMUD_REGISTER_KEPT} == Program::SLOT_KEPT &&
-              int{PMUD_REGISTERS} == Program::SLOT_END &&
+              int{PMUD_MACHINE_REGISTERS} == Program::SLOT_END &&
               PMUD_MAX_KEPT_REGISTERS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
 static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
               int{PMUD_CODE_SEND_LIST} == Step::CODE_SEND_LIST &&

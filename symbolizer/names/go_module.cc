@@ -10,7 +10,7 @@ namespace {
 // Offsets in runtime.moduledata, which have been the same since Go 1.16.
 enum ModuleData : uint64_t {
   kTable = 0,
-  kNames = 8,
+  kNamesField = 8,
   kLowestPc = 160,
   kHighestPc = 168,
   kText = 176,
@@ -44,7 +44,7 @@ std::optional<Address> FindModuleData(const ElfFile& file, Relocations& relocati
       const Address table = relocations.PointerAt(data + kTable).value_or(0);
       if (!std::binary_search(tables.begin(), tables.end(), table)) continue;
       const std::optional<GoTable::Header> header = GoTable::ReadHeader(file.BytesAt(table));
-      if (header && relocations.PointerAt(data + kNames) == table + header->names_offset)
+      if (header && relocations.PointerAt(data + kNamesField) == table + header->names_offset)
         return data;
     }
   }

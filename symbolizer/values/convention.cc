@@ -12,8 +12,6 @@
 namespace pmud {
 namespace {
 
-using Kind = Convention::Kind;
-
 // LLVM's values of DW_AT_calling_convention. The lower ones say nothing about 64-bit code.
 enum NamedConvention : Dwarf_Word {
   kVectorcall = 0xc0,
@@ -135,7 +133,8 @@ bool FitsMicrosoft(const Arrival& arrival, size_t position) {
 }
 
 // Nothing if the parameters fit both conventions.
-std::optional<Kind> KindByParameters(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
+std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
+                                                 std::span<const Dwarf_Die> parameters) {
   const SourceType result = SourceType::Of(site.scopes.front(), site.info);
   const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
   DefaultConvention by_default(may_have_result_pointer);
@@ -152,8 +151,8 @@ std::optional<Kind> KindByParameters(const ValueSite& site, std::span<const Dwar
     if (!type.is_of_c_family()) is_c = false;
   }
   if (fits_microsoft || fits_microsoft_after_pointer)
-    return fits_default ? std::nullopt : std::optional(Kind::kMicrosoft);
-  return fits_default || !is_c ? Kind::kDefault : Kind::kUnexpected;
+    return fits_default ? std::nullopt : std::optional(Convention::Kind::kMicrosoft);
+  return fits_default || !is_c ? Convention::Kind::kDefault : Convention::Kind::kUnexpected;
 }
 
 std::string_view CodeOf(const ValueSite& site) {
@@ -172,30 +171,34 @@ bool MayHaveDroppedParameter(const ValueSite& site, std::span<const Dwarf_Die> p
   });
 }
 
-Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
-  if (site.is_go) return Kind::kDefault;
+Convention::Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
+  if (site.is_go) return Convention::Kind::kDefault;
   const bool has_debug_info = !site.scopes.empty();
   const bool has_two_conventions = !MicrosoftArgumentRegisters().empty();
   const Dwarf_Word named = has_debug_info ? NamedConventionOf(site.scopes.front()) : kSystemV;
-  if (named == kWin64 && has_two_conventions) return Kind::kMicrosoft;
-  if (named != kSystemV) return Kind::kOtherByName;
-  if (has_debug_info && MayHaveDroppedParameter(site, parameters)) return Kind::kWithoutUnused;
-  if (!has_two_conventions) return Kind::kDefault;
+  if (named == kWin64 && has_two_conventions) return Convention::Kind::kMicrosoft;
+  if (named != kSystemV) return Convention::Kind::kOtherByName;
+  if (has_debug_info && MayHaveDroppedParameter(site, parameters))
+    return Convention::Kind::kWithoutUnused;
+  if (!has_two_conventions) return Convention::Kind::kDefault;
 
   // A copy that the compiler has specialised need not take the source's parameters.
   if (has_debug_info && !site.is_clone) {
-    if (const std::optional<Kind> kind = KindByParameters(site, parameters)) return *kind;
+    if (const std::optional<Convention::Kind> kind = KindByParameters(site, parameters))
+      return *kind;
   }
-  return LooksLikeMicrosoftCode(CodeOf(site)) ? Kind::kPerhapsMicrosoft : Kind::kDefault;
+  return LooksLikeMicrosoftCode(CodeOf(site)) ? Convention::Kind::kPerhapsMicrosoft
+                                              : Convention::Kind::kDefault;
 }
 
 }  // namespace
 
 Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
-  const Kind kind = KindAt(site, parameters);
+  const Convention::Kind kind = KindAt(site, parameters);
   const int64_t home_bytes = kWordBytes * std::ssize(MicrosoftArgumentRegisters());
-  if (kind == Kind::kMicrosoft) return {kind, home_bytes, MicrosoftArgumentRegisters()};
-  return {kind, kind == Kind::kPerhapsMicrosoft ? home_bytes : 0, ArgumentRegisters(site.is_go)};
+  if (kind == Convention::Kind::kMicrosoft) return {kind, home_bytes, MicrosoftArgumentRegisters()};
+  return {kind, kind == Convention::Kind::kPerhapsMicrosoft ? home_bytes : 0,
+          ArgumentRegisters(site.is_go)};
 }
 
 bool ReturnsInDefaultRegister(Dwarf_Die function) {

@@ -13,7 +13,7 @@ namespace {
 using Field = pb::Field;
 
 constexpr int kMaxMemberDepth = 16;
-constexpr int kMaxEnumerators = 4096;
+constexpr int kMaxTypeEnumerators = 4096;
 
 // Languages that are newer than elfutils 0.188.
 constexpr int kFortran18 = 0x2d;
@@ -29,7 +29,7 @@ void AddEnumerators(Dwarf_Die& die, Field& type) {
   const uint32_t spare = 64 - 8 * type.bytes();
   ForEachChild(die, [&](Dwarf_Die& child) {
     const std::optional<Dwarf_Word> value = NumberOf(child, DW_AT_const_value);
-    if (!value || type.enumerators_size() == kMaxEnumerators) return;
+    if (!value || type.enumerators_size() == kMaxTypeEnumerators) return;
     const uint64_t raised = *value << spare;
     pb::Enumerator& enumerator = *type.add_enumerators();
     enumerator.set_name(std::string(TextOf(child, DW_AT_name).substr(0, kMaxNameBytes)));

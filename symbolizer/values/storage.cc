@@ -4,8 +4,6 @@
 
 namespace pmud {
 
-using Kind = Storage::Part::Kind;
-
 void Storage::Append(const Storage& more, uint64_t bytes) {
   for (Part part : more.parts_) {
     if (bytes == 0) break;
@@ -31,17 +29,19 @@ Storage Storage::From(uint64_t offset) const {
 std::optional<uint32_t> Storage::FirstSlot() const {
   if (parts_.empty()) return std::nullopt;
   const Part& part = parts_.front();
-  if (part.kind != Kind::kValue || part.term.offset != 0 || part.skipped != 0) return std::nullopt;
+  if (part.kind != Storage::Part::Kind::kValue || part.term.offset != 0 || part.skipped != 0)
+    return std::nullopt;
   return part.term.slot;
 }
 
 Term Storage::Read(OpBuilder& steps, Width width) const {
   if (parts_.empty()) return steps.Missing(kOptimisedOut);
   const Part& part = parts_.front();
-  if (part.kind == Kind::kMissing) return steps.Missing(part.why_missing);
+  if (part.kind == Storage::Part::Kind::kMissing) return steps.Missing(part.why_missing);
   if (part.bytes * 8 < width.bits) return steps.Missing("the compiler has split it up");
-  if (part.kind != Kind::kValue)
-    return steps.Load(part.term.Plus(part.skipped), width, part.kind == Kind::kStack);
+  if (part.kind != Storage::Part::Kind::kValue)
+    return steps.Load(part.term.Plus(part.skipped), width,
+                      part.kind == Storage::Part::Kind::kStack);
   if (part.skipped == 0) return steps.Narrow(part.term, width);
   return steps.Apply(sym::Step::CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped),
                      width);
@@ -50,8 +50,8 @@ Term Storage::Read(OpBuilder& steps, Width width) const {
 Term Storage::AddressOf(OpBuilder& steps) const {
   if (parts_.empty()) return steps.Missing(kOptimisedOut);
   const Part& part = parts_.front();
-  if (part.kind == Kind::kMissing) return steps.Missing(part.why_missing);
-  if (part.kind == Kind::kValue || parts_.size() > 1)
+  if (part.kind == Storage::Part::Kind::kMissing) return steps.Missing(part.why_missing);
+  if (part.kind == Storage::Part::Kind::kValue || parts_.size() > 1)
     return steps.Missing("it is not in one piece of memory");
   return part.term.Plus(part.skipped);
 }
