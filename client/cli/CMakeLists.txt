@@ -1,3 +1,3 @@
 pmud_module(
-  USES client/output common expr
+  USES client/formats client/output common expr
   PRIVATE CLI11::CLI11)

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "client/formats/formats.h"
+
 namespace pmud {
 namespace {
 
@@ -11,25 +13,24 @@ bool IsAny(T value, Others... others) {
 }
 
 Result<> CheckFormat(const OptionTexts& texts, const Options& options) {
-  using enum Format;
   const ViewOptions& view = options.view;
   const Command command = options.command;
-  const bool is_plain = IsAny(view.format, kText, kJson);
+  const bool is_plain = view.format.is_text() || view.format.is_json();
   if ((IsAny(command, Command::kEvents, Command::kExplain, Command::kSessions) ||
        options.replay.info) &&
       !is_plain)
     return Fail("--format must be text or json here.");
-  if (command == Command::kOpenCl && !is_plain && !IsAny(view.format, kStat, kPerfetto))
+  if (command == Command::kOpenCl && RowOf(view.format).make_opencl_view == nullptr)
     return Fail("opencl shows text, json, stat or perfetto. For others, --record it and replay.");
-  if (command == Command::kDiff && !is_plain && !IsAny(view.format, kStat, kFolded, kFlameGraph))
+  if (command == Command::kDiff && RowOf(view.format).write_diff == nullptr)
     return Fail("diff shows text, json, folded or flamegraph.");
-  if (view.totals && IsAny(view.format, kPerf, kPerfetto)) {
+  if (view.totals && view.format.shows_only_hits()) {
     return Fail("--format {} shows single hits, not totals. Use text, json, folded or flamegraph.",
                 *texts.format);
   }
-  if (view.format == kPprof && options.output.empty() && isatty(STDOUT_FILENO) == 1)
+  if (RowOf(view.format).is_binary && options.output.empty() && isatty(STDOUT_FILENO) == 1)
     return Fail("--format pprof is not for a terminal. Give -o a file, or redirect stdout.");
-  if (!view.weight.empty() && !IsProfile(view.format) && command != Command::kDiff)
+  if (!view.weight.empty() && !view.format.is_profile() && command != Command::kDiff)
     return Fail("--weight is for --format folded, flamegraph and pprof, and for diff.");
   if (view.max_stack && *view.max_stack < (view.by.caller ? 2 : (view.by.stack ? 1 : 0)))
     return Fail("--max-stack {} leaves too few frames for --by. Raise it.", *view.max_stack);

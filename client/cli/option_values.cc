@@ -12,6 +12,8 @@
 #include "common/quantities.h"
 #include "common/text.h"
 
+#include "client/formats/formats.h"
+
 namespace pmud {
 namespace {
 
@@ -30,17 +32,15 @@ Result<uint64_t> ParseWithin(const char* flag, std::string_view text, Parser par
   return *value;
 }
 
-template <typename T>
-Result<T> Choose(const char* flag, std::string_view word,
-                 std::initializer_list<std::pair<std::string_view, T>> choices) {
+Result<Format> FormatNamed(std::string_view word) {
   NearMatches near(word);
   std::string names;
-  for (const auto& [name, value] : choices) {
-    if (word == name) return value;
-    near.Consider(name);
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", name);
+  for (const FormatRow& row : AllFormats()) {
+    if (word == row.format.name) return row.format;
+    near.Consider(row.format.name);
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", row.format.name);
   }
-  return Fail("{} has no \"{}\". {}", flag, word,
+  return Fail("--format has no \"{}\". {}", word,
               near.Suggestion(fmt::format("It takes {}.", names)));
 }
 
@@ -140,15 +140,7 @@ Result<> ApplySpans(const OptionTexts& texts, Options& options) {
 }
 
 Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view) {
-  PMUD_ASSIGN(view.format, Choose<Format>("--format", texts.format.value_or("text"),
-                                          {{"text", Format::kText},
-                                           {"json", Format::kJson},
-                                           {"perf", Format::kPerf},
-                                           {"stat", Format::kStat},
-                                           {"folded", Format::kFolded},
-                                           {"flamegraph", Format::kFlameGraph},
-                                           {"pprof", Format::kPprof},
-                                           {"perfetto", Format::kPerfetto}}));
+  PMUD_ASSIGN(view.format, FormatNamed(texts.format.value_or("text")));
   PMUD_ASSIGN(const std::vector<std::string> keys, Items("--by", texts.by));
   for (const std::string& key : keys) {
     if (key == "stack") {
@@ -163,11 +155,10 @@ Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view)
       view.by.values.push_back(key);
     }
   }
-  view.has_format = texts.format.has_value();
   view.has_keys = !keys.empty();
   view.totals = !keys.empty() || !view.sum.empty() || view.slowest > 0 ||
                 command == Command::kStat || command == Command::kTop ||
-                command == Command::kDiff || view.format == Format::kStat || IsProfile(view.format);
+                command == Command::kDiff || view.format.shows_only_totals();
   if (command == Command::kOpenCl && !view.max_stack)
     view.max_stack = texts.wants_stack ? kDefaultMaxStack : 0;
   return Ok{};
@@ -245,6 +236,7 @@ Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
     options.socket = socket;
   }
   if (options.output == "-") options.output.clear();
+  options.has_format = texts.format.has_value();
   PMUD_TRY(CheckOperands(options));
   if (options.watches_session()) {
     options.session = ParseNumber<uint64_t>(texts.session.value_or("")).value_or(0);

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "client/views/view_options.h"
+
 namespace pmud {
 
 inline constexpr int kExitError = 1;
@@ -30,50 +32,6 @@ enum class Command {
   kSessions,
   kAttach,
   kStop
-};
-enum class Format { kText, kJson, kPerf, kStat, kFolded, kFlameGraph, kPprof, kPerfetto };
-
-// Whether it shows totals for each stack.
-inline bool IsProfile(Format format) {
-  return format == Format::kFolded || format == Format::kFlameGraph || format == Format::kPprof;
-}
-
-struct GroupBy {
-  bool stack = false;
-  bool caller = false;
-  bool pid = false;
-  bool comm = false;
-  bool host = false;
-
-  std::vector<std::string> values;
-};
-
-struct ViewOptions {
-  Format format = Format::kText;
-  // Whether the user gave --format, and --by. Otherwise a detached session's own hold.
-  bool has_format = false;
-  bool has_keys = false;
-  // Rows of totals rather than a line for each hit.
-  bool totals = false;
-  GroupBy by;
-  std::string sum;
-  std::string weight;
-  uint32_t slowest = 0;
-  // If not 0, the totals are drawn this often.
-  uint64_t interval_ns = 0;
-  // Where these are unset, the trace's own settings hold.
-  std::optional<uint32_t> max_stack;
-  bool no_inline = false;
-  std::optional<uint64_t> max_samples;
-  // Where OpenCL programs are saved, if anywhere.
-  std::string dump_folder;
-
-  // For a trace of whole calls.
-  uint32_t slowest_or_default() const {
-    constexpr uint32_t kOnAPage = 10;
-    return slowest == 0 && format == Format::kFlameGraph ? kOnAPage : slowest;
-  }
-  bool keeps_stacks_apart() const { return by.stack || IsProfile(format); }
 };
 
 // A time in a recording.
@@ -111,6 +69,7 @@ struct Options {
   std::string recording;  // of --record
   std::vector<std::string> invocation;
   ViewOptions view;
+  bool has_format = false;
   ReplayOptions replay;
   WindowOptions window;
   OpenClOptions opencl;

@@ -5,6 +5,8 @@
 
 #include "expr/capture_syntax.h"
 
+#include "client/formats/formats.h"
+
 namespace pmud {
 namespace {
 
@@ -29,8 +31,7 @@ Result<> CheckOpenClStacks(const OptionTexts& texts, const Options& options) {
 
 Result<> CheckStacks(const OptionTexts& texts, const Options& options) {
   if (options.command == Command::kOpenCl) return CheckOpenClStacks(texts, options);
-  const bool compares_stacks =
-      options.command == Command::kDiff && options.view.format != Format::kJson;
+  const bool compares_stacks = options.command == Command::kDiff && !options.view.format.is_json();
   if (compares_stacks || options.watches_session()) return Ok{};
   return RefuseUnusedStackOptions(options.view);
 }
@@ -59,7 +60,7 @@ bool IsUsed(const Capture& capture, const Options& options) {
 
 bool ShowsEachValue(const Options& options) {
   const ViewOptions& view = options.view;
-  if (!view.totals) return view.format != Format::kPerf || options.detach;
+  if (!view.totals) return RowOf(view.format).shows_values || options.detach;
   return options.returns && view.slowest_or_default() > 0;
 }
 
@@ -105,25 +106,24 @@ Result<> CheckFolded(const Options& options) {
 }
 
 Result<> CheckFormatsOptions(const OptionTexts& texts, const Options& options) {
-  using enum Format;
   const ViewOptions& view = options.view;
-  if (texts.interval && view.format != kText && view.format != kStat)
+  if (texts.interval && !RowOf(view.format).can_be_redrawn)
     return Fail("--format {} is written once, at the end. Leave out --interval.", *texts.format);
   if (options.replay.realtime && view.totals)
     return Fail("--realtime paces single hits, and totals come at the end. Leave it out.");
   // Whoever attaches may choose another format.
   if (options.detach) return Ok{};
-  if (texts.slowest && (view.format == kFolded || view.format == kPprof))
+  if (texts.slowest && !RowOf(view.format).shows_slowest)
     return Fail("--format {} has no place for --slowest. Use flamegraph or text.", *texts.format);
-  if (view.format == kPerf && options.events && !options.events->empty())
+  if (!RowOf(view.format).shows_counters && options.events && !options.events->empty())
     return Fail("--format perf shows no counters. Leave out -e, or use text or json.");
-  return view.format == kFolded ? CheckFolded(options) : Ok{};
+  return view.format.has_one_weight ? CheckFolded(options) : Ok{};
 }
 
 Result<> CheckQuiet(const Options& options) {
   const ViewOptions& view = options.view;
-  const bool shapes_output =
-      view.has_format || view.totals || view.max_stack || view.no_inline || !options.output.empty();
+  const bool shapes_output = options.has_format || view.totals || view.max_stack ||
+                             view.no_inline || !options.output.empty();
   if (!options.is_quiet || !shapes_output) return Ok{};
   return Fail("--quiet shows only the summary, on stderr. Give it only --record.");
 }

@@ -1,5 +1,6 @@
 #include "client/cli/unused_options.h"
 #include "client/commands/commands.h"
+#include "client/formats/check_view.h"
 #include "client/live/printer.h"
 #include "client/output/output.h"
 #include "client/replay/kept_totals.h"
@@ -28,16 +29,17 @@ ViewOptions KeptBy(const pb::SessionInfo& session) {
 }
 
 // --detach shows nothing, so the --format and the --weight beside it are obeyed here.
-void TakeFormat(const ViewOptions& started, ViewOptions& view) {
-  const bool hides_totals = started.format == Format::kPerf || started.format == Format::kPerfetto;
-  if (!view.has_format && !(view.totals && hides_totals)) view.format = started.format;
-  if (IsProfile(view.format) && view.weight.empty()) view.weight = started.weight;
+void TakeFormat(const ViewOptions& started, bool has_format, ViewOptions& view) {
+  const bool hides_totals = started.format.shows_only_hits();
+  if (!has_format && !(view.totals && hides_totals)) view.format = started.format;
+  if (view.format.is_profile() && view.weight.empty()) view.weight = started.weight;
 }
 
-Result<> CompleteView(const pb::SessionInfo& session, const pb::Header& header, ViewOptions& view) {
+Result<> CompleteView(const pb::SessionInfo& session, const pb::Header& header, bool has_format,
+                      ViewOptions& view) {
   const std::optional<ViewOptions> started = ViewAtDetach(header);
-  if (started) TakeFormat(*started, view);
-  TakeHostKey(header, view.by);
+  if (started) TakeFormat(*started, has_format, view);
+  ResolveHostKey(header, view.by);
   if (session.has_count_by()) {
     ViewOptions kept = KeptBy(session);
     kept.by.host = started && started->by.host;
@@ -61,7 +63,7 @@ Result<std::optional<pb::SessionInfo>> FindSession(const Options& options) {
 // A stop cannot be undone, so what the list of sessions shows to be a mistake is refused first.
 Result<> CheckBeforeStopping(const Options& options) {
   ViewOptions view = options.view;
-  const bool is_plain = view.format == Format::kText || view.format == Format::kJson;
+  const bool is_plain = view.format.is_text() || view.format.is_json();
   if (is_plain && !view.totals && !view.max_stack && !view.no_inline && options.output.empty() &&
       options.recording.empty()) {
     return Ok{};
@@ -96,7 +98,7 @@ Result<int> Attach(const Options& options) {
   Options own = options;
   const auto make_printer =
       [&](const pb::Header& header) -> Result<std::unique_ptr<PacketConsumer>> {
-    PMUD_TRY(CompleteView(reply.session(), header, own.view));
+    PMUD_TRY(CompleteView(reply.session(), header, own.has_format, own.view));
     const std::string& path = options.recording;
     return MakePrinter(own, header, path.empty() ? std::nullopt : std::optional(path));
   };

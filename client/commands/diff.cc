@@ -1,4 +1,5 @@
 #include "client/commands/commands.h"
+#include "client/formats/formats.h"
 #include "client/replay/playback.h"
 #include "client/views/diff/changes.h"
 #include "client/views/profile/profile_formats.h"
@@ -29,14 +30,10 @@ Result<int> Diff(const Options& options) {
     PMUD_ASSIGN(Profile after, ProfileOf(later, output));
     for (const std::string& notice : MakeComparable(before, after))
       Say(after.notices.emplace_back(notice));
-    const Format format = options.view.format;
-    if (IsProfile(format)) {
-      (format == Format::kFolded ? WriteFolded : WriteFlameGraph)(after, &before, output);
+    RowOf(options.view.format).write_diff(before, after, options.view, output);
+    if (options.view.format.is_profile()) {
       for (const Profile* profile : {&before, &after})
         Say(profile->name + ": " + profile->summary_line);
-    } else {
-      (format == Format::kJson ? WriteChangesJson : WriteChangesText)(before, after, options.view,
-                                                                      output);
     }
     PMUD_TRY(output.Flush());
   }

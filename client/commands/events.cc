@@ -36,7 +36,7 @@ Result<int> Events(const Options& options) {
   if (json.empty())
     return Fail("no event matches \"{}\". See all with: pmuclient events", options.glob);
   PMUD_ASSIGN(Output output, Output::Open(options.output));
-  if (options.view.format == Format::kJson) {
+  if (options.view.format.is_json()) {
     output.Write(json);
   } else {
     for (const std::string& line : TableLines(columns)) output.Write(line + '\n');

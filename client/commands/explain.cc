@@ -72,20 +72,18 @@ Result<int> Explain(const Options& options) {
   for (;;) {
     const pb::Explanation& explanation = reply.explanation();
     for (const pb::ExplainedProbe& probe : explanation.probes()) {
-      output.Write(options.view.format == Format::kJson
-                       ? AsJson(probe, explanation.costs())
-                       : AsText(probe, explanation.costs(), output));
+      output.Write(options.view.format.is_json() ? AsJson(probe, explanation.costs())
+                                                 : AsText(probe, explanation.costs(), output));
     }
     if (!explanation.more()) break;
     PMUD_TRY(daemon->Receive(reply));
   }
   // Here they are part of the answer.
   for (const std::string& notice : reply.explanation().notices()) {
-    output.Write(options.view.format == Format::kJson
-                     ? fmt::format(R"({{"type":"notice","text":{}}})"
-                                   "\n",
-                                   JsonString(notice))
-                     : Printable(notice) + '\n');
+    output.Write(options.view.format.is_json() ? fmt::format(R"({{"type":"notice","text":{}}})"
+                                                             "\n",
+                                                             JsonString(notice))
+                                               : Printable(notice) + '\n');
   }
   PMUD_TRY(output.Flush());
   return 0;

@@ -1,4 +1,5 @@
 #include "client/commands/commands.h"
+#include "client/formats/formats.h"
 #include "client/opencl/program_dump.h"
 #include "client/replay/info.h"
 #include "client/replay/playback.h"
@@ -13,14 +14,14 @@ Result<int> Describe(const Options& options) {
   for (const std::string& path : options.replay.recordings) {
     PMUD_ASSIGN(Playback playback, Playback::Open(options, {path}));
     if (playback.has_trace()) {
-      if (output && options.view.format == Format::kText) output->Write("\n");
+      if (output && options.view.format.is_text()) output->Write("\n");
       if (!output) {
         PMUD_ASSIGN(output, Output::Open(options.output));
       }
       InfoSink info;
       PMUD_TRY(playback.PlayTo(info, *output));
-      output->Write(options.view.format == Format::kJson ? info.Json(playback.first())
-                                                         : info.Text(playback.first()));
+      output->Write(options.view.format.is_json() ? info.Json(playback.first())
+                                                  : info.Text(playback.first()));
       PMUD_TRY(output->Flush());
     }
     is_damaged = playback.ReportDamage() || is_damaged;

@@ -65,7 +65,7 @@ Result<int> Sessions(const Options& options) {
   std::vector<Column> columns{{true, {"id"}},         {false, {"user"}},    {false, {"state"}},
                               {true, {"age"}},        {true, {"watchers"}}, {true, {"samples"}},
                               {false, {"processes"}}, {false, {"probes"}}};
-  const bool is_json = options.view.format == Format::kJson;
+  const bool is_json = options.view.format.is_json();
   for (const pb::SessionInfo& info : list.sessions()) {
     if (is_json) output.Write(JsonLine(info));
     auto column = columns.begin();

@@ -1,2 +1,2 @@
 pmud_module(
-  USES client/opencl client/views/events client/views/totals client/views/profile common expr)
+  USES client/views/diff client/opencl client/views/events client/views/totals client/views/profile common expr)

@@ -206,8 +206,7 @@ Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consum
                          SpecPlanner plan_specs) {
   std::unique_ptr<TargetCommand> command;
   if (!options.target_command.empty()) {
-    const bool is_text =
-        options.command != Command::kRecord && options.view.format == Format::kText;
+    const bool is_text = options.command != Command::kRecord && options.view.format.is_text();
     PMUD_ASSIGN(command,
                 TargetCommand::Prepare(options.target_command,
                                        options.detach || (options.output.empty() && !is_text)));

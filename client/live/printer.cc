@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "client/formats/check_view.h"
+#include "client/formats/formats.h"
 #include "client/opencl/program_dump.h"
 #include "client/views/view.h"
 

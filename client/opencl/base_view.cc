@@ -14,7 +14,7 @@ constexpr size_t kMaxWaitingCalls = 250'000;
 
 void ClView::Begin() {
   tracker_.emplace(header(), options().dump_folder,
-                   options().format == Format::kJson || options().format == Format::kPerfetto);
+                   options().format.is_json() || options().format.name == "perfetto");
   for (int probe = 0; probe < header().probes_size(); ++probe) {
     const ClRole role = RoleOf(header().probes(probe).function());
     if (!IsShown(role)) Hide(probe);

@@ -39,7 +39,7 @@ std::optional<ViewOptions> ViewAtDetach(const pb::Header& header) {
 }
 
 Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
-  if (view.format == Format::kPerf || view.format == Format::kPerfetto) {
+  if (view.format.shows_only_hits()) {
     return Error{"this trace has only totals. Use --format text, json, folded or flamegraph.",
                  kWrongUsage};
   }
@@ -47,7 +47,7 @@ Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
   if (!view.sum.empty() && view.sum != kept.sum) return NotKept("--sum " + view.sum);
   if (view.slowest > kept.slowest) return NotKept(fmt::format("--slowest {}", view.slowest));
   // Only the slowest calls have a stack then.
-  if (IsProfile(view.format) && !kept.keeps_stacks_apart() && !kept.by.caller) {
+  if (view.format.is_profile() && !kept.keeps_stacks_apart() && !kept.by.caller) {
     if (view.max_stack > 0U) return NotKept("--by stack");
     view.max_stack = 0;
   }

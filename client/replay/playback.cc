@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/formats/check_view.h"
 #include "client/output/progress_bar.h"
 #include "client/replay/kept_totals.h"
 #include "client/replay/player.h"
@@ -27,7 +28,7 @@ Result<ViewOptions> CompletedView(const Options& options, const std::vector<Reco
                                   const MergedHeader& merged) {
   ViewOptions view = options.view;
   if (options.replay.info) return view;
-  TakeHostKey(merged.header, view.by);
+  ResolveHostKey(merged.header, view.by);
   bool has_each_hit = true;
   for (const Recording* recording : recordings) {
     // With -n, the kernel adds nothing up.

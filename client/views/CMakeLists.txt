@@ -1,7 +1,8 @@
-pmud_module(
-  USES client/cli client/output client/views/parts common trace)
-
 add_subdirectory(parts)
+
+pmud_module(
+  USES client/output client/views/parts common trace)
+
 add_subdirectory(events)
 add_subdirectory(totals)
 add_subdirectory(profile)

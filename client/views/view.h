@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/options.h"
 #include "client/output/output.h"
 #include "client/views/parts/measures.h"
 #include "client/views/parts/shown_stack.h"
+#include "client/views/view_options.h"
 #include "trace/model.h"
 
 namespace pmud {
@@ -111,22 +111,5 @@ class View : public TraceSink {
 // "12 hits, 12 samples, 0 lost, 0 cut stacks", and advice. Without a summary, only the samples.
 std::string SummaryText(const pb::Summary* summary, uint64_t samples,
                         std::optional<uint64_t> cut_stacks);
-
-// Makes a key named "host" mean the machine, unless the trace has a value of that name.
-void TakeHostKey(const pb::Header& header, GroupBy& by);
-
-// Fails if the trace lacks what the options ask for. The view refers to `output`.
-Result<> CheckView(const ViewOptions& options, const pb::Header& header);
-std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,
-                               Output& output);
-
-// One for each view's file.
-std::unique_ptr<View> MakeTextView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeJsonView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakePerfView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakePerfettoView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeStatTextView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeTopView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeStatJsonView(const ViewOptions& options, Output& output);
 
 }  // namespace pmud

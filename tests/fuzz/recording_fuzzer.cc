@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "client/commands/commands.h"
+#include "client/formats/formats.h"
 #include "common/bytes.h"
 #include "common/os/fd.h"
 #include "trace/container.h"
@@ -31,9 +32,11 @@ void Show(const std::string& path, uint8_t choice) {
   Options options{.command = Command::kReplay, .output = "/dev/null"};
   options.replay.recordings.assign((choice & 8) != 0 ? 2 : 1, path);
   ViewOptions& view = options.view;
-  view.format = static_cast<Format>(choice & 7);
-  view.totals = view.format == Format::kStat || IsProfile(view.format);
-  if ((choice & 16) != 0 && view.format != Format::kPerf && view.format != Format::kPerfetto) {
+  const bool is_diff = (choice & 136) == 136;
+  const FormatRow& row = AllFormats()[(choice & 7) % AllFormats().size()];
+  if (!is_diff || row.write_diff != nullptr) view.format = row.format;
+  view.totals = view.format.shows_only_totals();
+  if ((choice & 16) != 0 && !view.format.shows_only_hits()) {
     view.totals = view.by.stack = view.by.caller = view.by.comm = true;
     view.by.values = {"size"};
     view.sum = "size";
@@ -42,7 +45,7 @@ void Show(const std::string& path, uint8_t choice) {
   if ((choice & 32) != 0) options.filter = R"(size[1] / cpu > 3 || size ~ "a*")";
   if ((choice & 64) != 0) options.filter = "size > 1.5 || duration > 5";
   options.replay.info = (choice & 128) != 0 && (choice & 8) == 0;
-  (void)((choice & 136) == 136 ? Diff : Replay)(options);
+  (void)(is_diff ? Diff : Replay)(options);
 }
 
 }  // namespace

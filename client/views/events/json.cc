@@ -1,4 +1,5 @@
 // Each hit, as one JSON object a line.
+#include "client/views/events/event_views.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/view.h"
 

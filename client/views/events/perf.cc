@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "client/views/events/event_views.h"
 #include "client/views/view.h"
 #include "common/clock.h"
 #include "common/text.h"

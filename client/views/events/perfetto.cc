@@ -1,4 +1,5 @@
 // A timeline: each call as a slice of its thread, each plain hit as a mark, and counters as tracks.
+#include "client/views/events/event_views.h"
 #include "client/views/events/trace_events.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/view.h"

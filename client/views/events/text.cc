@@ -1,6 +1,7 @@
 // Each hit, for reading.
 #include "common/text.h"
 
+#include "client/views/events/event_views.h"
 #include "client/views/parts/text_parts.h"
 #include "client/views/view.h"
 

@@ -92,7 +92,7 @@ class ProfileView final : public TotalsView {
     if (const std::string pid = std::to_string(row.thread->pid); by.pid)
       labels.push_back({"pid", pid, pid});
     // In a profile the stack shows it.
-    if (by.caller && !IsProfile(options().format)) add("caller", row.stack->caller);
+    if (by.caller && !options().format.is_profile()) add("caller", row.stack->caller);
     for (size_t i = 0; i < by.values.size(); ++i) {
       const std::string& both = (*row.values)[i];
       const size_t end = both.find('\n');
@@ -136,15 +136,15 @@ class ProfileView final : public TotalsView {
       if (unknown == 0) continue;
       const std::string notice = fmt::format("{} leaves out {}, for whose stacks it is unknown.",
                                              profile_.weights[i].name, Counted(unknown, "sample"));
-      if (options().format != Format::kFolded || i == profile_.chosen_weight) OnNotice(notice);
+      if (!options().format.has_one_weight || i == profile_.chosen_weight) OnNotice(notice);
     }
   }
 
   // Only a whole stack shows which calls lie within which.
   void NoteUnseenNesting() {
-    const bool shows_inclusive = options().format == Format::kFolded
+    const bool shows_inclusive = options().format.has_one_weight
                                      ? profile_.weights[profile_.chosen_weight].is_inclusive
-                                     : IsProfile(options().format) && header().has_returns();
+                                     : options().format.is_profile() && header().has_returns();
     if (!shows_inclusive || profile_.rows.size() < 2 || cut_stacks() == 0U) return;
     OnNotice(
         "without whole stacks, a call within another probed call may count twice in time and "

@@ -3,6 +3,7 @@
 
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/value_text.h"
+#include "client/views/totals/stat_views.h"
 #include "client/views/totals/totals_view.h"
 
 namespace pmud {

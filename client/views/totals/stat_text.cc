@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "client/views/parts/text_parts.h"
+#include "client/views/totals/stat_views.h"
 #include "common/quantities.h"
 #include "common/text.h"
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "client/views/totals/stat_text.h"
+#include "client/views/totals/stat_views.h"
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"

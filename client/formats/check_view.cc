@@ -1,0 +1,83 @@
+#include "client/formats/check_view.h"
+
+#include <algorithm>
+
+#include "client/formats/formats.h"
+#include "client/views/profile/profile.h"
+#include "common/near_matches.h"
+#include "common/text.h"
+#include "expr/expression.h"
+
+namespace pmud {
+namespace {
+
+Error TraceLacks(std::string_view message) { return {Printable(message), kWrongUsage}; }
+
+// Returns the field of this name from each probe that has one.
+std::vector<const pb::Field*> FieldsNamed(const pb::Header& header, std::string_view name) {
+  std::vector<const pb::Field*> fields;
+  for (const pb::Probe& probe : header.probes()) {
+    for (const pb::Field& field : probe.fields()) {
+      if (field.name() == name) fields.push_back(&field);
+    }
+  }
+  return fields;
+}
+
+Error NoSuchValue(const char* flag, const std::string& name, const pb::Header& header) {
+  NearMatches near(name);
+  for (const pb::Probe& probe : header.probes()) {
+    for (const pb::Field& field : probe.fields()) near.Consider(field.name());
+  }
+  return TraceLacks(fmt::format("this trace has no value \"{}\" for {}. {}", name, flag,
+                                near.Suggestion("Record it with -a.")));
+}
+
+Result<> CheckTraceHasValues(const ViewOptions& options, const pb::Header& header) {
+  for (const std::string& name : options.by.values) {
+    if (FieldsNamed(header, name).empty()) return NoSuchValue("--by", name, header);
+  }
+  if (options.sum.empty()) return Ok{};
+  const std::vector<const pb::Field*> fields = FieldsNamed(header, options.sum);
+  if (fields.empty()) return NoSuchValue("--sum", options.sum, header);
+  const bool has_number =
+      std::ranges::any_of(fields, [](const pb::Field* field) { return !IsBlob(*field); });
+  if (has_number) return Ok{};
+  return TraceLacks(
+      fmt::format("--sum needs a number, and \"{}\" is none. Try --by.", options.sum));
+}
+
+Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& header) {
+  const uint32_t frames = std::min(header.max_stack(), options.max_stack.value_or(UINT32_MAX));
+  if (frames < options.by.frames_needed()) {
+    return TraceLacks(
+        "this trace has too few frames for --by. Record it with a larger --max-stack.");
+  }
+  if (header.max_stack() > 0 || options.max_stack == 0U) return Ok{};
+  if (!options.max_stack && !options.no_inline) return Ok{};
+  return TraceLacks(fmt::format("this trace has no stacks. Leave out {}, or record it with them.",
+                                options.max_stack ? "--max-stack" : "--no-inline"));
+}
+
+}  // namespace
+
+void ResolveHostKey(const pb::Header& header, GroupBy& by) {
+  if (!FieldsNamed(header, "host").empty()) return;
+  const size_t erased = std::erase(by.values, "host");
+  if (erased > 0) by.host = true;
+}
+
+Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
+  PMUD_TRY(CheckTraceHasStacks(options, header));
+  PMUD_TRY(CheckTraceHasValues(options, header));
+  if (options.slowest > 0 && !header.has_returns())
+    return TraceLacks("this trace has no durations for --slowest. Record it with -r.");
+  if (!options.dump_folder.empty() && !ShowsOpenCl(options, header)) {
+    return TraceLacks(
+        "--dump needs a recording of pmuclient opencl, shown as text, json, stat or perfetto.");
+  }
+  PMUD_TRY(ChosenWeight(options, WeightsOf(options, header)));
+  return Ok{};
+}
+
+}  // namespace pmud

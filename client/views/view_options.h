@@ -1,0 +1,80 @@
+// How the user wants a trace to be shown. The command line fills these in, and the views obey them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pmud {
+
+// What a view must know of the chosen --format. The table in client/formats has one for each
+// format. The defaults describe the default format.
+struct Format {
+  enum class Content {
+    kHitsOrTotals,  // Each hit, unless an option such as --by asks for totals.
+    kHits,
+    kTotals,
+    kProfile,  // Totals for each stack.
+  };
+
+  std::string_view name = "text";
+  Content content = Content::kHitsOrTotals;
+  // Whether a profile has only one number for each stack, which is the one that --weight chooses.
+  bool has_one_weight = false;
+  // How many of the slowest calls it shows if --slowest is not given.
+  uint32_t default_slowest = 0;
+
+  bool is_text() const { return name == "text"; }
+  bool is_json() const { return name == "json"; }
+  bool is_profile() const { return content == Content::kProfile; }
+  bool shows_only_hits() const { return content == Content::kHits; }
+  bool shows_only_totals() const { return content == Content::kTotals || is_profile(); }
+};
+
+// The keys of --by. Totals are always kept apart by function too.
+struct GroupBy {
+  bool stack = false;
+  bool caller = false;
+  bool pid = false;
+  bool comm = false;
+  bool host = false;
+  // The names of captured values.
+  std::vector<std::string> values;
+
+  // The fewest frames of each stack that these keys need.
+  uint32_t frames_needed() const {
+    if (caller) return 2;
+    return stack ? 1 : 0;
+  }
+};
+
+struct ViewOptions {
+  Format format;
+  // Whether to show rows of totals rather than a line for each hit.
+  bool totals = false;
+  // Whether the user gave --by. If not, a trace that has only totals is shown by its own keys.
+  bool has_keys = false;
+  GroupBy by;
+  // The captured value to add up, if any.
+  std::string sum;
+  // What a stack's width stands for in a profile. It is empty for the default.
+  std::string weight;
+  // How many of the slowest calls to show beneath the totals.
+  uint32_t slowest = 0;
+  // If this is not 0, the totals are drawn this often.
+  uint64_t interval_ns = 0;
+  // Where these three are unset, the trace's own settings hold.
+  std::optional<uint32_t> max_stack;
+  bool no_inline = false;
+  std::optional<uint64_t> max_samples;
+  // Where the OpenCL views save programs. It is empty if they save none.
+  std::string dump_folder;
+
+  // The value for `slowest` once the trace is known to have whole calls.
+  uint32_t slowest_or_default() const { return slowest > 0 ? slowest : format.default_slowest; }
+  bool keeps_stacks_apart() const { return by.stack || format.is_profile(); }
+};
+
+}  // namespace pmud
