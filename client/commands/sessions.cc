@@ -8,8 +8,8 @@
 #include "client/views/parts/table.h"
 #include "common/clock.h"
 #include "common/quantities.h"
-#include "common/session_state.h"
 #include "common/text.h"
+#include "trace/session_state.h"
 
 namespace pmud {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "common/clock.h"
 #include "common/quantities.h"
-#include "common/session_state.h"
 #include "common/text.h"
 #include "daemon/engine/uprobe/uprobe_links.h"
+#include "trace/session_state.h"
 
 namespace pmud {
 namespace {

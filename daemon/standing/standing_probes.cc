@@ -7,8 +7,8 @@
 
 #include "common/clock.h"
 #include "common/os/process.h"
-#include "common/session_state.h"
 #include "common/text.h"
+#include "trace/session_state.h"
 
 namespace pmud {
 namespace {
