@@ -1,5 +1,5 @@
 pmud_module(
-  USES proto
-  LIBRARIES Boost::headers fmt::fmt)
+  LIBRARIES fmt::fmt
+  PRIVATE PkgConfig::libutf8proc)
 
 add_subdirectory(os)

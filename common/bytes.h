@@ -1,4 +1,5 @@
-// Fixed-width little-endian integers, as the socket and the recording have them.
+// Reads and writes fixed-width integers and plain structs at any alignment. The socket and the
+// recording are little-endian, and so is every supported processor, so no bytes are swapped.
 #pragma once
 
 #include <bit>
@@ -9,7 +10,7 @@ namespace pmud {
 
 static_assert(std::endian::native == std::endian::little);
 
-// The caller has checked that `bytes` holds a whole T.
+// The caller must have checked that `bytes` holds a whole T.
 template <typename T>
 T Load(const void* bytes) {
   T value;

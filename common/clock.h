@@ -1,3 +1,4 @@
+// The current time. All times and durations in pmud are nanoseconds in a uint64_t.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@ namespace pmud {
 inline constexpr uint64_t kNsPerMs = 1'000'000;
 inline constexpr uint64_t kNsPerSecond = 1'000'000'000;
 
-// By default, the clock of samples and of mapping events.
+// The default clock is the one that timestamps samples and mapping events.
 inline uint64_t NowNs(clockid_t clock = CLOCK_MONOTONIC) {
   timespec now{};
   clock_gettime(clock, &now);

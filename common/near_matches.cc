@@ -16,52 +16,64 @@ constexpr size_t kMaxLength = 128;
 
 bool SameLetter(unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); }
 
-// Insertions, deletions, replacements and swaps of neighbours, without regard to case. Gives up
-// once the distance must exceed `most`.
-size_t Distance(std::string_view a, std::string_view b, size_t most) {
-  std::vector<size_t> older(b.size() + 1);
-  std::vector<size_t> old(b.size() + 1);
+// Counts the insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`,
+// ignoring case. It gives up and returns `limit` + 1 once the distance must exceed `limit`.
+size_t EditDistance(std::string_view a, std::string_view b, size_t limit) {
+  const size_t length_difference = std::max(a.size(), b.size()) - std::min(a.size(), b.size());
+  if (length_difference > limit) return limit + 1;
+
+  // These are three rows of the usual table, in which cell (i, j) is the distance between the first
+  // i letters of `a` and the first j letters of `b`.
+  std::vector<size_t> two_back(b.size() + 1);
+  std::vector<size_t> previous(b.size() + 1);
   std::vector<size_t> row(b.size() + 1);
   std::iota(row.begin(), row.end(), 0);
   for (size_t i = 1; i <= a.size(); ++i) {
-    older.swap(old);
-    old.swap(row);
+    two_back.swap(previous);
+    previous.swap(row);
     row[0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replace = old[j - 1] + (SameLetter(a[i - 1], b[j - 1]) ? 0 : 1);
-      row[j] = std::min({old[j] + 1, row[j - 1] + 1, replace});
-      if (i > 1 && j > 1 && SameLetter(a[i - 1], b[j - 2]) && SameLetter(a[i - 2], b[j - 1])) {
-        row[j] = std::min(row[j], older[j - 2] + 1);
-      }
+      const size_t by_replacing = previous[j - 1] + (SameLetter(a[i - 1], b[j - 1]) ? 0 : 1);
+      row[j] = std::min({previous[j] + 1, row[j - 1] + 1, by_replacing});
+      const bool is_swap =
+          i > 1 && j > 1 && SameLetter(a[i - 1], b[j - 2]) && SameLetter(a[i - 2], b[j - 1]);
+      if (is_swap) row[j] = std::min(row[j], two_back[j - 2] + 1);
     }
-    if (*std::min_element(row.begin(), row.end()) > most) return most + 1;
+    if (*std::min_element(row.begin(), row.end()) > limit) return limit + 1;
   }
   return row.back();
+}
+
+// Whether `part` ends a qualified name, as "run" ends "app::run" and "main.run".
+bool IsLastPartOf(std::string_view part, std::string_view name) {
+  if (name.size() <= part.size() || !name.ends_with(part)) return false;
+  const char before = name[name.size() - part.size() - 1];
+  return before == ':' || before == '.';
 }
 
 }  // namespace
 
 void NearMatches::Consider(std::string_view name) {
   if (wanted_.size() > kMaxLength) return;
-  const size_t most = std::clamp<size_t>(wanted_.size() / 3, 1, 3);
-  const size_t gap = std::max(name.size(), wanted_.size()) - std::min(name.size(), wanted_.size());
-  size_t distance = gap <= most ? Distance(wanted_, name, most) : most + 1;
-  if (distance > most) {
-    // The last part of a qualified name is a likely thing to have typed.
-    if (!name.ends_with(wanted_) || gap == 0) return;
-    if (name[gap - 1] != ':' && name[gap - 1] != '.') return;
+  const size_t limit = std::clamp<size_t>(wanted_.size() / 3, 1, 3);
+  size_t distance = EditDistance(wanted_, name, limit);
+  if (distance > limit) {
+    // People often type only the last part of a qualified name.
+    if (!IsLastPartOf(wanted_, name)) return;
     distance = 1;
   }
-  best_.emplace(distance, name);
-  if (best_.size() > kMaxSuggestions) best_.erase(std::prev(best_.end()));
+  nearest_.insert({distance, std::string(name)});
+  if (nearest_.size() > kMaxSuggestions) nearest_.erase(std::prev(nearest_.end()));
 }
 
 std::string NearMatches::Suggestion(std::string_view otherwise) const {
-  if (best_.empty()) return std::string(otherwise);
+  if (nearest_.empty()) return std::string(otherwise);
+  const size_t best_distance = nearest_.begin()->distance;
   std::string names;
-  for (const auto& [distance, name] : best_) {
-    if (distance > best_.begin()->first) break;
-    names += fmt::format("{}\"{}\"", names.empty() ? "" : " or ", name);
+  for (const Candidate& candidate : nearest_) {
+    if (candidate.distance > best_distance) break;
+    if (!names.empty()) names += " or ";
+    names += fmt::format("\"{}\"", candidate.name);
   }
   return fmt::format("Did you mean {}?", names);
 }

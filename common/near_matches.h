@@ -1,4 +1,4 @@
-// Finds what a misspelt name was meant to be:
+// Suggests what a misspelt name was meant to be, for use in an error message:
 //
 //   NearMatches near("prase_row");
 //   for (std::string_view name : names) near.Consider(name);
@@ -8,7 +8,6 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace pmud {
 
@@ -18,12 +17,19 @@ class NearMatches {
 
   void Consider(std::string_view name);
 
-  // `Did you mean "a" or "b"?`, or `otherwise` if nothing came close.
+  // Returns `Did you mean "a" or "b"?`, or `otherwise` if no name came close.
   std::string Suggestion(std::string_view otherwise) const;
 
  private:
+  struct Candidate {
+    size_t distance = 0;
+    std::string name;
+
+    auto operator<=>(const Candidate&) const = default;
+  };
+
   std::string wanted_;
-  std::set<std::pair<size_t, std::string>> best_;  // by distance
+  std::set<Candidate> nearest_;
 };
 
 }  // namespace pmud

@@ -18,36 +18,56 @@ struct Unit {
   uint64_t size;
 };
 
-// Exact, so that "0.1s" is 100,000,000 ns. Refuses a fraction of the smallest unit.
+const Unit* FindUnit(std::string_view name, std::span<const Unit> units) {
+  for (const Unit& unit : units) {
+    if (unit.name.size() != name.size()) continue;
+    if (strncasecmp(unit.name.data(), name.data(), name.size()) == 0) return &unit;
+  }
+  return nullptr;
+}
+
+// Parses a decimal number and its unit. It uses only integers, so that "0.1s" is exactly
+// 100,000,000 ns, and it refuses a fraction of the smallest unit.
 std::optional<uint64_t> ParseScaled(std::string_view text, std::span<const Unit> units) {
   constexpr size_t kMaxDecimals = 12;
   const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
   if (number.empty()) return std::nullopt;
   std::string_view suffix = text.substr(number.size());
   if (suffix.starts_with(' ')) suffix.remove_prefix(1);
-  const auto unit = std::find_if(units.begin(), units.end(), [suffix](const Unit& known) {
-    return known.name.size() == suffix.size() &&
-           strncasecmp(known.name.data(), suffix.data(), suffix.size()) == 0;
-  });
+  const Unit* unit = FindUnit(suffix, units);
+  if (unit == nullptr) return std::nullopt;
 
+  // "1.25" is taken as 125 / 100.
   const size_t point = std::min(number.find('.'), number.size());
   const std::string_view decimals = number.substr(std::min(point + 1, number.size()));
-  const auto digits = ParseNumber<uint64_t>(std::string(number.substr(0, point)).append(decimals));
-  if (unit == units.end() || !digits || decimals.size() > kMaxDecimals) return std::nullopt;
-  uint64_t divisor = 1;
-  for (size_t i = 0; i < decimals.size(); ++i) divisor *= 10;
-  const __uint128_t product = __uint128_t{*digits} * unit->size;
-  if (product % divisor != 0 || product / divisor > UINT64_MAX) return std::nullopt;
-  return static_cast<uint64_t>(product / divisor);
+  const std::string digits = std::string(number.substr(0, point)).append(decimals);
+  const std::optional<uint64_t> numerator = ParseNumber<uint64_t>(digits);
+  if (!numerator || decimals.size() > kMaxDecimals) return std::nullopt;
+  uint64_t denominator = 1;
+  for (size_t i = 0; i < decimals.size(); ++i) denominator *= 10;
+
+  const __uint128_t product = __uint128_t{*numerator} * unit->size;
+  if (product % denominator != 0 || product / denominator > UINT64_MAX) return std::nullopt;
+  return static_cast<uint64_t>(product / denominator);
 }
 
-// To three digits.
-std::string Scaled(uint64_t number, double step, const std::array<const char*, 4>& units) {
+// The thresholds are where rounding would add a digit.
+int DecimalsForThreeDigits(double value) {
+  if (value < 9.995) return 2;
+  if (value < 99.95) return 1;
+  return 0;
+}
+
+// Each of `units` is `factor` times the one before it.
+std::string FormatScaled(uint64_t number, double factor, const std::array<const char*, 4>& units) {
   if (number < 1000) return fmt::format("{}{}", number, units[0]);
   auto value = static_cast<double>(number);
   size_t unit = 0;
-  for (; value >= 999.5 && unit + 1 < units.size(); ++unit) value /= step;
-  return fmt::format("{:.{}f}{}", value, value < 9.995 ? 2 : (value < 99.95 ? 1 : 0), units[unit]);
+  while (value >= 999.5 && unit + 1 < units.size()) {
+    value /= factor;
+    ++unit;
+  }
+  return fmt::format("{:.{}f}{}", value, DecimalsForThreeDigits(value), units[unit]);
 }
 
 }  // namespace
@@ -91,9 +111,9 @@ Result<uint64_t> ParseCount(std::string_view text) {
   return Fail("\"{}\" is not a count. Write one as 500, 100k or 2M", text);
 }
 
-std::string FormatDuration(uint64_t ns) { return Scaled(ns, 1000, {"ns", "us", "ms", "s"}); }
+std::string FormatDuration(uint64_t ns) { return FormatScaled(ns, 1000, {"ns", "us", "ms", "s"}); }
 
-std::string FormatSize(uint64_t bytes) { return Scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB"}); }
+std::string FormatSize(uint64_t bytes) { return FormatScaled(bytes, 1024, {"B", "KiB", "MiB", "GiB"}); }
 
 std::string Percentage(uint64_t part, uint64_t whole) {
   if (whole == 0) return "-";

@@ -1,4 +1,5 @@
-// The one way to fail. An Error is a line for the user, and gains context on its way up:
+// How every function in pmud reports failure. A Result<T> holds either a T or an Error. An Error is
+// one line for the user to read, and callers add context to it as they pass it up:
 //
 //   Result<Config> ReadConfig(const std::string& path) {
 //     PMUD_ASSIGN(Fd file, OpenForReading(path));
@@ -18,7 +19,7 @@ namespace pmud {
 
 struct Error {
   std::string message;
-  int code = 0;  // the errno behind it, for callers that treat some specially
+  int code = 0;  // The errno behind it, or 0. Some callers treat certain codes specially.
 };
 
 template <typename... Args>
@@ -28,16 +29,17 @@ Error Fail(fmt::format_string<Args...> format, Args&&... args) {
 
 std::string ErrnoText(int code);
 
-// "what: No such file or directory"
+// Makes an error such as "what: No such file or directory".
 Error SystemError(int code, std::string_view what);
 
-// As SystemError, for the call that has just failed.
+// Makes a SystemError from errno, for the system call that has just failed.
 template <typename... Args>
 Error FailErrno(fmt::format_string<Args...> format, Args&&... args) {
   const int code = errno;
   return SystemError(code, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// The value of a Result<> that has succeeded.
 struct Ok {};
 
 template <typename T = Ok>
@@ -57,6 +59,7 @@ class [[nodiscard]] Result {
   T* operator->() { return &std::get<T>(state_); }
   const T* operator->() const { return &std::get<T>(state_); }
 
+  // Puts "context: " before the message, if this is an error.
   Result Context(std::string_view context) && {
     if (auto* error = std::get_if<Error>(&state_)) {
       error->message = fmt::format("{}: {}", context, error->message);
@@ -81,7 +84,9 @@ class [[nodiscard]] Result {
   target = *std::move(name)
 // NOLINTEND(bugprone-macro-parentheses)
 
-// Each returns the expression's error, if it has one, from the function or the coroutine.
+// Each of these evaluates a Result, and returns from the calling function if it is an error.
+// PMUD_ASSIGN otherwise moves the value into `target`, which may be a declaration. The CO forms are
+// for coroutines.
 #define PMUD_TRY(...)                         \
   do {                                        \
     PMUD_TRY_(return, outcome_, __VA_ARGS__); \

@@ -1,49 +1,75 @@
 #include "common/text.h"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <cctype>
 
 namespace pmud {
+namespace {
 
-char32_t CodePointOf(std::string_view character) {
-  const auto first = static_cast<uint8_t>(character[0]);
-  char32_t code = character.size() == 1 ? first : first & (0x7fU >> character.size());
-  for (const char next : character.substr(1)) code = code << 6 | (next & 0x3f);
-  return code;
-}
+struct DecodedCharacter {
+  char32_t code = 0;
+  size_t length = 0;  // It is 0 if the text is empty or malformed.
+};
 
-bool IsControl(char32_t code) {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-         (code >= 0x2066 && code <= 0x2069);
-}
-
-size_t Utf8Length(std::string_view text) {
-  if (text.empty()) return 0;
+DecodedCharacter DecodeFirstCharacter(std::string_view text) {
+  if (text.empty()) return {};
+  // Most text is ASCII, which is not worth a call into the library.
   const auto first = static_cast<uint8_t>(text[0]);
-  if (first < 0x80) return 1;
-  if (first < 0xc2 || first > 0xf4) return 0;
-  const size_t length = first < 0xe0 ? 2 : (first < 0xf0 ? 3 : 4);
-  if (text.size() < length) return 0;
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
+  if (first < 0x80) return {first, 1};
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  if (length <= 0) return {};
+  return {static_cast<char32_t>(code), static_cast<size_t>(length)};
+}
+
+bool IsPrintableAscii(char c) { return c >= ' ' && c <= '~'; }
+
+bool IsSafeInShell(unsigned char c) {
+  return std::isalnum(c) != 0 || std::string_view("_-+=:,./@").find(c) != std::string_view::npos;
+}
+
+std::string QuoteForShell(const std::string& word) {
+  if (!word.empty() && std::ranges::all_of(word, IsSafeInShell)) return word;
+  std::string quoted = "'";
+  for (const char c : word) {
+    if (c == '\'') {
+      quoted += R"('\'')";
+    } else {
+      quoted += c;
+    }
   }
-  const char32_t code = CodePointOf(text.substr(0, length));
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return overlong || surrogate || code > 0x10ffff ? 0 : length;
+  return quoted + '\'';
+}
+
+}  // namespace
+
+size_t Utf8Length(std::string_view text) { return DecodeFirstCharacter(text).length; }
+
+char32_t CodePointOf(std::string_view character) { return DecodeFirstCharacter(character).code; }
+
+// The ranges are spelt out because Unicode's own category of formatting characters is wider. It
+// includes harmless ones, such as the joiner inside many emoji.
+bool IsControl(char32_t code) {
+  const bool is_terminal_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  const bool is_line_separator = code == 0x2028 || code == 0x2029;
+  const bool changes_direction =
+      (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return is_terminal_control || is_line_separator || changes_direction;
 }
 
 std::string Printable(std::string_view text) {
-  if (std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; }))
+  if (std::ranges::all_of(text, [](char c) { return IsPrintableAscii(c); }))
     return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
-    const size_t length = Utf8Length(text);
+    const auto [code, length] = DecodeFirstCharacter(text);
     const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
-    if (length > 0 && !IsControl(CodePointOf(character))) {
+    if (length > 0 && !IsControl(code)) {
       out += character;
     } else {
       for (const char byte : character) out += fmt::format("\\x{:02x}", static_cast<uint8_t>(byte));
@@ -80,22 +106,19 @@ std::string WithCommas(uint64_t number) {
 std::string Several(const std::vector<std::string>& names) {
   constexpr size_t kShown = 5;
   std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kShown); ++i)
-    text += (i > 0 ? ", " : "") + names[i];
+  for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
+    if (i > 0) text += ", ";
+    text += names[i];
+  }
   if (names.size() > kShown) text += fmt::format(" and {} more", WithCommas(names.size() - kShown));
   return text;
 }
 
 std::string ShellWords(const std::vector<std::string>& words) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-+=:,./@").find(c) != std::string_view::npos;
-  };
   std::string text;
   for (const std::string& word : words) {
-    const char* quote = !word.empty() && std::ranges::all_of(word, is_plain) ? "" : "'";
-    text += fmt::format("{}{}", text.empty() ? "" : " ", quote);
-    for (const char c : word) text += c == '\'' ? R"('\'')" : std::string(1, c);
-    text += quote;
+    if (!text.empty()) text += ' ';
+    text += QuoteForShell(word);
   }
   return text;
 }

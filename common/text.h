@@ -1,4 +1,5 @@
-// Small operations on text, among them making a target's bytes safe to show.
+// Small operations on text. Names and strings from a target can hold any bytes, so they must pass
+// through Printable before they reach a terminal or a log.
 #pragma once
 
 #include <charconv>
@@ -10,38 +11,40 @@
 
 namespace pmud {
 
-// The length of the well-formed UTF-8 character that starts `text`, or 0.
+// Returns the length of the UTF-8 character that starts `text`, or 0 if it is not well-formed.
 size_t Utf8Length(std::string_view text);
 
-// Of one character, as Utf8Length measured it.
+// Decodes one well-formed character, as measured by Utf8Length.
 char32_t CodePointOf(std::string_view character);
 
-// Whether it could move the cursor, or recolour, end or reorder a line.
+// Whether the character could move a terminal's cursor, or recolour, end or reorder a line.
 bool IsControl(char32_t code);
 
-// Writes as \xNN whatever is a control or is not UTF-8.
+// Copies `text`, but writes control characters and bytes that are not UTF-8 as \xNN.
 std::string Printable(std::string_view text);
 
+// Writes each byte as two hexadecimal digits.
 std::string Hex(std::string_view bytes);
 
-// Omits empty parts.
+// Empty parts are left out.
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
+// Returns what follows the last slash.
 std::string_view BaseName(std::string_view path);
 
-// "1,234,567"
+// Formats a number as "1,234,567".
 std::string WithCommas(uint64_t number);
 
-// "a, b, c, d, e and 7 more"
+// Lists the first few names for a message, as in "a, b, c, d, e and 7 more".
 std::string Several(const std::vector<std::string>& names);
 
-// As a shell would need them, with quotes around those that have more than letters and paths do.
+// Joins words into a command line that a shell would accept, quoting those that need it.
 std::string ShellWords(const std::vector<std::string>& words);
 
-// "1 hit", "2,000 hits"
+// Formats a count with its noun, as in "1 hit" and "2,000 hits".
 std::string Counted(uint64_t count, std::string_view noun);
 
-// All of `text` must be the number.
+// Returns nothing unless all of `text` is a number that fits in a T.
 template <typename T>
 std::optional<T> ParseNumber(std::string_view text, int base = 10) {
   T value{};

@@ -1,6 +1,6 @@
 pmud_module(
   USES common common/os proto
-  LIBRARIES PkgConfig::libzstd
+  LIBRARIES Boost::headers PkgConfig::libzstd
   PRIVATE ZLIB::ZLIB)
 
 add_subdirectory(totals)

@@ -2,6 +2,9 @@
 
 #include <zlib.h>
 
+#include <cstddef>
+#include <cstring>
+
 #include "common/bytes.h"
 #include "common/limits.h"
 #include "trace/parse_cost.h"
@@ -17,16 +20,16 @@ constexpr size_t kMaxReusedBytes = size_t{1} << 20;
 
 struct PacketHeader {
   uint32_t marker;
-  uint32_t checksum;  // of all that follows it
+  uint32_t checksum;  // The CRC-32 of the rest of the packet.
   uint32_t sequence;
-  uint32_t stored_bytes;
-  uint32_t content_bytes;
+  uint32_t stored_bytes;   // The batch's size after compression.
+  uint32_t content_bytes;  // Its size before compression.
 };
 static_assert(sizeof(PacketHeader) == kPacketHeaderBytes);
 
-uint32_t Checksum(std::string_view frame) {
-  frame.remove_prefix(offsetof(PacketHeader, sequence));
-  return crc32_z(0, reinterpret_cast<const Bytef*>(frame.data()), frame.size());
+uint32_t Checksum(std::string_view packet) {
+  packet.remove_prefix(offsetof(PacketHeader, sequence));
+  return crc32_z(0, reinterpret_cast<const Bytef*>(packet.data()), packet.size());
 }
 
 }  // namespace
@@ -61,49 +64,52 @@ Result<size_t> PacketSize(std::string_view header) {
   return kPacketHeaderBytes + fields.stored_bytes;
 }
 
-bool HasRightChecksum(std::string_view frame) {
-  return Load<PacketHeader>(frame.data()).checksum == Checksum(frame);
+bool HasRightChecksum(std::string_view packet) {
+  return Load<PacketHeader>(packet.data()).checksum == Checksum(packet);
 }
 
-uint32_t SequenceOf(std::string_view frame) { return Load<PacketHeader>(frame.data()).sequence; }
+uint32_t SequenceOf(std::string_view packet) { return Load<PacketHeader>(packet.data()).sequence; }
 
-void Renumber(std::string& frame, uint32_t sequence) {
-  std::memcpy(&frame[offsetof(PacketHeader, sequence)], &sequence, sizeof sequence);
-  const uint32_t checksum = Checksum(frame);
-  std::memcpy(&frame[offsetof(PacketHeader, checksum)], &checksum, sizeof checksum);
+void Renumber(std::string& packet, uint32_t sequence) {
+  std::memcpy(&packet[offsetof(PacketHeader, sequence)], &sequence, sizeof sequence);
+  const uint32_t checksum = Checksum(packet);
+  std::memcpy(&packet[offsetof(PacketHeader, checksum)], &checksum, sizeof checksum);
 }
 
-Result<> PacketWriter::Write(const pb::Batch& batch, std::string& frame) {
+Result<> PacketWriter::Write(const pb::Batch& batch, std::string& packet) {
   batch.SerializeToString(&content_);
   const size_t room = ZSTD_compressBound(content_.size());
   if (room > kMaxPacketBytes) {
     return Fail("a frame of {} bytes is over the limit of {}", content_.size(), kMaxPacketBytes);
   }
-  frame.resize(kPacketHeaderBytes + room);
-  const size_t stored = ZSTD_compressCCtx(zstd_.get(), &frame[kPacketHeaderBytes], room,
+  packet.resize(kPacketHeaderBytes + room);
+  const size_t stored = ZSTD_compressCCtx(zstd_.get(), &packet[kPacketHeaderBytes], room,
                                           content_.data(), content_.size(), kCompressionLevel);
   if (ZSTD_isError(stored) != 0) return Fail("cannot compress: {}", ZSTD_getErrorName(stored));
-  frame.resize(kPacketHeaderBytes + stored);
+  packet.resize(kPacketHeaderBytes + stored);
 
-  const PacketHeader header{Load<uint32_t>(kPacketMarker.data()), 0, 0,
-                            static_cast<uint32_t>(stored), static_cast<uint32_t>(content_.size())};
-  std::memcpy(frame.data(), &header, sizeof header);
-  Renumber(frame, sequence_++);
+  const PacketHeader header{.marker = Load<uint32_t>(kPacketMarker.data()),
+                            .stored_bytes = static_cast<uint32_t>(stored),
+                            .content_bytes = static_cast<uint32_t>(content_.size())};
+  std::memcpy(packet.data(), &header, sizeof header);
+  Renumber(packet, sequence_);  // This also fills in the checksum.
+  ++sequence_;
   return Ok{};
 }
 
-Result<> PacketReader::Read(std::string_view frame, pb::Batch& batch) {
-  PMUD_ASSIGN(const size_t size, PacketSize(frame));
-  if (frame.size() != size) return Fail("a frame is cut short");
-  const auto header = Load<PacketHeader>(frame.data());
-  if (!HasRightChecksum(frame)) return Fail("a frame's checksum is wrong");
+Result<> PacketReader::Read(std::string_view packet, pb::Batch& batch) {
+  PMUD_ASSIGN(const size_t size, PacketSize(packet));
+  if (packet.size() != size) return Fail("a frame is cut short");
+  const auto header = Load<PacketHeader>(packet.data());
+  if (!HasRightChecksum(packet)) return Fail("a frame's checksum is wrong");
   content_.resize(header.content_bytes);
   const size_t content_bytes =
       ZSTD_decompressDCtx(zstd_.get(), content_.data(), content_.size(),
-                          frame.data() + kPacketHeaderBytes, header.stored_bytes);
+                          packet.data() + kPacketHeaderBytes, header.stored_bytes);
   if (content_bytes != content_.size()) return Fail("a frame's content is malformed");
   PMUD_TRY(CheckParseCost(content_));
-  // A message keeps its memory for the next use, so the large parts of many could add up.
+  // A protobuf message keeps the memory of each field for its next use. A series of packets that
+  // are each large in a different field would add up, so the message is replaced now and then.
   parsed_bytes_ += content_.size();
   if (parsed_bytes_ > kMaxReusedBytes) {
     pb::Batch().Swap(&batch);

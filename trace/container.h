@@ -1,8 +1,12 @@
-// The bytes around a trace's batches, the same on the socket and in a file.
+// Wraps a trace's batches in packets, which are the same bytes on the socket and in a recording.
 //
-// A file is a preamble and then frames. It is only ever appended to. Each frame is compressed by
-// itself and checksummed, so a reader either gets a batch as it was written or learns that it is
-// damaged. docs/recording-format.md has the layout.
+//   recording = preamble, packet, packet, ...
+//   preamble  = magic, major version, minor version
+//   packet    = marker, checksum, sequence number, two sizes, and a compressed pb::Batch
+//
+// A recording is only ever appended to, so a crash can cut it short but not spoil it. Each packet is
+// compressed and checksummed by itself, so a reader either gets a batch exactly as it was written or
+// learns that it is damaged. docs/recording-format.md has the layout.
 #pragma once
 
 #include <zstd.h>
@@ -16,8 +20,9 @@
 
 namespace pmud {
 
-// The high bit and the line ends show up a transfer that treated the file as text.
+// The high bit and the line ends reveal a transfer that has treated the file as text.
 inline constexpr std::string_view kRecordingMagic = "\x89PMUD\r\n\x1a";
+// Every packet starts with this, so that a reader can find the next one after damage.
 inline constexpr std::string_view kPacketMarker = "\xf7PMF";
 inline constexpr size_t kPreambleBytes = 12;
 inline constexpr size_t kPacketHeaderBytes = 20;
@@ -32,21 +37,21 @@ struct FormatVersion {
 // Refuses what is not a recording, and versions that this release cannot read.
 Result<FormatVersion> CheckPreamble(std::string_view bytes);
 
-// The length of the whole frame that begins with `header`.
+// Returns the length of the whole packet that begins with `header`.
 Result<size_t> PacketSize(std::string_view header);
 
-// These take a whole frame.
-bool HasRightChecksum(std::string_view frame);
-uint32_t SequenceOf(std::string_view frame);
-void Renumber(std::string& frame, uint32_t sequence);
+// These three need a whole packet.
+bool HasRightChecksum(std::string_view packet);
+uint32_t SequenceOf(std::string_view packet);
+void Renumber(std::string& packet, uint32_t sequence);
 
-// Frames are numbered, so that a missing one is noticed.
+// Makes packets, and numbers them in sequence so that a reader notices when one is missing.
 class PacketWriter {
  public:
   explicit PacketWriter(uint32_t first_sequence = 0) : sequence_(first_sequence) {}
 
-  // Replaces `frame`, and reuses its memory.
-  Result<> Write(const pb::Batch& batch, std::string& frame);
+  // Overwrites `packet`, reusing its memory.
+  Result<> Write(const pb::Batch& batch, std::string& packet);
 
  private:
   uint32_t sequence_;
@@ -54,10 +59,11 @@ class PacketWriter {
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> zstd_{ZSTD_createCCtx(), ZSTD_freeCCtx};
 };
 
+// Checks, decompresses and parses packets, which may come from an untrusted file.
 class PacketReader {
  public:
-  // Refuses a frame that would take too much memory, before it has taken it.
-  Result<> Read(std::string_view frame, pb::Batch& batch);
+  // Refuses a packet that would need too much memory, before allocating that memory.
+  Result<> Read(std::string_view packet, pb::Batch& batch);
 
  private:
   size_t parsed_bytes_ = 0;

@@ -6,20 +6,22 @@
 namespace pmud {
 namespace {
 
-// Far above what the encoder defines between two resets.
+// This is far above what the encoder defines between two resets.
 constexpr size_t kMaxDefinedBytes = size_t{256} << 20;
-constexpr size_t kEntryBytes = 64;
+// Roughly the memory that an entry of a table takes, apart from its content.
+constexpr size_t kDecodedEntryBytes = 64;
 
 template <typename Ids>
 bool AllBelow(const Ids& ids, size_t end) {
   return std::all_of(ids.begin(), ids.end(), [end](uint32_t id) { return id < end; });
 }
 
-bool IsSound(const pb::Field& field) {
-  return !field.is_array() || (field.bytes() - 1 < sizeof(uint64_t) && !field.is_list());
+bool IsValidField(const pb::Field& field) {
+  if (!field.is_array()) return true;
+  return field.bytes() >= 1 && field.bytes() <= sizeof(uint64_t) && !field.is_list();
 }
 
-// From a column of numbers plus 1, which may be empty.
+// Reads from a column that stores each number plus 1, and 0 for unknown. The column may be empty.
 template <typename T>
 std::optional<T> OptionalAt(const google::protobuf::RepeatedField<T>& column, int i) {
   if (column.empty() || column[i] == 0) return std::nullopt;
@@ -40,8 +42,8 @@ Error Undefined() { return Fail("a frame uses an id that was never defined"); }
 
 }  // namespace
 
-Result<> TraceDecoder::Decode(std::string_view frame) {
-  PMUD_TRY(Load(frame));
+Result<> TraceDecoder::Decode(std::string_view packet) {
+  PMUD_TRY(Load(packet));
   while (const Sample* sample = Next()) sink_.OnSample(*sample);
   FinishPacket();
   return Ok{};
@@ -49,24 +51,28 @@ Result<> TraceDecoder::Decode(std::string_view frame) {
 
 void TraceDecoder::SkipTo(uint32_t sequence) {
   sequence_ = sequence;
-  is_after_gap_ = has_had_gap_ = true;
+  is_after_gap_ = true;
+  has_had_gap_ = true;
 }
 
-Result<> TraceDecoder::Load(std::string_view frame) {
+Result<> TraceDecoder::Load(std::string_view packet) {
   cursor_ = {};
   if (has_summary_) return Fail("there is more after the end of the trace");
-  PMUD_TRY(reader_.Read(frame, batch_));
-  if (SequenceOf(frame) != sequence_)
-    return Fail("frame {} stands where frame {} should", SequenceOf(frame), sequence_);
+  PMUD_TRY(reader_.Read(packet, batch_));
+  if (SequenceOf(packet) != sequence_)
+    return Fail("frame {} stands where frame {} should", SequenceOf(packet), sequence_);
   ++sequence_;
+
   if (has_had_gap_ && !has_header_) {
     if (!batch_.has_header_copy()) return Ok{};
     PMUD_TRY(TakeHeader(batch_.header_copy()));
   }
   if (batch_.has_header() == has_header_) return Fail("the header is missing or repeated");
   if (batch_.has_header()) PMUD_TRY(TakeHeader(batch_.header()));
+
   if (batch_.reset()) Reset();
-  if (std::exchange(is_after_gap_, false) && batch_.has_definitions()) PMUD_TRY(BridgeGap());
+  const bool was_after_gap = std::exchange(is_after_gap_, false);
+  if (was_after_gap && batch_.has_definitions()) PMUD_TRY(BridgeGap());
   epoch_ = batch_.epoch();
   PMUD_TRY(Define(batch_.definitions()));
   PMUD_TRY(Check(batch_.samples()));
@@ -82,10 +88,11 @@ void TraceDecoder::FinishPacket() {
   if (!batch_.has_summary()) return;
   has_summary_ = true;
   pb::Summary summary = batch_.summary();
-  summary.set_damaged(has_had_gap_ ? summary.samples() - std::min(summary.samples(), delivered_)
-                                   : 0);
-  summary.set_samples(summary.samples() - summary.damaged());
-  summary.set_lost(summary.lost() + summary.damaged());
+  uint64_t damaged = 0;
+  if (has_had_gap_ && summary.samples() > delivered_) damaged = summary.samples() - delivered_;
+  summary.set_damaged(damaged);
+  summary.set_samples(summary.samples() - damaged);
+  summary.set_lost(summary.lost() + damaged);
   sink_.OnSummary(summary);
 }
 
@@ -107,12 +114,15 @@ bool TraceDecoder::Continues(const pb::Definitions& definitions) const {
 
 Result<> TraceDecoder::BridgeGap() {
   const pb::Definitions& definitions = batch_.definitions();
-  // If a reset was lost, the old ids mean other things now. Without epochs, any gap may hide one.
-  if (batch_.epoch() != 0 ? batch_.epoch() != epoch_ : !Continues(definitions)) Reset();
+  // If the gap held a reset, the old ids have new meanings. Recordings from before format 1.2 have
+  // no epochs, so there any jump in the ids is taken for a reset.
+  const bool has_epochs = batch_.epoch() != 0;
+  const bool may_have_missed_reset = has_epochs ? batch_.epoch() != epoch_ : !Continues(definitions);
+  if (may_have_missed_reset) Reset();
   const auto pad = [this](auto& table, uint32_t first_id) -> Result<> {
     if (first_id <= table.size()) return Ok{};
-    PMUD_TRY(Reserve((first_id - table.size()) * 2 * kEntryBytes));
-    while (table.size() < first_id) table.Add({}, true);
+    PMUD_TRY(Reserve((first_id - table.size()) * 2 * kDecodedEntryBytes));
+    while (table.size() < first_id) table.Add({}, /*is_entry_lost=*/true);
     return Ok{};
   };
   PMUD_TRY(pad(tables_.strings, definitions.first_string()));
@@ -137,12 +147,12 @@ Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
   }
   for (const pb::Probe& probe : header.probes()) {
     if (static_cast<size_t>(probe.fields_size()) > kMaxFields ||
-        !std::all_of(probe.fields().begin(), probe.fields().end(), IsSound)) {
+        !std::all_of(probe.fields().begin(), probe.fields().end(), IsValidField)) {
       return Fail("the header has too many fields, or one of an impossible size");
     }
-    std::transform(probe.fields().begin(), probe.fields().end(),
-                   std::back_inserter(blob_fields_.emplace_back()), IsBlob);
-    has_fields_ = has_fields_ || !probe.fields().empty();
+    std::vector<bool>& is_blob = blob_fields_.emplace_back();
+    for (const pb::Field& field : probe.fields()) is_blob.push_back(IsBlob(field));
+    if (!probe.fields().empty()) has_fields_ = true;
   }
   has_returns_ = header.has_returns();
   has_stacks_ = header.max_stack() > 0;
@@ -153,10 +163,11 @@ Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
 
 Result<> TraceDecoder::Define(const pb::Definitions& definitions) {
   if (!Continues(definitions)) return Fail("a frame's definitions are out of order");
-  size_t bytes = kEntryBytes * (definitions.strings().size() + definitions.modules().size() +
-                                definitions.frames().size() + definitions.stacks().size() +
-                                definitions.threads().size());
-  if (bytes == 0) return Ok{};
+  const size_t entries = definitions.strings().size() + definitions.modules().size() +
+                         definitions.frames().size() + definitions.stacks().size() +
+                         definitions.threads().size();
+  if (entries == 0) return Ok{};
+  size_t bytes = entries * kDecodedEntryBytes;
   for (const pb::Frame& frame : definitions.frames())
     bytes += sizeof(Location) * (1 + frame.locations_size());
   for (const pb::Stack& stack : definitions.stacks()) bytes += sizeof(void*) * stack.frames_size();
@@ -176,9 +187,12 @@ Result<> TraceDecoder::DefineFrame(const pb::Frame& frame) {
   if (frame.module() >= tables_.modules.size()) return Undefined();
   const pb::Module& module = tables_.modules.entries[frame.module()];
   bool is_lost = tables_.modules.is_lost[frame.module()];
-  Frame out{module.path(), module.build_id(), frame.address(), frame.is_file_offset(),
-            frame.offset()};
-  out.knows_start = frame.knows_start();
+  Frame out{.module = module.path(),
+            .build_id = module.build_id(),
+            .address = frame.address(),
+            .is_file_offset = frame.is_file_offset(),
+            .offset = frame.offset(),
+            .knows_start = frame.knows_start()};
   out.locations.reserve(frame.locations_size());
   for (const pb::Location& location : frame.locations()) {
     if (std::max(location.function(), location.file()) >= strings.size()) return Undefined();
@@ -207,32 +221,37 @@ Result<> TraceDecoder::DefineStack(const pb::Stack& stack) {
   return Ok{};
 }
 
+bool TraceDecoder::HasRightColumnLengths(const pb::Samples& samples) const {
+  const int count = samples.time_delta_ns_size();
+  for (const int size : {samples.probe_size(), samples.thread_size(), samples.cpu_size(),
+                         samples.address_delta_size()}) {
+    if (size != count) return false;
+  }
+  const int calls = has_returns_ ? count : 0;
+  for (const int size : {samples.ending_size(), samples.duration_ns_size(), samples.traps_size(),
+                         samples.on_cpu_ns_plus_one_size(), samples.steps_size()}) {
+    if (size != calls) return false;
+  }
+  const int stacks = has_stacks_ ? count : 0;
+  if (samples.stack_size() != stacks) return false;
+  // These columns are optional.
+  for (const int size : {samples.count_size(), samples.age_ns_plus_one_size(),
+                         samples.tail_caller_plus_one_size()}) {
+    if (size != 0 && size != count) return false;
+  }
+  for (const pb::CounterColumn& column : samples.counters()) {
+    if (column.value_plus_one_size() != count) return false;
+  }
+  return samples.counters_size() == counter_count_;
+}
+
 Result<> TraceDecoder::Check(const pb::Samples& samples) const {
   const int count = samples.time_delta_ns_size();
   if (count == 0) return Ok{};
   if (static_cast<size_t>(count) > kMaxSamplesPerPacket) {
     return Fail("a frame has more than the limit of {} samples", kMaxSamplesPerPacket);
   }
-  const auto all_are = [](int size, std::initializer_list<int> sizes) {
-    return std::ranges::all_of(sizes, [size](int own) { return own == size; });
-  };
-  const auto is_whole_or_empty = [count](int size) { return size == 0 || size == count; };
-  const auto is_whole = [count](const pb::CounterColumn& column) {
-    return column.value_plus_one_size() == count;
-  };
-  if (!all_are(count, {samples.probe_size(), samples.thread_size(), samples.cpu_size(),
-                       samples.address_delta_size()}) ||
-      !all_are(has_returns_ ? count : 0,
-               {samples.ending_size(), samples.duration_ns_size(), samples.traps_size(),
-                samples.on_cpu_ns_plus_one_size(), samples.steps_size()}) ||
-      samples.stack_size() != (has_stacks_ ? count : 0) ||
-      !is_whole_or_empty(samples.count_size()) ||
-      !is_whole_or_empty(samples.age_ns_plus_one_size()) ||
-      !is_whole_or_empty(samples.tail_caller_plus_one_size()) ||
-      samples.counters_size() != counter_count_ ||
-      !std::all_of(samples.counters().begin(), samples.counters().end(), is_whole)) {
-    return Fail("a frame's columns differ in length");
-  }
+  if (!HasRightColumnLengths(samples)) return Fail("a frame's columns differ in length");
   if (!AllBelow(samples.probe(), blob_fields_.size()) ||
       !AllBelow(samples.tail_caller_plus_one(), blob_fields_.size() + 1) ||
       !AllBelow(samples.thread(), tables_.threads.size()) ||
@@ -244,21 +263,21 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
 
 Result<> TraceDecoder::ReadValues(const pb::Samples& samples) {
   values_.clear();
-  int numbers = 0;
-  int blobs = 0;
+  const auto too_few = [] { return Fail("a frame has too few values"); };
+  int next_number = 0;
+  int next_blob = 0;
   for (int i = 0; i < samples.time_delta_ns_size(); ++i) {
     for (const bool is_blob : blob_fields_[samples.probe(i)]) {
       const int index = static_cast<int>(values_.size());
-      if (index == samples.value_states_size()) return Fail("a frame has too few values");
+      if (index == samples.value_states_size()) return too_few();
       Value& value = values_.emplace_back(Value{samples.value_states(index)});
       if (!value.is_known()) continue;
-      if (is_blob ? blobs == samples.blobs_size() : numbers == samples.numbers_size()) {
-        return Fail("a frame has too few values");
-      }
       if (is_blob) {
-        value.blob = samples.blobs(blobs++);
+        if (next_blob == samples.blobs_size()) return too_few();
+        value.blob = samples.blobs(next_blob++);
       } else {
-        value.number = samples.numbers(numbers++);
+        if (next_number == samples.numbers_size()) return too_few();
+        value.number = samples.numbers(next_number++);
       }
     }
   }
@@ -294,15 +313,17 @@ inline void TraceDecoder::ReadSample(const pb::Samples& samples, int i) {
   ++cursor_.aggregate;
 }
 
+bool TraceDecoder::NeedsLostDefinition(const pb::Samples& samples, int i) const {
+  if (tables_.threads.is_lost[samples.thread(i)]) return true;
+  return has_stacks_ && tables_.stacks.is_lost[samples.stack(i)];
+}
+
 const Sample* TraceDecoder::Next() {
   const pb::Samples& samples = batch_.samples();
   while (cursor_.sample < cursor_.end) {
     const int i = cursor_.sample++;
     ReadSample(samples, i);
-    if (has_had_gap_ && (tables_.threads.is_lost[samples.thread(i)] ||
-                         (has_stacks_ && tables_.stacks.is_lost[samples.stack(i)]))) {
-      continue;
-    }
+    if (has_had_gap_ && NeedsLostDefinition(samples, i)) continue;
     delivered_ += sample_.count;
     return &sample_;
   }

@@ -1,28 +1,33 @@
 #include "trace/encoder.h"
 
+#include <algorithm>
+
 #include "common/bytes.h"
 
 namespace pmud {
 namespace {
 
 // Roughly what a definition costs in a table, beyond its text.
-constexpr size_t kDefinitionBytes = 64;
-// Once compressed, a definition is about a tenth of that, so early resets add about a twentieth.
+constexpr size_t kEntryBytes = 64;
+// An early reset waits until the epoch has stored this many bytes for each byte of definitions.
+// Definitions compress to about a tenth, so repeating them adds about a twentieth to the trace.
 constexpr size_t kStoredPerDefinedByte = 2;
 constexpr size_t kMinEpochBytes = size_t{16} << 10;
 
-// Makes `key` the two parts joined, and returns whether it was that already.
-bool KeepsKey(std::string& key, std::string_view part, uint64_t number) {
-  if (key.size() == part.size() + sizeof number && key.starts_with(part) &&
-      Load<uint64_t>(&key[part.size()]) == number)
-    return true;
-  key.assign(part);
-  AppendBytes(key, number);
-  return false;
+// The key of a stack or a thread is some bytes followed by a number.
+bool KeyEquals(const std::string& key, std::string_view bytes, uint64_t number) {
+  return key.size() == bytes.size() + sizeof number && key.starts_with(bytes) &&
+         Load<uint64_t>(&key[bytes.size()]) == number;
 }
 
-// Clear() would free the columns, and the next batch would grow them all over again.
-void Empty(pb::Samples& samples) {
+void SetKey(std::string& key, std::string_view bytes, uint64_t number) {
+  key.assign(bytes);
+  AppendBytes(key, number);
+}
+
+// Empties the columns but keeps their memory. Clear() would free the counters' columns, and the
+// next batch would have to grow them again.
+void ClearColumns(pb::Samples& samples) {
   samples.clear_time_delta_ns();
   samples.clear_probe();
   samples.clear_thread();
@@ -40,7 +45,7 @@ void Empty(pb::Samples& samples) {
   samples.clear_aggregates();
   samples.clear_age_ns_plus_one();
   samples.clear_tail_caller_plus_one();
-  // Each of these could keep a megabyte.
+  // Blobs are freed, because each could hold on to a megabyte.
   *samples.mutable_blobs() = google::protobuf::RepeatedPtrField<std::string>();
   for (pb::CounterColumn& column : *samples.mutable_counters()) column.clear_value_plus_one();
 }
@@ -97,10 +102,10 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
   out.set_offset(frame.offset);
   out.set_knows_start(frame.knows_start);
   for (const Location& location : frame.locations) {
-    pb::Location& place = *out.add_locations();
-    place.set_function(StringId(location.function));
-    place.set_file(StringId(location.file));
-    place.set_line(location.line);
+    pb::Location& encoded = *out.add_locations();
+    encoded.set_function(StringId(location.function));
+    encoded.set_file(StringId(location.file));
+    encoded.set_line(location.line);
   }
   defined_bytes_ += kDefinitionBytes * (1 + frame.locations.size());
   return entry->second;
@@ -109,23 +114,27 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
 uint32_t TraceEncoder::StackId(const SampleToEncode& sample) {
   const std::string_view frames(reinterpret_cast<const char*>(sample.frames.data()),
                                 sample.frames.size_bytes());
-  if (KeepsKey(recent_stack_.key, frames, sample.stack_end)) return recent_stack_.id;
-  return recent_stack_.id = Intern(stacks_, recent_stack_.key, [&](pb::Definitions& out) {
-           pb::Stack& stack = *out.add_stacks();
-           for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
-           stack.set_end(sample.stack_end);
-         });
+  if (KeyEquals(recent_stack_.key, frames, sample.stack_end)) return recent_stack_.id;
+  SetKey(recent_stack_.key, frames, sample.stack_end);
+  recent_stack_.id = Intern(stacks_, recent_stack_.key, [&](pb::Definitions& out) {
+    pb::Stack& stack = *out.add_stacks();
+    for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
+    stack.set_end(sample.stack_end);
+  });
+  return recent_stack_.id;
 }
 
 uint32_t TraceEncoder::ThreadId(const SampleToEncode& sample) {
-  if (KeepsKey(recent_thread_.key, sample.comm, uint64_t{sample.pid} << 32 | sample.tid))
-    return recent_thread_.id;
-  return recent_thread_.id = Intern(threads_, recent_thread_.key, [&](pb::Definitions& out) {
-           pb::Thread& thread = *out.add_threads();
-           thread.set_pid(sample.pid);
-           thread.set_tid(sample.tid);
-           thread.set_comm(std::string(sample.comm));
-         });
+  const uint64_t pid_and_tid = (uint64_t{sample.pid} << 32) | sample.tid;
+  if (KeyEquals(recent_thread_.key, sample.comm, pid_and_tid)) return recent_thread_.id;
+  SetKey(recent_thread_.key, sample.comm, pid_and_tid);
+  recent_thread_.id = Intern(threads_, recent_thread_.key, [&](pb::Definitions& out) {
+    pb::Thread& thread = *out.add_threads();
+    thread.set_pid(sample.pid);
+    thread.set_tid(sample.tid);
+    thread.set_comm(std::string(sample.comm));
+  });
+  return recent_thread_.id;
 }
 
 void TraceEncoder::Add(const SampleToEncode& sample) {
@@ -139,8 +148,10 @@ void TraceEncoder::Add(const SampleToEncode& sample) {
   out.add_cpu(sample.cpu);
   if (has_stacks_) out.add_stack(StackId(sample));
   for (int i = 0; i < counter_count_; ++i) {
-    out.mutable_counters(i)->add_value_plus_one(sample.counters[i] + 1);  // unknown wraps to 0
+    // kUnknownCount wraps around to 0, which means unknown in the column.
+    out.mutable_counters(i)->add_value_plus_one(sample.counters[i] + 1);
   }
+  // The column of counts stays empty for as long as every count is 1.
   if (sample.count != 1 || !out.count().empty()) {
     out.mutable_count()->Resize(static_cast<int>(samples_), 1);
     out.add_count(sample.count);
@@ -161,7 +172,8 @@ void TraceEncoder::AddValues(const SampleToEncode& sample) {
   pb::Samples& out = *batch_.mutable_samples();
   auto field = header_.probes(static_cast<int>(sample.probe)).fields().begin();
   for (const Value& value : sample.values) {
-    const bool is_blob = IsBlob(*field++);
+    const bool is_blob = IsBlob(*field);
+    ++field;
     out.add_value_states(value.state);
     if (!value.is_known()) continue;
     if (is_blob) {
@@ -193,35 +205,42 @@ void TraceEncoder::AddCall(const Call& call) {
 
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
 
-Result<> TraceEncoder::TakePacket(std::string& frame) {
-  PMUD_TRY(writer_.Write(batch_, frame));
-  stored_bytes_ += frame.size();
+Result<> TraceEncoder::TakePacket(std::string& packet) {
+  PMUD_TRY(writer_.Write(batch_, packet));
+  stored_bytes_ += packet.size();
   StartBatch();
   return Ok{};
+}
+
+bool TraceEncoder::IsResetDue() const {
+  if (defined_bytes_ > reset_bytes_) return true;
+  const size_t bytes_to_repeat = defined_bytes_ + header_bytes_;
+  return stored_bytes_ > std::max(kMinEpochBytes, kStoredPerDefinedByte * bytes_to_repeat);
+}
+
+void TraceEncoder::StartEpoch() {
+  batch_.set_epoch(batch_.epoch() + 1);
+  *batch_.mutable_header_copy() = header_;
+  for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
+  frames_.clear();
+  recent_stack_ = {};
+  recent_thread_ = {};
+  defined_bytes_ = 0;
+  stored_bytes_ = 0;
 }
 
 void TraceEncoder::StartBatch() {
   batch_.clear_header();
   batch_.clear_header_copy();
   batch_.clear_notices();
-  Empty(*batch_.mutable_samples());
+  ClearColumns(*batch_.mutable_samples());
   samples_ = 0;
   blob_bytes_ = 0;
   last_time_ns_ = 0;
   last_address_ = 0;
 
-  batch_.set_reset(defined_bytes_ > reset_bytes_ ||
-                   stored_bytes_ > std::max(kMinEpochBytes, kStoredPerDefinedByte *
-                                                                (defined_bytes_ + header_bytes_)));
-  if (batch_.reset()) {
-    batch_.set_epoch(batch_.epoch() + 1);
-    *batch_.mutable_header_copy() = header_;
-    stored_bytes_ = 0;
-    for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
-    frames_.clear();
-    recent_stack_ = recent_thread_ = {};
-    defined_bytes_ = 0;
-  }
+  batch_.set_reset(IsResetDue());
+  if (batch_.reset()) StartEpoch();
   pb::Definitions& definitions = *batch_.mutable_definitions();
   definitions.Clear();
   definitions.set_first_string(strings_.size() + 1);

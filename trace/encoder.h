@@ -1,15 +1,26 @@
-// Turns samples into frames, sending each string, module, frame, stack and thread once:
+// Turns samples into packets, for the socket or for a recording.
 //
-//   TraceEncoder encoder(header, frames);
-//   encoder.Add(sample);                      // until full()
-//   PMUD_TRY(encoder.TakePacket(bytes));
+// Most samples repeat a thread and a stack that have been seen before. So each string, module,
+// frame, stack and thread is defined once, and samples refer to it by id. Adding a sample whose
+// stack and thread are already defined allocates nothing.
 //
-// A sample whose stack and thread have been seen allocates nothing.
+//   TraceEncoder encoder(header, frame_source);
+//   for (const SampleToEncode& sample : samples) {
+//     encoder.Add(sample);
+//     if (!encoder.full()) continue;
+//     PMUD_TRY(encoder.TakePacket(packet));
+//     Send(packet);
+//   }
+//
+// Now and then the encoder resets: it forgets all definitions and repeats the header. The packets
+// from one reset to the next are an epoch, which can be decoded without any that came before.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/result.h"
@@ -18,7 +29,8 @@
 
 namespace pmud {
 
-// Knows the frames that the writer of a trace refers to by small numbers of its own.
+// The encoder's caller gives a stack as a list of frame numbers of its own choosing. The encoder
+// asks this interface what a number means when it first meets it in an epoch.
 class FrameSource {
  public:
   virtual ~FrameSource() = default;
@@ -27,8 +39,10 @@ class FrameSource {
   virtual Frame Describe(uint32_t number) const = 0;
 };
 
+// In SampleToEncode::counters, this stands for a count that could not be read.
 inline constexpr uint64_t kUnknownCount = ~uint64_t{0};
 
+// See Sample in trace/model.h for the meaning of the fields.
 struct SampleToEncode {
   uint64_t time_ns = 0;
   uint32_t probe = 0;
@@ -38,10 +52,10 @@ struct SampleToEncode {
   std::string_view comm;
   uint64_t address = 0;
   uint64_t count = 1;
-  std::span<const uint64_t> counters;  // one for each of the header's
-  std::span<const uint32_t> frames;    // the FrameSource's numbers
+  std::span<const uint64_t> counters;  // There is one for each of the header's counters.
+  std::span<const uint32_t> frames;    // These are the FrameSource's numbers.
   pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
-  std::span<const Value> values;  // one for each field of its probe
+  std::span<const Value> values;  // There is one for each field of its probe.
   Call call;
   std::optional<Aggregate> aggregate;
 };
@@ -50,9 +64,9 @@ class TraceEncoder {
  public:
   static constexpr size_t kDefaultResetBytes = size_t{8} << 20;
 
-  // The header must outlive it. Definitions are forgotten once they amount to about `reset_bytes`,
-  // and whenever sending them again is cheap beside what has been sent since. So damage to a frame
-  // that holds one does not spoil the rest of a recording.
+  // `header` and `frames` must outlive the encoder. It resets when its definitions take about
+  // `reset_bytes`. It also resets whenever defining them again is cheap compared with what it has
+  // sent since, so that one damaged packet does not spoil the rest of a recording.
   TraceEncoder(const pb::Header& header, const FrameSource& frames,
                size_t reset_bytes = kDefaultResetBytes);
 
@@ -61,14 +75,14 @@ class TraceEncoder {
 
   bool empty() const { return samples_ == 0 && !batch_.has_header() && batch_.notices().empty(); }
 
-  // TakePacket is due before the next Add.
+  // If this is true, TakePacket must be called before the next Add.
   bool full() const {
     return samples_ == kMaxSamplesPerPacket || defined_bytes_ > reset_bytes_ ||
            blob_bytes_ > kPacketValueBytes;
   }
 
-  // The first frame holds the header.
-  Result<> TakePacket(std::string& frame);
+  // Overwrites `packet` with all that was added since the last call. The first has the header.
+  Result<> TakePacket(std::string& packet);
 
  private:
   struct TextHash {
@@ -77,6 +91,7 @@ class TraceEncoder {
   };
   using IdTable = boost::unordered_flat_map<std::string, uint32_t, TextHash, std::equal_to<>>;
 
+  // Returns the id of `key`. If it has none yet, it gets one, and `define` adds it to the batch.
   template <typename Define>
   uint32_t Intern(IdTable& table, std::string_view key, Define define);
   uint32_t StringId(std::string_view text);
@@ -87,9 +102,10 @@ class TraceEncoder {
   void AddValues(const SampleToEncode& sample);
   void AddCall(const Call& call);
   void StartBatch();
+  bool IsResetDue() const;
+  void StartEpoch();
 
   const pb::Header& header_;
-
   const FrameSource& source_;
   const size_t reset_bytes_;
   const size_t header_bytes_;
@@ -102,10 +118,11 @@ class TraceEncoder {
   IdTable stacks_;
   IdTable threads_;
   boost::unordered_flat_map<uint32_t, uint32_t> frames_;
+  // The size of this epoch's definitions, and of its finished packets.
   size_t defined_bytes_ = 0;
-  size_t stored_bytes_ = 0;  // since the last reset
+  size_t stored_bytes_ = 0;
 
-  // Most samples repeat the thread and the stack of the one before.
+  // Most samples repeat the thread and the stack of the one before, and so need no lookup.
   struct Recent {
     std::string key;
     uint32_t id = 0;
@@ -113,6 +130,7 @@ class TraceEncoder {
   Recent recent_stack_;
   Recent recent_thread_;
 
+  // The packet that is being filled.
   pb::Batch batch_;
   size_t samples_ = 0;
   size_t blob_bytes_ = 0;

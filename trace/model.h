@@ -1,8 +1,15 @@
-// A trace as its readers see it, with every id resolved. The same types describe a frame to the
-// encoder. An empty string or a line of 0 means unknown.
+// A trace as its readers see it: a header, then samples, then a summary.
+//
+// On the wire, samples are stored in columns and refer to threads and stacks by id
+// (proto/trace.proto). Here each sample is one struct, with pointers in place of the ids. To read a
+// trace, implement TraceSink and give it to a TraceDecoder (trace/decoder.h).
+//
+// Throughout this file, an empty string or a line number of 0 means unknown.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -16,18 +23,19 @@
 
 namespace pmud {
 
-// "libc:malloc"
+// Returns a name such as "libc:malloc".
 inline std::string NameOf(const pb::Probe& probe) {
   return probe.file() + ':' + (probe.where().empty() ? probe.function() : probe.where());
 }
 
+// A position in the source code.
 struct Location {
   std::string_view function;
   std::string_view file;
   uint32_t line = 0;
 };
 
-// trace.proto explains the fields.
+// One frame of a stack. The Frame message of proto/trace.proto explains the fields.
 struct Frame {
   std::string_view module;
   std::string_view build_id;
@@ -40,7 +48,7 @@ struct Frame {
 
 struct Stack {
   uint32_t id = 0;
-  std::vector<const Frame*> frames;
+  std::vector<const Frame*> frames;  // The innermost comes first.
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
 };
 
@@ -49,12 +57,13 @@ struct Thread {
   uint32_t pid = 0;
   uint32_t tid = 0;
   std::string comm;
-  std::string_view host;  // only where recordings from several are merged
+  std::string_view host;  // It is set only when recordings from several hosts are merged.
 };
 
+// A count for each of the header's counters, which is unset if it is unknown.
 using CounterValues = std::array<std::optional<uint64_t>, kMaxCounters>;
 
-// Of one field. Which of the two it has depends on the field.
+// What a sample captured for one field. It is in `blob` if IsBlob(field), and else in `number`.
 struct Value {
   pb::ValueState state = pb::VALUE_MISSING;
   uint64_t number = 0;
@@ -68,7 +77,13 @@ inline bool IsBlob(const pb::Field& field) {
          field.kind() == pb::Field::KIND_BYTES;
 }
 
-// Of a value whose field is a list. One that could not be read is unset.
+// Interprets the `number` of a value whose field is a float or a double.
+inline double FloatOf(const pb::Field& field, uint64_t bits) {
+  if (field.bytes() == sizeof(float)) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  return std::bit_cast<double>(bits);
+}
+
+// Splits the blob of a value whose field is a list. An element that could not be read is unset.
 inline std::vector<std::optional<std::string_view>> ElementsOf(std::string_view blob) {
   std::vector<std::optional<std::string_view>> elements;
   while (blob.size() >= sizeof(uint32_t)) {
@@ -87,6 +102,7 @@ inline std::string_view EndingName(pb::Ending ending) {
   return pb::Ending_IsValid(ending) ? kNames[ending] : "unknown";
 }
 
+// Makes `type` an enum of the ways in which a call can end.
 inline void AddEndingNames(pb::Field& type) {
   for (int value = 0; pb::Ending_IsValid(value); ++value) {
     pb::Enumerator& enumerator = *type.add_enumerators();
@@ -95,55 +111,68 @@ inline void AddEndingNames(pb::Field& type) {
   }
 }
 
-// How a call went. Its duration and the three after it are known only of one that returned.
+// How a traced call ended, and what it cost.
 struct Call {
   pb::Ending ending = pb::ENDING_RETURN;
+
+  // These four are known only if the call returned.
   uint64_t duration_ns = 0;
   std::optional<uint64_t> on_cpu_ns;
+  // The duration includes this many probe traps, and this many instructions that the kernel
+  // single-stepped after a trap. Views estimate the probes' overhead from them.
   uint64_t traps = 0;
   uint64_t steps = 0;
-  // How long it had lasted, if it was in progress.
+
+  // How long the call had lasted, if it was still in progress when its thread or the trace ended.
   std::optional<uint64_t> age_ns;
-  // The probe of the innermost call around it that a tail jump took off the stack.
+  // A traced function that leaves by a tail jump is no longer on the stack, though its call goes
+  // on. This is the probe of the innermost such call around this one.
   std::optional<uint32_t> tail_caller;
 
   bool has_returned() const { return ending == pb::ENDING_RETURN; }
   bool was_in_progress() const { return ending == pb::ENDING_PENDING || ending == pb::ENDING_EXIT; }
 };
 
-// The call's time on a CPU must be known.
+// The call's `on_cpu_ns` must be set.
 inline uint64_t OffCpuNs(const Call& call) {
   return call.duration_ns - std::min(call.duration_ns, *call.on_cpu_ns);
 }
 
+// The extra data of a sample that stands for many hits, which the kernel has added up. That
+// sample's counters and call hold totals.
 struct Aggregate {
+  // The shortest and the longest of its calls. They lie in the same bucket of a Histogram.
   uint64_t min_ns = 0;
   uint64_t max_ns = 0;
+  // The sum of the value that the trace was asked to add up.
   int64_t sum = 0;
 };
 
+// One hit of a probe, or one whole call if the header has `returns`.
 struct Sample {
-  uint64_t time_ns = 0;
-  uint32_t probe = 0;  // an index into the header's probes
+  uint64_t time_ns = 0;  // For a call, this is the time of its entry.
+  uint32_t probe = 0;    // An index into the header's probes.
   uint32_t cpu = 0;
   uint64_t address = 0;
-  uint64_t count = 1;
+  uint64_t count = 1;  // How many hits it stands for.
   const Thread* thread = nullptr;
-  const Stack* stack = nullptr;  // null if the trace has no stacks
+  const Stack* stack = nullptr;  // It is null if the trace has no stacks.
   CounterValues counters;
-  std::span<const Value> values;  // one for each field of its probe
-  Call call;                      // if the header has returns
+  std::span<const Value> values;  // There is one for each field of its probe.
+  Call call;                      // It is filled in if the header has `returns`.
   std::optional<Aggregate> aggregate;
 
-  // Samples come nearly in this order.
+  // Samples arrive nearly, but not exactly, in the order of this time.
   uint64_t end_ns() const { return time_ns + call.duration_ns; }
 };
 
+// Only one in this many hits became a sample.
 inline uint32_t SampleEvery(const pb::Header& header) {
   return std::max(header.sample_every(), 1U);
 }
 
-// Where the samples begin.
+// These two return when the samples begin, on their own clock and on the wall clock. A flight
+// recorder's window begins later than its trace did.
 inline uint64_t FirstTimeNs(const pb::Header& header) {
   return std::max(header.start_time_ns(), header.window_start_ns());
 }
@@ -165,12 +194,13 @@ class TraceSink {
   virtual void OnNotice(std::string_view notice) = 0;
   virtual void OnSummary(const pb::Summary& summary) = 0;
 
-  // In place of the summary, if the trace broke off.
+  // Comes in place of the summary if the trace broke off.
   virtual void OnCutShort() {}
-  // A sample that a replay was asked to leave out. Later ones may build on it.
+  // Receives a sample that a replay was asked to leave out. A sink may still need it to make sense
+  // of later samples.
   virtual void OnPassedOver(const Sample& /*sample*/) {}
 
-  // Stacks and threads seen so far are gone, and their ids will be used again. Between resets, ids
+  // The stacks and threads seen so far are gone, and their ids will be used again. Between resets, ids
   // are small and dense, so a sink can cache by them in a vector.
   virtual void OnReset() = 0;
 };

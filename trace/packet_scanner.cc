@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t kReadBytes = size_t{64} << 10;
 
-// A file of false frames that overlap would have each byte summed again and again.
+// In a crafted file of overlapping false packets, each byte would be checksummed again and again.
+// So the scanner gives up when that work is out of proportion to its progress.
 constexpr uint64_t kFreeWastedBytes = 4 * kMaxPacketBytes;
 constexpr uint64_t kWastePerByte = 8;
 
@@ -16,7 +17,10 @@ constexpr uint64_t kWastePerByte = 8;
 
 std::string_view PacketScanner::Peek(size_t bytes) {
   while (buffer_.size() - start_ < bytes && !has_ended_) {
-    if (start_ > buffer_.size() / 2) buffer_.erase(0, std::exchange(start_, 0));
+    if (start_ > buffer_.size() / 2) {
+      buffer_.erase(0, start_);
+      start_ = 0;
+    }
     const size_t filled = buffer_.size();
     buffer_.resize(filled + kReadBytes);
     const Result<size_t> count = ReadSome(fd_, &buffer_[filled], kReadBytes);
@@ -47,11 +51,12 @@ Result<std::optional<FormatVersion>> PacketScanner::ReadPreamble() {
 }
 
 Result<std::string_view> PacketScanner::PeekPacket() {
+  // ReadPreamble stays at offset 0 if the preamble is damaged.
   if (offset_ == 0) return Fail("its preamble is cut or changed");
   PMUD_ASSIGN(const size_t size, PacketSize(Peek(kPacketHeaderBytes)));
-  const std::string_view frame = Peek(size);
-  if (frame.size() < size) return read_error_.value_or(Fail("a frame is cut short"));
-  if (HasRightChecksum(frame)) return frame;
+  const std::string_view packet = Peek(size);
+  if (packet.size() < size) return read_error_.value_or(Fail("a frame is cut short"));
+  if (HasRightChecksum(packet)) return packet;
   wasted_bytes_ += size;
   return Fail("a frame's checksum is wrong");
 }
@@ -64,25 +69,31 @@ void PacketScanner::AdvanceToMarker() {
     if (is_last) return Advance(rest.size());
     if (const size_t at = rest.find(kPacketMarker); at != std::string_view::npos)
       return Advance(at);
+    // The last few bytes may be the start of a marker.
     Advance(rest.size() - (kPacketMarker.size() - 1));
   }
 }
 
+bool PacketScanner::HasWastedTooMuch() const {
+  return wasted_bytes_ > kFreeWastedBytes + kWastePerByte * offset_;
+}
+
 PacketScanner::Found PacketScanner::Next() {
   Found found;
-  while (!Peek(1).empty() && wasted_bytes_ <= kFreeWastedBytes + kWastePerByte * offset_) {
-    const Result<std::string_view> frame = PeekPacket();
-    if (frame.ok()) {
-      found.frame = *frame;
+  while (!Peek(1).empty() && !HasWastedTooMuch()) {
+    const Result<std::string_view> packet = PeekPacket();
+    if (packet.ok()) {
+      found.packet = *packet;
       break;
     }
-    if (!found.damage) found.damage = {offset_, frame.error().message};
+    if (!found.damage) found.damage = {offset_, packet.error().message};
     AdvanceToMarker();
   }
-  if (found.frame.empty() && !found.damage && read_error_)
+  if (found.packet.empty() && !found.damage && read_error_)
     found.damage = {offset_, read_error_->message};
+  found.frame = found.packet;  // TEMPORARY
   found.offset = offset_;
-  Advance(found.frame.size());
+  Advance(found.packet.size());
   return found;
 }
 

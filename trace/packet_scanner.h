@@ -1,10 +1,10 @@
-// Finds the intact frames of a recording, in a file or a pipe, and passes over what lies between.
+// Finds the intact packets of a recording, in a file or a pipe, and skips any damage between them.
 //
 //   PacketScanner scanner(fd);
 //   PMUD_TRY(scanner.ReadPreamble());
-//   for (auto found = scanner.Next(); !found.frame.empty(); found = scanner.Next()) ...
+//   for (auto found = scanner.Next(); !found.packet.empty(); found = scanner.Next()) ...
 //
-// It never seeks, and holds no more than one frame's length of the input.
+// It never seeks, and holds no more than one packet's length of the input.
 #pragma once
 
 #include <optional>
@@ -22,10 +22,11 @@ class PacketScanner {
     std::string cause;
   };
   struct Found {
-    // Empty at the end. It has the right checksum, and lasts until the next call.
-    std::string_view frame;
+    // It has the right checksum, and is valid until the next call. It is empty at the end.
+    std::string_view packet;
+    std::string_view frame;  // TEMPORARY: the old name of `packet`.
     uint64_t offset = 0;
-    // Of the bytes from there to `offset`, which were passed over.
+    // If this is set, the bytes from its offset up to the packet's were skipped.
     std::optional<Damage> damage;
   };
 
@@ -38,17 +39,18 @@ class PacketScanner {
   uint64_t offset() const { return offset_; }
 
  private:
-  // Up to `bytes` from the offset on; fewer only at the end of the input.
+  // Returns the next `bytes` without consuming them. It returns fewer only at the end of the input.
   std::string_view Peek(size_t bytes);
   void Advance(size_t bytes);
   Result<std::string_view> PeekPacket();
   void AdvanceToMarker();
+  bool HasWastedTooMuch() const;
 
   int fd_;
   std::string buffer_;
-  size_t start_ = 0;  // of the offset, in the buffer
-  uint64_t offset_ = 0;
-  uint64_t wasted_bytes_ = 0;
+  size_t start_ = 0;  // Where in the buffer the unread input starts.
+  uint64_t offset_ = 0;  // Where in the whole input that is.
+  uint64_t wasted_bytes_ = 0;  // The total size of the packets whose checksum was wrong.
   bool has_ended_ = false;
   std::optional<Error> read_error_;
 };

@@ -14,6 +14,7 @@ namespace {
 using google::protobuf::io::CodedInputStream;
 using Wire = google::protobuf::internal::WireFormatLite;
 
+// What a length-delimited field holds. kOther is a message with only text and single numbers in it.
 enum Part {
   kBatch,
   kHeader,
@@ -27,8 +28,9 @@ enum Part {
   kText
 };
 
-// The lite runtime has no reflection, so this says which fields hold what. The rest are text, and
-// so are those of a later version, which stay unparsed.
+// Protobuf's lite runtime has no reflection, so this table says which fields hold messages, and how
+// large the object for each is. Any other field is counted as text, or in Samples as numbers. That
+// covers the fields of later versions too, which stay unparsed.
 struct Nesting {
   Part parent;
   int field;
@@ -56,11 +58,11 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {kSamples, pb::Samples::kBlobsFieldNumber, kText, sizeof(std::string)},
 });
 
-// Of a pointer to an object, and of the allocator's share.
+// Each object also costs a pointer to it and the allocator's bookkeeping.
 constexpr size_t kAllocationBytes = 24;
-// A byte may be a 64-bit number, in an array that has just doubled.
+// One byte can become a 64-bit number, in an array that has just doubled its capacity.
 constexpr size_t kNumberBytes = 16;
-// No two bytes cost more than twice this.
+// No input costs more than this for each byte, so a small batch needs no closer look.
 constexpr size_t kMostPerByte = 64;
 static_assert(sizeof(pb::Probe) + kAllocationBytes <= 2 * kMostPerByte);
 
@@ -71,7 +73,8 @@ Nesting NestingOf(Part parent, int field) {
   return {parent, field, parent == kSamples ? kNumbers : kText, sizeof(std::string)};
 }
 
-// Returns false if it is malformed. It stops early once the cost is too high.
+// Adds the memory that parsing `bytes` would take to `cost`, and stops early once that is over the
+// limit. Returns false if the bytes are malformed.
 bool AddCost(std::string_view bytes, Part part, size_t& cost) {
   if (part == kNumbers || part == kText) {
     cost += bytes.size() * (part == kNumbers ? kNumberBytes : 1);
@@ -82,7 +85,7 @@ bool AddCost(std::string_view bytes, Part part, size_t& cost) {
   while (cost <= kMaxParsedBytes && in.CurrentPosition() < std::ssize(bytes)) {
     const uint32_t tag = in.ReadTag();
     if (Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
-      cost += part == kSamples ? kNumberBytes : 0;
+      if (part == kSamples) cost += kNumberBytes;
       if (!Wire::SkipField(&in, tag)) return false;
       continue;
     }
@@ -91,7 +94,8 @@ bool AddCost(std::string_view bytes, Part part, size_t& cost) {
     const int start = in.CurrentPosition();
     const Nesting nesting = NestingOf(part, Wire::GetTagFieldNumber(tag));
     cost += nesting.bytes + kAllocationBytes;
-    if (!in.Skip(length) || !AddCost(bytes.substr(start, length), nesting.part, cost)) return false;
+    if (!in.Skip(length)) return false;
+    if (!AddCost(bytes.substr(start, length), nesting.part, cost)) return false;
   }
   return true;
 }

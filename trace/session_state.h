@@ -1,3 +1,5 @@
+// The names of a session's states, as `pmuclient sessions`, the daemon's log and its metrics show
+// them.
 #pragma once
 
 #include <array>

@@ -94,7 +94,10 @@ class FlightRecorder final : public PacketConsumer, TraceSink {
   Result<pb::Summary> WriteWindow(uint64_t from_ns, const pb::Summary* tally,
                                   const std::string& path) {
     PMUD_ASSIGN(Output file, Output::Open(PartialPath(path_)));
-    Result<pb::Summary> summary = window_.Write(from_ns, tally, file);
+    Result<pb::Summary> summary = window_.Write(from_ns, tally, [&file](std::string_view bytes) {
+      file.Write(bytes);
+      return file.Flush();
+    });
     if (!summary.ok()) {
       unlink(PartialPath(path_).c_str());
       return summary;

@@ -1,11 +1,13 @@
 #include "common/os/channel.h"
 
+#include <google/protobuf/message_lite.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "common/bytes.h"
 #include "common/limits.h"
@@ -14,7 +16,7 @@ namespace pmud {
 namespace {
 
 constexpr size_t kLengthBytes = sizeof(uint32_t);
-// The buffer grows with what arrives, not with what a length promises.
+// The buffer grows in steps as bytes arrive, so that a false length cannot make it take memory.
 constexpr size_t kReadStep = size_t{256} << 10;
 
 struct alignas(cmsghdr) ControlBuffer {
@@ -23,10 +25,23 @@ struct alignas(cmsghdr) ControlBuffer {
 
 Error Closed() { return Error{"the connection was closed", EPIPE}; }
 
+// The result of a Try function whose system call failed with this errno.
 Result<bool> NotFinished(int code) {
   if (code == EAGAIN) return false;
   if (code == EPIPE || code == ECONNRESET) return Closed();
   return SystemError(code, "the connection failed");
+}
+
+void AttachDescriptors(const std::vector<int>& descriptors, ControlBuffer& control,
+                       msghdr& header) {
+  const size_t size = descriptors.size() * sizeof(int);
+  header.msg_control = &control;
+  header.msg_controllen = CMSG_SPACE(size);
+  cmsghdr* part = CMSG_FIRSTHDR(&header);
+  part->cmsg_len = CMSG_LEN(size);
+  part->cmsg_level = SOL_SOCKET;
+  part->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(part), descriptors.data(), size);
 }
 
 void CollectDescriptors(msghdr& header, std::vector<Fd>& descriptors) {
@@ -56,15 +71,7 @@ Result<bool> Channel::TryFlush() {
     iovec data{outgoing_.data() + sent_, outgoing_.size() - sent_};
     msghdr header{.msg_iov = &data, .msg_iovlen = 1};
     ControlBuffer control{};
-    if (const size_t size = outgoing_descriptors_.size() * sizeof(int); size > 0) {
-      header.msg_control = &control;
-      header.msg_controllen = CMSG_SPACE(size);
-      cmsghdr* part = CMSG_FIRSTHDR(&header);
-      part->cmsg_len = CMSG_LEN(size);
-      part->cmsg_level = SOL_SOCKET;
-      part->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(part), outgoing_descriptors_.data(), size);
-    }
+    if (!outgoing_descriptors_.empty()) AttachDescriptors(outgoing_descriptors_, control, header);
     const ssize_t count = TEMP_FAILURE_RETRY(sendmsg(fd(), &header, MSG_DONTWAIT | MSG_NOSIGNAL));
     if (count < 0) return NotFinished(errno);
     sent_ += count;
@@ -73,8 +80,8 @@ Result<bool> Channel::TryFlush() {
   return true;
 }
 
-// Never reads past `size`, so that descriptors stay with their message and a readable socket means
-// that there is more to receive.
+// It never reads past `size`. That keeps descriptors with their own message, and it means that the
+// socket is readable whenever there is more to receive.
 Result<bool> Channel::TryFill(size_t size) {
   while (received_ < size) {
     const size_t wanted = std::min(size - received_, kReadStep);

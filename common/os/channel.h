@@ -1,18 +1,22 @@
-// Protobuf messages, with descriptors, over a Unix stream socket. Each is a 32-bit little-endian
-// length and that many bytes. The Try functions never block, so any event loop can drive them:
+// Sends and receives protobuf messages, together with file descriptors, over a Unix stream socket.
+// On the socket, a message is a 32-bit little-endian length followed by that many bytes. The Try
+// functions never block, so any event loop can drive them:
 //
 //   channel.Queue(request, {file.get()});
 //   while (!*channel.TryFlush()) WaitUntilWritable(channel.fd());
 //   while (!*channel.TryReceive(reply)) WaitUntilReadable(channel.fd());
 #pragma once
 
-#include <google/protobuf/message_lite.h>
-
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/os/fd.h"
 #include "common/result.h"
+
+namespace google::protobuf {
+class MessageLite;
+}  // namespace google::protobuf
 
 namespace pmud {
 
@@ -26,21 +30,23 @@ class Channel {
 
   int fd() const { return socket_.get(); }
 
-  // The previous message must have been flushed, and `descriptors` stay open until this one is.
+  // Sets the message that TryFlush will send. The previous one must have been flushed, and the
+  // caller must keep `descriptors` open until this one has been.
   void Queue(const Message& message, std::vector<int> descriptors = {});
 
-  // Each returns whether it finished.
+  // These two return true once a whole message has gone or come, and false if they would block.
   Result<bool> TryFlush();
   Result<bool> TryReceive(Message& message);
 
-  // These two block.
+  // These two block until they are done.
   Result<> Send(const Message& message, std::vector<int> descriptors = {});
   Result<> Receive(Message& message);
 
-  // All that have arrived since the last call, in order.
+  // Returns the descriptors that have arrived since the last call, in order.
   std::vector<Fd> TakeDescriptors() { return std::exchange(incoming_descriptors_, {}); }
 
  private:
+  // Returns true once `incoming_` holds the first `size` bytes of the message.
   Result<bool> TryFill(size_t size);
 
   Fd socket_;

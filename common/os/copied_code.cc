@@ -2,8 +2,8 @@
 
 namespace pmud {
 
-// A loader maps a file from its start. So code that is not the file's, just below a later part of
-// the file, has taken the place of an earlier part.
+// A loader maps a file from its start. So if the code right below a later part of a file does not
+// belong to that file, it must have replaced the file's earlier part.
 std::vector<Mapping> FilesWithCopiedCode(const std::vector<Mapping>& all_mappings) {
   std::vector<Mapping> files;
   const Mapping* code_below = nullptr;
@@ -11,8 +11,11 @@ std::vector<Mapping> FilesWithCopiedCode(const std::vector<Mapping>& all_mapping
     const bool is_later_part = mapping.inode != 0 && mapping.file_offset > 0;
     if (is_later_part && code_below != nullptr && code_below->inode != mapping.inode)
       files.push_back(mapping);
-    // Padding between the parts belongs to no file.
-    if (mapping.is_code || mapping.inode != 0) code_below = mapping.is_code ? &mapping : nullptr;
+    if (mapping.is_code) {
+      code_below = &mapping;
+    } else if (mapping.inode != 0) {  // Padding between the parts has no file, and is passed over.
+      code_below = nullptr;
+    }
   }
   return files;
 }

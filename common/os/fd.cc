@@ -74,7 +74,7 @@ Result<> WriteAll(int fd, std::string_view bytes) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(fd, bytes.data(), bytes.size()));
     if (count >= 0) {
       bytes.remove_prefix(count);
-    } else if (errno == EAGAIN) {  // whoever shares the descriptor made it non-blocking
+    } else if (errno == EAGAIN) {  // Another user of the descriptor has made it non-blocking.
       pollfd wait{fd, POLLOUT, 0};
       poll(&wait, 1, -1);
     } else {
@@ -86,7 +86,8 @@ Result<> WriteAll(int fd, std::string_view bytes) {
 
 bool FileStartsWith(int fd, std::string_view magic) {
   std::string start(magic.size(), '\0');
-  return pread(fd, start.data(), start.size(), 0) == std::ssize(start) && start == magic;
+  const ssize_t count = pread(fd, start.data(), start.size(), 0);
+  return count == std::ssize(start) && start == magic;
 }
 
 bool IsReadable(int fd, int timeout_ms) {

@@ -1,4 +1,7 @@
-// A descriptor that closes itself, and the few whole-file operations built on one.
+// A file descriptor that closes itself, and simple ways to open, read and write files:
+//
+//   PMUD_ASSIGN(const Fd file, OpenRegularFile(path));
+//   PMUD_ASSIGN(const std::string content, ReadAll(file.get()));
 #pragma once
 
 #include <string>
@@ -15,10 +18,12 @@ class Fd {
   explicit Fd(int fd) : fd_(fd) {}
   Fd(Fd&& other) noexcept : fd_(other.Release()) {}
   Fd& operator=(Fd&& other) noexcept {
-    const Fd old(std::exchange(fd_, other.Release()));
+    const int taken = other.Release();
+    const Fd closes_old(fd_);
+    fd_ = taken;
     return *this;
   }
-  ~Fd();
+  ~Fd();  // It leaves errno as it was.
 
   int get() const { return fd_; }
   bool valid() const { return fd_ >= 0; }
@@ -30,13 +35,14 @@ class Fd {
 
 Result<Fd> Duplicate(int fd);
 
-// A connected pair of Unix stream sockets.
+// Makes a connected pair of Unix stream sockets.
 Result<std::pair<Fd, Fd>> MakeSocketPair();
 
-// Refuses directories, FIFOs and devices without opening them, since that may block or act.
+// Opens a file for reading. It refuses directories, FIFOs and devices without opening them, because
+// opening one may block or have side effects.
 Result<Fd> OpenRegularFile(const std::string& path);
 
-// A path by which this process reaches exactly the file behind `fd`.
+// Returns a path by which this process reaches exactly the file behind `fd`.
 std::string PathToDescriptor(int fd);
 
 // Reads once, and returns 0 at the end of the input.
@@ -45,11 +51,11 @@ Result<std::string> ReadAll(int fd);
 Result<std::string> ReadFile(const std::string& path);
 Result<> WriteAll(int fd, std::string_view bytes);
 
-// Leaves the file's position alone.
+// It does not change the file's position.
 bool FileStartsWith(int fd, std::string_view magic);
 inline constexpr std::string_view kElfMagic = "\177ELF";
 
-// Whether a read would return at once, after waiting up to `timeout_ms` (-1: for ever).
+// Waits up to `timeout_ms` for input, or for ever if that is -1. Returns whether there is some.
 bool IsReadable(int fd, int timeout_ms = 0);
 
 // Raises the soft limit on descriptors to the hard one.

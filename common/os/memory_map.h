@@ -1,4 +1,6 @@
-// A mapping of a descriptor, which unmaps itself.
+// Maps a file descriptor into memory, and unmaps it when the pointer is destroyed:
+//
+//   PMUD_ASSIGN(const MemoryMap<char> bytes, MapDescriptor<char>(fd, size, PROT_READ));
 #pragma once
 
 #include <sys/mman.h>

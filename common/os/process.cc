@@ -31,6 +31,11 @@ std::vector<pid_t> NumericEntries(const std::string& directory) {
   return ids;
 }
 
+std::vector<pid_t> ListThreads(pid_t pid) {
+  return NumericEntries(fmt::format("/proc/{}/task", pid));
+}
+
+// Removes the first field and the separators after it from `line`, and returns the field.
 std::string_view TakeField(std::string_view& line, char separator) {
   const std::string_view field = line.substr(0, line.find(separator));
   line.remove_prefix(std::min(line.find_first_not_of(separator, field.size()), line.size()));
@@ -41,7 +46,7 @@ uint64_t TakeNumber(std::string_view& line, char separator, int base) {
   return ParseNumber<uint64_t>(TakeField(line, separator), base).value_or(0);
 }
 
-// Lines such as "7f00-7f80 r-xp 00026000 fe:00 1234   /usr/lib/libc.so.6".
+// Parses lines such as "7f00-7f80 r-xp 00026000 fe:00 1234   /usr/lib/libc.so.6".
 std::vector<Mapping> ParseMaps(std::string_view text, bool code_only) {
   std::vector<Mapping> mappings;
   for (std::string_view line : Split(text, '\n')) {
@@ -63,22 +68,25 @@ std::vector<Mapping> ParseMaps(std::string_view text, bool code_only) {
   return mappings;
 }
 
+// Returns the value from a file of "name: value" lines.
 Result<std::string> ReadField(const std::string& path, std::string_view name) {
   PMUD_ASSIGN(const std::string text, ReadFile(path));
   for (std::string_view line : Split(text, '\n')) {
-    if (TakeField(line, ':') != name) continue;
+    const std::string_view key = TakeField(line, ':');
+    if (key != name) continue;
     return std::string(line.substr(std::min(line.find_first_not_of(" \t"), line.size())));
   }
   return Fail("{} has no {}", path, name);
 }
 
-// Goes one name at a time, and the kernel follows no link and no "..", so the walk cannot leave
-// `root`. openat2 would do the same, but systemd's RestrictSUIDSGID refuses that call.
+// Opens `path` one name at a time, and never lets the kernel follow a link or "..", so the walk
+// cannot leave `root`. openat2 would do the same, but systemd's RestrictSUIDSGID refuses that call.
 Result<Fd> WalkInRoot(const Fd& root, const std::string& path, Links links) {
   constexpr int kMaxLinks = 40;
   std::vector<Fd> walked;
   std::string rest = path;
-  for (int links_left = kMaxLinks; !rest.empty();) {
+  int links_followed = 0;
+  while (!rest.empty()) {
     const std::string name = rest.substr(0, rest.find('/'));
     rest.erase(0, name.size() + 1);
     if (name == ".." && !walked.empty()) walked.pop_back();
@@ -93,8 +101,9 @@ Result<Fd> WalkInRoot(const Fd& root, const std::string& path, Links links) {
       walked.push_back(std::move(entry));
       continue;
     }
-    if (links == Links::kRefuse || links_left-- == 0)
+    if (links == Links::kRefuse || links_followed == kMaxLinks)
       return SystemError(ELOOP, "cannot open " + path);
+    ++links_followed;
     std::string target(PATH_MAX, '\0');
     const ssize_t length = readlinkat(entry.get(), "", target.data(), target.size());
     if (length < 0) return FailErrno("cannot open {}", path);
@@ -109,7 +118,8 @@ Result<Fd> WalkInRoot(const Fd& root, const std::string& path, Links links) {
 Result<std::vector<Mapping>> ReadMaps(pid_t pid, bool code_only) {
   PMUD_ASSIGN(const std::string maps, ReadFile(fmt::format("/proc/{}/maps", pid)));
   if (!maps.empty()) return ParseMaps(maps, code_only);
-  for (const pid_t tid : NumericEntries(fmt::format("/proc/{}/task", pid))) {
+  // The main thread has exited, but any other thread has the same mappings.
+  for (const pid_t tid : ListThreads(pid)) {
     if (tid == pid) continue;
     const Result<std::string> text = ReadFile(fmt::format("/proc/{}/task/{}/maps", pid, tid));
     if (text.ok() && !text->empty()) return ParseMaps(*text, code_only);
@@ -117,23 +127,55 @@ Result<std::vector<Mapping>> ReadMaps(pid_t pid, bool code_only) {
   return std::vector<Mapping>();
 }
 
+// Returns the null-terminated array that exec wants. It points into `words`.
+std::vector<char*> PointersTo(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Makes `descriptors` the child's 0, 1, 2 and so on, and closes all its others. They are first
+// copied to higher numbers, so that placing one cannot overwrite another. The returned copies must
+// stay open until the child has started.
+std::vector<Fd> PlaceDescriptors(const std::vector<int>& descriptors,
+                                 posix_spawn_file_actions_t& actions) {
+  const int count = static_cast<int>(descriptors.size());
+  std::vector<Fd> copies;
+  for (int number = 0; number < count; ++number) {
+    if (descriptors[number] >= 0) {
+      copies.emplace_back(fcntl(descriptors[number], F_DUPFD_CLOEXEC, count));
+      posix_spawn_file_actions_adddup2(&actions, copies.back().get(), number);
+    } else {
+      posix_spawn_file_actions_addopen(&actions, number, "/dev/null", O_RDWR, 0);
+    }
+  }
+  posix_spawn_file_actions_addclosefrom_np(&actions, count);
+  return copies;
+}
+
 }  // namespace
 
-Result<std::vector<Mapping>> ReadMappings(pid_t pid) { return ReadMaps(pid, false); }
-Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid) { return ReadMaps(pid, true); }
+Result<std::vector<Mapping>> ReadMappings(pid_t pid) { return ReadMaps(pid, /*code_only=*/false); }
+
+Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid) {
+  return ReadMaps(pid, /*code_only=*/true);
+}
 
 bool IsFileOf(int file, const Mapping& mapping) {
   struct stat status {};
   if (fstat(file, &status) != 0) return false;
   if (status.st_dev == mapping.device && status.st_ino == mapping.inode) return true;
 
-  // Under overlayfs and btrfs, stat and mappings number a file differently. Compare like with like.
+  // Under overlayfs and btrfs, stat and /proc/PID/maps give one file different numbers. So map the
+  // file here too, and compare the two mappings.
   void* page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file, 0);
   if (page == MAP_FAILED) return false;
   const Result<std::string> maps = ReadFile("/proc/self/maps");
   munmap(page, 1);
   if (!maps.ok()) return false;
-  return std::ranges::any_of(ParseMaps(*maps, false), [&](const Mapping& own) {
+  return std::ranges::any_of(ParseMaps(*maps, /*code_only=*/false), [&](const Mapping& own) {
     return own.Contains(reinterpret_cast<uintptr_t>(page)) && own.device == mapping.device &&
            own.inode == mapping.inode;
   });
@@ -166,7 +208,8 @@ std::string EnvironmentVariableOf(pid_t pid, std::string_view name) {
   const Result<std::string> environment = ReadFile(fmt::format("/proc/{}/environ", pid));
   if (!environment.ok()) return {};
   for (std::string_view entry : Split(*environment, '\0')) {
-    if (TakeField(entry, '=') == name) return std::string(entry);
+    const std::string_view key = TakeField(entry, '=');
+    if (key == name) return std::string(entry);
   }
   return {};
 }
@@ -208,7 +251,7 @@ Result<std::string> ReadStatusField(pid_t pid, std::string_view name) {
 }
 
 bool IsUnderSeccomp(pid_t pid) {
-  return std::ranges::any_of(NumericEntries(fmt::format("/proc/{}/task", pid)), [pid](pid_t tid) {
+  return std::ranges::any_of(ListThreads(pid), [pid](pid_t tid) {
     const Result<std::string> mode =
         ReadField(fmt::format("/proc/{}/task/{}/status", pid, tid), "Seccomp");
     return mode.ok() && *mode != "0";
@@ -232,37 +275,28 @@ Result<pid_t> PidOfPidfd(int pidfd) {
 
 bool HasExited(pid_t pid) {
   const Result<Fd> pidfd = OpenPidfd(pid);
-  return pidfd.ok() ? IsReadable(pidfd->get()) : pidfd.error().code != EMFILE;
+  if (pidfd.ok()) return IsReadable(pidfd->get());
+  // Running out of descriptors says nothing about the process.
+  return pidfd.error().code != EMFILE;
 }
 
-// One that is exiting gives up its memory first.
+// An exiting thread gives up its memory early, and its status has no VmSize from then on.
 bool IsLiveThread(pid_t pid, pid_t tid) {
   return ReadField(fmt::format("/proc/{}/task/{}/status", pid, tid), "VmSize").ok();
 }
 
 pid_t LiveThreadOf(pid_t pid) {
   if (IsLiveThread(pid, pid)) return pid;
-  for (const pid_t tid : NumericEntries(fmt::format("/proc/{}/task", pid))) {
+  for (const pid_t tid : ListThreads(pid)) {
     if (IsLiveThread(pid, tid)) return tid;
   }
   return pid;
 }
 
 Result<pid_t> Spawn(const Launch& launch) {
-  const int count = static_cast<int>(launch.descriptors.size());
-  // Copies above the final numbers, so that placing one descriptor cannot overwrite another.
-  std::vector<Fd> sources;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  for (int target = 0; target < count; ++target) {
-    if (const int fd = launch.descriptors[target]; fd >= 0) {
-      sources.emplace_back(fcntl(fd, F_DUPFD_CLOEXEC, count));
-      posix_spawn_file_actions_adddup2(&actions, sources.back().get(), target);
-    } else {
-      posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
-    }
-  }
-  posix_spawn_file_actions_addclosefrom_np(&actions, count);
+  const std::vector<Fd> copies = PlaceDescriptors(launch.descriptors, actions);
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -271,18 +305,13 @@ Result<pid_t> Spawn(const Launch& launch) {
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
 
-  const auto pointers_to = [](const std::vector<std::string>& words) {
-    std::vector<char*> pointers;
-    pointers.reserve(words.size() + 1);
-    for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-    pointers.push_back(nullptr);
-    return pointers;
-  };
+  const std::vector<char*> arguments = PointersTo(launch.arguments);
+  std::vector<char*> environment;
+  if (launch.environment) environment = PointersTo(*launch.environment);
 
   pid_t pid = 0;
-  const int code = posix_spawn(
-      &pid, launch.path.c_str(), &actions, &attributes, pointers_to(launch.arguments).data(),
-      launch.environment ? pointers_to(*launch.environment).data() : environ);
+  const int code = posix_spawn(&pid, launch.path.c_str(), &actions, &attributes, arguments.data(),
+                               launch.environment ? environment.data() : environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) return SystemError(code, "cannot start " + launch.path);

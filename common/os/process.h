@@ -1,4 +1,7 @@
-// What /proc says about processes, and handles on them that survive the reuse of a pid.
+// Inspects other processes through /proc, and starts helper processes.
+//
+// A target may have its own root folder, may map files that have since been deleted, and may exit
+// at any moment, after which its pid can be reused. The functions here allow for all of that.
 #pragma once
 
 #include <sys/types.h>
@@ -6,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/os/fd.h"
@@ -13,13 +17,13 @@
 
 namespace pmud {
 
-// Memory of a process.
+// One line of /proc/PID/maps.
 struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
   uint64_t file_offset = 0;
   dev_t device = 0;
-  uint64_t inode = 0;  // 0 if there is no file
+  uint64_t inode = 0;  // It is 0 if no file is mapped.
   std::string path;
   bool is_code = true;
   // The kernel puts no breakpoint into such memory.
@@ -28,58 +32,64 @@ struct Mapping {
   bool Contains(uint64_t address) const { return address >= start && address < end; }
 };
 
-// These work after the main thread has exited too.
+// These two work even if the main thread has exited, which leaves /proc/PID/maps empty.
 Result<std::vector<Mapping>> ReadMappings(pid_t pid);
 Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid);
 
+// Whether `mapping` maps the file that is open as `file`.
 bool IsFileOf(int file, const Mapping& mapping);
 
-// Opens the very file behind a mapping: through the process, so that deleted files and other roots
-// are reached, and by path if the process is gone.
+// Opens exactly the file behind a mapping. It goes through the process, which reaches deleted files
+// and other roots, and falls back on the path if the process is gone.
 Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping);
 
-// Opens a regular file as the process would find it, in its own root and with its own links.
 enum class Links { kFollow, kRefuse };
+
+// Opens a regular file as the process would find it. Neither ".." nor a symbolic link can lead out
+// of the process's root.
 Result<Fd> OpenInRootOf(pid_t pid, const std::string& path, Links links = Links::kFollow);
 
+// The same in two steps, for a caller that needs the root after the process may have exited.
 Fd OpenRootOf(pid_t pid);
 Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links = Links::kFollow);
 
-// Of the environment that it started with. Empty if it is not set.
+// Looks in the environment that the process started with. Returns "" if the variable is not set.
 std::string EnvironmentVariableOf(pid_t pid, std::string_view name);
 
 // Fails unless `folder` is a cgroup of version 2.
 Result<uint64_t> CgroupIdOf(int folder);
 
-// Removes the " (deleted)" that the kernel appends.
+// Removes the " (deleted)" that the kernel appends to the path of an unlinked file.
 std::string WithoutDeletedMark(std::string path);
 
 std::vector<pid_t> ListProcesses();
 std::vector<pid_t> ListDescendants(const std::vector<pid_t>& ancestors);
 
-// The value of a line of /proc/PID/status, such as "Tgid".
+// Returns the value of a line of /proc/PID/status, such as "Tgid".
 Result<std::string> ReadStatusField(pid_t pid, std::string_view name);
 
-// Whether any of its threads is.
+// Whether seccomp restricts any thread of the process.
 bool IsUnderSeccomp(pid_t pid);
 
-// A pidfd becomes readable when its process has exited.
+// A pidfd names one process even after its pid is reused, and becomes readable when it has exited.
 Result<Fd> OpenPidfd(pid_t pid);
 Result<pid_t> PidOfPidfd(int pidfd);
 bool HasExited(pid_t pid);
 bool IsLiveThread(pid_t pid, pid_t tid);
-// The main thread, unless that has exited before the others.
+// Returns the main thread, or another thread if the main one has exited before it.
 pid_t LiveThreadOf(pid_t pid);
 
-// A program to start, with the descriptors that it gets as 0, 1, 2 and so on (-1: /dev/null).
+// A program for Spawn to start.
 struct Launch {
   std::string path;
-  std::vector<std::string> arguments;  // from argv[0]
+  std::vector<std::string> arguments;  // They begin with argv[0].
+  // The program gets these as its descriptors 0, 1, 2 and so on. -1 stands for /dev/null.
   std::vector<int> descriptors;
-  std::optional<std::vector<std::string>> environment;  // unset for this process's
+  // If this is unset, the program inherits the caller's environment.
+  std::optional<std::vector<std::string>> environment;
 };
 
-// A helper process, in a session of its own so that the terminal's signals do not reach it.
+// Starts a helper process in a session of its own, so that the terminal's signals do not reach it.
 Result<pid_t> Spawn(const Launch& launch);
 
 }  // namespace pmud

@@ -14,7 +14,8 @@ Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
     // Under nohup the user has asked that a hangup change nothing.
     struct sigaction action {};
     sigaction(number, nullptr, &action);
-    if (number != SIGHUP || action.sa_handler != SIG_IGN) sigaddset(&set, number);
+    const bool is_nohup = number == SIGHUP && action.sa_handler == SIG_IGN;
+    if (!is_nohup) sigaddset(&set, number);
   }
   Fd fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd.valid()) return FailErrno("cannot catch signals");
@@ -27,7 +28,7 @@ Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
 std::optional<Signal> Signals::Take() const {
   signalfd_siginfo info{};
   if (read(fd(), &info, sizeof info) != sizeof info) return std::nullopt;
-  return Signal{static_cast<int>(info.ssi_signo), info.ssi_code != SI_KERNEL};
+  return Signal{.number = static_cast<int>(info.ssi_signo), .is_from_process = info.ssi_code != SI_KERNEL};
 }
 
 }  // namespace pmud

@@ -1,4 +1,8 @@
-// Signals as messages on a descriptor, for programs that wait in poll.
+// Receives signals through a descriptor, so that a program that waits in poll needs no handler:
+//
+//   PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGINT, SIGTERM}));
+//   // When poll says that signals.fd() is readable:
+//   if (const std::optional<Signal> signal = signals.Take()) Stop();
 #pragma once
 
 #include <initializer_list>
@@ -11,17 +15,18 @@ namespace pmud {
 
 struct Signal {
   int number = 0;
-  // From kill(), rather than from a terminal, which signals the whole foreground job.
+  // Whether it came from kill(). One from a terminal has reached the whole foreground job.
   bool is_from_process = false;
 };
 
 class Signals {
  public:
-  // Blocks the signals for good, and SIGPIPE and SIGXFSZ too, so that a write to a closed pipe or
-  // past the limit on a file's size just fails.
+  // Blocks these signals for the rest of the program. It blocks SIGPIPE and SIGXFSZ too, so that a
+  // write to a closed pipe, or past the limit on a file's size, simply fails.
   static Result<Signals> Catch(std::initializer_list<int> numbers);
 
   int fd() const { return fd_.get(); }
+  // Returns the next pending signal, if there is one. It never blocks.
   std::optional<Signal> Take() const;
 
  private:

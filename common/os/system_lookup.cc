@@ -21,32 +21,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty if it cannot be run.
+// Runs a command and returns its stdout, or "" if it cannot be run.
 std::string OutputOf(const std::vector<std::string>& command) {
   Result<std::pair<Fd, Fd>> ends = MakeSocketPair();
   if (!ends.ok()) return {};
-  const Result<pid_t> pid = Spawn({command.front(), command, {-1, ends->second.get(), -1}});
-  ends->second = Fd();
+  auto& [our_end, its_end] = *ends;
+  const Result<pid_t> pid = Spawn(
+      {.path = command.front(), .arguments = command, .descriptors = {-1, its_end.get(), -1}});
+  its_end = Fd();
   if (!pid.ok()) return {};
-  Result<std::string> output = ReadAll(ends->first.get());
+  Result<std::string> output = ReadAll(our_end.get());
   waitpid(*pid, nullptr, 0);
   return output.ok() ? *std::move(output) : "";
 }
 
-std::string LoaderPath() {
+// Returns the path of the loader that started this process.
+std::string OwnLoader() {
   Dl_info loader{};
-  return dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) != 0 ? loader.dli_fname : "";
+  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0) return {};
+  return loader.dli_fname;
 }
 
-// The path in PT_INTERP, which is all that the kernel reads of a program too. Empty if it has none.
+// Returns the path in a program's PT_INTERP, or "" if it has none. This is the only ELF that is
+// parsed outside the symbolizer, and it is no more than the kernel reads to start the program.
 std::string InterpreterOf(const std::string& program) {
   const Result<Fd> file = OpenRegularFile(program);
+  if (!file.ok() || !FileStartsWith(file->get(), kElfMagic)) return {};
   const auto read = [&file](void* to, size_t size, uint64_t offset) {
     return pread(file->get(), to, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
   };
   Elf64_Ehdr header{};
-  if (!file.ok() || !FileStartsWith(file->get(), kElfMagic) || !read(&header, sizeof header, 0))
-    return {};
+  if (!read(&header, sizeof header, 0)) return {};
   for (size_t i = 0; i < header.e_phnum; ++i) {
     Elf64_Phdr segment{};
     if (!read(&segment, sizeof segment, header.e_phoff + i * sizeof segment)) break;
@@ -57,21 +62,30 @@ std::string InterpreterOf(const std::string& program) {
   return {};
 }
 
-// A program may name any file as its loader. That is run only if it is one that root installed.
-std::string LoaderFor(const std::string& program) {
-  const std::string named = InterpreterOf(program);
+bool IsWritableOnlyByRoot(const std::string& path) {
   struct stat status {};
-  const bool is_installed = named.starts_with('/') && IsLoader(named) &&
-                            stat(named.c_str(), &status) == 0 && status.st_uid == 0 &&
-                            (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
-  std::error_code ignored;
-  const std::string real = fs::canonical(named, ignored);
-  const bool is_in_system = real.starts_with("/lib") || real.starts_with("/usr/") ||
-                            real.starts_with("/nix/store/") || real.starts_with("/opt/");
-  return is_installed && is_in_system ? named : LoaderPath();
+  if (stat(path.c_str(), &status) != 0) return false;
+  return status.st_uid == 0 && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-// Lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and "\t/lib64/ld-linux.so.2 (0x7f80)".
+bool IsInSystemFolder(const std::string& path) {
+  std::error_code ignored;
+  const std::string real = fs::canonical(path, ignored);
+  return real.starts_with("/lib") || real.starts_with("/usr/") || real.starts_with("/nix/store/") ||
+         real.starts_with("/opt/");
+}
+
+// A program may name any file as its loader, and we are about to run that file, perhaps as root. So
+// only a loader that root has installed is used. Otherwise our own stands in for it.
+std::string LoaderFor(const std::string& program) {
+  const std::string named = InterpreterOf(program);
+  const bool is_trusted = named.starts_with('/') && IsLoader(named) &&
+                          IsWritableOnlyByRoot(named) && IsInSystemFolder(named);
+  return is_trusted ? named : OwnLoader();
+}
+
+// Runs `loader --list`, which prints lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and
+// "\t/lib64/ld-linux.so.2 (0x7f80)".
 std::vector<Library> AskLoader(const std::string& loader,
                                const std::vector<std::string>& arguments) {
   std::vector<std::string> command{loader, "--list"};
@@ -84,12 +98,13 @@ std::vector<Library> AskLoader(const std::string& loader,
     line = line.substr(1, address - 1);
     const size_t arrow = line.find(" => ");
     const std::string_view path = arrow == std::string_view::npos ? line : line.substr(arrow + 4);
-    if (path.find('/') == std::string_view::npos) continue;  // the vDSO
+    if (path.find('/') == std::string_view::npos) continue;  // The vDSO has no file.
     libraries.push_back({std::string(BaseName(line.substr(0, arrow))), std::string(path)});
   }
   return libraries;
 }
 
+// Returns the folders in an environment variable such as PATH.
 std::vector<std::string> SearchPath(const char* variable, const char* otherwise) {
   const char* value = std::getenv(variable);
   const std::vector<std::string_view> folders = Split(value == nullptr ? otherwise : value, ':');
@@ -123,8 +138,13 @@ bool IsScript(const std::string& path) {
 }
 
 size_t SeparatorOf(const std::string& spec) {
-  const size_t first = spec.find(':');
-  for (size_t at = first; at != std::string::npos; at = spec.find(':', at + 1)) {
+  const size_t first_colon = spec.find(':');
+  const size_t first_slash = spec.find('/');
+  for (size_t at = first_colon; at != std::string::npos; at = spec.find(':', at + 1)) {
+    const bool follows_short_name = at < first_slash;
+    if (follows_short_name || Exists(spec.substr(0, at))) return at;
+  }
+  return Exists(spec) ? std::string::npos : first_colon; at != std::string::npos; at = spec.find(':', at + 1)) {
     if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
   }
   return Exists(spec) ? std::string::npos : first;
@@ -158,24 +178,24 @@ std::vector<Library> InstalledLibraries() {
     const std::string name = path.filename();
     if (name.find(".so") != std::string::npos) libraries.push_back({name, path});
   }
-  // Lines such as "\tlibc.so.6 (libc6,x86-64) => /lib/libc.so.6". Those for 32 bits lack the 64.
+  // ldconfig prints lines such as "\tlibc.so.6 (libc6,x86-64) => /lib/libc.so.6".
+  constexpr std::string_view kArrow = ") => ";
   const std::string cache = OutputOf({"/sbin/ldconfig", "-p"});
   for (const std::string_view line : Split(cache, '\n')) {
     const size_t kind = line.find(" (");
-    const size_t arrow = line.find(") => ");
-    if (!line.starts_with('\t') || kind >= arrow || arrow == std::string_view::npos ||
-        line.substr(kind, arrow - kind).find("64") == std::string_view::npos) {
-      continue;
-    }
-    libraries.push_back(
-        {std::string(line.substr(1, kind - 1)), std::string(line.substr(arrow + 5))});
+    const size_t arrow = line.find(kArrow);
+    if (!line.starts_with('\t') || arrow == std::string_view::npos || kind >= arrow) continue;
+    const bool is_64_bit = line.substr(kind, arrow - kind).find("64") != std::string_view::npos;
+    if (!is_64_bit) continue;
+    libraries.push_back({.name = std::string(line.substr(1, kind - 1)),
+                         .path = std::string(line.substr(arrow + kArrow.size()))});
   }
   return libraries;
 }
 
 std::string PreferredPath(const Library& library) {
   if (library.path.find("/glibc-hwcaps/") == std::string::npos) return library.path;
-  for (Library& loaded : AskLoader(LoaderPath(), {"--preload", library.name, "/bin/sh"})) {
+  for (Library& loaded : AskLoader(OwnLoader(), {"--preload", library.name, "/bin/sh"})) {
     if (loaded.name == library.name) return std::move(loaded.path);
   }
   return library.path;
@@ -195,7 +215,8 @@ std::optional<std::string> LookUpFile(const std::string& label,
   if (label.find('/') != std::string::npos) return label;
   std::optional<std::string> command = FindOnPath(label);
   if (command && !label.starts_with("lib")) return command;
-  // The unversioned name is for the linker, and may be a script.
+  // A name without a version, such as libc.so, is for the linker and may be a linker script. It is
+  // the last resort.
   std::optional<std::string> fallback;
   for (const Library& library : installed()) {
     if (!NamesLibrary(label, library.name)) continue;

@@ -40,11 +40,11 @@ Result<Fd> ConnectTo(const std::string& path) {
 Result<Fd> ListenAt(const std::string& path) {
   PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path));
   const int fd = endpoint.socket.get();
-  // The file takes its mode from the socket, so it is never open to others.
-  if (fchmod(fd, S_IRUSR | S_IWUSR) != 0 ||
-      bind(fd, endpoint.generic(), sizeof endpoint.address) != 0 || listen(fd, SOMAXCONN) != 0) {
-    return FailErrno("cannot listen at {}", path);
-  }
+  const auto failure = [&path] { return FailErrno("cannot listen at {}", path); };
+  // The file takes its mode from the socket, so there is no moment at which others can open it.
+  if (fchmod(fd, S_IRUSR | S_IWUSR) != 0) return failure();
+  if (bind(fd, endpoint.generic(), sizeof endpoint.address) != 0) return failure();
+  if (listen(fd, SOMAXCONN) != 0) return failure();
   return std::move(endpoint.socket);
 }
 

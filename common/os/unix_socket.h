@@ -1,4 +1,4 @@
-// The two ends of a Unix stream socket that has a path.
+// Opens either end of a Unix stream socket that has a path in the file system.
 #pragma once
 
 #include <string>

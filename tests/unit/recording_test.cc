@@ -159,10 +159,13 @@ TEST(PacketWindow, WritesExactlyTheSamplesFromAnyTimeOn) {
       ASSERT_TRUE(window.Add(frame, 0).ok());
       window.KeepFrom(10 * first);
     }
-    const Fd file(memfd_create("window", 0));
-    Result<Output> output = Output::Open(PathToDescriptor(file.get()));
-    ASSERT_TRUE(window.Write(10 * first, &made.batches.back().summary(), *output).ok());
-    const Read read(*ReadAll(file.get()));
+    std::string recording;
+    const auto append = [&recording](std::string_view bytes) -> Result<> {
+      recording += bytes;
+      return Ok{};
+    };
+    ASSERT_TRUE(window.Write(10 * first, &made.batches.back().summary(), append).ok());
+    const Read read(recording);
     ASSERT_EQ(read.damage, "");
     ASSERT_EQ(read.samples, made.Between(first, kSamples));
     ASSERT_EQ(read.summary->skipped(), first);

@@ -1,2 +1,2 @@
 pmud_module(
-  USES client/output trace)
+  USES common trace)

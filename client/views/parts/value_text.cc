@@ -80,11 +80,6 @@ std::string ListText(const Field& field, std::string_view blob,
 
 }  // namespace
 
-double FloatOf(const Field& field, uint64_t bits) {
-  return field.bytes() == sizeof(float) ? std::bit_cast<float>(static_cast<uint32_t>(bits))
-                                        : std::bit_cast<double>(bits);
-}
-
 std::string JsonValue(const Field& field, const Value& value) {
   if (!value.is_known()) return "null";
   if (field.is_array()) return ArrayText(field, value.blob, Syntax::kJson);

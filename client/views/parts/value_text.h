@@ -14,6 +14,4 @@ std::string ValueText(const pb::Field& field, const Value& value);
 // Of a value that is unknown.
 std::string_view WhyUnknown(const pb::Field& field, const Value& value);
 
-double FloatOf(const pb::Field& field, uint64_t bits);
-
 }  // namespace pmud
