@@ -8,7 +8,7 @@ namespace pmud {
 namespace {
 
 // Roughly what a definition costs in a table, beyond its text.
-constexpr size_t kEntryBytes = 64;
+constexpr size_t kDefinitionBytes = 64;
 // An early reset waits until the epoch has stored this many bytes for each byte of definitions.
 // Definitions compress to about a tenth, so repeating them adds about a twentieth to the trace.
 constexpr size_t kStoredPerDefinedByte = 2;

@@ -144,10 +144,7 @@ size_t SeparatorOf(const std::string& spec) {
     const bool follows_short_name = at < first_slash;
     if (follows_short_name || Exists(spec.substr(0, at))) return at;
   }
-  return Exists(spec) ? std::string::npos : first_colon; at != std::string::npos; at = spec.find(':', at + 1)) {
-    if (spec.find('/') > at || Exists(spec.substr(0, at))) return at;
-  }
-  return Exists(spec) ? std::string::npos : first;
+  return Exists(spec) ? std::string::npos : first_colon;
 }
 
 bool NamesLibrary(std::string_view name, std::string_view file_name) {

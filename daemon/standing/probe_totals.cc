@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <bit>
+#include <optional>
+#include <string_view>
 
 #include "common/clock.h"
 
@@ -22,46 +22,62 @@ constexpr Metric kSum{"pmud_value_total", "counter", "The sum of a captured valu
 constexpr std::string_view kUnknown = "(unknown)";
 constexpr std::string_view kOther = "(other)";
 
-struct Captured {
-  const pb::Field& field;
-  const Value& value;
+// The histogram's buckets end at the powers of two from about 1 us to about 34 s.
+constexpr uint64_t kFirstBucketNs = uint64_t{1} << 10;
+constexpr uint64_t kLastBucketNs = uint64_t{1} << 35;
 
-  long double Number() const {
-    if (field.kind() == pb::Field::KIND_SIGNED) return static_cast<int64_t>(value.number);
-    if (field.kind() != pb::Field::KIND_FLOAT) return value.number;
-    return field.bytes() == sizeof(float)
-               ? std::bit_cast<float>(static_cast<uint32_t>(value.number))
-               : std::bit_cast<double>(value.number);
-  }
-
-  std::string Text() const {
-    if (IsBlob(field)) return std::string(value.blob.substr(0, kMaxLabelBytes));
-    for (const pb::Enumerator& enumerator : field.enumerators()) {
-      if (static_cast<uint64_t>(enumerator.value()) == value.number) return enumerator.name();
-    }
-    if (field.kind() == pb::Field::KIND_HEX) return fmt::format("{:#x}", value.number);
-    return field.kind() == pb::Field::KIND_FLOAT ? fmt::format("{}", static_cast<double>(Number()))
-                                                 : fmt::format("{:.0f}", Number());
-  }
-};
-
-std::optional<Captured> Find(const pb::Probe& probe, const Sample& sample,
-                             const std::string& name) {
-  for (size_t i = 0; i < sample.values.size(); ++i) {
-    const pb::Field& field = probe.fields(static_cast<int>(i));
-    if (field.name() == name && sample.values[i].is_known())
-      return Captured{field, sample.values[i]};
+// Returns the index of the sample's value of this name, if it has one that is known.
+std::optional<int> FindKnownValue(const pb::Probe& probe, const Sample& sample,
+                                  const std::string& name) {
+  for (int i = 0; i < std::ssize(sample.values); ++i) {
+    if (probe.fields(i).name() == name && sample.values[i].is_known()) return i;
   }
   return std::nullopt;
+}
+
+std::string ValueAsLabel(const pb::Field& field, const Value& value) {
+  if (IsBlob(field)) return std::string(value.blob.substr(0, kMaxLabelBytes));
+  for (const pb::Enumerator& enumerator : field.enumerators()) {
+    if (static_cast<uint64_t>(enumerator.value()) == value.number) return enumerator.name();
+  }
+  switch (field.kind()) {
+    case pb::Field::KIND_HEX:
+      return fmt::format("{:#x}", value.number);
+    case pb::Field::KIND_FLOAT:
+      return fmt::format("{}", FloatOf(field, value.number));
+    case pb::Field::KIND_SIGNED:
+      return std::to_string(static_cast<int64_t>(value.number));
+    default:
+      return std::to_string(value.number);
+  }
+}
+
+// `key` is an entry of the config's `by`.
+std::string KeyAsLabel(const std::string& key, const pb::Probe& probe, const Sample& sample) {
+  if (key == "comm") return sample.thread->comm;
+  const std::optional<int> field = FindKnownValue(probe, sample, key);
+  if (!field) return std::string(kUnknown);
+  return ValueAsLabel(probe.fields(*field), sample.values[*field]);
 }
 
 std::string Seconds(uint64_t ns) {
   return fmt::format("{}.{:09}", ns / kNsPerSecond, ns % kNsPerSecond);
 }
 
+void WriteDurations(const std::string& labels, const SampleTotals& totals, Exposition& out) {
+  const Histogram& durations = totals.durations;
+  for (uint64_t end_ns = kFirstBucketNs; end_ns <= kLastBucketNs; end_ns *= 2) {
+    out.Add(kDurations, labels + Label("le", Seconds(end_ns)), durations.CountBelow(end_ns),
+            "_bucket");
+  }
+  out.Add(kDurations, labels + Label("le", "+Inf"), durations.count(), "_bucket");
+  out.Add(kDurations, labels, Seconds(totals.call.duration_ns), "_sum");
+  out.Add(kDurations, labels, durations.count(), "_count");
+}
+
 }  // namespace
 
-ProbeTotals::Series& ProbeTotals::SeriesOf(const std::string& labels) {
+SampleTotals& ProbeTotals::SeriesOf(const std::string& labels) {
   if (series_.size() < config_.max_series || series_.contains(labels)) return series_[labels];
   std::string other = Label("function", kOther);
   for (const std::string& key : config_.by) other += Label(key, kOther);
@@ -69,67 +85,49 @@ ProbeTotals::Series& ProbeTotals::SeriesOf(const std::string& labels) {
 }
 
 void ProbeTotals::Declare(const pb::Header& header) {
-  // Of many functions, those that are called should get the room.
-  if (!config_.by.empty() || static_cast<uint64_t>(header.probes_size()) > config_.max_series)
-    return;
+  for (int i = 0; i < header.counters_size(); ++i) counter_of_event_[header.counters(i)] = i;
+
+  if (!config_.by.empty()) return;
+  // If not every function can have a series, the room is left for those that are called.
+  if (static_cast<uint64_t>(header.probes_size()) > config_.max_series) return;
   for (const pb::Probe& probe : header.probes()) SeriesOf(Label("function", probe.function()));
 }
 
 std::string ProbeTotals::LabelsOf(const pb::Probe& probe, const Sample& sample) const {
   std::string labels = Label("function", probe.function());
-  for (const std::string& key : config_.by) {
-    const std::optional<Captured> captured = Find(probe, sample, key);
-    labels += Label(key, key == "comm" ? sample.thread->comm
-                                       : (captured ? captured->Text() : std::string(kUnknown)));
-  }
+  for (const std::string& key : config_.by) labels += Label(key, KeyAsLabel(key, probe, sample));
   return labels;
 }
 
 void ProbeTotals::Add(const pb::Header& header, const Sample& sample) {
   const pb::Probe& probe = header.probes(static_cast<int>(sample.probe));
-  Series& series = SeriesOf(LabelsOf(probe, sample));
-  series.calls += sample.count;
-  if (sample.aggregate) {
-    series.sum += sample.aggregate->sum;
-  } else if (const std::optional<Captured> captured = Find(probe, sample, config_.sum)) {
-    series.sum += captured->Number();
-  }
-  if (!config_.returns || !sample.call.has_returned()) return;
-  const uint64_t one_ns = sample.aggregate ? sample.aggregate->min_ns : sample.call.duration_ns;
-  series.returns[std::min<size_t>(std::bit_width(one_ns >> kFirstBucketBits), kBuckets)] +=
-      sample.count;
-  series.duration_ns += sample.call.duration_ns;
-  for (int i = 0; i < header.counters_size(); ++i) {
-    if (!sample.counters[i]) continue;
-    Counter& counter = series.counters[header.counters(i)];
-    counter.total += *sample.counters[i];
-    counter.calls += sample.count;
-  }
+  SampleTotals& totals = SeriesOf(LabelsOf(probe, sample));
+  totals.Add(header, sample);
+  totals.sum.Add(header, sample, FindKnownValue(probe, sample, config_.sum));
 }
 
-void ProbeTotals::WriteDurations(const std::string& labels, const Series& series, Exposition& out) {
-  uint64_t returns = 0;
-  for (size_t i = 0; i <= kBuckets; ++i) {
-    returns += series.returns[i];
-    out.Add(kDurations,
-            labels + Label("le",
-                           i == kBuckets ? "+Inf" : Seconds(uint64_t{1} << (kFirstBucketBits + i))),
-            returns, "_bucket");
+// A counter may be unknown in some calls, so each total comes with the number of calls it covers.
+void ProbeTotals::WriteCounters(const std::string& labels, const SampleTotals& totals,
+                                Exposition& out) const {
+  for (const auto& [event, index] : counter_of_event_) {
+    const CounterTotal& counter = totals.counters[index];
+    if (counter.known_hits == 0) continue;
+    out.Add(kCounts, labels + Label("event", event), counter.total);
+    out.Add(kCounted, labels + Label("event", event), counter.known_hits);
   }
-  out.Add(kDurations, labels, Seconds(series.duration_ns), "_sum");
-  out.Add(kDurations, labels, returns, "_count");
 }
 
 void ProbeTotals::Write(Exposition& out) const {
-  for (const auto& [own_labels, series] : series_) {
+  for (const auto& [own_labels, totals] : series_) {
     const std::string labels = Label("probe", config_.name) + own_labels;
-    out.Add(kCalls, labels, series.calls);
-    if (!config_.sum.empty())
-      out.Add(kSum, labels, fmt::format("{}", static_cast<double>(series.sum)));
-    if (config_.returns) WriteDurations(labels, series, out);
-    for (const auto& [event, counter] : series.counters) {
-      out.Add(kCounts, labels + Label("event", event), counter.total);
-      out.Add(kCounted, labels + Label("event", event), counter.calls);
+    out.Add(kCalls, labels, totals.count);
+    if (!config_.sum.empty()) {
+      const long double sum = static_cast<long double>(totals.sum.integer) + totals.sum.wide_real;
+      out.Add(kSum, labels, fmt::format("{}", static_cast<double>(sum)));
+    }
+    if (config_.returns) {
+      WriteDurations(labels, totals, out);
+      WriteCounters(labels, totals, out);
     }
   }
 }

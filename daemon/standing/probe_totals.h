@@ -1,53 +1,45 @@
-// What a standing probe has counted, over all of its attachments, in a bounded number of series.
+// Turns a standing probe's samples into Prometheus metrics.
+//
+// Samples are added up in one series for each function and each combination of the config's `by`
+// values. Those values come from the traced programs, so the number of series has a limit, and all
+// that does not fit goes to one series named "(other)". The totals carry on when the probe is
+// attached again, as it is after its file has been replaced.
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
 
 #include "daemon/config/config.h"
 #include "daemon/standing/exposition.h"
 #include "trace/model.h"
+#include "trace/totals/totals.h"
 
 namespace pmud {
 
-// A string is cut to this for a label.
+// A captured string is cut to this length to make a label.
 inline constexpr uint64_t kMaxLabelBytes = 128;
 
 class ProbeTotals {
  public:
-  // The config must outlive it.
+  // `config` must outlive this object.
   explicit ProbeTotals(const ProbeConfig& config) : config_(config) {}
 
-  // A series that begins at 0 shows its first calls in a rate.
+  // Must be called with each new header. It starts the series that are known in advance at 0,
+  // because Prometheus's rate() misses the calls with which a series first appears.
   void Declare(const pb::Header& header);
   void Add(const pb::Header& header, const Sample& sample);
 
   void Write(Exposition& out) const;
 
  private:
-  // Bucket i ends at 2^(kFirstBucketBits + i) ns. The kernel's own never straddle those.
-  static constexpr int kFirstBucketBits = 10;
-  static constexpr size_t kBuckets = 26;
-
-  struct Counter {
-    uint64_t total = 0;
-    uint64_t calls = 0;
-  };
-  struct Series {
-    uint64_t calls = 0;
-    std::array<uint64_t, kBuckets + 1> returns{};
-    uint64_t duration_ns = 0;
-    long double sum = 0;
-    std::map<std::string, Counter> counters;
-  };
-
-  Series& SeriesOf(const std::string& labels);
+  SampleTotals& SeriesOf(const std::string& labels);
   std::string LabelsOf(const pb::Probe& probe, const Sample& sample) const;
-  static void WriteDurations(const std::string& labels, const Series& series, Exposition& out);
+  void WriteCounters(const std::string& labels, const SampleTotals& totals, Exposition& out) const;
 
   const ProbeConfig& config_;
-  std::map<std::string, Series> series_;  // by their labels
+  std::map<std::string, SampleTotals> series_;  // The key is the series' labels.
+  // The index of each event's counter. Every attachment asks for the same events in the same order.
+  std::map<std::string, int> counter_of_event_;
 };
 
 }  // namespace pmud

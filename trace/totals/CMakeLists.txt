@@ -1,1 +1,2 @@
-pmud_module()
+pmud_module(
+  USES trace)
