@@ -113,7 +113,9 @@ Result<uint64_t> ParseCount(std::string_view text) {
 
 std::string FormatDuration(uint64_t ns) { return FormatScaled(ns, 1000, {"ns", "us", "ms", "s"}); }
 
-std::string FormatSize(uint64_t bytes) { return FormatScaled(bytes, 1024, {"B", "KiB", "MiB", "GiB"}); }
+std::string FormatSize(uint64_t bytes) {
+  return FormatScaled(bytes, 1024, {"B", "KiB", "MiB", "GiB"});
+}
 
 std::string Percentage(uint64_t part, uint64_t whole) {
   if (whole == 0) return "-";

@@ -4,9 +4,9 @@
 //   preamble  = magic, major version, minor version
 //   packet    = marker, checksum, sequence number, two sizes, and a compressed pb::Batch
 //
-// A recording is only ever appended to, so a crash can cut it short but not spoil it. Each packet is
-// compressed and checksummed by itself, so a reader either gets a batch exactly as it was written or
-// learns that it is damaged. docs/recording-format.md has the layout.
+// A recording is only ever appended to, so a crash can cut it short but not spoil it. Each packet
+// is compressed and checksummed by itself, so a reader either gets a batch exactly as it was
+// written or learns that it is damaged. docs/recording-format.md has the layout.
 #pragma once
 
 #include <zstd.h>

@@ -117,7 +117,8 @@ Result<> TraceDecoder::BridgeGap() {
   // If the gap held a reset, the old ids have new meanings. Recordings from before format 1.2 have
   // no epochs, so there any jump in the ids is taken for a reset.
   const bool has_epochs = batch_.epoch() != 0;
-  const bool may_have_missed_reset = has_epochs ? batch_.epoch() != epoch_ : !Continues(definitions);
+  const bool may_have_missed_reset =
+      has_epochs ? batch_.epoch() != epoch_ : !Continues(definitions);
   if (may_have_missed_reset) Reset();
   const auto pad = [this](auto& table, uint32_t first_id) -> Result<> {
     if (first_id <= table.size()) return Ok{};

@@ -200,8 +200,8 @@ class TraceSink {
   // of later samples.
   virtual void OnPassedOver(const Sample& /*sample*/) {}
 
-  // The stacks and threads seen so far are gone, and their ids will be used again. Between resets, ids
-  // are small and dense, so a sink can cache by them in a vector.
+  // The stacks and threads seen so far are gone, and their ids will be used again. Between resets,
+  // ids are small and dense, so a sink can cache by them in a vector.
   virtual void OnReset() = 0;
 };
 

@@ -48,8 +48,8 @@ class PacketScanner {
 
   int fd_;
   std::string buffer_;
-  size_t start_ = 0;  // Where in the buffer the unread input starts.
-  uint64_t offset_ = 0;  // Where in the whole input that is.
+  size_t start_ = 0;           // Where in the buffer the unread input starts.
+  uint64_t offset_ = 0;        // Where in the whole input that is.
   uint64_t wasted_bytes_ = 0;  // The total size of the packets whose checksum was wrong.
   bool has_ended_ = false;
   std::optional<Error> read_error_;

@@ -28,7 +28,8 @@ Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
 std::optional<Signal> Signals::Take() const {
   signalfd_siginfo info{};
   if (read(fd(), &info, sizeof info) != sizeof info) return std::nullopt;
-  return Signal{.number = static_cast<int>(info.ssi_signo), .is_from_process = info.ssi_code != SI_KERNEL};
+  return Signal{.number = static_cast<int>(info.ssi_signo),
+                .is_from_process = info.ssi_code != SI_KERNEL};
 }
 
 }  // namespace pmud

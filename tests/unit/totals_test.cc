@@ -27,7 +27,8 @@ class AddingUp : public ::testing::Test {
   }
 
   static Sample Returned(uint64_t duration_ns) {
-    return {.counters = {100, 200}, .call = {.duration_ns = duration_ns, .on_cpu_ns = 10, .traps = 2}};
+    return {.counters = {100, 200},
+            .call = {.duration_ns = duration_ns, .on_cpu_ns = 10, .traps = 2}};
   }
 
   void AddValue(std::optional<int> field, Value value) {

@@ -2,8 +2,8 @@
 // stacks of a profile, and the metrics of standing probes.
 //
 // A sample is either one hit, or many that the kernel has added up already, and any of its counters
-// or values may be unknown. SampleTotals hides the first difference and keeps track of the second. The
-// caller decides which samples belong together:
+// or values may be unknown. SampleTotals hides the first difference and keeps track of the second.
+// The caller decides which samples belong together:
 //
 //   SampleTotals& totals = totals_by_comm[sample.thread->comm];
 //   totals.Add(header, sample);
@@ -32,7 +32,8 @@ struct ValueSum {
   bool has_real = false;
   uint64_t unknown_hits = 0;  // These are not in the sum.
 
-  // `field` is the value's index in the sample. It is unset if the sample's probe has no such value.
+  // `field` is the value's index in the sample. It is unset if the sample's probe has no such
+  // value.
   void Add(const pb::Header& header, const Sample& sample, std::optional<int> field);
 };
 

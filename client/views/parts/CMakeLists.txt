@@ -1,2 +1,3 @@
 pmud_module(
-  USES client/output common trace)
+  USES client/output common trace
+  PRIVATE PkgConfig::RapidJSON)
