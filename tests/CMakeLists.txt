@@ -33,8 +33,11 @@ add_executable(kernel_tests ${kernel_test_sources})
 pmud_export_headers(kernel_tests PRIVATE ${test_headers})
 pmud_use(kernel_tests common/os trace)
 target_link_libraries(kernel_tests PRIVATE GTest::gmock nlohmann_json::nlohmann_json)
+set(heavy_headers <fmt/format.h> <gmock/gmock.h> <google/protobuf/message_lite.h> <filesystem> <random>)
+target_precompile_headers(kernel_tests PRIVATE ${heavy_headers} <nlohmann/json.hpp>)
 # These parse much JSON, and decode thousands of recordings.
-set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(harness/trace.cc unit/recording_test.cc PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 
 file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
@@ -42,6 +45,7 @@ add_executable(unit_tests ${unit_test_sources})
 pmud_export_headers(unit_tests PRIVATE ${test_headers})
 pmud_use(unit_tests client/commands daemon/server symbolizer)
 target_link_libraries(unit_tests PRIVATE GTest::gmock_main)
+target_precompile_headers(unit_tests PRIVATE ${heavy_headers})
 
 include(unit/one_definition.cmake)
 
