@@ -2,7 +2,7 @@
  * pmud's programs, but for touch.bpf.c. Each session loads its own copy of those that it needs: on
  * its probes, the one in hits.h or the one in calls.h.
  */
-#include "bpf/calls/end_reasons.h"
+#include "bpf/calls/thread_exit.h"
 #include "bpf/calls/calls.h"
 #include "bpf/hits.h"
 

@@ -9,10 +9,10 @@
 #ifndef PMUD_BPF_CALLS_H
 #define PMUD_BPF_CALLS_H
 
-#include "bpf/calls/endings.h"
+#include "bpf/calls/report.h"
 #include "bpf/calls/levels.h"
 
-#include "bpf/calls/jumps.h"
+#include "bpf/calls/tail_calls.h"
 
 static __always_inline __u64 frame_at_entry(const struct thread *thread,
 					    const struct pmud_site *site)

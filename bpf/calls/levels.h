@@ -9,7 +9,7 @@
 #ifndef PMUD_BPF_CALL_LEVELS_H
 #define PMUD_BPF_CALL_LEVELS_H
 
-#include "bpf/calls/gaps.h"
+#include "bpf/calls/missed_hits.h"
 #include "bpf/calls/table.h"
 
 /* Of the calls that share the frame of the thread's key. `first` is the one at level 0. */

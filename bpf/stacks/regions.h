@@ -5,7 +5,7 @@
 #ifndef PMUD_BPF_REGIONS_H
 #define PMUD_BPF_REGIONS_H
 
-#include "bpf/scratch.h"
+#include "bpf/stacks/scratch.h"
 
 static __always_inline __u64 modified_ns(struct inode *inode)
 {

@@ -8,7 +8,7 @@
 #ifndef PMUD_BPF_TRAILS_H
 #define PMUD_BPF_TRAILS_H
 
-#include "bpf/scratch.h"
+#include "bpf/stacks/scratch.h"
 
 #define TRAILS 8
 #define TRAIL_WORDS 44

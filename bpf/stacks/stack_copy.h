@@ -9,7 +9,7 @@
 #define PMUD_BPF_STACK_COPY_H
 
 #include "bpf/stacks/split_stack.h"
-#include "bpf/stacks/trampolines.h"
+#include "bpf/stacks/uretprobes.h"
 
 /* The vector registers in a signal frame take up to 12 KiB. */
 #define SIGNAL_FRAME_WORDS 2048

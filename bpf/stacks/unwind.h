@@ -8,7 +8,7 @@
 
 #include "bpf/stacks/regions.h"
 #include "bpf/stacks/stack_cache.h"
-#include "bpf/stacks/trampolines.h"
+#include "bpf/stacks/uretprobes.h"
 
 #define WALK_WINDOW_BYTES 1024
 

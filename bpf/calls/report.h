@@ -7,8 +7,8 @@
 #ifndef PMUD_BPF_CALL_ENDINGS_H
 #define PMUD_BPF_CALL_ENDINGS_H
 
-#include "bpf/calls/gaps.h"
-#include "bpf/calls/stacks.h"
+#include "bpf/calls/missed_hits.h"
+#include "bpf/calls/named_stacks.h"
 #include "bpf/calls/table.h"
 #include "bpf/groups.h"
 #include "bpf/throttle.h"

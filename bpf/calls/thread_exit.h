@@ -7,7 +7,7 @@
 
 #include "bpf/calls/table.h"
 #include "bpf/threads/targets.h"
-#include "bpf/stacks/trampolines.h"
+#include "bpf/stacks/uretprobes.h"
 
 struct last_look {
 	__u64 now_ns;
