@@ -1,7 +1,9 @@
 /*
- * The few kernel fields that the programs read. libbpf finds their real offsets at load time
- * (CO-RE), so the build needs neither kernel headers nor the build machine's BTF. A type whose name
- * has a ___suffix is another kernel's form of the same type.
+ * Declares the few kernel constants and fields that the programs use, in place of a vmlinux.h.
+ *
+ * libbpf finds the fields' real offsets at load time (CO-RE), so the build needs neither kernel
+ * headers nor the build machine's BTF. A type whose name has a ___suffix is the form that the same
+ * type has in an older kernel.
  */
 #ifndef PMUD_BPF_KERNEL_H
 #define PMUD_BPF_KERNEL_H
@@ -13,6 +15,8 @@
 
 #include "abi/records.h"
 
+#define EBUSY 16
+#define MAX_ERRNO 4095
 #define VM_EXEC 0x4
 #define SIGNAL_GROUP_EXIT 0x4
 #define SIGTRAP 5
@@ -20,6 +24,13 @@
 #define PF_EXITING 0x4
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 
+#define NS_PER_SECOND 1000000000LL
+
+/* What a callback of bpf_loop or bpf_for_each_map_elem returns. */
+#define LOOP_CONTINUE 0
+#define LOOP_STOP 1
+
+#define compiler_barrier() asm volatile("" ::: "memory")
 #define read_once(x) (*(const volatile typeof(x) *)&(x))
 #define atomic_add(x, n) ((void)__sync_fetch_and_add(&(x), n))
 
@@ -67,6 +78,7 @@ struct seqcount {
 	unsigned int sequence;
 };
 
+/* The page of a process where the kernel single-steps. It begins with the uretprobe trampoline. */
 struct xol_area {
 	unsigned long vaddr;
 };
@@ -75,6 +87,7 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+/* A return address that a uretprobe has replaced, and the stack pointer at that call's entry. */
 struct return_instance {
 	unsigned long stack;
 	unsigned long orig_ret_vaddr;

@@ -1,7 +1,35 @@
 /*
- * pmud's programs, but for touch.bpf.c. Each session loads its own copy of those that it needs: on
- * its probes, the one in hits.h or the one in calls.h.
+ * The kernel's side of a trace. Each session loads its own copy of these programs, with its
+ * settings as constants, and only those that it needs.
+ *
+ * A traced thread reaches a probed instruction. The session runs one of these there:
+ *
+ *	on_hit		hits.h			filters, then counts or sends the hit
+ *	on_plain_hit	hits.h			the same, without values and groups
+ *	on_call		calls/calls.h		with --return: pairs entries and exits
+ *
+ * If a capture may meet a page that is not resident, touch.bpf.c runs on the same site first.
+ *
+ * Something happens to any thread on the machine:
+ *
+ *	on_fork		threads/lifecycle.h	gives the child of a target its role
+ *	on_exec		threads/lifecycle.h	updates the role, and notices new privileges
+ *	on_switch	threads/counters.h	charges the CPU's counts to the thread that leaves
+ *	after_exec	calls/thread_exit.h	marks the calls that an exec has ended
+ *	before_exit	calls/thread_exit.h	marks the calls that an exit will end
+ *	on_exit		this file		drops what the session knows of the thread
+ *
+ * The daemon runs these itself, with BPF_PROG_TEST_RUN:
+ *
+ *	note_namespace	threads/targets.h	records the daemon's pid namespace
+ *	start_slice	threads/counters.h	takes the first counter readings of a CPU
+ *	stamp_file	stacks/file_version.h	computes the version of a file
+ *	end_call	calls/calls.h		reports a call that no exit will end
+ *
+ * Read session.h first. It has the state that all of them share, and explains the kernel's limits
+ * that give this code its shape. What the daemon sees of it is declared in abi/.
  */
+#include "bpf/threads/lifecycle.h"
 #include "bpf/calls/thread_exit.h"
 #include "bpf/calls/calls.h"
 #include "bpf/hits.h"
@@ -10,7 +38,7 @@ SEC("raw_tp/sched_process_exit")
 int on_exit(void *ctx)
 {
 	if (config.returns)
-		look_at_calls(false);
+		mark_open_calls(/* is_exec= */ false);
 	if (config.counter_count)
 		forget_counts();
 	note_exit();

@@ -1,15 +1,25 @@
 /*
- * What every part of a session's programs shares: its settings, its ring and its threads.
+ * The state that all of a session's programs share: its settings, its ring, its sites, and the
+ * working memory of each thread.
  *
- * A program on a uprobe can be preempted by another thread that runs the same program on the same
- * CPU. So nothing here is per-CPU scratch: a hit works in its own thread's storage, and counts with
- * atomic adds. From Linux 6.13 a function with a frame over 48 bytes gets a per-CPU stack, which
- * has the same fault, so the build refuses such frames. That is why the functions are small and
- * keep their variables in task storage.
+ * Four limits of the kernel shape all the code in this folder.
  *
- * The verifier checks a global function once, and a static one for each way to reach it, so the
- * large ones are global. Linux 6.1 does not let their arguments be a map's key, so some of them
- * look the thread's storage up again.
+ * 1. A program on a uprobe can be preempted by another thread that runs the same program on the
+ *    same CPU. So there is no per-CPU scratch memory. A hit works in its own thread's task storage,
+ *    and counts with atomic adds.
+ *
+ * 2. From Linux 6.13, a function whose frame is over 48 bytes gets a per-CPU stack, which
+ *    preemption corrupts in the same way. The build refuses such frames. That is why the functions
+ *    are small, why many are __noinline, and why they keep in task storage what would otherwise be
+ *    local variables.
+ *
+ * 3. The verifier checks a static function once for each path that reaches it, and a global one
+ *    only once. So the large functions are global. A global function must return a number and must
+ *    check its pointers for NULL. Linux 6.1 does not let its arguments be a map's key, so some of
+ *    them look the thread's storage up again.
+ *
+ * 4. The context of a callback, as for bpf_loop, must point to the BPF stack. So a callback that
+ *    works in task storage gets a pointer to a local pointer, which is always called `ref`.
  */
 #ifndef PMUD_BPF_SESSION_H
 #define PMUD_BPF_SESSION_H
@@ -17,17 +27,21 @@
 #include "bpf/kernel.h"
 #include "abi/calls.h"
 
-/* The kernel lends the helpers that read memory to GPL programs only. */
+/* The kernel offers the helpers that read memory to GPL programs only. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
+/* The daemon sets this before the load, so the verifier drops the branches that it rules out. */
 const volatile struct pmud_config config = {};
+/* The daemon maps this, and both sides read and write it while the session runs. */
 struct pmud_state state = {};
 
+/* Carries records to the daemon. record.h writes them. */
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); /* the daemon makes its own */
+	__uint(max_entries, 4096); /* the daemon replaces the map by one of its own */
 } ring SEC(".maps");
 
+/* For each probe, how often it was hit, and how many of those hits were lost or skipped. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
@@ -35,6 +49,7 @@ struct {
 	__type(value, struct pmud_hit_counts);
 } tallies SEC(".maps");
 
+/* Describes each probed instruction. The index is in the cookie of the probe's link. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
@@ -42,44 +57,53 @@ struct {
 	__type(value, struct pmud_site);
 } sites SEC(".maps");
 
+/* The most words that a record's details, which are its counts and its values, can take. */
 #define MAX_DETAIL_WORDS (PMUD_MAX_COUNTERS + sizeof(struct pmud_values) / sizeof(__u64))
 
-#define REGISTER_SLOTS 64
+/* More than any processor has. An index modulo this power of two satisfies the verifier. */
+#define THREAD_REGISTERS 64
 
+/* What the session keeps for each thread that has hit one of its probes. */
 struct thread {
-	/* What follows is cached, and holds while these three do. */
+	/* The next group of fields is a cache, and is valid while these three are unchanged. */
 	__u64 cgroup_id;
-	__u64 kernel_ids;
+	__u64 kernel_pid_tgid;
 	__u32 roles_epoch;
 
+	/* The ids are those of the daemon's pid namespace. */
 	__u32 pid;
 	__u32 tid;
-	__u32 traced;
+	__u32 is_traced;
 
-	__u32 link_generation;
-
-	__u32 records;
-	__u32 open_calls;
-	__u64 serial;
+	/* These last from one hit to the next. */
+	__u32 link_generation; /* the newest that the thread has seen */
+	__u32 records_sent;
+	__u32 open_calls; /* calls that it has begun, less those of them that it has ended */
+	__u64 last_serial;
 	__u64 last_goroutine;
-	__u64 traps; /* the sum of the weights of the sites that it has hit */
+	__u64 probe_cost; /* the sum of the costs of all sites that it has hit */
 	struct pmud_jump_history jumps;
 
-	/* Working memory for a hit. The record is built here unless it has frames. */
-	__u64 registers[REGISTER_SLOTS]; /* the rest are 0 */
+	/* The rest is working memory, which is valid during one hit. */
+	__u64 registers[THREAD_REGISTERS]; /* by DWARF number; those past the last are 0 */
+	/* The buffer for a read of user memory, and the second result of a few functions. */
 	__u64 word;
 	struct pmud_call_key call_key;
 	struct pmud_group_key group_key;
 	struct pmud_jump jump;
-	__u32 flags; /* the processor's */
-	__u16 new_level;
-	bool is_at_exit;
+	__u32 cpu_flags; /* from packed_flags */
+	__u16 new_level; /* of the call that is about to begin */
+
+	/* These describe the call that is being ended. See calls/report.h. */
+	bool is_at_exit; /* the registers are those of its exit */
 	__u64 end_ns;
-	struct pmud_reading reading;
-	struct pmud_call_state call; /* a copy, of the call that is being ended */
+	struct pmud_reading end_reading;
+	struct pmud_call_state ended_call; /* a copy of its state in the table */
 	struct pmud_ending ending;
+
+	/* The record is built here, unless it has frames. Those need stacks/scratch.h. */
 	struct pmud_hit hit;
-	__u64 tail[MAX_DETAIL_WORDS + sizeof(struct pmud_ending) / sizeof(__u64)];
+	__u64 after_hit[MAX_DETAIL_WORDS + sizeof(struct pmud_ending) / sizeof(__u64)];
 };
 
 struct {
@@ -89,14 +113,17 @@ struct {
 	__type(value, struct thread);
 } threads SEC(".maps");
 
-/* The kernel allocates a thread's storage in one piece, with a header, and 8 KiB is a safe size. */
+/* The kernel allocates a task storage value in one block with a header. 8 KiB in all is safe. */
 #define MAX_STORAGE_BYTES 7800
 
 #define STORAGE_TRIES 8
 
 /*
- * The kernel does not wait for an allocator's lock on a program's behalf, so making a thread's
- * storage fails while another CPU happens to hold one. That lasts only a moment.
+ * Returns the current thread's value in a task storage map, and creates it if need be.
+ *
+ * The kernel does not wait for an allocator's lock on a program's behalf, so creating the value
+ * fails while another CPU happens to hold one. That lasts only a moment, so this tries again. It
+ * can still return NULL.
  */
 static __always_inline void *own_storage(void *map)
 {
@@ -108,110 +135,58 @@ static __always_inline void *own_storage(void *map)
 	return storage;
 }
 
-static __always_inline __u64 *counts_of(struct pmud_hit *hit)
-{
-	return (__u64 *)(hit + 1);
-}
-
-static __always_inline struct pmud_values *values_of(struct pmud_hit *hit)
-{
-	return (void *)(counts_of(hit) + config.counter_count);
-}
-
-static __always_inline __u64 detail_words(void)
-{
-	return pmud_detail_words(config.counter_count, config.kept_registers);
-}
-
-static __always_inline void *after_details(struct pmud_hit *hit)
-{
-	return counts_of(hit) + detail_words();
-}
-
-static __always_inline struct pmud_hit_counts *tally_of(__u32 site)
-{
-	return bpf_map_lookup_elem(&tallies, &site);
-}
-
 static __always_inline const struct pmud_site *site_at(__u32 site)
 {
 	return bpf_map_lookup_elem(&sites, &site);
 }
 
-/* Never 0, and never the same twice in a session. */
-static __always_inline __u64 next_serial(struct thread *thread)
+static __always_inline struct pmud_hit_counts *hit_counts_of(__u32 probe)
 {
-	if (!(__u32)thread->serial)
-		thread->serial = (__sync_fetch_and_add(&state.serials, 1) + 1) << 32;
-	return ++thread->serial;
+	return bpf_map_lookup_elem(&tallies, &probe);
 }
 
-/* 0 if it cannot be read. */
+/* Counts a hit that was wanted, but that the daemon will never see. */
+static __always_inline void count_lost_hit(__u32 probe)
+{
+	struct pmud_hit_counts *counts = hit_counts_of(probe);
+
+	if (!counts)
+		return;
+	atomic_add(counts->hits, 1);
+	atomic_add(counts->lost, 1);
+}
+
+/*
+ * Returns a number that is never 0, and never the same twice in a session. A thread reserves 2^32
+ * of them at a time, so it rarely touches the shared counter.
+ */
+static __always_inline __u64 next_serial(struct thread *thread)
+{
+	bool needs_block = (__u32)thread->last_serial == 0;
+
+	if (needs_block) {
+		__u64 block = __sync_fetch_and_add(&state.serials, 1) + 1;
+
+		thread->last_serial = block << 32;
+	}
+	thread->last_serial++;
+	return thread->last_serial;
+}
+
+/*
+ * Returns the word at `address` of the current process, or 0 if it cannot be read. The caller
+ * lends the buffer, to keep it off the BPF stack.
+ */
 static __always_inline __u64 user_word(__u64 *buffer, __u64 address)
 {
 	bpf_probe_read_user(buffer, sizeof(*buffer), (void *)address);
 	return *buffer;
 }
 
+/* arm64's pointer authentication keeps a signature in the top bits of a return address. */
 static __always_inline __u64 without_signature(__u64 address)
 {
 	return PMUD_HAS_LINK ? address & config.address_mask : address;
-}
-
-/* At an entry or an exit. `sp` is the stack pointer as the call found it. */
-static __always_inline __u64 return_address_at(struct thread *thread, __u64 sp)
-{
-	if (PMUD_HAS_LINK)
-		return without_signature(thread->registers[PMUD_REG_LINK]);
-	return user_word(&thread->word, sp);
-}
-
-/*
- * Waking the reader costs several hits, so it is done once a sleep, when enough has gathered. Even
- * asking how much has is left to every 16th record of a thread.
- */
-static __always_inline __u64 wake_flag(struct thread *thread, bool urgent)
-{
-	if (!urgent && thread->records++ % 16)
-		return BPF_RB_NO_WAKEUP;
-	if (read_once(state.reader_woken) ||
-	    (!urgent && bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < config.wake_bytes))
-		return BPF_RB_NO_WAKEUP;
-	state.reader_woken = 1;
-	return BPF_RB_FORCE_WAKEUP;
-}
-
-static __always_inline bool send_bytes(struct thread *thread, void *record, __u64 bytes,
-				       bool urgent)
-{
-	__u64 flag = wake_flag(thread, urgent);
-
-	if (!bpf_ringbuf_output(&ring, record, bytes, flag))
-		return true;
-	if (flag == BPF_RB_FORCE_WAKEUP)
-		state.reader_woken = 0;
-	return false;
-}
-
-static __always_inline bool send_record(struct thread *thread, struct pmud_hit *hit,
-					__u64 last_bytes, bool urgent)
-{
-	return send_bytes(thread, hit, sizeof(*hit) + detail_words() * sizeof(__u64) + last_bytes,
-			  urgent);
-}
-
-static __always_inline void describe_hit(struct pmud_hit *hit, const struct thread *thread,
-					 __u64 pc)
-{
-	hit->stack_end = PMUD_STACK_UNFINISHED;
-	hit->frame_count = 0;
-	hit->stack_hash = 0;
-	hit->pc = pc;
-	hit->pid = thread->pid;
-	hit->tid = thread->tid;
-	hit->cpu = bpf_get_smp_processor_id();
-	__builtin_memcpy(hit->comm, __builtin_assume_aligned(bpf_get_current_task_btf()->comm, 8),
-			 sizeof(hit->comm));
 }
 
 #endif

@@ -1,13 +1,15 @@
 /*
- * --max-rate and --sample: the two ways in which a session leaves hits out to spare its target.
+ * Leaves hits out to spare the target, in two ways. --sample N keeps one hit of every N, and
+ * --max-rate N silences a probe for good once it is hit more than N times in a second.
+ *
+ * A hit that is left out still counts, as skipped.
  */
-#ifndef PMUD_BPF_GUARDS_H
-#define PMUD_BPF_GUARDS_H
+#ifndef PMUD_BPF_THROTTLE_H
+#define PMUD_BPF_THROTTLE_H
 
 #include "bpf/session.h"
 
-#define NS_PER_SECOND 1000000000LL
-
+/* One for each probe. All CPUs share it, since both limits are about the probe as a whole. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
@@ -15,49 +17,73 @@ struct {
 	__type(value, struct pmud_throttle);
 } guards SEC(".maps");
 
-/* The probe falls silent at once. The daemon then removes it, which also ends the traps. */
-static __always_inline bool within_rate(struct pmud_throttle *guard)
-{
-	__u64 now = bpf_ktime_get_ns();
-
-	if (guard->ran_away)
-		return false;
-	if ((__s64)(now - guard->second_start_ns) >= NS_PER_SECOND) {
-		guard->second_start_ns = now;
-		guard->hits_this_second = 0;
-	}
-	if (__sync_fetch_and_add(&guard->hits_this_second, 1) < config.max_rate)
-		return true;
-	guard->ran_away = 1;
-	atomic_add(state.runaways, 1);
-	return false;
-}
-
-/* Exactly one of every N, at a place that varies, so that a program's own period cannot hide. */
-static __always_inline bool is_chosen(struct pmud_throttle *guard)
-{
-	__u64 seen = __sync_fetch_and_add(&guard->seen, 1);
-	__u64 n = config.sample_every;
-
-	return seen % n == pmud_mix(0, pmud_mix(0, seen / n)) % n;
-}
-
-static __always_inline struct pmud_throttle *guard_of(__u32 probe)
+static __always_inline struct pmud_throttle *throttle_of(__u32 probe)
 {
 	return bpf_map_lookup_elem(&guards, &probe);
 }
 
-static __always_inline bool has_guards(void)
+/*
+ * Counts a hit against --max-rate. A probe that goes over the limit falls silent at once. The
+ * daemon then removes it, which also ends the cost of its traps.
+ */
+static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
+{
+	__u64 now = bpf_ktime_get_ns();
+	__u64 earlier_hits;
+
+	if (throttle->ran_away)
+		return false;
+	/* The difference is signed, because another CPU may just have stored a later time. */
+	if ((__s64)(now - throttle->second_start_ns) >= NS_PER_SECOND) {
+		throttle->second_start_ns = now;
+		throttle->hits_this_second = 0;
+	}
+	earlier_hits = __sync_fetch_and_add(&throttle->hits_this_second, 1);
+	if (earlier_hits < config.max_rate)
+		return true;
+	throttle->ran_away = 1;
+	atomic_add(state.runaways, 1);
+	return false;
+}
+
+/*
+ * Counts a hit for --sample, and chooses exactly one from each block of N. Its position differs
+ * from block to block. A fixed one would always see the same case of a program that has a period.
+ */
+static __always_inline bool passes_sampling(struct pmud_throttle *throttle)
+{
+	__u64 number = __sync_fetch_and_add(&throttle->seen, 1);
+	__u64 block_size = config.sample_every;
+	__u64 position = number % block_size;
+	__u64 block = number / block_size;
+	__u64 chosen_position = pmud_mix(0, pmud_mix(0, block)) % block_size;
+
+	return position == chosen_position;
+}
+
+static __always_inline bool has_throttle(void)
 {
 	return config.max_rate || config.sample_every > 1;
 }
 
-static __noinline bool passes_guards(__u32 probe)
+/* Counts the hit against both limits, so call it once for each hit. */
+static __noinline bool passes_throttle(__u32 probe)
 {
-	struct pmud_throttle *guard = guard_of(probe);
+	struct pmud_throttle *throttle = throttle_of(probe);
 
-	return guard && (!config.max_rate || within_rate(guard)) &&
-	       (config.sample_every <= 1 || is_chosen(guard));
+	if (!throttle)
+		return false;
+	if (config.max_rate && !passes_rate_limit(throttle))
+		return false;
+	return config.sample_every <= 1 || passes_sampling(throttle);
+}
+
+/* Whether --max-rate has silenced the probe. */
+static __always_inline bool is_over_rate_limit(__u32 probe)
+{
+	const struct pmud_throttle *throttle = config.max_rate ? throttle_of(probe) : NULL;
+
+	return throttle && throttle->ran_away;
 }
 
 #endif

@@ -1,19 +1,25 @@
 /*
  * Faults in the memory that a hit's values are about to be read from.
  *
- * Only a program that may sleep can do that, and such a program cannot read counters. So this one
- * sits on the same site, runs first, takes the same steps and keeps nothing. It is an object of its
- * own, since the kernel takes any function that names a sleeping helper for one that sleeps.
+ * An ordinary BPF program cannot read a page that is not resident, such as a string literal that
+ * the target has not used yet. Only a sleepable program can bring the page in, and such a program
+ * cannot read counters. So this one sits on the same site, runs first, executes the same ops and
+ * throws the results away. The program in probe.bpf.c then finds the pages in memory.
+ *
+ * It is a separate object, because the kernel treats any function that names a sleeping helper as
+ * one that sleeps. The daemon gives it the maps of the main object.
  */
 #define MAY_SLEEP 1
 /* It needs only a part of each header. */
 #pragma clang diagnostic ignored "-Wunused-function"
 
 #include "bpf/calls/table.h"
+#include "bpf/record.h"
 #include "bpf/threads/targets.h"
 #include "bpf/values/values.h"
 
-static long touch_for_level(__u64 level, struct thread **ref)
+/* Runs the ops that the call at this level of the frame will run when it returns. */
+static long prefault_level(__u64 level, struct thread **ref)
 {
 	struct thread *thread = *ref;
 	struct machine *m = own_storage(&machines);
@@ -24,21 +30,21 @@ static long touch_for_level(__u64 level, struct thread **ref)
 	call = find_call(&thread->call_key);
 	entry = call ? site_at(call->hit.probe) : NULL;
 	if (!m || !call || !entry)
-		return 1;
+		return LOOP_STOP;
 	thread->ending.ended = PMUD_ENDED_RETURN;
 	thread->ending.duration_ns = bpf_ktime_get_ns() - call->hit.time_ns;
 	load_values(m, values_of(&call->hit));
 	run_at_end(m, thread, &entry->program);
-	return 0;
+	return LOOP_CONTINUE;
 }
 
-static __noinline void touch_at_exit(struct thread *thread, const struct pmud_site *site)
+static __noinline void prefault_at_exit(struct thread *thread, const struct pmud_site *site)
 {
-	struct pmud_call *call = call_at_exit(thread, site);
+	struct pmud_call *first = find_call_at_exit(thread, site);
 	struct thread *ref = thread;
 
-	if (call)
-		bpf_loop(call->state.levels, touch_for_level, &ref, 0);
+	if (first)
+		bpf_loop(first->state.levels, prefault_level, &ref, 0);
 }
 
 SEC("uprobe.s")
@@ -52,7 +58,7 @@ int on_touch(struct pt_regs *regs)
 	if (!site || !read_once(state.armed))
 		return 0;
 	thread = current_thread(BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (!thread || !thread->traced)
+	if (!thread || !thread->is_traced)
 		return 0;
 	m = site->is_entry ? own_storage(&machines) : NULL;
 	if (m) {
@@ -62,7 +68,7 @@ int on_touch(struct pt_regs *regs)
 	}
 	if (config.returns && site->exit) {
 		save_registers(regs, thread->registers);
-		touch_at_exit(thread, site);
+		prefault_at_exit(thread, site);
 	}
 	return 0;
 }

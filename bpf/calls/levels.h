@@ -1,32 +1,42 @@
 /*
- * Several calls may share one key: a chain of tail calls has one frame, and nested markers have one
- * thread. Each has a level, and the call at level 0 knows how many there are.
+ * Several calls in progress can have the same key. When f makes a tail call to g and both are
+ * traced, they share a frame address. Nested markers of one pair share a thread.
  *
- * The ends of nested markers all look alike, so they pair with the begins only by their order. A
- * begin that gets no call must therefore still be counted, or its end would close the call around
- * it.
+ * A level in the key tells them apart. The outermost call has level 0, and is called `first` in
+ * this folder. Its state says how many levels there are.
  */
-#ifndef PMUD_BPF_CALL_LEVELS_H
-#define PMUD_BPF_CALL_LEVELS_H
+#ifndef PMUD_BPF_CALLS_LEVELS_H
+#define PMUD_BPF_CALLS_LEVELS_H
 
-#include "bpf/calls/missed_hits.h"
 #include "bpf/calls/table.h"
 
-/* Of the calls that share the frame of the thread's key. `first` is the one at level 0. */
+/* Returns the call with the highest level among those that have the thread's key. */
 static __noinline struct pmud_call *innermost_call(struct thread *thread, struct pmud_call *first)
 {
-	__u16 level = thread->call_key.level;
+	__u16 saved_level = thread->call_key.level;
 	struct pmud_call *call;
 
 	if (first->state.levels <= 1)
 		return first;
 	thread->call_key.level = first->state.levels - 1;
 	call = find_call(&thread->call_key);
-	thread->call_key.level = level;
+	thread->call_key.level = saved_level;
 	return call;
 }
 
-/* The frame's innermost call goes on in another function. */
+/* Tells the call at level 0 that a call has begun at the level of the thread's key. */
+static __noinline void count_new_level(struct thread *thread)
+{
+	__u16 level = thread->call_key.level;
+	struct pmud_call *first;
+
+	thread->call_key.level = 0;
+	first = find_call(&thread->call_key);
+	if (first)
+		first->state.levels = level + 1;
+}
+
+/* Notes that the frame's innermost call continues in another function. See pmud_tail_caller. */
 static __noinline void note_tail_caller(struct thread *thread, struct pmud_call *first, __u64 frame)
 {
 	const struct pmud_call *call = innermost_call(thread, first);
@@ -35,8 +45,9 @@ static __noinline void note_tail_caller(struct thread *thread, struct pmud_call 
 	thread->jumps.tail_caller.probe_plus_one = call ? call->hit.probe + 1 : 0;
 }
 
-/* So many further ends of the pair belong to begins that have no call, and must close none. */
-static __noinline void expect_ends(struct thread *thread, struct pmud_call *first, __u32 count)
+/* Makes the innermost call let `count` more end markers pass before its own. See markers.h. */
+static __noinline void add_unpaired_begins(struct thread *thread, struct pmud_call *first,
+					   __u32 count)
 {
 	struct pmud_call *call = innermost_call(thread, first);
 
@@ -44,43 +55,17 @@ static __noinline void expect_ends(struct thread *thread, struct pmud_call *firs
 		call->state.unpaired_begins += count;
 }
 
-/* Gives up the innermost call of a frame that is full. A marker's end is still to come. */
-static __noinline void drop_level(struct thread *thread, struct pmud_call *first)
+/*
+ * Gives up the innermost call, when all levels are in use. If it is a marker's, its end marker is
+ * still to come, and so are those that it was going to let pass.
+ */
+static __noinline void drop_innermost_level(struct thread *thread, struct pmud_call *first)
 {
 	const struct pmud_call *dropped = innermost_call(thread, first);
 
 	first->state.levels--;
 	if (dropped)
-		expect_ends(thread, first, dropped->state.unpaired_begins + 1);
-}
-
-/* After a marker's begin that was rejected, skipped or lost. */
-static __noinline void skip_begin(struct thread *thread, const struct pmud_site *site, __u32 probe)
-{
-	struct pmud_call *first;
-
-	if (is_over_rate(probe))
-		note_broken_pair(site);
-	thread->call_key.level = 0;
-	first = find_call(&thread->call_key);
-	if (first && first->state.serial)
-		expect_ends(thread, first, 1);
-}
-
-/* Returns how many calls end at a marker's end: the innermost, unless the end is not its own. */
-static __noinline int leave_marker(struct thread *thread, const struct pmud_site *site,
-				   struct pmud_call *first)
-{
-	struct pmud_call *call = innermost_call(thread, first);
-
-	if (call && call->state.unpaired_begins) {
-		call->state.unpaired_begins--;
-		return 0;
-	}
-	if (is_broken_pair(site))
-		thread->ending.ended = PMUD_ENDED_PENDING;
-	thread->call_key.level = --first->state.levels;
-	return 1;
+		add_unpaired_begins(thread, first, dropped->state.unpaired_begins + 1);
 }
 
 #endif

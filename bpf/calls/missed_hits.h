@@ -1,97 +1,71 @@
 /*
- * Pairing relies on seeing every entry and every exit. This notes when one may have gone unseen, so
- * that the calls in progress are not given an ending that they did not have.
+ * Pairing relies on seeing every entry and every exit. If an exit is missed, its call could later
+ * be paired with another call's exit, or be taken for unwound. So this notes when a thread misses a
+ * hit, and a call that was in progress at that time is counted as lost.
  */
-#ifndef PMUD_BPF_CALL_GAPS_H
-#define PMUD_BPF_CALL_GAPS_H
+#ifndef PMUD_BPF_CALLS_MISSED_HITS_H
+#define PMUD_BPF_CALLS_MISSED_HITS_H
 
-#include "bpf/throttle.h"
 #include "bpf/threads/targets.h"
 
-/* Threads share the slots, which can only lose a few more calls. */
-#define THREAD_GAP_SLOTS 1024
-#define ANY_THREAD_SLOT THREAD_GAP_SLOTS
+/* Threads share buckets by their id. A collision only makes a few more calls count as lost. */
+#define THREAD_BUCKETS 1024
+#define ANY_THREAD_BUCKET THREAD_BUCKETS
 
-/* When a thread last missed a hit. It is an array, because a busy kernel refuses all else. */
+/* When a hit was last missed. It is an array, because at such a time nothing can be allocated. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, THREAD_GAP_SLOTS + 1);
+	__uint(max_entries, THREAD_BUCKETS + 1);
 	__type(key, __u32);
 	__type(value, __u64);
-} gap_times SEC(".maps");
+} miss_times SEC(".maps");
 
-static __always_inline __u64 *gap_time(__u32 slot)
+static __always_inline __u64 *last_miss_ns(__u32 bucket)
 {
-	return bpf_map_lookup_elem(&gap_times, &slot);
+	return bpf_map_lookup_elem(&miss_times, &bucket);
 }
 
-static __noinline void note_gap(__u32 slot)
+static __noinline void note_miss(__u32 bucket)
 {
-	__u64 *time_ns = gap_time(slot);
+	__u64 *time_ns = last_miss_ns(bucket);
 
 	if (time_ns)
 		*time_ns = bpf_ktime_get_ns();
 }
 
 /*
- * For a hit to which thread_of_hit gave no thread. Mostly its process is not traced. But Linux
- * 6.1 also refuses a thread its storage while a thread that it preempted is using its own.
+ * Call this when thread_of_hit has returned NULL. Mostly that means that the process is not traced.
+ * But Linux 6.1 also refuses a thread its storage while a thread that it preempted is using its
+ * own, and then a wanted hit is missed.
  */
-static __noinline void note_missed_hit(__u64 cookie)
+static __noinline void note_if_missed(__u64 cookie)
 {
 	const struct thread *thread =
 		bpf_task_storage_get(&threads, bpf_get_current_task_btf(), NULL, 0);
 	__u32 pid;
 
-	if ((thread && !thread->traced) || !read_once(state.armed) ||
-	    PMUD_COOKIE_GENERATION(cookie) != read_once(state.link_generation))
+	if (thread && !thread->is_traced)
+		return;
+	if (!read_once(state.armed) || !link_is_current(cookie))
 		return;
 	pid = current_pid();
-	if (!is_traced(pid) || (PMUD_COOKIE_PID(cookie) && PMUD_COOKIE_PID(cookie) != pid))
+	if (!is_traced(pid) || !link_is_for_process(cookie, pid))
 		return;
-	note_gap(visible_id(bpf_get_current_task_btf()) % THREAD_GAP_SLOTS);
-	note_gap(ANY_THREAD_SLOT);
+	note_miss(current_tid() % THREAD_BUCKETS);
+	note_miss(ANY_THREAD_BUCKET);
 }
 
 /*
- * Whether the call that is being ended may have ended earlier, at a hit that was missed. A fiber or
- * a goroutine may have returned on any thread.
+ * Whether the call that is being ended may really have ended earlier, at a hit that was missed. If
+ * no return was seen, a miss on any thread counts, since a fiber or a goroutine can change threads.
  */
-static __noinline bool spans_a_gap(const struct thread *thread)
+static __noinline bool may_have_missed_exit(const struct thread *thread)
 {
-	bool saw_exit = thread->ending.ended == PMUD_ENDED_RETURN;
-	const __u64 *time_ns =
-		gap_time(saw_exit ? thread->hit.tid % THREAD_GAP_SLOTS : ANY_THREAD_SLOT);
+	bool saw_return = thread->ending.ended == PMUD_ENDED_RETURN;
+	__u32 bucket = saw_return ? thread->hit.tid % THREAD_BUCKETS : ANY_THREAD_BUCKET;
+	const __u64 *time_ns = last_miss_ns(bucket);
 
 	return time_ns && *time_ns >= thread->hit.time_ns;
-}
-
-static __always_inline bool is_over_rate(__u32 probe)
-{
-	const struct pmud_throttle *guard = config.max_rate ? guard_of(probe) : NULL;
-
-	return guard && guard->ran_away;
-}
-
-#define MAX_BROKEN_PAIRS 4096
-
-/* The pairs of markers that have lost a begin's probe to --max-rate. Their ends still fire. */
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, MAX_BROKEN_PAIRS);
-	__type(key, __u32);
-	__type(value, __u32);
-} broken_pairs SEC(".maps");
-
-static __always_inline void note_broken_pair(const struct pmud_site *site)
-{
-	bpf_map_update_elem(&broken_pairs, &site->marker_pair, &site->marker_pair, BPF_NOEXIST);
-}
-
-static __always_inline bool is_broken_pair(const struct pmud_site *site)
-{
-	return config.max_rate && bpf_map_lookup_elem(&broken_pairs, &site->marker_pair);
 }
 
 #endif

@@ -1,40 +1,45 @@
 /*
- * A thread's working memory for taking a stack.
+ * A thread's working memory for taking a stack. It is apart from struct thread, so that a session
+ * without stacks does not pay for it.
  */
-#ifndef PMUD_BPF_SCRATCH_H
-#define PMUD_BPF_SCRATCH_H
+#ifndef PMUD_BPF_STACKS_SCRATCH_H
+#define PMUD_BPF_STACKS_SCRATCH_H
 
 #include "bpf/session.h"
 
 #define WINDOW_BYTES 2048
-#define REGIONS 8
+#define CACHED_REGIONS 8
 
-/* Executable memory that a file backs. */
+/* A mapping of executable code from a file. */
 struct region {
 	__u64 start;
-	__u64 bytes;
+	__u64 bytes; /* 0 if this holds no region */
+	/* Add this to an address to get its offset in the file. */
 	__u64 offset_minus_start;
 	__u64 file_version;
 };
 
+/* The state of a walk up the stack. */
 struct walk {
+	/* The registers of the frame that the walk has reached. */
 	__u64 pc;
 	__u64 sp;
 	__u64 fp;
 	__u64 fp_saved_at; /* if not 0, fp is to be loaded from there when it is needed */
 	__u64 link;	   /* known in the first frame only */
-	__u64 cfa;
-	__u64 pc_kind;
-	__u64 word; /* the result of the last load */
+	__u64 cfa;	   /* DWARF's canonical frame address, which becomes the caller's sp */
+	__u64 pc_kind;	   /* enum pmud_pc_kind */
+	__u64 word;	   /* the result of the last load */
 
-	/* The part of the stack that was read last. */
+	/* A copy of the part of the stack that was read last. */
 	__u64 window_start;
 	__u64 window_bytes;
-	__u8 window[WINDOW_BYTES + sizeof(__u64)]; /* so that any index can begin a word */
+	__u8 window[WINDOW_BYTES + sizeof(__u64)]; /* padded, so that any index can begin a word */
 
-	/* The region of pc, and others that were used while the mappings had this version. */
+	/* The region that contains pc. */
 	struct region region;
-	struct region regions[REGIONS];
+	/* The regions of recent walks. They are valid while the mappings have this version. */
+	struct region regions[CACHED_REGIONS];
 	__u64 regions_added;
 	__u64 mappings_version;
 };
@@ -42,12 +47,12 @@ struct walk {
 struct scratch {
 	struct walk walk;
 
-	/* The record as it goes to the ring: `tail` has the details, then frames or registers. */
+	/* The record for the ring. The details follow it, and then frames or registers. */
 	struct pmud_hit hit;
-	__u64 tail[MAX_DETAIL_WORDS + PMUD_KERNEL_FRAMES / 2];
+	__u64 after_hit[MAX_DETAIL_WORDS + PMUD_KERNEL_FRAMES * sizeof(__u32) / sizeof(__u64)];
 };
 
-_Static_assert(sizeof(struct scratch) < MAX_STORAGE_BYTES, "");
+_Static_assert(sizeof(struct scratch) < MAX_STORAGE_BYTES, "too large for task storage");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
@@ -55,5 +60,8 @@ struct {
 	__type(key, int);
 	__type(value, struct scratch);
 } scratches SEC(".maps");
+
+/* The offset is always within the window. The remainder proves that to the verifier. */
+#define word_in_window(walk, offset) (*(__u64 *)&(walk)->window[(offset) % WINDOW_BYTES])
 
 #endif

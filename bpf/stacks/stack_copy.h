@@ -1,46 +1,64 @@
 /*
- * Sends the part of a stack that is in use to the daemon, in chunks. A chunk that cannot be read is
- * left out: the thread never touched it, so no return address is there.
+ * Sends the part of a stack that is in use to the daemon, for a hit that unwind.h could not walk.
+ * Call copy_stack, and then send the hit's record with its registers.
  *
- * Until the rules are taught, a hot probe would send over a gigabyte a second. But from one hit to
- * the next only the innermost frames change, so a chunk that the daemon already has is just named.
+ * The copy goes in aligned chunks. A chunk that cannot be read is left out: the thread has never
+ * touched it, so no return address is there.
+ *
+ * Until the daemon has uploaded the missing rules, a hot probe would send over a gigabyte a second.
+ * But only the innermost frames change from one hit to the next. So for a chunk that the daemon
+ * already has, only a header is sent.
  */
-#ifndef PMUD_BPF_STACK_COPY_H
-#define PMUD_BPF_STACK_COPY_H
+#ifndef PMUD_BPF_STACKS_STACK_COPY_H
+#define PMUD_BPF_STACKS_STACK_COPY_H
 
 #include "bpf/stacks/split_stack.h"
 #include "bpf/stacks/uretprobes.h"
 
-/* The vector registers in a signal frame take up to 12 KiB. */
+/* How far to search for a signal frame. The vector registers in one take up to 12 KiB. */
 #define SIGNAL_FRAME_WORDS 2048
+/* In stack_t, from ss_sp to ss_size. */
+#define SS_SP_TO_SIZE 16
 #define RED_ZONE_BYTES 128
 #define REMEMBERED_CHUNKS 768
 #define CHUNK_WORDS (PMUD_CHUNK_BYTES / sizeof(__u64))
 
+/* A thread's working memory for copying its stack. */
 struct copy {
+	/* The record that is being sent. Its address is how far the copy has come. */
 	struct pmud_chunk chunk;
-	__u64 end;
-	__u64 budget;
-	__u64 word;
-	__u64 older_sp; /* where the frames go on, on another stack */
-	__u64 segment;	/* of a split stack, or 0 */
-	struct return_instance *instance;
+	__u64 end;	    /* where the copy stops */
+	__u64 budget_bytes; /* how much more of the ring it may use */
+	__u64 word;	    /* the buffer for user_word */
+	__u64 older_sp;	    /* if not 0, the callers' frames continue there, on another stack */
+	__u64 segment;	    /* the current segment of a split stack, or 0 */
+	struct return_instance *next_instance;
+	/* The hashes of the chunks that were sent last, indexed by their address. */
 	__u64 sent_hashes[REMEMBERED_CHUNKS];
 };
 
-_Static_assert(sizeof(struct copy) < MAX_STORAGE_BYTES, "");
+_Static_assert(sizeof(struct copy) < MAX_STORAGE_BYTES, "too large for task storage");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
 	__type(value, struct copy);
-} copies SEC(".maps");
+} stack_copies SEC(".maps");
 
-/* Two chains, because a multiplication has to wait for the one before. */
+static __always_inline __u64 round_down_to_chunk(__u64 address)
+{
+	return address & ~(PMUD_CHUNK_BYTES - 1ULL);
+}
+
+/*
+ * The period is part of the hash, so each chunk is sent in full again in each period. Two chains of
+ * hashing run side by side, because each multiplication has to wait for the one before it.
+ */
 static __noinline __u64 hash_chunk(const struct pmud_chunk *chunk)
 {
-	__u64 even = pmud_mix(chunk->tid, chunk->time_ns / PMUD_CHUNK_PERIOD_NS << 32);
+	__u64 period = chunk->time_ns / PMUD_CHUNK_PERIOD_NS;
+	__u64 even = pmud_mix(chunk->tid, period << 32);
 	__u64 odd = pmud_mix(0, chunk->address);
 
 	for (__u32 i = 0; i < CHUNK_WORDS; i += 2) {
@@ -50,58 +68,73 @@ static __noinline __u64 hash_chunk(const struct pmud_chunk *chunk)
 	return pmud_mix(pmud_mix(0, even), odd);
 }
 
-static __always_inline bool send_chunk(struct copy *copy)
+/* Returns false if the ring or the budget has no room for it. */
+static __always_inline bool send_stack_chunk(struct copy *copy)
 {
 	struct pmud_chunk *chunk = &copy->chunk;
-	__u64 slot = chunk->address / PMUD_CHUNK_BYTES % REMEMBERED_CHUNKS;
+	__u64 index = chunk->address / PMUD_CHUNK_BYTES % REMEMBERED_CHUNKS;
 	__u64 bytes = sizeof(*chunk);
+	long error;
 
 	chunk->hash = hash_chunk(chunk);
 	chunk->type = PMUD_RECORD_CHUNK;
-	/* The verifier does not know what a remainder can be. */
-	barrier_var(slot);
-	if (slot >= REMEMBERED_CHUNKS)
+	/* The verifier does not know the range of a remainder, so this check has to stay. */
+	barrier_var(index);
+	if (index >= REMEMBERED_CHUNKS)
 		return false;
-	if (copy->sent_hashes[slot] == chunk->hash) {
+	if (copy->sent_hashes[index] == chunk->hash) {
 		chunk->type = PMUD_RECORD_SAME_CHUNK;
 		bytes -= PMUD_CHUNK_BYTES;
 	}
-	if (bytes > copy->budget || bpf_ringbuf_output(&ring, chunk, bytes, BPF_RB_NO_WAKEUP))
+	if (bytes > copy->budget_bytes)
 		return false;
-	copy->sent_hashes[slot] = chunk->hash;
-	copy->budget -= bytes;
+	error = bpf_ringbuf_output(&ring, chunk, bytes, BPF_RB_NO_WAKEUP);
+	if (error)
+		return false;
+	copy->sent_hashes[index] = chunk->hash;
+	copy->budget_bytes -= bytes;
 	return true;
 }
 
-/* The innermost instance comes first, so each trampoline goes to the one that owns it. */
-static long mend_words(__u64 index, struct copy **ref)
+/*
+ * Puts the return address that the next uretprobe has replaced back into the chunk, if it belongs
+ * there. The innermost uretprobe comes first, so each trampoline gets the address of its own.
+ */
+static long restore_return_address(__u64 index, struct copy **ref)
 {
 	struct copy *copy = *ref;
-	struct return_instance *instance = copy->instance;
-	__u64 inside, *words = copy->chunk.words;
+	struct return_instance *instance = copy->next_instance;
+	__u64 *words = copy->chunk.words;
+	__u64 entry_offset; /* from the chunk to the stack pointer at the call's entry */
 
 	if (!instance)
-		return 1;
-	copy->instance = BPF_CORE_READ(instance, next);
+		return LOOP_STOP;
+	copy->next_instance = BPF_CORE_READ(instance, next);
 	copy->word = BPF_CORE_READ(instance, orig_ret_vaddr);
-	inside = BPF_CORE_READ(instance, stack) - copy->chunk.address;
-	if (PMUD_HAS_LINK && inside <= PMUD_MAX_COPY_BYTES) {
+	entry_offset = BPF_CORE_READ(instance, stack) - copy->chunk.address;
+	if (PMUD_HAS_LINK && entry_offset <= PMUD_MAX_COPY_BYTES) {
 		__u64 trampoline = trampoline_address();
 
-		for (__u64 i = 0; i < CHUNK_WORDS && i * sizeof(__u64) < inside; i++) {
+		/* The function may have saved its link register anywhere in its frame. */
+		for (__u64 i = 0; i < CHUNK_WORDS && i * sizeof(__u64) < entry_offset; i++) {
 			if (without_signature(words[i]) == trampoline)
 				words[i] = copy->word;
 		}
-	} else if (!PMUD_HAS_LINK && inside < PMUD_CHUNK_BYTES) {
-		barrier_var(inside);
-		words += inside / sizeof(__u64) % CHUNK_WORDS;
-		if (is_trampoline(*words))
-			*words = copy->word;
+	} else if (!PMUD_HAS_LINK && entry_offset < PMUD_CHUNK_BYTES) {
+		__u64 *saved;
+
+		barrier_var(entry_offset);
+		saved = &words[entry_offset / sizeof(__u64) % CHUNK_WORDS];
+		if (is_trampoline(*saved))
+			*saved = copy->word;
 	}
-	return 0;
+	return LOOP_CONTINUE;
 }
 
-/* Returns false if there is none. The frames then go on in the thread's ordinary stack. */
+/*
+ * Moves the copy on to the previous segment of a split stack. Returns false if there is none. After
+ * the oldest segment, the frames continue at copy->older_sp, on the thread's ordinary stack.
+ */
 static __noinline bool enter_older_segment(struct copy *copy)
 {
 	if (!copy->segment)
@@ -110,125 +143,134 @@ static __noinline bool enter_older_segment(struct copy *copy)
 	copy->segment = user_word(&copy->word, copy->segment + SEGMENT_PREVIOUS);
 	if (!copy->segment)
 		return false;
-	copy->chunk.address = copy->older_sp & ~(PMUD_CHUNK_BYTES - 1ULL);
+	copy->chunk.address = round_down_to_chunk(copy->older_sp);
 	copy->end = end_of_segment(&copy->word, copy->segment);
 	copy->older_sp = 0;
 	return true;
 }
 
-static long copy_chunk(__u64 index, struct copy **ref)
+static long copy_next_chunk(__u64 index, struct copy **ref)
 {
 	struct copy *copy = *ref;
 	struct pmud_chunk *chunk = &copy->chunk;
+	long error;
 
-	if (chunk->address >= copy->end && !enter_older_segment(copy))
-		return 1;
-	if (!bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address)) {
-		/* Puts back the return addresses that uretprobes have replaced. */
-		copy->instance = first_return_instance();
-		bpf_loop(MAX_URETPROBES, mend_words, ref, 0);
-		if (!send_chunk(copy))
-			return 1;
+	if (chunk->address >= copy->end) {
+		if (!enter_older_segment(copy))
+			return LOOP_STOP;
+	}
+	error = bpf_probe_read_user(chunk->words, PMUD_CHUNK_BYTES, (void *)chunk->address);
+	if (!error) {
+		copy->next_instance = first_return_instance();
+		bpf_loop(MAX_URETPROBES, restore_return_address, ref, 0);
+		if (!send_stack_chunk(copy))
+			return LOOP_STOP;
 	}
 	chunk->address += PMUD_CHUNK_BYTES;
-	return 0;
+	return LOOP_CONTINUE;
 }
 
-static __noinline void end_copy_by(struct copy *copy, __u64 address)
+/* Makes the copy stop at `address`, if that is ahead of it and sooner than its present end. */
+static __noinline void limit_copy(struct copy *copy, __u64 address)
 {
 	if (address > copy->chunk.address && address < copy->end)
 		copy->end = address;
 }
 
-static long end_copy_with_vma(struct task_struct *task, struct vm_area_struct *vma,
+static long limit_copy_to_vma(struct task_struct *task, struct vm_area_struct *vma,
 			      struct copy **ref)
 {
-	end_copy_by(*ref, vma->vm_end);
+	limit_copy(*ref, vma->vm_end);
 	return 0;
 }
 
+static __always_inline bool is_on_alternate_stack(const struct task_struct *task, __u64 sp)
+{
+	return sp - task->sas_ss_sp < task->sas_ss_size;
+}
+
 /*
- * Copies from `sp` up to whichever comes first of the things that can lie above a stack. It is
- * global so that the verifier checks it once, not once for each way to get here.
+ * Copies from `sp` to the top of its stack. The kernel does not know where that is, so the copy
+ * stops at the nearest of the things that can lie above a stack. It is global so that the verifier
+ * checks it only once.
  */
-__noinline int copy_segment(__u64 sp)
+__noinline int copy_to_top(__u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = own_storage(&copies);
+	struct copy *copy = own_storage(&stack_copies);
 	struct copy *ref = copy;
 
 	if (!copy)
 		return 0;
 	copy->chunk.address = sp;
 	copy->end = ~0ULL;
-	end_copy_by(copy, task->mm->start_stack + sizeof(__u64));
-	end_copy_by(copy, thread_pointer(task));
-	if (sp - task->sas_ss_sp < task->sas_ss_size)
-		end_copy_by(copy, task->sas_ss_sp + task->sas_ss_size);
+	/* argv lies above the main stack, and a thread's TLS above that thread's stack. */
+	limit_copy(copy, task->mm->start_stack + sizeof(__u64));
+	limit_copy(copy, thread_pointer(task));
+	if (is_on_alternate_stack(task, sp))
+		limit_copy(copy, task->sas_ss_sp + task->sas_ss_size);
 	if (copy->segment)
-		end_copy_by(copy, end_of_segment(&copy->word, copy->segment));
-	bpf_find_vma(task, sp, end_copy_with_vma, &ref, 0);
+		limit_copy(copy, end_of_segment(&copy->word, copy->segment));
+	bpf_find_vma(task, sp, limit_copy_to_vma, &ref, 0);
 
-	/* An epilogue's rules may still point at saved registers below sp. */
-	copy->chunk.address = (sp - RED_ZONE_BYTES) & ~(PMUD_CHUNK_BYTES - 1ULL);
-	bpf_loop(PMUD_MAX_COPY_BYTES / PMUD_CHUNK_BYTES, copy_chunk, &ref, 0);
+	/* The rules of an epilogue may still point at saved registers below sp. */
+	copy->chunk.address = round_down_to_chunk(sp - RED_ZONE_BYTES);
+	bpf_loop(PMUD_MAX_COPY_BYTES / PMUD_CHUNK_BYTES, copy_next_chunk, &ref, 0);
 	return 0;
 }
 
-/* The first signal frame on an alternate stack is the highest place that describes that stack. */
-static long find_signal_frame(__u64 index, struct copy **ref)
+/*
+ * Searches an alternate signal stack from its top for the outermost signal frame, which has the
+ * stack pointer of the interrupted code. The frame is known by its uc_stack, which holds the
+ * address and the size of the alternate stack.
+ */
+static long search_for_signal_frame(__u64 index, struct copy **ref)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct copy *copy = *ref;
-	__u64 at = ((task->sas_ss_sp + task->sas_ss_size) & ~7ULL) - UC_STACK_TO_SP - index * 8;
+	__u64 top = (task->sas_ss_sp + task->sas_ss_size) & ~7ULL;
+	__u64 uc_stack = top - UC_STACK_TO_SP - index * sizeof(__u64);
 
-	if (user_word(&copy->word, at) != task->sas_ss_sp ||
-	    user_word(&copy->word, at + 2 * sizeof(__u64)) != task->sas_ss_size)
-		return 0;
-	copy->older_sp = user_word(&copy->word, at + UC_STACK_TO_SP);
-	return 1;
+	if (user_word(&copy->word, uc_stack) != task->sas_ss_sp ||
+	    user_word(&copy->word, uc_stack + SS_SP_TO_SIZE) != task->sas_ss_size)
+		return LOOP_CONTINUE;
+	copy->older_sp = user_word(&copy->word, uc_stack + UC_STACK_TO_SP);
+	return LOOP_STOP;
 }
 
-/* A hit takes at most half of the free room, so that a burst cuts stacks before it loses hits. */
-static __always_inline __u64 copy_budget(void)
+/*
+ * An eighth of the ring is reserved for hits, and one copy takes at most half of what else is free.
+ * So a burst cuts stacks short before it loses hits.
+ */
+static __always_inline __u64 copy_budget_bytes(void)
 {
-	__u64 kept = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + config.ring_bytes / 8;
+	__u64 unavailable = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + config.ring_bytes / 8;
 
-	return kept < config.ring_bytes ? (config.ring_bytes - kept) / 2 : 0;
+	return unavailable < config.ring_bytes ? (config.ring_bytes - unavailable) / 2 : 0;
 }
 
-/* A link register that holds a trampoline is the innermost uretprobe's. */
-static __always_inline void mend_link(__u64 *registers)
-{
-	if (PMUD_HAS_LINK && registers[PMUD_REG_LINK] &&
-	    is_trampoline(without_signature(registers[PMUD_REG_LINK]))) {
-		struct return_instance *instance = first_return_instance();
-
-		registers[PMUD_REG_LINK] = BPF_CORE_READ(instance, orig_ret_vaddr);
-	}
-}
-
+/* Sends the current thread's stack. The daemon matches it to its hit by `tid` and `time_ns`. */
 __noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = own_storage(&copies);
+	struct copy *copy = own_storage(&stack_copies);
 	struct copy *ref = copy;
 
 	if (!copy)
 		return 0;
 	copy->chunk.tid = tid;
 	copy->chunk.time_ns = time_ns;
-	copy->budget = copy_budget();
+	copy->budget_bytes = copy_budget_bytes();
 	copy->older_sp = 0;
 	copy->segment = segment_around(&copy->word, sp);
-	copy_segment(sp);
+	copy_to_top(sp);
 	copy->segment = 0;
 
-	/* In a handler on an alternate stack, the rest of the frames are elsewhere too. */
-	if (sp - task->sas_ss_sp < task->sas_ss_size)
-		bpf_loop(SIGNAL_FRAME_WORDS, find_signal_frame, &ref, 0);
+	/* After a split stack or a signal handler's stack, the frames continue on another one. */
+	if (is_on_alternate_stack(task, sp))
+		bpf_loop(SIGNAL_FRAME_WORDS, search_for_signal_frame, &ref, 0);
 	if (copy->older_sp)
-		copy_segment(copy->older_sp);
+		copy_to_top(copy->older_sp);
 	return 0;
 }
 

@@ -1,22 +1,38 @@
 /*
- * Walks a user stack from the rules that the daemon has taught. It takes the same steps as
- * daemon/session/stack_walk.cc. Where it lacks anything, it leaves the stack unfinished rather than
- * guess, and the hit goes to the daemon with a copy of the stack.
+ * Takes the user stack of a hit, without frame pointers and without parsing DWARF in the kernel.
+ *
+ * Copying the stack at every hit would overflow the ring, and loading whole unwind tables would
+ * miss a process's first hits. But a probe sees the same few return addresses again and again. So
+ * there are three ways to get a stack, from the cheapest to the dearest:
+ *
+ * 1. The thread has had this same stack recently (stack_cache.h).
+ * 2. This file walks it, with one unwind rule for each frame.
+ * 3. A rule is missing, so the caller sends a copy of the stack (stack_copy.h). The daemon walks
+ *    that, and uploads each rule that it used, so that the next such hit gets by with way 2.
+ *
+ *	if (!take_stack(scratch, sp, fp, link))
+ *		copy_stack(tid, time_ns, sp);
+ *
+ * The walk does what daemon/stacks/stack_walk.cc does, and must get the same frames. Where it lacks
+ * anything, it gives up and does not guess.
  */
-#ifndef PMUD_BPF_UNWIND_H
-#define PMUD_BPF_UNWIND_H
+#ifndef PMUD_BPF_STACKS_UNWIND_H
+#define PMUD_BPF_STACKS_UNWIND_H
 
+#include "bpf/record.h"
 #include "bpf/stacks/regions.h"
 #include "bpf/stacks/stack_cache.h"
 #include "bpf/stacks/uretprobes.h"
 
 #define WALK_WINDOW_BYTES 1024
 
+/* The context of the loop over the frames. */
 struct walker {
 	struct scratch *scratch;
-	struct trail *trail;
+	struct cached_stack *entry;
 };
 
+/* A hash table with linear probing. The daemon maps it, and writes rules straight into it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -30,8 +46,11 @@ static __always_inline const struct pmud_rule *rule_in(__u32 slot)
 	return bpf_map_lookup_elem(&rules, &slot);
 }
 
-/* Global, so that the verifier sees one way out of the loop, not one for each turn. */
-__noinline int later_slot(__u64 key)
+/*
+ * Looks for a key that is not in its first slot. Returns its slot, or one past the table's end. It
+ * is global so that the verifier sees one way out of the loop, and not one for each turn.
+ */
+__noinline int find_later_slot(__u64 key)
 {
 	for (__u32 attempt = 1; attempt < PMUD_RULE_TRIES; attempt++) {
 		const struct pmud_rule *rule = rule_in(pmud_rule_slot(key, attempt));
@@ -47,21 +66,33 @@ static __always_inline const struct pmud_rule *find_rule(__u64 key)
 	__u32 slot = pmud_rule_slot(key, 0);
 	const struct pmud_rule *rule = rule_in(slot);
 
-	if (!rule || read_once(rule->key) != key)
-		rule = rule_in(slot = later_slot(key));
-	/* An address that depends on the key makes the processor read the rest after it. */
-	if (HAS_WEAK_ORDER && rule)
-		rule = rule_in(slot + (read_once(rule->key) - key));
+	if (!rule || read_once(rule->key) != key) {
+		slot = find_later_slot(key);
+		rule = rule_in(slot);
+	}
+	/*
+	 * The daemon writes the key last, so the rest must be read after it. BPF has no acquire
+	 * load, but an address that depends on the loaded key has the same effect.
+	 */
+	if (HAS_WEAK_ORDER && rule) {
+		__u64 zero = read_once(rule->key) - key;
+
+		rule = rule_in(slot + zero);
+	}
 	return rule;
 }
 
 /*
- * One read of user memory costs about as much as the rest of a frame, so a window is read at a
- * time. It stops at the end of the page, because the next one may never have been touched.
+ * Reads the stack at `address` into the window, and returns whether it could.
+ *
+ * One read of user memory costs about as much as all the other work on a frame, so several frames
+ * are read at once. The read stops at the end of the page, because the next one may never have been
+ * touched.
  */
 __noinline int move_window(struct walk *walk, __u64 address)
 {
 	__u64 bytes;
+	long error;
 
 	if (!walk)
 		return false;
@@ -72,31 +103,46 @@ __noinline int move_window(struct walk *walk, __u64 address)
 		bytes = WALK_WINDOW_BYTES;
 	walk->window_start = address;
 	walk->window_bytes = bytes;
-	return !bpf_probe_read_user(walk->window, bytes, (void *)address);
+	error = bpf_probe_read_user(walk->window, bytes, (void *)address);
+	return !error;
 }
 
-static __always_inline bool load_word(struct walk *walk, struct trail *trail, __u64 address)
+/* Loads a word of the stack into walk->word, and notes it for the cache. */
+static __always_inline bool load_word(struct walk *walk, struct cached_stack *entry, __u64 address)
 {
-	if (address % sizeof(__u64) ||
-	    (address - walk->window_start >= walk->window_bytes && !move_window(walk, address)))
+	bool is_in_window;
+
+	if (address % sizeof(__u64) != 0)
 		return false;
-	walk->word = *(__u64 *)&walk->window[(address - walk->window_start) % WINDOW_BYTES];
-	extend_trail(trail, address, walk->word);
+	is_in_window = address - walk->window_start < walk->window_bytes;
+	if (!is_in_window) {
+		if (!move_window(walk, address))
+			return false;
+	}
+	walk->word = word_in_window(walk, address - walk->window_start);
+	remember_word(entry, address, walk->word);
 	return true;
 }
 
-/* Code without frame pointers keeps data in that register, which must not become part of a trail.
+/*
+ * The frame pointer is loaded only when a rule needs it. Code without frame pointers keeps data in
+ * that register, and a cache entry that depended on such data would rarely match again.
  */
-static __always_inline bool load_fp(struct walk *walk, struct trail *trail)
+static __always_inline bool load_fp(struct walk *walk, struct cached_stack *entry)
 {
 	if (walk->fp_saved_at) {
-		if (!load_word(walk, trail, walk->fp_saved_at))
+		if (!load_word(walk, entry, walk->fp_saved_at))
 			return false;
 		walk->fp = walk->word;
 	} else {
-		trail->uses_fp = true;
+		entry->uses_fp = true;
 	}
 	return true;
+}
+
+static __always_inline bool rule_needs_fp(const struct pmud_rule *rule)
+{
+	return (rule->cfa_base | rule->pc_base | rule->fp_base) & PMUD_BASE_FP;
 }
 
 static __always_inline __u64 base_of(const struct walk *walk, __u8 base)
@@ -106,27 +152,34 @@ static __always_inline __u64 base_of(const struct walk *walk, __u8 base)
 	return base == PMUD_BASE_SP ? walk->sp : walk->fp;
 }
 
-static __always_inline bool step(struct walk *walk, struct trail *trail,
-				 const struct pmud_rule *rule)
+/* Applies a rule, which gives the walk the registers of the caller. See struct pmud_rule. */
+static __always_inline bool move_to_caller(struct walk *walk, struct cached_stack *entry,
+					   const struct pmud_rule *rule)
 {
-	if ((rule->cfa_base | rule->pc_base | rule->fp_base) & PMUD_BASE_FP &&
-	    !load_fp(walk, trail))
-		return false;
+	if (rule_needs_fp(rule)) {
+		if (!load_fp(walk, entry))
+			return false;
+	}
 	walk->cfa = base_of(walk, rule->cfa_base) + rule->cfa_offset;
 	if (rule->cfa_is_loaded) {
-		if (!load_word(walk, trail, walk->cfa))
+		if (!load_word(walk, entry, walk->cfa))
 			return false;
 		walk->cfa = walk->word + rule->cfa_addend;
 	}
 	if (rule->fp_base != PMUD_BASE_NONE)
 		walk->fp_saved_at = base_of(walk, rule->fp_base) + rule->fp_offset;
+
 	if (PMUD_HAS_LINK && rule->pc_base == PMUD_BASE_LINK) {
+		/* The link register is known in the first frame only. */
 		if (walk->pc_kind != PMUD_PC_PROBE_SITE)
 			return false;
 		walk->word = walk->link;
-		trail->uses_link = true;
-	} else if (!load_word(walk, trail, base_of(walk, rule->pc_base) + rule->pc_offset)) {
-		return false;
+		entry->uses_link = true;
+	} else {
+		__u64 pc_saved_at = base_of(walk, rule->pc_base) + rule->pc_offset;
+
+		if (!load_word(walk, entry, pc_saved_at))
+			return false;
 	}
 	walk->pc = without_signature(walk->word);
 	walk->sp = walk->cfa;
@@ -135,82 +188,106 @@ static __always_inline bool step(struct walk *walk, struct trail *trail,
 	return true;
 }
 
-/* The stack alone no longer tells the caller, so this walk leaves no trail. */
-__noinline int pass_trampoline(struct walk *walk, struct trail *trail)
+/*
+ * If the walk has reached a uretprobe's trampoline, moves it on to the real caller. The stack alone
+ * does not show who that is, so such a walk cannot be cached.
+ */
+__noinline int skip_trampoline(struct walk *walk, struct cached_stack *entry)
 {
-	if (!walk || !trail || !is_trampoline(walk->pc))
+	if (!walk || !entry || !is_trampoline(walk->pc))
 		return 0;
-	replaced_return_address(&walk->pc, walk->sp - sizeof(__u64));
-	trail->word_count = TRAIL_WORDS + 1;
+	find_real_return_address(&walk->pc, walk->sp - sizeof(__u64));
+	entry->word_count = NOT_CACHEABLE;
 	return 0;
 }
 
-static __always_inline long end_walk(struct scratch *s, __u8 end)
+static __always_inline void add_frame(struct pmud_hit *hit, __u64 depth,
+				      const struct pmud_rule *rule)
 {
-	s->hit.stack_end = end;
-	return 1;
+	__u32 *frames = after_details(hit);
+
+	frames[depth % PMUD_KERNEL_FRAMES] = rule->frame;
+	hit->frame_count++;
+	/* Only groups and calls refer to a stack by its hash. A hash of frames is always odd. */
+	if (config.output == PMUD_OUTPUT_GROUPS || config.returns)
+		hit->stack_hash = pmud_mix(hit->stack_hash + 1, rule->frame) | 1;
 }
 
+static __always_inline long finish_walk(struct scratch *scratch, enum pmud_stack_end end)
+{
+	scratch->hit.stack_end = end;
+	return LOOP_STOP;
+}
+
+/* Adds one frame to the record. To stop without finish_walk is to give up. */
 static long walk_frame(__u64 depth, struct walker *walker)
 {
-	struct scratch *s = walker->scratch;
-	struct walk *walk = &s->walk;
+	struct scratch *scratch = walker->scratch;
+	struct walk *walk = &scratch->walk;
 	const struct pmud_rule *rule;
+	__u64 file_offset;
 	/* A return address may lie just past the end of its caller's mapping. */
-	__u64 inside = walk->pc - (walk->pc_kind == PMUD_PC_RETURN_ADDRESS);
+	__u64 in_function = walk->pc - (walk->pc_kind == PMUD_PC_RETURN_ADDRESS ? 1 : 0);
 
-	if (!in_region(&walk->region, inside) && !enter_region(walk, inside))
-		return 1;
-	rule = find_rule(pmud_rule_key(walk->region.file_version,
-				       walk->pc + walk->region.offset_minus_start, walk->pc_kind));
+	if (!in_region(&walk->region, in_function)) {
+		if (!find_region(walk, in_function))
+			return LOOP_STOP;
+	}
+	file_offset = walk->pc + walk->region.offset_minus_start;
+	rule = find_rule(pmud_rule_key(walk->region.file_version, file_offset, walk->pc_kind));
 	if (!rule)
-		return 1;
-
-	((__u32 *)after_details(&s->hit))[depth % PMUD_KERNEL_FRAMES] = rule->frame;
-	s->hit.frame_count++;
-	if (config.output == PMUD_OUTPUT_GROUPS || config.returns)
-		s->hit.stack_hash = pmud_mix(s->hit.stack_hash + 1, rule->frame) | 1;
+		return LOOP_STOP;
+	add_frame(&scratch->hit, depth, rule);
 
 	if (rule->kind == PMUD_RULE_OUTERMOST)
-		return end_walk(s, PMUD_STACK_COMPLETE);
+		return finish_walk(scratch, PMUD_STACK_COMPLETE);
 	if (rule->kind == PMUD_RULE_NONE)
-		return end_walk(s, PMUD_STACK_NO_RULE);
-	if (s->hit.frame_count >= config.max_stack)
-		return end_walk(s, PMUD_STACK_MAX_STACK);
-	if (!step(walk, walker->trail, rule))
-		return 1;
+		return finish_walk(scratch, PMUD_STACK_NO_RULE);
+	if (scratch->hit.frame_count >= config.max_stack)
+		return finish_walk(scratch, PMUD_STACK_MAX_STACK);
+	if (!move_to_caller(walk, walker->entry, rule))
+		return LOOP_STOP;
 	if (pmud_may_be_trampoline(walk->pc))
-		pass_trampoline(walk, walker->trail);
-	return walk->pc ? 0 : end_walk(s, PMUD_STACK_COMPLETE);
+		skip_trampoline(walk, walker->entry);
+	if (walk->pc == 0)
+		return finish_walk(scratch, PMUD_STACK_COMPLETE);
+	return LOOP_CONTINUE;
 }
 
-static __noinline bool walk_frames(struct scratch *s, struct trail *trail)
+static __noinline bool walk_frames(struct scratch *scratch, struct cached_stack *entry)
 {
-	struct walker walker = {s, trail};
+	struct walker walker = {scratch, entry};
 
-	s->walk.fp_saved_at = 0;
-	s->walk.pc_kind = PMUD_PC_PROBE_SITE;
-	s->walk.window_bytes = 0;
-	begin_trail(trail, &s->walk);
+	scratch->walk.fp_saved_at = 0;
+	scratch->walk.pc_kind = PMUD_PC_PROBE_SITE;
+	scratch->walk.window_bytes = 0;
+	begin_cache_entry(entry, &scratch->walk);
 	bpf_loop(PMUD_KERNEL_FRAMES, walk_frame, &walker, 0);
-	if (s->hit.stack_end == PMUD_STACK_UNFINISHED)
+	if (scratch->hit.stack_end == PMUD_STACK_UNFINISHED)
 		return false;
-	end_trail(trail, s);
+	finish_cache_entry(entry, scratch);
 	return true;
 }
 
-/* Returns whether the record now holds the stack. The walk starts at its pc. */
-static __noinline bool take_stack(struct scratch *s, __u64 sp, __u64 fp, __u64 link)
+/*
+ * Adds the stack to the record in scratch->hit, starting at that record's pc. Returns false if it
+ * could not, and the stack has to be copied.
+ */
+static __noinline bool take_stack(struct scratch *scratch, __u64 sp, __u64 fp, __u64 link)
 {
-	struct trail *trail;
+	struct cached_stack *entry;
 
-	s->walk.pc = s->hit.pc;
-	s->walk.sp = sp;
-	s->walk.fp = fp;
-	s->walk.link = link;
-	trail = trail_for(s->hit.pc, sp);
-	forget_stale_regions(&s->walk);
-	return trail && (follow_trail(trail, s) || walk_frames(s, trail));
+	scratch->walk.pc = scratch->hit.pc;
+	scratch->walk.sp = sp;
+	scratch->walk.fp = fp;
+	scratch->walk.link = link;
+	entry = cache_entry_for(scratch->hit.pc, sp);
+	forget_stale_regions(&scratch->walk);
+	if (!entry)
+		return false;
+	if (use_cached_stack(entry, scratch))
+		return true;
+	return walk_frames(scratch, entry);
 }
 
 #endif

@@ -1,23 +1,27 @@
 /*
- * A uretprobe, ours or anyone's, replaces a return address on the stack by that of a trampoline.
- * The kernel keeps the real ones in a list, innermost first.
+ * Finds the return addresses that uretprobes have hidden.
+ *
+ * A uretprobe, ours or anyone's, replaces a return address by the address of a trampoline, where a
+ * stack walk would end. The kernel keeps the real addresses in a list of "return instances" for
+ * each thread, with the innermost call first.
  */
-#ifndef PMUD_BPF_TRAMPOLINES_H
-#define PMUD_BPF_TRAMPOLINES_H
+#ifndef PMUD_BPF_STACKS_URETPROBES_H
+#define PMUD_BPF_STACKS_URETPROBES_H
 
 #include "bpf/session.h"
 
-/* The kernel ignores a thread's further ones. */
+/* The kernel ignores a thread's uretprobes that are nested deeper than this. */
 #define MAX_URETPROBES 64
 
 static __always_inline struct return_instance *first_return_instance(void)
 {
-	/* As a number, or the verifier would not let it be kept. */
+	/* The pointers are read as plain numbers, or the verifier would not let them be stored. */
 	struct task_struct *task = (void *)bpf_get_current_task();
 
 	return BPF_CORE_READ(task, utask, return_instances);
 }
 
+/* Returns 0 if the process has no trampoline yet. */
 static __always_inline __u64 trampoline_address(void)
 {
 	const struct xol_area *area = bpf_get_current_task_btf()->mm->uprobes_state.xol_area;
@@ -37,41 +41,57 @@ static __always_inline bool can_add_uretprobe(void)
 }
 
 /*
- * Whether a return address at `slot` of the stack may be this instance's. A function saves its link
- * register anywhere in its frame, so there the innermost instance that says yes is the one.
+ * Whether a trampoline that is stored at `stack_address` may stand for this instance.
+ *
+ * On x86-64 the return address is exactly at the entry's stack pointer. With a link register, the
+ * function saves it anywhere below that, so the first instance that says yes is the right one.
  */
-static __always_inline bool may_own_slot(struct return_instance *instance, __u64 slot)
+static __always_inline bool may_belong_to(struct return_instance *instance, __u64 stack_address)
 {
-	__u64 above = BPF_CORE_READ(instance, stack) - slot;
+	__u64 below_entry = BPF_CORE_READ(instance, stack) - stack_address;
 
-	return PMUD_HAS_LINK ? above - 1 < PMUD_MAX_COPY_BYTES : !above;
+	if (PMUD_HAS_LINK)
+		return below_entry > 0 && below_entry <= PMUD_MAX_COPY_BYTES;
+	return below_entry == 0;
 }
 
 struct instance_search {
 	struct return_instance *instance;
-	__u64 slot;
+	__u64 stack_address;
 };
 
-static long pass_instance(__u64 index, struct instance_search *search)
+static long search_next_instance(__u64 index, struct instance_search *search)
 {
 	struct return_instance *instance = search->instance;
 
-	if (!instance || may_own_slot(instance, search->slot))
-		return 1;
+	if (!instance || may_belong_to(instance, search->stack_address))
+		return LOOP_STOP;
 	search->instance = BPF_CORE_READ(instance, next);
-	return 0;
+	return LOOP_CONTINUE;
 }
 
-/* Sets *address to what was at `slot` of the stack, if the kernel knows. */
-static __always_inline void replaced_return_address(__u64 *address, __u64 slot)
+/* Sets *result to the return address that was at `stack_address`, if the kernel knows it. */
+static __always_inline void find_real_return_address(__u64 *result, __u64 stack_address)
 {
-	struct instance_search search = {first_return_instance(), slot};
+	struct instance_search search = {first_return_instance(), stack_address};
 	struct return_instance *found;
 
-	bpf_loop(MAX_URETPROBES, pass_instance, &search, 0);
+	bpf_loop(MAX_URETPROBES, search_next_instance, &search, 0);
 	found = search.instance;
 	if (found)
-		*address = BPF_CORE_READ(found, orig_ret_vaddr);
+		*result = BPF_CORE_READ(found, orig_ret_vaddr);
+}
+
+/* If the link register holds the trampoline, the real address is the innermost uretprobe's. */
+static __always_inline void restore_link_register(__u64 *registers)
+{
+	if (!PMUD_HAS_LINK || !registers[PMUD_REG_LINK])
+		return;
+	if (is_trampoline(without_signature(registers[PMUD_REG_LINK]))) {
+		struct return_instance *instance = first_return_instance();
+
+		registers[PMUD_REG_LINK] = BPF_CORE_READ(instance, orig_ret_vaddr);
+	}
 }
 
 #endif

@@ -1,17 +1,23 @@
 /*
- * Gives each thread counts of its own, from events that count whole CPUs. At every context switch
- * the CPU's advance is added to the thread that leaves it, so a thread has counts from its first
- * instruction, wherever it runs.
+ * Gives each thread its own counts of cycles, page faults and the like.
+ *
+ * A perf event for each thread would miss the first hits of a new thread. So the events count whole
+ * CPUs instead. A thread's stay on a CPU is a time slice. When one ends, on_switch adds what the
+ * CPU has counted during it to the thread. At a hit, therefore:
+ *
+ *	thread's total = sum of its ended slices + (CPU's count now - CPU's count at slice start)
+ *
+ * A hit calls take_counts, for the counts since the thread's previous hit. A call uses read_totals
+ * at its entry and its exit, and count_between for the difference.
  *
  * The events are pinned: the kernel never multiplexes them, and a read fails when one is not
- * counting. Any failure since a thread's last hit makes that counter unknown.
+ * counting. A count over any span that includes a failed read is unknown.
  */
-#ifndef PMUD_BPF_COUNTERS_H
-#define PMUD_BPF_COUNTERS_H
+#ifndef PMUD_BPF_THREADS_COUNTERS_H
+#define PMUD_BPF_THREADS_COUNTERS_H
 
 #include "bpf/threads/targets.h"
 
-#define MAX_ERRNO 4095
 #define READ_TRIES 4
 
 #define for_each_counter(i)                                                                        \
@@ -23,7 +29,7 @@ struct {
 	__type(value, __u32);
 } events SEC(".maps");
 
-/* The readings when the running thread got this CPU. Only context switches write them. */
+/* The CPU's counts when the running thread got it. Only context switches write them. */
 struct slice {
 	__u64 start[PMUD_MAX_COUNTERS];
 };
@@ -36,13 +42,13 @@ struct {
 } slices SEC(".maps");
 
 /*
- * Preallocated, unlike task storage. A context switch holds the run queue's lock, and an allocation
- * there may wake kswapd and so wait for that same lock.
+ * This is a preallocated table, not task storage. A context switch holds the run queue's lock, and
+ * an allocation there may wake kswapd and so wait for that same lock.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1); /* set by the daemon, as is the size of a value */
-	/* The task's address, which unlike its tid survives exec. */
+	/* The key is the task's address, which unlike its tid survives exec. */
 	__uint(key_size, sizeof(__u64));
 	__uint(value_size, sizeof(struct pmud_thread_counts));
 } thread_counts SEC(".maps");
@@ -56,7 +62,8 @@ static __noinline struct pmud_thread_counts *find_counts(void)
 	return bpf_map_lookup_elem(&thread_counts, &task);
 }
 
-static __noinline struct pmud_thread_counts *add_counts(void)
+/* Returns NULL if the table is full. */
+static __noinline struct pmud_thread_counts *create_counts(void)
 {
 	__u64 task = bpf_get_current_task();
 	struct pmud_thread_counts *thread;
@@ -74,6 +81,13 @@ static __noinline struct pmud_thread_counts *add_counts(void)
 	return thread;
 }
 
+static __always_inline struct pmud_thread_counts *find_or_create_counts(void)
+{
+	struct pmud_thread_counts *thread = find_counts();
+
+	return thread ? thread : create_counts();
+}
+
 static __always_inline void forget_counts(void)
 {
 	__u64 task = bpf_get_current_task();
@@ -89,8 +103,10 @@ static __always_inline struct slice *current_slice(void)
 }
 
 /*
- * bpf_perf_event_read_value would add the times that reveal multiplexing. Pinned events have no use
- * for them, and some kernels refuse that helper in a uprobe.
+ * Returns this CPU's count, or PMUD_UNKNOWN_COUNT.
+ *
+ * The newer bpf_perf_event_read_value would also give the times that reveal multiplexing. Pinned
+ * events have no use for those, and some kernels refuse that helper in a uprobe.
  */
 static __always_inline __u64 read_cpu_counter(__u32 i)
 {
@@ -98,13 +114,15 @@ static __always_inline __u64 read_cpu_counter(__u32 i)
 
 	if (config.counter_sources[i] == PMUD_COUNTER_CLOCK)
 		return bpf_ktime_get_ns();
+	/* No switch happens within a slice. The one that ends it is counted below. */
 	if (config.counter_sources[i] == PMUD_COUNTER_SWITCHES)
 		return 0;
 	value = bpf_perf_event_read(&events, bpf_get_smp_processor_id() * PMUD_MAX_COUNTERS + i);
 	return value >= (__u64)-MAX_ERRNO ? PMUD_UNKNOWN_COUNT : value;
 }
 
-static __noinline void end_slice(struct slice *slice, struct pmud_thread_counts *thread, __u32 i)
+static __noinline void end_slice_of_counter(struct slice *slice, struct pmud_thread_counts *thread,
+					    __u32 i)
 {
 	__u64 start = slice->start[i];
 	__u64 now = read_cpu_counter(i);
@@ -120,7 +138,8 @@ static __noinline void end_slice(struct slice *slice, struct pmud_thread_counts 
 		thread->counters[i].total += now - start;
 }
 
-static __noinline void end_slices(struct pmud_thread_counts *thread)
+/* Starts a new slice on this CPU, and charges the old one to `thread`, unless that is NULL. */
+static __noinline void end_slice(struct pmud_thread_counts *thread)
 {
 	struct slice *slice = current_slice();
 	__u32 i;
@@ -128,21 +147,30 @@ static __noinline void end_slices(struct pmud_thread_counts *thread)
 	if (!slice)
 		return;
 	for_each_counter(i)
-		end_slice(slice, thread, i);
+		end_slice_of_counter(slice, thread, i);
 	if (thread)
 		thread->switches++;
 }
 
-/* The thread that is leaving is still the current one. */
+static __always_inline bool thread_needs_counts(void)
+{
+	if (!read_once(state.armed))
+		return false;
+	/* on_exit may have run already, and then nothing would remove the entry. */
+	if (bpf_get_current_task_btf()->flags & PF_EXITING)
+		return false;
+	return is_traced(current_pid());
+}
+
+/* At this tracepoint, the thread that is leaving the CPU is still the current one. */
 SEC("raw_tp/sched_switch")
 int on_switch(void *ctx)
 {
 	struct pmud_thread_counts *thread = find_counts();
 
-	if (!thread && read_once(state.armed) &&
-	    !(bpf_get_current_task_btf()->flags & PF_EXITING) && is_traced(current_pid()))
-		thread = add_counts();
-	end_slices(thread);
+	if (!thread && thread_needs_counts())
+		thread = create_counts();
+	end_slice(thread);
 	return 0;
 }
 
@@ -150,44 +178,42 @@ int on_switch(void *ctx)
 SEC("raw_tp")
 int start_slice(void *ctx)
 {
-	end_slices(NULL);
+	end_slice(NULL);
 	return 0;
 }
 
-static __noinline __u64 read_thread_total(struct pmud_thread_counts *thread, struct slice *slice,
-					  __u32 i)
+static __noinline __u64 try_read_total(struct pmud_thread_counts *thread, struct slice *slice,
+				       __u32 i)
 {
 	__u64 switches = read_once(thread->switches);
 	__u64 total = read_once(thread->counters[i].total);
 	__u64 start = read_once(slice->start[i]);
 	__u64 now = read_cpu_counter(i);
+	bool was_preempted = switches != read_once(thread->switches);
 
-	if (switches != read_once(thread->switches) || start == PMUD_UNKNOWN_COUNT ||
-	    now == PMUD_UNKNOWN_COUNT)
+	if (was_preempted || start == PMUD_UNKNOWN_COUNT || now == PMUD_UNKNOWN_COUNT)
 		return PMUD_UNKNOWN_COUNT;
 	return total + now - start;
 }
 
+/* Returns the thread's total for one counter, or PMUD_UNKNOWN_COUNT. */
 static __noinline __u64 read_total(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
 {
 	__u64 total = PMUD_UNKNOWN_COUNT;
 
 	/* A context switch in the middle of a reading spoils it. */
 	for (int attempt = 0; attempt < READ_TRIES && total == PMUD_UNKNOWN_COUNT; attempt++)
-		total = read_thread_total(thread, slice, i);
+		total = try_read_total(thread, slice, i);
 	return total;
 }
 
-/* What the thread has counted since its last hit. */
 static __noinline __u64 take_count(struct pmud_thread_counts *thread, struct slice *slice, __u32 i)
 {
 	struct pmud_thread_counter *counter = &thread->counters[i];
 	__u64 total = read_total(thread, slice, i);
-	__u64 count;
-	__u32 failures;
+	__u32 failures = read_once(counter->failures);
+	__u64 count = total - counter->at_last_hit;
 
-	failures = read_once(counter->failures);
-	count = total - counter->at_last_hit;
 	if (total == PMUD_UNKNOWN_COUNT || counter->at_last_hit == PMUD_UNKNOWN_COUNT ||
 	    failures != counter->failures_at_last_hit)
 		count = PMUD_UNKNOWN_COUNT;
@@ -196,9 +222,10 @@ static __noinline __u64 take_count(struct pmud_thread_counts *thread, struct sli
 	return count;
 }
 
+/* Fills `counts` with what the current thread has counted since it last called this. */
 static __noinline void take_counts(__u64 *counts)
 {
-	struct pmud_thread_counts *thread = find_counts() ?: add_counts();
+	struct pmud_thread_counts *thread = find_or_create_counts();
 	struct slice *slice = current_slice();
 	__u32 i;
 
@@ -206,7 +233,7 @@ static __noinline void take_counts(__u64 *counts)
 		counts[i] = thread && slice ? take_count(thread, slice, i) : PMUD_UNKNOWN_COUNT;
 }
 
-/* Global, so that the verifier checks it once. */
+/* Reads the current thread's totals. It is global so that the verifier checks it only once. */
 __noinline int read_totals(struct pmud_reading *reading)
 {
 	struct pmud_thread_counts *thread;
@@ -215,7 +242,7 @@ __noinline int read_totals(struct pmud_reading *reading)
 
 	if (!reading || !config.counter_count)
 		return 0;
-	thread = find_counts() ?: add_counts();
+	thread = find_or_create_counts();
 	slice = current_slice();
 	for_each_counter(i) {
 		reading->totals[i] = PMUD_UNKNOWN_COUNT;
@@ -227,6 +254,7 @@ __noinline int read_totals(struct pmud_reading *reading)
 	return 0;
 }
 
+/* Returns what counter `i` counted between two readings of one thread, or PMUD_UNKNOWN_COUNT. */
 static __always_inline __u64 count_between(const struct pmud_reading *before,
 					   const struct pmud_reading *after, __u32 i)
 {
