@@ -7,6 +7,7 @@ add_custom_command(OUTPUT node_modules/speedscope/package.json
 # It needs the network, so only scripts/test asks for it.
 add_custom_target(speedscope DEPENDS node_modules/speedscope/package.json)
 
-foreach(test page_test.Page formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient)
+foreach(test page_test.Page formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient
+    tutorial_test.Tutorial)
   python_test(readers ${test})
 endforeach()
