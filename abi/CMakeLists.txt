@@ -1,1 +1,3 @@
 pmud_module()
+
+add_subdirectory(bpf)

@@ -13,7 +13,9 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_core_read.h>
 
-#include "abi/records.h"
+#include "abi/bpf/records.h"
+#include "abi/bpf/settings.h"
+#include "abi/bpf/threads.h"
 
 #define EBUSY 16
 #define MAX_ERRNO 4095

@@ -25,7 +25,7 @@
 #define PMUD_BPF_SESSION_H
 
 #include "bpf/kernel.h"
-#include "abi/calls.h"
+#include "abi/bpf/calls.h"
 
 /* The kernel offers the helpers that read memory to GPL programs only. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";

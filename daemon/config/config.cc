@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "abi/values.h"
 #include "common/limits.h"
 #include "common/os/fd.h"
 #include "common/os/system_lookup.h"

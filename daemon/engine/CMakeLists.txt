@@ -1,5 +1,5 @@
 pmud_module(
-  USES common daemon/plan daemon/stacks)
+  USES abi/bpf common daemon/plan daemon/stacks)
 
 add_subdirectory(leases)
 add_subdirectory(uprobe)

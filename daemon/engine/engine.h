@@ -15,11 +15,23 @@
 #include <string>
 #include <vector>
 
+#include "abi/bpf/calls.h"
+#include "abi/bpf/settings.h"
+#include "abi/bpf/threads.h"
 #include "common/result.h"
-#include "daemon/plan/capture_options.h"
+#include "daemon/plan/instrumentation.h"
 #include "daemon/stacks/stack_copy.h"
 
 namespace pmud {
+
+inline constexpr size_t kMaxLateSites = 32'768;
+inline size_t MaxCalls(const Instrumentation& plan) {
+  return plan.rights.is_confined() ? 131'072 : PMUD_FAR_CALLS;
+}
+inline bool HasUretprobes(const Instrumentation& plan) {
+  return std::ranges::any_of(
+      plan.sites, [](const ProbeSite& site) { return site.action.exit == PMUD_EXIT_URETPROBE; });
+}
 
 // Valid during OnHit. `copy` stays so until the next Read.
 struct RawHit {
@@ -156,6 +168,6 @@ class HitSource {
 };
 
 // Blocks.
-Result<std::unique_ptr<HitSource>> MakeUprobeSource(CaptureOptions options);
+Result<std::unique_ptr<HitSource>> MakeUprobeSource(Instrumentation options);
 
 }  // namespace pmud

@@ -18,20 +18,20 @@ static_assert(int{PMUD_EXIT_RETURN} == sym::Exit::KIND_RETURN &&
               int{PMUD_EXIT_LOOP} == sym::Exit::KIND_LOOP);
 
 void SetExit(const sym::Exit& exit, ProbeSite& site) {
-  pmud_site& role = site.role;
-  role.weight = PMUD_TRAP + (exit.is_stepped() ? PMUD_STEP : 0);
-  role.exit = sym::Exit::Kind_IsValid(exit.kind()) ? exit.kind() : sym::Exit::KIND_NONE;
-  role.taken_when = exit.taken_when();
-  role.tested = exit.tested();
-  role.tested_bits = exit.tested_bits();
-  role.base = exit.base();
-  role.index = exit.index();
-  role.scale = exit.scale();
-  role.displacement = exit.displacement();
-  role.loads_target = static_cast<uint8_t>(exit.loads_target());
-  role.unbound = exit.unbound();
-  role.own_start = exit.own_start();
-  role.own_end = exit.own_end();
+  pmud_site& action = site.action;
+  action.weight = PMUD_TRAP + (exit.is_stepped() ? PMUD_STEP : 0);
+  action.exit = sym::Exit::Kind_IsValid(exit.kind()) ? exit.kind() : sym::Exit::KIND_NONE;
+  action.taken_when = exit.taken_when();
+  action.tested = exit.tested();
+  action.tested_bits = exit.tested_bits();
+  action.base = exit.base();
+  action.index = exit.index();
+  action.scale = exit.scale();
+  action.displacement = exit.displacement();
+  action.loads_target = static_cast<uint8_t>(exit.loads_target());
+  action.unbound = exit.unbound();
+  action.own_start = exit.own_start();
+  action.own_end = exit.own_end();
   if (exit.has_target()) site.target = exit.target();
 }
 
@@ -68,16 +68,16 @@ void ExitPlanner::AddExits(const File& file, const sym::Body& body, std::optiona
     // Only an entry that is probed could take a loop for a call.
     if ((exit.kind() == sym::Exit::KIND_LOOP && !owner) || lasting_.contains(key)) continue;
     const auto [found, is_new] = in_plan_.try_emplace(key, plan.sites.size());
-    if (is_new) plan.sites.push_back({.file = file->fd(), .offset = exit.offset(), .role = {}});
+    if (is_new) plan.sites.push_back({.file = file->fd(), .offset = exit.offset(), .action = {}});
     ProbeSite& site = plan.sites[found->second];
-    if (site.role.exit != PMUD_EXIT_NONE) {
+    if (site.action.exit != PMUD_EXIT_NONE) {
       site.owner.reset();
       continue;
     }
     SetExit(exit, site);
     site.owner = owner;
-    site.role.is_only_followed = static_cast<uint8_t>(!owner);
-    if (site.role.is_entry == 0) site.role.is_go = static_cast<uint8_t>(body.is_go());
+    site.action.is_only_followed = static_cast<uint8_t>(!owner);
+    if (site.action.is_entry == 0) site.action.is_go = static_cast<uint8_t>(body.is_go());
     site.may_fault = site.may_fault || (may_fault_ && exit.kind() == sym::Exit::KIND_RETURN);
     if (exit.has_target() || !exit.import().empty()) jumps_.push_back({file, exit, found->second});
   }
@@ -128,7 +128,7 @@ Task<> ExitPlanner::FollowImports(const std::vector<Jump>& jumps, Plan& plan) {
     }
   }
   for (const Jump& jump : jumps) {
-    plan.sites[jump.site].role.import_is_followed =
+    plan.sites[jump.site].action.import_is_followed =
         static_cast<uint8_t>(imports_[jump.exit.import()]);
   }
 }
@@ -152,7 +152,7 @@ Task<> ExitPlanner::FollowJumps(Plan& plan) {
   for (const auto& [key, index] : planned) {
     if ((index + 1) % kSitesBetweenYields == 0) co_await Yield();
     const ProbeSite& site = plan.sites[index];
-    if (site.role.exit != PMUD_EXIT_NONE && (!removes_over_rate_limit_ || !site.owner))
+    if (site.action.exit != PMUD_EXIT_NONE && (!removes_over_rate_limit_ || !site.owner))
       lasting_.insert(key);
   }
 }
@@ -165,7 +165,7 @@ Task<> ExitPlanner::PlanProbed(const std::vector<Probed>& probed, bool may_fault
     if ((one.probe + 1) % kSitesBetweenYields == 0) co_await Yield();
     const Key key(one.file->id(), one.body.offset());
     probed_.insert(key);
-    plan.sites[one.probe].role.falls_through = static_cast<uint8_t>(one.body.falls_through());
+    plan.sites[one.probe].action.falls_through = static_cast<uint8_t>(one.body.falls_through());
     AddExits(one.file, one.body, one.probe, plan);
     // No other call may rely on exits that go when this probe does.
     if (removes_over_rate_limit_) continue;

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/plan/capture_options.h"
+#include "daemon/plan/instrumentation.h"
 #include "daemon/symbols/loaded_files.h"
 #include "daemon/symbols/symbolizer_client.h"
 

@@ -60,8 +60,9 @@ class ProbePlanner {
 
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
-    const SpecQuestion question{SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
-                                plan_.capture.targets.empty() ? 0 : plan_.capture.targets[0].pid};
+    const SpecQuestion question{
+        SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
+        plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
     PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_));
     if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
     // SPECs of one file share its notices.
@@ -82,7 +83,7 @@ class ProbePlanner {
             spec.label(), file->notes().unread_debug_file));
       }
       std::unique_ptr<SiteReview> review =
-          co_await SiteReview::Begin(*file, spec.label(), plan_.capture.targets, services_);
+          co_await SiteReview::Begin(*file, spec.label(), plan_.instrumentation.targets, services_);
       reviews_.emplace(file->id(), std::move(review));
     }
     co_return co_await AddProbes(spec, file, sites, bodies);
@@ -96,7 +97,7 @@ class ProbePlanner {
       plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
     }
     if (!request_.returns()) co_return Ok{};
-    ExitPlanner::Plan planned{std::move(plan_.capture.sites)};
+    ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
     co_await exits_->PlanProbed(probed_, values_.may_fault_at_end(), planned);
     for (ProbeSite& site : other_exits_) {
       site.may_fault = values_.may_fault_at_end();
@@ -117,8 +118,8 @@ class ProbePlanner {
                       "as tail-call until it has seen where that is.",
                       Several(planned.unknown_imports)));
     }
-    plan_.capture.sites = std::move(planned.sites);
-    plan_.capture.jump_targets = std::move(planned.targets);
+    plan_.instrumentation.sites = std::move(planned.sites);
+    plan_.instrumentation.jump_targets = std::move(planned.targets);
     plan_.exits = std::move(exits_);
     co_return Ok{};
   }
@@ -141,7 +142,7 @@ class ProbePlanner {
     // Without a target, the short name would mean the installed library.
     const std::string_view name = BaseName(path);
     const std::string_view file =
-        plan_.capture.targets.empty() ? path : name.substr(0, name.find(".so"));
+        plan_.instrumentation.targets.empty() ? path : name.substr(0, name.find(".so"));
     co_return Fail("{} Probe the library that does: {}:{}", fault, file, spec.where());
   }
 
@@ -216,12 +217,12 @@ class ProbePlanner {
     }
     const uint32_t number = plan_.probes.size();
     plan_.probes.push_back({file, !is_function, site.view()});
-    pmud_site& role = plan_.capture.sites.emplace_back(SiteFor(file, site)).role;
-    role.is_entry = 1;
-    role.moved_by = site.moved_by();
-    role.stack_growth = site.stack_growth();
-    role.is_go = static_cast<uint8_t>(site.is_go());
-    plan_.capture.config.has_goroutines |= role.is_go;
+    pmud_site& action = plan_.instrumentation.sites.emplace_back(SiteFor(file, site)).action;
+    action.is_entry = 1;
+    action.moved_by = site.moved_by();
+    action.stack_growth = site.stack_growth();
+    action.is_go = static_cast<uint8_t>(site.is_go());
+    plan_.instrumentation.settings.has_goroutines |= action.is_go;
 
     pb::Probe& probe = *plan_.header.add_probes();
     probe.set_file(spec.label());
@@ -238,7 +239,7 @@ class ProbePlanner {
     if (request_.returns() && body != nullptr) {
       probed_.push_back({number, file, std::move(*body)});
     } else if (request_.returns()) {
-      AddOtherExits(file, site, number, role);
+      AddOtherExits(file, site, number, action);
     }
     for (const std::string& remark : site.remarks()) {
       if (!explains_)
@@ -247,26 +248,26 @@ class ProbePlanner {
     return values_.Add(spec, site);
   }
 
-  void AddOtherExits(const File& file, const sym::Site& site, uint32_t probe, pmud_site& role) {
+  void AddOtherExits(const File& file, const sym::Site& site, uint32_t probe, pmud_site& action) {
     if (site.kind() == sym::Site::KIND_FUNCTION) {
-      role.has_uretprobe = 1;
+      action.has_uretprobe = 1;
       other_exits_.push_back({.file = file->fd(),
                               .offset = site.offset(),
-                              .role = {.weight = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
+                              .action = {.weight = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
                               .owner = probe});
     }
     if (site.ends().empty()) return;
     // A marker may stand in many places.
     const auto [pair, is_new] =
         pairs_.try_emplace({file->id(), site.ends(0).offset()}, pairs_.size() + 1);
-    role.marker_pair = pair->second;
+    action.marker_pair = pair->second;
     if (!is_new) return;
     plan_.notices.push_back(
         fmt::format("{} is paired with {}.", plan_.ProbeName(probe), site.ends(0).function()));
     for (const sym::Site& end : site.ends()) {
-      pmud_site& end_role = other_exits_.emplace_back(SiteFor(file, end)).role;
-      end_role.exit = PMUD_EXIT_MARKER;
-      end_role.marker_pair = role.marker_pair;
+      pmud_site& end_action = other_exits_.emplace_back(SiteFor(file, end)).action;
+      end_action.exit = PMUD_EXIT_MARKER;
+      end_action.marker_pair = action.marker_pair;
     }
   }
 

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/plan/capture_options.h"
+#include "daemon/plan/instrumentation.h"
 #include "daemon/plan/running_code.h"
 #include "daemon/state/services.h"
 #include "daemon/symbols/loaded_files.h"

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "daemon/plan/capture_options.h"
+#include "daemon/plan/instrumentation.h"
 #include "daemon/state/services.h"
 
 namespace pmud {

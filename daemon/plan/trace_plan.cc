@@ -54,7 +54,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
 Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, TracePlan& plan) {
   std::vector<std::string> names(request.events().begin(), request.events().end());
   if (names.empty() && request.default_events()) {
-    plan.capture.counters_are_optional = true;
+    plan.instrumentation.counters_are_optional = true;
     names = {"cycles", "instructions"};
     if (!HasHardwareCounters() || !HaveFreeCounters(names)) {
       names = {"task-clock", "page-faults"};
@@ -71,14 +71,14 @@ Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, Tra
   std::set<std::string> seen;
   for (const std::string& name : names) {
     PMUD_ASSIGN(CounterEvent event, ParseCounterEvent(name));
-    if (plan.capture.rights.is_confined()) {
+    if (plan.instrumentation.rights.is_confined()) {
       PMUD_ASSIGN(event, WithoutKernel(event));
     }
     if (!seen.insert(event.name).second) continue;
     plan.header.add_counters(event.name);
-    plan.capture.counters.push_back(std::move(event));
+    plan.instrumentation.counters.push_back(std::move(event));
   }
-  std::vector<CounterEvent>& counters = plan.capture.counters;
+  std::vector<CounterEvent>& counters = plan.instrumentation.counters;
   PMUD_ASSIGN(plan.counter_share,
               budget.Take(std::ranges::count_if(counters, &CounterEvent::is_hardware)));
   if (!request.returns() || counters.empty()) return Ok{};
@@ -103,54 +103,54 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
       return Fail("process {} is pmud, which cannot trace itself. Use a second pmud.", pid);
     }
     if (!seen.insert(pid).second) continue;
-    plan.capture.targets.push_back({pid, target.from_exec()});
+    plan.instrumentation.targets.push_back({pid, target.from_exec()});
     plan.pidfds.push_back(std::move(pidfd));
   }
   if (request.has_cgroup()) {
     if (!seen.empty()) return Fail("a trace has either a cgroup or target processes");
     PMUD_ASSIGN(const Fd folder, passed.Descriptor(request.cgroup()));
-    PMUD_ASSIGN(plan.capture.config.cgroup_id, CgroupIdOf(folder.get()));
+    PMUD_ASSIGN(plan.instrumentation.settings.cgroup_id, CgroupIdOf(folder.get()));
     if (!services.rights.is_confined())
       plan.notices.emplace_back(
           "with --cgroup, other processes that run this code pay the trap too. They are not "
           "recorded.");
   }
-  plan.capture.config.follow =
-      static_cast<uint8_t>((request.follow() && !seen.empty()) || plan.capture.finds_targets());
-  if (plan.capture.finds_targets()) {
+  plan.instrumentation.settings.follow = static_cast<uint8_t>((request.follow() && !seen.empty()) ||
+                                                              plan.instrumentation.finds_targets());
+  if (plan.instrumentation.finds_targets()) {
     plan.notices.emplace_back(
         "only the processes that you could ptrace are traced, which may be none.");
   }
   return Ok{};
 }
 
-void PlanOutput(const pb::TraceRequest& request, CaptureOptions& capture) {
-  pmud_config& config = capture.config;
-  config.max_stack = request.max_stack();
-  config.sample_every = request.sample_every();
-  config.max_rate = request.max_rate();
-  config.max_value_bytes =
+void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentation) {
+  HitSettings& settings = instrumentation.settings;
+  settings.max_stack = request.max_stack();
+  settings.sample_every = request.sample_every();
+  settings.max_rate = request.max_rate();
+  settings.max_value_bytes =
       request.max_value_bytes() > 0 ? request.max_value_bytes() : kDefaultValueBytes;
-  config.returns = static_cast<uint8_t>(request.returns());
-  config.slower_than_ns = request.slower_than_ns();
+  settings.returns = static_cast<uint8_t>(request.returns());
+  settings.slower_than_ns = request.slower_than_ns();
   // The kernel cannot stop counting at exactly max_samples, so those hits all become records.
   if (request.has_count_by() && request.max_samples() == 0) {
     const pb::Grouping& by = request.count_by();
-    config.by_pid = static_cast<uint8_t>(by.pid());
-    config.by_comm = static_cast<uint8_t>(by.comm());
-    config.by_stack =
-        static_cast<uint8_t>(config.max_stack > 0 && !(by.ignores_stacks() && request.returns()));
-    config.has_slowest = static_cast<uint8_t>(by.slowest() > 0);
-    const bool needs_groups = by.pid() || by.comm() || config.max_stack > 0 ||
-                              !capture.counters.empty() || request.returns() ||
+    settings.by_pid = static_cast<uint8_t>(by.pid());
+    settings.by_comm = static_cast<uint8_t>(by.comm());
+    settings.by_stack =
+        static_cast<uint8_t>(settings.max_stack > 0 && !(by.ignores_stacks() && request.returns()));
+    settings.slowest_calls = by.slowest();
+    const bool needs_groups = by.pid() || by.comm() || settings.max_stack > 0 ||
+                              !instrumentation.counters.empty() || request.returns() ||
                               !by.values().empty() || !by.sum().empty();
-    config.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
+    settings.output = needs_groups ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
   }
   uint64_t bytes = request.buffer_bytes() > 0
                        ? request.buffer_bytes()
                        : std::max(kDefaultRingBytes, 2 * request.max_value_bytes());
-  if (config.output == PMUD_OUTPUT_TALLY) bytes = 0;
-  config.ring_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
+  if (settings.output == PMUD_OUTPUT_TALLY) bytes = 0;
+  settings.buffer_bytes = std::bit_ceil(std::max<uint64_t>(bytes, sysconf(_SC_PAGESIZE)));
 }
 
 void FillListing(const pb::TraceRequest& request, TracePlan& plan) {
@@ -160,7 +160,7 @@ void FillListing(const pb::TraceRequest& request, TracePlan& plan) {
   for (int i = 0; i < std::min(request.specs_size(), kMaxListedSpecs); ++i)
     info.add_specs(
         (request.specs(i).label() + ':' + request.specs(i).where()).substr(0, kMaxListedBytes));
-  for (const TargetProcess& target : plan.capture.targets) info.add_pids(target.pid);
+  for (const TargetProcess& target : plan.instrumentation.targets) info.add_pids(target.pid);
   if (request.has_count_by()) *info.mutable_count_by() = request.count_by();
   info.set_max_stack(request.max_stack());
 }
@@ -190,17 +190,17 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   plan.max_samples = request.max_samples();
   plan.duration_ns = request.duration_ns();
   plan.grouping = request.count_by();
-  plan.capture.use_uprobe_multi = services.daemon_state.options.use_uprobe_multi;
-  plan.capture.rights = services.rights;
-  plan.capture.probe_budget = services.quota.probes;
-  plan.capture.table_budget = services.quota.tables;
+  plan.instrumentation.use_uprobe_multi = services.daemon_state.options.use_uprobe_multi;
+  plan.instrumentation.rights = services.rights;
+  plan.instrumentation.probe_budget = services.quota.probes;
+  plan.instrumentation.table_budget = services.quota.tables;
   PMUD_CO_ASSIGN(plan.listing.slot, services.quota.sessions.Take(1));
   PMUD_CO_TRY(PlanCounters(request, services.quota.counters, plan));
   PMUD_CO_TRY(PlanTargets(request, passed, services, plan));
-  PlanOutput(request, plan.capture);
+  PlanOutput(request, plan.instrumentation);
   if (purpose == Purpose::kTrace) {
-    PMUD_CO_ASSIGN(plan.capture.ring_share,
-                   services.quota.memory.Take(plan.capture.config.ring_bytes));
+    PMUD_CO_ASSIGN(plan.instrumentation.buffer_share,
+                   services.quota.memory.Take(plan.instrumentation.settings.buffer_bytes));
   }
   FillHeader(request, plan.header);
   FillListing(request, plan);
@@ -211,8 +211,8 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   PMUD_CO_TRY(co_await PlanProbes(request, purpose, passed, services, plan));
   if (purpose == Purpose::kTrace) {
     // Refused before the work of loading.
-    PMUD_CO_TRY(services.quota.probes.Take(plan.capture.sites.size()));
-    PMUD_CO_TRY(co_await VetSites(plan.capture.sites, services));
+    PMUD_CO_TRY(services.quota.probes.Take(plan.instrumentation.sites.size()));
+    PMUD_CO_TRY(co_await VetSites(plan.instrumentation.sites, services));
   }
   co_return plan;
 }

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "daemon/plan/capture_options.h"
 #include "daemon/plan/exit_planner.h"
+#include "daemon/plan/instrumentation.h"
 #include "daemon/state/services.h"
 #include "daemon/symbols/passed_files.h"
 #include "proto/control.pb.h"
@@ -23,9 +23,9 @@ struct PlannedProbe {
 };
 
 struct TracePlan {
-  // These list the probes in the same order. capture.sites goes on with their exits.
+  // These list the probes in the same order. instrumentation.sites goes on with their exits.
   std::vector<PlannedProbe> probes;
-  CaptureOptions capture;
+  Instrumentation instrumentation;
   pb::Header header;
   std::vector<pb::ExplainedProbe> explanations;  // if asked for
 

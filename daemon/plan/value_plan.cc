@@ -138,14 +138,14 @@ Result<> CheckName(const pb::Header& header, const char* flag, const std::string
 }  // namespace
 
 pmud_program ValuePlan::Store(const Program& program) {
-  CaptureOptions& capture = plan_.capture;
-  const auto patterns = static_cast<int64_t>(capture.patterns.size());
-  capture.patterns.insert(capture.patterns.end(), program.patterns().begin(),
-                          program.patterns().end());
+  Instrumentation& instrumentation = plan_.instrumentation;
+  const auto patterns = static_cast<int64_t>(instrumentation.patterns.size());
+  instrumentation.patterns.insert(instrumentation.patterns.end(), program.patterns().begin(),
+                                  program.patterns().end());
   const auto store = [&](auto first, auto last) {
-    const pmud_op_range range{static_cast<uint32_t>(capture.steps.size()),
+    const pmud_op_range range{static_cast<uint32_t>(instrumentation.ops.size()),
                               static_cast<uint32_t>(last - first)};
-    std::transform(first, last, std::back_inserter(capture.steps), [&](const Step& step) {
+    std::transform(first, last, std::back_inserter(instrumentation.ops), [&](const Step& step) {
       const bool matches = step.code() == Step::CODE_MATCH || step.code() == Step::CODE_MATCH_COMM;
       sends_ = sends_ || step.code() == Step::CODE_SEND || step.code() == Step::CODE_SEND_LIST;
       return pmud_op{static_cast<uint8_t>(step.code()),
@@ -181,22 +181,23 @@ Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
   PMUD_TRY(CheckValues(site));
   if (!site.has_program()) return Ok{};
   const Program& program = site.program();
-  CaptureOptions& capture = plan_.capture;
+  Instrumentation& instrumentation = plan_.instrumentation;
   const auto [stored, is_new] = programs_.try_emplace(program.SerializeAsString());
   if (is_new) stored->second = Store(program);
-  if (capture.steps.size() > kMaxOps)
+  if (instrumentation.ops.size() > kMaxOps)
     return Fail("the values take over {} steps in all. Probe fewer functions.",
                 WithCommas(kMaxOps));
-  if (capture.patterns.size() > kMaxPatternBytes)
+  if (instrumentation.patterns.size() > kMaxPatternBytes)
     return Fail("the filters compare over {} bytes of text in all. Probe fewer functions.",
                 WithCommas(kMaxPatternBytes));
-  capture.sites.back().role.program = stored->second;
-  capture.sites.back().may_fault = AnyStep(program.at_entry(), &Step::may_fault);
+  instrumentation.sites.back().action.program = stored->second;
+  instrumentation.sites.back().may_fault = AnyStep(program.at_entry(), &Step::may_fault);
   may_fault_at_end_ = may_fault_at_end_ || AnyStep(program.at_end(), &Step::may_fault);
   filters_at_end_ = filters_at_end_ || AnyStep(program.at_end(), &Step::is_required);
-  capture.touches = capture.touches || capture.sites.back().may_fault || may_fault_at_end_;
-  capture.config.kept_registers =
-      std::max<uint32_t>(capture.config.kept_registers, program.kept_registers());
+  instrumentation.may_fault =
+      instrumentation.may_fault || instrumentation.sites.back().may_fault || may_fault_at_end_;
+  instrumentation.settings.kept_registers =
+      std::max<uint32_t>(instrumentation.settings.kept_registers, program.kept_registers());
 
   for (const std::string& source : spec.captures()) ++expressions_[source].uses;
   ++expressions_[spec.filter()].uses;
@@ -232,20 +233,20 @@ Result<> ValuePlan::PlanGroups() {
   for (const std::string& name : grouping.values())
     PMUD_TRY(CheckName(plan_.header, "--by", name, false));
   if (!grouping.sum().empty()) PMUD_TRY(CheckName(plan_.header, "--sum", grouping.sum(), true));
-  pmud_config& config = plan_.capture.config;
-  if (config.output != PMUD_OUTPUT_GROUPS) return Ok{};
-  config.key_values = std::min(grouping.values_size(), PMUD_MAX_KEY_VALUES);
-  config.has_sum = static_cast<uint8_t>(!grouping.sum().empty());
+  HitSettings& settings = plan_.instrumentation.settings;
+  if (settings.output != PMUD_OUTPUT_GROUPS) return Ok{};
+  settings.key_values = std::min(grouping.values_size(), PMUD_MAX_KEY_VALUES);
+  settings.has_sum = static_cast<uint8_t>(!grouping.sum().empty());
   for (int index = 0; index < plan_.header.probes_size(); ++index) {
     const pb::Probe& probe = plan_.header.probes(index);
-    pmud_program& program = plan_.capture.sites[index].role.program;
+    pmud_program& program = plan_.instrumentation.sites[index].action.program;
     bool is_countable = grouping.values_size() <= PMUD_MAX_KEY_VALUES;
-    for (int i = 0; i < config.key_values; ++i) {
+    for (int i = 0; i < settings.key_values; ++i) {
       const std::optional<uint8_t> field = FieldNamed(probe, grouping.values(i));
       is_countable = is_countable && IsPlainNumber(probe, field);
       program.key_values[i] = field.value_or(0);
     }
-    if (config.has_sum != 0) {
+    if (settings.has_sum != 0) {
       const std::optional<uint8_t> field = FieldNamed(probe, grouping.sum());
       is_countable = is_countable && IsPlainNumber(probe, field) &&
                      probe.fields(*field).kind() != pb::Field::KIND_FLOAT;
@@ -259,14 +260,14 @@ Result<> ValuePlan::PlanGroups() {
 Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
   PMUD_TRY(ReportFaults());
   PMUD_TRY(PlanGroups());
-  pmud_config& config = plan_.capture.config;
+  HitSettings& settings = plan_.instrumentation.settings;
   const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
-  const bool counts = config.output == PMUD_OUTPUT_GROUPS;
-  config.holds_value_chunks = static_cast<uint8_t>(request.returns() && sends_ &&
-                                                   (rejects_at_end || config.has_slowest != 0));
-  config.takes_stacks_late =
-      static_cast<uint8_t>(request.returns() && config.max_stack > 0 &&
-                           (rejects_at_end || (counts && config.by_stack == 0)));
+  const bool counts = settings.output == PMUD_OUTPUT_GROUPS;
+  settings.holds_value_chunks = static_cast<uint8_t>(
+      request.returns() && sends_ && (rejects_at_end || settings.slowest_calls > 0));
+  settings.takes_stacks_late =
+      static_cast<uint8_t>(request.returns() && settings.max_stack > 0 &&
+                           (rejects_at_end || (counts && settings.by_stack == 0)));
   return Ok{};
 }
 

@@ -46,19 +46,19 @@ struct Witness : HitHandler {
 };
 
 // Takes one hit with these options, and says `success` if all of it arrived.
-Result<std::string> TakeHit(CaptureOptions options, std::initializer_list<const char*> events,
+Result<std::string> TakeHit(Instrumentation options, std::initializer_list<const char*> events,
                             const char* success) {
   for (const char* name : events) {
     PMUD_ASSIGN(options.counters.emplace_back(), ParseCounterEvent(name));
   }
-  if (options.config.max_stack > 0) PMUD_TRY(MappingTracker::Start({getpid()}, false));
+  if (options.settings.max_stack > 0) PMUD_TRY(MappingTracker::Start({getpid()}, false));
 
   PMUD_ASSIGN(Trial trial, Trial::Start(options));
   Trial::Call(0);
   Witness witness;
   trial.source().Read(witness);
   if (witness.hits == 0 || !witness.has_counts ||
-      witness.has_stack != (options.config.max_stack > 0)) {
+      witness.has_stack != (options.settings.max_stack > 0)) {
     return Fail(
         "a trial hit did not arrive whole. Check for a security module or lockdown in dmesg.");
   }
@@ -66,7 +66,7 @@ Result<std::string> TakeHit(CaptureOptions options, std::initializer_list<const 
 }
 
 void TryKernel(const DaemonOptions& options, pb::Diagnosis& diagnosis) {
-  CaptureOptions plain{.use_uprobe_multi = options.use_uprobe_multi};
+  Instrumentation plain{.use_uprobe_multi = options.use_uprobe_multi};
   const Result<std::string> probes = TakeHit(plain, {}, "a trial probe fired");
   Add(diagnosis, "probes", probes, Check::OUTCOME_BROKEN);
   if (!probes.ok()) return;
@@ -93,7 +93,7 @@ void TryKernel(const DaemonOptions& options, pb::Diagnosis& diagnosis) {
                                             FormatDuration(calls->trap[0])))
           : calls.error(),
       Check::OUTCOME_BROKEN);
-  plain.config.max_stack = kDefaultMaxStack;
+  plain.settings.max_stack = kDefaultMaxStack;
   Add(diagnosis, "stacks", TakeHit(plain, {}, "copied a stack, and can follow mappings"),
       Check::OUTCOME_BROKEN);
 }

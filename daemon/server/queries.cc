@@ -45,7 +45,7 @@ Task<Result<>> Explain(const pb::TraceRequest& request, PassedFiles& passed, Ser
   pb::Reply reply;
   pb::Explanation& explanation = *reply.mutable_explanation();
   if (geteuid() == 0) {
-    const Result<pb::Returns> costs = co_await CostOfProbes(plan.capture, services);
+    const Result<pb::Returns> costs = co_await CostOfProbes(plan.instrumentation, services);
     if (costs.ok()) *explanation.mutable_costs() = *costs;
   }
   for (pb::ExplainedProbe& probe : plan.explanations) {

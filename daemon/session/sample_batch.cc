@@ -90,8 +90,8 @@ void SampleBatch::AddGroup(const Group& group, uint64_t time_ns) {
 
   const size_t first = values_.size();
   values_.resize(first + ProbeOf(key.probe).fields_size());
-  for (int i = 0; i < plan_.capture.config.key_values; ++i) {
-    values_.at(first + plan_.capture.sites[key.probe].role.program.key_values[i]) =
+  for (int i = 0; i < plan_.instrumentation.settings.key_values; ++i) {
+    values_.at(first + plan_.instrumentation.sites[key.probe].action.program.key_values[i]) =
         ToValue(key.values[i], key.unknown[i] != 0);
   }
 }
@@ -115,7 +115,8 @@ bool SampleBatch::MoveTo(TraceEncoder& encoder) {
          .tid = head.tid,
          .cpu = static_cast<uint32_t>(head.cpu),
          .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
-         .address = head.pc == 0 ? 0 : head.pc - plan_.capture.sites[head.probe].role.moved_by,
+         .address =
+             head.pc == 0 ? 0 : head.pc - plan_.instrumentation.sites[head.probe].action.moved_by,
          .count = entry.count,
          .counters = std::span(counts_).subspan(moved_.entry * counter_count, counter_count),
          .frames = std::span(frames_).subspan(moved_.frame, entry.frames_end - moved_.frame),

@@ -133,7 +133,7 @@ Task<Result<>> SampleStream::SendPacket() {
 }
 
 std::vector<Group> SampleStream::GroupsOf(const Totals& totals) const {
-  if (plan_.capture.config.output != PMUD_OUTPUT_TALLY) return totals.groups;
+  if (plan_.instrumentation.settings.output != PMUD_OUTPUT_TALLY) return totals.groups;
   std::vector<Group> groups;
   for (uint32_t probe = 0; probe < totals.by_probe.size(); ++probe) {
     groups.push_back({.key = {.probe = probe}, .totals = {.count = Kept(totals.by_probe[probe])}});
@@ -175,7 +175,7 @@ void SampleStream::AddLastNotices(const Totals& totals) {
   if (totals.calls_without_room > 0) {
     AddNotice(fmt::format("lost {} for lack of room. The limit is {} under way at once.",
                           Counted(totals.calls_without_room, "call"),
-                          WithCommas(plan_.capture.max_calls())));
+                          WithCommas(MaxCalls(plan_.instrumentation))));
   }
   if (doubtful_ > 0) {
     AddNotice(fmt::format("lost {} that may have returned while the probes were out.",

@@ -55,7 +55,7 @@ Task<Result<std::unique_ptr<Session>>> Session::Start(TracePlan plan, Services& 
 }
 
 Task<Result<>> Session::Prepare() {
-  plan_.capture.ignored = services_.OwnProcesses();
+  plan_.instrumentation.ignored = services_.OwnProcesses();
   // The kernel verifies the programs while the symbolizer reads files.
   Result<> loaded;
   Result<> stacks = Ok{};
@@ -87,8 +87,8 @@ Task<Result<>> Session::Prepare() {
   plan_.listing.info.set_start_wall_ns(plan_.header.start_wall_ns());
   plan_.listing.stop = [this] { Stop(); };
   const std::string what =
-      fmt::format("follow={} sites={} state={}", plan_.capture.config.follow != 0,
-                  plan_.capture.sites.size(), StateName(plan_.listing.info.state()));
+      fmt::format("follow={} sites={} state={}", plan_.instrumentation.settings.follow != 0,
+                  plan_.instrumentation.sites.size(), StateName(plan_.listing.info.state()));
   listing_ = services_.daemon_state.sessions.Add(std::move(plan_.listing),
                                                  services_.rights.caller(), what);
   co_return Ok{};
@@ -97,7 +97,7 @@ Task<Result<>> Session::Prepare() {
 Task<> Session::Load(Result<>& outcome) {
   // First, because there may be too few hardware counters for both.
   if (plan_.header.has_returns()) {
-    const Result<pb::Returns> costs = co_await CostOfProbes(plan_.capture, services_);
+    const Result<pb::Returns> costs = co_await CostOfProbes(plan_.instrumentation, services_);
     if (costs.ok()) *plan_.header.mutable_returns() = *costs;
     if (!costs.ok())
       plan_.notices.push_back(
@@ -105,7 +105,7 @@ Task<> Session::Load(Result<>& outcome) {
   }
   const std::function<void()> job = [&] {
     outcome = [&]() -> Result<> {
-      PMUD_ASSIGN(source_, MakeUprobeSource(plan_.capture));
+      PMUD_ASSIGN(source_, MakeUprobeSource(plan_.instrumentation));
       return Ok{};
     }();
   };
@@ -113,13 +113,13 @@ Task<> Session::Load(Result<>& outcome) {
 }
 
 Task<> Session::PrepareForStacks(Result<>& outcome) {
-  const CaptureOptions& capture = plan_.capture;
-  if (capture.config.max_stack == 0) co_return;
+  const Instrumentation& instrumentation = plan_.instrumentation;
+  if (instrumentation.settings.max_stack == 0) co_return;
   std::vector<pid_t> pids;
-  for (const TargetProcess& target : capture.targets) pids.push_back(target.pid);
+  for (const TargetProcess& target : instrumentation.targets) pids.push_back(target.pid);
   Result<std::unique_ptr<MappingTracker>> mappings;
   const std::function<void()> job = [&] {
-    mappings = MappingTracker::Start(pids, capture.config.follow != 0);
+    mappings = MappingTracker::Start(pids, instrumentation.settings.follow != 0);
   };
   co_await services_.workers.RunInTurn(job);
   if (!mappings.ok()) {
@@ -127,7 +127,7 @@ Task<> Session::PrepareForStacks(Result<>& outcome) {
     co_return;
   }
   unwinder_ = std::make_unique<Unwinder>(services_.symbolizer, *std::move(mappings),
-                                         capture.config.max_stack);
+                                         instrumentation.settings.max_stack);
   co_await ExpectFiles();
 }
 
@@ -135,9 +135,9 @@ Task<> Session::ExpectFiles() {
   std::set<std::shared_ptr<CodeFile>> probed;
   for (size_t i = 0; i < plan_.probes.size(); ++i) {
     const PlannedProbe& probe = plan_.probes[i];
-    const ProbeSite& site = plan_.capture.sites[i];
+    const ProbeSite& site = plan_.instrumentation.sites[i];
     unwinder_->frames().NoteSite(*probe.file, site.offset,
-                                 {site.role.moved_by, probe.is_inside, probe.view});
+                                 {site.action.moved_by, probe.is_inside, probe.view});
     if (probed.insert(probe.file).second) co_await unwinder_->Expect(probe.file, true);
   }
   // Every stack ends in libc and the program, so their names will be needed at once.
@@ -160,7 +160,7 @@ Result<> Session::CheckFiles() const {
 
 Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
   if (!refused.empty() && refused.back() >= plan_.probes.size()) {
-    const ProbeSite& exit = plan_.capture.sites[refused.back()];
+    const ProbeSite& exit = plan_.instrumentation.sites[refused.back()];
     return Fail(
         "the kernel refuses a probe on the exit at offset {:#x} of {}. Leave out -r, or use "
         "--uretprobe.",
@@ -174,13 +174,13 @@ Result<> Session::NoteAttachment(const std::vector<uint32_t>& refused) {
     plan_.notices.push_back(fmt::format("the kernel refuses a probe on {}, so it is left out.",
                                         plan_.ProbeName(probe)));
   }
-  if (!plan_.capture.targets.empty() && source_->traps_everyone()) {
+  if (!plan_.instrumentation.targets.empty() && source_->traps_everyone()) {
     plan_.notices.push_back(fmt::format(
         "{}, other processes that run this code pay the trap too. They are not recorded.",
-        plan_.capture.config.follow != 0 ? "with --follow"
-                                         : "as a target's main thread has exited"));
+        plan_.instrumentation.settings.follow != 0 ? "with --follow"
+                                                   : "as a target's main thread has exited"));
   }
-  if (plan_.capture.has_uretprobes() && UretprobesTripSeccomp()) {
+  if (HasUretprobes(plan_.instrumentation) && UretprobesTripSeccomp()) {
     plan_.notices.emplace_back(
         "on this kernel a uretprobe kills a process that has a seccomp filter. No target has one "
         "now, but one that installs a filter will die, and so may its children.");
@@ -293,7 +293,7 @@ Task<> Session::Supervise() {
 
 // A process that is already running keeps the file that it has.
 void Session::NoteReplacedFiles() {
-  if (!plan_.pidfds.empty() && plan_.capture.config.follow == 0) return;
+  if (!plan_.pidfds.empty() && plan_.instrumentation.settings.follow == 0) return;
   std::set<const CodeFile*> seen;
   for (const PlannedProbe& probe : plan_.probes) {
     if (!seen.insert(probe.file.get()).second || !probe.file->WasRemoved()) continue;
@@ -305,7 +305,8 @@ void Session::NoteReplacedFiles() {
 }
 
 Task<> Session::SuperviseUntilStop() {
-  const bool awaits_children = services_.rights.is_confined() && plan_.capture.config.follow != 0;
+  const bool awaits_children =
+      services_.rights.is_confined() && plan_.instrumentation.settings.follow != 0;
   const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
   for (uint64_t now_ns = NowNs(); !is_stopping_ && now_ns < end_ns && !TargetsAreGone();
        now_ns = NowNs()) {
@@ -346,7 +347,8 @@ bool Session::TargetsAreGone() {
   if (plan_.pidfds.empty() || !std::all_of(plan_.pidfds.begin(), plan_.pidfds.end(), has_exited)) {
     return false;
   }
-  const size_t orphans = plan_.capture.config.follow != 0 ? source_->CountLiveTargets() : 0;
+  const size_t orphans =
+      plan_.instrumentation.settings.follow != 0 ? source_->CountLiveTargets() : 0;
   if (orphaned_since_ns_ == 0) orphaned_since_ns_ = NowNs();
   if (orphans > 0 && NowNs() - orphaned_since_ns_ > kNsPerSecond &&
       !std::exchange(told_of_orphans_, true)) {
@@ -431,7 +433,7 @@ void Session::NoteRunaways(const std::vector<uint32_t>& probes) {
     stream_->AddNotice(
         fmt::format("detached {}: it went over --max-rate of {} hits a second. Its later calls are "
                     "not counted.",
-                    plan_.ProbeName(probe), WithCommas(plan_.capture.config.max_rate)));
+                    plan_.ProbeName(probe), WithCommas(plan_.instrumentation.settings.max_rate)));
   }
 }
 

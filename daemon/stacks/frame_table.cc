@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "abi/records.h"
+#include "abi/hash.h"
 
 namespace pmud {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "abi/records.h"
+#include "abi/hits.h"
 
 namespace pmud {
 namespace {

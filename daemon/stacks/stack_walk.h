@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "abi/records.h"
+#include "abi/stacks.h"
 #include "daemon/stacks/stack_copy.h"
 #include "proto/symbolizer.pb.h"
 #include "proto/trace.pb.h"

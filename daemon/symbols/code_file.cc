@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "abi/records.h"
+#include "abi/hash.h"
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/process.h"

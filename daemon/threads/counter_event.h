@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "abi/records.h"
+#include "abi/hits.h"
 #include "common/os/fd.h"
 #include "common/result.h"
 

@@ -43,10 +43,10 @@ sym::Rule CallWithCfa(std::initializer_list<Step> cfa) {
 }
 
 // Word i of the stack holds kStack + 64 + 8 i.
-pmud_chunk Chunk(uint8_t type, uint64_t time_ns, uint64_t hash) {
-  pmud_chunk chunk{.type = type, .time_ns = time_ns, .address = kStack, .hash = hash};
-  for (size_t i = 0; i < std::size(chunk.words); ++i) chunk.words[i] = kStack + 64 + 8 * i;
-  return chunk;
+void AddChunk(StackCopy& copy, uint64_t time_ns, uint64_t hash) {
+  StackCopy::Words words{};
+  for (size_t i = 0; i < words.size(); ++i) words[i] = kStack + 64 + 8 * i;
+  copy.AddChunk({time_ns, kStack, hash}, words);
 }
 
 StackCopy CopyAt(uint64_t pc) {
@@ -54,7 +54,7 @@ StackCopy CopyAt(uint64_t pc) {
   registers[PMUD_REG_SP] = kStack;
   registers[PMUD_REG_PC] = pc;
   StackCopy copy;
-  copy.AddChunk(Chunk(PMUD_RECORD_CHUNK, 1, 42));
+  AddChunk(copy, 1, 42);
   copy.SetHit(1, registers.data());
   return copy;
 }
@@ -108,9 +108,9 @@ TEST(StackCopy, UsesAnEarlierChunkOnlyIfTheHitNamesItByItsHash) {
   StackCopy copy = CopyAt(1);
   copy.SetHit(2, registers.data());
   EXPECT_EQ(copy.LoadWord(kStack), std::nullopt);
-  copy.AddChunk(Chunk(PMUD_RECORD_SAME_CHUNK, 3, 43));
+  copy.ReuseChunk({3, kStack, 43});
   EXPECT_EQ(copy.LoadWord(kStack), std::nullopt);
-  copy.AddChunk(Chunk(PMUD_RECORD_SAME_CHUNK, 4, 42));
+  copy.ReuseChunk({4, kStack, 42});
   EXPECT_EQ(copy.LoadWord(kStack), kStack + 64);
 }
 

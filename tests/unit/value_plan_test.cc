@@ -38,7 +38,7 @@ sym::Site SoundSite() {
 
 Result<> Add(const sym::Site& site) {
   TracePlan plan;
-  plan.capture.sites.emplace_back();
+  plan.instrumentation.sites.emplace_back();
   return ValuePlan(plan).Add({}, site);
 }
 

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string>
 
-#include "abi/records.h"
+#include "abi/hash.h"
 #include "common/clock.h"
 #include "daemon/access/file_status.h"
 

@@ -60,8 +60,29 @@ const Result<Fd>& KernelTypes() {
   return types;
 }
 
-pmud_config ConfigFor(const CaptureOptions& options) {
-  pmud_config config = options.config;
+pmud_config ConfigFor(const Instrumentation& options) {
+  const HitSettings& settings = options.settings;
+  pmud_config config{};
+  config.ring_bytes = settings.buffer_bytes;
+  config.has_slowest = static_cast<uint8_t>(settings.slowest_calls > 0);
+  config.max_rate = settings.max_rate;
+  config.slower_than_ns = settings.slower_than_ns;
+  config.cgroup_id = settings.cgroup_id;
+  config.sample_every = settings.sample_every;
+  config.max_stack = settings.max_stack;
+  config.max_value_bytes = settings.max_value_bytes;
+  config.output = settings.output;
+  config.by_stack = settings.by_stack;
+  config.by_pid = settings.by_pid;
+  config.by_comm = settings.by_comm;
+  config.follow = settings.follow;
+  config.kept_registers = settings.kept_registers;
+  config.key_values = settings.key_values;
+  config.has_sum = settings.has_sum;
+  config.holds_value_chunks = settings.holds_value_chunks;
+  config.returns = settings.returns;
+  config.takes_stacks_late = settings.takes_stacks_late;
+  config.has_goroutines = settings.has_goroutines;
   config.wake_bytes = std::min<uint64_t>(config.ring_bytes / 4, kMaxWakeBytes);
   config.address_mask = pmud_address_mask();
   config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
@@ -70,9 +91,9 @@ pmud_config ConfigFor(const CaptureOptions& options) {
   config.daemon_pid = getpid() == 1 ? 0 : getpid();
   config.every_process = static_cast<uint8_t>(options.traces_everyone());
   config.is_confined = static_cast<uint8_t>(options.rights.is_confined());
-  config.has_programs = static_cast<uint8_t>(!options.steps.empty());
+  config.has_programs = static_cast<uint8_t>(!options.ops.empty());
   config.has_lists = static_cast<uint8_t>(std::ranges::any_of(
-      options.steps, [](const pmud_op& step) { return step.code == PMUD_CODE_SEND_LIST; }));
+      options.ops, [](const pmud_op& step) { return step.code == PMUD_CODE_SEND_LIST; }));
   for (size_t i = 0; i < options.counters.size(); ++i) {
     config.counter_sources[i] = options.counters[i].source;
   }
@@ -81,7 +102,7 @@ pmud_config ConfigFor(const CaptureOptions& options) {
 
 // None of its programs is to be loaded yet.
 template <typename Skeleton>
-Result<std::unique_ptr<Skeleton, void (*)(Skeleton*)>> Open(const CaptureOptions& options) {
+Result<std::unique_ptr<Skeleton, void (*)(Skeleton*)>> Open(const Instrumentation& options) {
   // Without the extract libbpf looks for itself, and says what is wrong.
   const Result<Fd>& types = KernelTypes();
   const std::string path = types.ok() ? PathToDescriptor(types->get()) : "";
@@ -104,7 +125,7 @@ size_t GroupKeyBytes(const pmud_config& config) {
 }
 
 // A group has a copy for each CPU. Hits that find no room for theirs are counted from records.
-size_t MaxGroups(const CaptureOptions& options) {
+size_t MaxGroups(const Instrumentation& options) {
   constexpr size_t kMaxConfinedBytes = size_t{32} << 20;
   if (!options.rights.is_confined()) return PMUD_MAX_GROUPS;
   return std::min<size_t>(PMUD_MAX_GROUPS,
@@ -133,7 +154,7 @@ uint64_t MostTableBytes(const probe_bpf& object) {
 }
 
 // A map that a session does not use has one entry.
-Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
+Result<> SizeMaps(const Instrumentation& options, const probe_bpf& object) {
   const pmud_config& config = object.rodata->config;
   const auto& maps = object.maps;
   bpf_map__set_autocreate(maps.ring, false);
@@ -152,12 +173,12 @@ Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
            {maps.guards, probes},
            {maps.sites, (has_calls || config.has_programs != 0 ? options.sites.size() : 0) +
                             (has_any_calls ? kMaxLateSites : 0)},
-           {maps.steps, options.steps.size()},
+           {maps.steps, options.ops.size()},
            {maps.patterns, options.patterns.size()},
            {maps.held_value_chunks,
             config.holds_value_chunks != 0 ? PMUD_MAX_HELD_VALUE_CHUNKS : 0},
            {maps.near_calls, has_calls ? PMUD_NEAR_CALLS : 0},
-           {maps.far_calls, has_any_calls ? options.max_calls() : 0},
+           {maps.far_calls, has_any_calls ? MaxCalls(options) : 0},
            {maps.jump_targets, has_any_calls ? PMUD_MAX_JUMP_TARGETS : 0},
            {maps.named_stacks, has_calls && config.max_stack > 0 ? PMUD_MAX_NAMED_STACKS : 0},
            {maps.thread_counts, options.counters.empty() ? 0 : PMUD_MAX_COUNTED_THREADS},
@@ -170,8 +191,8 @@ Result<> SizeMaps(const CaptureOptions& options, const probe_bpf& object) {
   return Ok{};
 }
 
-Result<LoadedBpf> LoadAllButTheProbe(const CaptureOptions& options) {
-  const bool judges_calls = options.config.returns != 0 && !options.is_trial;
+Result<LoadedBpf> LoadAllButTheProbe(const Instrumentation& options) {
+  const bool judges_calls = options.settings.returns != 0 && !options.is_trial;
   const bool has_kprobes =
       judges_calls && access("/sys/bus/event_source/devices/kprobe", F_OK) == 0;
   PMUD_ASSIGN(BpfObject object, Open<probe_bpf>(options));
@@ -201,7 +222,7 @@ Result<LoadedBpf> LoadAllButTheProbe(const CaptureOptions& options) {
 
 // The object borrows the maps of the one that was loaded first.
 template <typename Skeleton>
-Result<Fd> LoadForUprobes(const CaptureOptions& options, const LoadedBpf& first,
+Result<Fd> LoadForUprobes(const Instrumentation& options, const LoadedBpf& first,
                           const Skeleton& object, bpf_program* program) {
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, object.obj) {
@@ -223,14 +244,14 @@ Result<Fd> LoadForUprobes(const CaptureOptions& options, const LoadedBpf& first,
   return Duplicate(bpf_program__fd(program));
 }
 
-Result<> LoadTheProbe(const CaptureOptions& options, LoadedBpf& loaded) {
+Result<> LoadTheProbe(const Instrumentation& options, LoadedBpf& loaded) {
   PMUD_ASSIGN(const BpfObject object, Open<probe_bpf>(options));
   const auto& programs = object->progs;
-  const bool ends_calls = options.config.returns != 0 && !options.is_trial;
+  const bool ends_calls = options.settings.returns != 0 && !options.is_trial;
   bpf_program__set_autoload(programs.end_call, ends_calls);
-  const bool is_plain = options.steps.empty() && options.config.output != PMUD_OUTPUT_GROUPS;
+  const bool is_plain = options.ops.empty() && options.settings.output != PMUD_OUTPUT_GROUPS;
   bpf_program* program = is_plain ? programs.on_plain_hit : programs.on_hit;
-  if (options.config.returns != 0) program = programs.on_call;
+  if (options.settings.returns != 0) program = programs.on_call;
   PMUD_ASSIGN(loaded.probe_program, LoadForUprobes(options, loaded, *object, program));
   if (ends_calls) {
     PMUD_ASSIGN(loaded.end_call_program, Duplicate(bpf_program__fd(programs.end_call)));
@@ -238,7 +259,7 @@ Result<> LoadTheProbe(const CaptureOptions& options, LoadedBpf& loaded) {
   return Ok{};
 }
 
-Result<> LoadTheTouch(const CaptureOptions& options, LoadedBpf& loaded) {
+Result<> LoadTheTouch(const Instrumentation& options, LoadedBpf& loaded) {
   PMUD_ASSIGN(const auto object, Open<touch_bpf>(options));
   PMUD_ASSIGN(loaded.touch_program,
               LoadForUprobes(options, loaded, *object, object->progs.on_touch));
@@ -254,17 +275,17 @@ size_t CallBytes(const pmud_config& config) {
 
 // Clearing the ring's pages takes as long as loading the programs that do not use it, so the two
 // are done at once.
-Result<LoadedBpf> LoadBpf(const CaptureOptions& options) {
+Result<LoadedBpf> LoadBpf(const Instrumentation& options) {
   std::future<Result<Fd>> making_ring = std::async(std::launch::async, [&]() -> Result<Fd> {
     const int ring =
-        bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, options.config.ring_bytes, nullptr);
+        bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, options.settings.buffer_bytes, nullptr);
     if (ring < 0) return LoadFailure(-ring);
     return Fd(ring);
   });
   PMUD_ASSIGN(LoadedBpf loaded, LoadAllButTheProbe(options));
   PMUD_ASSIGN(loaded.ring, making_ring.get());
   PMUD_TRY(LoadTheProbe(options, loaded));
-  if (options.touches) PMUD_TRY(LoadTheTouch(options, loaded));
+  if (options.may_fault) PMUD_TRY(LoadTheTouch(options, loaded));
   return loaded;
 }
 

@@ -5,7 +5,7 @@
 
 #include "common/os/fd.h"
 #include "common/result.h"
-#include "daemon/plan/capture_options.h"
+#include "daemon/engine/engine.h"
 
 struct probe_bpf;
 
@@ -27,6 +27,6 @@ struct LoadedBpf {
 // Of an entry in the tables of calls.
 size_t CallBytes(const pmud_config& config);
 
-Result<LoadedBpf> LoadBpf(const CaptureOptions& options);
+Result<LoadedBpf> LoadBpf(const Instrumentation& options);
 
 }  // namespace pmud

@@ -60,7 +60,7 @@ uint64_t Median(std::vector<uint64_t>& values) {
 
 }  // namespace
 
-Result<Trial> Trial::Start(CaptureOptions options, bool with_uretprobes) {
+Result<Trial> Trial::Start(Instrumentation options, bool with_uretprobes) {
   PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadCodeMappings(getpid()));
   const auto code = std::find_if(mappings.begin(), mappings.end(), [](const Mapping& own) {
     return own.Contains(reinterpret_cast<uintptr_t>(kEntries[0]));
@@ -75,12 +75,12 @@ Result<Trial> Trial::Start(CaptureOptions options, bool with_uretprobes) {
   };
   for (const auto entry : kEntries)
     add(entry, {.is_entry = 1, .has_uretprobe = static_cast<uint8_t>(with_uretprobes)});
-  for (size_t i = 0; i < kExits.size() && options.config.returns != 0; ++i) {
+  for (size_t i = 0; i < kExits.size() && options.settings.returns != 0; ++i) {
     add(with_uretprobes ? kEntries[i] : kExits[i],
         {.exit = static_cast<uint8_t>(with_uretprobes ? PMUD_EXIT_URETPROBE : PMUD_EXIT_RETURN)});
   }
   options.targets = {{getpid()}};
-  options.config.ring_bytes = uint64_t{1} << 20;
+  options.settings.buffer_bytes = uint64_t{1} << 20;
   options.is_trial = true;
   PMUD_ASSIGN(trial.source_, MakeUprobeSource(std::move(options)));
   PMUD_TRY(trial.source_->Attach());
@@ -90,11 +90,11 @@ Result<Trial> Trial::Start(CaptureOptions options, bool with_uretprobes) {
 
 void Trial::Call(uint32_t probe) { kEntries.at(probe)(); }
 
-Result<Overhead> MeasureOverhead(CaptureOptions options, bool with_uretprobes) {
+Result<Overhead> MeasureOverhead(Instrumentation options, bool with_uretprobes) {
   // Two at once would each pay for the other's probes.
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
-  options.config.returns = 1;
+  options.settings.returns = 1;
   PMUD_ASSIGN(Trial trial, Trial::Start(std::move(options), with_uretprobes));
   for (int i = 0; i < 2 * kCalls; ++i) Trial::Call(i / kCalls);
   trial.source().Mute();

@@ -13,7 +13,7 @@ class Trial {
  public:
   // Blocks. The probes are 0 and 1, and the kernel single-steps the entry of the second. `options`
   // needs no sites, target or ring.
-  static Result<Trial> Start(CaptureOptions options, bool with_uretprobes = false);
+  static Result<Trial> Start(Instrumentation options, bool with_uretprobes = false);
 
   static void Call(uint32_t probe);
   HitSource& source() { return *source_; }
@@ -32,6 +32,6 @@ struct Overhead {
 };
 
 // Blocks. Traces the calls of a function that does nothing, and takes the medians.
-Result<Overhead> MeasureOverhead(CaptureOptions options, bool with_uretprobes);
+Result<Overhead> MeasureOverhead(Instrumentation options, bool with_uretprobes);
 
 }  // namespace pmud

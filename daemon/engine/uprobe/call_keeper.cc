@@ -80,8 +80,8 @@ Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
   co_return Ok{};
 }
 
-Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& services) {
-  const bool with_uretprobes = capture.sites.front().role.has_uretprobe != 0;
+Task<Result<pb::Returns>> CostOfProbes(const Instrumentation& capture, Services& services) {
+  const bool with_uretprobes = capture.sites.front().action.has_uretprobe != 0;
   std::string key = with_uretprobes ? "uretprobes" : "exits";
   for (const CounterEvent& event : capture.counters) key += ' ' + event.name;
   if (const auto known = services.daemon_state.costs.find(key);

@@ -39,6 +39,6 @@ class CallKeeper {
 };
 
 // What the probes add to a call, for these counters. The daemon measures it once, on itself.
-Task<Result<pb::Returns>> CostOfProbes(const CaptureOptions& capture, Services& services);
+Task<Result<pb::Returns>> CostOfProbes(const Instrumentation& capture, Services& services);
 
 }  // namespace pmud

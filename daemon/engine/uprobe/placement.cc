@@ -47,7 +47,7 @@ Result<> CheckUretprobes(const std::vector<TracedProcesses::AttachPoint>& seats)
 
 }  // namespace
 
-Placement::Placement(const CaptureOptions& options, Programs& programs)
+Placement::Placement(const Instrumentation& options, Programs& programs)
     : options_(options),
       programs_(programs),
       state_(programs.state()),
@@ -210,7 +210,7 @@ void Placement::ReviewFiles(Repairs& repairs) {
 // One of them may have returned while its probes were out. Another call may have its frame by now,
 // and would end it at the wrong time.
 void Placement::AbandonCalls(int file) {
-  if (options_.config.returns == 0) return;
+  if (options_.settings.returns == 0) return;
   programs_.SiftCalls([&](const pmud_call_key& key, const pmud_call& call) {
     if (call.state.serial != 0 && call.state.fate == 0 && sites_[call.hit.probe].file == file) {
       // If this fails, the call stays, and is reviewed like any other.
@@ -297,7 +297,7 @@ Result<> Placement::Link(const std::vector<TracedProcesses::AttachPoint>& seats,
                          std::vector<UprobeLink>& links) {
   const auto may_fault = [this](uint32_t index) { return sites_[index].may_fault; };
   const size_t per_process = sites.size() + std::ranges::count_if(sites, may_fault);
-  if (options_.has_uretprobes()) PMUD_TRY(CheckUretprobes(seats));
+  if (HasUretprobes(options_)) PMUD_TRY(CheckUretprobes(seats));
   // All or none, since those that were placed in vain would be slow to remove.
   PMUD_TRY(options_.probe_budget.Take(per_process * seats.size()));
   std::vector<uint64_t> refused;
@@ -308,7 +308,7 @@ Result<> Placement::Link(const std::vector<TracedProcesses::AttachPoint>& seats,
     for (const uint32_t index : sites) {
       const ProbeSite& site = sites_[index];
       const Uprobe probe{site.offset, PMUD_COOKIE(index, pid, generation), site.semaphore};
-      const bool is_return = site.role.exit == PMUD_EXIT_URETPROBE;
+      const bool is_return = site.action.exit == PMUD_EXIT_URETPROBE;
       batches[{false, site.file, is_return}].push_back(probe);
       if (site.may_fault) batches[{true, site.file, is_return}].push_back(probe);
     }

@@ -22,7 +22,7 @@ namespace pmud {
 class Placement {
  public:
   // Both must outlive it.
-  Placement(const CaptureOptions& options, Programs& programs);
+  Placement(const Instrumentation& options, Programs& programs);
   ~Placement() { Remove(); }
 
   // Returns the sites that the kernel refused.
@@ -59,7 +59,7 @@ class Placement {
                 std::vector<UprobeLink>& links);
   Result<std::vector<UprobeLink>> Relink();
 
-  const CaptureOptions& options_;
+  const Instrumentation& options_;
   Programs& programs_;
   pmud_state& state_;
   const size_t probe_count_;

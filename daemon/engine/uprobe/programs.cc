@@ -53,15 +53,15 @@ void ForEachKey(const bpf_map* map, Visit visit) {
 
 }  // namespace
 
-Result<std::unique_ptr<Programs>> Programs::Load(const CaptureOptions& options) {
+Result<std::unique_ptr<Programs>> Programs::Load(const Instrumentation& options) {
   PMUD_ASSIGN(LoadedBpf loaded, LoadBpf(options));
   probe_bpf* object = loaded.object.get();
   std::unique_ptr<Programs> programs(new Programs(std::move(loaded)));
   PMUD_TRY(Run(object->progs.note_namespace));
   if (!options.counters.empty()) programs->new_cpus_ = programs->cpus_.TakeNewCpus();
-  PMUD_TRY(Fill(object->maps.steps, 0, options.steps));
+  PMUD_TRY(Fill(object->maps.steps, 0, options.ops));
   PMUD_TRY(Fill(object->maps.patterns, 0, options.patterns));
-  if (options.config.max_stack > 0) {
+  if (options.settings.max_stack > 0) {
     PMUD_ASSIGN(programs->rules_, MapDescriptor<pmud_rule>(bpf_map__fd(object->maps.rules),
                                                            PMUD_RULE_SLOTS * sizeof(pmud_rule),
                                                            PROT_READ | PROT_WRITE));
@@ -202,7 +202,7 @@ Result<> Programs::DescribeSites(uint32_t first, std::span<const ProbeSite> site
   std::vector<pmud_site> roles;
   for (const ProbeSite& site : sites) {
     PMUD_ASSIGN(const FileIdentity identity, IdentifyProbed(site.file));
-    roles.emplace_back(site.role).target_key =
+    roles.emplace_back(site.action).target_key =
         site.target ? pmud_target_key(identity.stamp, *site.target) : 0;
   }
   return Fill(bpf_.object->maps.sites, first, roles);

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "abi/records.h"
+#include "abi/bpf/records.h"
 #include "common/os/fd.h"
 #include "common/os/memory_map.h"
 #include "common/result.h"
@@ -19,7 +19,7 @@ namespace pmud {
 
 class Programs {
  public:
-  static Result<std::unique_ptr<Programs>> Load(const CaptureOptions& options);
+  static Result<std::unique_ptr<Programs>> Load(const Instrumentation& options);
 
   // Shared with running programs: read and write its fields atomically.
   pmud_state& state() const;

@@ -37,7 +37,12 @@ bool RingReader::OnRecord(const void* record) {
   const uint8_t type = *static_cast<const uint8_t*>(record);
   if (type == PMUD_RECORD_CHUNK || type == PMUD_RECORD_SAME_CHUNK) {
     const auto& chunk = *static_cast<const pmud_chunk*>(record);
-    copies_[chunk.tid].AddChunk(chunk);
+    const StackCopy::ChunkId id{chunk.time_ns, chunk.address, chunk.hash};
+    if (type == PMUD_RECORD_CHUNK) {
+      copies_[chunk.tid].AddChunk(id, chunk.words);
+    } else {
+      copies_[chunk.tid].ReuseChunk(id);
+    }
     return true;
   }
   if (type == PMUD_RECORD_VALUE_CHUNK) {

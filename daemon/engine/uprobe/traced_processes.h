@@ -23,7 +23,7 @@ class TracedProcesses {
   };
 
   // Both must outlive it.
-  TracedProcesses(const CaptureOptions& options, Programs& programs)
+  TracedProcesses(const Instrumentation& options, Programs& programs)
       : options_(options), programs_(programs) {}
 
   bool MayHaveChanged() const;
@@ -54,7 +54,7 @@ class TracedProcesses {
   void FindTargets();
   uint64_t News() const;
 
-  const CaptureOptions& options_;
+  const Instrumentation& options_;
   Programs& programs_;
   std::map<pid_t, Member> members_;
   std::set<pid_t> dismissed_;

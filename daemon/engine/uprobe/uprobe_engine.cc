@@ -20,7 +20,7 @@ bool IsZombie(pid_t pid) {
 
 class UprobeSource final : public HitSource {
  public:
-  UprobeSource(CaptureOptions options, std::unique_ptr<Programs> programs,
+  UprobeSource(Instrumentation options, std::unique_ptr<Programs> programs,
                std::unique_ptr<RingReader> ring)
       : options_(std::move(options)),
         programs_(std::move(programs)),
@@ -34,11 +34,11 @@ class UprobeSource final : public HitSource {
       PMUD_TRY(
           GiveRole(target.pid, target.from_exec ? PMUD_ROLE_TARGET_FROM_EXEC : PMUD_ROLE_TARGET));
     }
-    if (options_.config.follow != 0) PMUD_TRY(AddDescendants());
+    if (options_.settings.follow != 0) PMUD_TRY(AddDescendants());
     PMUD_TRY(programs_->AddJumpTargets(options_.jump_targets));
     // A filter cannot hang on a main thread that has exited.
     return placement_.Place(
-        options_.targets.empty() || options_.config.follow != 0 ||
+        options_.targets.empty() || options_.settings.follow != 0 ||
         std::any_of(options_.targets.begin(), options_.targets.end(),
                     [](const TargetProcess& target) { return IsZombie(target.pid); }));
   }
@@ -52,7 +52,7 @@ class UprobeSource final : public HitSource {
   void Mute() override {
     uint32_t armed = PMUD_ARMED;
     std::atomic_ref(state().armed)
-        .compare_exchange_strong(armed, options_.config.returns != 0 ? PMUD_CLOSING : PMUD_MUTED);
+        .compare_exchange_strong(armed, options_.settings.returns != 0 ? PMUD_CLOSING : PMUD_MUTED);
   }
   void FreeCounters() override { programs_->FreeCounters(); }
   void Detach() override {
@@ -138,7 +138,7 @@ class UprobeSource final : public HitSource {
     totals.calls_too_deep = std::atomic_ref(state().calls_too_deep);
     totals.calls_not_timed = std::atomic_ref(state().calls_not_timed);
     totals.calls_not_ended = not_ended_.size();
-    if (options_.config.max_rate > 0) totals.runaways = programs_->ReadRunaways();
+    if (options_.settings.max_rate > 0) totals.runaways = programs_->ReadRunaways();
     return totals;
   }
 
@@ -178,7 +178,7 @@ class UprobeSource final : public HitSource {
     return Ok{};
   }
 
-  const CaptureOptions options_;
+  const Instrumentation options_;
   const std::unique_ptr<Programs> programs_;
   const std::unique_ptr<RingReader> ring_;
   Placement placement_;
@@ -188,14 +188,14 @@ class UprobeSource final : public HitSource {
 
 }  // namespace
 
-Result<std::unique_ptr<HitSource>> MakeUprobeSource(CaptureOptions options) {
+Result<std::unique_ptr<HitSource>> MakeUprobeSource(Instrumentation options) {
   // The kernel drops a perf event, but not a link, when its process gains privileges.
   options.use_uprobe_multi =
       options.use_uprobe_multi && HasUprobeMulti() && !options.rights.is_confined();
   PMUD_ASSIGN(std::unique_ptr<Programs> programs, Programs::Load(options));
   PMUD_ASSIGN(std::unique_ptr<RingReader> ring,
               RingReader::Open(programs->ring_map(), options.counters.size(),
-                               options.config.kept_registers));
+                               options.settings.kept_registers));
   return std::unique_ptr<HitSource>(
       std::make_unique<UprobeSource>(std::move(options), std::move(programs), std::move(ring)));
 }

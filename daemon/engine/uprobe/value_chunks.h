@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "abi/records.h"
+#include "abi/bpf/records.h"
 
 namespace pmud {
 

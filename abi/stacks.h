@@ -1,0 +1,87 @@
+/*
+ * Stacks and unwind rules, for any code that walks a stack at a hit.
+ */
+#ifndef PMUD_ABI_STACKS_H
+#define PMUD_ABI_STACKS_H
+
+#include <linux/types.h>
+
+#include "abi/arch.h"
+#include "abi/hash.h"
+
+/* A stack is copied in aligned chunks of this size. */
+#define PMUD_CHUNK_BYTES 1024
+
+/* The values are those of StackEnd in trace.proto. */
+enum pmud_stack_end {
+	PMUD_STACK_UNFINISHED,
+	PMUD_STACK_COMPLETE,
+	PMUD_STACK_MAX_STACK,
+	PMUD_STACK_NO_RULE,
+};
+
+/* The values are those of CodePoint.Kind in symbolizer.proto. */
+enum pmud_pc_kind {
+	PMUD_PC_RETURN_ADDRESS,
+	PMUD_PC_INTERRUPTED,
+	PMUD_PC_PROBE_SITE,
+};
+
+/* The values are those of Rule.Kind in symbolizer.proto. */
+enum pmud_rule_kind {
+	PMUD_RULE_NONE,
+	PMUD_RULE_CALL,
+	PMUD_RULE_SIGNAL,
+	PMUD_RULE_OUTERMOST,
+};
+
+enum pmud_base {
+	PMUD_BASE_NONE = 0,
+	PMUD_BASE_SP = 1,
+	PMUD_BASE_FP = 2,
+	PMUD_BASE_CFA = 4,
+	PMUD_BASE_LINK = 8,
+};
+
+/*
+ * How to step over one frame:
+ *
+ *	cfa = cfa_base + cfa_offset, then, if cfa_is_loaded, *cfa + cfa_addend
+ *	pc  = *(pc_base + pc_offset), or the link register itself
+ *	fp  = *(fp_base + fp_offset), or unchanged if fp_base is none
+ *
+ * The daemon writes a slot once, the key last, so a program never sees half a rule.
+ */
+struct pmud_rule {
+	__u64 key;
+	__u32 frame; /* the daemon's number for this place in the code */
+	__s32 cfa_offset;
+	__s32 pc_offset;
+	__s32 fp_offset;
+	__s16 cfa_addend;
+	__u8 kind;
+	__u8 cfa_base;
+	__u8 cfa_is_loaded;
+	__u8 pc_base;
+	__u8 fp_base;
+};
+
+#define PMUD_RULE_SLOT_BITS 16
+#define PMUD_RULE_SLOTS (1 << PMUD_RULE_SLOT_BITS)
+#define PMUD_RULE_TRIES 8
+
+/*
+ * A rule is a fact about a file, so its key is the file's stamp and an offset, not an address. It
+ * serves every process, and no exec or dlclose can make it wrong. Keys are odd; 0 is a free slot.
+ */
+static inline __u64 pmud_rule_key(__u64 file_version, __u64 offset, __u64 pc_kind)
+{
+	return (file_version + offset) << 3 | pc_kind << 1 | 1;
+}
+
+static inline __u32 pmud_rule_slot(__u64 key, __u32 attempt)
+{
+	return ((pmud_mix(0, key) >> (64 - PMUD_RULE_SLOT_BITS)) + attempt) & (PMUD_RULE_SLOTS - 1);
+}
+
+#endif
