@@ -3,8 +3,8 @@
 #include <CLI/CLI.hpp>
 
 #include "common/limits.h"
-#include "daemon/async/log.h"
 #include "daemon/config/config.h"
+#include "daemon/log/log.h"
 #include "daemon/server/server.h"
 #include "daemon/standing/config_check.h"
 #include "symbolizer/ifunc_trial.h"

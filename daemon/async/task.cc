@@ -19,7 +19,7 @@
 #include <thread>
 
 #include "common/clock.h"
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 
 namespace pmud {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "common/limits.h"
 #include "common/text.h"
-#include "daemon/plan/shadow_stacks.h"
-#include "daemon/plan/site_review.h"
-#include "daemon/plan/spec_question.h"
+#include "daemon/plan/review/shadow_stacks.h"
+#include "daemon/plan/review/site_review.h"
 #include "daemon/plan/value_plan.h"
+#include "daemon/symbols/spec_question.h"
 
 namespace pmud {
 namespace {

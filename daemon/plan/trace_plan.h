@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "daemon/files/passed_files.h"
 #include "daemon/plan/exit_planner.h"
 #include "daemon/plan/instrumentation.h"
 #include "daemon/state/services.h"
-#include "daemon/symbols/passed_files.h"
 #include "proto/control.pb.h"
 
 namespace pmud {

@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/diagnosis.h"
 #include "daemon/server/queries.h"

@@ -9,7 +9,7 @@
 
 #include "daemon/engine/uprobe/calibration.h"
 #include "daemon/engine/uprobe/uprobe_links.h"
-#include "daemon/stacks/mapping_tracker.h"
+#include "daemon/stacks/mappings/mapping_tracker.h"
 
 namespace pmud {
 namespace {

@@ -1,8 +1,8 @@
 #include "daemon/server/queries.h"
 
 #include "daemon/engine/uprobe/call_keeper.h"
-#include "daemon/plan/spec_question.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/symbols/spec_question.h"
 
 namespace pmud {
 namespace {

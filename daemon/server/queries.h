@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/async/async_channel.h"
+#include "daemon/files/passed_files.h"
 #include "daemon/state/services.h"
-#include "daemon/symbols/passed_files.h"
 
 namespace pmud {
 

@@ -10,12 +10,12 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/signals.h"
-#include "daemon/async/log.h"
+#include "daemon/access/quotas.h"
+#include "daemon/log/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
-#include "daemon/server/quotas.h"
 #include "daemon/server/socket_file.h"
-#include "daemon/server/supervisor.h"
+#include "daemon/server/systemd.h"
 #include "daemon/standing/standing_probes.h"
 
 namespace pmud {

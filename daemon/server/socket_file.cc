@@ -9,7 +9,7 @@
 #include <filesystem>
 
 #include "common/os/unix_socket.h"
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 
 namespace pmud {
 namespace {

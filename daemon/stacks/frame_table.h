@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "daemon/stacks/jit_names.h"
-#include "daemon/symbols/code_file.h"
+#include "daemon/files/code_file.h"
+#include "daemon/stacks/mappings/jit_names.h"
 #include "daemon/symbols/symbolizer_client.h"
 #include "proto/symbolizer.pb.h"
 #include "trace/encoder.h"

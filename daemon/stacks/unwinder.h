@@ -9,8 +9,8 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/stacks/frame_table.h"
-#include "daemon/stacks/mapped_files.h"
-#include "daemon/stacks/mapping_tracker.h"
+#include "daemon/stacks/mappings/mapped_files.h"
+#include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/stacks/stack_walk.h"
 #include "daemon/symbols/symbolizer_client.h"
 

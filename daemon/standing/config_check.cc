@@ -2,7 +2,7 @@
 
 #include <boost/asio/io_context.hpp>
 
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 #include "daemon/standing/probe_request.h"
 
 namespace pmud {

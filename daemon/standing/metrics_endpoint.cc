@@ -9,7 +9,7 @@
 #include <boost/beast/http.hpp>
 #include <list>
 
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 
 namespace pmud {
 

@@ -6,7 +6,7 @@
 
 #include "common/clock.h"
 #include "common/os/process.h"
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 #include "daemon/session/local_trace.h"
 #include "daemon/standing/probe_request.h"
 #include "trace/decoder.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 
 namespace pmud {
 

@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/process.h"
-#include "daemon/async/log.h"
+#include "daemon/log/log.h"
 #include "expr/expression.h"
 
 namespace pmud {

@@ -8,7 +8,7 @@
 
 #include "daemon/access/rights.h"
 #include "daemon/async/task.h"
-#include "daemon/symbols/code_file.h"
+#include "daemon/files/code_file.h"
 #include "daemon/symbols/symbolizer_pool.h"
 #include "proto/symbolizer.pb.h"
 

@@ -9,7 +9,7 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/text.h"
-#include "daemon/access/file_status.h"
+#include "daemon/files/file_status.h"
 
 namespace pmud {
 namespace {

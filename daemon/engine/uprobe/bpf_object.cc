@@ -13,7 +13,7 @@
 #include "common/limits.h"
 #include "daemon/engine/uprobe/kernel_types.h"
 #include "daemon/engine/uprobe/uprobe_links.h"
-#include "daemon/stacks/mapping_tracker.h"
+#include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
 #include "probe.skel.h"
 #include "touch.skel.h"

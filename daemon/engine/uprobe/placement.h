@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "daemon/engine/engine.h"
-#include "daemon/engine/leases/write_guard.h"
+#include "daemon/engine/leases/overwrite_watch.h"
 #include "daemon/engine/uprobe/programs.h"
 #include "daemon/engine/uprobe/traced_processes.h"
 #include "daemon/engine/uprobe/uprobe_links.h"

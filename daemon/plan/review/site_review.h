@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "daemon/plan/instrumentation.h"
-#include "daemon/plan/running_code.h"
+#include "daemon/plan/review/running_code.h"
 #include "daemon/state/services.h"
 #include "daemon/symbols/loaded_files.h"
 

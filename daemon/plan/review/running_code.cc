@@ -1,4 +1,4 @@
-#include "daemon/plan/running_code.h"
+#include "daemon/plan/review/running_code.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

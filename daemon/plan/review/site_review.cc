@@ -1,8 +1,8 @@
-#include "daemon/plan/site_review.h"
+#include "daemon/plan/review/site_review.h"
 
 #include "common/limits.h"
 #include "common/text.h"
-#include "daemon/plan/shadow_stacks.h"
+#include "daemon/plan/review/shadow_stacks.h"
 
 namespace pmud {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/os/fd.h"
-#include "daemon/symbols/code_file.h"
+#include "daemon/files/code_file.h"
 #include "proto/control.pb.h"
 
 namespace pmud {

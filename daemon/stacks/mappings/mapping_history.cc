@@ -1,4 +1,4 @@
-#include "daemon/stacks/mapping_history.h"
+#include "daemon/stacks/mappings/mapping_history.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "daemon/symbols/passed_files.h"
+#include "daemon/files/passed_files.h"
 
 #include "common/limits.h"
 

@@ -13,7 +13,7 @@
 
 #include "common/os/process.h"
 #include "daemon/access/rights.h"
-#include "daemon/symbols/code_file.h"
+#include "daemon/files/code_file.h"
 
 namespace pmud {
 

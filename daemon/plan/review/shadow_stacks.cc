@@ -1,4 +1,4 @@
-#include "daemon/plan/shadow_stacks.h"
+#include "daemon/plan/review/shadow_stacks.h"
 
 #include <fstream>
 #include <string>

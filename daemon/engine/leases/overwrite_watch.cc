@@ -1,4 +1,4 @@
-#include "daemon/engine/leases/write_guard.h"
+#include "daemon/engine/leases/overwrite_watch.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 
 #include "abi/hash.h"
 #include "common/clock.h"
-#include "daemon/access/file_status.h"
+#include "daemon/files/file_status.h"
 
 namespace pmud {
 namespace {

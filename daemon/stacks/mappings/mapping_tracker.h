@@ -13,7 +13,7 @@
 #include "common/os/fd.h"
 #include "common/os/memory_map.h"
 #include "common/result.h"
-#include "daemon/stacks/mapping_history.h"
+#include "daemon/stacks/mappings/mapping_history.h"
 #include "daemon/threads/perf_event.h"
 
 namespace pmud {

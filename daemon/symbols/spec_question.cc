@@ -1,4 +1,4 @@
-#include "daemon/plan/spec_question.h"
+#include "daemon/symbols/spec_question.h"
 
 #include <sys/wait.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/symbols/code_file.h"
+#include "daemon/files/code_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,8 +10,8 @@
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/process.h"
-#include "daemon/access/file_status.h"
-#include "daemon/engine/leases/write_guard.h"
+#include "daemon/engine/leases/overwrite_watch.h"
+#include "daemon/files/file_status.h"
 
 namespace pmud {
 

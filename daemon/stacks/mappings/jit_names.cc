@@ -1,4 +1,4 @@
-#include "daemon/stacks/jit_names.h"
+#include "daemon/stacks/mappings/jit_names.h"
 
 #include <sys/stat.h>
 
@@ -10,7 +10,7 @@
 #include "common/limits.h"
 #include "common/os/process.h"
 #include "common/text.h"
-#include "daemon/access/file_status.h"
+#include "daemon/files/file_status.h"
 
 namespace pmud {
 namespace {

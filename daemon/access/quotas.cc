@@ -1,4 +1,4 @@
-#include "daemon/server/quotas.h"
+#include "daemon/access/quotas.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/stacks/mapped_files.h"
+#include "daemon/stacks/mappings/mapped_files.h"
 
 namespace pmud {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/stacks/mapping_tracker.h"
+#include "daemon/stacks/mappings/mapping_tracker.h"
 
 #include <sys/sysmacros.h>
 
