@@ -1,5 +1,7 @@
+add_subdirectory(log)
 add_subdirectory(async)
 add_subdirectory(access)
+add_subdirectory(files)
 add_subdirectory(symbols)
 add_subdirectory(state)
 add_subdirectory(threads)

@@ -13,8 +13,10 @@ Result<Caller> IdentifyCaller(int socket) {
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
     return FailErrno("cannot tell who connected");
   Caller caller{peer.pid, peer.uid, peer.gid};
+
+  // The first call has no buffer, so it fails and reports the size that is needed.
   size = 0;
-  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);  // fails, and gives the size
+  getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
   caller.groups.resize(size / sizeof(gid_t));
   if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, caller.groups.data(), &size) != 0)
     return FailErrno("cannot tell the groups of who connected");
@@ -23,13 +25,15 @@ Result<Caller> IdentifyCaller(int socket) {
 
 Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>& group,
                          const pb::Request& request) {
-  // A user's own daemon has no rights to lend, so it may read that user's files for them.
-  if (caller.uid == 0 || (caller.uid == geteuid() && !request.has_trace()))
-    return Rights::Unconfined(caller);
+  if (caller.uid == 0) return Rights::Unconfined(caller);
+  // A daemon that runs as the caller has no more rights than they do, so it may read files for them.
+  if (caller.uid == geteuid() && !request.has_trace()) return Rights::Unconfined(caller);
+
   if (!group)
     return Fail("only root may use pmud, and you are uid {}. Run pmuclient with sudo.", caller.uid);
-  if (caller.gid == group->gid || std::ranges::count(caller.groups, group->gid) > 0)
-    return Rights::Confined(caller);
+  const bool is_in_group =
+      caller.gid == group->gid || std::ranges::count(caller.groups, group->gid) > 0;
+  if (is_in_group) return Rights::Confined(caller);
   return Fail(
       "only root and members of the group {0} may use pmud, and you are uid {1}. Join {0} and log "
       "in again, or run pmuclient with sudo.",

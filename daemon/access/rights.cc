@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "common/os/process.h"
@@ -14,51 +15,84 @@
 namespace pmud {
 namespace {
 
+// Values of kernel.yama.ptrace_scope. With a higher one, only root may ptrace.
+constexpr int kYamaAllowsAny = 0;
+constexpr int kYamaAllowsDescendants = 1;
+
 int PtraceScope() {
   const Result<std::string> text = ReadFile("/proc/sys/kernel/yama/ptrace_scope");
-  return text.ok() ? ParseNumber<int>(text->substr(0, 1)).value_or(0) : 0;
+  if (!text.ok()) return kYamaAllowsAny;
+  return ParseNumber<int>(text->substr(0, 1)).value_or(kYamaAllowsAny);
+}
+
+// Returns 0 if the parent is unknown.
+pid_t ParentOf(pid_t pid) {
+  const Result<std::string> parent = ReadStatusField(pid, "PPid");
+  return parent.ok() ? ParseNumber<pid_t>(*parent).value_or(0) : 0;
 }
 
 bool DescendsFrom(pid_t pid, pid_t ancestor) {
   constexpr int kMaxGenerations = 4096;
-  for (int i = 0; i < kMaxGenerations && pid > 0 && pid != ancestor; ++i) {
-    const Result<std::string> parent = ReadStatusField(pid, "PPid");
-    pid = parent.ok() ? ParseNumber<pid_t>(*parent).value_or(0) : 0;
-  }
+  for (int i = 0; i < kMaxGenerations && pid > 0 && pid != ancestor; ++i) pid = ParentOf(pid);
   return pid == ancestor && pid > 0;
 }
 
+// The kernel shows this link only to those who pass ptrace's own access check.
+Result<> ReadExeLink(pid_t task) {
+  char first_byte = 0;
+  if (readlink(fmt::format("/proc/{}/exe", task).c_str(), &first_byte, 1) > 0) return Ok{};
+  return Error{};
+}
+
+bool IsDaemonsOwnThread(pid_t task) {
+  return access(fmt::format("/proc/self/task/{}", task).c_str(), F_OK) == 0;
+}
+
+std::vector<gid_t> OwnGroups() {
+  std::vector<gid_t> groups(getgroups(0, nullptr));
+  const int count = getgroups(static_cast<int>(groups.size()), groups.data());
+  groups.resize(std::max(count, 0));
+  return groups;
+}
+
+// These three use the bare system calls, because libc's wrappers change every thread.
+bool SetThreadGroups(const std::vector<gid_t>& groups) {
+  return syscall(SYS_setgroups, groups.size(), groups.data()) == 0;
+}
+bool SetThreadGid(gid_t effective) { return syscall(SYS_setresgid, -1, effective, -1) == 0; }
+bool SetThreadUid(uid_t effective) { return syscall(SYS_setresuid, -1, effective, -1) == 0; }
+
 }  // namespace
 
-// These are the bare system calls, because libc's change every thread. The real and saved ids stay
-// root's, so the caller can neither signal nor trace the thread. The effective uid must change, and
-// not only that for files, or the thread would still own the user namespaces that root made.
-class Rights::Disguise {
+// Gives the current thread a caller's effective ids, and restores its own when destroyed.
+//
+// The real and saved ids stay root's, so the caller can neither signal nor trace the thread.
+// Changing only the file system uid would not do: the thread would still own the user namespaces
+// that root made.
+class Rights::Impersonation {
  public:
-  Disguise() : groups_(getgroups(0, nullptr)) {
-    groups_.resize(std::max(getgroups(static_cast<int>(groups_.size()), groups_.data()), 0));
-  }
-  Disguise(const Disguise&) = delete;
+  Impersonation() = default;
+  Impersonation(const Impersonation&) = delete;
 
-  // A thread that is not itself again must not go on.
-  ~Disguise() {
-    if (has_changed_ &&
-        (syscall(SYS_setresuid, -1, uid_, -1) != 0 || syscall(SYS_setresgid, -1, gid_, -1) != 0 ||
-         syscall(SYS_setgroups, groups_.size(), groups_.data()) != 0)) {
-      std::abort();
-    }
+  ~Impersonation() {
+    if (!has_changed_) return;
+    const bool is_restored =
+        SetThreadUid(own_uid_) && SetThreadGid(own_gid_) && SetThreadGroups(own_groups_);
+    // The thread would go on to serve others with this caller's ids.
+    if (!is_restored) std::abort();
   }
 
+  // The uid changes last, since that takes away the right to change the others.
   bool Become(const Caller& caller) {
-    has_changed_ = syscall(SYS_setgroups, caller.groups.size(), caller.groups.data()) == 0;
-    return has_changed_ && syscall(SYS_setresgid, -1, caller.gid, -1) == 0 &&
-           syscall(SYS_setresuid, -1, caller.uid, -1) == 0;
+    if (!SetThreadGroups(caller.groups)) return false;
+    has_changed_ = true;
+    return SetThreadGid(caller.gid) && SetThreadUid(caller.uid);
   }
 
  private:
-  const uid_t uid_ = geteuid();
-  const gid_t gid_ = getegid();
-  std::vector<gid_t> groups_;
+  const uid_t own_uid_ = geteuid();
+  const gid_t own_gid_ = getegid();
+  const std::vector<gid_t> own_groups_ = OwnGroups();
   bool has_changed_ = false;
 };
 
@@ -69,43 +103,40 @@ Rights Rights::Unconfined(Caller caller) {
 }
 
 Rights Rights::Confined(Caller caller) {
-  Rights rights = Unconfined(std::move(caller));
+  Rights rights;
+  rights.caller_ = std::move(caller);
   rights.is_confined_ = true;
   Result<Fd> root = rights.As([&]() -> Result<Fd> { return OpenRootOf(rights.caller_.pid); });
-  rights.root_ = std::make_shared<Fd>(root.ok() ? *std::move(root) : Fd());
+  rights.root_directory_ = std::make_shared<Fd>(root.ok() ? *std::move(root) : Fd());
   return rights;
 }
 
-Result<std::shared_ptr<Rights::Disguise>> Rights::Assume() const {
-  if (!is_confined_) return std::shared_ptr<Disguise>();
-  auto disguise = std::make_shared<Disguise>();
-  if (!disguise->Become(caller_))
+Result<std::shared_ptr<Rights::Impersonation>> Rights::Impersonate() const {
+  if (!is_confined_) return std::shared_ptr<Impersonation>();
+  auto impersonation = std::make_shared<Impersonation>();
+  if (!impersonation->Become(caller_))
     return Fail("pmud cannot act as uid {}. Give it CAP_SETUID and CAP_SETGID.", caller_.uid);
-  return disguise;
+  return impersonation;
 }
 
 std::string Rights::Key() const {
   if (!is_confined_) return "root";
   struct stat root {};
-  fstat(root_->get(), &root);
+  fstat(root_directory_->get(), &root);
   return fmt::format("{} {} {} {}:{}", caller_.uid, caller_.gid, fmt::join(caller_.groups, ","),
                      root.st_dev, root.st_ino);
 }
 
 Result<Fd> Rights::Open(const std::string& path) const {
-  return is_confined_ ? As([&] { return OpenInRoot(*root_, path); }) : OpenRegularFile(path);
+  if (!is_confined_) return OpenRegularFile(path);
+  return As([&] { return OpenInRoot(*root_directory_, path); });
 }
 
-// The kernel shows a thread's program only to those who pass ptrace's own test.
 bool Rights::MayGoOnTracing(pid_t task) const {
-  const auto look = [task]() -> Result<> {
-    char first = 0;
-    return readlink(fmt::format("/proc/{}/exe", task).c_str(), &first, 1) > 0 ? Result<>(Ok{})
-                                                                              : Error{};
-  };
-  // That test lets any thread see its own process.
-  return !is_confined_ ||
-         (access(fmt::format("/proc/self/task/{}", task).c_str(), F_OK) != 0 && As(look).ok());
+  if (!is_confined_) return true;
+  // The kernel's check lets any thread see its own process, whatever its ids are.
+  if (IsDaemonsOwnThread(task)) return false;
+  return As([task] { return ReadExeLink(task); }).ok();
 }
 
 Result<> Rights::MayTrace(pid_t pid) const {
@@ -116,14 +147,14 @@ Result<> Rights::MayTrace(pid_t pid) const {
         "sudo.",
         pid);
   }
-  if (const int scope = PtraceScope();
-      scope > 1 || (scope == 1 && !DescendsFrom(pid, caller_.pid))) {
-    return Fail(
-        "kernel.yama.ptrace_scope is {}, so you could not ptrace process {}. {} pmuclient with "
-        "sudo.",
-        scope, pid, scope == 1 ? "Start it with -- COMMAND, or run" : "Run");
-  }
-  return Ok{};
+  // Yama restricts attaching but not reading /proc, so its rule has to be applied here.
+  const int scope = PtraceScope();
+  if (scope == kYamaAllowsAny) return Ok{};
+  if (scope == kYamaAllowsDescendants && DescendsFrom(pid, caller_.pid)) return Ok{};
+  return Fail(
+      "kernel.yama.ptrace_scope is {}, so you could not ptrace process {}. {} pmuclient with "
+      "sudo.",
+      scope, pid, scope == kYamaAllowsDescendants ? "Start it with -- COMMAND, or run" : "Run");
 }
 
 }  // namespace pmud

@@ -1,3 +1,4 @@
 pmud_module(
   USES common common/os
-  LIBRARIES Threads::Threads)
+  LIBRARIES Threads::Threads
+  PRIVATE pmud_daemon_log)

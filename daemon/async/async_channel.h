@@ -1,4 +1,5 @@
-// A Channel for coroutines. One task may send while another receives.
+// Sends and receives protobuf messages from a task, without blocking the event loop. It wraps the
+// Channel of common/os/channel.h. One task may send while another receives.
 #pragma once
 
 #include <memory>
@@ -6,6 +7,7 @@
 
 #include "common/os/channel.h"
 #include "daemon/async/task.h"
+#include "daemon/async/waiter.h"
 
 namespace pmud {
 
@@ -16,13 +18,13 @@ class AsyncChannel {
   AsyncChannel(Channel channel, Waiter reading, Waiter writing)
       : channel_(std::move(channel)), reading_(std::move(reading)), writing_(std::move(writing)) {}
 
-  // Waits as long as the peer likes.
+  // Has no timeout: it waits for as long as the peer takes to read.
   Task<Result<>> Send(const Message& message, std::vector<int> descriptors = {});
 
-  // Fails with the code ETIMEDOUT.
+  // Fails with the code ETIMEDOUT if no whole message arrives in time.
   Task<Result<>> Receive(Message& message, uint64_t timeout_ns);
 
-  // Makes every call, waiting or yet to come, fail as if the peer had gone.
+  // Makes every current and later call fail as if the peer had gone.
   void Close();
 
   Channel& channel() { return channel_; }

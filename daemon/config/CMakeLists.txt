@@ -1,3 +1,3 @@
 pmud_module(
-  USES common common/os daemon/threads expr
+  USES common common/os daemon/access daemon/threads expr
   LIBRARIES PkgConfig::tomlplusplus)

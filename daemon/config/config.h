@@ -10,22 +10,11 @@
 #include <vector>
 
 #include "common/result.h"
+#include "daemon/access/quotas.h"
 
 namespace pmud {
 
 inline constexpr const char* kDefaultConfigPath = "/etc/pmud/pmud.toml";
-
-// For each user but root.
-struct QuotaLimits {
-  uint64_t connections = 64;
-  uint64_t sessions = 16;
-  uint64_t probes = 4096;
-  uint64_t memory_bytes = uint64_t{1} << 30;
-  uint64_t table_bytes = uint64_t{4} << 30;
-  uint64_t counters = 4;
-
-  bool operator==(const QuotaLimits&) const = default;
-};
 
 struct Endpoint {
   std::string address = "127.0.0.1";

@@ -5,22 +5,23 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/container_hash/hash.hpp>
 
-#include "abi/hash.h"
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/os/process.h"
-#include "daemon/engine/leases/overwrite_watch.h"
 #include "daemon/files/file_status.h"
+#include "daemon/files/file_version.h"
 
 namespace pmud {
 
 Result<std::shared_ptr<CodeFile>> CodeFile::Adopt(Fd file, std::string path) {
   path.resize(std::min(path.size(), kMaxNameBytes));
-  struct stat status {};
+  const struct stat status = StatusOf(file.get());
   const int flags = fcntl(file.get(), F_GETFL);
-  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) || (flags & O_PATH) != 0 ||
-      (flags & O_ACCMODE) == O_WRONLY) {
+  // An O_PATH descriptor can be had without the right to read the file.
+  const bool is_open_for_reading = (flags & O_PATH) == 0 && (flags & O_ACCMODE) != O_WRONLY;
+  if (!S_ISREG(status.st_mode) || !is_open_for_reading) {
     return Fail("the descriptor for {} is not of a regular file that is open for reading", path);
   }
   const struct stat version = VersionOf(file.get());
@@ -40,12 +41,12 @@ Result<std::shared_ptr<CodeFile>> CodeFile::CopyVdso() {
 }
 
 uint64_t CodeFile::id() const {
-  uint64_t id = 0;
-  for (const uint64_t part :
-       {uint64_t{version_.st_dev}, uint64_t{version_.st_ino},
-        static_cast<uint64_t>(version_.st_size), ToNs(version_.st_mtim), ToNs(version_.st_ctim)}) {
-    id = pmud_mix(id, part);
-  }
+  size_t id = 0;
+  boost::hash_combine(id, version_.st_dev);
+  boost::hash_combine(id, version_.st_ino);
+  boost::hash_combine(id, version_.st_size);
+  boost::hash_combine(id, ToNs(version_.st_mtim));
+  boost::hash_combine(id, ToNs(version_.st_ctim));
   return id;
 }
 
@@ -65,10 +66,12 @@ bool CodeFile::CheckForOverwrite() {
 }
 
 bool CodeFile::IsNewerThan(uint64_t monotonic_ns) const {
-  // A write sets both times. Renaming sets only one, and a wrong clock puts them in the future.
+  // A write sets both times, whereas renaming sets only one.
   const uint64_t written_ns = std::min(ToNs(version_.st_mtim), ToNs(version_.st_ctim));
   const uint64_t now_ns = NowNs(CLOCK_REALTIME);
-  return written_ns <= now_ns && now_ns - written_ns < NowNs() - monotonic_ns;
+  if (written_ns > now_ns) return false;  // The file's times come from a wrong clock.
+  const uint64_t content_age_ns = now_ns - written_ns;
+  return content_age_ns < NowNs() - monotonic_ns;
 }
 
 }  // namespace pmud

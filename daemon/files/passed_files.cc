@@ -12,19 +12,24 @@ Result<Fd> PassedFiles::Descriptor(uint32_t number) const {
 }
 
 Result<std::shared_ptr<CodeFile>> PassedFiles::File(const pb::File& file) {
-  constexpr size_t kMaxUses = 8 * kMaxSpecs;
-  if (++uses_ > kMaxUses)
-    return Fail("the request names files more than the limit of {} times", kMaxUses);
+  constexpr size_t kMaxLookups = 8 * kMaxSpecs;
+  constexpr size_t kMaxDebugFiles = 4;
+  ++file_lookups_;
+  if (file_lookups_ > kMaxLookups)
+    return Fail("the request names files more than the limit of {} times", kMaxLookups);
+
   PMUD_ASSIGN(Fd descriptor, Descriptor(file.descriptor()));
   PMUD_ASSIGN(const std::shared_ptr<CodeFile> opened,
               CodeFile::Adopt(std::move(descriptor), file.path()));
-  opened->notes().user = static_cast<pid_t>(file.user());
+  CodeFile::Notes& notes = opened->notes();
+  notes.user = static_cast<pid_t>(file.user());
   for (const uint32_t number : file.debug_files()) {
-    constexpr size_t kMaxDebugFiles = 4;
-    if (opened->notes().debug_files.size() == kMaxDebugFiles) break;
-    PMUD_ASSIGN(opened->notes().debug_files.emplace_back(), Descriptor(number));
+    if (notes.debug_files.size() == kMaxDebugFiles) break;
+    PMUD_ASSIGN(Fd debug_file, Descriptor(number));
+    notes.debug_files.push_back(std::move(debug_file));
   }
-  return files_.try_emplace(opened->id(), opened).first->second;
+  const auto [known, is_new] = files_by_id_.try_emplace(opened->id(), opened);
+  return known->second;
 }
 
 }  // namespace pmud

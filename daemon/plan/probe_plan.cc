@@ -60,10 +60,9 @@ class ProbePlanner {
 
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
-    const SpecQuestion question{
-        SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
-        plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
-    PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_));
+    const SpecQuestion question{SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
+                                plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
+    PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_.symbolizer));
     if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
     // SPECs of one file share its notices.
     for (const std::string& notice : sites.notices()) {
@@ -82,8 +81,13 @@ class ProbePlanner {
             "may lack their lines. Mend or remove that file.",
             spec.label(), file->notes().unread_debug_file));
       }
-      std::unique_ptr<SiteReview> review =
-          co_await SiteReview::Begin(*file, spec.label(), plan_.instrumentation.targets, services_);
+      ReviewedTargets targets;
+      for (const TargetProcess& target : plan_.instrumentation.targets) {
+        targets.all.push_back(target.pid);
+        if (!target.from_exec) targets.running.push_back(target.pid);
+      }
+      std::unique_ptr<SiteReview> review = co_await SiteReview::Begin(
+          *file, spec.label(), targets, services_.rights, services_.workers);
       reviews_.emplace(file->id(), std::move(review));
     }
     co_return co_await AddProbes(spec, file, sites, bodies);

@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "daemon/plan/origin.h"
 #include "daemon/plan/probe_plan.h"
-#include "daemon/plan/site_vetting.h"
+#include "daemon/symbols/site_vetting.h"
 #include "trace/model.h"
 
 namespace pmud {
@@ -194,7 +194,7 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   plan.instrumentation.rights = services.rights;
   plan.instrumentation.probe_budget = services.quota.probes;
   plan.instrumentation.table_budget = services.quota.tables;
-  PMUD_CO_ASSIGN(plan.listing.slot, services.quota.sessions.Take(1));
+  PMUD_CO_ASSIGN(plan.listing.quota_share, services.quota.sessions.Take(1));
   PMUD_CO_TRY(PlanCounters(request, services.quota.counters, plan));
   PMUD_CO_TRY(PlanTargets(request, passed, services, plan));
   PlanOutput(request, plan.instrumentation);
@@ -212,7 +212,7 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   if (purpose == Purpose::kTrace) {
     // Refused before the work of loading.
     PMUD_CO_TRY(services.quota.probes.Take(plan.instrumentation.sites.size()));
-    PMUD_CO_TRY(co_await VetSites(plan.instrumentation.sites, services));
+    PMUD_CO_TRY(co_await VetSites(plan.instrumentation.sites, services.rights));
   }
   co_return plan;
 }

@@ -25,7 +25,7 @@ Connection::Connection(std::unique_ptr<AsyncChannel> client, Caller caller, Quot
       caller_(std::move(caller)),
       quota_(std::move(quota)),
       lobby_(lobby) {
-  lobby_.daemon_state.clients.emplace(caller_.uid, caller_.pid);
+  lobby_.daemon_state.clients.insert({caller_.uid, caller_.pid});
 }
 
 Connection::~Connection() {

@@ -18,7 +18,7 @@ Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Service
   PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(spec.files(0)));
   SpecQuestion question{SpecQuestion::Kind::kList, spec};
   question.wanted.set_explains(request.with_details());
-  PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services));
+  PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services.symbolizer));
   pb::Reply reply;
   pb::FunctionList& list = *reply.mutable_functions();
   const auto take = [](std::string_view& rest) {

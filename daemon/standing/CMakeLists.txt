@@ -1,3 +1,3 @@
 pmud_module(
-  USES common common/os daemon/async daemon/config daemon/plan daemon/session daemon/state trace
+  USES common common/os daemon/async daemon/config daemon/log daemon/plan daemon/session daemon/state trace
     trace/totals)

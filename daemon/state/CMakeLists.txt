@@ -1,2 +1,3 @@
 pmud_module(
-  USES daemon/access daemon/async daemon/symbols proto)
+  USES common daemon/access daemon/async daemon/symbols proto
+  PRIVATE pmud_daemon_log)

@@ -1,11 +1,11 @@
+// Flags of pmud that turn a fast path off, to compare it with the plain one or to avoid a bug.
 #pragma once
 
 namespace pmud {
 
-// Switches that turn a fast path off, to compare it with the plain one or to get around a fault.
 struct DaemonOptions {
-  bool use_uprobe_multi = true;
-  bool unwind_in_kernel = true;
+  bool use_uprobe_multi = true;  // Off with --no-uprobe-multi.
+  bool unwind_in_kernel = true;  // Off with --no-kernel-unwind.
 };
 
 }  // namespace pmud

@@ -7,27 +7,27 @@ namespace {
 
 Workers& WorkersFor(DaemonState& daemon_state, const Rights& rights) {
   if (!rights.is_confined()) return daemon_state.workers;
-  if (!daemon_state.member_workers) daemon_state.member_workers = std::make_unique<Workers>();
-  return *daemon_state.member_workers;
+  if (!daemon_state.confined_workers) daemon_state.confined_workers = std::make_unique<Workers>();
+  return *daemon_state.confined_workers;
 }
 
 }  // namespace
 
-Services::Services(DaemonState& all, Rights own_rights, Quota own_quota,
-                   std::shared_ptr<SymbolizerProcess> given)
-    : daemon_state(all),
+Services::Services(DaemonState& state, Rights own_rights, Quota own_quota,
+                   std::shared_ptr<SymbolizerProcess> given_symbolizer)
+    : daemon_state(state),
       rights(std::move(own_rights)),
       quota(std::move(own_quota)),
-      symbolizer(all.symbolizers, rights, std::move(given)),
-      workers(WorkersFor(all, rights)) {}
+      symbolizer(state.symbolizers, rights, std::move(given_symbolizer)),
+      workers(WorkersFor(state, rights)) {}
 
 std::vector<pid_t> Services::OwnProcesses() const {
   std::vector<pid_t> pids = SymbolizerProcess::Running();
   pids.push_back(getpid());
-  for (const auto& [uid, pid] : daemon_state.clients) {
-    if (uid == rights.caller().uid) pids.push_back(pid);
+  for (const ClientProcess& client : daemon_state.clients) {
+    // A client outside the daemon's pid namespace has the pid 0.
+    if (client.uid == rights.caller().uid && client.pid != 0) pids.push_back(client.pid);
   }
-  std::erase(pids, 0);
   return pids;
 }
 

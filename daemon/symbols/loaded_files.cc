@@ -7,19 +7,20 @@
 namespace pmud {
 namespace {
 
-std::vector<sym::Question> QuestionsAbout(const std::set<std::string>& names) {
+// Splits the names into as many questions as the limit on a message's size requires.
+std::vector<sym::Question> ExportQuestions(const std::set<std::string>& names) {
   constexpr size_t kMaxBytes = kMaxRequestBytes / 2;
-  constexpr size_t kBytesAroundName = 4;
+  constexpr size_t kEncodingBytesPerName = 4;
   std::vector<sym::Question> questions;
-  size_t bytes = kMaxBytes;
+  size_t bytes_in_last = 0;
   for (const std::string& name : names) {
     if (name.size() > kMaxWhereBytes) continue;
-    if (bytes >= kMaxBytes) {
+    if (questions.empty() || bytes_in_last >= kMaxBytes) {
       questions.emplace_back();
-      bytes = 0;
+      bytes_in_last = 0;
     }
     questions.back().mutable_exports()->add_names(name);
-    bytes += name.size() + kBytesAroundName;
+    bytes_in_last += name.size() + kEncodingBytesPerName;
   }
   return questions;
 }
@@ -35,27 +36,28 @@ Task<LoadedFiles::Definers> LoadedFiles::FindDefiners(const std::set<std::string
 
 Task<LoadedFiles::Definers> LoadedFiles::FindDefinersBefore(const CodeFile& file,
                                                             const std::set<std::string>& names) {
-  // Each target has its own list, so a file may come several times.
-  const auto is_it = [&file](const File& other) { return other->id() == file.id(); };
-  const auto last = std::find_if(files_.rbegin(), files_.rend(), is_it);
-  std::vector<File> before(files_.begin(), last == files_.rend() ? files_.end() : last.base());
-  std::erase_if(before, is_it);
+  // The list has each target's files in turn, so `file` may be in it several times.
+  const auto is_file = [&file](const File& other) { return other->id() == file.id(); };
+  const auto last_occurrence = std::find_if(files_.rbegin(), files_.rend(), is_file);
+  const auto end = last_occurrence == files_.rend() ? files_.end() : last_occurrence.base();
+  std::vector<File> before(files_.begin(), end);
+  std::erase_if(before, is_file);
   return Search(std::move(before), names);
 }
 
 Task<LoadedFiles::Definers> LoadedFiles::Search(std::vector<File> files,
                                                 const std::set<std::string>& names) {
-  const std::vector<sym::Question> questions = QuestionsAbout(names);
+  const std::vector<sym::Question> questions = ExportQuestions(names);
   Definers definers;
   std::set<uint64_t> searched;
   for (const File& file : files) {
-    if (!searched.insert(file->id()).second) continue;
+    if (searched.contains(file->id())) continue;
+    searched.insert(file->id());
     for (const sym::Question& question : questions) {
       // A file that cannot be read defines nothing that pmud could probe.
       const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
       if (!answer.ok()) break;
       for (const std::string& name : answer->exported().names()) {
-        if (!names.contains(name)) continue;
         std::vector<File>& known = definers[name];
         if (known.empty() || known.back() != file) known.push_back(file);
       }

@@ -1,14 +1,20 @@
-// Asks the symbolizer what a SPEC means in one file. Where that depends on IFUNC resolvers, it has
-// them run, in a process without privileges.
+// Asks the symbolizer what a SPEC, such as libc:memcpy, means in one file.
+//
+// For an IFUNC the file alone does not say: a resolver function chooses the code at run time, by the
+// processor's features. The symbolizer then answers with the resolvers' addresses. They are run in
+// another unprivileged process, `pmud --ifuncs`, and the question is asked again with their choices.
 #pragma once
 
-#include "daemon/state/services.h"
+#include "daemon/symbols/symbolizer_client.h"
 #include "proto/control.pb.h"
 
 namespace pmud {
 
 struct SpecQuestion {
-  enum class Kind { kList, kResolve };
+  enum class Kind {
+    kList,     // Only the names that match.
+    kResolve,  // The sites to probe.
+  };
 
   Kind kind = Kind::kResolve;
   const pb::Spec& spec;
@@ -18,6 +24,6 @@ struct SpecQuestion {
 };
 
 Task<Result<sym::Sites>> AskAboutSpec(const SpecQuestion& asked, CodeFile& file,
-                                      Services& services);
+                                      SymbolizerClient& symbolizer);
 
 }  // namespace pmud

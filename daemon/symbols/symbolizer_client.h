@@ -1,5 +1,13 @@
-// One request's end of a symbolizer. It hands the process its files, and after a crash or a hang it
-// asks a fresh one. A file that ends that one too is not asked the same again.
+// The daemon runs as root, so it never parses a target's ELF or DWARF itself. It asks a sandboxed
+// process, the symbolizer. This class is one request's connection to such a process.
+//
+//   sym::Question question;
+//   question.mutable_rule()->set_offset(offset);
+//   PMUD_CO_ASSIGN(const sym::Answer answer, co_await symbolizer.Ask(file, question));
+//
+// The symbolizer cannot open files, so this class passes it the file and its debug files before the
+// first question. If the process crashes or hangs, a fresh one gets the same question. If that one
+// fails too, no question of that kind is asked about the file again.
 #pragma once
 
 #include <memory>
@@ -16,52 +24,44 @@ namespace pmud {
 
 class SymbolizerClient {
  public:
-  // With a process of its own, which has read nothing.
+  // Uses a new process of its own, which has read nothing.
   SymbolizerClient(const Executor& executor, Rights rights)
       : rights_(std::move(rights)), process_(std::make_shared<SymbolizerProcess>(executor)) {}
 
-  // Unless a process is given, it borrows one at its first question. That one answers all of them,
-  // since a site's `view` means something only to the process that planned the site.
+  // Uses the process `given`, or if that is null borrows one at its first question. One process
+  // answers all questions, since a site's `view` means something only to the one that planned it.
   SymbolizerClient(SymbolizerPool& pool, Rights rights, std::shared_ptr<SymbolizerProcess> given)
       : pool_(given ? nullptr : &pool), rights_(std::move(rights)), process_(std::move(given)) {}
 
-  // An answer that is an error is returned as one. Every other is returned as it came: the process
-  // may have been subverted, so callers rely on no size or index in it.
+  // Returns an answer that has passed ValidateAnswer (answer_check.h). If the symbolizer answers
+  // with an error, this fails with that error.
   Task<Result<sym::Answer>> Ask(CodeFile& file, sym::Question question);
 
-  // Those of the user whom it serves, with which every file for it is opened.
+  // The rights of the user whom this client serves. Every debug file is opened with them.
   const Rights& rights() const { return rights_; }
 
-  // Of all symbolizers.
+  // How often any of the daemon's symbolizers has died or hung.
   static uint64_t failures() { return failures_; }
 
-  // A trace loses hits while it waits for an answer, so it gives up sooner.
+  // Shortens the timeouts, since a running trace loses hits while it waits for an answer.
   void NoteStartOfTrace() { is_tracing_ = true; }
-  // Gives back a borrowed process.
+  // Undoes that, and gives a borrowed process back to the pool.
   void NoteEndOfTrace();
 
-  // The crashes and hangs since the last call, for the user.
+  // Returns messages for the user about the crashes and hangs since the last call.
   std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
 
   void StopIfUnusedFor(uint64_t idle_ns);
 
  private:
-  // One attempt at a question, with the loading that it needs first.
-  struct Attempt {
-    std::shared_ptr<SymbolizerProcess> process;
-    uint64_t patience_ns = 0;
-    // If the process died or hung, the kinds of question that would do that again.
-    uint32_t fatal_questions = 0;
-  };
+  class Attempt;
 
-  uint64_t PatienceNs(const sym::Question& question) const;
-  Task<Result<sym::Answer>> Try(Attempt& attempt, CodeFile& file, const sym::Question& question);
-  Task<Result<>> Load(Attempt& attempt, CodeFile& file);
-  static Task<Result<sym::Answer>> Exchange(Attempt& attempt, CodeFile& file,
-                                            const sym::Question& question, int descriptor);
+  uint64_t TimeoutNs(const sym::Question& question) const;
+  // Logs a crash or hang, and keeps it for the user. Returns the message.
+  std::string ReportFailure(const Error& cause, bool gives_up);
 
   static inline uint64_t failures_ = 0;
-  SymbolizerPool* const pool_ = nullptr;
+  SymbolizerPool* const pool_ = nullptr;  // Null unless the process is borrowed.
   const Rights rights_;
   std::shared_ptr<SymbolizerProcess> process_;
   std::vector<std::string> notices_;

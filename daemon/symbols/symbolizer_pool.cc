@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 
 #include "common/clock.h"
 #include "common/limits.h"
@@ -13,14 +14,15 @@
 namespace pmud {
 namespace {
 
-using Process = std::shared_ptr<SymbolizerProcess>;
+using PooledProcess = std::shared_ptr<SymbolizerProcess>;
 
 constexpr uint64_t kSpareIdleNs = 5 * kNsPerSecond;
 
-bool IsBorrowed(const Process& process) { return process.use_count() > 1; }
+// The pool itself holds one pointer.
+bool IsBorrowed(const PooledProcess& process) { return process.use_count() > 1; }
 
-// The one with the fewest borrowers, and of those the warmest.
-bool IsBetter(const Process& a, const Process& b) {
+// The best process to lend has the fewest borrowers, and among those it was used last.
+bool IsBetterToLend(const PooledProcess& a, const PooledProcess& b) {
   if (a.use_count() != b.use_count()) return a.use_count() < b.use_count();
   return a->last_use_ns() > b->last_use_ns();
 }
@@ -43,7 +45,8 @@ void SymbolizerProcess::Stop() {
   if (pid_ == 0) return;
   kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
-  running_.erase(std::exchange(pid_, 0));
+  running_.erase(pid_);
+  pid_ = 0;
   channel_.reset();
 }
 
@@ -51,49 +54,52 @@ void SymbolizerProcess::StopIfUnusedFor(uint64_t idle_ns) {
   if (askers_ == 0 && NowNs() - last_use_ns_ > idle_ns) Stop();
 }
 
-Task<Result<std::shared_ptr<void>>> SymbolizerProcess::TakeTurn() {
+Task<Result<SymbolizerProcess::Turn>> SymbolizerProcess::TakeTurn() {
   ++askers_;
-  co_await mutex_.Enter();
-  const auto leave = [](SymbolizerProcess* self) {
-    self->mutex_.Leave();
-    self->last_use_ns_ = NowNs();
-    --self->askers_;
-  };
-  std::shared_ptr<void> turn(this, leave);
-  // It speaks only when asked, so this is its end, and no file is to blame.
+  co_await mutex_.Lock();
+  Turn turn(this, std::mem_fn(&SymbolizerProcess::EndTurn));
+  // The process writes only when asked, so a readable socket means that it has ended while idle.
+  // No file is to blame for that.
   if (channel_ && IsReadable(channel_->channel().fd())) Stop();
   if (!channel_) PMUD_CO_TRY(Start());
   co_return turn;
 }
 
+void SymbolizerProcess::EndTurn() {
+  mutex_.Unlock();
+  last_use_ns_ = NowNs();
+  --askers_;
+}
+
 Task<Result<sym::Answer>> SymbolizerProcess::Exchange(const sym::Question& question, int descriptor,
-                                                      uint64_t patience_ns) {
+                                                      uint64_t timeout_ns) {
   std::vector<int> descriptors;
   if (descriptor >= 0) descriptors.push_back(descriptor);
   sym::Answer answer;
   Result<> outcome = co_await channel_->Send(question, std::move(descriptors));
-  if (outcome.ok()) outcome = co_await channel_->Receive(answer, patience_ns);
+  if (outcome.ok()) outcome = co_await channel_->Receive(answer, timeout_ns);
   if (outcome.ok()) co_return answer;
   Stop();
   co_return outcome.error();
 }
 
-Process SymbolizerPool::Borrow(const Rights& rights) {
-  std::vector<Process>& processes = by_user_[rights.Key()];
+PooledProcess SymbolizerPool::Borrow(const Rights& rights) {
+  std::vector<PooledProcess>& processes = by_user_[rights.Key()];
   if (processes.size() < kMaxForUser && std::ranges::all_of(processes, IsBorrowed))
     processes.push_back(std::make_shared<SymbolizerProcess>(executor_));
-  return *std::ranges::min_element(processes, IsBetter);
+  return *std::ranges::min_element(processes, IsBetterToLend);
 }
 
 void SymbolizerPool::StopIdle(uint64_t idle_ns) {
   for (auto& [user, processes] : by_user_) {
-    std::ranges::sort(processes, IsBetter);
-    for (const Process& process : processes) {
+    std::ranges::sort(processes, IsBetterToLend);
+    for (const PooledProcess& process : processes) {
       if (IsBorrowed(process)) continue;
-      process->StopIfUnusedFor(process == processes.front() ? idle_ns : kSpareIdleNs);
+      const bool is_spare = process != processes.front();
+      process->StopIfUnusedFor(is_spare ? kSpareIdleNs : idle_ns);
     }
     std::erase_if(processes,
-                  [](const Process& own) { return !IsBorrowed(own) && !own->is_running(); });
+                  [](const PooledProcess& own) { return !IsBorrowed(own) && !own->is_running(); });
   }
   std::erase_if(by_user_, [](const auto& entry) { return entry.second.empty(); });
 }

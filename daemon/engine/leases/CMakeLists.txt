@@ -1,2 +1,2 @@
 pmud_module(
-  USES abi common common/os daemon/access)
+  USES common common/os daemon/access daemon/files)

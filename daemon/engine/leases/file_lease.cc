@@ -14,81 +14,96 @@
 namespace pmud {
 namespace {
 
-struct Leases {
+struct LeaseRegistry {
+  // Returns null if the file has no lease. The caller holds the mutex.
+  std::shared_ptr<FileLease> Find(InodeId inode) {
+    std::erase_if(by_inode, [](const auto& entry) { return entry.second.expired(); });
+    const auto found = by_inode.find(inode);
+    return found == by_inode.end() ? nullptr : found->second.lock();
+  }
+
   std::mutex mutex;
-  std::map<std::pair<dev_t, ino_t>, std::weak_ptr<FileLease>> by_file;
+  std::map<InodeId, std::weak_ptr<FileLease>> by_inode;
 };
 
-Leases& AllLeases() {
-  static Leases leases;
-  return leases;
+LeaseRegistry& AllLeases() {
+  static LeaseRegistry registry;
+  return registry;
 }
 
-uint64_t LeaseBreakNs() {
-  constexpr uint64_t kKernelsDefault = 45;
+uint64_t LeaseBreakTimeNs() {
+  constexpr uint64_t kKernelsDefaultSeconds = 45;
   const Result<std::string> text = ReadFile("/proc/sys/fs/lease-break-time");
   const std::string line = text.ok() ? text->substr(0, text->find('\n')) : "";
-  const uint64_t seconds = ParseNumber<uint32_t>(line).value_or(kKernelsDefault);
+  const uint64_t seconds = ParseNumber<uint32_t>(line).value_or(kKernelsDefaultSeconds);
+  // With 0, the kernel keeps a writer waiting for ever.
   return seconds == 0 ? kMaxDurationNs : seconds * kNsPerSecond;
+}
+
+bool SetReadLease(const Fd& file) { return fcntl(file.get(), F_SETLEASE, F_RDLCK) == 0; }
+void RemoveLease(const Fd& file) { fcntl(file.get(), F_SETLEASE, F_UNLCK); }
+
+// The file is opened anew, because a lease lasts until every copy of its descriptor is closed.
+Result<Fd> ReopenWithLease(int file) {
+  Fd reopened(open(PathToDescriptor(file).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!SetReadLease(reopened)) return FailErrno("cannot take a lease");
+  return reopened;
 }
 
 }  // namespace
 
 FileLease::FileLease(Fd file, uint64_t taken_ns)
-    : file_(std::move(file)), break_ns_(LeaseBreakNs()), unbroken_ns_(taken_ns) {}
+    : file_(std::move(file)), break_time_ns_(LeaseBreakTimeNs()), last_unbroken_ns_(taken_ns) {}
 
 std::shared_ptr<FileLease> FileLease::Take(int file, const Rights& rights) {
   const struct stat status = StatusOf(file);
   if (rights.is_confined() && status.st_uid != rights.caller().uid) return nullptr;
-  const std::pair key(status.st_dev, status.st_ino);
-  Leases& leases = AllLeases();
-  const auto find = [&] {
-    std::erase_if(leases.by_file, [](const auto& entry) { return entry.second.expired(); });
-    const auto found = leases.by_file.find(key);
-    return found == leases.by_file.end() ? nullptr : found->second.lock();
-  };
+  const InodeId inode = InodeOf(status);
+  LeaseRegistry& registry = AllLeases();
 
-  std::unique_lock lock(leases.mutex);
-  std::shared_ptr<FileLease> lease = find();
+  std::unique_lock lock(registry.mutex);
+  std::shared_ptr<FileLease> lease = registry.Find(inode);
   lock.unlock();
   if (lease) return lease->HasWriter() ? nullptr : lease;
 
   const uint64_t now_ns = NowNs();
-  // Opened anew, because a lease lasts until every copy of its descriptor is closed.
-  Result<Fd> leased = rights.As([file]() -> Result<Fd> {
-    Fd own(open(PathToDescriptor(file).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-    if (fcntl(own.get(), F_SETLEASE, F_RDLCK) != 0) return FailErrno("cannot take a lease");
-    return own;
-  });
+  Result<Fd> leased = rights.As([file] { return ReopenWithLease(file); });
   if (!leased.ok()) return nullptr;
+
   lock.lock();
-  lease = find();  // another thread may have been faster
+  lease = registry.Find(inode);  // Another thread may have been faster.
   if (!lease) lease.reset(new FileLease(*std::move(leased), now_ns));
-  leases.by_file[key] = lease;
+  registry.by_inode[inode] = lease;
   return lease;
 }
+
+bool FileLease::IsBroken() const { return fcntl(file_.get(), F_GETLEASE) != F_RDLCK; }
 
 bool FileLease::HasWriter() {
   const std::lock_guard lock(mutex_);
   const uint64_t now_ns = NowNs();
-  if (!has_writer_ && fcntl(file_.get(), F_GETLEASE) != F_RDLCK) has_writer_ = !Renew();
-  if (!has_writer_) unbroken_ns_ = now_ns;
+  if (has_writer_) return true;
+  if (IsBroken()) has_writer_ = !Renew();
+  if (!has_writer_) last_unbroken_ns_ = now_ns;
   return has_writer_;
 }
 
 bool FileLease::Renew() {
-  // A writer that waits already counts as one, so the kernel refuses this.
-  if (NowNs() >= unbroken_ns_ + break_ns_ || fcntl(file_.get(), F_SETLEASE, F_RDLCK) != 0)
-    return false;
-  // `touch` changes the times. Whoever is refused twice and changes nothing wants to write.
-  const struct stat before = StatusOf(file_.get());
-  is_writer_polling_ = LooksUnchanged(std::exchange(at_last_break_, before), before);
+  if (NowNs() >= EarliestExpiryNs()) return false;
+  // A writer that is blocked in open() already counts as one, so the kernel then refuses this.
+  if (!SetReadLease(file_)) return false;
+
+  // Whoever broke the lease did not wait. `touch` goes on to change the times. So if nothing has
+  // changed since the last break, this is a writer that keeps trying.
+  const struct stat status = StatusOf(file_.get());
+  is_writer_polling_ = LooksUnchanged(status_at_last_break_, status);
+  status_at_last_break_ = status;
   if (is_writer_polling_) return false;
 
-  // Only a new lease is unbroken, and a writer may slip in between the two.
-  fcntl(file_.get(), F_SETLEASE, F_UNLCK);
-  is_given_up_ = fcntl(file_.get(), F_SETLEASE, F_RDLCK) != 0 ||
-                 !LooksUnchanged(before, StatusOf(file_.get()));
+  // A broken lease stays broken, so it has to be replaced. A writer may slip in between the two.
+  RemoveLease(file_);
+  const bool has_new_lease = SetReadLease(file_);
+  is_given_up_ = !has_new_lease || !LooksUnchanged(status, StatusOf(file_.get()));
   return !is_given_up_;
 }
 
@@ -100,30 +115,33 @@ bool FileLease::IsWriterPolling() const {
 bool FileLease::IsHeld() const {
   const std::lock_guard lock(mutex_);
   if (is_given_up_) return false;
-  return NowNs() < unbroken_ns_ + break_ns_ ||
-         (!has_writer_ && fcntl(file_.get(), F_GETLEASE) == F_RDLCK);
+  if (NowNs() < EarliestExpiryNs()) return true;
+  return !has_writer_ && !IsBroken();
 }
 
 void FileLease::TendAll() {
-  std::vector<std::shared_ptr<FileLease>> all;
+  std::vector<std::shared_ptr<FileLease>> leases;
   {
     const std::lock_guard lock(AllLeases().mutex);
-    for (const auto& [key, lease] : AllLeases().by_file) all.push_back(lease.lock());
+    for (const auto& [inode, lease] : AllLeases().by_inode) leases.push_back(lease.lock());
   }
-  for (const std::shared_ptr<FileLease>& lease : all) {
-    if (lease && lease->HasWriter()) lease->Tend();
+  for (const std::shared_ptr<FileLease>& lease : leases) {
+    if (lease && lease->HasWriter()) lease->CloseGateIfExpiring();
   }
 }
 
-void FileLease::Tend() {
-  const uint64_t margin_ns = std::min(5 * kNsPerSecond, break_ns_ / 2);
+void FileLease::CloseGateIfExpiring() {
+  const uint64_t margin_ns = std::min(5 * kNsPerSecond, break_time_ns_ / 2);
   const std::lock_guard lock(mutex_);
-  if (gate_ || (!is_given_up_ && NowNs() + margin_ns < unbroken_ns_ + break_ns_)) return;
+  if (gate_) return;
+  const bool has_time_left = !is_given_up_ && NowNs() + margin_ns < EarliestExpiryNs();
+  if (has_time_left) return;
+
   Result<std::unique_ptr<OpenGate>> gate = OpenGate::Close(file_.get());
-  if (!gate.ok()) return;  // the lease then does what it can
+  if (!gate.ok()) return;  // The lease then holds the writer back for as long as it can.
   gate_ = *std::move(gate);
   is_given_up_ = true;
-  fcntl(file_.get(), F_SETLEASE, F_UNLCK);
+  RemoveLease(file_);
 }
 
 }  // namespace pmud

@@ -10,19 +10,22 @@
 namespace pmud {
 namespace {
 
-// The daemon's own threads pass, or its sessions would wait too.
+// Lets the daemon's own threads open the file, or its sessions would wait too.
 void AdmitOwnThreads(const std::stop_token& stop, int requests) {
-  constexpr int kLookEveryMs = 20;
-  // An answer names its request by this descriptor, so no number may be used twice.
-  std::vector<Fd> waiting;
+  constexpr int kStopCheckMs = 20;
+  // An answer names its request by the number of the descriptor that came with it. Those of the
+  // unanswered requests stay open, so that no number is used twice.
+  std::vector<Fd> unanswered;
   while (!stop.stop_requested()) {
+    if (!IsReadable(requests, kStopCheckMs)) continue;
     fanotify_event_metadata request{};
-    if (!IsReadable(requests, kLookEveryMs) || read(requests, &request, sizeof request) <= 0)
-      continue;
+    if (read(requests, &request, sizeof request) <= 0) continue;
     Fd opened(request.fd);
-    const fanotify_response answer{request.fd, FAN_ALLOW};
-    if (request.pid != getpid() || write(requests, &answer, sizeof answer) < 0)
-      waiting.push_back(std::move(opened));
+    if (request.pid == getpid()) {
+      const fanotify_response answer{request.fd, FAN_ALLOW};
+      if (write(requests, &answer, sizeof answer) >= 0) continue;
+    }
+    unanswered.push_back(std::move(opened));
   }
 }
 
@@ -37,7 +40,7 @@ Result<std::unique_ptr<OpenGate>> OpenGate::Close(int file) {
   }
   std::unique_ptr<OpenGate> gate(new OpenGate(std::move(requests)));
   try {
-    gate->doorman_ = std::jthread(AdmitOwnThreads, gate->requests_.get());
+    gate->answering_thread_ = std::jthread(AdmitOwnThreads, gate->requests_.get());
   } catch (const std::system_error& error) {
     return SystemError(error.code().value(), "cannot start a thread");
   }

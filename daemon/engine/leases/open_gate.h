@@ -1,7 +1,9 @@
-// Makes other processes wait in open() and exec() of one file, for as long as it exists.
+// Makes other processes wait in open() and exec() of one file, for as long as this object exists.
+// It asks fanotify for the right to decide on each open, and then does not answer.
 //
-// The kernel lets a writer past a lease after 45 s, and removing many probes can take longer. The
-// probes that remain would then be placed in whoever maps the new content.
+// This is the last resort when a lease runs out. The kernel lets a writer past a lease after 45 s,
+// and removing many probes can take longer. The probes that remain would then be placed in any
+// process that maps the new content.
 #pragma once
 
 #include <memory>
@@ -20,8 +22,8 @@ class OpenGate {
  private:
   explicit OpenGate(Fd requests) : requests_(std::move(requests)) {}
 
-  Fd requests_;  // closing it grants them all
-  std::jthread doorman_;
+  Fd requests_;  // The fanotify descriptor. Closing it lets every waiting process in.
+  std::jthread answering_thread_;
 };
 
 }  // namespace pmud

@@ -1,10 +1,13 @@
-// Says when a file's probes must come out because it may be overwritten in place, as by
-// `cp new old`, and whether they may then go back.
+// Says when a file's probes must be removed because the file may be overwritten in place, as by
+// `cp new old`, and whether they may be attached again afterwards.
 //
 // The kernel would go on placing the probes at their old offsets, in the middle of the new code's
-// instructions. A lease keeps the writer waiting until they are gone. Once the writer has closed
-// the file, its content decides. Where a lease is not to be had, a change is noticed only after it
-// has begun.
+// instructions. So a FileLease keeps the writer waiting until they are gone. Once the writer has
+// closed the file, a hash of the content tells whether it is the same. Where no lease can be taken,
+// a change is noticed only after it has begun.
+//
+//   kUnchanged --a writer comes--> kOpenForWriting --it closes the file--> kUnchanged
+//                                                                      or kOverwritten, for good
 #pragma once
 
 #include <sys/stat.h>
@@ -14,53 +17,48 @@
 #include <optional>
 
 #include "daemon/engine/leases/file_lease.h"
+#include "daemon/files/file_version.h"
 
 namespace pmud {
-
-// As fstat, but a guarded file keeps the times that it had for as long as it keeps its content.
-struct stat VersionOf(int file);
 
 class WriteGuard {
  public:
   enum class State { kUnchanged, kOpenForWriting, kOverwritten };
 
-  // Blocks.
+  // Blocks, since it may have to read the file.
   WriteGuard(int file, Rights rights);
-  WriteGuard(const WriteGuard&) = delete;
-  ~WriteGuard();
 
   State state() const { return state_; }
-  // Whoever removes probes holds this until they are gone. It may be null.
+
+  // Whoever removes the probes keeps a copy of this, to hold the writer back until they are gone.
+  // It may be null.
   const std::shared_ptr<FileLease>& lease() const { return lease_; }
 
+  // A quick test of whether Review may change the state.
   bool NeedsReview();
-  // Blocks, to read the file. It lets go of the lease if there is a writer.
+  // Updates the state, and lets go of the lease if there is a writer. Blocks, to read the file.
   State Review();
 
-  // Without reading the file: whether a writer that has not been reviewed seems to have written.
+  // Whether the size or mtime shows a write that no review has dealt with. It does not block.
   bool LooksOverwritten() const;
 
-  // For when the probes are gone. VersionOf goes on working, for the hits that are yet to be read.
+  // Lets go of the lease, once the probes are gone. The file's version stays pinned, for the hits
+  // that have yet to be read.
   void Release();
 
  private:
-  friend struct ::stat VersionOf(int file);
-
   void LetWriterIn();
-  bool HasSameContent(const struct stat& now) const;
-  void NoteUnchanged(const struct stat& now);
+  State CompareContent();
+  bool HasSameContent(const struct stat& status) const;
+  void ConfirmUnchanged(const struct stat& status);
 
   const Fd file_;
   const Rights rights_;
-  const struct stat version_;
+  VersionPin version_;
   State state_ = State::kUnchanged;
   std::shared_ptr<FileLease> lease_;
-  std::optional<uint64_t> content_hash_;
-  uint64_t next_lease_ns_ = 0;
-
-  // VersionOf reads these two from other threads.
-  struct stat unchanged_ {};  // the latest status with which the content is known to be the same
-  std::weak_ptr<FileLease> whole_lease_;  // one that was taken while it was
+  std::optional<uint64_t> content_hash_;  // Of the content that the probes were planned for.
+  uint64_t next_lease_attempt_ns_ = 0;
 };
 
 }  // namespace pmud

@@ -6,7 +6,7 @@
 #include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/engine/uprobe/calibration.h"
-#include "daemon/plan/site_vetting.h"
+#include "daemon/symbols/site_vetting.h"
 
 namespace pmud {
 namespace {
@@ -67,7 +67,7 @@ Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
   PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file,
                  CodeFile::Adopt(*std::move(descriptor), mapping->path));
   PMUD_CO_ASSIGN(const ExitPlanner::Plan plan, co_await exits_.PlanJump(file, offset));
-  PMUD_CO_TRY((co_await VetSites(plan.sites, services_)).Context(Several(plan.followed)));
+  PMUD_CO_TRY((co_await VetSites(plan.sites, services_.rights)).Context(Several(plan.followed)));
   Result<> outcome;
   const std::function<void()> job = [&] { outcome = source_.Follow(plan.sites, plan.targets); };
   co_await services_.workers.Run(job);

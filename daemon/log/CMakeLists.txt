@@ -1,0 +1,2 @@
+pmud_module(
+  PRIVATE pmud_common pmud_common_os)
