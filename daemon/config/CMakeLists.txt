@@ -1,3 +1,3 @@
 pmud_module(
-  USES common common/os daemon/access daemon/threads expr
-  LIBRARIES PkgConfig::tomlplusplus)
+  USES common daemon/access
+  PRIVATE pmud_common_os pmud_daemon_threads pmud_expr PkgConfig::tomlplusplus)

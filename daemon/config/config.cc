@@ -23,20 +23,26 @@ namespace {
 constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 constexpr size_t kMaxStandingProbes = 256;
 constexpr uint64_t kMaxSeries = 10'000;
-// The parser recurses for each part of a dotted key.
-constexpr ptrdiff_t kMaxDotsALine = 256;
+// toml++ recurses for each part of a dotted key, so a line with many dots could overflow the stack.
+constexpr int kMaxDotsPerLine = 256;
 
-// "9464", ":9464", "127.0.0.1:9464", "[::1]:9464", or an address alone.
+// Takes "9464", ":9464", "127.0.0.1:9464", "[::1]:9464", or an address without a port.
 Result<Endpoint> ParseEndpoint(std::string_view text) {
-  Endpoint endpoint;
+  std::optional<std::string_view> port_text;
   const size_t colon = text.rfind(':');
-  const bool has_port =
-      (colon != std::string_view::npos && !text.ends_with(']')) || ParseNumber<uint64_t>(text);
-  if (has_port) {
-    const std::optional<uint16_t> port = ParseNumber<uint16_t>(text.substr(colon + 1));
+  if (ParseNumber<uint64_t>(text)) {
+    port_text = text;
+    text = "";
+  } else if (colon != std::string_view::npos && !text.ends_with(']')) {
+    port_text = text.substr(colon + 1);
+    text = text.substr(0, colon);
+  }
+
+  Endpoint endpoint;
+  if (port_text) {
+    const std::optional<uint16_t> port = ParseNumber<uint16_t>(*port_text);
     if (!port) return Fail("the port must be a number up to 65535.");
     endpoint.port = *port;
-    text = text.substr(0, colon == std::string_view::npos ? 0 : colon);
   }
   if (text.empty() || text == "localhost") return endpoint;
   const bool is_v6 = text.starts_with('[') && text.ends_with(']');
@@ -78,32 +84,44 @@ void ReadSpec(TableReader& table, ProbeConfig& probe) {
     table.Refuse("spec", "the spec's path must begin with /.");
 }
 
-// Each key of `by` becomes a label.
+// Whether the name is valid for a Prometheus label, and is not one that pmud or Prometheus sets.
+bool IsFreeLabelName(const std::string& name) {
+  const std::set<std::string_view> reserved{"probe", "function", "event", "le", "job", "instance"};
+  return !reserved.contains(name) && !name.starts_with("__") && LeadingName(name) == name;
+}
+
+// Each name in `by` becomes a label. `values` has the names of all that the probe captures.
 void CheckLabels(TableReader& table, const ProbeConfig& probe,
                  const std::set<std::string>& values) {
-  const std::set<std::string_view> taken{"probe", "function", "event", "le", "job", "instance"};
   if (probe.by.size() > PMUD_MAX_KEY_VALUES)
     table.Refuse("by", fmt::format("by has at most {} keys.", PMUD_MAX_KEY_VALUES));
   for (const std::string& key : probe.by) {
     if (key != "comm" && !values.contains(key)) {
-      table.Refuse(
-          "by",
-          fmt::format(
-              R"(by has no "{}". It takes comm, a name from captures, or, with returns, retval.)",
-              Printable(key)));
-    } else if (taken.contains(key) || key.starts_with("__") || LeadingName(key) != key ||
-               std::ranges::count(probe.by, key) > 1) {
-      table.Refuse(
-          "by", fmt::format(
-                    R"("{}" cannot be a label, or is one already. Capture it under another name.)",
-                    Printable(key)));
+      table.Refuse("by", fmt::format("by has no \"{}\". It takes comm, a name from captures, or, "
+                                     "with returns, retval.",
+                                     Printable(key)));
+    } else if (!IsFreeLabelName(key) || std::ranges::count(probe.by, key) > 1) {
+      table.Refuse("by", fmt::format("\"{}\" cannot be a label, or is one already. Capture it "
+                                     "under another name.",
+                                     Printable(key)));
     }
   }
-  if (!probe.sum.empty() && !values.contains(probe.sum))
-    table.Refuse(
-        "sum",
-        fmt::format(R"(sum has no "{}". It takes a name from captures, or, with returns, retval.)",
-                    Printable(probe.sum)));
+}
+
+void CheckSum(TableReader& table, const ProbeConfig& probe, const std::set<std::string>& values) {
+  if (probe.sum.empty() || values.contains(probe.sum)) return;
+  table.Refuse("sum", fmt::format("sum has no \"{}\". It takes a name from captures, or, with "
+                                  "returns, retval.",
+                                  Printable(probe.sum)));
+}
+
+void CheckEvents(TableReader& table, const ProbeConfig& probe) {
+  if (!probe.events.empty() && !probe.returns)
+    table.Refuse("events",
+                 "events are counted from a call's entry to its return. Add returns = true.");
+  if (probe.events.size() > kMaxCounters)
+    return table.Refuse("events", fmt::format("a probe has at most {} events.", kMaxCounters));
+  for (const std::string& event : probe.events) table.Check("events", ParseCounterEvent(event));
 }
 
 void CheckValues(TableReader& table, const ProbeConfig& probe) {
@@ -119,6 +137,7 @@ void CheckValues(TableReader& table, const ProbeConfig& probe) {
   }
   if (!probe.filter.empty()) table.Check("filter", ParseFilter(probe.filter));
   CheckLabels(table, probe, values);
+  CheckSum(table, probe, values);
 }
 
 void ReadProbe(TableReader& table, Config& config) {
@@ -139,12 +158,7 @@ void ReadProbe(TableReader& table, Config& config) {
   if (std::ranges::count(config.probes, probe.name, &ProbeConfig::name) > 0)
     table.Refuse("name", fmt::format("two probes are named \"{}\". Give this one another name.",
                                      Printable(probe.name)));
-  if (!probe.events.empty() && !probe.returns)
-    table.Refuse("events",
-                 "events are counted from a call's entry to its return. Add returns = true.");
-  if (probe.events.size() > kMaxCounters)
-    return table.Refuse("events", fmt::format("a probe has at most {} events.", kMaxCounters));
-  for (const std::string& event : probe.events) table.Check("events", ParseCounterEvent(event));
+  CheckEvents(table, probe);
   if (!probe.cgroup.empty() && !probe.cgroup.starts_with('/'))
     table.Refuse("cgroup",
                  "cgroup must be a whole path, as in /sys/fs/cgroup/system.slice/redis.service.");
@@ -153,23 +167,32 @@ void ReadProbe(TableReader& table, Config& config) {
   config.spec_lines.push_back(table.LineOf("spec"));
 }
 
-Result<toml::table> ParseToml(std::string_view text, const std::string& path) {
+Result<> CheckDots(std::string_view text, const std::string& path) {
   uint32_t line = 1;
-  ptrdiff_t dots = 0;
+  int dots = 0;
   for (const char c : text) {
-    line += c == '\n' ? 1 : 0;
-    dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
-    if (dots > kMaxDotsALine)
-      return Fail("{}:{}: a line may have at most {} dots.", path, line, kMaxDotsALine);
+    if (c == '\n') {
+      ++line;
+      dots = 0;
+    } else if (c == '.') {
+      ++dots;
+    }
+    if (dots > kMaxDotsPerLine)
+      return Fail("{}:{}: a line may have at most {} dots.", path, line, kMaxDotsPerLine);
   }
+  return Ok{};
+}
+
+Result<toml::table> ParseToml(std::string_view text, const std::string& path) {
+  PMUD_TRY(CheckDots(text, path));
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
-    const bool has_curly = text.find("\u201c") != std::string_view::npos ||
+    const bool has_curly_quotes = text.find("\u201c") != std::string_view::npos ||
                            text.find("\u2018") != std::string_view::npos;
     return Fail("{}:{}: this is not TOML, at column {}. {}.{}", path, error.source().begin.line,
                 error.source().begin.column, Printable(error.description()),
-                has_curly ? " Use straight quotes." : "");
+                has_curly_quotes ? " Use straight quotes." : "");
   }
 }
 

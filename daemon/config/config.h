@@ -1,4 +1,17 @@
-// The daemon's TOML file. docs/service.md describes its keys.
+// Reads and checks the daemon's TOML file, which sets who may connect, their quotas, the standing
+// probes and where their metrics are served. docs/service.md describes each key.
+//
+//   allow_group = "pmud"
+//
+//   [metrics]
+//   listen = "127.0.0.1:9464"
+//
+//   [[probe]]
+//   spec = "libc:getaddrinfo"
+//   returns = true
+//
+// Everything that can be checked without opening a probed file is checked here, so that a reload
+// can refuse a bad file and keep the old config.
 #pragma once
 
 #include <sys/types.h>
@@ -16,6 +29,7 @@ namespace pmud {
 
 inline constexpr const char* kDefaultConfigPath = "/etc/pmud/pmud.toml";
 
+// Where the metrics are served.
 struct Endpoint {
   std::string address = "127.0.0.1";
   uint16_t port = 9464;
@@ -23,9 +37,10 @@ struct Endpoint {
   bool operator==(const Endpoint&) const = default;
 };
 
+// One [[probe]] table. The fields are named for its keys.
 struct ProbeConfig {
   std::string name;
-  // The two halves of its SPEC.
+  // The two halves of `spec`, which is FILE:WHERE.
   std::string file;
   std::string where;
   bool returns = false;
@@ -46,14 +61,16 @@ struct Config {
   QuotaLimits quotas;
   std::optional<Endpoint> metrics;
   std::vector<ProbeConfig> probes;
-  std::vector<uint32_t> spec_lines;  // one for each probe
+  // The line of each probe's `spec`, for messages. It is not in ProbeConfig, so that a probe that
+  // has only moved within the file still compares equal.
+  std::vector<uint32_t> spec_lines;
 };
 
-// An error begins with "PATH:LINE: ".
+// An error's message begins with "PATH:LINE: ".
 Result<Config> ParseConfig(std::string_view bytes, const std::string& path);
 Result<Config> ReadConfig(const std::string& path);
 
-// By name or by number.
+// Looks a group up by its name or its number.
 Result<gid_t> FindGroup(const std::string& name);
 
 }  // namespace pmud

@@ -1,4 +1,5 @@
-// Undoes what editors and word processors do to a text file that changes nothing to its reader.
+// A config that was saved on Windows or pasted from a web page looks right to its author, but has
+// another encoding, other line ends or invisible characters, which TOML refuses. This undoes those.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace pmud {
 
-// UTF-8 without a byte order mark, and with plain line ends. Each line keeps its number.
+// Returns UTF-8 without a byte order mark, and with "\n" as the line end. Each line keeps its number.
 std::string ToPlainText(std::string_view bytes);
 
 }  // namespace pmud

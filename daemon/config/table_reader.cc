@@ -9,18 +9,23 @@
 namespace pmud {
 
 const toml::node* TableReader::Take(const char* key) {
-  known_.insert(key);
+  known_keys_.insert(key);
   return table_.get(key);
 }
 
 uint32_t TableReader::LineOf(std::string_view key) const {
   const toml::node* node = table_.get(key);
-  return (node != nullptr ? node->source() : table_.source()).begin.line;
+  if (node == nullptr) return table_.source().begin.line;
+  return node->source().begin.line;
 }
 
-// The fault in an expression goes on with lines that point into it.
+Error TableReader::ErrorAt(uint32_t line, std::string_view why) const {
+  // An error in an expression has further lines that point into it, which would not line up here.
+  return Fail("{}:{}: {}", path_, line, why.substr(0, why.find('\n')));
+}
+
 void TableReader::RefuseAt(uint32_t line, std::string_view why) {
-  if (!fault_) fault_ = Fail("{}:{}: {}", path_, line, why.substr(0, why.find('\n')));
+  if (!first_error_) first_error_ = ErrorAt(line, why);
 }
 
 void TableReader::Refuse(std::string_view key, std::string_view why) { RefuseAt(LineOf(key), why); }
@@ -71,7 +76,8 @@ void TableReader::Read(const char* key, uint64_t& value, uint64_t least, uint64_
 void TableReader::Descend(const toml::table& child, const ReadTable& read) {
   TableReader reader(child, path_);
   read(reader);
-  if (const Result<> outcome = reader.Finish(); !outcome.ok() && !fault_) fault_ = outcome.error();
+  const Result<> outcome = reader.Finish();
+  if (!outcome.ok() && !first_error_) first_error_ = outcome.error();
 }
 
 void TableReader::ReadChild(const char* key, const ReadTable& read) {
@@ -94,19 +100,18 @@ void TableReader::ReadChildren(const char* key, size_t most, const ReadTable& re
   for (const toml::node& child : *list) Descend(*child.as_table(), read);
 }
 
-// A misspelt key is the cause of whatever seems to be missing.
 Result<> TableReader::Finish() {
+  // An unknown key comes before any other error, since a misspelling is the likely cause of those.
   for (const auto& [key, node] : table_) {
-    if (known_.contains(key.str())) continue;
+    if (known_keys_.contains(key.str())) continue;
     NearMatches near(key.str());
-    for (const std::string_view name : known_) near.Consider(name);
-    fault_.reset();
-    RefuseAt(key.source().begin.line,
-             fmt::format("there is no key \"{}\" here. {}", Printable(key.str()),
-                         near.Suggestion(fmt::format("Use one of {}.", fmt::join(known_, ", ")))));
-    break;
+    for (const std::string_view name : known_keys_) near.Consider(name);
+    const std::string advice = near.Suggestion(fmt::format("Use one of {}.", fmt::join(known_keys_, ", ")));
+    return ErrorAt(key.source().begin.line,
+                   fmt::format("there is no key \"{}\" here. {}", Printable(key.str()), advice));
   }
-  return fault_ ? Result<>(*fault_) : Ok{};
+  if (first_error_) return *first_error_;
+  return Ok{};
 }
 
 }  // namespace pmud

@@ -1,5 +1,5 @@
 pmud_module(
-  USES common common/os daemon/access daemon/async daemon/config daemon/engine/uprobe daemon/files daemon/log daemon/plan
-    daemon/session daemon/stacks daemon/standing daemon/state daemon/symbols expr proto
+  USES common common/os daemon/access daemon/async daemon/files daemon/session daemon/state proto
     trace/windows
-  LIBRARIES PkgConfig::libsystemd)
+  PRIVATE pmud_daemon_config pmud_daemon_engine_uprobe pmud_daemon_log pmud_daemon_standing
+    pmud_expr PkgConfig::libsystemd)

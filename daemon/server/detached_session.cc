@@ -2,42 +2,37 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
-#include "common/text.h"
 
 namespace pmud {
-namespace {
-
-constexpr uint64_t kOthersPatienceNs = 5 * kNsPerSecond;
-
-}  // namespace
 
 Task<Result<std::shared_ptr<DetachedSession>>> DetachedSession::Start(
     TracePlan plan, uint64_t backlog_bytes, std::shared_ptr<Services> services) {
   if (backlog_bytes == 0) backlog_bytes = kDefaultBacklogBytes;
-  PMUD_CO_ASSIGN(Share memory, services->quota.memory.Take(backlog_bytes));
+  PMUD_CO_ASSIGN(Share memory_share, services->quota.memory.Take(backlog_bytes));
   plan.listing.info.set_state(pb::SessionInfo::STATE_DETACHED);
   PMUD_CO_ASSIGN(auto trace, co_await LocalTrace::Start(std::move(plan), services));
   const Executor& executor = services->daemon_state.executor;
   auto session = std::make_shared<DetachedSession>(std::move(trace), backlog_bytes,
-                                                   std::move(memory), executor);
-  StartTask(executor, Keep(session));
+                                                   std::move(memory_share), executor);
+  StartTask(executor, FillBacklog(session));
   co_return session;
 }
 
-Task<> DetachedSession::Keep(std::shared_ptr<DetachedSession> self) {
+Task<> DetachedSession::FillBacklog(std::shared_ptr<DetachedSession> self) {
   const std::function<Result<>(pb::Reply&)> on_reply = [&](pb::Reply& reply) {
     return self->OnReply(reply);
   };
-  self->ending_ = co_await self->trace_->Run(on_reply);
+  self->outcome_ = co_await self->trace_->Run(on_reply);
   self->trace_->listing()->info.set_state(pb::SessionInfo::STATE_ENDED);
   self->NoteChange();
 }
 
 Result<> DetachedSession::OnReply(pb::Reply& reply) {
   if (reply.has_frame()) PMUD_TRY(backlog_.Add(std::move(*reply.mutable_frame())));
-  if (reply.has_tally() || reply.has_summary())
-    tally_ = {reply.has_tally() ? reply.tally() : reply.summary(), backlog_.end(),
-              reply.has_summary()};
+  if (reply.has_tally())
+    latest_checkpoint_ = {.summary = reply.tally(), .end_packet = backlog_.end()};
+  if (reply.has_summary())
+    latest_checkpoint_ = {.summary = reply.summary(), .end_packet = backlog_.end(), .is_final = true};
   NoteChange();
   return Ok{};
 }
@@ -50,58 +45,68 @@ void DetachedSession::NoteChange() {
   for (Waiter* watcher : watchers_) watcher->Wake();
 }
 
-Task<Result<DetachedSession::Tally>> DetachedSession::SendPackets(AsyncChannel& client,
-                                                                  Waiter& waiter) {
+// Sends packets up to a checkpoint, and returns that with the summary as this client saw the trace.
+// It is the session's last one, or the first that was made after the client asked to stop.
+Task<Result<DetachedSession::Checkpoint>> DetachedSession::SendPackets(AsyncChannel& client,
+                                                                       Waiter& waiter) {
   Backlog::Reader reader(backlog_);
-  uint64_t awaited_tally = 0;
-  std::optional<Tally> last;
-  for (pb::Reply reply;;) {
-    if (awaited_tally == 0) {
+  std::optional<uint64_t> awaited_tally;
+  std::optional<Checkpoint> stop_at;
+  pb::Reply reply;
+  for (;;) {
+    if (!awaited_tally) {
+      // Any message from a watcher means that it wants to stop.
       pb::Request request;
-      PMUD_CO_ASSIGN(const bool wants_end, client.channel().TryReceive(request));
-      if (wants_end) awaited_tally = trace_->AskForTally();
+      PMUD_CO_ASSIGN(const bool wants_to_stop, client.channel().TryReceive(request));
+      if (wants_to_stop) awaited_tally = trace_->AskForTally();
     }
-    if (!last && (ending_ || (awaited_tally != 0 && trace_->tallies() >= awaited_tally)))
-      last = tally_;
-    PMUD_CO_ASSIGN(
-        const bool has_frame,
-        reader.Next(last && !has_failed() ? last->end : backlog_.end(), *reply.mutable_frame()));
-    if (has_frame) {
+    const bool has_awaited_tally = awaited_tally && trace_->tallies() >= *awaited_tally;
+    if (!stop_at && (outcome_ || has_awaited_tally)) stop_at = latest_checkpoint_;
+
+    // A session that failed has no last summary, so everything that it left is sent.
+    const uint64_t end_packet = stop_at && !has_failed() ? stop_at->end_packet : backlog_.end();
+    PMUD_CO_ASSIGN(const bool has_packet, reader.Next(end_packet, *reply.mutable_frame()));
+    if (has_packet) {
       PMUD_CO_TRY(co_await client.Send(reply));
     } else if (has_failed()) {
-      co_return ending_->error();
-    } else if (last) {
-      last->summary = reader.Own(last->summary);
-      co_return *last;
+      co_return outcome_->error();
+    } else if (stop_at) {
+      stop_at->summary = reader.Own(stop_at->summary);
+      co_return *stop_at;
     }
-    co_await waiter.Wait(has_frame ? 0 : kMaxDurationNs);
+    co_await waiter.Wait(has_packet ? 0 : kMaxDurationNs);
   }
 }
 
-Task<Result<bool>> DetachedSession::Serve(AsyncChannel& client, bool ends_it) {
+Task<> DetachedSession::WaitForOtherWatchers(Waiter& waiter) {
+  const uint64_t deadline_ns = NowNs() + 5 * kNsPerSecond;
+  while (watchers_.size() > 1 && NowNs() < deadline_ns) co_await waiter.Wait(kNsPerSecond);
+}
+
+Task<Result<bool>> DetachedSession::Serve(AsyncChannel& client, Client kind) {
   PMUD_CO_ASSIGN(Waiter waiter, Waiter::Create(executor_));
   PMUD_CO_TRY(waiter.Watch(client.channel().fd()));
   watchers_.insert(&waiter);
-  const auto leave = [this](Waiter* own) {
+  const auto remove_watcher = [this](Waiter* own) {
     watchers_.erase(own);
     NoteChange();
   };
-  const std::unique_ptr<Waiter, decltype(leave)> watching(&waiter, leave);
+  const std::unique_ptr<Waiter, decltype(remove_watcher)> remove_on_return(&waiter, remove_watcher);
   NoteChange();
 
   pb::Reply reply;
   *reply.mutable_session() = info();
   PMUD_CO_TRY(co_await client.Send(reply));
-  PMUD_CO_ASSIGN(const Tally tally, co_await SendPackets(client, waiter));
-  const uint64_t deadline_ns = NowNs() + kOthersPatienceNs;
-  while (ends_it && watchers_.size() > 1 && NowNs() < deadline_ns)
-    co_await waiter.Wait(kNsPerSecond);
-  *reply.mutable_summary() = tally.summary;
+  PMUD_CO_ASSIGN(const Checkpoint checkpoint, co_await SendPackets(client, waiter));
+  if (kind == Client::kEnds) co_await WaitForOtherWatchers(waiter);
+  *reply.mutable_summary() = checkpoint.summary;
   PMUD_CO_TRY(co_await client.Send(reply));
-  // A client hangs up, or says so, once it has written everything out.
-  pb::Request receipt;
-  const Result<> received = co_await client.Receive(receipt, kMaxDurationNs);
-  co_return received.ok() && receipt.has_end() && tally.is_last;
+
+  // Once the client has written everything out, it hangs up, or confirms that with an `end`.
+  pb::Request confirmation;
+  const Result<> received = co_await client.Receive(confirmation, kMaxDurationNs);
+  const bool is_confirmed = received.ok() && confirmation.has_end();
+  co_return is_confirmed && checkpoint.is_final;
 }
 
 }  // namespace pmud

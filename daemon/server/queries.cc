@@ -7,11 +7,19 @@
 namespace pmud {
 namespace {
 
+// A long answer is split into replies of this size, and other tasks run between them.
 constexpr int kEntriesPerReply = 1024;
+
+// Removes the first string from a list in which each ends with a NUL, and returns it.
+std::string_view TakeUpToNul(std::string_view& list) {
+  const std::string_view first = list.substr(0, list.find('\0'));
+  list.remove_prefix(std::min(first.size() + 1, list.size()));
+  return first;
+}
 
 }  // namespace
 
-Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Services& services,
+Task<Result<>> AnswerList(const pb::ListRequest& request, PassedFiles& passed, Services& services,
                     AsyncChannel& client) {
   const pb::Spec& spec = request.spec();
   if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
@@ -21,14 +29,11 @@ Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Service
   PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services.symbolizer));
   pb::Reply reply;
   pb::FunctionList& list = *reply.mutable_functions();
-  const auto take = [](std::string_view& rest) {
-    const std::string_view first = rest.substr(0, rest.find('\0'));
-    rest.remove_prefix(std::min(first.size() + 1, rest.size()));
-    return first;
-  };
-  for (std::string_view names = sites.names(), details = sites.details(); !names.empty();) {
-    list.add_names()->assign(take(names));
-    if (request.with_details()) list.add_details()->assign(take(details));
+  std::string_view names = sites.names();
+  std::string_view details = sites.details();
+  while (!names.empty()) {
+    list.add_names()->assign(TakeUpToNul(names));
+    if (request.with_details()) list.add_details()->assign(TakeUpToNul(details));
     if (list.names_size() < kEntriesPerReply) continue;
     list.set_more(true);
     PMUD_CO_TRY(co_await client.Send(reply));
@@ -39,7 +44,7 @@ Task<Result<>> List(const pb::ListRequest& request, PassedFiles& passed, Service
   co_return co_await client.Send(reply);
 }
 
-Task<Result<>> Explain(const pb::TraceRequest& request, PassedFiles& passed, Services& services,
+Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passed, Services& services,
                        AsyncChannel& client) {
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kExplain, passed, services));
   pb::Reply reply;
@@ -61,7 +66,7 @@ Task<Result<>> Explain(const pb::TraceRequest& request, PassedFiles& passed, Ser
   co_return co_await client.Send(reply);
 }
 
-Task<Result<>> Inspect(const pb::InspectRequest& request, PassedFiles& passed, Services& services,
+Task<Result<>> AnswerInspect(const pb::InspectRequest& request, PassedFiles& passed, Services& services,
                        AsyncChannel& client) {
   pb::Reply reply;
   pb::Inspection& inspection = *reply.mutable_inspection();
@@ -69,7 +74,8 @@ Task<Result<>> Inspect(const pb::InspectRequest& request, PassedFiles& passed, S
   question.mutable_prepare();
   for (const pb::File& named : request.files()) {
     PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(named));
-    // What is wrong with a file is said when it is used.
+    // Asking anything loads the file, which fills in its notes. If something is wrong with the
+    // file, the request that goes on to use it will report that.
     (void)co_await services.symbolizer.Ask(*file, question);
     pb::InspectedFile& inspected = *inspection.add_files();
     inspected.set_wanted_build_id(file->notes().wanted_build_id);
@@ -78,7 +84,7 @@ Task<Result<>> Inspect(const pb::InspectRequest& request, PassedFiles& passed, S
   co_return co_await client.Send(reply);
 }
 
-Task<Result<>> Events(AsyncChannel& client) {
+Task<Result<>> AnswerEvents(AsyncChannel& client) {
   pb::Reply reply;
   for (const KnownEvent& known : ListEvents()) {
     pb::Event& event = *reply.mutable_events()->add_events();

@@ -22,169 +22,202 @@ namespace pmud {
 namespace {
 
 constexpr size_t kMaxConnections = 512;
-// However many users there are, root can still get in.
-constexpr size_t kRootsOwnConnections = 64;
-// A member's request is parsed before its size in memory is known.
-constexpr size_t kMaxMemberRequestBytes = size_t{1} << 20;
+// Of those, this many are kept for root, who can then get in however many other users there are.
+constexpr size_t kConnectionsReservedForRoot = 64;
+// A request is parsed before its size in memory is known, so other users get a lower limit.
+constexpr size_t kMaxUnprivilegedRequestBytes = size_t{1} << 20;
 constexpr uint64_t kTickNs = 200 * kNsPerMs;
-// At shutdown, how long clients get to read the end of their traces.
-constexpr uint64_t kFarewellNs = 5 * kNsPerSecond;
+// At shutdown, clients get this long to read the end of their traces.
+constexpr uint64_t kShutdownGraceNs = 5 * kNsPerSecond;
 constexpr uint64_t kSymbolizerIdleNs = 600 * kNsPerSecond;
+constexpr uint64_t kMaxIdleTickNs = kSymbolizerIdleNs / 10;
+
+// Tells a client why it gets no connection, without waiting for it to read that.
+Result<> SendRefusal(Fd socket, const std::string& reason) {
+  pb::Reply reply;
+  reply.set_error(reason);
+  Channel channel(std::move(socket), 0);
+  channel.Queue(reply);
+  PMUD_TRY(channel.TryFlush());
+  return Ok{};
+}
+
+Task<> ServeConnection(std::shared_ptr<Connection> connection) { co_await connection->Serve(); }
 
 class Server {
  public:
+  // `waiter` must be watching the descriptor of `signals`.
   Server(const ServerOptions& options, DaemonState& daemon_state, Waiter waiter,
          const Signals& signals)
       : options_(options),
-        lobby_{.daemon_state = daemon_state, .is_private = options.is_private},
+        state_{.daemon_state = daemon_state, .is_private = options.is_private},
         waiter_(std::move(waiter)),
         signals_(signals),
         standing_probes_(daemon_state, [this] {
-          return Health{connections_.size(), lobby_.refusals, is_config_current_};
+          return Health{connections_.size(), state_.refusals, is_config_current_};
         }) {}
 
   Result<> Open() {
-    if (options_.is_private) return Admit(Fd(STDIN_FILENO));
+    if (options_.is_private) return StartConnection(Fd(STDIN_FILENO));
     PMUD_ASSIGN(socket_, SocketFile::Open(options_.socket));
     PMUD_TRY(waiter_.Watch(socket_->fd()));
-    PMUD_TRY(Configure());
+    PMUD_TRY(ApplyConfig());
     Log(fmt::format("version " PMUD_VERSION ", listening at {}", socket_->path()));
-    supervisor_.SayReady();
+    NotifyReady();
     return Ok{};
   }
 
   Task<> Run() {
-    for (uint64_t pause_ns = kTickNs; (socket_ || !connections_.empty()) && !ShouldStop();) {
-      AcceptAll();
-      pause_ns = connections_.empty() ? std::min(2 * pause_ns, kSymbolizerIdleNs / 10) : kTickNs;
-      co_await waiter_.Wait(std::min(pause_ns, supervisor_.Reassure()));
-      lobby_.daemon_state.symbolizers.StopIdle(kSymbolizerIdleNs);
-      // More than once, since a session's memory is freed only when its probes are gone.
+    co_await ServeUntilStopped();
+    co_await ShutDown();
+  }
+
+ private:
+  Task<> ServeUntilStopped() {
+    uint64_t tick_ns = kTickNs;
+    // A private daemon has no listening socket, so it ends with its one connection.
+    while (socket_ || !connections_.empty()) {
+      if (HandleSignals() == AfterSignals::kStop) break;
+      AcceptClients();
+      // An idle daemon wakes less and less often.
+      tick_ns = connections_.empty() ? std::min(2 * tick_ns, kMaxIdleTickNs) : kTickNs;
+      watchdog_.FeedIfDue();
+      co_await waiter_.Wait(std::min(tick_ns, watchdog_.interval_ns()));
+      state_.daemon_state.symbolizers.StopIdle(kSymbolizerIdleNs);
+      // This is repeated, since a session's memory is freed only when its probes are gone.
       if (connections_.empty()) malloc_trim(0);
     }
-    supervisor_.SayStopping();
+  }
+
+  Task<> ShutDown() {
+    NotifyStopping();
     socket_.reset();
     standing_probes_.Stop();
     for (Connection* connection : connections_) connection->Stop();
-    for (const auto& [id, session] : lobby_.detached) session->Stop();
-    for (const uint64_t deadline_ns = NowNs() + kFarewellNs; !connections_.empty();) {
+    for (const auto& [id, session] : state_.detached) session->Stop();
+
+    const uint64_t deadline_ns = NowNs() + kShutdownGraceNs;
+    while (!connections_.empty()) {
       co_await waiter_.Wait(kTickNs);
       if (NowNs() < deadline_ns) continue;
       for (Connection* connection : connections_) connection->Close();
     }
   }
 
- private:
-  static Task<> Serve(std::shared_ptr<Connection> connection) { co_await connection->Serve(); }
+  enum class AfterSignals { kContinue, kStop };
 
-  // Changes nothing if it fails.
-  Result<> Configure() {
+  AfterSignals HandleSignals() {
+    while (const std::optional<Signal> signal = signals_.Take()) {
+      // SIGIO tells of a broken FileLease, which its session finds out for itself.
+      if (signal->number == SIGIO) continue;
+      if (signal->number != SIGHUP) return AfterSignals::kStop;
+      Reload();
+    }
+    return AfterSignals::kContinue;
+  }
+
+  // If this fails, it changes nothing.
+  Result<> ApplyConfig() {
     Config config;
     if (!options_.config.empty()) {
       PMUD_ASSIGN(config, ReadConfig(options_.config));
     }
+    const std::string& group_name =
+        options_.allow_group.empty() ? config.allow_group : options_.allow_group;
     std::optional<AllowedGroup> group;
-    if (const std::string& name =
-            options_.allow_group.empty() ? config.allow_group : options_.allow_group;
-        !name.empty()) {
-      PMUD_ASSIGN(const gid_t gid, FindGroup(name));
-      group = {name, gid};
+    if (!group_name.empty()) {
+      PMUD_ASSIGN(const gid_t gid, FindGroup(group_name));
+      group = {group_name, gid};
     }
     PMUD_TRY(standing_probes_.Apply(config));
     socket_->OpenTo(group ? std::optional(group->gid) : std::nullopt);
-    lobby_.group = group;
+    state_.group = group;
     limits_ = config.quotas;
     return Ok{};
   }
 
   void Reload() {
     if (options_.config.empty()) return Log("SIGHUP: there is no config to reload");
-    supervisor_.SayReloading();
-    const Result<> reloaded = Configure();
+    NotifyReloading();
+    const Result<> reloaded = ApplyConfig();
     is_config_current_ = reloaded.ok();
     Log(reloaded.ok() ? "reloaded " + options_.config
                       : "kept the old config: " + reloaded.error().message);
-    supervisor_.SayReady();
+    NotifyReady();
   }
 
-  Result<> Admit(Fd socket) {
+  // Accepts a limited number at a time, so that a flood of clients cannot starve the sessions. If
+  // descriptors have run out, the clients wait in the socket's queue until a connection ends.
+  void AcceptClients() {
+    constexpr int kMaxAtOnce = 64;
+    if (!socket_) return;
+    for (int i = 0; i < kMaxAtOnce; ++i) {
+      Fd socket(accept4(socket_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
+      if (!socket.valid()) return;
+      const Result<> started = StartConnection(std::move(socket));
+      if (!started.ok())
+        LogRefusal(fmt::format("turned a client away: {}", started.error().message));
+    }
+    // More may be waiting, and the socket will not signal for those again.
+    waiter_.Wake();
+  }
+
+  Result<Share> TakeConnectionShare(const Quota& quota, bool is_privileged) const {
+    const size_t limit = kMaxConnections - (is_privileged ? 0 : kConnectionsReservedForRoot);
+    if (connections_.size() >= limit)
+      return Fail("pmud has its limit of {} clients. Try again later.", limit);
+    return quota.connections.Take(1);
+  }
+
+  Result<> StartConnection(Fd socket) {
     PMUD_ASSIGN(const Caller caller, IdentifyCaller(socket.get()));
     const Quota quota = quotas_.Of(caller.uid, limits_);
-    const bool is_member = caller.uid != 0 && caller.uid != geteuid();
-    const size_t most = kMaxConnections - (is_member ? kRootsOwnConnections : 0);
-    const Result<Share> place =
-        connections_.size() < most
-            ? quota.connections.Take(1)
-            : Fail("pmud has its limit of {} clients. Try again later.", most);
-    if (!place.ok()) {
-      ++lobby_.refusals;
-      pb::Reply reply;
-      reply.set_error(place.error().message);
-      Channel channel(std::move(socket), 0);
-      channel.Queue(reply);
-      PMUD_TRY(channel.TryFlush());
-      return Fail("uid {}: {}", caller.uid, reply.error());
+    const bool is_privileged = caller.uid == 0 || caller.uid == geteuid();
+    const Result<Share> share = TakeConnectionShare(quota, is_privileged);
+    if (!share.ok()) {
+      ++state_.refusals;
+      PMUD_TRY(SendRefusal(std::move(socket), share.error().message));
+      return Fail("uid {}: {}", caller.uid, share.error().message);
     }
-    const Executor& executor = lobby_.daemon_state.executor;
-    PMUD_ASSIGN(auto client,
-                AsyncChannel::Open(executor, std::move(socket),
-                                   is_member ? kMaxMemberRequestBytes : kMaxRequestBytes));
-    // The deleter also runs if the task fails.
+
+    const Executor& executor = state_.daemon_state.executor;
+    const size_t max_bytes = is_privileged ? kMaxRequestBytes : kMaxUnprivilegedRequestBytes;
+    PMUD_ASSIGN(auto client, AsyncChannel::Open(executor, std::move(socket), max_bytes));
+    // The task owns the connection, so this runs however the task ends. It also holds the share.
+    const auto end_connection = [this, held_share = *share](Connection* ended) {
+      connections_.erase(ended);
+      delete ended;
+      waiter_.Wake();
+    };
     const std::shared_ptr<Connection> connection(
-        new Connection(std::move(client), caller, quota, lobby_),
-        [this, held = *place](Connection* ended) {
-          connections_.erase(ended);
-          delete ended;
-          waiter_.Wake();
-        });
+        new Connection(std::move(client), caller, quota, state_), end_connection);
     connections_.insert(connection.get());
-    StartTask(executor, Serve(connection));
+    StartTask(executor, ServeConnection(connection));
     return Ok{};
   }
 
-  bool ShouldStop() {
-    while (const std::optional<Signal> signal = signals_.Take()) {
-      if (signal->number == SIGIO) continue;  // from a WriteGuard, which its session looks at
-      if (signal->number != SIGHUP) return true;
-      Reload();
-    }
-    return false;
-  }
-
-  // A flood of clients must not keep sessions from their turn. When descriptors have run out, the
-  // rest wait in the backlog until a connection ends.
-  void AcceptAll() {
-    constexpr int kMaxAtOnce = 64;
-    for (int i = 0; socket_ && i < kMaxAtOnce; ++i) {
-      Fd socket(accept4(socket_->fd(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (!socket.valid()) return;
-      if (const Result<> admitted = Admit(std::move(socket)); !admitted.ok()) {
-        LogRefusal(fmt::format("turned a client away: {}", admitted.error().message));
-      }
-    }
-    if (socket_) waiter_.Wake();
-  }
-
   const ServerOptions& options_;
-  Lobby lobby_;
+  ServerState state_;
   Waiter waiter_;
   const Signals& signals_;
-  Supervisor supervisor_;
+  Watchdog watchdog_;
   StandingProbes standing_probes_;
   Quotas quotas_;
   QuotaLimits limits_;
   bool is_config_current_ = true;
-  std::unique_ptr<SocketFile> socket_;
+  std::unique_ptr<SocketFile> socket_;  // Null in a private daemon, and after the shutdown began.
   std::set<Connection*> connections_;
 };
 
 }  // namespace
 
 Result<> Serve(const ServerOptions& options) {
-  // Before there are other threads, so that they block the signals too.
+  // This comes before any other thread is started, so that they all block the signals too.
   PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}));
   AllowManyDescriptors();
-  mallopt(M_ARENA_MAX, 1);  // malloc_trim gives back only a part of any other
+  // malloc_trim can shrink only the main arena fully, so all threads are made to use that one.
+  mallopt(M_ARENA_MAX, 1);
+
   boost::asio::io_context context(1);
   DaemonState daemon_state(context.get_executor(), options.daemon);
   PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state.executor));

@@ -1,4 +1,6 @@
-// Accepts clients and serves each as a coroutine on one thread, until a signal says to stop.
+// The daemon's main loop. It listens on the Unix socket, starts a task for each client (see
+// connection.h), keeps the standing probes in step with the config, and handles signals: SIGHUP
+// reloads the config, and SIGTERM or SIGINT ends every trace in good order.
 #pragma once
 
 #include <string>
@@ -9,12 +11,13 @@
 namespace pmud {
 
 struct ServerOptions {
-  // Unless systemd passes a socket.
+  // The path to listen at, unless systemd passes a socket.
   std::string socket;
-  // Each may be empty.
+  // The path of the config, or empty for none.
   std::string config;
+  // If not empty, this takes the place of the config's allow_group.
   std::string allow_group;
-  // For the one client that started this daemon, and is connected to descriptor 0.
+  // A private daemon serves only the client that started it, on descriptor 0, and ends with it.
   bool is_private = false;
   DaemonOptions daemon;
 };

@@ -1,37 +1,41 @@
-// Tells systemd how the daemon is. Without systemd it does nothing.
+// What the daemon does when it runs as a systemd service: it takes its socket from systemd, reports
+// its state, and feeds the watchdog. Without systemd, all of this does nothing.
 #pragma once
 
-#include <systemd/sd-daemon.h>
-
 #include <cstdint>
+#include <optional>
+#include <string>
 
-#include "common/clock.h"
+#include "common/os/fd.h"
+#include "common/result.h"
 
 namespace pmud {
 
-class Supervisor {
+struct ActivatedSocket {
+  Fd listener;
+  std::string path;
+};
+
+// Returns the listening socket that systemd has passed, if it has passed one.
+Result<std::optional<ActivatedSocket>> TakeActivatedSocket();
+
+void NotifyReady();
+void NotifyReloading();
+void NotifyStopping();
+
+// systemd restarts the daemon unless this is fed in time. The event loop feeds it, so a loop that is
+// stuck gets noticed.
+class Watchdog {
  public:
-  Supervisor() {
-    uint64_t patience_us = 0;
-    if (sd_watchdog_enabled(0, &patience_us) > 0) interval_ns_ = patience_us * 1000 / 4;
-  }
+  Watchdog();
 
-  static void SayReady() { sd_notify(0, "READY=1"); }
-  static void SayReloading() { sd_notify(0, "RELOADING=1"); }
-  static void SayStopping() { sd_notify(0, "STOPPING=1"); }
-
-  // Feeds the watchdog, from the thread that runs the sessions. Returns how long it may wait.
-  uint64_t Reassure() {
-    if (NowNs() - reassured_ns_ >= interval_ns_) {
-      sd_notify(0, "WATCHDOG=1");
-      reassured_ns_ = NowNs();
-    }
-    return interval_ns_;
-  }
+  void FeedIfDue();
+  // The longest that the caller may wait before it calls FeedIfDue again.
+  uint64_t interval_ns() const { return interval_ns_; }
 
  private:
   uint64_t interval_ns_ = UINT64_MAX;
-  uint64_t reassured_ns_ = 0;
+  uint64_t last_fed_ns_ = 0;
 };
 
 }  // namespace pmud

@@ -1,3 +1,3 @@
 pmud_module(
-  USES common common/os daemon/async daemon/config daemon/log daemon/plan daemon/session daemon/state trace
-    trace/totals)
+  USES common daemon/async daemon/config daemon/files daemon/plan daemon/state trace trace/totals
+  PRIVATE pmud_common_os pmud_daemon_log pmud_daemon_session)

@@ -1,4 +1,5 @@
-// pmud --check-config. It needs no root, and probes nothing.
+// Implements `pmud --check-config`, which finds a config's mistakes before it is deployed. It needs
+// no root, and attaches no probe.
 #pragma once
 
 #include <string>
@@ -7,7 +8,8 @@
 
 namespace pmud {
 
-// Also looks up each probe's functions and values. A missing file gets only a warning.
+// Reads the config, and looks up each probe's functions and values in its file. A file that is
+// missing gets only a warning, since a standing probe waits for its file to appear.
 Result<> CheckConfig(const std::string& path);
 
 }  // namespace pmud

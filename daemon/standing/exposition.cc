@@ -21,7 +21,10 @@ void Exposition::Add(const Metric& metric, std::string_view labels, std::string_
   if (lines.empty())
     lines = fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help, metric.type);
   lines.append(metric.name).append(suffix);
-  if (!labels.empty()) lines.append("{").append(labels.substr(1)).append("}");
+  if (!labels.empty()) {
+    const std::string_view without_first_comma = labels.substr(1);
+    lines.append("{").append(without_first_comma).append("}");
+  }
   lines.append(" ").append(value).append("\n");
 }
 

@@ -1,6 +1,13 @@
-// Prometheus's text format, in which all of a metric's lines stand together.
+// Builds a page in Prometheus's text exposition format. The format wants all lines of one metric
+// together, so this collects them by metric, and callers may add them in any order.
+//
+//   constexpr Metric kCalls{"pmud_calls_total", "counter", "Calls."};
+//   out.Add(kCalls, Label("probe", "dns") + Label("comm", "curl"), 7);
+//
+// That gives the line: pmud_calls_total{probe="dns",comm="curl"} 7
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
@@ -13,12 +20,12 @@ struct Metric {
   const char* help;
 };
 
-// `,name="value"`, whatever bytes the value has.
+// Returns `,name="value"`, with the value escaped. The comma lets labels be joined with +.
 std::string Label(std::string_view name, std::string_view value);
 
 class Exposition {
  public:
-  // `labels` are from Label, joined.
+  // `labels` is any number of results of Label. `suffix` is added to the name, as in "_bucket".
   void Add(const Metric& metric, std::string_view labels, std::string_view value,
            std::string_view suffix = "");
   void Add(const Metric& metric, std::string_view labels, uint64_t value,

@@ -15,74 +15,88 @@ namespace pmud {
 
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
-using Stream = boost::beast::tcp_stream;
+using HttpStream = boost::beast::tcp_stream;
 using Tcp = asio::ip::tcp;
 
 struct MetricsEndpoint::State {
   Tcp::acceptor acceptor;
   Scrape scrape;
-  std::list<std::shared_ptr<Stream>> clients;  // the oldest first
-  // Each scrape holds all of the text in memory.
-  int scrapes = 0;
+  std::list<std::shared_ptr<HttpStream>> clients;  // The oldest comes first.
+  int responses_under_way = 0;
 };
 
 namespace {
 
-constexpr size_t kMaxClients = 64;
-constexpr int kMaxScrapes = 8;
-constexpr std::chrono::seconds kPatience(10);
+constexpr size_t kMaxHttpClients = 64;
+// Each response holds the whole page in memory.
+constexpr int kMaxResponsesUnderWay = 8;
+constexpr std::chrono::seconds kHttpTimeout(10);
 
-using State = MetricsEndpoint::State;
+using HttpRequest = http::request<http::empty_body>;
+using HttpResponse = http::response<http::string_body>;
 
-Task<> Answer(std::shared_ptr<State> state, std::shared_ptr<Stream> client) {
-  boost::system::error_code error;
-  auto noting_errors = asio::redirect_error(asio::use_awaitable_t<>(), error);
-  boost::beast::flat_buffer buffer;
-  http::request<http::empty_body> request;
-  client->expires_after(kPatience);
-  co_await http::async_read(*client, buffer, request, noting_errors);
-
-  http::response<http::string_body> response(http::status::ok, request.version());
+bool AsksForMetrics(const HttpRequest& request) {
   const std::string_view target = request.target();
-  const bool is_scrape = !error && request.method() == http::verb::get &&
-                         target.substr(0, target.find('?')) == "/metrics";
-  if (++state->scrapes <= kMaxScrapes && is_scrape) {
-    response.body() = co_await state->scrape();
+  const std::string_view path = target.substr(0, target.find('?'));
+  return request.method() == http::verb::get && path == "/metrics";
+}
+
+Task<> AnswerHttpClient(std::shared_ptr<MetricsEndpoint::State> state,
+                        std::shared_ptr<HttpStream> client) {
+  boost::system::error_code error;
+  auto into_error = asio::redirect_error(asio::use_awaitable_t<>(), error);
+  boost::beast::flat_buffer buffer;
+  HttpRequest request;
+  client->expires_after(kHttpTimeout);
+  co_await http::async_read(*client, buffer, request, into_error);
+
+  ++state->responses_under_way;
+  HttpResponse response(http::status::ok, request.version());
+  if (error || !AsksForMetrics(request)) {
+    response.result(error ? http::status::bad_request : http::status::not_found);
+    response.body() = "pmud answers only GET /metrics.\n";
+  } else if (state->responses_under_way > kMaxResponsesUnderWay) {
+    response.result(http::status::service_unavailable);
+    response.body() = "Too many scrapes are under way. Try again.\n";
   } else {
-    response.result(is_scrape ? http::status::service_unavailable
-                              : (error ? http::status::bad_request : http::status::not_found));
-    response.body() = is_scrape ? "Too many scrapes are under way. Try again.\n"
-                                : "pmud answers only GET /metrics.\n";
+    response.body() = co_await state->scrape();
   }
   response.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
   response.keep_alive(false);
   response.prepare_payload();
-  co_await http::async_write(*client, response, noting_errors);
-  --state->scrapes;
+  co_await http::async_write(*client, response, into_error);
+  --state->responses_under_way;
   state->clients.remove(client);
 }
 
-// Clients that say nothing make way for new ones, so they cannot keep Prometheus out.
-Task<> AcceptAll(std::shared_ptr<State> state) {
+Task<> AcceptHttpClients(std::shared_ptr<MetricsEndpoint::State> state) {
   boost::system::error_code error;
-  auto noting_errors = asio::redirect_error(asio::use_awaitable_t<>(), error);
-  asio::steady_timer pause(state->acceptor.get_executor());
+  auto into_error = asio::redirect_error(asio::use_awaitable_t<>(), error);
+  const Executor executor = state->acceptor.get_executor();
+  asio::steady_timer pause(executor);
   while (state->acceptor.is_open()) {
-    Tcp::socket socket = co_await state->acceptor.async_accept(noting_errors);
+    Tcp::socket socket = co_await state->acceptor.async_accept(into_error);
     if (!state->acceptor.is_open()) break;
     if (error) {
+      // An error such as running out of descriptors would otherwise repeat in a busy loop.
       pause.expires_after(std::chrono::milliseconds(100));
-      co_await pause.async_wait(noting_errors);
+      co_await pause.async_wait(into_error);
       continue;
     }
-    if (state->clients.size() == kMaxClients) {
+    // The oldest client makes way, so that silent connections cannot keep Prometheus out.
+    if (state->clients.size() == kMaxHttpClients) {
       state->clients.front()->close();
       state->clients.pop_front();
     }
-    StartTask(
-        pause.get_executor(),
-        Answer(state, state->clients.emplace_back(std::make_shared<Stream>(std::move(socket)))));
+    const auto client = std::make_shared<HttpStream>(std::move(socket));
+    state->clients.push_back(client);
+    StartTask(executor, AnswerHttpClient(state, client));
   }
+}
+
+std::string MetricsUrl(const std::string& address, bool is_v6, uint16_t port) {
+  if (is_v6) return fmt::format("http://[{}]:{}/metrics", address, port);
+  return fmt::format("http://{}:{}/metrics", address, port);
 }
 
 }  // namespace
@@ -93,30 +107,28 @@ Result<std::unique_ptr<MetricsEndpoint>> MetricsEndpoint::Open(const Executor& e
   auto state = std::make_shared<State>(State{Tcp::acceptor(executor), std::move(scrape)});
   Tcp::acceptor& acceptor = state->acceptor;
   boost::system::error_code error;
-  const Tcp::endpoint place(asio::ip::make_address(endpoint.address, error), endpoint.port);
-  if (!error) acceptor.open(place.protocol(), error);
+  const Tcp::endpoint local(asio::ip::make_address(endpoint.address, error), endpoint.port);
+  if (!error) acceptor.open(local.protocol(), error);
   if (!error) acceptor.set_option(Tcp::acceptor::reuse_address(true), error);
-  if (!error) acceptor.bind(place, error);
+  if (!error) acceptor.bind(local, error);
   if (!error) acceptor.listen(Tcp::acceptor::max_listen_connections, error);
-  const auto url = [&](uint16_t port) {
-    return fmt::format(
-        fmt::runtime(place.address().is_v6() ? "http://[{}]:{}/metrics" : "http://{}:{}/metrics"),
-        endpoint.address, port);
-  };
+  const bool is_v6 = local.address().is_v6();
   if (error) {
     return Error{fmt::format("cannot serve {}: {}. Choose another metrics.listen.",
-                             url(endpoint.port), error.message()),
+                             MetricsUrl(endpoint.address, is_v6, endpoint.port), error.message()),
                  error.value()};
   }
-  Log("metrics are at " + url(acceptor.local_endpoint(error).port()));
-  StartTask(executor, AcceptAll(state));
+  // If the config gives the port 0, the kernel has chosen one.
+  const uint16_t port = acceptor.local_endpoint(error).port();
+  Log("metrics are at " + MetricsUrl(endpoint.address, is_v6, port));
+  StartTask(executor, AcceptHttpClients(state));
   return std::make_unique<MetricsEndpoint>(std::move(state));
 }
 
 MetricsEndpoint::~MetricsEndpoint() {
   boost::system::error_code ignored;
   state_->acceptor.close(ignored);
-  for (const std::shared_ptr<Stream>& client : state_->clients) client->socket().close(ignored);
+  for (const std::shared_ptr<HttpStream>& client : state_->clients) client->socket().close(ignored);
 }
 
 }  // namespace pmud

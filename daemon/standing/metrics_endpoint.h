@@ -1,4 +1,5 @@
-// Answers GET /metrics over HTTP, on the daemon's own thread.
+// A small HTTP server, built on Boost.Beast, that answers Prometheus's GET /metrics. It runs on the
+// event loop. Anyone who can reach the port may connect, so clients, time and memory are all limited.
 #pragma once
 
 #include <functional>
@@ -14,10 +15,12 @@ class MetricsEndpoint {
  public:
   using Scrape = std::function<Task<std::string>()>;
 
-  // `scrape` must work until the executor has run out of tasks.
+  // `scrape` makes the page. A request may outlive this object, so it must go on working until the
+  // event loop has ended.
   static Result<std::unique_ptr<MetricsEndpoint>> Open(const Executor& executor,
                                                        const Endpoint& endpoint, Scrape scrape);
 
+  // This is shared with the tasks that accept and answer clients.
   struct State;
   explicit MetricsEndpoint(std::shared_ptr<State> state) : state_(std::move(state)) {}
   // Hangs up on every client.

@@ -9,6 +9,45 @@
 #include "daemon/standing/probe_totals.h"
 
 namespace pmud {
+namespace {
+
+std::string WithoutSymlinks(const std::string& path) {
+  std::error_code error;
+  const std::string real_path = std::filesystem::canonical(path, error);
+  return error ? path : real_path;
+}
+
+// The request refers to the probed file as descriptor 0.
+pb::TraceRequest RequestFor(const ProbeConfig& config, const std::string& path) {
+  // A small ring is enough, since most hits are counted in the kernel and never reach it.
+  constexpr uint64_t kRingBytes = uint64_t{8} << 20;
+  pb::TraceRequest request;
+  pb::Spec& spec = *request.add_specs();
+  spec.set_label(config.file);
+  spec.set_where(config.where);
+  spec.add_files()->set_path(WithoutSymlinks(path));
+  spec.mutable_captures()->Add(config.captures.begin(), config.captures.end());
+  spec.set_filter(config.filter);
+
+  request.mutable_events()->Add(config.events.begin(), config.events.end());
+  request.set_returns(config.returns);
+  request.set_max_rate(config.max_rate);
+  request.set_buffer_bytes(kRingBytes);
+  request.set_max_value_bytes(kMaxLabelBytes);
+
+  pb::Grouping& grouping = *request.mutable_count_by();
+  grouping.set_sum(config.sum);
+  for (const std::string& key : config.by) {
+    if (key == "comm") {
+      grouping.set_comm(true);
+    } else {
+      grouping.add_values(key);
+    }
+  }
+  return request;
+}
+
+}  // namespace
 
 Result<std::string> FindProbedFile(const ProbeConfig& config) {
   const std::optional<std::string> path = LookUpFile(config.file, InstalledLibraries);
@@ -19,34 +58,14 @@ Result<std::string> FindProbedFile(const ProbeConfig& config) {
 
 Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, std::string path,
                                           Purpose purpose, Services& services) {
-  // Most hits are counted in the kernel, and never reach the ring.
-  constexpr uint64_t kRingBytes = uint64_t{8} << 20;
+  pb::TraceRequest request = RequestFor(config, path);
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(file));
-
-  pb::TraceRequest request;
-  pb::Spec& spec = *request.add_specs();
-  spec.set_label(config.file);
-  spec.set_where(config.where);
-  std::error_code error;
-  const std::string real = std::filesystem::canonical(path, error);
-  spec.add_files()->set_path(error ? path : real);
-  spec.mutable_captures()->Add(config.captures.begin(), config.captures.end());
-  spec.set_filter(config.filter);
-  request.mutable_events()->Add(config.events.begin(), config.events.end());
-  request.set_returns(config.returns);
-  request.set_max_rate(config.max_rate);
-  request.set_buffer_bytes(kRingBytes);
-  request.set_max_value_bytes(kMaxLabelBytes);
-  pb::Grouping& grouping = *request.mutable_count_by();
-  grouping.set_sum(config.sum);
-  for (const std::string& key : config.by)
-    key == "comm" ? grouping.set_comm(true) : grouping.add_values(key);
   if (!config.cgroup.empty() && purpose == Purpose::kTrace) {
+    Fd cgroup(open(config.cgroup.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!cgroup.valid()) co_return FailErrno("cannot open the cgroup {}", config.cgroup);
     request.set_cgroup(descriptors.size());
-    if (!descriptors.emplace_back(open(config.cgroup.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))
-             .valid())
-      co_return FailErrno("cannot open the cgroup {}", config.cgroup);
+    descriptors.push_back(std::move(cgroup));
   }
 
   PassedFiles passed(std::move(descriptors));

@@ -1,4 +1,5 @@
-// Plans a standing probe as the request that a client would have sent for it.
+// Turns a standing probe's config into the request that a client would have sent for it, and plans
+// that. From there on, a standing probe is an ordinary trace.
 #pragma once
 
 #include "daemon/config/config.h"
@@ -6,10 +7,11 @@
 
 namespace pmud {
 
-// Blocks, to ask the loader. Fails if the file is not there.
+// Returns the path of the probe's file, and fails if there is none. Blocks, since a library is found
+// by asking the loader.
 Result<std::string> FindProbedFile(const ProbeConfig& config);
 
-// `file` is one version of it. With kExplain, the cgroup need not exist.
+// `file` is one version of the probe's file. With Purpose::kExplain, the cgroup need not exist.
 Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, std::string path,
                                           Purpose purpose, Services& services);
 

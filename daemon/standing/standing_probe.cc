@@ -6,6 +6,7 @@
 
 #include "common/clock.h"
 #include "common/os/process.h"
+#include "common/text.h"
 #include "daemon/log/log.h"
 #include "daemon/session/local_trace.h"
 #include "daemon/standing/probe_request.h"
@@ -14,8 +15,11 @@
 namespace pmud {
 namespace {
 
-constexpr uint64_t kReviewNs = 200 * kNsPerMs;
+// How often the path is looked at.
+constexpr uint64_t kPollNs = 200 * kNsPerMs;
+// How often the slow things are done: searching for a library, and reading all processes' mappings.
 constexpr uint64_t kScanNs = 5 * kNsPerSecond;
+// How long a probe rests after it failed to attach or was detached, if nothing changes.
 constexpr uint64_t kRetryNs = 60 * kNsPerSecond;
 constexpr uint64_t kSymbolizerIdleNs = 10 * kNsPerSecond;
 constexpr size_t kMaxVersions = 16;
@@ -28,29 +32,36 @@ constexpr Metric kAttachments{"pmud_probe_attachments_total", "counter",
                               "How often it has attached."};
 constexpr Metric kLost{"pmud_lost_calls_total", "counter", "Calls that are in no other metric."};
 
-struct Running {
+struct RunningFiles {
+  // Of every file that some process runs. A mapping and stat() may disagree on a file's device, so
+  // only inode numbers are compared. That errs towards staying attached.
   std::set<ino_t> inodes;
-  std::vector<Fd> deleted;  // that had the path
+  // The deleted files that once had the probe's path, and that some process still runs.
+  std::vector<Fd> deleted;
 };
 
-// Mappings and stat may differ on a file's device, so only inodes are compared. That errs towards
-// keeping a version.
-Running FindRunningFiles(const std::string& path) {
-  Running running;
+bool IsDeleted(const Fd& file) {
+  struct stat status {};
+  return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
+}
+
+// Blocks. If `path` is empty, no deleted files are looked for.
+RunningFiles FindRunningFiles(const std::string& path) {
+  std::error_code ignored;
+  const std::string real_path =
+      path.empty() ? path : std::filesystem::canonical(path, ignored).native();
+  RunningFiles running;
   std::set<ino_t> opened;
-  std::error_code error;
-  const std::string real = path.empty() ? path : std::filesystem::canonical(path, error).native();
   for (const pid_t pid : ListProcesses()) {
     const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
     if (!mappings.ok()) continue;
     for (const Mapping& mapping : *mappings) {
       running.inodes.insert(mapping.inode);
-      if (mapping.inode == 0 || mapping.path != real || !opened.insert(mapping.inode).second)
+      if (mapping.inode == 0 || mapping.path != real_path || opened.contains(mapping.inode))
         continue;
+      opened.insert(mapping.inode);
       Result<Fd> file = OpenMappedFile(pid, mapping);
-      struct stat status {};
-      if (file.ok() && fstat(file->get(), &status) == 0 && status.st_nlink == 0)
-        running.deleted.push_back(*std::move(file));
+      if (file.ok() && IsDeleted(*file)) running.deleted.push_back(*std::move(file));
     }
   }
   return running;
@@ -58,9 +69,10 @@ Running FindRunningFiles(const std::string& path) {
 
 }  // namespace
 
-class StandingProbe::Version : private TraceSink {
+// The session on one version of the file. It decodes that session's packets into the probe's totals.
+class StandingProbe::Attachment : private TraceSink {
  public:
-  Version(StandingProbe& probe, std::shared_ptr<LocalTrace> trace)
+  Attachment(StandingProbe& probe, std::shared_ptr<LocalTrace> trace)
       : probe_(probe), trace_(std::move(trace)) {}
 
   LocalTrace& trace() const { return *trace_; }
@@ -68,17 +80,23 @@ class StandingProbe::Version : private TraceSink {
   bool IsRefreshing() const { return trace_->tallies() < awaited_tally_; }
 
   Result<> OnReply(const pb::Reply& reply) {
-    if (reply.has_tally() || reply.has_summary())
-      OnSummary(reply.has_tally() ? reply.tally() : reply.summary());
-    return reply.has_frame() ? decoder_.Decode(reply.frame()) : Ok{};
+    if (reply.has_tally()) OnSummary(reply.tally());
+    if (reply.has_summary()) OnSummary(reply.summary());
+    if (reply.has_frame()) return decoder_.Decode(reply.frame());
+    return Ok{};
   }
 
  private:
-  void OnHeader(const pb::Header& header) override { probe_.totals_.Declare(header_ = header); }
+  void OnHeader(const pb::Header& header) override {
+    header_ = header;
+    probe_.totals_.Declare(header_);
+  }
   void OnSample(const Sample& sample) override { probe_.totals_.Add(header_, sample); }
-  void OnNotice(std::string_view notice) override { probe_.Say(notice); }
+  void OnNotice(std::string_view notice) override { probe_.LogLine(notice); }
   void OnSummary(const pb::Summary& summary) override {
-    probe_.lost_ += summary.lost() - std::exchange(lost_, summary.lost());
+    // Each summary counts from the start of the session.
+    probe_.lost_calls_ += summary.lost() - lost_so_far_;
+    lost_so_far_ = summary.lost();
   }
   void OnReset() override {}
 
@@ -86,7 +104,7 @@ class StandingProbe::Version : private TraceSink {
   const std::shared_ptr<LocalTrace> trace_;
   TraceDecoder decoder_{*this};
   pb::Header header_;
-  uint64_t lost_ = 0;
+  uint64_t lost_so_far_ = 0;
   uint64_t awaited_tally_ = 0;
 };
 
@@ -102,79 +120,96 @@ void StandingProbe::Start() {
 
 void StandingProbe::Stop() {
   is_stopping_ = true;
-  for (const auto& [key, version] : versions_) version->trace().Stop();
+  StopAttachments();
   waiter_.Wake();
 }
 
-void StandingProbe::Say(std::string_view news) const {
-  Log(fmt::format("probe {}: {}", config_.name, news));
+void StandingProbe::StopAttachments() {
+  for (const auto& [file, attachment] : attachments_) attachment->trace().Stop();
 }
 
-Task<> StandingProbe::Run(std::shared_ptr<StandingProbe> self) {
-  for (std::string last_fault; !self->is_stopping_;) {
-    const uint64_t attachments = self->attachments_;
-    const Result<> reviewed = co_await self->Review();
-    if (self->attachments_ != attachments) last_fault.clear();
-    if (!reviewed.ok() &&
-        std::exchange(last_fault, reviewed.error().message) != reviewed.error().message)
-      self->Say("not attached, and will try again: " + last_fault.substr(0, last_fault.find('\n')));
-    const bool has_old = self->versions_.size() > self->versions_.count(self->seen_.key);
-    if (has_old && NowNs() > self->next_retirement_ns_) co_await self->ReviewOldVersions(false);
-    self->services_->symbolizer.StopIfUnusedFor(kSymbolizerIdleNs);
-    co_await self->waiter_.Wait(kReviewNs);
+void StandingProbe::LogLine(std::string_view line) const {
+  Log(fmt::format("probe {}: {}", config_.name, line));
+}
+
+Task<> StandingProbe::Run(std::shared_ptr<StandingProbe> self) { co_await self->KeepAttached(); }
+
+Task<> StandingProbe::KeepAttached() {
+  std::string last_error;  // The same error is logged only once between two attachments.
+  while (!is_stopping_) {
+    const uint64_t times_attached_before = times_attached_;
+    const Result<> outcome = co_await AttachIfDue();
+    if (times_attached_ != times_attached_before) last_error.clear();
+    if (!outcome.ok() && outcome.error().message != last_error) {
+      last_error = outcome.error().message;
+      LogLine("not attached, and will try again: " + last_error.substr(0, last_error.find('\n')));
+    }
+
+    const bool has_old_versions = attachments_.size() > attachments_.count(last_seen_.file);
+    if (has_old_versions && NowNs() > next_scan_ns_) co_await ScanProcesses(DeletedFiles::kIgnore);
+    services_->symbolizer.StopIfUnusedFor(kSymbolizerIdleNs);
+    co_await waiter_.Wait(kPollNs);
   }
 }
 
-Task<Result<StandingProbe::Sighting>> StandingProbe::Look() {
+// Leaves the path as it is if the file is not found.
+Task<> StandingProbe::LookUpPath() {
+  if (NowNs() <= next_lookup_ns_) co_return;
+  const bool needs_search = !config_.file.starts_with('/');
+  if (needs_search) next_lookup_ns_ = NowNs() + kScanNs;
+  Result<std::string> found;
+  const std::function<void()> job = [&] { found = FindProbedFile(config_); };
+  co_await services_->workers.Run(job);
+  if (found.ok()) path_ = *found;
+}
+
+Task<Result<StandingProbe::TargetState>> StandingProbe::ReadTargetState() {
   struct stat file {};
   if (stat(path_.c_str(), &file) != 0) {
-    Result<std::string> found = path_;
-    if (NowNs() > next_lookup_ns_) {
-      next_lookup_ns_ = NowNs() + (config_.file.starts_with('/') ? 0 : kScanNs);
-      const std::function<void()> job = [&] { found = FindProbedFile(config_); };
-      co_await services_->workers.Run(job);
-    }
-    if (found.ok()) path_ = *found;
+    co_await LookUpPath();
     if (stat(path_.c_str(), &file) != 0) co_return Fail("there is no {}.", config_.file);
   }
   struct stat cgroup {};
   if (!config_.cgroup.empty() && stat(config_.cgroup.c_str(), &cgroup) != 0)
     co_return Fail("there is no cgroup {}.", config_.cgroup);
-  co_return Sighting{{file.st_dev, file.st_ino},
-                     file.st_size,
-                     file.st_ctim.tv_sec * int64_t{kNsPerSecond} + file.st_ctim.tv_nsec,
-                     cgroup.st_ino};
+  co_return TargetState{.file = InodeOf(file),
+                        .bytes = file.st_size,
+                        .changed_ns = ToNs(file.st_ctim),
+                        .cgroup = cgroup.st_ino};
 }
 
-Task<Result<>> StandingProbe::Review() {
-  const Result<Sighting> now = co_await Look();
-  const Sighting before = std::exchange(seen_, now.ok() ? *now : Sighting());
+Task<Result<>> StandingProbe::AttachIfDue() {
+  const Result<TargetState> now = co_await ReadTargetState();
+  const TargetState before = last_seen_;
+  last_seen_ = now.ok() ? *now : TargetState();
   if (!now.ok()) co_return now.error();
-  // A service that restarts gets a new cgroup of the same name.
-  const bool is_new_cgroup = now->cgroup != tried_.cgroup;
-  if (is_new_cgroup && !versions_.empty()) {
-    for (const auto& [key, version] : versions_) version->trace().Stop();
+
+  // A service that restarts gets a new cgroup of the same name, which the old sessions do not trace.
+  // A later round attaches again, once they have ended.
+  if (now->cgroup != last_tried_.cgroup && !attachments_.empty()) {
+    StopAttachments();
     co_return Ok{};
   }
-  const bool is_being_written = now->key == before.key && *now != before;
-  if (versions_.contains(now->key) || is_being_written ||
-      (*now == tried_ && NowNs() < next_try_ns_))
-    co_return Ok{};
-  tried_ = *now;
+  const bool is_attached = attachments_.contains(now->file);
+  const bool is_being_written = now->file == before.file && *now != before;
+  const bool is_resting = *now == last_tried_ && NowNs() < next_try_ns_;
+  if (is_attached || is_being_written || is_resting) co_return Ok{};
+
+  last_tried_ = *now;
   next_try_ns_ = NowNs() + kRetryNs;
-  const bool is_first = versions_.empty();
+  const bool is_first = attachments_.empty();
   PMUD_CO_ASSIGN(Fd file, OpenRegularFile(path_));
   PMUD_CO_TRY(co_await Attach(std::move(file)));
-  if (is_first) co_await ReviewOldVersions(true);
+  // The file may have been upgraded while the probe was not attached.
+  if (is_first) co_await ScanProcesses(DeletedFiles::kAttach);
   co_return Ok{};
 }
 
 Task<Result<>> StandingProbe::Attach(Fd file) {
-  struct stat status {};
-  fstat(file.get(), &status);
-  const FileKey key(status.st_dev, status.st_ino);
-  if (versions_.contains(key)) co_return Ok{};
-  if (versions_.size() == kMaxVersions)
+  const struct stat status = StatusOf(file.get());
+  const InodeId inode = InodeOf(status);
+  if (attachments_.contains(inode)) co_return Ok{};
+  if (attachments_.size() == kMaxVersions)
     co_return Fail("processes still run {} older versions of {}. Restart them.", kMaxVersions,
                    path_);
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanStandingProbe(config_, std::move(file), path_,
@@ -182,59 +217,65 @@ Task<Result<>> StandingProbe::Attach(Fd file) {
   const std::string sites = Counted(plan.probes.size(), "site");
   PMUD_CO_ASSIGN(auto trace, co_await LocalTrace::Start(std::move(plan), services_));
   if (is_stopping_) trace->Stop();
-  versions_[key] = std::make_shared<Version>(*this, std::move(trace));
-  ++attachments_;
-  StartTask(services_->daemon_state.executor, Keep(shared_from_this(), key));
-  Say(fmt::format("attached to {} in {}{}", sites, status.st_nlink == 0 ? "an older " : "", path_));
+  attachments_[inode] = std::make_shared<Attachment>(*this, std::move(trace));
+  ++times_attached_;
+  StartTask(services_->daemon_state.executor, RunAttachment(shared_from_this(), inode));
+  const bool is_deleted = status.st_nlink == 0;
+  LogLine(fmt::format("attached to {} in {}{}", sites, is_deleted ? "an older " : "", path_));
   co_return Ok{};
 }
 
-Task<> StandingProbe::Keep(std::shared_ptr<StandingProbe> self, FileKey key) {
-  const std::shared_ptr<Version> version = self->versions_.at(key);
+// Reads one session to its end, and then forgets it.
+Task<> StandingProbe::RunAttachment(std::shared_ptr<StandingProbe> self, InodeId file) {
+  const std::shared_ptr<Attachment> attachment = self->attachments_.at(file);
   const std::function<Result<>(pb::Reply&)> on_reply = [&](pb::Reply& reply) {
-    return version->OnReply(reply);
+    return attachment->OnReply(reply);
   };
-  if (const Result<> outcome = co_await version->trace().Run(on_reply); !outcome.ok())
-    self->Say(outcome.error().message);
-  self->versions_.erase(key);
-  // So that a probe that went over its rate rests.
-  if (key == self->tried_.key) self->next_try_ns_ = NowNs() + kRetryNs;
+  const Result<> outcome = co_await attachment->trace().Run(on_reply);
+  if (!outcome.ok()) self->LogLine(outcome.error().message);
+  self->attachments_.erase(file);
+  // The session may have ended for going over max_rate, so it is not started again at once.
+  if (file == self->last_tried_.file) self->next_try_ns_ = NowNs() + kRetryNs;
 }
 
-Task<> StandingProbe::ReviewOldVersions(bool looks_for_more) {
-  Running running;
+// Detaches from the old versions that no process runs any more. With kAttach, it also attaches to
+// the old versions that are still running.
+Task<> StandingProbe::ScanProcesses(DeletedFiles deleted_files) {
+  RunningFiles running;
   const std::function<void()> job = [&] {
-    running = FindRunningFiles(looks_for_more ? path_ : "");
+    running = FindRunningFiles(deleted_files == DeletedFiles::kAttach ? path_ : "");
   };
   co_await services_->workers.Run(job);
-  next_retirement_ns_ = NowNs() + kScanNs;
-  for (const auto& [key, version] : versions_) {
-    // While the file is missing, it may only have been moved aside for a moment.
-    if (key != tried_.key && !running.inodes.contains(key.second)) version->trace().Stop();
+  next_scan_ns_ = NowNs() + kScanNs;
+  for (const auto& [file, attachment] : attachments_) {
+    // The latest version stays even if the path is missing: it may be moved back in a moment.
+    const bool is_latest = file == last_tried_.file;
+    if (!is_latest && !running.inodes.contains(file.inode)) attachment->trace().Stop();
   }
   for (Fd& file : running.deleted) {
-    if (const Result<> attached = co_await Attach(std::move(file)); !attached.ok())
-      Say("not attached to an older version that still runs: " + attached.error().message);
+    const Result<> attached = co_await Attach(std::move(file));
+    if (!attached.ok())
+      LogLine("not attached to an older version that still runs: " + attached.error().message);
   }
 }
 
 void StandingProbe::Refresh() {
-  for (const auto& [key, version] : versions_) version->Refresh();
+  for (const auto& [file, attachment] : attachments_) attachment->Refresh();
 }
 
 bool StandingProbe::IsRefreshing() const {
-  return std::ranges::any_of(versions_,
+  return std::ranges::any_of(attachments_,
                              [](const auto& entry) { return entry.second->IsRefreshing(); });
 }
 
 void StandingProbe::Write(Exposition& out) const {
   const std::string label = Label("probe", config_.name);
-  const auto current = versions_.find(seen_.key);
-  const bool is_up = current != versions_.end() && !current->second->trace().listing()->is_paused;
+  const auto current = attachments_.find(last_seen_.file);
+  const bool is_up = current != attachments_.end() && !current->second->trace().listing()->is_paused;
   out.Add(kUp, label, is_up ? 1 : 0);
-  out.Add(kVersions, label, versions_.size());
-  out.Add(kAttachments, label, attachments_);
-  out.Add(kLost, label, lost_);
+  out.Add(kVersions, label, attachments_.size());
+  out.Add(kAttachments, label, times_attached_);
+  out.Add(kLost, label, lost_calls_);
   totals_.Write(out);
 }
 

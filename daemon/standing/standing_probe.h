@@ -1,13 +1,20 @@
-// A probe of the config, kept attached. A probe sits on one version of a file, so after an upgrade
-// there is a session for the new one, and one for each old one while a process still runs it.
+// Keeps one probe of the config attached, whatever happens to its file.
+//
+// A uprobe sits on an inode, and an upgrade puts a new inode at the same path. So a standing probe
+// has one session for the current version of its file, and one for each older version that some
+// process still runs. All of them add to the same totals. It looks at the path five times a second,
+// and also waits for a file or a cgroup that does not exist yet.
 #pragma once
 
 #include <sys/stat.h>
 
 #include <map>
 #include <memory>
+#include <string>
 
+#include "daemon/async/waiter.h"
 #include "daemon/config/config.h"
+#include "daemon/files/file_status.h"
 #include "daemon/standing/probe_totals.h"
 #include "daemon/state/services.h"
 
@@ -19,48 +26,55 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
 
   const ProbeConfig& config() const { return config_; }
 
+  // Its tasks keep the object alive from Start until they have finished after Stop.
   void Start();
   void Stop();
 
-  // Asks the kernel for its counts. Once they have come, Write covers every call up to the asking.
+  // Asks the kernel for its counts. Once IsRefreshing is false, Write covers every call that was
+  // made before Refresh.
   void Refresh();
   bool IsRefreshing() const;
   void Write(Exposition& out) const;
 
  private:
-  class Version;
-  using FileKey = std::pair<dev_t, ino_t>;
+  class Attachment;
 
-  // What must change for a failed attempt to be worth making again at once.
-  struct Sighting {
-    FileKey key;
+  // The state of the file and the cgroup at one moment. If it changes, an attempt to attach that
+  // failed is worth repeating at once.
+  struct TargetState {
+    InodeId file;
     off_t bytes = 0;
-    int64_t changed_ns = 0;
+    uint64_t changed_ns = 0;
     ino_t cgroup = 0;
-    bool operator==(const Sighting&) const = default;
+    bool operator==(const TargetState&) const = default;
   };
 
   static Task<> Run(std::shared_ptr<StandingProbe> self);
-  static Task<> Keep(std::shared_ptr<StandingProbe> self, FileKey key);
-  Task<Result<>> Review();
-  Task<Result<Sighting>> Look();
+  static Task<> RunAttachment(std::shared_ptr<StandingProbe> self, InodeId file);
+
+  Task<> KeepAttached();
+  Task<Result<>> AttachIfDue();
+  Task<Result<TargetState>> ReadTargetState();
+  Task<> LookUpPath();
   Task<Result<>> Attach(Fd file);
-  Task<> ReviewOldVersions(bool looks_for_more);
-  void Say(std::string_view news) const;
+  enum class DeletedFiles { kIgnore, kAttach };
+  Task<> ScanProcesses(DeletedFiles deleted_files);
+  void StopAttachments();
+  void LogLine(std::string_view line) const;
 
   const ProbeConfig config_;
   const std::shared_ptr<Services> services_;
   Waiter waiter_;
   ProbeTotals totals_;
-  std::map<FileKey, std::shared_ptr<Version>> versions_;
-  std::string path_;
-  Sighting seen_;
-  Sighting tried_;
+  std::map<InodeId, std::shared_ptr<Attachment>> attachments_;  // One for each version of the file.
+  std::string path_;                                            // Empty until the file is found.
+  TargetState last_seen_;
+  TargetState last_tried_;  // As of the last attempt to attach.
   uint64_t next_lookup_ns_ = 0;
   uint64_t next_try_ns_ = 0;
-  uint64_t next_retirement_ns_ = 0;
-  uint64_t attachments_ = 0;
-  uint64_t lost_ = 0;
+  uint64_t next_scan_ns_ = 0;
+  uint64_t times_attached_ = 0;
+  uint64_t lost_calls_ = 0;
   bool is_stopping_ = false;
 };
 

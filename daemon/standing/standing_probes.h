@@ -1,43 +1,47 @@
-// This host's part in a fleet: the config's standing probes, and the endpoint that shows them.
+// Standing probes are the probes of the config. They stay attached for as long as the daemon runs,
+// with no client, and what they count is served as Prometheus metrics.
+//
+// This class owns all of them and the HTTP endpoint. The server calls Apply at the start and at each
+// reload.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "daemon/standing/health_metrics.h"
 #include "daemon/standing/metrics_endpoint.h"
 #include "daemon/standing/standing_probe.h"
 
 namespace pmud {
 
-// What only the server knows.
-struct Health {
-  uint64_t connections = 0;
-  uint64_t refusals = 0;
-  bool is_config_current = true;
-};
-
 class StandingProbes {
  public:
+  // `health` is called at each scrape.
   StandingProbes(DaemonState& daemon_state, std::function<Health()> health);
 
-  // Changes nothing if it fails. A probe that is as it was goes on, with its counts.
+  // Starts and stops probes to match the config. A probe whose config is unchanged goes on, and
+  // keeps its counts. If this fails, it changes nothing.
   Result<> Apply(const Config& config);
   void Stop();
 
  private:
-  Result<> Listen(const std::optional<Endpoint>& endpoint);
+  Result<std::shared_ptr<StandingProbe>> FindOrMakeProbe(const ProbeConfig& config);
+  Result<> MoveEndpoint(const std::optional<Endpoint>& address);
+  Result<> OpenEndpoint(std::optional<Endpoint> address);
   Task<std::string> Scrape();
-  void WriteHealth(Exposition& out) const;
+  Task<> RefreshCounts();
 
   DaemonState& daemon_state_;
   const std::function<Health()> health_;
   const uint64_t start_wall_ns_;
-  // Standing probes take no stacks and so ask little. They share one, and end it when they like.
+  // Standing probes take no stacks, so they have few questions and can share one symbolizer. It is
+  // not from the pool, so that they can stop it as soon as it is idle.
   const std::shared_ptr<SymbolizerProcess> symbolizer_ =
       std::make_shared<SymbolizerProcess>(daemon_state_.executor);
   std::vector<std::shared_ptr<StandingProbe>> probes_;
-  std::optional<Endpoint> place_;
+  std::optional<Endpoint> address_;
   std::unique_ptr<MetricsEndpoint> endpoint_;
 };
 
