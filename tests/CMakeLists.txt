@@ -43,7 +43,7 @@ add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_test_sources})
 pmud_export_headers(unit_tests PRIVATE ${test_headers})
-pmud_use(unit_tests client/commands daemon/server symbolizer)
+pmud_use(unit_tests client/commands daemon/config daemon/server symbolizer)
 target_link_libraries(unit_tests PRIVATE GTest::gmock_main)
 target_precompile_headers(unit_tests PRIVATE ${heavy_headers})
 

@@ -26,7 +26,8 @@ Result<Caller> IdentifyCaller(int socket) {
 Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>& group,
                          const pb::Request& request) {
   if (caller.uid == 0) return Rights::Unconfined(caller);
-  // A daemon that runs as the caller has no more rights than they do, so it may read files for them.
+  // A daemon that runs as the caller has no more rights than they do, so it may read files for
+  // them.
   if (caller.uid == geteuid() && !request.has_trace()) return Rights::Unconfined(caller);
 
   if (!group)

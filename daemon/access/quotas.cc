@@ -43,11 +43,11 @@ Quota Quotas::Of(uid_t uid, const QuotaLimits& limits) {
   quota.sessions = Budget(
       usage.sessions, limits.sessions,
       QuotaRefusal(Counted(limits.sessions, "session"), "End one with pmuclient stop", "sessions"));
-  quota.probes = Budget(
-      usage.probes, limits.probes,
-      QuotaRefusal(Counted(limits.probes, "probe") +
-                       ", which counts each site in each process until it has been removed",
-                   "Probe less", "probes"));
+  quota.probes =
+      Budget(usage.probes, limits.probes,
+             QuotaRefusal(Counted(limits.probes, "probe") +
+                              ", which counts each site in each process until it has been removed",
+                          "Probe less", "probes"));
   quota.memory = Budget(usage.memory, limits.memory_bytes,
                         QuotaRefusal(FormatSize(limits.memory_bytes) + " for rings and backlogs",
                                      "Lower --buffer or --backlog", "memory"));

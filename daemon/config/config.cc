@@ -189,7 +189,7 @@ Result<toml::table> ParseToml(std::string_view text, const std::string& path) {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
     const bool has_curly_quotes = text.find("\u201c") != std::string_view::npos ||
-                           text.find("\u2018") != std::string_view::npos;
+                                  text.find("\u2018") != std::string_view::npos;
     return Fail("{}:{}: this is not TOML, at column {}. {}.{}", path, error.source().begin.line,
                 error.source().begin.column, Printable(error.description()),
                 has_curly_quotes ? " Use straight quotes." : "");

@@ -7,7 +7,8 @@
 
 namespace pmud {
 
-// Returns UTF-8 without a byte order mark, and with "\n" as the line end. Each line keeps its number.
+// Returns UTF-8 without a byte order mark, and with "\n" as the line end. Each line keeps its
+// number.
 std::string ToPlainText(std::string_view bytes);
 
 }  // namespace pmud

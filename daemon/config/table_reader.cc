@@ -106,7 +106,8 @@ Result<> TableReader::Finish() {
     if (known_keys_.contains(key.str())) continue;
     NearMatches near(key.str());
     for (const std::string_view name : known_keys_) near.Consider(name);
-    const std::string advice = near.Suggestion(fmt::format("Use one of {}.", fmt::join(known_keys_, ", ")));
+    const std::string advice =
+        near.Suggestion(fmt::format("Use one of {}.", fmt::join(known_keys_, ", ")));
     return ErrorAt(key.source().begin.line,
                    fmt::format("there is no key \"{}\" here. {}", Printable(key.str()), advice));
   }

@@ -1,5 +1,6 @@
 add_subdirectory(review)
 
 pmud_module(
-  USES abi common common/os daemon/access daemon/files daemon/plan/review daemon/state daemon/symbols daemon/threads expr proto
-    trace)
+  USES abi common common/os daemon/access daemon/files daemon/state daemon/symbols daemon/threads
+    expr proto trace
+  PRIVATE pmud_daemon_plan_review)

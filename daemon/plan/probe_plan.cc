@@ -60,9 +60,11 @@ class ProbePlanner {
 
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
-    const SpecQuestion question{SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
-                                plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
-    PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services_.symbolizer));
+    const SpecQuestion question{
+        SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
+        plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
+    PMUD_CO_ASSIGN(const sym::Sites sites,
+                   co_await AskAboutSpec(question, *file, services_.symbolizer));
     if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
     // SPECs of one file share its notices.
     for (const std::string& notice : sites.notices()) {

@@ -39,8 +39,8 @@ class Connection {
   // Finishes when the last reply has been sent, or the client has gone.
   Task<> Serve();
 
-  // Ends the client's trace in good order, now or as soon as it has begun. A client that has made no
-  // request yet is disconnected.
+  // Ends the client's trace in good order, now or as soon as it has begun. A client that has made
+  // no request yet is disconnected.
   void Stop();
   // Disconnects a client that does not read its replies.
   void Close() { client_->Close(); }

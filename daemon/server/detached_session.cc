@@ -22,7 +22,7 @@ Task<> DetachedSession::FillBacklog(std::shared_ptr<DetachedSession> self) {
   const std::function<Result<>(pb::Reply&)> on_reply = [&](pb::Reply& reply) {
     return self->OnReply(reply);
   };
-  self->outcome_ = co_await self->trace_->Run(on_reply);
+  self->end_result_ = co_await self->trace_->Run(on_reply);
   self->trace_->listing()->info.set_state(pb::SessionInfo::STATE_ENDED);
   self->NoteChange();
 }
@@ -32,7 +32,8 @@ Result<> DetachedSession::OnReply(pb::Reply& reply) {
   if (reply.has_tally())
     latest_checkpoint_ = {.summary = reply.tally(), .end_packet = backlog_.end()};
   if (reply.has_summary())
-    latest_checkpoint_ = {.summary = reply.summary(), .end_packet = backlog_.end(), .is_final = true};
+    latest_checkpoint_ = {
+        .summary = reply.summary(), .end_packet = backlog_.end(), .is_final = true};
   NoteChange();
   return Ok{};
 }
@@ -61,7 +62,7 @@ Task<Result<DetachedSession::Checkpoint>> DetachedSession::SendPackets(AsyncChan
       if (wants_to_stop) awaited_tally = trace_->AskForTally();
     }
     const bool has_awaited_tally = awaited_tally && trace_->tallies() >= *awaited_tally;
-    if (!stop_at && (outcome_ || has_awaited_tally)) stop_at = latest_checkpoint_;
+    if (!stop_at && (end_result_ || has_awaited_tally)) stop_at = latest_checkpoint_;
 
     // A session that failed has no last summary, so everything that it left is sent.
     const uint64_t end_packet = stop_at && !has_failed() ? stop_at->end_packet : backlog_.end();
@@ -69,7 +70,7 @@ Task<Result<DetachedSession::Checkpoint>> DetachedSession::SendPackets(AsyncChan
     if (has_packet) {
       PMUD_CO_TRY(co_await client.Send(reply));
     } else if (has_failed()) {
-      co_return outcome_->error();
+      co_return end_result_->error();
     } else if (stop_at) {
       stop_at->summary = reader.Own(stop_at->summary);
       co_return *stop_at;
@@ -106,7 +107,7 @@ Task<Result<bool>> DetachedSession::Serve(AsyncChannel& client, Client kind) {
   pb::Request confirmation;
   const Result<> received = co_await client.Receive(confirmation, kMaxDurationNs);
   const bool is_confirmed = received.ok() && confirmation.has_end();
-  co_return is_confirmed && checkpoint.is_final;
+  co_return is_confirmed&& checkpoint.is_final;
 }
 
 }  // namespace pmud

@@ -29,7 +29,7 @@ class DetachedSession {
 
   const pb::SessionInfo& info() const { return trace_->listing()->info; }
   void Stop() { trace_->Stop(); }
-  bool has_failed() const { return outcome_ && !outcome_->ok(); }
+  bool has_failed() const { return end_result_ && !end_result_->ok(); }
 
   enum class Client {
     kWatches,
@@ -63,7 +63,7 @@ class DetachedSession {
   const Share memory_share_;
   const Executor executor_;
   Checkpoint latest_checkpoint_;
-  std::optional<Result<>> outcome_;  // Set once the session has ended.
+  std::optional<Result<>> end_result_;  // Set once the session has ended.
   std::set<Waiter*> watchers_;
 };
 

@@ -20,13 +20,14 @@ std::string_view TakeUpToNul(std::string_view& list) {
 }  // namespace
 
 Task<Result<>> AnswerList(const pb::ListRequest& request, PassedFiles& passed, Services& services,
-                    AsyncChannel& client) {
+                          AsyncChannel& client) {
   const pb::Spec& spec = request.spec();
   if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
   PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(spec.files(0)));
   SpecQuestion question{SpecQuestion::Kind::kList, spec};
   question.wanted.set_explains(request.with_details());
-  PMUD_CO_ASSIGN(const sym::Sites sites, co_await AskAboutSpec(question, *file, services.symbolizer));
+  PMUD_CO_ASSIGN(const sym::Sites sites,
+                 co_await AskAboutSpec(question, *file, services.symbolizer));
   pb::Reply reply;
   pb::FunctionList& list = *reply.mutable_functions();
   std::string_view names = sites.names();
@@ -44,8 +45,8 @@ Task<Result<>> AnswerList(const pb::ListRequest& request, PassedFiles& passed, S
   co_return co_await client.Send(reply);
 }
 
-Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passed, Services& services,
-                       AsyncChannel& client) {
+Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passed,
+                             Services& services, AsyncChannel& client) {
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kExplain, passed, services));
   pb::Reply reply;
   pb::Explanation& explanation = *reply.mutable_explanation();
@@ -66,8 +67,8 @@ Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passe
   co_return co_await client.Send(reply);
 }
 
-Task<Result<>> AnswerInspect(const pb::InspectRequest& request, PassedFiles& passed, Services& services,
-                       AsyncChannel& client) {
+Task<Result<>> AnswerInspect(const pb::InspectRequest& request, PassedFiles& passed,
+                             Services& services, AsyncChannel& client) {
   pb::Reply reply;
   pb::Inspection& inspection = *reply.mutable_inspection();
   sym::Question question;

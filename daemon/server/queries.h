@@ -1,5 +1,5 @@
-// Answers the requests that only ask for information. Each function sends its replies to the client,
-// and attaches no probe to any target.
+// Answers the requests that only ask for information. Each function sends its replies to the
+// client, and attaches no probe to any target.
 #pragma once
 
 #include "daemon/async/async_channel.h"

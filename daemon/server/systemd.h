@@ -23,8 +23,8 @@ void NotifyReady();
 void NotifyReloading();
 void NotifyStopping();
 
-// systemd restarts the daemon unless this is fed in time. The event loop feeds it, so a loop that is
-// stuck gets noticed.
+// systemd restarts the daemon unless this is fed in time. The event loop feeds it, so a loop that
+// is stuck gets noticed.
 class Watchdog {
  public:
   Watchdog();

@@ -1,5 +1,5 @@
 add_subdirectory(mappings)
 
 pmud_module(
-  USES abi common common/os daemon/access daemon/files daemon/stacks/mappings daemon/async daemon/engine daemon/symbols daemon/threads
+  USES abi common daemon/async daemon/engine daemon/files daemon/stacks/mappings daemon/symbols
     proto trace)

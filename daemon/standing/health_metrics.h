@@ -1,4 +1,5 @@
-// The metrics that describe the daemon itself: its clients, its sessions and its use of the machine.
+// The metrics that describe the daemon itself: its clients, its sessions and its use of the
+// machine.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
 // A small HTTP server, built on Boost.Beast, that answers Prometheus's GET /metrics. It runs on the
-// event loop. Anyone who can reach the port may connect, so clients, time and memory are all limited.
+// event loop. Anyone who can reach the port may connect, so clients, time and memory are all
+// limited.
 #pragma once
 
 #include <functional>

@@ -7,8 +7,8 @@
 
 namespace pmud {
 
-// Returns the path of the probe's file, and fails if there is none. Blocks, since a library is found
-// by asking the loader.
+// Returns the path of the probe's file, and fails if there is none. Blocks, since a library is
+// found by asking the loader.
 Result<std::string> FindProbedFile(const ProbeConfig& config);
 
 // `file` is one version of the probe's file. With Purpose::kExplain, the cgroup need not exist.

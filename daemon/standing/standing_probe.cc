@@ -69,7 +69,8 @@ RunningFiles FindRunningFiles(const std::string& path) {
 
 }  // namespace
 
-// The session on one version of the file. It decodes that session's packets into the probe's totals.
+// The session on one version of the file. It decodes that session's packets into the probe's
+// totals.
 class StandingProbe::Attachment : private TraceSink {
  public:
   Attachment(StandingProbe& probe, std::shared_ptr<LocalTrace> trace)
@@ -184,8 +185,8 @@ Task<Result<>> StandingProbe::AttachIfDue() {
   last_seen_ = now.ok() ? *now : TargetState();
   if (!now.ok()) co_return now.error();
 
-  // A service that restarts gets a new cgroup of the same name, which the old sessions do not trace.
-  // A later round attaches again, once they have ended.
+  // A service that restarts gets a new cgroup of the same name, which the old sessions do not
+  // trace. A later round attaches again, once they have ended.
   if (now->cgroup != last_tried_.cgroup && !attachments_.empty()) {
     StopAttachments();
     co_return Ok{};
@@ -271,7 +272,8 @@ bool StandingProbe::IsRefreshing() const {
 void StandingProbe::Write(Exposition& out) const {
   const std::string label = Label("probe", config_.name);
   const auto current = attachments_.find(last_seen_.file);
-  const bool is_up = current != attachments_.end() && !current->second->trace().listing()->is_paused;
+  const bool is_up =
+      current != attachments_.end() && !current->second->trace().listing()->is_paused;
   out.Add(kUp, label, is_up ? 1 : 0);
   out.Add(kVersions, label, attachments_.size());
   out.Add(kAttachments, label, times_attached_);

@@ -1,8 +1,8 @@
 // Standing probes are the probes of the config. They stay attached for as long as the daemon runs,
 // with no client, and what they count is served as Prometheus metrics.
 //
-// This class owns all of them and the HTTP endpoint. The server calls Apply at the start and at each
-// reload.
+// This class owns all of them and the HTTP endpoint. The server calls Apply at the start and at
+// each reload.
 #pragma once
 
 #include <functional>

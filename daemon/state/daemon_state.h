@@ -37,7 +37,7 @@ struct DaemonState {
   // waiting, root's sessions do not queue behind them.
   std::unique_ptr<Workers> confined_workers;
   SessionTable sessions;
-  std::multiset<ClientProcess> clients;  // Has an entry for each open connection.
+  std::multiset<ClientProcess> clients;      // Has an entry for each open connection.
   std::map<std::string, pb::Returns> costs;  // what CostOfProbes has measured
 };
 

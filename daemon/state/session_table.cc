@@ -27,7 +27,8 @@ std::shared_ptr<Listing> SessionTable::Add(Listing entry, const Caller& caller,
   const std::string targets =
       info.pids().empty() ? "all" : fmt::to_string(fmt::join(info.pids(), ","));
   const std::string specs = ShellWords({info.specs().begin(), info.specs().end()});
-  // The caller chose the text of the SPECs, so it comes last, where it cannot pass for another field.
+  // The caller chose the text of the SPECs, so it comes last, where it cannot pass for another
+  // field.
   Log(fmt::format("audit: session={} began uid={} gid={} pid={} targets={} {} specs={}", info.id(),
                   caller.uid, caller.gid, caller.pid, targets, audit_fields, specs));
   return added;

@@ -1,8 +1,9 @@
 // Asks the symbolizer what a SPEC, such as libc:memcpy, means in one file.
 //
-// For an IFUNC the file alone does not say: a resolver function chooses the code at run time, by the
-// processor's features. The symbolizer then answers with the resolvers' addresses. They are run in
-// another unprivileged process, `pmud --ifuncs`, and the question is asked again with their choices.
+// For an IFUNC the file alone does not say: a resolver function chooses the code at run time, by
+// the processor's features. The symbolizer then answers with the resolvers' addresses. They are run
+// in another unprivileged process, `pmud --ifuncs`, and the question is asked again with their
+// choices.
 #pragma once
 
 #include "daemon/symbols/symbolizer_client.h"

@@ -191,7 +191,8 @@ std::string SymbolizerClient::ReportFailure(const Error& cause, bool gives_up) {
 }
 
 uint64_t SymbolizerClient::TimeoutNs(const sym::Question& question) const {
-  // Resolving is slow, and a standing probe resolves a file's next version while it traces the last.
+  // Resolving is slow, and a standing probe resolves a file's next version while it traces the
+  // last.
   if (is_tracing_ && !question.has_resolve()) return 10 * kNsPerSecond;
   return 60 * kNsPerSecond;
 }

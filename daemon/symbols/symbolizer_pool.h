@@ -21,7 +21,8 @@
 
 namespace pmud {
 
-// One `pmud --symbolizer`. The process starts when it is first needed, and again after it has ended.
+// One `pmud --symbolizer`. The process starts when it is first needed, and again after it has
+// ended.
 class SymbolizerProcess {
  public:
   // The right to talk to the process, which lasts until the last copy of this is destroyed.
