@@ -7,7 +7,7 @@
 #include "daemon/log/log.h"
 #include "daemon/server/server.h"
 #include "daemon/standing/config_check.h"
-#include "symbolizer/ifunc_trial.h"
+#include "symbolizer/ifunc_runner.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/service.h"
 

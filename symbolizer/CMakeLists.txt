@@ -1,11 +1,15 @@
-add_subdirectory(arch)
-add_subdirectory(elf)
-add_subdirectory(names)
-add_subdirectory(dwarf)
-add_subdirectory(sites)
-add_subdirectory(values)
-add_subdirectory(specs)
+# Each folder uses only those above it.
+add_subdirectory(arch)    # instructions and registers
+add_subdirectory(elf)     # segments, sections, relocations and debug files
+add_subdirectory(names)   # functions, by name and by address
+add_subdirectory(usdt)    # USDT markers and their arguments
+add_subdirectory(dwarf)   # source lines, inlined calls and unwind rules
+add_subdirectory(sites)   # which instructions are safe to probe, and where functions exit
+add_subdirectory(module)  # all of the above for one file, read on demand
+add_subdirectory(values)  # where variables are
+add_subdirectory(specs)   # from a SPEC to its sites
 
+# The sandboxed processes themselves.
 pmud_module(
-  USES common common/os expr proto symbolizer/specs
+  USES common common/os expr proto symbolizer/module symbolizer/specs
   PRIVATE PkgConfig::libseccomp)

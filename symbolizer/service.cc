@@ -10,7 +10,7 @@
 #include "expr/expression.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/specs/resolve.h"
-#include "symbolizer/specs/vetting.h"
+#include "symbolizer/module/site_validation.h"
 
 namespace pmud {
 namespace {

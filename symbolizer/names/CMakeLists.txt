@@ -1,3 +1,3 @@
 pmud_module(
-  USES common symbolizer/arch symbolizer/elf
+  USES common symbolizer/elf
   PRIVATE ${LIBERTY} PkgConfig::libdw)

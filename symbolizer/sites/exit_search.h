@@ -6,8 +6,8 @@
 #include <set>
 #include <vector>
 
-#include "symbolizer/sites/body_planner.h"
-#include "symbolizer/sites/disguised_exits.h"
+#include "symbolizer/sites/exit_finder.h"
+#include "symbolizer/sites/hardened_exits.h"
 #include "symbolizer/sites/jump_tables.h"
 
 namespace pmud {

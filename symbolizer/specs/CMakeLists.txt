@@ -1,4 +1,4 @@
 pmud_module(
-  USES common proto symbolizer/dwarf symbolizer/elf symbolizer/names symbolizer/sites
+  USES common proto symbolizer/arch symbolizer/dwarf symbolizer/module symbolizer/names
     symbolizer/values
-  LIBRARIES PkgConfig::libdw)
+  PRIVATE PkgConfig::libdw)

@@ -5,7 +5,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
-#include "symbolizer/specs/caveats.h"
+#include "symbolizer/specs/match_notices.h"
 #include "symbolizer/specs/go_wrappers.h"
 #include "symbolizer/specs/spec_matches.h"
 #include "symbolizer/values/compiler.h"

@@ -1,7 +1,7 @@
 // Answers what a SPEC means: as the instructions to probe, with what to do at each, or as names.
 #pragma once
 
-#include "symbolizer/specs/module.h"
+#include "symbolizer/module/module.h"
 
 namespace pmud {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/specs/module.h"
+#include "symbolizer/module/module.h"
 
 namespace pmud {
 

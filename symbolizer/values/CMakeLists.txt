@@ -1,2 +1,2 @@
 pmud_module(
-  USES common expr proto symbolizer/arch symbolizer/dwarf symbolizer/names trace)
+  USES common expr proto symbolizer/arch symbolizer/dwarf symbolizer/names symbolizer/usdt trace)

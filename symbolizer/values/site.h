@@ -7,7 +7,7 @@
 
 #include "symbolizer/dwarf/debug_info.h"
 #include "symbolizer/dwarf/frame_rules.h"
-#include "symbolizer/names/markers.h"
+#include "symbolizer/usdt/markers.h"
 #include "symbolizer/names/symbol_table.h"
 
 namespace pmud {

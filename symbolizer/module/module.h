@@ -15,9 +15,9 @@
 #include "symbolizer/elf/debug_files.h"
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/function_index.h"
-#include "symbolizer/names/markers.h"
+#include "symbolizer/usdt/markers.h"
 #include "symbolizer/names/symbol_table.h"
-#include "symbolizer/sites/body_planner.h"
+#include "symbolizer/sites/exit_finder.h"
 #include "symbolizer/sites/site_planner.h"
 #include "symbolizer/values/site.h"
 

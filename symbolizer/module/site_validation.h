@@ -1,7 +1,7 @@
 // Checks sites that another symbolizer has chosen. daemon/session/site_vetting.h says why.
 #pragma once
 
-#include "symbolizer/specs/module.h"
+#include "symbolizer/module/module.h"
 
 namespace pmud {
 

@@ -1,5 +1,5 @@
 #include "common/text.h"
-#include "symbolizer/names/marker_operand.h"
+#include "symbolizer/usdt/marker_operand.h"
 
 namespace pmud {
 

@@ -1,4 +1,4 @@
-#include "symbolizer/specs/caveats.h"
+#include "symbolizer/specs/match_notices.h"
 
 #include <algorithm>
 

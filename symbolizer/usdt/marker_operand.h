@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "symbolizer/names/markers.h"
+#include "symbolizer/usdt/markers.h"
 
 namespace pmud {
 

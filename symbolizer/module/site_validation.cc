@@ -1,4 +1,4 @@
-#include "symbolizer/specs/vetting.h"
+#include "symbolizer/module/site_validation.h"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "symbolizer/names/markers.h"
+#include "symbolizer/usdt/markers.h"
 
 #include <gelf.h>
 
 #include "common/bytes.h"
 #include "common/text.h"
-#include "symbolizer/names/marker_operand.h"
+#include "symbolizer/usdt/marker_operand.h"
 
 namespace pmud {
 namespace {

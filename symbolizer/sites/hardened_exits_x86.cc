@@ -1,5 +1,5 @@
 #include "symbolizer/arch/decoding_x86.h"
-#include "symbolizer/sites/disguised_exits.h"
+#include "symbolizer/sites/hardened_exits.h"
 
 namespace pmud {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbolizer/ifunc_trial.h"
+#include "symbolizer/ifunc_runner.h"
 
 #include <dlfcn.h>
 #include <link.h>

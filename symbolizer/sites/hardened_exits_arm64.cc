@@ -1,4 +1,4 @@
-#include "symbolizer/sites/disguised_exits.h"
+#include "symbolizer/sites/hardened_exits.h"
 
 namespace pmud {
 

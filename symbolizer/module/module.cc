@@ -1,4 +1,4 @@
-#include "symbolizer/specs/module.h"
+#include "symbolizer/module/module.h"
 
 #include <algorithm>
 

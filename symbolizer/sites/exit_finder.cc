@@ -1,4 +1,4 @@
-#include "symbolizer/sites/body_planner.h"
+#include "symbolizer/sites/exit_finder.h"
 
 #include <algorithm>
 

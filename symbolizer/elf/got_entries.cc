@@ -1,4 +1,4 @@
-#include "symbolizer/elf/got_slots.h"
+#include "symbolizer/elf/got_entries.h"
 
 #include <gelf.h>
 

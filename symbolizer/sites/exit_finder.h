@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "proto/symbolizer.pb.h"
-#include "symbolizer/elf/got_slots.h"
+#include "symbolizer/elf/got_entries.h"
 #include "symbolizer/elf/landing_pads.h"
 #include "symbolizer/sites/site_planner.h"
 

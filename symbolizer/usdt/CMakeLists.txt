@@ -1,0 +1,3 @@
+pmud_module(
+  USES common symbolizer/arch symbolizer/elf
+  PRIVATE PkgConfig::libdw)
