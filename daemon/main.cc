@@ -69,7 +69,7 @@ int Run(int argc, char** argv) {
 
   if (*is_symbolizer) return ExitStatus(pmud::RunSymbolizer(pmud::Fd(STDIN_FILENO)));
   if (*is_ifunc_trial)
-    return ExitStatus(pmud::RunIfuncTrial(pmud::Fd(STDIN_FILENO), user.first, user.second));
+    return ExitStatus(pmud::RunIfuncResolvers(pmud::Fd(STDIN_FILENO), user.first, user.second));
   if (*check) {
     if (checked.empty())
       checked = options.config.empty() ? pmud::kDefaultConfigPath : options.config;

@@ -8,8 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
-
 #include "common/limits.h"
 #include "common/os/channel.h"
 #include "proto/symbolizer.pb.h"
@@ -18,8 +16,11 @@
 namespace pmud {
 namespace {
 
-// The loader opens by path, and nobody may lack the right to the file itself. A copy also keeps
-// this run from hitting anyone's probes.
+// The answer for a resolver that chose code in another file, as sym::Match's `choices` defines it.
+constexpr uint64_t kChoseAnotherFile = 1;
+
+// The loader opens a library by its path, and this process's user may have no right to open the
+// original. A copy also keeps this run from hitting anyone's probes.
 Result<Fd> CopyOf(const Fd& file) {
   Fd copy(memfd_create("library", MFD_CLOEXEC));
   for (off_t offset = 0;;) {
@@ -29,38 +30,51 @@ Result<Fd> CopyOf(const Fd& file) {
   }
 }
 
-// With the arguments that the loader gives it on arm64. On x86-64 it takes none.
+// Passes the arguments that the loader passes on arm64. On x86-64 a resolver takes none.
 void* RunResolver(uintptr_t address) {
-  constexpr uint64_t kHasMore = uint64_t{1} << 62;
-  const std::array<uint64_t, 3> more{sizeof more, getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
-  return reinterpret_cast<void* (*)(uint64_t, const void*)>(address)(more[1] | kHasMore, &more);
+  // These are glibc's __ifunc_arg_t and _IFUNC_ARG_HWCAP.
+  struct Capabilities {
+    uint64_t size, hwcap, hwcap2;
+  };
+  constexpr uint64_t kHasSecondArgument = uint64_t{1} << 62;
+  using Resolver = void* (*)(uint64_t, const Capabilities*);
+
+  const Capabilities capabilities{sizeof(Capabilities), getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};
+  const auto resolver = reinterpret_cast<Resolver>(address);
+  return resolver(capabilities.hwcap | kHasSecondArgument, &capabilities);
+}
+
+// Both addresses are as the library's symbol table has them.
+uint64_t ChoiceOf(const link_map* library, uint64_t resolver) {
+  void* chosen = RunResolver(library->l_addr + resolver);
+  Dl_info info;
+  link_map* owner = nullptr;
+  dladdr1(chosen, &info, reinterpret_cast<void**>(&owner), RTLD_DL_LINKMAP);
+  if (owner != library) return kChoseAnotherFile;
+  return reinterpret_cast<uintptr_t>(chosen) - library->l_addr;
 }
 
 }  // namespace
 
-Result<> RunIfuncTrial(Fd socket, uid_t uid, gid_t gid) {
+Result<> RunIfuncResolvers(Fd socket, uid_t uid, gid_t gid) {
   PMUD_TRY(GiveUpPrivileges("pmud-ifuncs", Job::kLoading, uid, gid));
   Channel channel(std::move(socket), kMaxRequestBytes);
-  sym::Trial trial;
-  PMUD_TRY(channel.Receive(trial));
+  sym::Trial message;
+  PMUD_TRY(channel.Receive(message));
   const std::vector<Fd> files = channel.TakeDescriptors();
   if (files.empty()) return Fail("no library was passed");
   PMUD_ASSIGN(const Fd copy, CopyOf(files[0]));
 
-  // In a namespace of its own, so that it may be another libc.
-  void* library = dlmopen(LM_ID_NEWLM, PathToDescriptor(copy.get()).c_str(), RTLD_LAZY);
-  link_map* own = nullptr;
-  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, &own) != 0)
-    return channel.Send(sym::Trial());
-  for (uint64_t& address : *trial.mutable_addresses()) {
-    void* chosen = RunResolver(own->l_addr + address);
-    Dl_info info;
-    link_map* owner = nullptr;
-    dladdr1(chosen, &info, reinterpret_cast<void**>(&owner), RTLD_DL_LINKMAP);
-    address = owner == own ? reinterpret_cast<uintptr_t>(chosen) - own->l_addr : 1;
+  // It gets a namespace of its own, so that it may even be another libc.
+  void* handle = dlmopen(LM_ID_NEWLM, PathToDescriptor(copy.get()).c_str(), RTLD_LAZY);
+  link_map* library = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0) {
+    message.Clear();
+    return channel.Send(message);
   }
-  PMUD_TRY(channel.Send(trial));
-  _exit(0);  // without running the library's destructors
+  for (uint64_t& address : *message.mutable_addresses()) address = ChoiceOf(library, address);
+  PMUD_TRY(channel.Send(message));
+  _exit(0);  // Unlike exit, this does not run the library's destructors.
 }
 
 }  // namespace pmud

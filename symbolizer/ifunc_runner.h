@@ -1,5 +1,8 @@
-// A process that loads a library and runs its IFUNC resolvers, to see what they choose on this
-// machine. That is the library's own code, so the process is nobody, serves one library, and exits.
+// The process that runs a library's IFUNC resolvers, to see which code they choose on this machine.
+//
+// A function such as memcpy has several variants, and only running its resolver tells which one a
+// program will call. That runs the library's own code, which the symbolizer must never do. So this
+// is a process of its own, which gives up its privileges, serves one library, and exits.
 #pragma once
 
 #include "common/os/fd.h"
@@ -7,7 +10,8 @@
 
 namespace pmud {
 
-// Answers one sym::Trial.
-Result<> RunIfuncTrial(Fd socket, uid_t uid, gid_t gid);
+// Becomes that user, and answers one question: it receives a library and the addresses of its
+// resolvers, and replies with the address that each chose.
+Result<> RunIfuncResolvers(Fd socket, uid_t uid, gid_t gid);
 
 }  // namespace pmud

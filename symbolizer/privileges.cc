@@ -23,22 +23,39 @@ constexpr bool kIsSanitized = false;
 // Sanitizers reserve terabytes for themselves.
 constexpr rlim_t kMaxHeapBytes = kIsSanitized ? RLIM_INFINITY : rlim_t{8} << 30;
 
-void Lower(__rlimit_resource resource, rlim_t most) {
+void LowerLimit(__rlimit_resource resource, rlim_t most) {
   rlimit limit{};
   getrlimit(resource, &limit);
-  limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_max, most);
+  limit.rlim_max = std::min(limit.rlim_max, most);
+  limit.rlim_cur = limit.rlim_max;
   setrlimit(resource, &limit);
 }
 
-Result<> LimitSystemCalls(Job job) {
-  const std::unique_ptr<void, decltype(&seccomp_release)> filter(
-      seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release);
-  int code = filter ? 0 : -ENOMEM;
-  const auto allow = [&](int call, std::initializer_list<scmp_arg_cmp> tests = {}) {
-    if (code == 0)
-      code =
-          seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, tests.size(), tests.begin());
-  };
+// Builds a seccomp filter. It keeps the first error, which Install reports.
+class SystemCallFilter {
+ public:
+  // Each test is of one argument, by its index.
+  void Allow(int call, std::initializer_list<scmp_arg_cmp> tests = {}) {
+    if (status_ != 0) return;
+    status_ =
+        seccomp_rule_add_array(filter_.get(), SCMP_ACT_ALLOW, call, tests.size(), tests.begin());
+  }
+
+  Result<> Install() {
+    if (status_ == 0) status_ = seccomp_load(filter_.get());
+    if (status_ == 0) return Ok{};
+    return SystemError(
+        -status_, "cannot limit its system calls. It needs a kernel with CONFIG_SECCOMP_FILTER");
+  }
+
+ private:
+  const std::unique_ptr<void, decltype(&seccomp_release)> filter_{
+      seccomp_init(SCMP_ACT_ERRNO(EPERM)), seccomp_release};
+  int status_ = filter_ ? 0 : -ENOMEM;
+};
+
+// What any job needs: memory, signals, and the descriptors that it has.
+void AllowComputing(SystemCallFilter& filter) {
   for (const int call : {SCMP_SYS(brk),          SCMP_SYS(clock_gettime),
                          SCMP_SYS(close),        SCMP_SYS(exit),
                          SCMP_SYS(exit_group),   SCMP_SYS(fstat),
@@ -57,46 +74,60 @@ Result<> LimitSystemCalls(Job job) {
                          SCMP_SYS(sendmsg),      SCMP_SYS(sigaltstack),
                          SCMP_SYS(sysinfo),      SCMP_SYS(write),
                          SCMP_SYS(writev)}) {
-    allow(call);
+    filter.Allow(call);
   }
   for (const scmp_datum_t command : {F_GETFD, F_GETFL, F_DUPFD_CLOEXEC})
-    allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, command}});
-  allow(SCMP_SYS(tgkill), {{0, SCMP_CMP_EQ, static_cast<scmp_datum_t>(getpid())}});  // abort
-  if (kIsSanitized) allow(SCMP_SYS(pipe2));  // how they test whether memory can be read
-  if (job == Job::kParsing) {
-    allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});  // libc's fstat
-  } else {
-    allow(SCMP_SYS(openat), {{2, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY}});
-    for (const int call :
-         {SCMP_SYS(access), SCMP_SYS(arch_prctl), SCMP_SYS(faccessat), SCMP_SYS(getcwd),
-          SCMP_SYS(newfstatat), SCMP_SYS(readlink), SCMP_SYS(readlinkat),
-          SCMP_SYS(sched_getaffinity), SCMP_SYS(sendfile), SCMP_SYS(uname)}) {
-      allow(call);
-    }
-    allow(SCMP_SYS(prlimit64), {{2, SCMP_CMP_EQ, 0}});  // only to read
+    filter.Allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, command}});
+  // abort() signals its own process.
+  filter.Allow(SCMP_SYS(tgkill), {{0, SCMP_CMP_EQ, static_cast<scmp_datum_t>(getpid())}});
+  // Sanitizers use a pipe to test whether memory can be read.
+  if (kIsSanitized) filter.Allow(SCMP_SYS(pipe2));
+}
+
+// What the loader needs to find a library's dependencies and read them.
+void AllowLoading(SystemCallFilter& filter) {
+  filter.Allow(SCMP_SYS(openat),
+               {{2, SCMP_CMP_MASKED_EQ, O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY}});
+  for (const int call :
+       {SCMP_SYS(access), SCMP_SYS(arch_prctl), SCMP_SYS(faccessat), SCMP_SYS(getcwd),
+        SCMP_SYS(newfstatat), SCMP_SYS(readlink), SCMP_SYS(readlinkat), SCMP_SYS(sched_getaffinity),
+        SCMP_SYS(sendfile), SCMP_SYS(uname)}) {
+    filter.Allow(call);
   }
-  if (code == 0) code = seccomp_load(filter.get());
-  return code == 0
-             ? Result<>(Ok{})
-             : SystemError(
-                   -code,
-                   "cannot limit its system calls. It needs a kernel with CONFIG_SECCOMP_FILTER");
+  // It may read a limit, but not set one.
+  filter.Allow(SCMP_SYS(prlimit64), {{2, SCMP_CMP_EQ, 0}});
+}
+
+Result<> LimitSystemCalls(Job job) {
+  SystemCallFilter filter;
+  AllowComputing(filter);
+  if (job == Job::kParsing) {
+    // This is how libc implements fstat.
+    filter.Allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});
+  } else {
+    AllowLoading(filter);
+  }
+  return filter.Install();
+}
+
+bool BecomeUser(uid_t uid, gid_t gid) {
+  return setgroups(0, nullptr) == 0 && setresgid(gid, gid, gid) == 0 &&
+         setresuid(uid, uid, uid) == 0;
 }
 
 }  // namespace
 
 Result<> GiveUpPrivileges(const char* name, Job job, uid_t uid, gid_t gid) {
   prctl(PR_SET_NAME, name);
-  if (geteuid() == 0 && (setgroups(0, nullptr) != 0 || setresgid(gid, gid, gid) != 0 ||
-                         setresuid(uid, uid, uid) != 0)) {
-    return FailErrno("{} cannot give up root", name);
+  if (geteuid() == 0) {
+    if (!BecomeUser(uid, gid)) return FailErrno("{} cannot give up root", name);
   }
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0 ||
       prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || chdir("/") != 0) {
     return FailErrno("{} cannot confine itself", name);
   }
-  Lower(RLIMIT_DATA, kMaxHeapBytes);
-  Lower(RLIMIT_CORE, 0);
+  LowerLimit(RLIMIT_DATA, kMaxHeapBytes);
+  LowerLimit(RLIMIT_CORE, 0);
   return LimitSystemCalls(job).Context(name);
 }
 

@@ -8,16 +8,27 @@
 #include "common/limits.h"
 #include "common/os/channel.h"
 #include "expr/expression.h"
+#include "symbolizer/module/module.h"
+#include "symbolizer/module/site_validation.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/specs/resolve.h"
-#include "symbolizer/module/site_validation.h"
 
 namespace pmud {
 namespace {
 
 constexpr size_t kMaxModules = 1024;
+// After so long without a question, freed memory is given back to the kernel.
 constexpr int kIdleMs = 200;
 
+sym::Names FindExports(const Module& module, const sym::Names& asked) {
+  const std::set<std::string_view> names(asked.names().begin(), asked.names().end());
+  sym::Names exported;
+  for (std::string& name : DefinedForProcess(module.file(), names))
+    exported.add_names(std::move(name));
+  return exported;
+}
+
+// Keeps the loaded modules, and passes each question to the one that it is about.
 class Service {
  public:
   Result<> Answer(const sym::Question& question, Fd file, sym::Answer& answer) {
@@ -30,7 +41,8 @@ class Service {
       answer.set_not_loaded(true);
       return Ok{};
     }
-    found->second.last_use = ++uses_;
+    ++uses_;
+    found->second.last_use = uses_;
     return Ask(*found->second.module, question, std::move(file), answer);
   }
 
@@ -40,14 +52,17 @@ class Service {
     uint64_t last_use = 0;
   };
 
+  void DropLeastRecentlyUsed() {
+    const auto was_used_earlier = [](const auto& a, const auto& b) {
+      return a.second.last_use < b.second.last_use;
+    };
+    modules_.erase(std::min_element(modules_.begin(), modules_.end(), was_used_earlier));
+  }
+
   Result<> Load(const sym::Question& question, Fd file) {
     const std::string& path = question.load().path();
     PMUD_ASSIGN(ElfFile elf, ElfFile::Open(std::move(file), path, ElfFile::Purpose::kCode));
-    if (modules_.size() == kMaxModules) {
-      modules_.erase(std::min_element(modules_.begin(), modules_.end(), [](auto& a, auto& b) {
-        return a.second.last_use < b.second.last_use;
-      }));
-    }
+    if (modules_.size() == kMaxModules) DropLeastRecentlyUsed();
     modules_[question.module()].module = std::make_unique<Module>(std::move(elf), path);
     return Ok{};
   }
@@ -60,12 +75,9 @@ class Service {
     } else if (question.has_bodies()) {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
     } else if (question.has_vet()) {
-      *answer.mutable_vetted() = Vet(module, question.vet());
+      *answer.mutable_vetted() = ValidateSites(module, question.vet());
     } else if (question.has_exports()) {
-      const auto& asked = question.exports().names();
-      sym::Names& exported = *answer.mutable_exported();
-      for (std::string& name : DefinedForProcess(module.file(), {asked.begin(), asked.end()}))
-        exported.add_names(std::move(name));
+      *answer.mutable_exported() = FindExports(module, question.exports());
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {
@@ -93,15 +105,18 @@ Result<> RunSymbolizer(Fd socket) {
   PMUD_TRY(GiveUpPrivileges("pmud-symbolizer", Job::kParsing));
   Channel channel(std::move(socket), kMaxRequestBytes);
   Service service;
-  for (sym::Question question;;) {
+  sym::Question question;
+  while (true) {
     if (!IsReadable(channel.fd(), kIdleMs)) malloc_trim(0);
-    if (Result<> received = channel.Receive(question); !received.ok()) {
-      return received.error().code == EPIPE ? Ok{} : received;
+    Result<> received = channel.Receive(question);
+    if (!received.ok()) {
+      const bool daemon_has_closed = received.error().code == EPIPE;
+      return daemon_has_closed ? Ok{} : received;
     }
     std::vector<Fd> files = channel.TakeDescriptors();
+    Fd file = files.empty() ? Fd() : std::move(files[0]);
     sym::Answer answer;
-    const Result<> outcome =
-        service.Answer(question, files.empty() ? Fd() : std::move(files[0]), answer);
+    const Result<> outcome = service.Answer(question, std::move(file), answer);
     if (!outcome.ok()) {
       answer.set_error(outcome.error().message);
       answer.set_is_wrong_usage(outcome.error().code == kWrongUsage);

@@ -1,3 +1,3 @@
 pmud_module(
   USES common
-  LIBRARIES ${DISASSEMBLER})
+  PRIVATE ${DISASSEMBLER})

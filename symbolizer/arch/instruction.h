@@ -1,46 +1,24 @@
-// What the symbolizer needs to know of machine code, and of what the kernel does with a probe on
-// it. One file for each processor implements this.
+// Decodes machine code into what is needed to place a probe: where control goes next, whether the
+// kernel can probe the instruction safely, and what it does to the function's arguments.
+//
+//   const std::optional<Instruction> first = Decode(file.CodeAt(address), address);
+//   if (first && first->hazard.empty()) { /* A probe may sit here. */ }
+//
+// instruction_x86.cc and instruction_arm64.cc implement this.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "symbolizer/arch/processor.h"
+
 namespace pmud {
 
-extern const uint16_t kElfMachine;
-extern const std::string_view kProcessorName;
-
-// 0 where instructions differ in length.
-extern const uint64_t kFixedInstructionBytes;
-
-// Registers by their DWARF numbers.
-struct RegisterNumbers {
-  uint32_t count;
-  uint32_t sp;
-  uint32_t fp;
-  uint32_t pc;
-  // Where a call leaves its return address, unless that is on the stack.
-  std::optional<uint32_t> link;
-};
-extern const RegisterNumbers kRegisters;
-
-// Those that hold the first integer arguments, in order. The rest are on the stack.
-std::span<const uint32_t> ArgumentRegisters(bool is_go);
-// What a call puts on the stack.
-extern const int64_t kReturnAddressBytes;
-
-// A general register, or a part of one, as the assembler names it.
-struct NamedRegister {
-  uint32_t number;
-  uint32_t low_bit;
-};
-std::optional<NamedRegister> RegisterNamed(std::string_view name);
-
-// base + index * scale + displacement. The pc is the address of the instruction itself.
+// The value base + index * scale + displacement, where base and index are registers. The pc stands
+// for the address of the instruction itself, not that of the next one.
 struct Sum {
   std::optional<uint32_t> base;
   std::optional<uint32_t> index;
@@ -49,104 +27,93 @@ struct Sum {
 };
 
 struct Instruction {
-  enum class Flow { kNext, kCall, kJump, kIndirectJump, kReturn, kStop };
+  enum class Flow {
+    kNext,  // It goes on to the next instruction.
+    kCall,
+    kJump,  // A direct jump, with or without a condition.
+    kIndirectJump,
+    kReturn,
+    kStop,  // It traps, as ud2 and brk do.
+  };
 
   uint64_t address = 0;
   uint64_t end = 0;
+  // On arm64 this is set only if there is a hazard.
   std::string_view mnemonic;
   Flow flow = Flow::kNext;
-  std::optional<uint64_t> target;  // of a direct call or jump
+  // Where a direct call or jump leads.
+  std::optional<uint64_t> destination;
 
-  // Of a jump, as in sym::Exit. 0 if that cannot be told from the flags.
+  // A jump's condition, as a truth table: bit n says whether it is taken when the processor's
+  // flags, packed into five bits, are n. It is 0 if the flags do not decide that.
   uint32_t taken_when = 0;
-  uint32_t tested = 0;
-  uint64_t tested_bits = 0;
   static constexpr uint32_t kAlways = ~uint32_t{0};
+  // For a jump that tests a register: the fifth flag is whether the register has any of these bits.
+  uint32_t tested_register = 0;
+  uint64_t tested_bits = 0;
 
-  // Of an indirect jump: its target, or where that is loaded from.
-  Sum destination;
+  // Where an indirect jump leads or, with `loads_destination`, where it loads that address from.
+  Sum indirect_destination;
   bool loads_destination = false;
-  // It is marked as the jump of a switch.
+  // The compiler marked it as the jump of a switch.
   bool is_switch = false;
 
   // An address in the file that it reads or computes.
   std::optional<uint64_t> refers_to;
-  // The fixed address that it indexes from, in code that is not position-independent.
+  // The fixed address of the table that it indexes, in code that is not position-independent.
   std::optional<uint64_t> table;
   // It raises the stack pointer, as an epilogue does.
   bool releases_stack = false;
-  // The register to which it adds another, as a switch does to get its target from a table.
+  // The register to which it adds another, as a switch does to turn an offset into an address.
   std::optional<uint32_t> adds_to;
 
   // Why no probe may sit here. Empty if one may.
   std::string_view hazard;
 
-  // The kernel emulates it, which costs a quarter of the single step that the others need.
+  // The kernel emulates it, which costs a fraction of the single step that the others need.
   bool is_emulated = false;
 
-  // A landing pad or padding.
+  // It is padding, or only marks a valid destination for indirect branches, as endbr64 and bti do.
   bool does_nothing = false;
 
   // It goes on to the next instruction, and changes neither memory nor an integer argument.
   bool keeps_arguments = false;
   bool reads_memory = false;
-  int32_t stack_growth = 0;  // if it keeps the arguments
+  // By how many bytes it lowers the stack pointer. This is known only if it keeps the arguments.
+  int32_t stack_growth = 0;
 
-  // The comparison by which a Go function decides to grow its stack and start again.
+  // It is the comparison by which a Go function decides to grow its stack and start again.
   bool is_go_stack_check = false;
 };
 
-// `code` begins at `address`. Go passes arguments in more registers than C.
+// Decodes the first instruction of `code`, which begins at `address`. Returns nothing if the bytes
+// are no instruction. `is_go` matters because Go passes arguments in more registers than C.
 std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool is_go = false);
 
-// Faster, for whole functions: fills in only `address`, `end`, `flow` and `target`.
+// A faster Decode, for scanning whole functions. It fills in only `address`, `end`, `flow` and
+// `destination`.
 std::optional<Instruction> DecodeFlow(std::string_view code, uint64_t address);
 
+// The first instruction of `code` as text, or "?".
 std::string Disassemble(std::string_view code, uint64_t address);
 
-// A place in a function's frame, and the first thing that the function stores there before it
-// branches or calls. Unoptimised code keeps its parameters in such places.
-struct Spill {
-  enum class Source { kUnknown, kRegister, kCallersStack, kVectorRegister };
+// If `code` begins with a PLT stub, returns the address of the GOT entry that it jumps through.
+std::optional<uint64_t> GotEntryOfStub(std::string_view code, uint64_t address);
 
-  int64_t cfa_offset = 0;
-  int64_t bytes = 0;
-  Source source = Source::kUnknown;
-  int64_t origin = 0;  // the register at the entry, or an offset from the CFA
-};
-std::vector<Spill> FindSpills(std::string_view code);
-
-// Where a function without unwind information has its frame, as far as its code shows that.
-struct FrameShape {
-  // The canonical frame address is this register plus this offset.
-  uint32_t base = 0;
-  int64_t cfa_offset = 0;
-  // From there to where each is saved. Unset for one that is still in its register.
-  std::optional<int64_t> return_address;
-  std::optional<int64_t> frame_pointer;
-};
-// With so many bytes of stack in use, and nothing saved but as Go's frames do.
-FrameShape PlainFrame(int64_t bytes);
-// At the instruction that contains `code[offset]`. The function begins with `code`.
-std::optional<FrameShape> FrameShapeAt(std::string_view code, uint64_t offset);
-
-// Where the kernel's own code for the end of a signal handler has no unwind information: whether
-// `code` begins with it, and how far above the stack pointer the registers then lie, in order.
-std::optional<int64_t> SignalRegistersAt(std::string_view code);
-
-// If `code` is a PLT stub, the word that it jumps through.
-std::optional<uint64_t> SlotOfStub(std::string_view code, uint64_t address);
-
-// Bytes that would be a direct jump or call if an instruction began there. Finding them needs no
-// decoding, and finds every real one.
+// Bytes that would be a direct jump or call if an instruction began there. Looking for these needs
+// no decoding, so it is fast enough for a whole file. It finds every real branch, and some that are
+// not real.
 struct PossibleBranch {
-  uint64_t target;
-  uint64_t source;  // inside the instruction
+  uint64_t destination;
+  uint64_t source;  // An address inside the instruction.
 
   auto operator<=>(const PossibleBranch&) const = default;
 };
+
+// Short branches lead at most kShortReachBytes away, so only nearby code need be searched for them.
 enum class Reach { kShort, kLong };
 extern const uint64_t kShortReachBytes;
+
 std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t address,
                                                  Reach reach);
 

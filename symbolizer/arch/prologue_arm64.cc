@@ -1,5 +1,3 @@
-// Runs a function's instructions on symbols in place of values, to see where its arguments go and
-// where its frame is.
 #include <algorithm>
 #include <array>
 #include <set>
@@ -15,10 +13,9 @@ using Source = Spill::Source;
 using Flow = Instruction::Flow;
 
 constexpr int64_t kWordBytes = 8;
-constexpr uint32_t kLink = 30;
-constexpr uint32_t kLastScratch = 18;
 
-// What a register holds: the low `bytes` of something that the call brought, or a frame address.
+// What is known of a register's value. It is either the low `bytes` of something that the caller
+// passed, as in Spill, or the address `cfa_offset` in the frame.
 struct Content {
   Source source = Source::kUnknown;
   int64_t origin = 0;
@@ -26,82 +23,115 @@ struct Content {
   std::optional<int64_t> cfa_offset;
 };
 
-// A load or a store of one register or two, at a base register and a number.
+// A load or a store of one register or two, at a constant offset from a base register.
 struct Transfer {
-  int count = 1;
-  int64_t bytes = 0;
+  int register_count = 1;
+  int64_t bytes = 0;  // Of each register.
   int64_t offset = 0;
+  // What it adds to the base register, if it writes that back.
   std::optional<int64_t> base_change;
   bool loads = false;
 };
 
-std::optional<Transfer> TransferOf(Word word) {
-  Transfer out;
-  uint32_t mode = 0;  // 1 changes the base afterwards, and 3 beforehand
-  if (word.Is(0x3a000000, 0x28000000)) {
-    out = {2, word.Has(26) ? 4 << word.Field(30, 2) : 4 << word.Field(31, 1), 0, {}, word.Has(22)};
-    out.offset = word.Signed(15, 7) * out.bytes;
-    mode = word.Field(23, 2);
-  } else if (word.Is(0x3b000000, 0x39000000) || word.Is(0x3b200000, 0x38000000)) {
-    const bool is_whole_vector = word.Has(26) && word.Has(23);
-    out.bytes = is_whole_vector ? 16 : 1 << word.Field(30, 2);
-    out.loads = word.Has(22) || (word.Has(23) && !is_whole_vector);
-    out.offset = word.Has(24) ? word.Field(10, 12) * out.bytes : word.Signed(12, 9);
-    mode = word.Has(24) ? 0 : word.Field(10, 2);
-  } else {
-    return std::nullopt;
-  }
-  if (mode % 2 == 1) out.base_change = out.offset;
-  if (mode == 1) out.offset = 0;
-  return out;
+// Applies the two bits that say whether a transfer changes its base register, and when.
+void ApplyIndexing(uint32_t mode, Transfer& transfer) {
+  constexpr uint32_t kPostIndexed = 1;
+  constexpr uint32_t kPreIndexed = 3;
+  if (mode == kPostIndexed || mode == kPreIndexed) transfer.base_change = transfer.offset;
+  if (mode == kPostIndexed) transfer.offset = 0;
 }
 
-class Machine {
+Transfer PairTransfer(Word word) {
+  const uint32_t size_shift = word.moves_vector() ? word.Field(30, 2) : word.Field(31, 1);
+  Transfer transfer{.register_count = 2, .bytes = 4 << size_shift, .loads = word.Bit(22)};
+  transfer.offset = word.imm7() * transfer.bytes;
+  ApplyIndexing(word.Field(23, 2), transfer);
+  return transfer;
+}
+
+Transfer SingleTransfer(Word word) {
+  // Bit 23 selects all 16 bytes of a vector register. For a general one, it means a signed load.
+  const bool is_whole_vector = word.moves_vector() && word.Bit(23);
+  const bool is_signed_load = !word.moves_vector() && word.Bit(23);
+  Transfer transfer{.bytes = is_whole_vector ? 16 : 1 << word.Field(30, 2),
+                    .loads = word.Bit(22) || is_signed_load};
+  if (word.Is(arm64::kLoadOrStoreUnsignedOffset)) {
+    transfer.offset = word.imm12() * transfer.bytes;
+  } else {
+    transfer.offset = word.imm9();
+    ApplyIndexing(word.Field(10, 2), transfer);
+  }
+  return transfer;
+}
+
+std::optional<Transfer> TransferOf(Word word) {
+  if (word.Is(arm64::kLoadOrStorePair)) return PairTransfer(word);
+  if (word.Is(arm64::kLoadOrStoreUnsignedOffset) || word.Is(arm64::kLoadOrStoreSignedOffset))
+    return SingleTransfer(word);
+  return std::nullopt;
+}
+
+// Whether it is `and wN, wM, #1` or `and wN, wM, #0xff`, as compilers apply to a bool or a char.
+bool MasksLowBits(Word word) {
+  const uint32_t highest_bit = word.Field(10, 3);
+  return word.Is(arm64::kAndLowBits32) && (highest_bit == 0 || highest_bit == 7);
+}
+
+// Whether rd may be a general register that it writes.
+bool MayWriteRd(Word word) {
+  const bool loads_integer =
+      word.Is(arm64::kLoadOrStore) && !word.moves_vector() && word.Field(22, 2) != 0;
+  return word.is_data_processing() || loads_integer || word.Is(arm64::kConvertFloatAndInteger) ||
+         word.Is(arm64::kReadSystemRegister);
+}
+
+// Whether a Content or a Spill is all of the value that `reg` had at the function's entry.
+template <typename ContentOrSpill>
+bool IsEntryValueOf(uint32_t reg, const ContentOrSpill& value) {
+  return value.source == Source::kRegister && value.origin == reg && value.bytes == kWordBytes;
+}
+
+// Runs a function's instructions symbolically: instead of a value, each register holds a note of
+// where its value came from.
+class FrameTracker {
  public:
-  Machine() {
-    for (uint32_t reg = 0; reg < kSpOrZero; ++reg) {
-      // x8 has the address of a large result.
-      if (reg <= ArgumentRegisters(false).size() || reg >= kRegisters.fp)
-        registers_[reg] = {Source::kRegister, reg, kWordBytes};
-    }
+  FrameTracker() {
+    for (const uint32_t reg : ArgumentRegisters(/*is_go=*/false)) SetToEntryValue(reg);
+    SetToEntryValue(kIndirectResultRegister);
+    SetToEntryValue(kRegisters.fp);
+    SetToEntryValue(kLinkRegister);
     registers_[kSpOrZero].cfa_offset = 0;
   }
 
+  // For any instruction but a branch.
   void Run(Word word) {
-    if (const std::optional<Transfer> transfer = TransferOf(word)) return Move(word, *transfer);
-    Content result;
-    if (const std::optional<int64_t> addend = word.Addend()) {
-      if (const auto from = registers_[word.rn()].cfa_offset) result.cfa_offset = *from + *addend;
-    } else if (word.Is(0x7fe0ffe0, 0x2a0003e0) && word.rm() != kSpOrZero) {  // mov
-      result = Narrowed(word.rm(), word.Has(31) ? kWordBytes : 4);
-    } else if (word.Is(0xffff0000, 0x12000000) && word.Field(10, 3) % 7 == 0) {  // and 1 or 0xff
-      result = Narrowed(word.rn(), word.Field(10, 6) / 8 + 1);
-    } else if (!word.computes_with_number() && !word.computes_with_registers() &&
-               !(word.uses_memory() && !word.Has(26) && word.Field(22, 2) != 0) &&
-               !word.Is(0x5f20fc00, 0x1e200000) && !word.Is(0xfff00000, 0xd5300000)) {
-      return;  // it writes no general register
+    if (const std::optional<Transfer> transfer = TransferOf(word)) {
+      RunTransfer(word, *transfer);
+      return;
     }
-    if (word.rd() != kSpOrZero || word.may_write_sp()) registers_[word.rd()] = result;
+    const bool drops_result = word.rd() == kSpOrZero && !word.may_write_sp();
+    if (MayWriteRd(word) && !drops_result) registers_[word.rd()] = ResultOf(word);
   }
 
-  void Call() {
-    std::fill_n(registers_.begin(), kLastScratch + 1, Content());
-    registers_[kLink] = {};
+  // A callee may change x0 to x18, and the call itself overwrites the link register.
+  void RunCall() {
+    constexpr uint32_t kCallerSavedRegisters = 19;
+    std::fill_n(registers_.begin(), kCallerSavedRegisters, Content());
+    registers_[kLinkRegister] = {};
   }
 
+  // Returns nothing if it has lost track of the frame, the return address or the frame pointer.
   std::optional<FrameShape> Shape() const {
     const uint32_t base = registers_[kSpOrZero].cfa_offset ? kRegisters.sp : kRegisters.fp;
     if (!registers_[base].cfa_offset) return std::nullopt;
-    FrameShape shape{base, -*registers_[base].cfa_offset};
-    for (const auto& [reg, place] :
-         {std::pair(kLink, &shape.return_address), {kRegisters.fp, &shape.frame_pointer}}) {
-      const auto is_it = [reg = reg](const auto& own) {
-        return own.source == Source::kRegister && own.origin == reg && own.bytes == kWordBytes;
-      };
-      if (is_it(registers_[reg])) continue;
-      const auto saved = std::find_if(spills_.begin(), spills_.end(), is_it);
-      if (saved == spills_.end()) return std::nullopt;
-      *place = saved->cfa_offset;
+    FrameShape shape{.base = base, .cfa_offset = -*registers_[base].cfa_offset};
+    if (!IsEntryValueOf(kLinkRegister, registers_[kLinkRegister])) {
+      shape.return_address = SavedAt(kLinkRegister);
+      if (!shape.return_address) return std::nullopt;
+    }
+    if (!IsEntryValueOf(kRegisters.fp, registers_[kRegisters.fp])) {
+      shape.frame_pointer = SavedAt(kRegisters.fp);
+      if (!shape.frame_pointer) return std::nullopt;
     }
     return shape;
   }
@@ -109,92 +139,141 @@ class Machine {
   const std::vector<Spill>& spills() const { return spills_; }
 
  private:
-  Content Narrowed(uint32_t reg, int64_t bytes) const {
+  void SetToEntryValue(uint32_t reg) { registers_[reg] = {Source::kRegister, reg, kWordBytes}; }
+
+  // The CFA offset at which the register's value from the entry was first stored.
+  std::optional<int64_t> SavedAt(uint32_t reg) const {
+    for (const Spill& spill : spills_) {
+      if (IsEntryValueOf(reg, spill)) return spill.cfa_offset;
+    }
+    return std::nullopt;
+  }
+
+  // What the instruction leaves in rd.
+  Content ResultOf(Word word) const {
+    if (const std::optional<int64_t> addend = word.Addend()) {
+      const std::optional<int64_t> from = registers_[word.rn()].cfa_offset;
+      if (!from) return {};
+      return {.cfa_offset = *from + *addend};
+    }
+    if (word.Is(arm64::kMoveRegister))
+      return LowBytes(word.rm(), word.is_64_bit() ? kWordBytes : 4);
+    if (MasksLowBits(word)) {
+      const uint32_t highest_bit = word.Field(10, 6);
+      return LowBytes(word.rn(), highest_bit / 8 + 1);
+    }
+    return {};
+  }
+
+  // Here a `reg` of 31 is the zero register.
+  Content LowBytes(uint32_t reg, int64_t bytes) const {
     Content content = reg == kSpOrZero ? Content() : registers_[reg];
     content.bytes = std::min(content.bytes, bytes);
     return content;
   }
 
-  // What the last store put there.
+  // What the last store at `offset` put there, unless a later store overlaps it.
   Content Reload(int64_t offset, int64_t bytes) const {
     if (offset >= 0) return {Source::kCallersStack, offset, bytes};
     for (auto spill = spills_.rbegin(); spill != spills_.rend(); ++spill) {
       if (spill->cfa_offset == offset)
         return {spill->source, spill->origin, std::min(spill->bytes, bytes)};
-      if (spill->cfa_offset < offset + bytes && offset < spill->cfa_offset + spill->bytes) break;
+      const bool overlaps =
+          spill->cfa_offset < offset + bytes && offset < spill->cfa_offset + spill->bytes;
+      if (overlaps) break;
     }
     return {};
   }
 
-  void Move(Word word, const Transfer& transfer) {
+  void Store(int64_t offset, int64_t bytes, const Content& content) {
     constexpr size_t kMaxSpills = 512;
-    const std::optional<int64_t> base = registers_[word.rn()].cfa_offset;
-    const bool is_vector = word.Has(26);
-    for (int i = 0; i < transfer.count; ++i) {
-      const uint32_t reg = i == 0 ? word.rd() : word.Field(10, 5);
-      const int64_t at = base.value_or(0) + transfer.offset + i * transfer.bytes;
-      if (transfer.loads && !is_vector && reg != kSpOrZero) {
-        registers_[reg] = base ? Reload(at, transfer.bytes) : Content();
-      } else if (!transfer.loads && base && spills_.size() < kMaxSpills) {
-        const Content stored = is_vector ? Content{Source::kVectorRegister, 0, transfer.bytes}
-                                         : Narrowed(reg, transfer.bytes);
-        if (stored.bytes > 0) spills_.push_back({at, stored.bytes, stored.source, stored.origin});
-        if (stored.bytes < transfer.bytes)
-          spills_.push_back({at + stored.bytes, transfer.bytes - stored.bytes});
-      }
-    }
-    if (transfer.base_change)
-      registers_[word.rn()] = {.cfa_offset =
-                                   base ? std::optional(*base + *transfer.base_change) : base};
+    if (spills_.size() >= kMaxSpills) return;
+    const int64_t known = content.bytes;
+    if (known > 0) spills_.push_back({offset, known, content.source, content.origin});
+    if (known < bytes) spills_.push_back({offset + known, bytes - known, Source::kUnknown});
   }
 
-  std::array<Content, 32> registers_;
-  std::vector<Spill> spills_;  // in the order of the stores
+  void RunTransfer(Word word, const Transfer& transfer) {
+    // Unset unless the base register is known to point into the stack.
+    const std::optional<int64_t> base = registers_[word.rn()].cfa_offset;
+    for (int i = 0; i < transfer.register_count; ++i) {
+      const uint32_t reg = i == 0 ? word.rd() : word.rt2();
+      const int64_t offset = base.value_or(0) + transfer.offset + i * transfer.bytes;
+      if (transfer.loads) {
+        if (word.moves_vector() || reg == kSpOrZero) continue;
+        registers_[reg] = base ? Reload(offset, transfer.bytes) : Content();
+      } else if (base && word.moves_vector()) {
+        Store(offset, transfer.bytes, {Source::kVectorRegister, 0, transfer.bytes});
+      } else if (base) {
+        Store(offset, transfer.bytes, LowBytes(reg, transfer.bytes));
+      }
+    }
+    if (!transfer.base_change) return;
+    registers_[word.rn()] = {};
+    if (base) registers_[word.rn()].cfa_offset = *base + *transfer.base_change;
+  }
+
+  std::array<Content, 32> registers_;  // The last is sp.
+  std::vector<Spill> spills_;          // In the order of the stores.
 };
 
 }  // namespace
 
 std::vector<Spill> FindSpills(std::string_view code) {
   constexpr uint64_t kMaxBytes = 1024;
-  Machine machine;
+  FrameTracker tracker;
   for (uint64_t at = 0; at < std::min<uint64_t>(kMaxBytes, code.size()); at += kInstructionBytes) {
     const std::optional<Instruction> instruction = DecodeFlow(code.substr(at), at);
     if (!instruction || instruction->flow != Flow::kNext) break;
-    machine.Run(*Word::At(code, at));
+    tracker.Run(*Word::At(code, at));
   }
-  return machine.spills();
+  return tracker.spills();
 }
 
-std::span<const uint32_t> MicrosoftArgumentRegisters() { return {}; }
-bool LooksLikeMicrosoftCode(std::string_view /*code*/) { return false; }
-
+// Go saves the link register at the bottom of the frame, if there is a frame.
 FrameShape PlainFrame(int64_t bytes) {
-  return {kRegisters.sp, bytes, bytes > 0 ? std::optional(-bytes) : std::nullopt};
+  FrameShape shape{.base = kRegisters.sp, .cfa_offset = bytes};
+  if (bytes > 0) shape.return_address = -bytes;
+  return shape;
 }
 
-// A compiler keeps the frame the same on every path to an instruction, so any one path will do.
+// Searches for a path from the entry to `offset`. A compiler keeps the frame the same on every path
+// to an instruction, so any one will do.
 std::optional<FrameShape> FrameShapeAt(std::string_view code, uint64_t offset) {
   constexpr size_t kMaxInstructions = 16'384;
+  struct Path {
+    uint64_t next = 0;
+    FrameTracker tracker;
+  };
   std::set<uint64_t> seen;
-  std::vector<std::pair<uint64_t, Machine>> paths(1);
-  while (!paths.empty()) {
-    auto [at, machine] = std::move(paths.back());
-    paths.pop_back();
-    for (; at < code.size() && seen.size() < kMaxInstructions && seen.insert(at).second;
+  std::vector<Path> pending(1);
+  while (!pending.empty()) {
+    auto [at, tracker] = std::move(pending.back());
+    pending.pop_back();
+    for (; at < code.size() && seen.size() < kMaxInstructions && !seen.contains(at);
          at += kInstructionBytes) {
+      seen.insert(at);
       const std::optional<Instruction> instruction = DecodeFlow(code.substr(at), at);
       if (!instruction) break;
-      // An offset inside a call stands for its return address.
-      if (instruction->flow == Flow::kCall && offset != at) machine.Call();
-      if (offset - at < kInstructionBytes) return machine.Shape();
-      if (instruction->flow == Flow::kNext) machine.Run(*Word::At(code, at));
-      if (instruction->flow == Flow::kNext || instruction->flow == Flow::kCall) continue;
-      if (instruction->flow != Flow::kJump) break;
-      paths.emplace_back(*instruction->target, machine);
-      if (Decode(code.substr(at), at)->taken_when == Instruction::kAlways) break;
+      // An offset inside a call stands for its return address, so by then the call has run.
+      if (instruction->flow == Flow::kCall && offset != at) tracker.RunCall();
+      const bool contains_offset = offset - at < kInstructionBytes;
+      if (contains_offset) return tracker.Shape();
+
+      if (instruction->flow == Flow::kNext) {
+        tracker.Run(*Word::At(code, at));
+      } else if (instruction->flow == Flow::kJump) {
+        pending.push_back({*instruction->destination, tracker});
+        if (Decode(code.substr(at), at)->taken_when == Instruction::kAlways) break;
+      } else if (instruction->flow != Flow::kCall) {
+        break;
+      }
     }
   }
   return std::nullopt;
 }
+
+std::span<const uint32_t> MicrosoftArgumentRegisters() { return {}; }
+bool LooksLikeMicrosoftCode(std::string_view /*code*/) { return false; }
 
 }  // namespace pmud

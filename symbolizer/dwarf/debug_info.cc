@@ -17,7 +17,8 @@ namespace {
 
 constexpr const char* kRebuild = "Install or build it again.";
 
-// Empty unless the unit is a skeleton, which has little more than its addresses and lines.
+// With -gsplit-dwarf a unit is a skeleton, which has little more than its addresses and lines. This
+// returns the file that has the rest, and is empty for any other unit.
 std::string_view SplitFileOf(Dwarf_Die& unit) {
   for (const unsigned name : {DW_AT_dwo_name, DW_AT_GNU_dwo_name}) {
     Dwarf_Attribute attribute;
@@ -37,13 +38,14 @@ UnreadDebugInfo UnitsUnread() {
   return {"some of its units are damaged, or of another DWARF version than 2 to 5", kRebuild};
 }
 
-// Only a mangled linkage name says more than the plain one: glibc's are like __GI_memcpy.
+// The linkage name is better than the plain one only if it is mangled. glibc's, such as
+// __GI_memcpy, are worse.
 std::string NameOf(Dwarf_Die& die) {
   const std::string_view linkage_name = TextOf(die, DW_AT_linkage_name);
   return FrameName(IsMangled(linkage_name) ? linkage_name : TextOf(die, DW_AT_name));
 }
 
-void SetPlace(sym::Location& location, Dwarf_Die& unit, const char* file, uint64_t line) {
+void SetSourceLine(sym::Location& location, Dwarf_Die& unit, const char* file, uint64_t line) {
   if (file == nullptr) return;
   const std::string_view directory = TextOf(unit, DW_AT_comp_dir);
   std::filesystem::path path = file;
@@ -52,18 +54,18 @@ void SetPlace(sym::Location& location, Dwarf_Die& unit, const char* file, uint64
   location.set_line(line);
 }
 
-void SetPlace(sym::Location& location, Dwarf_Die& unit, Dwarf_Line* row) {
+void SetSourceLine(sym::Location& location, Dwarf_Die& unit, Dwarf_Line* row) {
   int line = 0;
   if (dwarf_lineno(row, &line) != 0) return;
-  SetPlace(location, unit, dwarf_linesrc(row, nullptr, nullptr), line);
+  SetSourceLine(location, unit, dwarf_linesrc(row, nullptr, nullptr), line);
 }
 
-void SetPlaceOfCall(sym::Location& location, Dwarf_Die& unit, Dwarf_Die& inlined) {
+void SetSourceLineOfCall(sym::Location& location, Dwarf_Die& unit, Dwarf_Die& inlined) {
   Dwarf_Files* files = nullptr;
   const std::optional<Dwarf_Word> file = NumberOf(inlined, DW_AT_call_file);
   if (!file || dwarf_getsrcfiles(&unit, &files, nullptr) != 0) return;
-  SetPlace(location, unit, dwarf_filesrc(files, *file, nullptr, nullptr),
-           NumberOf(inlined, DW_AT_call_line).value_or(0));
+  SetSourceLine(location, unit, dwarf_filesrc(files, *file, nullptr, nullptr),
+                NumberOf(inlined, DW_AT_call_line).value_or(0));
 }
 
 // Adds each block and inlined call that has the address, inside the last of `scopes`.
@@ -77,8 +79,8 @@ void AddInnerScopes(std::vector<Dwarf_Die>& scopes, Address address) {
   }
 }
 
-// The line at which the function is declared, if that is in the row's file and not after it. Else
-// 0.
+// The line at which the function is declared, if that is in the row's file and not after the row's
+// line. Otherwise 0.
 int LineBeforeRow(Dwarf_Die function, Dwarf_Line* row) {
   const char* own_file = dwarf_decl_file(&function);
   const char* file = dwarf_linesrc(row, nullptr, nullptr);
@@ -91,18 +93,19 @@ int LineBeforeRow(Dwarf_Die function, Dwarf_Line* row) {
   return own_line <= line ? own_line : 0;
 }
 
-// At the entry of an inlined copy, the instruction and its row may be another function's.
-void SetPlaceIn(sym::Location& location, Dwarf_Die& unit, Dwarf_Die scope, Address address,
-                Dwarf_Line* row) {
+// Sets the line of `scope`'s own source at which it is when the instruction at `address` runs. At
+// the entry of an inlined copy, the instruction and its row may be another function's.
+void SetSourceLineIn(sym::Location& location, Dwarf_Die& unit, Dwarf_Die scope, Address address,
+                     Dwarf_Line* row) {
   if (dwarf_haspc(&scope, address) != 1) {
-    return SetPlace(location, unit, dwarf_decl_file(&scope),
-                    NumberOf(scope, DW_AT_decl_line).value_or(0));
+    return SetSourceLine(location, unit, dwarf_decl_file(&scope),
+                         NumberOf(scope, DW_AT_decl_line).value_or(0));
   }
   std::vector<Dwarf_Die> inner{scope};
   AddInnerScopes(inner, address);
   const auto call = std::find_if(std::next(inner.begin()), inner.end(), IsCall);
-  if (call != inner.end()) return SetPlaceOfCall(location, unit, *call);
-  SetPlace(location, unit, row);
+  if (call != inner.end()) return SetSourceLineOfCall(location, unit, *call);
+  SetSourceLine(location, unit, row);
 }
 
 }  // namespace
@@ -161,7 +164,9 @@ std::vector<UnreadDebugInfo> DebugInfo::Unread() const {
 std::optional<UnreadDebugInfo> DebugInfo::UnreadAt(Address address) const {
   if (std::optional<UnreadDebugInfo> all = UnreadEverywhere()) return all;
   std::optional<Dwarf_Die> unit = Find(units_, address);
-  if (unit ? damaged_units_.contains(unit->cu) : !has_read_all_units_) return UnitsUnread();
+  // An address in no known unit may be in one that could not be read.
+  const bool is_damaged = unit ? damaged_units_.contains(unit->cu) : !has_read_all_units_;
+  if (is_damaged) return UnitsUnread();
   if (!unit || SplitFileOf(*unit).empty()) return std::nullopt;
   return SplitFilesUnread({std::string(SplitFileOf(*unit))});
 }
@@ -178,13 +183,9 @@ std::vector<std::string> DebugInfo::UnreadNotices(std::string_view label) const 
 }
 
 void DebugInfo::AddRanges(Dwarf_Die die, std::vector<Range>& ranges) {
-  Dwarf_Addr base = 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &start, &end)) > 0;) {
-    // The linker leaves 0 or 1 as the address of code that it discarded.
-    if (start > 1 && end > start) ranges.push_back({start, end, die});
-  }
+  ForEachRange(die, [&](Address start, Address end) {
+    if (!IsDiscarded(start) && end > start) ranges.push_back({start, end, die});
+  });
 }
 
 void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, Functions& functions) {
@@ -193,12 +194,13 @@ void DebugInfo::AddFunctions(Dwarf_Die parent, int depth, Functions& functions) 
     if (dwarf_tag(&die) == DW_TAG_subprogram) {
       AddRanges(die, functions.real);
       Range whole{.die = die};
-      if (dwarf_lowpc(&die, &whole.start) == 0 && whole.start <= 1 &&
+      if (dwarf_lowpc(&die, &whole.start) == 0 && IsDiscarded(whole.start) &&
           dwarf_highpc(&die, &whole.end) == 0) {
         functions.discarded.push_back(whole);
       }
     }
-    AddFunctions(die, depth + 1, functions);  // a lambda lies deep inside the function that has it
+    // A lambda's entry lies deep inside that of the function which has it.
+    AddFunctions(die, depth + 1, functions);
   });
 }
 
@@ -224,7 +226,8 @@ const DebugInfo::Functions& DebugInfo::FunctionsOf(Dwarf_Die& unit) {
   return functions->second;
 }
 
-// Where rows are mixed, a row is that of the function which is declared last before its line.
+// Where real and discarded rows are mixed, a row is taken to belong to the function that is
+// declared last before the row's line.
 bool DebugInfo::IsRealRow(Dwarf_Line* row, std::vector<Dwarf_Die> scopes) {
   std::optional<Dwarf_Die> unit = Find(units_, AddressOf(row));
   if (!unit) return false;
@@ -248,6 +251,8 @@ Dwarf_Line* DebugInfo::RowAt(Dwarf_Die& unit, Address address,
   constexpr size_t kMaxSkippedRows = 256;
   Dwarf_Line* last = dwarf_getsrc_die(&unit, address);
   if (last != nullptr && IsRealRow(last, scopes)) return last;
+
+  // Go back past the rows of discarded functions.
   Dwarf_Lines* rows = nullptr;
   size_t count = 0;
   if (FunctionsOf(unit).discarded.empty() || dwarf_getsrclines(&unit, &rows, &count) != 0)
@@ -262,8 +267,8 @@ Dwarf_Line* DebugInfo::RowAt(Dwarf_Die& unit, Address address,
 
 std::vector<Dwarf_Die> DebugInfo::ScopesAround(Address address) {
   std::optional<Dwarf_Die> unit = Find(units_, address);
-  const std::optional<Dwarf_Die> function =
-      unit ? Find(FunctionsOf(*unit).real, address) : std::nullopt;
+  if (!unit) return {};
+  const std::optional<Dwarf_Die> function = Find(FunctionsOf(*unit).real, address);
   if (!function) return {};
   std::vector<Dwarf_Die> scopes{*function};
   AddInnerScopes(scopes, address);
@@ -288,14 +293,14 @@ std::vector<sym::Location> DebugInfo::Locate(Address address, std::vector<Dwarf_
   if (!unit) return {};
   std::vector<sym::Location> locations(1);
   if (row != nullptr) {
-    SetPlace(locations.back(), *unit, row);
+    SetSourceLine(locations.back(), *unit, row);
   } else if (!scopes.empty()) {
-    SetPlaceIn(locations.back(), *unit, scopes.back(), address, RowAt(*unit, address, scopes));
+    SetSourceLineIn(locations.back(), *unit, scopes.back(), address, RowAt(*unit, address, scopes));
   }
   for (; !scopes.empty(); scopes.pop_back()) {
     if (!IsCall(scopes.back())) continue;
     locations.back().set_function(NameOf(scopes.back()));
-    if (scopes.size() > 1) SetPlaceOfCall(locations.emplace_back(), *unit, scopes.back());
+    if (scopes.size() > 1) SetSourceLineOfCall(locations.emplace_back(), *unit, scopes.back());
   }
   return locations;
 }
@@ -306,17 +311,24 @@ std::optional<Dwarf_Die> DebugInfo::DefinitionOf(Dwarf_Die declaration) {
     ForEachUnit(dwarf(), [this](Dwarf_Die& unit) { AddRecords(unit, 0); });
   }
   const std::string_view name = TextOf(declaration, DW_AT_name);
-  const auto [first, last] = records_->equal_range(name);
-  if (first == last) return std::nullopt;
+  if (!records_->contains(name)) return std::nullopt;
   const std::string qualifier = QualifierOf(declaration);
   const auto [known, is_new] = definitions_.try_emplace(qualifier + std::string(name));
-  std::optional<Dwarf_Die>& definition = known->second;
-  for (auto other = first; is_new && other != last; ++other) {
-    // Finding a qualifier is slow, and one of the same size changes nothing.
-    if (definition && dwarf_bytesize(&other->second) == dwarf_bytesize(&*definition)) continue;
-    if (QualifierOf(other->second) != qualifier) continue;
-    if (definition) return definition = std::nullopt;
-    definition = other->second;
+  if (is_new) known->second = FindDefinition(qualifier, name);
+  return known->second;
+}
+
+std::optional<Dwarf_Die> DebugInfo::FindDefinition(std::string_view qualifier,
+                                                   std::string_view name) {
+  std::optional<Dwarf_Die> definition;
+  const auto [first, last] = records_->equal_range(name);
+  for (auto it = first; it != last; ++it) {
+    Dwarf_Die& other = it->second;
+    // Finding a qualifier is slow, and another definition of the same size would change nothing.
+    if (definition && dwarf_bytesize(&other) == dwarf_bytesize(&*definition)) continue;
+    if (QualifierOf(other) != qualifier) continue;
+    if (definition) return std::nullopt;
+    definition = other;
   }
   return definition;
 }

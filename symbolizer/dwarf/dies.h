@@ -1,4 +1,7 @@
-// Reading DWARF's entries and their attributes.
+// Small helpers for reading DWARF's debugging information entries (DIEs), their attributes and the
+// rows of line tables, in place of libdw's out-parameters and status codes.
+//
+//   ForEachChild(function, [](Dwarf_Die& child) { Print(TextOf(child, DW_AT_name)); });
 #pragma once
 
 #include <dwarf.h>
@@ -11,10 +14,14 @@
 
 namespace pmud {
 
-// Entries that lie deeper are ignored.
+// Entries that lie deeper are ignored, so that a hostile file cannot overflow the stack.
 inline constexpr int kMaxNesting = 256;
 
-// These two also look in the declaration or the abstract function that the entry refers to.
+// When a linker discards a function, it leaves the debug info, with 0 or 1 as the address.
+inline bool IsDiscarded(Dwarf_Addr start) { return start <= 1; }
+
+// TextOf, NumberOf and FlagOf also look in the declaration or the abstract function that the entry
+// refers to. ReferenceOf does not.
 inline std::string_view TextOf(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
   const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
@@ -42,7 +49,7 @@ inline std::optional<Dwarf_Die> ReferenceOf(Dwarf_Die& die, unsigned name) {
   return other;
 }
 
-// What the source wrote, of which this entry may be a copy.
+// The entry for what the source wrote. `die` may be an inlined or specialised copy of that.
 inline Dwarf_Die OriginOf(Dwarf_Die die) {
   constexpr int kMaxLinks = 8;
   for (int i = 0; i < kMaxLinks; ++i) {
@@ -53,11 +60,13 @@ inline Dwarf_Die OriginOf(Dwarf_Die die) {
   return die;
 }
 
+// Whether it is a struct, a class or a union.
 inline bool IsRecord(Dwarf_Die& die) {
   const int tag = dwarf_tag(&die);
   return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
+// Whether it is a function or an inlined call, as opposed to a block.
 inline bool IsCall(Dwarf_Die& scope) {
   return dwarf_tag(&scope) == DW_TAG_subprogram || dwarf_tag(&scope) == DW_TAG_inlined_subroutine;
 }
@@ -76,7 +85,21 @@ inline size_t FirstRowFrom(Dwarf_Lines* rows, size_t count, Dwarf_Addr address) 
   });
 }
 
-// Returns false if damage ended it early.
+// Calls `visit` with the start and the end of each range of addresses that the entry covers.
+template <typename Visit>
+void ForEachRange(Dwarf_Die die, Visit visit) {
+  Dwarf_Addr base = 0;
+  Dwarf_Addr start = 0;
+  Dwarf_Addr end = 0;
+  ptrdiff_t next = 0;
+  while (true) {
+    next = dwarf_ranges(&die, next, &base, &start, &end);
+    if (next <= 0) return;
+    visit(start, end);
+  }
+}
+
+// Returns false if damage kept it from reaching the last child.
 template <typename Visit>
 bool ForEachChild(Dwarf_Die parent, Visit visit) {
   Dwarf_Die die;

@@ -9,8 +9,9 @@
 namespace pmud {
 namespace {
 
-// libdw unpacks each section that it uses in place, and skips one that it cannot unpack.
-std::string FindPackedSection(const ElfFile& file) {
+// libdw unpacks in place each section that it uses. So one that is still compressed afterwards is
+// one that it has skipped.
+std::string DescribeUnreadSection(const ElfFile& file) {
   for (const char* name : {".debug_info", ".debug_types", ".debug_abbrev", ".debug_str",
                            ".debug_str_offsets", ".debug_addr", ".debug_line", ".debug_line_str",
                            ".debug_loc", ".debug_loclists", ".debug_ranges", ".debug_rnglists"}) {
@@ -36,7 +37,7 @@ DwarfFile::DwarfFile(const ElfFile* file) {
     file = &unpacked_.emplace(*std::move(unpacked));
   }
   dwarf_.reset(dwarf_begin_elf(file->get(), DWARF_C_READ, nullptr));
-  damage_ = FindPackedSection(*file);
+  damage_ = DescribeUnreadSection(*file);
   for (const char* name : {".debug_line", ".zdebug_line"}) {
     const Elf_Data* data = elf_getdata(file->FindSection(name), nullptr);
     if (data != nullptr && data->d_buf != nullptr)
@@ -44,18 +45,22 @@ DwarfFile::DwarfFile(const ElfFile* file) {
   }
 }
 
-// A table begins with its length and its version. In 64-bit DWARF a mark comes before those.
+// A table begins with its length and its version. In 64-bit DWARF, a mark comes before the length.
 bool DwarfFile::HasKnownLineTable(Dwarf_Die& unit) const {
-  constexpr size_t kLongLengthBytes = 12;
+  constexpr uint32_t kMarkOf64Bit = 0xffffffff;
+  constexpr size_t kLongLengthBytes = sizeof kMarkOf64Bit + sizeof(uint64_t);
+  constexpr uint16_t kOldestVersion = 2;
+  constexpr uint16_t kNewestVersion = 5;
   const std::optional<Dwarf_Word> offset = NumberOf(unit, DW_AT_stmt_list);
   if (!offset) return true;
   if (*offset > lines_.size()) return false;
   const std::string_view table = lines_.substr(*offset);
   if (table.size() < kLongLengthBytes + sizeof(uint16_t)) return false;
   const auto length = Load<uint32_t>(table.data());
-  const bool is_64_bit = length == UINT32_MAX;
+  const bool is_64_bit = length == kMarkOf64Bit;
   const auto version = Load<uint16_t>(&table[is_64_bit ? kLongLengthBytes : sizeof length]);
-  return version >= 2 && version <= 5 && (is_64_bit || length < table.size());
+  if (version < kOldestVersion || version > kNewestVersion) return false;
+  return is_64_bit || length < table.size();
 }
 
 }  // namespace pmud

@@ -1,4 +1,5 @@
-// Opens a file's DWARF, and tells when libdw has left some of it out, which libdw does not.
+// Opens a file's DWARF. libdw silently skips a section that it cannot read, and the user would then
+// miss inlined calls without knowing. This class notices that, and says which section it was.
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -14,7 +15,7 @@ namespace pmud {
 
 class DwarfFile {
  public:
-  // `file` may be null, and must outlive this. It may take long, because it decompresses.
+  // `file` may be null, and must outlive this. Opening may take long, because it decompresses.
   explicit DwarfFile(const ElfFile* file);
 
   // Null if there is none, or it cannot be opened.
@@ -23,15 +24,15 @@ class DwarfFile {
   // A clause that says which section could not be read. Empty if all could.
   const std::string& damage() const { return damage_; }
 
-  // Looks only at the start of the unit's line table, since reading all of them is slow. True if
-  // the unit has none.
+  // Whether the unit's line table looks readable, or it has none. This looks only at the table's
+  // header, since reading all tables is slow.
   bool HasKnownLineTable(Dwarf_Die& unit) const;
 
  private:
   std::optional<ElfFile> unpacked_;
   std::unique_ptr<Dwarf, decltype(&dwarf_end)> dwarf_{nullptr, dwarf_end};
   std::string damage_;
-  std::string_view lines_;  // .debug_line, unpacked
+  std::string_view lines_;  // The content of .debug_line, unpacked.
 };
 
 }  // namespace pmud

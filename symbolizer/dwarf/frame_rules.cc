@@ -9,6 +9,7 @@
 #include <span>
 
 #include "symbolizer/arch/instruction.h"
+#include "symbolizer/arch/prologue.h"
 
 namespace pmud {
 namespace {
@@ -27,15 +28,18 @@ void Emit(Program& program, Op::Code code, uint64_t operand = 0, uint64_t reg = 
   op.set_reg(reg);
 }
 
+// Folds the addition into the previous operation where that is possible.
 void EmitAddition(Program& program, uint64_t amount) {
   if (!program.empty() && program.rbegin()->code() == Op::CODE_CFA) {
-    program.rbegin()->set_operand(static_cast<int64_t>(program.rbegin()->operand() + amount));
+    Op& cfa = *program.rbegin();
+    cfa.set_operand(static_cast<int64_t>(cfa.operand() + amount));
     return;
   }
   Emit(program, Op::CODE_CONSTANT, amount);
   Emit(program, Op::CODE_ADD);
 }
 
+// For the DWARF operations that have no operand.
 Op::Code PlainCode(uint8_t atom) {
   switch (atom) {
     case DW_OP_call_frame_cfa:
@@ -57,16 +61,18 @@ Op::Code PlainCode(uint8_t atom) {
     case DW_OP_ge:
       return Op::CODE_NOT_LESS;
     default:
-      return Op::CODE_UNKNOWN;  // the daemon's evaluation fails, and the value is lost
+      return Op::CODE_UNKNOWN;  // The daemon's evaluation fails, and the value is lost.
   }
 }
 
-// Returns whether the result is the value itself, rather than its address.
-bool Translate(Expression expression, Program& program) {
-  bool is_value = false;
+// Whether an expression yields a register's value, or the address at which that is saved.
+enum class Yields { kValue, kAddress };
+
+Yields Translate(Expression expression, Program& program) {
+  Yields yields = Yields::kAddress;
   if (expression.size() > kMaxExpressionLength) {
     Emit(program, Op::CODE_UNKNOWN);
-    return false;
+    return yields;
   }
   for (const Dwarf_Op& op : expression) {
     if (op.atom >= DW_OP_lit0 && op.atom <= DW_OP_lit31) {
@@ -79,24 +85,25 @@ bool Translate(Expression expression, Program& program) {
       Emit(program, Op::CODE_REGISTER, op.number2, op.number);
     } else if (op.atom == DW_OP_regx) {
       Emit(program, Op::CODE_REGISTER, 0, op.number);
-      is_value = true;
+      yields = Yields::kValue;
     } else if (op.atom == DW_OP_plus_uconst) {
       EmitAddition(program, op.number);
     } else if (op.atom == DW_OP_stack_value) {
-      is_value = true;
+      yields = Yields::kValue;
     } else if (op.atom != DW_OP_nop) {
       Emit(program, PlainCode(op.atom));
     }
   }
-  return is_value;
+  return yields;
 }
 
 void AddRestore(sym::Rule& rule, uint32_t reg, Expression expression) {
   Program value;
-  if (!Translate(expression, value)) Emit(value, Op::CODE_LOAD);
+  if (Translate(expression, value) == Yields::kAddress) Emit(value, Op::CODE_LOAD);
   if (value.empty()) return;
   const bool starts_with_cfa = value[0].code() == Op::CODE_CFA && value[0].operand() == 0;
-  if (starts_with_cfa && value.size() == 1 && reg == kRegisters.sp) return;  // goes without saying
+  // The caller's stack pointer is the CFA unless a rule says otherwise.
+  if (starts_with_cfa && value.size() == 1 && reg == kRegisters.sp) return;
   // DWARF pushes the CFA before an expression, and most then ignore it.
   if (starts_with_cfa && value.size() == 3 && value[1].code() == Op::CODE_REGISTER &&
       value[2].code() == Op::CODE_LOAD) {
@@ -114,11 +121,13 @@ void AddSavedAt(sym::Rule& rule, uint32_t reg, int64_t cfa_offset) {
   Emit(*restore.mutable_value(), Op::CODE_LOAD);
 }
 
-// After a call, the link register no longer holds what the caller's rules would take it for.
+// The call overwrote the link register, so the value that it had in the caller is lost. A restore
+// without a value says that.
 void LoseLink(sym::Rule& rule) {
   if (kRegisters.link) rule.add_restores()->set_reg(*kRegisters.link);
 }
 
+// The return address is still in the link register.
 void AddReturnByLink(sym::Rule& rule) {
   sym::Restore& restore = *rule.add_restores();
   restore.set_reg(kRegisters.pc);
@@ -149,7 +158,8 @@ bool OnlyPaddingBefore(const ElfFile& file, Address start, Address address) {
   return true;
 }
 
-// A stub that jumps by register leaves the stack alone, and linkers give it no unwind information.
+// Where calls use a link register, a PLT stub leaves the stack alone, and linkers give it no unwind
+// information.
 bool IsInStub(const ElfFile& file, Address address) {
   if (!kRegisters.link) return false;
   const std::vector<ElfFile::Stubs> all = file.FindStubs();
@@ -178,8 +188,10 @@ std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address) {
     std::array<Dwarf_Op, 3> storage{};
     const int column = reg == kRegisters.pc ? return_column : static_cast<int>(reg);
     if (dwarf_frame_register(found, column, storage.data(), &ops, &count) != 0) return std::nullopt;
-    // libdw also calls a register undefined when the CFI does not mention it, which for those that
-    // an unwinder uses means unchanged. Only of the return address does it say something.
+    // With no operations, null `ops` means "unchanged", and other `ops` mean "undefined". But libdw
+    // also calls a register undefined when the CFI does not mention it, and for the registers that
+    // an unwinder uses, that means unchanged. So "undefined" counts only for the return address,
+    // where it marks the outermost frame.
     if (reg == kRegisters.link && !is_signal) {
       LoseLink(rule);
     } else if (count > 0) {
@@ -219,27 +231,32 @@ std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
 sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address) {
   constexpr uint64_t kMaxStartupBytes = 128;
   sym::Rule rule;
-  const std::optional<Extent> stretch = table.StretchAround(address);
-  if (!stretch) return rule;
-  if (stretch->start == file.entry() && address - file.entry() < kMaxStartupBytes) {
-    rule.set_kind(sym::Rule::KIND_OUTERMOST);  // the loader's start-up code has no CFI
+  const std::optional<Extent> range = table.RangeBetweenStarts(address);
+  if (!range) return rule;
+  if (range->start == file.entry() && address - file.entry() < kMaxStartupBytes) {
+    rule.set_kind(sym::Rule::KIND_OUTERMOST);  // The loader's start-up code has no CFI.
     return rule;
   }
 
   const Symbol* function = table.SymbolAround(address);
   if (function == nullptr) return IsInStub(file, address) ? CallRule(PlainFrame(0)) : rule;
   if (OnlyPaddingBefore(file, function->address, address)) return CallRule(PlainFrame(0));
-  // V8 generates these as it does the rest of its code, only earlier.
-  if (function->name.starts_with("Builtins_"))
-    return CallRule({kRegisters.fp, 2 * kWordBytes, -kWordBytes, -2 * kWordBytes});
+  // V8 generates its built-in functions as it does the rest of its code, with a frame pointer.
+  if (function->name.starts_with("Builtins_")) {
+    return CallRule({.base = kRegisters.fp,
+                     .cfa_offset = 2 * kWordBytes,
+                     .return_address = -kWordBytes,
+                     .frame_pointer = -2 * kWordBytes});
+  }
   const std::optional<FrameShape> shape =
       FrameShapeAt(file.CodeAt(function->address), address - function->address);
   return shape ? CallRule(*shape) : rule;
 }
 
-// The address is inside the instruction before, for a return, or in one of its two.
+// That code is two instructions. The address is one of theirs or, if it stands for a return
+// address, that of the byte before them.
 std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address) {
-  for (const Address start : {address + 1, address, address - 4}) {
+  for (const Address start : {address + 1, address, address - kFixedInstructionBytes}) {
     const std::optional<int64_t> offset = SignalRegistersAt(file.CodeAt(start));
     if (!offset) continue;
     sym::Rule rule;

@@ -1,5 +1,9 @@
-// Says how to step over a frame. libdw reads the call frame information, and this turns it into
-// small programs that the daemon can run without knowing DWARF.
+// Makes unwind rules. A rule says, for one instruction, how to get from the registers of its frame
+// to those of the caller.
+//
+// The daemon walks stacks, but must not parse DWARF. So the call frame information (CFI), and the
+// other sources below, are turned into small programs that the daemon can run: see sym::Rule.
+// Module::RuleAt tries the sources in order.
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -12,30 +16,32 @@
 
 namespace pmud {
 
-// The canonical frame address, as a register and what is added to it.
+// The canonical frame address (CFA) is the value that the stack pointer had in the caller, just
+// before the call. Most rules give it as a register plus an offset.
 struct CfaRule {
   uint32_t reg;
   int64_t offset;
 
   bool operator==(const CfaRule&) const = default;
 };
-// Nothing if it is not that simple.
+// Returns nothing if the rule's CFA is not that simple.
 std::optional<CfaRule> CfaOf(const sym::Rule& rule);
 
 // Whether more is on the stack than at a function's entry.
 bool HasFrame(const sym::Rule& rule);
 
-// Nothing if `cfi` is null or does not cover the instruction that contains `address`.
+// Returns nothing if `cfi` is null or does not cover the instruction that contains `address`.
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
 
-// Nothing unless the address is in code for the end of a signal handler that has no CFI of its own.
+// Returns nothing unless the address is in the kernel's code for returning from a signal handler,
+// on a processor where that has no CFI.
 std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address);
 
-// Nothing if the address is not in Go code.
+// Returns nothing if the address is not in Go code.
 std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address);
 
 // For code without call frame information. It gives a rule only where the code itself shows one:
-// at a function's entry, where FrameShapeAt can tell, and at the entry point.
+// at a function's entry, where FrameShapeAt can tell, and at the program's entry point.
 sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address);
 
 }  // namespace pmud

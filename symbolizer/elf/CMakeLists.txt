@@ -1,4 +1,3 @@
 pmud_module(
   USES common common/os symbolizer/arch
-  LIBRARIES PkgConfig::libdw
-  PRIVATE LibLZMA::LibLZMA PkgConfig::libzstd ZLIB::ZLIB)
+  PRIVATE LibLZMA::LibLZMA PkgConfig::libdw PkgConfig::libzstd ZLIB::ZLIB)

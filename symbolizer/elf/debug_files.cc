@@ -36,7 +36,7 @@ std::optional<UnreadDebugInfo> DebugFiles::MissingSharedFile() const {
     return UnreadDebugInfo{"a part of it is in a supplementary file, which pmud cannot read",
                            "Run dwz without --dwarf-5."};
   }
-  const std::optional<SharedLink> link = MissingShared();
+  const std::optional<SharedLink> link = LinkToMissingSharedFile();
   if (!link) return std::nullopt;
   return UnreadDebugInfo{
       fmt::format("dwz moved a part of it to {}, which is missing or from another build",
@@ -44,14 +44,18 @@ std::optional<UnreadDebugInfo> DebugFiles::MissingSharedFile() const {
       "Install that file."};
 }
 
-std::optional<DebugFiles::SharedLink> DebugFiles::MissingShared() const {
+std::optional<DebugFiles::SharedLink> DebugFiles::LinkToMissingSharedFile() const {
   if (shared_) return std::nullopt;
   const Elf_Data* data = elf_getdata(with_dwarf().FindSection(".gnu_debugaltlink"), nullptr);
   if (data == nullptr || data->d_buf == nullptr) return std::nullopt;
+  // The section holds a path, a NUL and a build ID.
+  constexpr size_t kMinBuildIdBytes = 2;
   const std::string_view link(static_cast<const char*>(data->d_buf), data->d_size);
-  const size_t end = link.find('\0');
-  if (end == std::string_view::npos || link.size() < end + 3) return std::nullopt;
-  return SharedLink{link.substr(0, end), link.substr(end + 1)};
+  const size_t nul = link.find('\0');
+  if (nul == std::string_view::npos) return std::nullopt;
+  const SharedLink parsed{.path = link.substr(0, nul), .build_id = link.substr(nul + 1)};
+  if (parsed.build_id.size() < kMinBuildIdBytes) return std::nullopt;
+  return parsed;
 }
 
 std::vector<std::string> DebugFiles::WantedPaths() const {
@@ -66,7 +70,7 @@ std::vector<std::string> DebugFiles::WantedPaths() const {
       paths.push_back(directory / ".debug" / name);
       paths.push_back(kDebugRoot / directory.relative_path() / name);
     }
-  } else if (const std::optional<SharedLink> link = MissingShared()) {
+  } else if (const std::optional<SharedLink> link = LinkToMissingSharedFile()) {
     paths.push_back(PathByBuildId(link->build_id));
     paths.push_back(directory / link->path);
   }
@@ -74,7 +78,15 @@ std::vector<std::string> DebugFiles::WantedPaths() const {
 }
 
 std::string_view DebugFiles::WantedBuildId() const {
-  return NeedsSeparate() ? module_.BuildId() : MissingShared().value_or(SharedLink()).build_id;
+  if (NeedsSeparate()) return module_.BuildId();
+  return LinkToMissingSharedFile().value_or(SharedLink()).build_id;
+}
+
+bool DebugFiles::BelongsToModule(const ElfFile& debug_file) const {
+  if (!module_.BuildId().empty()) return module_.BuildId() == debug_file.BuildId();
+  GElf_Word crc = 0;
+  const bool has_link = dwelf_elf_gnu_debuglink(module_.get(), &crc) != nullptr;
+  return has_link && crc == debug_file.Crc32();
 }
 
 Result<> DebugFiles::Add(Fd file, std::string_view path) {
@@ -85,17 +97,12 @@ Result<> DebugFiles::Add(Fd file, std::string_view path) {
     // A debuglink may name the stripped file itself.
     if (elf.FindSection(".gnu_debuglink") != nullptr && !HasDwarf(elf))
       return Fail("{} is stripped too", path);
-    GElf_Word crc = 0;
-    const bool belongs =
-        module_.BuildId().empty()
-            ? dwelf_elf_gnu_debuglink(module_.get(), &crc) != nullptr && crc == elf.Crc32()
-            : module_.BuildId() == elf.BuildId();
-    if (belongs) {
+    if (BelongsToModule(elf)) {
       separate_ = std::move(elf);
       path_ = path;
       return Ok{};
     }
-  } else if (const auto link = MissingShared(); link && link->build_id == elf.BuildId()) {
+  } else if (const auto link = LinkToMissingSharedFile(); link && link->build_id == elf.BuildId()) {
     shared_ = std::move(elf);
     return Ok{};
   }
@@ -104,7 +111,7 @@ Result<> DebugFiles::Add(Fd file, std::string_view path) {
 }
 
 Error DebugFiles::Refuse(std::string_view path, std::string_view why) {
-  // What the client offers comes under the module's own path.
+  // A file that the client fetched from debuginfod is passed under the module's own path.
   Error error = path == path_ ? Fail("the debug file that was fetched for it {}", why)
                               : Fail("{} {}", path.substr(0, kMaxNameBytes), why);
   if (refusal_.empty()) refusal_ = error.message;

@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "common/bytes.h"
-#include "symbolizer/arch/instruction.h"
+#include "symbolizer/arch/processor.h"
 
 namespace pmud {
 namespace {
@@ -21,7 +21,20 @@ Error NotElf(std::string_view bytes, std::string_view name) {
   return Fail("{} is not an ELF file. Name a compiled program or a shared library.", name);
 }
 
+Error Damaged(std::string_view name) {
+  return Fail("{} is cut short or damaged. Copy or build it again.", name);
+}
+
 }  // namespace
+
+SectionsOf::Iterator SectionsOf::begin() const { return {elf_, elf_nextscn(elf_, nullptr)}; }
+
+SectionsOf::Iterator& SectionsOf::Iterator::operator++() {
+  section = elf_nextscn(elf, section);
+  return *this;
+}
+
+ElfFile::ElfFile(Fd file, Elf* elf) : file_(std::move(file)), elf_(elf, elf_end) {}
 
 Result<ElfFile> ElfFile::Open(Fd file, std::string_view name, Purpose purpose) {
   elf_version(EV_CURRENT);
@@ -46,8 +59,9 @@ Result<ElfFile> ElfFile::Open(Fd file, std::string_view name, Purpose purpose) {
   return opened;
 }
 
-// libelf's own mapping is private, and the kernel writes the breakpoints of a probe for all
-// processes into every private mapping of a file. It leaves shared ones alone.
+// Code must not be read through libelf's own mapping, which is private. When a probe is for all
+// processes, the kernel writes its breakpoint into every private mapping of the file. It leaves
+// shared mappings, such as this one, alone.
 Result<> ElfFile::MapBytes() {
   struct stat status {};
   if (fstat(file_.get(), &status) != 0 || status.st_size == 0) return Ok{};
@@ -65,19 +79,20 @@ Result<> ElfFile::ReadSegments(std::string_view name) {
     if (gelf_getphdr(get(), static_cast<int>(i), &header) == nullptr) break;
     if (header.p_type != PT_LOAD && header.p_type != PT_GNU_EH_FRAME) continue;
     if (header.p_filesz == 0) continue;
-    if (header.p_offset > file.size() || header.p_filesz > file.size() - header.p_offset) {
-      return Fail("{} is cut short or damaged. Copy or build it again.", name);
-    }
-    const Segment segment{header.p_vaddr, header.p_offset,
-                          file.substr(header.p_offset, header.p_filesz),
-                          (header.p_flags & PF_X) != 0, (header.p_flags & PF_W) != 0};
+    if (header.p_offset > file.size() || header.p_filesz > file.size() - header.p_offset)
+      return Damaged(name);
+    const Segment segment{.address = header.p_vaddr,
+                          .offset = header.p_offset,
+                          .bytes = file.substr(header.p_offset, header.p_filesz),
+                          .is_code = (header.p_flags & PF_X) != 0,
+                          .is_writable = (header.p_flags & PF_W) != 0};
     if (header.p_type == PT_LOAD) {
       segments_.push_back(segment);
     } else {
       eh_frame_header_ = segment;
     }
   }
-  if (segments_.empty()) return Fail("{} is cut short or damaged. Copy or build it again.", name);
+  if (segments_.empty()) return Damaged(name);
   return Ok{};
 }
 
@@ -119,21 +134,25 @@ std::string_view ElfFile::BytesAt(Address address) const {
 }
 
 std::vector<ElfFile::Stubs> ElfFile::FindStubs() const {
-  uint64_t header_bytes = kRegisters.link ? 32 : 16;
-  if (FindSection(".dynamic") == nullptr) header_bytes = 0;  // there is no loader to call
   std::vector<Stubs> found;
-  for (const auto& [name, skipped] : {std::pair(".plt", header_bytes), {".iplt", 0}}) {
+  const auto add_section = [&](std::string_view name, uint64_t header_bytes) {
     GElf_Shdr section;
-    if (gelf_getshdr(FindSection(name), &section) != nullptr && !CodeAt(section.sh_addr).empty())
-      found.push_back(
-          {section.sh_addr, section.sh_addr + skipped, section.sh_addr + section.sh_size});
-  }
+    if (gelf_getshdr(FindSection(name), &section) == nullptr || CodeAt(section.sh_addr).empty())
+      return;
+    found.push_back({.start = section.sh_addr,
+                     .first_stub = section.sh_addr + header_bytes,
+                     .end = section.sh_addr + section.sh_size});
+  };
+  const uint64_t plt_header_bytes = kElfMachine == EM_AARCH64 ? 32 : 16;
+  const bool has_loader = FindSection(".dynamic") != nullptr;
+  add_section(".plt", has_loader ? plt_header_bytes : 0);
+  add_section(".iplt", 0);
   return found;
 }
 
 std::vector<Extent> ElfFile::CodeSections() const {
   std::vector<Extent> sections;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
+  for (Elf_Scn* section : SectionsOf(get())) {
     GElf_Shdr header;
     if (gelf_getshdr(section, &header) == nullptr || header.sh_size == 0) continue;
     if ((header.sh_flags & SHF_EXECINSTR) != 0)
@@ -147,7 +166,7 @@ std::vector<Extent> ElfFile::CodeSections() const {
 Elf_Scn* ElfFile::FindSection(std::string_view name) const {
   size_t names = 0;
   if (elf_getshdrstrndx(get(), &names) != 0) return nullptr;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(get(), section)) != nullptr;) {
+  for (Elf_Scn* section : SectionsOf(get())) {
     GElf_Shdr header;
     if (gelf_getshdr(section, &header) == nullptr || header.sh_type == SHT_NOBITS) continue;
     const char* own_name = elf_strptr(get(), names, header.sh_name);
@@ -157,10 +176,11 @@ Elf_Scn* ElfFile::FindSection(std::string_view name) const {
 }
 
 std::string_view ElfFile::BuildId() const {
+  constexpr ssize_t kMinBytes = 2;  // A debug file's path takes one for its folder.
   constexpr ssize_t kMaxBytes = 64;
   const void* id = nullptr;
   const ssize_t size = dwelf_elf_gnu_build_id(get(), &id);
-  if (size < 2 || size > kMaxBytes) return {};
+  if (size < kMinBytes || size > kMaxBytes) return {};
   return {static_cast<const char*>(id), static_cast<size_t>(size)};
 }
 
@@ -180,26 +200,27 @@ uint32_t ElfFile::Crc32() const {
   return crc32_z(0, reinterpret_cast<const Bytef*>(bytes_.data()), bytes_.size());
 }
 
-std::vector<Address> ElfFile::UnwoundFunctions() const {
-  // The one layout that linkers write. Pairs of a function and its description follow.
+std::vector<Address> ElfFile::FunctionsWithUnwindInfo() const {
+  // The format allows other encodings, but linkers write only this one. A table follows it, in
+  // which each entry has the offset of a function and that of its FDE.
   struct Header {
     uint8_t version, pointer_encoding, count_encoding, table_encoding;
     int32_t eh_frame;
     uint32_t count;
   };
-  constexpr size_t kPairBytes = 8;
-  std::vector<Address> starts;
-  if (!eh_frame_header_ || eh_frame_header_->bytes.size() < sizeof(Header)) return starts;
+  constexpr size_t kEntryBytes = 2 * sizeof(int32_t);
+  if (!eh_frame_header_ || eh_frame_header_->bytes.size() < sizeof(Header)) return {};
   const auto header = Load<Header>(eh_frame_header_->bytes.data());
   const std::string_view table = eh_frame_header_->bytes.substr(sizeof(Header));
-  if (header.version != 1 || header.pointer_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4) ||
-      header.count_encoding != DW_EH_PE_udata4 ||
-      header.table_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
-      header.count > table.size() / kPairBytes) {
-    return starts;
-  }
+  const bool has_known_layout = header.version == 1 &&
+                                header.pointer_encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4) &&
+                                header.count_encoding == DW_EH_PE_udata4 &&
+                                header.table_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4);
+  if (!has_known_layout || header.count > table.size() / kEntryBytes) return {};
+
+  std::vector<Address> starts;
   for (size_t i = 0; i < header.count; ++i) {
-    starts.push_back(eh_frame_header_->address + Load<int32_t>(&table[i * kPairBytes]));
+    starts.push_back(eh_frame_header_->address + Load<int32_t>(&table[i * kEntryBytes]));
   }
   return starts;
 }

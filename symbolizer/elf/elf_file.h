@@ -1,7 +1,14 @@
-// An ELF file's segments, sections and identity. It is mapped, so views into it live as long as it.
+// A program or a library, opened for reading: its segments, its sections and its identity.
+//
+// Symbols and debug info speak of addresses, while probes and mappings speak of file offsets. This
+// translates between the two, and gives the bytes at an address:
+//
+//   PMUD_ASSIGN(const ElfFile file, ElfFile::Open(std::move(fd), path, ElfFile::Purpose::kCode));
+//   const std::string_view code = file.CodeAt(symbol.address);
+//   const std::optional<FileOffset> offset = file.OffsetOf(symbol.address);
+//
+// The file is mapped, so every view into it is valid for as long as the ElfFile lives.
 #pragma once
-
-#include <libelf.h>
 
 #include <cstdint>
 #include <memory>
@@ -13,6 +20,10 @@
 #include "common/os/memory_map.h"
 #include "common/result.h"
 
+// From libelf.
+struct Elf;
+struct Elf_Scn;
+
 namespace pmud {
 
 // An address as nm prints it. Probes and mappings use a FileOffset, which is often, but not always,
@@ -20,6 +31,7 @@ namespace pmud {
 using Address = uint64_t;
 enum class FileOffset : uint64_t {};
 
+// The addresses from `start` up to, but not including, `end`.
 struct Extent {
   Address start = 0;
   Address end = 0;
@@ -41,9 +53,10 @@ struct Segment {
 
 class ElfFile {
  public:
-  // Refuses all but 64-bit programs and libraries for this processor. `name` is for the messages.
-  // A file of debug info may be of any type, and its segments have no content.
+  // A file of debug info may be of any ELF type, and its segments are not read.
   enum class Purpose { kCode, kDebugInfo };
+
+  // Refuses all but 64-bit programs and libraries for this processor. `name` is for the messages.
   static Result<ElfFile> Open(Fd file, std::string_view name, Purpose purpose);
 
   Elf* get() const { return elf_.get(); }
@@ -53,48 +66,70 @@ class ElfFile {
   std::optional<Address> AddressOf(FileOffset offset) const;
   std::optional<FileOffset> OffsetOf(Address address) const;
 
-  // From `address` to the end of its segment. Empty unless that is executable.
-  std::string_view CodeAt(Address address) const;
-
-  bool IsWritable(Address address) const;
-  // From `address` to the end of what the file holds of its segment.
+  // The bytes from `address` to the end of what the file holds of its segment.
   std::string_view BytesAt(Address address) const;
+  // The same, but empty unless the segment is executable.
+  std::string_view CodeAt(Address address) const;
+  bool IsWritable(Address address) const;
 
-  // The linker's stubs for calls to other files and to IFUNCs.
+  // A PLT: the section of stubs through which the file calls other files and IFUNCs.
   struct Stubs {
     Address start = 0;
-    // What comes before it calls the loader.
+    // Any code before this is the PLT's header, which calls the loader.
     Address first_stub = 0;
     Address end = 0;
   };
   std::vector<Stubs> FindStubs() const;
 
-  // Sorted.
+  // The executable sections, sorted by address.
   std::vector<Extent> CodeSections() const;
 
+  // Returns null if there is no such section, or the file holds none of its content.
   Elf_Scn* FindSection(std::string_view name) const;
+  // Empty if the file has none.
   std::string_view BuildId() const;
-  // Where the loader looks for the libraries that it asks for.
+  // Where the loader looks for the libraries that this file needs.
   std::string_view RunPath() const;
+  // The checksum by which a .gnu_debuglink section identifies a debug file.
   uint32_t Crc32() const;
 
-  // Where .eh_frame_hdr says that functions begin, which it knows of stripped files too.
-  std::vector<Address> UnwoundFunctions() const;
+  // Where functions begin according to .eh_frame_hdr, which even a stripped file has.
+  std::vector<Address> FunctionsWithUnwindInfo() const;
 
  private:
-  ElfFile(Fd file, Elf* elf) : file_(std::move(file)), elf_(elf, elf_end) {}
+  ElfFile(Fd file, Elf* elf);
 
   Result<> MapBytes();
   Result<> ReadSegments(std::string_view name);
   const Segment* SegmentAt(Address address) const;
 
   Fd file_;
-  std::unique_ptr<Elf, decltype(&elf_end)> elf_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_;
   MemoryMap<char> mapping_;
   std::string_view bytes_;
   Address entry_ = 0;
   std::vector<Segment> segments_;
   std::optional<Segment> eh_frame_header_;
+};
+
+// Lets a range-based loop visit the sections of a file, in the order of its section table.
+class SectionsOf {
+ public:
+  struct Iterator {
+    Elf* elf;
+    Elf_Scn* section;
+
+    Elf_Scn* operator*() const { return section; }
+    Iterator& operator++();
+    bool operator==(const Iterator&) const = default;
+  };
+
+  explicit SectionsOf(Elf* elf) : elf_(elf) {}
+  Iterator begin() const;
+  Iterator end() const { return {elf_, nullptr}; }
+
+ private:
+  Elf* elf_;
 };
 
 }  // namespace pmud

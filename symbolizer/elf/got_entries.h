@@ -1,4 +1,5 @@
-// The words through which a file calls functions that the loader finds for it.
+// Reads the global offset table (GOT): the words through which a file calls functions that the
+// loader finds for it. A tail jump through one of them leaves the file, and this says for where.
 #pragma once
 
 #include <map>
@@ -8,13 +9,13 @@
 
 namespace pmud {
 
-struct GotSlot {
+struct GotEntry {
   std::string_view function;
-  // Where it leads until the first call has bound it. 0 if it is bound before any.
+  // With lazy binding, where the entry leads until the first call binds it. Otherwise 0.
   Address unbound = 0;
 };
 
-// By address.
-std::map<Address, GotSlot> ReadGotSlots(const ElfFile& file);
+// The key is the entry's address.
+std::map<Address, GotEntry> ReadGotEntries(const ElfFile& file);
 
 }  // namespace pmud

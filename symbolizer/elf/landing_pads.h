@@ -1,6 +1,6 @@
-// Says which functions an exception can land in.
+// Says which functions have landing pads: catch blocks and cleanups, at which an exception resumes.
 //
-// No branch leads to a catch block, so the search for exits must take code that nothing seems to
+// No branch leads to a landing pad, so the search for exits must take in code that nothing seems to
 // reach. In a function without landing pads, such bytes are dead code or data, and get no probe.
 #pragma once
 
@@ -14,11 +14,12 @@ class LandingPads {
  public:
   explicit LandingPads(const ElfFile& file);
 
-  // By the function's description in .eh_frame, which refers to a table of them if it has any.
+  // True if the function's entry in .eh_frame refers to a table of landing pads, or if the file
+  // does not let that be known.
   bool MayBeIn(Extent function) const;
 
  private:
-  std::set<Address> functions_;
+  std::set<Address> functions_;  // The starts of those that have such a table.
   bool is_complete_ = true;
 };
 

@@ -1,5 +1,6 @@
 #include "symbolizer/elf/mini_debug_info.h"
 
+#include <libelf.h>
 #include <lzma.h>
 #include <sys/mman.h>
 
@@ -23,10 +24,11 @@ std::optional<ElfFile> OpenMiniDebugInfo(const ElfFile& file) {
     stream.next_out = reinterpret_cast<uint8_t*>(buffer.data());
     stream.avail_out = buffer.size();
     status = lzma_code(&stream, LZMA_FINISH);
-    if ((status != LZMA_OK && status != LZMA_STREAM_END) || stream.total_out > kMaxBytes ||
-        !WriteAll(unpacked.get(), {buffer.data(), buffer.size() - stream.avail_out}).ok()) {
-      return std::nullopt;
-    }
+    if (status != LZMA_OK && status != LZMA_STREAM_END) return std::nullopt;
+    if (stream.total_out > kMaxBytes) return std::nullopt;
+    const Result<> written =
+        WriteAll(unpacked.get(), {buffer.data(), buffer.size() - stream.avail_out});
+    if (!written.ok()) return std::nullopt;
   }
   Result<ElfFile> opened = ElfFile::Open(std::move(unpacked), "", ElfFile::Purpose::kDebugInfo);
   if (!opened.ok()) return std::nullopt;

@@ -8,7 +8,7 @@
 
 namespace pmud {
 
-// Nothing if there is none, or it is damaged.
+// Returns nothing if the file has none, or it is damaged.
 std::optional<ElfFile> OpenMiniDebugInfo(const ElfFile& file);
 
 }  // namespace pmud

@@ -33,18 +33,20 @@ void Relocations::ReadSection(Elf_Scn* section, size_t symbols_index) {
   }
 }
 
-const Relocations::Entry* Relocations::FirstFrom(Address address) {
-  if (!entries_) {
-    entries_.emplace();
-    for (Elf_Scn* section = nullptr; (section = elf_nextscn(file_.get(), section)) != nullptr;) {
-      GElf_Shdr header;
-      const bool is_for_loader = gelf_getshdr(section, &header) != nullptr &&
-                                 header.sh_type == SHT_RELA && (header.sh_flags & SHF_ALLOC) != 0;
-      if (is_for_loader) ReadSection(section, header.sh_link);
-    }
-    std::sort(entries_->begin(), entries_->end(),
-              [](const Entry& a, const Entry& b) { return a.address < b.address; });
+void Relocations::ReadEntries() {
+  entries_.emplace();
+  for (Elf_Scn* section : SectionsOf(file_.get())) {
+    GElf_Shdr header;
+    if (gelf_getshdr(section, &header) == nullptr) continue;
+    const bool is_for_loader = header.sh_type == SHT_RELA && (header.sh_flags & SHF_ALLOC) != 0;
+    if (is_for_loader) ReadSection(section, header.sh_link);
   }
+  std::sort(entries_->begin(), entries_->end(),
+            [](const Entry& a, const Entry& b) { return a.address < b.address; });
+}
+
+const Relocations::Entry* Relocations::FirstFrom(Address address) {
+  if (!entries_) ReadEntries();
   const auto found = std::partition_point(
       entries_->begin(), entries_->end(),
       [address](const Entry& entry) { return entry.address + sizeof(Address) <= address; });
@@ -59,7 +61,7 @@ std::optional<Address> Relocations::PointerAt(Address address) {
   return Load<Address>(bytes.data());
 }
 
-bool Relocations::ChangeCode(Extent code) {
+bool Relocations::Rewrites(Extent code) {
   if (!has_text_relocations_) return false;
   const Entry* entry = FirstFrom(code.start);
   return entry != nullptr && entry->address < code.end;

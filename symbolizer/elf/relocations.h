@@ -17,8 +17,8 @@ class Relocations {
   // for a pointer into another file, and nothing if the file has no word there.
   std::optional<Address> PointerAt(Address address);
 
-  // Whether the loader changes any byte of this code. Only a file with text relocations has such.
-  bool ChangeCode(Extent code);
+  // Whether the loader changes any byte of this code, as it does only with text relocations.
+  bool Rewrites(Extent code);
 
  private:
   struct Entry {
@@ -26,13 +26,14 @@ class Relocations {
     Address points_to;
   };
 
-  // The first whose word ends after `address`. They are read when they are first needed.
+  // The first entry whose word ends after `address`, or null.
   const Entry* FirstFrom(Address address);
+  void ReadEntries();
   void ReadSection(Elf_Scn* section, size_t symbols_index);
 
   const ElfFile& file_;
   bool has_text_relocations_ = false;
-  std::optional<std::vector<Entry>> entries_;  // by address
+  std::optional<std::vector<Entry>> entries_;  // Sorted by address. Read when first needed.
 };
 
 }  // namespace pmud

@@ -12,7 +12,7 @@
 namespace pmud {
 namespace {
 
-constexpr Elf64_Word kZstd = 2;  // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
+constexpr Elf64_Word kZstd = 2;  // This is ELFCOMPRESS_ZSTD, which glibc 2.36 lacks.
 constexpr uint64_t kMaxGibibytes = 4;
 constexpr uint64_t kAlignment = 8;
 
@@ -27,7 +27,7 @@ std::string_view ContentOf(Elf_Scn* section) {
   return {static_cast<const char*>(data->d_buf), data->d_size};
 }
 
-// Nothing unless the section is compressed with zstd.
+// Returns nothing unless the section is compressed with zstd.
 std::optional<uint64_t> UnpackedBytesOf(Elf_Scn* section) {
   GElf_Chdr header;
   if (gelf_getchdr(section, &header) == nullptr || header.ch_type != kZstd) return std::nullopt;
@@ -46,7 +46,8 @@ class Copier {
         elf_getshdrstrndx(elf_, &names_) != 0) {
       return Fail("its section table is damaged");
     }
-    PMUD_TRY(Write(BytesOf(&header)));  // holds the place
+    // The header is written again at the end, when the section table's offset is known.
+    PMUD_TRY(Write(BytesOf(&header)));
     std::vector<GElf_Shdr> table(count);
     for (size_t i = 0; i < count; ++i) PMUD_TRY(CopySection(i, table[i]));
 
@@ -85,7 +86,8 @@ class Copier {
       PMUD_TRY(Write(ContentOf(section)));
     }
     header.sh_size = size_ - header.sh_offset;
-    return Write(std::string(-size_ % kAlignment, '\0'));
+    const uint64_t padding_bytes = -size_ % kAlignment;
+    return Write(std::string(padding_bytes, '\0'));
   }
 
   Result<> WriteUnpacked(std::string_view name, std::string_view packed, uint64_t bytes) {
@@ -108,14 +110,14 @@ class Copier {
 
   Elf* elf_;
   Fd out_;
-  size_t names_ = 0;
-  uint64_t size_ = 0;
+  size_t names_ = 0;   // The index of the section that holds the sections' names.
+  uint64_t size_ = 0;  // The bytes written so far.
 };
 
 }  // namespace
 
 bool HasZstdSections(const ElfFile& file) {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(file.get(), section)) != nullptr;) {
+  for (Elf_Scn* section : SectionsOf(file.get())) {
     if (UnpackedBytesOf(section)) return true;
   }
   return false;

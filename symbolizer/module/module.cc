@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "symbolizer/dwarf/frame_rules.h"
 #include "symbolizer/elf/mini_debug_info.h"
 #include "symbolizer/names/go_module.h"
-#include "symbolizer/specs/ifuncs.h"
 
 namespace pmud {
 
@@ -31,8 +29,8 @@ Result<> Module::AddDebugFile(Fd file, std::string_view path) {
 }
 
 void Module::Prepare(bool with_debug_info) {
-  // Without .eh_frame_hdr, libdw reads all of .eh_frame as it looks for an address that is not
-  // there.
+  // Without .eh_frame_hdr, libdw indexes .eh_frame as it searches. Looking for an address that is
+  // not there makes it index all of it.
   RuleFromCfi(eh_frame_.get(), 0);
   if (!with_debug_info) return;
   symbols();
@@ -54,27 +52,32 @@ const std::string& Module::go_table_problem() {
 
 const SymbolTable& Module::symbols() {
   if (parts_->symbols) return *parts_->symbols;
-  const ElfFile* more = debug_files_.separate();
-  if (more == nullptr && (parts_->mini_debug_info = OpenMiniDebugInfo(file_)))
-    more = &*parts_->mini_debug_info;
-  return parts_->symbols.emplace(file_, more, go_table());
+  const ElfFile* more_symbols = debug_files_.separate();
+  if (more_symbols == nullptr) {
+    parts_->mini_debug_info = OpenMiniDebugInfo(file_);
+    if (parts_->mini_debug_info) more_symbols = &*parts_->mini_debug_info;
+  }
+  return parts_->symbols.emplace(file_, more_symbols, go_table());
 }
 
 const FunctionIndex& Module::functions() {
-  return parts_->functions ? *parts_->functions : parts_->functions.emplace(symbols().symbols());
+  if (parts_->functions) return *parts_->functions;
+  return parts_->functions.emplace(symbols().symbols());
 }
 
 const InlineIndex& Module::inlines() {
-  return parts_->inlines ? *parts_->inlines : parts_->inlines.emplace(file_, debug_info());
+  if (parts_->inlines) return *parts_->inlines;
+  return parts_->inlines.emplace(file_, debug_info());
 }
 
 const FunctionIndex& Module::inlined_functions() {
-  return parts_->inlined_functions ? *parts_->inlined_functions
-                                   : parts_->inlined_functions.emplace(inlines().functions());
+  if (parts_->inlined_functions) return *parts_->inlined_functions;
+  return parts_->inlined_functions.emplace(inlines().functions());
 }
 
 const std::vector<Marker>& Module::markers() {
-  return markers_ ? *markers_ : markers_.emplace(ReadMarkers(file_));
+  if (markers_) return *markers_;
+  return markers_.emplace(ReadMarkers(file_));
 }
 
 SiteCheck& Module::site_check() {
@@ -88,26 +91,45 @@ SitePlanner& Module::planner() {
 }
 
 DebugInfo& Module::debug_info() {
-  return parts_->debug_info ? *parts_->debug_info : parts_->debug_info.emplace(debug_files_);
+  if (parts_->debug_info) return *parts_->debug_info;
+  return parts_->debug_info.emplace(debug_files_);
+}
+
+ExitFinder& Module::exit_finder() {
+  if (parts_->exit_finder) return *parts_->exit_finder;
+  const auto has_frame = [this](Address address) { return HasFrame(RuleAt(address)); };
+  return parts_->exit_finder.emplace(file_, symbols(), relocations_, site_check(), planner(),
+                                     has_frame);
+}
+
+std::set<Address> Module::IfuncCandidates(const Symbol& resolver) {
+  std::set<Address> candidates;
+  const Extent code = symbols().ExtentOf(resolver);
+  for (Address at = code.start; at < code.end;) {
+    const std::optional<Instruction> instruction = Decode(file_.CodeAt(at), at);
+    if (!instruction) break;
+    if (instruction->refers_to && symbols().IsFunctionStart(*instruction->refers_to))
+      candidates.insert(*instruction->refers_to);
+    at = instruction->end;
+  }
+  return candidates;
 }
 
 sym::Bodies Module::Bodies(const sym::FindBodies& question) {
-  if (!parts_->bodies) {
-    parts_->bodies.emplace(file_, symbols(), relocations_, site_check(), planner(),
-                           [this](Address address) { return HasFrame(RuleAt(address)); });
-  }
+  ExitFinder& finder = exit_finder();
   sym::Bodies bodies;
   for (const uint64_t offset : question.offsets()) {
-    *bodies.add_bodies() = parts_->bodies->Plan(file_.AddressOf(FileOffset{offset}).value_or(0));
+    *bodies.add_bodies() = finder.Find(file_.AddressOf(FileOffset{offset}).value_or(0));
   }
   for (const std::string& name : question.names()) {
     const Symbol* symbol = symbols().Export(name);
     if (symbol == nullptr) continue;
     std::set<Address> starts{symbol->address};
-    if (symbol->is_ifunc) starts = CandidatesOf(*this, *symbol);
+    if (symbol->is_ifunc) starts = IfuncCandidates(*symbol);
     if (starts.empty()) bodies.add_bodies()->set_refusal("the loader chooses its code");
     for (const Address start : starts) {
-      sym::Body& body = *bodies.add_bodies() = parts_->bodies->Plan(start);
+      sym::Body& body = *bodies.add_bodies();
+      body = finder.Find(start);
       body.set_function(name);
     }
   }
@@ -129,10 +151,12 @@ sym::Rule Module::RuleAt(Address address) {
   std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, address);
   if (!rule) rule = RuleFromCfi(eh_frame_.get(), address);
   if (!rule) rule = RuleFromGo(go_table(), address);
-  const ElfFile& with_dwarf = debug_files_.with_dwarf();
-  if (!rule && (with_dwarf.FindSection(".debug_frame") != nullptr ||
-                with_dwarf.FindSection(".zdebug_frame") != nullptr)) {
-    rule = RuleFromCfi(debug_info().frame_info(), address);
+  if (!rule) {
+    // Opening the debug info is slow, so first see whether it could help.
+    const ElfFile& with_dwarf = debug_files_.with_dwarf();
+    const bool has_debug_frame = with_dwarf.FindSection(".debug_frame") != nullptr ||
+                                 with_dwarf.FindSection(".zdebug_frame") != nullptr;
+    if (has_debug_frame) rule = RuleFromCfi(debug_info().frame_info(), address);
   }
   return rule ? *std::move(rule) : RuleFromCode(file_, symbols(), address);
 }
@@ -151,7 +175,9 @@ uint32_t Module::KeepView(Address address, const SourceView& view) {
 
 std::vector<sym::Location> Module::Locate(Address address, const sym::CodePoint& point) {
   const auto views = parts_->views.find(address);
-  if (views != parts_->views.end() && point.view() - 1 < views->second.size()) {
+  const bool has_view =
+      views != parts_->views.end() && point.view() >= 1 && point.view() <= views->second.size();
+  if (has_view) {
     const SourceView& view = views->second[point.view() - 1];
     return debug_info().Locate(address, view.scopes, view.row);
   }
@@ -162,7 +188,8 @@ std::vector<sym::Location> Module::Locate(Address address, const sym::CodePoint&
     locations.emplace_back().set_file(std::string(line.file));
     locations.back().set_line(line.number);
   }
-  // A function's first instruction often belongs to something that it inlined and has yet to call.
+  // A function's first instruction often belongs to an inlined callee. A probe at the entry comes
+  // before that call, so it shows only the real function.
   if (point.kind() == sym::CodePoint::KIND_PROBE_SITE && !point.is_inside())
     locations.erase(locations.begin(), std::prev(locations.end()));
   return locations;
@@ -172,7 +199,8 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   sym::Description description;
   std::optional<Address> address = AddressInside(point);
   if (!address) return description;
-  // A signal handler returns to the first byte of its trampoline, which no call precedes.
+  // A signal handler returns to the first byte of its trampoline, and no call precedes that. So
+  // there the byte that AddressInside took off is put back.
   std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, *address);
   if (!rule) rule = RuleFromCfi(eh_frame_.get(), *address);
   if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule &&

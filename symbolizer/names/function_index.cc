@@ -13,9 +13,11 @@ namespace {
 std::string_view WithoutTemplateArguments(std::string_view name) {
   if (!name.ends_with('>') || name.find("operator") != std::string_view::npos) return name;
   int depth = 0;
-  for (size_t at = name.size(); at-- > 1;) {
+  for (size_t at = name.size() - 1; at > 0; --at) {
     if (name[at] == '>') ++depth;
-    if (name[at] == '<' && --depth == 0) return name.substr(0, at);
+    if (name[at] != '<') continue;
+    --depth;
+    if (depth == 0) return name.substr(0, at);
   }
   return name;
 }
@@ -34,52 +36,79 @@ FunctionIndex::FunctionIndex(const std::vector<Symbol>& symbols) {
     entries_.push_back({&symbol, ToSourceName(symbol.name)});
   }
 
-  std::unordered_map<std::string_view, std::vector<Entry*>> namesakes;
+  IndexNames();
+  CompareNamesakes();
+}
+
+void FunctionIndex::IndexNames() {
   for (uint32_t i = 0; i < entries_.size(); ++i) {
-    Entry& entry = entries_[i];
-    namesakes[entry.name.plain].push_back(&entry);
-    for (const std::string_view name : NamesOf(*entry.symbol, entry.name)) {
-      if (!name.empty()) by_name_.emplace_back(std::hash<std::string_view>()(name), i);
+    for (const std::string_view name : NamesOf(*entries_[i].symbol, entries_[i].name)) {
+      if (!name.empty()) by_name_.push_back({std::hash<std::string_view>()(name), i});
     }
   }
   std::sort(by_name_.begin(), by_name_.end());
   by_name_.erase(std::unique(by_name_.begin(), by_name_.end()), by_name_.end());
+}
 
-  for (auto& [plain, group] : namesakes) {
-    const auto by_signature = [](Entry* a, Entry* b) {
-      return a->name.signature < b->name.signature;
-    };
+// Tells each entry about the others that have its plain name.
+void FunctionIndex::CompareNamesakes() {
+  std::unordered_map<std::string_view, std::vector<Entry*>> by_plain_name;
+  for (Entry& entry : entries_) by_plain_name[entry.name.plain].push_back(&entry);
+
+  const auto by_signature = [](Entry* a, Entry* b) {
+    return a->name.signature < b->name.signature;
+  };
+  for (auto& [plain, group] : by_plain_name) {
     std::sort(group.begin(), group.end(), by_signature);
-    const bool is_overloaded = by_signature(group.front(), group.back());
+    const bool is_overloaded = group.front()->name.signature != group.back()->name.signature;
     for (auto first = group.begin(); first != group.end();) {
       const auto last = std::upper_bound(first, group.end(), *first, by_signature);
-      const auto any = [&](auto test) { return std::any_of(first, last, test); };
-      const bool has_whole = any([](Entry* e) { return e->name.piece == Piece::kWhole; });
-      const bool has_part = any([](Entry* e) { return e->name.piece == Piece::kPart; });
-      const bool has_new_version = any([](Entry* e) { return !e->symbol->is_old_version; });
-      for (; first != last; ++first) {
-        (*first)->is_overloaded = is_overloaded;
-        (*first)->has_whole = has_whole;
-        (*first)->has_part = has_part;
-        (*first)->has_new_version = has_new_version;
-      }
+      NoteRelatives({first, last}, is_overloaded);
+      first = last;
     }
+  }
+}
+
+// The entries are the fragments and versions of one function.
+void FunctionIndex::NoteRelatives(std::span<Entry*> same_signature, bool is_overloaded) {
+  bool has_whole = false;
+  bool has_part = false;
+  bool has_new_version = false;
+  for (const Entry* entry : same_signature) {
+    if (entry->name.fragment == Fragment::kWhole) has_whole = true;
+    if (entry->name.fragment == Fragment::kPart) has_part = true;
+    if (!entry->symbol->is_old_version) has_new_version = true;
+  }
+  for (Entry* entry : same_signature) {
+    entry->is_overloaded = is_overloaded;
+    entry->has_whole = has_whole;
+    entry->has_part = has_part;
+    entry->has_new_version = has_new_version;
   }
 }
 
 Function FunctionIndex::ToFunction(const Entry& entry) {
   const bool needs_signature = entry.is_overloaded && !entry.name.signature.empty();
-  Function function{entry.symbol, needs_signature ? entry.name.signature : entry.name.plain,
-                    entry.has_part, &entry.name};
+  Function function{.symbol = entry.symbol,
+                    .name = needs_signature ? entry.name.signature : entry.name.plain,
+                    .is_split = entry.has_part,
+                    .source = &entry.name};
   if (entry.symbol->is_old_version && entry.has_new_version) {
     function.name += fmt::format("@{}", entry.symbol->version);
   }
   return function;
 }
 
-// Probing a function's other pieces as well would count one call twice.
+// Whether this is the fragment at which calls enter. Probing the function's other fragments as well
+// would count one call twice.
 bool FunctionIndex::IsEntryOfCalls(const Entry& entry) {
-  return entry.name.piece == (entry.has_whole ? Piece::kWhole : Piece::kPart);
+  return entry.name.fragment == (entry.has_whole ? Fragment::kWhole : Fragment::kPart);
+}
+
+// A name without a version means the current one, or else all of the old ones.
+bool FunctionIndex::HasVersion(const Entry& entry, std::string_view version) {
+  if (!version.empty()) return entry.symbol->version == version;
+  return !entry.symbol->is_old_version || !entry.has_new_version;
 }
 
 std::vector<Function> FunctionIndex::FindExact(std::string_view where) const {
@@ -90,20 +119,17 @@ std::vector<Function> FunctionIndex::FindExact(std::string_view where) const {
   }
   std::vector<Function> found;
   const size_t hash = std::hash<std::string_view>()(where);
-  for (auto it = std::lower_bound(by_name_.begin(), by_name_.end(), std::pair(hash, uint32_t{0}));
-       it != by_name_.end() && it->first == hash; ++it) {
-    const Entry& entry = entries_[it->second];
+  for (auto it = std::lower_bound(by_name_.begin(), by_name_.end(), NameHash{hash, 0});
+       it != by_name_.end() && it->hash == hash; ++it) {
+    const Entry& entry = entries_[it->entry];
     const Symbol& symbol = *entry.symbol;
     const auto names = NamesOf(symbol, entry.name);
     if (std::find(names.begin(), names.end(), where) == names.end()) continue;
-    if (version.empty() ? symbol.is_old_version && entry.has_new_version
-                        : symbol.version != version) {
-      continue;
-    }
+    if (!HasVersion(entry, version)) continue;
     if (IsEntryOfCalls(entry)) {
       found.push_back(ToFunction(entry));
-    } else if (where == symbol.name) {  // the user asked for this very piece
-      found.push_back({&symbol, std::string(where), false, &entry.name});
+    } else if (where == symbol.name) {  // The user asked for this very fragment.
+      found.push_back({.symbol = &symbol, .name = std::string(where), .source = &entry.name});
     }
   }
   return found;
@@ -113,14 +139,14 @@ std::vector<Function> FunctionIndex::FindGlob(const std::string& glob) const {
   const auto matches = [&](const std::string& name) {
     return !name.empty() && fnmatch(glob.c_str(), name.c_str(), 0) == 0;
   };
-  // Mangled names are searched only on purpose, or "*ss*" would match by accident.
+  // Mangled names and signatures are searched only if the glob looks like one. Otherwise "*ss*"
+  // would match by accident, and "*string*" would mean all functions that take a string.
   const bool wants_mangled = IsMangled(glob);
+  const bool wants_signature = glob.find('(') != std::string::npos;
   std::vector<Function> found;
   for (const Entry& entry : entries_) {
     if (!IsEntryOfCalls(entry)) continue;
-    // Likewise parameters: "*string*" does not mean all that take a string.
-    if (matches(entry.name.plain) ||
-        (glob.find('(') != std::string::npos && matches(entry.name.signature)) ||
+    if (matches(entry.name.plain) || (wants_signature && matches(entry.name.signature)) ||
         (wants_mangled && matches(std::string(entry.symbol->name)))) {
       found.push_back(ToFunction(entry));
     }
@@ -128,7 +154,7 @@ std::vector<Function> FunctionIndex::FindGlob(const std::string& glob) const {
   return found;
 }
 
-void FunctionIndex::Offer(NearMatches& near) const {
+void FunctionIndex::OfferNamesTo(NearMatches& near) const {
   for (const Entry& entry : entries_) {
     near.Consider(entry.name.plain);
     if (!entry.name.signature.empty()) near.Consider(entry.name.signature);

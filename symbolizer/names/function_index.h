@@ -1,7 +1,16 @@
-// Finds the functions that a WHERE means. A name may be the symbol's, the source's, or the source's
-// with its signature; a template's name means all of its instances.
+// Finds the functions that a name means. The name is the WHERE of a SPEC, which is FILE:WHERE.
+//
+// People type names as the source has them, not as the symbol table does. So each of these finds
+// the symbol _ZN2ns5twiceIiEEvT_:
+//
+//   index.FindExact("_ZN2ns5twiceIiEEvT_");
+//   index.FindExact("ns::twice<int>(int)");
+//   index.FindExact("ns::twice<int>");
+//   index.FindExact("ns::twice");  // And all other instances of the template.
+//   index.FindGlob("ns::tw*");
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,32 +34,46 @@ bool IsGlob(std::string_view where);
 
 class FunctionIndex {
  public:
-  // `symbols` are sorted by address, and outlive it.
+  // `symbols` must be sorted by address, and must outlive the index.
   explicit FunctionIndex(const std::vector<Symbol>& symbols);
 
-  // By address, once for each name that matched.
+  // The results are sorted by address. A function is there once for each symbol that matched.
   std::vector<Function> FindExact(std::string_view where) const;
   std::vector<Function> FindGlob(const std::string& glob) const;
 
-  // Lets it consider every name.
-  void Offer(NearMatches& near) const;
+  // Shows every name to `near`, which looks for the one that the user may have meant.
+  void OfferNamesTo(NearMatches& near) const;
 
  private:
   struct Entry {
     const Symbol* symbol;
     SourceName name;
+    // Another entry has the same plain name and a different signature.
     bool is_overloaded = false;
-    bool has_whole = false;  // of the entries with this name
+    // What is among the entries that have this name and this signature.
+    bool has_whole = false;
     bool has_part = false;
     bool has_new_version = false;
   };
 
+  struct NameHash {
+    size_t hash;
+    uint32_t entry;
+
+    auto operator<=>(const NameHash&) const = default;
+  };
+
+  void IndexNames();
+  void CompareNamesakes();
+  static void NoteRelatives(std::span<Entry*> same_signature, bool is_overloaded);
+
   static Function ToFunction(const Entry& entry);
   static bool IsEntryOfCalls(const Entry& entry);
+  static bool HasVersion(const Entry& entry, std::string_view version);
 
   std::vector<Entry> entries_;
-  // The hash of each name that an entry answers to, and the entry's index. Sorted.
-  std::vector<std::pair<size_t, uint32_t>> by_name_;
+  // One for each name by which an entry can be found. Sorted.
+  std::vector<NameHash> by_name_;
 };
 
 }  // namespace pmud

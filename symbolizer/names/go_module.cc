@@ -16,8 +16,11 @@ enum ModuleData : uint64_t {
   kText = 176,
 };
 
-// Where a table may begin. Bytes elsewhere can look like a header, as in a program that embeds
-// another.
+// The offset in the segment of its first word that is aligned for a pointer.
+uint64_t FirstAlignedOffset(const Segment& segment) { return -segment.address % sizeof(Address); }
+
+// Where a table may begin. Without a section that says so there may be several, because other bytes
+// can look like a header, as in a program that embeds another.
 std::vector<Address> PossibleTables(const ElfFile& file) {
   for (const char* name : {".gopclntab", ".data.rel.ro.gopclntab"}) {
     GElf_Shdr section;
@@ -25,7 +28,7 @@ std::vector<Address> PossibleTables(const ElfFile& file) {
   }
   std::vector<Address> found;
   for (const Segment& segment : file.segments()) {
-    for (uint64_t at = -segment.address % sizeof(Address); at < segment.bytes.size();
+    for (uint64_t at = FirstAlignedOffset(segment); at < segment.bytes.size();
          at += sizeof(Address)) {
       if (GoTable::ReadHeader(segment.bytes.substr(at))) found.push_back(segment.address + at);
     }
@@ -33,12 +36,12 @@ std::vector<Address> PossibleTables(const ElfFile& file) {
   return found;
 }
 
-// It begins with pointers to the table and to the table's names.
+// The module data is recognized by its first two fields, which point to a table and to its names.
 std::optional<Address> FindModuleData(const ElfFile& file, Relocations& relocations,
                                       const std::vector<Address>& tables) {
   for (const Segment& segment : file.segments()) {
     if (!segment.is_writable) continue;
-    for (uint64_t at = -segment.address % sizeof(Address); at < segment.bytes.size();
+    for (uint64_t at = FirstAlignedOffset(segment); at < segment.bytes.size();
          at += sizeof(Address)) {
       const Address data = segment.address + at;
       const Address table = relocations.PointerAt(data + kTable).value_or(0);
@@ -69,7 +72,8 @@ Result<GoTable> FindGoTable(const ElfFile& file, Relocations& relocations) {
     return relocations.PointerAt(*data + offset).value_or(0);
   };
   const Address text = field(kText);
-  const Address text_in_header = relocations.PointerAt(field(kTable) + GoTable::kText).value_or(0);
+  const Address text_in_header =
+      relocations.PointerAt(field(kTable) + GoTable::kTextField).value_or(0);
   if (text_in_header != 0 && text_in_header != text) {
     return Fail("it says that Go's code begins at {:#x}, but the module data says {:#x}",
                 text_in_header, text);

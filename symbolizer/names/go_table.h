@@ -1,5 +1,8 @@
-// The table by which Go's runtime names and walks its own stacks. Stripping leaves it in the file.
-// This reads the forms of Go 1.18 and later.
+// Reads .gopclntab, the table by which Go's runtime names and walks its own stacks. Stripping
+// leaves it in the file, so it gives names, lines and frame sizes where there are no symbols and no
+// DWARF.
+//
+// This knows the forms of Go 1.18 and later. Go's runtime/symtab.go defines them.
 #pragma once
 
 #include <optional>
@@ -16,11 +19,11 @@ class GoTable {
     Address start = 0;
     Address end = 0;
     std::string_view name;
-    uint64_t record = 0;
+    uint64_t record = 0;  // The offset in the table of its runtime._func.
   };
   struct Frame {
     bool is_outermost = false;
-    // From the stack pointer to the return address. Unset in a function that switches stacks.
+    // How much stack the function uses there. Unset in a function that switches stacks.
     std::optional<int64_t> bytes;
   };
   struct Line {
@@ -33,9 +36,9 @@ class GoTable {
   };
 
   // Where the header of Go 1.18 to 1.25 has the address at which the code begins.
-  static constexpr uint64_t kText = 24;
+  static constexpr uint64_t kTextField = 24;
 
-  // Nothing unless `bytes` begin with a header of a known form.
+  // Returns nothing unless `bytes` begin with a header of a known form.
   static std::optional<Header> ReadHeader(std::string_view bytes);
 
   // `text` is where Go's code begins: see go_module.h.
@@ -54,22 +57,30 @@ class GoTable {
   std::optional<Line> LineAt(Address address) const;
 
  private:
-  // 0 past the end.
+  // Returns 0 past the end of the table.
   template <typename T>
   T Read(uint64_t offset) const;
+  // Moves `offset` past the number.
+  uint32_t ReadVarint(uint64_t& offset) const;
   std::string_view StringAt(uint64_t offset) const;
-  // Calls `visit` with each row's value and its end, until that returns false.
+  void ReadFunctions(Address text);
+
+  // Several fields of a function's record refer to rows that give a value for each address, such as
+  // the line number. This calls `visit` with each row's value and end, until it returns false.
   template <typename Visit>
   void ForEachRow(const Function& function, uint64_t field, Visit visit) const;
   std::optional<int64_t> ValueAt(const Function& function, uint64_t field, Address address) const;
+  bool IsInInlinedCall(const Function& function, Address address) const;
 
   std::string_view bytes_;
+  // The offsets in a function's record of two fields that moved in Go 1.20.
   uint64_t kind_field_ = 0;
   uint64_t flag_field_ = 0;
   uint8_t wrapper_kind_ = 0;
+  // The offsets of the table's parts: the files of each unit, the files' names, and the rows.
   uint64_t units_ = 0;
   uint64_t files_ = 0;
-  uint64_t values_ = 0;
+  uint64_t rows_ = 0;
   std::vector<Function> functions_;
 };
 

@@ -13,28 +13,34 @@
 namespace pmud {
 namespace {
 
-// Go's names are full of dots, so a suffix counts only if it is a known word and then a number.
-// "cold" may lack the number.
-Piece RemoveSuffixes(std::string_view& name) {
-  Piece piece = Piece::kWhole;
-  for (;;) {
-    std::string_view rest = name;
-    const size_t last = rest.find_last_not_of("0123456789");
-    const bool has_number =
-        last != std::string_view::npos && last + 1 < rest.size() && rest[last] == '.';
-    if (has_number) rest = rest.substr(0, last);
+// "parse" for "parse.12". Other names are returned as they are.
+std::string_view WithoutDotAndNumber(std::string_view name) {
+  const size_t last = name.find_last_not_of("0123456789");
+  const bool has_number =
+      last != std::string_view::npos && last + 1 < name.size() && name[last] == '.';
+  return has_number ? name.substr(0, last) : name;
+}
+
+// Removes the compiler's suffixes from `name`, and returns what they said. Go's names are full of
+// dots, so a suffix counts only if it is a known word and then a number. Only "cold" and
+// "localalias" may lack the number.
+Fragment RemoveSuffixes(std::string_view& name) {
+  Fragment fragment = Fragment::kWhole;
+  while (true) {
+    const std::string_view rest = WithoutDotAndNumber(name);
+    const bool has_number = rest.size() != name.size();
     const size_t dot = rest.rfind('.');
-    if (dot == std::string_view::npos || dot == 0) return piece;
+    if (dot == std::string_view::npos || dot == 0) return fragment;
 
     const std::string_view word = rest.substr(dot + 1);
     const bool is_copy = word == "isra" || word == "constprop" || word == "lto_priv" ||
                          word == "llvm" || word == "__uniq" || word == "specialized";
     if (word == "cold" || (has_number && word == "__part")) {
-      piece = Piece::kCold;
+      fragment = Fragment::kCold;
     } else if (has_number && word == "part") {
-      if (piece != Piece::kCold) piece = Piece::kPart;
+      if (fragment != Fragment::kCold) fragment = Fragment::kPart;
     } else if (word != "localalias" && !(has_number && is_copy)) {
-      return piece;
+      return fragment;
     }
     name = rest.substr(0, dot);
   }
@@ -51,13 +57,15 @@ std::string_view RemoveCoroutineSuffix(std::string_view& symbol) {
   return {};
 }
 
-// Without a return type or ABI tags, since nobody types those.
+// Leaves out the return type and the ABI tags, since nobody types those.
 std::string Demangle(std::string_view symbol, int options) {
   const std::unique_ptr<char, decltype(&std::free)> text(
       cplus_demangle(std::string(symbol).c_str(), options | DMGL_AUTO | DMGL_ANSI | DMGL_RET_DROP),
       std::free);
   std::string name(text ? text.get() : symbol);
-  for (size_t tag = 0; (tag = name.find("[abi:", tag)) != std::string::npos;) {
+  constexpr std::string_view kTagStart = "[abi:";
+  for (size_t tag = name.find(kTagStart); tag != std::string::npos;
+       tag = name.find(kTagStart, tag)) {
     const size_t end = name.find(']', tag);
     if (end == std::string::npos) break;
     name.erase(tag, end + 1 - tag);
@@ -71,7 +79,8 @@ bool IsMangled(std::string_view symbol) {
   return symbol.starts_with("_Z") || symbol.starts_with("_R");
 }
 
-// The older form ends with a hash: 17h, 16 digits and E.
+// Rust's newer symbols begin with _R. Its older ones look like those of C++, but end with a hash:
+// "17h", 16 digits and "E".
 bool IsRustSymbol(std::string_view symbol) {
   constexpr size_t kHashBytes = 20;
   RemoveSuffixes(symbol);
@@ -80,9 +89,9 @@ bool IsRustSymbol(std::string_view symbol) {
   return symbol.starts_with("_R") || (symbol.starts_with("_ZN") && has_hash);
 }
 
-bool IsColdPiece(std::string_view symbol) { return RemoveSuffixes(symbol) == Piece::kCold; }
+bool IsColdFragment(std::string_view symbol) { return RemoveSuffixes(symbol) == Fragment::kCold; }
 
-std::string_view WithoutPieceSuffix(std::string_view symbol) {
+std::string_view WithoutCompilerSuffix(std::string_view symbol) {
   RemoveSuffixes(symbol);
   return symbol;
 }
@@ -90,9 +99,9 @@ std::string_view WithoutPieceSuffix(std::string_view symbol) {
 SourceName ToSourceName(std::string_view symbol) {
   SourceName name;
   for (const std::string_view word : {".isra.", ".constprop.", ".part.", ".specialized."}) {
-    name.is_clone = name.is_clone || symbol.find(word) != std::string_view::npos;
+    if (symbol.find(word) != std::string_view::npos) name.is_clone = true;
   }
-  name.piece = RemoveSuffixes(symbol);
+  name.fragment = RemoveSuffixes(symbol);
   if (!IsMangled(symbol)) {
     name.plain = symbol;
     return name;
@@ -108,11 +117,11 @@ SourceName ToSourceName(std::string_view symbol) {
 }
 
 std::string FrameName(std::string_view symbol) {
-  const Piece piece = RemoveSuffixes(symbol);
+  const Fragment fragment = RemoveSuffixes(symbol);
   const std::string_view coroutine_suffix = RemoveCoroutineSuffix(symbol);
   std::string name = IsMangled(symbol) ? Demangle(symbol, 0) : std::string(symbol);
   name += coroutine_suffix;
-  if (piece == Piece::kCold) name += ".cold";
+  if (fragment == Fragment::kCold) name += ".cold";
   if (name.size() > kMaxNameBytes) name.replace(kMaxNameBytes - 3, std::string::npos, "...");
   return name;
 }

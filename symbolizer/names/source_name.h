@@ -1,4 +1,8 @@
-// From a symbol's name to the name in the source.
+// Turns a symbol's name into the name in the source. It demangles C++ and Rust, and removes the
+// suffixes that a compiler adds when it copies or splits a function:
+//
+//   FrameName("parse.constprop.0.isra.0")            is "parse"
+//   ToSourceName("_ZN3app4nameEi.part.0").signature  is "app::name(int)"
 #pragma once
 
 #include <string>
@@ -6,30 +10,34 @@
 
 namespace pmud {
 
-// What the compiler made of a function, told by a suffix such as ".isra.0".
-enum class Piece {
-  kWhole,  // the function or a specialised copy of it: a call enters here
-  kPart,   // the function's rest, called from its head, which may be inlined elsewhere
-  kCold,   // blocks that were moved away, as rarely run ones are, and are jumped to
+// Which of a function's code a symbol stands for. A suffix such as ".cold" tells that.
+enum class Fragment {
+  // The function, or a specialised copy of it. Calls enter here.
+  kWhole,
+  // GCC split the function into a head and this rest, which the head calls. The head may be inlined
+  // into its callers.
+  kPart,
+  // Blocks that were moved away, as rarely run ones are. The function jumps to them.
+  kCold,
 };
 
 struct SourceName {
   std::string plain;      // ns::Store::put
-  std::string signature;  // ns::Store::put(int) const; empty unless the language has overloads
-  Piece piece = Piece::kWhole;
+  std::string signature;  // ns::Store::put(int) const. Empty in a language without overloads.
+  Fragment fragment = Fragment::kWhole;
   // The compiler made it from the function, and may have changed its parameters and its result.
   bool is_clone = false;
 };
 
 SourceName ToSourceName(std::string_view symbol);
 
-// For a stack frame: the plain name, and ".cold" where offsets count from a cold piece.
+// The name to show in a stack: the plain name, with ".cold" if offsets count from a cold fragment.
 std::string FrameName(std::string_view symbol);
 
 bool IsMangled(std::string_view symbol);
 bool IsRustSymbol(std::string_view symbol);
-bool IsColdPiece(std::string_view symbol);
-// The same for all pieces and copies of one function.
-std::string_view WithoutPieceSuffix(std::string_view symbol);
+bool IsColdFragment(std::string_view symbol);
+// The result is the same for all fragments and copies of one function.
+std::string_view WithoutCompilerSuffix(std::string_view symbol);
 
 }  // namespace pmud

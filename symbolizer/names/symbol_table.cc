@@ -11,6 +11,7 @@
 namespace pmud {
 namespace {
 
+// Set in a symbol's entry of .gnu.version unless it is the default version.
 constexpr uint16_t kOldVersionBit = 0x8000;
 
 struct Section {
@@ -19,7 +20,7 @@ struct Section {
 };
 
 Section SectionOfType(Elf* elf, uint32_t type) {
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+  for (Elf_Scn* section : SectionsOf(elf)) {
     Section found;
     if (gelf_getshdr(section, &found.header) == nullptr || found.header.sh_type != type) continue;
     found.data = elf_getdata(section, nullptr);
@@ -49,7 +50,7 @@ std::map<uint16_t, std::string_view> VersionNames(Elf* elf) {
   return names;
 }
 
-// .symtab has a version in the name: name@OLD or name@@DEFAULT.
+// In .symtab the version is a part of the name: name@OLD or name@@DEFAULT.
 void SplitVersion(Symbol& symbol) {
   const size_t at = symbol.name.find('@');
   if (at == std::string_view::npos || at == 0) return;
@@ -59,34 +60,47 @@ void SplitVersion(Symbol& symbol) {
   if (!symbol.is_old_version) symbol.version.remove_prefix(1);
 }
 
-// inet_pton before __inet_pton before __GI___inet_pton, and free before the obsolete cfree.
+// Orders by address, and then puts the best-known name first: inet_pton before __inet_pton before
+// __GI___inet_pton, and free before the obsolete cfree.
 bool ComesFirst(const Symbol& a, const Symbol& b) {
   if (a.address != b.address) return a.address < b.address;
+  if (a.is_exported != b.is_exported) return a.is_exported;
+  if (a.is_old_version != b.is_old_version) return b.is_old_version;
   const auto rank = [](const Symbol& symbol) {
-    return std::tuple(!symbol.is_exported, symbol.is_old_version,
-                      symbol.name.find_first_not_of('_'), symbol.name.size(), symbol.name);
+    const size_t leading_underscores = symbol.name.find_first_not_of('_');
+    return std::tuple(leading_underscores, symbol.name.size(), symbol.name);
   };
   return rank(a) < rank(b);
 }
 
 }  // namespace
 
-bool SymbolTable::IsUnwoundFunction(Address start) const {
-  return std::binary_search(unwound_.begin(), unwound_.end(), start);
+bool SymbolTable::IsFunctionStart(Address address) const {
+  return std::binary_search(starts_.begin(), starts_.end(), address);
+}
+
+bool SymbolTable::HasUnwindInfo(Address start) const {
+  return std::binary_search(with_unwind_info_.begin(), with_unwind_info_.end(), start);
 }
 
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
-    : file_(file), unwound_(file.UnwoundFunctions()), starts_(unwound_) {
-  Read(file);
-  if (debug_file != nullptr) Read(*debug_file);
+    : file_(file), with_unwind_info_(file.FunctionsWithUnwindInfo()), starts_(with_unwind_info_) {
+  ReadSymbols(file);
+  if (debug_file != nullptr) ReadSymbols(*debug_file);
   std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
+  AddFunctionsKnownOnlyToGo(go_table);
+  CollectStarts();
+}
+
+// CollectStarts has not run yet, so a symbol without a size is measured by the unwind information.
+void SymbolTable::AddFunctionsKnownOnlyToGo(const GoTable& go_table) {
   std::vector<Symbol> only_in_go;
   for (const GoTable::Function& function : go_table.functions()) {
     // Where the two tables disagree, the symbol keeps its name, and SiteCheck refuses it.
     const Symbol* around = SymbolAround(function.start);
     const bool has_symbol =
         around != nullptr && (around->size != 0 || around->address == function.start);
-    if (has_symbol || function.name.empty() || file.CodeAt(function.start).empty()) continue;
+    if (has_symbol || function.name.empty() || file_.CodeAt(function.start).empty()) continue;
     only_in_go.push_back({.address = function.start,
                           .size = function.end - function.start,
                           .name = function.name,
@@ -95,16 +109,20 @@ SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const G
   const auto added = symbols_.insert(symbols_.end(), only_in_go.begin(), only_in_go.end());
   std::sort(added, symbols_.end(), ComesFirst);
   std::inplace_merge(symbols_.begin(), added, symbols_.end(), ComesFirst);
+}
 
+// Adds to the starts that the unwind information gave.
+void SymbolTable::CollectStarts() {
   for (const Symbol& symbol : symbols_) starts_.push_back(symbol.address);
-  if (!file.CodeAt(file.entry()).empty() && file.entry() != 0) starts_.push_back(file.entry());
+  const Address entry = file_.entry();
+  if (entry != 0 && !file_.CodeAt(entry).empty()) starts_.push_back(entry);
   // Where stubs have no unwind information, they would seem part of _init, which has no size.
-  for (const ElfFile::Stubs& stubs : file.FindStubs()) starts_.push_back(stubs.start);
+  for (const ElfFile::Stubs& stubs : file_.FindStubs()) starts_.push_back(stubs.start);
   std::sort(starts_.begin(), starts_.end());
   starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
 }
 
-void SymbolTable::Read(const ElfFile& source) {
+void SymbolTable::ReadSymbols(const ElfFile& source) {
   Elf* elf = source.get();
   const std::map<uint16_t, std::string_view> version_names = VersionNames(elf);
   Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
@@ -129,30 +147,31 @@ void SymbolTable::Read(const ElfFile& source) {
         if (name != version_names.end()) symbol.version = name->second;
       }
 
-      // An import may have an address too: that of its PLT stub.
+      // An import is told by its section, since it may have an address: that of its PLT stub.
       if (entry.st_shndx == SHN_UNDEF) {
         imports_.push_back(symbol.name);
-      } else if (type == STT_NOTYPE && !IsColdPiece(symbol.name)) {
-        continue;  // a label. Clang gives the pieces of a function no type either.
-      } else if (!symbol.name.empty() && !file_.CodeAt(symbol.address).empty()) {
-        symbols_.push_back(symbol);
+        continue;
       }
+      // Clang gives the fragments of a function no type, just as a plain label has none.
+      const bool is_label = type == STT_NOTYPE && !IsColdFragment(symbol.name);
+      if (!is_label && !symbol.name.empty() && !file_.CodeAt(symbol.address).empty())
+        symbols_.push_back(symbol);
     }
   }
 }
 
-std::optional<Extent> SymbolTable::StretchAround(Address address) const {
+std::optional<Extent> SymbolTable::RangeBetweenStarts(Address address) const {
   const auto next = std::upper_bound(starts_.begin(), starts_.end(), address);
   if (next == starts_.begin()) return std::nullopt;
-  Extent stretch{*std::prev(next), 0};
-  stretch.end = stretch.start + file_.CodeAt(stretch.start).size();
-  if (next != starts_.end()) stretch.end = std::min(stretch.end, *next);
-  if (!stretch.Contains(address)) return std::nullopt;
-  return stretch;
+  const Address start = *std::prev(next);
+  Extent range{start, start + file_.CodeAt(start).size()};
+  if (next != starts_.end()) range.end = std::min(range.end, *next);
+  if (!range.Contains(address)) return std::nullopt;
+  return range;
 }
 
 Extent SymbolTable::ExtentOf(const Symbol& symbol) const {
-  if (symbol.size == 0) return StretchAround(symbol.address).value_or(Extent{});
+  if (symbol.size == 0) return RangeBetweenStarts(symbol.address).value_or(Extent{});
   return {symbol.address,
           symbol.address + std::min<uint64_t>(symbol.size, file_.CodeAt(symbol.address).size())};
 }
@@ -177,9 +196,9 @@ const Symbol* SymbolTable::SymbolAround(Address address) const {
 
 Extent SymbolTable::ExtentAround(Address address) const {
   if (const Symbol* symbol = SymbolAround(address)) return ExtentOf(*symbol);
-  const Extent stretch = StretchAround(address).value_or(Extent{});
+  const Extent range = RangeBetweenStarts(address).value_or(Extent{});
   // What follows the end of a named function is not part of it.
-  return SymbolAround(stretch.start) == nullptr ? stretch : Extent{};
+  return SymbolAround(range.start) == nullptr ? range : Extent{};
 }
 
 const Symbol* SymbolTable::Export(std::string_view name) const {
@@ -200,8 +219,10 @@ std::optional<std::string_view> SymbolTable::Import(std::string_view name) const
 std::vector<std::string> DefinedForProcess(const ElfFile& file,
                                            const std::set<std::string_view>& names) {
   Elf* elf = file.get();
-  const bool is_static = file.entry() != 0 && file.FindSection(".interp") == nullptr &&
-                         SectionOfType(elf, SHT_DYNSYM).header.sh_size <= sizeof(GElf_Sym);
+  // The first entry of a symbol table is a dummy.
+  const bool has_dynamic_symbols = SectionOfType(elf, SHT_DYNSYM).header.sh_size > sizeof(GElf_Sym);
+  const bool is_static =
+      file.entry() != 0 && file.FindSection(".interp") == nullptr && !has_dynamic_symbols;
   const Section table = SectionOfType(elf, is_static ? SHT_SYMTAB : SHT_DYNSYM);
   Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
   std::vector<std::string> defined;

@@ -7,30 +7,31 @@
 
 namespace pmud {
 
-BodyPlanner::BodyPlanner(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
-                         SiteCheck& check, SitePlanner& sites, HasFrame has_frame)
+ExitFinder::ExitFinder(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
+                       SiteCheck& check, SitePlanner& sites, HasFrame has_frame)
     : file_(file),
       table_(table),
       relocations_(relocations),
       check_(check),
       sites_(sites),
       has_frame_(std::move(has_frame)),
-      got_(ReadGotSlots(file)),
+      got_(ReadGotEntries(file)),
       landing_pads_(file) {
   for (const Symbol& symbol : table.symbols()) {
-    if (!IsColdPiece(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
+    if (!IsColdFragment(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
     const size_t suffix = std::min(symbol.name.rfind(".cold"), symbol.name.rfind(".__part"));
-    cold_parts_.emplace(symbol.name.substr(0, suffix), symbol.address);
+    cold_fragments_.emplace(symbol.name.substr(0, suffix), symbol.address);
   }
 }
 
-sym::Body BodyPlanner::Plan(Address start) {
+sym::Body ExitFinder::Find(Address start) {
   sym::Body body;
   const Symbol* symbol = table_.SymbolAround(start);
   body.set_function(symbol != nullptr ? FrameName(symbol->name) : fmt::format("{:#x}", start));
   body.set_offset(static_cast<uint64_t>(file_.OffsetOf(start).value_or(FileOffset{})));
   body.set_is_go(sites_.IsGoCode(start));
-  if (const Result<> found = Search(*this, body).Run(start); !found.ok()) {
+  const Result<> found = Search(*this, body).Run(start);
+  if (!found.ok()) {
     body.clear_exits();
     body.set_refusal(found.error().message);
   }

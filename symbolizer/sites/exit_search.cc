@@ -9,7 +9,7 @@ namespace {
 
 using Flow = Instruction::Flow;
 
-// With basic block sections, each block of a function is one.
+// With basic block sections, each block of a function is an extent.
 constexpr size_t kMaxExtents = 16'384;
 
 int32_t Distance(Address from, Address to) {
@@ -17,291 +17,328 @@ int32_t Distance(Address from, Address to) {
       std::clamp<int64_t>(static_cast<int64_t>(to - from), INT32_MIN, INT32_MAX));
 }
 
+Sum RelativeTo(const Instruction& instruction, Address address) {
+  return {.base = kRegisters.pc,
+          .displacement = static_cast<int64_t>(address - instruction.address)};
+}
+
+// Without its full stop.
+std::string FirstSentence(const std::string& text) {
+  return text.substr(0, std::min(text.find(". "), text.size() - 1));
+}
+
 }  // namespace
 
-Result<> BodyPlanner::Search::Run(Address start) {
-  const std::optional<Instruction> first = planner_.sites_.InstructionAround(start);
-  if (!first || first->address != start) return Fail("no known instruction begins there");
-  // A jump to it counts as a jump to its target, so its entry would look like a new call.
-  const std::optional<DisguisedExit> thunk = DisguisedExitAt(planner_.file_, start);
-  if (thunk && thunk->kind == DisguisedExit::Kind::kJump)
-    return Fail("it is a thunk, which stands for an indirect jump of its caller");
-  // As the loader's _dl_runtime_resolve, which is jumped to with more on the stack.
-  if (IsNamedEntry(start) && planner_.has_frame_(start))
-    return Fail("it is not entered as a function is, so its calls cannot be told apart");
-  PMUD_TRY(Enter(start));
-  const Extent function = *OwnExtent(start);
-  if (const Result<EntrySite> entry = planner_.sites_.Plan(function); entry.ok())
-    head_ = entry->head;
-  if (const Symbol* symbol = table_.SymbolAround(start)) PMUD_TRY(EnterColdParts(*symbol));
+Result<> ExitFinder::Search::Run(Address start) {
+  PMUD_TRY(CheckEntry(start));
+  PMUD_TRY(AddCode(start));
+  const Result<EntrySite> entry = finder_.sites_.Plan(*OwnExtent(start));
+  if (entry.ok()) head_ = entry->head;
+  if (const Symbol* symbol = table_.SymbolAround(start)) PMUD_TRY(AddColdFragments(*symbol));
 
-  // Each step may find more code for the others.
-  for (size_t filled = 0; filled < in_order_.size();) {
-    PMUD_TRY(FollowAll());
-    PMUD_TRY(FillGaps(in_order_[filled++]));
-    if (filled == in_order_.size()) PMUD_TRY(EnterTableTargets());
+  // Each of these may find more code for the others, and so more extents.
+  for (size_t i = 0; i < extents_.size(); ++i) {
+    PMUD_TRY(TracePending());
+    PMUD_TRY(TraceGaps(extents_[i]));
+    const bool was_last = i + 1 == extents_.size();
+    if (was_last) PMUD_TRY(AddCasesInOtherExtents());
   }
   PMUD_TRY(ProbeSwitchesWithoutTable());
   return ConfirmExits();
 }
 
-std::optional<Instruction> BodyPlanner::Search::At(Address address) const {
-  return Decode(planner_.file_.CodeAt(address), address);
+Result<> ExitFinder::Search::CheckEntry(Address start) const {
+  const std::optional<Instruction> first = finder_.sites_.InstructionAround(start);
+  if (!first || first->address != start) return Fail("no known instruction begins there");
+  // A jump to such a thunk counts as a jump to where the thunk leads, so a hit at the thunk's entry
+  // would look like a new call.
+  const std::optional<HardenedExit> thunk = HardenedExitAt(finder_.file_, start);
+  if (thunk && thunk->kind == HardenedExit::Kind::kJump)
+    return Fail("it is a thunk, which stands for an indirect jump of its caller");
+  // An example is the loader's _dl_runtime_resolve, which is jumped to with more on the stack.
+  if (IsNamedEntry(start) && finder_.has_frame_(start))
+    return Fail("it is not entered as a function is, so its calls cannot be told apart");
+  return Ok{};
 }
 
-const Extent* BodyPlanner::Search::OwnExtent(Address address) const {
-  const auto next = extents_.upper_bound(address);
-  if (next != extents_.begin() && std::prev(next)->second.Contains(address))
+std::optional<Instruction> ExitFinder::Search::At(Address address) const {
+  return Decode(finder_.file_.CodeAt(address), address);
+}
+
+const Extent* ExitFinder::Search::OwnExtent(Address address) const {
+  const auto next = extents_by_start_.upper_bound(address);
+  if (next != extents_by_start_.begin() && std::prev(next)->second.Contains(address))
     return &std::prev(next)->second;
-  // One function may lie inside another.
-  return !in_order_.empty() && first_.Contains(address) ? &first_ : nullptr;
+  // The nearest extent may be that of a short function which lies inside this one.
+  return !extents_.empty() && entry_extent_.Contains(address) ? &entry_extent_ : nullptr;
 }
 
-Result<> BodyPlanner::Search::Enter(Address address) {
+Result<> ExitFinder::Search::AddCode(Address address) {
   if (OwnExtent(address) == nullptr) {
     const Extent extent = table_.ExtentAround(address);
     if (!extent.Contains(address))
       return Fail("it runs on at {:#x}, which is in no known function", address);
-    if (in_order_.size() == kMaxExtents)
+    if (extents_.size() == kMaxExtents)
       return Fail("it is spread over more than {} pieces", kMaxExtents);
-    if (in_order_.empty()) first_ = extent;
-    extents_[extent.start] = extent;
-    in_order_.push_back(extent);
+    if (extents_.empty()) entry_extent_ = extent;
+    extents_by_start_[extent.start] = extent;
+    extents_.push_back(extent);
   }
   pending_.push_back(address);
   return Ok{};
 }
 
-Result<> BodyPlanner::Search::FollowAll() {
+Result<> ExitFinder::Search::TracePending() {
   while (!pending_.empty()) {
     const Address address = pending_.back();
     pending_.pop_back();
-    PMUD_TRY(Follow(address));
+    PMUD_TRY(TraceFrom(address));
   }
   return Ok{};
 }
 
-// Goes on until the flow ends or meets code that it has seen.
-Result<> BodyPlanner::Search::Follow(Address at) {
+// Goes on until the flow of control ends, or meets code that has been traced.
+Result<> ExitFinder::Search::TraceFrom(Address at) {
   const Extent extent = *OwnExtent(at);
-  StraightRun run;
-  bool follows_call = false;
-  Address next_start = at;  // no function begins between here and there
+  JumpClues clues;
+  bool is_after_call = false;
+  // No function begins between `at` and this address.
+  Address next_start = at;
   while (!seen_.contains(at)) {
     const std::optional<Instruction> instruction = At(at);
-    // A call may never return, so what follows it need not be code.
-    if (follows_call && (!instruction || !extent.Contains(at))) return Ok{};
+    // A call may never return, so what comes after it need not be code.
+    if (is_after_call && (!instruction || !extent.Contains(at))) return Ok{};
     if (!instruction) return Fail("the bytes at {:#x} are no instruction", at);
     if (!extent.Contains(at) && !instruction->does_nothing) {
       body_.set_falls_through(true);
-      return Enter(at);
+      return AddCode(at);
     }
     if (at >= next_start) {
-      // That function's entry may be probed too, and must not take this for a new call.
-      if (at != first_.start && IsNamedEntry(at)) body_.set_falls_through(true);
-      next_start = table_.StretchAround(at).value_or(extent).end;
+      // The other function's entry may be probed too, and must not take this for a new call.
+      if (at != entry_extent_.start && IsNamedEntry(at)) body_.set_falls_through(true);
+      next_start = table_.RangeBetweenStarts(at).value_or(extent).end;
     }
     seen_[at] = instruction->end;
-    run.Add(*instruction);
-    PMUD_ASSIGN(const bool goes_on, Note(*instruction, extent, run));
-    if (!goes_on) break;
-    if (!instruction->does_nothing) follows_call = instruction->flow == Flow::kCall;
-    if (instruction->flow != Flow::kNext) run = {};
+    clues.Add(*instruction);
+    PMUD_ASSIGN(const Path path, Visit(*instruction, extent, clues));
+    if (path == Path::kEnds) break;
+    if (!instruction->does_nothing) is_after_call = instruction->flow == Flow::kCall;
+    if (instruction->flow != Flow::kNext) clues = {};
     at = instruction->end;
   }
   return Ok{};
 }
 
-// Returns whether the next instruction may run.
-Result<bool> BodyPlanner::Search::Note(const Instruction& instruction, Extent extent,
-                                       const StraightRun& run) {
-  if (instruction.refers_to) data_.insert(*instruction.refers_to);
-  if (instruction.refers_to && instruction.reads_memory) loaded_.insert(*instruction.refers_to);
-  if (instruction.table) data_.insert(*instruction.table);
-  if (const auto disguised = DisguiseOf(instruction)) {
-    PMUD_TRY(NoteDisguised(instruction, *disguised, extent, run));
-    return false;
+Result<ExitFinder::Search::Path> ExitFinder::Search::Visit(const Instruction& instruction,
+                                                           Extent extent, const JumpClues& clues) {
+  if (instruction.refers_to) {
+    referenced_.insert(*instruction.refers_to);
+    if (instruction.reads_memory) read_as_data_.insert(*instruction.refers_to);
+  }
+  if (instruction.table) referenced_.insert(*instruction.table);
+  if (const std::optional<HardenedExit> hardened = AsHardenedExit(instruction)) {
+    PMUD_TRY(VisitHardenedExit(instruction, *hardened, extent, clues));
+    return Path::kEnds;
   }
   switch (instruction.flow) {
+    case Flow::kNext:
+      return Path::kGoesOn;
     case Flow::kCall:
       has_call_ = true;
-      return NoteCall(instruction, extent);
+      return VisitCall(instruction, extent);
     case Flow::kJump:
-      PMUD_TRY(NoteJump(instruction, extent, run));
-      return instruction.taken_when != Instruction::kAlways;
+      PMUD_TRY(VisitJump(instruction, extent, clues));
+      return instruction.taken_when == Instruction::kAlways ? Path::kEnds : Path::kGoesOn;
     case Flow::kIndirectJump:
-      PMUD_TRY(NoteIndirectJump(instruction, extent, run));
-      return false;
+      PMUD_TRY(VisitIndirectJump(instruction, extent, clues));
+      break;
     case Flow::kReturn:
       PMUD_TRY(AddExit(instruction, sym::Exit::KIND_RETURN));
-      return false;
-    default:
-      return instruction.flow == Flow::kNext;
+      break;
+    case Flow::kStop:
+      break;
   }
+  return Path::kEnds;
 }
 
-// A call of a label further on in the function is a way to get the address of what it skips.
-Result<bool> BodyPlanner::Search::NoteCall(const Instruction& call, Extent extent) {
-  const Address target = call.target.value_or(0);
-  if (target <= call.end || !extent.Contains(target) || IsEntry(target)) return true;
-  if (const std::optional<Instruction> first = At(target); first && first->mnemonic == "pop") {
-    loaded_.insert(call.end);
-    pending_.push_back(target);
-    return false;
+// Hand-written code may call a label further on in the same function, and pop the return address
+// there. That is a way to get the address of the data that the call skips.
+Result<ExitFinder::Search::Path> ExitFinder::Search::VisitCall(const Instruction& call,
+                                                               Extent extent) {
+  const Address callee = call.destination.value_or(0);
+  const bool calls_own_label = callee > call.end && extent.Contains(callee) && !IsEntry(callee);
+  if (!calls_own_label) return Path::kGoesOn;
+  const std::optional<Instruction> first = At(callee);
+  if (first && first->mnemonic == "pop") {
+    read_as_data_.insert(call.end);
+    pending_.push_back(callee);
+    return Path::kEnds;
   }
-  if (!HasSize(extent)) return true;
+  if (!HasSize(extent)) return Path::kGoesOn;
   return Fail("it calls into itself at {:#x}, and may use what follows as data", call.address);
 }
 
-std::optional<DisguisedExit> BodyPlanner::Search::DisguiseOf(const Instruction& instruction) const {
-  const bool may_be_one = instruction.flow == Flow::kCall || instruction.releases_stack ||
-                          instruction.mnemonic == "push";
-  return may_be_one ? DisguisedExitAt(planner_.file_, instruction.address) : std::nullopt;
+// Decides whether a direct jump is an exit, or leads to more of this function.
+Result<> ExitFinder::Search::VisitJump(const Instruction& jump, Extent extent,
+                                       const JumpClues& clues) {
+  const Address destination = *jump.destination;
+  if (destination == head_) PMUD_TRY(AddExit(jump, sym::Exit::KIND_LOOP));
+  if (OwnExtent(destination) != nullptr) return AddCode(destination);
+
+  // A jump to a thunk does what the thunk does. The jump is the better site, since all functions
+  // share the thunk. But the probe for a return cannot test a condition.
+  if (const std::optional<HardenedExit> thunk = HardenedExitAt(finder_.file_, destination)) {
+    const bool is_conditional_return =
+        thunk->kind == HardenedExit::Kind::kReturn && jump.taken_when != Instruction::kAlways;
+    if (is_conditional_return) return AddReturnThunk(destination);
+    return VisitHardenedExit(jump, *thunk, extent, clues);
+  }
+
+  // A tail call comes only after the frame has been taken down.
+  if (finder_.has_frame_(jump.address)) return AddCode(destination);
+
+  const bool is_named = table_.SymbolAround(destination) != nullptr;
+  const std::optional<Address> got_entry =
+      GotEntryOfStub(finder_.file_.CodeAt(destination), destination);
+  if (got_entry && !is_named)
+    return AddJumpExit(jump, RelativeTo(jump, *got_entry), Destination::kLoaded);
+  if (!IsEntry(destination) || !finder_.file_.OffsetOf(destination)) return AddCode(destination);
+  if (!is_named) unnamed_destinations_.insert(destination);
+  return AddJumpExit(jump, RelativeTo(jump, destination), Destination::kComputed);
 }
 
-// `site` begins the sequence, or jumps to it.
-Result<> BodyPlanner::Search::NoteDisguised(Instruction site, const DisguisedExit& disguised,
-                                            Extent extent, const StraightRun& run) {
-  if (disguised.kind == DisguisedExit::Kind::kUnknown)
+// Decides whether an indirect jump may be a tail call, or belongs to a switch.
+Result<> ExitFinder::Search::VisitIndirectJump(const Instruction& jump, Extent extent,
+                                               const JumpClues& clues) {
+  if (!jump.refers_to) may_have_switch_ = true;
+  const std::optional<uint32_t> base = jump.indirect_destination.base;
+  const bool adds_offset = !jump.loads_destination && base && clues.added_to.contains(*base);
+  const bool looks_like_switch = jump.is_switch || adds_offset;
+  // A jump with a frame stays in the function. But some compilers leave epilogues out of the unwind
+  // tables, which then show a frame that the code has just released.
+  const bool stays_inside =
+      finder_.has_frame_(jump.address) && (looks_like_switch || !clues.releases_stack);
+  if (stays_inside) return Ok{};
+  if (looks_like_switch) {
+    frameless_switches_.push_back({jump, extent});
+    return Ok{};
+  }
+  if (clues.table && !ReadTable(*clues.table).empty()) return Ok{};
+  return AddIndirectJumpExit(jump, extent);
+}
+
+std::optional<HardenedExit> ExitFinder::Search::AsHardenedExit(
+    const Instruction& instruction) const {
+  const bool may_begin_one = instruction.flow == Flow::kCall || instruction.releases_stack ||
+                             instruction.mnemonic == "push";
+  if (!may_begin_one) return std::nullopt;
+  return HardenedExitAt(finder_.file_, instruction.address);
+}
+
+// `site` begins the sequence, or jumps to it. It is treated as the plain return or jump.
+Result<> ExitFinder::Search::VisitHardenedExit(Instruction site, const HardenedExit& hardened,
+                                               Extent extent, const JumpClues& clues) {
+  if (hardened.kind == HardenedExit::Kind::kUnknown)
     return Fail("the retpoline at {:#x} is of a form that pmud does not know", site.address);
   if (site.flow != Flow::kJump) {
     site.taken_when = Instruction::kAlways;
-    disguises_.insert(site.end);
+    rests_of_hardened_exits_.insert(site.end);
   }
-  if (disguised.kind == DisguisedExit::Kind::kReturn) {
-    PMUD_TRY(AddExit(site, sym::Exit::KIND_RETURN));
-    return Ok{};
-  }
-  site.destination = {.base = disguised.target_register};
-  return NoteIndirectJump(site, extent, run);
+  if (hardened.kind == HardenedExit::Kind::kReturn) return AddExit(site, sym::Exit::KIND_RETURN);
+  site.indirect_destination = {.base = hardened.destination_register};
+  return VisitIndirectJump(site, extent, clues);
 }
 
-Result<sym::Exit*> BodyPlanner::Search::AddExit(const Instruction& instruction,
-                                                sym::Exit::Kind kind) {
-  if (!instruction.hazard.empty() ||
-      (kind != sym::Exit::KIND_RETURN && instruction.taken_when == 0)) {
-    return Fail(
-        "it leaves by the {} at {:#x}, and {}", instruction.mnemonic, instruction.address,
-        instruction.hazard.empty() ? "pmud cannot tell when that jumps" : instruction.hazard);
+Result<> ExitFinder::Search::AddExit(const Instruction& instruction, sym::Exit::Kind kind) {
+  std::string_view problem = instruction.hazard;
+  if (problem.empty() && kind != sym::Exit::KIND_RETURN && instruction.taken_when == 0)
+    problem = "pmud cannot tell when that jumps";
+  if (!problem.empty()) {
+    return Fail("it leaves by the {} at {:#x}, and {}", instruction.mnemonic, instruction.address,
+                problem);
   }
-  sym::Exit* exit = body_.add_exits();
-  exit->set_kind(kind);
-  exit->set_offset(static_cast<uint64_t>(*planner_.file_.OffsetOf(instruction.address)));
-  exit->set_is_stepped(!instruction.is_emulated);
-  exit->set_taken_when(instruction.taken_when);
-  exit->set_tested(instruction.tested);
-  exit->set_tested_bits(instruction.tested_bits);
+  sym::Exit& exit = *body_.add_exits();
+  exit.set_kind(kind);
+  exit.set_offset(static_cast<uint64_t>(*finder_.file_.OffsetOf(instruction.address)));
+  exit.set_is_stepped(!instruction.is_emulated);
+  exit.set_taken_when(instruction.taken_when);
+  exit.set_tested(instruction.tested_register);
+  exit.set_tested_bits(instruction.tested_bits);
   exits_.push_back(instruction.address);
-  return exit;
+  return Ok{};
 }
 
-Result<> BodyPlanner::Search::AddJump(const Instruction& instruction, const Sum& destination,
-                                      bool loads) {
-  PMUD_ASSIGN(sym::Exit * exit, AddExit(instruction, sym::Exit::KIND_JUMP));
-  exit->set_base(destination.base.value_or(sym::Program::SLOT_ZERO));
-  exit->set_index(destination.index.value_or(sym::Program::SLOT_ZERO));
-  exit->set_scale(destination.scale);
-  exit->set_displacement(destination.displacement);
-  exit->set_loads_target(loads);
-  if (destination.base != kRegisters.pc) return Ok{};
-  const Address address = instruction.address + destination.displacement;
-  if (!loads) {
-    exit->set_target(static_cast<uint64_t>(*planner_.file_.OffsetOf(address)));
-  } else if (const auto slot = planner_.got_.find(address); slot != planner_.got_.end()) {
-    exit->set_import(std::string(slot->second.function));
-    if (slot->second.unbound != 0)
-      exit->set_unbound(Distance(instruction.address, slot->second.unbound));
+// Also tells the probe how to compute where the jump leads.
+Result<> ExitFinder::Search::AddJumpExit(const Instruction& jump, const Sum& sum,
+                                         Destination destination) {
+  PMUD_TRY(AddExit(jump, sym::Exit::KIND_JUMP));
+  sym::Exit& exit = last_exit();
+  exit.set_base(sum.base.value_or(sym::Program::SLOT_ZERO));
+  exit.set_index(sum.index.value_or(sym::Program::SLOT_ZERO));
+  exit.set_scale(sum.scale);
+  exit.set_displacement(sum.displacement);
+  exit.set_loads_target(destination == Destination::kLoaded);
+  if (sum.base != kRegisters.pc) return Ok{};
+
+  // The address is fixed, so the daemon can probe the next function before any call gets there.
+  const Address address = jump.address + sum.displacement;
+  if (destination == Destination::kComputed) {
+    exit.set_target(static_cast<uint64_t>(*finder_.file_.OffsetOf(address)));
+  } else if (const auto found = finder_.got_.find(address); found != finder_.got_.end()) {
+    const GotEntry& entry = found->second;
+    exit.set_import(std::string(entry.function));
+    if (entry.unbound != 0) exit.set_unbound(Distance(jump.address, entry.unbound));
   }
   return Ok{};
 }
 
-bool BodyPlanner::Search::IsEntry(Address address) const {
-  const Symbol* symbol = table_.SymbolAround(address);
-  return std::binary_search(table_.function_starts().begin(), table_.function_starts().end(),
-                            address) &&
-         (symbol == nullptr || !IsColdPiece(symbol->name));
+// The jump may still be that of a switch. So the probe gets the function's extent, and takes a
+// destination inside it for no exit.
+Result<> ExitFinder::Search::AddIndirectJumpExit(const Instruction& jump, Extent extent) {
+  PMUD_TRY(AddJumpExit(jump, jump.indirect_destination,
+                       jump.loads_destination ? Destination::kLoaded : Destination::kComputed));
+  if (jump.refers_to) return Ok{};
+  // The first byte is left out, since a jump there is a new call.
+  last_exit().set_own_start(Distance(jump.address, extent.start + 1));
+  last_exit().set_own_end(Distance(jump.address, extent.end));
+  return Ok{};
 }
 
-// Without a size, the extent may hold further functions.
-bool BodyPlanner::Search::HasSize(Extent extent) const {
+// Probes the shared thunk itself, once.
+Result<> ExitFinder::Search::AddReturnThunk(Address thunk) {
+  const std::optional<Instruction> first = At(thunk);
+  if (!first || seen_.contains(thunk)) return Ok{};
+  seen_[thunk] = first->end;
+  return AddExit(*first, sym::Exit::KIND_RETURN);
+}
+
+// Whether a function begins there, and not merely a cold fragment of one.
+bool ExitFinder::Search::IsEntry(Address address) const {
+  if (!table_.IsFunctionStart(address)) return false;
+  const Symbol* symbol = table_.SymbolAround(address);
+  return symbol == nullptr || !IsColdFragment(symbol->name);
+}
+
+bool ExitFinder::Search::IsNamedEntry(Address address) const {
+  return IsEntry(address) && !table_.SymbolsAt(address).empty();
+}
+
+// Whether a symbol gives the extent's size. If not, the extent may hold further functions.
+bool ExitFinder::Search::HasSize(Extent extent) const {
   const Symbol* symbol = table_.SymbolAround(extent.start);
   return symbol != nullptr && symbol->size != 0;
 }
 
-bool BodyPlanner::Search::IsNamedEntry(Address address) const {
-  return IsEntry(address) && !table_.SymbolsAt(address).empty();
-}
-
-Result<> BodyPlanner::Search::NoteJump(const Instruction& jump, Extent extent,
-                                       const StraightRun& run) {
-  const Address target = *jump.target;
-  const auto from_here = [&](Address address) {
-    return Sum{.base = kRegisters.pc, .displacement = static_cast<int64_t>(address - jump.address)};
-  };
-  if (target == head_) PMUD_TRY(AddExit(jump, sym::Exit::KIND_LOOP));
-  if (OwnExtent(target) != nullptr) return Enter(target);
-  // A jump to a thunk does what the thunk does. It is the better site, since all functions share
-  // the thunk, but a return cannot have a condition.
-  if (const auto thunk = DisguisedExitAt(planner_.file_, target)) {
-    const bool may_stand_for_it =
-        thunk->kind != DisguisedExit::Kind::kReturn || jump.taken_when == Instruction::kAlways;
-    return may_stand_for_it ? NoteDisguised(jump, *thunk, extent, run) : EnterThunk(target);
-  }
-  if (planner_.has_frame_(jump.address)) return Enter(target);
-  const bool is_named = table_.SymbolAround(target) != nullptr;
-  const std::optional<Address> slot = SlotOfStub(planner_.file_.CodeAt(target), target);
-  if (slot && !is_named) return AddJump(jump, from_here(*slot), true);
-  if (!IsEntry(target) || !planner_.file_.OffsetOf(target)) return Enter(target);
-  if (!is_named) unnamed_targets_.insert(target);
-  return AddJump(jump, from_here(target), false);
-}
-
-Result<> BodyPlanner::Search::EnterThunk(Address thunk) {
-  const std::optional<Instruction> first = At(thunk);
-  if (!first || !seen_.emplace(thunk, first->end).second) return Ok{};
-  PMUD_TRY(AddExit(*first, sym::Exit::KIND_RETURN));
-  return Ok{};
-}
-
-Result<> BodyPlanner::Search::NoteIndirectJump(const Instruction& jump, Extent extent,
-                                               const StraightRun& run) {
-  if (!jump.refers_to) may_switch_ = true;
-  const bool adds_offset =
-      !jump.loads_destination && jump.destination.base && run.sums.contains(*jump.destination.base);
-  const bool looks_like_switch = jump.is_switch || adds_offset;
-  // Some compilers leave epilogues out of the unwind tables, which then still show a frame.
-  if (planner_.has_frame_(jump.address) && (looks_like_switch || !run.releases_stack)) return Ok{};
-  if (looks_like_switch) {
-    frameless_switches_.emplace_back(jump, extent);
-    return Ok{};
-  }
-  if (run.table && !ReadTable(*run.table).empty()) return Ok{};
-  return AddIndirectJump(jump, extent);
-}
-
-// Where it is in doubt whether this is a switch, the probe looks at the target.
-Result<> BodyPlanner::Search::AddIndirectJump(const Instruction& jump, Extent extent) {
-  PMUD_TRY(AddJump(jump, jump.destination, jump.loads_destination));
-  if (jump.refers_to) return Ok{};
-  // A jump to the very start is a new call.
-  body_.mutable_exits()->rbegin()->set_own_start(Distance(jump.address, extent.start + 1));
-  body_.mutable_exits()->rbegin()->set_own_end(Distance(jump.address, extent.end));
-  return Ok{};
-}
-
-Result<> BodyPlanner::Search::ConfirmExits() {
+Result<> ExitFinder::Search::ConfirmExits() {
   std::sort(exits_.begin(), exits_.end());
   for (const Address exit : exits_) {
     const auto own = seen_.find(exit);
-    if (own != seen_.begin() && std::prev(own)->second > exit) {
-      return Fail("its exit at {:#x} lies inside another instruction", exit);
-    }
-    if (loaded_.contains(exit)) return Fail("it reads its exit at {:#x} as data", exit);
-    // Only its first sentence, since the caller adds advice of its own.
-    if (const Result<> checked = planner_.check_.CheckInstruction(exit); !checked.ok()) {
-      const std::string& why = checked.error().message;
-      return Error{why.substr(0, std::min(why.find(". "), why.size() - 1))};
-    }
+    const bool overlaps_previous = own != seen_.begin() && std::prev(own)->second > exit;
+    if (overlaps_previous) return Fail("its exit at {:#x} lies inside another instruction", exit);
+    if (read_as_data_.contains(exit)) return Fail("it reads its exit at {:#x} as data", exit);
+    const Result<> checked = finder_.check_.CheckInstruction(exit);
+    // The rest of the message is advice, and the daemon adds its own.
+    if (!checked.ok()) return Error{FirstSentence(checked.error().message)};
   }
   return Ok{};
 }

@@ -1,4 +1,12 @@
-// The search for one function's exits. body_planner.h says what it is for.
+// The search for one function's exits. exit_finder.h says what it is for, and what it guards
+// against.
+//
+// It works through a list of addresses at which code is known to begin. From each it decodes until
+// the flow of control ends, adds the destinations of branches to the list, and records the exits.
+// When the list is empty, it looks for code that is reached in other ways, which may refill it.
+//
+// A function's code may lie in several extents: its own, its cold fragments, and other functions
+// that it jumps into the middle of.
 #pragma once
 
 #include <map>
@@ -12,85 +20,113 @@
 
 namespace pmud {
 
-// What the instructions since the last branch say about an indirect jump that follows them.
-struct StraightRun {
-  std::set<uint32_t> sums;  // registers that were added to
+// What the instructions since the last branch say about an indirect jump that comes after them:
+// whether it belongs to a switch, or is a tail call.
+struct JumpClues {
+  // The registers to which another was added, as an offset from a jump table would be.
+  std::set<uint32_t> added_to;
   std::optional<Address> table;
   bool releases_stack = false;
 
   void Add(const Instruction& instruction) {
-    if (instruction.adds_to) sums.insert(*instruction.adds_to);
+    if (instruction.adds_to) added_to.insert(*instruction.adds_to);
     if (instruction.table) table = instruction.table;
-    releases_stack = releases_stack || instruction.releases_stack;
+    if (instruction.releases_stack) releases_stack = true;
   }
 };
 
-class BodyPlanner::Search {
+class ExitFinder::Search {
  public:
-  Search(BodyPlanner& planner, sym::Body& body)
-      : planner_(planner), table_(planner.table_), body_(body) {}
+  Search(ExitFinder& finder, sym::Body& body)
+      : finder_(finder), table_(finder.table_), body_(body) {}
 
+  // Adds the exits to the body. The error says why the function is refused.
   Result<> Run(Address start);
 
  private:
-  // In exit_search.cc: following the flow of control.
+  // Whether the instruction after the current one may run next.
+  enum class Path { kGoesOn, kEnds };
+  // Whether a Sum gives a jump's destination, or the address from which it is loaded.
+  enum class Destination { kComputed, kLoaded };
+
+  struct JumpInExtent {
+    Instruction jump;
+    Extent extent;
+  };
+
+  // exit_search.cc traces the flow of control.
+  Result<> CheckEntry(Address start) const;
   std::optional<Instruction> At(Address address) const;
+  // The extent of this function that contains the address, or null.
   const Extent* OwnExtent(Address address) const;
-  Result<> Enter(Address address);
-  Result<> FollowAll();
-  Result<> Follow(Address at);
-  Result<bool> Note(const Instruction& instruction, Extent extent, const StraightRun& run);
-  Result<bool> NoteCall(const Instruction& call, Extent extent);
-  std::optional<DisguisedExit> DisguiseOf(const Instruction& instruction) const;
-  Result<> NoteDisguised(Instruction site, const DisguisedExit& disguised, Extent extent,
-                         const StraightRun& run);
-  Result<sym::Exit*> AddExit(const Instruction& instruction, sym::Exit::Kind kind);
-  Result<> AddJump(const Instruction& instruction, const Sum& destination, bool loads);
+  // Queues code for tracing, and takes the extent around it for a part of this function.
+  Result<> AddCode(Address address);
+  Result<> TracePending();
+  Result<> TraceFrom(Address at);
+  Result<Path> Visit(const Instruction& instruction, Extent extent, const JumpClues& clues);
+  Result<Path> VisitCall(const Instruction& call, Extent extent);
+  Result<> VisitJump(const Instruction& jump, Extent extent, const JumpClues& clues);
+  Result<> VisitIndirectJump(const Instruction& jump, Extent extent, const JumpClues& clues);
+  std::optional<HardenedExit> AsHardenedExit(const Instruction& instruction) const;
+  Result<> VisitHardenedExit(Instruction site, const HardenedExit& hardened, Extent extent,
+                             const JumpClues& clues);
+  Result<> AddExit(const Instruction& instruction, sym::Exit::Kind kind);
+  Result<> AddJumpExit(const Instruction& jump, const Sum& sum, Destination destination);
+  Result<> AddIndirectJumpExit(const Instruction& jump, Extent extent);
+  Result<> AddReturnThunk(Address thunk);
+  sym::Exit& last_exit() { return *body_.mutable_exits()->rbegin(); }
   bool IsEntry(Address address) const;
-  bool HasSize(Extent extent) const;
   bool IsNamedEntry(Address address) const;
-  Result<> NoteJump(const Instruction& jump, Extent extent, const StraightRun& run);
-  Result<> EnterThunk(Address thunk);
-  Result<> NoteIndirectJump(const Instruction& jump, Extent extent, const StraightRun& run);
-  Result<> AddIndirectJump(const Instruction& jump, Extent extent);
+  bool HasSize(Extent extent) const;
   Result<> ConfirmExits();
 
-  // In hidden_code.cc: finding the code that no direct branch leads to.
-  Result<> EnterColdParts(const Symbol& function);
-  bool MayBeCase(Address target, TableForm form);
+  // exit_search_indirect.cc finds the code that no direct branch leads to. A gap is a run of bytes
+  // in one of the extents that the tracing has not reached.
+  Result<> AddColdFragments(const Symbol& function);
+  bool MayBeCase(Address destination, TableForm form);
   std::vector<Address> ReadTable(Address table);
-  Result<> EnterTableTargets();
+  Result<> AddCasesInOtherExtents();
   Result<> ProbeSwitchesWithoutTable();
-  bool IsFilling(Extent gap) const;
+  bool IsZeroFilled(Extent gap) const;
   static bool HasAny(const std::set<Address>& addresses, Extent span);
   bool HoldsData(Extent gap);
   bool Decodes(Extent gap) const;
   bool IsCode(Extent gap);
-  Address SkipDisguise(Extent gap) const;
-  bool HasHiddenEntries(Extent extent) const;
+  Address SkipRestOfHardenedExit(Extent gap) const;
+  bool MayBeEnteredIndirectly(Extent extent) const;
   Result<> CheckReferencedGaps(Extent extent);
-  Result<> FillGaps(Extent extent);
+  Result<> TraceGaps(Extent extent);
 
-  BodyPlanner& planner_;
+  ExitFinder& finder_;
   const SymbolTable& table_;
   sym::Body& body_;
+
+  // As in EntrySite. A jump there is a loop, not a new call.
   std::optional<Address> head_;
-  std::string_view name_;  // that its pieces' symbols begin with
-  Extent first_;
-  std::map<Address, Extent> extents_;  // by their start
-  std::vector<Extent> in_order_;
+  // What the symbols of the function's fragments begin with.
+  std::string_view name_;
+
+  Extent entry_extent_;
+  std::map<Address, Extent> extents_by_start_;
+  std::vector<Extent> extents_;  // In the order in which they were found.
+
   std::vector<Address> pending_;
-  std::map<Address, Address> seen_;  // the start and the end of each instruction
+  std::map<Address, Address> seen_;  // The start and the end of each instruction that was traced.
   std::vector<Address> exits_;
-  std::set<Address> data_;
-  std::set<Address> loaded_;  // those of data_ that it surely reads
-  std::set<Address> read_tables_;
-  std::set<Address> unnamed_targets_;  // of tail jumps, which may be to its own cold part
-  std::set<Address> disguises_;        // where each goes on after its first instruction
-  std::vector<std::pair<Instruction, Extent>> frameless_switches_;
-  bool has_table_ = false;
+
+  // The addresses that the code refers to, and those of them that it surely reads as data.
+  std::set<Address> referenced_;
+  std::set<Address> read_as_data_;
+  std::set<Address> tables_read_;
+  // Where tail jumps lead to code without a symbol. That may be the function's own cold fragment.
+  std::set<Address> unnamed_destinations_;
+  // Where each hardened exit goes on after its first instruction.
+  std::set<Address> rests_of_hardened_exits_;
+  // Jumps that look like those of a switch, but could be tail calls, since there is no frame.
+  std::vector<JumpInExtent> frameless_switches_;
+  bool has_jump_table_ = false;
   bool has_call_ = false;
-  bool may_switch_ = false;
+  bool may_have_switch_ = false;
 };
 
 }  // namespace pmud

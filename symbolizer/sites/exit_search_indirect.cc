@@ -1,4 +1,5 @@
-// The part of the search for exits that finds cases, catch blocks and cold parts.
+// The part of the search for exits that finds code to which no direct branch leads: the cases of a
+// switch, catch blocks, and cold fragments.
 #include <algorithm>
 
 #include "symbolizer/names/source_name.h"
@@ -6,150 +7,173 @@
 
 namespace pmud {
 
-// Only an exception may lead to one, so they are found by name.
-Result<> BodyPlanner::Search::EnterColdParts(const Symbol& function) {
-  name_ = WithoutPieceSuffix(function.name);
-  const auto [first, last] = planner_.cold_parts_.equal_range(function.name);
+// It may be that only an exception leads to a cold fragment, so they are found by name.
+Result<> ExitFinder::Search::AddColdFragments(const Symbol& function) {
+  name_ = WithoutCompilerSuffix(function.name);
+  const auto [first, last] = finder_.cold_fragments_.equal_range(function.name);
   std::set<std::string_view> names;
-  for (auto part = first; part != last; ++part) {
-    // Static functions of one name have cold parts of one name.
-    if (!names.insert(table_.SymbolAround(part->second)->name).second) return Ok{};
+  for (auto fragment = first; fragment != last; ++fragment) {
+    // Static functions of one name have fragments of one name, which cannot be told apart.
+    const std::string_view name = table_.SymbolAround(fragment->second)->name;
+    if (names.contains(name)) return Ok{};
+    names.insert(name);
   }
-  for (auto part = first; part != last; ++part) PMUD_TRY(Enter(part->second));
+  for (auto fragment = first; fragment != last; ++fragment) PMUD_TRY(AddCode(fragment->second));
   return Ok{};
 }
 
-// Whether a case of one of this function's switches could be there.
-bool BodyPlanner::Search::MayBeCase(Address target, TableForm form) {
-  if (OwnExtent(target) != nullptr) return target != first_.start;
-  const Extent extent = table_.ExtentAround(target);
-  if (!extent.Contains(target) || !planner_.check_.CheckInstruction(target).ok()) return false;
-  // Other bytes, read as offsets, hardly ever give the very start of a function.
-  if (form == TableForm::kOffsets && target == extent.start) return true;
-  if (const Symbol* symbol = table_.SymbolAround(target))
-    return IsColdPiece(symbol->name) && WithoutPieceSuffix(symbol->name) == name_;
-  // Only a piece of another function begins with a frame.
-  return planner_.has_frame_(extent.start) || unnamed_targets_.contains(extent.start);
+// Whether a case of one of this function's switches could be at that address.
+bool ExitFinder::Search::MayBeCase(Address destination, TableForm form) {
+  if (OwnExtent(destination) != nullptr) return destination != entry_extent_.start;
+  const Extent extent = table_.ExtentAround(destination);
+  if (!extent.Contains(destination)) return false;
+  if (!finder_.check_.CheckInstruction(destination).ok()) return false;
+  // Bytes that are no table hardly ever give the very start of a function, when read as offsets.
+  if (form == TableForm::kOffsets && destination == extent.start) return true;
+  if (const Symbol* symbol = table_.SymbolAround(destination))
+    return IsColdFragment(symbol->name) && WithoutCompilerSuffix(symbol->name) == name_;
+  // Code that already has a frame at its start is not a function, but a fragment of one.
+  return finder_.has_frame_(extent.start) || unnamed_destinations_.contains(extent.start);
 }
 
-std::vector<Address> BodyPlanner::Search::ReadTable(Address table) {
-  return ReadJumpTable(planner_.file_, planner_.relocations_, table,
-                       [this](Address target, TableForm form) { return MayBeCase(target, form); });
+std::vector<Address> ExitFinder::Search::ReadTable(Address table) {
+  const auto may_be_case = [this](Address destination, TableForm form) {
+    return MayBeCase(destination, form);
+  };
+  return ReadJumpTable(finder_.file_, finder_.relocations_, table, may_be_case);
 }
 
-// Cases in pieces of their own. FillGaps finds the others, and the rest of each piece.
-Result<> BodyPlanner::Search::EnterTableTargets() {
-  if (!may_switch_) return Ok{};
-  for (const Address table : data_) {
-    if (OwnExtent(table) != nullptr) has_table_ = true;  // a label, that offsets count from
-    if (!read_tables_.insert(table).second) continue;
-    for (const Address target : ReadTable(table)) {
-      has_table_ = true;
-      if (OwnExtent(target) == nullptr) PMUD_TRY(Enter(table_.ExtentAround(target).start));
+// Adds the start of each new extent that a jump table leads into. TraceGaps then finds the cases in
+// it, since a table's entry is never trusted to be an instruction.
+Result<> ExitFinder::Search::AddCasesInOtherExtents() {
+  if (!may_have_switch_) return Ok{};
+  for (const Address table : referenced_) {
+    // An address in the function's own code is a label, from which a table's offsets count.
+    if (OwnExtent(table) != nullptr) has_jump_table_ = true;
+    if (tables_read_.contains(table)) continue;
+    tables_read_.insert(table);
+    for (const Address destination : ReadTable(table)) {
+      has_jump_table_ = true;
+      if (OwnExtent(destination) == nullptr)
+        PMUD_TRY(AddCode(table_.ExtentAround(destination).start));
     }
   }
   return Ok{};
 }
 
 // Without a table or a label, nothing shows that such a jump stays in the function.
-Result<> BodyPlanner::Search::ProbeSwitchesWithoutTable() {
-  if (has_table_) return Ok{};
-  for (const auto& [jump, extent] : frameless_switches_) PMUD_TRY(AddIndirectJump(jump, extent));
+Result<> ExitFinder::Search::ProbeSwitchesWithoutTable() {
+  if (has_jump_table_) return Ok{};
+  for (const auto& [jump, extent] : frameless_switches_)
+    PMUD_TRY(AddIndirectJumpExit(jump, extent));
   return Ok{};
 }
 
-// Some linkers fill the room between functions with zeros, which would decode.
-bool BodyPlanner::Search::IsFilling(Extent gap) const {
-  return IsAllZeros(planner_.file_.CodeAt(gap.start).substr(0, gap.end - gap.start));
+// Some linkers fill the room between functions with zeros, which would decode as instructions.
+bool ExitFinder::Search::IsZeroFilled(Extent gap) const {
+  return IsAllZeros(finder_.file_.CodeAt(gap.start).substr(0, gap.end - gap.start));
 }
 
-bool BodyPlanner::Search::HasAny(const std::set<Address>& addresses, Extent span) {
+bool ExitFinder::Search::HasAny(const std::set<Address>& addresses, Extent span) {
   return addresses.lower_bound(span.start) != addresses.lower_bound(span.end);
 }
 
-// Whether the function reads some of it, as a constant or as a jump table.
-bool BodyPlanner::Search::HoldsData(Extent gap) {
-  if (HasAny(loaded_, gap)) return true;
-  for (auto at = data_.lower_bound(gap.start); at != data_.end() && *at < gap.end; ++at) {
+// Whether the function reads some of the gap, as a constant or as a jump table.
+bool ExitFinder::Search::HoldsData(Extent gap) {
+  if (HasAny(read_as_data_, gap)) return true;
+  for (auto at = referenced_.lower_bound(gap.start); at != referenced_.end() && *at < gap.end;
+       ++at) {
     if (!ReadTable(*at).empty()) return true;
   }
   return false;
 }
 
-bool BodyPlanner::Search::Decodes(Extent gap) const {
-  while (gap.start < gap.end) {
-    if (IsFilling(gap)) return true;
-    const std::optional<Instruction> instruction =
-        DecodeFlow(planner_.file_.CodeAt(gap.start), gap.start);
+// Whether instructions fill the gap exactly, but for any zeros at its end.
+bool ExitFinder::Search::Decodes(Extent gap) const {
+  Address at = gap.start;
+  while (at < gap.end) {
+    if (IsZeroFilled({at, gap.end})) return true;
+    const std::optional<Instruction> instruction = DecodeFlow(finder_.file_.CodeAt(at), at);
     if (!instruction) return false;
-    gap.start = instruction->end;
+    at = instruction->end;
   }
-  return gap.start == gap.end;
+  return at == gap.end;
 }
 
-bool BodyPlanner::Search::IsCode(Extent gap) {
-  // Only a switch has a use for the address of a label.
-  if (!may_switch_ && HasAny(data_, gap)) return false;
+bool ExitFinder::Search::IsCode(Extent gap) {
+  // Only a switch has a use for the address of a label. Without one, such an address is of data.
+  if (!may_have_switch_ && HasAny(referenced_, gap)) return false;
   return !HoldsData(gap) && Decodes(gap);
 }
 
-// The rest of a disguised exit ends with a return or a jump that is no exit of its own.
-Address BodyPlanner::Search::SkipDisguise(Extent gap) const {
-  while (gap.start < gap.end) {
-    const std::optional<Instruction> instruction = At(gap.start);
+// A hardened exit ends with a return or a jump that is no exit of its own. This returns the address
+// after that.
+Address ExitFinder::Search::SkipRestOfHardenedExit(Extent gap) const {
+  Address at = gap.start;
+  while (at < gap.end) {
+    const std::optional<Instruction> instruction = At(at);
     if (!instruction) return gap.end;
-    gap.start = instruction->end;
+    at = instruction->end;
     if (instruction->flow == Instruction::Flow::kReturn ||
         instruction->flow == Instruction::Flow::kIndirectJump)
       break;
   }
-  return gap.start;
+  return at;
 }
 
-// Whether control may come to code that no branch leads to. Go recovers from a panic at such
-// code.
-bool BodyPlanner::Search::HasHiddenEntries(Extent extent) const {
-  if (may_switch_) return true;
-  return has_call_ && (body_.is_go() || planner_.landing_pads_.MayBeIn(extent));
+// Whether control may come to code that no direct branch leads to: by a switch, by an exception out
+// of a call, or in Go by recovering from a panic.
+bool ExitFinder::Search::MayBeEnteredIndirectly(Extent extent) const {
+  if (may_have_switch_) return true;
+  return has_call_ && (body_.is_go() || finder_.landing_pads_.MayBeIn(extent));
 }
 
-// The function takes the address of these bytes. They may be a constant, or a label that a callee
-// jumps back to.
-Result<> BodyPlanner::Search::CheckReferencedGaps(Extent extent) {
-  for (auto at = data_.lower_bound(extent.start); at != data_.end() && *at < extent.end; ++at) {
-    const auto next = seen_.upper_bound(*at);
-    const bool is_seen = next != seen_.begin() && std::prev(next)->second > *at;
-    const Extent rest{*at, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
+// Refuses a function that takes the address of a gap which looks like code. That may be a constant,
+// or a label that a callee jumps back to, and either guess could be wrong.
+Result<> ExitFinder::Search::CheckReferencedGaps(Extent extent) {
+  for (auto it = referenced_.lower_bound(extent.start); it != referenced_.end() && *it < extent.end;
+       ++it) {
+    const Address address = *it;
+    const auto next = seen_.upper_bound(address);
+    const bool is_seen = next != seen_.begin() && std::prev(next)->second > address;
     if (is_seen || !HasSize(extent)) continue;
-    if (!loaded_.contains(*at) && !IsEntry(*at) && Decodes(rest) && !HoldsData(rest))
-      return Fail("it takes the address {:#x}, which may be that of code or of data", *at);
+    if (read_as_data_.contains(address) || IsEntry(address)) continue;
+    const Extent gap{address, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
+    if (Decodes(gap) && !HoldsData(gap))
+      return Fail("it takes the address {:#x}, which may be that of code or of data", address);
   }
   return Ok{};
 }
 
-Result<> BodyPlanner::Search::FillGaps(Extent extent) {
-  if (!HasHiddenEntries(extent)) return has_call_ ? CheckReferencedGaps(extent) : Ok{};
-  Address checked_to = 0;
-  for (Address at = extent.start; at < extent.end;) {
+// Walks through the extent, and traces each gap that holds code.
+Result<> ExitFinder::Search::TraceGaps(Extent extent) {
+  if (!MayBeEnteredIndirectly(extent)) return has_call_ ? CheckReferencedGaps(extent) : Ok{};
+  // Tracing may use up only a part of a gap. What is left of it need not be tested again.
+  Address known_code_end = 0;
+  Address at = extent.start;
+  while (at < extent.end) {
     const auto next = seen_.lower_bound(at);
-    const Address gap_end = next == seen_.end() ? extent.end : std::min(next->first, extent.end);
-    if (gap_end == at) {
-      at = next->second;
-    } else if (IsFilling({at, gap_end})) {
-      at = gap_end;
-    } else if (disguises_.contains(at)) {
-      at = SkipDisguise({at, gap_end});
-    } else if (at >= checked_to && !IsCode({at, gap_end})) {
-      if (may_switch_) return Fail("it has a switch, and data among its instructions at {:#x}", at);
-      at = gap_end;
-    } else if (const std::optional<Instruction> padding = At(at);
-               padding && padding->does_nothing) {
-      checked_to = std::max(checked_to, gap_end);
-      at = padding->end;
+    const Extent gap{at, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
+    if (gap.start == gap.end) {
+      at = next->second;  // This instruction has been traced.
+    } else if (IsZeroFilled(gap)) {
+      at = gap.end;
+    } else if (rests_of_hardened_exits_.contains(at)) {
+      at = SkipRestOfHardenedExit(gap);
+    } else if (at >= known_code_end && !IsCode(gap)) {
+      if (may_have_switch_)
+        return Fail("it has a switch, and data among its instructions at {:#x}", at);
+      at = gap.end;
     } else {
-      checked_to = std::max(checked_to, gap_end);
+      known_code_end = std::max(known_code_end, gap.end);
+      const std::optional<Instruction> first = At(at);
+      if (first && first->does_nothing) {
+        at = first->end;
+        continue;
+      }
+      // This marks `at` as seen, so the next round moves on.
       pending_.push_back(at);
-      PMUD_TRY(FollowAll());
+      PMUD_TRY(TracePending());
     }
   }
   return Ok{};

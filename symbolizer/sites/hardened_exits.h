@@ -1,6 +1,6 @@
-// Returns and indirect jumps that are written as something else.
+// Recognizes returns and indirect jumps that have been hardened against speculative execution.
 //
-// Defences against speculation, such as retpolines, replace `ret` and `jmp *reg` with a few
+// Such defences, of which retpolines are the best known, replace `ret` and `jmp *reg` with a few
 // instructions that do the same. Taken at face value, those are a call that never comes back, and
 // the function would seem to have no exit. One file for each processor implements this.
 #pragma once
@@ -12,7 +12,7 @@
 
 namespace pmud {
 
-struct DisguisedExit {
+struct HardenedExit {
   enum class Kind {
     kReturn,
     kJump,
@@ -20,11 +20,11 @@ struct DisguisedExit {
     kUnknown,
   };
   Kind kind = Kind::kReturn;
-  uint32_t target_register = 0;  // of a jump
+  uint32_t destination_register = 0;  // Of a jump.
 };
 
 // What the code from `address` does, if it is such a sequence. At its first instruction the stack
 // is as it would be at the plain return or jump.
-std::optional<DisguisedExit> DisguisedExitAt(const ElfFile& file, Address address);
+std::optional<HardenedExit> HardenedExitAt(const ElfFile& file, Address address);
 
 }  // namespace pmud

@@ -3,7 +3,7 @@
 namespace pmud {
 
 // The defences of arm64 put barriers after a plain `ret` or `br`, and leave those as they are.
-std::optional<DisguisedExit> DisguisedExitAt(const ElfFile& /*file*/, Address /*address*/) {
+std::optional<HardenedExit> HardenedExitAt(const ElfFile& /*file*/, Address /*address*/) {
   return std::nullopt;
 }
 

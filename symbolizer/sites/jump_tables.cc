@@ -19,16 +19,17 @@ std::optional<Address> EntryAt(const ElfFile& file, Relocations& relocations, Ad
 
 std::vector<Address> ReadJumpTable(const ElfFile& file, Relocations& relocations, Address table,
                                    const IsPlausible& is_plausible) {
-  std::vector<Address> targets;
+  std::vector<Address> destinations;
   for (const TableForm form : {TableForm::kOffsets, TableForm::kPointers}) {
-    while (targets.size() < kMaxEntries) {
-      const std::optional<Address> target = EntryAt(file, relocations, table, targets.size(), form);
-      if (!target || !is_plausible(*target, form)) break;
-      targets.push_back(*target);
+    while (destinations.size() < kMaxEntries) {
+      const std::optional<Address> destination =
+          EntryAt(file, relocations, table, destinations.size(), form);
+      if (!destination || !is_plausible(*destination, form)) break;
+      destinations.push_back(*destination);
     }
-    if (!targets.empty()) break;
+    if (!destinations.empty()) break;
   }
-  return targets;
+  return destinations;
 }
 
 }  // namespace pmud

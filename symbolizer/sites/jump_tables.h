@@ -1,8 +1,8 @@
-// Reads the tables from which a switch or a computed goto takes its target.
+// Reads the tables from which a switch or a computed goto takes its destination.
 //
 // Nothing in a file marks such a table, or says how long it is. So this reads from any address that
 // the code refers to, for as long as the caller finds the entries plausible. The result may have
-// entries too many, and is never a reason to take an address for an instruction.
+// too many entries, and is never a reason to take an address for an instruction.
 #pragma once
 
 #include <functional>
@@ -13,11 +13,11 @@
 namespace pmud {
 
 enum class TableForm {
-  kOffsets,   // of 32 bits, from the table's own address
-  kPointers,  // of 64 bits
+  kOffsets,   // Each entry has 32 bits, and counts from the table's own address.
+  kPointers,  // Each entry is an address of 64 bits.
 };
 
-using IsPlausible = std::function<bool(Address target, TableForm form)>;
+using IsPlausible = std::function<bool(Address destination, TableForm form)>;
 
 // Empty if neither form has a plausible first entry.
 std::vector<Address> ReadJumpTable(const ElfFile& file, Relocations& relocations, Address table,

@@ -17,8 +17,9 @@ constexpr std::string_view kAdvice =
     "A probe there could corrupt the program. Build the file and its debug file again, or probe a "
     "function that calls it.";
 
-// The instruction that decoding from the start of `span` finds around its end. That is the empty
-// extent at the end if an instruction begins there, and nothing if the bytes are no code.
+// Decodes from the start of `span`, and returns the extent of the instruction that straddles its
+// end. If an instruction begins exactly there, that is the empty extent at the end. Returns nothing
+// if the bytes are not code.
 std::optional<Extent> DecodeAcross(const ElfFile& file, Extent span) {
   if (kFixedInstructionBytes != 0) {
     const Address start = span.end - span.end % kFixedInstructionBytes;
@@ -36,6 +37,7 @@ std::optional<Extent> DecodeAcross(const ElfFile& file, Extent span) {
   return Extent{span.end, span.end};
 }
 
+// Whether decoding from the start of `span` finds an instruction that begins at its end.
 bool Reaches(const ElfFile& file, Extent span) {
   const std::optional<Extent> around = DecodeAcross(file, span);
   return around && around->start == span.end;
@@ -54,12 +56,13 @@ SiteCheck::SiteCheck(const ElfFile& file, const SymbolTable& table, const GoTabl
 
 Result<> SiteCheck::CheckFunction(Address start) {
   PMUD_TRY(CheckStart(start));
-  if (!table_.knows_unwound_functions() || table_.IsUnwoundFunction(start)) return Ok{};
+  if (!table_.has_unwind_index() || table_.HasUnwindInfo(start)) return Ok{};
 
   // It is an instruction, but it may be one in the middle of another function.
   const std::optional<sym::Rule> rule = RuleFromCfi(unwind_tables_, start);
   const Symbol* before = table_.SymbolAround(start - 1);
   const bool is_second_entry = before != nullptr && before->address + before->size > start;
+  // At a real entry there is no frame yet.
   if (!rule || !HasFrame(*rule) || is_second_entry) return Ok{};
   return Fail("{} says that it begins at {:#x}, but {} has that in the middle of a function. {}",
               SourceOf(start), start, kUnwindTable, kAdvice);
@@ -79,15 +82,15 @@ Result<> SiteCheck::CheckInstruction(Address address) {
                                                 "decoding from the function's start"));
   if (decoded == Opinion::kAgrees) confirmed_.end = address;
 
-  PMUD_ASSIGN(const Opinion unwound, AskUnwindRow(address, "the code"));
-  if (decoded == Opinion::kAgrees || unwound == Opinion::kAgrees) return Ok{};
+  PMUD_ASSIGN(const Opinion unwind_table, AskUnwindRow(address, "the code"));
+  if (decoded == Opinion::kAgrees || unwind_table == Opinion::kAgrees) return Ok{};
   return Fail(
       "the bytes before {:#x} are not all instructions, so nothing confirms that one begins there.",
       address);
 }
 
 bool SiteCheck::IsRelocated(const Instruction& instruction) const {
-  return relocations_.ChangeCode({instruction.address, instruction.end});
+  return relocations_.Rewrites({instruction.address, instruction.end});
 }
 
 Result<> SiteCheck::CheckStart(Address start) {
@@ -111,19 +114,21 @@ Result<> SiteCheck::GatherOpinions(Address start) {
   PMUD_TRY(CheckEnclosingSymbol(start, source));
   PMUD_ASSIGN(const Opinion go, AskGoTable(start, source));
 
-  Opinion unwound = source == kUnwindTable ? Opinion::kCannotTell : Opinion::kAgrees;
-  if (!table_.IsUnwoundFunction(start)) {
-    PMUD_ASSIGN(unwound, AskUnwindRow(start, source));
+  Opinion unwind_table = Opinion::kCannotTell;
+  if (!table_.HasUnwindInfo(start)) {
+    PMUD_ASSIGN(unwind_table, AskUnwindRow(start, source));
+  } else if (source != kUnwindTable) {  // No table can confirm itself.
+    unwind_table = Opinion::kAgrees;
   }
 
-  if (go == Opinion::kAgrees || unwound == Opinion::kAgrees) return Ok{};
+  if (go == Opinion::kAgrees || unwind_table == Opinion::kAgrees) return Ok{};
   return AskCodeAround(start, source);
 }
 
 std::string_view SiteCheck::SourceOf(Address start) const {
   const std::span<const Symbol> symbols = table_.SymbolsAt(start);
   if (!symbols.empty()) return symbols.front().is_from_go_table ? kGoTable : kSymbolTable;
-  return table_.IsUnwoundFunction(start) ? kUnwindTable : kHeaders;
+  return table_.HasUnwindInfo(start) ? kUnwindTable : kHeaders;
 }
 
 Result<SiteCheck::Opinion> SiteCheck::AskDecoder(Extent span, std::string_view source,
@@ -136,7 +141,8 @@ Result<SiteCheck::Opinion> SiteCheck::AskDecoder(Extent span, std::string_view s
       source, span.end, other, around->start, kAdvice);
 }
 
-// Its agreement would prove nothing, since it may be from the same table.
+// A symbol that contains the start can only object. Its agreement would prove nothing, since it may
+// be from the same table.
 Result<> SiteCheck::CheckEnclosingSymbol(Address start, std::string_view source) const {
   const Symbol* outer = table_.SymbolAround(start - 1);
   if (outer == nullptr || outer->address + outer->size <= start) return Ok{};
@@ -179,16 +185,23 @@ Result<SiteCheck::Opinion> SiteCheck::AskGoTable(Address start, std::string_view
   return Opinion::kAgrees;
 }
 
-// For a start that only one table has.
+// Decodes from a distant start and, if that cannot tell, from the nearest one.
+Result<SiteCheck::Opinion> SiteCheck::AskCodeBefore(Address start, std::string_view source) const {
+  for (const Address from : {DistantStartBefore(start), StartBefore(start - 1).value_or(start)}) {
+    if (from == start) continue;
+    PMUD_ASSIGN(const Opinion opinion,
+                AskDecoder({from, start}, source, "decoding the code before it"));
+    if (opinion == Opinion::kAgrees) return opinion;
+  }
+  return Opinion::kCannotTell;
+}
+
+// This is the last resort, for a start that only one table has.
 Result<> SiteCheck::AskCodeAround(Address start, std::string_view source) {
   const Extent* section = SectionAround(start);
   if ((section != nullptr && section->start == start) || start == file_.entry()) return Ok{};
 
-  Result<Opinion> decoded = Opinion::kCannotTell;
-  for (const Address from : {DistantStartBefore(start), StartBefore(start - 1).value_or(start)}) {
-    if (from == start || !decoded.ok() || *decoded == Opinion::kAgrees) continue;
-    decoded = AskDecoder({from, start}, source, "decoding the code before it");
-  }
+  const Result<Opinion> decoded = AskCodeBefore(start, source);
   // Data between two functions misleads the decoder, so a call is the better evidence.
   if ((decoded.ok() && *decoded == Opinion::kAgrees) || IsCalled(start)) return Ok{};
   if (!decoded.ok()) return decoded.error();
@@ -199,26 +212,28 @@ Result<> SiteCheck::AskCodeAround(Address start, std::string_view source) {
 }
 
 bool SiteCheck::IsCalled(Address start) {
-  if (!branches_to_starts_) {
-    const std::vector<Address>& starts = table_.function_starts();
-    branches_to_starts_.emplace();
-    for (const Segment& segment : file_.segments()) {
-      if (!segment.is_code) continue;
-      for (const PossibleBranch& branch :
-           FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-        if (std::binary_search(starts.begin(), starts.end(), branch.target))
-          branches_to_starts_->push_back(branch);
-      }
-    }
-    std::sort(branches_to_starts_->begin(), branches_to_starts_->end());
-  }
-  auto branch = std::lower_bound(branches_to_starts_->begin(), branches_to_starts_->end(),
-                                 PossibleBranch{start, 0});
-  for (; branch != branches_to_starts_->end() && branch->target == start; ++branch) {
+  const std::vector<PossibleBranch>& branches = BranchesToStarts();
+  auto branch = std::lower_bound(branches.begin(), branches.end(), PossibleBranch{start, 0});
+  for (; branch != branches.end() && branch->destination == start; ++branch) {
     const std::optional<Address> caller = StartBefore(branch->source);
     if (caller && Reaches(file_, {*caller, branch->source})) return true;
   }
   return false;
+}
+
+// Makes one pass over all of the code. The result is sorted by destination.
+const std::vector<PossibleBranch>& SiteCheck::BranchesToStarts() {
+  if (branches_to_starts_) return *branches_to_starts_;
+  std::vector<PossibleBranch> kept;
+  for (const Segment& segment : file_.segments()) {
+    if (!segment.is_code) continue;
+    for (const PossibleBranch& branch :
+         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
+      if (table_.IsFunctionStart(branch.destination)) kept.push_back(branch);
+    }
+  }
+  std::sort(kept.begin(), kept.end());
+  return branches_to_starts_.emplace(std::move(kept));
 }
 
 const Extent* SiteCheck::SectionAround(Address address) const {
@@ -229,23 +244,24 @@ const Extent* SiteCheck::SectionAround(Address address) const {
   return &*std::prev(next);
 }
 
-// A decoder that begins inside an instruction falls into step with the real ones within a few.
+// A decoder that begins inside an instruction finds the real boundaries again within a few
+// instructions. So from far enough away, even a wrong start gives the right answer.
 Address SiteCheck::DistantStartBefore(Address start) const {
-  constexpr uint64_t kBytesToFallIntoStep = 128;
+  constexpr uint64_t kBytesToResynchronize = 128;
   const Extent* section = SectionAround(start);
   Address from = start;
-  while (start - from < kBytesToFallIntoStep && (section == nullptr || from > section->start)) {
+  while (start - from < kBytesToResynchronize && (section == nullptr || from > section->start)) {
     const std::optional<Address> earlier = StartBefore(from - 1);
     if (!earlier) break;
     from = *earlier;
-    if (table_.IsUnwoundFunction(from)) break;
+    if (table_.HasUnwindInfo(from)) break;
   }
   return from;
 }
 
 std::optional<Address> SiteCheck::StartBefore(Address address) const {
   std::optional<Address> start;
-  if (const std::optional<Extent> stretch = table_.StretchAround(address)) start = stretch->start;
+  if (const std::optional<Extent> range = table_.RangeBetweenStarts(address)) start = range->start;
   if (const Extent* section = SectionAround(address))
     start = std::max(start.value_or(0), section->start);
   return start;

@@ -9,8 +9,8 @@
 //   - Go's function table, and its table of frame sizes;
 //   - the code itself, decoded from an earlier start, or calling the address.
 //
-// An address passes if two of them agree and none disagrees. Each error completes "cannot probe f:
-// " and names the two sources.
+// An address passes if two of them agree and none disagrees. An error names the two sources that
+// disagree, and is meant to follow the words "cannot probe f: ".
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -36,30 +36,38 @@ class SiteCheck {
   SiteCheck(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
             Dwarf_CFI* unwind_tables, Relocations& relocations);
 
-  // That a function begins at `start`.
+  // Confirms that a function begins at `start`.
   Result<> CheckFunction(Address start);
 
-  // That an instruction begins at `address`, and runs as the file has it.
+  // Confirms that an instruction begins at `address`, and runs as the file has it.
   Result<> CheckInstruction(Address address);
 
+  // Whether the loader rewrites it.
   bool IsRelocated(const Instruction& instruction) const;
 
  private:
   // What one source knows of an address. A disagreement is an error instead.
   enum class Opinion { kAgrees, kCannotTell };
 
+  // A "start" is where a function or a section begins. Decoding goes forward from one, so it must
+  // itself be confirmed first. CheckStart caches what GatherOpinions finds.
   Result<> CheckStart(Address start);
   Result<> GatherOpinions(Address start);
+  // The name of the table that has this start, for the messages.
   std::string_view SourceOf(Address start) const;
 
-  // Each is about an address at which `source` says that an instruction begins.
+  // Each of these tests an address at which `source` says that an instruction begins.
   Result<> CheckEnclosingSymbol(Address start, std::string_view source) const;
   Result<Opinion> AskUnwindRow(Address address, std::string_view source) const;
   Result<Opinion> AskGoTable(Address start, std::string_view source) const;
+  // Tests the end of `span`, by decoding from its start, which `other` vouches for.
   Result<Opinion> AskDecoder(Extent span, std::string_view source, std::string_view other) const;
-
+  Result<Opinion> AskCodeBefore(Address start, std::string_view source) const;
   Result<> AskCodeAround(Address start, std::string_view source);
+
+  // Whether a real direct call or jump leads there.
   bool IsCalled(Address start);
+  const std::vector<PossibleBranch>& BranchesToStarts();
 
   // Null if the address is in none.
   const Extent* SectionAround(Address address) const;
@@ -73,10 +81,11 @@ class SiteCheck {
   const GoTable& go_table_;
   Dwarf_CFI* unwind_tables_;
   Relocations& relocations_;
-  const std::vector<Extent> sections_;  // of code
+  const std::vector<Extent> sections_;  // Those that hold code.
   std::unordered_map<Address, Result<>> checked_starts_;
   std::optional<std::vector<PossibleBranch>> branches_to_starts_;
-  // From a start to the last instruction that was confirmed, so that sites in order cost one pass.
+  // From a start to the last instruction that was confirmed after it. Decoding resumes there, so
+  // that checking a function's sites in order takes one pass.
   Extent confirmed_;
 };
 

@@ -8,8 +8,9 @@
 namespace pmud {
 namespace {
 
+// How far a probe may move. Past padding alone it may move further, since a compiler can be asked
+// to begin each function with any number of nops.
 constexpr uint64_t kMaxMoveBytes = 40;
-// A compiler can be asked to begin each function with any number of nops.
 constexpr uint64_t kMaxPaddingBytes = 128;
 
 }  // namespace
@@ -49,7 +50,8 @@ Result<EntrySite> SitePlanner::Choose(Extent function, Calls calls) {
         first->mnemonic, first->hazard);
   }
   PMUD_TRY(check_.CheckInstruction(site));
-  EntrySite entry{site, JumpsBackTo(first->address, function), first->address};
+  EntrySite entry{
+      .address = site, .may_repeat = JumpsBackTo(first->address, function), .head = first->address};
   for (std::optional<Instruction> passed = first; passed && passed->address < site;
        passed = At(passed->end, function)) {
     entry.stack_growth += passed->stack_growth;
@@ -58,7 +60,8 @@ Result<EntrySite> SitePlanner::Choose(Extent function, Calls calls) {
 }
 
 bool SitePlanner::HasSafeEntry(Extent function) {
-  const std::optional<Instruction> first = is_go_ ? std::nullopt : At(function.start, function);
+  if (is_go_) return false;
+  const std::optional<Instruction> first = At(function.start, function);
   return first && first->hazard.empty() && check_.CheckFunction(function.start).ok();
 }
 
@@ -94,10 +97,9 @@ Result<Address> SitePlanner::PlanInside(Address address) {
 bool SitePlanner::IsStraight(Extent span, Extent function) const {
   for (Address at = function.start; at < function.end;) {
     const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
-    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump ||
-        (instruction->target > span.start && instruction->target <= span.end)) {
-      return false;
-    }
+    if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump) return false;
+    const std::optional<Address> destination = instruction->destination;
+    if (destination && *destination > span.start && *destination <= span.end) return false;
     at = instruction->end;
   }
   return true;
@@ -115,8 +117,10 @@ std::optional<Instruction> SitePlanner::At(Address address, Extent function) con
 }
 
 std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const {
-  constexpr int kMaxBeforeCheck = 6;  // a large frame first works out the new stack pointer
-  std::optional<Instruction> next = is_go_ ? At(function.start, function) : std::nullopt;
+  // A function with a large frame first works out its new stack pointer.
+  constexpr int kMaxBeforeCheck = 6;
+  if (!is_go_) return std::nullopt;
+  std::optional<Instruction> next = At(function.start, function);
   for (int i = 0; next && i < kMaxBeforeCheck; ++i) {
     const bool is_check = next->is_go_stack_check;
     next = At(next->end, function);
@@ -125,54 +129,63 @@ std::optional<Instruction> SitePlanner::AfterGoStackCheck(Extent function) const
   return std::nullopt;
 }
 
-// Returns the first emulated instruction within reach, or else the first safe one.
+// Returns the first emulated instruction within reach, or else the first safe one. If there is
+// neither, it returns the address of `first`.
 Address SitePlanner::MoveForward(const Instruction& first, Extent function, Calls calls) {
-  struct Candidate {
-    Instruction instruction;
-    bool follows_real_work;
-  };
-  std::vector<Candidate> candidates;
-  bool has_safe_site = first.hazard.empty();
-  bool did_work = false;
-  for (Instruction current = first; current.keeps_arguments && !current.is_emulated;) {
-    // A bad pointer would stop the call before the site. Only safety is worth that.
-    if (current.reads_memory && has_safe_site) break;
-    const std::optional<Instruction> next = At(current.end, function);
-    did_work = did_work || !current.does_nothing;
-    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxPaddingBytes;
-    if (!next || next->address - function.start > most_bytes) break;
-    current = *next;
-    const bool is_spared = calls == Calls::kAreSpared && current.flow == Instruction::Flow::kCall;
-    if (is_spared && has_safe_site) break;
-    if (current.is_emulated || (!has_safe_site && current.hazard.empty())) {
-      candidates.push_back({current, did_work});
-      has_safe_site = true;
-    }
-  }
+  const std::vector<Candidate> candidates = FindCandidates(first, function, calls);
   if (candidates.empty()) return first.address;
 
   const Address side_entry =
       FirstSideEntry({first.address + 1, candidates.back().instruction.address + 1});
-  const auto may_be_case_label = [&](const Candidate& candidate) {
-    // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
-    if (!candidate.follows_real_work && candidate.instruction.mnemonic == "push") return false;
-    if (!HasIndirectJump(function)) return false;
-    // Where padding is all that stands in the way of a safe site, the tables are worth reading.
-    if (candidate.follows_real_work || first.hazard.empty()) return true;
-    return IsInJumpTable(candidate.instruction.address, function);
-  };
-  for (auto it = candidates.rbegin(); it != candidates.rend(); ++it) {
-    if (it->instruction.address < side_entry && !may_be_case_label(*it)) {
-      return it->instruction.address;
-    }
+  for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
+    const Address address = candidate->instruction.address;
+    if (address < side_entry && !MayBeCaseLabel(*candidate, first, function)) return address;
   }
   return first.address;
 }
 
+// There are at most two, and the better one is last: the first safe instruction, if `first` is not
+// safe, and the first emulated one.
+std::vector<SitePlanner::Candidate> SitePlanner::FindCandidates(const Instruction& first,
+                                                                Extent function,
+                                                                Calls calls) const {
+  std::vector<Candidate> candidates;
+  bool has_safe_site = first.hazard.empty();
+  bool did_work = false;
+  for (Instruction current = first; current.keeps_arguments && !current.is_emulated;) {
+    // A bad pointer would stop the call before the site. Only safety is worth that, not speed.
+    if (current.reads_memory && has_safe_site) break;
+    if (!current.does_nothing) did_work = true;
+    const std::optional<Instruction> next = At(current.end, function);
+    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxPaddingBytes;
+    if (!next || next->address - function.start > most_bytes) break;
+    current = *next;
+    const bool is_avoided = calls == Calls::kAreAvoided && current.flow == Instruction::Flow::kCall;
+    if (is_avoided && has_safe_site) break;
+    if (current.is_emulated || (!has_safe_site && current.hazard.empty())) {
+      candidates.push_back({.instruction = current, .is_after_real_work = did_work});
+      has_safe_site = true;
+    }
+  }
+  return candidates;
+}
+
+// Whether an indirect jump of the function could lead to the candidate, which would be a false hit.
+bool SitePlanner::MayBeCaseLabel(const Candidate& candidate, const Instruction& first,
+                                 Extent function) {
+  // A jump table can lead anywhere in the body, though not to the push that begins a prologue.
+  if (!candidate.is_after_real_work && candidate.instruction.mnemonic == "push") return false;
+  if (!HasIndirectJump(function)) return false;
+  // The tables are worth reading only where padding is all that stands in the way of a safe site.
+  if (candidate.is_after_real_work || first.hazard.empty()) return true;
+  return IsInJumpTable(candidate.instruction.address, function);
+}
+
 Address SitePlanner::FirstSideEntry(Extent span) {
   // Another function may begin inside this one.
-  Address first = std::min(span.end, table_.StretchAround(span.start - 1).value_or(span).end);
+  Address first = std::min(span.end, table_.RangeBetweenStarts(span.start - 1).value_or(span).end);
 
+  // Short branches can come only from nearby, and long ones from anywhere.
   Address near = span.start - std::min(span.start, kShortReachBytes);
   while (file_.CodeAt(near).empty() && near < span.start) ++near;
   std::vector<PossibleBranch> branches = FindPossibleBranches(
@@ -183,22 +196,22 @@ Address SitePlanner::FirstSideEntry(Extent span) {
                   std::lower_bound(far.begin(), far.end(), PossibleBranch{span.end, 0}));
 
   for (const PossibleBranch& branch : branches) {
-    if (!span.Contains(branch.target) || branch.target >= first) continue;
+    if (!span.Contains(branch.destination) || branch.destination >= first) continue;
     // What cannot be decoded may be a branch.
     const std::optional<Instruction> source = InstructionAround(branch.source);
-    if (!source || source->target == branch.target) first = branch.target;
+    if (!source || source->destination == branch.destination) first = branch.destination;
   }
   return first;
 }
 
 bool SitePlanner::JumpsBackTo(Address entry, Extent function) const {
   const std::string_view code = file_.CodeAt(entry).substr(0, function.end - entry);
-  for (const auto& [reach, bytes] : {std::pair(Reach::kShort, code.substr(0, kShortReachBytes)),
-                                     std::pair(Reach::kLong, code)}) {
+  for (const Reach reach : {Reach::kShort, Reach::kLong}) {
+    const std::string_view bytes = reach == Reach::kShort ? code.substr(0, kShortReachBytes) : code;
     for (const PossibleBranch& branch : FindPossibleBranches(bytes, entry, reach)) {
-      if (branch.target != entry) continue;
+      if (branch.destination != entry) continue;
       const std::optional<Instruction> source = InstructionAround(branch.source);
-      if (source && source->target == entry && source->flow == Instruction::Flow::kJump)
+      if (source && source->destination == entry && source->flow == Instruction::Flow::kJump)
         return true;
     }
   }
@@ -215,16 +228,17 @@ bool SitePlanner::HasIndirectJump(Extent function) const {
 }
 
 bool SitePlanner::IsInJumpTable(Address address, Extent function) {
-  const auto is_code = [this](Address target, TableForm /*form*/) {
-    return !file_.CodeAt(target).empty();
+  const auto is_code = [this](Address destination, TableForm /*form*/) {
+    return !file_.CodeAt(destination).empty();
   };
   for (Address at = function.start; at < function.end;) {
     const std::optional<Instruction> instruction = At(at, function);
     if (!instruction || instruction->refers_to == address) return true;
     for (const std::optional<Address> table : {instruction->refers_to, instruction->table}) {
       if (!table) continue;
-      const std::vector<Address> targets = ReadJumpTable(file_, relocations_, *table, is_code);
-      if (std::find(targets.begin(), targets.end(), address) != targets.end()) return true;
+      const std::vector<Address> destinations = ReadJumpTable(file_, relocations_, *table, is_code);
+      if (std::find(destinations.begin(), destinations.end(), address) != destinations.end())
+        return true;
     }
     at = instruction->end;
   }
@@ -232,16 +246,17 @@ bool SitePlanner::IsInJumpTable(Address address, Extent function) {
 }
 
 std::optional<Instruction> SitePlanner::InstructionAround(Address address) const {
-  const std::optional<Extent> stretch = table_.StretchAround(address);
-  if (!stretch) return std::nullopt;
-  for (Address at = stretch->start;;) {
+  const std::optional<Extent> range = table_.RangeBetweenStarts(address);
+  if (!range) return std::nullopt;
+  for (Address at = range->start;;) {
     std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
     if (!instruction || instruction->end > address) return instruction;
     at = instruction->end;
   }
 }
 
-// One pass over all of the code, kept for the few targets that lie just past a function's start.
+// Makes one pass over all of the code, and keeps the few branches that lead just past a function's
+// start. The result is sorted by destination.
 const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
   if (long_branches_) return *long_branches_;
   std::vector<PossibleBranch> kept;
@@ -250,9 +265,10 @@ const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
     if (!segment.is_code) continue;
     for (const PossibleBranch& branch :
          FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-      const auto next = std::lower_bound(starts.begin(), starts.end(), branch.target);
-      if (next == starts.begin() || (next != starts.end() && *next == branch.target)) continue;
-      if (branch.target - *std::prev(next) <= kMaxPaddingBytes) kept.push_back(branch);
+      const auto next = std::lower_bound(starts.begin(), starts.end(), branch.destination);
+      const bool is_to_start = next != starts.end() && *next == branch.destination;
+      if (next == starts.begin() || is_to_start) continue;
+      if (branch.destination - *std::prev(next) <= kMaxPaddingBytes) kept.push_back(branch);
     }
   }
   std::sort(kept.begin(), kept.end());

@@ -1,9 +1,15 @@
-// Chooses the instruction that stands for a function's entry.
+// Chooses the instruction that gets the probe for a function's entry, or for an address inside it.
 //
-// The first instruction is the obvious site, but it may be unsafe to probe, or dear. A later one
-// serves as well if every call reaches it, once, with its arguments as they were: the way there is
-// straight, changes no argument, and nothing else in the file jumps into it. That last condition
-// matters. glibc's mempcpy jumps to the second instruction of memmove.
+// The first instruction is the obvious site. But it may be unsafe to probe, or be one that the
+// kernel single-steps, which costs several times as much as one that it emulates:
+//
+//   endbr64        the function's entry: single-stepped
+//   push %rbp      the site: emulated
+//
+// A later instruction serves as well if every call reaches it, once, with its arguments unchanged.
+// So the way there must have no branch and change no argument, and nothing else in the file may
+// jump into it. That last condition matters: glibc's mempcpy jumps to the second instruction of
+// memmove.
 #pragma once
 
 #include <map>
@@ -22,9 +28,11 @@ struct EntrySite {
   Address address = 0;
   // The function jumps back to its entry, so one call may hit more than once.
   bool may_repeat = false;
-  // Where such a jump leads: the first instruction that runs once a call.
+  // The first instruction that runs once a call, which is where such a jump leads. It is the
+  // function's first, or in Go the one after the stack check.
   Address head = 0;
-  int32_t stack_growth = 0;  // from the entry to the site
+  // By how many bytes the stack grows between the entry and the site.
+  int32_t stack_growth = 0;
 };
 
 class SitePlanner {
@@ -32,28 +40,51 @@ class SitePlanner {
   SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
               Relocations& relocations, SiteCheck& check);
 
-  // With a shadow stack, a probe on a call kills the process on some kernels.
-  enum class Calls { kMayBeProbed, kAreSpared };
+  // Whether a probe may be moved onto a call instruction. On some kernels, a probe there kills a
+  // process that has a shadow stack.
+  enum class Calls { kMayBeProbed, kAreAvoided };
 
-  // The error completes "cannot probe f: ".
+  // The error is meant to follow the words "cannot probe f: ".
   Result<EntrySite> Plan(Extent function, Calls calls = Calls::kMayBeProbed);
 
-  // If so, Plan succeeds.
+  // A quick test. If it holds, Plan would succeed. If not, Plan may succeed all the same.
   bool HasSafeEntry(Extent function);
 
-  // For a place inside a function: `address`, or the next safe instruction that stands for it.
+  // For an address inside a function, returns that, or the next safe instruction that stands for
+  // it.
   Result<Address> PlanInside(Address address);
 
+  // Decodes from the previous function start. The result is as that of DecodeFlow.
   std::optional<Instruction> InstructionAround(Address address) const;
-  // Whether the file has Go code, and whether this is some, not the C code beside it.
+
+  // Whether the file has any Go code.
   bool is_go() const { return is_go_; }
+  // Whether this address is in Go code, rather than in the C code that is linked with it.
   bool IsGoCode(Address address) const;
 
  private:
+  // An instruction to which the probe could move, unless something else leads there too.
+  struct Candidate {
+    Instruction instruction;
+    // Something other than padding comes before it.
+    bool is_after_real_work;
+  };
+
+  struct PlanKey {
+    Address start;
+    Calls calls;
+
+    auto operator<=>(const PlanKey&) const = default;
+  };
+
   Result<EntrySite> Choose(Extent function, Calls calls);
+  // Returns nothing outside the function.
   std::optional<Instruction> At(Address address, Extent function) const;
   std::optional<Instruction> AfterGoStackCheck(Extent function) const;
   Address MoveForward(const Instruction& first, Extent function, Calls calls);
+  std::vector<Candidate> FindCandidates(const Instruction& first, Extent function,
+                                        Calls calls) const;
+  bool MayBeCaseLabel(const Candidate& candidate, const Instruction& first, Extent function);
 
   // The first address in `span` at which control may arrive other than from the instruction before.
   Address FirstSideEntry(Extent span);
@@ -72,7 +103,7 @@ class SitePlanner {
   SiteCheck& check_;
   const bool is_go_;
   std::optional<std::vector<PossibleBranch>> long_branches_;
-  std::map<std::pair<Address, Calls>, Result<EntrySite>> plans_;
+  std::map<PlanKey, Result<EntrySite>> plans_;
 };
 
 }  // namespace pmud

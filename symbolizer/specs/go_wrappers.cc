@@ -5,8 +5,8 @@
 namespace pmud {
 namespace {
 
-// "M" for "main.(*Outer).M-fm" and for "main.T[go.shape.int].M". A wrapper may have another
-// receiver.
+// Returns "M" for "main.(*Outer).M-fm" and for "main.T[go.shape.int].M". The receiver is left out,
+// since a wrapper's may differ from that of the function which it calls.
 std::string NameInSource(std::string_view name) {
   for (const std::string_view suffix : {".abi0", "-fm"}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
@@ -21,26 +21,30 @@ std::string NameInSource(std::string_view name) {
   return plain.substr(plain.rfind('.') + 1);
 }
 
-using PlacesByAddress = std::multimap<Address, const Place*>;
+using MatchesByAddress = std::multimap<Address, const SpecMatch*>;
 
-bool HasNamesakeAt(const PlacesByAddress& places, Address address, const Place& wrapper,
-                   Place::Kind kind) {
-  const auto [first, last] = places.equal_range(address);
+bool HasNamesakeAt(const MatchesByAddress& matches, Address address, const SpecMatch& wrapper,
+                   SpecMatch::Kind kind) {
+  const auto [first, last] = matches.equal_range(address);
   for (auto it = first; it != last; ++it) {
-    const Place& other = *it->second;
+    const SpecMatch& other = *it->second;
     if (other.kind == kind && NameInSource(other.name) == NameInSource(wrapper.name)) return true;
   }
   return false;
 }
 
-bool PassesCallOn(Module& module, const PlacesByAddress& places, const Place& wrapper,
+// Whether the wrapper calls a match of its own name, or has one inlined.
+bool PassesCallOn(Module& module, const MatchesByAddress& matches, const SpecMatch& wrapper,
                   bool probes_copies) {
   for (Address at = wrapper.function.start; at < wrapper.function.end;) {
     const std::optional<Instruction> instruction = DecodeFlow(module.file().CodeAt(at), at);
     if (!instruction) return false;
-    if (probes_copies && HasNamesakeAt(places, at, wrapper, Place::Kind::kInlined)) return true;
-    const bool leaves = instruction->target && !wrapper.function.Contains(*instruction->target);
-    if (leaves && HasNamesakeAt(places, *instruction->target, wrapper, Place::Kind::kFunction))
+    if (probes_copies && HasNamesakeAt(matches, at, wrapper, SpecMatch::Kind::kInlined))
+      return true;
+    const bool leaves =
+        instruction->destination && !wrapper.function.Contains(*instruction->destination);
+    if (leaves &&
+        HasNamesakeAt(matches, *instruction->destination, wrapper, SpecMatch::Kind::kFunction))
       return true;
     at = instruction->end;
   }
@@ -49,19 +53,20 @@ bool PassesCallOn(Module& module, const PlacesByAddress& places, const Place& wr
 
 }  // namespace
 
-void DropGoWrappers(Module& module, bool probes_copies, std::vector<Place>& places) {
+void DropGoWrappers(Module& module, bool probes_copies, std::vector<SpecMatch>& matches) {
   const GoTable& table = module.go_table();
   if (table.functions().empty()) return;
-  PlacesByAddress by_address;
-  for (const Place& place : places) by_address.emplace(place.address, &place);
+  MatchesByAddress by_address;
+  for (const SpecMatch& match : matches) by_address.emplace(match.address, &match);
 
-  std::vector<Place> kept;
-  for (const Place& place : places) {
-    const bool is_wrapper = place.kind == Place::Kind::kFunction && table.IsWrapper(place.address);
-    if (!is_wrapper || !PassesCallOn(module, by_address, place, probes_copies))
-      kept.push_back(place);
+  std::vector<SpecMatch> kept;
+  for (const SpecMatch& match : matches) {
+    const bool is_wrapper =
+        match.kind == SpecMatch::Kind::kFunction && table.IsWrapper(match.address);
+    if (!is_wrapper || !PassesCallOn(module, by_address, match, probes_copies))
+      kept.push_back(match);
   }
-  places = std::move(kept);
+  matches = std::move(kept);
 }
 
 }  // namespace pmud

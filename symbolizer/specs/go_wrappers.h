@@ -9,8 +9,8 @@
 
 namespace pmud {
 
-// Removes each wrapper whose calls all reach another of the places. `probes_copies` says whether
-// inlined copies will be probed.
-void DropGoWrappers(Module& module, bool probes_copies, std::vector<Place>& places);
+// Removes each wrapper that passes its calls on to another of the matches. `probes_copies` says
+// whether inlined copies will be probed.
+void DropGoWrappers(Module& module, bool probes_copies, std::vector<SpecMatch>& matches);
 
 }  // namespace pmud

@@ -1,19 +1,20 @@
-// An IFUNC's symbol is a resolver, which the loader runs once to choose the function's code. The
-// symbolizer runs nothing: it asks for the resolvers to be run, and is told what they chose.
+// Finds the code behind an IFUNC, such as memcpy.
+//
+// An IFUNC's symbol is not the function but its resolver, which the loader runs once to choose
+// among variants. A probe on the symbol would see no calls. The symbolizer runs no code of a
+// target's, so it asks the daemon to have the resolvers run (ifunc_runner.h), and is asked again
+// with the choices.
 #pragma once
 
-#include <set>
 #include <vector>
 
 #include "symbolizer/specs/spec_matches.h"
 
 namespace pmud {
 
-// The functions whose address the resolver takes.
-std::set<Address> CandidatesOf(Module& module, const Symbol& resolver);
-
-// Adds the chosen code, or asks for the resolvers.
-void AddIfuncs(Module& module, const sym::Match& match, const std::vector<Function>& ifuncs,
-               Places& found);
+// Adds to `found` the code that each IFUNC chose or, if the request lacks the choices, the
+// resolvers to run.
+void AddIfuncs(Module& module, const sym::Match& request, const std::vector<Function>& ifuncs,
+               SpecMatches& found);
 
 }  // namespace pmud

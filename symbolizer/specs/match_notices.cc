@@ -9,7 +9,7 @@
 namespace pmud {
 namespace {
 
-using Kind = Place::Kind;
+using Kind = SpecMatch::Kind;
 
 // Names such as __libc_malloc, which a C library gives its functions for its own use.
 bool IsReserved(std::string_view name) { return name.starts_with('_') && !IsMangled(name); }
@@ -21,11 +21,12 @@ bool IsAnotherFunction(const Symbol& own, const Symbol& other) {
   const SourceName mine = ToSourceName(own.name);
   const SourceName theirs = ToSourceName(other.name);
   if (IsReserved(own.name)) return mine.plain.find(theirs.plain) == std::string::npos;
+  // As open and open64.
   if (mine.plain == theirs.plain + "64" || theirs.plain == mine.plain + "64") return false;
   return mine.plain != theirs.plain || mine.signature != theirs.signature;
 }
 
-// The first of these that the module has, or nothing.
+// Returns `name` with the first of the suffixes for which the module has such a function.
 std::optional<std::string> FunctionNamed(Module& module, const std::string& name,
                                          std::initializer_list<std::string_view> suffixes) {
   for (const std::string_view suffix : suffixes) {
@@ -36,7 +37,8 @@ std::optional<std::string> FunctionNamed(Module& module, const std::string& name
   return std::nullopt;
 }
 
-// Clang describes a coroutine's call and its resumption alike.
+// Clang's debug info describes a coroutine's call and its resumption alike, so an inlined copy may
+// be either.
 bool IsClangCoroutine(Dwarf_Die copy) {
   bool has_promise = false;
   ForEachChild(OriginOf(copy), [&](Dwarf_Die& child) {
@@ -54,7 +56,16 @@ bool IsRustFuture(std::string_view type) {
   return false;
 }
 
-// An async fn only stores its arguments and returns.
+bool ReturnsRustFuture(Dwarf_Die function) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die type;
+  if (dwarf_formref_die(dwarf_attr_integrate(&function, DW_AT_type, &attribute), &type) == nullptr)
+    return false;
+  return IsRustFuture(TextOf(type, DW_AT_name));
+}
+
+// Whether it reaches a return with no branch or call. An async fn does, since it only stores its
+// arguments in its future.
 bool RunsStraightThrough(const ElfFile& file, Extent function) {
   for (Address at = function.start; at < function.end;) {
     const std::optional<Instruction> instruction = DecodeFlow(file.CodeAt(at), at);
@@ -68,98 +79,98 @@ bool RunsStraightThrough(const ElfFile& file, Extent function) {
 
 }  // namespace
 
-void Caveats::NoteRefused(const Place& place, const Error& why) {
+void MatchNotices::NoteRefused(const SpecMatch& match, const Error& why) {
   if (first_refusal_.empty()) {
     first_refusal_ =
-        fmt::format("cannot probe {}:{}: {}", match_.label(), place.shown_name(), why.message);
+        fmt::format("cannot probe {}:{}: {}", request_.label(), match.shown_name(), why.message);
   }
-  (place.kind == Kind::kInlined ? refused_copies_ : refused_).insert(place.shown_name());
+  Names& names = match.kind == Kind::kInlined ? refused_copies_ : refused_;
+  names.insert(match.shown_name());
 }
 
-void Caveats::NoteProbed(const Place& place, const EntrySite& entry) {
-  // The exits tell a loop from a call.
-  const bool probes_exits = match_.wanted().returns() && !match_.wanted().uretprobe();
-  if (entry.may_repeat && !probes_exits) repeating_.insert(place.name);
-  if (place.is_split) split_.insert(place.name);
-  if (place.kind == Kind::kInlined && IsClangCoroutine(place.view.scopes.back()))
-    inlined_coroutines_.insert(place.name);
-  if (place.symbol == nullptr) return;
-  if (module_.planner().IsGoCode(place.address)) {
-    if (place.kind == Kind::kFunction && module_.go_table().IsWrapper(place.address))
-      go_wrappers_.insert(place.name);
+void MatchNotices::NoteProbed(const SpecMatch& match, const EntrySite& entry) {
+  // When the exits are probed, a jump back to the entry is recognized, and is not taken for a call.
+  const bool probes_exits = request_.wanted().returns() && !request_.wanted().uretprobe();
+  if (entry.may_repeat && !probes_exits) looping_to_entry_.insert(match.name);
+  if (match.is_split) split_.insert(match.name);
+  if (match.kind == Kind::kInlined && IsClangCoroutine(match.view.scopes.back()))
+    inlined_coroutines_.insert(match.name);
+  if (match.symbol == nullptr) return;
+  if (module_.planner().IsGoCode(match.address)) {
+    if (match.kind == Kind::kFunction && module_.go_table().IsWrapper(match.address))
+      go_wrappers_.insert(match.name);
     return;
   }
-  if (place.ifunc == nullptr) NoteSharedCode(place);
-  if (place.kind != Kind::kFunction) return;
-  if (IsRustSymbol(place.symbol->name)) return NoteAsyncFunction(place);
-  NoteOldVersions(place);
-  NoteCoroutine(place);
-  NoteDestructor(place);
+  if (match.ifunc == nullptr) NoteSharedCode(match);
+  if (match.kind != Kind::kFunction) return;
+  if (IsRustSymbol(match.symbol->name)) return NoteAsyncFunction(match);
+  NoteOldVersions(match);
+  NoteCoroutine(match);
+  NoteDestructor(match);
 }
 
 // A linker may fold functions whose code is the same, and a library may give one several names.
-void Caveats::NoteSharedCode(const Place& place) {
+void MatchNotices::NoteSharedCode(const SpecMatch& match) {
   Names others;
-  for (const Symbol& other : module_.symbols().SymbolsAt(place.symbol->address)) {
-    if (!IsAnotherFunction(*place.symbol, other)) continue;
+  for (const Symbol& other : module_.symbols().SymbolsAt(match.symbol->address)) {
+    if (!IsAnotherFunction(*match.symbol, other)) continue;
     const SourceName name = ToSourceName(other.name);
-    const bool is_overload = name.plain == ToSourceName(place.symbol->name).plain;
+    const bool is_overload = name.plain == ToSourceName(match.symbol->name).plain;
     others.insert(is_overload ? name.signature : name.plain);
   }
   if (others.empty()) return;
-  shared_.insert(fmt::format("{} shares its code with {}", place.name,
-                             Several({others.begin(), others.end()})));
+  sharing_code_.insert(fmt::format("{} shares its code with {}", match.name,
+                                   Several({others.begin(), others.end()})));
 }
 
-// A glob matches the old versions by itself.
-void Caveats::NoteOldVersions(const Place& place) {
-  const Symbol& called = place.ifunc != nullptr ? *place.ifunc : *place.symbol;
-  if (!called.is_exported || called.is_old_version || IsGlob(match_.where())) return;
+// Programs that were linked with an older release of a library may call another version of the
+// function. A glob needs no notice, since it matches those too.
+void MatchNotices::NoteOldVersions(const SpecMatch& match) {
+  const Symbol& called = match.ifunc != nullptr ? *match.ifunc : *match.symbol;
+  if (!called.is_exported || called.is_old_version || IsGlob(request_.where())) return;
   for (const Symbol& other : module_.symbols().symbols()) {
     if (other.is_old_version && other.name == called.name && other.address != called.address)
-      old_versions_.insert(fmt::format("{}@{}", place.name, other.version));
+      old_versions_.insert(fmt::format("{}@{}", match.name, other.version));
   }
 }
 
-void Caveats::NoteCoroutine(const Place& place) {
-  const std::string name = place.name.substr(0, place.name.find('('));
+void MatchNotices::NoteCoroutine(const SpecMatch& match) {
+  const std::string name = match.name.substr(0, match.name.find('('));
   if (const auto body = FunctionNamed(module_, name, {".resume", ".actor"}))
-    coroutines_.insert(fmt::format("{} (resumed as {})", place.name, *body));
+    coroutines_.insert(fmt::format("{} (resumed as {})", match.name, *body));
 }
 
-void Caveats::NoteAsyncFunction(const Place& place) {
+void MatchNotices::NoteAsyncFunction(const SpecMatch& match) {
   const auto find_body = [&] {
-    return FunctionNamed(module_, place.name, {"::{{closure}}", "::{closure#0}"});
+    return FunctionNamed(module_, match.name, {"::{{closure}}", "::{closure#0}"});
   };
-  std::vector<Dwarf_Die> scopes = module_.debug_info().ScopesAround(place.address);
+  std::vector<Dwarf_Die> scopes = module_.debug_info().ScopesAround(match.address);
   if (scopes.empty()) {
-    if (IsGlob(match_.where()) || !match_.wanted().returns()) return;
-    if (find_body() || RunsStraightThrough(module_.file(), place.function))
-      maybe_async_.insert(place.name);
+    // Without debug info there is only a guess, which is not worth making for every match of a
+    // glob.
+    if (IsGlob(request_.where()) || !request_.wanted().returns()) return;
+    if (find_body() || RunsStraightThrough(module_.file(), match.function))
+      maybe_async_.insert(match.name);
     return;
   }
-  Dwarf_Attribute attribute;
-  Dwarf_Die result;
-  if (dwarf_formref_die(dwarf_attr_integrate(scopes.data(), DW_AT_type, &attribute), &result) ==
-          nullptr ||
-      !IsRustFuture(TextOf(result, DW_AT_name))) {
-    return;
-  }
+  if (!ReturnsRustFuture(scopes.front())) return;
   const std::optional<std::string> body = find_body();
-  async_.insert(body ? fmt::format("{} (whose body is {})", place.name, *body) : place.name);
+  async_.insert(body ? fmt::format("{} (whose body is {})", match.name, *body) : match.name);
 }
 
 // A virtual destructor has a second form for `delete`, which may call the first.
-void Caveats::NoteDestructor(const Place& place) {
-  if (place.name.find("::~") == std::string::npos) return;
-  const bool deletes = place.symbol->name.find("D0Ev") != std::string_view::npos;
-  (deletes ? deleting_destructors_ : other_destructors_).insert(place.name);
+void MatchNotices::NoteDestructor(const SpecMatch& match) {
+  if (match.name.find("::~") == std::string::npos) return;
+  constexpr std::string_view kDeletingDestructor = "D0Ev";  // As it is mangled.
+  const bool deletes = match.symbol->name.find(kDeletingDestructor) != std::string_view::npos;
+  Names& names = deletes ? deleting_destructors_ : other_destructors_;
+  names.insert(match.name);
 }
 
-void Caveats::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
+void MatchNotices::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
   const auto add = [&](const Names& names, std::string_view before, std::string_view after) {
     if (names.empty()) return;
-    sites.add_notices(fmt::format("{}: {}{}{}", match_.label(), before,
+    sites.add_notices(fmt::format("{}: {}{}{}", request_.label(), before,
                                   Several({names.begin(), names.end()}), after));
   };
   add(refused_,
@@ -168,19 +179,19 @@ void Caveats::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
   if (const std::string& problem = module_.go_table_problem(); !problem.empty()) {
     sites.add_notices(
         fmt::format("{}: Go's function table is not used, so names and stacks may be missing: {}.",
-                    match_.label(), problem));
+                    request_.label(), problem));
   }
   if (is_listing) return;
 
   add(refused_copies_, "calls of ",
-      match_.wanted().returns()
+      request_.wanted().returns()
           ? " that were inlined have no return, and are missed. Without -r they are hits."
           : " are missed where they were inlined at an instruction that cannot be probed.");
-  add(repeating_, "a loop leads back to the first instruction of ",
+  add(looping_to_entry_, "a loop leads back to the first instruction of ",
       ", so one call may give several hits.");
   add(split_, "the compiler split ",
       ", so calls from the same source file may be inlined and missed.");
-  add(shared_, "", ", so calls of either are hits.");
+  add(sharing_code_, "", ", so calls of either are hits.");
   add(old_versions_, "a program that was linked with an older release calls ",
       " instead. Probe that too, to see its calls.");
   add(go_wrappers_, "Go's compiler wrote ",

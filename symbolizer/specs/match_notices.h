@@ -1,5 +1,8 @@
-// What a user should hear about the places that a SPEC matched: whatever was left out, and whatever
-// makes a count or a duration mean something other than the name suggests.
+// Collects what the user should be told about the matches of a SPEC: whatever was left out, and
+// whatever makes a count or a duration mean something other than the name suggests.
+//
+// A glob may match thousands of functions, so there is one notice for each kind of problem, which
+// names a few of them. The caller notes each match, and then calls AddNoticesTo once.
 #pragma once
 
 #include <set>
@@ -9,16 +12,16 @@
 
 namespace pmud {
 
-class Caveats {
+class MatchNotices {
  public:
-  Caveats(Module& module, const sym::Match& match) : module_(module), match_(match) {}
+  MatchNotices(Module& module, const sym::Match& request) : module_(module), request_(request) {}
 
-  void NoteRefused(const Place& place, const Error& why);
-  void NoteProbed(const Place& place, const EntrySite& entry);
-  // For a listing, which shows a name if any place of that name can be probed.
-  void NoteListed(const Place& place) { refused_.erase(place.shown_name()); }
+  void NoteRefused(const SpecMatch& match, const Error& why);
+  void NoteProbed(const SpecMatch& match, const EntrySite& entry);
+  // A listing shows a name if any match of that name can be probed, so this undoes NoteRefused.
+  void NoteListed(const SpecMatch& match) { refused_.erase(match.shown_name()); }
 
-  // A whole message. Empty if nothing was refused.
+  // A whole message, for when nothing can be probed. Empty if nothing was refused.
   const std::string& first_refusal() const { return first_refusal_; }
 
   void AddNoticesTo(sym::Sites& sites, bool is_listing) const;
@@ -26,19 +29,31 @@ class Caveats {
  private:
   using Names = std::set<std::string>;
 
-  void NoteSharedCode(const Place& place);
-  void NoteOldVersions(const Place& place);
-  void NoteCoroutine(const Place& place);
-  void NoteAsyncFunction(const Place& place);
-  void NoteDestructor(const Place& place);
+  void NoteSharedCode(const SpecMatch& match);
+  void NoteOldVersions(const SpecMatch& match);
+  void NoteCoroutine(const SpecMatch& match);
+  void NoteAsyncFunction(const SpecMatch& match);
+  void NoteDestructor(const SpecMatch& match);
 
   Module& module_;
-  const sym::Match& match_;
+  const sym::Match& request_;
   std::string first_refusal_;
-  Names refused_, refused_copies_, repeating_, split_;
-  Names shared_, coroutines_, inlined_coroutines_, async_, maybe_async_;
-  Names old_versions_, go_wrappers_;
-  Names deleting_destructors_, other_destructors_;
+
+  // One set for each notice. AddNoticesTo has their wording.
+  Names refused_;
+  Names refused_copies_;
+  Names looping_to_entry_;
+  Names split_;
+  Names sharing_code_;
+  Names old_versions_;
+  Names go_wrappers_;
+  Names coroutines_;
+  Names inlined_coroutines_;
+  Names async_;
+  Names maybe_async_;
+  // A name that is in both of these gets a notice.
+  Names deleting_destructors_;
+  Names other_destructors_;
 };
 
 }  // namespace pmud

@@ -13,19 +13,35 @@
 namespace pmud {
 namespace {
 
-using Kind = Place::Kind;
+using Kind = SpecMatch::Kind;
 
 std::optional<uint64_t> ParseOffset(std::string_view text) {
   return text.starts_with("0x") ? ParseNumber<uint64_t>(text.substr(2), 16)
                                 : ParseNumber<uint64_t>(text);
 }
 
-class Finder {
- public:
-  Finder(Module& module, const sym::Match& match)
-      : module_(module), match_(match), where_(match.where()), label_(match.label()) {}
+// What the source calls a function. It is the same for its symbols and for its inlined copies.
+struct SourceKey {
+  std::string_view plain;
+  std::string_view signature;
 
-  Result<Places> Find() {
+  explicit SourceKey(const Function& function)
+      : plain(function.source->plain), signature(function.source->signature) {}
+  auto operator<=>(const SourceKey&) const = default;
+};
+
+// glibc 2.34 moved the functions of libpthread and others to libc, and left only such symbols.
+bool IsGlibcPlaceholder(const Symbol& symbol) {
+  return symbol.name.ends_with("_version_placeholder");
+}
+
+class MatchFinder {
+ public:
+  MatchFinder(Module& module, const sym::Match& request)
+      : module_(module), request_(request), where_(request.where()), label_(request.label()) {}
+
+  // An exact name is tried first, since a name may look like any other form: operator+ or f(char*).
+  Result<SpecMatches> Find() {
     if (where_.starts_with(kMarkerPrefix)) {
       PMUD_TRY(AddMarkers());
       return std::move(found_);
@@ -34,95 +50,114 @@ class Finder {
                  module_.inlined_functions().FindExact(where_));
     if (!has_any()) PMUD_TRY(AddByPosition());
     if (!has_any() && IsGlob(where_)) {
-      AddFunctions(module_.functions().FindGlob(match_.where()),
-                   module_.inlined_functions().FindGlob(match_.where()));
+      AddFunctions(module_.functions().FindGlob(request_.where()),
+                   module_.inlined_functions().FindGlob(request_.where()));
     }
-    if (has_any() || match_.wanted().is_optional()) return std::move(found_);
+    if (has_any() || request_.wanted().is_optional()) return std::move(found_);
     found_.import = module_.symbols().Import(where_).value_or("");
     if (found_.import.empty()) return NotFound();
     return std::move(found_);
   }
 
  private:
-  bool has_any() const { return !found_.places.empty() || !found_.resolvers.empty(); }
+  bool has_any() const { return !found_.matches.empty() || !found_.resolvers.empty(); }
 
   void AddFunctions(const std::vector<Function>& real, const std::vector<Function>& inlined) {
-    const bool wants_copies = !match_.wanted().returns();
-    std::set<std::string_view> with_copies;
-    for (const Function& function : inlined) with_copies.insert(function.source->plain);
-    std::map<std::pair<std::string_view, std::string_view>, const Function*> by_source_name;
+    AddRealFunctions(real, inlined);
+    if (!inlined.empty()) AddInlinedFunctions(real, inlined);
+  }
+
+  void AddRealFunctions(const std::vector<Function>& real, const std::vector<Function>& inlined) {
+    // An inlined copy has no return, so a trace of returns leaves the copies out.
+    std::set<std::string_view> with_probed_copies;
+    if (!request_.wanted().returns()) {
+      for (const Function& function : inlined) with_probed_copies.insert(function.source->plain);
+    }
     std::vector<Function> ifuncs;
-    found_.places.reserve(real.size());
+    found_.matches.reserve(real.size());
     for (const Function& function : real) {
-      if (!inlined.empty())
-        by_source_name[{function.source->plain, function.source->signature}] = &function;
-      const bool has_copies = wants_copies && with_copies.contains(function.source->plain);
-      // Its calls come through the inlined heads.
-      if (has_copies && function.is_split && function.source->piece == Piece::kPart) continue;
+      const bool has_copies = with_probed_copies.contains(function.source->plain);
+      // The calls of a split function's rest come through its inlined heads, which are probed.
+      if (has_copies && function.is_split && function.source->fragment == Fragment::kPart) continue;
       if (function.symbol->is_ifunc) {
         ifuncs.push_back(function);
         continue;
       }
-      found_.places.push_back({.function = module_.symbols().ExtentOf(*function.symbol),
-                               .address = function.symbol->address,
-                               .name = function.name,
-                               .symbol = function.symbol,
-                               .is_split = function.is_split && !has_copies});
+      found_.matches.push_back({.function = module_.symbols().ExtentOf(*function.symbol),
+                                .address = function.symbol->address,
+                                .name = function.name,
+                                .symbol = function.symbol,
+                                .is_split = function.is_split && !has_copies});
     }
-    AddIfuncs(module_, match_, ifuncs, found_);
+    AddIfuncs(module_, request_, ifuncs, found_);
+  }
+
+  // A copy takes the name of the real function, if there is one, so that their hits add up.
+  void AddInlinedFunctions(const std::vector<Function>& real,
+                           const std::vector<Function>& inlined) {
+    std::map<SourceKey, std::string_view> real_names;
+    for (const Function& function : real) real_names[SourceKey(function)] = function.name;
     for (const Function& function : inlined) {
-      // Debug info may lack the signature.
-      const auto same =
-          by_source_name.lower_bound({function.source->plain, function.source->signature});
-      const bool is_same =
-          same != by_source_name.end() && same->first.first == function.source->plain &&
-          (function.source->signature.empty() || same->first.second == function.source->signature);
-      AddCopies(function, is_same ? same->second->name : function.name);
+      // Debug info may lack the signature, and then any function of that plain name will do.
+      const SourceKey key(function);
+      const auto nearest = real_names.lower_bound(key);
+      const bool is_same = nearest != real_names.end() && nearest->first.plain == key.plain &&
+                           (key.signature.empty() || nearest->first.signature == key.signature);
+      AddCopies(function, is_same ? std::string(nearest->second) : function.name);
     }
   }
 
   void AddCopies(const Function& function, const std::string& name) {
     for (const InlineIndex::Copy& copy : module_.inlines().CopiesOf(*function.symbol)) {
-      found_.places.push_back({.kind = Kind::kInlined,
-                               .function = module_.symbols().ExtentAround(copy.address),
-                               .address = copy.address,
-                               .name = name,
-                               .view = {module_.inlines().ScopesOf(copy)}});
+      found_.matches.push_back({.kind = Kind::kInlined,
+                                .function = module_.symbols().ExtentAround(copy.address),
+                                .address = copy.address,
+                                .name = name,
+                                .view = {module_.inlines().ScopesOf(copy)}});
     }
   }
 
   // The first byte of a function means the function.
-  Place& AddInstruction(Address address, std::string where) {
+  SpecMatch& AddInstruction(Address address, std::string where) {
     const Symbol* symbol = module_.symbols().SymbolAround(address);
     const Extent function = module_.symbols().ExtentAround(address);
-    const bool is_cold = symbol != nullptr && ToSourceName(symbol->name).piece == Piece::kCold;
+    const bool is_cold =
+        symbol != nullptr && ToSourceName(symbol->name).fragment == Fragment::kCold;
     const bool is_entry = function.start == address && function.Contains(address) && !is_cold;
     std::string name =
         symbol != nullptr ? FrameName(symbol->name) : fmt::format("{:#x}", function.start);
-    return found_.places.emplace_back(Place{is_entry ? Kind::kFunction : Kind::kInstruction,
-                                            function, address, std::move(name), std::move(where),
-                                            symbol});
+    found_.matches.push_back({.kind = is_entry ? Kind::kFunction : Kind::kInstruction,
+                              .function = function,
+                              .address = address,
+                              .name = std::move(name),
+                              .where = std::move(where),
+                              .symbol = symbol});
+    return found_.matches.back();
   }
 
+  // Adds nothing unless the WHERE has the form ADDRESS, FUNCTION+OFFSET or FILE:LINE.
   Result<> AddByPosition() {
-    if (const auto address = where_.starts_with("0x") ? ParseOffset(where_) : std::nullopt) {
-      if (module_.file().CodeAt(*address).empty())
-        return Fail("{} has no code at {}. Give an address as nm prints it.", label_, where_);
-      AddInstruction(*address, std::string(where_));
-      return Ok{};
+    if (where_.starts_with("0x")) {
+      if (const std::optional<Address> address = ParseOffset(where_)) return AddAddress(*address);
     }
-    const size_t mark = where_.find_last_of("+:");
-    const std::optional<uint64_t> number = mark == std::string_view::npos || mark == 0
-                                               ? std::nullopt
-                                               : ParseOffset(where_.substr(mark + 1));
+    const size_t separator = where_.find_last_of("+:");
+    if (separator == std::string_view::npos || separator == 0) return Ok{};
+    const std::optional<uint64_t> number = ParseOffset(where_.substr(separator + 1));
     if (!number) return Ok{};
-    return where_[mark] == '+' ? AddOffset(where_.substr(0, mark), *number)
-                               : AddLine(where_.substr(0, mark), *number);
+    const std::string_view name = where_.substr(0, separator);
+    return where_[separator] == '+' ? AddOffset(name, *number) : AddLine(name, *number);
+  }
+
+  Result<> AddAddress(Address address) {
+    if (module_.file().CodeAt(address).empty())
+      return Fail("{} has no code at {}. Give an address as nm prints it.", label_, where_);
+    AddInstruction(address, std::string(where_));
+    return Ok{};
   }
 
   Result<> AddOffset(std::string_view name, uint64_t offset) {
     const std::vector<Function> functions = module_.functions().FindExact(name);
-    where_ = name;
+    where_ = name;  // NotFound speaks of this.
     if (functions.empty()) return NotFound();
     const Symbol& symbol = *functions.front().symbol;
     if (symbol.is_ifunc || functions.back().symbol->address != symbol.address) {
@@ -136,7 +171,8 @@ class Finder {
       return Fail("{}:{} ends at +{:#x}. Give a smaller offset.", label_, name,
                   function.end - function.start);
     }
-    AddInstruction(symbol.address + offset, match_.where()).name = functions.front().name;
+    SpecMatch& match = AddInstruction(symbol.address + offset, request_.where());
+    match.name = functions.front().name;
     return Ok{};
   }
 
@@ -150,25 +186,25 @@ class Finder {
           fmt::format("{}: line {} has no code, so the probe is on {}.", label_, line, where));
     }
     for (const LineStart& start : found->starts) {
-      Place& place = AddInstruction(start.address, where);
-      place.view = {start.scopes, start.row};
-      // An inlined function's line may be the first that its caller runs.
-      if (std::count_if(place.view.scopes.begin(), place.view.scopes.end(), IsCall) > 1)
-        place.kind = Kind::kInstruction;
+      SpecMatch& match = AddInstruction(start.address, where);
+      match.view = {start.scopes, start.row};
+      // An inlined function's line may be at its caller's first byte, and is no entry for all that.
+      if (std::count_if(match.view.scopes.begin(), match.view.scopes.end(), IsCall) > 1)
+        match.kind = Kind::kInstruction;
     }
     return Ok{};
   }
 
   Result<> AddMarkers() {
-    // Without its provider, a name means that of any.
+    // A name without a provider means the marker of that name of any provider.
     const bool has_provider = where_.find(':', kMarkerPrefix.size()) != std::string_view::npos;
     const std::string glob =
-        has_provider ? match_.where()
+        has_provider ? request_.where()
                      : fmt::format("{}*:{}", kMarkerPrefix, where_.substr(kMarkerPrefix.size()));
     NearMatches near(where_);
     for (const Marker& marker : module_.markers()) {
       if (marker.where == where_ || fnmatch(glob.c_str(), marker.where.c_str(), 0) == 0)
-        found_.places.push_back(PlaceOf(module_, marker));
+        found_.matches.push_back(MatchOf(module_, marker));
       near.Consider(marker.where);
     }
     if (has_any()) return Ok{};
@@ -179,6 +215,7 @@ class Finder {
                 near.Suggestion(fmt::format("See all with: pmuclient list '{}:usdt:*'", label_)));
   }
 
+  // Gives the likeliest reason, and what to do about it.
   Error NotFound() {
     if (const std::string& problem = module_.go_table_problem(); !problem.empty()) {
       return Fail(
@@ -187,16 +224,14 @@ class Finder {
           label_, where_, problem);
     }
     const std::vector<Symbol>& symbols = module_.symbols().symbols();
-    if (std::any_of(symbols.begin(), symbols.end(), [](const Symbol& symbol) {
-          return symbol.name.ends_with("_version_placeholder");
-        })) {
+    if (std::ranges::any_of(symbols, IsGlibcPlaceholder)) {
       return Fail("{} is empty since glibc 2.34, which moved its functions to libc. Probe libc:{}.",
                   label_, where_);
     }
     if (const std::vector<UnreadDebugInfo> unread = module_.debug_info().Unread();
         !unread.empty()) {
       NearMatches near(where_);
-      module_.functions().Offer(near);
+      module_.functions().OfferNamesTo(near);
       return Fail("{} has no symbol \"{}\", and its debug info was not read: {}. {}", label_,
                   where_, unread[0].cause, near.Suggestion(unread[0].fix));
     }
@@ -211,21 +246,21 @@ class Finder {
       return Fail("{} has no function that matches \"{}\". {}", label_, where_, see_all);
     }
     NearMatches near(where_);
-    module_.functions().Offer(near);
-    module_.inlined_functions().Offer(near);
+    module_.functions().OfferNamesTo(near);
+    module_.inlined_functions().OfferNamesTo(near);
     return Fail("{} has no function \"{}\". {}", label_, where_, near.Suggestion(see_all));
   }
 
   Module& module_;
-  const sym::Match& match_;
+  const sym::Match& request_;
   std::string_view where_;
   std::string_view label_;
-  Places found_;
+  SpecMatches found_;
 };
 
 }  // namespace
 
-Place PlaceOf(Module& module, const Marker& marker) {
+SpecMatch MatchOf(Module& module, const Marker& marker) {
   return {.kind = Kind::kMarker,
           .function = module.symbols().ExtentAround(marker.address),
           .address = marker.address,
@@ -233,8 +268,8 @@ Place PlaceOf(Module& module, const Marker& marker) {
           .marker = &marker};
 }
 
-Result<Places> FindPlaces(Module& module, const sym::Match& match) {
-  return Finder(module, match).Find();
+Result<SpecMatches> FindMatches(Module& module, const sym::Match& request) {
+  return MatchFinder(module, request).Find();
 }
 
 }  // namespace pmud

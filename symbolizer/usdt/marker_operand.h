@@ -8,10 +8,13 @@
 namespace pmud {
 
 bool IsVectorRegister(std::string_view text);
+
+// Sets `sum`, `is_loaded` and `low_bit`. Returns false if the operand is not understood.
 bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,
                   MarkerArgument& out);
 
-// For those parsers. Adds numbers and at most one symbol to `sum`: "16+table".
+// Both parsers use this. It adds text such as "16+table" to `sum`: numbers, and at most one symbol.
+// The registers of `sum` must be set already.
 bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_view text, Sum& sum);
 
 }  // namespace pmud

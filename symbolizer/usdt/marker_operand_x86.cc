@@ -4,14 +4,19 @@
 namespace pmud {
 namespace {
 
-// "%rax,%rdx,8", of which any part may be missing.
+// Parses a base, an index and a scale, such as "%rax,%rdx,8". Any of them may be missing.
 bool ParseRegisters(std::string_view text, Sum& sum) {
-  std::optional<uint32_t>* next = text.starts_with(',') ? &sum.index : &sum.base;
+  bool expects_base = !text.starts_with(',');
   sum.scale = 1;
   for (const std::string_view part : Split(text, ',')) {
     const std::optional<NamedRegister> reg = RegisterNamed(part.substr(1));
     if (part.starts_with('%') && reg) {
-      *std::exchange(next, &sum.index) = reg->number;
+      if (expects_base) {
+        sum.base = reg->number;
+      } else {
+        sum.index = reg->number;
+      }
+      expects_base = false;
     } else if (const auto scale = ParseNumber<uint8_t>(part)) {
       sum.scale = *scale;
     } else {
@@ -25,6 +30,7 @@ bool ParseRegisters(std::string_view text, Sum& sum) {
 
 bool IsVectorRegister(std::string_view text) { return text.starts_with("%xmm"); }
 
+// The forms are "$12", "%edi" and "16(%rax,%rdx,8)".
 bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,
                   MarkerArgument& out) {
   if (text.starts_with('$')) return ParseDisplacement(file, marker, text.substr(1), out.sum);
@@ -37,10 +43,10 @@ bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view te
   }
   out.is_loaded = true;
   const size_t open = text.find('(');
-  if (open != std::string_view::npos &&
-      (!text.ends_with(')') ||
-       !ParseRegisters(text.substr(open + 1, text.size() - open - 2), out.sum))) {
-    return false;
+  if (open != std::string_view::npos) {
+    if (!text.ends_with(')')) return false;
+    const std::string_view registers = text.substr(open + 1, text.size() - open - 2);
+    if (!ParseRegisters(registers, out.sum)) return false;
   }
   return ParseDisplacement(file, marker, text.substr(0, open), out.sum);
 }

@@ -9,15 +9,23 @@
 namespace pmud {
 namespace {
 
-constexpr uint32_t kMarkerNoteType = 3;
+constexpr uint32_t kMarkerNoteType = 3;  // NT_STAPSDT
 
+// A note begins with these. Three strings follow: the provider, the name and the arguments.
+struct NoteAddresses {
+  Address marker;
+  Address base;  // Where the section .stapsdt.base was when the note was written.
+  Address semaphore;
+};
+
+// Removes a string and its NUL from the front of `bytes`.
 std::string_view TakeString(std::string_view& bytes) {
   const std::string_view text = bytes.substr(0, bytes.find('\0'));
   bytes.remove_prefix(std::min(text.size() + 1, bytes.size()));
   return text;
 }
 
-// They are parted by spaces, but one in brackets may have its own.
+// Spaces separate the arguments, but there may also be spaces in brackets, as in "8@[sp, 16]".
 std::vector<std::string_view> SplitArguments(std::string_view text) {
   std::vector<std::string_view> arguments;
   bool is_open = false;
@@ -39,7 +47,7 @@ std::optional<int64_t> ParseInteger(std::string_view text) {
   return static_cast<int64_t>(is_negative ? -*value : *value);
 }
 
-// Nothing unless just one object has the name.
+// Returns nothing unless just one object has the name.
 std::optional<Address> AddressOfObject(const ElfFile& file, std::string_view name) {
   std::optional<Address> address;
   for (const char* table : {".symtab", ".dynsym"}) {
@@ -57,6 +65,26 @@ std::optional<Address> AddressOfObject(const ElfFile& file, std::string_view nam
   return address;
 }
 
+// `base` is the address of .stapsdt.base, if the file has that section.
+std::optional<Marker> ParseNote(const ElfFile& file, std::string_view note,
+                                std::optional<Address> base) {
+  if (note.size() < sizeof(NoteAddresses)) return std::nullopt;
+  const auto addresses = Load<NoteAddresses>(note.data());
+  note.remove_prefix(sizeof addresses);
+  const std::string_view provider = TakeString(note);
+  const std::string_view name = TakeString(note);
+  const std::string_view arguments = TakeString(note);
+
+  // A tool that moves the sections, such as prelink, leaves the notes as they were.
+  const Address moved_by = base ? *base - addresses.base : 0;
+  const Address address = addresses.marker + moved_by;
+  if (file.CodeAt(address).empty()) return std::nullopt;  // The linker dropped its function.
+  return Marker{.where = fmt::format("{}{}:{}", kMarkerPrefix, provider, name),
+                .address = address,
+                .semaphore = addresses.semaphore == 0 ? 0 : addresses.semaphore + moved_by,
+                .arguments = SplitArguments(arguments)};
+}
+
 }  // namespace
 
 bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_view text, Sum& sum) {
@@ -67,10 +95,13 @@ bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_vi
       continue;
     }
     const std::optional<Address> object = AddressOfObject(file, term);
-    if (!object || std::exchange(has_symbol, true)) return false;
+    if (!object || has_symbol) return false;
+    has_symbol = true;
     sum.displacement += static_cast<int64_t>(*object - marker.address);
   }
   if (!has_symbol) return sum.base != kRegisters.pc;
+  // The file may be loaded anywhere, so a symbol is counted from the pc. Any other base register
+  // must make room for that.
   if (sum.base && sum.base != kRegisters.pc) {
     if (sum.index) return false;
     sum.index = sum.base;
@@ -81,31 +112,24 @@ bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_vi
 }
 
 std::vector<Marker> ReadMarkers(const ElfFile& file) {
-  struct Addresses {
-    Address marker, base, semaphore;
-  };
+  std::optional<Address> base;
+  GElf_Shdr base_section;
+  if (gelf_getshdr(file.FindSection(".stapsdt.base"), &base_section) != nullptr)
+    base = base_section.sh_addr;
+
   std::vector<Marker> markers;
   Elf_Data* notes = elf_getdata(file.FindSection(".note.stapsdt"), nullptr);
-  GElf_Shdr base;
-  const bool has_base = gelf_getshdr(file.FindSection(".stapsdt.base"), &base) != nullptr;
-  GElf_Nhdr note;
-  size_t name_at = 0;
-  size_t body_at = 0;
-  for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &name_at, &body_at)) > 0;) {
-    if (note.n_type != kMarkerNoteType || note.n_descsz < sizeof(Addresses)) continue;
-    std::string_view body(static_cast<const char*>(notes->d_buf) + body_at, note.n_descsz);
-    const auto addresses = Load<Addresses>(body.data());
-    body.remove_prefix(sizeof addresses);
-    // A tool that moves the sections leaves the notes alone.
-    const Address moved_by = has_base ? base.sh_addr - addresses.base : 0;
-    const std::string_view provider = TakeString(body);
-    const std::string_view name = TakeString(body);
-    if (file.CodeAt(addresses.marker + moved_by).empty())
-      continue;  // the linker dropped its function
-    markers.push_back({fmt::format("{}{}:{}", kMarkerPrefix, provider, name),
-                       addresses.marker + moved_by,
-                       addresses.semaphore == 0 ? 0 : addresses.semaphore + moved_by,
-                       SplitArguments(TakeString(body))});
+  size_t next = 0;
+  while (true) {
+    GElf_Nhdr header;
+    size_t name_at = 0;
+    size_t body_at = 0;
+    next = gelf_getnote(notes, next, &header, &name_at, &body_at);
+    if (next == 0) break;
+    if (header.n_type != kMarkerNoteType) continue;
+    const std::string_view body(static_cast<const char*>(notes->d_buf) + body_at, header.n_descsz);
+    if (std::optional<Marker> marker = ParseNote(file, body, base))
+      markers.push_back(*std::move(marker));
   }
   return markers;
 }
@@ -121,10 +145,10 @@ MarkerArgument ParseMarkerArgument(const ElfFile& file, const Marker& marker,
     size = size.substr(argument.is_signed ? 1 : 0);
     argument.bytes = ParseNumber<uint32_t>(size.substr(0, size.find('f'))).value_or(0);
   }
+  const bool has_valid_size = argument.bytes >= 1 && argument.bytes <= sizeof(uint64_t);
   if (IsVectorRegister(text)) {
     argument.missing = "it is in a vector register, which BPF cannot read";
-  } else if (argument.bytes - 1 >= sizeof(uint64_t) ||
-             !ParseOperand(file, marker, text, argument)) {
+  } else if (!has_valid_size || !ParseOperand(file, marker, text, argument)) {
     argument.missing = fmt::format("the marker has it at {}, which pmud cannot find", text);
   }
   if (!argument.missing.empty()) argument.bytes = sizeof(uint64_t);

@@ -1,4 +1,7 @@
-// USDT markers: the places that a program's author set aside for probes, from .note.stapsdt.
+// Reads USDT markers: the nops that a program's author has set aside for probes.
+//
+// Each has a note in .note.stapsdt, with its address, its name, and where its arguments are. Those
+// are written as for the assembler, so "-4@%edi" is a signed number of 4 bytes in edi.
 #pragma once
 
 #include <optional>
@@ -16,9 +19,9 @@ inline constexpr std::string_view kMarkerPrefix = "usdt:";
 struct Marker {
   std::string where;  // usdt:PROVIDER:NAME
   Address address = 0;
-  // A count that the program checks before it prepares the arguments, or 0.
+  // The address of a count that the program checks before it prepares the arguments, or 0.
   Address semaphore = 0;
-  std::vector<std::string_view> arguments;  // such as -4@%edi
+  std::vector<std::string_view> arguments;  // For ParseMarkerArgument.
 };
 
 std::vector<Marker> ReadMarkers(const ElfFile& file);
@@ -28,18 +31,19 @@ struct MarkerArgument {
   bool is_signed = false;
   bool is_float = false;
 
-  // The value, or with `is_loaded` its address. The pc is the marker's address.
+  // The value or, with `is_loaded`, its address. The pc stands for the marker's address.
   Sum sum;
   bool is_loaded = false;
-  uint32_t low_bit = 0;
+  uint32_t low_bit = 0;  // As in NamedRegister.
 
-  std::string missing;  // why it cannot be read, if it cannot
+  std::string missing;  // Why it cannot be read. Empty if it can.
 };
 
 MarkerArgument ParseMarkerArgument(const ElfFile& file, const Marker& marker,
                                    std::string_view text);
 
-// The names that the marker which ends what `where` begins may have: query__done for query__start.
+// For a marker that begins something, the names that the marker which ends it is likely to have.
+// For query__start, query__done is one of them.
 std::vector<std::string> LikelyEnds(std::string_view where);
 
 }  // namespace pmud

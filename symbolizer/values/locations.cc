@@ -6,6 +6,8 @@
 #include <memory>
 #include <span>
 
+#include "symbolizer/arch/instruction.h"
+#include "symbolizer/arch/prologue.h"
 #include "symbolizer/dwarf/dies.h"
 
 namespace pmud {

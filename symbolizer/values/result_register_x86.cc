@@ -32,7 +32,8 @@ bool NeverSetsResult(std::string_view code, uint64_t address) {
     const std::string_view rest = code.substr(at - address);
     const std::optional<Instruction> instruction = DecodeFlow(rest, at);
     if (!instruction || MayWriteRax(rest)) return false;
-    const bool jumps_out = instruction->target && *instruction->target - address >= code.size();
+    const bool jumps_out =
+        instruction->destination && *instruction->destination - address >= code.size();
     if (jumps_out || IsOneOf(instruction->flow, {Flow::kCall, Flow::kIndirectJump})) return false;
     if (instruction->flow == Flow::kReturn) returns = true;
     at = instruction->end;

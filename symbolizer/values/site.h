@@ -7,8 +7,8 @@
 
 #include "symbolizer/dwarf/debug_info.h"
 #include "symbolizer/dwarf/frame_rules.h"
-#include "symbolizer/usdt/markers.h"
 #include "symbolizer/names/symbol_table.h"
+#include "symbolizer/usdt/markers.h"
 
 namespace pmud {
 

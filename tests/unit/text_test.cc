@@ -64,7 +64,7 @@ TEST(NamesLibrary, TakesShortNamesButNotOtherLibraries) {
 TEST(SourceName, DropsWhatTheCompilerAdded) {
   EXPECT_EQ(FrameName("parse.constprop.0.isra.0"), "parse");
   EXPECT_EQ(FrameName("parse.part.0.cold"), "parse.cold");
-  EXPECT_EQ(ToSourceName("parse.part.0").piece, Piece::kPart);
+  EXPECT_EQ(ToSourceName("parse.part.0").fragment, Fragment::kPart);
   EXPECT_EQ(ToSourceName("_ZN3app4nameB5cxx11Ei.isra.0").signature, "app::name(int)");
   EXPECT_EQ(FrameName("_ZN4demo3run17h0123456789abcdefE"), "demo::run");
   for (const char* go : {"main.(*T).Run", "main.init.0", "main.part", "main.main.func1.2"})
