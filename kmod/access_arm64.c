@@ -6,14 +6,14 @@
 #include <asm/sysreg.h>
 #include <linux/version.h>
 
-/* Only reading: user mode cannot program anything. */
+/* These bits allow only reading, so user mode cannot program anything. */
 #define READ_CYCLES BIT(2)
 #define READ_EVENTS BIT(3)
 #define CYCLE_COUNTER 31
 
 const struct hook_site hook_sites[MAX_HOOKS] = {
 	{"armv8pmu_start", ON_RETURN, true},
-	/* The first may be inlined here. */
+	/* armv8pmu_start may be inlined into this one. */
 	{"armv8pmu_handle_irq", ON_RETURN, true},
 	{"armv8pmu_reset", ON_RETURN},
 	{"armv8pmu_disable_user_access_ipi", ON_RETURN},

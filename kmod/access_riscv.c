@@ -19,7 +19,7 @@ const struct hook_site hook_sites[MAX_HOOKS] = {
 	{"pmu_sbi_reset_scounteren", IN_ITS_PLACE},
 };
 
-/* By the firmware's numbers, which perf uses. */
+/* The firmware's description of each counter, by its own numbers, which perf uses too. */
 static unsigned long infos[MAX_COUNTERS];
 
 bool find_pmu(void)

@@ -22,7 +22,7 @@ int open_access(void)
 	int error;
 
 	setting = filp_open("/sys/bus/event_source/devices/cpu/rdpmc", O_RDWR, 0);
-	/* Both kinds of core share it. */
+	/* A hybrid processor has it here, for both kinds of core. */
 	if (setting == ERR_PTR(-ENOENT))
 		setting = filp_open("/sys/bus/event_source/devices/cpu_core/rdpmc", O_RDWR, 0);
 	if (setting == ERR_PTR(-ENOENT)) {

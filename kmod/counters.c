@@ -1,9 +1,10 @@
 /*
  * Gives a program a core's physical counters, on arm64 and RISC-V.
  *
- * They are taken from perf, as pinned events of the whole CPU. So neither overwrites the other's,
- * and perf keeps the PMU running. perf reloads a register before it wraps, and may move an event to
- * another, so each counter has a view that says where it is and what to add.
+ * The counters are taken from perf, as pinned events of the whole CPU. So the module and perf never
+ * overwrite each other's, and perf keeps the PMU running. But perf reloads a register before it
+ * wraps, and may move an event to another register. So each counter has a struct pmu_view, which
+ * the program maps, and which says where the counter is and what to add to it.
  */
 #include "module.h"
 
@@ -24,43 +25,45 @@ struct counter {
 	struct perf_event *event;
 };
 
-/* Taken after the hotplug lock. */
+/* If the CPU hotplug lock is needed too, it is taken first. */
 static DEFINE_MUTEX(lock);
 static struct counter *counters;
 static struct pmu_view *views;
 
-static unsigned int place_of(unsigned int cpu, unsigned int id)
+/* The index of a counter in `counters` and in `views`. */
+static unsigned int index_of(unsigned int cpu, unsigned int id)
 {
 	return cpu * PMU_DEVICE_COUNTERS + id;
 }
 
-static void publish(unsigned int place)
+/* Brings a counter's view up to date. It must run on that counter's CPU. */
+static void publish(unsigned int index)
 {
-	struct perf_event *event = counters[place].event;
-	struct pmu_view *view = &views[place];
+	struct perf_event *event = counters[index].event;
+	struct pmu_view *view = &views[index];
 
 	view->sequence++;
 	view->index = 0;
 	if (!event || event->hw.idx < 0 || event->hw.state & PERF_HES_STOPPED)
 		return;
 	locate_counter(event, view);
-	view->base = counters[place].base + local64_read(&event->count);
+	view->base = counters[index].base + local64_read(&event->count);
 	view->previous = local64_read(&event->hw.prev_count);
 }
 
 void publish_counters(void)
 {
-	unsigned int first = place_of(smp_processor_id(), 0);
-	unsigned int place;
+	unsigned int first = index_of(smp_processor_id(), 0);
+	unsigned int index;
 
-	for (place = first; place < first + PMU_DEVICE_COUNTERS; place++) {
-		if (counters[place].event)
-			publish(place);
+	for (index = first; index < first + PMU_DEVICE_COUNTERS; index++) {
+		if (counters[index].event)
+			publish(index);
 	}
 }
 
 struct change {
-	unsigned int place;
+	unsigned int index;
 	struct perf_event *event;
 };
 
@@ -68,15 +71,15 @@ static void apply_change(void *argument)
 {
 	const struct change *change = argument;
 
-	counters[change->place].event = change->event;
-	publish(change->place);
+	counters[change->index].event = change->event;
+	publish(change->index);
 }
 
-static void set_event(unsigned int place, struct perf_event *event)
+static void set_event(unsigned int index, struct perf_event *event)
 {
-	struct change change = {place, event};
+	struct change change = {index, event};
 
-	smp_call_function_single(place / PMU_DEVICE_COUNTERS, apply_change, &change, true);
+	smp_call_function_single(index / PMU_DEVICE_COUNTERS, apply_change, &change, true);
 }
 
 static u64 count_of(struct perf_event *event)
@@ -87,16 +90,16 @@ static u64 count_of(struct perf_event *event)
 	return event ? perf_event_read_value(event, &enabled, &running) : 0;
 }
 
-static int start(unsigned int place)
+static int start(unsigned int index)
 {
 	struct perf_event_attr attr = {
 		.size = sizeof(attr), .pinned = 1, .exclude_kernel = 1, .exclude_hv = 1};
 	struct perf_event *event;
 
-	if (counters[place].event)
+	if (counters[index].event)
 		return 0;
-	describe_event(counters[place].code, &attr);
-	event = perf_event_create_kernel_counter(&attr, place / PMU_DEVICE_COUNTERS, NULL, NULL,
+	describe_event(counters[index].code, &attr);
+	event = perf_event_create_kernel_counter(&attr, index / PMU_DEVICE_COUNTERS, NULL, NULL,
 						 NULL);
 	if (IS_ERR(event))
 		return PTR_ERR(event);
@@ -104,50 +107,51 @@ static int start(unsigned int place)
 		perf_event_release_kernel(event);
 		return -ENOSPC;
 	}
-	set_event(place, event);
+	set_event(index, event);
 	return 0;
 }
 
-static void stop(unsigned int place)
+static void stop(unsigned int index)
 {
-	struct perf_event *event = counters[place].event;
+	struct perf_event *event = counters[index].event;
 
 	if (!event)
 		return;
-	set_event(place, NULL);
-	counters[place].base += count_of(event);
+	set_event(index, NULL);
+	counters[index].base += count_of(event);
 	perf_event_release_kernel(event);
 }
 
 void resume_counters(unsigned int cpu)
 {
-	unsigned int place;
+	unsigned int index;
 
 	mutex_lock(&lock);
-	for (place = place_of(cpu, 0); place < place_of(cpu + 1, 0); place++) {
-		/* If it fails, so do reads. */
-		if (counters[place].is_running)
-			start(place);
+	for (index = index_of(cpu, 0); index < index_of(cpu + 1, 0); index++) {
+		/* If this fails, later reads report it. */
+		if (counters[index].is_running)
+			start(index);
 	}
 	mutex_unlock(&lock);
 }
 
 void suspend_counters(unsigned int cpu)
 {
-	unsigned int place;
+	unsigned int index;
 
 	mutex_lock(&lock);
-	for (place = place_of(cpu, 0); place < place_of(cpu + 1, 0); place++)
-		stop(place);
+	for (index = index_of(cpu, 0); index < index_of(cpu + 1, 0); index++)
+		stop(index);
 	mutex_unlock(&lock);
 }
 
-static int obey(struct file *file, unsigned int command, struct pmu_request *request)
+static int handle_request(struct file *file, unsigned int command, struct pmu_request *request)
 {
-	unsigned int place = place_of(request->cpu, request->id);
-	struct counter *counter = &counters[place];
+	unsigned int index = index_of(request->cpu, request->id);
+	struct counter *counter = &counters[index];
 	int error = 0;
 
+	/* Only the owner may use a counter, and programming a free one takes it. */
 	if (counter->owner != file && (counter->owner || command != PMU_IOCTL_PROGRAM))
 		return counter->owner ? -EBUSY : -ENODATA;
 	if (command == PMU_IOCTL_READ) {
@@ -159,12 +163,13 @@ static int obey(struct file *file, unsigned int command, struct pmu_request *req
 	}
 	if (!cpu_online(request->cpu))
 		return -ENXIO;
+	/* PROGRAM stops the old event and starts the new one. RUN does one of the two. */
 	if (command == PMU_IOCTL_PROGRAM || !request->value)
-		stop(place);
+		stop(index);
 	if (command == PMU_IOCTL_PROGRAM)
 		counter->code = request->value;
 	if (command == PMU_IOCTL_PROGRAM || request->value)
-		error = start(place);
+		error = start(index);
 	counter->is_running = counter->event;
 	if (command == PMU_IOCTL_PROGRAM)
 		counter->owner = error ? NULL : file;
@@ -189,7 +194,7 @@ long counters_ioctl(struct file *file, unsigned int command, unsigned long argum
 	request.id = array_index_nospec(request.id, PMU_DEVICE_COUNTERS);
 	cpus_read_lock();
 	mutex_lock(&lock);
-	error = obey(file, command, &request);
+	error = handle_request(file, command, &request);
 	mutex_unlock(&lock);
 	cpus_read_unlock();
 	if (!error && command == PMU_IOCTL_READ && copy_to_user(user, &request, sizeof(request)))
@@ -211,15 +216,15 @@ int counters_mmap(struct file *file, struct vm_area_struct *area)
 
 int counters_release(struct inode *inode, struct file *file)
 {
-	unsigned int place;
+	unsigned int index;
 
 	cpus_read_lock();
 	mutex_lock(&lock);
-	for (place = 0; place < place_of(nr_cpu_ids, 0); place++) {
-		if (counters[place].owner != file)
+	for (index = 0; index < index_of(nr_cpu_ids, 0); index++) {
+		if (counters[index].owner != file)
 			continue;
-		stop(place);
-		counters[place] = (struct counter){};
+		stop(index);
+		counters[index] = (struct counter){};
 	}
 	mutex_unlock(&lock);
 	cpus_read_unlock();
@@ -228,8 +233,8 @@ int counters_release(struct inode *inode, struct file *file)
 
 int make_counters(void)
 {
-	counters = vzalloc(place_of(nr_cpu_ids, 0) * sizeof(*counters));
-	views = vmalloc_user(place_of(nr_cpu_ids, 0) * sizeof(*views));
+	counters = vzalloc(index_of(nr_cpu_ids, 0) * sizeof(*counters));
+	views = vmalloc_user(index_of(nr_cpu_ids, 0) * sizeof(*views));
 	if (counters && views)
 		return 0;
 	free_counters();

@@ -1,5 +1,5 @@
 /*
- * The module's life, and its device.
+ * Loads and unloads the module, and registers /dev/pmu_utils.
  */
 #include "module.h"
 

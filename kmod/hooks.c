@@ -1,6 +1,8 @@
 /*
- * Keeps access open on arm64 and RISC-V. perf closes it again and again, so a probe at each such
- * place opens it before user mode can run.
+ * Keeps user mode's access to the counters open on arm64 and RISC-V.
+ *
+ * A register of each CPU grants that access, and perf clears it again and again. So the module has
+ * a kprobe on each kernel function that does, and sets the register again before user mode runs.
  */
 #include "module.h"
 
@@ -15,7 +17,7 @@ struct access {
 };
 
 static DEFINE_PER_CPU(struct access, accesses);
-/* One that is not at a return uses only its kprobe. */
+/* A hook that is not ON_RETURN uses only the kprobe within its kretprobe. */
 static struct kretprobe hooks[MAX_HOOKS];
 static bool is_hooked[MAX_HOOKS];
 static int hotplug_state;
@@ -38,7 +40,7 @@ static int at_return(struct kretprobe_instance *instance, struct pt_regs *regs)
 	return at_entry(NULL, regs);
 }
 
-/* The function has not yet touched the stack, and returns nothing. */
+/* Skips the probed function. It has not yet touched the stack, and returns nothing. */
 static int in_its_place(struct kprobe *probe, struct pt_regs *regs)
 {
 #ifdef CONFIG_RISCV
@@ -53,7 +55,7 @@ static int in_its_place(struct kprobe *probe, struct pt_regs *regs)
  * These two run in a kernel thread on that CPU. So no program's own perf events are on it, and perf
  * will open access for those when the program runs again.
  */
-static int cpu_came(unsigned int cpu)
+static int on_cpu_online(unsigned int cpu)
 {
 	local_irq_disable();
 	*this_cpu_ptr(&accesses) = (struct access){true, default_access()};
@@ -63,7 +65,7 @@ static int cpu_came(unsigned int cpu)
 	return 0;
 }
 
-static int cpu_goes(unsigned int cpu)
+static int on_cpu_offline(unsigned int cpu)
 {
 	suspend_counters(cpu);
 	local_irq_disable();
@@ -81,11 +83,11 @@ static int add_hook(const struct hook_site *site, struct kretprobe *hook)
 	if (site->when == ON_RETURN) {
 		hook->kp.symbol_name = site->name;
 		hook->handler = at_return;
-		/* An interrupt may come within one. */
+		/* An interrupt may call the function again before it has returned. */
 		hook->maxactive = 4 * num_possible_cpus();
 		return register_kretprobe(hook);
 	}
-	/* The first instruction that is not ftrace's. */
+	/* Probe the first instruction that ftrace does not own. */
 	for (offset = 0; error == -EINVAL && offset <= MAX_FTRACE_BYTES; offset += 4) {
 		hook->kp = (struct kprobe){.symbol_name = site->name, .offset = offset};
 		hook->kp.pre_handler = site->when == ON_ENTRY ? at_entry : in_its_place;
@@ -138,8 +140,8 @@ int open_access(void)
 	}
 	error = add_hooks();
 	if (!error) {
-		hotplug_state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "pmu_utils:online", cpu_came,
-						  cpu_goes);
+		hotplug_state = cpuhp_setup_state(CPUHP_AP_ONLINE_DYN, "pmu_utils:online",
+						  on_cpu_online, on_cpu_offline);
 		error = min(hotplug_state, 0);
 	}
 	if (error)

@@ -1,5 +1,9 @@
 /*
- * Lets user mode read the counters, on every CPU, for as long as the module is loaded.
+ * pmu_utils.ko lets user mode read the counters, on every CPU, for as long as it is loaded. Only
+ * the raw mode of libpmu needs it.
+ *
+ * On x86 it changes one setting (access_x86.c). On arm64 and RISC-V it has to keep perf from taking
+ * the access away (hooks.c), and it also hands out counters through its device (counters.c).
  */
 #ifndef PMU_UTILS_KMOD_H
 #define PMU_UTILS_KMOD_H
@@ -11,16 +15,15 @@
 
 #include "pmu_device.h"
 
-/* In access_x86.c, or else in hooks.c. Without a PMU it says so, and succeeds. */
+/* These are in access_x86.c or in hooks.c. Without a PMU, open_access warns and succeeds. */
 int open_access(void);
 void close_access(void);
 
 #ifndef CONFIG_X86
 
-/* access_arm64.c and access_riscv.c. */
+/* access_arm64.c and access_riscv.c each define the following. */
 
-/* A function of the kernel that closes access, reloads or moves a counter, or is called after that.
- */
+/* A kernel function to probe. By then perf may have closed access, or changed a counter. */
 struct hook_site {
 	const char *name;
 	enum {
@@ -44,13 +47,13 @@ void describe_event(u64 code, struct perf_event_attr *attr);
 /* Sets the index and the mask, for an event that is counting. */
 void locate_counter(struct perf_event *event, struct pmu_view *view);
 
-/* counters.c */
+/* counters.c defines the rest. */
 
 int make_counters(void);
 void free_counters(void);
-/* On this CPU, with interrupts off. */
+/* Updates the views of this CPU's counters. Interrupts must be off. */
 void publish_counters(void);
-/* On a CPU that has just come online, or is about to go offline. */
+/* These run on a CPU that has just come online, or is about to go offline. */
 void resume_counters(unsigned int cpu);
 void suspend_counters(unsigned int cpu);
 

@@ -16,8 +16,7 @@ struct pmu_request {
 	__u64 value;
 };
 
-/* Starts counting the event whose code is the value, in user mode. The count goes on from before.
- */
+/* Starts counting the event whose code is the value, in user mode. The count is not reset. */
 #define PMU_IOCTL_PROGRAM _IOW('p', 0xa0, struct pmu_request)
 /* Stops the counter if the value is 0, and else starts it. */
 #define PMU_IOCTL_RUN _IOW('p', 0xa1, struct pmu_request)

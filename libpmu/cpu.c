@@ -24,19 +24,32 @@ struct x86_counters libpmu_x86_counters(void) {
     const uint32_t about = libpmu_cpuid(0xa).eax;
     const uint32_t version = about & 0xff;
     const uint32_t count = version ? about >> 8 & 0xff : 0;
-    return (struct x86_counters){count < 8 ? count : 8,   about >> 16 & 0xff, 0x186, 0xc1, 1,
-                                 version >= 2 ? 0x38f : 0};
+    return (struct x86_counters){.count = count < 8 ? count : 8,
+                                 .width = about >> 16 & 0xff,
+                                 .selector = 0x186,
+                                 .counter = 0xc1,
+                                 .stride = 1,
+                                 .global_control = version >= 2 ? 0x38f : 0};
   }
   if (vendor != CPU_VENDOR_AMD) return (struct x86_counters){0};
-  // PerfCtrExtCore moves them and adds two. PerfMonV2 says how many, and adds PerfCntrGlobalCtl.
-  if (!(libpmu_cpuid(0x80000001).ecx >> 23 & 1))
-    return (struct x86_counters){4, 48, 0xc0010000, 0xc0010004, 1, 0};
-  const struct cpuid_answer newer = libpmu_cpuid(0x80000022);
-  return (struct x86_counters){newer.eax & 1 ? newer.ebx & 0xf : 6, 48, 0xc0010200, 0xc0010201, 2,
-                               newer.eax & 1 ? 0xc0000301 : 0};
+  // AMD's PerfCtrExtCore moves the counters to new addresses, and adds two.
+  const bool has_extended_counters = libpmu_cpuid(0x80000001).ecx >> 23 & 1;
+  if (!has_extended_counters) {
+    return (struct x86_counters){
+        .count = 4, .width = 48, .selector = 0xc0010000, .counter = 0xc0010004, .stride = 1};
+  }
+  // PerfMonV2 says how many there are, and adds PerfCntrGlobalCtl.
+  const struct cpuid_answer perfmon = libpmu_cpuid(0x80000022);
+  const bool has_perfmon_v2 = perfmon.eax & 1;
+  return (struct x86_counters){.count = has_perfmon_v2 ? perfmon.ebx & 0xf : 6,
+                               .width = 48,
+                               .selector = 0xc0010200,
+                               .counter = 0xc0010201,
+                               .stride = 2,
+                               .global_control = has_perfmon_v2 ? 0xc0000301 : 0};
 }
 
-// AMD's processors always claim some, even in a virtual machine that has none.
+// AMD's processors always claim to have counters, even in a virtual machine that has none.
 static struct x86_counters real_counters(void) {
   if (libpmu_has_pmu()) return libpmu_x86_counters();
   libpmu_fail(ENODEV, "this machine has no PMU");
@@ -60,8 +73,9 @@ static struct perf_event_attr instructions(void) {
   return libpmu_attributes(&(struct pmu_event){PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS});
 }
 
-// User mode cannot ask, so this takes them until none is left. On arm64 a stopped group is enough
-// for that. On RISC-V it counts those that are free and can count instructions.
+// User mode cannot ask how many counters there are, so this takes them until none is left. On arm64
+// a stopped group is enough for that. On RISC-V it finds those that are free and can count
+// instructions.
 uint64_t pmu_get_MSRs_num(void) {
   int fds[32];
   size_t count = 0;
@@ -77,6 +91,7 @@ uint64_t pmu_get_MSRs_num(void) {
     if (fds[count] < 0) break;
   }
   for (size_t i = count; i-- > 0;) close(fds[i]);
+  // The last open was meant to fail, so its message is cleared.
   if (count > 0) libpmu_fail(0, "%s", "");
   return count;
 }

@@ -1,3 +1,4 @@
+// Turns perf's event names into attributes, and opens the events.
 #include "events.h"
 
 #include <dirent.h>
@@ -14,6 +15,7 @@
   { name, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config }
 #define HARDWARE(name, config) \
   { name, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config }
+// Two events: an operation on a cache, and its misses.
 #define OPERATION(name, one, many, cache, operation)                                     \
   {name "-" many, PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | (operation) << 8}, { \
     name "-" one "-misses", PERF_TYPE_HW_CACHE,                                          \
@@ -109,11 +111,11 @@ int pmu_parse_event(const char* name, struct pmu_event* event) {
 
 struct perf_event_attr libpmu_attributes(const struct pmu_event* event) {
   // These happen only in the kernel, so in user mode they would always be 0.
-  const bool is_kernels =
+  const bool is_kernel_only =
       event->type == PERF_TYPE_SOFTWARE && (event->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
                                             event->config == PERF_COUNT_SW_CPU_MIGRATIONS);
   const uint32_t modes =
-      event->modes ? event->modes : PMU_IN_USER | (is_kernels ? PMU_IN_KERNEL : 0);
+      event->modes ? event->modes : PMU_IN_USER | (is_kernel_only ? PMU_IN_KERNEL : 0);
   return (struct perf_event_attr){.type = event->type,
                                   .size = sizeof(struct perf_event_attr),
                                   .config = event->config,
@@ -196,6 +198,7 @@ int libpmu_open_event(struct perf_event_attr* attributes, const char* name, int 
 int pmu_open_pinned(const struct pmu_event* event, int pid, int cpu) {
   char name[40];
   (void)snprintf(name, sizeof name, "r%llx", (unsigned long long)event->config);
+  // Backwards, so that the original name wins over its alias.
   for (size_t i = sizeof kEvents / sizeof *kEvents; i-- > 0;) {
     if (kEvents[i].type == event->type && kEvents[i].config == event->config)
       (void)snprintf(name, sizeof name, "%s", kEvents[i].name);
@@ -204,7 +207,7 @@ int pmu_open_pinned(const struct pmu_event* event, int pid, int cpu) {
   attributes.pinned = 1;
   const int fd = libpmu_open_event(&attributes, name, pid, cpu, -1);
   uint64_t count = 0;
-  // One that found no free counter reads as the end of a file.
+  // A pinned event that found no free counter reads as the end of a file.
   if (fd < 0 || read(fd, &count, sizeof count) != 0) return fd;
   close(fd);
   return libpmu_fail(

@@ -1,4 +1,4 @@
-// Opening a perf event, with an error that names what stood in the way.
+// Opens perf events, with an error that names what stood in the way.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -19,5 +19,5 @@ bool libpmu_is_hybrid(void);
   "this processor has several kinds of core, and an event counts on only one kind. Keep the " \
   "thread on those with taskset. /sys/bus/event_source/devices/*/cpus lists the kinds."
 
-// Whether perf knows of one. It leaves the last error alone.
+// Whether perf knows of a hardware PMU. It leaves the last error alone.
 bool libpmu_has_pmu(void);

@@ -1,3 +1,5 @@
+// The functions of libpmu.h. A group is one perf group. It is read in user mode through the page
+// that perf maps for each event, and with read() whenever that is not possible.
 #include "group.h"
 
 #include <stdio.h>
@@ -17,8 +19,8 @@ enum { kNameBytes = 64, kCalibrationRounds = 16 };
 // A forked child does not get perf's pages, and would crash on them. So this lives in memory that
 // the child finds wiped.
 struct pmu_group {
-  // The only thread that may use the pages, or null. For another, the registers are not its
-  // events'.
+  // The thread pointer of the only thread that may read in user mode, or null. On any other thread
+  // the registers hold other events.
   void* reader;
   size_t size;
   const volatile struct perf_event_mmap_page* pages[PMU_MAX_EVENTS];
@@ -26,7 +28,7 @@ struct pmu_group {
   bool has_software_events;
   // It has hardware events, and the processor is hybrid.
   bool may_be_partial;
-  // By method.
+  // What two reads add to each count, for each enum pmu_method.
   uint64_t overhead[PMU_METHOD_SYSCALL + 1][PMU_MAX_EVENTS];
   char names[PMU_MAX_EVENTS][kNameBytes];
 };
@@ -34,7 +36,7 @@ struct pmu_group {
 static size_t page_bytes(void) { return sysconf(_SC_PAGESIZE); }
 
 // Fails unless the event is on a counter, and always has been. The kernel changes the page only
-// while this thread is interrupted, so the lock needs no more than the compiler's care.
+// while this thread is interrupted, so a compiler barrier is enough for its sequence lock.
 static inline bool read_page(const volatile struct perf_event_mmap_page* page, uint64_t* count) {
   uint32_t lock = 0;
   do {
@@ -42,6 +44,7 @@ static inline bool read_page(const volatile struct perf_event_mmap_page* page, u
     BARRIER();
     const uint32_t index = page->index;
     if (!index || !page->cap_user_rdpmc || page->time_enabled != page->time_running) return false;
+    // The two shifts extend the sign of a register that has fewer than 64 bits.
     const unsigned spare = 64 - page->pmc_width;
     *count = page->offset + ((int64_t)(read_register(index - 1) << spare) >> spare);
     BARRIER();
@@ -119,8 +122,9 @@ int pmu_difference(const struct pmu_group* group, const struct pmu_reading* star
                    const struct pmu_reading* end, struct pmu_result* result) {
   *result = (struct pmu_result){0};
   if (!start->method || !end->method || start->method > PMU_METHOD_SYSCALL) {
-    // The read has said why.
-    return -(errno = ENODATA);
+    // The read that failed has left its message.
+    errno = ENODATA;
+    return -ENODATA;
   }
   const uint64_t waited_ns = end->waited_ns - start->waited_ns;
   const uint64_t counted_ns = end->counted_ns - start->counted_ns;
@@ -146,7 +150,7 @@ int pmu_difference(const struct pmu_group* group, const struct pmu_reading* star
   return 0;
 }
 
-// The least that two reads count with nothing between them.
+// Measures the overhead, which is the least that two reads count with nothing between them.
 static void calibrate(struct pmu_group* group) {
   bool is_first = true;
   for (int round = 0; round < kCalibrationRounds; round++) {
@@ -213,14 +217,15 @@ static int add_events(struct pmu_group* group, const char* events) {
     int status = pmu_parse_event(name, &event);
     if (status < 0) return status;
     struct perf_event_attr attributes = libpmu_attributes(&event);
-    if ((status = add_event(group, &attributes, name)) < 0) return status;
+    status = add_event(group, &attributes, name);
+    if (status < 0) return status;
   }
-  return group->size
-             ? 0
-             : libpmu_fail(EINVAL, "no event was named. Write a list such as cycles,instructions.");
+  if (group->size > 0) return 0;
+  return libpmu_fail(EINVAL, "no event was named. Write a list such as cycles,instructions.");
 }
 
 int libpmu_set_running(const struct pmu_group* group, bool is_running) {
+  // In a forked child the group is empty, and a read gives the error that explains that.
   if (!group->size) return read_descriptor(group, &(struct pmu_reading){0});
   if (ioctl(group->fds[0], is_running ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) == 0)
     return 0;
@@ -243,9 +248,11 @@ int pmu_open(const char* events, unsigned flags, struct pmu_group** group) {
   int status = make_group(group);
   if (status < 0) return status;
   if (flags & PMU_NO_USER_READS) (*group)->reader = NULL;
-  if ((status = add_events(*group, events)) < 0 || (status = libpmu_set_running(*group, true)) < 0)
-    return give_up(group, status);
-  // Both ways, since a group that has had to wait goes over to read().
+  status = add_events(*group, events);
+  if (status >= 0) status = libpmu_set_running(*group, true);
+  if (status < 0) return give_up(group, status);
+  // Both methods are calibrated, since a group that has had to wait for counters changes to read().
+  // A stand-in for the first page forces that change.
   calibrate(*group);
   if (pmu_read_method(*group, NULL) == PMU_METHOD_USER) {
     static const struct perf_event_mmap_page kWaiting = {
@@ -261,7 +268,9 @@ int pmu_open(const char* events, unsigned flags, struct pmu_group** group) {
 int libpmu_open_single(struct perf_event_attr* attributes, const char* name,
                        struct pmu_group** group) {
   int status = make_group(group);
-  if (status == 0 && (status = add_event(*group, attributes, name)) < 0) give_up(group, status);
+  if (status != 0) return status;
+  status = add_event(*group, attributes, name);
+  if (status < 0) give_up(group, status);
   return status;
 }
 

@@ -61,7 +61,7 @@ static int init(void) {
 static int open_core(int core) {
   (void)core;
   const int status = init();
-  // Not a copy of the library's own, which would keep the counters taken.
+  // The device is opened again. A dup of the library's descriptor would keep its counters taken.
   const int fd = status < 0 ? status : open(PMU_DEVICE_PATH, O_RDWR | O_CLOEXEC);
   return status < 0 || fd >= 0 ? fd : libpmu_fail(errno, "cannot open " PMU_DEVICE_PATH ": %m");
 }
@@ -93,7 +93,8 @@ static int program(int core, uint64_t code, size_t id) {
   if (status < 0) return status;
   if (core >= core_count) return libpmu_fail(EINVAL, "there is no core %d", core);
   cores[core].programmed &= ~(1U << id);
-  if ((status = ask(PMU_IOCTL_PROGRAM, core, id, &code)) < 0) return status;
+  status = ask(PMU_IOCTL_PROGRAM, core, id, &code);
+  if (status < 0) return status;
   cores[core].programmed |= 1U << id;
   return cores[core].is_stopped ? ask(PMU_IOCTL_RUN, core, id, &(uint64_t){0}) : 0;
 }
@@ -116,6 +117,7 @@ static int read_by_ioctl(int core, size_t id, uint64_t* count) {
   return status;
 }
 
+// It tries again if the thread has moved to another core, or the kernel has changed the view.
 static int read_here(int last_core, size_t id, uint64_t* count) {
   for (;;) {
     const int core = sched_getcpu();

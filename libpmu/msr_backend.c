@@ -2,8 +2,8 @@
 //
 // It takes a counter only if that is not enabled, starts and stops it by its own enable bit, and
 // puts back what it found. Counts are kept here in 64 bits, since Intel's registers take only 32
-// when they are written. That holds if a counter is read at least once for each time round, which
-// is hours.
+// when they are written. That works if a counter is read at least once between two overflows, which
+// are hours apart.
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +22,7 @@ struct counter {
   bool was_globally_enabled;
   uint64_t saved_selector;
   uint64_t selector;
-  // The register's last value, with the bits that it lacks. The count is this and the offset.
+  // The register's last value, extended to 64 bits. The count is this plus the offset.
   _Atomic uint64_t widened;
   uint64_t offset;
 };
@@ -82,7 +82,8 @@ static int use_core(int core) {
   if (!layout.count) return libpmu_fail(ENODEV, "this machine has no PMU");
   const int fd = open_msrs(core);
   if (fd < 0) return fd;
-  if (!(cores[core] = calloc(1, sizeof **cores))) {
+  cores[core] = calloc(1, sizeof **cores);
+  if (!cores[core]) {
     close(fd);
     return libpmu_fail(ENOMEM, "out of memory");
   }
@@ -165,7 +166,10 @@ static int take(int core, size_t id) {
                        "NMI watchdog. If a killed program left it on, clear MSR %#x.",
                        id, core, selector_of(id));
   }
-  if (status < 0 || (status = get(core, counter_of(id), &value)) < 0) return status;
+  if (status < 0) return status;
+  status = get(core, counter_of(id), &value);
+  if (status < 0) return status;
+  // The count stays what it was, whatever the register holds.
   counter->offset += counter->widened - value;
   counter->widened = value;
   return set_global_bit(core, id, true, &counter->was_globally_enabled);
@@ -183,7 +187,8 @@ static int program(int core, uint64_t code, size_t id) {
   if (id >= layout.count)
     return libpmu_fail(EINVAL, "there is no counter %zu. This processor has %u.", id, layout.count);
   struct counter* counter = &cores[core]->counters[id];
-  if ((status = counter->is_taken ? check_still_ours(core, id) : take(core, id)) < 0) return status;
+  status = counter->is_taken ? check_still_ours(core, id) : take(core, id);
+  if (status < 0) return status;
   // Nobody would answer the interrupt.
   counter->selector = code & ~SELECTOR_INTERRUPT;
   status = write_selector(core, id);
@@ -214,8 +219,8 @@ static bool is_taken(int core, size_t id) {
   return core >= 0 && core < MAX_CORES && cores[core] && cores[core]->counters[id].is_taken;
 }
 
-// `before` was loaded before the register was read, so another thread's store cannot be ahead of
-// it.
+// Returns the count for the register's `value`. `before` must have been loaded before the register
+// was read, so that it cannot be ahead of `value`, even if another thread reads too.
 static uint64_t widen(struct counter* counter, uint64_t before, uint64_t value) {
   const uint64_t widened = before + ((value - before) & (~UINT64_C(0) >> (64 - layout.width)));
   atomic_store_explicit(&counter->widened, widened, memory_order_relaxed);

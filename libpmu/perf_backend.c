@@ -14,7 +14,7 @@ static _Thread_local struct thread {
   struct counter {
     struct pmu_group* group;
     uint64_t offset;
-    bool is_enabled;  // by its code
+    bool is_enabled;  // its code has the enable bit
     // Its value could not be read when it was programmed again, and has not been set since.
     bool is_unknown;
   } counters[MAX_IDS];
@@ -46,7 +46,7 @@ static int init(void) {
   return status;
 }
 
-// A stopped event, so that it fails where counting would.
+// Opens a stopped event, so that this fails wherever counting would.
 static int open_core(int core) {
   (void)core;
   struct perf_event_attr attributes =
@@ -79,7 +79,7 @@ static int read_here(int core, size_t id, uint64_t* count) {
   return read_counter(pmu_read_one, id, count);
 }
 
-// As a register would, it keeps its value.
+// The counter keeps its value when it gets a new event, as a real register would.
 static int program(int core, uint64_t code, size_t id) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, make_key);

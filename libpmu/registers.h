@@ -18,7 +18,8 @@ static inline void fence(void) { __asm__ volatile("lfence" ::: "memory"); }
 
 #else
 
-// The register's number is a part of the instruction.
+// Here the register's number is a part of the instruction. So these macros write a `switch` with
+// one case for each register.
 #define EIGHT(each, a, b, c, d, e, f, g, h) \
   each(a) each(b) each(c) each(d) each(e) each(f) each(g) each(h)
 #define UP_TO_30(each)                        \

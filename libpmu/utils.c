@@ -11,25 +11,28 @@
 
 int perf_fd = -1;
 
-// Held by all but reads in user mode.
+// Every function holds this, except a read in user mode.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const struct backend* _Atomic backend;
 static _Atomic int last_cores[MAX_IDS];
-// By descriptor: 1 + its core, or 0.
+// For each descriptor from pmu_open_msr, its core plus 1. Other descriptors have 0.
 static int* cores_of_fds;
 static size_t fd_room;
-// Then that failure is the one to tell, and not those that follow from it.
+// While this is set, later failures keep the first one's message, which has the real cause.
 static _Thread_local bool has_setup_failed;
 
 int libpmu_not_programmed(size_t id) {
-  if (has_setup_failed) return -(errno = ENODATA);
+  if (has_setup_failed) {
+    errno = ENODATA;
+    return -ENODATA;
+  }
   return libpmu_fail(ENODATA,
                      "counter %zu has not been programmed here. Call pmu_set_event first, in perf "
                      "mode on this thread.",
                      id);
 }
 
-// Takes the lock if it succeeds.
+// Takes the lock, and chooses the mode on first use. If it fails, it does not hold the lock.
 static bool enter(void) {
   const char* mode = backend ? NULL : secure_getenv("PMU_MODE");
   if (mode && *mode && strcmp(mode, "perf") != 0 && strcmp(mode, "raw") != 0) {
@@ -41,12 +44,13 @@ static bool enter(void) {
   return true;
 }
 
+// Releases the lock, and turns a negative errno into the -1 of the public functions.
 static int leave(int status) {
   pthread_mutex_unlock(&lock);
   return status < 0 ? -1 : status;
 }
 
-// The same, and returns the descriptor's core, or -1.
+// Takes the lock and returns the descriptor's core. If it returns -1, it does not hold the lock.
 static int enter_for(int fd, size_t id) {
   if (!enter()) return -1;
   if (id >= MAX_IDS)
@@ -69,7 +73,7 @@ int pmu_init(void) { return enter() ? leave(backend->init()) : -1; }
 
 int pmu_deinit(void) { return enter() ? leave(backend->deinit()) : -1; }
 
-// One that cannot be taken offline has no such file.
+// A core that cannot be taken offline has no such file.
 static int check_core(int core) {
   char path[64];
   (void)snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/online", core);
@@ -132,14 +136,19 @@ void pmu_record_stop(int fd) { set_running(fd, false); }
 
 uint64_t pmu_get_rdpmc(int id) {
   uint64_t count = 0;
-  if (!backend || id < 0 || id >= MAX_IDS) return libpmu_not_programmed(id), FAILED_READ;
+  if (!backend || id < 0 || id >= MAX_IDS) {
+    libpmu_not_programmed(id);
+    return FAILED_READ;
+  }
   return backend->read_here(last_cores[id], id, &count) < 0 ? FAILED_READ : count;
 }
 
 uint64_t pmu_get_MSR_pmc(int fd, size_t id) {
   uint64_t count = 0;
   const int core = enter_for(fd, id);
-  return core < 0 || leave(backend->read(core, id, &count)) < 0 ? FAILED_READ : count;
+  if (core < 0) return FAILED_READ;
+  const int status = leave(backend->read(core, id, &count));
+  return status < 0 ? FAILED_READ : count;
 }
 
 int perf_init(void) {

@@ -1,3 +1,4 @@
+// The two functions by which the OpenCL loader finds and starts the layer.
 #include "layer.h"
 
 #include <stddef.h>
@@ -25,7 +26,7 @@ EXPORTED cl_int clInitLayer(cl_uint count, const cl_icd_dispatch* target, cl_uin
                             const cl_icd_dispatch** table_out) {
   const cl_uint most = sizeof own / sizeof(void*);
   const cl_uint needed = offsetof(cl_icd_dispatch, clEnqueueSVMUnmap) / sizeof(void*) + 1;
-  // Named twice, it would be its own next layer.
+  // The last test refuses a second start. A layer that is listed twice would be its own next layer.
   if (!target || !count_out || !table_out || count < needed || next.clGetPlatformIDs)
     return CL_INVALID_VALUE;
   *count_out = count < most ? count : most;

@@ -9,12 +9,12 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-// The next layer, or the driver.
+// The functions of the next layer, or of the driver.
 extern cl_icd_dispatch next;
 
-// As every clGet...Info does.
+// Returns `value` to the caller in the way that every clGet...Info function does.
 cl_int answer(const void* value, size_t size, size_t room, void* out, size_t* size_out);
 
-// Each puts its own functions into the table.
+// Each of these puts its own functions into the table.
 void profile_queues(cl_icd_dispatch* table);
 void time_commands(cl_icd_dispatch* table);

@@ -9,8 +9,8 @@
 
 enum { kMaxProperties = 64 };
 
-// As the program asked for it. Its events outlive a queue, so it is kept until its handle is
-// reused.
+// The properties that the program asked for, of a queue to which the layer has added profiling. A
+// queue's events outlive it, so this is kept until its handle is reused.
 struct queue {
   cl_command_queue handle;
   size_t property_count;  // with the final 0; none if there was no list
@@ -18,7 +18,7 @@ struct queue {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void* changed_queues;
+static void* changed_queues;  // a tsearch tree of struct queue, by handle
 
 static int compare(const void* left, const void* right) {
   return memcmp(left, right, sizeof(cl_command_queue));
@@ -61,12 +61,14 @@ static cl_command_queue create(cl_context context, cl_device_id device,
   return remember(next.clCreateCommandQueue(context, device, flags, error), NULL);
 }
 
-// Returns false if the list should stay as it is.
+// Copies `list` to `asked`, and to `changed` with profiling added. Returns false if the list should
+// stay as it is.
 static bool add_profiling(const cl_queue_properties* list, struct queue* asked,
                           cl_queue_properties* changed) {
   size_t count = 0;
   size_t flags_at = 0;
   for (; list && list[count]; count += 2) {
+    // There must be room for this pair, for the one that may be added, and for the final 0.
     if (count + 5 > kMaxProperties) return false;
     if (list[count] == CL_QUEUE_PROPERTIES) flags_at = count + 1;
   }

@@ -7,12 +7,13 @@
 
 #include "layer.h"
 
-// Within the call that enqueued the command, on its thread.
+// pmuclient probes this. It is called within the call that enqueued the command, on its thread.
 EXPORTED __attribute__((noinline)) void pmud_opencl_enqueued(uint64_t id) {
   __asm__ volatile("nop" : : "r"(id) : "memory");
 }
 
-// On any thread. The times are the device's, and all 0 if it has none.
+// pmuclient probes this too. It may be called on any thread. The times are the device's, and are
+// all 0 if it has none.
 EXPORTED __attribute__((noinline)) void pmud_opencl_ran(uint64_t id, uint64_t queued,
                                                         uint64_t submitted, uint64_t start,
                                                         uint64_t end) {
@@ -44,11 +45,12 @@ static void await_reports(void) {
   }
 }
 
-// `asked` is where the program wanted the event, if it did.
+// Has the driver call `report` when the command ends. `asked` is where the program wanted the
+// command's event. If it wanted none, the event is `own`.
 static cl_int watch(cl_int status, const cl_event* asked, cl_event own) {
   if (status != CL_SUCCESS) return status;
   const uintptr_t id = ++last_id;
-  // This late, so that it runs before the handlers that the driver has registered.
+  // The handler is registered this late so that it runs before those of the driver.
   if (id == 1) {
     owner = getpid();
     (void)atexit(await_reports);

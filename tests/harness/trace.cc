@@ -96,8 +96,9 @@ void CheckSummary(const Trace& trace) {
 std::string JsonRecord::Call() const {
   std::string values;
   for (const auto& [name, value] : args) values += (values.empty() ? "" : ", ") + value;
-  return fmt::format("{}({}){}", function, values,
-                     ended == "return" ? " = " + retval : (ended.empty() ? "" : " " + ended));
+  const std::string call = fmt::format("{}({})", function, values);
+  if (ended == "return") return call + " = " + retval;
+  return ended.empty() ? call : call + " " + ended;
 }
 
 Words Trace::Calls() const {
@@ -144,13 +145,16 @@ Trace ParseTrace(Outcome outcome) {
     if (!trace.summary.empty()) throw std::runtime_error("a line follows the summary");
     const Json object = Json::parse(line);
     const std::string type = object.at("type");
-    if (type != "summary") {
-      (type == "stat" ? trace.rows : (type == "slowest" ? trace.slowest : trace.samples))
-          .push_back(ToRecord(object));
-      continue;
-    }
-    for (const auto& item : object.items()) {
-      if (item.value().is_number()) trace.summary[item.key()] = item.value();
+    if (type == "summary") {
+      for (const auto& item : object.items()) {
+        if (item.value().is_number()) trace.summary[item.key()] = item.value();
+      }
+    } else if (type == "stat") {
+      trace.rows.push_back(ToRecord(object));
+    } else if (type == "slowest") {
+      trace.slowest.push_back(ToRecord(object));
+    } else {
+      trace.samples.push_back(ToRecord(object));
     }
   }
   CheckSummary(trace);
