@@ -9,8 +9,31 @@
 namespace pmud {
 namespace {
 
-// A stack is a few ids in the trace, and kilobytes once it is rendered.
+// A stack is a few ids in the trace but kilobytes once it is rendered, so their cache has a limit.
 constexpr size_t kMaxRenderedBytes = size_t{32} << 20;
+
+std::string_view Processes(uint64_t count) { return count == 1 ? "process" : "processes"; }
+
+// Each sentence begins with the full stop that ends the one before.
+std::string AdviceOn(const pb::Summary& summary) {
+  std::string advice;
+  if (summary.damaged() > 0)
+    advice += fmt::format(". Damage to the file cost {}", Counted(summary.damaged(), "sample"));
+  if (summary.lost() > summary.damaged())
+    advice += ". To lose fewer, raise --buffer, or use record, stat or --sample";
+  if (const uint64_t children = summary.untraced_children(); children > 0) {
+    advice += fmt::format(". {} child {} went untraced; add --follow", WithCommas(children),
+                          Processes(children));
+  }
+  if (const uint64_t late = summary.late_processes(); late > 0) {
+    advice += fmt::format(
+        ". The first calls of {} new {} may be missing; only root can probe one from its start",
+        WithCommas(late), Processes(late));
+  }
+  if (summary.command_status() != 0)
+    advice += fmt::format(". The command ended with status {}", summary.command_status());
+  return advice;
+}
 
 }  // namespace
 
@@ -23,10 +46,11 @@ void View::OnHeader(const pb::Header& header) {
                     Counted(max_stack_, "frame")));
   }
   ratios_ = RatiosOf(header);
-  std::map<std::pair<std::string, std::string_view>, uint32_t> firsts;
+  std::map<std::pair<std::string, std::string_view>, uint32_t> first_by_name_and_path;
   for (const pb::Probe& probe : header.probes()) {
-    probes_.push_back(
-        {firsts.try_emplace({NameOf(probe), probe.path()}, probes_.size()).first->second});
+    const auto [first, is_new] =
+        first_by_name_and_path.try_emplace({NameOf(probe), probe.path()}, probes_.size());
+    probes_.push_back({.first_copy = first->second});
   }
   Begin();
 }
@@ -34,17 +58,22 @@ void View::OnHeader(const pb::Header& header) {
 void View::NoteOverhead(const Sample& sample) {
   const std::optional<uint64_t> overhead_ns = OverheadNs(header_, sample.call);
   if (!overhead_ns) return;
+  // A forged recording can hold any count, and must not make the balance overflow.
   const auto count = static_cast<int64_t>(sample.count % (uint64_t{1} << 40));
-  probes_[FirstCopyOf(sample.probe)].overhead_votes +=
-      *overhead_ns > sample.call.duration_ns / 2 ? count : -count;
+  const bool is_mostly_overhead = *overhead_ns > sample.call.duration_ns / 2;
+  probes_[FirstCopyOf(sample.probe)].overhead_balance += is_mostly_overhead ? count : -count;
+}
+
+inline bool View::IsCut(const Stack& stack) {
+  return is_cut_.Get(stack.id, [&] { return !Shown(stack).is_complete(); });
 }
 
 void View::WarnOfOverhead() const {
   std::vector<std::string> names;
   for (uint32_t probe = 0; probe < probes_.size(); ++probe) {
-    if (probes_[probe].overhead_votes > 0) names.push_back(ProbeName(probe));
+    if (probes_[probe].overhead_balance > 0) names.push_back(ProbeName(probe));
   }
-  // With a subject, the user did not choose the probes.
+  // In a trace with a subject, such as OpenCL, the user did not choose the probes.
   if (names.empty() || !header_.subject().empty()) return;
   Say(
       fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
@@ -55,28 +84,28 @@ void View::WarnOfOverhead() const {
 void View::OnSample(const Sample& sample) {
   if (probes_[sample.probe].is_hidden) {
     hidden_ += sample.count;
-    return OnPassedOver(sample);
+    OnPassedOver(sample);
+    return;
   }
   if (options_.max_samples && samples_ >= *options_.max_samples) return;
   samples_ += sample.count;
-  if (shows_stacks() &&
-      is_cut_.Get(sample.stack->id, [&] { return !Shown(*sample.stack).is_complete(); })) {
-    cut_stacks_ += sample.count;
-  }
+  if (shows_stacks() && IsCut(*sample.stack)) cut_stacks_ += sample.count;
   if (header_.has_returns()) NoteOverhead(sample);
   Show(sample);
   output_.FlushIfFull();
 }
 
 void View::OnSummary(const pb::Summary& summary) {
-  // What -n left out of a replay was skipped too.
+  // Hidden hits do not count at all, and samples that -n left out of a replay count as skipped.
+  const uint64_t received = summary.samples() - hidden_;
   pb::Summary shown = summary;
   shown.set_hits(summary.hits() - hidden_);
-  shown.set_samples(std::min(summary.samples() - hidden_, samples_));
-  shown.set_skipped(summary.skipped() + summary.samples() - hidden_ - shown.samples());
+  shown.set_samples(std::min(received, samples_));
+  shown.set_skipped(summary.skipped() + received - shown.samples());
   End(&shown);
-  // So that it is the last thing on the screen.
-  if (output_.Flush().ok()) WarnOfOverhead();
+  // The output is flushed first, so that the warning is the last thing on the screen.
+  const Result<> flushed = output_.Flush();
+  if (flushed.ok()) WarnOfOverhead();
 }
 
 void View::OnReset() {
@@ -127,25 +156,7 @@ std::string SummaryText(const pb::Summary* summary, uint64_t samples,
     if (summary->skipped() > 0) line += fmt::format(", {} skipped", WithCommas(summary->skipped()));
   }
   if (cut_stacks) line += ", " + Counted(*cut_stacks, "cut stack");
-  if (summary == nullptr) return line;
-
-  if (summary->damaged() > 0)
-    line += fmt::format(". Damage to the file cost {}", Counted(summary->damaged(), "sample"));
-  if (summary->lost() > summary->damaged())
-    line += ". To lose fewer, raise --buffer, or use record, stat or --sample";
-  if (const uint64_t children = summary->untraced_children(); children > 0) {
-    line += fmt::format(". {} child process{} went untraced; add --follow", WithCommas(children),
-                        children == 1 ? "" : "es");
-  }
-  if (const uint64_t late = summary->late_processes(); late > 0) {
-    line += fmt::format(
-        ". The first calls of {} new process{} may be missing; only root can probe one from its "
-        "start",
-        WithCommas(late), late == 1 ? "" : "es");
-  }
-  if (summary->command_status() != 0) {
-    line += fmt::format(". The command ended with status {}", summary->command_status());
-  }
+  if (summary != nullptr) line += AdviceOn(*summary);
   return line;
 }
 

@@ -1,4 +1,29 @@
-// The base of every way to show a trace. A view cannot tell a live trace from a replay.
+// The base class of every output format. A view receives the samples of a trace and writes them to
+// an Output. It cannot tell a live trace from a replay, so each format works for both.
+//
+// View does what all formats share: it applies -n, --max-stack and --no-inline, counts samples and
+// cut stacks for the summary, and caches the text of stacks and threads.
+//
+// To add a format, write its view, and then add a row for it to kFormats in
+// client/formats/formats.cc. Start from the kind that fits:
+//
+//   the format shows     write                            for an example, see
+//   each hit             a subclass of View               events/json.cc
+//   a table of totals    a subclass of TotalsView         totals/stat_json.cc
+//   totals by stack      a function that takes a Profile  profile/folded.cc
+//
+// The smallest view is this:
+//
+//   class CsvView final : public View {
+//    public:
+//     using View::View;
+//
+//    private:
+//     void Show(const Sample& sample) override {
+//       output().Write(fmt::format("{},{}\n", sample.time_ns, Printable(ProbeName(sample.probe))));
+//     }
+//     void End(const pb::Summary* summary) override { Say(SummaryLine(summary)); }
+//   };
 #pragma once
 
 #include <memory>
@@ -7,6 +32,7 @@
 #include <vector>
 
 #include "client/output/output.h"
+#include "client/views/by_id.h"
 #include "client/views/parts/measures.h"
 #include "client/views/parts/shown_stack.h"
 #include "client/views/view_options.h"
@@ -14,24 +40,9 @@
 
 namespace pmud {
 
-// Remembers something for each stack or thread of a trace, so that it is worked out once.
-template <typename T>
-class ById {
- public:
-  template <typename Make>
-  const T& Get(uint32_t id, Make make) {
-    if (id >= values_.size()) values_.resize(id + 1);
-    if (!values_[id]) values_[id] = make();
-    return *values_[id];
-  }
-  void Clear() { values_.clear(); }
-
- private:
-  std::vector<std::optional<T>> values_;
-};
-
 class View : public TraceSink {
  public:
+  // `output` must outlive the view.
   View(const ViewOptions& options, Output& output) : options_(options), output_(output) {}
 
   void OnHeader(const pb::Header& header) final;
@@ -41,48 +52,62 @@ class View : public TraceSink {
   void OnCutShort() final { End(nullptr); }
   void OnReset() final;
 
-  // In a live trace: the totals up to now have come.
+  // In a live trace with an interval, this is called each time the totals up to now have arrived.
   virtual void Tick() {}
 
-  // A failure of its own, apart from its output's.
+  // Reports a failure of the view itself. The Output reports its own.
   virtual Result<> status() const { return Ok{}; }
 
  protected:
+  // What a format implements. Begin is called once header() is known, Show for each sample, and End
+  // last. End's summary is null if the trace was cut short.
   virtual void Begin() {}
   virtual void Show(const Sample& sample) = 0;
-  // Without a summary if the trace was cut short.
   virtual void End(const pb::Summary* summary) = 0;
 
-  // What this view prints for a stack, and for a thread. They are asked once for each.
+  // A format that prints stacks or threads renders them here. It then calls RenderedStack and
+  // RenderedThread, which cache the results.
   virtual std::string RenderStack(const ShownStack& /*stack*/) const { return {}; }
   virtual std::string RenderThread(const Thread& /*thread*/) const { return {}; }
-  // Ids are about to be used again.
+  // A format that keeps stacks, threads or their ids drops them here, as they are about to go away.
   virtual void Forget() {}
 
-  // The probe's samples go to OnPassedOver, and are no hits.
-  void Hide(uint32_t probe) { probes_[probe].is_hidden = true; }
-
+  // What a format can use.
   const std::string& RenderedStack(const Stack& stack);
   const std::string& RenderedThread(const Thread& thread);
   ShownStack Shown(const Stack& stack) const { return ShowStack(stack, max_stack_, no_inline_); }
+
+  // Sends the probe's samples to OnPassedOver instead of Show, and leaves them out of the summary.
+  void Hide(uint32_t probe) { probes_[probe].is_hidden = true; }
 
   const ViewOptions& options() const { return options_; }
   Output& output() const { return output_; }
   const pb::Header& header() const { return header_; }
   const std::vector<Ratio>& ratios() const { return ratios_; }
-  // The first probe with the same names: the copies of a function are shown as one.
-  uint32_t FirstCopyOf(uint32_t probe) const { return probes_[probe].first_copy; }
   bool shows_stacks() const { return max_stack_ > 0; }
+  // How many hits have been shown so far.
   uint64_t samples() const { return samples_; }
-  // Unset if cuts are beside the point, as they are for totals by caller.
+  // How many of them had a stack that was cut. It is unset if that does not matter, as for totals
+  // by caller.
   std::optional<uint64_t> cut_stacks() const;
 
-  // "libc:malloc"
+  // The compiler's copies of a function are separate probes, but are shown as one. This returns the
+  // first probe with the same name and path.
+  uint32_t FirstCopyOf(uint32_t probe) const { return probes_[probe].first_copy; }
+  // Returns a name such as "libc:malloc".
   std::string ProbeName(uint32_t probe) const;
 
   std::string SummaryLine(const pb::Summary* summary) const;
 
  private:
+  struct ProbeState {
+    uint32_t first_copy = 0;
+    bool is_hidden = false;
+    // The number of calls whose duration was mostly overhead, minus the number of other calls.
+    int64_t overhead_balance = 0;
+  };
+
+  bool IsCut(const Stack& stack);
   void NoteOverhead(const Sample& sample);
   void WarnOfOverhead() const;
 
@@ -90,14 +115,8 @@ class View : public TraceSink {
   Output& output_;
   pb::Header header_;
   std::vector<Ratio> ratios_;
-  struct ProbeNotes {
-    uint32_t first_copy = 0;
-    bool is_hidden = false;
-    // The calls that were mostly overhead, less those that were not.
-    int64_t overhead_votes = 0;
-  };
-  std::vector<ProbeNotes> probes_;
-  uint64_t hidden_ = 0;
+  std::vector<ProbeState> probes_;
+  uint64_t hidden_ = 0;  // The hits of hidden probes.
   uint32_t max_stack_ = 0;
   bool no_inline_ = false;
   uint64_t samples_ = 0;
@@ -108,7 +127,8 @@ class View : public TraceSink {
   ById<std::string> threads_;
 };
 
-// "12 hits, 12 samples, 0 lost, 0 cut stacks", and advice. Without a summary, only the samples.
+// Returns a line such as "12 hits, 12 samples, 0 lost, 0 cut stacks", followed by any advice.
+// `summary` is null if the trace was cut short.
 std::string SummaryText(const pb::Summary* summary, uint64_t samples,
                         std::optional<uint64_t> cut_stacks);
 

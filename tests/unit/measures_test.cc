@@ -44,7 +44,7 @@ TEST(Ratios, AreShownForEventsOfTheSameModeAndAreNullWhenOneIsUnknown) {
                            "cache-misses", "branches", "branch-misses"})
     header.add_counters(name);
   std::string json;
-  JsonWriter(header).AppendCounters({200, 300, 1, 50, 5, std::nullopt, 7}, json);
+  SampleJsonWriter(header).AppendCounters({200, 300, 1, 50, 5, std::nullopt, 7}, json);
   EXPECT_THAT(json,
               HasSubstr(R"("ratios":{"ipc":1.5,"cache-miss-rate":0.1,"branch-miss-rate":null})"));
 }

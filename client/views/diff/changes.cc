@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "common/text.h"
 
 namespace pmud {
 namespace {
 
+// `kept` holds the indexes of the weights to keep, in their new order.
 void KeepWeights(const std::vector<size_t>& kept, Profile& profile) {
   const auto keep = [&](auto& items) {
     std::remove_reference_t<decltype(items)> left;
@@ -24,81 +26,188 @@ void KeepWeights(const std::vector<size_t>& kept, Profile& profile) {
   }
 }
 
-// Two builds have two paths, so a function goes by its name unless several files have that name.
+// Gives a function the same key in both profiles. Two builds may have different file names, so the
+// key leaves out the file, unless one profile has the function in several files.
 class FunctionKeys {
  public:
   FunctionKeys(const Profile& before, const Profile& after) {
     for (const Profile* profile : {&before, &after}) {
       std::map<std::string, std::string_view> files;
       for (const pb::Probe& probe : profile->header.probes()) {
-        if (files.try_emplace(Plain(probe), probe.file()).first->second != probe.file())
-          ambiguous_.insert(Plain(probe));
+        const auto [first, is_new] = files.try_emplace(WithoutFile(probe), probe.file());
+        if (first->second != probe.file()) ambiguous_.insert(WithoutFile(probe));
       }
     }
   }
 
   std::string Of(const pb::Probe& probe) const {
-    return ambiguous_.contains(Plain(probe)) ? NameOf(probe) : Plain(probe);
+    return ambiguous_.contains(WithoutFile(probe)) ? NameOf(probe) : WithoutFile(probe);
   }
 
  private:
-  static std::string Plain(const pb::Probe& probe) {
+  static std::string WithoutFile(const pb::Probe& probe) {
     return probe.function() + ' ' + probe.where();
   }
 
   std::set<std::string> ambiguous_;
 };
 
-struct Side {
-  std::vector<std::optional<uint64_t>> values;
-  Histogram durations;
-};
-
-std::vector<Change::Measure> MeasuresOf(const std::array<Side, 2>& sides,
-                                        const std::vector<Weight>& weights) {
-  std::vector<Change::Measure> measures;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    const Weight& weight = weights[i];
-    measures.push_back(
-        {weight.name, &weight, weight.is_time, {sides[0].values[i], sides[1].values[i]}});
-    if (weight.source != Weight::Source::kTime) continue;
-    const auto add = [&](const char* name, auto of) {
-      Change::Measure& measure = measures.emplace_back(Change::Measure{name, nullptr, true});
-      for (size_t side = 0; side < 2; ++side) {
-        if (sides[side].durations.count() > 0) measure.values[side] = of(sides[side]);
-      }
-    };
-    add("mean", [i](const Side& side) { return *side.values[i] / side.durations.count(); });
-    add("p50", [](const Side& side) { return side.durations.Percentile(50); });
-    add("p99", [](const Side& side) { return side.durations.Percentile(99); });
-    add("max", [](const Side& side) { return side.durations.max_ns(); });
-  }
-  return measures;
-}
-
-}  // namespace
-
-std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
-  std::vector<std::string> notices;
-  std::array<std::vector<size_t>, 2> kept;
+// Keeps the weights that both profiles measured in the same way, and returns the names of the
+// others.
+std::set<std::string> KeepCommonWeights(Profile& before, Profile& after) {
+  std::vector<size_t> kept_before;
+  std::vector<size_t> kept_after;
   std::set<std::string> unpaired;
   for (const Weight& weight : before.weights) unpaired.insert(weight.name);
   for (size_t i = 0; i < after.weights.size(); ++i) {
     const Weight& weight = after.weights[i];
-    const auto pair = std::ranges::find_if(before.weights, [&](const Weight& own) {
-      return own.name == weight.name && own.source == weight.source &&
-             own.is_inclusive == weight.is_inclusive;
+    const auto match = std::ranges::find_if(before.weights, [&](const Weight& earlier) {
+      return earlier.name == weight.name && earlier.source == weight.source &&
+             earlier.is_inclusive == weight.is_inclusive;
     });
-    if (pair == before.weights.end()) {
+    if (match == before.weights.end()) {
       unpaired.insert(weight.name);
       continue;
     }
     unpaired.erase(weight.name);
-    kept[0].push_back(pair - before.weights.begin());
-    kept[1].push_back(i);
+    kept_before.push_back(match - before.weights.begin());
+    kept_after.push_back(i);
   }
-  KeepWeights(kept[0], before);
-  KeepWeights(kept[1], after);
+  KeepWeights(kept_before, before);
+  KeepWeights(kept_after, after);
+  return unpaired;
+}
+
+std::vector<std::string> ProbedByOnlyOne(const Profile& before, const Profile& after) {
+  struct Function {
+    std::string name;
+    bool is_in_before = false;
+    bool is_in_after = false;
+  };
+  const FunctionKeys keys(before, after);
+  std::map<std::string, Function> functions;
+  for (const pb::Probe& probe : before.header.probes()) {
+    Function& function = functions[keys.Of(probe)];
+    function.name = NameOf(probe);
+    function.is_in_before = true;
+  }
+  for (const pb::Probe& probe : after.header.probes()) {
+    Function& function = functions[keys.Of(probe)];
+    function.name = NameOf(probe);
+    function.is_in_after = true;
+  }
+  std::vector<std::string> names;
+  for (const auto& [key, function] : functions) {
+    if (function.is_in_before != function.is_in_after) names.push_back(function.name);
+  }
+  return names;
+}
+
+// Rows with the same key are compared with each other.
+struct ChangeKey {
+  std::string function;
+  std::vector<Profile::Label> labels;
+  std::vector<std::string_view> stack;
+  bool is_cut = false;
+
+  auto operator<=>(const ChangeKey&) const = default;
+};
+
+// One profile's rows with one key, taken together.
+struct Side {
+  std::vector<std::optional<uint64_t>> values;  // There is one for each weight.
+  Histogram durations;
+
+  // A value that is unknown in any row is unknown in all of them together.
+  void Add(const Profile::Row& row) {
+    durations.Add(row.durations);
+    for (size_t i = 0; i < row.values.size(); ++i) {
+      if (values[i] && row.values[i]) {
+        *values[i] += *row.values[i];
+      } else {
+        values[i].reset();
+      }
+    }
+  }
+};
+
+struct BothSides {
+  const pb::Probe* probe = nullptr;
+  Side before;
+  Side after;
+};
+
+std::map<ChangeKey, BothSides> PairRows(const Profile& before, const Profile& after,
+                                        bool by_stack) {
+  const FunctionKeys keys(before, after);
+  std::map<ChangeKey, BothSides> pairs;
+  for (const Profile* profile : {&before, &after}) {
+    for (const Profile::Row& row : profile->rows) {
+      ChangeKey key{.function = keys.Of(profile->ProbeOf(row)), .labels = row.labels};
+      if (by_stack) {
+        for (const uint32_t frame : row.frames) key.stack.push_back(profile->frames[frame].name);
+        key.is_cut = row.is_cut;
+      }
+      BothSides& sides = pairs[std::move(key)];
+      sides.probe = &profile->ProbeOf(row);
+      sides.before.values.resize(row.values.size(), 0);
+      sides.after.values.resize(row.values.size(), 0);
+      Side& side = profile == &before ? sides.before : sides.after;
+      side.Add(row);
+    }
+  }
+  return pairs;
+}
+
+Change::Measure MeasureOfWeight(const BothSides& sides, const std::vector<Weight>& weights,
+                                size_t index) {
+  return {.name = weights[index].name,
+          .weight = &weights[index],
+          .is_time = weights[index].is_time,
+          .before = sides.before.values[index],
+          .after = sides.after.values[index]};
+}
+
+// Each weight is a measure, and the total time is followed by figures on single calls.
+std::vector<Change::Measure> MeasuresOf(const BothSides& sides,
+                                        const std::vector<Weight>& weights) {
+  std::vector<Change::Measure> measures;
+  const auto add_duration = [&](const char* name, auto duration_of) {
+    Change::Measure measure{.name = name, .is_time = true};
+    if (sides.before.durations.count() > 0) measure.before = duration_of(sides.before);
+    if (sides.after.durations.count() > 0) measure.after = duration_of(sides.after);
+    measures.push_back(std::move(measure));
+  };
+  for (size_t i = 0; i < weights.size(); ++i) {
+    measures.push_back(MeasureOfWeight(sides, weights, i));
+    if (weights[i].source != Weight::Source::kTime) continue;
+    add_duration("mean",
+                 [i](const Side& side) { return *side.values[i] / side.durations.count(); });
+    add_duration("p50", [](const Side& side) { return side.durations.Percentile(50); });
+    add_duration("p99", [](const Side& side) { return side.durations.Percentile(99); });
+    add_duration("max", [](const Side& side) { return side.durations.max_ns(); });
+  }
+  return measures;
+}
+
+bool IsLargerChange(const Change& a, const Change& b) {
+  if (a.size != b.size) return a.size > b.size;
+  // The count is often the same in both profiles, and then the measure after it decides.
+  const size_t next = std::min<size_t>(1, a.measures.size() - 1);
+  return a.measures[next].Distance() > b.measures[next].Distance();
+}
+
+}  // namespace
+
+uint64_t Change::Measure::Distance() const {
+  const uint64_t earlier = before.value_or(0);
+  const uint64_t later = after.value_or(0);
+  return std::max(earlier, later) - std::min(earlier, later);
+}
+
+std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
+  std::vector<std::string> notices;
+  const std::set<std::string> unpaired = KeepCommonWeights(before, after);
   if (!unpaired.empty()) {
     notices.push_back(fmt::format(
         "left out {}, which the two did not measure alike. Record both with the same -e and -r.",
@@ -114,62 +223,24 @@ std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
     notices.push_back(
         fmt::format("{} lacks some of its hits, so its totals are too low.", profile->name));
   }
-  const FunctionKeys keys(before, after);
-  std::map<std::string, std::pair<std::string, unsigned>> probed;
-  for (const Profile* profile : {&before, &after}) {
-    for (const pb::Probe& probe : profile->header.probes()) {
-      auto& [name, sides] = probed[keys.Of(probe)];
-      name = NameOf(probe);
-      sides |= profile == &before ? 1 : 2;
-    }
-  }
-  std::vector<std::string> lonely;
-  for (const auto& [key, entry] : probed) {
-    if (entry.second != 3) lonely.push_back(entry.first);
-  }
-  if (!lonely.empty())
-    notices.push_back(fmt::format("only one of the two probed {}.", Several(lonely)));
+  const std::vector<std::string> one_sided = ProbedByOnlyOne(before, after);
+  if (!one_sided.empty())
+    notices.push_back(fmt::format("only one of the two probed {}.", Several(one_sided)));
   return notices;
 }
 
 std::vector<Change> ChangesOf(const Profile& before, const Profile& after, bool by_stack) {
-  using Key =
-      std::tuple<std::string, std::vector<Profile::Label>, std::vector<std::string_view>, bool>;
-  struct Pair {
-    const pb::Probe* probe = nullptr;
-    std::array<Side, 2> sides;
-  };
-  const FunctionKeys keys(before, after);
-  std::map<Key, Pair> pairs;
-  for (const Profile* profile : {&before, &after}) {
-    for (const Profile::Row& row : profile->rows) {
-      std::vector<std::string_view> stack;
-      for (size_t i = 0; by_stack && i < row.frames.size(); ++i)
-        stack.push_back(profile->frames[row.frames[i]].name);
-      Pair& pair = pairs[{keys.Of(profile->ProbeOf(row)), row.labels, std::move(stack),
-                          by_stack && row.is_cut}];
-      pair.probe = &profile->ProbeOf(row);
-      for (Side& side : pair.sides) side.values.resize(row.values.size(), 0);
-      Side& side = pair.sides[profile == &before ? 0 : 1];
-      side.durations.Add(row.durations);
-      for (size_t i = 0; i < row.values.size(); ++i) AddTo(side.values[i], row.values[i]);
-    }
-  }
   std::vector<Change> changes;
-  for (const auto& [key, pair] : pairs) {
-    const auto& [function, labels, stack, is_cut] = key;
-    const auto [least, most] = std::minmax({pair.sides[0].values[after.chosen_weight].value_or(0),
-                                            pair.sides[1].values[after.chosen_weight].value_or(0)});
+  for (const auto& [key, sides] : PairRows(before, after, by_stack)) {
     changes.push_back(
-        {pair.probe, labels, stack, is_cut, MeasuresOf(pair.sides, after.weights), most - least});
+        {.probe = sides.probe,
+         .labels = key.labels,
+         .stack = key.stack,
+         .is_cut = key.is_cut,
+         .measures = MeasuresOf(sides, after.weights),
+         .size = MeasureOfWeight(sides, after.weights, after.chosen_weight).Distance()});
   }
-  // Where the weight is unchanged, as the count often is, the next measure decides.
-  const auto rank = [](const Change& change) {
-    const auto& next = change.measures[std::min<size_t>(1, change.measures.size() - 1)].values;
-    const auto [least, most] = std::minmax({next[0].value_or(0), next[1].value_or(0)});
-    return std::pair(change.size, most - least);
-  };
-  std::ranges::stable_sort(changes, std::greater(), rank);
+  std::ranges::stable_sort(changes, IsLargerChange);
   return changes;
 }
 

@@ -1,37 +1,50 @@
-// What changed between two profiles, for each function and for each stack.
+// Works out what changed between two profiles, for `pmuclient diff`:
+//
+//   for (const std::string& notice : MakeComparable(before, after)) Say(notice);
+//   WriteChangesText(before, after, options, output);
+//
+// The two may come from different builds, so functions and stacks are paired by name, not by
+// address.
 #pragma once
 
-#include <array>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/views/profile/profile.h"
 
 namespace pmud {
 
-// Leaves both with the weights that both have, in one order. Returns what the user should know
-// before comparing them.
+// Reduces both profiles to the weights that they have in common, in the same order. Returns notices
+// about anything that makes the comparison unfair.
 std::vector<std::string> MakeComparable(Profile& before, Profile& after);
 
+// How one function, or one stack, differs between the two profiles.
 struct Change {
-  // One number, before and after. It is unset where it is unknown, or where there was no call.
+  // One line of the comparison, such as the number of calls or the median duration.
   struct Measure {
     std::string name;
-    const Weight* weight;  // null for a percentile
-    bool is_time;
-    std::array<std::optional<uint64_t>, 2> values;
+    const Weight* weight = nullptr;  // It is null for the mean, the percentiles and the maximum.
+    bool is_time = false;
+    // Either is unset if it is unknown, or if there was no call to measure.
+    std::optional<uint64_t> before;
+    std::optional<uint64_t> after;
+
+    // How far apart the two are, taking an unset one as 0.
+    uint64_t Distance() const;
   };
 
   const pb::Probe* probe = nullptr;
   std::vector<Profile::Label> labels;
-  std::vector<std::string_view> stack;  // innermost first; empty for a whole function
+  std::vector<std::string_view> stack;  // Innermost first. It is empty for a whole function.
   bool is_cut = false;
   std::vector<Measure> measures;
-  // Of the chosen weight.
+  // How much the chosen weight changed.
   uint64_t size = 0;
 };
 
-// The largest change first. They refer to the profiles.
+// Lists the changes, with the largest first. They point into the profiles.
 std::vector<Change> ChangesOf(const Profile& before, const Profile& after, bool by_stack);
 
 void WriteChangesText(const Profile& before, const Profile& after, const ViewOptions& options,

@@ -1,5 +1,7 @@
-// A diff, as a table for the functions and then one for each stack that changed most.
+// `diff --format text`: writes a table of the functions, and then one of the stacks that changed
+// most.
 #include <algorithm>
+#include <array>
 
 #include "client/views/diff/changes.h"
 #include "client/views/parts/table.h"
@@ -21,59 +23,69 @@ void AddRows(const Change& change, std::vector<Column>& columns) {
   for (const Profile::Label& label : change.labels)
     name += fmt::format(" {}={}", label.key, label.text);
   for (const Change::Measure& measure : change.measures) {
-    const auto& [before, after] = measure.values;
+    const std::optional<uint64_t>& before = measure.before;
+    const std::optional<uint64_t>& after = measure.after;
     std::string difference;
-    std::string share;
-    if (before && after && before != after) {
-      const uint64_t size = std::max(*before, *after) - std::min(*before, *after);
+    std::string percentage;
+    if (before && before == after) {
+      difference = "=";
+    } else if (before && after) {
       const char* sign = after > before ? "+" : "-";
-      difference = sign + Amount(measure, size);
-      share = before == 0 ? "new" : sign + Percentage(size, *before);
+      difference = sign + Amount(measure, measure.Distance());
+      percentage = before == 0 ? "new" : sign + Percentage(measure.Distance(), *before);
     }
-    const std::array cells{std::exchange(name, ""),
-                           measure.name,
-                           Amount(measure, before),
-                           Amount(measure, after),
-                           before && before == after ? "=" : difference,
-                           share};
+    const std::array cells{
+        name,       measure.name, Amount(measure, before), Amount(measure, after),
+        difference, percentage};
     for (size_t i = 0; i < cells.size(); ++i) columns[i].cells.push_back(Printable(cells[i]));
+    name.clear();  // Only the first row has it.
   }
 }
 
 // Each change gets its rows, and then its stack if it has one.
 void WriteTable(const std::vector<Change>& changes, Output& output) {
-  std::vector<Column> columns{{false, {"function"}}, {false, {"measure"}}, {true, {"before"}},
-                              {true, {"after"}},     {true, {"change"}},   {true, {""}}};
+  std::vector<Column> columns{{.cells = {"function"}},
+                              {.cells = {"measure"}},
+                              {.is_number = true, .cells = {"before"}},
+                              {.is_number = true, .cells = {"after"}},
+                              {.is_number = true, .cells = {"change"}},
+                              {.is_number = true, .cells = {""}}};
   for (const Change& change : changes) AddRows(change, columns);
   const std::vector<std::string> lines = TableLines(columns);
-  auto line = lines.begin();
-  output.Write(output.Styled(Style::kStrong, *line++) + '\n');
+  output.Write(output.Styled(Style::kStrong, lines[0]) + '\n');
+  size_t first_line = 1;
   for (const Change& change : changes) {
-    for (size_t i = 0; i < change.measures.size(); ++i) output.Write(*line++ + '\n');
+    for (size_t i = 0; i < change.measures.size(); ++i) output.Write(lines[first_line + i] + '\n');
+    first_line += change.measures.size();
     for (size_t i = 1; i < change.stack.size(); ++i)
       output.Write(
           fmt::format("    from {}\n", output.Styled(Style::kName, Printable(change.stack[i]))));
     if (change.is_cut) output.Write(output.Styled(Style::kWarning, "    ... cut") + '\n');
-    if (!change.stack.empty() || change.measures.size() > 1 || &change == &changes.back())
-      output.Write("\n");
+    const bool has_many_lines = !change.stack.empty() || change.measures.size() > 1;
+    const bool is_last = &change == &changes.back();
+    if (has_many_lines || is_last) output.Write("\n");
   }
+}
+
+// Without callers, a stack would only repeat its function's rows.
+bool IsWorthShowing(const Change& change) {
+  const bool has_callers = change.stack.size() >= 2;
+  const bool has_changed = std::ranges::any_of(change.measures, [](const Change::Measure& measure) {
+    return measure.before != measure.after;
+  });
+  return has_callers && has_changed;
 }
 
 }  // namespace
 
 void WriteChangesText(const Profile& before, const Profile& after, const ViewOptions& options,
                       Output& output) {
-  const std::vector<Change> functions = ChangesOf(before, after, false);
+  const std::vector<Change> functions = ChangesOf(before, after, /*by_stack=*/false);
   if (!functions.empty()) WriteTable(functions, output);
 
-  std::vector<Change> stacks = ChangesOf(before, after, true);
-  std::erase_if(stacks, [&](const Change& change) {
-    const auto is_same = [](const Change::Measure& measure) {
-      return measure.values[0] == measure.values[1];
-    };
-    return !options.by.stack &&
-           (change.stack.size() < 2 || std::ranges::all_of(change.measures, is_same));
-  });
+  std::vector<Change> stacks = ChangesOf(before, after, /*by_stack=*/true);
+  if (!options.by.stack)
+    std::erase_if(stacks, [](const Change& change) { return !IsWorthShowing(change); });
   const size_t changed = stacks.size();
   if (!options.by.stack) stacks.resize(std::min(changed, kUsualStacks));
   if (!stacks.empty()) {

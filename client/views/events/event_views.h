@@ -1,4 +1,5 @@
-// The views that show each hit. Each is in a file of its own.
+// The views that show each hit. Each is in a file of its own, and client/views/view.h says how to
+// add one.
 #pragma once
 
 #include <memory>

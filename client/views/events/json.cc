@@ -1,4 +1,4 @@
-// Each hit, as one JSON object a line.
+// --format json: writes one JSON object for each hit, on a line of its own.
 #include "client/views/events/event_views.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/view.h"
@@ -28,7 +28,7 @@ class JsonView final : public View {
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }
 
-  std::optional<JsonWriter> writer_;
+  std::optional<SampleJsonWriter> writer_;
 };
 
 }  // namespace

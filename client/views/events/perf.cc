@@ -1,5 +1,5 @@
-// Each hit as `perf script` prints it, for the tools that read that. The format has no place for
-// counters, cuts or totals, so the summary goes to stderr.
+// --format perf: writes each hit as `perf script` does, for the tools that read its output. That
+// format has no room for counters, cut stacks or totals, so the summary goes to stderr.
 #include <algorithm>
 #include <cctype>
 
@@ -11,7 +11,7 @@
 namespace pmud {
 namespace {
 
-// Readers split an event's name at spaces and colons.
+// Readers split an event's name at spaces and colons, so it may have only letters, digits and "_".
 std::string Identifier(std::string_view name) {
   std::string word(name);
   std::replace_if(
@@ -43,12 +43,12 @@ class PerfView final : public View {
     std::string text;
     for (const ShownFrame& shown : stack.frames) {
       const std::string_view function = shown.location.function;
-      const std::string_view module = shown.frame.module.empty() ? "[unknown]" : shown.frame.module;
-      text += fmt::format("\t{:16x} {} ({})\n", shown.frame.address,
-                          function.empty()
-                              ? "[unknown]"
-                              : fmt::format("{}+{:#x}", Printable(function), shown.frame.offset),
-                          shown.is_inlined ? "inlined" : Printable(module));
+      const std::string symbol =
+          function.empty() ? "[unknown]"
+                           : fmt::format("{}+{:#x}", Printable(function), shown.frame.offset);
+      std::string module = shown.frame.module.empty() ? "[unknown]" : Printable(shown.frame.module);
+      if (shown.is_inlined) module = "inlined";
+      text += fmt::format("\t{:16x} {} ({})\n", shown.frame.address, symbol, module);
     }
     return text;
   }

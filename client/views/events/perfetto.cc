@@ -1,4 +1,5 @@
-// A timeline: each call as a slice of its thread, each plain hit as a mark, and counters as tracks.
+// --format perfetto: writes a timeline. Each call is a slice on its thread's track, each plain hit
+// is an instant, and each counter has a track of its own.
 #include "client/views/events/event_views.h"
 #include "client/views/events/trace_events.h"
 #include "client/views/parts/json_parts.h"
@@ -15,9 +16,10 @@ class PerfettoView final : public View {
  private:
   void Begin() override {
     writer_.emplace(header());
-    for (const pb::Probe& probe : header().probes())
-      names_.push_back(JsonString(
-          probe.where().empty() && !probe.function().empty() ? probe.function() : NameOf(probe)));
+    for (const pb::Probe& probe : header().probes()) {
+      const bool is_whole_function = probe.where().empty() && !probe.function().empty();
+      names_.push_back(JsonString(is_whole_function ? probe.function() : NameOf(probe)));
+    }
     for (const std::string& counter : header().counters())
       counters_.push_back(JsonString(counter.empty() ? "?" : counter));
   }
@@ -48,7 +50,8 @@ class PerfettoView final : public View {
   }
 
   TraceEvents events_;
-  std::optional<JsonWriter> writer_;
+  std::optional<SampleJsonWriter> writer_;
+  // The names of the probes and of the counters, as JSON.
   std::vector<std::string> names_;
   std::vector<std::string> counters_;
 };

@@ -1,4 +1,4 @@
-// Each hit, for reading.
+// --format text: writes a line for each hit, and its stack beneath it.
 #include "common/text.h"
 
 #include "client/views/events/event_views.h"
@@ -14,14 +14,21 @@ class TextView final : public View {
 
  private:
   void Begin() override {
-    constexpr size_t kMaxColumn = 48;
-    size_t width = 0;
-    for (int i = 0; i < header().probes_size(); ++i) {
-      const size_t size = probes_.emplace_back(Printable(ProbeName(i))).size();
-      if (size <= kMaxColumn && !header().counters().empty()) width = std::max(width, size);
-    }
+    for (int i = 0; i < header().probes_size(); ++i) probes_.push_back(Printable(ProbeName(i)));
+    const size_t width = ProbeColumnWidth();
     for (std::string& name : probes_)
       name = output().Styled(Style::kStrong, fmt::format("{:<{}}", name, width));
+  }
+
+  // The names are padded only to line up the counters after them. A very long one does not count.
+  size_t ProbeColumnWidth() const {
+    constexpr size_t kMaxWidth = 48;
+    if (header().counters().empty()) return 0;
+    size_t width = 0;
+    for (const std::string& name : probes_) {
+      if (name.size() <= kMaxWidth) width = std::max(width, name.size());
+    }
+    return width;
   }
 
   std::string RenderThread(const Thread& thread) const override { return ThreadText(thread); }
@@ -38,12 +45,12 @@ class TextView final : public View {
   }
 
   void End(const pb::Summary* summary) override {
-    const bool is_whole = summary != nullptr && summary->lost() == 0;
-    output().Write(
-        output().Styled(is_whole ? Style::kStrong : Style::kWarning, SummaryLine(summary)) + '\n');
+    const bool lost_nothing = summary != nullptr && summary->lost() == 0;
+    const Style style = lost_nothing ? Style::kStrong : Style::kWarning;
+    output().Write(output().Styled(style, SummaryLine(summary)) + '\n');
   }
 
-  std::vector<std::string> probes_;
+  std::vector<std::string> probes_;  // Each probe's name, ready to print.
 };
 
 }  // namespace

@@ -5,7 +5,8 @@
 namespace pmud {
 namespace {
 
-// Linux has no id this large, so the processes of each host, and our own tracks, get numbers apart.
+// No Linux pid or tid is this large. Adding multiples of it keeps the processes of different hosts
+// apart, and our own tracks apart from threads.
 constexpr uint64_t kIdStep = 10'000'000;
 constexpr size_t kMaxRecentSlices = 1024;
 
@@ -23,26 +24,32 @@ TraceEvents::TraceEvents(Output& output) : output_(output) {
   output_.Write(R"({"displayTimeUnit":"ns","traceEvents":[)");
 }
 
-void TraceEvents::Event(const Track& track, char phase, std::string_view name, uint64_t time_ns,
-                        std::string_view more) {
+void TraceEvents::Event(const Track& track, Phase phase, std::string_view name, uint64_t time_ns,
+                        std::string_view members) {
   fmt::format_to(std::back_inserter(output_.buffer()),
                  "{}\n"
                  R"({{"ph":"{}","cat":"pmud","name":{},"pid":{},"tid":{},"ts":{}{}}})",
-                 std::exchange(separator_, ","), phase, name, track.pid_, track.tid_,
-                 Microseconds(time_ns), more);
+                 separator_, static_cast<char>(phase), name, track.pid_, track.tid_,
+                 Microseconds(time_ns), members);
+  separator_ = ",";
 }
 
 void TraceEvents::Name(Track& track, const char* kind, std::string_view name) {
-  Event(track, 'M', JsonString(kind), 0,
+  Event(track, Phase::kMetadata, JsonString(kind), 0,
         Args(R"(,"name":)" + JsonString(name.empty() ? "?" : name)));
 }
 
+uint64_t TraceEvents::PidOf(const Thread& thread) {
+  auto host = pid_offset_of_host_.find(thread.host);
+  if (host == pid_offset_of_host_.end())
+    host = pid_offset_of_host_.emplace(thread.host, pid_offset_of_host_.size() * kIdStep).first;
+  return host->second + thread.pid;
+}
+
 TraceEvents::Track& TraceEvents::TrackOf(const Thread& thread) {
-  auto host = hosts_.find(thread.host);
-  if (host == hosts_.end()) host = hosts_.emplace(thread.host, hosts_.size() * kIdStep).first;
-  const uint64_t pid = host->second + thread.pid;
+  const uint64_t pid = PidOf(thread);
   const auto sibling = tracks_.lower_bound({pid, 0});
-  const bool is_new_process = sibling == tracks_.end() || sibling->first.first != pid;
+  const bool is_new_process = sibling == tracks_.end() || sibling->first.pid != pid;
   const auto [found, is_new] = tracks_.try_emplace({pid, thread.tid});
   Track& track = found->second;
   if (!is_new && track.name_ == thread.comm) return track;
@@ -67,49 +74,66 @@ TraceEvents::Track& TraceEvents::AddTrack(const Track& beside, std::string_view 
   return track;
 }
 
+bool TraceEvents::Track::TryNest(Span slice) {
+  // The slices that began with it or later must lie inside it, and the rest must end before it.
+  auto first_inside = slices_.end();
+  while (first_inside != slices_.begin() && std::prev(first_inside)->start_ns >= slice.start_ns)
+    --first_inside;
+  const bool overlaps_earlier =
+      first_inside != slices_.begin() && std::prev(first_inside)->end_ns > slice.start_ns;
+  const bool ends_too_soon = !slices_.empty() && slices_.back().end_ns > slice.end_ns;
+  if (overlaps_earlier || ends_too_soon) return false;
+
+  slices_.erase(first_inside, slices_.end());
+  slices_.push_back(slice);
+  if (slices_.size() > kMaxRecentSlices) slices_.pop_front();
+  return true;
+}
+
 void TraceEvents::Slice(Track& track, std::string_view name, uint64_t start_ns,
                         uint64_t duration_ns, std::string_view args) {
   const uint64_t end_ns = start_ns + duration_ns;
-  auto& slices = track.slices_;
-  auto inside = slices.end();
-  while (inside != slices.begin() && std::prev(inside)->first >= start_ns) --inside;
-  const bool nests = (inside == slices.begin() || std::prev(inside)->second <= start_ns) &&
-                     (slices.empty() || slices.back().second <= end_ns);
-  if (!nests) {
-    const std::string id = fmt::format(R"(,"id2":{{"local":"{:#x}"}})", next_id_++);
-    Event(track, 'b', name, start_ns, id + Args(args));
-    return Event(track, 'e', name, end_ns, id);
+  const bool nests = track.TryNest({start_ns, end_ns});
+  if (nests) {
+    Event(track, Phase::kComplete, name, start_ns,
+          R"(,"dur":)" + Microseconds(duration_ns) + Args(args));
+    return;
   }
-  slices.erase(inside, slices.end());
-  slices.emplace_back(start_ns, end_ns);
-  if (slices.size() > kMaxRecentSlices) slices.pop_front();
-  Event(track, 'X', name, start_ns, R"(,"dur":)" + Microseconds(duration_ns) + Args(args));
+  const std::string id = fmt::format(R"(,"id2":{{"local":"{:#x}"}})", next_id_++);
+  Event(track, Phase::kAsyncBegin, name, start_ns, id + Args(args));
+  Event(track, Phase::kAsyncEnd, name, end_ns, id);
 }
 
 void TraceEvents::AddCall(Track& track, std::string_view name, uint64_t start_ns, const Call& call,
                           const std::string& args) {
-  if (call.has_returned()) return Slice(track, name, start_ns, call.duration_ns, args);
-  const std::string all =
+  if (call.has_returned()) {
+    Slice(track, name, start_ns, call.duration_ns, args);
+    return;
+  }
+  const std::string all_args =
       args + fmt::format(R"(,"ended":"{}")", EndingName(call.ending)) + JsonAge(call);
-  if (call.ending == pb::ENDING_PENDING) return Event(track, 'B', name, start_ns, Args(all));
-  Instant(track, name, start_ns, all);
+  if (call.ending == pb::ENDING_PENDING) {
+    Event(track, Phase::kBegin, name, start_ns, Args(all_args));
+  } else {
+    Instant(track, name, start_ns, all_args);
+  }
 }
 
 void TraceEvents::Instant(const Track& track, std::string_view name, uint64_t time_ns,
                           std::string_view args) {
-  Event(track, 'i', name, time_ns, R"(,"s":"t")" + Args(args));
+  Event(track, Phase::kInstant, name, time_ns, R"(,"s":"t")" + Args(args));
 }
 
 void TraceEvents::Counter(const Track& track, std::string_view name, uint64_t time_ns,
                           uint64_t value) {
-  Event(track, 'C', name, time_ns,
+  Event(track, Phase::kCounter, name, time_ns,
         fmt::format(R"(,"args":{{"thread {}":{}}},"id":"{}")", track.tid_, value, track.tid_));
 }
 
 void TraceEvents::Arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns) {
   const std::string id = fmt::format(R"(,"id":{})", next_id_++);
-  Event(from, 's', R"("enqueue")", from_ns, id);
-  Event(to, 'f', R"("enqueue")", to_ns, id + R"(,"bp":"e")");
+  Event(from, Phase::kFlowStart, R"("enqueue")", from_ns, id);
+  Event(to, Phase::kFlowEnd, R"("enqueue")", to_ns, id + R"(,"bp":"e")");
 }
 
 void TraceEvents::Finish(std::string_view summary) {
@@ -118,7 +142,8 @@ void TraceEvents::Finish(std::string_view summary) {
                   R"(],"otherData":{{"summary":{}}}}})"
                   "\n",
                   JsonString(summary)));
-  (void)output_.Flush();  // before the summary is said; the next flush reports a failure
+  // The timeline must come out before the summary on stderr. The next flush reports any failure.
+  (void)output_.Flush();
 }
 
 }  // namespace pmud

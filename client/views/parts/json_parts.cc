@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/value_text.h"
 #include "common/text.h"
 
@@ -17,9 +18,12 @@ std::string JsonFrame(const ShownFrame& shown) {
   const bool has_offset = !shown.is_inlined && !location.function.empty();
   std::string out = fmt::format(R"({{"function":{},"offset":{},)", JsonString(location.function),
                                 has_offset ? std::to_string(frame.offset) : "null");
-  out += fmt::format(R"({}:"{:#x}","module":{})",
-                     frame.is_file_offset ? R"("address":null,"file_offset")" : R"("address")",
-                     frame.address, JsonString(frame.module));
+  if (frame.is_file_offset) {
+    out += fmt::format(R"("address":null,"file_offset":"{:#x}")", frame.address);
+  } else {
+    out += fmt::format(R"("address":"{:#x}")", frame.address);
+  }
+  out += R"(,"module":)" + JsonString(frame.module);
   if (frame.knows_start)
     out += fmt::format(R"(,"function_address":"{:#x}")", frame.address - frame.offset);
   return out + fmt::format(R"(,"file":{},"line":{},"inlined":{}}})", JsonString(location.file),
@@ -42,9 +46,11 @@ std::string JsonString(std::string_view text) {
   std::string out = "\"";
   out.reserve(text.size() + 2);
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
+  // Most text needs no escapes at all, so its plain start is copied in one piece.
   const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
   out += text.substr(0, plain);
-  for (text.remove_prefix(plain); !text.empty();) {
+  text.remove_prefix(plain);
+  while (!text.empty()) {
     const size_t length = Utf8Length(text);
     const std::string_view character = text.substr(0, std::max<size_t>(length, 1));
     text.remove_prefix(character.size());
@@ -70,9 +76,9 @@ std::string JsonAge(const Call& call) {
 }
 
 std::string JsonThread(const Thread& thread) {
-  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})",
-                     thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host), thread.pid,
-                     thread.tid, JsonString(thread.comm));
+  const std::string host = thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host);
+  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})", host, thread.pid, thread.tid,
+                     JsonString(thread.comm));
 }
 
 std::string JsonProbe(const pb::Probe& probe) {
@@ -81,36 +87,41 @@ std::string JsonProbe(const pb::Probe& probe) {
 }
 
 std::string JsonStack(const ShownStack& stack) {
-  std::string out = R"(,"stack":[)";
-  for (const ShownFrame& frame : stack.frames) out += JsonFrame(frame) + ',';
-  if (!stack.frames.empty()) out.pop_back();
-  out += fmt::format(R"(],"stack_complete":{})", stack.is_complete());
+  std::string out = R"(,"stack":)" + JsonArray(stack.frames, JsonFrame);
+  out += fmt::format(R"(,"stack_complete":{})", stack.is_complete());
   if (!stack.is_complete()) out += fmt::format(R"(,"stack_cut":"{}")", ReasonFor(stack.end).word);
   return out;
 }
 
 std::string JsonStackLine(const ShownStack& stack) {
   std::string line;
-  for (const ShownFrame& frame : stack.frames)
-    line += (line.empty() ? "" : " < ") + FunctionOrModule(frame);
-  return R"(,"stack":)" + JsonString(stack.is_complete() ? line : line + " < [cut]");
+  for (const ShownFrame& frame : stack.frames) {
+    if (!line.empty()) line += " < ";
+    line += FunctionOrModule(frame);
+  }
+  if (!stack.is_complete()) line += " < [cut]";
+  return R"(,"stack":)" + JsonString(line);
 }
 
-JsonWriter::JsonWriter(const pb::Header& header) : header_(header), ratios_(RatiosOf(header)) {
+SampleJsonWriter::SampleJsonWriter(const pb::Header& header)
+    : header_(header), ratios_(RatiosOf(header)) {
   for (const pb::Probe& probe : header.probes()) probes_.push_back(JsonProbe(probe));
   for (const std::string& name : header.counters()) counters_.push_back(JsonKey(name));
 }
 
 template <typename Values>
-void JsonWriter::AppendCounts(const Values& values, std::string& out) const {
+void SampleJsonWriter::AppendCounts(const Values& values, std::string& out) const {
   if (counters_.empty()) return;
   out += R"(,"counters":{)";
-  for (size_t i = 0; i < counters_.size(); ++i)
-    out.append(counters_[i]).append(values[i] ? std::to_string(*values[i]) : "null").append(",");
-  out.back() = '}';
+  for (size_t i = 0; i < counters_.size(); ++i) {
+    if (i > 0) out += ',';
+    out += counters_[i];
+    out += values[i] ? std::to_string(*values[i]) : "null";
+  }
+  out += '}';
 }
 
-void JsonWriter::AppendCounters(const CounterValues& values, std::string& out) const {
+void SampleJsonWriter::AppendCounters(const CounterValues& values, std::string& out) const {
   AppendCounts(values, out);
   std::string ratios;
   for (const Ratio& ratio : ratios_) {
@@ -121,13 +132,13 @@ void JsonWriter::AppendCounters(const CounterValues& values, std::string& out) c
   AppendGroup("ratios", "{}", ratios, out);
 }
 
-void JsonWriter::AppendShares(const Call& call, uint64_t calls, const CounterValues& counters,
-                              std::string& out) const {
+void SampleJsonWriter::AppendTimeSplit(const Call& call, uint64_t calls,
+                                       const CounterValues& counters, std::string& out) const {
   if (!counters_.empty()) {
     out += fmt::format(R"(,"on_cpu_ns":{},"off_cpu_ns":{})", JsonNumber(call.on_cpu_ns),
                        call.on_cpu_ns ? std::to_string(OffCpuNs(call)) : "null");
   }
-  const std::optional<ProbeShare> overhead = OverheadOf(header_, call, counters, calls);
+  const std::optional<ProbeOverhead> overhead = OverheadOf(header_, call, counters, calls);
   if (!overhead) {
     out += R"(,"overhead":null)";
     return;
@@ -137,7 +148,7 @@ void JsonWriter::AppendShares(const Call& call, uint64_t calls, const CounterVal
   out += '}';
 }
 
-void JsonWriter::AppendValues(const Sample& sample, std::string& out) const {
+void SampleJsonWriter::AppendValues(const Sample& sample, std::string& out) const {
   std::string args;
   std::string missing;
   std::string cut;
@@ -160,8 +171,8 @@ void JsonWriter::AppendValues(const Sample& sample, std::string& out) const {
   AppendGroup("cut", "[]", cut, out);
 }
 
-void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::string_view thread,
-                             std::string& out) const {
+void SampleJsonWriter::BeginSample(std::string_view type, const Sample& sample,
+                                   std::string_view thread, std::string& out) const {
   fmt::format_to(std::back_inserter(out), R"({{"type":"{}","time_ns":{}{},"cpu":{}{})", type,
                  sample.time_ns, thread, sample.cpu, probes_[sample.probe]);
   if (!sample.values.empty() || header_.has_returns()) AppendValues(sample, out);
@@ -170,32 +181,35 @@ void JsonWriter::BeginSample(std::string_view type, const Sample& sample, std::s
         fmt::format(R"(,"ended":"{}","duration_ns":{})", EndingName(sample.call.ending),
                     sample.call.has_returned() ? std::to_string(sample.call.duration_ns) : "null");
     out += JsonAge(sample.call);
-    AppendShares(sample.call, sample.count, sample.counters, out);
+    AppendTimeSplit(sample.call, sample.count, sample.counters, out);
   }
   AppendCounters(sample.counters, out);
 }
 
 std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
                         std::optional<uint64_t> cut_stacks) {
-  const auto field = [summary](uint64_t (pb::Summary::*get)() const) {
-    return summary == nullptr ? "null" : std::to_string((summary->*get)());
+  const auto from_summary = [summary](uint64_t (pb::Summary::*get)() const) {
+    return summary == nullptr ? std::nullopt : std::optional((summary->*get)());
   };
-  std::string out = fmt::format(
-      R"({{"type":"summary","hits":{},"samples":{},"lost":{},"skipped":{},"untraced_children":{})",
-      field(&pb::Summary::hits), samples, field(&pb::Summary::lost), field(&pb::Summary::skipped),
-      field(&pb::Summary::untraced_children));
+  JsonBuilder json;
+  json.BeginObject();
+  json.Key("type").Text("summary");
+  json.Key("hits").Number(from_summary(&pb::Summary::hits));
+  json.Key("samples").Number(samples);
+  json.Key("lost").Number(from_summary(&pb::Summary::lost));
+  json.Key("skipped").Number(from_summary(&pb::Summary::skipped));
+  json.Key("untraced_children").Number(from_summary(&pb::Summary::untraced_children));
   if (cut_stacks) {
-    out += fmt::format(R"(,"cut_stacks":{},"copied_stacks":{})", *cut_stacks,
-                       field(&pb::Summary::copied_stacks));
+    json.Key("cut_stacks").Number(cut_stacks);
+    json.Key("copied_stacks").Number(from_summary(&pb::Summary::copied_stacks));
   }
-  if (summary != nullptr && summary->damaged() > 0)
-    out += fmt::format(R"(,"damaged":{})", summary->damaged());
-  if (summary != nullptr && summary->late_processes() > 0)
-    out += fmt::format(R"(,"late_processes":{})", summary->late_processes());
-  if (summary != nullptr && summary->has_command_status()) {
-    out += fmt::format(R"(,"command_status":{})", summary->command_status());
+  if (summary != nullptr) {
+    if (summary->damaged() > 0) json.Key("damaged").Number(summary->damaged());
+    if (summary->late_processes() > 0) json.Key("late_processes").Number(summary->late_processes());
+    if (summary->has_command_status())
+      json.Key("command_status").Raw(std::to_string(summary->command_status()));
   }
-  return out + "}\n";
+  return json.EndObject().Line();
 }
 
 }  // namespace pmud

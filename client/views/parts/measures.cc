@@ -5,8 +5,13 @@
 namespace pmud {
 namespace {
 
-// Without aliases, and apart from its modifiers.
-std::pair<std::string, std::string> Parts(const std::string& event) {
+// "cpu-cycles:u" has the name "cycles" and the modifiers ":u".
+struct EventParts {
+  std::string name;
+  std::string modifiers;
+};
+
+EventParts SplitEvent(const std::string& event) {
   const size_t colon = std::min(event.find(':'), event.size());
   std::string name = event.substr(0, colon);
   if (name == "cpu-cycles") name = "cycles";
@@ -14,53 +19,62 @@ std::pair<std::string, std::string> Parts(const std::string& event) {
   return {name, event.substr(colon)};
 }
 
-std::optional<Ratio> RatioOf(const std::string& over, const std::string& under) {
+// Returns the ratio of two events, without its indexes, if it is a well-known one.
+std::optional<Ratio> WellKnownRatio(const std::string& numerator, const std::string& denominator) {
   constexpr std::string_view kMisses = "-misses";
-  if (over == "instructions" && under == "cycles") return Ratio{"ipc", false};
-  if (!over.ends_with(kMisses)) return std::nullopt;
-  const std::string kind = over.substr(0, over.size() - kMisses.size());
-  if (under != kind + 's' && under != kind + "es" && under != kind + "-references")
-    return std::nullopt;
-  return Ratio{kind + "-miss-rate"};
+  if (numerator == "instructions" && denominator == "cycles")
+    return Ratio{.name = "ipc", .is_percentage = false};
+  if (!numerator.ends_with(kMisses)) return std::nullopt;
+  // The misses go with "dTLB-loads", "branches" or "cache-references".
+  const std::string kind = numerator.substr(0, numerator.size() - kMisses.size());
+  for (const char* ending : {"s", "es", "-references"}) {
+    if (denominator == kind + ending) return Ratio{.name = kind + "-miss-rate"};
+  }
+  return std::nullopt;
+}
+
+uint64_t CostInCounter(const pb::Cost& cost, int counter) {
+  return counter < cost.counters_size() ? cost.counters(counter) : 0;
 }
 
 }  // namespace
 
-std::optional<ProbeShare> OverheadOf(const pb::Header& header, const Call& call,
-                                     const CounterValues& counters, uint64_t calls) {
+std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& call,
+                                        const CounterValues& counters, uint64_t calls) {
   const pb::Returns& costs = header.returns();
   const std::optional<uint64_t> ns = OverheadNs(header, call);
   if (!ns) return std::nullopt;
-  ProbeShare overhead{*ns};
-  for (int i = 0; i < std::min({header.counters_size(), costs.trap().counters_size(),
-                                costs.step().counters_size()});
-       ++i) {
+  ProbeOverhead overhead{.ns = *ns};
+  const int counters_with_costs = std::min(
+      {header.counters_size(), costs.trap().counters_size(), costs.step().counters_size()});
+  for (int i = 0; i < counters_with_costs; ++i) {
     if (!counters[i]) continue;
-    const auto of = [i](const pb::Cost& cost) {
-      return i < cost.counters_size() ? cost.counters(i) : 0;
-    };
-    const uint64_t added = call.traps * of(costs.trap()) + call.steps * of(costs.step());
-    const uint64_t missed =
-        call.traps * of(costs.missed_by_trap()) + calls * of(costs.missed_by_call());
+    const uint64_t added =
+        call.traps * CostInCounter(costs.trap(), i) + call.steps * CostInCounter(costs.step(), i);
+    const uint64_t missed = call.traps * CostInCounter(costs.missed_by_trap(), i) +
+                            calls * CostInCounter(costs.missed_by_call(), i);
+    // This is added - missed, but no more than the counter's own value.
     overhead.counters[i] = static_cast<int64_t>(std::min(added, *counters[i] + missed) - missed);
   }
   return overhead;
 }
 
 std::optional<double> Ratio::Of(const CounterValues& counters) const {
-  if (!counters[over] || counters[under].value_or(0) == 0) return std::nullopt;
-  return static_cast<double>(*counters[over]) / static_cast<double>(*counters[under]);
+  if (!counters[numerator] || counters[denominator].value_or(0) == 0) return std::nullopt;
+  return static_cast<double>(*counters[numerator]) / static_cast<double>(*counters[denominator]);
 }
 
 std::vector<Ratio> RatiosOf(const pb::Header& header) {
   std::vector<Ratio> ratios;
-  for (int over = 0; over < header.counters_size(); ++over) {
-    for (int under = 0; under < header.counters_size(); ++under) {
-      const auto [over_name, over_modes] = Parts(header.counters(over));
-      const auto [under_name, under_modes] = Parts(header.counters(under));
-      const std::optional<Ratio> ratio =
-          over_modes == under_modes ? RatioOf(over_name, under_name) : std::nullopt;
-      if (ratio) ratios.push_back({ratio->name + over_modes, ratio->is_share, over, under});
+  for (int numerator = 0; numerator < header.counters_size(); ++numerator) {
+    for (int denominator = 0; denominator < header.counters_size(); ++denominator) {
+      const EventParts above = SplitEvent(header.counters(numerator));
+      const EventParts below = SplitEvent(header.counters(denominator));
+      if (above.modifiers != below.modifiers) continue;
+      const std::optional<Ratio> ratio = WellKnownRatio(above.name, below.name);
+      if (!ratio) continue;
+      ratios.push_back(
+          {ratio->name + above.modifiers, ratio->is_percentage, numerator, denominator});
     }
   }
   return ratios;

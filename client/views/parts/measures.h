@@ -1,6 +1,8 @@
-// What can be worked out from a sample's counts: the probes' own share, and ratios such as IPC.
+// Figures that views derive from what was measured: the probes' overhead, and ratios such as IPC.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,15 +11,18 @@
 
 namespace pmud {
 
-// The estimated share of the probes in a call, or in calls that were added up. It is never more
-// than what was measured. For instructions it may be negative, as a counter misses those that the
-// kernel runs in the program's place.
-struct ProbeShare {
+// An estimate of how much the probes themselves added to a call, or to a total of calls. It is the
+// number of traps and single-steps times their measured cost, but never more than the call's own
+// figures. It can be negative for instructions, because a counter misses the ones that the kernel
+// runs on the program's behalf.
+struct ProbeOverhead {
   uint64_t ns = 0;
   std::array<std::optional<int64_t>, kMaxCounters> counters;
 };
-std::optional<ProbeShare> OverheadOf(const pb::Header& header, const Call& call,
-                                     const CounterValues& counters, uint64_t calls = 1);
+
+// These two return nothing if the call did not return, or if the trace has no measured costs.
+std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& call,
+                                        const CounterValues& counters, uint64_t calls = 1);
 
 inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call) {
   const pb::Returns& costs = header.returns();
@@ -26,26 +31,23 @@ inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& 
                   call.duration_ns);
 }
 
-// A total that lacks a part is unknown.
-inline void AddTo(std::optional<uint64_t>& total, std::optional<uint64_t> more) {
-  total = total && more ? std::optional(*total + *more) : std::nullopt;
-}
-
 // Whether the event counts nanoseconds.
 inline bool IsClock(std::string_view event) {
   return event.find("-clock") != std::string_view::npos;
 }
 
-// One counter over another.
+// The quotient of two of a trace's counters.
 struct Ratio {
   std::string name;
-  bool is_share = true;
-  int over = 0;
-  int under = 0;
+  bool is_percentage = true;
+  // These two are indexes into the header's counters.
+  int numerator = 0;
+  int denominator = 0;
 
   std::optional<double> Of(const CounterValues& counters) const;
 };
-// Those whose events the trace has.
+
+// Lists the well-known ratios for which the trace has both counters.
 std::vector<Ratio> RatiosOf(const pb::Header& header);
 
 }  // namespace pmud

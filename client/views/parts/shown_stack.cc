@@ -9,13 +9,16 @@ namespace pmud {
 ShownStack ShowStack(const Stack& stack, uint32_t max_frames, bool no_inline) {
   ShownStack shown{.end = stack.end};
   for (const Frame* frame : stack.frames) {
+    // The last location is the real function, and those before it were inlined.
     const size_t last = frame->locations.size() - 1;
-    for (size_t i = no_inline ? last : 0; i <= last; ++i) {
+    const size_t first = no_inline ? last : 0;
+    for (size_t i = first; i <= last; ++i) {
       if (shown.frames.size() == max_frames) {
         shown.end = pb::STACK_END_MAX_STACK;
         return shown;
       }
-      shown.frames.push_back({*frame, frame->locations[i], i != last});
+      shown.frames.push_back(
+          {.frame = *frame, .location = frame->locations[i], .is_inlined = i != last});
     }
   }
   return shown;
@@ -46,7 +49,7 @@ std::string FunctionOrModule(const ShownFrame& frame) {
   const std::string_view module = BaseName(frame.frame.module);
   if (frame.frame.knows_start)
     return fmt::format("[{}+{:#x}]", module, frame.frame.address - frame.frame.offset);
-  if (module.starts_with('[')) return std::string(module);
+  if (module.starts_with('[')) return std::string(module);  // Such as "[vdso]".
   return fmt::format("[{}]", module.empty() ? "unknown" : module);
 }
 

@@ -1,7 +1,10 @@
-// A stack as the user asked to see it: with inlined calls as frames of their own, or without them,
-// and no longer than --max-stack.
+// A stack as the user asked to see it.
+//
+// A trace holds machine frames, each with the calls that were inlined into it. On the screen each
+// inlined call is a frame of its own, unless --no-inline is given, and --max-stack counts those.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,7 +19,7 @@ struct ShownFrame {
 };
 
 struct ShownStack {
-  std::vector<ShownFrame> frames;  // innermost first
+  std::vector<ShownFrame> frames;  // The innermost comes first.
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
 
   bool is_complete() const { return end == pb::STACK_END_COMPLETE; }
@@ -31,7 +34,8 @@ struct CutReason {
 };
 CutReason ReasonFor(pb::StackEnd end);
 
-// The function, or else in brackets the file's name and, if it is known, where the function begins.
+// Returns the function's name. If that is unknown, it returns "[libc.so.6+0x1a0]" where the
+// function's start is known, and otherwise "[libc.so.6]".
 std::string FunctionOrModule(const ShownFrame& frame);
 
 }  // namespace pmud

@@ -8,7 +8,8 @@ namespace pmud {
 namespace {
 
 size_t WidthOf(const Column& column) {
-  constexpr size_t kMaxWidth = 64;  // a longer cell pushes only its own line
+  // A longer cell does not widen the column, so it shifts only the rest of its own line.
+  constexpr size_t kMaxWidth = 64;
   size_t width = 0;
   for (const std::string& cell : column.cells) {
     if (cell.size() <= kMaxWidth) width = std::max(width, cell.size());

@@ -1,4 +1,4 @@
-// Text in columns.
+// Lays out text in aligned columns.
 #pragma once
 
 #include <string>
@@ -7,11 +7,11 @@
 namespace pmud {
 
 struct Column {
-  bool is_number = false;
+  bool is_number = false;  // Numbers are aligned to the right.
   std::vector<std::string> cells;
 };
 
-// A line for each row of cells, without its line end.
+// Returns a line, without a line end, for each row. All columns must have the same number of cells.
 std::vector<std::string> TableLines(const std::vector<Column>& columns);
 
 }  // namespace pmud

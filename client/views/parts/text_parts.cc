@@ -26,6 +26,29 @@ std::string SourceText(const Location& location) {
   return fmt::format("{}:{}", Printable(location.file), location.line);
 }
 
+// The three columns of a stack's line.
+struct FrameCells {
+  std::string function;
+  std::string module;
+  std::string source;
+};
+
+FrameCells CellsOf(const ShownFrame& shown) {
+  const std::string_view module = BaseName(shown.frame.module);
+  return {.function = FunctionText(shown),
+          .module = module.empty() ? "[generated code]" : Printable(module),
+          .source = SourceText(shown.location)};
+}
+
+void AppendCountersText(const pb::Header& header, const Sample& sample, std::string& out) {
+  constexpr int kWidth = 7;
+  for (int i = 0; i < header.counters_size(); ++i) {
+    const bool is_last = i + 1 == header.counters_size();
+    fmt::format_to(std::back_inserter(out), "  {}={:<{}}", Printable(header.counters(i)),
+                   CounterText(header.counters(i), sample.counters[i]), is_last ? 0 : kWidth);
+  }
+}
+
 void AppendEnding(const pb::Header& header, const Sample& sample, std::string& out) {
   const Call& call = sample.call;
   if (!call.has_returned()) {
@@ -40,12 +63,12 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
     ++value;
   }
   out += " in " + FormatDuration(call.duration_ns);
-  std::vector<std::string> shares;
-  if (const std::optional<ProbeShare> overhead = OverheadOf(header, call, {}))
-    shares.push_back("probe " + FormatDuration(overhead->ns));
+  std::vector<std::string> parts;
+  if (const std::optional<uint64_t> overhead_ns = OverheadNs(header, call))
+    parts.push_back("probe " + FormatDuration(*overhead_ns));
   if (call.on_cpu_ns && OffCpuNs(call) > 0)
-    shares.push_back("off CPU " + FormatDuration(OffCpuNs(call)));
-  if (!shares.empty()) out += fmt::format(" ({})", Several(shares));
+    parts.push_back("off CPU " + FormatDuration(OffCpuNs(call)));
+  if (!parts.empty()) out += fmt::format(" ({})", Several(parts));
 }
 
 }  // namespace
@@ -65,13 +88,13 @@ void AppendValuesText(const pb::Probe& probe, const Sample& sample, std::string&
 std::string RatioText(const Ratio& ratio, const CounterValues& counters) {
   const std::optional<double> value = ratio.Of(counters);
   if (!value) return "?";
-  return ratio.is_share ? fmt::format("{:.2f}%", 100 * *value) : fmt::format("{:.2f}", *value);
+  return ratio.is_percentage ? fmt::format("{:.2f}%", 100 * *value) : fmt::format("{:.2f}", *value);
 }
 
 std::string ThreadText(const Thread& thread) {
-  return fmt::format("{}{:<15} {:>7}/{:<7}",
-                     thread.host.empty() ? "" : fmt::format("{:<12} ", Printable(thread.host)),
-                     Printable(thread.comm), thread.pid, thread.tid);
+  const std::string host =
+      thread.host.empty() ? "" : fmt::format("{:<12} ", Printable(thread.host));
+  return fmt::format("{}{:<15} {:>7}/{:<7}", host, Printable(thread.comm), thread.pid, thread.tid);
 }
 
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
@@ -82,45 +105,37 @@ void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios
                  sample.cpu, probe);
   AppendValuesText(header.probes(static_cast<int>(sample.probe)), sample, out);
   if (header.has_returns()) AppendEnding(header, sample, out);
-  for (int i = 0; i < header.counters_size() && sample.call.has_returned(); ++i) {
-    fmt::format_to(std::back_inserter(out), "  {}={:<{}}", Printable(header.counters(i)),
-                   CounterText(header.counters(i), sample.counters[i]),
-                   i + 1 < header.counters_size() ? 7 : 0);
-  }
+  if (sample.call.has_returned()) AppendCountersText(header, sample, out);
   for (const Ratio& ratio : ratios)
     out += fmt::format("  {}={}", Printable(ratio.name), RatioText(ratio, sample.counters));
   out += '\n';
 }
 
 std::string StackText(const ShownStack& stack, std::string_view indent, const Output& output) {
-  std::vector<std::pair<std::string, std::string>> rows;
+  std::vector<FrameCells> rows;
   size_t function_width = 0;
   size_t module_width = 0;
   for (const ShownFrame& shown : stack.frames) {
-    const std::string_view module = BaseName(shown.frame.module);
-    const auto& row = rows.emplace_back(FunctionText(shown),
-                                        module.empty() ? "[generated code]" : Printable(module));
-    if (row.first.size() <= kMaxColumn) function_width = std::max(function_width, row.first.size());
-    module_width = std::max(module_width, row.second.size());
+    const FrameCells& cells = rows.emplace_back(CellsOf(shown));
+    if (cells.function.size() <= kMaxColumn)
+      function_width = std::max(function_width, cells.function.size());
+    module_width = std::max(module_width, cells.module.size());
   }
 
   std::string text;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const ShownFrame& shown = stack.frames[i];
-    const std::string function = fmt::format("{:<{}}", rows[i].first, function_width);
-    const std::string source = SourceText(shown.location);
-    const std::string place = source.empty()
-                                  ? rows[i].second
-                                  : fmt::format("{:<{}}  {}", rows[i].second, module_width, source);
-    text += fmt::format(
-        "{}{}  {}\n", indent,
-        shown.location.function.empty() ? function : output.Styled(Style::kName, function),
-        output.Styled(Style::kFaint, place));
+    const FrameCells& cells = rows[i];
+    std::string function = fmt::format("{:<{}}", cells.function, function_width);
+    const bool has_name = !stack.frames[i].location.function.empty();
+    if (has_name) function = output.Styled(Style::kName, function);
+    const std::string origin =
+        cells.source.empty() ? cells.module
+                             : fmt::format("{:<{}}  {}", cells.module, module_width, cells.source);
+    text += fmt::format("{}{}  {}\n", indent, function, output.Styled(Style::kFaint, origin));
   }
   if (!stack.is_complete()) {
-    text += fmt::format(
-        "{}{}\n", indent,
-        output.Styled(Style::kWarning, fmt::format("... cut: {}", ReasonFor(stack.end).advice)));
+    const std::string warning = fmt::format("... cut: {}", ReasonFor(stack.end).advice);
+    text += fmt::format("{}{}\n", indent, output.Styled(Style::kWarning, warning));
   }
   return text;
 }

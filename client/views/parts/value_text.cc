@@ -45,27 +45,38 @@ std::string NumberText(const Field& field, uint64_t bits, Syntax syntax) {
 }
 
 std::string ArrayText(const Field& field, std::string_view bytes, Syntax syntax) {
-  const uint32_t spare = 64 - 8 * field.bytes();
+  const uint32_t unused_bits = 64 - 8 * field.bytes();
   std::string text = "[";
   for (; bytes.size() >= field.bytes(); bytes.remove_prefix(field.bytes())) {
     uint64_t bits = 0;
     std::memcpy(&bits, bytes.data(), field.bytes());
-    if (field.kind() == Field::KIND_SIGNED) bits = static_cast<int64_t>(bits << spare) >> spare;
+    if (field.kind() == Field::KIND_SIGNED)  // Extend the sign to 64 bits.
+      bits = static_cast<int64_t>(bits << unused_bits) >> unused_bits;
     if (text.size() > 1) text += ',';
     text += NumberText(field, bits, syntax);
   }
   return text + ']';
 }
 
-std::string Replaced(std::string_view text,
-                     std::initializer_list<std::pair<char, std::string_view>> replacements) {
+struct Replacement {
+  char from;
+  std::string_view to;
+};
+
+std::string Replaced(std::string_view text, std::initializer_list<Replacement> replacements) {
   std::string out;
   for (const char c : text) {
-    const auto* found = std::find_if(replacements.begin(), replacements.end(),
-                                     [c](const auto& pair) { return pair.first == c; });
-    out += found == replacements.end() ? std::string_view(&c, 1) : found->second;
+    const auto* found = std::ranges::find(replacements, c, &Replacement::from);
+    out += found == replacements.end() ? std::string_view(&c, 1) : found->to;
   }
   return out;
+}
+
+// Writes a string or a buffer as a C literal.
+std::string QuotedText(std::string_view bytes) {
+  const std::string escaped = Replaced(
+      bytes, {{'\\', R"(\\)"}, {'"', R"(\")"}, {'\n', R"(\n)"}, {'\r', R"(\r)"}, {'\t', R"(\t)"}});
+  return '"' + Printable(escaped) + '"';
 }
 
 std::string ListText(const Field& field, std::string_view blob,
@@ -73,9 +84,15 @@ std::string ListText(const Field& field, std::string_view blob,
   Field element_field = field;
   element_field.set_is_list(false);
   return JsonArray(ElementsOf(blob), [&](std::optional<std::string_view> element) {
-    return render(element_field,
-                  {element ? pb::VALUE_KNOWN : pb::VALUE_UNREADABLE, 0, element.value_or("")});
+    if (!element) return render(element_field, {.state = pb::VALUE_UNREADABLE});
+    return render(element_field, {.state = pb::VALUE_KNOWN, .blob = *element});
   });
+}
+
+std::string BlobText(const Field& field, std::string_view blob) {
+  if (field.is_list()) return ListText(field, blob, ValueText);
+  if (field.is_array()) return ArrayText(field, blob, Syntax::kText);
+  return QuotedText(blob);
 }
 
 }  // namespace
@@ -86,24 +103,15 @@ std::string JsonValue(const Field& field, const Value& value) {
   if (field.is_list() && IsBlob(field)) return ListText(field, value.blob, JsonValue);
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kJson);
   if (value.blob.empty()) return R"("")";
-  // So that a buffer's bytes can be told from the \xNN that stands for one.
-  return field.kind() == Field::KIND_BYTES ? JsonString(Replaced(value.blob, {{'\\', R"(\x5c)"}}))
-                                           : JsonString(value.blob);
+  if (field.kind() != Field::KIND_BYTES) return JsonString(value.blob);
+  // A buffer's own backslashes are escaped, so that every \xNN in the result stands for one byte.
+  return JsonString(Replaced(value.blob, {{'\\', R"(\x5c)"}}));
 }
 
 std::string ValueText(const Field& field, const Value& value) {
   if (!value.is_known()) return value.state == pb::VALUE_NULL_POINTER ? "null" : "?";
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kText);
-  const std::string text = field.is_list() ? ListText(field, value.blob, ValueText)
-                           : field.is_array()
-                               ? ArrayText(field, value.blob, Syntax::kText)
-                               : '"' +
-                                     Printable(Replaced(value.blob, {{'\\', R"(\\)"},
-                                                                     {'"', R"(\")"},
-                                                                     {'\n', R"(\n)"},
-                                                                     {'\r', R"(\r)"},
-                                                                     {'\t', R"(\t)"}})) +
-                                     '"';
+  const std::string text = BlobText(field, value.blob);
   return value.state == pb::VALUE_CUT ? text + "...(cut)" : text;
 }
 

@@ -1,4 +1,5 @@
-// Captured values as JSON and for reading.
+// Formats a captured value, as JSON or as text. Every kind of pb::Field is rendered here, so a new
+// kind needs a case in value_text.cc.
 #pragma once
 
 #include <string>
@@ -7,11 +8,11 @@
 
 namespace pmud {
 
-// null or ? if it is unknown.
+// An unknown value is null in JSON. In text it is "?", or "null" if a null pointer was the cause.
 std::string JsonValue(const pb::Field& field, const Value& value);
 std::string ValueText(const pb::Field& field, const Value& value);
 
-// Of a value that is unknown.
+// Explains an unknown value, in words for the user.
 std::string_view WhyUnknown(const pb::Field& field, const Value& value);
 
 }  // namespace pmud

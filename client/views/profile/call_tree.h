@@ -1,4 +1,7 @@
-// The stacks of one or more profiles, merged from their outermost frames by name.
+// Merges the stacks of one or more profiles into a tree, as a flame graph draws it.
+//
+// Frames are merged by name, from the outermost inwards, so two builds of a program share a tree.
+// The labels of --by form the levels next to the root.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -13,20 +16,21 @@ class CallTree {
  public:
   struct Name {
     std::string text;
-    std::string module;  // empty for a label of --by
+    std::string module;  // It is empty for a label of --by.
   };
   struct Node {
     uint32_t parent = 0;
     uint32_t name = 0;
   };
 
-  // Returns the node of each of its rows.
+  // Returns, for each of the profile's rows, the node at which its stack ends.
   std::vector<uint32_t> Add(const Profile& profile);
-  // Each node's own weight, without its children's. Every profile must have been added.
+  // Returns each node's own value of one weight, without its children's. `nodes` is what Add
+  // returned for this profile. The result covers only the nodes that exist so far.
   std::vector<uint64_t> Weigh(const Profile& profile, const std::vector<uint32_t>& nodes,
                               size_t weight) const;
 
-  // The first is the root, and each comes after its parent.
+  // The first node is the root, and every other comes after its parent.
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Name>& names() const { return names_; }
 
@@ -37,6 +41,7 @@ class CallTree {
   std::vector<Node> nodes_{1};
   std::vector<Name> names_{{"all", ""}};
   boost::unordered_flat_map<std::string, uint32_t> name_numbers_;
+  // The key is a node's parent and its name.
   boost::unordered_flat_map<std::pair<uint32_t, uint32_t>, uint32_t> children_;
 };
 

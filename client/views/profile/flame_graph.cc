@@ -1,8 +1,9 @@
-// One HTML page that needs nothing else. This writes the data; page/page.js draws it.
+// --format flamegraph: writes one HTML page that needs no other file and no network. This file puts
+// the profile into the page as JSON, and page/page.js draws it.
 #include <map>
 #include <set>
 
-#include "client/views/parts/json_parts.h"
+#include "client/views/parts/json_builder.h"
 #include "client/views/profile/call_tree.h"
 #include "client/views/profile/profile_formats.h"
 #include "common/quantities.h"
@@ -12,14 +13,14 @@
 namespace pmud {
 namespace {
 
-constexpr std::string_view kDataPlace = "{\"data\":\"here\"}";
+// The page has this text where the data is to go.
+constexpr std::string_view kPlaceholder = "{\"data\":\"here\"}";
 
-std::string Text(std::string_view text) {
-  return text.empty() ? R"("")" : JsonString(Printable(text));
-}
-
-std::string Numbers(const std::vector<uint64_t>& numbers) {
-  return JsonArray(numbers, [](uint64_t number) { return std::to_string(number); });
+// The page shows names as a terminal would, with control characters spelt out.
+void AddTexts(const std::vector<std::string>& texts, JsonBuilder& json) {
+  json.BeginArray();
+  for (const std::string& text : texts) json.Text(Printable(text));
+  json.EndArray();
 }
 
 std::string Title(const pb::Header& header) {
@@ -35,7 +36,8 @@ std::string Title(const pb::Header& header) {
                      Several({files.begin(), files.end()}));
 }
 
-std::string Facts(const Profile& profile) {
+// What the page says about where a trace came from.
+std::vector<std::string> Facts(const Profile& profile) {
   const pb::Header& header = profile.header;
   const pb::Origin& origin = header.origin();
   std::vector<std::string> facts{profile.name,
@@ -44,82 +46,127 @@ std::string Facts(const Profile& profile) {
   if (profile.summary)
     facts.push_back(FormatDuration(DurationUntil(header, profile.summary->end_time_ns())));
   std::erase(facts, "");
-  return JsonArray(facts, Text);
+  return facts;
 }
 
-std::string Latencies(const Profile& profile) {
-  struct Function {
-    Histogram durations;
-    uint64_t total_ns = 0;
-    uint64_t overhead_ns = 0;
-  };
-  std::map<uint32_t, Function> by_probe;
+// The calls of one function, from all stacks together.
+struct Latency {
+  Histogram durations;
+  uint64_t total_ns = 0;
+  uint64_t overhead_ns = 0;
+};
+
+std::map<uint32_t, Latency> LatencyByProbe(const Profile& profile) {
+  std::map<uint32_t, Latency> latencies;
   for (const Profile::Row& row : profile.rows) {
     if (row.durations.count() == 0) continue;
-    Function& function = by_probe[row.probe];
-    function.durations.Add(row.durations);
-    function.overhead_ns += row.overhead_ns;
-    for (size_t i = 0; i < profile.weights.size(); ++i)
-      function.total_ns += profile.weights[i].source == Weight::Source::kTime ? *row.values[i] : 0;
+    Latency& latency = latencies[row.probe];
+    latency.durations.Add(row.durations);
+    latency.overhead_ns += row.overhead_ns;
+    for (size_t i = 0; i < profile.weights.size(); ++i) {
+      if (profile.weights[i].source == Weight::Source::kTime) latency.total_ns += *row.values[i];
+    }
   }
-  return JsonArray(by_probe, [&](const auto& entry) {
-    const auto& [durations, total_ns, overhead_ns] = entry.second;
-    const pb::Probe& probe = profile.header.probes(static_cast<int>(entry.first));
-    return fmt::format(
-        R"({{"name":{},"function":{},"count":{},"total":{},"overhead":{},"p50":{},"p99":{},"max":{},"bars":{}}})",
-        Text(NameOf(probe)), Text(probe.function()), durations.count(), total_ns, overhead_ns,
-        durations.Percentile(50), durations.Percentile(99), durations.max_ns(),
-        JsonArray(durations.Bars(), [](const Histogram::Bar& bar) {
-          return Numbers({bar.from_ns, bar.count});
-        }));
-  });
+  return latencies;
 }
 
-std::string Run(const Profile& profile, const CallTree& tree, const std::vector<uint32_t>& ends) {
-  std::vector<std::string> values;
-  for (size_t weight = 0; weight < profile.weights.size(); ++weight)
-    values.push_back(Numbers(tree.Weigh(profile, ends, weight)));
-  return fmt::format(
-      R"({{"facts":{},"summary":{},"is_whole":{},"notices":{},"self":{},"latencies":{},"slowest":{}}})",
-      Facts(profile), Text(profile.summary_line), profile.summary && profile.summary->lost() == 0,
-      JsonArray(profile.notices, Text), JsonArray(values, std::identity()), Latencies(profile),
-      JsonArray(profile.slowest, std::identity()));
+void AddLatency(const pb::Probe& probe, const Latency& latency, JsonBuilder& json) {
+  const Histogram& durations = latency.durations;
+  json.BeginObject();
+  json.Key("name").Text(Printable(NameOf(probe)));
+  json.Key("function").Text(Printable(probe.function()));
+  json.Key("count").Number(durations.count());
+  json.Key("total").Number(latency.total_ns);
+  json.Key("overhead").Number(latency.overhead_ns);
+  json.Key("p50").Number(durations.Percentile(50));
+  json.Key("p99").Number(durations.Percentile(99));
+  json.Key("max").Number(durations.max_ns());
+  json.Key("bars").BeginArray();
+  for (const Histogram::Bar& bar : durations.Bars())
+    json.BeginArray().Number(bar.from_ns).Number(bar.count).EndArray();
+  json.EndArray();
+  json.EndObject();
 }
 
-std::string Data(const Profile& profile, const Profile* before) {
+// The page calls a profile a run, and a diff has two. `ends` is what CallTree::Add returned for it.
+void AddRun(const Profile& profile, const CallTree& tree, const std::vector<uint32_t>& ends,
+            JsonBuilder& json) {
+  json.BeginObject();
+  AddTexts(Facts(profile), json.Key("facts"));
+  json.Key("summary").Text(Printable(profile.summary_line));
+  json.Key("is_whole").Bool(profile.summary && profile.summary->lost() == 0);
+  AddTexts(profile.notices, json.Key("notices"));
+
+  json.Key("self").BeginArray();
+  for (size_t weight = 0; weight < profile.weights.size(); ++weight) {
+    json.BeginArray();
+    for (const uint64_t value : tree.Weigh(profile, ends, weight)) json.Number(value);
+    json.EndArray();
+  }
+  json.EndArray();
+
+  json.Key("latencies").BeginArray();
+  for (const auto& [probe, latency] : LatencyByProbe(profile))
+    AddLatency(profile.header.probes(static_cast<int>(probe)), latency, json);
+  json.EndArray();
+
+  json.Key("slowest").BeginArray();
+  for (const std::string& call : profile.slowest) json.Raw(call);
+  json.EndArray();
+  json.EndObject();
+}
+
+void AddWeights(const Profile& profile, JsonBuilder& json) {
+  json.Key("weights").BeginArray();
+  for (const Weight& weight : profile.weights) {
+    json.BeginObject();
+    json.Key("name").Text(Printable(weight.name));
+    json.Key("is_time").Bool(weight.is_time);
+    json.EndObject();
+  }
+  json.EndArray();
+  json.Key("weight").Number(profile.chosen_weight);
+}
+
+void AddTree(const CallTree& tree, JsonBuilder& json) {
+  json.Key("names").BeginArray();
+  for (const CallTree::Name& name : tree.names()) AddTexts({name.text, name.module}, json);
+  json.EndArray();
+  json.Key("parents").BeginArray();
+  for (const CallTree::Node& node : tree.nodes()) json.Number(node.parent);
+  json.EndArray();
+  json.Key("node_names").BeginArray();
+  for (const CallTree::Node& node : tree.nodes()) json.Number(node.name);
+  json.EndArray();
+}
+
+std::string PageData(const Profile& profile, const Profile* before) {
   CallTree tree;
   const std::vector<uint32_t> ends = tree.Add(profile);
-  std::vector<std::string> runs;
-  if (before != nullptr) runs.push_back(Run(*before, tree, tree.Add(*before)));
-  runs.push_back(Run(profile, tree, ends));
-  return fmt::format(
-      R"({{"title":{},"weights":{},"weight":{},"names":{},"parents":{},"node_names":{},"runs":{}}})",
-      Text(Title(profile.header)),
-      JsonArray(profile.weights,
-                [](const Weight& weight) {
-                  return fmt::format(R"({{"name":{},"is_time":{}}})", Text(weight.name),
-                                     weight.is_time);
-                }),
-      profile.chosen_weight,
-      JsonArray(tree.names(),
-                [](const CallTree::Name& name) {
-                  return fmt::format("[{},{}]", Text(name.text), Text(name.module));
-                }),
-      JsonArray(tree.nodes(),
-                [](const CallTree::Node& node) { return std::to_string(node.parent); }),
-      JsonArray(tree.nodes(), [](const CallTree::Node& node) { return std::to_string(node.name); }),
-      JsonArray(runs, std::identity()));
+  std::vector<uint32_t> earlier_ends;
+  if (before != nullptr) earlier_ends = tree.Add(*before);
+
+  JsonBuilder json;
+  json.BeginObject();
+  json.Key("title").Text(Printable(Title(profile.header)));
+  AddWeights(profile, json);
+  AddTree(tree, json);
+  json.Key("runs").BeginArray();
+  if (before != nullptr) AddRun(*before, tree, earlier_ends, json);
+  AddRun(profile, tree, ends, json);
+  json.EndArray();
+  return json.EndObject().Json();
 }
 
 }  // namespace
 
 void WriteFlameGraph(const Profile& profile, const Profile* before, Output& output) {
-  const size_t place = kPage.find(kDataPlace);
-  output.Write(kPage.substr(0, place));
-  // Only a < can end a script element, or change how it is parsed.
-  for (const char& c : Data(profile, before))
+  const size_t placeholder = kPage.find(kPlaceholder);
+  output.Write(kPage.substr(0, placeholder));
+  // The data stands in a script element. Only a "<" could end that, or change how it is parsed.
+  for (const char& c : PageData(profile, before))
     output.Write(c == '<' ? R"(\u003c)" : std::string_view(&c, 1));
-  output.Write(kPage.substr(place + kDataPlace.size()));
+  output.Write(kPage.substr(placeholder + kPlaceholder.size()));
 }
 
 }  // namespace pmud

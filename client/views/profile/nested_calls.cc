@@ -12,12 +12,13 @@ namespace pmud {
 namespace {
 
 using Row = Profile::Row;
-using Frames = std::span<const uint32_t>;  // innermost first
+using Frames = std::span<const uint32_t>;  // The innermost comes first.
 
-// Each round passes what a tail caller's own weight cannot hold one step further out.
+// A tail caller's rows may weigh less than the calls that it jumped to. Each round passes that
+// excess one caller further out, and this limits the rounds.
 constexpr int kMaxRounds = 16;
 
-// Splits `amount` in proportion to `sizes`, and exactly, unless those are all 0.
+// Splits `amount` in proportion to `sizes`. The parts add up to it exactly, unless all sizes are 0.
 std::vector<uint64_t> Apportion(uint64_t amount, std::vector<uint64_t> sizes) {
   __uint128_t left = 0;
   for (const uint64_t size : sizes) left += size;
@@ -30,15 +31,17 @@ std::vector<uint64_t> Apportion(uint64_t amount, std::vector<uint64_t> sizes) {
   return sizes;
 }
 
-// The calls of one function from one stack, where some row names that function as its tail caller.
+// The calls of one function from one stack, where some row has that function as its tail caller.
 struct TailCaller {
-  std::vector<size_t> rows;
-  size_t depth = 0;   // how many frames lie outside it
-  uint32_t root = 0;  // of the tree of the rows that name it
+  std::vector<size_t> rows;  // The function's own rows.
+  size_t depth = 0;          // How many frames lie outside the function.
+  uint32_t root = 0;         // The root of the tree of the rows that it jumped to.
 };
 
-// The rows as a forest. Those with a tail caller are in a tree of its own, whose total is taken off
-// that caller's rows. So a loop of tail calls makes no tree deeper.
+// Arranges the rows in trees by their stacks, so that what lies inside a call is below its node.
+//
+// Rows that have a tail caller go into a separate tree for that caller, and the tree's total is
+// then taken off the caller's rows. That way a loop of tail calls cannot make a tree ever deeper.
 class CallForest {
  public:
   explicit CallForest(const Profile& profile) : profile_(profile) {
@@ -50,22 +53,38 @@ class CallForest {
     for (size_t row = 0; row < profile.rows.size(); ++row) AddRow(row);
   }
 
-  // By row.
+  // Returns each row's value of one weight, without the probed calls inside it.
   std::vector<uint64_t> SelfValues(size_t weight) const;
   std::vector<uint32_t> FramesWithTailCallers(size_t row) const;
 
  private:
   static constexpr uint32_t kNoParent = UINT32_MAX;
 
-  using Labels = std::vector<Profile::Label>;
-  using TailCallerKey = std::tuple<uint32_t, Labels, bool, std::vector<uint32_t>>;
+  // Rows can lie inside each other only if they agree on these two.
+  struct Group {
+    std::vector<Profile::Label> labels;
+    bool is_cut = false;
+
+    auto operator<=>(const Group&) const = default;
+  };
+  struct TailCallerKey {
+    uint32_t probe = 0;
+    Group group;
+    std::vector<uint32_t> callers;
+
+    auto operator<=>(const TailCallerKey&) const = default;
+  };
+  // Down a tree, a function alternates with the call site in it that leads to the next function.
   enum class Edge : uint32_t { kFunction, kCallSite };
 
-  // Without the innermost function, and those inlined into it.
+  static Group GroupOf(const Row& row) { return {row.labels, row.is_cut}; }
+
+  // Returns the row's frames without the probed function, and without those inlined into it.
   Frames CallersOf(const Row& row) const {
     const auto function = std::ranges::find_if(
         row.frames, [this](uint32_t frame) { return !profile_.frames[frame].is_inlined; });
-    return {function == row.frames.end() ? function : function + 1, row.frames.end()};
+    if (function == row.frames.end()) return {};
+    return {function + 1, row.frames.end()};
   }
 
   uint32_t FunctionFrameOf(const Row& row) const {
@@ -84,19 +103,23 @@ class CallForest {
 
   void ListTailCallers();
   const TailCaller* FindTailCaller(const Row& row) const;
+  // Returns the tail caller that all calls of `caller` have, or null if they differ.
+  const TailCaller* CommonTailCallerOf(const TailCaller& caller) const;
   bool IsOnStack(const TailCaller& caller, const Row& row) const;
   void AddRow(size_t index);
   std::vector<uint64_t> SpreadOverCallers(const std::vector<uint64_t>& totals,
                                           const std::vector<uint64_t>& room) const;
 
   const Profile& profile_;
-  std::vector<uint32_t> names_;  // a number for each frame's name
+  std::vector<uint32_t> names_;  // For each frame, a number that stands for its name.
   std::map<TailCallerKey, TailCaller> tail_callers_;
-  std::map<uint32_t, std::set<size_t, std::greater<>>> depths_;  // of each probe's tail callers
-  std::vector<const TailCaller*> callers_of_rows_;
+  // For each probe that is a tail caller, the depths at which it occurs, deepest first.
+  std::map<uint32_t, std::set<size_t, std::greater<>>> depths_;
+  std::vector<const TailCaller*> callers_of_rows_;  // Each row's tail caller, or null.
 
-  std::vector<uint32_t> parents_;  // by node; each comes after its parent
-  std::map<std::pair<Labels, bool>, uint32_t> roots_;
+  std::vector<uint32_t> parents_;  // Each node's parent, which always comes before it.
+  std::map<Group, uint32_t> roots_;
+  // The key is the arguments of Child.
   boost::unordered_flat_map<std::tuple<uint32_t, Edge, uint32_t>, uint32_t> children_;
   std::vector<uint32_t> nodes_of_rows_;
 };
@@ -109,22 +132,24 @@ void CallForest::ListTailCallers() {
     const Row& row = profile_.rows[index];
     if (!depths_.contains(row.probe)) continue;
     const Frames callers = CallersOf(row);
-    TailCaller& caller =
-        tail_callers_[{row.probe, row.labels, row.is_cut, {callers.begin(), callers.end()}}];
+    TailCaller& caller = tail_callers_[{row.probe, GroupOf(row), {callers.begin(), callers.end()}}];
     if (caller.rows.empty()) caller = {.depth = callers.size(), .root = AddNode(kNoParent)};
     caller.rows.push_back(index);
     depths_[row.probe].insert(callers.size());
   }
 }
 
-// Whether the row's stack has the caller's function in the caller's place.
+// Whether the row's stack has the caller's function at the caller's depth. That happens under a
+// uretprobe, which does not see jumps and so names every enclosing call as a tail caller.
 bool CallForest::IsOnStack(const TailCaller& caller, const Row& row) const {
   const uint32_t function = FunctionFrameOf(profile_.rows[caller.rows.front()]);
   return names_[row.frames[row.frames.size() - caller.depth - 1]] == names_[function];
 }
 
-// It is the innermost whose callers are the row's too. Under recursion the row itself is such a
-// one, and is taken only for want of another: the function has then jumped back to its own entry.
+// A row names only its tail caller's probe. This finds the innermost call of that probe whose own
+// callers are the row's outer frames. In a recursive function the row itself fits that description.
+// It is taken only if nothing else does, which means that the function jumped back to its own
+// entry.
 const TailCaller* CallForest::FindTailCaller(const Row& row) const {
   if (!row.tail_caller) return nullptr;
   const Frames callers = CallersOf(row);
@@ -132,16 +157,18 @@ const TailCaller* CallForest::FindTailCaller(const Row& row) const {
   for (const size_t depth : depths_.at(*row.tail_caller)) {
     if (depth > callers.size()) continue;
     const Frames outer = callers.last(depth);
-    const auto found = tail_callers_.find(
-        {*row.tail_caller, row.labels, row.is_cut, {outer.begin(), outer.end()}});
+    const auto found =
+        tail_callers_.find({*row.tail_caller, GroupOf(row), {outer.begin(), outer.end()}});
     if (found == tail_callers_.end()) continue;
-    if (depth < callers.size() || row.probe != *row.tail_caller) return &found->second;
+    const bool is_itself = depth == callers.size() && row.probe == *row.tail_caller;
+    if (!is_itself) return &found->second;
     itself = &found->second;
   }
   return itself;
 }
 
-// A row ends at its function's node, and the calls that it makes lie below that, by their sites.
+// A row belongs to the node of its function. The calls that it makes lie below, under their call
+// sites.
 void CallForest::AddRow(size_t index) {
   const Row& row = profile_.rows[index];
   Frames frames = row.frames;
@@ -150,7 +177,7 @@ void CallForest::AddRow(size_t index) {
     node = caller->root;
     frames = frames.first(frames.size() - caller->depth);
   } else {
-    const auto [root, is_new] = roots_.try_emplace({row.labels, row.is_cut}, parents_.size());
+    const auto [root, is_new] = roots_.try_emplace(GroupOf(row), parents_.size());
     node = is_new ? AddNode(kNoParent) : root->second;
   }
   for (size_t i = frames.size(); i-- > 0;) {
@@ -160,8 +187,10 @@ void CallForest::AddRow(size_t index) {
   nodes_of_rows_.push_back(node);
 }
 
-// Returns, by node, the weight of the calls that name it as their tail caller. What exceeds the
-// `room` of its rows belongs to those of its calls that did not return, or that were left out.
+// Returns, for each node, the weight of the calls that it jumped to. A tail caller's total is
+// shared among its rows in proportion to their `room`, which is their weight that is not yet
+// accounted for. Any excess must belong to calls that have no duration: those that did not return
+// or were left out.
 std::vector<uint64_t> CallForest::SpreadOverCallers(const std::vector<uint64_t>& totals,
                                                     const std::vector<uint64_t>& room) const {
   std::vector<uint64_t> spread(parents_.size());
@@ -191,7 +220,10 @@ std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
     rows_of_nodes[nodes_of_rows_[row]].push_back(row);
   }
 
-  std::vector<uint64_t> room(parents_.size());  // `own` less the calls that the stacks show within
+  // For each node, `room` is its own weight less the calls that the stacks show inside it, and
+  // `after_jumps` is the weight of the calls that it jumped to. The second needs the totals of
+  // other trees, which need it in turn, so both are worked out again until nothing changes.
+  std::vector<uint64_t> room(parents_.size());
   std::vector<uint64_t> after_jumps(parents_.size());
   for (int round = 0; round < kMaxRounds; ++round) {
     std::vector<uint64_t> totals(parents_.size());
@@ -200,11 +232,12 @@ std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
       totals[node] += std::max(room[node], after_jumps[node]);
       if (parents_[node] != kNoParent) totals[parents_[node]] += totals[node];
     }
-    const std::vector<uint64_t> before =
-        std::exchange(after_jumps, SpreadOverCallers(totals, room));
-    if (after_jumps == before) break;
+    std::vector<uint64_t> spread = SpreadOverCallers(totals, room);
+    if (spread == after_jumps) break;
+    after_jumps = std::move(spread);
   }
 
+  // What remains of a node is shared among its rows.
   std::vector<uint64_t> self(profile_.rows.size());
   for (const auto& [node, rows] : rows_of_nodes) {
     std::vector<uint64_t> values;
@@ -217,27 +250,32 @@ std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
   return self;
 }
 
-// A row names only its innermost tail caller. The chain goes on for as long as all the calls of a
-// caller agree on theirs.
+const TailCaller* CallForest::CommonTailCallerOf(const TailCaller& caller) const {
+  const TailCaller* first = callers_of_rows_[caller.rows.front()];
+  const bool all_agree = std::ranges::all_of(
+      caller.rows, [&](size_t index) { return callers_of_rows_[index] == first; });
+  return all_agree ? first : nullptr;
+}
+
+// A row names only its innermost tail caller. The chain can be followed further out for as long as
+// all the calls of a caller have the same tail caller themselves.
 std::vector<uint32_t> CallForest::FramesWithTailCallers(size_t row) const {
   const Row& own = profile_.rows[row];
   std::vector<uint32_t> frames = own.frames;
   std::set<const TailCaller*> seen;
   const TailCaller* caller = callers_of_rows_[row];
   size_t inner_depth = CallersOf(own).size();
-  while (caller != nullptr && seen.insert(caller).second) {
-    const bool has_jumped =
-        std::exchange(inner_depth, caller->depth) == caller->depth || !IsOnStack(*caller, own);
+  while (caller != nullptr && !seen.contains(caller)) {
+    seen.insert(caller);
+    const bool has_jumped = caller->depth == inner_depth || !IsOnStack(*caller, own);
+    inner_depth = caller->depth;
     const bool is_in_profile = std::ranges::any_of(
         caller->rows, [this](size_t index) { return profile_.rows[index].count > 0; });
     if (has_jumped && is_in_profile) {
       frames.insert(frames.end() - static_cast<ptrdiff_t>(caller->depth),
                     FunctionFrameOf(profile_.rows[caller->rows.front()]));
     }
-    const TailCaller* next = callers_of_rows_[caller->rows.front()];
-    const bool agree = std::ranges::all_of(
-        caller->rows, [&](size_t index) { return callers_of_rows_[index] == next; });
-    caller = agree ? next : nullptr;
+    caller = CommonTailCallerOf(*caller);
   }
   return frames;
 }
@@ -256,6 +294,7 @@ void CountNestedCallsOnce(Profile& profile) {
     const std::vector<uint64_t> self = forest.SelfValues(weight);
     for (size_t row = 0; row < self.size(); ++row) profile.rows[row].self[weight] = self[row];
   }
+  // The forest reads the rows' frames, so none is replaced until all the new ones are known.
   std::vector<std::vector<uint32_t>> frames;
   frames.reserve(profile.rows.size());
   for (size_t row = 0; row < profile.rows.size(); ++row)

@@ -1,4 +1,5 @@
-// A gzipped profile for pprof, with a sample type for each weight.
+// --format pprof: writes a gzipped profile for pprof, with a sample type for each weight.
+// proto/pprof.proto has the schema.
 #include <zlib.h>
 
 #include <array>
@@ -14,13 +15,16 @@ namespace {
 void WriteGzipped(std::string bytes, Output& output) {
   constexpr int kGzipWindowBits = MAX_WBITS + 16;
   z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kGzipWindowBits, MAX_MEM_LEVEL,
-                   Z_DEFAULT_STRATEGY) != Z_OK)
-    return output.Write(bytes);  // pprof reads that too
+  int status = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, kGzipWindowBits, MAX_MEM_LEVEL,
+                            Z_DEFAULT_STRATEGY);
+  if (status != Z_OK) {
+    output.Write(bytes);  // pprof reads an uncompressed profile too.
+    return;
+  }
   stream.next_in = reinterpret_cast<Bytef*>(bytes.data());
   stream.avail_in = bytes.size();
   std::array<char, 1 << 16> part{};
-  for (int status = Z_OK; status == Z_OK;) {
+  while (status == Z_OK) {
     stream.next_out = reinterpret_cast<Bytef*>(part.data());
     stream.avail_out = part.size();
     status = deflate(&stream, Z_FINISH);
@@ -29,9 +33,12 @@ void WriteGzipped(std::string bytes, Output& output) {
   deflateEnd(&stream);
 }
 
-class Builder {
+// The format stores each string, mapping, function and location once, and refers to it by a number.
+// The functions below add an entry when they first meet it, and return its number.
+class PprofBuilder {
  public:
-  explicit Builder(const Profile& profile) : profile_(profile) { Text(""); }
+  // String 0 must be the empty one.
+  explicit PprofBuilder(const Profile& profile) : profile_(profile) { Text(""); }
 
   std::string Build() {
     AddFacts();
@@ -94,7 +101,8 @@ class Builder {
     line.set_line(frame.line);
   }
 
-  // Of one machine frame and the calls inlined into it. None stands for the place of a cut.
+  // A location is one machine frame together with the calls that were inlined into it. An empty
+  // list gives the location that marks where a stack was cut.
   uint64_t LocationOf(const std::vector<uint32_t>& frames) {
     const auto [known, is_new] = locations_.try_emplace(frames, locations_.size() + 1);
     if (!is_new) return known->second;
@@ -113,12 +121,13 @@ class Builder {
     pprof::Sample& sample = *out_.add_samples();
     for (const uint64_t value : row.self)
       sample.add_values(static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX)));
-    std::vector<uint32_t> together;
-    for (const uint32_t& frame : row.frames) {
-      together.push_back(frame);
-      if (profile_.frames[frame].is_inlined && &frame != &row.frames.back()) continue;
-      sample.add_locations(LocationOf(together));
-      together.clear();
+    std::vector<uint32_t> machine_frame;
+    for (size_t i = 0; i < row.frames.size(); ++i) {
+      machine_frame.push_back(row.frames[i]);
+      const bool is_last = i + 1 == row.frames.size();
+      if (profile_.frames[row.frames[i]].is_inlined && !is_last) continue;
+      sample.add_locations(LocationOf(machine_frame));
+      machine_frame.clear();
     }
     if (row.is_cut) sample.add_locations(LocationOf({}));
     const auto add_label = [&](std::string_view key, std::string_view text) {
@@ -133,15 +142,15 @@ class Builder {
   const Profile& profile_;
   pprof::Profile out_;
   std::map<std::string, int64_t> strings_;
-  std::map<std::pair<std::string, std::string>, uint64_t> mappings_;
-  std::map<std::pair<std::string, std::string>, uint64_t> functions_;
+  std::map<std::pair<std::string, std::string>, uint64_t> mappings_;   // By path and build id.
+  std::map<std::pair<std::string, std::string>, uint64_t> functions_;  // By name and file.
   std::map<std::vector<uint32_t>, uint64_t> locations_;
 };
 
 }  // namespace
 
 void WritePprof(const Profile& profile, Output& output) {
-  WriteGzipped(Builder(profile).Build(), output);
+  WriteGzipped(PprofBuilder(profile).Build(), output);
 }
 
 }  // namespace pmud

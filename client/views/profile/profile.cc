@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/text_parts.h"
 #include "client/views/parts/value_text.h"
@@ -25,6 +26,23 @@ struct FrameHash {
   }
 };
 
+// Profile formats have only whole numbers from 0 up, so a sum is rounded and clamped.
+std::optional<uint64_t> SumAsWeight(const SampleTotals& totals) {
+  if (!totals.has_sum() || !std::isfinite(totals.sum.real)) return std::nullopt;
+  const auto real = static_cast<__int128_t>(std::round(std::clamp(totals.sum.real, -1e30, 1e30)));
+  return static_cast<uint64_t>(std::clamp<__int128_t>(totals.sum.integer + real, 0, UINT64_MAX));
+}
+
+std::optional<uint64_t> ValueOfWeight(const SampleTotals& totals, const Weight& weight) {
+  if (weight.source == Source::kCount) return totals.count;
+  if (weight.source == Source::kTime) return totals.call.duration_ns;
+  if (weight.source == Source::kSum) return SumAsWeight(totals);
+  if (!totals.has_counters) return 0;  // No call returned, so nothing was counted.
+  return totals.CompleteCounters()[weight.counter];
+}
+
+// TotalsView adds the samples up, and keeps each row's stack and values as strings. This view does
+// not print those strings. It packs into them what the profile needs, and unpacks them at the end.
 class ProfileView final : public TotalsView {
  public:
   ProfileView(const ViewOptions& options, Output& output, std::function<void(Profile)> take)
@@ -43,25 +61,43 @@ class ProfileView final : public TotalsView {
  private:
   bool keeps_tail_callers() const override { return shows_stacks(); }
 
+  // Returns the index that the frame will have in Profile::frames.
   uint32_t NumberOf(Profile::Frame frame) const {
     return numbers_.try_emplace(std::move(frame), numbers_.size()).first->second;
   }
 
-  // Whether it is cut, and then the numbers of its frames.
+  // Packs 32-bit numbers: first whether the stack is cut, and then the number of each frame.
   std::string RenderStack(const ShownStack& stack) const override {
     if (stack.frames.empty()) return {};
     std::string key;
     AppendBytes(key, static_cast<uint32_t>(!stack.is_complete()));
     for (const ShownFrame& shown : stack.frames) {
       const Frame& frame = shown.frame;
-      AppendBytes(key, NumberOf({FunctionOrModule(shown), std::string(shown.location.file),
-                                 shown.location.line, std::string(frame.module),
-                                 std::string(frame.build_id), frame.address, shown.is_inlined}));
+      const uint32_t number = NumberOf({.name = FunctionOrModule(shown),
+                                        .file = std::string(shown.location.file),
+                                        .line = shown.location.line,
+                                        .module = std::string(frame.module),
+                                        .build_id = std::string(frame.build_id),
+                                        .address = frame.address,
+                                        .is_inlined = shown.is_inlined});
+      AppendBytes(key, number);
     }
     return key;
   }
 
-  // Neither form has a raw line end.
+  void UnpackStack(const std::string& key, Profile::Row& row) const {
+    if (key.empty()) {
+      const pb::Probe& probe = profile_.ProbeOf(row);
+      const std::string name = probe.function().empty() ? NameOf(probe) : probe.function();
+      row.frames = {NumberOf({.name = name, .module = probe.path()})};
+      return;
+    }
+    row.is_cut = Load<uint32_t>(key.data()) != 0;
+    for (size_t at = sizeof(uint32_t); at < key.size(); at += sizeof(uint32_t))
+      row.frames.push_back(Load<uint32_t>(&key[at]));
+  }
+
+  // Packs the text and the JSON. A line end can separate them, because both escape their own.
   std::string RenderValue(const pb::Field& field, const Value& value) const override {
     return ValueText(field, value) + '\n' + JsonValue(field, value);
   }
@@ -72,13 +108,21 @@ class ProfileView final : public TotalsView {
     AppendValuesText(header().probes(static_cast<int>(sample.probe)), sample, values);
     if (values.size() > kMaxValuesBytes) values = values.substr(0, kMaxValuesBytes) + "...";
     const ShownStack stack = shows_stacks() ? Shown(*sample.stack) : ShownStack();
-    return fmt::format(R"({{"name":{},"duration":{},"at":{}{},"values":{},"stack":{}}})",
-                       JsonString(ProbeName(sample.probe)), sample.call.duration_ns,
-                       sample.time_ns - std::min(sample.time_ns, FirstTimeNs(header())),
-                       JsonThread(*sample.thread), JsonString(values),
-                       JsonArray(stack.frames, [](const ShownFrame& frame) {
-                         return JsonString(Printable(FunctionOrModule(frame)));
-                       }));
+    const uint64_t since_start_ns =
+        sample.time_ns - std::min(sample.time_ns, FirstTimeNs(header()));
+
+    JsonBuilder json;
+    json.BeginObject();
+    json.Key("name").TextOrNull(ProbeName(sample.probe));
+    json.Key("duration").Number(sample.call.duration_ns);
+    json.Key("at").Number(since_start_ns);
+    json.Members(JsonThread(*sample.thread));
+    json.Key("values").TextOrNull(values);
+    json.Key("stack").BeginArray();
+    for (const ShownFrame& frame : stack.frames)
+      json.TextOrNull(Printable(FunctionOrModule(frame)));
+    json.EndArray();
+    return json.EndObject().Json();
   }
 
   std::vector<Profile::Label> LabelsOf(const Row& row) const {
@@ -89,9 +133,11 @@ class ProfileView final : public TotalsView {
     };
     if (by.host) add("host", row.thread->host);
     if (by.comm) add("comm", row.thread->comm);
-    if (const std::string pid = std::to_string(row.thread->pid); by.pid)
+    if (by.pid) {
+      const std::string pid = std::to_string(row.thread->pid);
       labels.push_back({"pid", pid, pid});
-    // In a profile the stack shows it.
+    }
+    // A format that shows stacks shows the caller anyway.
     if (by.caller && !options().format.is_profile()) add("caller", row.stack->caller);
     for (size_t i = 0; i < by.values.size(); ++i) {
       const std::string& both = (*row.values)[i];
@@ -101,51 +147,43 @@ class ProfileView final : public TotalsView {
     return labels;
   }
 
-  static std::optional<uint64_t> ValueOf(const Row& row, const Weight& weight) {
-    if (weight.source == Source::kCount) return row.count;
-    if (weight.source == Source::kTime) return row.call.duration_ns;
-    if (weight.source == Source::kCounter)
-      return row.has_counters ? row.counters[weight.counter] : 0;
-    if (!row.has_sum() || !std::isfinite(row.sum.real)) return std::nullopt;
-    // The formats have only whole numbers from 0.
-    const auto real = static_cast<__int128_t>(std::round(std::clamp(row.sum.real, -1e30, 1e30)));
-    return static_cast<uint64_t>(std::clamp<__int128_t>(row.sum.integer + real, 0, UINT64_MAX));
-  }
-
   void AddRow(Row& row) {
-    Profile::Row& out = profile_.rows.emplace_back(Profile::Row{row.probe, LabelsOf(row)});
-    const std::string& key = row.stack->stack;
-    const pb::Probe& probe = profile_.ProbeOf(out);
-    if (key.empty())
-      out.frames = {NumberOf({.name = probe.function().empty() ? NameOf(probe) : probe.function(),
-                              .module = probe.path()})};
-    out.is_cut = !key.empty() && key[0] != 0;
-    for (size_t at = sizeof(uint32_t); at < key.size(); at += sizeof(uint32_t))
-      out.frames.push_back(Load<uint32_t>(&key[at]));
-    out.count = row.count;
+    Profile::Row& out = profile_.rows.emplace_back();
+    out.probe = row.probe;
+    out.labels = LabelsOf(row);
+    UnpackStack(row.stack->stack, out);
+    out.count = row.totals.count;
     out.tail_caller = row.tail_caller;
-    for (const Weight& weight : profile_.weights) out.values.push_back(ValueOf(row, weight));
-    out.durations = std::move(row.durations);
-    out.overhead_ns = OverheadNs(header(), row.call).value_or(0);
+    for (const Weight& weight : profile_.weights)
+      out.values.push_back(ValueOfWeight(row.totals, weight));
+    out.durations = std::move(row.totals.durations);
+    out.overhead_ns = OverheadNs(header(), row.totals.call).value_or(0);
   }
 
   void NoteUnknowns() {
     for (size_t i = 0; i < profile_.weights.size(); ++i) {
+      const bool is_shown = !options().format.has_one_weight || i == profile_.chosen_weight;
+      if (!is_shown) continue;
       uint64_t unknown = 0;
-      for (const Profile::Row& row : profile_.rows) unknown += row.values[i] ? 0 : row.count;
+      for (const Profile::Row& row : profile_.rows) {
+        if (!row.values[i]) unknown += row.count;
+      }
       if (unknown == 0) continue;
-      const std::string notice = fmt::format("{} leaves out {}, for whose stacks it is unknown.",
-                                             profile_.weights[i].name, Counted(unknown, "sample"));
-      if (!options().format.has_one_weight || i == profile_.chosen_weight) OnNotice(notice);
+      OnNotice(fmt::format("{} leaves out {}, for whose stacks it is unknown.",
+                           profile_.weights[i].name, Counted(unknown, "sample")));
     }
   }
 
-  // Only a whole stack shows which calls lie within which.
+  bool ShowsInclusiveWeight() const {
+    if (options().format.has_one_weight)
+      return profile_.weights[profile_.chosen_weight].is_inclusive;
+    return options().format.is_profile() && header().has_returns();
+  }
+
+  // Only a whole stack shows which calls lie inside which.
   void NoteUnseenNesting() {
-    const bool shows_inclusive = options().format.has_one_weight
-                                     ? profile_.weights[profile_.chosen_weight].is_inclusive
-                                     : options().format.is_profile() && header().has_returns();
-    if (!shows_inclusive || profile_.rows.size() < 2 || cut_stacks() == 0U) return;
+    const bool all_stacks_are_whole = cut_stacks() == 0U;
+    if (!ShowsInclusiveWeight() || profile_.rows.size() < 2 || all_stacks_are_whole) return;
     OnNotice(
         "without whole stacks, a call within another probed call may count twice in time and "
         "counters. Raise --max-stack.");
@@ -178,23 +216,31 @@ class ProfileView final : public TotalsView {
 
 std::vector<Weight> WeightsOf(const ViewOptions& options, const pb::Header& header) {
   const bool has_calls = header.has_returns();
-  std::vector<Weight> weights{{"calls"}};
-  if (has_calls) weights.push_back({"time", Source::kTime, 0, true, true});
-  for (int i = 0; i < header.counters_size(); ++i)
+  std::vector<Weight> weights{{.name = "calls", .source = Source::kCount}};
+  if (has_calls)
     weights.push_back(
-        {header.counters(i), Source::kCounter, i, IsClock(header.counters(i)), has_calls});
-  if (!options.sum.empty()) weights.push_back({options.sum, Source::kSum});
+        {.name = "time", .source = Source::kTime, .is_time = true, .is_inclusive = true});
+  for (int i = 0; i < header.counters_size(); ++i) {
+    weights.push_back({.name = header.counters(i),
+                       .source = Source::kCounter,
+                       .counter = i,
+                       .is_time = IsClock(header.counters(i)),
+                       .is_inclusive = has_calls});
+  }
+  if (!options.sum.empty()) weights.push_back({.name = options.sum, .source = Source::kSum});
   return weights;
 }
 
 Result<size_t> ChosenWeight(const ViewOptions& options, const std::vector<Weight>& weights) {
+  // The default is the sum, which comes last, if there is one. Otherwise it is the count.
   if (options.weight.empty()) return options.sum.empty() ? 0 : weights.size() - 1;
   NearMatches near(options.weight);
   std::string names;
   for (size_t i = 0; i < weights.size(); ++i) {
     if (weights[i].name == options.weight) return i;
     near.Consider(weights[i].name);
-    names += (i > 0 ? ", " : "") + weights[i].name;
+    if (i > 0) names += ", ";
+    names += weights[i].name;
   }
   const std::string fix =
       fmt::format("It has {}. Time needs -r, a counter -e, and a value --sum.", names);

@@ -1,7 +1,13 @@
-// A whole trace as totals for each stack: what flame graphs, pprof files and diffs are made from.
+// A whole trace, reduced to totals for each stack. Folded stacks, flame graphs, pprof files and
+// diffs are all made from a Profile:
+//
+//   MakeProfileView(options, output, [&](Profile profile) { WritePprof(profile, output); });
+//
+// Unlike the stacks of a trace, a profile owns its data, so two of them can be compared.
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,25 +17,27 @@
 
 namespace pmud {
 
-// Something that stacks can be measured in.
+// A quantity in which stacks can be measured, and which --weight can choose: the number of calls,
+// their time, a counter, or the sum of a captured value.
 struct Weight {
   enum class Source { kCount, kTime, kSum, kCounter };
 
   std::string name;
   Source source = Source::kCount;
-  int counter = 0;
+  int counter = 0;  // For kCounter, this is its index in the header.
   bool is_time = false;
-  // A call's includes that of the probed calls within it.
+  // Whether a call's value includes the values of the probed calls inside it.
   bool is_inclusive = false;
 };
 
-// The first is the count.
+// Lists the weights that a trace has. The first is always the count.
 std::vector<Weight> WeightsOf(const ViewOptions& options, const pb::Header& header);
+// Returns the index of the weight that the options ask for, or fails if there is no such weight.
 Result<size_t> ChosenWeight(const ViewOptions& options, const std::vector<Weight>& weights);
 
 struct Profile {
   struct Frame {
-    std::string name;  // never empty
+    std::string name;  // It is never empty.
     std::string file;
     uint32_t line = 0;
     std::string module;
@@ -39,7 +47,7 @@ struct Profile {
 
     auto operator<=>(const Frame&) const = default;
   };
-  // A key of --by, and its value for reading and as JSON.
+  // A key of --by, and its value as text and as JSON.
   struct Label {
     std::string key;
     std::string text;
@@ -50,25 +58,28 @@ struct Profile {
   struct Row {
     uint32_t probe = 0;
     std::vector<Label> labels;
-    std::vector<uint32_t> frames;  // innermost first; only the probed function if there is no stack
+    // Indexes into Profile::frames, innermost first. Without stacks, it is only the probed
+    // function.
+    std::vector<uint32_t> frames;
     bool is_cut = false;
     uint64_t count = 0;
-    // One for each of `weights`. Of calls, all but the count are of those that returned.
+    // There is one for each of `weights`, and it is unset if unknown. Time and counters cover only
+    // the calls that returned.
     std::vector<std::optional<uint64_t>> values;
-    // The same without the probed calls within, so that the rows add up to the whole.
+    // The same values without the probed calls inside this row's, so the rows add up to the whole.
     std::vector<uint64_t> self;
     std::optional<uint32_t> tail_caller;
     Histogram durations;
     uint64_t overhead_ns = 0;
   };
 
-  std::string name;
+  std::string name;  // In a diff, this names the recording.
   pb::Header header;
   std::vector<Weight> weights;
   size_t chosen_weight = 0;
   std::vector<Frame> frames;
   std::vector<Row> rows;
-  // JSON objects, the slowest first.
+  // The slowest calls, as JSON objects for the flame graph's page, with the slowest first.
   std::vector<std::string> slowest;
   std::vector<std::string> notices;
   std::optional<pb::Summary> summary;
@@ -80,7 +91,8 @@ struct Profile {
   }
 };
 
-// The options have passed CheckView. `take` is called at the trace's end.
+// Makes a view that builds a Profile, and passes it to `take` when the trace ends. The options must
+// have passed CheckView.
 std::unique_ptr<View> MakeProfileView(const ViewOptions& options, Output& output,
                                       std::function<void(Profile)> take);
 

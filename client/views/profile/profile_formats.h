@@ -1,5 +1,5 @@
-// The ways to write a profile, each in a file of its own. With `before`, which has the same
-// weights, they show the change from that one.
+// The formats in which a profile can be written, each in a file of its own. If `before` is not
+// null, the output shows the change from it, and the two profiles must have the same weights.
 #pragma once
 
 #include "client/views/profile/profile.h"

@@ -1,6 +1,7 @@
-// Totals, as one JSON object a row.
+// --format json for totals: writes one JSON object for each row, on a line of its own.
 #include <cmath>
 
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/value_text.h"
 #include "client/views/totals/stat_views.h"
@@ -8,6 +9,50 @@
 
 namespace pmud {
 namespace {
+
+void AddSum(const SampleTotals& totals, JsonBuilder& json) {
+  // JSON has no infinity and no NaN.
+  const bool is_number = totals.has_sum() && std::isfinite(totals.sum.real);
+  json.Key("sum").Raw(is_number ? SumText(totals.sum) : "null");
+  if (totals.sum.unknown_hits > 0) json.Key("not_in_sum").Number(totals.sum.unknown_hits);
+}
+
+void AddEndings(const SampleTotals& totals, JsonBuilder& json) {
+  json.Key("ended").BeginObject();
+  json.Key("return").Number(totals.durations.count());
+  for (const auto& [ending, count] : totals.not_returned)
+    json.Key(EndingName(ending)).Number(count);
+  json.EndObject();
+  const bool some_were_in_progress = totals.not_returned.contains(pb::ENDING_PENDING) ||
+                                     totals.not_returned.contains(pb::ENDING_EXIT);
+  if (some_were_in_progress)
+    json.Key("age_ns").BeginObject().Key("max").Number(totals.max_age_ns).EndObject();
+}
+
+void AddDurations(const SampleTotals& totals, JsonBuilder& json) {
+  const Histogram& durations = totals.durations;
+  if (durations.count() == 0) {
+    json.Key("duration_ns").Null();
+    return;
+  }
+  json.Key("duration_ns").BeginObject();
+  json.Key("min").Number(durations.min_ns());
+  json.Key("p50").Number(durations.Percentile(50));
+  json.Key("p99").Number(durations.Percentile(99));
+  json.Key("max").Number(durations.max_ns());
+  json.Key("total").Number(totals.call.duration_ns);
+  json.EndObject();
+
+  json.Key("histogram").BeginArray();
+  for (const Histogram::Bar& bar : durations.Bars()) {
+    json.BeginObject();
+    json.Key("from_ns").Number(bar.from_ns);
+    json.Key("to_ns").Number(bar.to_ns);
+    json.Key("count").Number(bar.count);
+    json.EndObject();
+  }
+  json.EndArray();
+}
 
 class StatJsonView final : public TotalsView {
  public:
@@ -20,69 +65,63 @@ class StatJsonView final : public TotalsView {
     return JsonValue(field, value);
   }
 
-  const JsonWriter& writer() { return writer_ ? *writer_ : writer_.emplace(header()); }
+  const SampleJsonWriter& writer() {
+    if (!writer_) writer_.emplace(header());
+    return *writer_;
+  }
 
   std::string RenderCall(const Sample& sample) override {
     std::string line;
     writer().BeginSample("slowest", sample, JsonThread(*sample.thread), line);
-    return line + (shows_stacks() ? RenderedStack(*sample.stack) : "") + "}\n";
+    if (shows_stacks()) line += RenderedStack(*sample.stack);
+    return line + "}\n";
   }
 
-  std::string KeyText(const Row& row) const {
+  void AddKey(const Row& row, JsonBuilder& json) const {
     const GroupBy& by = options().by;
-    std::string members;
-    if (by.caller) members += R"(,"caller":)" + JsonString(row.stack->caller);
-    if (by.host) members += R"(,"host":)" + JsonString(row.thread->host);
-    if (by.pid) members += fmt::format(R"(,"pid":{})", row.thread->pid);
-    if (by.comm) members += R"(,"comm":)" + JsonString(row.thread->comm);
-    for (size_t i = 0; i < by.values.size(); ++i)
-      members += ',' + JsonKey(by.values[i]) + (*row.values)[i];
-    return members.empty() ? members : members.substr(1);
+    json.Key("key").BeginObject();
+    if (by.caller) json.Key("caller").TextOrNull(row.stack->caller);
+    if (by.host) json.Key("host").TextOrNull(row.thread->host);
+    if (by.pid) json.Key("pid").Number(row.thread->pid);
+    if (by.comm) json.Key("comm").TextOrNull(row.thread->comm);
+    for (size_t i = 0; i < by.values.size(); ++i) json.Key(by.values[i]).Raw((*row.values)[i]);
+    json.EndObject();
   }
 
-  void AppendCalls(const Row& row, std::string& line) {
-    const Histogram& durations = row.durations;
-    line += fmt::format(R"(,"ended":{{"return":{})", durations.count());
-    for (const auto& [ending, count] : row.not_returned)
-      line += fmt::format(R"(,"{}":{})", EndingName(ending), count);
-    line += '}';
-    if (row.not_returned.contains(pb::ENDING_PENDING) || row.not_returned.contains(pb::ENDING_EXIT))
-      line += fmt::format(R"(,"age_ns":{{"max":{}}})", JsonNumber(row.max_age_ns));
-    if (durations.count() == 0) {
-      line += R"(,"duration_ns":null)";
-      return;
+  // Returns the members that a row has in common with a single sample.
+  std::string MeasureMembers(const SampleTotals& totals) {
+    const CounterValues counters = totals.CompleteCounters();
+    const uint64_t returned = totals.durations.count();
+    std::string members;
+    if (returned > 0) writer().AppendTimeSplit(totals.call, returned, counters, members);
+    writer().AppendCounters(counters, members);
+    return members;
+  }
+
+  std::string LineOf(const Row& row) {
+    JsonBuilder json;
+    json.BeginObject();
+    json.Key("type").Text("stat");
+    json.Members(JsonProbe(header().probes(static_cast<int>(row.probe))));
+    AddKey(row, json);
+    json.Key("count").Number(row.totals.count);
+    if (!options().sum.empty()) AddSum(row.totals, json);
+    if (header().has_returns()) {
+      AddEndings(row.totals, json);
+      AddDurations(row.totals, json);
     }
-    line += fmt::format(
-        R"(,"duration_ns":{{"min":{},"p50":{},"p99":{},"max":{},"total":{}}},"histogram":[)",
-        durations.min_ns(), durations.Percentile(50), durations.Percentile(99), durations.max_ns(),
-        row.call.duration_ns);
-    for (const Histogram::Bar& bar : durations.Bars()) {
-      line += fmt::format(R"({{"from_ns":{},"to_ns":{},"count":{}}},)", bar.from_ns, bar.to_ns,
-                          bar.count);
-    }
-    line.back() = ']';
-    writer().AppendShares(row.call, row.durations.count(), row.counters, line);
+    json.Members(MeasureMembers(row.totals));
+    json.Members(row.stack->stack);
+    return json.EndObject().Line();
   }
 
   void End(const pb::Summary* summary) override {
-    for (const Row* row : SortedRows()) {
-      std::string line = fmt::format(R"({{"type":"stat"{},"key":{{{}}},"count":{})",
-                                     JsonProbe(header().probes(static_cast<int>(row->probe))),
-                                     KeyText(*row), row->count);
-      if (!options().sum.empty()) {
-        line += R"(,"sum":)" +
-                (row->has_sum() && std::isfinite(row->sum.real) ? row->sum.Text() : "null");
-        if (row->sum.unknown > 0) line += fmt::format(R"(,"not_in_sum":{})", row->sum.unknown);
-      }
-      if (header().has_returns()) AppendCalls(*row, line);
-      writer().AppendCounters(row->counters, line);
-      output().Write(line + row->stack->stack + "}\n");
-    }
+    for (const Row* row : SortedRows()) output().Write(LineOf(*row));
     for (const std::string& line : SlowestCalls()) output().Write(line);
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }
 
-  std::optional<JsonWriter> writer_;
+  std::optional<SampleJsonWriter> writer_;
 };
 
 }  // namespace

@@ -15,14 +15,14 @@ namespace {
 
 constexpr size_t kMaxHistograms = 5;
 
-std::string Drawn(const Histogram& histogram, const Output& output) {
+std::string DrawHistogram(const Histogram& histogram, const Output& output) {
   constexpr uint64_t kWidth = 40;
   const std::vector<Histogram::Bar> bars = histogram.Bars();
   uint64_t most = 1;
   for (const Histogram::Bar& bar : bars) most = std::max(most, bar.count);
   std::string text;
   for (const Histogram::Bar& bar : bars) {
-    // Even one call leaves a mark.
+    // The length is rounded up, so that even one call leaves a mark.
     const auto length = static_cast<size_t>((__uint128_t{bar.count} * kWidth + most - 1) / most);
     text += fmt::format("  {:>7} - {:<7} {:>{}} |{}\n", FormatDuration(bar.from_ns),
                         FormatDuration(bar.to_ns), WithCommas(bar.count), WithCommas(most).size(),
@@ -31,7 +31,56 @@ std::string Drawn(const Histogram& histogram, const Output& output) {
   return text;
 }
 
+// "+?" marks a sum that lacks some hits.
+std::string SumCell(const SampleTotals& totals) {
+  if (!totals.has_sum()) return "?";
+  const ValueSum& sum = totals.sum;
+  const bool is_unsigned = !sum.has_real && sum.integer >= 0 && sum.integer <= UINT64_MAX;
+  const std::string number =
+      is_unsigned ? WithCommas(static_cast<uint64_t>(sum.integer)) : SumText(sum);
+  return sum.unknown_hits > 0 ? number + "+?" : number;
+}
+
+std::string NotReturnedCell(const SampleTotals& totals) {
+  std::vector<std::string> parts;
+  for (const auto& [ending, count] : totals.not_returned)
+    parts.push_back(fmt::format("{} {}", WithCommas(count), EndingName(ending)));
+  if (totals.max_age_ns) parts.push_back("the oldest after " + FormatDuration(*totals.max_age_ns));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
 }  // namespace
+
+// Builds a table one column at a time, from a heading and a function that gives each row's cell.
+class StatTextView::ColumnList {
+ public:
+  using CellOf = std::function<std::string(const Row&)>;
+
+  explicit ColumnList(const std::vector<Row*>& rows) : rows_(rows) {}
+
+  void AddNumber(std::string_view heading, const CellOf& cell) {
+    AddText(heading, cell);
+    columns_.back().is_number = true;
+  }
+
+  void AddText(std::string_view heading, const CellOf& cell) {
+    Column& column = columns_.emplace_back(Column{.cells = {Printable(heading)}});
+    for (const Row* row : rows_) column.cells.push_back(Printable(cell(*row)));
+  }
+
+  // A row in which no call returned has no durations.
+  void AddDuration(std::string_view heading, const std::function<uint64_t(const Row&)>& ns) {
+    AddNumber(heading, [&ns](const Row& row) {
+      return row.totals.durations.count() == 0 ? "-" : FormatDuration(ns(row));
+    });
+  }
+
+  std::vector<Column> Take() { return std::move(columns_); }
+
+ private:
+  const std::vector<Row*>& rows_;
+  std::vector<Column> columns_;
+};
 
 std::string StatTextView::RenderStack(const ShownStack& stack) const {
   return StackText(stack, "        ", output()) + '\n';
@@ -46,72 +95,73 @@ std::string StatTextView::RenderCall(const Sample& sample) {
   return shows_stacks() ? text + RenderedStack(*sample.stack) : text;
 }
 
-std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
-  std::vector<Column> columns;
-  const auto add = [&](std::string_view heading, bool is_number,
-                       const std::function<std::string(const Row&)>& cell) {
-    Column& column = columns.emplace_back(Column{is_number, {Printable(heading)}});
-    for (const Row* row : rows) column.cells.push_back(Printable(cell(*row)));
-  };
-  const auto add_time = [&](std::string_view heading, auto ns) {
-    add(heading, true,
-        [&](const Row& row) { return row.durations.count() == 0 ? "-" : FormatDuration(ns(row)); });
-  };
-  add("count", true, [](const Row& row) { return WithCommas(row.count); });
-  add("share", true, [&](const Row& row) { return Percentage(row.count, samples()); });
-  if (!options().sum.empty()) {
-    add("sum(" + options().sum + ')', true, [](const Row& row) {
-      if (!row.has_sum()) return std::string("?");
-      const bool is_plain =
-          !row.sum.is_real && row.sum.integer >= 0 && row.sum.integer <= UINT64_MAX;
-      return (is_plain ? WithCommas(static_cast<uint64_t>(row.sum.integer)) : row.sum.Text()) +
-             (row.sum.unknown > 0 ? "+?" : "");
-    });
-  }
-  if (header().has_returns()) {
-    add_time("total", [](const Row& row) { return row.call.duration_ns; });
-    add_time("min", [](const Row& row) { return row.durations.min_ns(); });
-    add_time("p50", [](const Row& row) { return row.durations.Percentile(50); });
-    add_time("p99", [](const Row& row) { return row.durations.Percentile(99); });
-    add_time("max", [](const Row& row) { return row.durations.max_ns(); });
-    add("probe", true, [&](const Row& row) {
-      const std::optional<ProbeShare> overhead = OverheadOf(header(), row.call, row.counters);
-      return overhead ? Percentage(overhead->ns, row.call.duration_ns) : "?";
-    });
-  }
-  if (header().has_returns() && !header().counters().empty()) {
-    add("off-cpu", true, [](const Row& row) {
-      return row.call.on_cpu_ns ? FormatDuration(OffCpuNs(row.call)) : "?";
-    });
-  }
+void StatTextView::AddCountColumns(ColumnList& columns) const {
+  columns.AddNumber("count", [](const Row& row) { return WithCommas(row.totals.count); });
+  columns.AddNumber("share",
+                    [&](const Row& row) { return Percentage(row.totals.count, samples()); });
+  if (options().sum.empty()) return;
+  columns.AddNumber("sum(" + options().sum + ')',
+                    [](const Row& row) { return SumCell(row.totals); });
+}
+
+void StatTextView::AddTimeColumns(ColumnList& columns) const {
+  columns.AddDuration("total", [](const Row& row) { return row.totals.call.duration_ns; });
+  columns.AddDuration("min", [](const Row& row) { return row.totals.durations.min_ns(); });
+  columns.AddDuration("p50", [](const Row& row) { return row.totals.durations.Percentile(50); });
+  columns.AddDuration("p99", [](const Row& row) { return row.totals.durations.Percentile(99); });
+  columns.AddDuration("max", [](const Row& row) { return row.totals.durations.max_ns(); });
+  columns.AddNumber("probe", [&](const Row& row) {
+    const std::optional<uint64_t> overhead_ns = OverheadNs(header(), row.totals.call);
+    return overhead_ns ? Percentage(*overhead_ns, row.totals.call.duration_ns) : "?";
+  });
+  // Time on a CPU is measured only together with counters.
+  if (header().counters().empty()) return;
+  columns.AddNumber("off-cpu", [](const Row& row) {
+    return row.totals.call.on_cpu_ns ? FormatDuration(OffCpuNs(row.totals.call)) : "?";
+  });
+}
+
+void StatTextView::AddCounterColumns(ColumnList& columns) const {
   for (int i = 0; i < header().counters_size(); ++i) {
     const std::string& event = header().counters(i);
-    add(event, true, [&](const Row& row) { return CounterText(event, row.counters[i]); });
-  }
-  for (const Ratio& ratio : ratios())
-    add(ratio.name, true, [&](const Row& row) { return RatioText(ratio, row.counters); });
-
-  const GroupBy& by = options().by;
-  if (by.host) add("host", false, [](const Row& row) { return row.thread->host; });
-  if (by.pid) add("pid", true, [](const Row& row) { return std::to_string(row.thread->pid); });
-  if (by.comm) add("comm", false, [](const Row& row) { return row.thread->comm; });
-  add("function", false, [&](const Row& row) { return ProbeName(row.probe); });
-  if (by.caller)
-    add("caller", false,
-        [](const Row& row) { return row.stack->caller.empty() ? "?" : row.stack->caller; });
-  for (size_t i = 0; i < by.values.size(); ++i)
-    add(by.values[i], false, [i](const Row& row) { return (*row.values)[i]; });
-  if (std::any_of(rows.begin(), rows.end(),
-                  [](const Row* row) { return !row->not_returned.empty(); })) {
-    add("did not return", false, [](const Row& row) {
-      std::vector<std::string> parts;
-      for (const auto& [ending, count] : row.not_returned)
-        parts.push_back(fmt::format("{} {}", WithCommas(count), EndingName(ending)));
-      if (row.max_age_ns) parts.push_back("the oldest after " + FormatDuration(*row.max_age_ns));
-      return fmt::format("{}", fmt::join(parts, ", "));
+    columns.AddNumber(event, [&](const Row& row) {
+      return CounterText(event, row.totals.CompleteCounters()[i]);
     });
   }
-  return columns;
+  for (const Ratio& ratio : ratios()) {
+    columns.AddNumber(ratio.name, [&](const Row& row) {
+      return RatioText(ratio, row.totals.CompleteCounters());
+    });
+  }
+}
+
+void StatTextView::AddKeyColumns(ColumnList& columns) const {
+  const GroupBy& by = options().by;
+  if (by.host) columns.AddText("host", [](const Row& row) { return row.thread->host; });
+  if (by.pid)
+    columns.AddNumber("pid", [](const Row& row) { return std::to_string(row.thread->pid); });
+  if (by.comm) columns.AddText("comm", [](const Row& row) { return row.thread->comm; });
+  columns.AddText("function", [&](const Row& row) { return ProbeName(row.probe); });
+  if (by.caller) {
+    columns.AddText("caller", [](const Row& row) {
+      return row.stack->caller.empty() ? "?" : row.stack->caller;
+    });
+  }
+  for (size_t i = 0; i < by.values.size(); ++i)
+    columns.AddText(by.values[i], [i](const Row& row) { return (*row.values)[i]; });
+}
+
+std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
+  ColumnList columns(rows);
+  AddCountColumns(columns);
+  if (header().has_returns()) AddTimeColumns(columns);
+  AddCounterColumns(columns);
+  AddKeyColumns(columns);
+  const bool all_returned =
+      std::ranges::all_of(rows, [](const Row* row) { return row->totals.not_returned.empty(); });
+  if (!all_returned)
+    columns.AddText("did not return", [](const Row& row) { return NotReturnedCell(row.totals); });
+  return columns.Take();
 }
 
 std::string StatTextView::Title(const Row& row) const {
@@ -135,19 +185,27 @@ std::string StatTextView::Report(const std::vector<Row*>& rows,
   for (size_t i = 0; i < rows.size(); ++i) {
     const Row& row = *rows[i];
     table += lines[i + 1] + '\n' + row.stack->stack;
-    if (i >= kMaxHistograms || row.durations.count() == 0) continue;
+    if (i >= kMaxHistograms || row.totals.durations.count() == 0) continue;
+    // A stack is too long for a title, so a row that has one gets its histogram right beneath it.
+    const std::string histogram = DrawHistogram(row.totals.durations, output());
     if (row.stack->stack.empty()) {
-      histograms += fmt::format("{}\n{}\n", Title(row), Drawn(row.durations, output()));
+      histograms += fmt::format("{}\n{}\n", Title(row), histogram);
     } else {
-      table += Drawn(row.durations, output()) + '\n';
+      table += histogram + '\n';
     }
   }
+  // A stack ends with an empty line of its own.
   if (rows.back()->stack->stack.empty()) table += '\n';
+  return table + histograms + SlowestCallsText();
+}
 
-  const std::vector<std::string> slowest = SlowestCalls();
-  if (!slowest.empty()) histograms += output().Styled(Style::kStrong, "the slowest calls") + '\n';
-  for (const std::string& call : slowest) histograms += call;
-  return table + histograms + (slowest.empty() || shows_stacks() ? "" : "\n");
+std::string StatTextView::SlowestCallsText() const {
+  const std::vector<std::string> calls = SlowestCalls();
+  if (calls.empty()) return {};
+  std::string text = output().Styled(Style::kStrong, "the slowest calls") + '\n';
+  for (const std::string& call : calls) text += call;
+  if (!shows_stacks()) text += '\n';
+  return text;
 }
 
 void StatTextView::End(const pb::Summary* summary) {

@@ -1,5 +1,9 @@
-// Totals, as a table. With whole calls, the first rows also get a histogram.
+// --format stat: writes totals as a table. In a trace of whole calls, the first few rows also get a
+// histogram of their durations. `top` (top.cc) draws the same table again and again.
 #pragma once
+
+#include <string>
+#include <vector>
 
 #include "client/views/parts/table.h"
 #include "client/views/totals/totals_view.h"
@@ -12,10 +16,18 @@ class StatTextView : public TotalsView {
 
  protected:
   std::vector<Column> Columns(const std::vector<Row*>& rows) const;
+  // Returns the table with the rows' stacks, then the histograms, and then the slowest calls.
   std::string Report(const std::vector<Row*>& rows, const std::vector<Column>& columns) const;
   void End(const pb::Summary* summary) override;
 
  private:
+  class ColumnList;
+
+  void AddCountColumns(ColumnList& columns) const;
+  void AddTimeColumns(ColumnList& columns) const;
+  void AddCounterColumns(ColumnList& columns) const;
+  void AddKeyColumns(ColumnList& columns) const;
+  std::string SlowestCallsText() const;
   std::string RenderStack(const ShownStack& stack) const override;
   std::string RenderThread(const Thread& thread) const override;
   std::string RenderCall(const Sample& sample) override;

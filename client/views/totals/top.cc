@@ -1,5 +1,5 @@
-// The table of totals, drawn again at each tick. Where the output is no terminal, one follows
-// another.
+// `pmuclient top`: draws the table of totals again at each tick. If the output is not a terminal,
+// each table follows the one before.
 #include <cmath>
 
 #include "client/views/totals/stat_text.h"
@@ -11,9 +11,17 @@
 namespace pmud {
 namespace {
 
-// A line that is too long is cut off, not wrapped, so that the count of lines holds.
+// These clear the screen and turn off line wrapping, and then turn it on again. A wrapped line
+// would take two rows, and push the top of the table off the screen.
 constexpr std::string_view kBeginScreen = "\x1b[H\x1b[J\x1b[?7l";
 constexpr std::string_view kEndScreen = "\x1b[?7h";
+
+// The screen's last row stays empty, because a line end there would scroll it.
+std::string_view FitToScreen(std::string_view text, size_t height) {
+  size_t end = 0;
+  for (size_t line = 1; line < height && end < text.size(); ++line) end = text.find('\n', end) + 1;
+  return text.substr(0, end);
+}
 
 class TopView final : public StatTextView {
  public:
@@ -26,17 +34,8 @@ class TopView final : public StatTextView {
 
   void Tick() override {
     const uint64_t now_ns = NowNs();
-    const uint64_t since_ns = std::exchange(ticked_ns_, now_ns);
-    const double seconds =
-        static_cast<double>(now_ns - (since_ns != 0 ? since_ns : header().start_time_ns())) /
-        kNsPerSecond;
     std::vector<Row*> rows = SortedRows();
-    Column rates{true, {"now/s"}};
-    for (Row* row : rows) {
-      rates.cells.push_back(WithCommas(std::llround(
-          static_cast<double>(row->count - std::exchange(row->count_at_tick, row->count)) /
-          seconds)));
-    }
+    Column rates = TakeRates(rows, now_ns);
     const std::optional<size_t> height = output().TerminalRows();
     rows.resize(std::min(rows.size(), height.value_or(SIZE_MAX)));
     rates.cells.resize(rows.size() + 1);
@@ -45,15 +44,29 @@ class TopView final : public StatTextView {
 
     const std::string title = fmt::format("{} in {}. Ctrl-C stops.\n", Counted(samples(), "sample"),
                                           FormatDuration(now_ns - header().start_time_ns()));
-    if (!height) return output().Write(title + Report(rows, columns));
+    if (!height) {
+      output().Write(title + Report(rows, columns));
+      return;
+    }
     const std::string screen = title + last_notice_ + '\n' + Report(rows, columns);
-    size_t end = 0;
-    for (size_t line = 1; line < *height && end < screen.size(); ++line)
-      end = screen.find('\n', end) + 1;
-    output().Write(fmt::format("{}{}{}", kBeginScreen, screen.substr(0, end), kEndScreen));
+    output().Write(fmt::format("{}{}{}", kBeginScreen, FitToScreen(screen, *height), kEndScreen));
   }
 
  private:
+  // Returns each row's hits a second since the last tick, and starts the next interval.
+  Column TakeRates(const std::vector<Row*>& rows, uint64_t now_ns) {
+    const uint64_t since_ns = ticked_ns_ != 0 ? ticked_ns_ : header().start_time_ns();
+    ticked_ns_ = now_ns;
+    const double seconds = static_cast<double>(now_ns - since_ns) / kNsPerSecond;
+    Column rates{.is_number = true, .cells = {"now/s"}};
+    for (Row* row : rows) {
+      const uint64_t new_hits = row->totals.count - row->count_at_tick;
+      row->count_at_tick = row->totals.count;
+      rates.cells.push_back(WithCommas(std::llround(static_cast<double>(new_hits) / seconds)));
+    }
+    return rates;
+  }
+
   void End(const pb::Summary* summary) override {
     if (ticked_ns_ != 0 && output().TerminalRows())
       output().Write(fmt::format("{}{}", kBeginScreen, kEndScreen));

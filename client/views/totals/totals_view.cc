@@ -3,19 +3,52 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/container_hash/hash.hpp>
 #include <cmath>
+#include <tuple>
 
 #include "client/views/parts/value_text.h"
 
 namespace pmud {
+namespace {
 
-std::string TotalsView::Sum::Text() const {
-  return is_real ? fmt::format("{}", real + static_cast<double>(integer))
-                 : fmt::format("{}", integer);
+// If a name occurs twice, the later field counts.
+std::optional<int> IndexOfField(const pb::Probe& probe, const std::string& name) {
+  for (int i = probe.fields_size() - 1; i >= 0; --i) {
+    if (probe.fields(i).name() == name) return i;
+  }
+  return std::nullopt;
 }
 
-std::pair<double, __int128_t> TotalsView::Sum::Rank() const {
-  return {std::isnan(real) ? -HUGE_VAL : real + static_cast<double>(integer), integer};
+// Returns the address of the set's own copy of `key`, which never moves.
+template <typename Key>
+const Key* Intern(std::set<Key>& keys, Key key) {
+  return &*keys.insert(std::move(key)).first;
+}
+
+// A sum in a form that can be sorted.
+struct SumRank {
+  double approximate = 0;  // NaN counts as the smallest.
+  __int128_t integer = 0;  // This tells apart integers that round to the same double.
+
+  auto operator<=>(const SumRank&) const = default;
+};
+
+SumRank RankOf(const ValueSum& sum) {
+  if (std::isnan(sum.real)) return {-HUGE_VAL, sum.integer};
+  return {sum.real + static_cast<double>(sum.integer), sum.integer};
+}
+
+}  // namespace
+
+std::string SumText(const ValueSum& sum) {
+  if (!sum.has_real) return fmt::format("{}", sum.integer);
+  return fmt::format("{}", sum.real + static_cast<double>(sum.integer));
+}
+
+size_t TotalsView::RowKeyHash::operator()(const RowKey& key) const {
+  return boost::hash_value(std::tuple(key.probe, key.tail_caller.value_or(UINT32_MAX), key.stack,
+                                      key.thread, key.values));
 }
 
 std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) const {
@@ -23,15 +56,11 @@ std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) 
 }
 
 void TotalsView::Begin() {
-  std::vector<std::string> names = options().by.values;
-  names.push_back(options().sum);
   for (const pb::Probe& probe : header().probes()) {
-    std::vector<int>& indexes = fields_.emplace_back(names.size(), -1);
-    for (int field = 0; field < probe.fields_size(); ++field) {
-      for (size_t i = 0; i < names.size(); ++i) {
-        if (names[i] == probe.fields(field).name()) indexes[i] = field;
-      }
-    }
+    FieldIndexes& indexes = fields_.emplace_back();
+    for (const std::string& name : options().by.values)
+      indexes.by.push_back(IndexOfField(probe, name));
+    indexes.sum = IndexOfField(probe, options().sum);
   }
 }
 
@@ -39,44 +68,22 @@ const TotalsView::ValuesKey* TotalsView::ValuesOf(const Sample& sample) {
   if (options().by.values.empty()) return &*values_keys_.begin();
   const pb::Probe& probe = header().probes(static_cast<int>(sample.probe));
   ValuesKey key;
-  for (size_t i = 0; i < options().by.values.size(); ++i) {
-    const int field = fields_[sample.probe][i];
-    key.push_back(field < 0 ? RenderValue({}, {})
-                            : RenderValue(probe.fields(field), sample.values[field]));
+  for (const std::optional<int> field : fields_[sample.probe].by) {
+    if (field) {
+      key.push_back(RenderValue(probe.fields(*field), sample.values[*field]));
+    } else {
+      key.push_back(RenderValue(pb::Field(), Value{.state = pb::VALUE_MISSING}));
+    }
   }
-  return &*values_keys_.insert(std::move(key)).first;
+  return Intern(values_keys_, std::move(key));
 }
 
-void TotalsView::AddToSum(const Sample& sample, Sum& sum) const {
-  const int index = fields_[sample.probe].back();
-  const pb::Field* field =
-      index < 0 ? nullptr : &header().probes(static_cast<int>(sample.probe)).fields(index);
-  if (sample.aggregate) {
-    sum.integer += sample.aggregate->sum;
-  } else if (field == nullptr || IsBlob(*field) || !sample.values[index].is_known()) {
-    sum.unknown += sample.count;
-  } else if (const uint64_t bits = sample.values[index].number;
-             field->kind() == pb::Field::KIND_FLOAT) {
-    sum.real += FloatOf(*field, bits);
-    sum.is_real = true;
-  } else {
-    sum.integer += field->kind() == pb::Field::KIND_SIGNED ? __int128_t{static_cast<int64_t>(bits)}
-                                                           : __int128_t{bits};
-  }
-}
-
-void TotalsView::AddCall(const Sample& sample, Row& row) {
+void TotalsView::KeepIfAmongSlowest(const Sample& sample) {
+  // An aggregate stands for many calls, so it is none of the slowest.
   const Call& call = sample.call;
-  row.call.duration_ns += call.duration_ns;
-  row.call.traps += call.traps;
-  row.call.steps += call.steps;
-  AddTo(row.call.on_cpu_ns, call.on_cpu_ns);
-  if (sample.aggregate)
-    return row.durations.Add(sample.count, sample.aggregate->min_ns, sample.aggregate->max_ns);
-  row.durations.Add(sample.count, call.duration_ns, call.duration_ns);
-  if (options().slowest == 0 ||
-      (slowest_.size() == options().slowest && call.duration_ns <= slowest_.begin()->first))
-    return;
+  if (!header().has_returns() || !call.has_returned() || sample.aggregate) return;
+  const bool is_full = slowest_.size() == options().slowest;
+  if (is_full && call.duration_ns <= slowest_.begin()->first) return;
   slowest_.emplace(call.duration_ns, RenderCall(sample));
   if (slowest_.size() > options().slowest) slowest_.erase(slowest_.begin());
 }
@@ -93,7 +100,8 @@ TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
   if (!shows_stacks()) return key;
   const ShownStack shown = Shown(*stack);
   if (options().by.caller && shown.frames.size() > 1) {
-    // Unnamed callers stay apart, by where they begin or else by where they call from.
+    // Callers without a name must not share a row. FunctionOrModule tells them apart by where they
+    // begin, if that is known. Otherwise the address of the call has to do.
     const ShownFrame& caller = shown.frames[1];
     key.caller = FunctionOrModule(caller);
     if (caller.location.function.empty() && !caller.frame.knows_start)
@@ -103,49 +111,43 @@ TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
   return key;
 }
 
-TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
-  const StackKey* stack = key_of_stack_.Get(sample.stack == nullptr ? 0 : sample.stack->id, [&] {
-    return &*stack_keys_.insert(KeyOf(sample.stack)).first;
-  });
-  const ThreadKey* thread = key_of_thread_.Get(sample.thread->id, [&] {
-    const GroupBy& by = options().by;
-    const Thread& own = *sample.thread;
-    const std::string host = own.host.empty() ? header().origin().host() : std::string(own.host);
-    return &*thread_keys_
-                 .insert({by.host ? host : "", by.pid ? own.pid : 0, by.comm ? own.comm : ""})
-                 .first;
-  });
+TotalsView::ThreadKey TotalsView::KeyOf(const Thread& thread) const {
+  const GroupBy& by = options().by;
+  ThreadKey key;
+  if (by.host) key.host = thread.host.empty() ? header().origin().host() : std::string(thread.host);
+  if (by.pid) key.pid = thread.pid;
+  if (by.comm) key.comm = thread.comm;
+  return key;
+}
 
-  const uint32_t probe = FirstCopyOf(sample.probe);
-  const ValuesKey* values = ValuesOf(sample);
-  std::optional<uint32_t> tail_caller;
+TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
+  RowKey key{.probe = FirstCopyOf(sample.probe)};
+  const uint32_t stack_id = sample.stack == nullptr ? 0 : sample.stack->id;
+  key.stack = key_of_stack_.Get(stack_id, [&] { return Intern(stack_keys_, KeyOf(sample.stack)); });
+  key.thread = key_of_thread_.Get(sample.thread->id,
+                                  [&] { return Intern(thread_keys_, KeyOf(*sample.thread)); });
+  key.values = ValuesOf(sample);
   if (sample.call.tail_caller && keeps_tail_callers())
-    tail_caller = FirstCopyOf(*sample.call.tail_caller);
-  Row*& found = rows_by_key_[{probe, tail_caller.value_or(UINT32_MAX), stack, thread, values}];
-  if (found == nullptr) found = &rows_.emplace_back(Row{probe, stack, thread, values, tail_caller});
-  return *found;
+    key.tail_caller = FirstCopyOf(*sample.call.tail_caller);
+
+  Row*& row = rows_by_key_[key];
+  if (row == nullptr)
+    row = &rows_.emplace_back(Row{key.probe, key.stack, key.thread, key.values, key.tail_caller});
+  return *row;
 }
 
 void TotalsView::Show(const Sample& sample) {
-  const std::tuple identity{sample.probe, sample.call.tail_caller, sample.stack, sample.thread};
-  if (last_row_ == nullptr || identity != last_sample_ || !options().by.values.empty()) {
+  const SampleOrigin origin{sample.probe, sample.call.tail_caller, sample.stack, sample.thread};
+  const bool has_last_row =
+      last_row_ != nullptr && origin == last_origin_ && options().by.values.empty();
+  if (!has_last_row) {
     last_row_ = &RowOf(sample);
-    last_sample_ = identity;
+    last_origin_ = origin;
   }
-  Row& row = *last_row_;
-  row.count += sample.count;
-  if (!options().sum.empty()) AddToSum(sample, row.sum);
-  if (!sample.call.has_returned()) {
-    row.not_returned[sample.call.ending] += sample.count;
-    row.max_age_ns = std::max(row.max_age_ns, sample.call.age_ns);
-    return;
-  }
-  const bool is_first = !std::exchange(row.has_counters, true);
-  for (int i = 0; i < header().counters_size(); ++i) {
-    if (is_first) row.counters[i] = 0;
-    AddTo(row.counters[i], sample.counters[i]);
-  }
-  if (header().has_returns()) AddCall(sample, row);
+  SampleTotals& totals = last_row_->totals;
+  totals.Add(header(), sample);
+  if (!options().sum.empty()) totals.sum.Add(header(), sample, fields_[sample.probe].sum);
+  if (options().slowest > 0) KeepIfAmongSlowest(sample);
 }
 
 void TotalsView::Forget() {
@@ -159,9 +161,16 @@ std::vector<TotalsView::Row*> TotalsView::SortedRows() {
   rows.reserve(rows_.size());
   for (Row& row : rows_) rows.push_back(&row);
   std::sort(rows.begin(), rows.end(), [](const Row* a, const Row* b) {
-    if (a->sum.Rank() != b->sum.Rank()) return a->sum.Rank() > b->sum.Rank();
-    return std::tie(b->call.duration_ns, b->count, a->probe, *a->thread, *a->stack, *a->values) <
-           std::tie(a->call.duration_ns, a->count, b->probe, *b->thread, *b->stack, *b->values);
+    const SumRank a_sum = RankOf(a->totals.sum);
+    const SumRank b_sum = RankOf(b->totals.sum);
+    if (a_sum != b_sum) return a_sum > b_sum;
+    if (a->totals.call.duration_ns != b->totals.call.duration_ns)
+      return a->totals.call.duration_ns > b->totals.call.duration_ns;
+    if (a->totals.count != b->totals.count) return a->totals.count > b->totals.count;
+    // Rows of equal size go by their keys, so that the output does not depend on the samples'
+    // order.
+    return std::tie(a->probe, *a->thread, *a->stack, *a->values) <
+           std::tie(b->probe, *b->thread, *b->stack, *b->values);
   });
   return rows;
 }

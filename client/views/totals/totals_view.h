@@ -1,28 +1,36 @@
-// The base of the views that add samples up. Its memory grows with the rows, not with the samples.
+// The base class of the formats that add samples up, such as the table of `stat`.
+//
+// It sorts each sample into a row, by its function and by the keys of --by, and trace/totals adds
+// it to that row. Memory grows with the number of rows, not of samples. A subclass implements End,
+// and prints SortedRows() there.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "client/views/view.h"
-#include "trace/totals/histogram.h"
+#include "trace/totals/totals.h"
 
 namespace pmud {
+
+// Writes the sum as an integer, unless a float went into it.
+std::string SumText(const ValueSum& sum);
 
 class TotalsView : public View {
  public:
   using View::View;
 
  protected:
-  // What was not grouped by is empty or 0.
+  // The three parts of a row's key. Whatever the samples were not grouped by is empty or 0. Stacks
+  // and values are kept as the subclass renders them, so two that look alike share a row.
   struct StackKey {
     std::string caller;
-    std::string stack;  // from RenderStack
+    std::string stack;  // It comes from RenderStack.
 
     auto operator<=>(const StackKey&) const = default;
   };
@@ -33,79 +41,82 @@ class TotalsView : public View {
 
     auto operator<=>(const ThreadKey&) const = default;
   };
-  using ValuesKey = std::vector<std::string>;  // from RenderValue
+  using ValuesKey = std::vector<std::string>;  // They come from RenderValue.
 
-  struct Sum {
-    __int128_t integer = 0;
-    double real = 0;
-    bool is_real = false;
-    uint64_t unknown = 0;  // hits that are not in it
-
-    std::string Text() const;
-    // For sorting, in which what is not a number comes last.
-    std::pair<double, __int128_t> Rank() const;
-  };
   struct Row {
     uint32_t probe = 0;
     const StackKey* stack = nullptr;
     const ThreadKey* thread = nullptr;
     const ValuesKey* values = nullptr;
     std::optional<uint32_t> tail_caller;
-    uint64_t count = 0;
-    Sum sum;
 
-    // Of calls, these are the totals of those that returned. One that a sample lacks is unknown.
-    CounterValues counters;
-    bool has_counters = false;
-    Call call{.on_cpu_ns = 0};
-    Histogram durations;
-    std::map<pb::Ending, uint64_t> not_returned;
-    // Of those that were in progress.
-    std::optional<uint64_t> max_age_ns;
-
-    uint64_t count_at_tick = 0;
-
-    bool has_sum() const { return sum.unknown < count; }
+    SampleTotals totals;
+    uint64_t count_at_tick = 0;  // `top` works out its rates from this.
   };
 
-  // The largest first: by --sum, or else by total time, or else by count.
+  // Puts the largest row first: by --sum, then by total time, and then by count.
   std::vector<Row*> SortedRows();
-  // From RenderCall, the slowest first.
+  // Returns the calls that --slowest asks for, as RenderCall wrote them, with the slowest first.
   std::vector<std::string> SlowestCalls() const;
 
+  // By default, a value is rendered as text.
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
   virtual std::string RenderCall(const Sample& /*sample*/) { return {}; }
   // Whether calls with different tail callers get rows of their own.
   virtual bool keeps_tail_callers() const { return false; }
 
-  // Makes it if need be.
+  // Returns the row that the sample belongs to, and makes it if there is none.
   Row& RowOf(const Sample& sample);
 
  private:
+  // Where the values that the options name are among one probe's fields, if it has them.
+  struct FieldIndexes {
+    std::vector<std::optional<int>> by;
+    std::optional<int> sum;
+  };
+  // Each distinct part is stored once, so the parts can be compared by their addresses.
+  struct RowKey {
+    uint32_t probe = 0;
+    std::optional<uint32_t> tail_caller;
+    const StackKey* stack = nullptr;
+    const ThreadKey* thread = nullptr;
+    const ValuesKey* values = nullptr;
+
+    bool operator==(const RowKey&) const = default;
+  };
+  struct RowKeyHash {
+    size_t operator()(const RowKey& key) const;
+  };
+  // All that decides a sample's row, apart from its values.
+  struct SampleOrigin {
+    uint32_t probe = 0;
+    std::optional<uint32_t> tail_caller;
+    const Stack* stack = nullptr;
+    const Thread* thread = nullptr;
+
+    bool operator==(const SampleOrigin&) const = default;
+  };
+
   void Begin() final;
   void Show(const Sample& sample) final;
   void Forget() final;
   StackKey KeyOf(const Stack* stack) const;
+  ThreadKey KeyOf(const Thread& thread) const;
   const ValuesKey* ValuesOf(const Sample& sample);
-  void AddToSum(const Sample& sample, Sum& sum) const;
-  void AddCall(const Sample& sample, Row& row);
+  void KeepIfAmongSlowest(const Sample& sample);
 
-  // For each probe, the index of each field that is grouped by, and last of the one to sum. -1:
-  // none.
-  std::vector<std::vector<int>> fields_;
+  std::vector<FieldIndexes> fields_;  // There is one for each probe.
   std::set<StackKey> stack_keys_;
   std::set<ThreadKey> thread_keys_;
   std::set<ValuesKey> values_keys_{ValuesKey()};
   ById<const StackKey*> key_of_stack_;
   ById<const ThreadKey*> key_of_thread_;
   std::deque<Row> rows_;
-  boost::unordered_flat_map<
-      std::tuple<uint32_t, uint32_t, const StackKey*, const ThreadKey*, const ValuesKey*>, Row*>
-      rows_by_key_;
-  // Most samples go to the row of the one before.
-  std::tuple<uint32_t, std::optional<uint32_t>, const Stack*, const Thread*> last_sample_;
+  boost::unordered_flat_map<RowKey, Row*, RowKeyHash> rows_by_key_;
+  // Most samples go to the same row as the one before, and so need no lookup.
+  SampleOrigin last_origin_;
   Row* last_row_ = nullptr;
-  std::multimap<uint64_t, std::string> slowest_;
+  std::multimap<uint64_t, std::string> slowest_;  // The key is the call's duration.
 };
 
 }  // namespace pmud
