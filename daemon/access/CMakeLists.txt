@@ -1,2 +1,2 @@
 pmud_module(
-  USES common common/os proto)
+  USES common common/os)

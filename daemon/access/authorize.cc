@@ -24,11 +24,11 @@ Result<Caller> IdentifyCaller(int socket) {
 }
 
 Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>& group,
-                         const pb::Request& request) {
+                         RequestKind kind) {
   if (caller.uid == 0) return Rights::Unconfined(caller);
   // A daemon that runs as the caller has no more rights than they do, so it may read files for
   // them.
-  if (caller.uid == geteuid() && !request.has_trace()) return Rights::Unconfined(caller);
+  if (caller.uid == geteuid() && kind == RequestKind::kQuery) return Rights::Unconfined(caller);
 
   if (!group)
     return Fail("only root may use pmud, and you are uid {}. Run pmuclient with sudo.", caller.uid);

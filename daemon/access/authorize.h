@@ -10,7 +10,6 @@
 
 #include "common/result.h"
 #include "daemon/access/rights.h"
-#include "proto/control.pb.h"
 
 namespace pmud {
 
@@ -23,8 +22,11 @@ struct AllowedGroup {
 // Asks the kernel who is at the other end of a connected Unix socket.
 Result<Caller> IdentifyCaller(int socket);
 
+// A query is any request but a trace.
+enum class RequestKind { kQuery, kTrace };
+
 // Returns the rights with which everything for this request must be done.
 Result<Rights> Authorize(const Caller& caller, const std::optional<AllowedGroup>& group,
-                         const pb::Request& request);
+                         RequestKind kind);
 
 }  // namespace pmud

@@ -95,7 +95,8 @@ Task<Result<>> Connection::ReceiveRequest(pb::Request& request) {
 }
 
 Result<Rights> Connection::RightsFor(const pb::Request& request) {
-  Result<Rights> rights = Authorize(caller_, server_.group, request);
+  const RequestKind kind = request.has_trace() ? RequestKind::kTrace : RequestKind::kQuery;
+  Result<Rights> rights = Authorize(caller_, server_.group, kind);
   if (!rights.ok()) ++server_.refusals;
   return rights;
 }

@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <sys/socket.h>
 
-#include <boost/asio/io_context.hpp>
 #include <csignal>
 #include <set>
 
@@ -11,6 +10,7 @@
 #include "common/limits.h"
 #include "common/os/signals.h"
 #include "daemon/access/quotas.h"
+#include "daemon/async/event_loop.h"
 #include "daemon/log/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
@@ -218,14 +218,14 @@ Result<> Serve(const ServerOptions& options) {
   // malloc_trim can shrink only the main arena fully, so all threads are made to use that one.
   mallopt(M_ARENA_MAX, 1);
 
-  boost::asio::io_context context(1);
-  DaemonState daemon_state(context.get_executor(), options.daemon);
+  EventLoop loop;
+  DaemonState daemon_state(loop.executor(), options.daemon);
   PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state.executor));
   PMUD_TRY(waiter.Watch(signals.fd()));
   Server server(options, daemon_state, std::move(waiter), signals);
   PMUD_TRY(server.Open());
   StartTask(daemon_state.executor, server.Run());
-  context.run();
+  loop.Run();
   return Ok{};
 }
 

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <boost/asio/io_context.hpp>
 
 #include "common/text.h"
+#include "daemon/async/event_loop.h"
 #include "daemon/log/log.h"
 #include "daemon/standing/probe_request.h"
 
@@ -47,12 +47,12 @@ std::string DescribeMetrics(const std::optional<Endpoint>& endpoint) {
 
 Result<> CheckConfig(const std::string& path) {
   PMUD_ASSIGN(const Config config, ReadConfig(path));
-  boost::asio::io_context context(1);
-  DaemonState daemon_state(context.get_executor(), {});
+  EventLoop loop;
+  DaemonState daemon_state(loop.executor(), {});
   Services services(daemon_state, Rights());
   size_t passed = 0;
   StartTask(daemon_state.executor, CheckProbes(config, path, services, passed));
-  context.run();
+  loop.Run();
 
   const size_t failed = config.probes.size() - passed;
   if (failed > 0) return Fail("{} has {} that cannot attach.", path, Counted(failed, "probe"));
