@@ -8,17 +8,19 @@
 namespace pmud {
 namespace {
 
-// Only the first processor's lines are read, since the kernel takes a while over each.
+// Reads only the first processor's lines, since the kernel takes a while to produce each one's.
 std::string CpuName() {
   std::ifstream file("/proc/cpuinfo");
   std::string name;
-  for (std::string line; std::getline(file, line) && !line.empty();) {
+  std::string line;
+  while (std::getline(file, line) && !line.empty()) {
     const size_t colon = line.find(": ");
     if (colon == std::string::npos) continue;
-    if (line.starts_with("model name")) return line.substr(colon + 2);
-    // Arm's have numbers for names.
-    if (line.starts_with("CPU implementer")) name = "implementer " + line.substr(colon + 2);
-    if (line.starts_with("CPU part")) name += ", part " + line.substr(colon + 2);
+    const std::string value = line.substr(colon + 2);
+    if (line.starts_with("model name")) return value;
+    // Arm processors have no model name, only these two numbers.
+    if (line.starts_with("CPU implementer")) name = "implementer " + value;
+    if (line.starts_with("CPU part")) name += ", part " + value;
   }
   return name;
 }

@@ -1,11 +1,11 @@
-// What a trace says of the machine that it was made on.
+// Describes this machine for a trace's header, so that a recording says where it was made.
 #pragma once
 
 #include "proto/trace.pb.h"
 
 namespace pmud {
 
-// What cannot be found out is left empty.
+// A field is left empty if its value cannot be found out.
 pb::Origin ThisMachine();
 
 }  // namespace pmud

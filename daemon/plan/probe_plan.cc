@@ -1,10 +1,12 @@
 #include "daemon/plan/probe_plan.h"
 
-#include <algorithm>
+#include <compare>
+#include <map>
 #include <set>
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "daemon/plan/explanation.h"
 #include "daemon/plan/review/shadow_stacks.h"
 #include "daemon/plan/review/site_review.h"
 #include "daemon/plan/value_plan.h"
@@ -15,34 +17,58 @@ namespace {
 
 using File = std::shared_ptr<CodeFile>;
 
-// Other sessions get their turn on the thread this often.
+// Other sessions get their turn on the event loop this often.
 constexpr size_t kProbesBetweenYields = 1024;
 
+// Matches with an equal key become one probe, even if they come from different SPECs.
+struct ProbeKey {
+  uint64_t file_id = 0;
+  uint64_t offset = 0;
+  std::string name;
+
+  auto operator<=>(const ProbeKey&) const = default;
+};
+
+// Identifies a pair of USDT markers by the first site of the one that ends a call.
+struct MarkerEndKey {
+  uint64_t file_id = 0;
+  uint64_t offset = 0;
+
+  auto operator<=>(const MarkerEndKey&) const = default;
+};
+
+// The functions that one SPEC matches in one file but that cannot be probed.
+struct LeftOut {
+  std::vector<std::string> without_returns;
+  std::vector<std::string> not_admitted;
+  std::optional<Error> last_reason;
+
+  size_t count() const { return without_returns.size() + not_admitted.size(); }
+};
+
 ProbeSite SiteFor(const File& file, const sym::Site& site) {
-  return {file->fd(),
-          site.offset(),
-          site.semaphore(),
-          {.weight = PMUD_TRAP + (site.is_stepped() ? PMUD_STEP : 0)}};
+  return {.file = file->fd(),
+          .offset = site.offset(),
+          .semaphore = site.semaphore(),
+          .action = {.weight = PMUD_TRAP + (site.is_stepped() ? PMUD_STEP : 0)}};
 }
 
-std::string HowItReturns(const sym::Body& body) {
-  if (!body.refusal().empty())
-    return fmt::format("cannot be caught at its exits: {}", body.refusal());
-  size_t returns = 0;
-  size_t fixed = 0;
-  size_t indirect = 0;
-  for (const sym::Exit& exit : body.exits()) {
-    if (exit.kind() == sym::Exit::KIND_RETURN) ++returns;
-    if (exit.kind() == sym::Exit::KIND_JUMP)
-      ++(exit.has_target() || !exit.import().empty() ? fixed : indirect);
+ProbeSite EntrySiteFor(const File& file, const sym::Site& site) {
+  ProbeSite entry = SiteFor(file, site);
+  entry.action.is_entry = 1;
+  entry.action.moved_by = site.moved_by();
+  entry.action.stack_growth = site.stack_growth();
+  entry.action.is_go = static_cast<uint8_t>(site.is_go());
+  return entry;
+}
+
+ReviewedTargets TargetsToReview(const std::vector<TargetProcess>& targets) {
+  ReviewedTargets reviewed;
+  for (const TargetProcess& target : targets) {
+    reviewed.all.push_back(target.pid);
+    if (!target.from_exec) reviewed.running.push_back(target.pid);
   }
-  if (returns + fixed + indirect == 0) return "none: it has no exit";
-  std::string text = fmt::format("probes on its own exits: {}", Counted(returns, "return"));
-  if (fixed > 0) text += fmt::format(", {} followed from the start", Counted(fixed, "tail jump"));
-  if (indirect > 0)
-    text += fmt::format(", {} followed from the first call that takes it",
-                        Counted(indirect, "indirect jump"));
-  return text;
+  return reviewed;
 }
 
 class ProbePlanner {
@@ -54,145 +80,53 @@ class ProbePlanner {
         services_(services),
         plan_(plan),
         values_(plan),
-        loaded_(services.symbolizer, plan.expected_files),
+        loaded_files_(services.symbolizer, plan.expected_files),
         exits_(std::make_unique<ExitPlanner>(services.symbolizer, plan.expected_files,
                                              request.max_rate() > 0)) {}
 
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
-    const SpecQuestion question{
-        SpecQuestion::Kind::kResolve, spec, WantedBy(spec),
-        plan_.instrumentation.targets.empty() ? 0 : plan_.instrumentation.targets[0].pid};
+    const SpecQuestion question = QuestionFor(spec);
     PMUD_CO_ASSIGN(const sym::Sites sites,
                    co_await AskAboutSpec(question, *file, services_.symbolizer));
-    if (!sites.import().empty()) co_return co_await NameTheDefiner(spec, sites.import());
-    // SPECs of one file share its notices.
-    for (const std::string& notice : sites.notices()) {
-      if (said_.insert(notice).second) plan_.notices.push_back(notice);
-    }
-    std::vector<uint64_t> starts;
-    for (const sym::Site& site : sites.sites()) {
-      if (NeedsBody(spec, site)) starts.push_back(site.offset() - site.moved_by());
-    }
-    PMUD_CO_ASSIGN(std::vector<sym::Body> bodies, co_await exits_->FindBodies(*file, starts));
+    if (!sites.import().empty()) co_return co_await ErrorForImport(spec, sites.import());
+    for (const std::string& notice : sites.notices()) AddNoticeOnce(notice);
 
-    if (!reviews_.contains(file->id())) {
-      if (file->notes().lacks_debug_info && !file->notes().unread_debug_file.empty()) {
-        plan_.notices.push_back(fmt::format(
-            "{}: debug info was not read: {}. Calls that were inlined may be missed, and frames "
-            "may lack their lines. Mend or remove that file.",
-            spec.label(), file->notes().unread_debug_file));
-      }
-      ReviewedTargets targets;
-      for (const TargetProcess& target : plan_.instrumentation.targets) {
-        targets.all.push_back(target.pid);
-        if (!target.from_exec) targets.running.push_back(target.pid);
-      }
-      std::unique_ptr<SiteReview> review = co_await SiteReview::Begin(
-          *file, spec.label(), targets, services_.rights, services_.workers);
-      reviews_.emplace(file->id(), std::move(review));
+    std::vector<uint64_t> function_starts;
+    for (const sym::Site& site : sites.sites()) {
+      if (NeedsBody(spec, site)) function_starts.push_back(site.offset() - site.moved_by());
+    }
+    PMUD_CO_ASSIGN(std::vector<sym::Body> bodies,
+                   co_await exits_->FindBodies(*file, function_starts));
+
+    const bool is_new_file = !reviews_.contains(file->id());
+    if (is_new_file) {
+      NoteUnreadDebugFile(spec, *file);
+      co_await BeginReview(spec, *file);
     }
     co_return co_await AddProbes(spec, file, sites, bodies);
   }
 
+  // Call this once, after the last SPEC.
   Task<Result<>> Finish() {
     if (plan_.probes.empty()) co_return Fail("the SPECs match nothing");
     PMUD_CO_TRY(values_.Finish(request_));
     for (auto& file_and_review : reviews_) {
-      const std::vector<std::string> notices = co_await file_and_review.second->Notices(loaded_);
+      SiteReview& review = *file_and_review.second;
+      const std::vector<std::string> notices = co_await review.Notices(loaded_files_);
       plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
     }
     if (!request_.returns()) co_return Ok{};
-    ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
-    co_await exits_->PlanProbed(probed_, values_.may_fault_at_end(), planned);
-    for (ProbeSite& site : other_exits_) {
-      site.may_fault = values_.may_fault_at_end();
-      planned.sites.push_back(site);
-    }
-    if (planned.sites.size() > kMaxSites)
-      co_return Fail("the functions have more than the limit of {} exits. Probe fewer.",
-                     WithCommas(kMaxSites));
-    if (!planned.followed.empty()) {
-      plan_.notices.push_back(
-          fmt::format("calls may end in {}, by tail jumps. Their exits are probed too, which slows "
-                      "all of their calls.",
-                      Several(planned.followed)));
-    }
-    if (!planned.unknown_imports.empty()) {
-      plan_.notices.push_back(
-          fmt::format("calls may jump to {}, which no library that pmud knows of defines. They end "
-                      "as tail-call until it has seen where that is.",
-                      Several(planned.unknown_imports)));
-    }
-    plan_.instrumentation.sites = std::move(planned.sites);
-    plan_.instrumentation.jump_targets = std::move(planned.targets);
-    plan_.exits = std::move(exits_);
-    co_return Ok{};
+    co_return co_await AddExitSites();
   }
 
  private:
-  bool NeedsBody(const pb::Spec& spec, const sym::Site& site) const {
-    return site.kind() == sym::Site::KIND_FUNCTION && (explains_ || request_.returns()) &&
-           !spec.uretprobe();
-  }
+  SpecQuestion QuestionFor(const pb::Spec& spec) const {
+    SpecQuestion question{SpecQuestion::Kind::kResolve, spec};
+    const std::vector<TargetProcess>& targets = plan_.instrumentation.targets;
+    if (!targets.empty()) question.target = targets.front().pid;
 
-  Task<Error> NameTheDefiner(const pb::Spec& spec, std::string symbol) {
-    std::set<std::string> symbols;
-    symbols.insert(symbol);
-    LoadedFiles::Definers definers = co_await loaded_.FindDefiners(symbols);
-    const std::string fault =
-        fmt::format("{} calls \"{}\" but does not define it.", spec.label(), spec.where());
-    if (definers.empty())
-      co_return Fail("{} Probe the library that does, which is among those that ldd lists.", fault);
-    const std::string& path = definers[symbol].front()->path();
-    // Without a target, the short name would mean the installed library.
-    const std::string_view name = BaseName(path);
-    const std::string_view file =
-        plan_.instrumentation.targets.empty() ? path : name.substr(0, name.find(".so"));
-    co_return Fail("{} Probe the library that does: {}:{}", fault, file, spec.where());
-  }
-
-  // `bodies` has one for each site that needs it.
-  Task<Result<>> AddProbes(const pb::Spec& spec, const File& file, const sym::Sites& sites,
-                           std::vector<sym::Body>& bodies) {
-    std::vector<std::string> without_returns;
-    std::vector<std::string> not_admitted;
-    std::optional<Error> refusal;
-    auto next_body = bodies.begin();
-    for (const sym::Site& site : sites.sites()) {
-      if ((plan_.probes.size() + 1) % kProbesBetweenYields == 0) co_await Yield();
-      sym::Body* body = NeedsBody(spec, site) ? &*next_body++ : nullptr;
-      const sym::Body* probed_body = request_.returns() ? body : nullptr;
-      if (probed_body != nullptr && !body->refusal().empty()) {
-        without_returns.push_back(site.function());
-        refusal =
-            Fail("cannot catch the returns of {}:{}: {}. Leave out -r{}.", spec.label(),
-                 site.function(), body->refusal(), site.is_go() ? "" : ", or use --uretprobe");
-      } else if (Result<> admitted = reviews_.at(file->id())->Admit(site, probed_body);
-                 !admitted.ok()) {
-        not_admitted.push_back(site.function());
-        refusal =
-            Fail("cannot probe {}:{}: {}", spec.label(), site.function(), admitted.error().message);
-      } else {
-        PMUD_CO_TRY(AddProbe(spec, file, site, body));
-      }
-    }
-    const auto left_out = std::ssize(without_returns) + std::ssize(not_admitted);
-    if (refusal && left_out == sites.sites_size()) co_return *refusal;
-
-    const auto note = [&](const std::vector<std::string>& names, std::string_view which) {
-      if (names.empty()) return;
-      plan_.notices.push_back(fmt::format("{}: left out {} {}: {}. Name one to see why.",
-                                          spec.label(), Counted(names.size(), "function"), which,
-                                          Several(names)));
-    };
-    note(without_returns, "whose returns cannot be caught");
-    note(not_admitted, "that cannot be probed as the target runs them");
-    co_return Ok{};
-  }
-
-  sym::Wanted WantedBy(const pb::Spec& spec) const {
-    sym::Wanted wanted;
+    sym::Wanted& wanted = question.wanted;
     *wanted.mutable_captures() = spec.captures();
     wanted.set_all_args(spec.all_args());
     wanted.set_filter(spec.filter());
@@ -205,96 +139,228 @@ class ProbePlanner {
     wanted.set_spares_calls(MachineHasShadowStacks());
     wanted.set_explains(explains_);
     wanted.set_is_optional(spec.is_optional());
-    return wanted;
+    return question;
+  }
+
+  // Whether the function's exits must be found, to probe them or to explain them.
+  bool NeedsBody(const pb::Spec& spec, const sym::Site& site) const {
+    if (site.kind() != sym::Site::KIND_FUNCTION || spec.uretprobe()) return false;
+    return explains_ || request_.returns();
+  }
+
+  // The SPEC names a function that its file only calls. The error says which library to probe.
+  Task<Error> ErrorForImport(const pb::Spec& spec, std::string symbol) {
+    std::set<std::string> symbols;
+    symbols.insert(symbol);
+    LoadedFiles::Definers definers = co_await loaded_files_.FindDefiners(symbols);
+    const std::string cause =
+        fmt::format("{} calls \"{}\" but does not define it.", spec.label(), spec.where());
+    if (definers.empty())
+      co_return Fail("{} Probe the library that does, which is among those that ldd lists.", cause);
+
+    std::string_view library = definers[symbol].front()->path();
+    // With a target, a short name such as libc means the target's copy. Without one, it would mean
+    // the installed library, so the whole path is needed.
+    if (!plan_.instrumentation.targets.empty()) {
+      library = BaseName(library);
+      library = library.substr(0, library.find(".so"));
+    }
+    co_return Fail("{} Probe the library that does: {}:{}", cause, library, spec.where());
+  }
+
+  // The symbolizer repeats its notices about a file for each SPEC of that file.
+  void AddNoticeOnce(const std::string& notice) {
+    if (symbolizer_notices_.contains(notice)) return;
+    symbolizer_notices_.insert(notice);
+    plan_.notices.push_back(notice);
+  }
+
+  void NoteUnreadDebugFile(const pb::Spec& spec, CodeFile& file) {
+    const CodeFile::Notes& notes = file.notes();
+    if (!notes.lacks_debug_info || notes.unread_debug_file.empty()) return;
+    plan_.notices.push_back(fmt::format(
+        "{}: debug info was not read: {}. Calls that were inlined may be missed, and frames "
+        "may lack their lines. Mend or remove that file.",
+        spec.label(), notes.unread_debug_file));
+  }
+
+  Task<> BeginReview(const pb::Spec& spec, const CodeFile& file) {
+    const ReviewedTargets targets = TargetsToReview(plan_.instrumentation.targets);
+    std::unique_ptr<SiteReview> review = co_await SiteReview::Begin(
+        file, spec.label(), targets, services_.rights, services_.workers);
+    reviews_.emplace(file.id(), std::move(review));
+  }
+
+  // `bodies` has one for each site that needs it, in the order of the sites.
+  Task<Result<>> AddProbes(const pb::Spec& spec, const File& file, const sym::Sites& sites,
+                           std::vector<sym::Body>& bodies) {
+    LeftOut left_out;
+    size_t next_body = 0;
+    for (const sym::Site& site : sites.sites()) {
+      if ((plan_.probes.size() + 1) % kProbesBetweenYields == 0) co_await Yield();
+      sym::Body* body = nullptr;
+      if (NeedsBody(spec, site)) {
+        body = &bodies[next_body];
+        ++next_body;
+      }
+      const bool is_admitted = Admit(spec, *file, site, body, left_out);
+      if (is_admitted) PMUD_CO_TRY(AddProbe(spec, file, site, body));
+    }
+
+    const bool is_all_left_out = left_out.count() == static_cast<size_t>(sites.sites_size());
+    if (left_out.last_reason && is_all_left_out) co_return *left_out.last_reason;
+    NoteLeftOut(spec, left_out.without_returns, "whose returns cannot be caught");
+    NoteLeftOut(spec, left_out.not_admitted, "that cannot be probed as the target runs them");
+    co_return Ok{};
+  }
+
+  // Returns whether the site can be probed. If it cannot, it is added to `left_out`.
+  bool Admit(const pb::Spec& spec, const CodeFile& file, const sym::Site& site,
+             const sym::Body* body, LeftOut& left_out) {
+    const sym::Body* probed_body = request_.returns() ? body : nullptr;
+    if (probed_body != nullptr && !probed_body->refusal().empty()) {
+      left_out.without_returns.push_back(site.function());
+      left_out.last_reason =
+          Fail("cannot catch the returns of {}:{}: {}. Leave out -r{}.", spec.label(),
+               site.function(), probed_body->refusal(), site.is_go() ? "" : ", or use --uretprobe");
+      return false;
+    }
+    const Result<> reviewed = reviews_.at(file.id())->Admit(site, probed_body);
+    if (!reviewed.ok()) {
+      left_out.not_admitted.push_back(site.function());
+      left_out.last_reason =
+          Fail("cannot probe {}:{}: {}", spec.label(), site.function(), reviewed.error().message);
+      return false;
+    }
+    return true;
+  }
+
+  void NoteLeftOut(const pb::Spec& spec, const std::vector<std::string>& functions,
+                   std::string_view which) {
+    if (functions.empty()) return;
+    plan_.notices.push_back(fmt::format("{}: left out {} {}: {}. Name one to see why.",
+                                        spec.label(), Counted(functions.size(), "function"), which,
+                                        Several(functions)));
+  }
+
+  // The aliases of one function become one probe, so that a call counts once. Other things that
+  // share an instruction, such as an inlined copy and a line, stay apart.
+  ProbeKey KeyFor(const CodeFile& file, const sym::Site& site) const {
+    const bool is_whole_function =
+        site.kind() == sym::Site::KIND_FUNCTION && (site.where().empty() || request_.returns());
+    if (is_whole_function) return {file.id(), site.offset(), ""};
+    return {file.id(), site.offset(), site.function() + ' ' + site.where()};
   }
 
   Result<> AddProbe(const pb::Spec& spec, const File& file, const sym::Site& site,
                     sym::Body* body) {
-    const bool is_function = site.kind() == sym::Site::KIND_FUNCTION;
-    // Names of one function are one probe, so that a call counts once.
-    const std::string name = is_function && (site.where().empty() || request_.returns())
-                                 ? ""
-                                 : site.function() + ' ' + site.where();
-    if (!taken_.emplace(file->id(), site.offset(), name).second) return Ok{};
+    const bool is_new = probe_keys_.insert(KeyFor(*file, site)).second;
+    if (!is_new) return Ok{};
     if (plan_.probes.size() == kMaxProbes) {
       return Fail(
           "the SPECs match more than the limit of {} functions and inlined copies. Narrow them.",
           WithCommas(kMaxProbes));
     }
     const uint32_t number = plan_.probes.size();
-    plan_.probes.push_back({file, !is_function, site.view()});
-    pmud_site& action = plan_.instrumentation.sites.emplace_back(SiteFor(file, site)).action;
-    action.is_entry = 1;
-    action.moved_by = site.moved_by();
-    action.stack_growth = site.stack_growth();
-    action.is_go = static_cast<uint8_t>(site.is_go());
-    plan_.instrumentation.settings.has_goroutines |= action.is_go;
+    const bool is_inside = site.kind() != sym::Site::KIND_FUNCTION;
+    plan_.probes.push_back({file, is_inside, site.view()});
+    plan_.instrumentation.sites.push_back(EntrySiteFor(file, site));
+    if (site.is_go()) plan_.instrumentation.settings.has_goroutines = true;
+    const pb::Probe& probe = AddToHeader(spec, *file, site);
 
-    pb::Probe& probe = *plan_.header.add_probes();
-    probe.set_file(spec.label());
-    probe.set_function(site.function());
-    probe.set_path(file->path());
-    probe.set_where(site.where());
-    if (described_.insert(file->id()).second) {
-      pb::Module& module = *plan_.header.add_modules();
-      module.set_path(file->path());
-      module.set_build_id(file->notes().build_id);
-    }
-    *probe.mutable_fields() = site.fields();
-    if (explains_) Explain(spec, site, body);
-    if (request_.returns() && body != nullptr) {
-      probed_.push_back({number, file, std::move(*body)});
-    } else if (request_.returns()) {
-      AddOtherExits(file, site, number, action);
-    }
-    for (const std::string& remark : site.remarks()) {
-      if (!explains_)
+    if (explains_) plan_.explanations.push_back(ExplainProbe(probe, spec, site, body));
+    if (request_.returns()) RememberExits(number, file, site, body);
+    // An explanation has the remarks already.
+    if (!explains_) {
+      for (const std::string& remark : site.remarks())
         plan_.notices.push_back(fmt::format("{}: {}.", plan_.ProbeName(number), remark));
     }
     return values_.Add(spec, site);
   }
 
-  void AddOtherExits(const File& file, const sym::Site& site, uint32_t probe, pmud_site& action) {
-    if (site.kind() == sym::Site::KIND_FUNCTION) {
-      action.has_uretprobe = 1;
-      other_exits_.push_back({.file = file->fd(),
-                              .offset = site.offset(),
-                              .action = {.weight = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
-                              .owner = probe});
+  const pb::Probe& AddToHeader(const pb::Spec& spec, CodeFile& file, const sym::Site& site) {
+    const bool is_new_file = files_in_header_.insert(file.id()).second;
+    if (is_new_file) {
+      pb::Module& module = *plan_.header.add_modules();
+      module.set_path(file.path());
+      module.set_build_id(file.notes().build_id);
     }
-    if (site.ends().empty()) return;
-    // A marker may stand in many places.
-    const auto [pair, is_new] =
-        pairs_.try_emplace({file->id(), site.ends(0).offset()}, pairs_.size() + 1);
-    action.marker_pair = pair->second;
+    pb::Probe& probe = *plan_.header.add_probes();
+    probe.set_file(spec.label());
+    probe.set_function(site.function());
+    probe.set_path(file.path());
+    probe.set_where(site.where());
+    *probe.mutable_fields() = site.fields();
+    return probe;
+  }
+
+  // Exits come after all entries in the list of sites, so they wait here for AddExitSites.
+  void RememberExits(uint32_t probe, const File& file, const sym::Site& site, sym::Body* body) {
+    if (body != nullptr) {
+      probed_bodies_.push_back({probe, file, std::move(*body)});
+      return;
+    }
+    if (site.kind() == sym::Site::KIND_FUNCTION) RememberUretprobe(probe, file, site);
+    if (!site.ends().empty()) RememberEndMarkers(probe, file, site);
+  }
+
+  void RememberUretprobe(uint32_t probe, const File& file, const sym::Site& site) {
+    plan_.instrumentation.sites[probe].action.has_uretprobe = 1;
+    other_exits_.push_back({.file = file->fd(),
+                            .offset = site.offset(),
+                            .action = {.weight = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
+                            .owner = probe});
+  }
+
+  void RememberEndMarkers(uint32_t probe, const File& file, const sym::Site& site) {
+    // A marker may have many sites. They all get the same number, and their ends are added once.
+    const MarkerEndKey key{file->id(), site.ends(0).offset()};
+    const uint32_t next_number = marker_pairs_.size() + 1;
+    const auto [pair, is_new] = marker_pairs_.try_emplace(key, next_number);
+    const uint32_t pair_number = pair->second;
+    plan_.instrumentation.sites[probe].action.marker_pair = pair_number;
     if (!is_new) return;
+
     plan_.notices.push_back(
         fmt::format("{} is paired with {}.", plan_.ProbeName(probe), site.ends(0).function()));
     for (const sym::Site& end : site.ends()) {
-      pmud_site& end_action = other_exits_.emplace_back(SiteFor(file, end)).action;
-      end_action.exit = PMUD_EXIT_MARKER;
-      end_action.marker_pair = action.marker_pair;
+      ProbeSite exit = SiteFor(file, end);
+      exit.action.exit = PMUD_EXIT_MARKER;
+      exit.action.marker_pair = pair_number;
+      other_exits_.push_back(exit);
     }
   }
 
-  void Explain(const pb::Spec& spec, const sym::Site& site, const sym::Body* body) {
-    pb::ExplainedProbe& out = plan_.explanations.emplace_back();
-    *out.mutable_probe() = *plan_.header.probes().rbegin();
-    out.set_offset(site.offset());
-    out.set_address(site.address());
-    out.set_instruction(site.instruction());
-    out.set_is_stepped(site.is_stepped());
-    *out.mutable_remarks() = site.remarks();
-    if (body != nullptr) {
-      out.set_returns(HowItReturns(*body));
-    } else if (site.kind() == sym::Site::KIND_MARKER) {
-      out.set_returns(site.ends().empty()
-                          ? "by another marker, which -r finds by its name or --until gives"
-                          : "at " + site.ends(0).function());
-    } else {
-      out.set_returns(site.kind() == sym::Site::KIND_FUNCTION && spec.uretprobe()
-                          ? "by a uretprobe, which replaces the return address"
-                          : "none: it is not a function's entry");
+  Task<Result<>> AddExitSites() {
+    ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
+    co_await exits_->PlanProbed(probed_bodies_, values_.may_fault_at_end(), planned);
+    for (ProbeSite& site : other_exits_) {
+      site.may_fault = values_.may_fault_at_end();
+      planned.sites.push_back(site);
+    }
+    if (planned.sites.size() > kMaxSites)
+      co_return Fail("the functions have more than the limit of {} exits. Probe fewer.",
+                     WithCommas(kMaxSites));
+    NoteTailJumps(planned);
+    plan_.instrumentation.sites = std::move(planned.sites);
+    plan_.instrumentation.jump_targets = std::move(planned.targets);
+    // The session needs it to plan the exits behind the indirect jumps that calls turn out to take.
+    plan_.exits = std::move(exits_);
+    co_return Ok{};
+  }
+
+  void NoteTailJumps(const ExitPlanner::Plan& planned) {
+    if (!planned.followed.empty()) {
+      plan_.notices.push_back(
+          fmt::format("calls may end in {}, by tail jumps. Their exits are probed too, which slows "
+                      "all of their calls.",
+                      Several(planned.followed)));
+    }
+    if (!planned.unknown_imports.empty()) {
+      plan_.notices.push_back(
+          fmt::format("calls may jump to {}, which no library that pmud knows of defines. They end "
+                      "as tail-call until it has seen where that is.",
+                      Several(planned.unknown_imports)));
     }
   }
 
@@ -303,16 +369,18 @@ class ProbePlanner {
   Services& services_;
   TracePlan& plan_;
   ValuePlan values_;
-  LoadedFiles loaded_;
-  std::set<std::string> said_;
-  std::map<uint64_t, std::unique_ptr<SiteReview>> reviews_;  // by the file's id
+  LoadedFiles loaded_files_;
   std::unique_ptr<ExitPlanner> exits_;
-  std::set<std::tuple<uint64_t, uint64_t, std::string>>
-      taken_;                     // a file's id, an offset and a name
-  std::set<uint64_t> described_;  // files that the header has
-  std::vector<ExitPlanner::Probed> probed_;
-  std::vector<ProbeSite> other_exits_;
-  std::map<std::pair<uint64_t, uint64_t>, uint32_t> pairs_;  // by the first of their ends
+  std::map<uint64_t, std::unique_ptr<SiteReview>> reviews_;  // By file id.
+
+  // These keep things from being added to the plan twice.
+  std::set<ProbeKey> probe_keys_;
+  std::set<uint64_t> files_in_header_;
+  std::set<std::string> symbolizer_notices_;
+
+  std::vector<ExitPlanner::Probed> probed_bodies_;
+  std::vector<ProbeSite> other_exits_;  // Uretprobes, and markers that end calls.
+  std::map<MarkerEndKey, uint32_t> marker_pairs_;
 };
 
 }  // namespace

@@ -1,12 +1,18 @@
-// Numbers each place in the code that a session's stacks have passed through, and keeps its unwind
-// rule and its names. The kernel's walker and the encoder both refer to frames by these numbers.
+// Gives a number to each code location that a session's stacks pass through, and keeps its unwind
+// rule and its names.
+//
+// A hot probe sees the same few return addresses millions of times. With this table, the symbolizer
+// is asked about each only once, and a stack is just a list of small numbers: the kernel's walker
+// produces those numbers, and the trace encoder consumes them.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <compare>
 #include <deque>
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,15 +24,16 @@
 
 namespace pmud {
 
+// A point in some code. Where there is a file, this is the same for every process that maps it.
 struct CodeLocation {
-  // Null for generated code, and where the file could not be opened.
+  // Null for generated code, and if the file could not be opened.
   CodeFile* file = nullptr;
-  // For those without a file: the mapping's name, from FrameTable::KeepPath, or null.
+  // Without a file, this may have the mapping's name, from FrameTable::KeepPath.
   const std::string* path = nullptr;
-  // In the file or the named mapping; otherwise the address itself.
+  // The offset in the file or the named mapping. For generated code, it is the address itself.
   uint64_t offset = 0;
   sym::CodePoint::Kind kind = sym::CodePoint::KIND_RETURN_ADDRESS;
-  // For generated code: its process, and what the perf map called that address at the time.
+  // Only for generated code: its process, and the function that the perf map had there at the time.
   pid_t pid = 0;
   const JitNames::Function* generated = nullptr;
 
@@ -35,11 +42,12 @@ struct CodeLocation {
 
 class FrameTable final : public FrameSource {
  public:
-  // Stacks that need a further frame are cut.
+  // Once the table has this many, a stack is cut at its first new frame.
   static constexpr size_t kMaxFrames = 500'000;
 
-  // A probe that was moved into a function still reports the function's first byte, and one in a
-  // line or an inlined copy reports that.
+  // How to name the innermost frame of a probe's stacks. A probe that was moved into its function
+  // is still shown at the function's first byte, and one on a line or an inlined copy is shown as
+  // that. The fields are as in sym::Site and sym::CodePoint.
   struct Site {
     uint32_t moved_by = 0;
     bool is_inside = false;
@@ -47,17 +55,22 @@ class FrameTable final : public FrameSource {
   };
   void NoteSite(const CodeFile& file, uint64_t offset, Site site);
 
+  // Returns a copy that lives as long as the table. Equal paths get the same pointer.
   const std::string* KeepPath(const std::string& path) { return &*paths_.insert(path).first; }
 
-  std::optional<uint32_t> Find(const CodeLocation& location) const;
   uint32_t size() const { return frames_.size(); }
-  const CodeLocation& LocationOf(uint32_t number) const { return frames_[number].location; }
   bool full() const { return frames_.size() == kMaxFrames; }
+
+  // These two return the frame's number.
+  std::optional<uint32_t> Find(const CodeLocation& location) const;
   uint32_t Add(const CodeLocation& location, const sym::Rule& rule);
+
+  const CodeLocation& LocationOf(uint32_t number) const { return frames_[number].location; }
   const sym::Rule& RuleOf(uint32_t number) const { return *frames_[number].rule; }
 
-  // Due before new frames are described. Frames that it cannot name keep their file and offset.
-  bool has_unnamed() const { return named_ < frames_.size(); }
+  // New frames must be named before they are described. A frame for which no name is found is
+  // described by its file and offset.
+  bool has_unnamed() const { return named_count_ < frames_.size(); }
   Task<> NameNewFrames(SymbolizerClient& symbolizer);
 
   Frame Describe(uint32_t number) const override;
@@ -71,16 +84,25 @@ class FrameTable final : public FrameSource {
   struct CodeLocationHash {
     size_t operator()(const CodeLocation& location) const;
   };
+  struct SiteKey {
+    uint64_t file_id = 0;
+    uint64_t offset = 0;
+    auto operator<=>(const SiteKey&) const = default;
+  };
 
   Site SiteAt(const CodeLocation& location) const;
+  sym::Question DescribeQuestion(std::span<Entry* const> entries) const;
+  Task<> NameFramesOfFile(CodeFile& file, std::span<Entry* const> entries,
+                          SymbolizerClient& symbolizer);
   static void NameGenerated(Entry& entry);
 
-  std::deque<Entry> frames_;
-  size_t named_ = 0;
+  std::deque<Entry> frames_;  // By number. A deque, so that adding moves no entry.
+  size_t named_count_ = 0;
   boost::unordered_flat_map<CodeLocation, uint32_t, CodeLocationHash> numbers_;
-  std::map<std::string, sym::Rule> rules_;  // by their encoding, since few differ
+  // Few rules differ, so each is stored once. The key is its serialized form.
+  std::map<std::string, sym::Rule> rules_;
   std::set<std::string> paths_;
-  std::map<std::pair<uint64_t, uint64_t>, Site> sites_;  // by file id and offset
+  std::map<SiteKey, Site> sites_;
 };
 
 }  // namespace pmud

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-
 #include "common/text.h"
 #include "daemon/async/event_loop.h"
 #include "daemon/log/log.h"

@@ -7,21 +7,22 @@
 #include <algorithm>
 
 #include "common/os/copied_code.h"
+#include "daemon/files/file_status.h"
 
 namespace pmud {
 namespace {
 
-// What the kernel writes for a probe, such as another session's.
+// What the kernel writes into a process for a probe, such as another session's. That is no patch.
 #ifdef __aarch64__
 constexpr std::string_view kBreakpoint{"\xa0\x00\x20\xd4", 4};
 #else
 constexpr std::string_view kBreakpoint = "\xcc";
 #endif
 
-// A process may have rewritten all of its code, and a few of the places are enough to say so.
+// This bounds the memory that is spent on a process that has rewritten all of its code.
 constexpr size_t kMaxChangedBytes = size_t{1} << 20;
 
-// Whether the page is the process's own by now, by its entry in /proc/PID/pagemap.
+// Takes an entry of /proc/PID/pagemap. A write turns a file's page into an anonymous copy.
 bool WasWritten(uint64_t entry) {
   constexpr uint64_t kPresent = uint64_t{1} << 63;
   constexpr uint64_t kSwapped = uint64_t{1} << 62;
@@ -36,8 +37,8 @@ std::string ReadAt(int fd, uint64_t offset, size_t size) {
   return bytes;
 }
 
-Fd OpenPartOfProcess(pid_t pid, const char* part, const Rights& rights) {
-  const std::string path = fmt::format("/proc/{}/task/{}/{}", pid, LiveThreadOf(pid), part);
+Fd OpenProcFile(pid_t pid, const char* name, const Rights& rights) {
+  const std::string path = fmt::format("/proc/{}/task/{}/{}", pid, LiveThreadOf(pid), name);
   Result<Fd> opened = rights.As([&] { return OpenRegularFile(path); });
   return opened.ok() ? *std::move(opened) : Fd();
 }
@@ -71,13 +72,12 @@ void RunningCode::AddProcess(const CodeFile& file, pid_t pid, const Rights& righ
 void RunningCode::CompareWithFile(const CodeFile& file, pid_t pid, const Mapping& code,
                                   const Rights& rights) {
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  const Fd pagemap = OpenPartOfProcess(pid, "pagemap", rights);
-  const Fd memory = OpenPartOfProcess(pid, "mem", rights);
-  struct stat status {};
-  fstat(file.fd(), &status);
-  const uint64_t file_bytes = status.st_size;
-  const uint64_t mapped_bytes =
-      std::min(code.end - code.start, file_bytes - std::min(file_bytes, code.file_offset));
+  const Fd pagemap = OpenProcFile(pid, "pagemap", rights);
+  const Fd memory = OpenProcFile(pid, "mem", rights);
+  // The mapping may reach past the end of the file.
+  const uint64_t file_bytes = StatusOf(file.fd()).st_size;
+  const uint64_t bytes_to_file_end = file_bytes - std::min(file_bytes, code.file_offset);
+  const uint64_t mapped_bytes = std::min(code.end - code.start, bytes_to_file_end);
 
   std::vector<uint64_t> entries((mapped_bytes + page_bytes - 1) / page_bytes);
   const auto first_entry = static_cast<off_t>(code.start / page_bytes * sizeof(uint64_t));
@@ -89,12 +89,17 @@ void RunningCode::CompareWithFile(const CodeFile& file, pid_t pid, const Mapping
     const uint64_t offset = code.file_offset + page * page_bytes;
     const std::string running = ReadAt(memory.get(), code.start + page * page_bytes, page_bytes);
     const std::string stored = ReadAt(file.fd(), offset, page_bytes);
-    const size_t unit = kBreakpoint.size();
-    for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
-      const std::string_view now = std::string_view(running).substr(at, unit);
-      if (now != std::string_view(stored).substr(at, unit) && now != kBreakpoint)
-        changed_bytes_.emplace(offset + at, pid);
-    }
+    ComparePage(pid, offset, running, stored);
+  }
+}
+
+void RunningCode::ComparePage(pid_t pid, uint64_t file_offset, std::string_view running,
+                              std::string_view stored) {
+  const size_t unit = kBreakpoint.size();
+  for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
+    const std::string_view in_memory = running.substr(at, unit);
+    if (in_memory != stored.substr(at, unit) && in_memory != kBreakpoint)
+      changed_bytes_.emplace(file_offset + at, pid);
   }
 }
 
@@ -106,14 +111,15 @@ std::optional<pid_t> RunningCode::WhoChanged(uint64_t first, uint64_t last) cons
 
 std::map<pid_t, std::string_view> RunningCode::OutOfReach(uint64_t offset) const {
   const auto has_offset = [offset](const Mapping& code) {
-    return offset - code.file_offset < code.end - code.start;
+    return offset >= code.file_offset && offset - code.file_offset < code.end - code.start;
   };
   std::map<pid_t, std::string_view> reasons;
   for (const auto& [pid, process] : processes_) {
     const auto code = std::ranges::find_if(process.code, has_offset);
-    if (code == process.code.end() && process.has_copy) {
+    const bool is_mapped = code != process.code.end();
+    if (!is_mapped && process.has_copy) {
       reasons[pid] = "runs a copy of that code, as a program does that moves it to huge pages";
-    } else if (code != process.code.end() && code->is_writable_or_shared) {
+    } else if (is_mapped && code->is_writable_or_shared) {
       reasons[pid] = "has that code in writable or shared memory";
     }
   }

@@ -1,9 +1,9 @@
-// Finds where the code that the targets run is not the file's.
+// Finds where the code that a process runs is not the code in its file.
 //
-// Sites are chosen by reading the file, and the kernel runs a probed instruction from the file too.
-// That goes wrong in two ways. A process that has moved its code to other memory, or has made it
-// writable, has no hits. And one that has changed its code, as a hooking library does, would run
-// half of the old instruction and half of the new.
+// Sites are chosen by reading the file, and the kernel also takes a probed instruction from the
+// file. That goes wrong in two ways. A process that has moved its code to other memory, or has made
+// it writable, gets no breakpoints, and so has no hits. A process that has patched its code, as a
+// hooking library does, would run half of the old instruction and half of the new.
 #pragma once
 
 #include <map>
@@ -19,26 +19,29 @@ namespace pmud {
 
 class RunningCode {
  public:
-  // Reads from /proc, so it belongs on a worker. A process that cannot be read is passed over.
+  // Blocks, to read the processes' memory. A process that cannot be read is skipped.
   RunningCode(const CodeFile& file, const std::vector<pid_t>& pids, const Rights& rights);
 
-  // A process that has changed a byte from `first` to `last`, as offsets in the file.
+  // Returns a process that has changed a byte between these two file offsets, both included.
   std::optional<pid_t> WhoChanged(uint64_t first, uint64_t last) const;
 
-  // The processes in which a probe at this offset would not fire. Each has the reason, which
-  // completes "process 7 ".
+  // Returns the processes in which a probe at this offset would not fire. Each comes with the
+  // reason, which completes "process 7 ".
   std::map<pid_t, std::string_view> OutOfReach(uint64_t offset) const;
 
  private:
+  struct Process {
+    std::vector<Mapping> code;  // Its executable mappings of the file.
+    bool has_copy = false;      // It has copied some of the file's code to anonymous memory.
+  };
+
   void AddProcess(const CodeFile& file, pid_t pid, const Rights& rights);
   void CompareWithFile(const CodeFile& file, pid_t pid, const Mapping& code, const Rights& rights);
+  void ComparePage(pid_t pid, uint64_t file_offset, std::string_view running,
+                   std::string_view stored);
 
-  std::map<uint64_t, pid_t> changed_bytes_;
-  // Only of processes that have some of the code out of reach.
-  struct Process {
-    std::vector<Mapping> code;
-    bool has_copy = false;
-  };
+  std::map<uint64_t, pid_t> changed_bytes_;  // By file offset.
+  // Has only the processes in which some of the code is out of a probe's reach.
   std::map<pid_t, Process> processes_;
 };
 

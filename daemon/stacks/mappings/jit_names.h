@@ -1,7 +1,10 @@
-// Names generated code from /tmp/perf-PID.map, which runtimes write for perf when asked to.
+// Names the code that a JIT compiler has generated. Runtimes write /tmp/perf-PID.map when asked to,
+// with a line for each function that they compile:
 //
-// A runtime reuses addresses, and appends the new name. The map has no times, so a hit gets the
-// latest name that is not known to have been written after it.
+//   7f3a1c004000 1a0 LazyCompile:*parse app.js:12
+//
+// A runtime reuses addresses, and then appends a line with the new name. The map has no times, so a
+// hit gets the latest name that is not known to have been written after it.
 #pragma once
 
 #include <sys/types.h>
@@ -24,36 +27,38 @@ class JitNames {
     uint64_t start = 0;
     uint64_t end = 0;
     std::string name;
-    uint64_t written_after_ns = 0;
-    std::vector<const Function*> replaced;  // the earlier ones that it overlaps, by address
+    uint64_t written_after_ns = 0;          // Its line was certainly not there before this time.
+    std::vector<const Function*> replaced;  // The earlier functions that it overlaps, by address.
   };
 
   explicit JitNames(Rights rights) : rights_(std::move(rights)) {}
 
+  // Whether everything has been read that was in the process's map at that time.
   bool IsReadUpTo(pid_t pid, uint64_t time_ns) const;
   // Reads what has been appended to the process's map.
   Task<> Update(pid_t pid);
 
-  // Null if the map does not have it. It lives as long as this object.
+  // Returns the function that was at the address at that time, or null if the map has none. The
+  // function lives as long as this object.
   const Function* Find(pid_t pid, uint64_t time_ns, uint64_t address) const;
 
  private:
-  struct Map {
+  struct PerfMap {
     Fd file;
     off_t bytes_read = 0;
-    uint64_t read_ns = 0;  // all that was written before has been read
+    uint64_t read_ns = 0;  // Everything that was written before this time has been read.
     std::string unfinished_line;
-    std::map<uint64_t, const Function*> by_start;
+    std::map<uint64_t, const Function*> by_start;  // The current functions. They do not overlap.
   };
 
-  void Open(pid_t pid, Map& map) const;
-  // Null if the line is not an entry.
-  Function* AddLine(Map& map, std::string_view line);
+  void ReopenIfReplaced(pid_t pid, PerfMap& map) const;
+  // Returns null if the line is not an entry.
+  Function* AddLine(PerfMap& map, std::string_view line);
 
   const Rights rights_;
-  std::map<pid_t, Map> maps_;
+  std::map<pid_t, PerfMap> maps_;
   std::deque<Function> functions_;
-  size_t bytes_read_ = 0;
+  size_t total_bytes_read_ = 0;
 };
 
 }  // namespace pmud

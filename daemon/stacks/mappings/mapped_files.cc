@@ -1,46 +1,50 @@
 #include "daemon/stacks/mappings/mapped_files.h"
 
 namespace pmud {
-namespace {
-
-// Each costs a descriptor. Frames in further files have a path and an offset, but no name.
-constexpr size_t kMaxFiles = 8192;
-
-}  // namespace
 
 CodeFile* MappedFiles::Keep(Result<std::shared_ptr<CodeFile>> file) {
+  // Each costs a descriptor. Frames in further files have a path and an offset, but no name.
+  constexpr size_t kMaxFiles = 8192;
   if (!file.ok() || by_id_.size() == kMaxFiles) return nullptr;
-  return by_id_.try_emplace((*file)->id(), *file).first->second.get();
+  const auto [kept, is_new] = by_id_.try_emplace((*file)->id(), *file);
+  return kept->second.get();
 }
 
 void MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
   struct stat status {};
-  if (fstat(file->fd(), &status) == 0) by_inode_[{status.st_dev, status.st_ino}].file = Keep(file);
+  if (fstat(file->fd(), &status) == 0) by_inode_[InodeOf(status)].file = Keep(file);
 }
 
 CodeFile* MappedFiles::Open(pid_t pid, const Mapping& mapping) {
-  Result<Fd> file = rights_.As([&] { return OpenMappedFile(pid, mapping); });
-  CodeFile* kept = file.ok() ? Keep(CodeFile::Adopt(*std::move(file), mapping.path)) : nullptr;
-  if (kept != nullptr) kept->notes().user = pid;
-  return kept;
+  Result<Fd> descriptor = rights_.As([&] { return OpenMappedFile(pid, mapping); });
+  if (!descriptor.ok()) return nullptr;
+  CodeFile* file = Keep(CodeFile::Adopt(*std::move(descriptor), mapping.path));
+  if (file != nullptr) file->notes().user = pid;
+  return file;
+}
+
+CodeFile* MappedFiles::Vdso() {
+  if (vdso_ == nullptr) vdso_ = Keep(CodeFile::CopyVdso());
+  return vdso_;
 }
 
 CodeFile* MappedFiles::Find(pid_t pid, uint64_t time_ns, const Mapping& mapping) {
-  if (mapping.inode == 0) {
-    if (mapping.path != "[vdso]") return nullptr;
-    if (vdso_ == nullptr) vdso_ = Keep(CodeFile::CopyVdso());
-    return vdso_;
-  }
+  if (mapping.inode == 0) return mapping.path == "[vdso]" ? Vdso() : nullptr;
+
   Entry& entry = by_inode_[{mapping.device, mapping.inode}];
-  const bool is_new_hit = std::exchange(entry.checked_for_ns, time_ns) != time_ns;
-  if (entry.file != nullptr && is_new_hit && entry.file->CheckForOverwrite()) entry.file = nullptr;
-  // A file in a container is out of reach once its process is gone, but the next may still be
-  // alive.
+  // The check is a system call, so it is made once for each hit and not for each frame.
+  if (entry.checked_for_ns != time_ns) {
+    entry.checked_for_ns = time_ns;
+    if (entry.file != nullptr && entry.file->CheckForOverwrite()) entry.file = nullptr;
+  }
+  // A file in a container is out of reach once its process has gone, so after a failure it is worth
+  // trying again through another process.
   if (entry.file == nullptr && entry.failed_for != pid) {
     entry.file = Open(pid, mapping);
     if (entry.file == nullptr) entry.failed_for = pid;
   }
-  return entry.file == nullptr || entry.file->IsNewerThan(time_ns) ? nullptr : entry.file;
+  if (entry.file == nullptr || entry.file->IsNewerThan(time_ns)) return nullptr;
+  return entry.file;
 }
 
 }  // namespace pmud

@@ -19,7 +19,7 @@ void MappingHistory::Add(pid_t pid, uint64_t time_ns, Change change) {
   process.has_changed = true;
   if (std::holds_alternative<ThreadExited>(change)) {
     process.may_be_gone = true;
-    // Only the time of the last exit matters.
+    // Only the time of the last exit matters, so exits in a row share one event.
     if (!process.events.empty() && process.events.back().time_ns <= time_ns &&
         std::holds_alternative<ThreadExited>(process.events.back().change)) {
       process.events.back().time_ns = time_ns;
@@ -32,27 +32,26 @@ void MappingHistory::Add(pid_t pid, uint64_t time_ns, Change change) {
 
 template <typename Visit>
 void MappingHistory::VisitMappings(pid_t pid, uint64_t time_ns, Visit visit) const {
-  for (auto process = processes_.find(pid); process != processes_.end();) {
+  for (;;) {
+    const auto process = processes_.find(pid);
+    if (process == processes_.end()) return;
     const std::vector<Event>& events = process->second.events;
-    process = processes_.end();
-    for (auto event = std::reverse_iterator(FirstAfter(events, time_ns)); event != events.rend();
-         ++event) {
-      if (const auto* mapping = std::get_if<Mapping>(&event->change)) {
-        if (visit(*mapping)) return;
-      } else if (const auto* fork = std::get_if<Forked>(&event->change)) {
-        process = processes_.find(fork->parent);
-        time_ns = event->time_ns - 1;
-        break;
-      } else if (std::holds_alternative<Execed>(event->change)) {
-        return;
-      }
+    auto event = std::reverse_iterator(FirstAfter(events, time_ns));
+    for (; event != events.rend() && !std::holds_alternative<Forked>(event->change); ++event) {
+      if (std::holds_alternative<Execed>(event->change)) return;
+      const auto* mapping = std::get_if<Mapping>(&event->change);
+      if (mapping != nullptr && visit(*mapping)) return;
     }
+    if (event == events.rend()) return;
+    // The rest is what its parent had just before the fork.
+    pid = std::get<Forked>(event->change).parent;
+    time_ns = event->time_ns - 1;
   }
 }
 
 const Mapping* MappingHistory::Find(pid_t pid, uint64_t time_ns, uint64_t address) const {
+  if (time_ns < known_from_ns_) return nullptr;
   const Mapping* found = nullptr;
-  if (time_ns < known_from_ns_) return found;
   VisitMappings(pid, time_ns, [&](const Mapping& mapping) {
     if (mapping.Contains(address)) found = &mapping;
     return found != nullptr;
@@ -62,10 +61,11 @@ const Mapping* MappingHistory::Find(pid_t pid, uint64_t time_ns, uint64_t addres
 
 std::vector<MappingHistory::Event> MappingHistory::Condensed(pid_t pid, uint64_t time_ns) const {
   std::vector<Event> events;
-  std::map<uint64_t, uint64_t> newer;  // start to end
+  std::map<uint64_t, uint64_t> newer;  // The end of each mapping that was visited, by its start.
   VisitMappings(pid, time_ns, [&](const Mapping& mapping) {
     const auto next = newer.upper_bound(mapping.start);
-    if (next == newer.begin() || std::prev(next)->second < mapping.end) {
+    const bool is_covered = next != newer.begin() && std::prev(next)->second >= mapping.end;
+    if (!is_covered) {
       newer[mapping.start] = mapping.end;
       events.push_back({0, mapping});
     }
@@ -83,15 +83,15 @@ void MappingHistory::ForgetBefore(uint64_t time_ns, const std::function<bool(pid
   added_ = 0;
 
   // Children are condensed from their parents' events, so nothing changes until all are done.
-  std::vector<std::pair<pid_t, std::vector<Event>>> condensed;
+  std::unordered_map<pid_t, std::vector<Event>> condensed;
   std::vector<pid_t> gone;
   for (auto& [pid, process] : processes_) {
-    const bool is_quiet = FirstAfter(process.events, time_ns) == process.events.end();
-    if (is_quiet && process.may_be_gone && !is_alive(pid)) {
+    const bool has_later_events = FirstAfter(process.events, time_ns) != process.events.end();
+    if (!has_later_events && process.may_be_gone && !is_alive(pid)) {
       gone.push_back(pid);
     } else if (process.has_changed) {
-      condensed.emplace_back(pid, Condensed(pid, time_ns));
-      process.has_changed = !is_quiet;
+      condensed[pid] = Condensed(pid, time_ns);
+      process.has_changed = has_later_events;
     }
   }
   for (const pid_t pid : gone) processes_.erase(pid);

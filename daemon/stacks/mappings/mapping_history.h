@@ -1,8 +1,8 @@
-// Which code a process had mapped at a moment in the past.
+// Tells which code a process had mapped at a moment in the past.
 //
 // A stack is walked some time after its hit. By then the process may have loaded another library at
-// the same address, or be gone. So events are kept with their times, in any order of arrival, until
-// the hits that could need them have been read.
+// the same address, or be gone. So each mmap, fork, exec and exit is kept with its time, until
+// the hits that could need it have been read. MappingTracker supplies those events.
 #pragma once
 
 #include <sys/types.h>
@@ -26,12 +26,13 @@ class MappingHistory {
   struct ThreadExited {};
   using Change = std::variant<Mapping, Forked, Execed, ThreadExited>;
 
+  // Events may be added in any order, since each CPU has its own buffer.
   void Add(pid_t pid, uint64_t time_ns, Change change);
 
-  // Null if unknown. Valid until the history changes.
+  // Returns null if no mapping is known there. The pointer is valid until the history changes.
   const Mapping* Find(pid_t pid, uint64_t time_ns, uint64_t address) const;
 
-  // Drops what only earlier times need, and answers for those times no more.
+  // Frees what only earlier times need. From then on, Find returns null for those times.
   void ForgetBefore(uint64_t time_ns, const std::function<bool(pid_t)>& is_alive);
 
   size_t added_since_forgetting() const { return added_; }
@@ -43,16 +44,18 @@ class MappingHistory {
     Change change;
   };
   struct Process {
-    std::vector<Event> events;  // by time
-    bool has_changed = false;
-    bool may_be_gone = false;
+    std::vector<Event> events;  // Sorted by time.
+    bool has_changed = false;   // It has events that have not been condensed yet.
+    bool may_be_gone = false;   // One of its threads has exited.
   };
 
-  // Newest first, and on through the parent's. Stops when `visit` returns true.
+  // Visits the mappings that were made up to that time, newest first, and then those that the
+  // process inherited at its fork. It stops when `visit` returns true.
   template <typename Visit>
   void VisitMappings(pid_t pid, uint64_t time_ns, Visit visit) const;
 
-  // The process's events, with those up to `time_ns` replaced by the mappings that they left.
+  // Returns the process's events, with those up to `time_ns` replaced by the mappings that
+  // remained.
   std::vector<Event> Condensed(pid_t pid, uint64_t time_ns) const;
 
   std::unordered_map<pid_t, Process> processes_;
