@@ -8,7 +8,7 @@
 #include "common/text.h"
 
 #include "daemon/engine/uprobe/calibration.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 
 namespace pmud {

@@ -1,6 +1,6 @@
 #include "daemon/server/queries.h"
 
-#include "daemon/engine/uprobe/call_keeper.h"
+#include "daemon/engine/uprobe/calls/call_keeper.h"
 #include "daemon/plan/trace_plan.h"
 #include "daemon/symbols/spec_question.h"
 

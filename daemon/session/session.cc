@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 #include "trace/session_state.h"
 
 namespace pmud {

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "daemon/async/async_channel.h"
-#include "daemon/engine/uprobe/call_keeper.h"
+#include "daemon/engine/uprobe/calls/call_keeper.h"
 #include "daemon/plan/trace_plan.h"
 #include "daemon/session/sample_stream.h"
 #include "daemon/stacks/unwinder.h"

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "common/text.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 
 namespace pmud {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "common/os/process.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/uprobe/open_calls.h"
-#include "daemon/engine/uprobe/placement.h"
-#include "daemon/engine/uprobe/ring_reader.h"
+#include "daemon/engine/uprobe/calls/open_calls.h"
+#include "daemon/engine/uprobe/placement/placement.h"
+#include "daemon/engine/uprobe/ring/ring_reader.h"
 
 namespace pmud {
 namespace {

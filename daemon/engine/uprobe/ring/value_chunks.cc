@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/value_chunks.h"
+#include "daemon/engine/uprobe/ring/value_chunks.h"
 
 #include <algorithm>
 #include <utility>

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "daemon/engine/uprobe/programs.h"
+#include "daemon/engine/uprobe/kernel/programs.h"
 
 namespace pmud {
 

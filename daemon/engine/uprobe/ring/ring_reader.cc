@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/ring_reader.h"
+#include "daemon/engine/uprobe/ring/ring_reader.h"
 
 #include <bpf/libbpf.h>
 

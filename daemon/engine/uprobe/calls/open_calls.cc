@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/open_calls.h"
+#include "daemon/engine/uprobe/calls/open_calls.h"
 
 #include <sys/uio.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/kernel_types.h"
+#include "daemon/bpf/kernel_types.h"
 
 #include <bpf/btf.h>
 #include <sys/mman.h>

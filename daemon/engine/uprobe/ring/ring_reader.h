@@ -6,7 +6,7 @@
 
 #include "common/result.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/uprobe/value_chunks.h"
+#include "daemon/engine/uprobe/ring/value_chunks.h"
 
 struct ring_buffer;
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/programs.h"
+#include "daemon/engine/uprobe/kernel/programs.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

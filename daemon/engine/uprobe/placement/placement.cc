@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/placement.h"
+#include "daemon/engine/uprobe/placement/placement.h"
 
 #include <algorithm>
 #include <atomic>

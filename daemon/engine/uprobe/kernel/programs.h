@@ -12,7 +12,7 @@
 #include "common/os/memory_map.h"
 #include "common/result.h"
 #include "daemon/engine/engine.h"
-#include "daemon/engine/uprobe/bpf_object.h"
+#include "daemon/bpf/bpf_object.h"
 #include "daemon/threads/perf_event.h"
 
 namespace pmud {

@@ -13,9 +13,9 @@
 
 #include "daemon/engine/engine.h"
 #include "daemon/engine/leases/overwrite_watch.h"
-#include "daemon/engine/uprobe/programs.h"
-#include "daemon/engine/uprobe/traced_processes.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/engine/uprobe/kernel/programs.h"
+#include "daemon/engine/uprobe/placement/traced_processes.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 
 namespace pmud {
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/call_keeper.h"
+#include "daemon/engine/uprobe/calls/call_keeper.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/traced_processes.h"
+#include "daemon/engine/uprobe/placement/traced_processes.h"
 
 #include <unistd.h>
 

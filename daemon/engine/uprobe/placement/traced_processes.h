@@ -11,7 +11,7 @@
 #include <set>
 #include <vector>
 
-#include "daemon/engine/uprobe/programs.h"
+#include "daemon/engine/uprobe/kernel/programs.h"
 
 namespace pmud {
 

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/bpf_object.h"
+#include "daemon/bpf/bpf_object.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -11,8 +11,8 @@
 #include <future>
 
 #include "common/limits.h"
-#include "daemon/engine/uprobe/kernel_types.h"
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/bpf/kernel_types.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
 #include "probe.skel.h"

@@ -1,4 +1,4 @@
-#include "daemon/engine/uprobe/uprobe_links.h"
+#include "daemon/engine/uprobe/kernel/uprobe_links.h"
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
