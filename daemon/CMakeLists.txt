@@ -1,3 +1,4 @@
+# Each module uses only those above it.
 add_subdirectory(log)
 add_subdirectory(async)
 add_subdirectory(access)
@@ -8,6 +9,7 @@ add_subdirectory(threads)
 add_subdirectory(plan)
 add_subdirectory(stacks)
 add_subdirectory(bpf)
+add_subdirectory(threads/bpf)
 add_subdirectory(engine)
 add_subdirectory(session)
 add_subdirectory(config)

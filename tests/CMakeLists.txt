@@ -50,7 +50,7 @@ target_precompile_headers(unit_tests PRIVATE ${heavy_headers})
 include(unit/one_definition.cmake)
 
 add_executable(floor bench/floor.cc)
-pmud_use(floor daemon/engine/uprobe)
+pmud_use(floor daemon/engine/uprobe/kernel)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
 foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer spec_fuzzer)

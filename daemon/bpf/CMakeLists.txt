@@ -1,6 +1,4 @@
 pmud_module(
   MAY_USE_BPF
-  USES abi daemon/engine/uprobe daemon/engine/uprobe/kernel daemon/engine/uprobe/ring daemon/engine/uprobe/placement daemon/engine/uprobe/calls
-    common common/os daemon/access daemon/engine daemon/engine/leases daemon/plan
-    daemon/session daemon/stacks daemon/state daemon/threads
-  PRIVATE PkgConfig::libbpf pmud_bpf)
+  USES abi abi/bpf common common/os daemon/plan
+  PRIVATE pmud_bpf pmud_daemon_stacks_mappings pmud_daemon_threads PkgConfig::libbpf)

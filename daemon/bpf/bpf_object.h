@@ -1,32 +1,75 @@
-// Opens, configures and loads the BPF object that is built into the daemon.
+// Loads one session's copy of the BPF object that is built into the daemon.
+//
+// The object holds both the scheduler hooks, which the thread monitor attaches, and the programs
+// that run at a uprobe, since the two share their maps. It is loaded in two steps, so that a user of
+// the hooks alone never pays for verifying the rest:
+//
+//   PendingRing ring = CreateRingInBackground(bytes);
+//   PMUD_ASSIGN(auto object, BpfObject::Load(plan, BpfObject::Use::kTrace));   // Maps and hooks.
+//   PMUD_ASSIGN(Fd ring_map, ring.get());
+//   PMUD_ASSIGN(HitPrograms programs, object->LoadHitPrograms(ring_map.get(), std::nullopt));
+//
+// The plan's settings are constants to the verifier, which drops the code that a session never uses.
 #pragma once
 
+#include <future>
 #include <memory>
+#include <optional>
 
+#include "abi/bpf/settings.h"
 #include "common/os/fd.h"
 #include "common/result.h"
-#include "daemon/engine/engine.h"
+#include "daemon/plan/instrumentation.h"
 
+struct bpf_program;
 struct probe_bpf;
 
 namespace pmud {
 
-using BpfObject = std::unique_ptr<probe_bpf, void (*)(probe_bpf*)>;
+// Clearing a ring's pages takes as long as BpfObject::Load, so the two are done at the same time.
+using PendingRing = std::future<Result<Fd>>;
+PendingRing CreateRingInBackground(uint64_t bytes);
 
-struct LoadedBpf {
-  Share table_share;  // given back after the maps have gone
-  // The maps, and the programs that do not use the ring. Nothing is attached.
-  BpfObject object;
-  Fd ring;
-  Fd probe_program;
-  // Each of these only if the options need it.
-  Fd touch_program;
-  Fd end_call_program;
+// The programs that write to the ring. The last two exist only if the plan needs them.
+struct HitPrograms {
+  // Runs at every site.
+  Fd record;
+  // Runs before that, at sites whose values may be in pages that are not resident.
+  Fd prefault;
+  // The daemon runs this itself, to report a call that will pass no exit.
+  Fd end_call;
 };
 
-// Of an entry in the tables of calls.
-size_t CallBytes(const pmud_config& config);
+class BpfObject {
+ public:
+  // A calibration probes only the daemon's own functions. Every call of those returns, so it needs
+  // none of the tables and programs for calls that do not.
+  enum class Use { kTrace, kCalibration };
 
-Result<LoadedBpf> LoadBpf(const Instrumentation& options);
+  // Blocks. Creates the maps and loads the programs that do not use the ring. It attaches nothing.
+  static Result<std::unique_ptr<BpfObject>> Load(const Instrumentation& plan, Use use);
+
+  // Blocks. `attach_type` is the kind of link that they are for, unless that is a perf event.
+  Result<HitPrograms> LoadHitPrograms(int ring_map, std::optional<uint32_t> attach_type) const;
+
+  probe_bpf& skeleton() const { return *skeleton_; }
+  const pmud_config& config() const;
+  // Running programs use this too, so read and write its fields atomically.
+  pmud_state& state() const;
+
+ private:
+  BpfObject() = default;
+
+  // This is declared first so that it is given back only after the maps have gone.
+  Share table_share_;
+  std::unique_ptr<probe_bpf, void (*)(probe_bpf*)> skeleton_{nullptr, nullptr};
+  bool reviews_calls_ = false;
+  bool may_fault_ = false;
+};
+
+// Runs a program that is attached to nothing, and returns its result. Without a CPU it runs in the
+// calling thread.
+Result<uint32_t> RunProgram(const bpf_program* program, uint64_t argument = 0,
+                            std::optional<int> cpu = std::nullopt);
 
 }  // namespace pmud

@@ -13,7 +13,8 @@ namespace {
 
 using Btf = std::unique_ptr<btf, decltype(&btf__free)>;
 
-// Without the ___suffix that marks one kernel's form of it. Empty unless it is a struct.
+// Returns the name without the ___suffix that marks one kernel's form of a struct. For a type that
+// is not a struct, it is empty.
 std::string_view StructName(const btf& types, uint32_t id) {
   const btf_type* type = btf__type_by_id(&types, id);
   const std::string_view name =
@@ -21,8 +22,8 @@ std::string_view StructName(const btf& types, uint32_t id) {
   return name.substr(0, name.find("___"));
 }
 
-// The fields of a type that hold the ids of other types. Those of a pointer are cut off instead,
-// since relocations never go through one, and following them would reach the whole kernel.
+// Returns the fields of a type that hold the ids of other types. A pointer is made a void pointer
+// instead, since relocations never go through one, and following it would reach the whole kernel.
 std::vector<uint32_t*> References(btf_type& type) {
   std::vector<uint32_t*> fields;
   if (btf_is_ptr(&type)) {
@@ -44,7 +45,7 @@ Result<Fd> ExtractKernelTypes(const btf& wanted) {
   const Btf extract(btf__new_empty(), btf__free);
   if (!kernel || !extract) return FailErrno("cannot read the kernel's BTF");
 
-  // A type's new id is its place in `order`, and void stays 0.
+  // A type's new id is its index in `order`, and void stays 0.
   std::vector<uint32_t> order{0};
   std::map<uint32_t, uint32_t> new_ids{{0, 0}};
   const auto new_id_of = [&](uint32_t id) {
@@ -59,6 +60,7 @@ Result<Fd> ExtractKernelTypes(const btf& wanted) {
   for (uint32_t id = 1; id < btf__type_cnt(kernel.get()); ++id) {
     if (names.contains(StructName(*kernel, id))) new_id_of(id);
   }
+  // Copying a type appends those that it refers to, so this loop goes on until none is missing.
   for (uint32_t id = 1; id < order.size(); ++id) {
     if (btf__add_type(extract.get(), kernel.get(), btf__type_by_id(kernel.get(), order[id])) < 0) {
       return FailErrno("cannot copy a kernel type");

@@ -1,7 +1,7 @@
-// The few of the kernel's types that the BPF programs use, as a BTF file of their own.
+// Copies the few kernel types that the BPF programs use into a BTF file of their own.
 //
-// libbpf reads and searches all of the kernel's 150,000 types at each load, which takes longer than
-// the rest of attaching. This does that once, and later loads get the small file.
+// At each load, libbpf would read and search all of the kernel's 150,000 types, which takes longer
+// than the rest of attaching. This does that once, and every load is then given the small file.
 #pragma once
 
 #include "common/os/fd.h"
@@ -11,7 +11,8 @@ struct btf;
 
 namespace pmud {
 
-// The kernel's structs that have the name of one in `wanted`, with all that they embed.
+// Returns a file with each of the kernel's structs that is named like one in `wanted`, and with all
+// the types that those embed.
 Result<Fd> ExtractKernelTypes(const btf& wanted);
 
 }  // namespace pmud

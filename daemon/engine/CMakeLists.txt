@@ -1,5 +1,6 @@
 pmud_module(
-  USES abi/bpf common daemon/plan daemon/stacks)
+  USES abi common daemon/async daemon/plan daemon/stacks daemon/state daemon/threads)
 
 add_subdirectory(leases)
 add_subdirectory(uprobe)
+add_subdirectory(builtin)

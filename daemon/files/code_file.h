@@ -67,9 +67,7 @@ class CodeFile {
     uint32_t fatal_questions = 0;
     int symbolizer_failures = 0;
 
-    // The file version by which the kernel's unwind rules for the file are keyed.
-    std::optional<uint64_t> kernel_stamp;
-    // Its times have changed, so the kernel may know it by another version.
+    // Its times have changed, so an engine may know it by another version.
     bool was_touched = false;
   };
   Notes& notes() { return notes_; }

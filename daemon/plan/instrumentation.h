@@ -103,8 +103,6 @@ struct Instrumentation {
   bool counters_are_optional = false;
 
   HitSettings settings;
-  bool use_uprobe_multi = true;  // TEMPORARY
-  bool is_trial = false;         // TEMPORARY
 
   // A confined caller's probes go only into their own processes, and count against their quotas.
   Rights rights;

@@ -1,5 +1,10 @@
-// A trace request, checked against the limits and resolved to sites, processes and events. Making
-// one changes nothing in any target.
+// A trace request, checked against the limits and resolved to sites, processes and counters.
+//
+// Making a plan changes nothing in any target, and names no engine. A Session carries one out, and
+// `pmuclient explain` only prints it:
+//
+//   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kTrace, passed, services));
+//   PMUD_CO_ASSIGN(auto session, co_await Session::Start(std::move(plan), services, client));
 #pragma once
 
 #include <memory>
@@ -17,35 +22,44 @@ namespace pmud {
 
 struct PlannedProbe {
   std::shared_ptr<CodeFile> file;
-  // As in sym::CodePoint.
+  // These two say how to name the probe's own frame. CodePoint in symbolizer.proto explains them.
   bool is_inside = false;
   uint32_t view = 0;
 };
 
 struct TracePlan {
-  // These list the probes in the same order. instrumentation.sites goes on with their exits.
+  // A probe has the same index in `probes`, instrumentation.sites, header.probes and `explanations`.
   std::vector<PlannedProbe> probes;
   Instrumentation instrumentation;
   pb::Header header;
-  std::vector<pb::ExplainedProbe> explanations;  // if asked for
+  // This is filled in only for Purpose::kExplain.
+  std::vector<pb::ExplainedProbe> explanations;
 
-  // Null unless calls are traced.
+  // Plans more exits while the trace runs. It is null unless the trace has returns.
   std::unique_ptr<ExitPlanner> exits;
-  // The counter that tells the time on a CPU. It may come after those of the header.
+  // The index of the counter that gives a call's time on a CPU. If the user did not ask for one, it
+  // comes after those in the header.
   std::optional<size_t> clock;
-
   Share counter_share;
 
+  // One for each of instrumentation.targets. They become readable when their process exits.
   std::vector<Fd> pidfds;
+  // The targets' program and libraries, as the client found them.
   std::vector<std::shared_ptr<CodeFile>> expected_files;
+
+  // The trace ends at whichever of these comes first. 0 means no limit.
   uint64_t max_samples = 0;
   uint64_t duration_ns = 0;
   pb::Grouping grouping;
+
+  // What the user should know before the first sample.
   std::vector<std::string> notices;
   Listing listing;
 
-  // "libc:malloc"
+  // Returns a name such as "libc:malloc".
   std::string ProbeName(uint32_t probe) const;
+  // Returns the path of a file that has sites, from its descriptor in ProbeSite::file.
+  std::string PathOf(int file) const;
 };
 
 enum class Purpose { kTrace, kExplain };

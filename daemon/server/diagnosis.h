@@ -1,4 +1,4 @@
-// Answers `pmuclient doctor`. Each feature is really tried; no version is compared.
+// Answers `pmuclient doctor`. It really tries each feature, and compares no version numbers.
 #pragma once
 
 #include "daemon/state/services.h"

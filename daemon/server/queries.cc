@@ -1,6 +1,6 @@
 #include "daemon/server/queries.h"
 
-#include "daemon/engine/uprobe/calls/call_keeper.h"
+#include "daemon/engine/engine_factory.h"
 #include "daemon/plan/trace_plan.h"
 #include "daemon/symbols/spec_question.h"
 
@@ -51,7 +51,7 @@ Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passe
   pb::Reply reply;
   pb::Explanation& explanation = *reply.mutable_explanation();
   if (geteuid() == 0) {
-    const Result<pb::Returns> costs = co_await CostOfProbes(plan.instrumentation, services);
+    const Result<pb::Returns> costs = co_await services.daemon_state.engines->MeasureProbeCost(plan.instrumentation, services);
     if (costs.ok()) *explanation.mutable_costs() = *costs;
   }
   for (pb::ExplainedProbe& probe : plan.explanations) {

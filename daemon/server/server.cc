@@ -11,6 +11,7 @@
 #include "common/os/signals.h"
 #include "daemon/access/quotas.h"
 #include "daemon/async/event_loop.h"
+#include "daemon/engine/builtin/builtin_engines.h"
 #include "daemon/log/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
@@ -220,6 +221,7 @@ Result<> Serve(const ServerOptions& options) {
 
   EventLoop loop;
   DaemonState daemon_state(loop.executor(), options.daemon);
+  daemon_state.engines = MakeBuiltinEngines();
   PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state.executor));
   PMUD_TRY(waiter.Watch(signals.fd()));
   Server server(options, daemon_state, std::move(waiter), signals);

@@ -1,4 +1,3 @@
 pmud_module(
-  MAY_USE_BPF
-  USES common daemon/async daemon/engine daemon/engine/uprobe daemon/plan daemon/stacks daemon/state
-    trace)
+  USES daemon/async daemon/engine daemon/plan daemon/stacks daemon/state daemon/threads trace
+  PRIVATE pmud_common)

@@ -1,6 +1,9 @@
 #include "daemon/session/sample_batch.h"
 
 #include <cstring>
+#include <utility>
+
+#include "common/limits.h"
 
 namespace pmud {
 namespace {
@@ -11,89 +14,101 @@ static_assert(int{PMUD_VALUE_MISSING} == pb::VALUE_MISSING &&
 static_assert(int{PMUD_ENDED_UNWOUND} == pb::ENDING_UNWOUND &&
               int{PMUD_ENDED_PENDING} == pb::ENDING_PENDING);
 
-static_assert(kMaxProbes < uint64_t{1} << (32 - PMUD_BUCKET_BITS));
+constexpr size_t kMaxBatchFrames = size_t{1} << 20;
 
-constexpr size_t kMaxFrames = size_t{1} << 20;
-
-Value ToValue(uint64_t slot, bool is_unknown) {
-  if (!is_unknown) return {pb::VALUE_KNOWN, slot};
-  return {slot > pb::VALUE_MISSING && slot <= pb::ValueState_MAX ? static_cast<pb::ValueState>(slot)
-                                                                 : pb::VALUE_MISSING};
+// The number of an unknown value is the reason why it is unknown.
+Value ToValue(uint64_t number, bool is_unknown) {
+  if (!is_unknown) return {pb::VALUE_KNOWN, number};
+  const bool is_valid_reason = number > pb::VALUE_MISSING && number <= pb::ValueState_MAX;
+  if (!is_valid_reason) return {pb::VALUE_MISSING};
+  return {static_cast<pb::ValueState>(number)};
 }
 
-std::optional<uint32_t> ToTailCaller(uint32_t probe_plus_one) {
-  return probe_plus_one == 0 ? std::nullopt : std::optional(probe_plus_one - 1);
-}
-
-Call ToCall(const pmud_ending& ending) {
-  Call call{.ending = static_cast<pb::Ending>(ending.ended),
-            .tail_caller = ToTailCaller(ending.tail_caller_plus_one)};
+Call ToCall(const CallEnd& end) {
+  Call call{.ending = static_cast<pb::Ending>(end.how), .tail_caller = end.tail_caller};
   if (call.has_returned()) {
-    call.duration_ns = ending.duration_ns;
-    call.traps = ending.weights % PMUD_STEP;
-    call.steps = ending.weights / PMUD_STEP;
+    call.duration_ns = end.duration_ns;
+    call.traps = end.traps;
+    call.steps = end.single_steps;
   }
-  if (call.was_in_progress() && ending.duration_ns != 0) call.age_ns = ending.duration_ns;
+  if (call.was_in_progress() && end.duration_ns != 0) call.age_ns = end.duration_ns;
   return call;
 }
 
 }  // namespace
 
 bool SampleBatch::has_room() const {
-  return entries_.size() < kMaxSamplesPerPacket && frames_.size() < kMaxFrames &&
+  return entries_.size() < kMaxSamplesPerPacket && frames_.size() < kMaxBatchFrames &&
          blob_bytes_ < kPacketValueBytes;
 }
 
-void SampleBatch::AddCounts(const __u64* counts) {
-  counts_.insert(counts_.end(), counts, counts + plan_.header.counters_size());
-  Call& call = entries_.back().call;
-  if (plan_.clock && counts[*plan_.clock] != PMUD_UNKNOWN_COUNT)
-    call.on_cpu_ns = counts[*plan_.clock];
-}
-
-void SampleBatch::AddValues(const RawHit& hit) {
-  const auto& fields = ProbeOf(hit.head.probe).fields();
-  const size_t most_bytes = blob_bytes_ + kMaxSampleBytes;
-  for (size_t i = 0; i < static_cast<size_t>(fields.size()); ++i) {
-    Value& value =
-        values_.emplace_back(ToValue(hit.values->slots[i], (hit.values->unknown >> i & 1) != 0));
-    const pb::Field& field = fields[static_cast<int>(i)];
-    if (!field.missing().empty()) value = {};
-    if (!value.is_known() || !IsBlob(field)) continue;
-    if (i < hit.blobs.size() && blob_bytes_ + hit.blobs[i].size() <= most_bytes)
-      value.blob = blobs_.emplace_back(std::move(hit.blobs[i]));
-    blob_bytes_ += value.blob.size();
-    if ((value.number & PMUD_BLOB_CUT) != 0) value.state = pb::VALUE_CUT;
-    if (value.blob.size() != value.number % PMUD_BLOB_CUT) value = {pb::VALUE_NO_ROOM};
-  }
-}
-
-void SampleBatch::AddHit(const RawHit& hit) {
-  Entry& entry = entries_.emplace_back(Entry{hit.head, 1, frames_.size()});
-  if (hit.ending != nullptr) entry.call = ToCall(*hit.ending);
-  AddCounts(hit.counts.data());
+void SampleBatch::AddHit(const Hit& hit) {
+  Entry& entry = entries_.emplace_back(Entry{.header = hit.header, .frames_end = frames_.size()});
+  if (hit.call_end != nullptr) entry.call = ToCall(*hit.call_end);
+  AddCounts(hit.counts);
   if (hit.values != nullptr) AddValues(hit);
 }
 
-void SampleBatch::AddGroup(const Group& group, uint64_t time_ns) {
-  const auto& [key, totals] = group;
-  Entry& entry = entries_.emplace_back(Entry{
-      {.time_ns = time_ns, .pid = key.pid, .probe = key.probe}, totals.count, frames_.size()});
-  std::memcpy(entry.head.comm, key.comm, sizeof key.comm);
-  entry.call = {.duration_ns = totals.duration_ns,
-                .traps = totals.count + totals.more_traps,
-                .steps = totals.steps,
-                .tail_caller = ToTailCaller(key.duration_bucket >> PMUD_BUCKET_BITS)};
-  entry.aggregate = {plan_.header.has_returns() ? ~totals.inverted_min_ns : 0, totals.max_ns,
-                     static_cast<int64_t>(totals.sum)};
+void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns) {
+  entries_.push_back(
+      {.header = {.time_ns = time_ns, .probe = key.probe, .pid = key.pid, .comm = key.comm},
+       .count = totals.count,
+       .frames_end = frames_.size(),
+       .call = {.duration_ns = totals.duration_ns,
+                .traps = totals.traps,
+                .steps = totals.single_steps,
+                .tail_caller = key.tail_caller},
+       .aggregate = Aggregate{.min_ns = plan_.header.has_returns() ? totals.min_ns : 0,
+                              .max_ns = totals.max_ns,
+                              .sum = static_cast<int64_t>(totals.sum)}});
   AddCounts(totals.counters);
 
+  // Of the probe's fields, a group has values only for those in its key.
   const size_t first = values_.size();
   values_.resize(first + ProbeOf(key.probe).fields_size());
+  const pmud_program& program = plan_.instrumentation.sites[key.probe].action.program;
   for (int i = 0; i < plan_.instrumentation.settings.key_values; ++i) {
-    values_.at(first + plan_.instrumentation.sites[key.probe].action.program.key_values[i]) =
-        ToValue(key.values[i], key.unknown[i] != 0);
+    const size_t field = program.key_values[i];
+    values_.at(first + field) = ToValue(key.values[i].number, key.values[i].is_unknown);
   }
+}
+
+// The clock may be an extra counter, after those that the user asked for.
+void SampleBatch::AddCounts(std::span<const __u64> counts) {
+  counts_.insert(counts_.end(), counts.begin(), counts.begin() + plan_.header.counters_size());
+  if (!plan_.clock) return;
+  const uint64_t on_cpu_ns = counts[*plan_.clock];
+  if (on_cpu_ns != PMUD_UNKNOWN_COUNT) entries_.back().call.on_cpu_ns = on_cpu_ns;
+}
+
+void SampleBatch::AddValues(const Hit& hit) {
+  const size_t max_batch_bytes = blob_bytes_ + kMaxSampleBytes;
+  size_t index = 0;
+  for (const pb::Field& field : ProbeOf(hit.header.probe).fields()) {
+    Value& value = values_.emplace_back();
+    // A field that the plan knows to be missing at this site has nothing in its register.
+    if (field.missing().empty()) {
+      const bool is_unknown = (hit.values->unknown & (uint64_t{1} << index)) != 0;
+      value = ToValue(hit.values->slots[index], is_unknown);
+    }
+    if (value.is_known() && IsBlob(field)) {
+      std::string* blob = index < hit.blobs.size() ? &hit.blobs[index] : nullptr;
+      AttachBlob(blob, max_batch_bytes, value);
+    }
+    ++index;
+  }
+}
+
+// The number of a string, buffer or array is its length, with a flag that says if it was cut. If
+// fewer bytes than that are here, some were lost on the way or there is no room for them.
+void SampleBatch::AttachBlob(std::string* blob, size_t max_batch_bytes, Value& value) {
+  if (blob != nullptr && blob_bytes_ + blob->size() <= max_batch_bytes) {
+    value.blob = blobs_.emplace_back(std::move(*blob));
+    blob_bytes_ += value.blob.size();
+  }
+  if ((value.number & PMUD_BLOB_CUT) != 0) value.state = pb::VALUE_CUT;
+  const uint64_t expected_bytes = value.number % PMUD_BLOB_CUT;
+  if (value.blob.size() != expected_bytes) value = {pb::VALUE_NO_ROOM};
 }
 
 void SampleBatch::EndStack(pb::StackEnd end) {
@@ -101,40 +116,49 @@ void SampleBatch::EndStack(pb::StackEnd end) {
   entries_.back().stack_end = end;
 }
 
-bool SampleBatch::MoveTo(TraceEncoder& encoder) {
+// A probe may sit a little after the place that the user named. Samples show that place.
+uint64_t SampleBatch::AddressOf(const HitHeader& header) const {
+  if (header.pc == 0) return 0;
+  return header.pc - plan_.instrumentation.sites[header.probe].action.moved_by;
+}
+
+void SampleBatch::MoveTo(TraceEncoder& encoder) {
   const size_t counter_count = plan_.header.counters_size();
-  for (; moved_.entry < entries_.size(); ++moved_.entry) {
-    if (encoder.full()) return false;
-    const Entry& entry = entries_[moved_.entry];
-    const pmud_hit& head = entry.head;
-    const size_t field_count = ProbeOf(head.probe).fields_size();
-    encoder.Add(
-        {.time_ns = head.time_ns,
-         .probe = head.probe,
-         .pid = head.pid,
-         .tid = head.tid,
-         .cpu = static_cast<uint32_t>(head.cpu),
-         .comm = {head.comm, strnlen(head.comm, sizeof head.comm)},
-         .address =
-             head.pc == 0 ? 0 : head.pc - plan_.instrumentation.sites[head.probe].action.moved_by,
-         .count = entry.count,
-         .counters = std::span(counts_).subspan(moved_.entry * counter_count, counter_count),
-         .frames = std::span(frames_).subspan(moved_.frame, entry.frames_end - moved_.frame),
-         .stack_end = entry.stack_end,
-         .values = std::span(values_).subspan(moved_.value, field_count),
-         .call = entry.call,
-         .aggregate = entry.aggregate});
-    moved_.frame = entry.frames_end;
-    moved_.value += field_count;
+  Position& next = next_to_move_;
+  while (next.entry < entries_.size()) {
+    if (encoder.full()) return;
+    const Entry& entry = entries_[next.entry];
+    const HitHeader& header = entry.header;
+    const size_t field_count = ProbeOf(header.probe).fields_size();
+    encoder.Add({.time_ns = header.time_ns,
+                 .probe = header.probe,
+                 .pid = header.pid,
+                 .tid = header.tid,
+                 .cpu = header.cpu,
+                 .comm = {header.comm.data(), strnlen(header.comm.data(), header.comm.size())},
+                 .address = AddressOf(header),
+                 .count = entry.count,
+                 .counters = std::span(counts_).subspan(next.entry * counter_count, counter_count),
+                 .frames = std::span(frames_).subspan(next.frame, entry.frames_end - next.frame),
+                 .stack_end = entry.stack_end,
+                 .values = std::span(values_).subspan(next.value, field_count),
+                 .call = entry.call,
+                 .aggregate = entry.aggregate});
+    ++next.entry;
+    next.frame = entry.frames_end;
+    next.value += field_count;
   }
+  Clear();
+}
+
+void SampleBatch::Clear() {
   entries_.clear();
   counts_.clear();
   frames_.clear();
   values_.clear();
   blobs_.clear();
   blob_bytes_ = 0;
-  moved_ = {};
-  return true;
+  next_to_move_ = {};
 }
 
 }  // namespace pmud

@@ -1,11 +1,21 @@
-// Samples that wait, in the kernel's terms, until their frames have been named.
+// Holds samples from when they are drained until their frames have been named, and then gives them
+// to the encoder. Its vectors are reused, so in a steady state a sample allocates nothing.
+//
+//   batch.AddHit(hit);
+//   batch.frames().push_back(number);   // For each frame of its stack.
+//   batch.EndStack(end);
+//   ...
+//   batch.MoveTo(encoder);
 #pragma once
 
 #include <deque>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "daemon/engine/engine.h"
+#include "daemon/engine/events.h"
+#include "daemon/engine/totals.h"
 #include "daemon/plan/trace_plan.h"
 #include "trace/encoder.h"
 
@@ -15,28 +25,31 @@ class SampleBatch {
  public:
   explicit SampleBatch(const TracePlan& plan) : plan_(plan) {}
 
+  bool empty() const { return entries_.empty(); }
   bool has_room() const;
 
-  // Each adds a sample. Its frames are those that are appended to frames() before EndStack.
-  void AddHit(const RawHit& hit);
-  void AddGroup(const Group& group, uint64_t time_ns);
+  // Each of these adds a sample. Its frames are those that are appended to frames() before EndStack.
+  void AddHit(const Hit& hit);
+  void AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns);
   std::vector<uint32_t>& frames() { return frames_; }
   void EndStack(pb::StackEnd end);
 
-  // Hands over the samples that are left, until the encoder is full. Returns whether all are gone.
-  bool MoveTo(TraceEncoder& encoder);
+  // Hands over samples until the batch is empty or the encoder is full.
+  void MoveTo(TraceEncoder& encoder);
 
  private:
-  // Its counts, frames and values follow those of the one before.
+  // An entry's counts, frames and values follow those of the one before it in their vectors.
   struct Entry {
-    pmud_hit head;
+    HitHeader header;
     uint64_t count = 1;
     size_t frames_end = 0;
     pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
     Call call;
     std::optional<Aggregate> aggregate;
   };
-  struct Cursor {
+
+  // Where an entry and its parts begin.
+  struct Position {
     size_t entry = 0;
     size_t frame = 0;
     size_t value = 0;
@@ -45,17 +58,21 @@ class SampleBatch {
   const pb::Probe& ProbeOf(uint32_t number) const {
     return plan_.header.probes(static_cast<int>(number));
   }
-  void AddValues(const RawHit& hit);
-  void AddCounts(const __u64* counts);
+  void AddCounts(std::span<const __u64> counts);
+  void AddValues(const Hit& hit);
+  void AttachBlob(std::string* blob, size_t max_batch_bytes, Value& value);
+  uint64_t AddressOf(const HitHeader& header) const;
+  void Clear();
 
   const TracePlan& plan_;
   std::vector<Entry> entries_;
   std::vector<uint64_t> counts_;
   std::vector<uint32_t> frames_;
   std::vector<Value> values_;
+  // The values point into these, and a deque never moves its elements.
   std::deque<std::string> blobs_;
   size_t blob_bytes_ = 0;
-  Cursor moved_;
+  Position next_to_move_;
 };
 
 }  // namespace pmud

@@ -1,90 +1,111 @@
-// Turns a source's hits into frames for the client, and accounts for every one of them.
+// Turns the engines' events into packets for the client, and accounts for every hit.
 //
-// Hits are gathered first and named afterwards, in one go. Teaching the kernel is urgent and naming
-// is slow, so this keeps the one from waiting for the other.
+// Hits are first gathered into a batch, and their frames are named afterwards, all at once. Walking
+// a copied stack is urgent, because it uploads the rules that stop the copying. Naming is slow, and
+// this way the walks do not wait for it.
 #pragma once
 
 #include <map>
-#include <queue>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "daemon/async/async_channel.h"
+#include "daemon/engine/engine.h"
 #include "daemon/session/sample_batch.h"
 #include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
+#include "daemon/threads/thread_monitor.h"
 
 namespace pmud {
 
-class SampleStream final : private HitHandler {
+struct TraceTotals {
+  // In the order in which the stream was given the engines.
+  std::vector<Totals> by_engine;
+  ProcessTotals processes;
+};
+
+class SampleStream final : private EventSink {
  public:
   // `unwinder` is null if the trace has no stacks.
-  SampleStream(const TracePlan& plan, HitSource& source, Unwinder* unwinder,
+  SampleStream(const TracePlan& plan, std::span<Engine* const> engines, Unwinder* unwinder,
                SymbolizerClient& symbolizer, AsyncChannel& client);
 
+  // It goes out with the next packet.
   void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
 
-  // Reads up to a frame's worth of hits and sends them. Returns whether it read all that there
-  // were. While the client is not reading, this waits, and the ring is left alone.
+  // Drains up to a packet's worth of hits and sends them. Returns whether that was all there were.
+  // While the client is not reading, this waits, and the engines' buffers fill.
   Task<Result<bool>> Advance();
 
-  bool has_enough() const { return plan_.max_samples > 0 && records_ >= plan_.max_samples; }
+  bool reached_sample_limit() const {
+    return plan_.max_samples > 0 && single_hits_ >= plan_.max_samples;
+  }
 
-  // The tail calls to code that is not followed, which have been read and not yet taken.
-  std::vector<pmud_jump>& jumps() { return jumps_; }
-
-  // Sends what the kernel has counted since the last time, and a tick.
-  Task<Result<>> Tick(const Totals& totals);
-
-  // Sends what the kernel has counted too. Accounts for the samples that have been sent, and for
-  // what has been lost or skipped so far.
-  Task<Result<>> SendTally(const Totals& totals);
-
-  // For a muted source: whether each hit that it has tallied has been read, counted or given up.
-  bool AccountsFor(const Totals& totals) const;
-
-  // Sends the rest of what the kernel has counted, and then the summary.
-  Task<Result<>> Finish(const Totals& totals);
-  // After Finish.
+  // These three send what the engines' groups have gained since the last time, and then one reply.
+  // A tick ends an interval. A tally is a summary of the trace so far.
+  Task<Result<>> SendTick(const TraceTotals& totals);
+  Task<Result<>> SendTally(const TraceTotals& totals);
+  Task<Result<>> SendSummary(const TraceTotals& totals);
+  // This is valid after SendSummary.
   const pb::Summary& summary() const { return reply_.summary(); }
 
+  // For engines that have stopped: whether every hit in their totals was skipped, lost, added to a
+  // group, or has arrived here.
+  bool AccountsFor(const TraceTotals& totals) const;
+
  private:
-  bool OnHit(const RawHit& hit) override;
-  void OnJump(const pmud_jump& jump) override { jumps_.push_back(jump); }
-  void NoteDuration(uint64_t ns);
+  // Each engine has its own ids for stacks, and its own groups.
+  struct Source {
+    Engine* engine = nullptr;
+    NamedStacks stacks;
+    std::map<GroupKey, GroupTotals> sent_groups;
+  };
+
+  // A copied stack that has yet to be walked.
+  struct PendingWalk {
+    const StackCopy* copy = nullptr;
+    pid_t pid = 0;
+    uint64_t time_ns = 0;
+    // The id that it defines. Without one, it is the stack of the batch's last sample.
+    std::optional<uint64_t> defines_id;
+  };
+
+  Next OnHit(const Hit& hit) override;
+  Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  void RememberStack(const HitStack& stack);
+
   Task<bool> Gather();
-  Task<> WalkCopy(const StackCopy& copy);
-  std::vector<Group> GroupsOf(const Totals& totals) const;
-  void AddGroups(const Totals& totals, bool is_last);
-  void AddLastNotices(const Totals& totals);
-  pb::Summary SummaryOf(const Totals& totals, uint64_t end_ns) const;
+  Task<> WalkPendingCopy();
+  void AddGroups(const TraceTotals& totals, bool is_last);
+  void AddLastNotices(const TraceTotals& totals);
+  pb::Summary SummaryOf(const TraceTotals& totals, uint64_t end_ns) const;
   Task<Result<>> SendGathered();
   Task<Result<>> SendPacket();
 
   const TracePlan& plan_;
-  HitSource& source_;
-  Unwinder* unwinder_;
+  Unwinder* const unwinder_;
   SymbolizerClient& symbolizer_;
   AsyncChannel& client_;
   FrameTable no_frames_;
   TraceEncoder encoder_;
   pb::Reply reply_;
 
-  SampleBatch batch_;
-  NamedStacks stacks_;
-  // A stack that is yet to be walked: of the batch's last sample, or to be named.
-  const StackCopy* unwalked_ = nullptr;
-  pmud_hit unwalked_head_{};
-  std::vector<std::string> notices_;
-  std::vector<pmud_jump> jumps_;
-  std::map<std::string, pmud_group> sent_groups_;  // by the bytes of their keys
-  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> slowest_ns_;
+  std::vector<Source> sources_;
+  Source* draining_ = nullptr;
+  size_t next_source_ = 0;
 
-  uint64_t records_ = 0;
-  uint64_t counted_ = 0;   // in the groups that were sent
-  uint64_t surplus_ = 0;   // read after max_samples was reached
-  uint64_t doubtful_ = 0;  // calls that are counted as lost, since their exits may have been missed
-  uint64_t copied_ = 0;
+  SampleBatch batch_;
+  std::optional<PendingWalk> pending_walk_;
+  std::vector<std::string> notices_;
+
+  // The hits that became samples, one by one or as part of a group.
+  uint64_t single_hits_ = 0;
+  uint64_t grouped_hits_ = 0;
+  // These arrived after the limit on samples was reached, and are reported as skipped.
+  uint64_t hits_past_limit_ = 0;
+  uint64_t copied_stacks_ = 0;
 };
 
 }  // namespace pmud

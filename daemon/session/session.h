@@ -1,30 +1,40 @@
-// One trace, from arming its probes to its summary.
+// Runs one trace, from placing its probes to sending its summary:
 //
-// Two tasks share the work. One moves samples to the client, and waits when the client does. The
-// other never waits for the client: it follows mappings, repairs probes, and stops the trace on
-// time.
+//   PMUD_CO_ASSIGN(auto session, co_await Session::Start(std::move(plan), services, client));
+//   co_return co_await session->Run();
+//
+// A slow client must lose only its own samples, and must not delay anything that keeps the targets
+// safe. So two tasks share the work. Deliver moves samples to the client, and waits when the client
+// does. Supervise never waits for the client: it follows mappings, maintains the engines, and stops
+// the trace on time.
+//
+// The engines come from DaemonState::engines. The session does not know how they place a probe.
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "daemon/async/async_channel.h"
-#include "daemon/engine/uprobe/calls/call_keeper.h"
+#include "daemon/async/waiter.h"
+#include "daemon/engine/engine.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/session/engine_list.h"
 #include "daemon/session/sample_stream.h"
 #include "daemon/stacks/unwinder.h"
 #include "daemon/state/services.h"
+#include "daemon/threads/thread_monitor.h"
 
 namespace pmud {
 
-class Session {
+class Session final : private EngineHost {
  public:
-  // On success the probes are armed.
+  // On success the probes are in place, and hits count.
   static Task<Result<std::unique_ptr<Session>>> Start(TracePlan plan, Services& services,
                                                       AsyncChannel& client);
-  Session(TracePlan plan, Services& services, AsyncChannel& client, Waiter samples, Waiter events);
-  ~Session();
+  ~Session() override;
 
   // Ends once the summary is sent or the client is gone.
   Task<Result<>> Run();
@@ -35,57 +45,65 @@ class Session {
   const std::shared_ptr<Listing>& listing() const { return listing_; }
 
  private:
+  Session(TracePlan plan, Services& services, AsyncChannel& client, Waiter delivery_waiter,
+          Waiter supervision_waiter);
+
+  void AddNotice(std::string notice) override;
+  void SetPaused(const Engine& engine, bool is_paused) override;
+  void RequestMaintenance() override { supervision_waiter_.Wake(); }
+  bool reached_sample_limit() const override { return stream_ && stream_->reached_sample_limit(); }
+
+  // Starting.
   Task<Result<>> Prepare();
-  Task<> Load(Result<>& outcome);
-  Task<> PrepareForStacks(Result<>& outcome);
-  Task<> ExpectFiles();
-  Result<> CheckFiles() const;
-  Result<> NoteAttachment(const std::vector<uint32_t>& refused);
-  Result<> WatchForNews();
+  Task<> CreateEngines(Result<>& outcome);
+  Task<> CreateUnwinder(Result<>& outcome);
+  Result<> CheckFilesAreUnchanged() const;
+  Task<Result<>> AttachProbes();
+  Result<> ReportDeclined(const std::vector<Declined>& declined);
+  Result<> WatchDescriptors();
+  Result<> BeginTrace();
+  void AddToSessionTable();
 
-  Task<> Deliver();
-  Task<Result<>> DeliverAll();
+  // The task that delivers.
+  Task<> Deliver(Result<>& outcome);
+  Task<Result<>> DeliverUntilStop();
   Task<Result<>> DeliverTheRest();
-  Task<Result<bool>> Advance();
-  Task<Totals> ReadTotals();
+  Task<TraceTotals> ReadTotals();
 
+  // The task that supervises.
   Task<> Supervise();
   Task<> SuperviseUntilStop();
+  Task<> MaintainCounters();
+  Task<> MaintainEngines();
   void ListenToClient();
   void IgnoreOwnProcesses();
-  bool TargetsAreGone();
-  Task<> Repair();
-  void NoteRepairs(const Repairs& repairs);
+  bool AreTargetsGone();
   void NoteReplacedFiles();
-  void NoteGap(std::string_view what, std::optional<uint64_t> gap_ns);
-  std::string PathOf(int file) const;
-  void NoteRunaways(const std::vector<uint32_t>& probes);
 
   TracePlan plan_;
   Services& services_;
   AsyncChannel& client_;
-  Waiter samples_waiter_;
-  Waiter events_waiter_;
+  Waiter delivery_waiter_;
+  Waiter supervision_waiter_;
 
-  // Shared with the worker that detaches it, which may outlive the session.
-  std::shared_ptr<HitSource> source_;
+  // These two end on a background thread, which may outlive the session.
+  std::shared_ptr<ThreadMonitor> threads_;
+  std::shared_ptr<EngineList> engines_;
+  // Null unless the trace takes stacks.
   std::unique_ptr<Unwinder> unwinder_;
   std::optional<SampleStream> stream_;
-  std::optional<CallKeeper> calls_;
-
   std::shared_ptr<Listing> listing_;
+
   std::set<pid_t> ignored_;
-  std::set<uint32_t> runaways_;
-  std::set<int> paused_;  // the files whose probes are out for a writer
-  uint64_t orphaned_since_ns_ = 0;
-  uint64_t tally_asked_ns_ = 0;
-  uint64_t paused_ns_ = 0;  // when probes last came out for a writer
-  uint64_t gaps_ = 0;
+  std::set<const Engine*> paused_engines_;
+  uint64_t maintain_within_ns_ = UINT64_MAX;
+  // When the client asked for the tally that it is waiting for.
+  std::optional<uint64_t> tally_asked_ns_;
+  // When all the processes that the user named were first seen to have exited.
+  std::optional<uint64_t> targets_exited_ns_;
   bool told_of_orphans_ = false;
-  bool told_of_refusal_ = false;
   bool is_stopping_ = false;
-  bool is_supervised_ = true;
-  Result<> delivery_ = Ok{};
+  bool is_supervising_ = true;
 };
 
 }  // namespace pmud

@@ -1,5 +1,5 @@
 add_subdirectory(mappings)
 
 pmud_module(
-  USES abi common daemon/async daemon/engine daemon/files daemon/stacks/mappings daemon/symbols
+  USES abi common daemon/async daemon/files daemon/stacks/mappings daemon/symbols
     proto trace)

@@ -7,35 +7,43 @@
 namespace pmud {
 namespace {
 
-// The kernel enters a name into its table after sending it. The surplus covers threads that race
-// for the last places.
+// An engine enters an id into its own table only after it has sent the stack. The factor of two
+// covers threads that race for the last entries of that table.
 constexpr size_t kMaxLasting = size_t{2} * std::max(PMUD_MAX_GROUPS, PMUD_MAX_NAMED_STACKS);
-constexpr size_t kMaxPassing = 65'536;
+constexpr size_t kMaxSingleUse = 65'536;
 
-bool IsLasting(uint64_t name) { return name % 2 == 1; }
+bool IsLasting(uint64_t id) { return id % 2 == 1; }
 
 }  // namespace
 
-void NamedStacks::Add(uint64_t name, WalkedStack stack) {
-  if (IsLasting(name)) {
-    if (lasting_ < kMaxLasting && stacks_.try_emplace(name, std::move(stack)).second) ++lasting_;
-    return;
+void NamedStacks::Add(uint64_t id, WalkedStack stack) {
+  if (!IsLasting(id)) {
+    AddSingleUse(id, std::move(stack));
+  } else if (lasting_count_ < kMaxLasting && !Has(id)) {
+    stacks_.emplace(id, std::move(stack));
+    ++lasting_count_;
   }
-  stacks_[name] = std::move(stack);
-  passing_.push_back(name);
-  // An outer call may outlast any number of inner ones.
-  if (passing_.size() > 2 * kMaxPassing)
-    std::erase_if(passing_, [this](uint64_t old) { return !Has(old); });
-  for (; stacks_.size() - lasting_ > kMaxPassing; passing_.pop_front())
-    stacks_.erase(passing_.front());
 }
 
-pb::StackEnd NamedStacks::Use(uint64_t name, std::vector<uint32_t>& frames) {
-  const auto found = stacks_.find(name);
-  if (found == stacks_.end()) return name == 0 ? pb::STACK_END_NOT_TAKEN : pb::STACK_END_NOT_COPIED;
-  frames.insert(frames.end(), found->second.frames.begin(), found->second.frames.end());
-  const pb::StackEnd end = found->second.end;
-  if (!IsLasting(name)) stacks_.erase(found);
+void NamedStacks::AddSingleUse(uint64_t id, WalkedStack stack) {
+  stacks_[id] = std::move(stack);
+  single_use_ids_.push_back(id);
+  // An outer call may outlast any number of inner ones, so used ids must not push its stack out.
+  if (single_use_ids_.size() > 2 * kMaxSingleUse)
+    std::erase_if(single_use_ids_, [this](uint64_t old) { return !Has(old); });
+  while (stacks_.size() - lasting_count_ > kMaxSingleUse) {
+    stacks_.erase(single_use_ids_.front());
+    single_use_ids_.pop_front();
+  }
+}
+
+pb::StackEnd NamedStacks::Use(uint64_t id, std::vector<uint32_t>& frames) {
+  const auto found = stacks_.find(id);
+  if (found == stacks_.end()) return id == 0 ? pb::STACK_END_NOT_TAKEN : pb::STACK_END_NOT_COPIED;
+  const WalkedStack& stack = found->second;
+  frames.insert(frames.end(), stack.frames.begin(), stack.frames.end());
+  const pb::StackEnd end = stack.end;
+  if (!IsLasting(id)) stacks_.erase(found);
   return end;
 }
 

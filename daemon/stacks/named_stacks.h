@@ -1,4 +1,5 @@
-// The stacks that the kernel refers to by a name: see pmud_hit.stack_hash.
+// The stacks that one engine refers to by an id. A stack is sent once, at a call's entry or when a
+// group first sees it, and the call or the group then carries only the id: see HitStack::id.
 #pragma once
 
 #include <cstdint>
@@ -15,18 +16,22 @@ struct WalkedStack {
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
 };
 
+// An odd id lasts for the whole trace. An even one is for a single use.
 class NamedStacks {
  public:
-  bool Has(uint64_t name) const { return stacks_.contains(name); }
-  void Add(uint64_t name, WalkedStack stack);
+  bool Has(uint64_t id) const { return stacks_.contains(id); }
+  void Add(uint64_t id, WalkedStack stack);
 
-  // Appends its frames. A name that serves one call is then forgotten.
-  pb::StackEnd Use(uint64_t name, std::vector<uint32_t>& frames);
+  // Appends the stack's frames, and returns why it ends, or why it is not here.
+  pb::StackEnd Use(uint64_t id, std::vector<uint32_t>& frames);
 
  private:
+  void AddSingleUse(uint64_t id, WalkedStack stack);
+
   std::unordered_map<uint64_t, WalkedStack> stacks_;
-  size_t lasting_ = 0;
-  std::deque<uint64_t> passing_;  // oldest first, since their calls may be rejected or lost
+  size_t lasting_count_ = 0;
+  // Oldest first. A call may be rejected or lost and never use its stack, so the oldest are dropped.
+  std::deque<uint64_t> single_use_ids_;
 };
 
 }  // namespace pmud

@@ -3,21 +3,27 @@
 namespace pmud {
 namespace {
 
-// Memory that a program filled with code itself, including the kinds that the kernel backs with a
-// file of its own.
+// Whether this is memory that a program filled with code itself. That includes the kinds that the
+// kernel backs with a file of its own.
 bool IsGenerated(const Mapping& mapping) {
   const std::string& path = mapping.path;
   return path.empty() || path == "//anon" || path == "[heap]" || path.starts_with("[anon") ||
          path == "/dev/zero";
 }
 
+// A return address may lie just past the end of its caller's mapping, so the byte before it is used.
+uint64_t AddressInsideFunction(const StackWalk& walk) {
+  const bool is_return_address = walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
+  return is_return_address ? walk.pc() - 1 : walk.pc();
+}
+
 }  // namespace
 
-Task<> Unwinder::Expect(std::shared_ptr<CodeFile> file, bool with_debug_info) {
+Task<> Unwinder::Preload(std::shared_ptr<CodeFile> file, bool with_debug_info) {
   files_.Offer(file);
   sym::Question question;
   question.mutable_prepare()->set_debug_info(with_debug_info);
-  // A failure will show, and be reported, if a stack does pass through the file.
+  // A failure will happen again, and be reported, if a stack does pass through the file.
   (void)co_await symbolizer_.Ask(*file, std::move(question));
 }
 
@@ -25,27 +31,31 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
                                   std::vector<uint32_t>& numbers) {
   mappings_->Update();
   StackWalk walk(copy);
-  std::optional<Region> region = Region();
+  std::optional<Region> region;
   for (uint32_t depth = 1;; ++depth) {
-    // A return address may lie just past the end of its caller's mapping.
-    const uint64_t inside =
-        walk.pc() - (walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS ? 1 : 0);
-    if (inside < region->start || inside >= region->end) region = FindRegion(pid, time_ns, inside);
+    const uint64_t address = AddressInsideFunction(walk);
+    if (!region || !region->Contains(address)) region = FindRegion(pid, time_ns, address);
     if (!region) co_return pb::STACK_END_BAD_ADDRESS;
+
     CodeLocation location = region->start_location;
     location.offset += walk.pc() - region->start;
     location.kind = walk.pc_kind();
-    if (location.pid != 0) {
+    const bool is_generated = location.pid != 0;
+    if (is_generated) {
       if (!jit_names_.IsReadUpTo(pid, time_ns)) co_await jit_names_.Update(pid);
-      location.generated = jit_names_.Find(pid, time_ns, inside);
+      location.generated = jit_names_.Find(pid, time_ns, address);
     }
 
     std::optional<uint32_t> number = frames_.Find(location);
-    if (!number && frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
-    if (!number) number = co_await Learn(location);
+    if (!number) {
+      if (frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
+      number = co_await AddFrame(location);
+    }
     numbers.push_back(*number);
-    const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), depth == max_stack_);
-    // A return address of 0 above generated code proves nothing.
+
+    const bool is_last = depth == max_stack_;
+    const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), is_last);
+    // Above generated code, a return address of 0 does not prove that the stack is complete.
     if (end == pb::STACK_END_COMPLETE && location.file == nullptr) co_return pb::STACK_END_NO_RULE;
     if (end) co_return *end;
   }
@@ -58,22 +68,28 @@ std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns
   if (IsGenerated(*mapping))
     return Region{mapping->start, mapping->end, {.offset = mapping->start, .pid = pid}};
 
+  // The vDSO, for one, is mapped from no file.
+  const bool is_from_file = mapping->inode != 0;
   CodeLocation location{.file = files_.Find(pid, time_ns, *mapping),
-                        .offset = mapping->inode == 0 ? 0 : mapping->file_offset};
-  if (location.file != nullptr && std::exchange(location.file->notes().was_touched, false))
-    TeachAgain(*location.file);
-  if (location.file == nullptr) location.path = frames_.KeepPath(mapping->path);
-  if (location.file == nullptr && mapping->inode != 0) {
-    NoteUnreadable(mapping->path, symbolizer_.rights().is_confined()
-                                      ? "it was changed or removed, or you may not read it"
-                                      : "it was changed or removed before it could be read");
+                        .offset = is_from_file ? mapping->file_offset : 0};
+  if (location.file == nullptr) {
+    location.path = frames_.KeepPath(mapping->path);
+    const char* why = symbolizer_.rights().is_confined()
+                          ? "it was changed or removed, or you may not read it"
+                          : "it was changed or removed before it could be read";
+    if (is_from_file) NoteUnreadable(mapping->path, why);
+  } else if (location.file->notes().was_touched) {
+    location.file->notes().was_touched = false;
+    UploadRulesAgain(*location.file);
   }
   return Region{mapping->start, mapping->end, location};
 }
 
-Task<uint32_t> Unwinder::Learn(CodeLocation location) {
+// Enters a location that no stack has passed through before, with its rule. Returns its number.
+Task<uint32_t> Unwinder::AddFrame(CodeLocation location) {
   if (location.file == nullptr) {
-    co_return frames_.Add(location, location.path == nullptr ? FramePointerRule() : sym::Rule());
+    const bool is_generated = location.path == nullptr;
+    co_return frames_.Add(location, is_generated ? FramePointerRule() : sym::Rule());
   }
   sym::Question question;
   question.mutable_rule()->set_offset(location.offset);
@@ -81,35 +97,45 @@ Task<uint32_t> Unwinder::Learn(CodeLocation location) {
   const Result<sym::Answer> answer = co_await symbolizer_.Ask(*location.file, std::move(question));
   if (!answer.ok()) NoteUnreadable(location.file->path(), answer.error().message);
   const uint32_t number = frames_.Add(location, answer.ok() ? answer->rule() : sym::Rule());
-  if (pupil_ != nullptr) Teach(location, number);
+  UploadRule(number);
   co_return number;
 }
 
-void Unwinder::Teach(const CodeLocation& location, uint32_t number) {
+void Unwinder::UploadRule(uint32_t number) {
   std::optional<pmud_rule> rule = ToKernelRule(frames_.RuleOf(number));
   if (!rule) return;
-  std::optional<uint64_t>& stamp = location.file->notes().kernel_stamp;
-  if (!stamp) {
-    const Result<uint64_t> found = pupil_->VersionOf(location.file->fd());
-    // After an overwrite the stamp is the new content's, and the rule may be the old one's.
-    if (!found.ok() || location.file->WasOverwritten()) return;
-    stamp = *found;
-  }
-  rule->key = pmud_rule_key(*stamp, location.offset, location.kind);
   rule->frame = number;
-  pupil_->Teach(*rule);
+  const CodeLocation& location = frames_.LocationOf(number);
+  for (Cache& cache : caches_) {
+    const std::optional<uint64_t> version = FileVersionIn(cache, *location.file);
+    if (!version) continue;
+    rule->key = pmud_rule_key(*version, location.offset, location.kind);
+    cache.rules->Upload(*rule);
+  }
 }
 
-void Unwinder::TeachAgain(CodeFile& file) {
-  file.notes().kernel_stamp.reset();
-  for (uint32_t number = 0; pupil_ != nullptr && number < frames_.size(); ++number) {
-    if (frames_.LocationOf(number).file == &file) Teach(frames_.LocationOf(number), number);
+std::optional<uint64_t> Unwinder::FileVersionIn(Cache& cache, const CodeFile& file) {
+  const auto known = cache.file_versions.find(&file);
+  if (known != cache.file_versions.end()) return known->second;
+  const Result<uint64_t> version = cache.rules->FileVersion(file.fd());
+  // After an overwrite the version is that of the new content, but the rules may be the old one's.
+  if (!version.ok() || file.WasOverwritten()) return std::nullopt;
+  cache.file_versions[&file] = *version;
+  return *version;
+}
+
+// A file that was touched has the same content, but engines may know it by a new version.
+void Unwinder::UploadRulesAgain(const CodeFile& file) {
+  for (Cache& cache : caches_) cache.file_versions.erase(&file);
+  for (uint32_t number = 0; number < frames_.size(); ++number) {
+    if (frames_.LocationOf(number).file == &file) UploadRule(number);
   }
 }
 
 void Unwinder::NoteUnreadable(const std::string& path, std::string_view why) {
   constexpr size_t kMaxNotices = 20;
-  if (unreadable_.size() == kMaxNotices || !unreadable_.insert(path).second) return;
+  if (unreadable_paths_.size() == kMaxNotices || unreadable_paths_.contains(path)) return;
+  unreadable_paths_.insert(path);
   notices_.push_back(fmt::format("stacks are cut at {}: {}", path, why));
 }
 

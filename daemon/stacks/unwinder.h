@@ -1,16 +1,25 @@
-// Walks the stacks that the kernel could not, and teaches it each rule on the way, so that the next
-// hit through the same code needs no copy.
+// Walks the stacks that an engine could only copy, because it lacked an unwind rule. The Unwinder
+// asks the symbolizer for each rule that it needs, and uploads it to the engines, so the next hit
+// through the same code needs no copy.
+//
+//   unwinder.UploadRulesTo(*engine.rule_cache());
+//   pb::StackEnd end = co_await unwinder.Walk(pid, time_ns, copy, frame_numbers);
+//   co_await unwinder.frames().NameNewFrames(symbolizer);
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "daemon/engine/engine.h"
 #include "daemon/stacks/frame_table.h"
+#include "daemon/stacks/mappings/jit_names.h"
 #include "daemon/stacks/mappings/mapped_files.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
+#include "daemon/stacks/rule_cache.h"
 #include "daemon/stacks/stack_walk.h"
 #include "daemon/symbols/symbolizer_client.h"
 
@@ -26,44 +35,52 @@ class Unwinder {
         files_(symbolizer.rights()),
         jit_names_(symbolizer.rights()) {}
 
-  // Before the first walk. Without a pupil, every stack is copied.
-  void TeachTo(HitSource& pupil) { pupil_ = &pupil; }
+  // Call this before the first walk. An engine whose cache is not given here copies every stack.
+  void UploadRulesTo(RuleCache& cache) { caches_.push_back({&cache}); }
 
-  // Reads a file's unwind rules now, because a hot probe copies stacks fast until they are known.
-  Task<> Expect(std::shared_ptr<CodeFile> file, bool with_debug_info);
+  // Has the symbolizer read a file's unwind rules now, so that the first walks do not wait for that.
+  Task<> Preload(std::shared_ptr<CodeFile> file, bool with_debug_info);
 
-  // Appends the frames' numbers, innermost first.
+  // Appends the numbers that the stack's frames have in frames(), innermost first.
   Task<pb::StackEnd> Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
                           std::vector<uint32_t>& numbers);
 
   MappingTracker& mappings() { return *mappings_; }
   FrameTable& frames() { return frames_; }
 
-  // What has gone wrong with files since the last call, for the user.
+  // Returns what has gone wrong with files since the last call, for the user.
   std::vector<std::string> TakeNotices() { return std::exchange(notices_, {}); }
 
  private:
-  // The mapping of the frame before, which most frames share.
+  // A mapping of code. A walk keeps that of the frame before, since most frames share it.
   struct Region {
     uint64_t start = 0;
     uint64_t end = 0;
     CodeLocation start_location;
+
+    bool Contains(uint64_t address) const { return address >= start && address < end; }
+  };
+
+  struct Cache {
+    RuleCache* rules = nullptr;
+    std::map<const CodeFile*, uint64_t> file_versions;
   };
 
   std::optional<Region> FindRegion(pid_t pid, uint64_t time_ns, uint64_t address);
-  Task<uint32_t> Learn(CodeLocation location);
-  void Teach(const CodeLocation& location, uint32_t number);
-  void TeachAgain(CodeFile& file);
+  Task<uint32_t> AddFrame(CodeLocation location);
+  void UploadRule(uint32_t number);
+  static std::optional<uint64_t> FileVersionIn(Cache& cache, const CodeFile& file);
+  void UploadRulesAgain(const CodeFile& file);
   void NoteUnreadable(const std::string& path, std::string_view why);
 
   SymbolizerClient& symbolizer_;
   std::unique_ptr<MappingTracker> mappings_;
-  HitSource* pupil_ = nullptr;
   const uint32_t max_stack_;
   MappedFiles files_;
   JitNames jit_names_;
   FrameTable frames_;
-  std::set<std::string> unreadable_;
+  std::vector<Cache> caches_;
+  std::set<std::string> unreadable_paths_;
   std::vector<std::string> notices_;
 };
 

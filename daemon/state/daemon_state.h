@@ -5,10 +5,8 @@
 #include <sys/types.h>
 
 #include <compare>
-#include <map>
 #include <memory>
 #include <set>
-#include <string>
 
 #include "daemon/async/task.h"
 #include "daemon/async/workers.h"
@@ -17,6 +15,8 @@
 #include "daemon/symbols/symbolizer_pool.h"
 
 namespace pmud {
+
+class EngineFactory;
 
 struct ClientProcess {
   uid_t uid = 0;
@@ -37,8 +37,9 @@ struct DaemonState {
   // waiting, root's sessions do not queue behind them.
   std::unique_ptr<Workers> confined_workers;
   SessionTable sessions;
-  std::multiset<ClientProcess> clients;      // Has an entry for each open connection.
-  std::map<std::string, pb::Returns> costs;  // what CostOfProbes has measured
+  std::multiset<ClientProcess> clients;  // Has an entry for each open connection.
+  // Makes each session's engines: see daemon/engine/engine_factory.h. Planning does not need it.
+  std::shared_ptr<EngineFactory> engines;
 };
 
 }  // namespace pmud

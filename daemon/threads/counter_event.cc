@@ -2,7 +2,7 @@
 
 #include <libpmu.h>
 
-#include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "common/near_matches.h"
@@ -13,7 +13,7 @@
 namespace pmud {
 namespace {
 
-// The programs keep clocks and switches themselves.
+// The scheduler hooks count time and context switches themselves, without a perf event.
 pmud_counter_source SourceOf(const pmu_event& event) {
   if (event.type != PERF_TYPE_SOFTWARE) return PMUD_COUNTER_PERF_EVENT;
   if (event.config == PERF_COUNT_SW_CONTEXT_SWITCHES) return PMUD_COUNTER_SWITCHES;
@@ -30,13 +30,23 @@ Result<Fd> Open(const CounterEvent& event, pid_t pid, int cpu) {
   return Fd(fd);
 }
 
-// Even if no counter is free just now.
+// An event exists even if no counter is free for it just now.
 bool Exists(const Result<Fd>& opened) { return opened.ok() || opened.error().code == ENOSPC; }
 
-// For this thread in user mode, which needs no privilege.
+// This tries the event for the calling thread in user mode, which needs no privilege.
 bool CanCount(CounterEvent event) {
   event.in_kernel = false;
   return event.type == PERF_TYPE_SOFTWARE || Exists(Open(event, 0, -1));
+}
+
+const char* KindOf(const CounterEvent& event) {
+  if (event.type == PERF_TYPE_SOFTWARE) return "software";
+  return event.type == PERF_TYPE_HW_CACHE ? "cache" : "hardware";
+}
+
+bool CountsTheSame(const CounterEvent& a, const CounterEvent& b) {
+  if (a.source != b.source) return false;
+  return a.source != PMUD_COUNTER_PERF_EVENT || (a.type == b.type && a.config == b.config);
 }
 
 }  // namespace
@@ -55,16 +65,18 @@ Result<CounterEvent> ParseCounterEvent(std::string_view name) {
   pmu_event event{};
   const int status = pmu_parse_event(text.c_str(), &event);
   if (status == 0) {
-    return CounterEvent{text,
-                        SourceOf(event),
-                        event.type,
-                        event.config,
-                        event.config1,
-                        event.modes != PMU_IN_KERNEL,
-                        event.modes != PMU_IN_USER};
+    return CounterEvent{.name = text,
+                        .source = SourceOf(event),
+                        .type = event.type,
+                        .config = event.config,
+                        .config1 = event.config1,
+                        .in_user = event.modes != PMU_IN_KERNEL,
+                        .in_kernel = event.modes != PMU_IN_USER};
   }
   if (status != -ENOENT) return Error{pmu_last_error()};
-  if (std::optional<CounterEvent> vendors = FindVendorEvent(text)) return *std::move(vendors);
+  std::optional<CounterEvent> vendor_event = FindVendorEvent(text);
+  if (vendor_event) return *std::move(vendor_event);
+
   const std::string_view plain = name.substr(0, name.find(':'));
   NearMatches near(plain);
   for (size_t i = 0; pmu_known_event(i) != nullptr; ++i) near.Consider(pmu_known_event(i));
@@ -75,11 +87,14 @@ Result<CounterEvent> ParseCounterEvent(std::string_view name) {
 Result<CounterEvent> WithoutKernel(const CounterEvent& event) {
   constexpr uint64_t kBothHyperthreads = uint64_t{1} << 21;
   if (!event.is_hardware()) return event;
-  const bool sees_others = event.type >= PERF_TYPE_MAX ||
-                           (event.type == PERF_TYPE_RAW && (event.config & kBothHyperthreads) != 0);
-  if (!sees_others && !event.in_kernel) return event;
-  Result<CounterEvent> own = ParseCounterEvent(event.name + ":u");
-  if (!sees_others && own.ok() && !own->in_kernel) return own;
+  // An event of another PMU, such as the memory controller's, is not tied to one thread.
+  const bool is_outside_core = event.type >= PERF_TYPE_MAX;
+  const bool sees_sibling = event.type == PERF_TYPE_RAW && (event.config & kBothHyperthreads) != 0;
+  if (!is_outside_core && !sees_sibling) {
+    if (!event.in_kernel) return event;
+    Result<CounterEvent> user_only = ParseCounterEvent(event.name + ":u");
+    if (user_only.ok() && !user_only->in_kernel) return user_only;
+  }
   return Fail("only root may count {}, which sees more than your own code. Use an event with :u.",
               event.name);
 }
@@ -90,12 +105,9 @@ std::vector<KnownEvent> ListEvents() {
   for (size_t i = 0; pmu_known_event(i) != nullptr; ++i) {
     const CounterEvent event = *ParseCounterEvent(pmu_known_event(i));
     if (!CanCount(event)) continue;
-    const char* source = event.type == PERF_TYPE_HW_CACHE ? "cache" : "hardware";
-    if (event.type == PERF_TYPE_SOFTWARE) source = "software";
-    const bool is_alias = !known.empty() && event.source == previous.source &&
-                          (event.source != PMUD_COUNTER_PERF_EVENT ||
-                           (event.type == previous.type && event.config == previous.config));
-    known.push_back({event.name, source, is_alias ? "the same as " + previous.name : ""});
+    // libpmu lists an event's other names right after its first.
+    const bool is_alias = !known.empty() && CountsTheSame(event, previous);
+    known.push_back({event.name, KindOf(event), is_alias ? "the same as " + previous.name : ""});
     previous = event;
   }
   if (CanCount({.type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES})) {
@@ -107,11 +119,15 @@ std::vector<KnownEvent> ListEvents() {
 Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu) { return Open(event, -1, cpu); }
 
 bool HaveFreeCounters(const std::vector<std::string>& names) {
-  std::vector<Result<Fd>> held;
-  return std::all_of(names.begin(), names.end(), [&](const std::string& name) {
+  std::vector<Fd> held;
+  for (const std::string& name : names) {
     const Result<CounterEvent> event = ParseCounterEvent(name);
-    return event.ok() && held.emplace_back(OpenOnCpu(*event, OnlineCpus().front())).ok();
-  });
+    if (!event.ok()) return false;
+    Result<Fd> opened = OpenOnCpu(*event, OnlineCpus().front());
+    if (!opened.ok()) return false;
+    held.push_back(*std::move(opened));
+  }
+  return true;
 }
 
 bool HasHardwareCounters() {

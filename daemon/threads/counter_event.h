@@ -1,5 +1,5 @@
-// What a counter counts, from its name as perf spells it: "cycles", "page-faults:u", "r01c2".
-// Or as the processor's maker does.
+// Finds out what a counter counts from its name, and opens it. A name is either perf's, such as
+// "cycles", "page-faults:u" or "r01c2", or the processor maker's, such as "INST_RETIRED:ANY_P".
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ struct CounterEvent {
   std::string name;
   pmud_counter_source source = PMUD_COUNTER_PERF_EVENT;
 
-  // For a perf event.
+  // These describe a perf event, as in perf_event_attr. Other sources do not use them.
   uint32_t type = 0;
   uint64_t config = 0;
   uint64_t config1 = 0;
@@ -25,13 +25,14 @@ struct CounterEvent {
   bool in_kernel = true;
 
   bool counts_user_instructions() const;
-  // It takes one of the few counters that each CPU has.
+  // Whether it takes one of the few counters that each CPU has.
   bool is_hardware() const;
 };
 
 Result<CounterEvent> ParseCounterEvent(std::string_view name);
 
-// What a caller other than root may count in its place: only what their own code did.
+// Returns the form of the event that a caller other than root may count, which sees only what their
+// own code did. Fails if there is none.
 Result<CounterEvent> WithoutKernel(const CounterEvent& event);
 
 struct KnownEvent {
@@ -40,10 +41,10 @@ struct KnownEvent {
   std::string description;
 };
 
-// Those that this machine can count.
+// Returns the events that this machine can count.
 std::vector<KnownEvent> ListEvents();
 
-// Starts counting all that runs on one CPU. The event is pinned, so it is never multiplexed.
+// Starts counting everything that runs on one CPU. The event is pinned, so it is never multiplexed.
 Result<Fd> OpenOnCpu(const CounterEvent& event, int cpu);
 
 // Whether cycles and instructions can be counted, which in many virtual machines they cannot.

@@ -11,6 +11,25 @@
 #include "common/clock.h"
 
 namespace pmud {
+namespace {
+
+// A CPU that cannot be taken offline has no "online" file, and one that is absent has no folder.
+bool IsOnline(int cpu) {
+  const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", cpu);
+  const Result<std::string> online = ReadFile(folder + "/online");
+  if (online.ok()) return online->starts_with('1');
+  return access(folder.c_str(), F_OK) == 0;
+}
+
+// The kernel makes this folder anew whenever the CPU comes online, so its inode reveals even a CPU
+// that left and came back between two looks. It is 0 while there is no such folder.
+ino_t TopologyInode(int cpu) {
+  struct stat folder {};
+  stat(fmt::format("/sys/devices/system/cpu/cpu{}/topology", cpu).c_str(), &folder);
+  return folder.st_ino;
+}
+
+}  // namespace
 
 Result<Fd> OpenPerfEvent(perf_event_attr attributes, pid_t pid, int cpu) {
   attributes.size = sizeof attributes;
@@ -26,12 +45,7 @@ int PossibleCpus() { return std::max(libbpf_num_possible_cpus(), 1); }
 std::vector<int> OnlineCpus() {
   std::vector<int> cpus;
   for (int cpu = 0; cpu < PossibleCpus(); ++cpu) {
-    // A CPU that cannot be taken offline has no such file, and one that is absent has no folder.
-    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu{}", cpu);
-    const Result<std::string> online = ReadFile(folder + "/online");
-    if (online.ok() ? online->starts_with('1') : access(folder.c_str(), F_OK) == 0) {
-      cpus.push_back(cpu);
-    }
+    if (IsOnline(cpu)) cpus.push_back(cpu);
   }
   if (cpus.empty()) cpus.push_back(0);
   return cpus;
@@ -44,17 +58,14 @@ std::vector<int> CpuWatch::TakeNewCpus() {
   std::vector<int> cpus;
   const std::map<int, ino_t> before = std::exchange(known_, {});
   for (int cpu = 0; cpu < PossibleCpus(); ++cpu) {
-    // The kernel makes this folder anew whenever the CPU comes online, so its inode also shows a
-    // CPU that left and came back between two looks.
-    struct stat folder {};
-    stat(fmt::format("/sys/devices/system/cpu/cpu{}/topology", cpu).c_str(), &folder);
-    known_[cpu] = folder.st_ino;
-    if (!before.contains(cpu) || before.at(cpu) != folder.st_ino) cpus.push_back(cpu);
+    const ino_t inode = TopologyInode(cpu);
+    known_[cpu] = inode;
+    if (!before.contains(cpu) || before.at(cpu) != inode) cpus.push_back(cpu);
   }
   if (cpus.empty()) return cpus;
   const std::vector<int> online = OnlineCpus();
   const auto is_offline = [&](int cpu) { return !std::ranges::binary_search(online, cpu); };
-  // One that has its folder but is still on its way up is new at the next look too.
+  // A CPU that has its folder but is still on its way up must count as new at the next look.
   for (const int cpu : cpus) {
     if (is_offline(cpu)) known_[cpu] = 0;
   }

@@ -1,4 +1,5 @@
-// Opening perf events, which counters, mapping events and the older kind of uprobe all are.
+// Opens perf events, and finds the CPUs to open them on. Counters, the events that report mappings,
+// and the older kind of uprobe are all perf events.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -20,18 +21,19 @@ Result<Fd> OpenPerfEvent(perf_event_attr attributes, pid_t pid, int cpu);
 int PossibleCpus();
 std::vector<int> OnlineCpus();
 
-// Finds the CPUs that need their perf events opened: one that is offline can have none, and one
-// that goes offline stops those that it has for good.
+// Finds the CPUs that need their perf events opened. A CPU that is offline can have none, and one
+// that goes offline stops the events that it has, even if it comes back.
 class CpuWatch {
  public:
   // Whether it is time to look again, which is twice a second.
   bool IsDue() const;
-  // Those that have come online since the last call. At the first, that is all.
+  // Returns the CPUs that have come online since the last call. The first call returns them all.
   std::vector<int> TakeNewCpus();
-  // All are new again at the next look.
+  // Makes every CPU count as new at the next call.
   void Forget() { known_.clear(); }
 
  private:
+  // For each CPU, the inode that its topology folder had at the last look.
   std::map<int, ino_t> known_;
   uint64_t next_look_ns_ = 0;
 };

@@ -1,4 +1,4 @@
-// The events that a processor's maker names, such as INST_RETIRED:ANY_P, through libpfm4.
+// Looks up the events that a processor's maker names, such as INST_RETIRED:ANY_P, in libpfm4.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,7 @@ namespace pmud {
 
 std::optional<CounterEvent> FindVendorEvent(const std::string& name);
 
-// Those of this processor's cores, whether or not it lets them be counted.
+// Returns the events of this processor's cores, whether or not this machine lets them be counted.
 std::vector<KnownEvent> VendorEvents();
 
 }  // namespace pmud

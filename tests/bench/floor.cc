@@ -1,6 +1,9 @@
-// floor FILE PID SITE...: puts an empty BPF program on instructions, attached as pmud would attach
-// it, until stdin closes. What that costs the target is the kernel's own price. A SITE is an offset
-// in the file, with an r before it for a uretprobe.
+// Measures the kernel's own price for a uprobe, which the benchmark compares pmud with:
+//
+//   floor FILE PID SITE...
+//
+// It attaches an empty BPF program to each SITE in the way that pmud would, and keeps it there until
+// stdin closes. A SITE is an offset in the file, with an r before it for a uretprobe.
 #include <unistd.h>
 
 #include <cstdio>
@@ -23,8 +26,12 @@ Result<> Run(const std::vector<std::string>& arguments) {
     const std::optional<uint64_t> offset = ParseNumber<uint64_t>(site.substr(is_return ? 1 : 0));
     if (!offset) return Fail("{} is no SITE", site);
     const Uprobe probe{*offset};
-    PMUD_TRY(AttachUprobes({program.get(), HasUprobeMulti(), file.get(), *pid, is_return},
-                           {&probe, 1}, links, refused));
+    const UprobeBatch batch{.program = program.get(),
+                            .use_multi = HasUprobeMulti(),
+                            .file = file.get(),
+                            .pid = *pid,
+                            .is_return = is_return};
+    PMUD_TRY(AttachUprobes(batch, {&probe, 1}, links, refused));
   }
   if (!refused.empty()) return Fail("a probe was refused");
   PMUD_TRY(WriteAll(STDERR_FILENO, "attached\n"));

@@ -1,11 +1,9 @@
-pmud_module(
-  MAY_USE_BPF
-  USES abi daemon/bpf daemon/engine/uprobe/kernel daemon/engine/uprobe/ring daemon/engine/uprobe/placement daemon/engine/uprobe/calls
-    common common/os daemon/access daemon/engine daemon/engine/leases daemon/plan
-    daemon/session daemon/stacks daemon/state daemon/threads
-  PRIVATE PkgConfig::libbpf pmud_bpf)
-
 add_subdirectory(kernel)
 add_subdirectory(ring)
 add_subdirectory(placement)
 add_subdirectory(calls)
+
+pmud_module(
+  USES common/os daemon/bpf daemon/engine daemon/engine/uprobe/kernel daemon/engine/uprobe/placement
+    daemon/engine/uprobe/ring daemon/plan daemon/state daemon/threads/bpf proto
+  PRIVATE pmud_abi pmud_common pmud_daemon_engine_uprobe_calls pmud_daemon_stacks_mappings)

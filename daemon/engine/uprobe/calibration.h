@@ -1,37 +1,55 @@
-// The daemon probes small functions of its own, to see that probes work and what they cost.
+// The daemon probes two empty functions of its own, to see that probes work and what they cost:
+//
+//   PMUD_ASSIGN(SelfTrace trace, SelfTrace::Start(plan, options));
+//   SelfTrace::Call(SelfTrace::kEmulated);
+//   trace.tracer().ring().Drain(sink);
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <vector>
 
 #include "common/os/fd.h"
-#include "daemon/engine/engine.h"
+#include "daemon/engine/uprobe/uprobe_tracer.h"
 
 namespace pmud {
 
-class Trial {
- public:
-  // Blocks. The probes are 0 and 1, and the kernel single-steps the entry of the second. `options`
-  // needs no sites, target or ring.
-  static Result<Trial> Start(Instrumentation options, bool with_uretprobes = false);
+struct SelfTraceOptions {
+  bool may_use_uprobe_multi = true;
+  // If the plan has returns, whether they are caught by uretprobes or at the exits.
+  bool with_uretprobes = false;
+};
 
-  static void Call(uint32_t probe);
-  HitSource& source() { return *source_; }
+class SelfTrace {
+ public:
+  // The kernel emulates the first instruction of one function, and single-steps that of the other.
+  enum Probe : uint32_t { kEmulated, kSingleStepped, kProbeCount };
+
+  // Blocks. The plan needs only its counters and settings: this adds the sites and the target.
+  static Result<SelfTrace> Start(Instrumentation plan, SelfTraceOptions options);
+
+  static void Call(Probe probe);
+  UprobeTracer& tracer() { return *tracer_; }
 
  private:
   Fd program_;
-  std::unique_ptr<HitSource> source_;
+  std::shared_ptr<UprobeTracer> tracer_;
 };
 
-// Of the time, and then of each counter.
 struct Overhead {
-  std::vector<uint64_t> trap;
-  std::vector<uint64_t> step;
-  // Blocks, to remove the probes.
+  struct Cost {
+    uint64_t ns = 0;
+    std::vector<uint64_t> counters;
+  };
+
+  // What one trap adds to a call, and what a single step adds to that.
+  Cost trap;
+  Cost single_step;
+  // Removes the probes. It blocks.
   std::function<void()> clean_up;
 };
 
-// Blocks. Traces the calls of a function that does nothing, and takes the medians.
-Result<Overhead> MeasureOverhead(Instrumentation options, bool with_uretprobes);
+// Blocks. Traces many calls of each function with these counters, and takes the medians.
+Result<Overhead> MeasureOverhead(std::vector<CounterEvent> counters, SelfTraceOptions options);
 
 }  // namespace pmud

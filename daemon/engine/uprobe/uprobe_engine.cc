@@ -1,203 +1,217 @@
-// The source of hits that is made of uprobes.
+#include "daemon/engine/uprobe/uprobe_engine.h"
+
 #include <algorithm>
-#include <atomic>
-
+#include <optional>
 #include <set>
+#include <utility>
 
-#include "common/os/process.h"
-#include "daemon/engine/engine.h"
-#include "daemon/engine/uprobe/calls/open_calls.h"
-#include "daemon/engine/uprobe/placement/placement.h"
-#include "daemon/engine/uprobe/ring/ring_reader.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "daemon/engine/uprobe/calls/call_keeper.h"
+#include "daemon/engine/uprobe/calls/jump_follower.h"
+#include "daemon/engine/uprobe/kernel/kernel_rule_cache.h"
+#include "daemon/engine/uprobe/kernel/kernel_totals.h"
+#include "daemon/engine/uprobe/repair_notices.h"
+#include "daemon/engine/uprobe/uprobe_tracer.h"
 
 namespace pmud {
 namespace {
 
-bool IsZombie(pid_t pid) {
-  const Result<std::string> state = ReadStatusField(pid, "State");
-  return !state.ok() || state->starts_with('Z');
-}
+// How often the engine is maintained while a process is missing its probes: a confined caller's new
+// child, or any process that runs a file which is open for writing.
+constexpr uint64_t kUrgentIntervalNs = 4 * kNsPerMs;
+// Most writers close the file at once. One that has not done so by now is no longer urgent.
+constexpr uint64_t kBriefWriterNs = kNsPerSecond;
 
-class UprobeSource final : public HitSource {
+class UprobeEngine final : public Engine {
  public:
-  UprobeSource(Instrumentation options, std::unique_ptr<Programs> programs,
-               std::unique_ptr<RingReader> ring)
-      : options_(std::move(options)),
-        programs_(std::move(programs)),
-        ring_(std::move(ring)),
-        placement_(options_, *programs_) {}
-
-  Result<std::vector<uint32_t>> Attach() override {
-    PMUD_TRY(OpenCounters(!options_.counters_are_optional));
-    for (const pid_t pid : options_.ignored) Ignore(pid);
-    for (const TargetProcess& target : options_.targets) {
-      PMUD_TRY(
-          GiveRole(target.pid, target.from_exec ? PMUD_ROLE_TARGET_FROM_EXEC : PMUD_ROLE_TARGET));
-    }
-    if (options_.settings.follow != 0) PMUD_TRY(AddDescendants());
-    PMUD_TRY(programs_->AddJumpTargets(options_.jump_targets));
-    // A filter cannot hang on a main thread that has exited.
-    return placement_.Place(
-        options_.targets.empty() || options_.settings.follow != 0 ||
-        std::any_of(options_.targets.begin(), options_.targets.end(),
-                    [](const TargetProcess& target) { return IsZombie(target.pid); }));
+  UprobeEngine(const EngineContext& context, std::shared_ptr<UprobeTracer> tracer,
+               std::unique_ptr<KernelRuleCache> rules)
+      : plan_(context.plan),
+        workers_(context.services.workers),
+        host_(context.host),
+        tracer_(std::move(tracer)),
+        rules_(std::move(rules)),
+        notices_(plan_, host_) {
+    if (!plan_.exits) return;
+    calls_.emplace(tracer_->plan(), tracer_->threads(), tracer_->programs(), tracer_->placement(),
+                   workers_, host_);
+    jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services, host_);
   }
 
-  Result<> Arm() override {
-    PMUD_TRY(programs_->StartCounting());
-    std::atomic_ref(state().armed) = PMUD_ARMED;
+  Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
+    Result<std::vector<uint32_t>> refused;
+    const std::function<void()> attach = [&] { refused = tracer_->Attach(jobs); };
+    co_await workers_.Run(attach);
+    if (!refused.ok()) co_return refused.error();
+    PMUD_CO_TRY(CheckNoExitWasRefused(*refused));
+
+    std::vector<Declined> declined;
+    for (const Job& job : jobs) {
+      if (!std::ranges::binary_search(*refused, job.probe)) continue;
+      declined.push_back(
+          {job, fmt::format("the kernel refuses a probe on {}", plan_.ProbeName(job.probe))});
+    }
+    has_probes_ = declined.size() < jobs.size();
+    co_return declined;
+  }
+
+  Result<> Start() override {
+    WarnOfSideEffects();
+    tracer_->programs().Arm();
+    if (awaits_children()) host_.RequestMaintenance();
     return Ok{};
   }
 
-  void Mute() override {
-    uint32_t armed = PMUD_ARMED;
-    std::atomic_ref(state().armed)
-        .compare_exchange_strong(armed, options_.settings.returns != 0 ? PMUD_CLOSING : PMUD_MUTED);
-  }
-  void FreeCounters() override { programs_->FreeCounters(); }
-  void Detach() override {
-    std::atomic_ref(state().armed) = PMUD_MUTED;
-    programs_->FreeCounters();
-    placement_.Remove();
-    programs_->Unhook();
+  WakeFds wake_fds() const override {
+    return {.drain = tracer_->programs().ring_map(), .maintain = tracer_->programs().alarm_map()};
   }
 
-  bool NeedsRepair() override { return placement_.NeedsRepair() || programs_->HasNewCpus(); }
-  Result<Repairs> Repair() override {
-    PMUD_ASSIGN(Repairs repairs, placement_.Repair());
-    PMUD_TRY(OpenCounters(false));
-    return repairs;
-  }
-  int alarm_fd() const override { return programs_->alarm_map(); }
-  Repairs Unrepaired() const override { return placement_.Unrepaired(); }
-  std::vector<std::string> TakeNotices() override { return std::exchange(notices_, {}); }
-  bool MayHaveMissedExit(uint64_t entry_ns) const override {
-    return entry_ns < placement_.whole_since_ns();
-  }
-  bool traps_everyone() const override { return placement_.traps_everyone(); }
+  RuleCache* rule_cache() override { return rules_.get(); }
 
-  Result<> Follow(std::span<const ProbeSite> exits, std::span<const JumpTarget> targets) override {
-    PMUD_TRY(placement_.Add(exits));
-    return programs_->AddJumpTargets(targets);
-  }
-  void ForgetJump(const pmud_jump& jump) override { programs_->ForgetJumpTarget(jump.key); }
-
-  std::vector<pmud_verdict> ReviewCalls(bool is_last) override {
-    std::vector<pmud_verdict> verdicts =
-        ReviewOpenCalls(*programs_, options_.rights.is_confined(), is_last);
-    if (is_last) std::atomic_ref(state().armed) = PMUD_MUTED;
-    return verdicts;
+  bool Drain(EventSink& sink) override {
+    RingReader& ring = tracer_->ring();
+    if (!calls_) return ring.Drain(sink);
+    const bool is_drained = calls_->Drain(ring, sink);
+    if (ring.has_jumps()) host_.RequestMaintenance();
+    return is_drained;
   }
 
-  void EndCalls(std::deque<pmud_verdict>& verdicts) override {
-    constexpr int kMaxAtOnce = 4096;
-    for (int i = 0; i < kMaxAtOnce && !verdicts.empty(); ++i) {
-      const Result<bool> ended = programs_->EndCall(verdicts.front());
-      if (ended.ok() && !*ended) return;
-      // After a failure the call stays in its table, where the next review finds it, if one comes.
-      const uint64_t serial = verdicts.front().serial;
-      if (!ended.ok() && std::atomic_ref(state().armed) == PMUD_MUTED) not_ended_.insert(serial);
-      if (ended.ok()) not_ended_.erase(serial);
-      verdicts.pop_front();
+  Task<Totals> Flush() override {
+    const BpfObject& object = tracer_->programs().object();
+    KernelTotals kernel;
+    std::vector<uint32_t> over_rate_limit;
+    const std::function<void()> read = [&] {
+      kernel = ReadKernelTotals(object);
+      if (object.config().max_rate > 0) over_rate_limit = ReadProbesOverRateLimit(object);
+    };
+    co_await workers_.Run(read);
+    if (is_finished_) notices_.NoteEndOfTrace(over_rate_limit);
+
+    Totals totals{.hits = kernel.hits, .skipped = kernel.skipped, .groups = std::move(kernel.groups)};
+    if (calls_) {
+      calls_->AddLosses(kernel.lost, totals);
+    } else {
+      totals.losses.push_back({.count = kernel.lost});
     }
+    co_return totals;
   }
 
-  void SetSlowestFloor(uint64_t ns) override { std::atomic_ref(state().slowest_floor_ns) = ns; }
-
-  void Ignore(pid_t pid) override {
-    const auto is_it = [pid](const TargetProcess& target) { return target.pid == pid; };
-    if (std::any_of(options_.targets.begin(), options_.targets.end(), is_it)) return;
-    // With no room in the table the process is traced, which is wasteful but not wrong.
-    (void)GiveRole(pid, PMUD_ROLE_IGNORED);
+  Task<Result<Status>> Maintain() override {
+    if (tracer_->placement().NeedsRepair()) PMUD_CO_TRY(co_await Repair());
+    if (calls_ && has_probes_ && !is_stopped_) {
+      co_await jumps_->Follow(tracer_->ring().TakeJumps());
+      co_await calls_->ReviewIfDue();
+    }
+    Status status{.has_probes = has_probes_};
+    if (awaits_children() || awaits_writer()) status.maintain_within_ns = kUrgentIntervalNs;
+    co_return status;
   }
 
-  size_t CountLiveTargets() const override {
-    return programs_->ProcessesWith(PMUD_ROLE_TARGET).size();
+  void Stop() override {
+    is_stopped_ = true;
+    tracer_->programs().Disarm();
   }
 
-  bool Read(HitHandler& handler) override { return ring_->Read(handler); }
-  int wake_fd() const override { return programs_->ring_map(); }
-  void AskToBeWoken() override { std::atomic_ref(state().reader_woken) = 0; }
-
-  Result<uint64_t> VersionOf(int file) override {
-    PMUD_ASSIGN(const Programs::FileIdentity identity, programs_->Identify(file));
-    return identity.stamp;
-  }
-  void Teach(const pmud_rule& rule) override { programs_->Teach(rule); }
-
-  Totals ReadTotals() const override {
-    Totals totals{.groups = programs_->ReadGroups()};
-    totals.by_probe = programs_->ReadTallies();  // last, so that it has every hit in the groups
-    totals.untraced_children = std::atomic_ref(state().untraced_children);
-    totals.unfollowed_children = std::atomic_ref(state().unfollowed_children);
-    totals.trap_deaths = std::atomic_ref(state().trap_deaths);
-    totals.privileged_execs = std::atomic_ref(state().privileged_execs);
-    if (options_.rights.is_confined())
-      totals.late_processes = std::atomic_ref(state().followed_children) + placement_.found_late();
-    totals.calls_without_room = std::atomic_ref(state().calls_without_room);
-    totals.calls_too_deep = std::atomic_ref(state().calls_too_deep);
-    totals.calls_not_timed = std::atomic_ref(state().calls_not_timed);
-    totals.calls_not_ended = not_ended_.size();
-    if (options_.settings.max_rate > 0) totals.runaways = programs_->ReadRunaways();
-    return totals;
+  Task<> Finish() override {
+    NoteRepairs(tracer_->placement().Unrepaired());
+    if (calls_ && !host_.reached_sample_limit()) co_await calls_->ReviewForTheLastTime();
+    tracer_->programs().Mute();
+    is_finished_ = true;
+    workers_.RunLater([tracer = tracer_] { tracer->Detach(); });
   }
 
  private:
-  pmud_state& state() const { return programs_->state(); }
-
-  Result<> OpenCounters(bool must_succeed) {
-    PMUD_ASSIGN(const std::vector<std::string> notices,
-                programs_->OpenCounters(options_.counters, must_succeed));
-    notices_.insert(notices_.end(), notices.begin(), notices.end());
-    return Ok{};
+  // A call that misses an exit would never end, so the trace cannot do without any of them.
+  Result<> CheckNoExitWasRefused(const std::vector<uint32_t>& refused) const {
+    if (refused.empty() || refused.back() < plan_.probes.size()) return Ok{};
+    const ProbeSite& exit = plan_.instrumentation.sites[refused.back()];
+    return Fail(
+        "the kernel refuses a probe on the exit at offset {:#x} of {}. Leave out -r, or use "
+        "--uretprobe.",
+        exit.offset, plan_.PathOf(exit.file));
   }
 
-  Result<> GiveRole(pid_t pid, pmud_role role) {
-    PMUD_TRY(programs_->SetRole(pid, role));
-    // An exit before now went unseen, and the pid must not pass its role on.
-    return HasExited(pid) ? programs_->SetRole(pid, PMUD_ROLE_NONE) : Ok{};
-  }
-
-  // The kernel adds the children of a known process from the moment it is known. Those born before
-  // that are found by the next scan.
-  Result<> AddDescendants() {
-    constexpr int kMaxScans = 4;  // a family that keeps forking is by now followed by the kernel
-    std::vector<pid_t> roots;
-    for (const TargetProcess& target : options_.targets) {
-      if (!target.from_exec) roots.push_back(target.pid);
+  void WarnOfSideEffects() {
+    const Instrumentation& instrumentation = plan_.instrumentation;
+    if (!instrumentation.targets.empty() && tracer_->placement().traps_everyone()) {
+      const char* cause =
+          instrumentation.settings.follow ? "with --follow" : "as a target's main thread has exited";
+      host_.AddNotice(fmt::format(
+          "{}, other processes that run this code pay the trap too. They are not recorded.", cause));
     }
-    std::set<pid_t> known(options_.ignored.begin(), options_.ignored.end());
-    bool found_more = !roots.empty();
-    for (int scan = 0; scan < kMaxScans && std::exchange(found_more, false); ++scan) {
-      for (const pid_t pid : ListDescendants(roots)) {
-        if (!known.insert(pid).second || !options_.rights.MayTrace(pid).ok()) continue;
-        PMUD_TRY(GiveRole(pid, PMUD_ROLE_TARGET));
-        found_more = true;
-      }
+    if (HasUretprobes(instrumentation) && UretprobesTripSeccomp()) {
+      host_.AddNotice(
+          "on this kernel a uretprobe kills a process that has a seccomp filter. No target has one "
+          "now, but one that installs a filter will die, and so may its children.");
     }
-    return Ok{};
   }
 
-  const Instrumentation options_;
-  const std::unique_ptr<Programs> programs_;
-  const std::unique_ptr<RingReader> ring_;
-  Placement placement_;
-  std::vector<std::string> notices_;
-  std::set<uint64_t> not_ended_;  // the serials of calls
+  Task<Result<>> Repair() {
+    Result<Repairs> repairs;
+    const std::function<void()> repair = [&] { repairs = tracer_->placement().Repair(); };
+    co_await workers_.Run(repair);
+    if (!repairs.ok()) co_return repairs.error();
+    NoteRepairs(*repairs);
+    workers_.RunLater(std::move(repairs->clean_up));
+    has_probes_ = repairs->has_probes_left;
+    co_return Ok{};
+  }
+
+  void NoteRepairs(const Repairs& repairs) {
+    notices_.NoteRepairs(repairs);
+    if (!repairs.paused_files.empty()) last_paused_ns_ = NowNs();
+    paused_files_.insert(repairs.paused_files.begin(), repairs.paused_files.end());
+    for (const int file : repairs.resumed_files) paused_files_.erase(file);
+    for (const int file : repairs.overwritten_files) paused_files_.erase(file);
+    host_.SetPaused(*this, !paused_files_.empty());
+  }
+
+  bool awaits_children() const {
+    return plan_.instrumentation.rights.is_confined() && plan_.instrumentation.settings.follow;
+  }
+  bool awaits_writer() const {
+    return !paused_files_.empty() && NowNs() - last_paused_ns_ < kBriefWriterNs;
+  }
+
+  const TracePlan& plan_;
+  Workers& workers_;
+  EngineHost& host_;
+
+  // The background job that detaches it shares it, and may outlive the engine.
+  const std::shared_ptr<UprobeTracer> tracer_;
+  // Null unless the trace takes stacks.
+  const std::unique_ptr<KernelRuleCache> rules_;
+  // These two are set only if the trace has returns.
+  std::optional<CallKeeper> calls_;
+  std::optional<JumpFollower> jumps_;
+
+  RepairNotices notices_;
+  // The files whose probes are out while they are open for writing.
+  std::set<int> paused_files_;
+  uint64_t last_paused_ns_ = 0;
+
+  bool has_probes_ = true;
+  bool is_stopped_ = false;
+  bool is_finished_ = false;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<HitSource>> MakeUprobeSource(Instrumentation options) {
-  // The kernel drops a perf event, but not a link, when its process gains privileges.
-  options.use_uprobe_multi =
-      options.use_uprobe_multi && HasUprobeMulti() && !options.rights.is_confined();
-  PMUD_ASSIGN(std::unique_ptr<Programs> programs, Programs::Load(options));
-  PMUD_ASSIGN(std::unique_ptr<RingReader> ring,
-              RingReader::Open(programs->ring_map(), options.counters.size(),
-                               options.settings.kept_registers));
-  return std::unique_ptr<HitSource>(
-      std::make_unique<UprobeSource>(std::move(options), std::move(programs), std::move(ring)));
+Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
+                                                 std::shared_ptr<BpfThreadMonitor> threads,
+                                                 PendingRing ring) {
+  const Instrumentation& instrumentation = context.plan.instrumentation;
+  const bool may_use_uprobe_multi = context.services.daemon_state.options.use_uprobe_multi;
+  PMUD_ASSIGN(
+      std::shared_ptr<UprobeTracer> tracer,
+      UprobeTracer::Load(instrumentation, std::move(threads), std::move(ring), may_use_uprobe_multi));
+  std::unique_ptr<KernelRuleCache> rules;
+  if (instrumentation.settings.max_stack > 0) {
+    PMUD_ASSIGN(rules, KernelRuleCache::Open(tracer->programs()));
+  }
+  return std::unique_ptr<Engine>(
+      std::make_unique<UprobeEngine>(context, std::move(tracer), std::move(rules)));
 }
 
 }  // namespace pmud

@@ -3,21 +3,20 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
-#include <atomic>
 #include <climits>
 #include <csignal>
 
 #include "common/bytes.h"
 #include "common/clock.h"
-#include "daemon/threads/perf_event.h"
 
 namespace pmud {
 namespace {
 
 constexpr size_t kMaxRecordBytes = PATH_MAX + 128;
-// While a client stalls, its hits wait in the ring, and the events that they need pile up here.
+// While a client stalls, its hits wait in their engine, and the events that they need pile up here.
 constexpr size_t kMaxWaitingEvents = 200'000;
 
+// The fixed part of PERF_RECORD_MMAP2. The path follows it.
 struct MmapRecord {
   pid_t pid, tid;
   uint64_t start, bytes, file_offset;
@@ -26,16 +25,39 @@ struct MmapRecord {
   uint32_t protection, flags;
 };
 
+// The start of PERF_RECORD_FORK.
 struct TaskRecord {
   pid_t pid, parent_pid, tid, parent_tid;
 };
 
 Mapping ToMapping(std::string_view body) {
   const auto record = Load<MmapRecord>(body.data());
-  const std::string_view path = body.substr(sizeof record);
-  return {record.start,       record.start + record.bytes,
-          record.file_offset, makedev(record.device_major, record.device_minor),
-          record.inode,       WithoutDeletedMark(std::string(path.substr(0, path.find('\0'))))};
+  const std::string_view padded_path = body.substr(sizeof record);
+  const std::string path(padded_path.substr(0, padded_path.find('\0')));
+  return {.start = record.start,
+          .end = record.start + record.bytes,
+          .file_offset = record.file_offset,
+          .device = makedev(record.device_major, record.device_minor),
+          .inode = record.inode,
+          .path = WithoutDeletedMark(path)};
+}
+
+// An event that counts nothing, and only carries the records about mappings and processes.
+perf_event_attr MappingEventAttributes() {
+  perf_event_attr attributes{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
+  attributes.mmap = 1;
+  attributes.mmap2 = 1;
+  attributes.comm = 1;
+  attributes.comm_exec = 1;
+  attributes.task = 1;
+  // Every record ends with its time, by the same clock as the hits.
+  attributes.sample_type = PERF_SAMPLE_TIME;
+  attributes.sample_id_all = 1;
+  attributes.use_clockid = 1;
+  attributes.clockid = CLOCK_MONOTONIC;
+  attributes.watermark = 1;
+  attributes.wakeup_watermark = MappingTracker::kBufferBytes / 8;
+  return attributes;
 }
 
 }  // namespace
@@ -45,26 +67,18 @@ Result<std::unique_ptr<MappingTracker>> MappingTracker::Start(std::vector<pid_t>
   std::sort(pids.begin(), pids.end());
   std::unique_ptr<MappingTracker> tracker(new MappingTracker(std::move(pids), follow));
   PMUD_TRY(tracker->ListenToNewCpus());
-  // Dated before every event, so that a change during the reading wins.
+  // These are dated before every event, so that a change during the reading overrides them.
   tracker->ReadExistingMappings(0);
   return tracker;
 }
 
+// Returns whether there were any.
 Result<bool> MappingTracker::ListenToNewCpus() {
-  perf_event_attr attributes{
-      .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_type = PERF_SAMPLE_TIME};
-  attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec = attributes.task = 1;
-  attributes.sample_id_all = attributes.use_clockid = attributes.watermark = 1;
-  attributes.clockid = CLOCK_MONOTONIC;
-  attributes.wakeup_watermark = kBufferBytes / 8;
   const std::vector<int> cpus = cpus_.TakeNewCpus();
-  for (const int cpu : cpus) {
-    PMUD_ASSIGN(Fd event, OpenPerfEvent(attributes, -1, cpu).Context("cannot follow mappings"));
-    PMUD_ASSIGN(auto memory,
-                MapDescriptor<perf_event_mmap_page>(
-                    event.get(), sysconf(_SC_PAGESIZE) + kBufferBytes, PROT_READ | PROT_WRITE));
-    buffers_.insert_or_assign(cpu, Buffer{std::move(event), std::move(memory)});
-  }
+  PMUD_ASSIGN(
+      auto rings,
+      PerfRing::Open(MappingEventAttributes(), cpus, kBufferBytes).Context("cannot follow mappings"));
+  for (auto& [cpu, ring] : rings) rings_.insert_or_assign(cpu, std::move(ring));
   return !cpus.empty();
 }
 
@@ -84,50 +98,43 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
 
 std::vector<int> MappingTracker::wake_fds() const {
   std::vector<int> fds;
-  fds.reserve(buffers_.size());
-  for (const auto& [cpu, buffer] : buffers_) fds.push_back(buffer.event.get());
+  fds.reserve(rings_.size());
+  for (const auto& [cpu, ring] : rings_) fds.push_back(ring.fd());
   return fds;
 }
 
 void MappingTracker::Update() {
-  bool is_whole = true;
-  for (const auto& [cpu, buffer] : buffers_) is_whole = Drain(buffer) && is_whole;
+  bool has_all_events = DrainRings();
   if (cpus_.IsDue()) {
-    const Result<bool> has_new_cpus = ListenToNewCpus();
-    if (!has_new_cpus.ok()) cpus_.Forget();
-    if (!has_new_cpus.ok() || *has_new_cpus) is_whole = false;
+    const Result<bool> found_new_cpus = ListenToNewCpus();
+    if (!found_new_cpus.ok()) cpus_.Forget();  // The next look tries again.
+    if (!found_new_cpus.ok() || *found_new_cpus) has_all_events = false;
   }
-  if (!is_whole) {
+  if (!has_all_events) {
+    fell_behind_ = true;
     history_ = {};
     ReadExistingMappings(NowNs());
   } else if (history_.added_since_forgetting() > kMaxWaitingEvents) {
+    fell_behind_ = true;
     ForgetBefore(NowNs());
-  } else {
-    return;
   }
-  fell_behind_ = true;
 }
 
-bool MappingTracker::Drain(const Buffer& buffer) {
-  perf_event_mmap_page& control = *buffer.memory;
-  const char* data = reinterpret_cast<const char*>(&control) + control.data_offset;
-  const uint64_t head = std::atomic_ref(control.data_head).load(std::memory_order_acquire);
-  // The kernel reports a loss only with the next event that fits, which may be long after.
-  const bool is_whole = head - control.data_tail + kMaxRecordBytes < kBufferBytes;
-  for (uint64_t tail = control.data_tail; tail < head;) {
-    const size_t at = tail % kBufferBytes;
-    const auto header = Load<perf_event_header>(data + at);
-    const size_t before_wrap = std::min<size_t>(header.size, kBufferBytes - at);
-    record_.assign(data + at, before_wrap).append(data, header.size - before_wrap);
-    Apply(header, std::string_view(record_).substr(sizeof header));
-    tail += header.size;
+// Returns false if the kernel may have dropped an event. It reports that only with the next event
+// that fits, which may be long after, so a ring that was nearly full counts as having lost one.
+bool MappingTracker::DrainRings() {
+  const PerfRing::RecordHandler on_record = [this](const perf_event_header& header,
+                                                   std::string_view body) { OnRecord(header, body); };
+  bool has_all_events = true;
+  for (auto& [cpu, ring] : rings_) {
+    const size_t used_bytes = ring.Drain(on_record);
+    if (used_bytes + kMaxRecordBytes >= kBufferBytes) has_all_events = false;
   }
-  std::atomic_ref(control.data_tail).store(head, std::memory_order_release);
-  return is_whole;
+  return has_all_events;
 }
 
 // Each of these records begins with a pid and ends with a time.
-void MappingTracker::Apply(const perf_event_header& header, std::string_view body) {
+void MappingTracker::OnRecord(const perf_event_header& header, std::string_view body) {
   const auto pid = Load<pid_t>(body.data());
   const auto time_ns = Load<uint64_t>(body.data() + body.size() - sizeof(uint64_t));
   const bool is_wanted =
@@ -142,12 +149,13 @@ void MappingTracker::Apply(const perf_event_header& header, std::string_view bod
     history_.Add(pid, time_ns, MappingHistory::ThreadExited{});
   } else if (header.type == PERF_RECORD_FORK) {
     const auto task = Load<TaskRecord>(body.data());
-    if (task.pid == task.tid) history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
+    const bool is_new_process = task.pid == task.tid;
+    if (is_new_process) history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
   }
 }
 
 void MappingTracker::HitsReadUpTo(uint64_t time_ns) {
-  // A hit gets its time a little before its record reaches the ring.
+  // A hit gets its time a little before it can be drained.
   constexpr uint64_t kMarginNs = 2 * kNsPerSecond;
   if (time_ns < last_forgotten_ns_ + 2 * kMarginNs) return;
   Update();
@@ -156,7 +164,8 @@ void MappingTracker::HitsReadUpTo(uint64_t time_ns) {
 
 void MappingTracker::ForgetBefore(uint64_t time_ns) {
   last_forgotten_ns_ = time_ns;
-  history_.ForgetBefore(time_ns, [](pid_t pid) { return kill(pid, 0) == 0 || errno != ESRCH; });
+  const auto exists = [](pid_t pid) { return kill(pid, 0) == 0 || errno != ESRCH; };
+  history_.ForgetBefore(time_ns, exists);
 }
 
 }  // namespace pmud

@@ -1,6 +1,4 @@
 pmud_module(
-  MAY_USE_BPF
-  USES abi daemon/engine/uprobe daemon/bpf daemon/engine/uprobe/kernel daemon/engine/uprobe/ring daemon/engine/uprobe/placement
-    common common/os daemon/access daemon/engine daemon/engine/leases daemon/plan
-    daemon/session daemon/stacks daemon/state daemon/threads
-  PRIVATE PkgConfig::libbpf pmud_bpf)
+  USES abi/bpf daemon/async daemon/engine daemon/engine/uprobe/kernel daemon/engine/uprobe/placement
+    daemon/engine/uprobe/ring daemon/plan daemon/state daemon/threads/bpf
+  PRIVATE pmud_abi pmud_common pmud_common_os pmud_daemon_bpf pmud_daemon_symbols)

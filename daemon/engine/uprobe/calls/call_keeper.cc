@@ -1,118 +1,133 @@
 #include "daemon/engine/uprobe/calls/call_keeper.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/clock.h"
-#include "common/os/process.h"
 #include "common/text.h"
-#include "daemon/engine/uprobe/calibration.h"
-#include "daemon/symbols/site_vetting.h"
+#include "daemon/bpf/map_sizes.h"
+#include "daemon/engine/uprobe/calls/open_calls.h"
+#include "daemon/engine/uprobe/kernel/call_table.h"
 
 namespace pmud {
-namespace {
 
-constexpr uint64_t kReviewNs = 500 * kNsPerMs;
-constexpr int kMaxNotices = 20;
-
-}  // namespace
-
-Task<> CallKeeper::Tend() {
-  for (const pmud_jump& jump : std::exchange(stream_.jumps(), {})) {
-    const Result<> followed = co_await Follow(jump);
-    if (!followed.ok() && notices_++ < kMaxNotices) {
-      stream_.AddNotice(fmt::format("some calls end as tail-call, because pmud cannot follow {}.",
-                                    followed.error().message));
-    }
-  }
-  if (verdicts_.empty() && NowNs() > next_review_ns_) co_await Review(false);
+Task<> CallKeeper::ReviewIfDue() {
+  if (verdicts_.empty() && NowNs() > next_review_ns_) co_await Review(/*is_last=*/false);
 }
 
-Task<> CallKeeper::Close() {
-  if (!stream_.has_enough()) co_await Review(true);
-  is_closed_ = true;
-}
-
-bool CallKeeper::EndCalls() {
-  source_.EndCalls(verdicts_);
-  return verdicts_.empty();
-}
+Task<> CallKeeper::ReviewForTheLastTime() { return Review(/*is_last=*/true); }
 
 Task<> CallKeeper::Review(bool is_last) {
-  constexpr uint64_t kIdleForEachBusy = 20;
+  constexpr uint64_t kMinIntervalNs = 500 * kNsPerMs;
+  // A review of very many calls is slow, so the pause after one is at least this many times as long.
+  constexpr uint64_t kMinPauseFactor = 20;
   const uint64_t began_ns = NowNs();
   std::vector<pmud_verdict> found;
-  const std::function<void()> job = [&] { found = source_.ReviewCalls(is_last); };
-  co_await services_.workers.Run(job);
+  const std::function<void()> review = [&] {
+    found = ReviewOpenCalls(programs_, threads_, is_last);
+    if (is_last) programs_.Mute();
+  };
+  co_await workers_.Run(review);
   verdicts_.insert(verdicts_.end(), found.begin(), found.end());
-  next_review_ns_ = NowNs() + std::max(kReviewNs, kIdleForEachBusy * (NowNs() - began_ns));
+  const uint64_t took_ns = NowNs() - began_ns;
+  next_review_ns_ = NowNs() + std::max(kMinIntervalNs, kMinPauseFactor * took_ns);
 }
 
-Task<Result<>> CallKeeper::Follow(pmud_jump jump) {
-  const auto pid = static_cast<pid_t>(jump.pid);
-  Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
-  if (!mappings.ok()) mappings = std::vector<Mapping>();
-  const auto mapping = std::find_if(mappings->begin(), mappings->end(),
-                                    [&](const Mapping& own) { return own.Contains(jump.address); });
-  Result<Fd> descriptor = mapping != mappings->end()
-                              ? services_.rights.As([&] { return OpenMappedFile(pid, *mapping); })
-                              : Result<Fd>();
-  const Result<uint64_t> stamp =
-      descriptor.ok() ? source_.VersionOf(descriptor->get()) : Result<uint64_t>();
-  const uint64_t offset = stamp.ok() ? jump.address - mapping->start + mapping->file_offset : 0;
-  // The process is gone, or has other code there by now. Another may make the same jump.
-  if (!stamp.ok() || pmud_target_key(*stamp, offset) != jump.key) {
-    source_.ForgetJump(jump);
-    co_return Ok{};
-  }
-  PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file,
-                 CodeFile::Adopt(*std::move(descriptor), mapping->path));
-  PMUD_CO_ASSIGN(const ExitPlanner::Plan plan, co_await exits_.PlanJump(file, offset));
-  PMUD_CO_TRY((co_await VetSites(plan.sites, services_.rights)).Context(Several(plan.followed)));
-  Result<> outcome;
-  const std::function<void()> job = [&] { outcome = source_.Follow(plan.sites, plan.targets); };
-  co_await services_.workers.Run(job);
-  if (!outcome.ok()) co_return std::move(outcome).Context(Several(plan.followed));
-  if (!plan.followed.empty() && notices_++ < kMaxNotices) {
-    stream_.AddNotice(fmt::format(
-        "now following tail jumps to {}. Calls that jumped there earlier ended as tail-call.",
-        Several(plan.followed)));
-  }
-  co_return Ok{};
+bool CallKeeper::Drain(RingReader& ring, EventSink& sink) {
+  CarryOutVerdicts();
+  sink_ = &sink;
+  const bool is_ring_empty = ring.Drain(*this);
+  return is_ring_empty && verdicts_.empty();
 }
 
-Task<Result<pb::Returns>> CostOfProbes(const Instrumentation& capture, Services& services) {
-  const bool with_uretprobes = capture.sites.front().action.has_uretprobe != 0;
-  std::string key = with_uretprobes ? "uretprobes" : "exits";
-  for (const CounterEvent& event : capture.counters) key += ' ' + event.name;
-  if (const auto known = services.daemon_state.costs.find(key);
-      known != services.daemon_state.costs.end())
-    co_return known->second;
-
-  Result<Overhead> overhead;
-  const std::function<void()> job = [&] {
-    overhead = MeasureOverhead(
-        {.counters = capture.counters, .use_uprobe_multi = capture.use_uprobe_multi},
-        with_uretprobes);
-  };
-  co_await services.workers.Run(job);
-  if (!overhead.ok()) co_return overhead.error();
-  services.workers.RunLater(std::move(overhead->clean_up));
-  pb::Returns costs;
-  const auto fill = [](const std::vector<uint64_t>& quantities, pb::Cost& cost) {
-    cost.set_ns(quantities.front());
-    cost.mutable_counters()->Add(quantities.begin() + 1, quantities.end());
-  };
-  fill(overhead->trap, *costs.mutable_trap());
-  fill(overhead->step, *costs.mutable_step());
-  // The trial's function is two instructions, and a probe on the exit sees only the first go by.
-  for (const CounterEvent& event : capture.counters) {
-    const uint64_t one = event.counts_user_instructions() ? 1 : 0;
-    costs.mutable_missed_by_trap()->add_counters(with_uretprobes ? 2 * one : one);
-    costs.mutable_missed_by_call()->add_counters(with_uretprobes ? 0 : one);
+void CallKeeper::CarryOutVerdicts() {
+  // Each takes a system call, on the thread that all sessions share.
+  constexpr int kMaxAtOnce = 4096;
+  for (int i = 0; i < kMaxAtOnce && !verdicts_.empty(); ++i) {
+    const pmud_verdict& verdict = verdicts_.front();
+    const Result<bool> was_reported = EndCall(programs_, verdict);
+    if (!was_reported.ok()) {
+      // The call stays in its table. The next review will find it again, unless this was the last.
+      if (programs_.is_muted()) unreported_calls_.insert(verdict.serial);
+    } else if (*was_reported) {
+      unreported_calls_.erase(verdict.serial);
+    } else {
+      return;  // The ring has to be read first.
+    }
+    verdicts_.pop_front();
   }
-  constexpr size_t kMaxKept = 256;
-  if (services.daemon_state.costs.size() == kMaxKept) services.daemon_state.costs.clear();
-  co_return services.daemon_state.costs[key] = costs;
+}
+
+EventSink::Next CallKeeper::OnHit(const Hit& hit) {
+  if (hit.call_end == nullptr) return sink_->OnHit(hit);
+  const CallEnd& end = *hit.call_end;
+  const bool may_have_returned =
+      end.how == PMUD_ENDED_UNWOUND && hit.header.time_ns < placement_.complete_since_ns();
+  // Past the limit on samples the session skips every call, however it ended.
+  if (may_have_returned && !host_.reached_sample_limit()) {
+    ++doubtful_calls_;
+    return Next::kKeepReading;
+  }
+  if (end.how == PMUD_ENDED_RETURN) NoteDuration(end.duration_ns);
+  return sink_->OnHit(hit);
+}
+
+EventSink::Next CallKeeper::OnStackDefinition(const HitHeader& header, const HitStack& stack) {
+  return sink_->OnStackDefinition(header, stack);
+}
+
+// The kernel only counts a call that is quicker than all of the slowest few, and does not send it.
+void CallKeeper::NoteDuration(uint64_t duration_ns) {
+  const size_t wanted = plan_.settings.slowest_calls;
+  if (wanted == 0) return;
+  slowest_ns_.push(duration_ns);
+  if (slowest_ns_.size() > wanted) slowest_ns_.pop();
+  if (slowest_ns_.size() == wanted)
+    std::atomic_ref(programs_.state().slowest_floor_ns) = slowest_ns_.top();
+}
+
+void CallKeeper::AddLosses(uint64_t lost_in_kernel, Totals& totals) const {
+  pmud_state& state = programs_.state();
+  // The kernel's total was read earlier than these two parts of it, so they may be ahead of it.
+  const uint64_t without_room =
+      std::min<uint64_t>(std::atomic_ref(state.calls_without_room), lost_in_kernel);
+  const uint64_t too_deep =
+      std::min<uint64_t>(std::atomic_ref(state.calls_too_deep), lost_in_kernel - without_room);
+  totals.losses.push_back({.count = lost_in_kernel - without_room - too_deep});
+
+  if (without_room > 0) {
+    totals.losses.push_back(
+        {without_room,
+         fmt::format("lost {} for lack of room. The limit is {} under way at once.",
+                     Counted(without_room, "call"), WithCommas(MaxOpenCalls(plan_.rights)))});
+  }
+  if (doubtful_calls_ > 0) {
+    totals.losses.push_back(
+        {doubtful_calls_, fmt::format("lost {} that may have returned while the probes were out.",
+                                      Counted(doubtful_calls_, "call"))});
+  }
+  const uint64_t unreported = unreported_calls_.size();
+  if (unreported > 0) {
+    // The kernel counts a call when it reports it, so it has not counted these.
+    totals.hits += unreported;
+    totals.losses.push_back(
+        {unreported, fmt::format("lost {} without a return, because the kernel failed to report them.",
+                                 Counted(unreported, "call"))});
+  }
+  if (too_deep > 0) {
+    totals.losses.push_back(
+        {too_deep,
+         fmt::format("lost {}, because the kernel nests at most 64 uretprobes. Leave out --uretprobe.",
+                     Counted(too_deep, "call"))});
+  }
+
+  const uint64_t not_timed = std::atomic_ref(state.calls_not_timed);
+  if (not_timed > 0) {
+    totals.notices.push_back(
+        fmt::format("--slower-than left out {} that may have been slow, but ended without a return "
+                    "that could be timed.",
+                    Counted(not_timed, "call")));
+  }
 }
 
 }  // namespace pmud

@@ -1,44 +1,72 @@
-// What a trace of whole calls needs done on the side: following tail calls to code that is seen for
-// the first time, and finding the calls that will never return.
+// Makes sure that each call which the kernel has seen begin is reported, or counted as lost.
+//
+// When an exception or longjmp leaves a function, its ret never runs, so no probe fires. The kernel
+// notices if another call reuses the frame. For the rest, this class reviews the open calls twice a
+// second, and has the kernel report those whose frame or process is gone. That takes two steps in
+// two tasks: a review reaches verdicts, and Drain carries them out when the ring has room.
 #pragma once
 
+#include <cstdint>
 #include <deque>
-#include <memory>
+#include <functional>
+#include <queue>
+#include <set>
+#include <vector>
 
-#include "daemon/session/sample_stream.h"
-#include "daemon/state/services.h"
+#include "abi/bpf/calls.h"
+#include "daemon/async/workers.h"
+#include "daemon/engine/engine.h"
+#include "daemon/engine/uprobe/placement/placement.h"
+#include "daemon/engine/uprobe/ring/ring_reader.h"
 
 namespace pmud {
 
-class CallKeeper {
+class CallKeeper final : private EventSink {
  public:
-  CallKeeper(ExitPlanner& exits, HitSource& source, SampleStream& stream, Services& services)
-      : exits_(exits), source_(source), stream_(stream), services_(services) {}
+  CallKeeper(const Instrumentation& plan, const BpfThreadMonitor& threads, Programs& programs,
+             const Placement& placement, Workers& workers, const EngineHost& host)
+      : plan_(plan),
+        threads_(threads),
+        programs_(programs),
+        placement_(placement),
+        workers_(workers),
+        host_(host) {}
 
-  // Often, while the trace runs.
-  Task<> Tend();
-  // Once, after it has been muted.
-  Task<> Close();
+  Task<> ReviewIfDue();
+  // For the end of the trace. Every call gets a verdict, even one that is really under way.
+  Task<> ReviewForTheLastTime();
 
-  // Makes hits of some of the calls that were found. Returns whether none is waiting.
-  bool EndCalls();
-  bool is_closed() const { return is_closed_; }
+  // As Engine::Drain. It returns true only once no verdict is waiting either.
+  bool Drain(RingReader& ring, EventSink& sink);
+
+  // Divides the kernel's count of lost hits by cause, and adds the calls that were lost here.
+  void AddLosses(uint64_t lost_in_kernel, Totals& totals) const;
 
  private:
   Task<> Review(bool is_last);
-  Task<Result<>> Follow(pmud_jump jump);
+  void CarryOutVerdicts();
 
-  ExitPlanner& exits_;
-  HitSource& source_;
-  SampleStream& stream_;
-  Services& services_;
+  Next OnHit(const Hit& hit) override;
+  Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  void NoteDuration(uint64_t duration_ns);
+
+  const Instrumentation& plan_;
+  const BpfThreadMonitor& threads_;
+  Programs& programs_;
+  const Placement& placement_;
+  Workers& workers_;
+  const EngineHost& host_;
+  EventSink* sink_ = nullptr;  // only during Drain
+
   std::deque<pmud_verdict> verdicts_;
   uint64_t next_review_ns_ = 0;
-  int notices_ = 0;
-  bool is_closed_ = false;
-};
+  // The durations of the slowest calls so far, with the quickest of them on top.
+  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> slowest_ns_;
 
-// What the probes add to a call, for these counters. The daemon measures it once, on itself.
-Task<Result<pb::Returns>> CostOfProbes(const Instrumentation& capture, Services& services);
+  // The calls that look unwound, but may have returned while their probes were out.
+  uint64_t doubtful_calls_ = 0;
+  // The serial numbers of the calls that the kernel failed to report at the end.
+  std::set<uint64_t> unreported_calls_;
+};
 
 }  // namespace pmud

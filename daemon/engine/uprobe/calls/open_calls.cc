@@ -5,131 +5,189 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 
+#include "abi/arch.h"
 #include "common/clock.h"
 #include "common/os/process.h"
 #include "common/text.h"
+#include "daemon/engine/uprobe/kernel/call_table.h"
 
 namespace pmud {
 namespace {
 
-// Most younger calls are about to return, and under a uretprobe their frame changes as they do.
-constexpr uint64_t kSettledNs = 100 * kNsPerMs;
+// A younger call is not looked at. Most are about to return, and under a uretprobe their frame
+// changes as they do.
+constexpr uint64_t kMinAgeNs = 100 * kNsPerMs;
 
 // Returns false if the thread's memory is out of reach. What is not mapped reads as 0.
-bool ReadWords(const pmud_hit& hit, uint64_t address, std::span<uint64_t> words) {
+bool ReadWords(const pmud_hit& entry, uint64_t address, std::span<uint64_t> words) {
   std::ranges::fill(words, 0);
   const iovec to{words.data(), words.size_bytes()};
   const iovec from{reinterpret_cast<void*>(address), words.size_bytes()};
-  return std::ranges::any_of(std::array{hit.pid, hit.tid}, [&](uint32_t id) {
-    return process_vm_readv(static_cast<pid_t>(id), &to, 1, &from, 1, 0) >= 0 || errno == EFAULT;
-  });
+  // Either the main thread or the calling one may have exited.
+  for (const uint32_t id : {entry.pid, entry.tid}) {
+    const ssize_t bytes = process_vm_readv(static_cast<pid_t>(id), &to, 1, &from, 1, 0);
+    if (bytes >= 0 || errno == EFAULT) return true;
+  }
+  return false;
 }
 
-std::optional<uint64_t> ReadWord(const pmud_hit& hit, uint64_t address) {
+std::optional<uint64_t> ReadWord(const pmud_hit& entry, uint64_t address) {
   uint64_t word = 0;
-  return ReadWords(hit, address, {&word, 1}) ? std::optional(word) : std::nullopt;
+  if (!ReadWords(entry, address, {&word, 1})) return std::nullopt;
+  return word;
 }
 
-// From the top down, a page at a time. Memory that is out of reach may hold anything.
+// Searches from the top down, a page at a time. Memory that is out of reach may hold anything.
 bool MayHoldReturnAddress(const pmud_call& call, uint64_t start, uint64_t end) {
   std::array<uint64_t, PMUD_PAGE_BYTES / sizeof(uint64_t)> page{};
-  const auto is_it = [&call, mask = pmud_address_mask()](uint64_t word) {
+  const auto is_return_address = [&call, mask = pmud_address_mask()](uint64_t word) {
     return pmud_frame_is_gone(&call.state, word & mask) == 0;
   };
   while (end > start) {
-    const uint64_t from = std::max<uint64_t>(start, (end - 1) & ~(PMUD_PAGE_BYTES - 1));
+    const uint64_t page_start = (end - 1) & ~(PMUD_PAGE_BYTES - 1);
+    const uint64_t from = std::max(start, page_start);
     const std::span<uint64_t> words = std::span(page).first((end - from) / sizeof(uint64_t));
-    if (!ReadWords(call.hit, from, words) || std::ranges::any_of(words, is_it)) return true;
+    if (!ReadWords(call.hit, from, words)) return true;
+    if (std::ranges::any_of(words, is_return_address)) return true;
     end = from;
   }
   return false;
 }
 
-struct Resting {
+struct BlockedThread {
   uint64_t sp;
   uint64_t pc;
-  bool operator==(const Resting&) const = default;
+  bool operator==(const BlockedThread&) const = default;
 };
 
-// Nothing while it runs.
-std::optional<Resting> WhereThreadRests(const pmud_hit& hit) {
+// Returns nothing while the thread is running. The file ends with "0xSP 0xPC" when it is not.
+std::optional<BlockedThread> ReadBlockedThread(const pmud_hit& entry) {
   const Result<std::string> text =
-      ReadFile(fmt::format("/proc/{}/task/{}/syscall", hit.pid, hit.tid));
-  const std::vector<std::string_view> words = Split(text.ok() ? std::string_view(*text) : "", 'x');
-  if (words.size() < 3) return std::nullopt;
-  const auto number = [](std::string_view word) {
-    return ParseNumber<uint64_t>(word.substr(0, word.find_first_of(" \n")), 16).value_or(0);
+      ReadFile(fmt::format("/proc/{}/task/{}/syscall", entry.pid, entry.tid));
+  if (!text.ok()) return std::nullopt;
+  const std::vector<std::string_view> parts = Split(*text, 'x');
+  if (parts.size() < 3) return std::nullopt;
+  const auto leading_number = [](std::string_view part) {
+    return ParseNumber<uint64_t>(part.substr(0, part.find_first_of(" \n")), 16).value_or(0);
   };
-  return Resting{number(words[words.size() - 2]), number(words.back())};
+  return BlockedThread{.sp = leading_number(parts[parts.size() - 2]),
+                       .pc = leading_number(parts.back())};
 }
 
-// With a link register, a call under way has its return address somewhere below its frame, or in
-// a signal frame, unless the thread is in the function itself or in one that it jumped to.
-bool LinkedFrameIsGone(const pmud_call_key& key, const pmud_call& call) {
+// On a processor with a link register, the return address has no fixed place. A call that is under
+// way has saved it somewhere below its frame address, or has it in a signal frame. It may be only in
+// the register if the thread is in the function itself, or in one that it jumped to.
+bool IsFrameGoneWithLinkRegister(const pmud_call_key& key, const pmud_call& call) {
   constexpr uint64_t kMaxFunctionBytes = 1 << 20;
-  constexpr uint64_t kHandlerBytes = 64 << 10;
-  const std::optional<Resting> thread = WhereThreadRests(call.hit);
+  constexpr uint64_t kSignalHandlerBytes = 64 << 10;
+  const std::optional<BlockedThread> thread = ReadBlockedThread(call.hit);
   if (!thread) return false;
-  const bool is_below = key.place - thread->sp <= PMUD_MAX_COPY_BYTES;
-  const bool may_be_innermost = thread->pc - call.hit.pc < kMaxFunctionBytes ||
-                                call.state.jumped != PMUD_JUMPED_NOWHERE ||
-                                call.state.jump_target != 0;
-  if (is_below && may_be_innermost) return false;
-  return !MayHoldReturnAddress(call, is_below ? thread->sp : key.place - PMUD_MAX_COPY_BYTES,
-                               key.place) &&
-         (is_below || !MayHoldReturnAddress(call, thread->sp, thread->sp + kHandlerBytes)) &&
-         WhereThreadRests(call.hit) == thread;
+
+  const uint64_t frame_address = key.place;
+  const bool is_below_frame = frame_address - thread->sp <= PMUD_MAX_COPY_BYTES;
+  if (is_below_frame) {
+    const bool may_be_in_function = thread->pc - call.hit.pc < kMaxFunctionBytes;
+    const bool has_jumped = call.state.jumped != PMUD_JUMPED_NOWHERE || call.state.jump_target != 0;
+    if (may_be_in_function || has_jumped) return false;
+    if (MayHoldReturnAddress(call, thread->sp, frame_address)) return false;
+  } else {
+    // The thread may be on another stack, such as a fiber's or a signal handler's.
+    if (MayHoldReturnAddress(call, frame_address - PMUD_MAX_COPY_BYTES, frame_address)) return false;
+    if (MayHoldReturnAddress(call, thread->sp, thread->sp + kSignalHandlerBytes)) return false;
+  }
+  // The search proves nothing if the thread has run in the meantime.
+  return ReadBlockedThread(call.hit) == thread;
 }
 
-bool FrameIsGone(const pmud_call_key& key, const pmud_call& call) {
-  if (key.kind == PMUD_FRAME_MARKER) return false;
-  // A goroutine may be on any thread.
-  if (PMUD_HAS_LINK != 0) return key.kind == PMUD_FRAME_NATIVE && LinkedFrameIsGone(key, call);
-  const auto find_frame = [&]() -> std::optional<uint64_t> {
-    if (key.kind == PMUD_FRAME_NATIVE) return key.place;
-    const std::optional<uint64_t> end = ReadWord(call.hit, key.owner + PMUD_GO_STACK_END);
-    return end ? std::optional<uint64_t>(*end - key.place) : end;
-  };
-  const std::optional<uint64_t> frame = find_frame();
-  const std::optional<uint64_t> word = frame ? ReadWord(call.hit, *frame) : frame;
-  // Go may have moved the stack in between.
-  return word && pmud_frame_is_gone(&call.state, *word) != 0 && find_frame() == frame;
+// A goroutine's stack can move, so its frames are kept as a distance from the stack's end.
+std::optional<uint64_t> FindFrameAddress(const pmud_call_key& key, const pmud_call& call) {
+  if (key.kind == PMUD_FRAME_NATIVE) return key.place;
+  const std::optional<uint64_t> stack_end = ReadWord(call.hit, key.owner + PMUD_GO_STACK_END);
+  if (!stack_end) return std::nullopt;
+  return *stack_end - key.place;
 }
+
+// Returns true only if that is proven.
+bool IsFrameGone(const pmud_call_key& key, const pmud_call& call) {
+  if (key.kind == PMUD_FRAME_MARKER) return false;
+  if (PMUD_HAS_LINK != 0) {
+    // This needs the call's thread, and a goroutine may be on any.
+    return key.kind == PMUD_FRAME_NATIVE && IsFrameGoneWithLinkRegister(key, call);
+  }
+  const std::optional<uint64_t> frame_address = FindFrameAddress(key, call);
+  if (!frame_address) return false;
+  const std::optional<uint64_t> word = ReadWord(call.hit, *frame_address);
+  if (!word || pmud_frame_is_gone(&call.state, *word) == 0) return false;
+  // Go may have moved the stack between the two reads.
+  return FindFrameAddress(key, call) == frame_address;
+}
+
+class CallReview {
+ public:
+  CallReview(const BpfThreadMonitor& threads, bool is_last) : threads_(threads), is_last_(is_last) {}
+
+  CallEntry Visit(const pmud_call_key& key, const pmud_call& call) {
+    const bool is_process_gone = IsProcessGone(static_cast<pid_t>(key.pid));
+    const bool is_under_way = call.state.serial != 0;
+    if (!is_under_way) return is_process_gone ? CallEntry::kDelete : CallEntry::kKeep;
+    const uint64_t ending = EndingOf(key, call, is_process_gone);
+    if (is_last_ || ending != PMUD_ENDED_PENDING)
+      found_.push_back({call.hit.time_ns, {key, call.state.serial, ending}});
+    return CallEntry::kKeep;
+  }
+
+  std::vector<pmud_verdict> OldestFirst() {
+    std::ranges::sort(found_, {}, &Found::entry_ns);
+    std::vector<pmud_verdict> verdicts;
+    verdicts.reserve(found_.size());
+    for (const Found& found : found_) verdicts.push_back(found.verdict);
+    return verdicts;
+  }
+
+ private:
+  struct Found {
+    uint64_t entry_ns;
+    pmud_verdict verdict;
+  };
+
+  bool IsProcessGone(pid_t pid) {
+    const auto known = is_gone_.find(pid);
+    if (known != is_gone_.end()) return known->second;
+    // If a member's process is no longer theirs to trace, it has called exec, which ended its calls.
+    const bool is_confined = threads_.object().config().is_confined != 0;
+    const bool is_gone = HasExited(pid) || (is_confined && threads_.RoleOf(pid) != PMUD_ROLE_TARGET);
+    is_gone_[pid] = is_gone;
+    return is_gone;
+  }
+
+  uint64_t EndingOf(const pmud_call_key& key, const pmud_call& call, bool is_process_gone) const {
+    const bool was_ended_by_thread_exit = call.state.fate != 0;
+    if (was_ended_by_thread_exit) return pmud_unseen_end(&call.state);
+    if (is_process_gone) return PMUD_ENDED_EXIT;
+    const bool is_old_enough = call.hit.time_ns + kMinAgeNs < began_ns_;
+    const bool may_look = is_old_enough || (is_last_ && call.state.return_address != 0);
+    if (may_look && IsFrameGone(key, call)) return pmud_unseen_end(&call.state);
+    return PMUD_ENDED_PENDING;
+  }
+
+  const BpfThreadMonitor& threads_;
+  const bool is_last_;
+  const uint64_t began_ns_ = NowNs();
+  std::map<pid_t, bool> is_gone_;
+  std::vector<Found> found_;
+};
 
 }  // namespace
 
-std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_confined, bool is_last) {
-  const uint64_t now_ns = NowNs();
-  std::map<uint32_t, bool> exited;
-  std::vector<std::pair<uint64_t, pmud_verdict>> by_time;
-  programs.SiftCalls([&](const pmud_call_key& key, const pmud_call& call) {
-    const auto [process, is_new] = exited.try_emplace(key.pid);
-    if (is_new) {
-      // A member's call in a process that is no longer theirs ended with its exec.
-      const auto pid = static_cast<pid_t>(key.pid);
-      process->second = HasExited(pid) || (is_confined && programs.RoleOf(pid) != PMUD_ROLE_TARGET);
-    }
-    if (call.state.serial == 0) return !process->second;
-
-    const bool may_look =
-        call.hit.time_ns + kSettledNs < now_ns || (is_last && call.state.return_address != 0);
-    pmud_verdict verdict{key, call.state.serial, PMUD_ENDED_PENDING};
-    if (call.state.fate != 0 || (!process->second && may_look && FrameIsGone(key, call))) {
-      verdict.ended = pmud_unseen_end(&call.state);
-    } else if (process->second) {
-      verdict.ended = PMUD_ENDED_EXIT;
-    }
-    if (is_last || verdict.ended != PMUD_ENDED_PENDING)
-      by_time.emplace_back(call.hit.time_ns, verdict);
-    return true;
+std::vector<pmud_verdict> ReviewOpenCalls(const Programs& programs, const BpfThreadMonitor& threads,
+                                          bool is_last) {
+  CallReview review(threads, is_last);
+  VisitCalls(programs, [&review](const pmud_call_key& key, const pmud_call& call) {
+    return review.Visit(key, call);
   });
-  std::sort(by_time.begin(), by_time.end(),
-            [](const auto& a, const auto& b) { return a.first < b.first; });
-  std::vector<pmud_verdict> verdicts;
-  verdicts.reserve(by_time.size());
-  for (const auto& entry : by_time) verdicts.push_back(entry.second);
-  return verdicts;
+  return review.OldestFirst();
 }
 
 }  // namespace pmud

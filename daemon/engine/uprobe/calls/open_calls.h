@@ -1,14 +1,19 @@
-// Looks through the calls that the kernel holds as under way, for those that no exit will end.
+// Looks through the calls that the kernel holds as under way, for those that no exit will end. It
+// reads each call's stack in the target to see whether the frame is still there.
 #pragma once
 
 #include <vector>
 
+#include "abi/bpf/calls.h"
 #include "daemon/engine/uprobe/kernel/programs.h"
+#include "daemon/threads/bpf/bpf_thread_monitor.h"
 
 namespace pmud {
 
-// Blocks. With `is_last`, each call gets a verdict, and those that are really under way are
-// pending.
-std::vector<pmud_verdict> ReviewOpenCalls(Programs& programs, bool is_confined, bool is_last);
+// Blocks. Returns a verdict for each such call, oldest first. With `is_last` every call gets one,
+// and those that are really under way end as pending. It also deletes the unused entries of
+// processes that are gone.
+std::vector<pmud_verdict> ReviewOpenCalls(const Programs& programs, const BpfThreadMonitor& threads,
+                                          bool is_last);
 
 }  // namespace pmud

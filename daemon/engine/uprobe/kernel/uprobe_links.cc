@@ -14,9 +14,12 @@
 namespace pmud {
 namespace {
 
-constexpr int kKernelNotSupported = 524;  // ENOTSUPP, which has no name outside the kernel
+// This is ENOTSUPP, which has no name outside the kernel.
+constexpr int kKernelNotSupported = 524;
+// This is BPF_F_UPROBE_MULTI_RETURN.
+constexpr uint32_t kMultiReturnFlag = 1;
 
-// bpf_attr's link_create, as Linux 6.6 has it.
+// The link_create member of bpf_attr, as Linux 6.6 has it.
 struct MultiLinkAttributes {
   uint32_t program = 0;
   uint32_t target = 0;
@@ -48,7 +51,7 @@ Result<Fd> CreateMultiLink(const UprobeBatch& batch, const std::string& path,
                                  .semaphore_offsets = semaphores.data(),
                                  .cookies = cookies.data(),
                                  .count = static_cast<uint32_t>(probes.size()),
-                                 .flags = batch.is_return ? 1U : 0,
+                                 .flags = batch.is_return ? kMultiReturnFlag : 0,
                                  .pid = batch.pid};
   Fd link(static_cast<int>(syscall(SYS_bpf, BPF_LINK_CREATE, &attributes, sizeof attributes)));
   if (!link.valid()) return FailErrno("cannot attach a probe");
@@ -58,33 +61,39 @@ Result<Fd> CreateMultiLink(const UprobeBatch& batch, const std::string& path,
 Result<uint32_t> UprobeEventType() {
   const Result<std::string> text = ReadFile("/sys/bus/event_source/devices/uprobe/type");
   if (text.ok()) {
-    if (const auto type = ParseNumber<uint32_t>(text->substr(0, text->find('\n')))) return *type;
+    const std::optional<uint32_t> type = ParseNumber<uint32_t>(text->substr(0, text->find('\n')));
+    if (type) return *type;
   }
   return Fail("this kernel has no uprobes. Boot one with CONFIG_UPROBE_EVENTS, and mount /sys.");
 }
 
 Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, const Uprobe& probe) {
-  const pid_t pid = batch.pid;
   static const Result<uint32_t> type = UprobeEventType();
   if (!type.ok()) return type.error();
-  perf_event_attr attributes{.type = *type,
-                             .config = probe.semaphore << 32 | (batch.is_return ? 1 : 0)};
+  // The kernel gives this layout in /sys/bus/event_source/devices/uprobe/format.
+  constexpr uint64_t kReturnBit = 1;
+  constexpr int kSemaphoreShift = 32;
+  perf_event_attr attributes{.type = *type, .config = probe.semaphore << kSemaphoreShift};
+  if (batch.is_return) attributes.config |= kReturnBit;
   attributes.uprobe_path = reinterpret_cast<uintptr_t>(path.c_str());
   attributes.probe_offset = probe.offset;
-  // An event for all processes needs a CPU, but the program runs on whichever one hits.
-  PMUD_ASSIGN(const Fd event, OpenPerfEvent(attributes, pid == 0 ? -1 : pid, pid == 0 ? 0 : -1)
-                                  .Context("cannot attach a probe"));
+  // An event for all processes must name a CPU, but its program still runs on every CPU.
+  const bool is_for_all = batch.pid == 0;
+  const pid_t pid = is_for_all ? -1 : batch.pid;
+  const int cpu = is_for_all ? 0 : -1;
+  PMUD_ASSIGN(const Fd event, OpenPerfEvent(attributes, pid, cpu).Context("cannot attach a probe"));
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = probe.cookie;
   Fd link(bpf_link_create(batch.program, event.get(), BPF_PERF_EVENT, &options));
   if (!link.valid()) return FailErrno("cannot attach a probe");
-  return link;  // which keeps the event alive
+  return link;  // The link keeps the event alive.
 }
 
 bool TryUprobeMulti() {
   const Result<Fd> program = LoadEmptyProgram(true);
   if (!program.ok()) return false;
-  // A folder cannot be probed, so both fail. How they fail tells what the kernel has.
+  // A folder cannot be probed, so both tries fail. A kernel with uprobe_multi blames the path, and
+  // one whose pid filter has been mended rejects a negative pid before that.
   const auto failure = [&](pid_t pid) {
     const Uprobe probe;
     const Result<Fd> link =
@@ -92,6 +101,17 @@ bool TryUprobeMulti() {
     return link.ok() ? 0 : link.error().code;
   };
   return failure(0) == EBADF && failure(-1) == EINVAL;
+}
+
+using KernelVersion = std::array<unsigned, 3>;
+
+KernelVersion ParseKernelVersion(std::string_view release) {
+  const std::string_view numbers = release.substr(0, release.find_first_not_of("0123456789."));
+  const std::vector<std::string_view> parts = Split(numbers, '.');
+  KernelVersion version{};
+  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i)
+    version[i] = ParseNumber<unsigned>(parts[i]).value_or(0);
+  return version;
 }
 
 }  // namespace
@@ -113,19 +133,13 @@ bool HasUprobeMulti() {
   return has;
 }
 
-// The call came with Linux 6.11. Seccomp lets it pass from 6.12.14, 6.13.3 and 6.14.
+// The system call came with Linux 6.11. Seccomp lets it pass from 6.12.14, 6.13.3 and 6.14.
 bool UretprobesTripSeccomp() {
   utsname system{};
   if (uname(&system) != 0 || std::string_view(system.machine) != "x86_64") return false;
-  using Version = std::array<unsigned, 3>;
-  Version version{};
-  const std::string_view release = system.release;
-  const std::vector<std::string_view> parts =
-      Split(release.substr(0, release.find_first_not_of("0123456789.")), '.');
-  for (size_t i = 0; i < std::min(parts.size(), version.size()); ++i)
-    version[i] = ParseNumber<unsigned>(parts[i]).value_or(0);
-  return (version >= Version{6, 11, 0} && version < Version{6, 12, 14}) ||
-         (version >= Version{6, 13, 0} && version < Version{6, 13, 3});
+  const KernelVersion version = ParseKernelVersion(system.release);
+  return (version >= KernelVersion{6, 11, 0} && version < KernelVersion{6, 12, 14}) ||
+         (version >= KernelVersion{6, 13, 0} && version < KernelVersion{6, 13, 3});
 }
 
 Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
@@ -143,13 +157,17 @@ Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
         batch.use_multi ? CreateMultiLink(batch, path, part) : CreatePerfLink(batch, path, part[0]);
     if (link.ok()) {
       links.push_back({batch.share, *std::move(link), part[0].cookie});
-    } else if (link.error().code == EMFILE) {
+      continue;
+    }
+    const int code = link.error().code;
+    if (code == EMFILE)
       return Fail("pmud is out of descriptors. Probe fewer functions, or raise its ulimit -n.");
-    } else if (link.error().code != kKernelNotSupported && link.error().code != EOPNOTSUPP) {
-      return link.error();
-    } else if (part.size() == 1) {
+    const bool is_bad_instruction = code == kKernelNotSupported || code == EOPNOTSUPP;
+    if (!is_bad_instruction) return link.error();
+    if (part.size() == 1) {
       refused.push_back(part[0].cookie);
-    } else {  // one bad instruction fails a whole link
+    } else {
+      // One bad instruction fails a whole link, so the link is halved until that one is found.
       pending.push_back(part.first(part.size() / 2));
       pending.push_back(part.subspan(part.size() / 2));
     }

@@ -1,6 +1,3 @@
 pmud_module(
-  MAY_USE_BPF
-  USES abi daemon/engine/uprobe daemon/bpf daemon/engine/uprobe/kernel daemon/engine/uprobe/ring daemon/engine/uprobe/calls
-    common common/os daemon/access daemon/engine daemon/engine/leases daemon/plan
-    daemon/session daemon/stacks daemon/state daemon/threads
-  PRIVATE PkgConfig::libbpf pmud_bpf)
+  USES daemon/engine daemon/engine/leases daemon/engine/uprobe/kernel daemon/threads/bpf
+  PRIVATE pmud_common pmud_common_os pmud_daemon_bpf)

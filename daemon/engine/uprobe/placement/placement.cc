@@ -2,342 +2,487 @@
 
 #include <algorithm>
 #include <atomic>
+#include <compare>
+#include <utility>
 
 #include "common/clock.h"
 #include "common/os/process.h"
+#include "daemon/bpf/map_sizes.h"
+#include "daemon/engine/uprobe/kernel/call_table.h"
+#include "daemon/engine/uprobe/kernel/kernel_totals.h"
 
 namespace pmud {
 namespace {
 
-// What is no longer in use. The links go first, so that a writer waits until they have.
+using FileState = WriteGuard::State;
+
+// What a repair has taken out of use. The links are destroyed first, so a writer waits for them.
 struct Retired {
   std::vector<std::shared_ptr<FileLease>> leases;
   std::vector<UprobeLink> links;
 };
 
-// Without uprobe_multi each takes about 100 ms, and all of them may outlast a lease.
+// Without uprobe_multi each link takes about 100 ms to close, and all of them may outlast a lease.
 void CloseLinks(std::vector<UprobeLink>& links) {
-  for (; !links.empty(); links.pop_back()) FileLease::TendAll();
+  while (!links.empty()) {
+    FileLease::TendAll();
+    links.pop_back();
+  }
 }
 
+// Moves each link whose cookie passes the test from `links` to `retired`.
 template <typename Test>
-void Retire(std::vector<UprobeLink>& links, std::vector<UprobeLink>& retired, Test has_cookie) {
-  for (UprobeLink& link : std::exchange(links, {}))
-    (has_cookie(link.cookie) ? retired : links).push_back(std::move(link));
+void RetireLinks(std::vector<UprobeLink>& links, std::vector<UprobeLink>& retired, Test test) {
+  std::vector<UprobeLink> kept;
+  for (UprobeLink& link : links) {
+    if (test(link.cookie)) {
+      retired.push_back(std::move(link));
+    } else {
+      kept.push_back(std::move(link));
+    }
+  }
+  links = std::move(kept);
 }
 
 void RetireProcesses(std::vector<UprobeLink>& links, std::vector<UprobeLink>& retired,
                      const std::set<pid_t>& pids) {
-  if (!pids.empty())
-    Retire(links, retired, [&](uint64_t cookie) { return pids.contains(PMUD_COOKIE_PID(cookie)); });
+  if (pids.empty()) return;
+  RetireLinks(links, retired,
+              [&](uint64_t cookie) { return pids.contains(PMUD_COOKIE_PID(cookie)); });
 }
 
-Result<> CheckUretprobes(const std::vector<TracedProcesses::AttachPoint>& seats) {
+Result<> CheckUretprobesAreSafe(const std::vector<AttachPoint>& points) {
   if (!UretprobesTripSeccomp()) return Ok{};
-  for (const TracedProcesses::AttachPoint& seat : seats) {
-    if (seat.pid != 0 && !IsUnderSeccomp(seat.pid)) continue;
+  for (const AttachPoint& point : points) {
+    if (point.pid != 0 && !IsUnderSeccomp(point.pid)) continue;
+    const std::string danger = point.pid == 0 ? "these would be placed in every process"
+                                              : fmt::format("process {} has one", point.pid);
     return Fail(
         "on this kernel a uretprobe kills a process that has a seccomp filter, and {}. Use Linux "
         "6.12.14, 6.13.3 or later, or -r without --uretprobe.",
-        seat.pid == 0 ? "these would be placed in every process"
-                      : fmt::format("process {} has one", seat.pid));
+        danger);
   }
   return Ok{};
 }
 
-}  // namespace
-
-Placement::Placement(const Instrumentation& options, Programs& programs)
-    : options_(options),
-      programs_(programs),
-      state_(programs.state()),
-      probe_count_(options.CountProbes()),
-      sites_(options.sites) {
-  if (options.rights.is_confined()) processes_.emplace(options, programs);
+bool HasLostMainThread(const TargetProcess& target) {
+  const Result<std::string> state = ReadStatusField(target.pid, "State");
+  return !state.ok() || state->starts_with('Z');
 }
 
-Result<std::vector<uint32_t>> Placement::Place(bool for_everyone) {
-  traps_everyone_ = for_everyone && !processes_;
-  if (processes_) processes_->Update();
-  PMUD_TRY(RemoveTwins());
-  PMUD_TRY(Guard(sites_));
-  const std::set<uint32_t> twins = removed_;
+}  // namespace
+
+bool HasUretprobes(const Instrumentation& plan) {
+  return std::ranges::any_of(
+      plan.sites, [](const ProbeSite& site) { return site.action.exit == PMUD_EXIT_URETPROBE; });
+}
+
+Placement::Placement(const Instrumentation& plan, BpfThreadMonitor& threads, Programs& programs)
+    : plan_(plan),
+      threads_(threads),
+      programs_(programs),
+      state_(programs.state()),
+      probe_count_(plan.CountProbes()),
+      sites_(plan.sites) {
+  if (plan.rights.is_confined()) processes_.emplace(plan, threads);
+}
+
+Result<std::vector<uint32_t>> Placement::Place(std::span<const Job> jobs) {
+  if (processes_) {
+    processes_->Update();
+  } else {
+    traps_everyone_ = NeedsEveryProcess();
+  }
+  SelectJobs(jobs);
+  PMUD_TRY(RemoveDuplicateSites());
+  PMUD_TRY(WatchFiles(sites_));
   PMUD_TRY(programs_.DescribeSites(0, sites_));
+
+  const std::set<uint32_t> never_tried = removed_;
   PMUD_TRY(Relink());
   std::vector<uint32_t> refused;
-  std::set_difference(removed_.begin(), removed_.end(), twins.begin(), twins.end(),
-                      std::back_inserter(refused));
+  std::ranges::set_difference(removed_, never_tried, std::back_inserter(refused));
   return refused;
 }
 
-Result<> Placement::Add(std::span<const ProbeSite> exits) {
+Result<> Placement::AddExits(std::span<const ProbeSite> exits) {
   const uint32_t first = sites_.size();
-  if (first + exits.size() > options_.sites.size() + kMaxLateSites)
+  if (first + exits.size() > plan_.sites.size() + kMaxLateSites)
     return Fail("the limit of {} more exits is reached", kMaxLateSites);
   PMUD_TRY(programs_.DescribeSites(first, exits));
-  PMUD_TRY(Guard(exits));
+  PMUD_TRY(WatchFiles(exits));
   sites_.insert(sites_.end(), exits.begin(), exits.end());
-  PMUD_TRY(Link(AttachPoints(), SitesFrom(first), state_.link_generation, links_));
-  if (removed_.lower_bound(first) != removed_.end())
-    return Fail("the kernel refuses a probe on one of its exits");
+  PMUD_TRY(Link(AttachPoints(), PlacedSites(first), state_.link_generation, links_));
+  const bool was_any_refused = removed_.lower_bound(first) != removed_.end();
+  if (was_any_refused) return Fail("the kernel refuses a probe on one of its exits");
   return Ok{};
 }
 
 void Placement::Remove() {
   CloseLinks(links_);
   leases_to_keep_.clear();
-  for (auto& [file, guard] : guards_) guard.Release();
+  for (auto& [file, watch] : watches_) watch.Release();
 }
 
 bool Placement::NeedsRepair() {
-  const auto needs_review = [](auto& entry) { return entry.second.NeedsReview(); };
-  return std::any_of(guards_.begin(), guards_.end(), needs_review) || FilterBroke() ||
-         (processes_ && processes_->MayHaveChanged()) ||
-         std::atomic_ref(state_.runaways) != runaways_seen_ || SweepIsDue();
+  for (auto& [file, watch] : watches_) {
+    if (watch.NeedsReview()) return true;
+  }
+  if (processes_ && processes_->MayHaveChanged()) return true;
+  const bool is_over_rate_limit = std::atomic_ref(state_.runaways) != over_rate_limit_seen_;
+  return HasPidFilterBroken() || is_over_rate_limit || IsChildCleanupDue();
 }
 
 Result<Repairs> Placement::Repair() {
   const bool is_gap_timed = std::atomic_ref(state_.pid_filter_broke) != 0;
-  const uint64_t broke_ns = std::atomic_ref(state_.pid_filter_broke_ns);
-  Repairs repairs{.widened = FilterBroke()};
+  const uint64_t gap_began_ns = std::atomic_ref(state_.pid_filter_broke_ns);
+  Repairs repairs{.widened = HasPidFilterBroken()};
   if (repairs.widened) traps_everyone_ = true;
+
+  // A watch lets go of its lease when it finds a writer, who must still wait for the old links.
+  const auto retired = std::make_shared<Retired>();
+  for (const auto& [file, watch] : watches_) retired->leases.push_back(watch.lease());
+
   const size_t removed_before = removed_.size();
-  auto retired = std::make_shared<Retired>();
-  for (const auto& [file, guard] : guards_) retired->leases.push_back(guard.lease());
-  repairs.runaways = RemoveRunaways();
+  repairs.over_rate_limit = RemoveProbesOverRateLimit();
   ReviewFiles(repairs);
-
-  const bool removed_any = removed_.size() > removed_before || !repairs.paused.empty();
-  const bool relinks = repairs.widened || (options_.use_uprobe_multi && removed_any);
-  if (relinks) {
-    Result<std::vector<UprobeLink>> old = Relink();
-    if (!old.ok()) {
-      leases_to_keep_ = retired->leases;
-      return old.error();
-    }
-    retired->links = *std::move(old);
-  } else if (removed_any) {  // each link has one probe
-    Retire(links_, retired->links,
-           [&](uint64_t cookie) { return !IsPlaced(PMUD_COOKIE_PROBE(cookie)); });
+  const bool has_fewer_sites = removed_.size() > removed_before || !repairs.paused_files.empty();
+  const Result<> updated = UpdateLinks(repairs, has_fewer_sites, retired->links);
+  if (!updated.ok()) {
+    leases_to_keep_ = retired->leases;
+    return updated.error();
   }
-  if (!relinks) {
-    for (const int file : repairs.resumed) PMUD_TRY(Resume(file));
-  }
-  if (processes_) PMUD_TRY(UpdateRoster(repairs, retired->links));
-  if (SweepIsDue()) PMUD_TRY(SweepHeirs());
+  if (processes_) PMUD_TRY(UpdateProcesses(repairs, retired->links));
+  if (IsChildCleanupDue()) PMUD_TRY(CleanUpUntracedChildren());
 
-  const bool had_gap = repairs.widened || repairs.moved;
-  if (had_gap && is_gap_timed) repairs.gap_ns = NowNs() - broke_ns;
-  if (had_gap || !repairs.resumed.empty() || !repairs.overwritten.empty()) NoteEndOfGap();
-  repairs.none_left = static_cast<size_t>(std::distance(
-                          removed_.begin(), removed_.lower_bound(probe_count_))) == probe_count_;
+  const bool were_quiet = repairs.widened || repairs.moved;
+  if (were_quiet && is_gap_timed) repairs.gap_ns = NowNs() - gap_began_ns;
+  if (were_quiet || !repairs.resumed_files.empty() || !repairs.overwritten_files.empty())
+    NoteEndOfGap();
+  repairs.has_probes_left = HasProbesLeft();
   repairs.clean_up = [retired] { CloseLinks(retired->links); };
   return repairs;
 }
 
 Repairs Placement::Unrepaired() const {
   Repairs repairs;
-  repairs.stayed_quiet =
-      FilterBroke() || (processes_ && std::atomic_ref(state_.pid_filter_broke) != 0);
+  const bool awaits_move = processes_ && std::atomic_ref(state_.pid_filter_broke) != 0;
+  repairs.stayed_quiet = HasPidFilterBroken() || awaits_move;
   if (repairs.stayed_quiet) repairs.gap_ns = NowNs() - std::atomic_ref(state_.pid_filter_broke_ns);
-  for (const auto& [file, guard] : guards_) {
-    if (guard.state() == WriteGuard::State::kOpenForWriting && guard.LooksOverwritten())
-      repairs.overwritten.push_back(file);
+  for (const auto& [file, watch] : watches_) {
+    if (watch.state() == FileState::kOpenForWriting && watch.LooksOverwritten())
+      repairs.overwritten_files.push_back(file);
   }
   return repairs;
 }
 
-bool Placement::FilterBroke() const {
-  const uint64_t harmless = options_.use_uprobe_multi ? PMUD_FILTER_PRIVILEGED_EXEC : 0;
-  return !traps_everyone_ && !processes_ &&
-         (std::atomic_ref(state_.pid_filter_broke) & ~harmless) != 0;
+// Choosing the sites.
+
+void Placement::SelectJobs(std::span<const Job> jobs) {
+  std::vector<bool> has_job(probe_count_);
+  for (const Job& job : jobs) {
+    has_job[job.probe] = true;
+    if (job.process) only_processes_[job.probe].insert(*job.process);
+  }
+  for (uint32_t probe = 0; probe < probe_count_; ++probe) {
+    if (!has_job[probe]) removed_.insert(probe);
+  }
+  RemoveExitsOfRemovedProbes();
 }
 
-// Two containers of one image have different files to stat, and one inode to the probes.
-Result<> Placement::RemoveTwins() {
-  std::map<std::pair<uint64_t, uint64_t>, int> files;  // by inode and offset
+// Two containers of one image have files that stat tells apart, but that share the inode on which
+// probes sit. A site in both would count each hit twice.
+Result<> Placement::RemoveDuplicateSites() {
+  struct Instruction {
+    uint64_t inode;
+    uint64_t offset;
+    std::strong_ordering operator<=>(const Instruction&) const = default;
+  };
+  std::map<Instruction, int> first_files;
   for (uint32_t index = 0; index < sites_.size(); ++index) {
     const ProbeSite& site = sites_[index];
-    PMUD_ASSIGN(const Programs::FileIdentity identity, programs_.IdentifyProbed(site.file));
-    if (files.try_emplace({identity.inode, site.offset}, site.file).first->second != site.file)
-      removed_.insert(index);
+    PMUD_ASSIGN(const FileIdentity identity, programs_.files().IdentifyProbed(site.file));
+    const auto first = first_files.try_emplace({identity.inode, site.offset}, site.file).first;
+    if (first->second != site.file) removed_.insert(index);
   }
   return Ok{};
 }
 
-std::vector<uint32_t> Placement::RemoveRunaways() {
-  runaways_seen_ = std::atomic_ref(state_.runaways);
+// Returns those that were not removed before.
+std::vector<uint32_t> Placement::RemoveProbesOverRateLimit() {
+  over_rate_limit_seen_ = std::atomic_ref(state_.runaways);
   std::vector<uint32_t> probes;
-  for (const uint32_t probe : programs_.ReadRunaways()) {
-    if (removed_.insert(probe).second) probes.push_back(probe);
+  for (const uint32_t probe : ReadProbesOverRateLimit(programs_.object())) {
+    const bool is_new = removed_.insert(probe).second;
+    if (is_new) probes.push_back(probe);
   }
-  for (uint32_t index = probe_count_; index < sites_.size(); ++index) {
-    if (sites_[index].owner && removed_.contains(*sites_[index].owner)) removed_.insert(index);
-  }
+  RemoveExitsOfRemovedProbes();
   return probes;
 }
 
-Result<> Placement::Guard(std::span<const ProbeSite> sites) {
-  for (const ProbeSite& site : sites) {
-    if (guards_.try_emplace(site.file, site.file, options_.rights).second)
-      PMUD_TRY(programs_.KeepVersion(site.file));
-  }
-  return Ok{};
-}
-
-void Placement::ReviewFiles(Repairs& repairs) {
-  using State = WriteGuard::State;
-  for (auto& [file, guard] : guards_) {
-    const State before = guard.state();
-    const State now = guard.Review();
-    if (now == before) continue;
-    whole_since_ns_ = UINT64_MAX;
-    if (now == State::kUnchanged) {
-      repairs.resumed.push_back(file);
-      (void)programs_.KeepVersion(file);  // it knows the file by now, so this cannot fail
-      AbandonCalls(file);
-      continue;
-    }
-    programs_.DropVersion(file);
-    (now == State::kOverwritten ? repairs.overwritten : repairs.paused).push_back(file);
-  }
-  if (repairs.overwritten.empty()) return;
-  for (uint32_t index = 0; index < sites_.size(); ++index) {
-    if (guards_.at(sites_[index].file).state() == State::kOverwritten) removed_.insert(index);
+void Placement::RemoveExitsOfRemovedProbes() {
+  for (uint32_t index = probe_count_; index < sites_.size(); ++index) {
+    const std::optional<uint32_t>& owner = sites_[index].owner;
+    if (owner && removed_.contains(*owner)) removed_.insert(index);
   }
 }
 
-// One of them may have returned while its probes were out. Another call may have its frame by now,
-// and would end it at the wrong time.
-void Placement::AbandonCalls(int file) {
-  if (options_.settings.returns == 0) return;
-  programs_.SiftCalls([&](const pmud_call_key& key, const pmud_call& call) {
-    if (call.state.serial != 0 && call.state.fate == 0 && sites_[call.hit.probe].file == file) {
-      // If this fails, the call stays, and is reviewed like any other.
-      (void)programs_.EndCall({key, call.state.serial, PMUD_ENDED_UNWOUND});
-    }
-    return true;
-  });
-}
-
-Result<> Placement::Resume(int file) {
-  std::vector<uint32_t> sites = SitesFrom(0);
-  std::erase_if(sites, [&](uint32_t index) { return sites_[index].file != file; });
-  return Link(AttachPoints(), sites, state_.link_generation, links_);
-}
-
-void Placement::NoteEndOfGap() {
-  const auto is_paused = [](const auto& entry) {
-    return entry.second.state() == WriteGuard::State::kOpenForWriting;
-  };
-  if (std::none_of(guards_.begin(), guards_.end(), is_paused)) whole_since_ns_ = NowNs();
+bool Placement::HasProbesLeft() const {
+  const size_t removed_probes = std::distance(removed_.begin(), removed_.lower_bound(probe_count_));
+  return removed_probes < probe_count_;
 }
 
 bool Placement::IsPlaced(uint32_t site) const {
-  return !removed_.contains(site) &&
-         guards_.at(sites_[site].file).state() == WriteGuard::State::kUnchanged;
+  return !removed_.contains(site) && watches_.at(sites_[site].file).state() == FileState::kUnchanged;
 }
 
-std::vector<uint32_t> Placement::SitesFrom(uint32_t first) const {
-  std::vector<uint32_t> sites;
+Placement::SiteIndexes Placement::PlacedSites(uint32_t first) const {
+  SiteIndexes sites;
   for (uint32_t index = first; index < sites_.size(); ++index) {
     if (IsPlaced(index)) sites.push_back(index);
   }
   return sites;
 }
 
-// A perf event takes its breakpoint out of a process that it is not for at the first hit there. A
-// multi link does not, but removing any link makes the kernel do so for all of that link's probes.
-bool Placement::SweepIsDue() const {
-  return options_.use_uprobe_multi && !traps_everyone_ && NowNs() > next_sweep_ns_ &&
-         std::atomic_ref(state_.untraced_children) != children_swept_;
-}
+// Files that may be overwritten.
 
-Result<> Placement::SweepHeirs() {
-  children_swept_ = std::atomic_ref(state_.untraced_children);
-  next_sweep_ns_ = NowNs() + kNsPerSecond;
-  const std::vector<pid_t> heirs = programs_.ProcessesWith(PMUD_ROLE_UNTRACED_CHILD);
-  for (const pid_t pid : heirs) PMUD_TRY(programs_.SetRole(pid, PMUD_ROLE_NONE));
-  std::vector<UprobeLink> brief;
-  return heirs.empty() ? Ok{}
-                       : Link(AttachPoints(), SitesFrom(0), state_.link_generation + 1, brief);
-}
-
-Result<> Placement::UpdateRoster(Repairs& repairs, std::vector<UprobeLink>& retired) {
-  const TracedProcesses::Changes changes = processes_->Update();
-  RetireProcesses(links_, retired, changes.left);
-  repairs.moved = changes.has_moved;
-  if (changes.has_moved) {
-    PMUD_ASSIGN(std::vector<UprobeLink> old, Relink());
-    std::ranges::move(old, std::back_inserter(retired));
-    return Ok{};
-  }
-  for (const TracedProcesses::AttachPoint& seat : changes.joined) {
-    const Result<> linked = Link({seat}, SitesFrom(0), state_.link_generation, links_);
-    if (linked.ok()) continue;
-    repairs.refusal = linked.error().message;
-    processes_->Dismiss(seat.pid);
-    RetireProcesses(links_, retired, {seat.pid});
+Result<> Placement::WatchFiles(std::span<const ProbeSite> sites) {
+  for (const ProbeSite& site : sites) {
+    const bool is_new = watches_.try_emplace(site.file, site.file, plan_.rights).second;
+    if (is_new) PMUD_TRY(programs_.files().KeepVersion(site.file));
   }
   return Ok{};
 }
 
-std::vector<TracedProcesses::AttachPoint> Placement::AttachPoints() const {
-  if (processes_) return processes_->seats();
-  if (traps_everyone_) return {{}};
-  std::vector<TracedProcesses::AttachPoint> seats;
-  seats.reserve(options_.targets.size());
-  for (const TargetProcess& target : options_.targets) seats.push_back({target.pid, target.pid});
-  return seats;
-}
-
-// The program ignores the links of a generation that is yet to come.
-Result<> Placement::Link(const std::vector<TracedProcesses::AttachPoint>& seats,
-                         const std::vector<uint32_t>& sites, uint32_t generation,
-                         std::vector<UprobeLink>& links) {
-  const auto may_fault = [this](uint32_t index) { return sites_[index].may_fault; };
-  const size_t per_process = sites.size() + std::ranges::count_if(sites, may_fault);
-  if (HasUretprobes(options_)) PMUD_TRY(CheckUretprobes(seats));
-  // All or none, since those that were placed in vain would be slow to remove.
-  PMUD_TRY(options_.probe_budget.Take(per_process * seats.size()));
-  std::vector<uint64_t> refused;
-  for (const auto& [pid, task] : seats) {
-    PMUD_ASSIGN(const Share share, options_.probe_budget.Take(per_process));
-    // The kernel runs the newest probe of an instruction first, and touching must come first.
-    std::map<std::tuple<bool, int, bool>, std::vector<Uprobe>> batches;
-    for (const uint32_t index : sites) {
-      const ProbeSite& site = sites_[index];
-      const Uprobe probe{site.offset, PMUD_COOKIE(index, pid, generation), site.semaphore};
-      const bool is_return = site.action.exit == PMUD_EXIT_URETPROBE;
-      batches[{false, site.file, is_return}].push_back(probe);
-      if (site.may_fault) batches[{true, site.file, is_return}].push_back(probe);
-    }
-    for (const auto& [kind, probes] : batches) {
-      const auto [touches, file, is_return] = kind;
-      const UprobeBatch batch{touches ? programs_.touch_program() : programs_.probe_program(),
-                              options_.use_uprobe_multi,
-                              file,
-                              task,
-                              is_return,
-                              share};
-      Result<> attached = AttachUprobes(batch, probes, links, refused);
-      if (!attached.ok() && attached.error().code != ESRCH) return attached;
+void Placement::ReviewFiles(Repairs& repairs) {
+  for (auto& [file, watch] : watches_) {
+    const FileState before = watch.state();
+    const FileState now = watch.Review();
+    if (now == before) continue;
+    complete_since_ns_ = UINT64_MAX;
+    switch (now) {
+      case FileState::kUnchanged:
+        repairs.resumed_files.push_back(file);
+        (void)programs_.files().KeepVersion(file);  // The file is known, so this cannot fail.
+        AbandonCalls(file);
+        break;
+      case FileState::kOpenForWriting:
+        repairs.paused_files.push_back(file);
+        programs_.files().DropVersion(file);
+        break;
+      case FileState::kOverwritten:
+        repairs.overwritten_files.push_back(file);
+        programs_.files().DropVersion(file);
+        break;
     }
   }
+  if (repairs.overwritten_files.empty()) return;
+  for (uint32_t index = 0; index < sites_.size(); ++index) {
+    if (watches_.at(sites_[index].file).state() == FileState::kOverwritten) removed_.insert(index);
+  }
+}
+
+// Ends the calls that were under way in a file while its probes were out. One of them may have
+// returned unseen. Another call may have its frame by now, and would end it at the wrong time.
+void Placement::AbandonCalls(int file) {
+  if (!plan_.settings.returns) return;
+  VisitCalls(programs_, [&](const pmud_call_key& key, const pmud_call& call) {
+    const bool is_under_way = call.state.serial != 0 && call.state.fate == 0;
+    if (is_under_way && sites_[call.hit.probe].file == file) {
+      // If this fails, the call stays, and is reviewed like any other.
+      (void)EndCall(programs_, {key, call.state.serial, PMUD_ENDED_UNWOUND});
+    }
+    return CallEntry::kKeep;
+  });
+}
+
+Result<> Placement::Resume(int file) {
+  SiteIndexes sites = PlacedSites();
+  std::erase_if(sites, [&](uint32_t index) { return sites_[index].file != file; });
+  return Link(AttachPoints(), sites, state_.link_generation, links_);
+}
+
+void Placement::NoteEndOfGap() {
+  for (const auto& [file, watch] : watches_) {
+    if (watch.state() == FileState::kOpenForWriting) return;
+  }
+  complete_since_ns_ = NowNs();
+}
+
+// Processes that come, go and lose threads.
+
+// The kernel's pid filter does not cover children, and cannot use a main thread that has exited.
+bool Placement::NeedsEveryProcess() const {
+  return plan_.targets.empty() || plan_.settings.follow ||
+         std::ranges::any_of(plan_.targets, HasLostMainThread);
+}
+
+// Whether root's probes for single processes have gone quiet.
+bool Placement::HasPidFilterBroken() const {
+  if (traps_everyone_ || processes_) return false;
+  uint64_t causes = std::atomic_ref(state_.pid_filter_broke);
+  // At a privileged exec the kernel drops a perf event, but not a uprobe_multi link.
+  if (programs_.use_uprobe_multi()) causes &= ~uint64_t{PMUD_FILTER_PRIVILEGED_EXEC};
+  return causes != 0;
+}
+
+Result<> Placement::UpdateProcesses(Repairs& repairs, Links& retired) {
+  const TracedProcesses::Changes changes = processes_->Update();
+  RetireProcesses(links_, retired, changes.left);
+  repairs.moved = changes.must_move;
+  if (changes.must_move) {
+    PMUD_ASSIGN(Links old, Relink());
+    std::ranges::move(old, std::back_inserter(retired));
+    return Ok{};
+  }
+  for (const AttachPoint& point : changes.joined) {
+    const Result<> linked = Link({point}, PlacedSites(), state_.link_generation, links_);
+    if (linked.ok()) continue;
+    repairs.new_process_error = linked.error().message;
+    processes_->GiveUpOn(point.pid);
+    RetireProcesses(links_, retired, {point.pid});
+  }
+  return Ok{};
+}
+
+// A child that is not traced inherits its parent's breakpoints. With perf events the kernel removes
+// each at its first hit there. With uprobe_multi it does not, so the daemon has to.
+bool Placement::IsChildCleanupDue() const {
+  if (!programs_.use_uprobe_multi() || traps_everyone_) return false;
+  const bool has_new_children =
+      std::atomic_ref(state_.untraced_children) != untraced_children_seen_;
+  return has_new_children && NowNs() > next_child_cleanup_ns_;
+}
+
+// When a link is closed, the kernel takes that link's breakpoints out of every process that no other
+// link wants them in. So this makes a set of links that the program ignores, and closes it at once.
+Result<> Placement::CleanUpUntracedChildren() {
+  untraced_children_seen_ = std::atomic_ref(state_.untraced_children);
+  next_child_cleanup_ns_ = NowNs() + kNsPerSecond;
+  const std::vector<pid_t> children = threads_.ProcessesWith(PMUD_ROLE_UNTRACED_CHILD);
+  if (children.empty()) return Ok{};
+  for (const pid_t pid : children) threads_.ClearRole(pid);
+  Links throwaway;
+  return Link(AttachPoints(), PlacedSites(), state_.link_generation + 1, throwaway);
+}
+
+std::vector<AttachPoint> Placement::AttachPoints() const {
+  if (processes_) return processes_->AttachPoints();
+  if (traps_everyone_) return {AttachPoint{.pid = 0}};
+  std::vector<AttachPoint> points;
+  points.reserve(plan_.targets.size());
+  for (const TargetProcess& target : plan_.targets) points.push_back({target.pid, target.pid});
+  return points;
+}
+
+// Making links.
+
+// Brings the links into line with the sites that are to be placed.
+Result<> Placement::UpdateLinks(const Repairs& repairs, bool has_fewer_sites, Links& retired) {
+  if (repairs.widened || (has_fewer_sites && programs_.use_uprobe_multi())) {
+    PMUD_ASSIGN(retired, Relink());
+    return Ok{};
+  }
+  // A perf event's link has only one probe, so it can be removed without the others.
+  if (has_fewer_sites) {
+    RetireLinks(links_, retired,
+                [&](uint64_t cookie) { return !IsPlaced(PMUD_COOKIE_PROBE(cookie)); });
+  }
+  for (const int file : repairs.resumed_files) PMUD_TRY(Resume(file));
+  return Ok{};
+}
+
+// Makes a new generation of links and switches to it. Returns the old links, which may be closed.
+Result<Placement::Links> Placement::Relink() {
+  Links links;
+  // The program ignores the links of a generation that is yet to come.
+  PMUD_TRY(Link(AttachPoints(), PlacedSites(), state_.link_generation + 1, links));
+  ++std::atomic_ref(state_.link_generation);
+  return std::exchange(links_, std::move(links));
+}
+
+// Appends to `links`. The sites that the kernel refuses are added to removed_.
+Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndexes& sites,
+                         uint32_t generation, Links& links) {
+  if (HasUretprobes(plan_)) PMUD_TRY(CheckUretprobesAreSafe(points));
+  SiteIndexes faulting_sites;
+  for (const uint32_t index : sites) {
+    if (sites_[index].may_fault) faulting_sites.push_back(index);
+  }
+  const size_t probes_per_point = sites.size() + faulting_sites.size();
+  // This only checks that the quota has room for all, since probes placed in vain are slow to remove.
+  PMUD_TRY(plan_.probe_budget.Take(probes_per_point * points.size()));
+
+  std::vector<uint64_t> refused;
+  for (const AttachPoint& point : points) {
+    PMUD_ASSIGN(const Share share, plan_.probe_budget.Take(probes_per_point));
+    PMUD_TRY(LinkProgram(Program::kRecord, point, sites, generation, share, links, refused));
+    // The newest probe on a site runs first, so the one that brings pages in is attached last.
+    PMUD_TRY(
+        LinkProgram(Program::kPrefault, point, faulting_sites, generation, share, links, refused));
+  }
   if (processes_) {
-    std::vector<UprobeLink> misplaced;
-    RetireProcesses(links, misplaced, processes_->Confirm(seats));
+    Links misplaced;
+    RetireProcesses(links, misplaced, processes_->Confirm(points));
   }
   for (const uint64_t cookie : refused) removed_.insert(PMUD_COOKIE_PROBE(cookie));
   return Ok{};
 }
 
-// Makes new links and switches to them. Returns the old ones, which may now be closed.
-Result<std::vector<UprobeLink>> Placement::Relink() {
-  std::vector<UprobeLink> links;
-  PMUD_TRY(Link(AttachPoints(), SitesFrom(0), state_.link_generation + 1, links));
-  ++std::atomic_ref(state_.link_generation);
-  return std::exchange(links_, std::move(links));
+Result<> Placement::LinkProgram(Program program, const AttachPoint& point, const SiteIndexes& sites,
+                                uint32_t generation, const Share& share, Links& links,
+                                std::vector<uint64_t>& refused) {
+  // One link can hold only probes of one file and one kind.
+  struct FileProbes {
+    std::vector<Uprobe> uprobes;
+    std::vector<Uprobe> uretprobes;
+  };
+  std::map<int, FileProbes> by_file;
+  for (const uint32_t index : sites) {
+    const ProbeSite& site = sites_[index];
+    FileProbes& of_file = by_file[site.file];
+    const bool is_return = site.action.exit == PMUD_EXIT_URETPROBE;
+    std::vector<Uprobe>& probes = is_return ? of_file.uretprobes : of_file.uprobes;
+    const auto add_for = [&](pid_t pid) {
+      probes.push_back({site.offset, PMUD_COOKIE(index, pid, generation), site.semaphore});
+    };
+    const std::set<pid_t>* only_processes = OnlyProcessesOf(index);
+    if (only_processes == nullptr) {
+      add_for(point.pid);
+      continue;
+    }
+    for (const pid_t pid : *only_processes) {
+      if (point.pid == 0 || point.pid == pid) add_for(pid);
+    }
+  }
+
+  const int program_fd =
+      program == Program::kRecord ? programs_.record_program() : programs_.prefault_program();
+  const auto attach = [&](int file, bool is_return, const std::vector<Uprobe>& probes) -> Result<> {
+    if (probes.empty()) return Ok{};
+    const UprobeBatch batch{.program = program_fd,
+                            .use_multi = programs_.use_uprobe_multi(),
+                            .file = file,
+                            .pid = point.thread,
+                            .is_return = is_return,
+                            .share = share};
+    Result<> attached = AttachUprobes(batch, probes, links, refused);
+    const bool is_process_gone = !attached.ok() && attached.error().code == ESRCH;
+    if (is_process_gone) return Ok{};
+    return attached;
+  };
+  for (const auto& [file, probes] : by_file) {
+    PMUD_TRY(attach(file, /*is_return=*/false, probes.uprobes));
+    PMUD_TRY(attach(file, /*is_return=*/true, probes.uretprobes));
+  }
+  return Ok{};
+}
+
+// Returns null if the site is for all the processes of the trace.
+const std::set<pid_t>* Placement::OnlyProcessesOf(uint32_t site) const {
+  const uint32_t probe = site < probe_count_ ? site : sites_[site].owner.value_or(site);
+  const auto found = only_processes_.find(probe);
+  return found == only_processes_.end() ? nullptr : &found->second;
 }
 
 }  // namespace pmud

@@ -1,67 +1,73 @@
-// The processes that a confined session has probes in. Each gets probes of its own, hung on one of
-// its threads, so a new one joins only once the daemon has seen it.
+// The processes that a confined session has probes in. A caller other than root may not make other
+// users' processes trap, so each process gets probes of its own, attached to one of its threads. A
+// new target therefore gets them only once the daemon has noticed it.
 //
-// A pid may pass to another process, and a process may gain privileges, at any moment. So one is
-// checked before its probes are placed and again afterwards, and in between the kernel drops its
-// role, without which no hit counts, if either happens.
+// At any moment a pid may pass to another process, and a process may gain privileges. So a process is
+// checked before its probes are placed, and again afterwards. If either happens in between, the
+// kernel clears the process's role, and without that no hit counts.
 #pragma once
 
-#include <atomic>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
-#include "daemon/engine/uprobe/kernel/programs.h"
+#include "daemon/threads/bpf/bpf_thread_monitor.h"
 
 namespace pmud {
 
+// What a set of uprobes is attached to.
+struct AttachPoint {
+  pid_t pid = 0;  // 0 for every process
+  // The probes go quiet when this thread of the process exits.
+  pid_t thread = 0;
+};
+
 class TracedProcesses {
  public:
-  struct AttachPoint {
-    pid_t pid = 0;  // 0 for every process
-    pid_t task = 0;
-  };
-
-  // Both must outlive it.
-  TracedProcesses(const Instrumentation& options, Programs& programs)
-      : options_(options), programs_(programs) {}
-
-  bool MayHaveChanged() const;
-
   struct Changes {
     std::vector<AttachPoint> joined;
     std::set<pid_t> left;
-    // Some process's probes must move to another thread.
-    bool has_moved = false;
+    // Some process's probes must move to another of its threads.
+    bool must_move = false;
   };
-  // Blocks.
+
+  // Both must outlive it.
+  TracedProcesses(const Instrumentation& plan, BpfThreadMonitor& threads)
+      : plan_(plan), threads_(threads) {}
+
+  // A quick test of whether Update is due.
+  bool MayHaveChanged() const;
+  // Blocks. Brings the list into line with the monitor's targets.
   Changes Update();
 
-  // Once probes are placed. Returns the processes that must lose theirs again.
-  std::set<pid_t> Confirm(const std::vector<AttachPoint>& seats);
-  void Dismiss(pid_t pid);
+  // The second check, after probes were placed. Returns the processes that must lose theirs again.
+  std::set<pid_t> Confirm(const std::vector<AttachPoint>& points);
+  // Drops a process that could not be given its probes.
+  void GiveUpOn(pid_t pid);
 
-  std::vector<AttachPoint> seats() const;
-  // Those that were found by looking, after the start. Any thread may ask.
-  uint64_t found_late() const { return found_late_; }
+  std::vector<AttachPoint> AttachPoints() const;
 
  private:
-  struct Member {
+  struct Process {
     Fd pidfd;
-    pid_t task = 0;
+    pid_t thread = 0;
   };
 
-  void FindTargets();
-  uint64_t News() const;
+  uint64_t CountRoleChanges() const;
+  bool IsStillTarget(pid_t pid, const Process& process) const;
+  bool IsStillValid(const AttachPoint& point) const;
+  std::set<pid_t> RemoveFormerTargets();
+  bool ReplaceExitedThreads(bool replaces_all);
+  std::vector<AttachPoint> AddNewTargets();
 
-  const Instrumentation& options_;
-  Programs& programs_;
-  std::map<pid_t, Member> members_;
-  std::set<pid_t> dismissed_;
-  std::map<pid_t, int> failed_checks_;  // in a row, of those that have yet to join
-  uint64_t news_seen_ = 0;
-  uint64_t next_look_ns_ = 0;
-  std::atomic<uint64_t> found_late_ = 0;
+  const Instrumentation& plan_;
+  BpfThreadMonitor& threads_;
+  std::map<pid_t, Process> processes_;
+  // For each target that has yet to join, how many checks in a row it has failed.
+  std::map<pid_t, int> failed_checks_;
+  uint64_t role_changes_seen_ = 0;
+  uint64_t next_search_ns_ = 0;
 };
 
 }  // namespace pmud

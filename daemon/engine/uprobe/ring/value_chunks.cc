@@ -5,35 +5,50 @@
 
 namespace pmud {
 
-void ValueChunks::Add(const pmud_value_chunk& piece) {
+void ValueChunks::Add(const pmud_value_chunk& chunk) {
   constexpr size_t kBookkeepingBytes = 1024;
-  const auto [found, is_new] = by_serial_.try_emplace(piece.serial);
-  Entry& entry = found->second;
-  if (is_new) serials_by_age_[entry.age = next_age_++] = piece.serial;
-  entry.blobs.resize(std::max<size_t>(entry.blobs.size(), piece.slot + 1));
-  std::string& blob = entry.blobs[piece.slot];
-  if (std::exchange(entry.slot, piece.slot) != piece.slot) entry.element_start = blob.size();
-  blob.append(piece.data, piece.bytes);
-  if (piece.element_end != PMUD_ELEMENT_GOES_ON) {
-    const uint32_t length = piece.element_end == PMUD_ELEMENT_ENDS
-                                ? static_cast<uint32_t>(blob.size() - entry.element_start)
-                                : UINT32_MAX;
-    static_assert(sizeof length == PMUD_ELEMENT_HEADER_BYTES);
-    blob.insert(entry.element_start, reinterpret_cast<const char*>(&length), sizeof length);
-    entry.element_start = blob.size();
+  const auto [found, is_new] = by_serial_.try_emplace(chunk.serial);
+  Pending& pending = found->second;
+  if (is_new) {
+    pending.arrival = arrivals_++;
+    serials_by_arrival_[pending.arrival] = chunk.serial;
   }
-  const size_t cost = piece.bytes + (is_new ? kBookkeepingBytes : PMUD_ELEMENT_HEADER_BYTES);
-  entry.bytes += cost;
+  Append(chunk, pending);
+
+  const size_t cost = chunk.bytes + (is_new ? kBookkeepingBytes : PMUD_ELEMENT_HEADER_BYTES);
+  pending.bytes += cost;
   bytes_ += cost;
-  while (bytes_ > kMaxBytes) Take(serials_by_age_.begin()->second);
+  while (bytes_ > kMaxBytes) {
+    const uint64_t oldest = serials_by_arrival_.begin()->second;
+    Take(oldest);
+  }
+}
+
+void ValueChunks::Append(const pmud_value_chunk& chunk, Pending& pending) {
+  pending.blobs.resize(std::max<size_t>(pending.blobs.size(), chunk.slot + 1));
+  std::string& blob = pending.blobs[chunk.slot];
+  if (pending.open_blob != chunk.slot) {
+    pending.open_blob = chunk.slot;
+    pending.element_start = blob.size();
+  }
+  blob.append(chunk.data, chunk.bytes);
+  if (chunk.element_end == PMUD_ELEMENT_GOES_ON) return;
+
+  // An element of a list has ended. It gets its length in front, or all ones if it was unreadable.
+  uint32_t length = UINT32_MAX;
+  if (chunk.element_end == PMUD_ELEMENT_ENDS) length = blob.size() - pending.element_start;
+  static_assert(sizeof length == PMUD_ELEMENT_HEADER_BYTES);
+  blob.insert(pending.element_start, reinterpret_cast<const char*>(&length), sizeof length);
+  pending.element_start = blob.size();
 }
 
 std::vector<std::string> ValueChunks::Take(uint64_t serial) {
   auto node = by_serial_.extract(serial);
   if (node.empty()) return {};
-  serials_by_age_.erase(node.mapped().age);
-  bytes_ -= node.mapped().bytes;
-  return std::move(node.mapped().blobs);
+  Pending& pending = node.mapped();
+  serials_by_arrival_.erase(pending.arrival);
+  bytes_ -= pending.bytes;
+  return std::move(pending.blobs);
 }
 
 }  // namespace pmud

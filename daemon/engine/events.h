@@ -1,0 +1,89 @@
+// What an engine hands to a session, in the same form whichever way it was taken.
+//
+// An event points into the engine's buffer and owns nothing, so passing one on allocates nothing
+// and copies no stack. Unless a member says otherwise, it is valid only until the sink returns.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "abi/hits.h"
+#include "abi/stacks.h"
+#include "abi/values.h"
+#include "daemon/stacks/stack_copy.h"
+
+namespace pmud {
+
+// A thread's name. It ends with a NUL unless it fills the array.
+using Comm = std::array<char, PMUD_COMM_BYTES>;
+
+// When and where a hit happened. For a whole call, this describes its entry.
+struct HitHeader {
+  uint64_t time_ns = 0;  // by CLOCK_MONOTONIC
+  uint64_t pc = 0;
+  uint32_t probe = 0;
+  uint32_t pid = 0;
+  uint32_t tid = 0;
+  uint32_t cpu = 0;
+  Comm comm{};
+};
+
+// A stack comes in one of three forms: walked by the engine, copied for the session to walk, or, for
+// a whole call, only as the id of a stack that came earlier.
+struct HitStack {
+  // If this is not 0, later calls and groups of the same engine may refer to the stack by it. An
+  // odd id lasts for the whole trace, and an even one serves a single call.
+  uint64_t id = 0;
+
+  // The frame numbers from the uploaded rules, innermost first, and why the walk ended.
+  std::span<const uint32_t> frames;
+  pmud_stack_end end = PMUD_STACK_UNFINISHED;
+
+  // The sink pauses after an event that has a copy. The copy must stay valid until the next Drain.
+  const StackCopy* copy = nullptr;
+};
+
+struct CallEnd {
+  pmud_ended how = PMUD_ENDED_RETURN;
+  // For a call that was still under way, this is its age, or 0 if that is unknown.
+  uint64_t duration_ns = 0;
+  // What the probes added to the duration: how many the thread hit, and how many of those the
+  // kernel had to single-step.
+  uint64_t traps = 0;
+  uint64_t single_steps = 0;
+  // The probe of the innermost enclosing call that a tail jump took off the stack.
+  std::optional<uint32_t> tail_caller;
+};
+
+// One hit of a probe, or one whole call if the trace has returns.
+struct Hit {
+  HitHeader header;
+  HitStack stack;
+  // One for each of Instrumentation::counters. Any may be PMUD_UNKNOWN_COUNT.
+  std::span<const __u64> counts;
+
+  // Null unless the trace captures values. It has only HitSettings::kept_registers of them.
+  const pmud_values* values = nullptr;
+  // The bytes of strings, buffers and arrays, by their value's index. The sink may move them away.
+  std::span<std::string> blobs;
+
+  // Null unless this is a whole call.
+  const CallEnd* call_end = nullptr;
+};
+
+class EventSink {
+ public:
+  enum class Next { kKeepReading, kPause };
+
+  virtual ~EventSink() = default;
+
+  // The event is consumed, whatever these return.
+  virtual Next OnHit(const Hit& hit) = 0;
+  // Says which stack an id stands for. This is not a hit, and is not counted as one.
+  virtual Next OnStackDefinition(const HitHeader& header, const HitStack& stack) = 0;
+};
+
+}  // namespace pmud

@@ -1,0 +1,35 @@
+// A session's engines, driven as one. It shares out the jobs so that each has exactly one engine.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/engine/engine.h"
+
+namespace pmud {
+
+// Its destructor blocks, as those of the engines do.
+class EngineList {
+ public:
+  explicit EngineList(std::vector<std::unique_ptr<Engine>> engines) : all_(std::move(engines)) {}
+
+  // Offers every probe to the first engine, what that declines to the second, and so on. Returns the
+  // jobs that none has taken.
+  Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
+  // The engines that were offered a job. The methods below call only those.
+  std::span<Engine* const> attached() const { return attached_; }
+
+  Result<> Start();
+  // Returns the totals of each engine, in the order of attached().
+  Task<std::vector<Totals>> Flush();
+  Task<Result<Engine::Status>> Maintain();
+  void Stop();
+  Task<> Finish();
+
+ private:
+  std::vector<std::unique_ptr<Engine>> all_;
+  std::vector<Engine*> attached_;
+};
+
+}  // namespace pmud
