@@ -72,7 +72,7 @@ Task<Result<DetachedSession::Checkpoint>> DetachedSession::SendPackets(AsyncChan
     } else if (has_failed()) {
       co_return end_result_->error();
     } else if (stop_at) {
-      stop_at->summary = reader.Own(stop_at->summary);
+      stop_at->summary = reader.AdjustSummary(stop_at->summary);
       co_return *stop_at;
     }
     co_await waiter.Wait(has_packet ? 0 : kMaxDurationNs);

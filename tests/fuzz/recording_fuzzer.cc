@@ -14,15 +14,15 @@ namespace {
 
 std::string Framed(std::string_view input) {
   std::string bytes = MakePreamble();
-  std::string frame;
+  std::string packet;
   for (uint32_t sequence = 0; input.size() >= sizeof(uint16_t); ++sequence) {
     const std::string_view content = input.substr(sizeof(uint16_t), Load<uint16_t>(input.data()));
     input.remove_prefix(sizeof(uint16_t) + content.size());
     // One that is malformed leaves a gap.
     pb::Batch batch;
     if (batch.ParseFromArray(content.data(), static_cast<int>(content.size())) &&
-        PacketWriter(sequence).Write(batch, frame).ok()) {
-      bytes += frame;
+        PacketWriter(sequence).Write(batch, packet).ok()) {
+      bytes += packet;
     }
   }
   return bytes;

@@ -56,9 +56,9 @@ struct Listener : TraceSink {
 };
 
 struct Encoded {
-  std::vector<std::string> frames;
+  std::vector<std::string> packets;
   std::vector<std::string> samples;
-  std::vector<size_t> ends;  // of each frame's samples
+  std::vector<size_t> ends;  // For each packet, how many samples there are up to its end.
 };
 
 // With `times_rise`, sample i is at 10 * i, and each stands for one hit.
@@ -91,7 +91,7 @@ inline Encoded EncodeRandom(uint64_t seed, size_t count, size_t reset_bytes,
     encoder.Add(sample);
     if (encoder.full() || i + 1 == count || (i + 1) % most_per_frame == 0) {
       encoded.ends.push_back(i + 1);
-      EXPECT_TRUE(encoder.TakePacket(encoded.frames.emplace_back()).ok());
+      EXPECT_TRUE(encoder.TakePacket(encoded.packets.emplace_back()).ok());
     }
   }
   return encoded;

@@ -36,25 +36,25 @@ struct Read : Listener {
   std::optional<pb::Summary> summary;
 };
 
-// Several epochs of several frames each.
+// Several epochs of several packets each.
 struct Made : Encoded {
   explicit Made(uint64_t seed) : Encoded(EncodeRandom(seed, kSamples, 4200, 4, true)) {
     pb::Batch last;
     last.mutable_summary()->set_hits(kSamples);
     last.mutable_summary()->set_samples(kSamples);
-    EXPECT_TRUE(PacketWriter(frames.size()).Write(last, frames.emplace_back()).ok());
+    EXPECT_TRUE(PacketWriter(packets.size()).Write(last, packets.emplace_back()).ok());
     ends.push_back(kSamples);
-    for (const std::string& frame : frames) {
+    for (const std::string& packet : packets) {
       starts.push_back(bytes.size());
-      bytes += frame;
-      EXPECT_TRUE(PacketReader().Read(frame, batches.emplace_back()).ok());
+      bytes += packet;
+      EXPECT_TRUE(PacketReader().Read(packet, batches.emplace_back()).ok());
     }
   }
 
-  size_t FrameAt(size_t byte) const {
+  size_t PacketAt(size_t byte) const {
     return std::ranges::upper_bound(starts, byte) - starts.begin() - 1;
   }
-  size_t SamplesBefore(size_t frame) const { return frame == 0 ? 0 : ends[frame - 1]; }
+  size_t SamplesBefore(size_t packet) const { return packet == 0 ? 0 : ends[packet - 1]; }
   std::vector<std::string> Between(size_t first, size_t end) const {
     return {samples.begin() + first, samples.begin() + end};
   }
@@ -75,17 +75,17 @@ void ExpectNothingMadeUp(const Read& read, const Made& made) {
   ASSERT_EQ(read.summary->lost(), kSamples - read.samples.size());
 }
 
-TEST(Recording, CutAtAnyByteGivesEveryWholeFrameAndNamesTheByte) {
+TEST(Recording, CutAtAnyByteGivesEveryWholePacketAndNamesTheByte) {
   const Made made(1);
   EXPECT_EQ(Read(made.bytes).samples, made.samples);
   EXPECT_EQ(Read(made.bytes).damage, "");
   for (size_t size = 1; size < made.bytes.size(); ++size) {
     const Read read(made.bytes.substr(0, size));
     const bool has_preamble = size >= kPreambleBytes;
-    const size_t frame = has_preamble ? made.FrameAt(size) : 0;
-    ASSERT_EQ(read.samples, made.Between(0, made.SamplesBefore(frame))) << size;
+    const size_t packet = has_preamble ? made.PacketAt(size) : 0;
+    ASSERT_EQ(read.samples, made.Between(0, made.SamplesBefore(packet))) << size;
     ASSERT_THAT(read.damage,
-                HasSubstr(fmt::format("at byte {}:", has_preamble ? made.starts[frame] : 0)));
+                HasSubstr(fmt::format("at byte {}:", has_preamble ? made.starts[packet] : 0)));
     ASSERT_FALSE(read.summary);
   }
 }
@@ -98,13 +98,13 @@ TEST(Recording, ChangedAtAnyByteLosesAtMostTheRestOfAnEpoch) {
     std::string bytes = made.bytes;
     bytes[at] = static_cast<char>(bytes[at] ^ (1 << at % 8));
     const Read read(bytes);
-    const size_t frame = made.FrameAt(at);
-    ASSERT_THAT(read.damage, HasSubstr(fmt::format("at byte {}:", made.starts[frame])));
+    const size_t packet = made.PacketAt(at);
+    ASSERT_THAT(read.damage, HasSubstr(fmt::format("at byte {}:", made.starts[packet])));
     ASSERT_NO_FATAL_FAILURE(ExpectNothingMadeUp(read, made)) << at;
 
-    size_t healed = frame + 1;
-    while (healed < made.frames.size() && !made.batches[healed].reset()) ++healed;
-    const auto before = static_cast<ptrdiff_t>(made.SamplesBefore(frame));
+    size_t healed = packet + 1;
+    while (healed < made.packets.size() && !made.batches[healed].reset()) ++healed;
+    const auto before = static_cast<ptrdiff_t>(made.SamplesBefore(packet));
     const auto after = static_cast<ptrdiff_t>(kSamples - made.SamplesBefore(healed));
     ASSERT_GE(read.samples.size(), before + after) << at;
     ASSERT_TRUE(
@@ -113,7 +113,7 @@ TEST(Recording, ChangedAtAnyByteLosesAtMostTheRestOfAnEpoch) {
         std::equal(made.samples.end() - after, made.samples.end(), read.samples.end() - after));
     bridged += read.samples.size() - before - after;
   }
-  EXPECT_GT(bridged, 0) << "samples that need nothing of the lost frame are kept";
+  EXPECT_GT(bridged, 0) << "samples that need nothing of the lost packet are kept";
 }
 
 TEST(Recording, WithAChangedMagicIsStillRead) {
@@ -135,8 +135,8 @@ TEST(Recording, WithPartsLostMovedOrRepeatedMakesNothingUp) {
       for (pb::Batch& batch : made.batches) {
         batch.clear_epoch();
         batch.clear_header_copy();
-        ASSERT_TRUE(writer.Write(batch, made.frames[0]).ok());
-        bytes += made.frames[0];
+        ASSERT_TRUE(writer.Write(batch, made.packets[0]).ok());
+        bytes += made.packets[0];
       }
     }
     for (uint64_t left = 1 + random() % 3; left > 0; --left) {
@@ -155,8 +155,8 @@ TEST(PacketWindow, WritesExactlyTheSamplesFromAnyTimeOn) {
   const Made made(4);
   for (size_t first = 0; first <= kSamples; ++first) {
     PacketWindow window(made.batches[0].header(), SIZE_MAX);
-    for (const std::string& frame : made.frames) {
-      ASSERT_TRUE(window.Add(frame, 0).ok());
+    for (const std::string& packet : made.packets) {
+      ASSERT_TRUE(window.Add(packet, 0).ok());
       window.KeepFrom(10 * first);
     }
     std::string recording;

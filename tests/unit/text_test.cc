@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 #include "common/os/system_lookup.h"
 #include "common/quantities.h"
@@ -28,6 +29,24 @@ TEST(Printable, AndJsonStringLetNoControlOrBadByteThrough) {
     for (const std::string& text : {Printable(bytes), JsonString(bytes)})
       ASSERT_EQ(Printable(text), text);
   }
+}
+
+TEST(Utf8, EndsWhereUnicodeDoes) {
+  EXPECT_EQ(Utf8Length("\xf4\x8f\xbf\xbf and more"), 4);
+  EXPECT_EQ(CodePointOf("\xf4\x8f\xbf\xbf"), 0x10ffff);
+  for (const char* malformed : {"", "\x80", "\xf4\x90\x80\x80", "\xf0\x8f\xbf\xbf", "\xe0\x9f\xbf"})
+    EXPECT_EQ(Utf8Length(malformed), 0);
+  // The rest of the character lies just beyond the text.
+  EXPECT_EQ(Utf8Length(std::string_view("\xe2\x82\xac", 2)), 0);
+}
+
+TEST(JsonBuilder, MixesItsOwnMembersWithRenderedOnes) {
+  JsonBuilder json;
+  json.BeginObject().Key("a\n").Text("\xff").Members(R"(,"pid":7)").Members("");
+  json.Key("b").BeginArray().Text("").TextOrNull("").Number(UINT64_MAX).Number(std::nullopt);
+  json.Raw("-1.5").Bool(true).EndArray().EndObject();
+  EXPECT_EQ(json.Json(),
+            R"({"a\u000a":"\\xff","pid":7,"b":["",null,18446744073709551615,null,-1.5,true]})");
 }
 
 TEST(Quantities, AreReadExactly) {

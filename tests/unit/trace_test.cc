@@ -11,7 +11,7 @@ TEST(Trace, DecodesToWhatWasEncodedAcrossResets) {
     const Encoded encoded = EncodeRandom(seed, 500, 3000);
     Listener listener;
     TraceDecoder decoder(listener);
-    for (const std::string& frame : encoded.frames) ASSERT_TRUE(decoder.Decode(frame).ok());
+    for (const std::string& packet : encoded.packets) ASSERT_TRUE(decoder.Decode(packet).ok());
     ASSERT_EQ(listener.samples, encoded.samples) << "seed " << seed;
     EXPECT_GT(listener.resets, 3);
   }
@@ -54,61 +54,61 @@ TEST(Trace, KeepsValuesAndCalls) {
     sample.call.ending = static_cast<pb::Ending>(random() % pb::Ending_ARRAYSIZE);
     if (sample.call.has_returned())
       sample.call = {pb::ENDING_RETURN, random(), random() % 3, random() % 9, random() % 9};
-    // The columns of these two begin in the middle of the frame.
+    // The columns of these two begin in the middle of the packet.
     if (sample.call.was_in_progress() && random() % 3 > 0) sample.call.age_ns = random() % 1000;
     if (i > 100 && random() % 3 == 0) sample.call.tail_caller = random() % 2;
     expected.push_back(Text(sample.values, sample.call));
     encoder.Add(sample);
   }
-  std::string frame;
-  ASSERT_TRUE(encoder.TakePacket(frame).ok());
+  std::string packet;
+  ASSERT_TRUE(encoder.TakePacket(packet).ok());
   CallListener listener;
-  ASSERT_TRUE(TraceDecoder(listener).Decode(frame).ok());
+  ASSERT_TRUE(TraceDecoder(listener).Decode(packet).ok());
   EXPECT_EQ(listener.samples, expected);
 }
 
-TEST(Trace, AFrameHoldsAtMost8192Samples) {
+TEST(Trace, APacketHoldsAtMost8192Samples) {
   const Encoded encoded = EncodeRandom(1, 8193, TraceEncoder::kDefaultResetBytes);
-  ASSERT_EQ(encoded.frames.size(), 2);
+  ASSERT_EQ(encoded.packets.size(), 2);
   Listener listener;
-  ASSERT_TRUE(TraceDecoder(listener).Decode(encoded.frames[0]).ok());
+  ASSERT_TRUE(TraceDecoder(listener).Decode(encoded.packets[0]).ok());
   EXPECT_EQ(listener.samples.size(), 8192);
 }
 
-TEST(Trace, RefusesAFrameThatIsCutOrChangedAtAnyByte) {
-  const std::string frame = EncodeRandom(2, 20, 1 << 20).frames.at(0);
+TEST(Trace, RefusesAPacketThatIsCutOrChangedAtAnyByte) {
+  const std::string packet = EncodeRandom(2, 20, 1 << 20).packets.at(0);
   Listener listener;
-  for (size_t at = 0; at < frame.size(); ++at) {
-    std::string changed = frame;
+  for (size_t at = 0; at < packet.size(); ++at) {
+    std::string changed = packet;
     changed[at] = static_cast<char>(changed[at] ^ (1 << at % 8));
     ASSERT_FALSE(TraceDecoder(listener).Decode(changed).ok()) << at;
-    ASSERT_FALSE(TraceDecoder(listener).Decode(frame.substr(0, at)).ok()) << at;
+    ASSERT_FALSE(TraceDecoder(listener).Decode(packet.substr(0, at)).ok()) << at;
   }
   EXPECT_TRUE(listener.samples.empty());
 }
 
-TEST(Trace, NoticesAMissingFrame) {
+TEST(Trace, NoticesAMissingPacket) {
   const Encoded encoded = EncodeRandom(3, 500, 3000);
   Listener listener;
   TraceDecoder decoder(listener);
-  ASSERT_TRUE(decoder.Decode(encoded.frames.at(0)).ok());
-  EXPECT_FALSE(decoder.Decode(encoded.frames.at(2)).ok());
+  ASSERT_TRUE(decoder.Decode(encoded.packets.at(0)).ok());
+  EXPECT_FALSE(decoder.Decode(encoded.packets.at(2)).ok());
 }
 
 // The checksum is right here, so only the decoder's own checks stand before its tables.
-TEST(Trace, DeliversAllOrNoneOfAFrameWithHostileContent) {
+TEST(Trace, DeliversAllOrNoneOfAPacketWithHostileContent) {
   pb::Batch batch;
-  ASSERT_TRUE(PacketReader().Read(EncodeRandom(4, 20, 1 << 20).frames.at(0), batch).ok());
+  ASSERT_TRUE(PacketReader().Read(EncodeRandom(4, 20, 1 << 20).packets.at(0), batch).ok());
   const std::string content = batch.SerializeAsString();
   std::mt19937 random(4);
   int refused = 0;
   for (int i = 0; i < 5000; ++i) {
     std::string changed = content;
     changed[random() % changed.size()] = static_cast<char>(random() % 128);
-    std::string frame;
-    if (!batch.ParseFromString(changed) || !PacketWriter().Write(batch, frame).ok()) continue;
+    std::string packet;
+    if (!batch.ParseFromString(changed) || !PacketWriter().Write(batch, packet).ok()) continue;
     Listener listener;
-    const bool ok = TraceDecoder(listener).Decode(frame).ok();
+    const bool ok = TraceDecoder(listener).Decode(packet).ok();
     ASSERT_EQ(listener.samples.size(), ok ? batch.samples().time_delta_ns_size() : 0);
     if (!ok) ++refused;
   }

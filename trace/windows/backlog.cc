@@ -65,7 +65,7 @@ Result<bool> Backlog::Reader::Next(uint64_t end, std::string& packet) {
   return false;
 }
 
-pb::Summary Backlog::Reader::Own(pb::Summary summary) const {
+pb::Summary Backlog::Reader::AdjustSummary(pb::Summary summary) const {
   summary.set_lost(summary.lost() + summary.samples() - samples_);
   summary.set_samples(samples_);
   return summary;

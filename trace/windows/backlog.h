@@ -39,7 +39,7 @@ class Backlog {
     // Overwrites `packet` with the next one. Returns false if none is left before number `end`.
     Result<bool> Next(uint64_t end, std::string& packet);
     // Turns the session's summary into this client's: samples that it missed count as lost.
-    pb::Summary Own(pb::Summary summary) const;
+    pb::Summary AdjustSummary(pb::Summary summary) const;
 
    private:
     Result<bool> Compose(const pb::Batch& batch, std::string& packet);
