@@ -1,6 +1,6 @@
-/* See arch.h. */
-#ifndef PMUD_BPF_ARCH_ARM64_H
-#define PMUD_BPF_ARCH_ARM64_H
+/* The arm64 form of arch.h. Include that, not this. arch_x86.h explains the common names. */
+#ifndef PMUD_ABI_ARCH_ARM64_H
+#define PMUD_ABI_ARCH_ARM64_H
 
 #define PMUD_REGISTERS 33
 #define PMUD_REG_FP 29
@@ -17,7 +17,7 @@
 #define HAS_WEAK_ORDER 1
 #define UC_STACK_TO_SP 416
 
-/* How the kernel's own begins. */
+/* The first fields of the kernel's struct, which are in the order of their DWARF numbers. */
 struct pt_regs {
 	__u64 regs[31];
 	__u64 sp;
@@ -40,7 +40,7 @@ struct thread_struct {
 #define regs_link(r) ((r)->regs[PMUD_REG_LINK])
 #define regs_result(r) ((r)->regs[PMUD_REG_RESULT])
 
-/* Overflow, carry, zero and negative, from the lowest bit. */
+/* From the lowest bit, the flags are overflow, carry, zero and negative. */
 static inline __u32 packed_flags(const struct pt_regs *regs)
 {
 	return regs->pstate >> 28 & 15;
@@ -53,7 +53,10 @@ static inline void save_registers(const struct pt_regs *regs, __u64 *out)
 
 #else
 
-/* The bits of a return address that are not its signature. The hint is xpaclri, or else a nop. */
+/*
+ * Returns the bits of a return address that are not its pointer authentication signature. `hint 7`
+ * is xpaclri, which strips a signature from x30. On a processor without that feature it is a nop.
+ */
 static inline __u64 pmud_address_mask(void)
 {
 	__u64 mask = ~0ULL >> 9;

@@ -1,6 +1,6 @@
-/* See arch.h. */
-#ifndef PMUD_BPF_ARCH_X86_H
-#define PMUD_BPF_ARCH_X86_H
+/* The x86-64 form of arch.h. Include that, not this. */
+#ifndef PMUD_ABI_ARCH_X86_H
+#define PMUD_ABI_ARCH_X86_H
 
 #define PMUD_REGISTERS 17
 #define PMUD_REG_FP 6
@@ -11,7 +11,7 @@
 #define PMUD_HAS_LINK 0
 #define PMUD_REG_LINK PMUD_REGISTERS /* none */
 
-/* A return has taken this much off the stack when a uretprobe sees it. */
+/* By the time that a uretprobe fires, the `ret` has popped this many bytes. */
 #define PMUD_RETURN_ADDRESS_BYTES 8
 
 #ifdef __bpf__
@@ -33,7 +33,10 @@ struct thread_struct {
 #define regs_link(regs) 0
 #define regs_result(regs) ((regs)->rax)
 
-/* Carry, parity, zero, sign and overflow, as the five bits that a jump's condition looks at. */
+/*
+ * Packs the flags that a conditional jump can test into five bits. From the lowest, they are carry,
+ * parity, zero, sign and overflow.
+ */
 static inline __u32 packed_flags(const struct pt_regs *regs)
 {
 	__u64 flags = regs->eflags;
@@ -41,6 +44,7 @@ static inline __u32 packed_flags(const struct pt_regs *regs)
 	return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
 }
 
+/* Stores the registers in the order of their DWARF numbers. */
 static inline void save_registers(const struct pt_regs *regs, __u64 *out)
 {
 	out[0] = regs->rax;
@@ -64,6 +68,7 @@ static inline void save_registers(const struct pt_regs *regs, __u64 *out)
 
 #else
 
+/* Return addresses have no signature here, so all of their bits count. */
 static inline __u64 pmud_address_mask(void)
 {
 	return ~0ULL;

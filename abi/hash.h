@@ -7,10 +7,11 @@
 
 #include <linux/types.h>
 
+/* Adds one value to a hash. The constant is 2^64 divided by the golden ratio. */
 static inline __u64 pmud_mix(__u64 hash, __u64 value)
 {
 	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 29;
+	return hash ^ (hash >> 29);
 }
 
 #endif

@@ -14,22 +14,25 @@
 #define PMUD_MAX_GROUPS 65536
 #define PMUD_MAX_NAMED_STACKS 65536
 
+/* Where a counter's numbers come from. */
 enum pmud_counter_source {
 	PMUD_COUNTER_PERF_EVENT,
+	/* CPU time and context switches need no perf event. They are counted at each switch. */
 	PMUD_COUNTER_CLOCK,
 	PMUD_COUNTER_SWITCHES,
 };
 
+/* What a session makes of its hits. */
 enum pmud_output {
 	/* A ring record for each hit. */
 	PMUD_OUTPUT_RECORDS,
-	/* Nothing but the probe's tally. */
+	/* Only the number of each probe's hits. */
 	PMUD_OUTPUT_TALLY,
-	/* A count for each pmud_group_key. Hits that cannot be counted so become records. */
+	/* Totals for each pmud_group_key. A hit that cannot be added to those becomes a record. */
 	PMUD_OUTPUT_GROUPS,
 };
 
-/* The numbers are those of Ending in trace.proto. */
+/* How a call ended. The numbers are those of Ending in trace.proto. */
 enum pmud_ended {
 	PMUD_ENDED_RETURN,
 	PMUD_ENDED_UNWOUND,

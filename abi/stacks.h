@@ -12,7 +12,7 @@
 /* A stack is copied in aligned chunks of this size. */
 #define PMUD_CHUNK_BYTES 1024
 
-/* The values are those of StackEnd in trace.proto. */
+/* Why a walk stopped. The values are those of StackEnd in trace.proto. */
 enum pmud_stack_end {
 	PMUD_STACK_UNFINISHED,
 	PMUD_STACK_COMPLETE,
@@ -20,7 +20,7 @@ enum pmud_stack_end {
 	PMUD_STACK_NO_RULE,
 };
 
-/* The values are those of CodePoint.Kind in symbolizer.proto. */
+/* How a frame came to its pc. The values are those of CodePoint.Kind in symbolizer.proto. */
 enum pmud_pc_kind {
 	PMUD_PC_RETURN_ADDRESS,
 	PMUD_PC_INTERRUPTED,
@@ -35,6 +35,7 @@ enum pmud_rule_kind {
 	PMUD_RULE_OUTERMOST,
 };
 
+/* What an offset in a rule is added to. These are bits, so one test can cover several fields. */
 enum pmud_base {
 	PMUD_BASE_NONE = 0,
 	PMUD_BASE_SP = 1,
@@ -44,17 +45,19 @@ enum pmud_base {
 };
 
 /*
- * How to step over one frame:
+ * An unwind rule says how to get the caller's registers from those of a frame. cfa is DWARF's
+ * canonical frame address, and becomes the caller's stack pointer.
  *
  *	cfa = cfa_base + cfa_offset, then, if cfa_is_loaded, *cfa + cfa_addend
  *	pc  = *(pc_base + pc_offset), or the link register itself
  *	fp  = *(fp_base + fp_offset), or unchanged if fp_base is none
  *
- * The daemon writes a slot once, the key last, so a program never sees half a rule.
+ * The rules are in a hash table. The daemon writes each slot only once, and the key last, so a
+ * reader never sees half a rule.
  */
 struct pmud_rule {
 	__u64 key;
-	__u32 frame; /* the daemon's number for this place in the code */
+	__u32 frame; /* the daemon's number for this location in the code */
 	__s32 cfa_offset;
 	__s32 pc_offset;
 	__s32 fp_offset;
@@ -71,17 +74,21 @@ struct pmud_rule {
 #define PMUD_RULE_TRIES 8
 
 /*
- * A rule is a fact about a file, so its key is the file's stamp and an offset, not an address. It
- * serves every process, and no exec or dlclose can make it wrong. Keys are odd; 0 is a free slot.
+ * A rule is a fact about a file, so its key is a file version and an offset, not an address. It
+ * serves every process, and no exec or dlclose can make it wrong. Keys are odd, and a slot whose
+ * key is 0 is free.
  */
 static inline __u64 pmud_rule_key(__u64 file_version, __u64 offset, __u64 pc_kind)
 {
 	return (file_version + offset) << 3 | pc_kind << 1 | 1;
 }
 
+/* Returns where to look for a key at this attempt. There are PMUD_RULE_TRIES attempts. */
 static inline __u32 pmud_rule_slot(__u64 key, __u32 attempt)
 {
-	return ((pmud_mix(0, key) >> (64 - PMUD_RULE_SLOT_BITS)) + attempt) & (PMUD_RULE_SLOTS - 1);
+	__u64 first_slot = pmud_mix(0, key) >> (64 - PMUD_RULE_SLOT_BITS);
+
+	return (first_slot + attempt) & (PMUD_RULE_SLOTS - 1);
 }
 
 #endif

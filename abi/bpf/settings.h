@@ -13,37 +13,40 @@
 
 /* Fixed before the load, so that the verifier removes the code that a session does not use. */
 struct pmud_config {
-	__u64 wake_bytes;
+	__u64 wake_bytes; /* how full the ring must be to wake the reader */
 	__u64 ring_bytes;
 	__u64 max_rate;
 	__u64 slower_than_ns;
-	__u64 cgroup_id; /* 0 for any */
-	__u64 address_mask;
-	__u32 daemon_pid; /* whose children are its helpers. 0 if that may not hold */
+	__u64 cgroup_id;    /* 0 for any */
+	__u64 address_mask; /* from pmud_address_mask */
+	/* Its children are never traced. This is 0 if it may have others than its symbolizers. */
+	__u32 daemon_pid;
 	__u32 page_shift;
 	__u32 sample_every;
-	__u32 max_stack;
+	__u32 max_stack; /* in frames; 0 for no stacks */
 	__u32 counter_count;
 	__u32 max_value_bytes;
 	__u8 counter_sources[PMUD_MAX_COUNTERS];
-	__u8 output;
+	__u8 output; /* enum pmud_output */
+	/* What groups are keyed by, besides the probe. */
 	__u8 by_stack;
 	__u8 by_pid;
 	__u8 by_comm;
+
 	__u8 every_process;
-	__u8 follow;
+	__u8 follow; /* the children of a target are targets too */
 	/* The caller is not root, so a target that gains privileges ceases to be one. */
 	__u8 is_confined;
 
-	__u8 has_programs;
+	__u8 has_programs; /* some site has a filter or captures, which need the interpreter */
 	__u8 has_lists;
-	__u8 kept_registers; /* the most that a program has */
-	__u8 key_values;
+	__u8 kept_registers; /* how many captured values a record has room for */
+	__u8 key_values;     /* how many of them groups are keyed by */
 	__u8 has_sum;
-	/* Pieces wait in the kernel until it is known whether their call is wanted. */
+	/* Strings and buffers wait in the kernel until it is known whether their call is wanted. */
 	__u8 holds_value_chunks;
 
-	__u8 returns;
+	__u8 returns; /* whole calls are traced, not just hits */
 	/* Most calls will be rejected at their end, so their stacks are taken only then. */
 	__u8 takes_stacks_late;
 	__u8 has_slowest;
@@ -54,39 +57,44 @@ struct pmud_config {
 enum pmud_arming {
 	PMUD_MUTED,
 	PMUD_ARMED,
-	/* Calls may end, and none begins. */
+	/* The trace is ending. Calls in progress may still end, but no new one begins. */
 	PMUD_CLOSING,
 };
 
-/* Changes while the session runs. */
+/* The variables that change while the session runs. The daemon has them mapped. */
 struct pmud_state {
 	/* Written by the daemon. */
 	__u32 armed;
-	__u32 link_generation;
+	__u32 link_generation;	/* raised when new links replace the old ones */
 	__u32 roles_epoch;	/* raised after each change of a role; starts at 1 */
-	__u64 slowest_floor_ns; /* a call that takes longer is sent, not counted */
+	__u64 slowest_floor_ns; /* for --slowest: a longer call is sent as a record */
 
 	/* Set by the hit that wakes the reader, and cleared by the reader before it sleeps. */
 	__u32 reader_woken;
 
-	/* Written by the programs. */
+	/* The programs write the rest. First comes the daemon's pid namespace, and its depth. */
 	__u64 pid_namespace;
 	__u64 pid_level;
+	/* The results of the program stamp_file. */
 	__u64 file_version;
 	__u64 file_inode;
-	__u64 untraced_children;
-	__u64 unfollowed_children;
+
+	__u64 untraced_children;   /* forked by a target, without --follow */
+	__u64 unfollowed_children; /* with --follow, but the table of processes was full */
 	__u64 followed_children;
-	__u64 privileged_execs; /* that ended the tracing of a target */
-	__u64 trap_deaths;	/* targets that SIGTRAP killed */
-	__u64 last_lost_slice_ns;
-	__u64 runaways;
-	__u64 serials;
-	__u64 near_calls; /* entries of the first table of calls */
+	__u64 privileged_execs;	  /* those that ended the tracing of a target */
+	__u64 trap_deaths;	  /* targets that SIGTRAP killed */
+	__u64 last_lost_slice_ns; /* when a thread last found the table of counts full */
+	__u64 runaways;		  /* how many probes --max-rate has silenced */
+	__u64 serials;		  /* how many blocks of serial numbers threads have taken */
+
+	__u64 near_calls; /* how many entries that map has */
 	__u64 has_far_calls;
-	__u64 calls_without_room;
-	__u64 calls_too_deep;
-	__u64 calls_not_timed;
+	__u64 calls_without_room; /* lost, because the table was full */
+	__u64 calls_too_deep;	  /* lost, because the kernel would not nest another uretprobe */
+	__u64 calls_not_timed;	  /* left out by --slower-than, for lack of a duration */
+
+	/* Why a process's probes must be attached again. See bpf/threads/lifecycle.h. */
 	__u64 pid_filter_broke;	   /* the bits below */
 	__u64 pid_filter_broke_ns; /* when the first of those was set */
 };
@@ -94,7 +102,10 @@ struct pmud_state {
 #define PMUD_FILTER_MAIN_THREAD_EXIT 1
 #define PMUD_FILTER_PRIVILEGED_EXEC 2
 
-/* A link's cookie: which probe, for which process (0: any), in which generation of links. */
+/*
+ * Each uprobe is attached with a cookie, which its program can read. The cookie says which probe it
+ * is, which process it is for (0 for any), and which generation of links it belongs to.
+ */
 #define PMUD_COOKIE(probe, pid, generation)                                                        \
 	((__u64)(probe) | (__u64)(pid) << 20 | (__u64)(generation) << 44)
 #define PMUD_COOKIE_PROBE(cookie) ((cookie)&0xfffff)

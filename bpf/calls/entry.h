@@ -40,7 +40,7 @@ static __noinline bool is_still_in_progress(struct thread *thread, const struct 
 		return false;
 	/* A new call from the same caller would look alike, so only a jump to here counts. */
 	return call->jump_target == thread->registers[PMUD_REG_PC] - site->moved_by ||
-	       call->jump_target == PMUD_ANY_TARGET || call->jump_target == PMUD_OWN_ENTRY;
+	       call->jump_target == PMUD_ANY_DESTINATION || call->jump_target == PMUD_OWN_ENTRY;
 }
 
 #define NO_NEW_CALL (-1)
@@ -129,12 +129,12 @@ static __always_inline void start_call(struct thread *thread, const struct pmud_
 	own->return_address = 0;
 	if (!site->has_uretprobe && !site->marker_pair)
 		own->return_address = read_return_address(thread, frame_at_entry(thread, site));
-	own->weights_before = thread->probe_cost;
+	own->probe_cost_at_entry = thread->probe_cost;
 	own->exit_ns = 0;
 	own->fate = 0;
 	own->jumped = PMUD_JUMPED_NOWHERE;
 	/* A function that runs on into the next one gets there without a jump that we could see. */
-	own->jump_target = site->falls_through * PMUD_ANY_TARGET;
+	own->jump_target = site->falls_through * PMUD_ANY_DESTINATION;
 	own->levels = 1;
 	own->unpaired_begins = 0;
 	own->tail_caller = thread->jumps.tail_caller;

@@ -87,7 +87,7 @@ static __always_inline void measure_call(struct thread *thread)
 	/* Every call includes at least one trap. */
 	ending->weights = PMUD_TRAP;
 	if (thread->hit.tid == thread->tid) {
-		__u64 cost = thread->probe_cost - call->weights_before;
+		__u64 cost = thread->probe_cost - call->probe_cost_at_entry;
 
 		ending->weights = cost ? cost : PMUD_TRAP;
 		thread->open_calls--;

@@ -26,7 +26,7 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, PMUD_MAX_JUMP_TARGETS);
 	__type(key, __u64);
-	__type(value, __u8); /* enum pmud_target_state */
+	__type(value, __u8); /* enum pmud_destination_state */
 } jump_targets SEC(".maps");
 
 static __always_inline __u64 register_value(const struct thread *thread, __u8 number)
@@ -70,7 +70,7 @@ static long store_destination_key(struct task_struct *task, struct vm_area_struc
 static __noinline void report_destination(struct thread *thread)
 {
 	struct pmud_jump *jump = &thread->jump;
-	__u8 reported = PMUD_TARGET_REPORTED;
+	__u8 reported = PMUD_DESTINATION_REPORTED;
 	bool is_sent;
 	long error;
 
@@ -102,7 +102,7 @@ static __noinline enum pmud_jumped look_up_destination(struct thread *thread, __
 
 		/* Another thread is mapping or unmapping. */
 		if (error == -EBUSY)
-			return PMUD_JUMPED_BLINDLY;
+			return PMUD_JUMPED_TO_UNKNOWN;
 	}
 	/* Code that is in no file, such as generated code, cannot be probed. */
 	if (!jump->key)
@@ -137,8 +137,8 @@ static __noinline enum jump_result follow_jump(struct thread *thread, const stru
 	call->jump_target = thread->jump.address;
 	if (site->unbound && distance == site->unbound) {
 		/* The import is not bound yet. The loader will look it up, and then jump to it. */
-		jumped = site->import_is_followed ? PMUD_JUMPED_BLINDLY : PMUD_JUMPED_NOWHERE;
-		call->jump_target = PMUD_ANY_TARGET;
+		jumped = site->import_is_followed ? PMUD_JUMPED_TO_UNKNOWN : PMUD_JUMPED_NOWHERE;
+		call->jump_target = PMUD_ANY_DESTINATION;
 	} else {
 		jumped = look_up_destination(thread, site->target_key);
 	}
