@@ -40,6 +40,13 @@ add_subdirectory(daemon)
 add_subdirectory(client)
 add_subdirectory(opencl)
 add_subdirectory(packaging)
+
+# All that is installed.
+add_custom_target(product DEPENDS pmud pmuclient pmud_opencl_layer pmu)
+if(TARGET manuals)
+  add_dependencies(product manuals)
+endif()
+
 if(PMUD_TESTS)
   enable_testing()
   add_subdirectory(tests)

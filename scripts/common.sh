@@ -37,9 +37,13 @@ build_for_arm64() {
   build build-arm64 kernel_tests --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
 
-# Tests need more packages, so they are built only where they have been asked for before.
+# Builds no test. A new build folder leaves them out altogether, since they need more packages.
 build_product() {
-  if [[ -f $root/build/CMakeCache.txt ]]; then build build all; else build build all -DPMUD_TESTS=OFF; fi
+  if [[ -f $root/build/CMakeCache.txt ]]; then
+    build build product
+  else
+    build build product -DPMUD_TESTS=OFF
+  fi
 }
 
 # debian_sources RELEASE: apt's lines for it, from the mirrors that this machine uses.
