@@ -1,2 +1,4 @@
 pmud_module(
   USES common proto)
+
+add_subdirectory(ops)

@@ -1,2 +1,7 @@
+add_subdirectory(types)
+add_subdirectory(locations)
+add_subdirectory(objects)
+
 pmud_module(
-  USES common expr proto symbolizer/arch symbolizer/dwarf symbolizer/names symbolizer/usdt trace)
+  USES common expr expr/ops proto symbolizer/dwarf symbolizer/values/locations
+    symbolizer/values/objects symbolizer/values/types trace)

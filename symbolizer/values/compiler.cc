@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/limits.h"
-#include "symbolizer/values/evaluator.h"
+#include "symbolizer/values/site_resolver.h"
 
 namespace pmud {
 namespace {

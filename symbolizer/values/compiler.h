@@ -9,7 +9,7 @@
 
 #include "expr/capture_syntax.h"
 #include "proto/symbolizer.pb.h"
-#include "symbolizer/values/site.h"
+#include "symbolizer/values/locations/site.h"
 
 namespace pmud {
 

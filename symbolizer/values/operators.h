@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "symbolizer/values/operand.h"
+#include "symbolizer/values/objects/object.h"
 
 namespace pmud {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/text.h"
-#include "symbolizer/values/locations.h"
-#include "symbolizer/values/producer.h"
+#include "symbolizer/values/locations/locations.h"
+#include "symbolizer/values/locations/producer.h"
 
 namespace pmud {
 namespace {

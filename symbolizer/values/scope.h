@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/values/convention.h"
-#include "symbolizer/values/operand.h"
-#include "symbolizer/values/site.h"
+#include "symbolizer/values/locations/convention.h"
+#include "symbolizer/values/objects/object.h"
+#include "symbolizer/values/locations/site.h"
 
 namespace pmud {
 

@@ -2,7 +2,7 @@
 #include <functional>
 #include <utility>
 
-#include "symbolizer/values/names.h"
+#include "symbolizer/values/types/declarations.h"
 #include "symbolizer/values/scope.h"
 
 namespace pmud {

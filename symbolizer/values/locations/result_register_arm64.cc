@@ -1,4 +1,4 @@
-#include "symbolizer/values/result_register.h"
+#include "symbolizer/values/locations/result_register.h"
 
 namespace pmud {
 

@@ -1,11 +1,11 @@
-#include "symbolizer/values/source_type.h"
+#include "symbolizer/values/types/source_type.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
 
 #include "common/limits.h"
-#include "symbolizer/values/members.h"
+#include "symbolizer/values/types/members.h"
 
 namespace pmud {
 namespace {

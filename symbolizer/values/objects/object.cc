@@ -1,6 +1,6 @@
-#include "symbolizer/values/operand.h"
+#include "symbolizer/values/objects/object.h"
 
-#include "symbolizer/values/arrays.h"
+#include "symbolizer/values/objects/arrays.h"
 #include "trace/model.h"
 
 namespace pmud {

@@ -1,4 +1,4 @@
-#include "symbolizer/values/op_builder.h"
+#include "expr/ops/op_builder.h"
 
 #include <algorithm>
 

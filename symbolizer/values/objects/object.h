@@ -4,9 +4,9 @@
 #include <string>
 #include <variant>
 
-#include "symbolizer/values/members.h"
-#include "symbolizer/values/source_type.h"
-#include "symbolizer/values/storage.h"
+#include "symbolizer/values/types/members.h"
+#include "symbolizer/values/types/source_type.h"
+#include "symbolizer/values/locations/storage.h"
 
 namespace pmud {
 

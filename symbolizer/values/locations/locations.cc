@@ -1,4 +1,4 @@
-#include "symbolizer/values/locations.h"
+#include "symbolizer/values/locations/locations.h"
 
 #include <algorithm>
 #include <cstdlib>

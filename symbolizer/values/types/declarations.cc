@@ -1,4 +1,4 @@
-#include "symbolizer/values/names.h"
+#include "symbolizer/values/types/declarations.h"
 
 #include <algorithm>
 #include <cstdlib>

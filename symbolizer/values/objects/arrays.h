@@ -2,7 +2,7 @@
 // dimensions, and within its declared bounds. The errors are whole sentences.
 #pragma once
 
-#include "symbolizer/values/operand.h"
+#include "symbolizer/values/objects/object.h"
 
 namespace pmud {
 

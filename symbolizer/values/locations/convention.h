@@ -8,7 +8,7 @@
 
 #include <span>
 
-#include "symbolizer/values/site.h"
+#include "symbolizer/values/locations/site.h"
 
 namespace pmud {
 

@@ -5,9 +5,9 @@
 // arguments that the prologue stores there.
 #pragma once
 
-#include "symbolizer/values/convention.h"
-#include "symbolizer/values/site.h"
-#include "symbolizer/values/storage.h"
+#include "symbolizer/values/locations/convention.h"
+#include "symbolizer/values/locations/site.h"
+#include "symbolizer/values/locations/storage.h"
 
 namespace pmud {
 

@@ -1,4 +1,4 @@
-#include "symbolizer/values/arrays.h"
+#include "symbolizer/values/objects/arrays.h"
 
 #include <vector>
 

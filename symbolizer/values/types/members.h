@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/result.h"
-#include "symbolizer/values/source_type.h"
+#include "symbolizer/values/types/source_type.h"
 
 namespace pmud {
 

@@ -2,7 +2,7 @@
 
 #include "symbolizer/arch/decoding_x86.h"
 #include "symbolizer/arch/instruction.h"
-#include "symbolizer/values/result_register.h"
+#include "symbolizer/values/locations/result_register.h"
 
 namespace pmud {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbolizer/values/producer.h"
+#include "symbolizer/values/locations/producer.h"
 
 #include <set>
 #include <string_view>

@@ -1,10 +1,10 @@
-#include "symbolizer/values/evaluator.h"
+#include "symbolizer/values/site_resolver.h"
 
 #include <algorithm>
 
 #include "common/near_matches.h"
 #include "common/text.h"
-#include "symbolizer/values/arrays.h"
+#include "symbolizer/values/objects/arrays.h"
 #include "symbolizer/values/operators.h"
 #include "trace/model.h"
 

@@ -1,13 +1,13 @@
-#include "symbolizer/values/convention.h"
+#include "symbolizer/values/locations/convention.h"
 
 #include <algorithm>
 
 #include "symbolizer/arch/instruction.h"
 #include "symbolizer/arch/prologue.h"
-#include "symbolizer/values/locations.h"
-#include "symbolizer/values/producer.h"
-#include "symbolizer/values/result_register.h"
-#include "symbolizer/values/source_type.h"
+#include "symbolizer/values/locations/locations.h"
+#include "symbolizer/values/locations/producer.h"
+#include "symbolizer/values/locations/result_register.h"
+#include "symbolizer/values/types/source_type.h"
 
 namespace pmud {
 namespace {

@@ -1,4 +1,4 @@
-#include "symbolizer/values/storage.h"
+#include "symbolizer/values/locations/storage.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "symbolizer/values/members.h"
+#include "symbolizer/values/types/members.h"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/text.h"
-#include "symbolizer/values/names.h"
+#include "symbolizer/values/types/declarations.h"
 
 namespace pmud {
 namespace {

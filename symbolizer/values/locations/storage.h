@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "symbolizer/values/op_builder.h"
+#include "expr/ops/op_builder.h"
 
 namespace pmud {
 
