@@ -128,7 +128,7 @@ static __always_inline void handle_hit(struct pt_regs *regs, bool is_plain)
 			count_lost_hit(thread->hit.probe);
 			return;
 		}
-		save_registers(regs, m->slots);
+		save_registers(regs, m->registers);
 		if (!passes_filter(m, thread, &site->program))
 			return;
 	}

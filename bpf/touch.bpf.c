@@ -62,7 +62,7 @@ int on_touch(struct pt_regs *regs)
 		return 0;
 	m = site->is_entry ? own_storage(&machines) : NULL;
 	if (m) {
-		save_registers(regs, m->slots);
+		save_registers(regs, m->registers);
 		if (passes_filter(m, thread, &site->program))
 			take_values(m, thread, &site->program);
 	}

@@ -1,6 +1,7 @@
 #include "expr/capture_syntax.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/text.h"
 
@@ -9,29 +10,45 @@ namespace {
 
 using Field = pb::Field;
 
+struct NamedType {
+  std::string_view name;
+  Field::Kind kind;
+  uint32_t bytes;
+  bool is_list = false;
+};
+
+// Every TYPE that a capture can have. symbolizer/values/objects/conversion.cc reads them.
+constexpr auto kNamedTypes = std::to_array<NamedType>({
+    {"s8", Field::KIND_SIGNED, 1},
+    {"s16", Field::KIND_SIGNED, 2},
+    {"s32", Field::KIND_SIGNED, 4},
+    {"s64", Field::KIND_SIGNED, 8},
+    {"int", Field::KIND_SIGNED, 4},
+    {"u8", Field::KIND_UNSIGNED, 1},
+    {"u16", Field::KIND_UNSIGNED, 2},
+    {"u32", Field::KIND_UNSIGNED, 4},
+    {"u64", Field::KIND_UNSIGNED, 8},
+    {"x8", Field::KIND_HEX, 1},
+    {"x16", Field::KIND_HEX, 2},
+    {"x32", Field::KIND_HEX, 4},
+    {"x64", Field::KIND_HEX, 8},
+    {"ptr", Field::KIND_HEX, 8},
+    {"f32", Field::KIND_FLOAT, 4},
+    {"f64", Field::KIND_FLOAT, 8},
+    {"str", Field::KIND_STRING, 1},
+    {"bytes", Field::KIND_BYTES, 1},
+    {"strs", Field::KIND_STRING, 1, /*is_list=*/true},
+    {"bufs", Field::KIND_BYTES, 1, /*is_list=*/true},
+});
+
 std::optional<Field> TypeNamed(std::string_view name) {
-  for (const auto& [alias, meaning] : {std::pair("int", "s32"), {"ptr", "x64"}}) {
-    if (name == alias) name = meaning;
-  }
+  const auto* found = std::ranges::find(kNamedTypes, name, &NamedType::name);
+  if (found == kNamedTypes.end()) return std::nullopt;
   Field type;
-  type.set_is_list(name == "strs" || name == "bufs");
-  if (name == "str" || name == "bytes" || type.is_list()) {
-    type.set_kind(name.starts_with("str") ? Field::KIND_STRING : Field::KIND_BYTES);
-    type.set_bytes(1);
-    return type;
-  }
-  for (const auto& [letter, kind] : {std::pair('s', Field::KIND_SIGNED),
-                                     {'u', Field::KIND_UNSIGNED},
-                                     {'x', Field::KIND_HEX},
-                                     {'f', Field::KIND_FLOAT}}) {
-    for (uint32_t bytes = kind == Field::KIND_FLOAT ? 4 : 1; bytes <= 8; bytes *= 2) {
-      if (name != fmt::format("{}{}", letter, 8 * bytes)) continue;
-      type.set_kind(kind);
-      type.set_bytes(bytes);
-      return type;
-    }
-  }
-  return std::nullopt;
+  type.set_kind(found->kind);
+  type.set_bytes(found->bytes);
+  type.set_is_list(found->is_list);
+  return type;
 }
 
 size_t AfterSpace(std::string_view source, size_t at) {
@@ -43,22 +60,24 @@ bool IsNegativeLiteral(const Expression& number) {
          number.operands[0].integer > 0;
 }
 
-// What follows the N of strs[N], strs[N, LENGTHS] or bufs[N, LENGTHS].
+// Reads what follows the N of strs[N], strs[N, LENGTHS] or bufs[N, LENGTHS].
 Result<> ParseLengths(std::string_view source, size_t& at, Capture& capture) {
   if (source.substr(at).starts_with(',')) {
-    PMUD_ASSIGN(capture.lengths, ParseExpression(source, ++at));
+    ++at;
+    PMUD_ASSIGN(capture.lengths, ParseExpression(source, at));
   } else if (capture.type->kind() == Field::KIND_BYTES) {
-    return FaultAt(source, at, "bufs needs an array of lengths, as in bufs[arg1, arg2].");
+    return ErrorInSource(source, at, "bufs needs an array of lengths, as in bufs[arg1, arg2].");
   }
   return Ok{};
 }
 
-// The [M] of strs[N][M].
+// Reads the [M] of strs[N][M].
 Result<> ParseRowLength(std::string_view source, size_t& at, Capture& capture) {
-  PMUD_ASSIGN(const Expression length, ParseExpression(source, ++at));
+  ++at;
+  PMUD_ASSIGN(const Expression length, ParseExpression(source, at));
   if (length.integer == 0 || length.integer > kMaxListElements ||
       !source.substr(at).starts_with(']')) {
-    return FaultAt(source, length.at,
+    return ErrorInSource(source, length.at,
                    fmt::format("a row's length is a number from 1 to {}, in brackets.",
                                WithCommas(kMaxListElements)));
   }
@@ -67,12 +86,25 @@ Result<> ParseRowLength(std::string_view source, size_t& at, Capture& capture) {
   return Ok{};
 }
 
+// Only a literal can be checked here. Any other count is checked at each hit.
+Result<> CheckCount(std::string_view source, const Expression& count, uint32_t element_bytes,
+                    uint64_t max_bytes) {
+  if (IsNegativeLiteral(count))
+    return ErrorInSource(source, count.at, "a length cannot be negative. Give 0 or more.");
+  if (count.integer <= max_bytes / element_bytes) return Ok{};
+  const char* fix = max_bytes < kMaxValueBytes ? ". Raise --max-bytes" : "";
+  return ErrorInSource(
+      source, count.at,
+      fmt::format("this is over the limit of {} bytes a value{}.", WithCommas(max_bytes), fix));
+}
+
 Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capture& capture) {
-  capture.type_at = at = AfterSpace(source, at);
+  at = AfterSpace(source, at);
+  capture.type_at = at;
   const std::string_view name = LeadingName(source.substr(at));
   capture.type = TypeNamed(name);
   if (!capture.type) {
-    return FaultAt(source, at,
+    return ErrorInSource(source, at,
                    "this is not a TYPE. Use u8 to u64, s8 to s64, x8 to x64, int, ptr, f32, f64, "
                    "str, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
   }
@@ -80,23 +112,28 @@ Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capt
   const bool is_list = capture.type->is_list();
   if (!source.substr(at).starts_with('[')) {
     if (name != "bytes" && !is_list) return Ok{};
-    return FaultAt(source, at,
+    return ErrorInSource(source, at,
                    fmt::format("{0} needs a length, as in {0}[16] or {0}[arg2].", name));
   }
-  PMUD_ASSIGN(capture.count, ParseExpression(source, ++at));
-  if (is_list) PMUD_TRY(ParseLengths(source, at, capture));
-  if (!source.substr(at).starts_with(']')) return FaultAt(source, at, "a ] is missing here.");
   ++at;
-  if (IsNegativeLiteral(*capture.count))
-    return FaultAt(source, capture.count->at, "a length cannot be negative. Give 0 or more.");
-  if (capture.count->integer > max_bytes / capture.type->bytes()) {
-    return FaultAt(
-        source, capture.count->at,
-        fmt::format("this is over the limit of {} bytes a value{}.", WithCommas(max_bytes),
-                    max_bytes < kMaxValueBytes ? ". Raise --max-bytes" : ""));
-  }
+  PMUD_ASSIGN(capture.count, ParseExpression(source, at));
+  if (is_list) PMUD_TRY(ParseLengths(source, at, capture));
+  if (!source.substr(at).starts_with(']')) return ErrorInSource(source, at, "a ] is missing here.");
+  ++at;
+  PMUD_TRY(CheckCount(source, *capture.count, capture.type->bytes(), max_bytes));
   capture.type->set_is_array(name != "str" && name != "bytes" && !is_list);
-  return is_list && source.substr(at).starts_with('[') ? ParseRowLength(source, at, capture) : Ok{};
+  if (is_list && source.substr(at).starts_with('[')) return ParseRowLength(source, at, capture);
+  return Ok{};
+}
+
+// Reads the NAME= at the start, if there is one. Returns an empty name otherwise.
+std::string_view ParseName(std::string_view source, size_t& at) {
+  const std::string_view name = LeadingName(source.substr(at));
+  const size_t equals = AfterSpace(source, at + name.size());
+  const std::string_view rest = source.substr(equals);
+  if (name.empty() || !rest.starts_with('=') || rest.starts_with("==")) return {};
+  at = equals + 1;
+  return name;
 }
 
 }  // namespace
@@ -105,23 +142,22 @@ Result<Capture> ParseCapture(std::string_view source, uint64_t max_bytes) {
   constexpr std::string_view kAtReturn = "@return";
   Capture capture{std::string(source)};
   size_t at = AfterSpace(source, 0);
-  const std::string_view name = LeadingName(source.substr(at));
-  const size_t equals = AfterSpace(source, at + name.size());
-  if (!name.empty() && source.substr(equals).starts_with('=') &&
-      !source.substr(equals).starts_with("==")) {
-    capture.name = name;
-    at = equals + 1;
-  }
+  capture.name = ParseName(source, at);
   const size_t start = at;
   PMUD_ASSIGN(capture.value, ParseExpression(source, at));
-  if (capture.name.empty())
-    capture.name = source.substr(start, source.find_last_not_of(' ', at - 1) + 1 - start);
-  if (source.substr(at).starts_with(':')) PMUD_TRY(ParseType(source, ++at, max_bytes, capture));
+  if (capture.name.empty()) {
+    const size_t end = source.find_last_not_of(' ', at - 1) + 1;
+    capture.name = source.substr(start, end - start);
+  }
+  if (source.substr(at).starts_with(':')) {
+    ++at;
+    PMUD_TRY(ParseType(source, at, max_bytes, capture));
+  }
   at = AfterSpace(source, at);
   capture.at_return = source.substr(at).starts_with(kAtReturn);
-  at = AfterSpace(source, at + (capture.at_return ? kAtReturn.size() : 0));
+  if (capture.at_return) at = AfterSpace(source, at + kAtReturn.size());
   if (at == source.size()) return capture;
-  return FaultAt(
+  return ErrorInSource(
       source, at,
       "this does not belong here. Write NAME=EXPR:TYPE, one for each -a, and perhaps @return.");
 }

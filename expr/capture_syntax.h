@@ -1,4 +1,6 @@
-// What follows -a: [NAME=]EXPR[:TYPE][@return].
+// Parses a capture, which is what follows -a: [NAME=]EXPR[:TYPE][@return].
+//
+//   PMUD_ASSIGN(const Capture capture, ParseCapture("data=arg1:bytes[arg2]"));
 #pragma once
 
 #include <optional>
@@ -13,11 +15,13 @@ namespace pmud {
 
 struct Capture {
   std::string source;
-  std::string name;  // EXPR as written, if there is no NAME
+  // If there is no NAME, this is EXPR as it was written.
+  std::string name;
   Expression value;
 
-  std::optional<pb::Field> type;  // only its kind, bytes, is_array and is_list
-  size_t type_at = 0;
+  // Only its kind, bytes, is_array and is_list are set.
+  std::optional<pb::Field> type;
+  size_t type_at = 0;  // the offset of TYPE in the source
   std::optional<Expression> count;    // the N of TYPE[N]
   std::optional<Expression> lengths;  // the L of strs[N, L]
   uint32_t row_length = 0;            // the M of strs[N][M]
@@ -25,10 +29,10 @@ struct Capture {
   bool at_return = false;
 };
 
-// A length that is plainly over `max_bytes` is refused.
+// A length is refused if it is a literal that makes the value larger than `max_bytes`.
 Result<Capture> ParseCapture(std::string_view source, uint64_t max_bytes = kMaxValueBytes);
 
-// 3 for "arg3".
+// Returns 3 for "arg3", and nothing for a name of any other form.
 std::optional<uint32_t> ArgumentNumber(std::string_view name);
 
 inline constexpr std::string_view kRetvalName = "retval";

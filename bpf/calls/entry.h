@@ -87,7 +87,7 @@ static __noinline bool entry_is_wanted(struct thread *thread, const struct pmud_
 	struct pmud_hit_counts *counts;
 
 	if (m) {
-		__builtin_memcpy(m->slots, thread->registers, PMUD_REGISTERS * sizeof(__u64));
+		__builtin_memcpy(m->registers, thread->registers, PMUD_REGISTERS * sizeof(__u64));
 		if (!passes_filter(m, thread, &site->program))
 			return false;
 	}
@@ -202,7 +202,7 @@ static __noinline bool begin_call(struct thread *thread, const struct pmud_site 
 		call->hit.stack_hash = thread->word;
 	}
 	/* The chunks of a call's values carry the same serial as the call. */
-	serial = m ? m->piece.serial : next_serial(thread);
+	serial = m ? m->chunk.serial : next_serial(thread);
 	start_call(thread, site, call, serial);
 	return true;
 }

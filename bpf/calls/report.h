@@ -133,11 +133,11 @@ static __always_inline bool passes_slower_than(const struct thread *thread)
 static __always_inline void keep_retval(struct thread *thread, const struct pmud_program *program)
 {
 	struct pmud_values *values = values_of(&thread->hit);
-	__u64 index = (program->retval_place - 1ULL) % PMUD_MAX_KEPT_REGISTERS;
+	__u64 index = (program->retval_register_plus_one - 1ULL) % PMUD_MAX_KEPT_REGISTERS;
 
 	if (thread->ending.ended == PMUD_ENDED_RETURN) {
 		values->slots[index] =
-			cut_to_width(thread->registers[PMUD_REG_RESULT], program->retval_spare_bits,
+			pmud_cut_to_width(thread->registers[PMUD_REG_RESULT], program->retval_spare_bits,
 				     program->retval_is_signed);
 		values->unknown &= ~(1ULL << index);
 	} else {
@@ -153,7 +153,7 @@ static __always_inline bool capture_and_filter_at_end(struct thread *thread)
 	struct machine *m;
 	bool passes;
 
-	if (site && site->program.retval_place)
+	if (site && site->program.retval_register_plus_one)
 		keep_retval(thread, &site->program);
 	if (!site || !config.has_programs || !site->program.at_end.count)
 		return true;
@@ -163,7 +163,7 @@ static __always_inline bool capture_and_filter_at_end(struct thread *thread)
 		return false;
 	}
 	load_values(m, values_of(&thread->hit));
-	m->piece.serial = thread->ended_call.serial;
+	m->chunk.serial = thread->ended_call.serial;
 	m->held_value_chunks = thread->ended_call.held_value_chunks;
 	passes = run_at_end(m, thread, &site->program);
 	thread->ended_call.held_value_chunks = m->held_value_chunks;
@@ -188,7 +188,7 @@ static __always_inline bool ended_call_is_wanted(struct thread *thread)
 static __always_inline void release_held_values(const struct thread *thread, bool send)
 {
 	if (config.holds_value_chunks)
-		release_pieces(thread->ended_call.serial, thread->ended_call.held_value_chunks,
+		release_value_chunks(thread->ended_call.serial, thread->ended_call.held_value_chunks,
 			       send);
 }
 

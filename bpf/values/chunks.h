@@ -1,17 +1,19 @@
 /*
- * Takes strings, buffers and arrays out of the target, a piece at a time. Pieces go to the ring
- * ahead of their hit, unless the hit may yet be rejected: then they wait in a table.
+ * Sends a string, a buffer or an array of the target to the daemon, whatever its size.
+ *
+ * It goes to the ring in value chunks, ahead of its hit. If a filter may still reject the hit when
+ * its call ends, the chunks wait in a table instead, so that a rejected call costs no record.
  */
-#ifndef PMUD_BPF_PIECES_H
-#define PMUD_BPF_PIECES_H
+#ifndef PMUD_BPF_VALUES_CHUNKS_H
+#define PMUD_BPF_VALUES_CHUNKS_H
 
 #include "bpf/values/machine.h"
 
-#define PIECE_HEADER_BYTES __builtin_offsetof(struct pmud_value_chunk, data)
-/* The most that bpf_loop allows. The limits on bytes and elements end a value sooner. */
-#define MAX_PIECES (1 << 23)
+#define VALUE_CHUNK_HEADER_BYTES __builtin_offsetof(struct pmud_value_chunk, data)
+/* This is the most that bpf_loop allows. The limits on bytes and elements end a value sooner. */
+#define MAX_LOOP_ITERATIONS (1 << 23)
 
-struct piece_key {
+struct value_chunk_key {
 	__u64 serial;
 	__u64 index;
 };
@@ -19,49 +21,56 @@ struct piece_key {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1); /* set by the daemon */
-	__type(key, struct piece_key);
+	__type(key, struct value_chunk_key);
 	__type(value, struct pmud_value_chunk);
 } held_value_chunks SEC(".maps");
 
-static __always_inline bool send_piece(struct pmud_value_chunk *piece)
+static __always_inline bool send_value_chunk(struct pmud_value_chunk *chunk)
 {
-	__u64 bytes = piece->bytes;
+	__u64 bytes = chunk->bytes;
 
 	return bytes <= PMUD_VALUE_CHUNK_BYTES &&
-	       !bpf_ringbuf_output(&ring, piece, PIECE_HEADER_BYTES + bytes, BPF_RB_NO_WAKEUP);
+	       !bpf_ringbuf_output(&ring, chunk, VALUE_CHUNK_HEADER_BYTES + bytes, BPF_RB_NO_WAKEUP);
 }
 
-static __noinline bool keep_piece(struct machine *m)
+/* Sends the machine's chunk or holds it. Returns false if there is no room for it. */
+static __noinline bool keep_value_chunk(struct machine *m)
 {
-	struct piece_key key = {m->piece.serial, m->held_value_chunks};
+	struct value_chunk_key key = {m->chunk.serial, m->held_value_chunks};
 
-	if (MAY_SLEEP || !(m->piece.bytes | m->piece.element_end))
+	if (MAY_SLEEP || !(m->chunk.bytes | m->chunk.element_end))
 		return true;
 	if (!config.holds_value_chunks)
-		return send_piece(&m->piece);
-	if (bpf_map_update_elem(&held_value_chunks, &key, &m->piece, BPF_ANY))
+		return send_value_chunk(&m->chunk);
+	if (bpf_map_update_elem(&held_value_chunks, &key, &m->chunk, BPF_ANY))
 		return false;
 	m->held_value_chunks++;
 	return true;
 }
 
 /*
- * Returns how many bytes the value has here, which is less than `bytes` at its end, or -1. A piece
- * lies within one page, so no page after a string's end is touched.
+ * Reads up to `bytes` into the machine's chunk. Returns how many it read, which is fewer at a
+ * string's end, or -1. The bytes lie within one page, so no page after a string's end is touched.
  */
-static __always_inline long read_piece(struct machine *m, __u64 address, __u64 bytes)
+static __always_inline long read_value_chunk(struct machine *m, __u64 address, __u64 bytes)
 {
-	char *data = m->piece.data;
+	char *data = m->chunk.data;
 	long length;
 
-	if (address < PMUD_PAGE_BYTES || (MAY_SLEEP && !read_target(data, 1, address)))
+	if (address < PMUD_PAGE_BYTES)
 		return -1;
-	if (!m->text.ends_at_nul)
-		return MAY_SLEEP || read_target(data, bytes, address) ? bytes : -1;
-	/* With its NUL, except that older kernels say 0 for an empty string. */
+	/* The sleepable program needs only one byte to bring the page in. */
+	if (MAY_SLEEP && !read_target(data, 1, address))
+		return -1;
+	if (!m->text.ends_at_nul) {
+		if (!MAY_SLEEP && !read_target(data, bytes, address))
+			return -1;
+		return bytes;
+	}
 	length = bpf_probe_read_user_str(data, bytes, (void *)address);
 	if (length < 0)
 		return -1;
+	/* The length includes the NUL, except that older kernels return 0 for an empty string. */
 	length -= length > 0;
 	if (length != bytes - 1)
 		return length;
@@ -77,8 +86,8 @@ static __always_inline long cut_blob(struct machine *m)
 	return 1;
 }
 
-/* Returns 1 once the text has ended, been cut or failed. The result counts the value's bytes. */
-static __always_inline long take_next_piece(struct machine *m)
+/* Returns 1 once the text has ended, been cut or failed. m->result counts the bytes sent. */
+static __always_inline long take_next_value_chunk(struct machine *m)
 {
 	struct text *text = &m->text;
 	__u64 address = text->address + text->at;
@@ -94,63 +103,65 @@ static __always_inline long take_next_piece(struct machine *m)
 		bytes = PMUD_VALUE_CHUNK_BYTES;
 	if (!bytes)
 		return 1;
-	length = read_piece(m, address, bytes);
+	length = read_value_chunk(m, address, bytes);
 	if (length < 0)
 		return text->at ? cut_blob(m) : fail_read(m, address);
 	if (m->result >= config.max_value_bytes)
 		return length ? cut_blob(m) : 1;
-	m->piece.bytes = length;
-	if (!keep_piece(m))
-		return text->at ? cut_blob(m) : fail_step(m, PMUD_VALUE_NO_ROOM);
-	text->at += m->piece.bytes;
-	m->result += m->piece.bytes;
+	m->chunk.bytes = length;
+	if (!keep_value_chunk(m))
+		return text->at ? cut_blob(m) : fail_op(m, PMUD_VALUE_NO_ROOM);
+	text->at += m->chunk.bytes;
+	m->result += m->chunk.bytes;
 	return length < bytes ? 1 : 0;
 }
 
-static long take_piece(__u64 index, struct machine **ref)
+static long take_value_chunk(__u64 index, struct machine **ref)
 {
-	return take_next_piece(*ref);
+	return take_next_value_chunk(*ref);
 }
 
-static __always_inline void begin_value(struct machine *m, __u8 slot)
+static __always_inline void begin_value(struct machine *m, __u8 field)
 {
-	m->piece.type = PMUD_RECORD_VALUE_CHUNK;
-	m->piece.slot = slot;
-	m->piece.element_end = PMUD_ELEMENT_GOES_ON;
+	m->chunk.type = PMUD_RECORD_VALUE_CHUNK;
+	m->chunk.slot = field;
+	m->chunk.element_end = PMUD_ELEMENT_GOES_ON;
 	m->result = 0;
 }
 
 /* The caller has set the text's address and limit. */
-static __always_inline void take_blob(struct machine **ref, struct machine *m, __u8 slot)
+static __always_inline void take_blob(struct machine **ref, struct machine *m, __u8 field)
 {
-	begin_value(m, slot);
-	bpf_loop(MAX_PIECES, take_piece, ref, 0);
+	begin_value(m, field);
+	bpf_loop(MAX_LOOP_ITERATIONS, take_value_chunk, ref, 0);
 }
 
 struct release {
-	struct piece_key key;
+	struct value_chunk_key key;
 	bool sends;
 };
 
-static long release_piece(__u64 index, struct release *release)
+static long release_value_chunk(__u64 index, struct release *release)
 {
-	struct pmud_value_chunk *piece;
+	struct pmud_value_chunk *chunk = NULL;
 
 	release->key.index = (__u32)index;
-	piece = release->sends ? bpf_map_lookup_elem(&held_value_chunks, &release->key) : NULL;
-	/* The daemon notices a value that lacks a piece. */
-	if (piece)
-		send_piece(piece);
+	if (release->sends)
+		chunk = bpf_map_lookup_elem(&held_value_chunks, &release->key);
+	/* If the ring is full, the daemon notices that the value is shorter than its length. */
+	if (chunk)
+		send_value_chunk(chunk);
 	bpf_map_delete_elem(&held_value_chunks, &release->key);
 	return 0;
 }
 
-__noinline int release_pieces(__u64 serial, __u32 count, bool sends)
+/* Takes a call's chunks out of the table, and sends them if the call was not rejected. */
+__noinline int release_value_chunks(__u64 serial, __u32 count, bool sends)
 {
 	struct release release = {.key.serial = serial, .sends = sends};
 
 	if (config.holds_value_chunks)
-		bpf_loop(count, release_piece, &release, 0);
+		bpf_loop(count, release_value_chunk, &release, 0);
 	return 0;
 }
 

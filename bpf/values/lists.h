@@ -1,8 +1,11 @@
 /*
- * Takes a list of strings or buffers out of the target, from an array of pointers to them.
+ * Sends a list of strings or buffers, such as argv, given the target's array of pointers to them.
+ *
+ * One bpf_loop does all the work. Each of its iterations either finds the next element or sends the
+ * next chunk of the current one.
  */
-#ifndef PMUD_BPF_LISTS_H
-#define PMUD_BPF_LISTS_H
+#ifndef PMUD_BPF_VALUES_LISTS_H
+#define PMUD_BPF_VALUES_LISTS_H
 
 #include "bpf/values/chunks.h"
 
@@ -18,8 +21,9 @@ static __always_inline bool find_element(struct machine *m)
 	text->limit = 0;
 	text->at = 0;
 	if (list->row_length) {
-		if (!read_target(&text->address, POINTER_BYTES,
-				 list->address + POINTER_BYTES * (list->next / list->row_length)))
+		__u64 row = list->next / list->row_length;
+
+		if (!read_target(&text->address, POINTER_BYTES, list->address + POINTER_BYTES * row))
 			return false;
 		text->address += POINTER_BYTES * (list->next % list->row_length);
 	}
@@ -28,8 +32,8 @@ static __always_inline bool find_element(struct machine *m)
 	if (list->lengths &&
 	    !read_target(&text->limit, POINTER_BYTES, list->lengths + POINTER_BYTES * list->next))
 		return false;
-	/* Without an address, the element is null. */
-	if (text->limit >= PMUD_ABSURD_BYTES)
+	/* A negative length makes the element null, as a null pointer does. */
+	if (text->limit >= PMUD_NEGATIVE_LENGTH_BYTES)
 		text->address = 0;
 	text->ends_at_nul = list->has_strings && !text->limit;
 	if (text->ends_at_nul)
@@ -37,6 +41,7 @@ static __always_inline bool find_element(struct machine *m)
 	return true;
 }
 
+/* This and end_element() return 1 once the list has ended, been cut or failed. */
 static __always_inline long begin_element(struct machine *m)
 {
 	if (m->list.next >= m->list.count)
@@ -46,6 +51,7 @@ static __always_inline long begin_element(struct machine *m)
 	if (!find_element(m)) {
 		if (!m->list.next)
 			return fail_read(m, m->list.address);
+		/* Reading this fails, so only this element is null. */
 		m->text.address = 0;
 		m->text.limit = 1;
 	}
@@ -57,12 +63,12 @@ static __always_inline long end_element(struct machine *m)
 {
 	if (m->why_unknown == PMUD_VALUE_NO_ROOM)
 		return 1;
-	m->piece.bytes = 0;
-	m->piece.element_end = m->why_unknown ? PMUD_ELEMENT_UNREADABLE : PMUD_ELEMENT_ENDS;
+	m->chunk.bytes = 0;
+	m->chunk.element_end = m->why_unknown ? PMUD_ELEMENT_UNREADABLE : PMUD_ELEMENT_ENDS;
 	m->why_unknown = 0;
-	if (!keep_piece(m))
-		return fail_step(m, PMUD_VALUE_NO_ROOM);
-	m->piece.element_end = PMUD_ELEMENT_GOES_ON;
+	if (!keep_value_chunk(m))
+		return fail_op(m, PMUD_VALUE_NO_ROOM);
+	m->chunk.element_end = PMUD_ELEMENT_GOES_ON;
 	m->result += PMUD_ELEMENT_HEADER_BYTES;
 	m->list.is_in_element = false;
 	m->list.next++;
@@ -75,23 +81,25 @@ static long advance_in_list(__u64 index, struct machine **ref)
 
 	if (!m->list.is_in_element)
 		return begin_element(m);
-	return take_next_piece(m) ? end_element(m) : 0;
+	if (take_next_value_chunk(m))
+		return end_element(m);
+	return 0;
 }
 
-/* The caller has put the list's address and count where a text has its address and limit. */
+/* The caller has put the list's address in m->text.address, and its count in m->text.limit. */
 static __always_inline void take_list(struct machine **ref, struct machine *m,
-				      const struct pmud_op *step)
+				      const struct pmud_op *op)
 {
 	struct list *list = &m->list;
 
 	list->address = m->text.address;
-	list->row_length = step->operand;
+	list->row_length = op->operand;
 	list->count = m->text.limit * (list->row_length ?: 1);
 	list->next = 0;
-	list->has_strings = step->ends_at_nul;
+	list->has_strings = op->ends_at_nul;
 	list->is_in_element = false;
-	begin_value(m, step->to - PMUD_REGISTER_KEPT);
-	bpf_loop(MAX_PIECES, advance_in_list, ref, 0);
+	begin_value(m, op->to - PMUD_REGISTER_KEPT);
+	bpf_loop(MAX_LOOP_ITERATIONS, advance_in_list, ref, 0);
 }
 
 #endif

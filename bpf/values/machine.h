@@ -1,11 +1,14 @@
 /*
- * A thread's working memory for filtering a hit and taking its values.
+ * The state of the machine that runs ops (see abi/ops.h), and its way of reading the target.
+ *
+ * The state is far larger than a BPF frame may be, so each thread has its own in task storage.
  */
-#ifndef PMUD_BPF_MACHINE_H
-#define PMUD_BPF_MACHINE_H
+#ifndef PMUD_BPF_VALUES_MACHINE_H
+#define PMUD_BPF_VALUES_MACHINE_H
 
 #include "bpf/session.h"
 
+/* The sleepable program sets this. It runs the same ops first, only to bring their pages in. */
 #ifndef MAY_SLEEP
 #define MAY_SLEEP 0
 #endif
@@ -13,27 +16,28 @@
 #define TEXT_WINDOW_BYTES 128
 #define BLOCK_BYTES 128
 
-/* Memory of the target that a step is going through. */
+/* The string or buffer of the target that the running op is matching or sending. */
 struct text {
 	__u64 address;
-	__u64 limit;
-	__u64 at;
+	__u64 limit; /* its greatest length, in bytes */
+	__u64 at;    /* the offset of the next byte */
 	bool ends_at_nul;
 
+	/* For matching: a copy of some of the text, which begins at the offset window_at. */
 	__u64 window_at;
 	__u64 window_bytes;
 	__u8 window[TEXT_WINDOW_BYTES];
 
 	__u32 pattern_at;
-	/* Where to go on from if what follows the last * does not match. */
+	/* Where to try again if what follows the last * of the pattern does not match. */
 	__u32 retry_pattern_at;
 	__u64 retry_at;
 };
 
-/* Pointers of the target that a step is going through. */
+/* The array of pointers in the target that the running op is sending as a list. */
 struct list {
 	__u64 address;
-	__u64 lengths;
+	__u64 lengths; /* the address of the elements' lengths, or 0 */
 	__u64 count;
 	__u64 row_length; /* 0 unless the pointers come in rows */
 	__u64 next;
@@ -42,26 +46,28 @@ struct list {
 };
 
 struct machine {
-	__u64 slots[PMUD_MACHINE_REGISTERS];
-	__u8 unknown[PMUD_MACHINE_REGISTERS];
+	__u64 registers[PMUD_REGISTER_COUNT];
+	__u8 unknown[PMUD_REGISTER_COUNT]; /* 0, or an enum pmud_unknown */
 
 	__u32 first_op;
 	bool is_rejected;
-	/* The call did not return, so its memory is not there to read. */
-	bool is_blind;
+	/* The call ended without returning, so the memory that it used may be gone. */
+	bool has_not_returned;
 	__u32 held_value_chunks;
 
-	/* The memory around the last load, since the next is often beside it. 0 if there is none.
+	/*
+	 * A copy of the memory around the last load, since the next load is often beside it.
+	 * block_at is its address, or 0 if there is none.
 	 */
 	__u64 block_at;
 	__u8 block[BLOCK_BYTES + sizeof(__u64)];
 
-	/* Of the step that is running. */
+	/* The rest belongs to the op that is running. */
 	__u64 result;
 	__u8 why_unknown;
 	struct text text;
 	struct list list;
-	struct pmud_value_chunk piece;
+	struct pmud_value_chunk chunk;
 };
 
 _Static_assert(sizeof(struct machine) < MAX_STORAGE_BYTES, "");
@@ -84,7 +90,8 @@ static __always_inline bool read_target(void *to, __u32 bytes, __u64 address)
 	return !bpf_probe_read_user(to, bytes, (void *)address);
 }
 
-static __always_inline long fail_step(struct machine *m, __u8 why)
+/* Makes the op's result unknown. Returns 1, which ends a bpf_loop. */
+static __always_inline long fail_op(struct machine *m, __u8 why)
 {
 	m->why_unknown = why;
 	return 1;
@@ -92,7 +99,7 @@ static __always_inline long fail_step(struct machine *m, __u8 why)
 
 static __always_inline long fail_read(struct machine *m, __u64 address)
 {
-	return fail_step(m, address < PMUD_PAGE_BYTES ? PMUD_VALUE_NULL_POINTER
+	return fail_op(m, address < PMUD_PAGE_BYTES ? PMUD_VALUE_NULL_POINTER
 						      : PMUD_VALUE_UNREADABLE);
 }
 

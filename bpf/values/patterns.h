@@ -1,12 +1,17 @@
 /*
- * Matches a string of the target against a pattern, reading no more of it than it must.
+ * Matches a string of the target against a pattern, for ==, != and globs.
+ *
+ * The string may be long, and its end may be near an unmapped page. So it is read a window at a
+ * time, and only as far as the pattern needs.
  */
-#ifndef PMUD_BPF_PATTERNS_H
-#define PMUD_BPF_PATTERNS_H
+#ifndef PMUD_BPF_VALUES_PATTERNS_H
+#define PMUD_BPF_VALUES_PATTERNS_H
 
 #include "bpf/values/machine.h"
 
-#define MAX_MATCH_STEPS (4 << 20)
+#define MAX_MATCH_ITERATIONS (4 << 20)
+/* The value of retry_pattern_at until the pattern has had a star. */
+#define NO_RETRY (~0U)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -15,7 +20,7 @@ struct {
 	__type(value, __u32); /* a byte, or an enum pmud_wildcard */
 } patterns SEC(".maps");
 
-/* A byte, PMUD_WILDCARD_END, or -1 if it cannot be read. */
+/* Returns the text's next byte, PMUD_WILDCARD_END at its end, or -1 if it cannot be read. */
 static __always_inline int next_byte(struct text *text)
 {
 	int byte;
@@ -53,13 +58,15 @@ static long match_byte(__u64 index, struct machine **ref)
 	if (!wanted)
 		return 1;
 	if (*wanted == PMUD_WILDCARD_ANY_TEXT) {
-		text->retry_pattern_at = ++text->pattern_at;
+		text->pattern_at++;
+		text->retry_pattern_at = text->pattern_at;
 		text->retry_at = text->at;
 		return 0;
 	}
 	byte = next_byte(text);
 	if (byte < 0)
 		return fail_read(m, text->address + text->at);
+	/* A star at the pattern's end matches whatever is left. */
 	if (*wanted == PMUD_WILDCARD_END && text->retry_pattern_at == text->pattern_at)
 		return end_match(m, true);
 	if (byte == PMUD_WILDCARD_END)
@@ -67,9 +74,11 @@ static long match_byte(__u64 index, struct machine **ref)
 	if (*wanted == byte || *wanted == PMUD_WILDCARD_ANY_BYTE) {
 		text->pattern_at++;
 		text->at++;
-	} else if (text->retry_pattern_at != ~0U) {
+	} else if (text->retry_pattern_at != NO_RETRY) {
+		/* Let the last star take one more byte. */
 		text->pattern_at = text->retry_pattern_at;
-		text->at = ++text->retry_at;
+		text->retry_at++;
+		text->at = text->retry_at;
 	} else {
 		return end_match(m, false);
 	}
@@ -83,13 +92,14 @@ static __always_inline void match_text(struct machine **ref, struct machine *m, 
 
 	text->window_at = 0;
 	text->window_bytes = 0;
-	text->retry_pattern_at = ~0U;
+	text->retry_pattern_at = NO_RETRY;
 	if (is_comm) {
 		bpf_get_current_comm(text->window, PMUD_COMM_BYTES);
 		text->window_bytes = PMUD_COMM_BYTES;
+		text->limit = PMUD_COMM_BYTES;
 	}
-	m->why_unknown = PMUD_VALUE_NO_ROOM; /* if the steps run out */
-	bpf_loop(MAX_MATCH_STEPS, match_byte, ref, 0);
+	m->why_unknown = PMUD_VALUE_NO_ROOM; /* this stays if the iterations run out */
+	bpf_loop(MAX_MATCH_ITERATIONS, match_byte, ref, 0);
 }
 
 #endif

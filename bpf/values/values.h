@@ -1,17 +1,25 @@
 /*
- * Filters a hit and takes its values, by running the steps that the symbolizer compiled for its
- * site. A step computes one slot from two others. A slot may be unknown, and then so is all that is
- * computed from it. The verifier has checked this interpreter, so no list of steps can do more
- * than read the target's memory.
+ * Filters a hit and captures its values, by interpreting the ops that were compiled for its site.
+ * abi/ops.h describes them.
+ *
+ * With an interpreter, a trace loads the same BPF code for one site as for 100,000, and no
+ * expression can fail the verifier. The verifier has checked the interpreter, so no list of ops can
+ * do more than read the target's memory. A hit goes through it like this:
+ *
+ *	save_registers(regs, m->registers);
+ *	if (!passes_filter(m, thread, program))
+ *		return;
+ *	take_values(m, thread, program);
+ *	save_values(m, values_of(hit));
+ *
+ * When a call ends, load_values(), run_at_end() and save_values() add what is known only then.
  */
 #ifndef PMUD_BPF_VALUES_H
 #define PMUD_BPF_VALUES_H
 
+#include "abi/op_arithmetic.h"
 #include "bpf/values/lists.h"
 #include "bpf/values/patterns.h"
-
-#define for_each_kept_slot(i)                                                                      \
-	for ((i) = 0; (i) < PMUD_MAX_KEPT_REGISTERS && (i) < config.kept_registers; (i)++)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -20,63 +28,22 @@ struct {
 	__type(value, struct pmud_op);
 } steps SEC(".maps");
 
-/* BPF has no signed division before Linux 6.6. */
-static __noinline __u64 divide(const struct pmud_op *step, __u64 left, __u64 right)
+static __always_inline __u64 right_side(const struct machine *m, const struct pmud_op *op)
 {
-	__u64 left_sign = step->is_signed ? (__s64)left >> 63 : 0;
-	__u64 right_sign = step->is_signed ? (__s64)right >> 63 : 0;
-
-	left = (left ^ left_sign) - left_sign;
-	right = (right ^ right_sign) - right_sign;
-	if (step->code == PMUD_CODE_REMAINDER)
-		return (left % right ^ left_sign) - left_sign;
-	return (left / right ^ left_sign ^ right_sign) - (left_sign ^ right_sign);
+	return m->registers[op->right] + op->operand;
 }
 
-static __always_inline __u64 compute(const struct pmud_op *step, __u64 left, __u64 right)
+static __always_inline void run_logical_op(struct machine *m, const struct pmud_op *op)
 {
-	switch (step->code) {
-	case PMUD_CODE_ADD:
-		return left + right;
-	case PMUD_CODE_SUBTRACT:
-		return left - right;
-	case PMUD_CODE_MULTIPLY:
-		return left * right;
-	case PMUD_CODE_AND:
-		return left & right;
-	case PMUD_CODE_OR:
-		return left | right;
-	case PMUD_CODE_XOR:
-		return left ^ right;
-	case PMUD_CODE_SHIFT_LEFT:
-		return left << right % 64;
-	case PMUD_CODE_SHIFT_RIGHT:
-		return step->is_signed ? (__u64)((__s64)left >> right % 64) : left >> right % 64;
-	case PMUD_CODE_EQUAL:
-		return left == right;
-	case PMUD_CODE_LESS:
-		return step->is_signed ? (__s64)left < (__s64)right : left < right;
-	case PMUD_CODE_GREATER:
-		return step->is_signed ? (__s64)left > (__s64)right : left > right;
-	default:
-		return divide(step, left, right);
-	}
-}
-
-/* A side that is known and false settles "both", and one that is true settles "either". */
-static __always_inline void combine(struct machine *m, const struct pmud_op *step)
-{
-	bool settling = step->code == PMUD_CODE_EITHER;
-
-	m->result = !settling;
-	if ((!m->unknown[step->left] && !!m->slots[step->left] == settling) ||
-	    (!m->unknown[step->right] && !!m->slots[step->right] == settling)) {
-		m->result = settling;
+	m->result = !pmud_deciding_truth(op);
+	if (pmud_side_decides(op, m->registers[op->left], m->unknown[op->left]) ||
+	    pmud_side_decides(op, m->registers[op->right], m->unknown[op->right])) {
+		m->result = pmud_deciding_truth(op);
 		m->why_unknown = 0;
 	}
 }
 
-/* The result may have more bytes, which are cut off later. */
+/* This may put more than `bytes` into the result, which is cut to its width later. */
 static __always_inline bool load(struct machine *m, __u64 address, __u64 bytes)
 {
 	__u64 offset = address % BLOCK_BYTES;
@@ -93,105 +60,122 @@ static __always_inline bool load(struct machine *m, __u64 address, __u64 bytes)
 	return true;
 }
 
-static __noinline void run_load(struct machine *m, const struct pmud_op *step)
+static __noinline void run_load(struct machine *m, const struct pmud_op *op)
 {
-	__u64 address = m->slots[step->left] + m->slots[step->right] + step->operand;
+	__u64 address = m->registers[op->left] + right_side(m, op);
+	__u64 bytes = 8 - op->spare_bits / 8 % 8;
 
-	if (!load(m, address, 8 - step->spare_bits / 8 % 8))
+	if (!load(m, address, bytes))
 		fail_read(m, address);
 }
 
-static __always_inline void use_memory(struct machine **ref, struct machine *m,
-				       const struct pmud_op *step)
+/* The NUL at the end of the thread's name counts as one of its elements. */
+static __noinline void load_comm_byte(struct machine *m, __u64 index)
+{
+	__u8 *comm = m->text.window;
+
+	/* Older kernels leave the bytes after the NUL as they were. */
+	__builtin_memset(comm, 0, PMUD_COMM_BYTES);
+	bpf_get_current_comm(comm, PMUD_COMM_BYTES);
+	if (index >= PMUD_COMM_BYTES)
+		fail_op(m, PMUD_VALUE_OUT_OF_BOUNDS);
+	barrier_var(index);
+	if (index && !comm[(index - 1) % PMUD_COMM_BYTES])
+		fail_op(m, PMUD_VALUE_OUT_OF_BOUNDS);
+	m->result = comm[index % PMUD_COMM_BYTES];
+}
+
+static __always_inline void run_memory_op(struct machine **ref, struct machine *m,
+				       const struct pmud_op *op)
 {
 	struct text *text = &m->text;
 
-	text->address = m->slots[step->left];
-	text->limit = m->slots[step->right];
+	text->address = m->registers[op->left];
+	text->limit = m->registers[op->right];
 	text->at = 0;
-	text->ends_at_nul = step->ends_at_nul;
-	if (m->is_blind) {
-		fail_step(m, PMUD_VALUE_NO_RETURN);
-	} else if (step->code == PMUD_CODE_SEND) {
-		text->limit += step->operand;
-		take_blob(ref, m, step->to - PMUD_REGISTER_KEPT);
-	} else if (config.has_lists && step->code == PMUD_CODE_LENGTHS) {
+	text->ends_at_nul = op->ends_at_nul;
+	if (m->has_not_returned) {
+		fail_op(m, PMUD_VALUE_NO_RETURN);
+	} else if (op->code == PMUD_CODE_SEND) {
+		text->limit += op->operand;
+		take_blob(ref, m, op->to - PMUD_REGISTER_KEPT);
+	} else if (config.has_lists && op->code == PMUD_CODE_LENGTHS) {
 		m->list.lengths = text->address;
-		m->result = text->limit + step->operand;
-	} else if (config.has_lists && step->code == PMUD_CODE_SEND_LIST) {
-		take_list(ref, m, step);
+		m->result = text->limit + op->operand;
+	} else if (config.has_lists && op->code == PMUD_CODE_SEND_LIST) {
+		take_list(ref, m, op);
 	} else {
-		text->pattern_at = step->operand;
-		match_text(ref, m, step->code == PMUD_CODE_MATCH_COMM);
+		text->pattern_at = op->operand;
+		match_text(ref, m, op->code == PMUD_CODE_INPUT_MATCH);
 	}
 }
 
-static __always_inline void run_check(struct machine *m, const struct pmud_op *step)
+static __always_inline void run_check(struct machine *m, const struct pmud_op *op)
 {
-	m->result = m->slots[step->left];
-	if (!m->slots[step->right])
-		m->why_unknown = m->why_unknown ?: step->operand;
+	m->result = m->registers[op->left];
+	if (!m->registers[op->right])
+		m->why_unknown = m->why_unknown ?: op->operand;
 }
 
-/* Global, so that the verifier checks it once. */
-__noinline int run_rare_step(const struct pmud_op *step)
+/* Runs all but the most common ops. It is global so that the verifier checks it only once. */
+__noinline int run_rare_op(const struct pmud_op *op)
 {
 	struct machine *m = own_storage(&machines);
 	struct machine *ref = m;
 
-	if (!m || !step || !config.has_programs)
+	if (!m || !op || !config.has_programs)
 		return 0;
-	if (step->code == PMUD_CODE_MISSING)
-		fail_step(m, PMUD_VALUE_MISSING);
-	else if (step->code < PMUD_CODE_MISSING)
-		combine(m, step);
-	else if (step->code == PMUD_CODE_CHECK)
-		run_check(m, step);
-	else if (!m->why_unknown)
-		use_memory(&ref, m, step);
+	if (op->code == PMUD_CODE_MISSING)
+		fail_op(m, PMUD_VALUE_MISSING);
+	else if (pmud_is_logical_op(op))
+		run_logical_op(m, op);
+	else if (op->code == PMUD_CODE_CHECK)
+		run_check(m, op);
+	else if (m->why_unknown)
+		return 0;
+	else if (pmud_is_float_op(op))
+		m->result = pmud_compute_float_op(op, m->registers[op->left], right_side(m, op));
+	else if (op->code == PMUD_CODE_INPUT_ELEMENT)
+		load_comm_byte(m, right_side(m, op));
+	else
+		run_memory_op(&ref, m, op);
 	return 0;
 }
 
-static __always_inline __u64 cut_to_width(__u64 value, __u8 spare_bits, bool is_signed)
-{
-	value <<= spare_bits % 64;
-	return is_signed ? (__u64)((__s64)value >> spare_bits % 64) : value >> spare_bits % 64;
-}
-
-static long run_step(__u64 index, struct machine **ref)
+/* The callback of bpf_loop. Returns 1 to stop, once the hit is rejected. */
+static long run_op(__u64 index, struct machine **ref)
 {
 	struct machine *m = *ref;
 	__u32 number = m->first_op + index;
-	const struct pmud_op *step = bpf_map_lookup_elem(&steps, &number);
+	const struct pmud_op *op = bpf_map_lookup_elem(&steps, &number);
 	__u64 result;
 
-	if (!step)
+	if (!op)
 		return 1;
 
-	m->why_unknown = m->unknown[step->left] ?: m->unknown[step->right];
-	if (step->code < PMUD_CODE_BOTH) {
-		__u64 right = m->slots[step->right] + step->operand;
+	m->why_unknown = m->unknown[op->left] ?: m->unknown[op->right];
+	if (pmud_is_integer_op(op)) {
+		__u64 right = right_side(m, op);
 
-		if (!right && (step->code == PMUD_CODE_DIVIDE || step->code == PMUD_CODE_REMAINDER))
+		if (pmud_divides_by_zero(op, right))
 			m->why_unknown = m->why_unknown ?: PMUD_VALUE_DIVISION_BY_ZERO;
-		m->result = compute(step, m->slots[step->left], right);
-	} else if (step->code == PMUD_CODE_LOAD && !m->is_blind && !m->why_unknown) {
-		run_load(m, step);
+		m->result = pmud_compute_integer_op(op, m->registers[op->left], right);
+	} else if (op->code == PMUD_CODE_LOAD && !m->has_not_returned && !m->why_unknown) {
+		run_load(m, op);
 	} else {
-		run_rare_step(step);
+		run_rare_op(op);
 	}
-	result = cut_to_width(read_once(m->result), step->spare_bits, step->is_signed) ^
-		 step->negates;
-	m->slots[step->to] = result;
-	m->unknown[step->to] = m->why_unknown;
-	if (!step->is_required || (result && !m->why_unknown))
+	result = pmud_finish_result(op, read_once(m->result));
+	m->registers[op->to] = result;
+	m->unknown[op->to] = m->why_unknown;
+	if (!op->is_required || (result && !m->why_unknown))
 		return 0;
 	m->is_rejected = true;
 	return 1;
 }
 
 /* Returns whether the hit passes. */
-__noinline int run_steps(struct machine *m, __u32 first, __u32 count)
+__noinline int run_ops(struct machine *m, __u32 first, __u32 count)
 {
 	struct machine *ref = m;
 
@@ -200,75 +184,83 @@ __noinline int run_steps(struct machine *m, __u32 first, __u32 count)
 	m->first_op = first;
 	m->is_rejected = false;
 	m->block_at = 0;
-	bpf_loop(count, run_step, &ref, 0);
+	bpf_loop(count, run_op, &ref, 0);
 	return !m->is_rejected;
 }
 
-/* The caller has put the registers into their slots. */
+/* The caller has copied the processor's registers into the machine's. */
 static __always_inline bool passes_filter(struct machine *m, const struct thread *thread,
 					  const struct pmud_program *program)
 {
-	m->slots[PMUD_REGISTER_PID] = thread->pid;
-	m->slots[PMUD_REGISTER_TID] = thread->tid;
-	m->slots[PMUD_REGISTER_CPU] = bpf_get_smp_processor_id();
-	m->is_blind = false;
-	return !program->filter.count || run_steps(m, program->filter.first, program->filter.count);
+	m->registers[PMUD_REGISTER_PID] = thread->pid;
+	m->registers[PMUD_REGISTER_TID] = thread->tid;
+	m->registers[PMUD_REGISTER_CPU] = bpf_get_smp_processor_id();
+	m->has_not_returned = false;
+	if (!program->filter.count)
+		return true;
+	return run_ops(m, program->filter.first, program->filter.count);
 }
 
-/* After the filter, whose slots it may use. */
+/* This comes after passes_filter(), since it may use the registers that that has set. */
 static __always_inline void take_values(struct machine *m, struct thread *thread,
 					const struct pmud_program *program)
 {
 	m->held_value_chunks = 0;
-	m->piece.serial = next_serial(thread);
+	m->chunk.serial = next_serial(thread);
 	if (program->at_entry.count)
-		run_steps(m, program->at_entry.first, program->at_entry.count);
+		run_ops(m, program->at_entry.first, program->at_entry.count);
 }
 
-/* Returns the slot's bit for pmud_values.unknown. Global, or the verifier tries each set of bits.
+/*
+ * Saves the register's value, or why it has none. Returns its bit of pmud_values.unknown. It is
+ * global, because otherwise the verifier would try every combination of those bits.
  */
-__noinline int save_slot(const struct machine *m, __u64 slot, __u64 *saved)
+__noinline int save_kept_register(const struct machine *m, __u64 number, __u64 *saved)
 {
-	if (!m || !saved || slot >= PMUD_MACHINE_REGISTERS)
+	if (!m || !saved || number >= PMUD_REGISTER_COUNT)
 		return 0;
-	*saved = m->unknown[slot] ?: m->slots[slot];
-	return !!m->unknown[slot];
+	*saved = m->unknown[number] ?: m->registers[number];
+	return !!m->unknown[number];
 }
 
+/* Copies the kept registers into a record. */
 static __noinline void save_values(const struct machine *m, struct pmud_values *values)
 {
-	__u64 i;
-
 	if (!config.kept_registers)
 		return;
-	values->serial = m->piece.serial;
+	values->serial = m->chunk.serial;
 	values->unknown = 0;
-	for_each_kept_slot(i) values->unknown |=
-		(__u64)(save_slot(m, PMUD_REGISTER_KEPT + i, &values->slots[i]) & 1) << i;
-}
+	for (__u64 i = 0; i < PMUD_MAX_KEPT_REGISTERS && i < config.kept_registers; i++) {
+		__u64 is_unknown = save_kept_register(m, PMUD_REGISTER_KEPT + i, &values->slots[i]);
 
-static __noinline void load_values(struct machine *m, const struct pmud_values *values)
-{
-	__u64 i;
-
-	for_each_kept_slot(i)
-	{
-		m->slots[PMUD_REGISTER_KEPT + i] = values->slots[i];
-		m->unknown[PMUD_REGISTER_KEPT + i] = values->slots[i] * (values->unknown >> i & 1);
+		values->unknown |= (is_unknown & 1) << i;
 	}
 }
 
-/* The caller has loaded the values that were kept at the entry. */
+/* Copies the kept registers back from the record of a call's entry. */
+static __noinline void load_values(struct machine *m, const struct pmud_values *values)
+{
+	for (__u64 i = 0; i < PMUD_MAX_KEPT_REGISTERS && i < config.kept_registers; i++) {
+		__u64 is_unknown = values->unknown >> i & 1;
+
+		m->registers[PMUD_REGISTER_KEPT + i] = values->slots[i];
+		/* A branch in place of the product would make the verifier try every combination. */
+		m->unknown[PMUD_REGISTER_KEPT + i] = values->slots[i] * is_unknown;
+	}
+}
+
+/* Returns whether the call passes. The caller has loaded the values that were kept at its entry. */
 static __always_inline bool run_at_end(struct machine *m, const struct thread *thread,
 				       const struct pmud_program *program)
 {
-	m->is_blind = thread->ending.ended != PMUD_ENDED_RETURN;
-	m->slots[PMUD_REGISTER_RETVAL] = thread->registers[PMUD_REG_RESULT];
-	m->slots[PMUD_REGISTER_DURATION] = thread->ending.duration_ns;
-	m->slots[PMUD_REGISTER_ENDING] = thread->ending.ended;
-	m->unknown[PMUD_REGISTER_RETVAL] = m->is_blind * PMUD_VALUE_NO_RETURN;
+	m->has_not_returned = thread->ending.ended != PMUD_ENDED_RETURN;
+	m->registers[PMUD_REGISTER_RETVAL] = thread->registers[PMUD_REG_RESULT];
+	m->registers[PMUD_REGISTER_DURATION] = thread->ending.duration_ns;
+	m->registers[PMUD_REGISTER_ENDING] = thread->ending.ended;
+	/* This is a product, not a branch, so that the verifier has only one path to follow. */
+	m->unknown[PMUD_REGISTER_RETVAL] = m->has_not_returned * PMUD_VALUE_NO_RETURN;
 	m->unknown[PMUD_REGISTER_DURATION] = m->unknown[PMUD_REGISTER_RETVAL];
-	return run_steps(m, program->at_end.first, program->at_end.count);
+	return run_ops(m, program->at_end.first, program->at_end.count);
 }
 
 #endif

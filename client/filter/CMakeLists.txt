@@ -1,2 +1,2 @@
 pmud_module(
-  USES client/views/parts common expr trace)
+  USES abi common expr expr/compile expr/ops proto trace)

@@ -5,103 +5,50 @@
 
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "daemon/symbols/value_check.h"
 #include "expr/expression.h"
+#include "expr/ops/abi_op.h"
 #include "trace/model.h"
 
 namespace pmud {
 namespace {
 
-using Program = sym::Program;
-using Step = sym::Step;
+using OpList = google::protobuf::RepeatedPtrField<sym::Op>;
 
-static_assert(int{PMUD_REGISTER_ZERO} == Program::SLOT_ZERO &&
-              int{PMUD_REGISTER_RETVAL} == Program::SLOT_RETVAL &&
-              int{PMUD_REGISTER_KEPT} == Program::SLOT_KEPT &&
-              int{PMUD_MACHINE_REGISTERS} == Program::SLOT_END &&
-              PMUD_MAX_KEPT_REGISTERS == Program::SLOT_TEMPORARY - Program::SLOT_KEPT);
-static_assert(int{PMUD_CODE_BOTH} == Step::CODE_BOTH &&
-              int{PMUD_CODE_SEND_LIST} == Step::CODE_SEND_LIST &&
-              int{PMUD_CODE_CHECK} == Step::CODE_CHECK &&
-              int{PMUD_WILDCARD_ANY_TEXT} == sym::WILDCARD_ANY_TEXT);
-static_assert(int{PMUD_VALUE_OUT_OF_BOUNDS} == pb::VALUE_OUT_OF_BOUNDS &&
-              int{PMUD_VALUE_NEGATIVE_LENGTH} == pb::VALUE_NEGATIVE_LENGTH);
-
+// These limit all the programs of a trace together.
 constexpr size_t kMaxOps = 4'000'000;
 constexpr size_t kMaxPatternBytes = 16'000'000;
 
-bool IsSound(const pb::Field& field) {
-  if (!pb::Field::Kind_IsValid(field.kind()) || field.bytes() > sizeof(uint64_t)) return false;
-  if (field.name().size() > kMaxNameBytes || field.missing().size() > kMaxNameBytes) return false;
-  if (field.is_list() && (field.is_array() || !IsBlob(field))) return false;
-  // Only one that is never known may lack a size.
-  return field.bytes() > 0 || (!field.missing().empty() && !field.is_array());
+bool IsSend(const sym::Op& op) {
+  return op.code() == PMUD_CODE_SEND || op.code() == PMUD_CODE_SEND_LIST;
 }
 
-// Of the recorded slots, it may write only those that the program says it keeps.
-bool HasSoundSlots(const Step& step, const Program& program) {
-  if (std::max({step.to(), step.left(), step.right()}) >= Program::SLOT_END) return false;
-  return step.to() >= Program::SLOT_TEMPORARY ||
-         step.to() - Program::SLOT_KEPT < program.kept_registers();
+// The filter is the ops up to the last one that can reject a hit.
+uint32_t CountFilterOps(const OpList& ops) {
+  int count = ops.size();
+  while (count > 0 && !ops[count - 1].is_required()) --count;
+  return count;
 }
 
-bool IsSound(const Step& step, const sym::Site& site) {
-  if (!Step::Code_IsValid(step.code()) || step.bits() >= 64) return false;
-  if (!HasSoundSlots(step, site.program())) return false;
-  const auto operand = static_cast<uint64_t>(step.operand());
-  const bool fills_field =
-      step.to() - Program::SLOT_KEPT < static_cast<uint32_t>(site.fields_size());
-  switch (step.code()) {
-    case Step::CODE_LOAD:
-      return step.bits() % 8 == 0;
-    case Step::CODE_MATCH:
-    case Step::CODE_MATCH_COMM:
-      return operand < static_cast<uint64_t>(site.program().patterns_size());
-    case Step::CODE_SEND:
-      return fills_field;
-    case Step::CODE_SEND_LIST:
-      return fills_field && operand <= kMaxListElements;
-    case Step::CODE_CHECK:
-      return operand > pb::VALUE_MISSING && operand <= pb::ValueState_MAX;
-    default:
-      return true;
+// The program's patterns begin at the index `first_pattern` of the trace's table of patterns.
+pmud_op_range AppendOps(const OpList& ops, size_t first_pattern, std::vector<pmud_op>& table) {
+  const pmud_op_range range{static_cast<uint32_t>(table.size()), static_cast<uint32_t>(ops.size())};
+  for (const sym::Op& op : ops) {
+    pmud_op stored = ToAbiOp(op);
+    if (op.code() == PMUD_CODE_MATCH || op.code() == PMUD_CODE_INPUT_MATCH)
+      stored.operand += static_cast<int64_t>(first_pattern);
+    table.push_back(stored);
   }
+  return range;
 }
 
-// The symbolizer reads hostile files, so every size and index in its answer is checked before root
-// uses it. A site without a program keeps no slots, and so can have no fields.
-Result<> CheckValues(const sym::Site& site) {
-  const Program& program = site.program();
-  const size_t most_fields = std::min<size_t>(program.kept_registers(), kMaxFields);
-  if (program.kept_registers() > PMUD_MAX_KEPT_REGISTERS ||
-      static_cast<size_t>(site.fields_size()) > most_fields) {
-    return Fail("the symbolizer's answer has too many values");
-  }
-  for (const pb::Field& field : site.fields()) {
-    if (!IsSound(field)) return Fail("the symbolizer's answer has a value of an impossible type");
-  }
-  for (const auto* steps : {&program.at_entry(), &program.at_end()}) {
-    for (const Step& step : *steps) {
-      if (!IsSound(step, site)) return Fail("the symbolizer's answer has an impossible step");
-    }
-  }
-  const auto& patterns = program.patterns();
-  if (!patterns.empty() && (*patterns.rbegin() != sym::WILDCARD_END ||
-                            std::ranges::max(patterns) > sym::WILDCARD_ANY_TEXT)) {
-    return Fail("the symbolizer's answer has an impossible pattern");
-  }
-  return Ok{};
-}
-
-bool AnyStep(const google::protobuf::RepeatedPtrField<Step>& steps, bool (Step::*has)() const) {
-  return std::any_of(steps.begin(), steps.end(), [has](const Step& step) { return (step.*has)(); });
-}
-
-uint8_t SpareBits(const Step& step) { return (64 - step.bits()) % 64; }
-
-bool OnlyKeepsRetval(const Step& step) {
-  return step.code() == Step::CODE_ADD && step.left() == Program::SLOT_ZERO &&
-         step.right() == Program::SLOT_RETVAL && step.operand() == 0 && !step.is_required() &&
-         step.to() - Program::SLOT_KEPT < PMUD_MAX_KEPT_REGISTERS;
+bool OnlyKeepsRetval(const OpList& ops) {
+  if (ops.size() != 1) return false;
+  const sym::Op& op = ops[0];
+  const bool copies_retval = op.code() == PMUD_CODE_ADD && op.left() == PMUD_REGISTER_ZERO &&
+                             op.right() == PMUD_REGISTER_RETVAL && op.operand() == 0;
+  const bool is_kept = op.to() >= PMUD_REGISTER_KEPT && op.to() < PMUD_REGISTER_TEMPORARY;
+  return copies_retval && is_kept && !op.is_required();
 }
 
 std::optional<uint8_t> FieldNamed(const pb::Probe& probe, const std::string& name) {
@@ -111,163 +58,171 @@ std::optional<uint8_t> FieldNamed(const pb::Probe& probe, const std::string& nam
   return std::nullopt;
 }
 
-// The slot of one that is always missing holds nothing.
-bool IsPlainNumber(const pb::Probe& probe, std::optional<uint8_t> field) {
+// The register of a string holds only its length, and that of a field that is always missing holds
+// nothing.
+bool IsNumberInRegister(const pb::Probe& probe, std::optional<uint8_t> field) {
   return field && !IsBlob(probe.fields(*field)) && probe.fields(*field).missing().empty();
 }
 
-Result<> CheckName(const pb::Header& header, const char* flag, const std::string& name,
-                   bool needs_number) {
+// Tells a probe's program which of its registers to group by and to add up. If the engine cannot do
+// that, as for a string, the hits go to the daemon as records.
+void SetGroupRegisters(const pb::Grouping& grouping, const pb::Probe& probe,
+                       pmud_program& program) {
+  bool can_group = grouping.values_size() <= PMUD_MAX_KEY_VALUES;
+  for (int i = 0; i < std::min(grouping.values_size(), PMUD_MAX_KEY_VALUES); ++i) {
+    const std::optional<uint8_t> field = FieldNamed(probe, grouping.values(i));
+    program.key_values[i] = field.value_or(0);
+    if (!IsNumberInRegister(probe, field)) can_group = false;
+  }
+  if (!grouping.sum().empty()) {
+    const std::optional<uint8_t> field = FieldNamed(probe, grouping.sum());
+    program.sum = field.value_or(0);
+    if (!IsNumberInRegister(probe, field) || probe.fields(*field).kind() == pb::Field::KIND_FLOAT)
+      can_group = false;
+  }
+  program.needs_records = static_cast<uint8_t>(!can_group);
+}
+
+// Returns the first field of that name that any probe has. If there is none, the error suggests
+// those, and the `other_keys`, that are spelt like it.
+Result<const pb::Field*> FindGroupedField(const pb::Header& header, std::string_view flag,
+                                          const std::string& name,
+                                          std::initializer_list<std::string_view> other_keys) {
   NearMatches near(name);
-  for (const char* key : {"stack", "caller", "pid", "comm"}) near.Consider(needs_number ? "" : key);
+  for (const std::string_view key : other_keys) near.Consider(key);
   for (const pb::Probe& probe : header.probes()) {
     for (const pb::Field& field : probe.fields()) {
+      if (field.name() == name) return &field;
       near.Consider(field.name());
-      if (field.name() != name) continue;
-      if (!needs_number || !IsBlob(field)) return Ok{};
-      return Error{fmt::format("{} needs a number, and {} is none.", flag, Printable(name)),
-                   kWrongUsage};
     }
   }
-  return Error{
-      Printable(fmt::format("{} has no \"{}\". {}", flag, name,
-                            near.Suggestion("Name a captured value, or a member of one."))),
-      kWrongUsage};
+  const std::string fix = near.Suggestion("Name a captured value, or a member of one.");
+  return Error{Printable(fmt::format("{} has no \"{}\". {}", flag, name, fix)), kWrongUsage};
+}
+
+Result<> CheckGroupedNames(const pb::Header& header, const pb::Grouping& grouping) {
+  for (const std::string& name : grouping.values())
+    PMUD_TRY(FindGroupedField(header, "--by", name, {"stack", "caller", "pid", "comm"}));
+  if (grouping.sum().empty()) return Ok{};
+  PMUD_ASSIGN(const pb::Field* sum, FindGroupedField(header, "--sum", grouping.sum(), {}));
+  if (!IsBlob(*sum)) return Ok{};
+  return Error{fmt::format("--sum needs a number, and {} is none.", Printable(grouping.sum())),
+               kWrongUsage};
 }
 
 }  // namespace
 
-pmud_program ValuePlan::Store(const Program& program) {
-  Instrumentation& instrumentation = plan_.instrumentation;
-  const auto patterns = static_cast<int64_t>(instrumentation.patterns.size());
-  instrumentation.patterns.insert(instrumentation.patterns.end(), program.patterns().begin(),
-                                  program.patterns().end());
-  const auto store = [&](auto first, auto last) {
-    const pmud_op_range range{static_cast<uint32_t>(instrumentation.ops.size()),
-                              static_cast<uint32_t>(last - first)};
-    std::transform(first, last, std::back_inserter(instrumentation.ops), [&](const Step& step) {
-      const bool matches = step.code() == Step::CODE_MATCH || step.code() == Step::CODE_MATCH_COMM;
-      sends_ = sends_ || step.code() == Step::CODE_SEND || step.code() == Step::CODE_SEND_LIST;
-      return pmud_op{static_cast<uint8_t>(step.code()),
-                     static_cast<uint8_t>(step.to()),
-                     static_cast<uint8_t>(step.left()),
-                     static_cast<uint8_t>(step.right()),
-                     SpareBits(step),
-                     static_cast<uint8_t>(step.is_signed()),
-                     static_cast<uint8_t>(step.negates()),
-                     static_cast<uint8_t>(step.is_required()),
-                     static_cast<uint8_t>(step.ends_at_nul()),
-                     step.operand() + (matches ? patterns : 0)};
-    });
-    return range;
-  };
-  const auto& at_entry = program.at_entry();
-  const auto filtered = std::find_if(at_entry.rbegin(), at_entry.rend(), [](const Step& step) {
-                          return step.is_required();
-                        }).base();
-  pmud_program stored{store(at_entry.begin(), filtered), store(filtered, at_entry.end())};
-  const auto& at_end = program.at_end();
-  if (at_end.size() == 1 && OnlyKeepsRetval(at_end[0])) {
-    stored.retval_place = at_end[0].to() - Program::SLOT_KEPT + 1;
-    stored.retval_spare_bits = SpareBits(at_end[0]);
-    stored.retval_is_signed = static_cast<uint8_t>(at_end[0].is_signed());
+pmud_program ValuePlan::Store(const sym::Program& program) {
+  std::vector<pmud_op>& ops = plan_.instrumentation.ops;
+  std::vector<uint32_t>& patterns = plan_.instrumentation.patterns;
+  const size_t first_pattern = patterns.size();
+  patterns.insert(patterns.end(), program.patterns().begin(), program.patterns().end());
+
+  const pmud_op_range entry = AppendOps(program.at_entry(), first_pattern, ops);
+  const uint32_t filter_ops = CountFilterOps(program.at_entry());
+  pmud_program stored{.filter = {entry.first, filter_ops},
+                      .at_entry = {entry.first + filter_ops, entry.count - filter_ops}};
+  if (OnlyKeepsRetval(program.at_end())) {
+    const pmud_op copy = ToAbiOp(program.at_end(0));
+    stored.retval_register_plus_one = copy.to - PMUD_REGISTER_KEPT + 1;
+    stored.retval_spare_bits = copy.spare_bits;
+    stored.retval_is_signed = copy.is_signed;
   } else {
-    stored.at_end = store(at_end.begin(), at_end.end());
+    stored.at_end = AppendOps(program.at_end(), first_pattern, ops);
   }
+
+  if (std::ranges::any_of(program.at_entry(), IsSend) ||
+      std::ranges::any_of(program.at_end(), IsSend)) {
+    sends_value_chunks_ = true;
+  }
+  if (std::ranges::any_of(program.at_end(), &sym::Op::may_fault)) may_fault_at_end_ = true;
+  if (std::ranges::any_of(program.at_end(), &sym::Op::is_required)) filters_at_end_ = true;
   return stored;
 }
 
 Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
-  PMUD_TRY(CheckValues(site));
+  PMUD_TRY(CheckSiteValues(site));
   if (!site.has_program()) return Ok{};
-  const Program& program = site.program();
+  const sym::Program& program = site.program();
   Instrumentation& instrumentation = plan_.instrumentation;
   const auto [stored, is_new] = programs_.try_emplace(program.SerializeAsString());
   if (is_new) stored->second = Store(program);
-  if (instrumentation.ops.size() > kMaxOps)
+  if (instrumentation.ops.size() > kMaxOps) {
     return Fail("the values take over {} steps in all. Probe fewer functions.",
                 WithCommas(kMaxOps));
-  if (instrumentation.patterns.size() > kMaxPatternBytes)
+  }
+  if (instrumentation.patterns.size() > kMaxPatternBytes) {
     return Fail("the filters compare over {} bytes of text in all. Probe fewer functions.",
                 WithCommas(kMaxPatternBytes));
-  instrumentation.sites.back().action.program = stored->second;
-  instrumentation.sites.back().may_fault = AnyStep(program.at_entry(), &Step::may_fault);
-  may_fault_at_end_ = may_fault_at_end_ || AnyStep(program.at_end(), &Step::may_fault);
-  filters_at_end_ = filters_at_end_ || AnyStep(program.at_end(), &Step::is_required);
-  instrumentation.may_fault =
-      instrumentation.may_fault || instrumentation.sites.back().may_fault || may_fault_at_end_;
-  instrumentation.settings.kept_registers =
-      std::max<uint32_t>(instrumentation.settings.kept_registers, program.kept_registers());
-
-  for (const std::string& source : spec.captures()) ++expressions_[source].uses;
-  ++expressions_[spec.filter()].uses;
-  if (spec.all_args()) ++expressions_["--args"].uses;
-  std::set<std::string_view> seen;
-  for (const sym::Fault& fault : site.faults()) {
-    if (!seen.insert(fault.expression()).second) continue;
-    Expression& expression = expressions_[fault.expression()];
-    if (expression.faults++ == 0) expression.first_fault = fault.message();
-    const std::string name = plan_.ProbeName(plan_.probes.size() - 1);
-    if (expression.probes.empty() || expression.probes.back() != name)
-      expression.probes.push_back(name);
   }
+
+  ProbeSite& probe_site = instrumentation.sites.back();
+  probe_site.action.program = stored->second;
+  probe_site.may_fault = std::ranges::any_of(program.at_entry(), &sym::Op::may_fault);
+  if (probe_site.may_fault || may_fault_at_end_) instrumentation.may_fault = true;
+  uint32_t& kept_registers = instrumentation.settings.kept_registers;
+  kept_registers = std::max(kept_registers, program.kept_registers());
+  CountUses(spec, site);
   return Ok{};
 }
 
-Result<> ValuePlan::ReportFaults() {
-  for (const auto& [source, expression] : expressions_) {
-    if (expression.faults == 0) continue;
-    const std::string& fault = expression.first_fault;
-    if (expression.faults >= expression.uses)
-      return Error{fmt::format("{}: {}", Printable(expression.probes.front()), fault), kWrongUsage};
+void ValuePlan::CountUses(const pb::Spec& spec, const sym::Site& site) {
+  for (const std::string& source : spec.captures()) ++uses_by_source_[source].sites;
+  ++uses_by_source_[spec.filter()].sites;
+  if (spec.all_args()) ++uses_by_source_["--args"].sites;
+
+  std::set<std::string_view> counted;
+  for (const sym::ExpressionError& error : site.errors()) {
+    if (counted.contains(error.expression())) continue;
+    counted.insert(error.expression());
+    ExpressionUse& use = uses_by_source_[error.expression()];
+    if (use.failed_sites == 0) use.first_error = error.message();
+    ++use.failed_sites;
+    // The copies of a function are probes of one name, which follow each other.
+    const std::string probe = plan_.ProbeName(plan_.probes.size() - 1);
+    if (use.failed_probes.empty() || use.failed_probes.back() != probe)
+      use.failed_probes.push_back(probe);
+  }
+}
+
+Result<> ValuePlan::ReportExpressionErrors() {
+  for (const auto& [source, use] : uses_by_source_) {
+    if (use.failed_sites == 0) continue;
+    const std::string& error = use.first_error;
+    if (use.failed_sites >= use.sites)
+      return Error{fmt::format("{}: {}", Printable(use.failed_probes.front()), error), kWrongUsage};
     plan_.notices.push_back(fmt::format("\"{}\" has no value at {} of {} sites, in {}: {}", source,
-                                        WithCommas(expression.faults), WithCommas(expression.uses),
-                                        Several(expression.probes),
-                                        fault.substr(0, fault.find('\n'))));
+                                        WithCommas(use.failed_sites), WithCommas(use.sites),
+                                        Several(use.failed_probes),
+                                        error.substr(0, error.find('\n'))));
   }
   return Ok{};
 }
 
 Result<> ValuePlan::PlanGroups() {
   const pb::Grouping& grouping = plan_.grouping;
-  for (const std::string& name : grouping.values())
-    PMUD_TRY(CheckName(plan_.header, "--by", name, false));
-  if (!grouping.sum().empty()) PMUD_TRY(CheckName(plan_.header, "--sum", grouping.sum(), true));
+  PMUD_TRY(CheckGroupedNames(plan_.header, grouping));
   HitSettings& settings = plan_.instrumentation.settings;
   if (settings.output != PMUD_OUTPUT_GROUPS) return Ok{};
   settings.key_values = std::min(grouping.values_size(), PMUD_MAX_KEY_VALUES);
-  settings.has_sum = static_cast<uint8_t>(!grouping.sum().empty());
-  for (int index = 0; index < plan_.header.probes_size(); ++index) {
-    const pb::Probe& probe = plan_.header.probes(index);
-    pmud_program& program = plan_.instrumentation.sites[index].action.program;
-    bool is_countable = grouping.values_size() <= PMUD_MAX_KEY_VALUES;
-    for (int i = 0; i < settings.key_values; ++i) {
-      const std::optional<uint8_t> field = FieldNamed(probe, grouping.values(i));
-      is_countable = is_countable && IsPlainNumber(probe, field);
-      program.key_values[i] = field.value_or(0);
-    }
-    if (settings.has_sum != 0) {
-      const std::optional<uint8_t> field = FieldNamed(probe, grouping.sum());
-      is_countable = is_countable && IsPlainNumber(probe, field) &&
-                     probe.fields(*field).kind() != pb::Field::KIND_FLOAT;
-      program.sum = field.value_or(0);
-    }
-    program.needs_records = static_cast<uint8_t>(!is_countable);
-  }
+  settings.has_sum = !grouping.sum().empty();
+  for (int i = 0; i < plan_.header.probes_size(); ++i)
+    SetGroupRegisters(grouping, plan_.header.probes(i),
+                      plan_.instrumentation.sites[i].action.program);
   return Ok{};
 }
 
 Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
-  PMUD_TRY(ReportFaults());
+  PMUD_TRY(ReportExpressionErrors());
   PMUD_TRY(PlanGroups());
   HitSettings& settings = plan_.instrumentation.settings;
   const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
-  const bool counts = settings.output == PMUD_OUTPUT_GROUPS;
-  settings.holds_value_chunks = static_cast<uint8_t>(
-      request.returns() && sends_ && (rejects_at_end || settings.slowest_calls > 0));
+  const bool may_not_report_call = rejects_at_end || settings.slowest_calls > 0;
+  settings.holds_value_chunks = request.returns() && sends_value_chunks_ && may_not_report_call;
+  // Totals that are not grouped by stack need one only for a call that is among the slowest.
+  const bool totals_ignore_stack = settings.output == PMUD_OUTPUT_GROUPS && !settings.by_stack;
   settings.takes_stacks_late =
-      static_cast<uint8_t>(request.returns() && settings.max_stack > 0 &&
-                           (rejects_at_end || (counts && settings.by_stack == 0)));
+      request.returns() && settings.max_stack > 0 && (rejects_at_end || totals_ignore_stack);
   return Ok{};
 }
 

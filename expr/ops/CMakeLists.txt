@@ -1,2 +1,2 @@
 pmud_module(
-  USES common proto)
+  USES abi common proto trace)

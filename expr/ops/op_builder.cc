@@ -1,177 +1,229 @@
 #include "expr/ops/op_builder.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "abi/op_arithmetic.h"
+#include "expr/ops/abi_op.h"
 
 namespace pmud {
 namespace {
 
-using Program = sym::Program;
-using Step = sym::Step;
-
-// Slots that carry a value to the call's end are numbered from here until the fields are counted.
+// A value that is carried to the call's end takes a kept register after those of the fields. Until
+// the fields have been counted, such registers are numbered from here.
 constexpr uint32_t kFirstCarried = 1U << 20;
+
+Term ResultOf(const sym::Op& op, bool is_at_end) { return {op.to(), 0, is_at_end}; }
+
+void SetWidth(sym::Op& op, Width width) {
+  op.set_bits(width.bits % 64);
+  op.set_is_signed(width.is_signed);
+}
+
+// Returns nothing for a logical op, and for a result that is unknown.
+std::optional<uint64_t> FoldConstants(const pmud_op& op, uint64_t left, uint64_t right) {
+  if (pmud_is_float_op(&op))
+    return pmud_finish_result(&op, pmud_compute_float_op(&op, left, right));
+  if (!pmud_is_integer_op(&op) || pmud_divides_by_zero(&op, right)) return std::nullopt;
+  return pmud_finish_result(&op, pmud_compute_integer_op(&op, left, right));
+}
 
 }  // namespace
 
-void OpBuilder::BeginExpression(bool reads_at_end) {
-  reads_at_end_ = reads_at_end;
+void OpBuilder::BeginExpression(ReadTime read_time) {
+  read_time_ = read_time;
   temporaries_ = 0;
   missing_.clear();
 }
 
-OpBuilder::Steps& OpBuilder::StepsAt(bool is_at_end) {
-  return *(is_at_end ? program_.mutable_at_end() : program_.mutable_at_entry());
+OpBuilder::OpList& OpBuilder::OpsAt(bool is_at_end) {
+  return is_at_end ? *program_.mutable_at_end() : *program_.mutable_at_entry();
 }
 
-Term OpBuilder::InSlot(Term term) {
+// Only the right side of an op can have a constant added, and not even that if the code gives the
+// operand another meaning. Any other term must be computed into a register first.
+Term OpBuilder::WithoutOffset(Term term, bool is_used_at_end) {
   if (term.offset == 0) return term;
-  return ResultOf(Emit(Step::CODE_ADD, {}, term, term.is_at_end), term.is_at_end);
+  // A constant is loaded where it is used, which saves a kept register.
+  const bool is_at_end = term.is_at_end || (is_used_at_end && term.is_constant());
+  return ResultOf(Emit(PMUD_CODE_ADD, {}, term, is_at_end), is_at_end);
 }
 
-Term OpBuilder::Lasting(Term term) {
+Term OpBuilder::CarriedToEnd(Term term) {
   if (term.is_at_end || term.is_constant()) return term;
-  Emit(Step::CODE_ADD, {}, {term.slot}, false).set_to(kFirstCarried + carried_);
-  return {kFirstCarried + carried_++, term.offset, true};
+  const uint32_t carrier = kFirstCarried + carried_;
+  ++carried_;
+  Emit(PMUD_CODE_ADD, {}, {term.reg}, /*is_at_end=*/false).set_to(carrier);
+  return {.reg = carrier, .offset = term.offset, .is_at_end = true};
 }
 
-Step& OpBuilder::Emit(Code code, Term left, Term right, bool is_at_end) {
+sym::Op& OpBuilder::Emit(pmud_code code, Term left, Term right, bool is_at_end) {
   if (is_at_end) {
-    left = Lasting(left);
-    left.is_at_end = true;
-    right = Lasting(right);
+    left = CarriedToEnd(left);
+    right = CarriedToEnd(right);
   }
-  left = InSlot(left);
-  Step& step = *StepsAt(is_at_end).Add();
-  step.set_code(code);
-  step.set_to(Program::SLOT_TEMPORARY + temporaries_++);
+  left = WithoutOffset(left, is_at_end);
+  sym::Op& op = *OpsAt(is_at_end).Add();
+  op.set_code(code);
+  op.set_to(PMUD_REGISTER_TEMPORARY + temporaries_);
+  op.set_left(left.reg);
+  op.set_right(right.reg);
+  op.set_operand(right.offset);
+  ++temporaries_;
   most_temporaries_ = std::max(most_temporaries_, temporaries_);
-  step.set_left(left.slot);
-  step.set_right(right.slot);
-  step.set_operand(right.offset);
-  return step;
+  return op;
 }
 
-Term OpBuilder::Apply(Code code, Term left, Term right, Width width, bool negates) {
-  const bool is_at_end = left.is_at_end || right.is_at_end;
-  if (code == Step::CODE_BOTH || code == Step::CODE_EITHER) {
-    right.is_at_end = right.is_at_end || (is_at_end && right.is_constant());
-    right = InSlot(right);
+Term OpBuilder::Apply(pmud_code code, Term left, Term right, Width width, bool negates) {
+  if (left.is_constant() && right.is_constant()) {
+    sym::Op op;
+    op.set_code(code);
+    SetWidth(op, width);
+    op.set_negates(negates);
+    const std::optional<uint64_t> folded = FoldConstants(ToAbiOp(op), left.offset, right.offset);
+    if (folded) return Term::Constant(*folded);
   }
-  Step& step = Emit(code, left, right, is_at_end);
-  step.set_bits(width.bits % 64);
-  step.set_is_signed(width.is_signed);
-  step.set_negates(negates);
-  return ResultOf(step, is_at_end);
+  const bool is_at_end = left.is_at_end || right.is_at_end;
+  if (code == PMUD_CODE_LOGICAL_AND || code == PMUD_CODE_LOGICAL_OR)
+    right = WithoutOffset(right, is_at_end);
+  sym::Op& op = Emit(code, left, right, is_at_end);
+  SetWidth(op, width);
+  op.set_negates(negates);
+  return ResultOf(op, is_at_end);
 }
 
 Term OpBuilder::Add(Term left, Term right) {
   if (right.is_constant()) return left.Plus(right.offset);
-  return left.is_constant() ? right.Plus(left.offset) : Apply(Step::CODE_ADD, left, right);
+  if (left.is_constant()) return right.Plus(left.offset);
+  return Apply(PMUD_CODE_ADD, left, right);
 }
 
 Term OpBuilder::Narrow(Term term, Width width) {
-  if (width.bits == 64) return term;
-  if (!term.is_constant()) return Apply(Step::CODE_ADD, {}, term, width);
-  const uint64_t raised = static_cast<uint64_t>(term.offset) << (64 - width.bits);
-  return Term::Constant(width.is_signed ? static_cast<int64_t>(raised) >> (64 - width.bits)
-                                        : raised >> (64 - width.bits));
+  return width.bits == 64 ? term : Apply(PMUD_CODE_ADD, {}, term, width);
 }
 
 Term OpBuilder::Missing(std::string_view why) {
   if (missing_.empty()) missing_ = why;
-  return ResultOf(Emit(Step::CODE_MISSING, {}, {}, false), false);
+  return {Emit(PMUD_CODE_MISSING, {}, {}, /*is_at_end=*/false).to()};
 }
 
-Term OpBuilder::Below(Term value, Term limit, pb::ValueState otherwise) {
-  if (value.is_constant() && limit.is_constant() &&
-      static_cast<uint64_t>(value.offset) < static_cast<uint64_t>(limit.offset)) {
-    return value;
-  }
-  const Term holds = Apply(Step::CODE_LESS, value, limit);
-  Step& step = Emit(Step::CODE_CHECK, value, holds, holds.is_at_end);
-  step.set_operand(otherwise);
-  return ResultOf(step, holds.is_at_end);
+Term OpBuilder::CheckBelow(Term value, Term limit, pb::ValueState otherwise) {
+  const Term is_below = Apply(PMUD_CODE_LESS, value, limit);
+  if (is_below.is_constant() && is_below.offset != 0) return value;
+  sym::Op& op = Emit(PMUD_CODE_CHECK, value, is_below, is_below.is_at_end);
+  op.set_operand(otherwise);
+  return ResultOf(op, is_below.is_at_end);
 }
 
-Term OpBuilder::Load(Term address, Width width, bool is_stack) {
-  const bool is_at_end = address.is_at_end || (reads_at_end_ && !is_stack);
-  Step& step = Emit(Step::CODE_LOAD, {}, address, is_at_end);
-  step.set_bits(width.bits % 64);
-  step.set_is_signed(width.is_signed);
-  step.set_may_fault(!is_stack);
-  return ResultOf(step, is_at_end);
+Term OpBuilder::EmitLoad(Term address, Width width, bool is_at_end, bool may_fault) {
+  sym::Op& op = Emit(PMUD_CODE_LOAD, {}, address, is_at_end);
+  SetWidth(op, width);
+  op.set_may_fault(may_fault);
+  return ResultOf(op, is_at_end);
 }
 
-Term OpBuilder::Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm) {
-  const bool is_at_end =
-      text.address.is_at_end || text.bytes.is_at_end || (reads_at_end_ && !is_comm);
-  Term bytes = text.bytes;
-  bytes.is_at_end = bytes.is_at_end || (is_at_end && bytes.is_constant());
-  Step& step = Emit(is_comm ? Step::CODE_MATCH_COMM : Step::CODE_MATCH, text.address, InSlot(bytes),
-                    is_at_end);
-  step.set_operand(program_.patterns_size());
-  step.set_ends_at_nul(text.ends_at_nul);
-  step.set_may_fault(!is_comm);
+Term OpBuilder::Load(Term address, Width width) {
+  return EmitLoad(address, width, address.is_at_end || reads_at_end(), /*may_fault=*/true);
+}
+
+Term OpBuilder::LoadFromStack(Term address, Width width) {
+  return EmitLoad(address, width, address.is_at_end, /*may_fault=*/false);
+}
+
+// Returns the index of the pattern's first entry.
+int64_t OpBuilder::AddPattern(const TextPattern& pattern) {
+  const int64_t first = program_.patterns_size();
   program_.mutable_patterns()->Add(pattern.begin(), pattern.end());
-  program_.add_patterns(sym::WILDCARD_END);
-  return ResultOf(step, is_at_end);
+  return first;
 }
 
-Term OpBuilder::Send(const Span& blob) {
-  const bool is_at_end = blob.address.is_at_end || blob.bytes.is_at_end || reads_at_end_;
-  Step& step = Emit(Step::CODE_SEND, blob.address, blob.bytes, is_at_end);
-  step.set_ends_at_nul(blob.ends_at_nul);
-  step.set_may_fault(true);
-  return ResultOf(step, is_at_end);
+Term OpBuilder::Match(const MemoryRange& text, const TextPattern& pattern) {
+  const bool is_at_end = text.address.is_at_end || text.bytes.is_at_end || reads_at_end();
+  const Term bytes = WithoutOffset(text.bytes, is_at_end);
+  sym::Op& op = Emit(PMUD_CODE_MATCH, text.address, bytes, is_at_end);
+  op.set_operand(AddPattern(pattern));
+  op.set_ends_at_nul(text.ends_at_nul);
+  op.set_may_fault(true);
+  return ResultOf(op, is_at_end);
 }
 
-Term OpBuilder::SendList(const Span& pointers, const PointerList& list) {
-  const bool is_at_end =
-      pointers.address.is_at_end || list.count.is_at_end || list.lengths.is_at_end || reads_at_end_;
+Term OpBuilder::Send(const MemoryRange& blob) {
+  const bool is_at_end = blob.address.is_at_end || blob.bytes.is_at_end || reads_at_end();
+  sym::Op& op = Emit(PMUD_CODE_SEND, blob.address, blob.bytes, is_at_end);
+  op.set_ends_at_nul(blob.ends_at_nul);
+  op.set_may_fault(true);
+  return ResultOf(op, is_at_end);
+}
+
+Term OpBuilder::SendList(const MemoryRange& pointers, const PointerList& list) {
+  const bool is_at_end = pointers.address.is_at_end || list.count.is_at_end ||
+                         list.lengths.is_at_end || reads_at_end();
   const Term count =
-      ResultOf(Emit(Step::CODE_LENGTHS, list.lengths, list.count, is_at_end), is_at_end);
-  Step& step = Emit(Step::CODE_SEND_LIST, pointers.address, count, is_at_end);
-  step.set_operand(list.row_length);
-  step.set_ends_at_nul(pointers.ends_at_nul);
-  step.set_may_fault(true);
-  return ResultOf(step, is_at_end);
+      ResultOf(Emit(PMUD_CODE_LENGTHS, list.lengths, list.count, is_at_end), is_at_end);
+  sym::Op& op = Emit(PMUD_CODE_SEND_LIST, pointers.address, count, is_at_end);
+  op.set_operand(list.row_length);
+  op.set_ends_at_nul(pointers.ends_at_nul);
+  op.set_may_fault(true);
+  return ResultOf(op, is_at_end);
 }
 
-// The step that has just computed the term, or else a new one that copies it.
-Step& OpBuilder::LastStepOf(Term term) {
-  Steps& steps = StepsAt(term.is_at_end);
-  if (!steps.empty() && steps.rbegin()->to() == term.slot && term.offset == 0 &&
-      term.slot >= Program::SLOT_TEMPORARY && term.slot < kFirstCarried) {
-    return *steps.rbegin();
-  }
-  return Emit(Step::CODE_ADD, {}, term, term.is_at_end);
+Term OpBuilder::InputNumber(uint32_t input) {
+  return {Emit(PMUD_CODE_INPUT_NUMBER, {}, Term::Constant(input), /*is_at_end=*/false).to()};
 }
 
-void OpBuilder::Require(Term condition) { LastStepOf(condition).set_is_required(true); }
+Term OpBuilder::InputNotNull(uint32_t input) {
+  if (input == PMUD_INPUT_COMM) return Term::Constant(1);
+  return {Emit(PMUD_CODE_INPUT_NOT_NULL, {}, Term::Constant(input), /*is_at_end=*/false).to()};
+}
+
+Term OpBuilder::InputMatch(uint32_t input, const TextPattern& pattern) {
+  sym::Op& op = Emit(PMUD_CODE_INPUT_MATCH, Term::Constant(input), {}, /*is_at_end=*/false);
+  op.set_operand(AddPattern(pattern));
+  op.set_ends_at_nul(true);
+  return {op.to()};
+}
+
+Term OpBuilder::InputElement(uint32_t input, Term index, Width width, bool ends_at_nul) {
+  sym::Op& op = Emit(PMUD_CODE_INPUT_ELEMENT, Term::Constant(input), index, index.is_at_end);
+  SetWidth(op, width);
+  op.set_ends_at_nul(ends_at_nul);
+  return ResultOf(op, index.is_at_end);
+}
+
+// Returns the last op if that has just computed the term, and otherwise a new op that copies it.
+sym::Op& OpBuilder::OpThatComputes(Term term) {
+  OpList& ops = OpsAt(term.is_at_end);
+  const bool is_temporary = term.reg >= PMUD_REGISTER_TEMPORARY && term.reg < kFirstCarried;
+  if (is_temporary && term.offset == 0 && !ops.empty() && ops.rbegin()->to() == term.reg)
+    return *ops.rbegin();
+  return Emit(PMUD_CODE_ADD, {}, term, term.is_at_end);
+}
+
+void OpBuilder::Require(Term condition) { OpThatComputes(condition).set_is_required(true); }
 
 void OpBuilder::Keep(Term value, uint32_t field) {
-  LastStepOf(value).set_to(Program::SLOT_KEPT + field);
+  OpThatComputes(value).set_to(PMUD_REGISTER_KEPT + field);
 }
 
-Result<sym::Program> OpBuilder::Finish(uint32_t field_count) {
-  constexpr uint32_t kMaxKept = Program::SLOT_TEMPORARY - Program::SLOT_KEPT;
-  constexpr uint32_t kMaxTemporaries = Program::SLOT_END - Program::SLOT_TEMPORARY;
-  if (field_count + carried_ > kMaxKept) {
+Result<sym::Program> OpBuilder::FinishForKernel(uint32_t field_count) {
+  constexpr uint32_t kMaxTemporaries = PMUD_REGISTER_COUNT - PMUD_REGISTER_TEMPORARY;
+  if (field_count + carried_ > PMUD_MAX_KEPT_REGISTERS) {
     return Fail("over {} values would have to be kept until the call's end. Capture fewer.",
-                kMaxKept);
+                PMUD_MAX_KEPT_REGISTERS);
   }
   if (most_temporaries_ > kMaxTemporaries) {
     return Fail("an expression takes over {} steps. Simplify it, or split it at &&.",
                 kMaxTemporaries);
   }
-  const auto place = [&](uint32_t slot) {
-    return slot < kFirstCarried ? slot : Program::SLOT_KEPT + field_count + (slot - kFirstCarried);
+  const auto final_number = [&](uint32_t reg) {
+    if (reg < kFirstCarried) return reg;
+    return PMUD_REGISTER_KEPT + field_count + (reg - kFirstCarried);
   };
-  for (const bool is_at_end : {false, true}) {
-    for (Step& step : StepsAt(is_at_end)) {
-      step.set_to(place(step.to()));
-      step.set_left(place(step.left()));
-      step.set_right(place(step.right()));
+  for (OpList* ops : {program_.mutable_at_entry(), program_.mutable_at_end()}) {
+    for (sym::Op& op : *ops) {
+      op.set_to(final_number(op.to()));
+      op.set_left(final_number(op.left()));
+      op.set_right(final_number(op.right()));
     }
   }
   program_.set_kept_registers(field_count + carried_);

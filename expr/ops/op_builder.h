@@ -1,93 +1,126 @@
-// Writes the steps that the kernel runs for one site.
+// Writes the ops of one site's program, and chooses their registers. abi/ops.h describes the ops.
 //
-// A step goes into the list for the call's end if it needs anything that is known only then, and
-// otherwise into the list for its entry. What the one needs of the other is kept in between.
+//   OpBuilder ops;
+//   ops.BeginExpression(ReadTime::kAtEntry);
+//   const Term size = ops.Load(Term{argument_register}.Plus(8), {.bits = 32});
+//   ops.Require(ops.Apply(PMUD_CODE_GREATER, size, Term::Constant(4096)));
+//   ops.Keep(Term{PMUD_REGISTER_CPU}, /*field=*/0);
+//   PMUD_ASSIGN(sym::Program program, ops.FinishForKernel(/*field_count=*/1));
+//
+// A program has two lists of ops. An op goes into the list for the call's end if it needs anything
+// that is known only then, and otherwise into the list for the entry. A value of the entry that an
+// op at the end needs is carried there in a kept register. An op on constants is computed at once.
 #pragma once
 
+#include <cstdint>
 #include <string>
-#include <vector>
+#include <string_view>
 
+#include "abi/ops.h"
 #include "common/result.h"
+#include "expr/ops/text_pattern.h"
 #include "proto/symbolizer.pb.h"
 
 namespace pmud {
 
-// A slot's value plus a constant.
+// A value of the running program: that of a register, plus a constant. Adding a constant, such as a
+// member's offset, therefore costs no op.
 struct Term {
-  uint32_t slot = sym::Program::SLOT_ZERO;
+  uint32_t reg = PMUD_REGISTER_ZERO;
   int64_t offset = 0;
+  // The value is known only once the call has ended.
   bool is_at_end = false;
 
   static Term Constant(uint64_t value) { return {.offset = static_cast<int64_t>(value)}; }
-  bool is_constant() const { return slot == sym::Program::SLOT_ZERO; }
-  Term Plus(uint64_t more) const { return {slot, static_cast<int64_t>(offset + more), is_at_end}; }
+  bool is_constant() const { return reg == PMUD_REGISTER_ZERO; }
+  Term Plus(uint64_t more) const { return {reg, static_cast<int64_t>(offset + more), is_at_end}; }
 };
 
+// An op's result is cut to this many bits, and then extended to 64 by its sign or with zeros.
 struct Width {
   uint32_t bits = 64;
   bool is_signed = false;
 };
 
-// Memory of the target, up to `bytes` long.
-struct Span {
+// A string, a buffer or an array in the target's memory, of at most `bytes`.
+struct MemoryRange {
   Term address;
   Term bytes;
   bool ends_at_nul = false;
 };
 
-// What `count` pointers at a Span's address point to, in place of that memory itself.
+// Describes a list whose MemoryRange holds only the pointers to its elements.
 struct PointerList {
   Term count;
+  // The address of the elements' lengths, or 0.
   Term lengths;
+  // If this is not 0, each pointer leads to this many further pointers.
   uint32_t row_length = 0;
 };
 
+// When the target's memory is read.
+enum class ReadTime { kAtEntry, kAtEnd };
+
 class OpBuilder {
  public:
-  using Code = sym::Step::Code;
-
-  // No term from before may be used after this. With `reads_at_end`, memory is read as the call
-  // ends.
-  void BeginExpression(bool reads_at_end);
-  bool reads_at_end() const { return reads_at_end_; }
-  void set_reads_at_end(bool value) { reads_at_end_ = value; }
-  // Why the expression can have no value, if it cannot.
+  // Frees the temporary registers, so no earlier Term may be used after this.
+  void BeginExpression(ReadTime read_time);
+  ReadTime read_time() const { return read_time_; }
+  void set_read_time(ReadTime read_time) { read_time_ = read_time; }
+  // The reason given to the first call of Missing in this expression. Empty if there was none.
   const std::string& missing() const { return missing_; }
 
-  Term Apply(Code code, Term left, Term right, Width width = {}, bool negates = false);
+  // `code` is one of the integer, logical or float codes.
+  Term Apply(pmud_code code, Term left, Term right, Width width = {}, bool negates = false);
   Term Add(Term left, Term right);
   Term Narrow(Term term, Width width);
+  // Returns a value that is always unknown.
   Term Missing(std::string_view why);
-  // The value, which is unknown for the reason `otherwise` unless it is below `limit`. Both count
-  // as unsigned.
-  Term Below(Term value, Term limit, pb::ValueState otherwise);
+  // Returns `value`, which is unknown for the reason `otherwise` unless it is below `limit`. Both
+  // count as unsigned.
+  Term CheckBelow(Term value, Term limit, pb::ValueState otherwise);
 
+  // These read the target's memory, at the expression's ReadTime.
+  Term Load(Term address, Width width);
+  Term Match(const MemoryRange& text, const TextPattern& pattern);
+  Term Send(const MemoryRange& blob);
+  Term SendList(const MemoryRange& pointers, const PointerList& list);
   // The stack above its pointer is resident, and is always read at the entry.
-  Term Load(Term address, Width width, bool is_stack);
-  Term Match(const Span& text, const std::vector<uint32_t>& pattern, bool is_comm);
-  Term Send(const Span& blob);
-  Term SendList(const Span& pointers, const PointerList& list);
+  Term LoadFromStack(Term address, Width width);
 
+  // These read one of the machine's inputs.
+  Term InputNumber(uint32_t input);
+  Term InputNotNull(uint32_t input);
+  Term InputMatch(uint32_t input, const TextPattern& pattern);
+  Term InputElement(uint32_t input, Term index, Width width, bool ends_at_nul);
+
+  // Rejects the hit unless the condition is known and is not 0.
   void Require(Term condition);
+  // Records the value as the probe's field of that index.
   void Keep(Term value, uint32_t field);
 
-  Result<sym::Program> Finish(uint32_t field_count);
+  // Fails if the program needs more registers than the kernel's machine has.
+  Result<sym::Program> FinishForKernel(uint32_t field_count);
+  // An OpRunner has as many registers as the program needs. The program may keep no value.
+  sym::Program FinishForRunner() { return std::move(program_); }
 
  private:
-  using Steps = google::protobuf::RepeatedPtrField<sym::Step>;
+  using OpList = google::protobuf::RepeatedPtrField<sym::Op>;
 
-  Steps& StepsAt(bool is_at_end);
-  sym::Step& Emit(Code code, Term left, Term right, bool is_at_end);
-  Term ResultOf(const sym::Step& step, bool is_at_end) const { return {step.to(), 0, is_at_end}; }
-  sym::Step& LastStepOf(Term term);
-  Term InSlot(Term term);
-  Term Lasting(Term term);
+  bool reads_at_end() const { return read_time_ == ReadTime::kAtEnd; }
+  OpList& OpsAt(bool is_at_end);
+  sym::Op& Emit(pmud_code code, Term left, Term right, bool is_at_end);
+  Term EmitLoad(Term address, Width width, bool is_at_end, bool may_fault);
+  int64_t AddPattern(const TextPattern& pattern);
+  sym::Op& OpThatComputes(Term term);
+  Term WithoutOffset(Term term, bool is_used_at_end);
+  Term CarriedToEnd(Term term);
 
   sym::Program program_;
   uint32_t temporaries_ = 0;
   uint32_t most_temporaries_ = 0;
   uint32_t carried_ = 0;
-  bool reads_at_end_ = false;
+  ReadTime read_time_ = ReadTime::kAtEntry;
   std::string missing_;
 };
 

@@ -1,4 +1,4 @@
 pmud_module(
-  USES common proto symbolizer/arch symbolizer/dwarf symbolizer/elf symbolizer/names
+  USES abi common proto symbolizer/arch symbolizer/dwarf symbolizer/elf symbolizer/names
   LIBRARIES PkgConfig::libdw
   PRIVATE ${DISASSEMBLER})

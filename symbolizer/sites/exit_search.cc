@@ -273,8 +273,8 @@ Result<> ExitFinder::Search::AddJumpExit(const Instruction& jump, const Sum& sum
                                          Destination destination) {
   PMUD_TRY(AddExit(jump, sym::Exit::KIND_JUMP));
   sym::Exit& exit = last_exit();
-  exit.set_base(sum.base.value_or(sym::Program::SLOT_ZERO));
-  exit.set_index(sum.index.value_or(sym::Program::SLOT_ZERO));
+  exit.set_base(sum.base.value_or(PMUD_REGISTER_ZERO));
+  exit.set_index(sum.index.value_or(PMUD_REGISTER_ZERO));
   exit.set_scale(sum.scale);
   exit.set_displacement(sum.displacement);
   exit.set_loads_target(destination == Destination::kLoaded);

@@ -3,5 +3,5 @@ add_subdirectory(locations)
 add_subdirectory(objects)
 
 pmud_module(
-  USES common expr expr/ops proto symbolizer/dwarf symbolizer/values/locations
-    symbolizer/values/objects symbolizer/values/types trace)
+  USES common expr expr/compile expr/ops proto symbolizer/dwarf symbolizer/values/locations
+    symbolizer/values/objects symbolizer/values/types)

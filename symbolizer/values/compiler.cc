@@ -1,214 +1,247 @@
 #include "symbolizer/values/compiler.h"
 
 #include <algorithm>
+#include <functional>
+#include <span>
 
 #include "common/limits.h"
+#include "symbolizer/values/objects/reading.h"
 #include "symbolizer/values/site_resolver.h"
 
 namespace pmud {
 namespace {
 
+// A struct is shown member by member only within these limits.
 constexpr int kMaxStructDepth = 3;
 constexpr size_t kMaxStructFields = 16;
 
-bool IsCounted(const sym::Wanted& wanted, std::string_view name) {
+// When hits are only counted, only the values that they are grouped by or summed are needed.
+bool IsValueNeeded(const sym::Wanted& wanted, std::string_view name) {
   return !wanted.only_counts() || std::ranges::count(wanted.counted_fields(), name) > 0;
 }
 
-}  // namespace
+Result<> CheckHasParameterInfo(const Scope& scope) {
+  if (const std::optional<UnreadDebugInfo>& unread = scope.unread()) {
+    return Fail(
+        "--args needs debug info, which was not read: {}. {} Or capture by position, as in -a "
+        "n=arg0:u64.",
+        unread->cause, unread->fix);
+  }
+  if (scope.lacks_types()) {
+    return Fail(
+        "--args needs debug info with types, and the function's has only lines, as with -g1. Build "
+        "with -g, or capture by position, as in -a n=arg0:u64.");
+  }
+  if (scope.has_debug_info()) return Ok{};
+  return Fail(
+      "--args needs debug info, which the function lacks. Install it, build with -g, or capture by "
+      "position, as in -a n=arg0:u64.");
+}
 
-class ValueCompiler::Run {
+// Writes the program and the fields of one site.
+class SiteCompiler {
  public:
-  Run(const ValueCompiler& compiler, const ValueSite& site, sym::Site& out)
-      : compiler_(compiler),
-        wanted_(*compiler.wanted_),
+  SiteCompiler(const sym::Wanted& wanted, std::span<const Capture> captures, const ValueSite& site,
+               sym::Site& out)
+      : wanted_(wanted),
+        captures_(captures),
         site_(site),
         out_(out),
-        scope_(site, steps_),
-        evaluator_(scope_, compiler.captures_, wanted_.returns(), steps_) {}
+        scope_(site, ops_),
+        resolver_(scope_, captures, wanted.returns(), ops_) {}
 
-  Result<> CompileAll() {
-    if (compiler_.filter_) Require(*compiler_.filter_);
-    for (const Capture& capture : compiler_.captures_) AddCapture(capture);
-    if (site_.marker != nullptr && (wanted_.all_args() || compiler_.captures_.empty())) {
-      for (uint32_t i = 0; i < site_.marker->arguments.size(); ++i) {
-        Add(fmt::format("arg{}", i), [&] { return scope_.Argument(i); });
-      }
+  void AddFilter(const Expression& filter) {
+    const Result<> compiled =
+        ExpressionCompiler(wanted_.filter(), resolver_, ops_).CompileFilter(filter);
+    if (compiled.ok()) return;
+    AddError(wanted_.filter(), compiled.error());
+    // A filter that has no meaning at a site passes none of its hits.
+    ops_.Require(Term::Constant(0));
+  }
+
+  void AddValues() {
+    for (const Capture& capture : captures_) AddCapture(capture);
+    if (site_.marker != nullptr && (wanted_.all_args() || captures_.empty())) {
+      for (uint32_t i = 0; i < site_.marker->arguments.size(); ++i)
+        AddValue({fmt::format("arg{}", i), [&] { return scope_.Argument(i); }});
     } else if (wanted_.all_args()) {
       AddParameters();
     }
-    if (wanted_.returns()) {
-      Add(std::string(kRetvalName), [&]() -> Result<Operand> {
-        const Operand retval = scope_.Retval();
-        const auto* object = std::get_if<Object>(&retval);
-        if (object == nullptr) return retval;
-        const pb::Field type = *object->type.AsNumber();
-        return {Number{object->storage.Read(steps_, WidthOf(type)), type}};
-      });
-    }
-    if (!scope_.doubt().empty()) out_.add_remarks(scope_.doubt());
-    PMUD_ASSIGN(*out_.mutable_program(), steps_.Finish(out_.fields_size()));
+    if (wanted_.returns()) AddValue({std::string(kRetvalName), [&] { return RetvalAsNumber(); }});
+  }
+
+  Result<> Finish() {
+    if (!scope_.argument_warning().empty()) out_.add_remarks(scope_.argument_warning());
+    PMUD_ASSIGN(*out_.mutable_program(), ops_.FinishForKernel(out_.fields_size()));
     return Ok{};
   }
 
  private:
-  using Source = std::function<Result<Operand>()>;
+  struct NamedValue {
+    std::string name;
+    // Adds the ops that find the value. Registers do not last from one field to the next, so for a
+    // struct this is called again for each member.
+    std::function<Result<Operand>()> compile;
+    ReadTime read_time = ReadTime::kAtEntry;
+    // How many structs it is inside.
+    int depth = 0;
+  };
 
-  void AddFault(std::string_view expression, const Error& error) {
-    sym::Fault& fault = *out_.add_faults();
-    fault.set_expression(std::string(expression));
-    fault.set_message(error.message);
-  }
-
-  // Each side of an && is a test of its own, so that one about the entry rejects a call there.
-  void Require(const Expression& condition) {
-    if (condition.kind == Expression::Kind::kBinary && condition.text == "&&") {
-      for (const Expression& side : condition.operands) Require(side);
-      return;
-    }
-    steps_.BeginExpression(false);
-    Result<Term> holds = evaluator_.EvaluateCondition(condition, wanted_.filter());
-    if (holds.ok() && !steps_.missing().empty()) {
-      holds = FaultAt(wanted_.filter(), condition.at,
-                      fmt::format("this cannot be tested: {}.", steps_.missing()));
-    }
-    if (!holds.ok()) AddFault(wanted_.filter(), holds.error());
-    steps_.Require(holds.ok() ? *holds : Term());
+  void AddError(std::string_view expression, const Error& error) {
+    sym::ExpressionError& added = *out_.add_errors();
+    added.set_expression(std::string(expression));
+    added.set_message(error.message);
   }
 
   void AddCapture(const Capture& capture) {
-    reads_at_end_ = capture.at_return;
-    const Source source = [&] { return evaluator_.EvaluateCapture(capture); };
-    // A trial, on steps that are then dropped, finds the faults of those that are not wanted too.
-    const OpBuilder before = steps_;
-    steps_.BeginExpression(reads_at_end_);
-    Result<Operand> value = source();
-    if (value.ok()) value = Check(capture, *value);
-    steps_ = before;
-    if (!value.ok()) AddFault(capture.source, value.error());
-    Add(capture.name, [&] {
-      return value.ok() ? source()
-                        : Error{value.error().message.substr(0, value.error().message.find('\n'))};
-    });
-    reads_at_end_ = false;
+    const ReadTime read_time = capture.at_return ? ReadTime::kAtEnd : ReadTime::kAtEntry;
+    // A dry run finds the errors even of a capture whose value is not needed.
+    const OpBuilder before = ops_;
+    ops_.BeginExpression(read_time);
+    const Result<> checked = CheckCapture(capture);
+    ops_ = before;
+    if (checked.ok()) {
+      AddValue({capture.name, [&] { return resolver_.CompileCapture(capture); }, read_time});
+      return;
+    }
+    AddError(capture.source, checked.error());
+    const std::string& message = checked.error().message;
+    const std::string first_line = message.substr(0, message.find('\n'));
+    AddValue({capture.name, [&] { return Error{first_line}; }, read_time});
   }
 
-  Result<Operand> Check(const Capture& capture, const Operand& value) {
-    const Result<Operand> simple = Simplify(value, steps_);
-    if (!simple.ok()) return value;  // a struct
-    const auto* number = std::get_if<Number>(&*simple);
-    const auto* blob = std::get_if<Blob>(&*simple);
-    if (number == nullptr && (blob == nullptr || blob->is_comm))
-      return FaultAt(
+  Result<> CheckCapture(const Capture& capture) {
+    PMUD_ASSIGN(const Operand operand, resolver_.CompileCapture(capture));
+    const Result<Operand> value = ReadValue(operand, ops_);
+    // It may be a struct, whose members AddValue will try.
+    if (!value.ok()) return Ok{};
+    const auto* number = std::get_if<Number>(&*value);
+    const auto* blob = std::get_if<Blob>(&*value);
+    if (number == nullptr && (blob == nullptr || blob->input)) {
+      return ErrorInSource(
           capture.source, capture.value.at,
           "this is not a value of the program's. Capture an argument, as in n=arg0:u64.");
-    if (capture.at_return && number != nullptr && !number->term.is_at_end &&
-        steps_.missing().empty()) {
-      return FaultAt(capture.source, capture.value.at,
-                     "@return reads memory, and this is not in memory. For what it points to, put "
-                     "* before it.");
     }
-    return value;
+    const bool is_known_at_entry =
+        number != nullptr && !number->term.is_at_end && ops_.missing().empty();
+    if (capture.at_return && is_known_at_entry) {
+      return ErrorInSource(capture.source, capture.value.at,
+                           "@return reads memory, and this is not in memory. For what it points "
+                           "to, put * before it.");
+    }
+    return Ok{};
   }
 
   void AddParameters() {
-    if (const std::optional<UnreadDebugInfo>& unread = scope_.unread()) {
-      AddFault("--args", Fail("--args needs debug info, which was not read: {}. {} Or capture by "
-                              "position, as in -a n=arg0:u64.",
-                              unread->cause, unread->fix));
-    } else if (scope_.lacks_types()) {
-      AddFault("--args",
-               Fail("--args needs debug info with types, and the function's has only lines, as "
-                    "with -g1. Build with -g, or capture by position, as in -a n=arg0:u64."));
-    } else if (!scope_.has_debug_info()) {
-      AddFault("--args", Fail("--args needs debug info, which the function lacks. Install it, "
-                              "build with -g, or capture by position, as in -a n=arg0:u64."));
-    }
+    const Result<> has_info = CheckHasParameterInfo(scope_);
+    if (!has_info.ok()) AddError("--args", has_info.error());
     for (const Scope::Variable& parameter : scope_.parameters())
-      Add(parameter.name, [&] { return Operand(scope_.Read(parameter)); });
+      AddValue({parameter.name, [&] { return AsOperand(scope_.Read(parameter)); }});
   }
 
-  // A struct's members become fields of their own. `source` is called once for each.
-  void Add(const std::string& name, const Source& source, int depth = 0) {
-    const auto is_it = [&](const pb::Field& field) { return field.name() == name; };
-    if (std::ranges::any_of(out_.fields(), is_it)) return;
-    const OpBuilder before = steps_;
-    steps_.BeginExpression(reads_at_end_);
-    Result<Operand> value = source();
-    const std::optional<Object> whole =
-        value.ok() && std::holds_alternative<Object>(*value)
-            ? std::optional(WithoutReferences(std::get<Object>(*value), steps_))
-            : std::nullopt;
-    if (value.ok()) value = Simplify(whole ? *whole : *value, steps_);
-    const std::vector<Member> members =
-        whole && !value.ok() ? MembersOf(whole->type) : std::vector<Member>();
-    const bool is_expanded =
-        !members.empty() && depth < kMaxStructDepth && members.size() <= kMaxStructFields;
-    if (!is_expanded && IsCounted(wanted_, name) && HasRoomFor(name) && AddField(name, value))
+  // Unless the user asks for more, a returned pointer or reference is not followed.
+  Operand RetvalAsNumber() {
+    const Operand retval = scope_.Retval();
+    const Object* object = ObjectIn(retval);
+    if (object == nullptr) return retval;
+    return ReadAs(*object, *object->type.AsNumber(), ops_);
+  }
+
+  // Adds a field for the value, or one for each of its members if it is a small struct.
+  void AddValue(const NamedValue& named) {
+    if (std::ranges::count(out_.fields(), named.name, &pb::Field::name) > 0) return;
+    const OpBuilder before = ops_;
+    ops_.BeginExpression(named.read_time);
+    std::vector<Member> members;
+    Result<Operand> value = named.compile();
+    if (const Object* object = value.ok() ? ObjectIn(*value) : nullptr) {
+      const Object whole = WithoutReferences(*object, ops_);
+      value = ReadValue(AsOperand(whole), ops_);
+      if (!value.ok()) members = MembersOf(whole.type);
+    }
+
+    if (!members.empty() && members.size() <= kMaxStructFields && named.depth < kMaxStructDepth) {
+      ops_ = before;
+      for (const Member& member : members) AddMember(named, member);
       return;
-    steps_ = before;
-    for (size_t i = 0; is_expanded && i < members.size(); ++i) {
-      Add(
-          name + '.' + members[i].name,
-          [&]() -> Result<Operand> {
-            PMUD_ASSIGN(const Operand record, source());
-            const Object around = WithoutReferences(std::get<Object>(record), steps_);
-            return {MemberOf(around, members[i], steps_)};
-          },
-          depth + 1);
     }
+    if (!IsValueNeeded(wanted_, named.name)) {
+      ops_ = before;
+      return;
+    }
+    if (!HasRoomFor(named.name)) {
+      RemarkOnNoRoom(named.name);
+      ops_ = before;
+      return;
+    }
+    const pb::Field& field = AddField(named.name, value);
+    // A value that is always missing needs no ops.
+    if (!field.missing().empty()) ops_ = before;
   }
 
-  // The last place is for the return value.
-  bool HasRoomFor(const std::string& name) {
-    if (static_cast<size_t>(out_.fields_size()) + (name == kRetvalName ? 0 : 1) < kMaxFields)
-      return true;
-    if (!std::exchange(is_full_, true)) {
-      out_.add_remarks(
-          fmt::format("{} and what follows it are left out, because a probe has at most {} values",
-                      name, kMaxFields));
-    }
-    return false;
+  void AddMember(const NamedValue& record, const Member& member) {
+    const auto compile = [&]() -> Result<Operand> {
+      PMUD_ASSIGN(const Operand whole, record.compile());
+      return AsOperand(MemberOf(WithoutReferences(*ObjectIn(whole), ops_), member, ops_));
+    };
+    AddValue({record.name + '.' + member.name, compile, record.read_time, record.depth + 1});
   }
 
-  // Returns whether it needs its steps, which one that is always missing does not.
-  bool AddField(const std::string& name, const Result<Operand>& value) {
+  // The last field is reserved for the return value.
+  bool HasRoomFor(const std::string& name) const {
+    const size_t most_fields = name == kRetvalName ? kMaxFields : kMaxFields - 1;
+    return static_cast<size_t>(out_.fields_size()) < most_fields;
+  }
+
+  void RemarkOnNoRoom(const std::string& name) {
+    if (has_run_out_of_room_) return;
+    has_run_out_of_room_ = true;
+    out_.add_remarks(
+        fmt::format("{} and what follows it are left out, because a probe has at most {} values",
+                    name, kMaxFields));
+  }
+
+  // `value` is a Number, a Blob, or the reason why the field is always missing.
+  const pb::Field& AddField(const std::string& name, const Result<Operand>& value) {
     const uint32_t index = out_.fields_size();
     pb::Field& field = *out_.add_fields();
     if (!value.ok()) {
       std::string_view why = value.error().message;
       if (why.ends_with('.')) why.remove_suffix(1);
-      steps_.Missing(why);
+      ops_.Missing(why);
     } else if (const auto* blob = std::get_if<Blob>(&*value)) {
       field = blob->type;
-      steps_.Keep(
-          field.is_list() ? steps_.SendList(blob->span, blob->list) : steps_.Send(blob->span),
-          index);
+      const Term length =
+          field.is_list() ? ops_.SendList(blob->memory, blob->list) : ops_.Send(blob->memory);
+      ops_.Keep(length, index);
     } else {
-      field = std::get<Number>(*value).type;
-      steps_.Keep(std::get<Number>(*value).term, index);
+      const auto& number = std::get<Number>(*value);
+      field = number.type;
+      ops_.Keep(number.term, index);
     }
     field.set_name(name.substr(0, kMaxNameBytes));
-    field.set_missing(steps_.missing().substr(0, kMaxNameBytes));
+    field.set_missing(ops_.missing().substr(0, kMaxNameBytes));
     field.set_is_retval(wanted_.returns() && name == kRetvalName);
-    return field.missing().empty();
+    return field;
   }
 
-  const ValueCompiler& compiler_;
   const sym::Wanted& wanted_;
+  std::span<const Capture> captures_;
   const ValueSite& site_;
   sym::Site& out_;
-  OpBuilder steps_;
+  OpBuilder ops_;
   Scope scope_;
-  Evaluator evaluator_;
-  bool reads_at_end_ = false;
-  bool is_full_ = false;
+  SiteResolver resolver_;
+  bool has_run_out_of_room_ = false;
 };
+
+}  // namespace
 
 Result<ValueCompiler> ValueCompiler::For(const sym::Wanted& wanted) {
   ValueCompiler compiler(wanted);
   for (const std::string& source : wanted.captures()) {
-    PMUD_ASSIGN(compiler.captures_.emplace_back(), ParseCapture(source));
+    PMUD_ASSIGN(Capture capture, ParseCapture(source));
+    compiler.captures_.push_back(std::move(capture));
   }
   if (!wanted.filter().empty()) {
     PMUD_ASSIGN(compiler.filter_, ParseFilter(wanted.filter()));
@@ -218,14 +251,17 @@ Result<ValueCompiler> ValueCompiler::For(const sym::Wanted& wanted) {
 
 bool ValueCompiler::has_work() const {
   return !captures_.empty() || filter_ || wanted_->all_args() ||
-         (wanted_->returns() && IsCounted(*wanted_, kRetvalName));
+         (wanted_->returns() && IsValueNeeded(*wanted_, kRetvalName));
 }
 
 Result<> ValueCompiler::Compile(const ValueSite& site, sym::Site& out) const {
-  // What was read of it may lack names and types, and would give wrong values.
+  // Debug info that could be read only in part may lack names and types, and so give wrong values.
   ValueSite usable = site;
   if (site.info.UnreadAt(site.address)) usable.scopes.clear();
-  return Run(*this, usable, out).CompileAll();
+  SiteCompiler compiler(*wanted_, captures_, usable, out);
+  if (filter_) compiler.AddFilter(*filter_);
+  compiler.AddValues();
+  return compiler.Finish();
 }
 
 }  // namespace pmud

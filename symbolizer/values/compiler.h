@@ -1,12 +1,24 @@
-// Compiles a request's captures and filter for each site:
+// Compiles a request's captures and filter for each of its sites. The same expression needs other
+// ops at each, since a variable may be in a register at one and on the stack at the next.
 //
 //   PMUD_ASSIGN(const ValueCompiler compiler, ValueCompiler::For(wanted));
-//   PMUD_TRY(compiler.Compile(place, site));
+//   PMUD_TRY(compiler.Compile(value_site, site));
+//
+// The operators are those of expr/compile. This folder supplies what the names mean:
+//
+//   site_resolver.h  chooses between captures, pmud's own names and the program's
+//   scope.h          finds the program's arguments and variables
+//   objects/         follows members, pointers and arrays, and reads them as values
+//   locations/       finds where a variable or an argument is at the site
+//   types/           describes the source's types
+//
+// objects/reading.h says where to add a type of value.
 #pragma once
 
 #include <optional>
 #include <vector>
 
+#include "common/result.h"
 #include "expr/capture_syntax.h"
 #include "proto/symbolizer.pb.h"
 #include "symbolizer/values/locations/site.h"
@@ -15,17 +27,18 @@ namespace pmud {
 
 class ValueCompiler {
  public:
-  // `wanted` must outlive it.
+  // Parses the expressions. `wanted` must outlive the compiler.
   static Result<ValueCompiler> For(const sym::Wanted& wanted);
 
-  // If not, sites need no fields, and so no debug info. Markers always have theirs.
+  // If this is false, only markers need to be compiled, since their arguments are always captured.
+  // The debug info can then stay unread.
   bool has_work() const;
 
-  // Sets the fields, the program and the faults.
+  // Sets the site's fields, program and errors. An expression that has no meaning at the site is
+  // listed in its errors, and is no failure, since it may have one at other sites.
   Result<> Compile(const ValueSite& site, sym::Site& out) const;
 
  private:
-  class Run;
   explicit ValueCompiler(const sym::Wanted& wanted) : wanted_(&wanted) {}
 
   const sym::Wanted* wanted_;

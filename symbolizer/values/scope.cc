@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "symbolizer/values/locations/locations.h"
 #include "symbolizer/values/locations/producer.h"
+#include "symbolizer/values/objects/reading.h"
 
 namespace pmud {
 namespace {
@@ -29,31 +30,38 @@ bool IsVariadic(Dwarf_Die function) {
   return is_variadic;
 }
 
+Operand MissingNumber(std::string_view why, OpBuilder& ops) { return Number{ops.Missing(why)}; }
+
 }  // namespace
 
-// A copy of a function lists only the parameters that it has kept, and in any order.
-Scope::Scope(const ValueSite& site, OpBuilder& steps)
-    : site_(site), steps_(steps), unread_(site.info.UnreadAt(site.address)) {
+Scope::Scope(const ValueSite& site, OpBuilder& ops)
+    : site_(site), ops_(ops), unread_(site.info.UnreadAt(site.address)) {
   std::vector<Dwarf_Die> scopes = site.scopes;
   const auto call = std::find_if(scopes.rbegin(), scopes.rend(), IsCall);
   if (call == scopes.rend()) return;
   lacks_types_ = OmitsTypes(*call, scopes.front());
-  std::vector<Dwarf_Die> kept = ParametersIn(*call);
+  // A copy of a function lists only the parameters that it has kept, and in any order. So the order
+  // comes from the function as the source declares it.
+  const std::vector<Dwarf_Die> of_this_copy = ParametersIn(*call);
   for (Dwarf_Die& declared : ParametersIn(OriginOf(*call))) {
-    if (FlagOf(declared, DW_AT_variable_parameter) && site.is_go) {
-      if (!go_result_) go_result_ = declared;
-      continue;
+    const bool is_go_result = site.is_go && FlagOf(declared, DW_AT_variable_parameter);
+    if (!is_go_result) {
+      AddParameter(declared, of_this_copy);
+    } else if (!go_result_) {
+      go_result_ = declared;
     }
-    const auto own = std::find_if(kept.begin(), kept.end(), [&](Dwarf_Die& die) {
-      return OriginOf(die).addr == declared.addr;
-    });
-    std::string name(TextOf(declared, DW_AT_name));
-    if (own == kept.end() && FlagOf(declared, DW_AT_artificial) && name != "this") continue;
-    const auto is_taken = [&](const Variable& other) { return other.name == name; };
-    if (name.empty() || std::any_of(parameters_.begin(), parameters_.end(), is_taken))
-      name = fmt::format("_{}", parameters_.size());
-    parameters_.push_back({std::move(name), own == kept.end() ? declared : *own});
   }
+}
+
+void Scope::AddParameter(Dwarf_Die declared, const std::vector<Dwarf_Die>& of_this_copy) {
+  const auto own = std::ranges::find_if(
+      of_this_copy, [&](Dwarf_Die die) { return OriginOf(die).addr == declared.addr; });
+  const bool was_dropped = own == of_this_copy.end();
+  std::string name(TextOf(declared, DW_AT_name));
+  if (was_dropped && FlagOf(declared, DW_AT_artificial) && name != "this") return;
+  if (name.empty() || std::ranges::count(parameters_, name, &Variable::name) > 0)
+    name = fmt::format("_{}", parameters_.size());
+  parameters_.push_back({std::move(name), was_dropped ? declared : *own});
 }
 
 // Past the entry, the debug info alone says where things are.
@@ -65,7 +73,7 @@ const Convention& Scope::convention() {
   for (const Variable& parameter : parameters_) dies.push_back(parameter.die);
   convention_ = ConventionAt(site_, dies);
   if (convention_->kind == Convention::Kind::kUnexpected) {
-    doubt_ =
+    argument_warning_ =
         "its debug info does not have the parameters where the default calling convention puts "
         "them, so its arguments may be wrong. Probe a line of the function, and name them";
   }
@@ -74,116 +82,126 @@ const Convention& Scope::convention() {
 
 Object Scope::Read(const Variable& variable) {
   const SourceType type = SourceType::Of(variable.die, site_.info);
-  return {LocateVariable(site_, convention(), variable.die, type.bytes(), steps_), type};
+  return {LocateVariable(site_, convention(), variable.die, type.bytes(), ops_), type};
 }
 
-Number Scope::DefaultArgument(uint32_t number) {
+// The offset counts from the stack pointer as it was at the function's first instruction.
+Number Scope::StackArgument(int64_t offset_at_entry) {
+  const Term address{kRegisters.sp, site_.stack_growth + offset_at_entry};
+  return {.term = ops_.LoadFromStack(address, {}), .is_from_abi = true};
+}
+
+Number Scope::ArgumentByDefaultConvention(uint32_t number) {
   if (convention().kind == Convention::Kind::kPerhapsMicrosoft) {
-    doubt_ =
+    argument_warning_ =
         "its code looks as if it had Microsoft's calling convention, but argN follows the default "
         "one. If it has, its first four arguments are arg3, arg2, arg4 and arg5";
   }
   const std::span<const uint32_t> registers = ArgumentRegisters(site_.is_go);
   if (number < registers.size()) return {.term = {registers[number]}, .is_from_abi = true};
   // Go keeps a word for the return address on every processor.
-  const Term first{kRegisters.sp, site_.stack_growth + (site_.is_go ? 8 : kReturnAddressBytes)};
-  return {.term = steps_.Load(first.Plus(sizeof(uint64_t) * (number - registers.size())), {}, true),
-          .is_from_abi = true};
+  const int64_t first_offset = site_.is_go ? sizeof(uint64_t) : kReturnAddressBytes;
+  return StackArgument(first_offset + sizeof(uint64_t) * (number - registers.size()));
 }
 
-Number Scope::MarkerOperand(uint32_t number) {
+Result<Operand> Scope::ArgumentOfMarker(uint32_t number) {
+  const size_t count = site_.marker->arguments.size();
+  if (number >= count)
+    return Fail("{} has {}, counted from arg0.", site_.marker->where, Counted(count, "argument"));
   const MarkerArgument argument =
       ParseMarkerArgument(site_.file, *site_.marker, site_.marker->arguments[number]);
   const Field::Kind integer = argument.is_signed ? Field::KIND_SIGNED : Field::KIND_UNSIGNED;
-  const Field type = NumberType(argument.is_float ? Field::KIND_FLOAT : integer, argument.bytes);
-  if (!argument.missing.empty()) return {steps_.Missing(argument.missing), type};
+  const Field type = ScalarType(argument.is_float ? Field::KIND_FLOAT : integer, argument.bytes);
+  if (!argument.missing.empty()) return {Number{ops_.Missing(argument.missing), type}};
+
   const Sum& sum = argument.sum;
-  Term term{sum.base.value_or(sym::Program::SLOT_ZERO), sum.displacement};
-  if (sum.index)
-    term = steps_.Add(
-        term, steps_.Apply(sym::Step::CODE_MULTIPLY, {*sum.index}, Term::Constant(sum.scale)));
+  Term term{sum.base.value_or(PMUD_REGISTER_ZERO), sum.displacement};
+  if (sum.index) {
+    const Term scaled = ops_.Apply(PMUD_CODE_MULTIPLY, {*sum.index}, Term::Constant(sum.scale));
+    term = ops_.Add(term, scaled);
+  }
+  Storage storage = Storage::Holding(term).From(argument.low_bit / 8);
   if (argument.is_loaded)
-    return {steps_.Load(term, WidthOf(type), sum.base == kRegisters.sp), type};
-  return {Storage::Holding(term).From(argument.low_bit / 8).Read(steps_, WidthOf(type)), type};
+    storage = sum.base == kRegisters.sp ? Storage::OnStack(term) : Storage::InMemory(term);
+  return {Number{storage.Read(ops_, WidthOf(type)), type}};
 }
 
 Result<Operand> Scope::Argument(uint32_t number) {
-  if (site_.marker != nullptr) {
-    const size_t count = site_.marker->arguments.size();
-    if (number >= count)
-      return Fail("{} has {}, counted from arg0.", site_.marker->where, Counted(count, "argument"));
-    return {MarkerOperand(number)};
-  }
-  const bool has_other_convention = convention().kind == Convention::Kind::kMicrosoft ||
-                                    convention().kind == Convention::Kind::kWithoutUnused ||
-                                    convention().kind == Convention::Kind::kOtherByName;
-  if (site_.is_entry && !site_.is_clone && !has_other_convention) return {DefaultArgument(number)};
-  if (unread_) return {Number{steps_.Missing("its debug info was not read: " + unread_->cause)}};
-  if (!has_debug_info()) {
-    return {Number{steps_.Missing(
-        site_.is_entry
-            ? "the compiler has changed this copy's parameters, and there is no debug info"
-            : "past a function's entry, arguments can be found only by debug info")}};
-  }
+  if (site_.marker != nullptr) return ArgumentOfMarker(number);
+  const Convention::Kind kind = convention().kind;
+  const bool has_other_convention = kind == Convention::Kind::kMicrosoft ||
+                                    kind == Convention::Kind::kWithoutUnused ||
+                                    kind == Convention::Kind::kOtherByName;
+  if (site_.is_entry && !site_.is_clone && !has_other_convention)
+    return {ArgumentByDefaultConvention(number)};
+  if (unread_) return MissingNumber("its debug info was not read: " + unread_->cause, ops_);
+  if (has_debug_info()) return ArgumentByDebugInfo(number);
+  if (!site_.is_entry)
+    return MissingNumber("past a function's entry, arguments can be found only by debug info", ops_);
+  return MissingNumber(
+      "the compiler has changed this copy's parameters, and there is no debug info", ops_);
+}
+
+Result<Operand> Scope::ArgumentByDebugInfo(uint32_t number) {
+  uint32_t passed = 0;
   for (const Variable& parameter : parameters_) {
     const std::optional<Field> type = SourceType::Of(parameter.die, site_.info).AsNumber();
     if (type && type->kind() == Field::KIND_FLOAT) continue;
-    if (number-- > 0) continue;
+    if (passed < number) {
+      ++passed;
+      continue;
+    }
     const Object object = Read(parameter);
-    if (!type) return {Number{steps_.Missing("it is a struct. Capture it by its name")}};
-    return {
-        Number{object.storage.Read(steps_, WidthOf(*type)), NumberType(Field::KIND_SIGNED), true}};
+    if (!type) return MissingNumber("it is a struct. Capture it by its name", ops_);
+    return {Number{.term = object.storage.Read(ops_, WidthOf(*type)), .is_from_abi = true}};
   }
-  if (IsVariadic(Blocks().back())) return {VariableArgument(number)};
+  if (IsVariadic(Blocks().back())) return {VariadicArgument(number - passed)};
   return Fail("the function has too few parameters for this. They count from arg0.");
 }
 
-// `number` counts from the first that `...` stands for.
-Number Scope::VariableArgument(uint32_t number) {
+// `number` counts from the first argument that `...` stands for. Of the conventions that get here,
+// only Microsoft's puts those where their position alone says.
+Number Scope::VariadicArgument(uint32_t number) {
   const SourceType result = SourceType::Of(site_.scopes.front(), site_.info);
   const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
   if (convention().kind != Convention::Kind::kMicrosoft || site_.is_clone ||
       may_have_result_pointer) {
     return {
-        steps_.Missing("it is one of the variable arguments, which debug info does not locate")};
+        ops_.Missing("it is one of the variable arguments, which debug info does not locate")};
   }
   const size_t position = parameters_.size() + number;
   if (position < convention().registers.size())
     return {.term = {convention().registers[position]}, .is_from_abi = true};
-  const Term first{kRegisters.sp, site_.stack_growth + kReturnAddressBytes};
-  return {.term = steps_.Load(first.Plus(sizeof(uint64_t) * position), {}, true),
-          .is_from_abi = true};
+  return StackArgument(kReturnAddressBytes + sizeof(uint64_t) * position);
 }
 
 Number Scope::RetvalRegister() {
-  return {.term = {sym::Program::SLOT_RETVAL, 0, true}, .is_from_abi = true};
+  return {.term = {.reg = PMUD_REGISTER_RETVAL, .is_at_end = true}, .is_from_abi = true};
 }
 
 Operand Scope::Retval() {
-  if (site_.marker != nullptr) return Number{steps_.Missing("a marker returns nothing")};
+  if (site_.marker != nullptr) return MissingNumber("a marker returns nothing", ops_);
   if (site_.is_clone) {
-    return Number{
-        steps_.Missing("the compiler may have dropped this copy's result. To read it anyway, add "
-                       "-a retval=retval:int")};
+    return MissingNumber("the compiler may have dropped this copy's result. To read it anyway, add "
+                       "-a retval=retval:int", ops_);
   }
   if (!has_debug_info()) return RetvalRegister();
   Dwarf_Die function = site_.scopes.front();
   if (!ReturnsInDefaultRegister(function)) {
-    return Number{
-        steps_.Missing("pmud does not know the function's calling convention. To read the default "
-                       "register anyway, add -a retval=retval:int")};
+    return MissingNumber("pmud does not know the function's calling convention. To read the default "
+                       "register anyway, add -a retval=retval:int", ops_);
   }
   const SourceType type = SourceType::Of(go_result_.value_or(function), site_.info);
   const std::optional<Field> number = type.AsNumber();
-  if (type.is_void()) return Number{steps_.Missing("the function returns nothing")};
-  if (!number) return Number{steps_.Missing("the function returns neither a number nor a pointer")};
+  if (type.is_void()) return MissingNumber("the function returns nothing", ops_);
+  if (!number) return MissingNumber("the function returns neither a number nor a pointer", ops_);
   if (number->kind() == Field::KIND_FLOAT)
-    return Number{steps_.Missing(kInVectorRegister), *number};
+    return Number{ops_.Missing(kInVectorRegister), *number};
   if (HasDroppedResult(site_)) {
-    return Number{steps_.Missing("the compiler has dropped the result, which no caller uses"),
+    return Number{ops_.Missing("the compiler has dropped the result, which no caller uses"),
                   *number};
   }
-  return Object{Storage::Holding(RetvalRegister().term), type};
+  return AsOperand({Storage::Holding(RetvalRegister().term), type});
 }
 
 }  // namespace pmud

@@ -1,48 +1,50 @@
-// Gives an expression its meaning at one site. An error quotes the source, with a caret.
+// Says what the names of an expression mean at one site. The operators are left to expr/compile.
+//
+// A name may be one of the program's, which a Scope finds, or that of another capture, or one of
+// pmud's own, such as pid and retval. This decides between them, and follows members and pointers.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "expr/capture_syntax.h"
+#include "expr/compile/expression_compiler.h"
 #include "symbolizer/values/scope.h"
 
 namespace pmud {
 
-class Evaluator {
+class SiteResolver : public NameResolver {
  public:
-  Evaluator(Scope& scope, std::span<const Capture> captures, bool returns, OpBuilder& steps)
-      : scope_(scope), captures_(captures), returns_(returns), steps_(steps) {}
+  // `returns` says whether whole calls are traced, as with -r.
+  SiteResolver(Scope& scope, std::span<const Capture> captures, bool returns, OpBuilder& ops)
+      : scope_(scope), captures_(captures), returns_(returns), ops_(ops) {}
 
-  // An Object, unless the capture has a TYPE or computes.
-  Result<Operand> EvaluateCapture(const Capture& capture);
-  // Not 0 if it holds.
-  Result<Term> EvaluateCondition(const Expression& condition, std::string_view source);
+  Result<Operand> Resolve(const Expression& part, ExpressionCompiler& compiler) override;
+
+  // The result is an object that is yet to be read, unless the capture has a TYPE or computes. An
+  // error quotes the source, with a caret.
+  Result<Operand> CompileCapture(const Capture& capture);
 
  private:
-  Result<Operand> Evaluate(const Expression& expression);
-  Result<Operand> Name(const Expression& name);
-  std::optional<Result<Operand>> OwnName(const Expression& name);
-  std::optional<Result<Operand>> CaptureName(const Expression& name);
-  std::optional<Result<Operand>> BuiltIn(const Expression& name);
-  std::optional<Result<Operand>> Located(const Expression& name,
-                                         std::optional<Result<Operand>> found) const;
-  Error NoSuchName(const Expression& name);
-  Result<Operand> Member(const Expression& member);
-  Result<Operand> Index(const Expression& index);
-  Result<Operand> Unary(const Expression& unary);
-  Result<Operand> Binary(const Expression& binary);
-  Result<Number> Integer(const Expression& expression);
+  Result<Operand> CompileWithType(const Capture& capture);
+  Result<Operand> ResolveMember(const Expression& member, ExpressionCompiler& compiler);
+  Result<Operand> ResolveDereference(const Expression& unary, ExpressionCompiler& compiler);
+  Result<Operand> ResolveName(const Expression& name, const ExpressionCompiler& compiler);
 
-  // Puts a bare error in its place.
-  template <typename T>
-  Result<T> At(size_t at, Result<T> result) const;
+  NameLookup FindInProgram(const Expression& name, const ExpressionCompiler& compiler);
+  NameLookup FindCapture(const Expression& name, const ExpressionCompiler& compiler);
+  NameLookup FindBuiltIn(const Expression& name, const ExpressionCompiler& compiler);
+  Result<Operand> ReadAtReturn(const Operand& operand);
+  std::string ExplainUnknownName(const std::string& name) const;
+  bool IsBeingCompiled(const Capture& capture) const;
 
   Scope& scope_;
   std::span<const Capture> captures_;
   bool returns_;
-  OpBuilder& steps_;
-  std::string_view source_;
-  std::vector<const Capture*> inside_;  // the captures that are being evaluated, outermost first
+  OpBuilder& ops_;
+  // The captures that are being compiled, outermost first. It is empty in a filter's own text.
+  std::vector<const Capture*> open_captures_;
   int expansions_ = 0;
 };
 

@@ -207,6 +207,13 @@ TEST_F(Values, AFilterMatchesStrings) {
             1);
 }
 
+TEST_F(Values, AFilterAcceptsWhatAReplayDoes) {
+  EXPECT_THAT(Passing("n > 1.5 && *real < n && *real != 3 * 1"), ElementsAre(2, 3, 4));
+  EXPECT_THAT(Passing("comm && comm[n] == 108"), ElementsAre(2));
+  const std::string of_strings = "name != null && req->path && name[2] == 110 && view[0] == 118";
+  EXPECT_EQ(Capture("values", "Handle", {"--if", of_strings}).samples.size(), 1);
+}
+
 // Against the compiler's own arithmetic.
 TEST_F(Values, RandomExpressionsHaveTheValueThatCGivesThem) {
   struct Tree {

@@ -14,7 +14,7 @@ namespace pmud {
 namespace {
 
 using Program = sym::Program;
-using Step = sym::Step;
+using Op = sym::Op;
 
 // It sends one string, if that matches "a".
 sym::Site SoundSite() {
@@ -26,13 +26,13 @@ sym::Site SoundSite() {
   Program& program = *site.mutable_program();
   program.set_kept_registers(1);
   program.add_patterns('a');
-  program.add_patterns(sym::WILDCARD_END);
-  Step& match = *program.add_at_entry();
-  match.set_code(Step::CODE_MATCH);
-  match.set_to(Program::SLOT_TEMPORARY);
-  Step& send = *program.add_at_end();
-  send.set_code(Step::CODE_SEND);
-  send.set_to(Program::SLOT_KEPT);
+  program.add_patterns(PMUD_WILDCARD_END);
+  Op& match = *program.add_at_entry();
+  match.set_code(PMUD_CODE_MATCH);
+  match.set_to(PMUD_REGISTER_TEMPORARY);
+  Op& send = *program.add_at_end();
+  send.set_code(PMUD_CODE_SEND);
+  send.set_to(PMUD_REGISTER_KEPT);
   return site;
 }
 
@@ -44,12 +44,12 @@ Result<> Add(const sym::Site& site) {
 
 pb::Field& FieldOf(sym::Site& site) { return *site.mutable_fields(0); }
 Program& ProgramOf(sym::Site& site) { return *site.mutable_program(); }
-Step& MatchOf(sym::Site& site) { return *ProgramOf(site).mutable_at_entry(0); }
-Step& SendOf(sym::Site& site) { return *ProgramOf(site).mutable_at_end(0); }
+Op& MatchOf(sym::Site& site) { return *ProgramOf(site).mutable_at_entry(0); }
+Op& SendOf(sym::Site& site) { return *ProgramOf(site).mutable_at_end(0); }
 
-void Recode(Step& step, Step::Code code, int64_t operand) {
-  step.set_code(code);
-  step.set_operand(operand);
+void Recode(Op& op, pmud_code code, int64_t operand) {
+  op.set_code(code);
+  op.set_operand(operand);
 }
 
 TEST(ValuePlan, TakesASoundSite) {
@@ -61,13 +61,13 @@ TEST(ValuePlan, RefusesEachImpossibleSizeAndIndex) {
   using Site = sym::Site;
   const std::map<std::string, std::function<void(Site&)>> damages{
       {"fields without a program", [](Site& site) { site.clear_program(); }},
-      {"more fields than slots", [](Site& site) { *site.add_fields() = site.fields(0); }},
+      {"more fields than registers", [](Site& site) { *site.add_fields() = site.fields(0); }},
       {"too many fields",
        [](Site& site) {
          ProgramOf(site).set_kept_registers(PMUD_MAX_KEPT_REGISTERS);
          for (size_t i = 0; i < kMaxFields; ++i) *site.add_fields() = site.fields(0);
        }},
-      {"too many slots", [](Site& site) { ProgramOf(site).set_kept_registers(65); }},
+      {"too many registers", [](Site& site) { ProgramOf(site).set_kept_registers(65); }},
       {"a wide field", [](Site& site) { FieldOf(site).set_bytes(9); }},
       {"a field without a size", [](Site& site) { FieldOf(site).set_bytes(0); }},
       {"a long name", [](Site& site) { FieldOf(site).mutable_name()->resize(kMaxNameBytes + 1); }},
@@ -76,17 +76,17 @@ TEST(ValuePlan, RefusesEachImpossibleSizeAndIndex) {
          FieldOf(site).set_is_list(true);
          FieldOf(site).set_is_array(true);
        }},
-      {"an unknown code", [](Site& site) { MatchOf(site).set_code(static_cast<Step::Code>(30)); }},
-      {"a left past the slots", [](Site& site) { MatchOf(site).set_left(Program::SLOT_END); }},
-      {"a right past the slots", [](Site& site) { SendOf(site).set_right(Program::SLOT_END); }},
-      {"a result past the slots", [](Site& site) { MatchOf(site).set_to(Program::SLOT_END); }},
-      {"a result in the slot for 0", [](Site& site) { MatchOf(site).set_to(Program::SLOT_ZERO); }},
+      {"an unknown code", [](Site& site) { MatchOf(site).set_code(PMUD_CODE_COUNT); }},
+      {"a left past the registers", [](Site& site) { MatchOf(site).set_left(PMUD_REGISTER_COUNT); }},
+      {"a right past the registers", [](Site& site) { SendOf(site).set_right(PMUD_REGISTER_COUNT); }},
+      {"a result past the registers", [](Site& site) { MatchOf(site).set_to(PMUD_REGISTER_COUNT); }},
+      {"a result in the register for 0", [](Site& site) { MatchOf(site).set_to(PMUD_REGISTER_ZERO); }},
       {"a result that is not kept",
-       [](Site& site) { MatchOf(site).set_to(Program::SLOT_KEPT + 1); }},
+       [](Site& site) { MatchOf(site).set_to(PMUD_REGISTER_KEPT + 1); }},
       {"too many bits", [](Site& site) { MatchOf(site).set_bits(65); }},
-      {"a send to no field", [](Site& site) { SendOf(site).set_to(Program::SLOT_TEMPORARY); }},
-      {"a long row", [](Site& site) { Recode(SendOf(site), Step::CODE_SEND_LIST, -1); }},
-      {"a check without a reason", [](Site& site) { Recode(MatchOf(site), Step::CODE_CHECK, 0); }},
+      {"a send to no field", [](Site& site) { SendOf(site).set_to(PMUD_REGISTER_TEMPORARY); }},
+      {"a long row", [](Site& site) { Recode(SendOf(site), PMUD_CODE_SEND_LIST, -1); }},
+      {"a check without a reason", [](Site& site) { Recode(MatchOf(site), PMUD_CODE_CHECK, 0); }},
       {"a pattern before the first", [](Site& site) { MatchOf(site).set_operand(-1); }},
       {"a pattern past the last", [](Site& site) { MatchOf(site).set_operand(2); }},
       {"an endless pattern", [](Site& site) { ProgramOf(site).add_patterns('b'); }},

@@ -40,7 +40,9 @@ struct Arrival {
   std::optional<int64_t> cfa_offset;
 };
 
-// A range that is empty counts too: it is from before the function's first assignment.
+// Returns the first operation of the variable's location at the entry, or null if it has none or is
+// a computed value. An empty range at the entry counts too, since compilers use one for where a
+// parameter was before the function's first assignment.
 const Dwarf_Op* FirstOperationAt(Dwarf_Die variable, Address entry) {
   Dwarf_Attribute attribute;
   if (dwarf_attr(&variable, DW_AT_location, &attribute) == nullptr) return nullptr;
@@ -49,22 +51,24 @@ const Dwarf_Op* FirstOperationAt(Dwarf_Die variable, Address entry) {
   Dwarf_Addr end = 0;
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
-  for (ptrdiff_t at = 0;
-       (at = dwarf_getlocations(&attribute, at, &base, &start, &end, &ops, &count)) > 0;) {
-    if (start != entry && (entry < start || entry >= end)) continue;
-    return count == 0 || ops[count - 1].atom == DW_OP_stack_value ? nullptr : ops;
+  for (ptrdiff_t next = 0;;) {
+    next = dwarf_getlocations(&attribute, next, &base, &start, &end, &ops, &count);
+    if (next <= 0) return nullptr;
+    const bool holds_at_entry = start == entry || (start < entry && entry < end);
+    if (!holds_at_entry) continue;
+    if (count == 0 || ops[count - 1].atom == DW_OP_stack_value) return nullptr;
+    return ops;
   }
-  return nullptr;
 }
 
-// As GCC's is. Other compilers' frames count from a register.
+// GCC gives offsets in a frame from the CFA. Other compilers give them from a register.
 bool FrameCountsFromCfa(Dwarf_Die function) {
   Dwarf_Attribute attribute;
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
-  return dwarf_attr(&function, DW_AT_frame_base, &attribute) != nullptr &&
-         dwarf_getlocation(&attribute, &ops, &count) == 0 && count == 1 &&
-         ops->atom == DW_OP_call_frame_cfa;
+  if (dwarf_attr(&function, DW_AT_frame_base, &attribute) == nullptr) return false;
+  if (dwarf_getlocation(&attribute, &ops, &count) != 0) return false;
+  return count == 1 && ops->atom == DW_OP_call_frame_cfa;
 }
 
 Arrival ArrivalOf(Dwarf_Die parameter, const ValueSite& site) {
@@ -80,43 +84,45 @@ Arrival ArrivalOf(Dwarf_Die parameter, const ValueSite& site) {
 
   // It may be in the frame, where the prologue stores it from a register.
   OpBuilder unused;
-  const std::optional<uint32_t> slot =
-      LocateVariable(site, {.registers = registers}, parameter, 1, unused).FirstSlot();
-  if (!slot || std::ranges::count(registers, *slot) == 0) return {};
-  return {slot};
+  const std::optional<uint32_t> reg =
+      LocateVariable(site, {.registers = registers}, parameter, 1, unused).FirstRegister();
+  if (!reg || std::ranges::count(registers, *reg) == 0) return {};
+  return {reg};
 }
 
-// Follows the default convention along the parameters. A struct may take up to two registers of
-// either sort, so it knows only the least and the most that have been taken.
+// Follows the default convention along the parameters. A struct may take up to two integer or
+// vector registers, so this knows only the least and the most that have been taken so far.
 class DefaultConvention {
  public:
   explicit DefaultConvention(bool may_have_result_pointer)
       : most_integers_(may_have_result_pointer ? 1 : 0) {}
 
-  // Returns whether the next parameter can arrive so.
-  bool Take(const SourceType& type, const Arrival& arrival) {
-    // Other languages than C's pass numbers by reference, and add parameters of their own.
-    const std::optional<pb::Field> number = type.is_of_c_family() ? type.AsNumber() : std::nullopt;
-    const bool is_float = number && number->kind() == pb::Field::KIND_FLOAT;
+  // Returns whether the next parameter can arrive in this way. `number` is its type, if it is known
+  // to be passed as a number.
+  bool Allows(const std::optional<pb::Field>& number, const Arrival& arrival) const {
     const std::span<const uint32_t> registers = ArgumentRegisters(false);
-    bool fits = true;
     if (arrival.reg) {
       const size_t index = std::ranges::find(registers, *arrival.reg) - registers.begin();
-      fits = index >= least_integers_ && index <= most_integers_ + (number ? 0 : 1);
-    } else if (arrival.cfa_offset && number) {
-      fits =
-          is_float ? most_vectors_ >= kVectorArgumentRegisters : most_integers_ >= registers.size();
+      const size_t last_index = number ? most_integers_ : most_integers_ + 1;
+      return index >= least_integers_ && index <= last_index;
     }
+    if (!arrival.cfa_offset || !number) return true;
+    // A number goes on the stack only once the registers of its kind have run out.
+    if (number->kind() == pb::Field::KIND_FLOAT) return most_vectors_ >= kVectorArgumentRegisters;
+    return most_integers_ >= registers.size();
+  }
+
+  // Moves on past the next parameter.
+  void Take(const std::optional<pb::Field>& number) {
     if (!number) {
       most_integers_ += 2;
       most_vectors_ += 2;
-    } else if (is_float) {
+    } else if (number->kind() == pb::Field::KIND_FLOAT) {
       ++most_vectors_;
     } else {
       ++least_integers_;
       ++most_integers_;
     }
-    return fits;
   }
 
  private:
@@ -125,16 +131,16 @@ class DefaultConvention {
   size_t most_vectors_ = 0;
 };
 
-// There, each parameter has one word on the stack, and each of the first has a register too.
+// In Microsoft's convention each parameter has one word on the stack, and the first few have a
+// register too.
 bool FitsMicrosoft(const Arrival& arrival, size_t position) {
   const std::span<const uint32_t> registers = MicrosoftArgumentRegisters();
   if (arrival.reg) return position < registers.size() && registers[position] == *arrival.reg;
   return !arrival.cfa_offset || *arrival.cfa_offset == kWordBytes * static_cast<int64_t>(position);
 }
 
-// Nothing if the parameters fit both conventions.
-std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
-                                                 std::span<const Dwarf_Die> parameters) {
+// Returns nothing if the parameters fit both conventions.
+std::optional<Convention::Kind> KindByParameters(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
   const SourceType result = SourceType::Of(site.scopes.front(), site.info);
   const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
   DefaultConvention by_default(may_have_result_pointer);
@@ -145,7 +151,10 @@ std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
   for (size_t i = 0; i < parameters.size(); ++i) {
     const SourceType type = SourceType::Of(parameters[i], site.info);
     const Arrival arrival = ArrivalOf(parameters[i], site);
-    if (!by_default.Take(type, arrival)) fits_default = false;
+    // Languages outside C's family pass numbers by reference, and add parameters of their own.
+    const std::optional<pb::Field> number = type.is_of_c_family() ? type.AsNumber() : std::nullopt;
+    if (!by_default.Allows(number, arrival)) fits_default = false;
+    by_default.Take(number);
     if (!FitsMicrosoft(arrival, i)) fits_microsoft = false;
     if (!FitsMicrosoft(arrival, i + 1)) fits_microsoft_after_pointer = false;
     if (!type.is_of_c_family()) is_c = false;
@@ -155,12 +164,12 @@ std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
   return fits_default || !is_c ? Convention::Kind::kDefault : Convention::Kind::kUnexpected;
 }
 
-std::string_view CodeOf(const ValueSite& site) {
+std::string_view FunctionCodeOf(const ValueSite& site) {
   return site.file.CodeAt(site.function.start).substr(0, site.function.end - site.function.start);
 }
 
-// Clang before version 15 does not mark such a function. It can change only one whose callers it
-// knows, and it gives a parameter that it has dropped no place.
+// Before version 15, Clang does not mark a function from which it has dropped a parameter. But it
+// can change only a function whose callers it knows, and it gives the dropped parameter no location.
 bool MayHaveDroppedParameter(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
   Dwarf_Die function = site.scopes.front();
   if (FlagOf(function, DW_AT_external) || !IsBuiltByClang(function)) return false;
@@ -187,8 +196,7 @@ Convention::Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parame
     if (const std::optional<Convention::Kind> kind = KindByParameters(site, parameters))
       return *kind;
   }
-  return LooksLikeMicrosoftCode(CodeOf(site)) ? Convention::Kind::kPerhapsMicrosoft
-                                              : Convention::Kind::kDefault;
+  return LooksLikeMicrosoftCode(FunctionCodeOf(site)) ? Convention::Kind::kPerhapsMicrosoft : Convention::Kind::kDefault;
 }
 
 }  // namespace
@@ -197,8 +205,8 @@ Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parame
   const Convention::Kind kind = KindAt(site, parameters);
   const int64_t home_bytes = kWordBytes * std::ssize(MicrosoftArgumentRegisters());
   if (kind == Convention::Kind::kMicrosoft) return {kind, home_bytes, MicrosoftArgumentRegisters()};
-  return {kind, kind == Convention::Kind::kPerhapsMicrosoft ? home_bytes : 0,
-          ArgumentRegisters(site.is_go)};
+  if (kind == Convention::Kind::kPerhapsMicrosoft) return {kind, home_bytes, ArgumentRegisters(site.is_go)};
+  return {kind, 0, ArgumentRegisters(site.is_go)};
 }
 
 bool ReturnsInDefaultRegister(Dwarf_Die function) {
@@ -211,7 +219,7 @@ bool HasDroppedResult(const ValueSite& site) {
   // In Go and under regcall, an argument comes in the result's register.
   if (!site.is_entry || site.is_go || NamedConventionOf(site.scopes.front()) == kRegcall)
     return false;
-  return NeverSetsResult(CodeOf(site), site.function.start);
+  return NeverSetsResult(FunctionCodeOf(site), site.function.start);
 }
 
 }  // namespace pmud

@@ -1,8 +1,8 @@
-// Turns a variable's DWARF location into where it is at a site.
+// Evaluates a variable's DWARF location, to find where the variable is at a site.
 //
 // At a function's entry the debug info often describes a frame that the prologue has yet to fill.
-// Reading that would give stale values, so such places are traced back to the registers and stack
-// arguments that the prologue stores there.
+// Reading that would give stale values, so such a location is traced back to the registers and
+// stack arguments that the prologue stores there.
 #pragma once
 
 #include "symbolizer/values/locations/convention.h"
@@ -11,7 +11,8 @@
 
 namespace pmud {
 
+// `bytes` is the variable's size. Any ops that are needed to compute its address are added.
 Storage LocateVariable(const ValueSite& site, const Convention& convention, Dwarf_Die variable,
-                       uint64_t bytes, OpBuilder& steps);
+                       uint64_t bytes, OpBuilder& ops);
 
 }  // namespace pmud

@@ -15,7 +15,7 @@ std::optional<Dwarf_Die> SourceUnitOf(Dwarf_Die function) {
   return unit;
 }
 
-bool Has(std::string_view text, std::string_view part) {
+bool HasSubstring(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
@@ -23,7 +23,8 @@ bool MentionsType(Dwarf_Die die, int depth, std::set<const void*>& seen) {
   if (dwarf_hasattr_integrate(&die, DW_AT_type) != 0 || FlagOf(die, DW_AT_prototyped)) return true;
   if (dwarf_tag(&die) == DW_TAG_imported_unit) {
     die = ReferenceOf(die, DW_AT_import).value_or(die);
-    if (!seen.insert(die.addr).second) return false;
+    if (seen.contains(die.addr)) return false;
+    seen.insert(die.addr);
   }
   if (depth == kMaxNesting || dwarf_child(&die, &die) != 0) return false;
   do {
@@ -36,7 +37,7 @@ bool MentionsType(Dwarf_Die die, int depth, std::set<const void*>& seen) {
 
 bool IsBuiltByClang(Dwarf_Die function) {
   std::optional<Dwarf_Die> unit = SourceUnitOf(function);
-  return unit && Has(TextOf(*unit, DW_AT_producer), "clang version");
+  return unit && HasSubstring(TextOf(*unit, DW_AT_producer), "clang version");
 }
 
 bool OmitsTypes(Dwarf_Die call, Dwarf_Die code) {
@@ -48,11 +49,11 @@ bool OmitsTypes(Dwarf_Die call, Dwarf_Die code) {
   std::set<const void*> seen;
   if (MentionsType(call, 0, seen) || MentionsType(*unit, 0, seen)) return false;
 
-  // A unit of C++ may have nothing but `void f()`. Clang then still describes the frame, and GCC
-  // lists its options.
+  // A unit of C++ with full debug info may have nothing but `void f()`. Clang then still describes
+  // the frame, and GCC's options tell the level.
   if (IsBuiltByClang(call)) return dwarf_hasattr(&code, DW_AT_frame_base) == 0;
   const std::string_view producer = TextOf(*unit, DW_AT_producer);
-  return !Has(producer, " -g") || Has(producer, " -g1") || Has(producer, " -ggdb1");
+  return !HasSubstring(producer, " -g") || HasSubstring(producer, " -g1") || HasSubstring(producer, " -ggdb1");
 }
 
 }  // namespace pmud

@@ -1,5 +1,5 @@
 // A compiler may drop a result that no caller uses, and leave the debug info as it was. This tells
-// from the code when it surely has. One file for each processor implements it.
+// from the code when that has certainly happened. There is an implementation for each processor.
 #pragma once
 
 #include <cstdint>

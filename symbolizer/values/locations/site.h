@@ -1,4 +1,4 @@
-// What is known of the place at which values are to be read.
+// What is known of the site at which values are to be read.
 #pragma once
 
 #include <functional>
@@ -15,18 +15,22 @@ namespace pmud {
 struct ValueSite {
   const ElfFile& file;
   DebugInfo& info;
+  // Says how to compute the canonical frame address (CFA) at an instruction.
   std::function<std::optional<CfaRule>(Address)> cfa_at;
 
   Address address = 0;  // of the probe
   Extent function;
-  // The probe stands for the function's entry, though the stack may have grown on the way to it.
+  // The probe stands for the function's entry. It may be a few instructions later, in which case
+  // the stack may have grown by stack_growth bytes on the way to it.
   bool is_entry = false;
   int32_t stack_growth = 0;
   bool is_go = false;
+  // The compiler has specialised this copy of the function, and may have changed its parameters.
   bool is_clone = false;
   const Marker* marker = nullptr;
 
-  // From the function to the innermost block or inlined copy. Empty without debug info.
+  // The entries of the debug info that the site is in, from its function to the innermost block or
+  // inlined copy. It is empty without debug info.
   std::vector<Dwarf_Die> scopes;
 };
 

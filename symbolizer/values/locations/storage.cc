@@ -26,33 +26,31 @@ Storage Storage::From(uint64_t offset) const {
   return rest;
 }
 
-std::optional<uint32_t> Storage::FirstSlot() const {
+std::optional<uint32_t> Storage::FirstRegister() const {
   if (parts_.empty()) return std::nullopt;
   const Part& part = parts_.front();
-  if (part.kind != Storage::Part::Kind::kValue || part.term.offset != 0 || part.skipped != 0)
-    return std::nullopt;
-  return part.term.slot;
+  if (part.kind != Part::Kind::kValue || part.term.offset != 0 || part.skipped != 0) return std::nullopt;
+  return part.term.reg;
 }
 
-Term Storage::Read(OpBuilder& steps, Width width) const {
-  if (parts_.empty()) return steps.Missing(kOptimisedOut);
+Term Storage::Read(OpBuilder& ops, Width width) const {
+  if (parts_.empty()) return ops.Missing(kOptimisedOut);
   const Part& part = parts_.front();
-  if (part.kind == Storage::Part::Kind::kMissing) return steps.Missing(part.why_missing);
-  if (part.bytes * 8 < width.bits) return steps.Missing("the compiler has split it up");
-  if (part.kind != Storage::Part::Kind::kValue)
-    return steps.Load(part.term.Plus(part.skipped), width,
-                      part.kind == Storage::Part::Kind::kStack);
-  if (part.skipped == 0) return steps.Narrow(part.term, width);
-  return steps.Apply(sym::Step::CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped),
+  if (part.kind == Part::Kind::kMissing) return ops.Missing(part.why_missing);
+  if (part.bytes * 8 < width.bits) return ops.Missing("the compiler has split it up");
+  if (part.kind == Part::Kind::kStack) return ops.LoadFromStack(part.term.Plus(part.skipped), width);
+  if (part.kind == Part::Kind::kMemory) return ops.Load(part.term.Plus(part.skipped), width);
+  if (part.skipped == 0) return ops.Narrow(part.term, width);
+  return ops.Apply(PMUD_CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped),
                      width);
 }
 
-Term Storage::AddressOf(OpBuilder& steps) const {
-  if (parts_.empty()) return steps.Missing(kOptimisedOut);
+Term Storage::AddressOf(OpBuilder& ops) const {
+  if (parts_.empty()) return ops.Missing(kOptimisedOut);
   const Part& part = parts_.front();
-  if (part.kind == Storage::Part::Kind::kMissing) return steps.Missing(part.why_missing);
-  if (part.kind == Storage::Part::Kind::kValue || parts_.size() > 1)
-    return steps.Missing("it is not in one piece of memory");
+  if (part.kind == Part::Kind::kMissing) return ops.Missing(part.why_missing);
+  if (part.kind == Part::Kind::kValue || parts_.size() > 1)
+    return ops.Missing("it is not in one piece of memory");
   return part.term.Plus(part.skipped);
 }
 

@@ -1,2 +1,3 @@
 pmud_module(
-  USES common expr/ops proto symbolizer/values/locations symbolizer/values/types trace)
+  USES abi common expr/compile expr/ops proto symbolizer/values/locations symbolizer/values/types
+    trace)

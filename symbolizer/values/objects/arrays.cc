@@ -19,7 +19,7 @@ struct Shape {
   bool is_column_major = false;
 };
 
-// Unset if the entry does not have it.
+// Returns nothing if the entry lacks the attribute, and fails if that is not a constant.
 Result<std::optional<uint64_t>> ConstantOf(Dwarf_Die& die, unsigned name) {
   const std::optional<Dwarf_Word> number = NumberOf(die, name);
   if (number || dwarf_hasattr_integrate(&die, name) == 0) return number;
@@ -50,7 +50,7 @@ Result<Dimension> DimensionOf(Dwarf_Die range, const SourceType& array) {
   return dimension;
 }
 
-// Begins with the dimension whose neighbours are next to each other.
+// Works outward from the dimension whose elements are next to each other in memory.
 Result<> SetStrides(Shape& shape, uint64_t element_bytes) {
   uint64_t stride = element_bytes;
   bool knows_stride = element_bytes != 0;
@@ -68,22 +68,28 @@ Result<> SetStrides(Shape& shape, uint64_t element_bytes) {
   return Ok{};
 }
 
-Result<Shape> ShapeOf(const Object& array) {
-  PMUD_TRY(CheckIsInPlace(array));
-  Dwarf_Die die = array.type.Definition().value_or(Dwarf_Die());
+std::vector<Dwarf_Die> IndexRangesOf(Dwarf_Die array_type) {
   std::vector<Dwarf_Die> ranges;
-  ForEachChild(die, [&](Dwarf_Die& child) {
+  ForEachChild(array_type, [&](Dwarf_Die& child) {
     const int tag = dwarf_tag(&child);
     if (tag == DW_TAG_subrange_type || tag == DW_TAG_enumeration_type ||
         tag == DW_TAG_generic_subrange) {
       ranges.push_back(child);
     }
   });
+  return ranges;
+}
+
+Result<Shape> ShapeOf(const Object& array) {
+  PMUD_TRY(CheckHasNoDescriptor(array.type));
+  Dwarf_Die die = array.type.Definition().value_or(Dwarf_Die());
+  const std::vector<Dwarf_Die> ranges = IndexRangesOf(die);
   if (ranges.size() <= array.indexes || ranges.size() > kMaxDimensions)
     return Fail("the debug info does not give this array's bounds. Read it with a TYPE.");
   Shape shape;
   for (const Dwarf_Die& range : ranges) {
-    PMUD_ASSIGN(shape.dimensions.emplace_back(), DimensionOf(range, array.type));
+    PMUD_ASSIGN(const Dimension dimension, DimensionOf(range, array.type));
+    shape.dimensions.push_back(dimension);
   }
   const Dwarf_Word default_order = array.type.is_of_fortran() ? DW_ORD_col_major : DW_ORD_row_major;
   shape.is_column_major = NumberOf(die, DW_AT_ordering).value_or(default_order) == DW_ORD_col_major;
@@ -95,7 +101,7 @@ Result<Shape> ShapeOf(const Object& array) {
 
   // C programs declare [0], or [1] at a struct's end, for as many elements as they allocate.
   std::optional<uint64_t>& count = shape.dimensions.front().count;
-  if (array.type.is_of_c_family() && (count == 0U || (count == 1U && array.may_run_on)))
+  if (array.type.is_of_c_family() && (count == 0U || (count == 1U && array.may_extend)))
     count.reset();
   return shape;
 }
@@ -112,15 +118,15 @@ Error OutOfBounds(int64_t index, const Dimension& dimension) {
 
 }  // namespace
 
-Result<> CheckIsInPlace(const Object& array) {
-  std::optional<Dwarf_Die> die = array.type.Definition();
+Result<> CheckHasNoDescriptor(const SourceType& type) {
+  std::optional<Dwarf_Die> die = type.Definition();
   if (!die || dwarf_hasattr_integrate(&*die, DW_AT_data_location) == 0) return Ok{};
   return Fail(
       "this has a descriptor, which gives its place and bounds at run time, and pmud does not "
       "follow it. Probe a routine that declares it with a fixed shape.");
 }
 
-Result<ArrayStretch> StretchOf(const Object& array) {
+Result<ArrayExtent> ArrayExtentOf(const Object& array) {
   PMUD_ASSIGN(const Shape shape, ShapeOf(array));
   if (shape.is_column_major && array.indexes > 0) {
     return Fail("the elements with this index are not next to each other. Give all {} indexes.",
@@ -128,15 +134,15 @@ Result<ArrayStretch> StretchOf(const Object& array) {
   }
   const Dimension& outermost =
       shape.is_column_major ? shape.dimensions.back() : shape.dimensions[array.indexes];
-  ArrayStretch stretch{shape.dimensions.size() - array.indexes};
-  if (outermost.count) stretch.bytes = *outermost.count * outermost.stride_bytes;
-  return stretch;
+  ArrayExtent extent{shape.dimensions.size() - array.indexes};
+  if (outermost.count) extent.bytes = *outermost.count * outermost.stride_bytes;
+  return extent;
 }
 
-Result<Object> ElementOf(const Object& array, Term index, OpBuilder& steps) {
+Result<Object> ElementOfArray(const Object& array, Term index, OpBuilder& ops) {
   PMUD_ASSIGN(const Shape shape, ShapeOf(array));
   const Dimension& dimension = shape.dimensions[array.indexes];
-  // An index before the first one wraps round, and so is over either limit.
+  // An index before the first one wraps around to a huge position, and so is over the limit too.
   const Term position = index.Plus(-static_cast<uint64_t>(dimension.first));
   const uint64_t limit = dimension.count.value_or(INT64_MAX);
 
@@ -148,10 +154,10 @@ Result<Object> ElementOf(const Object& array, Term index, OpBuilder& steps) {
     element.storage = array.storage.From(position.offset * dimension.stride_bytes);
     return element;
   }
-  const Term checked = steps.Below(position, Term::Constant(limit), pb::VALUE_OUT_OF_BOUNDS);
+  const Term checked = ops.CheckBelow(position, Term::Constant(limit), pb::VALUE_OUT_OF_BOUNDS);
   const Term offset =
-      steps.Apply(sym::Step::CODE_MULTIPLY, checked, Term::Constant(dimension.stride_bytes));
-  element.storage = Storage::InMemory(steps.Add(array.storage.AddressOf(steps), offset));
+      ops.Apply(PMUD_CODE_MULTIPLY, checked, Term::Constant(dimension.stride_bytes));
+  element.storage = Storage::InMemory(ops.Add(array.storage.AddressOf(ops), offset));
   return element;
 }
 

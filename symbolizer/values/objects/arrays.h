@@ -1,23 +1,28 @@
 // Finds an array's elements as its language does: from its own first index, in its own order of
-// dimensions, and within its declared bounds. The errors are whole sentences.
+// dimensions, and within its declared bounds. The errors are whole sentences without a position.
 #pragma once
 
+#include <optional>
+
+#include "common/result.h"
 #include "symbolizer/values/objects/object.h"
 
 namespace pmud {
 
-// Fails for an array whose elements are not where the variable is, but behind a descriptor.
-Result<> CheckIsInPlace(const Object& array);
+// Fails for an array such as Fortran's a(:), whose variable is only a descriptor of its elements.
+Result<> CheckHasNoDescriptor(const SourceType& type);
 
-// An array, or what is left of one after some indexes, as one stretch of memory.
-struct ArrayStretch {
+// The size of an array, or of the part of one that some of its indexes select.
+struct ArrayExtent {
   size_t dimensions = 1;
-  // Unset if the array may run on.
+  // This is unset if the array has no declared end.
   std::optional<uint64_t> bytes;
 };
-Result<ArrayStretch> StretchOf(const Object& array);
 
-// A constant index outside the bounds is an error. Any other makes the element unknown.
-Result<Object> ElementOf(const Object& array, Term index, OpBuilder& steps);
+// Fails if the elements are not next to each other in memory.
+Result<ArrayExtent> ArrayExtentOf(const Object& array);
+
+// A constant index outside the bounds is an error. Any other index there makes the element unknown.
+Result<Object> ElementOfArray(const Object& array, Term index, OpBuilder& ops);
 
 }  // namespace pmud

@@ -1,63 +1,41 @@
-// What a part of an expression stands for while it is compiled.
+// A variable of the traced program, or a part of one, that is yet to be read: where it is, and its
+// type in the source. Going to a member or through a pointer gives another Object:
+//
+//   const Object request = Pointee(parameter, ops);
+//   const Object port = MemberOf(request, member, ops);
+//
+// reading.h turns an Object into the ops that read it.
 #pragma once
 
-#include <string>
-#include <variant>
+#include <cstddef>
+#include <cstdint>
 
+#include "expr/ops/op_builder.h"
+#include "symbolizer/values/locations/storage.h"
 #include "symbolizer/values/types/members.h"
 #include "symbolizer/values/types/source_type.h"
-#include "symbolizer/values/locations/storage.h"
 
 namespace pmud {
 
-// An integer is extended to 64 bits. A float has the bits of its own width.
-struct Number {
-  Term term;
-  pb::Field type = NumberType(pb::Field::KIND_SIGNED);
-  // It is an integer register of a call, so if the user says that it is a float, that is elsewhere.
-  bool is_from_abi = false;
-};
-
-// A string, a buffer or an array that is yet to be read.
-struct Blob {
-  Span span;
-  pb::Field type;
-  bool is_comm = false;
-  PointerList list;  // if the type is one
-};
-
-// Something of the program's that is yet to be read.
 struct Object {
   Storage storage;
   SourceType type;
-  // Of a bit field.
+  // Where a bit field begins in its first byte, and its width. Any other object has 0 bits.
   uint32_t low_bit = 0;
   uint32_t bits = 0;
-  // Of an array of several dimensions: how many indexes have been given.
+  // For an array of several dimensions, how many of its indexes have been given so far.
   size_t indexes = 0;
-  // It is a struct that a pointer led to, or the end of one, so more may have been allocated.
-  bool may_run_on = false;
+  // It is a struct that a pointer led to, or the last member of one. So the program may have
+  // allocated more than its type says.
+  bool may_extend = false;
 };
 
-// A double or a string is a literal.
-using Operand = std::variant<Number, Blob, Object, double, std::string>;
+Object MemberOf(const Object& record, const Member& member, OpBuilder& ops);
 
-Width WidthOf(const pb::Field& type);
+// Returns what a pointer or a reference points to.
+Object Pointee(const Object& pointer, OpBuilder& ops);
 
-Object MemberOf(const Object& record, const Member& member, OpBuilder& steps);
-// What a pointer points to.
-Object Pointee(const Object& pointer, OpBuilder& steps);
-Object WithoutReferences(Object object, OpBuilder& steps);
-
-// The errors are whole sentences, which the caller places in the source.
-
-// Reads an Object as its type says: as a Number, or as a Blob. Others stay as they are.
-Result<Operand> Simplify(const Operand& operand, OpBuilder& steps);
-// A char* is then its address, not its text.
-Result<Number> ToNumber(const Operand& operand, OpBuilder& steps);
-
-// As the user says. `count` is the N of TYPE[N].
-Result<Operand> Convert(const Operand& operand, const pb::Field& type,
-                        const std::optional<Number>& count, OpBuilder& steps);
+// A reference stands for what it refers to. Any other object is returned as it is.
+Object WithoutReferences(Object object, OpBuilder& ops);
 
 }  // namespace pmud

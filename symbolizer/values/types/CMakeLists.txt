@@ -1,2 +1,2 @@
 pmud_module(
-  USES common proto symbolizer/dwarf)
+  USES abi common expr/compile proto symbolizer/dwarf)

@@ -1,21 +1,22 @@
 #include "symbolizer/values/types/source_type.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
+#include "abi/op_arithmetic.h"
 #include "common/limits.h"
-#include "symbolizer/values/types/members.h"
+#include "expr/compile/operand.h"
 
 namespace pmud {
 namespace {
 
 using Field = pb::Field;
 
-constexpr int kMaxMemberDepth = 16;
-constexpr int kMaxTypeEnumerators = 4096;
+constexpr int kMaxEnumerators = 4096;
 
-// Languages that are newer than elfutils 0.188.
+constexpr unsigned kGoKindAttribute = DW_AT_lo_user + 0x900;
+
+// These languages are newer than elfutils 0.188.
 constexpr int kFortran18 = 0x2d;
 constexpr int kAda2005 = 0x2e;
 constexpr int kAda2012 = 0x2f;
@@ -26,44 +27,38 @@ int LanguageOf(Dwarf_Die& die) {
 }
 
 void AddEnumerators(Dwarf_Die& die, Field& type) {
-  const uint32_t spare = 64 - 8 * type.bytes();
+  const uint8_t spare_bits = 64 - 8 * type.bytes();
+  const bool is_signed = type.kind() == Field::KIND_SIGNED;
   ForEachChild(die, [&](Dwarf_Die& child) {
     const std::optional<Dwarf_Word> value = NumberOf(child, DW_AT_const_value);
-    if (!value || type.enumerators_size() == kMaxTypeEnumerators) return;
-    const uint64_t raised = *value << spare;
+    if (!value || type.enumerators_size() == kMaxEnumerators) return;
     pb::Enumerator& enumerator = *type.add_enumerators();
     enumerator.set_name(std::string(TextOf(child, DW_AT_name).substr(0, kMaxNameBytes)));
-    enumerator.set_value(type.kind() == Field::KIND_SIGNED ? static_cast<int64_t>(raised) >> spare
-                                                           : static_cast<int64_t>(raised >> spare));
+    enumerator.set_value(static_cast<int64_t>(pmud_cut_to_width(*value, spare_bits, is_signed)));
   });
 }
 
-const Member* Named(const std::vector<Member>& members, std::string_view name) {
-  const auto found = std::find_if(members.begin(), members.end(),
-                                  [name](const Member& member) { return member.name == name; });
-  return found == members.end() ? nullptr : &*found;
-}
-
-std::optional<Member> FirstPointerIn(const SourceType& record, int depth) {
-  if (depth == kMaxMemberDepth) return std::nullopt;
-  for (const Member& member : MembersOf(record)) {
-    if (member.type.is_pointer()) return member;
-    if (std::optional<Member> inner = FirstPointerIn(member.type, depth + 1)) {
-      inner->offset += member.offset;
-      return inner;
-    }
+// Returns nothing for an encoding that pmud cannot show, such as that of a complex number.
+std::optional<Field::Kind> KindOfEncoding(Dwarf_Word encoding, uint64_t bytes) {
+  switch (encoding) {
+    case DW_ATE_signed:
+    case DW_ATE_signed_char:
+      return Field::KIND_SIGNED;
+    case DW_ATE_unsigned:
+    case DW_ATE_unsigned_char:
+    case DW_ATE_UTF:
+      return Field::KIND_UNSIGNED;
+    case DW_ATE_boolean:
+      return Field::KIND_BOOL;
+    case DW_ATE_float:
+      if (bytes < sizeof(float)) return std::nullopt;
+      return Field::KIND_FLOAT;
+    default:
+      return std::nullopt;
   }
-  return std::nullopt;
 }
 
 }  // namespace
-
-Field NumberType(Field::Kind kind, uint32_t bytes) {
-  Field type;
-  type.set_kind(kind);
-  type.set_bytes(bytes);
-  return type;
-}
 
 SourceType SourceType::Of(Dwarf_Die owner, DebugInfo& info) {
   SourceType outer;
@@ -83,10 +78,10 @@ SourceType SourceType::TypeOf(Dwarf_Die owner) const {
   type.die_.reset();
   Dwarf_Attribute attribute;
   Dwarf_Die die;
-  if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &die) != nullptr &&
-      dwarf_peel_type(&die, &die) == 0) {
-    type.die_ = ReferenceOf(die, DW_AT_signature).value_or(die);
-  }
+  if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &die) == nullptr)
+    return type;
+  if (dwarf_peel_type(&die, &die) != 0) return type;
+  type.die_ = ReferenceOf(die, DW_AT_signature).value_or(die);
   return type;
 }
 
@@ -113,10 +108,13 @@ bool SourceType::counts_from_one() const {
   return own == kFortran18 || own == kAda2005 || own == kAda2012;
 }
 
+bool SourceType::has_go_kind() const { return die_ && dwarf_hasattr(&*die_, kGoKindAttribute) != 0; }
+
 int SourceType::tag() const { return die_ ? dwarf_tag(&*die_) : 0; }
 bool SourceType::is_record() const { return die_ && IsRecord(*die_); }
 
 bool SourceType::is_reference() const {
+  // Rust describes a reference as a pointer whose name begins with &.
   return tag() == DW_TAG_reference_type || tag() == DW_TAG_rvalue_reference_type ||
          (is_pointer() && name().starts_with('&'));
 }
@@ -132,7 +130,8 @@ std::string SourceType::name() const {
 uint64_t SourceType::bytes() const {
   if (is_pointer() || is_reference()) return sizeof(Address);
   Dwarf_Word size = 0;
-  return die_ && dwarf_aggregate_size(&*die_, &size) == 0 ? size : 0;
+  if (!die_ || dwarf_aggregate_size(&*die_, &size) != 0) return 0;
+  return size;
 }
 
 SourceType SourceType::Target() const { return die_ ? TypeOf(*die_) : SourceType(); }
@@ -145,33 +144,17 @@ bool SourceType::has_one_dimension() const {
 
 std::optional<Field> SourceType::AsNumber() const {
   const uint64_t size = bytes();
-  if (size - 1 >= sizeof(uint64_t)) return std::nullopt;
-  if (is_pointer() || is_reference()) return NumberType(Field::KIND_HEX);
+  if (size == 0 || size > sizeof(uint64_t)) return std::nullopt;
+  if (is_pointer() || is_reference()) return ScalarType(Field::KIND_HEX);
   if (tag() != DW_TAG_base_type && tag() != DW_TAG_enumeration_type) return std::nullopt;
   std::optional<Dwarf_Word> encoding = NumberOf(*die_, DW_AT_encoding);
-  if (SourceType underlying = Target(); !encoding && underlying.die_)
-    encoding = NumberOf(*underlying.die_, DW_AT_encoding);
+  // An enum may have only the encoding of its underlying type.
+  const SourceType underlying = Target();
+  if (!encoding && underlying.die_) encoding = NumberOf(*underlying.die_, DW_AT_encoding);
+  const std::optional<Field::Kind> kind = KindOfEncoding(encoding.value_or(DW_ATE_signed), size);
+  if (!kind) return std::nullopt;
 
-  Field type = NumberType(Field::KIND_UNSIGNED, size);
-  switch (encoding.value_or(DW_ATE_signed)) {
-    case DW_ATE_signed:
-    case DW_ATE_signed_char:
-      type.set_kind(Field::KIND_SIGNED);
-      break;
-    case DW_ATE_boolean:
-      type.set_kind(Field::KIND_BOOL);
-      break;
-    case DW_ATE_float:
-      if (size < sizeof(float)) return std::nullopt;
-      type.set_kind(Field::KIND_FLOAT);
-      break;
-    case DW_ATE_unsigned:
-    case DW_ATE_unsigned_char:
-    case DW_ATE_UTF:
-      break;
-    default:
-      return std::nullopt;
-  }
+  Field type = ScalarType(*kind, size);
   if (tag() == DW_TAG_enumeration_type) AddEnumerators(*die_, type);
   return type;
 }
@@ -188,52 +171,6 @@ bool SourceType::IsInNamespace(std::string_view wanted) const {
   const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(count > 0 ? scopes : nullptr,
                                                                std::free);
   return count > 1 && TextOf(scopes[1], DW_AT_name) == wanted;
-}
-
-std::optional<SourceType::Sequence> SourceType::AsSequence() const {
-  if (!is_record()) return std::nullopt;
-  const std::string own_name = name();
-  const Field text = NumberType(Field::KIND_STRING, 1);
-  // Programs often only declare this one, and its layout is part of libstdc++'s ABI.
-  if (own_name.starts_with("basic_string<char,") && IsInNamespace("__cxx11"))
-    return Sequence{0, sizeof(Address), text};
-
-  const std::vector<Member> members = MembersOf(*this);
-  struct Layout {
-    const char* pointer;
-    const char* length;
-    bool is_it;
-    bool is_text;
-  };
-  const bool is_view = own_name.starts_with("basic_string_view<char,");
-  const bool is_str = own_name.ends_with(" str") || own_name == "&str" ||
-                      own_name.starts_with("alloc::boxed::Box<str");
-  const bool is_go = dwarf_hasattr(&*die_, DW_AT_lo_user + 0x900) != 0;  // DW_AT_go_kind
-  for (const Layout& layout :
-       {Layout{"_M_str", "_M_len", is_view, true},
-        {"__data_", "__size_", is_view, true},
-        {"str", "len", is_go && members.size() == 2, true},
-        {"array", "len", is_go && members.size() == 3, false},
-        {"data_ptr", "length", is_str || own_name.find('[') != std::string::npos, is_str}}) {
-    const Member* pointer = Named(members, layout.pointer);
-    const Member* length = Named(members, layout.length);
-    if (!layout.is_it || pointer == nullptr || length == nullptr) continue;
-    std::optional<Field> type = layout.is_text ? text : pointer->type.Target().AsNumber();
-    if (!type) return std::nullopt;
-    if (type->kind() == Field::KIND_UNSIGNED && type->bytes() == 1)
-      type->set_kind(Field::KIND_BYTES);
-    type->set_is_array(type->kind() != Field::KIND_STRING && type->kind() != Field::KIND_BYTES);
-    return Sequence{pointer->offset, length->offset, *type};
-  }
-
-  // Rust's String has a Vec, whose parts each release arranges anew.
-  const Member* vec = own_name == "String" ? Named(members, "vec") : nullptr;
-  if (vec == nullptr) return std::nullopt;
-  const std::vector<Member> parts = MembersOf(vec->type);
-  const Member* length = Named(parts, "len");
-  const std::optional<Member> pointer = FirstPointerIn(vec->type, 0);
-  if (length == nullptr || !pointer) return std::nullopt;
-  return Sequence{vec->offset + pointer->offset, vec->offset + length->offset, text};
 }
 
 }  // namespace pmud

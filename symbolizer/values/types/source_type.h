@@ -1,9 +1,12 @@
-// A type of the source program, from DWARF, without its typedefs and qualifiers.
+// A type of the traced program, as DWARF describes it, but without its typedefs and qualifiers.
+//
+//   const SourceType type = SourceType::Of(parameter, debug_info);
+//   if (type.is_pointer() && type.Target().is_char()) ...
 #pragma once
 
 #include <optional>
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "proto/trace.pb.h"
 #include "symbolizer/dwarf/debug_info.h"
@@ -11,61 +14,57 @@
 
 namespace pmud {
 
-pb::Field NumberType(pb::Field::Kind kind, uint32_t bytes = 8);
-
 class SourceType {
  public:
-  // Nothing is known of it, as of what a void* points to.
+  // Makes a type of which nothing is known, such as that of what a void* points to.
   SourceType() = default;
-  // Of a variable or a function's result.
+  // Returns the type of a variable, or of a function's result.
   static SourceType Of(Dwarf_Die owner, DebugInfo& info);
-  // The struct that the entry describes.
+  // Returns the struct that the entry itself describes.
   static SourceType Itself(Dwarf_Die record, DebugInfo& info);
-  // Of one of this type's members or bases.
+  // Returns the type of one of this type's members or bases.
   SourceType TypeOf(Dwarf_Die owner) const;
 
   bool is_void() const { return !die_; }
   bool is_pointer() const { return tag() == DW_TAG_pointer_type; }
-  // One of C++ or Rust, which stands for what it refers to.
+  // A reference of C++ or Rust stands for what it refers to.
   bool is_reference() const;
   bool is_array() const { return tag() == DW_TAG_array_type; }
+  // A record is a struct, a class or a union.
   bool is_record() const;
   bool is_char() const;
 
-  // Of the language that declares it.
+  // These are about the language that declares the type.
   bool is_of_c_family() const;
   bool is_of_fortran() const;
   bool counts_from_one() const;
+  // Go's compiler marks each of its types with an attribute of its own.
+  bool has_go_kind() const;
 
   std::string name() const;
   uint64_t bytes() const;
+  bool IsInNamespace(std::string_view name) const;
 
-  // What it points to, or is an array of.
+  // Returns the type that it points to, or is an array of.
   SourceType Target() const;
   bool has_one_dimension() const;
 
-  // Set for integers, floats, enums and pointers of up to 64 bits.
+  // Returns how to record an integer, a float, an enum or a pointer of up to 64 bits. Any other
+  // type gives nothing.
   std::optional<pb::Field> AsNumber() const;
 
-  // Its entry. For a struct that its unit only declares, that of another unit, if one has it.
+  // Returns the type's entry. If its unit only declares the struct, that is the entry of another
+  // unit that defines it, if there is one.
   std::optional<Dwarf_Die> Definition() const;
-
-  // A library's type that is a pointer and a length: a string, or a slice of Go or Rust.
-  struct Sequence {
-    uint64_t pointer_offset;
-    uint64_t length_offset;
-    pb::Field type;
-  };
-  std::optional<Sequence> AsSequence() const;
 
  private:
   int tag() const;
   int language() const;
-  bool IsInNamespace(std::string_view name) const;
 
   mutable std::optional<Dwarf_Die> die_;  // libdw caches in it
   DebugInfo* info_ = nullptr;
-  // That of the variable by which it was reached. The units that dwz shares have none.
+  // The language of the variable by which the type was reached. It is needed because the units that
+  // dwz shares name no language.
   int users_language_ = -1;
 };
 

@@ -1,0 +1,137 @@
+#include "client/filter/sample_names.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/limits.h"
+#include "common/near_matches.h"
+#include "common/text.h"
+#include "expr/compile/built_ins.h"
+
+namespace pmud {
+namespace {
+
+enum InputNumber : uint32_t {
+  kCommInput = PMUD_INPUT_COMM,
+  kPidInput,
+  kTidInput,
+  kCpuInput,
+  kHostInput,
+  kFunctionInput,
+  kDurationInput,
+  kEndingInput,
+  kFirstCounterInput,
+  kFirstFieldInput = kFirstCounterInput + kMaxCounters,
+};
+
+// Spaces do not matter, nor whether a member is reached by . or by ->.
+bool IsSameExpression(const Expression& a, const Expression& b) {
+  return a.kind == b.kind && a.text == b.text && a.integer == b.integer && a.real == b.real &&
+         std::ranges::equal(a.operands, b.operands, IsSameExpression);
+}
+
+// "page-faults" is page_faults in an expression.
+std::string AsIdentifier(std::string name) {
+  const auto is_punctuation = [](unsigned char c) { return std::isalnum(c) == 0; };
+  std::ranges::replace_if(name, is_punctuation, '_');
+  return name;
+}
+
+Value KnownNumber(uint64_t number) { return {.state = pb::VALUE_KNOWN, .number = number}; }
+Value KnownText(std::string_view text) { return {.state = pb::VALUE_KNOWN, .blob = text}; }
+
+}  // namespace
+
+SampleNames::SampleNames(const pb::Header& header, const pb::Probe& probe) : probe_(probe) {
+  for (const pb::Field& field : probe.fields())
+    parsed_field_names_.push_back(ParseFilter(field.name()));
+
+  const pb::Field integer = ScalarType(pb::Field::KIND_SIGNED);
+  built_ins_ = {{"pid", {kPidInput, integer}},
+                {"tid", {kTidInput, integer}},
+                {"cpu", {kCpuInput, integer}},
+                {"comm", {kCommInput, StringType()}},
+                {"host", {kHostInput, StringType()}},
+                {"function", {kFunctionInput, StringType()}}};
+  if (header.has_returns()) {
+    built_ins_["duration"] = {kDurationInput, integer};
+    built_ins_["duration_ns"] = {kDurationInput, integer};
+    built_ins_["ended"] = {kEndingInput, EndingType()};
+  }
+  uint32_t counter_input = kFirstCounterInput;
+  for (const std::string& counter : header.counters()) {
+    built_ins_.emplace(AsIdentifier(counter), Input{counter_input, integer});
+    ++counter_input;
+  }
+}
+
+std::optional<int> SampleNames::FieldOf(const Expression& part) const {
+  if (part.is_literal()) return std::nullopt;
+  for (int i = 0; i < probe_.fields_size(); ++i) {
+    const Result<Expression>& name = parsed_field_names_[i];
+    if (name.ok() && IsSameExpression(*name, part)) return i;
+  }
+  return std::nullopt;
+}
+
+Operand SampleNames::Read(const Input& input, OpBuilder& ops) {
+  if (IsBlob(input.type)) return Blob::OfInput(input.number, input.type);
+  return Number{ops.InputNumber(input.number), input.type};
+}
+
+Result<Operand> SampleNames::Resolve(const Expression& part, ExpressionCompiler& compiler) {
+  if (const std::optional<int> field = FieldOf(part))
+    return Read({kFirstFieldInput + *field, probe_.fields(*field)}, compiler.ops());
+  if (part.kind == Expression::Kind::kName) {
+    if (const std::optional<Number> constant = ConstantNamed(part.text)) return {*constant};
+    const auto built_in = built_ins_.find(part.text);
+    if (built_in != built_ins_.end()) return Read(built_in->second, compiler.ops());
+  }
+  return compiler.ErrorAt(part, ExplainNotRecorded(part));
+}
+
+std::string SampleNames::ExplainNotRecorded(const Expression& part) const {
+  const std::string& name = part.text;
+  if (IsNameOfCallEnd(name)) return fmt::format("{} needs a trace that was made with -r.", name);
+  std::vector<std::string> recorded;
+  for (const pb::Field& field : probe_.fields()) recorded.push_back(field.name());
+  const std::string fix =
+      recorded.empty() ? "Capture it with -a."
+                       : fmt::format("They have {}. Capture others with -a.", Several(recorded));
+  if (part.kind != Expression::Kind::kName) return "the samples do not have this. " + fix;
+
+  NearMatches near(name);
+  for (const std::string& field : recorded) near.Consider(field);
+  for (const auto& [built_in, input] : built_ins_) near.Consider(built_in);
+  for (const std::string_view constant : kConstantNames) near.Consider(constant);
+  return fmt::format("the samples have no \"{}\". {}", name, near.Suggestion(fix));
+}
+
+Value SampleInputs::Get(uint32_t input) const {
+  if (input >= kFirstFieldInput) return sample_.values[input - kFirstFieldInput];
+  switch (input) {
+    case kCommInput:
+      return KnownText(sample_.thread->comm);
+    case kPidInput:
+      return KnownNumber(sample_.thread->pid);
+    case kTidInput:
+      return KnownNumber(sample_.thread->tid);
+    case kCpuInput:
+      return KnownNumber(sample_.cpu);
+    case kHostInput:
+      // A thread names its host only where the recordings of several hosts are merged.
+      return KnownText(sample_.thread->host.empty() ? host_ : sample_.thread->host);
+    case kFunctionInput:
+      return KnownText(function_);
+    case kDurationInput:
+      return sample_.call.has_returned() ? KnownNumber(sample_.call.duration_ns) : Value{};
+    case kEndingInput:
+      return KnownNumber(sample_.call.ending);
+    default: {
+      const std::optional<uint64_t>& count = sample_.counters[input - kFirstCounterInput];
+      return count ? KnownNumber(*count) : Value{};
+    }
+  }
+}
+
+}  // namespace pmud

@@ -1,0 +1,2 @@
+pmud_module(
+  USES abi common expr expr/ops proto trace)
