@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "common/result.h"
 
 namespace pmud {

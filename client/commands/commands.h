@@ -1,7 +1,7 @@
 // One function for each of pmuclient's commands. Each returns the exit status.
 #pragma once
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "common/result.h"
 #include "proto/control.pb.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "client/commands/commands.h"
-#include "client/live/daemon_link.h"
+#include "client/connection/daemon_link.h"
 #include "client/output/output.h"
 #include "common/text.h"
 

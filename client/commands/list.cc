@@ -1,5 +1,5 @@
 #include "client/commands/commands.h"
-#include "client/live/daemon_link.h"
+#include "client/connection/daemon_link.h"
 #include "client/live/trace_request.h"
 #include "client/output/output.h"
 #include "client/targets/debuginfod.h"

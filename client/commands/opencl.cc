@@ -3,7 +3,7 @@
 
 #include "client/commands/commands.h"
 #include "client/live/printer.h"
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 #include "common/text.h"
 
 namespace pmud {

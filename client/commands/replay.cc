@@ -1,6 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/formats/formats.h"
-#include "client/opencl/program_dump.h"
+#include "client/opencl/calls/program_dump.h"
 #include "client/replay/info.h"
 #include "client/replay/playback.h"
 #include "client/views/view.h"

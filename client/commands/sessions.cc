@@ -2,7 +2,7 @@
 #include <pwd.h>
 
 #include "client/commands/commands.h"
-#include "client/live/daemon_link.h"
+#include "client/connection/daemon_link.h"
 #include "client/output/output.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/table.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "client/opencl/api.h"
-#include "client/opencl/views.h"
+#include "client/opencl/functions.h"
+#include "client/opencl/views/opencl_views.h"
 #include "client/views/diff/changes.h"
 #include "client/views/events/event_views.h"
 #include "client/views/profile/profile.h"

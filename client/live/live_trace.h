@@ -5,7 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "client/live/trace_request.h"
 #include "common/result.h"
 #include "trace/decoder.h"

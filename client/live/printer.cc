@@ -4,7 +4,7 @@
 
 #include "client/formats/check_view.h"
 #include "client/formats/formats.h"
-#include "client/opencl/program_dump.h"
+#include "client/opencl/calls/program_dump.h"
 #include "client/views/view.h"
 
 namespace pmud {

@@ -1,6 +1,6 @@
 #include "client/live/trace_request.h"
 
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 #include "client/targets/code_copiers.h"
 #include "client/targets/debuginfod.h"
 #include "common/limits.h"

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/options.h"
-#include "client/live/daemon_link.h"
-#include "client/targets/cgroup.h"
+#include "client/cli/command_options.h"
+#include "client/connection/daemon_link.h"
+#include "client/targets/open_targets.h"
 #include "client/targets/file_finder.h"
 #include "client/targets/target_command.h"
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "common/result.h"
 #include "proto/trace.pb.h"
 

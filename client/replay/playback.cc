@@ -5,7 +5,7 @@
 #include "client/formats/check_view.h"
 #include "client/output/progress_bar.h"
 #include "client/replay/kept_totals.h"
-#include "client/replay/player.h"
+#include "client/replay/reading/player.h"
 #include "client/views/view.h"
 #include "common/text.h"
 #include "expr/expression.h"

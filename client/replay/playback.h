@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/replay/merged_header.h"
+#include "client/replay/reading/merged_header.h"
 #include "client/replay/selection.h"
 
 namespace pmud {

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "client/filter/sample_filter.h"
 #include "client/output/output.h"
 

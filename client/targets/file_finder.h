@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/options.h"
+#include "client/cli/command_options.h"
 #include "common/os/process.h"
 #include "common/os/system_lookup.h"
 

@@ -1,6 +1,6 @@
 #include "client/targets/inspect.h"
 
-#include "client/live/daemon_link.h"
+#include "client/connection/daemon_link.h"
 
 namespace pmud {
 

@@ -1,9 +1,9 @@
 // A kernel's name is taken from its object's memory only on good evidence.
-#include "client/opencl/kernel_names.h"
+#include "client/opencl/calls/kernel_names.h"
 
 #include <gmock/gmock.h>
 
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 
 namespace pmud {
 namespace {

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 
-#include "client/replay/player.h"
+#include "client/replay/reading/player.h"
 #include "tests/unit/random_trace.h"
 #include "trace/windows/packet_window.h"
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "client/replay/merged_header.h"
+#include "client/replay/reading/merged_header.h"
 
 namespace pmud {
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "client/replay/end_finder.h"
+#include "client/replay/reading/summary_lookahead.h"
 #include "common/os/fd.h"
 #include "trace/decoder.h"
 #include "trace/packet_scanner.h"

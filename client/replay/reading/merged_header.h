@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/replay/recording.h"
+#include "client/replay/reading/recording.h"
 
 namespace pmud {
 

@@ -1,4 +1,4 @@
-#include "client/replay/end_finder.h"
+#include "client/replay/reading/summary_lookahead.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,7 +1,7 @@
 // A line for each OpenCL call, and then tables of the kernels and of the other calls.
 #include "common/text.h"
-#include "client/opencl/base_view.h"
-#include "client/opencl/views.h"
+#include "client/opencl/views/base_view.h"
+#include "client/opencl/views/opencl_views.h"
 #include "client/views/parts/table.h"
 #include "client/views/parts/text_parts.h"
 #include "common/clock.h"

@@ -1,4 +1,4 @@
-#include "client/opencl/error_names.h"
+#include "client/opencl/calls/error_names.h"
 
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_ext.h>

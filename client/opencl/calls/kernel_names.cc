@@ -1,10 +1,10 @@
-#include "client/opencl/kernel_names.h"
+#include "client/opencl/calls/kernel_names.h"
 
 #include <algorithm>
 #include <cctype>
 #include <set>
 
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 
 namespace pmud {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "client/opencl/call.h"
-#include "client/opencl/details.h"
-#include "client/opencl/program_dump.h"
+#include "client/opencl/calls/call.h"
+#include "client/opencl/calls/details.h"
+#include "client/opencl/calls/program_dump.h"
 
 namespace pmud {
 

@@ -1,9 +1,9 @@
-#include "client/opencl/tracker.h"
+#include "client/opencl/calls/tracker.h"
 
 #include <algorithm>
 
-#include "client/opencl/error_names.h"
-#include "client/opencl/kernel_names.h"
+#include "client/opencl/calls/error_names.h"
+#include "client/opencl/calls/kernel_names.h"
 #include "client/output/output.h"
 #include "client/views/parts/value_text.h"
 #include "common/quantities.h"

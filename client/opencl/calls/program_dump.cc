@@ -1,4 +1,4 @@
-#include "client/opencl/program_dump.h"
+#include "client/opencl/calls/program_dump.h"
 
 #include <fcntl.h>
 #include <unistd.h>

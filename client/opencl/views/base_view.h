@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "client/opencl/tracker.h"
+#include "client/opencl/calls/tracker.h"
 #include "client/views/view.h"
 
 namespace pmud {

@@ -1,4 +1,4 @@
-#include "client/replay/merged_header.h"
+#include "client/replay/reading/merged_header.h"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "client/targets/cgroup.h"
+#include "client/targets/open_targets.h"
 
 #include <fcntl.h>
 

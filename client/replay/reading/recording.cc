@@ -1,4 +1,4 @@
-#include "client/replay/recording.h"
+#include "client/replay/reading/recording.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

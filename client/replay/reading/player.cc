@@ -1,4 +1,4 @@
-#include "client/replay/player.h"
+#include "client/replay/reading/player.h"
 
 #include <deque>
 #include <queue>

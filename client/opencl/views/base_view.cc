@@ -1,4 +1,4 @@
-#include "client/opencl/base_view.h"
+#include "client/opencl/views/base_view.h"
 
 #include <algorithm>
 

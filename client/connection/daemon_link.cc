@@ -1,4 +1,4 @@
-#include "client/live/daemon_link.h"
+#include "client/connection/daemon_link.h"
 
 #include <grp.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 // An object for each OpenCL call, and then one for each kernel's and each function's totals.
-#include "client/opencl/base_view.h"
-#include "client/opencl/views.h"
+#include "client/opencl/views/base_view.h"
+#include "client/opencl/views/opencl_views.h"
 #include "client/views/parts/json_parts.h"
 
 namespace pmud {

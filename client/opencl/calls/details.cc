@@ -1,4 +1,4 @@
-#include "client/opencl/details.h"
+#include "client/opencl/calls/details.h"
 
 #include <array>
 #include <charconv>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/opencl/api.h"
+#include "client/opencl/functions.h"
 #include "trace/model.h"
 
 namespace pmud {

@@ -1,8 +1,8 @@
 // OpenCL calls on their threads, commands on their queues, and an arrow from each to the other.
 #include <algorithm>
 
-#include "client/opencl/base_view.h"
-#include "client/opencl/views.h"
+#include "client/opencl/views/base_view.h"
+#include "client/opencl/views/opencl_views.h"
 #include "client/views/events/trace_events.h"
 #include "client/views/parts/json_parts.h"
 
