@@ -1,13 +1,15 @@
-add_subdirectory(output)
-add_subdirectory(cli)
-add_subdirectory(views)
-add_subdirectory(filter)
-add_subdirectory(targets)
-add_subdirectory(live)
-add_subdirectory(opencl)
-add_subdirectory(formats)
-add_subdirectory(replay)
-add_subdirectory(commands)
+# Each module uses only those above it. Only cli and commands know the command line.
+add_subdirectory(output)      # Write to stdout, a file or stderr.
+add_subdirectory(views)       # Show a trace, live or replayed.
+add_subdirectory(filter)      # Decide an expression from a sample.
+add_subdirectory(connection)  # Talk to the daemon.
+add_subdirectory(targets)     # Find and open files and processes.
+add_subdirectory(opencl)      # Choose probes on OpenCL, and interpret their samples.
+add_subdirectory(formats)     # The table of output formats.
+add_subdirectory(live)        # Run a live trace.
+add_subdirectory(replay)      # Read, merge and select from recordings.
+add_subdirectory(cli)         # Parse the command line into the struct of one command.
+add_subdirectory(commands)    # Run each command.
 
 add_executable(pmuclient main.cc)
-pmud_use(pmuclient client/commands client/formats)
+pmud_use(pmuclient client/commands)

@@ -1,3 +1,5 @@
+// pmuclient parses its command line (client/cli), runs one command (client/commands), and turns the
+// outcome into a message and an exit status.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -12,66 +14,43 @@
 namespace pmud {
 namespace {
 
-Result<int> Dispatch(const Options& options) {
-  switch (options.command) {
-    case Command::kProbe:
-    case Command::kStat:
-    case Command::kTop:
-      return Probe(options);
-    case Command::kRecord:
-      return Record(options);
-    case Command::kReplay:
-      return Replay(options);
-    case Command::kDiff:
-      return Diff(options);
-    case Command::kOpenCl:
-      return OpenCl(options);
-    case Command::kList:
-      return List(options);
-    case Command::kExplain:
-      return Explain(options);
-    case Command::kEvents:
-      return Events(options);
-    case Command::kDoctor:
-      return Doctor(options);
-    case Command::kSessions:
-      return Sessions(options);
-    case Command::kAttach:
-    case Command::kStop:
-      return Attach(options);
-  }
-  return kExitUsage;
-}
+// This is what a shell reports for a program that SIGPIPE killed.
+constexpr int kExitBrokenPipe = 128 + SIGPIPE;
 
-// Otherwise a socket or a recording could get the number of a closed stderr, and our messages.
+// If stderr were left closed, a socket or a recording could get its number, and our messages.
 void FillClosedStandardDescriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+    const bool is_closed = fcntl(fd, F_GETFD) < 0;
+    if (is_closed) open("/dev/null", O_RDWR | O_CLOEXEC);
   }
 }
 
-// A fault in an expression goes on with the expression and a caret.
+// An error is one line, except that a mistake in an expression goes on with the expression and a
+// caret beneath it.
 void Report(const Error& error) {
   const std::string_view message = error.message;
-  const size_t end =
-      error.code == kWrongUsage ? std::min(message.find('\n'), message.size()) : message.size();
-  Say(message.substr(0, end));
-  for (const std::string_view line : Split(message.substr(end), '\n'))
+  size_t first_line_size = message.size();
+  if (error.code == kWrongUsage) first_line_size = std::min(message.find('\n'), message.size());
+  Say(message.substr(0, first_line_size));
+  for (const std::string_view line : Split(message.substr(first_line_size), '\n'))
     (void)WriteAll(STDERR_FILENO, Printable(line) + '\n');
 }
 
-int Run(std::vector<std::string> arguments) {
+int Main(std::vector<std::string> words) {
   FillClosedStandardDescriptors();
-  const Result<std::optional<Options>> options = ParseCommandLine(std::move(arguments));
-  if (!options.ok()) {
-    Report(options.error());
+  const Result<std::optional<Command>> parsed = ParseCommandLine(std::move(words));
+  if (!parsed.ok()) {
+    Report(parsed.error());
     return kExitUsage;
   }
-  if (!*options) return 0;
-  const Result<int> status = Dispatch(**options);
+  // There is no command after --help or --version.
+  if (!parsed->has_value()) return 0;
+
+  const Result<int> status =
+      std::visit([](const auto& command) { return RunCommand(command); }, **parsed);
   if (status.ok()) return *status;
-  // The reader of our output has seen enough, as head does. End as other filters do.
-  if (status.error().code == EPIPE) return 128 + SIGPIPE;
+  // The reader of our output has seen enough, as head does. We end quietly, as other filters do.
+  if (status.error().code == EPIPE) return kExitBrokenPipe;
   Report(status.error());
   return status.error().code == kWrongUsage ? kExitUsage : kExitError;
 }
@@ -81,7 +60,9 @@ int Run(std::vector<std::string> arguments) {
 
 int main(int argc, char** argv) {
   try {
-    return pmud::Run({argv + (argc > 0 ? 1 : 0), argv + argc});
+    // A program can be started without even a name.
+    char** first_word = argc > 0 ? argv + 1 : argv;
+    return pmud::Main({first_word, argv + argc});
   } catch (const std::exception& exception) {
     pmud::Say(exception.what());
     return pmud::kExitError;

@@ -1,3 +1,5 @@
+add_subdirectory(syntax)
+
 pmud_module(
-  USES client/formats client/output common expr
-  PRIVATE CLI11::CLI11)
+  USES client/cli/syntax client/formats client/live client/opencl client/output client/replay
+    client/targets client/views common expr)

@@ -1,109 +1,118 @@
-// What the user asked for, after parsing. It has been checked for all that needs no file or
-// process.
+// One struct for each command, which holds all that the user asked of it.
+//
+// Each is made of groups of options, and a group is declared by the module that obeys it. So no
+// module below client/cli knows the command line. The values have been checked as far as that can
+// be done without a file or a process.
+//
+// In all of them, `output` is the path of -o, or empty for stdout. `socket` is the daemon's socket,
+// or empty if the user named none.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
-#include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "client/live/live_options.h"
+#include "client/opencl/opencl_options.h"
+#include "client/replay/playback_options.h"
+#include "client/targets/target_options.h"
 #include "client/views/view_options.h"
 
 namespace pmud {
 
-inline constexpr int kExitError = 1;
-inline constexpr int kExitUsage = 2;
-inline constexpr int kExitDamaged = 3;
-
-enum class Command {
-  kProbe,
-  kRecord,
-  kStat,
-  kTop,
-  kOpenCl,
-  kReplay,
-  kDiff,
-  kList,
-  kExplain,
-  kEvents,
-  kDoctor,
-  kSessions,
-  kAttach,
-  kStop
+// Also stat and top, which are a probe with a view of totals.
+struct ProbeCommand {
+  LiveOptions live;
+  SpecOptions specs;
+  std::string output;
 };
 
-// A time in a recording.
-struct Moment {
-  uint64_t ns = 0;
-  // On the samples' clock, rather than from the recording's start.
-  bool is_absolute = false;
+struct RecordCommand {
+  LiveOptions live;
+  SpecOptions specs;
+  FlightRecorderOptions flight_recorder;
+  std::string output;
 };
 
-struct ReplayOptions {
-  std::vector<std::string> recordings;
-  bool info = false;
-  bool realtime = false;
-  std::optional<Moment> from;
-  std::optional<Moment> to;
-};
-
-// Of the flight recorder, which is off if `last_ns` is 0.
-struct WindowOptions {
-  uint64_t last_ns = 0;
-  uint64_t max_bytes = uint64_t{256} << 20;
-  std::string trigger;
-};
-
-struct OpenClOptions {
-  std::string library;
-  bool lookups = false;
-  bool device_time = false;
-};
-
-struct Options {
-  Command command = Command::kProbe;
-  std::string socket;     // empty if none was named
-  std::string output;     // empty for stdout
-  std::string recording;  // of --record
-  std::vector<std::string> invocation;
-  ViewOptions view;
-  bool has_format = false;
-  ReplayOptions replay;
-  WindowOptions window;
+struct OpenClCommand {
+  LiveOptions live;
   OpenClOptions opencl;
-
-  std::string glob = "*";
-  bool with_details = false;
-
-  std::vector<std::string> specs;
-  std::vector<pid_t> pids;
-  std::vector<std::string> target_command;
-  bool follow = false;
-  std::string cgroup;
-  bool detach = false;
-  bool is_quiet = false;
-  uint64_t backlog_bytes = 0;
-  uint64_t session = 0;  // for attach and stop
-
-  std::optional<std::vector<std::string>> events;  // unset for the default
-  uint64_t duration_ns = 0;
-  uint64_t buffer_bytes = 0;
-  uint32_t sample_every = 0;
-  uint64_t max_rate = 0;
-
-  bool returns = false;
-  bool uretprobe = false;
-  std::string until;
-  uint64_t slower_than_ns = 0;
-  std::vector<std::string> captures;
-  bool all_args = false;
-  uint64_t max_value_bytes = 0;
-  std::string filter;
-
-  bool watches_session() const { return command == Command::kAttach || command == Command::kStop; }
-  bool reads_recordings() const { return command == Command::kReplay || command == Command::kDiff; }
+  std::string output;
+  // The path of --record, or empty.
+  std::string recording;
 };
+
+struct ReplayCommand {
+  std::vector<std::string> recordings;
+  PlaybackOptions playback;
+  std::string output;
+};
+
+// replay --info
+struct InfoCommand {
+  std::vector<std::string> recordings;
+  bool is_json = false;
+  std::string output;
+};
+
+struct DiffCommand {
+  std::string earlier;
+  std::string later;
+  PlaybackOptions playback;
+  std::string output;
+};
+
+struct ListCommand {
+  std::string socket;
+  TargetOptions targets;
+  std::vector<std::string> specs;
+  bool with_details = false;
+  std::string output;
+};
+
+struct ExplainCommand {
+  // The trace that is to be explained rather than run.
+  LiveOptions live;
+  SpecOptions specs;
+  bool is_json = false;
+  std::string output;
+};
+
+struct EventsCommand {
+  std::string socket;
+  std::string glob;
+  bool is_json = false;
+  std::string output;
+};
+
+struct DoctorCommand {
+  std::string socket;
+  std::string output;
+};
+
+struct SessionsCommand {
+  std::string socket;
+  bool is_json = false;
+  std::string output;
+};
+
+// Also stop, which attaches to a session in order to show it as it ends.
+struct AttachCommand {
+  std::string socket;
+  uint64_t session = 0;
+  bool stops_session = false;
+  ViewOptions view;
+  // Whether the user gave --format. If not, the format that was given beside --detach holds.
+  bool has_format = false;
+  bool is_quiet = false;
+  std::string output;
+  // The path of --record, or empty.
+  std::string recording;
+};
+
+using Command = std::variant<ProbeCommand, RecordCommand, OpenClCommand, ReplayCommand, InfoCommand,
+                             DiffCommand, ListCommand, ExplainCommand, EventsCommand, DoctorCommand,
+                             SessionsCommand, AttachCommand>;
 
 }  // namespace pmud

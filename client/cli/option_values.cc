@@ -3,49 +3,53 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "client/cli/option_conflicts.h"
-#include "client/cli/unused_options.h"
 #include "client/cli/value_options.h"
+#include "client/formats/formats.h"
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/near_matches.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
-#include "client/formats/formats.h"
-
 namespace pmud {
 namespace {
 
 constexpr size_t kMaxRecordings = 4096;
+constexpr uint64_t kMinIntervalNs = 50 * kNsPerMs;
+constexpr uint64_t kMinWindowBytes = uint64_t{64} << 10;
+constexpr uint64_t kMaxWindowBytes = uint64_t{64} << 30;
 
-using Parser = Result<uint64_t> (*)(std::string_view);
+// A kind of number: how it is written, and the unit in which an error gives its limits.
+struct NumberKind {
+  Result<uint64_t> (*parse)(std::string_view);
+  const char* unit;
+};
+constexpr NumberKind kCount{ParseCount, ""};
+constexpr NumberKind kDuration{ParseDuration, " ns"};
+constexpr NumberKind kSize{ParseSize, " bytes"};
 
-Result<uint64_t> ParseWithin(const char* flag, std::string_view text, Parser parse, uint64_t least,
-                             uint64_t most, const char* unit = "") {
-  const Result<uint64_t> value = parse(text);
+Result<uint64_t> ParseWithin(const char* flag, std::string_view text, NumberKind kind,
+                             uint64_t least, uint64_t most) {
+  const Result<uint64_t> value = kind.parse(text);
   if (!value.ok()) return Fail("{}: {}.", flag, value.error().message);
   if (*value < least || *value > most) {
     return Fail("{} must be from {} to {}{}, not {}.", flag, WithCommas(least), WithCommas(most),
-                unit, text);
+                kind.unit, text);
   }
   return *value;
 }
 
-Result<Format> FormatNamed(std::string_view word) {
-  NearMatches near(word);
-  std::string names;
-  for (const FormatRow& row : AllFormats()) {
-    if (word == row.format.name) return row.format;
-    near.Consider(row.format.name);
-    names += fmt::format("{}{}", names.empty() ? "" : ", ", row.format.name);
-  }
-  return Fail("--format has no \"{}\". {}", word,
-              near.Suggestion(fmt::format("It takes {}.", names)));
+// Leaves `field` as it is if the option was not given.
+template <typename T>
+Result<> ReadNumber(const char* flag, const Arguments::Text& text, NumberKind kind, uint64_t least,
+                    uint64_t most, T& field) {
+  if (!text) return Ok{};
+  PMUD_ASSIGN(field, ParseWithin(flag, *text, kind, least, most));
+  return Ok{};
 }
 
-// "-e a,b -e c" is a, b and c.
-Result<std::vector<std::string>> Items(const char* flag, const std::vector<std::string>& lists) {
+// Splits the values of a repeatable option at commas and spaces: "-e a,b -e c" gives a, b and c.
+Result<std::vector<std::string>> ListItems(const char* flag, const Arguments::Texts& lists) {
   std::vector<std::string> items;
   for (const std::string& list : lists) {
     const size_t before = items.size();
@@ -57,168 +61,38 @@ Result<std::vector<std::string>> Items(const char* flag, const std::vector<std::
   return items;
 }
 
-Result<> ApplyNumbers(const OptionTexts& texts, Options& options) {
-  if (texts.count) {
-    PMUD_ASSIGN(options.view.max_samples,
-                ParseWithin("-n", *texts.count, ParseCount, 1, INT64_MAX));
-  }
-  if (texts.duration) {
-    PMUD_ASSIGN(options.duration_ns,
-                ParseWithin("-d", *texts.duration, ParseDuration, 1, kMaxDurationNs, " ns"));
-  }
-  if (texts.slower_than) {
-    // A bare number would be seconds, which few would mean.
-    if (ParseNumber<uint64_t>(*texts.slower_than) > 0U)
-      return Fail("--slower-than needs a unit, as in {0}us or {0}ms.", *texts.slower_than);
-    PMUD_ASSIGN(options.slower_than_ns, ParseWithin("--slower-than", *texts.slower_than,
-                                                    ParseDuration, 0, kMaxDurationNs, " ns"));
-  }
-  if (texts.slowest) {
-    PMUD_ASSIGN(options.view.slowest,
-                ParseWithin("--slowest", *texts.slowest, ParseCount, 1, kMaxSlowest));
-  }
-  if (options.command == Command::kTop) {
-    PMUD_ASSIGN(options.view.interval_ns,
-                ParseWithin("--interval", texts.interval.value_or("1s"), ParseDuration,
-                            50 * kNsPerMs, kMaxDurationNs, " ns"));
-  }
-  if (texts.max_stack) {
-    PMUD_ASSIGN(options.view.max_stack,
-                ParseWithin("--max-stack", *texts.max_stack, ParseCount, 0, kMaxStackFrames));
-  }
-  if (texts.buffer) {
-    PMUD_ASSIGN(options.buffer_bytes, ParseWithin("--buffer", *texts.buffer, ParseSize,
-                                                  kMinBufferBytes, kMaxBufferBytes, " bytes"));
-  }
-  if (texts.sample) {
-    std::string_view every = *texts.sample;
-    if (every.starts_with("1/")) every.remove_prefix(2);
-    if (!ParseCount(every).ok())
-      return Fail("--sample takes 1/N, such as 1/100, not \"{}\".", *texts.sample);
-    PMUD_ASSIGN(options.sample_every,
-                ParseWithin("N of --sample", every, ParseCount, 1, UINT32_MAX));
-  }
-  if (texts.max_rate) {
-    std::string_view rate = *texts.max_rate;
-    if (rate.ends_with("/s")) rate.remove_suffix(2);
-    PMUD_ASSIGN(options.max_rate, ParseWithin("--max-rate", rate, ParseCount, 1, UINT32_MAX));
-  }
-  return Ok{};
+// Whether the command plans probes for the SPECs that it is given.
+bool PlansProbes(const Arguments& arguments) {
+  using enum CommandName;
+  return arguments.is(kProbe) || arguments.is(kRecord) || arguments.is(kStat) ||
+         arguments.is(kTop) || arguments.is(kExplain);
 }
 
-Result<std::optional<Moment>> ParseMoment(const char* flag,
-                                          const std::optional<std::string>& text) {
-  if (!text) return std::optional<Moment>();
-  const bool is_absolute = text->starts_with('@');
-  PMUD_ASSIGN(const uint64_t ns, ParseWithin(flag, text->substr(is_absolute ? 1 : 0), ParseDuration,
-                                             0, INT64_MAX, " ns"));
-  return std::optional(Moment{ns, is_absolute});
-}
-
-Result<> ApplySpans(const OptionTexts& texts, Options& options) {
-  constexpr uint64_t kMiB = 1 << 20;
-  PMUD_ASSIGN(options.replay.from, ParseMoment("--from", texts.from));
-  PMUD_ASSIGN(options.replay.to, ParseMoment("--to", texts.to));
-  if (texts.last) {
-    PMUD_ASSIGN(options.window.last_ns,
-                ParseWithin("--last", *texts.last, ParseDuration, 1, kMaxDurationNs, " ns"));
-  }
-  if (texts.window_size) {
-    PMUD_ASSIGN(options.window.max_bytes,
-                ParseWithin("--window-size", *texts.window_size, ParseSize, kMiB / 16,
-                            65'536 * kMiB, " bytes"));
-  }
-  if (texts.backlog) {
-    PMUD_ASSIGN(options.backlog_bytes, ParseWithin("--backlog", *texts.backlog, ParseSize,
-                                                   kMinBacklogBytes, kMaxBufferBytes, " bytes"));
-  }
-  if (texts.max_bytes) {
-    PMUD_ASSIGN(options.max_value_bytes, ParseWithin("--max-bytes", *texts.max_bytes, ParseSize, 1,
-                                                     kMaxValueBytes, " bytes"));
-  }
-  return Ok{};
-}
-
-Result<> ApplyView(const OptionTexts& texts, Command command, ViewOptions& view) {
-  PMUD_ASSIGN(view.format, FormatNamed(texts.format.value_or("text")));
-  PMUD_ASSIGN(const std::vector<std::string> keys, Items("--by", texts.by));
-  for (const std::string& key : keys) {
-    if (key == "stack") {
-      view.by.stack = true;
-    } else if (key == "caller") {
-      view.by.caller = true;
-    } else if (key == "pid") {
-      view.by.pid = true;
-    } else if (key == "comm") {
-      view.by.comm = true;
-    } else if (key != "function" && std::ranges::count(view.by.values, key) == 0) {
-      view.by.values.push_back(key);
-    }
-  }
-  view.has_keys = !keys.empty();
-  view.totals = !keys.empty() || !view.sum.empty() || view.slowest > 0 ||
-                command == Command::kStat || command == Command::kTop ||
-                command == Command::kDiff || view.format.shows_only_totals();
-  if (command == Command::kOpenCl && !view.max_stack)
-    view.max_stack = texts.wants_stack ? kDefaultMaxStack : 0;
-  return Ok{};
-}
-
-Result<> ApplyEvents(const OptionTexts& texts, Options& options) {
-  if (texts.events.empty()) return Ok{};
-  PMUD_ASSIGN(std::vector<std::string> events, Items("-e", texts.events));
-  if (std::erase(events, "none") > 0 && !events.empty()) {
-    return Fail("-e has both none and {}. Keep one.", events.front());
-  }
-  if (events.size() > kMaxCounters) {
-    return Fail("-e has {} events, and the limit is {}.", events.size(), kMaxCounters);
-  }
-  // Protobuf insists that a string be UTF-8.
-  for (std::string& event : events) event = Printable(event);
-  options.events = std::move(events);
-  return Ok{};
-}
-
-Result<> ApplyTargets(const OptionTexts& texts, Options& options) {
-  PMUD_ASSIGN(const std::vector<std::string> pids, Items("-p", texts.pids));
-  for (const std::string& text : pids) {
-    const std::optional<pid_t> pid = ParseNumber<pid_t>(text);
-    if (!pid || *pid <= 0)
-      return Fail("-p takes a process id, not \"{}\". Try -p $(pgrep -d, NAME).", text);
-    options.pids.push_back(*pid);
-  }
-  if (pids.size() > kMaxTargets)
-    return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
-  return Ok{};
-}
-
-Result<> CheckOperands(const Options& options) {
-  const Command command = options.command;
-  const bool needs_spec = !options.reads_recordings() && !options.watches_session() &&
-                          command != Command::kSessions && command != Command::kDoctor &&
-                          command != Command::kEvents && command != Command::kOpenCl;
-  if (!options.target_command.empty() && command != Command::kOpenCl &&
-      (!needs_spec || command == Command::kList)) {
-    return Fail("only probe, record, stat, top, opencl and explain take -- COMMAND.");
-  }
-  const size_t recordings = options.replay.recordings.size();
-  if (command == Command::kReplay && recordings == 0)
+Result<> CheckRecordings(const Arguments& arguments) {
+  const size_t count = arguments.recordings.size();
+  if (arguments.is(CommandName::kReplay) && count == 0)
     return Fail("a FILE is missing. Name a recording, or - for standard input.");
-  if (command == Command::kDiff && recordings != 2)
-    return Fail("diff takes two recordings, the earlier first, and got {}.", recordings);
-  if (recordings > kMaxRecordings)
-    return Fail("there are {} recordings, and the limit is {}.", recordings, kMaxRecordings);
-  if (std::ranges::count(options.replay.recordings, "-") > 1)
+  if (arguments.is(CommandName::kDiff) && count != 2)
+    return Fail("diff takes two recordings, the earlier first, and got {}.", count);
+  if (count > kMaxRecordings)
+    return Fail("there are {} recordings, and the limit is {}.", count, kMaxRecordings);
+  if (std::ranges::count(arguments.recordings, "-") > 1)
     return Fail("standard input can be only one of the recordings.");
-  if (needs_spec && options.specs.empty())
+  return Ok{};
+}
+
+Result<> CheckSpecs(const Arguments& arguments) {
+  const bool is_list = arguments.is(CommandName::kList);
+  if ((PlansProbes(arguments) || is_list) && arguments.specs.empty())
     return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
-  if (options.specs.size() > kMaxSpecs) {
-    return Fail("there are {} SPECs, and the limit is {}. Use a glob.", options.specs.size(),
+  if (arguments.specs.size() > kMaxSpecs) {
+    return Fail("there are {} SPECs, and the limit is {}. Use a glob.", arguments.specs.size(),
                 kMaxSpecs);
   }
-  for (const std::string& spec : options.specs) {
-    const bool has_where = spec.find(':') != std::string::npos || command == Command::kList;
-    if (spec.empty() || !has_where || spec.starts_with(':') || spec.ends_with(':')) {
+  for (const std::string& spec : arguments.specs) {
+    // Only list takes a FILE without a WHERE.
+    const bool lacks_where = !is_list && spec.find(':') == std::string::npos;
+    if (spec.empty() || lacks_where || spec.starts_with(':') || spec.ends_with(':')) {
       return Fail(
           "\"{}\" is not a SPEC. Write FILE:function, as in libc:malloc, and put a command after "
           "--.",
@@ -228,31 +102,199 @@ Result<> CheckOperands(const Options& options) {
   return Ok{};
 }
 
+Result<> ReadOperands(const Arguments& arguments, OptionValues& values) {
+  const bool takes_command = PlansProbes(arguments) || arguments.is(CommandName::kOpenCl);
+  if (!arguments.target_command.empty() && !takes_command)
+    return Fail("only probe, record, stat, top, opencl and explain take -- COMMAND.");
+  PMUD_TRY(CheckRecordings(arguments));
+  PMUD_TRY(CheckSpecs(arguments));
+  if (!arguments.watches_session()) return Ok{};
+  values.session = ParseNumber<uint64_t>(arguments.session.value_or("")).value_or(0);
+  if (values.session == 0) return Fail("a session's ID is needed, as pmuclient sessions shows it.");
+  return Ok{};
+}
+
+Result<> ReadSlowerThan(const Arguments::Text& text, uint64_t& slower_than_ns) {
+  // A bare number would be seconds, which few would mean.
+  if (text && ParseNumber<uint64_t>(*text).value_or(0) > 0)
+    return Fail("--slower-than needs a unit, as in {0}us or {0}ms.", *text);
+  return ReadNumber("--slower-than", text, kDuration, 0, kMaxDurationNs, slower_than_ns);
+}
+
+// It is written as 1/N, or as N alone.
+Result<> ReadSampleEvery(const Arguments::Text& text, uint32_t& sample_every) {
+  if (!text) return Ok{};
+  std::string_view every = *text;
+  if (every.starts_with("1/")) every.remove_prefix(2);
+  if (!ParseCount(every).ok()) return Fail("--sample takes 1/N, such as 1/100, not \"{}\".", *text);
+  PMUD_ASSIGN(sample_every, ParseWithin("N of --sample", every, kCount, 1, UINT32_MAX));
+  return Ok{};
+}
+
+// It is written as N/s, or as N alone.
+Result<> ReadMaxRate(const Arguments::Text& text, uint64_t& max_rate) {
+  if (!text) return Ok{};
+  std::string_view rate = *text;
+  if (rate.ends_with("/s")) rate.remove_suffix(2);
+  PMUD_ASSIGN(max_rate, ParseWithin("--max-rate", rate, kCount, 1, UINT32_MAX));
+  return Ok{};
+}
+
+Result<> ReadMoment(const char* flag, const Arguments::Text& text, std::optional<Moment>& moment) {
+  if (!text) return Ok{};
+  std::string_view time = *text;
+  const bool is_absolute = time.starts_with('@');
+  if (is_absolute) time.remove_prefix(1);
+  PMUD_ASSIGN(const uint64_t ns, ParseWithin(flag, time, kDuration, 0, INT64_MAX));
+  moment = Moment{ns, is_absolute};
+  return Ok{};
+}
+
+Result<> ReadNumbers(const Arguments& arguments, OptionValues& values) {
+  RequestOptions& request = values.request;
+  ViewOptions& view = values.view;
+  FlightRecorderOptions& recorder = values.flight_recorder;
+  PMUD_TRY(ReadNumber("-n", arguments.count, kCount, 1, INT64_MAX, view.max_samples));
+  PMUD_TRY(ReadNumber("-d", arguments.duration, kDuration, 1, kMaxDurationNs, request.duration_ns));
+  PMUD_TRY(ReadSlowerThan(arguments.slower_than, request.slower_than_ns));
+  PMUD_TRY(ReadNumber("--slowest", arguments.slowest, kCount, 1, kMaxSlowest, view.slowest));
+  if (arguments.is(CommandName::kTop)) view.interval_ns = kNsPerSecond;
+  PMUD_TRY(ReadNumber("--interval", arguments.interval, kDuration, kMinIntervalNs, kMaxDurationNs,
+                      view.interval_ns));
+  PMUD_TRY(
+      ReadNumber("--max-stack", arguments.max_stack, kCount, 0, kMaxStackFrames, view.max_stack));
+  PMUD_TRY(ReadNumber("--buffer", arguments.buffer, kSize, kMinBufferBytes, kMaxBufferBytes,
+                      request.buffer_bytes));
+  PMUD_TRY(ReadSampleEvery(arguments.sample, request.sample_every));
+  PMUD_TRY(ReadMaxRate(arguments.max_rate, request.max_rate));
+  PMUD_TRY(ReadMoment("--from", arguments.from, values.from));
+  PMUD_TRY(ReadMoment("--to", arguments.to, values.to));
+  PMUD_TRY(ReadNumber("--last", arguments.last, kDuration, 1, kMaxDurationNs, recorder.last_ns));
+  PMUD_TRY(ReadNumber("--window-size", arguments.window_size, kSize, kMinWindowBytes,
+                      kMaxWindowBytes, recorder.max_bytes));
+  PMUD_TRY(ReadNumber("--backlog", arguments.backlog, kSize, kMinBacklogBytes, kMaxBufferBytes,
+                      request.backlog_bytes));
+  return ReadNumber("--max-bytes", arguments.max_bytes, kSize, 1, kMaxValueBytes,
+                    request.max_value_bytes);
+}
+
+Result<Format> FormatNamed(std::string_view name) {
+  NearMatches near(name);
+  std::string choices;
+  for (const FormatRow& row : AllFormats()) {
+    if (name == row.format.name) return row.format;
+    near.Consider(row.format.name);
+    if (!choices.empty()) choices += ", ";
+    choices += row.format.name;
+  }
+  return Fail("--format has no \"{}\". {}", name,
+              near.Suggestion(fmt::format("It takes {}.", choices)));
+}
+
+// "host" stays among the values for now, because a captured value may have that name.
+GroupBy GroupByOf(const std::vector<std::string>& keys) {
+  GroupBy by;
+  for (const std::string& key : keys) {
+    if (key == "stack") {
+      by.stack = true;
+    } else if (key == "caller") {
+      by.caller = true;
+    } else if (key == "pid") {
+      by.pid = true;
+    } else if (key == "comm") {
+      by.comm = true;
+    } else if (key != "function" && std::ranges::count(by.values, key) == 0) {
+      by.values.push_back(key);
+    }
+  }
+  return by;
+}
+
+Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
+  using enum CommandName;
+  if (arguments.format) {
+    PMUD_ASSIGN(view.format, FormatNamed(*arguments.format));
+  }
+  PMUD_ASSIGN(const std::vector<std::string> keys, ListItems("--by", arguments.by));
+  view.by = GroupByOf(keys);
+  view.has_keys = !keys.empty();
+  const bool option_asks_for_totals = view.has_keys || !view.sum.empty() || view.slowest > 0;
+  const bool command_shows_totals = arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
+  view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();
+  if (arguments.is(kOpenCl) && !view.max_stack)
+    view.max_stack = arguments.stack ? kDefaultMaxStack : 0;
+  return Ok{};
+}
+
+Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
+  if (arguments.events.empty()) {
+    request.default_events =
+        arguments.is(CommandName::kProbe) || arguments.is(CommandName::kRecord);
+    return Ok{};
+  }
+  PMUD_ASSIGN(std::vector<std::string> events, ListItems("-e", arguments.events));
+  const size_t nones = std::erase(events, "none");
+  if (nones > 0 && !events.empty())
+    return Fail("-e has both none and {}. Keep one.", events.front());
+  if (events.size() > kMaxCounters)
+    return Fail("-e has {} events, and the limit is {}.", events.size(), kMaxCounters);
+  // Protobuf insists that a string be UTF-8.
+  for (const std::string& event : events) request.events.push_back(Printable(event));
+  return Ok{};
+}
+
+Result<> ReadPids(const Arguments& arguments, std::vector<pid_t>& pids) {
+  PMUD_ASSIGN(const std::vector<std::string> texts, ListItems("-p", arguments.pids));
+  for (const std::string& text : texts) {
+    const std::optional<pid_t> pid = ParseNumber<pid_t>(text);
+    if (!pid || *pid <= 0)
+      return Fail("-p takes a process id, not \"{}\". Try -p $(pgrep -d, NAME).", text);
+    pids.push_back(*pid);
+  }
+  if (pids.size() > kMaxTargets)
+    return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
+  return Ok{};
+}
+
+std::string SocketOf(const Arguments& arguments) {
+  if (!arguments.socket.empty()) return arguments.socket;
+  const char* from_environment = std::getenv("PMUD_SOCKET");
+  return from_environment != nullptr ? from_environment : "";
+}
+
+// Fills in the fields that need no parsing.
+OptionValues PlainValuesOf(const Arguments& arguments) {
+  return {.socket = SocketOf(arguments),
+          .output = arguments.output == "-" ? "" : arguments.output,
+          .targets = {.command = arguments.target_command,
+                      .cgroup = arguments.cgroup,
+                      .follow = arguments.follow},
+          .specs = {.specs = arguments.specs,
+                    .captures = arguments.captures,
+                    .all_args = arguments.all_args,
+                    .uretprobe = arguments.uretprobe,
+                    .until = arguments.until},
+          .request = {.returns = arguments.returns || arguments.uretprobe || !arguments.until.empty(),
+                      .detach = arguments.detach,
+                      .invocation = arguments.invocation},
+          .view = {.sum = arguments.sum,
+                   .weight = arguments.weight,
+                   .no_inline = arguments.no_inline,
+                   .dump_folder = arguments.dump},
+          .flight_recorder = {.trigger = arguments.trigger}};
+}
+
 }  // namespace
 
-Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options) {
-  if (const char* socket = std::getenv("PMUD_SOCKET");
-      socket != nullptr && options.socket.empty()) {
-    options.socket = socket;
-  }
-  if (options.output == "-") options.output.clear();
-  options.has_format = texts.format.has_value();
-  PMUD_TRY(CheckOperands(options));
-  if (options.watches_session()) {
-    options.session = ParseNumber<uint64_t>(texts.session.value_or("")).value_or(0);
-    if (options.session == 0)
-      return Fail("a session's ID is needed, as pmuclient sessions shows it.");
-  }
-  PMUD_TRY(ApplyNumbers(texts, options));
-  PMUD_TRY(ApplySpans(texts, options));
-  PMUD_TRY(ApplyView(texts, options.command, options.view));
-  PMUD_TRY(CheckValueOptions(texts, options));
-  PMUD_TRY(ApplyEvents(texts, options));
-  PMUD_TRY(ApplyTargets(texts, options));
-  PMUD_TRY(CheckConflicts(texts, options));
-  PMUD_TRY(RefuseUnusedOptions(texts, options));
-  if (options.returns) options.view.slowest = options.view.slowest_or_default();
-  return Ok{};
+Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
+  OptionValues values = PlainValuesOf(arguments);
+  PMUD_TRY(ReadOperands(arguments, values));
+  PMUD_TRY(ReadNumbers(arguments, values));
+  PMUD_TRY(ReadView(arguments, values.view));
+  PMUD_TRY(ReadValueOptions(arguments, values));
+  PMUD_TRY(ReadEvents(arguments, values.request));
+  PMUD_TRY(ReadPids(arguments, values.targets.pids));
+  return values;
 }
 
 }  // namespace pmud

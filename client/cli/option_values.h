@@ -1,41 +1,32 @@
-// Gives meaning to the options' values.
+// Gives the typed words their meaning: "5s" becomes nanoseconds, "a,b" a list, and "json" a format.
 #pragma once
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "client/cli/command_options.h"
+#include "client/cli/syntax/arguments.h"
+#include "client/live/live_options.h"
+#include "client/replay/playback_options.h"
 #include "common/result.h"
 
 namespace pmud {
 
-// As typed.
-struct OptionTexts {
-  std::vector<std::string> pids;
-  std::vector<std::string> events;
-  std::vector<std::string> by;
-  std::vector<std::string> filters;
-  std::optional<std::string> slower_than;
-  std::optional<std::string> slowest;
-  std::optional<std::string> interval;
-  std::optional<std::string> format;
-  std::optional<std::string> count;
-  std::optional<std::string> duration;
-  std::optional<std::string> max_stack;
-  std::optional<std::string> buffer;
-  std::optional<std::string> sample;
-  std::optional<std::string> max_rate;
-  std::optional<std::string> max_bytes;
-  std::optional<std::string> backlog;
-  std::optional<std::string> session;
-  std::optional<std::string> last;
-  std::optional<std::string> window_size;
-  std::optional<std::string> from;
-  std::optional<std::string> to;
-  bool wants_stack = false;
+// The groups of options of all the commands together, so that they can be checked against each
+// other. This struct does not leave client/cli: each command gets only its own groups.
+struct OptionValues {
+  std::string socket;
+  std::string output;
+  uint64_t session = 0;
+  TargetOptions targets;
+  SpecOptions specs;
+  RequestOptions request;
+  ViewOptions view;
+  FlightRecorderOptions flight_recorder;
+  std::optional<Moment> from;
+  std::optional<Moment> to;
 };
 
-Result<> ApplyOptionTexts(const OptionTexts& texts, Options& options);
+// Fails at the first operand or value that is missing, malformed or out of range.
+Result<OptionValues> ReadOptionValues(const Arguments& arguments);
 
 }  // namespace pmud

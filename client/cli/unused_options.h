@@ -1,17 +1,18 @@
-// An option is obeyed or refused. This refuses those that the command accepts, but that the chosen
-// format or the other options would leave without any effect.
+// Every option is obeyed or refused. This refuses the options that a command accepts, but that the
+// chosen format or the other options would leave without any effect.
 //
-// An option that only asks for less of what is absent anyway, such as -e none with --format perf,
-// is obeyed as it stands.
+// An option that only asks for less of something that is absent anyway, such as -e none with
+// --format perf, counts as obeyed.
 #pragma once
 
 #include "client/cli/option_values.h"
 
 namespace pmud {
 
-Result<> RefuseUnusedOptions(const OptionTexts& texts, const Options& options);
+Result<> RefuseUnusedOptions(const Arguments& arguments, const OptionValues& values);
 
-// The part of that which attach and stop can do only once they know the session.
+// The check of --max-stack and --no-inline. attach and stop can make it only once they know what
+// their session keeps.
 Result<> RefuseUnusedStackOptions(const ViewOptions& view);
 
 }  // namespace pmud

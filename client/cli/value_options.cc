@@ -10,87 +10,122 @@
 namespace pmud {
 namespace {
 
-Result<> CheckReturns(const OptionTexts& texts, Options& options) {
-  if (options.reads_recordings() || options.watches_session()) return Ok{};
-  // Each of these means nothing else.
-  options.returns = options.returns || options.uretprobe || !options.until.empty();
-  if (options.returns || (!texts.slower_than && options.view.slowest == 0)) return Ok{};
-  return Fail("{} is about whole calls. Add -r.",
-              options.view.slowest > 0 ? "--slowest" : "--slower-than");
+using ValueNames = std::set<std::string>;
+
+Result<> CheckCallsAreTimed(const Arguments& arguments, const OptionValues& values) {
+  // The header of an existing trace says whether it has whole calls.
+  if (arguments.shows_existing_trace() || values.request.returns) return Ok{};
+  if (arguments.slowest) return Fail("--slowest is about whole calls. Add -r.");
+  if (arguments.slower_than) return Fail("--slower-than is about whole calls. Add -r.");
+  return Ok{};
 }
 
-Result<std::set<std::string>> NamesOfCaptures(const Options& options) {
-  std::set<std::string> names;
-  for (const std::string& source : options.captures) {
-    PMUD_ASSIGN(const Capture capture,
-                ParseCapture(source, options.max_value_bytes > 0 ? options.max_value_bytes
-                                                                 : kDefaultValueBytes)
-                    .Context("-a"));
-    if (capture.at_return && !options.returns)
+Result<ValueNames> NamesOfCaptures(const OptionValues& values) {
+  const RequestOptions& request = values.request;
+  const uint64_t max_bytes =
+      request.max_value_bytes > 0 ? request.max_value_bytes : kDefaultValueBytes;
+  ValueNames names;
+  for (const std::string& source : values.specs.captures) {
+    PMUD_ASSIGN(const Capture capture, ParseCapture(source, max_bytes).Context("-a"));
+    if (capture.at_return && !request.returns)
       return FaultAt(source, source.rfind('@'), "-a: @return needs -r.");
-    if (!names.insert(capture.name).second)
+    if (names.contains(capture.name))
       return Fail("-a has two values named \"{}\". Rename one.", capture.name);
+    names.insert(capture.name);
   }
   return names;
 }
 
-// An argument's number needs no -a.
-Result<> CheckKey(const char* flag, const std::string& key, std::set<std::string>& names,
-                  Options& options) {
-  const bool has_markers = std::ranges::any_of(options.specs, [](const std::string& spec) {
-    return spec.find(":usdt:") != std::string::npos;
-  });
-  const bool is_member = std::ranges::any_of(
-      names, [&](const std::string& name) { return key.starts_with(name + '.'); });
-  if (names.contains(key) || is_member || options.reads_recordings() || options.watches_session() ||
-      (has_markers && ArgumentNumber(key) && names.empty()))
-    return Ok{};
-  if (key == kRetvalName)
-    return options.returns ? Result<>(Ok{}) : Fail("{} retval needs -r.", flag);
-  if (ArgumentNumber(key)) {
-    options.captures.push_back(*names.insert(key).first);
-    return Ok{};
+// A hit must pass every --if.
+Result<std::string> JoinedFilter(const Arguments::Texts& filters) {
+  std::string joined;
+  for (const std::string& filter : filters) {
+    PMUD_TRY(ParseFilter(filter).Context("--if"));
+    if (filters.size() == 1) return filter;
+    if (!joined.empty()) joined += " && ";
+    joined += '(' + filter + ')';
   }
-  if (options.all_args) return Ok{};
+  return joined;
+}
+
+// Whether `key` names a captured value, or a member of a captured struct.
+bool IsCaptured(const std::string& key, const ValueNames& names) {
+  const auto is_parent = [&](const std::string& name) { return key.starts_with(name + '.'); };
+  return names.contains(key) || std::ranges::any_of(names, is_parent);
+}
+
+// `key` is an argument's number, such as arg0, which the user need not capture with -a.
+void CaptureArgument(const std::string& key, ValueNames& names, SpecOptions& specs) {
+  if (IsCaptured(key, names)) return;
+  // A marker's arguments are all captured, unless there is an -a.
+  if (names.empty() && std::ranges::any_of(specs.specs, IsMarkerSpec)) return;
+  names.insert(key);
+  specs.captures.push_back(key);
+}
+
+Error NoSuchKey(std::string_view flag, const std::string& key, const ValueNames& names) {
   NearMatches near(key);
   for (const std::string& name : names) near.Consider(name);
-  const bool is_by = std::string_view(flag) == "--by";
-  for (const char* name : {"function", "stack", "caller", "pid", "comm", "host"})
-    near.Consider(is_by ? name : "retval");
-  return Fail(
-      "{} has no \"{}\". {}", flag, key,
-      near.Suggestion(fmt::format("It takes {}a name from -a.",
-                                  is_by ? "function, stack, caller, pid, comm, host or " : "")));
+  const bool is_by = flag == "--by";
+  if (is_by) {
+    for (const char* name : {"function", "stack", "caller", "pid", "comm", "host"})
+      near.Consider(name);
+  } else {
+    near.Consider("retval");
+  }
+  const char* choices = is_by
+                            ? "It takes function, stack, caller, pid, comm, host or a name from -a."
+                            : "It takes a name from -a.";
+  return Fail("{} has no \"{}\". {}", flag, key, near.Suggestion(choices));
+}
+
+// Makes sure that a new trace will have the value that --by or --sum names.
+Result<> RequireValue(std::string_view flag, const std::string& key, ValueNames& names,
+                      OptionValues& values) {
+  if (IsCaptured(key, names)) return Ok{};
+  if (key == kRetvalName) {
+    if (!values.request.returns) return Fail("{} retval needs -r.", flag);
+    return Ok{};
+  }
+  if (ArgumentNumber(key)) {
+    CaptureArgument(key, names, values.specs);
+    return Ok{};
+  }
+  // Only the debug info can tell which names --args will capture.
+  if (values.specs.all_args) return Ok{};
+  return NoSuchKey(flag, key, names);
+}
+
+Result<> RequireValuesOfView(ValueNames& names, OptionValues& values) {
+  ViewOptions& view = values.view;
+  const bool may_capture_host = names.contains("host") || values.specs.all_args;
+  if (!may_capture_host) {
+    const size_t erased = std::erase(view.by.values, "host");
+    view.by.host = erased > 0;
+  }
+  for (const std::string& key : view.by.values) PMUD_TRY(RequireValue("--by", key, names, values));
+  if (!view.sum.empty()) PMUD_TRY(RequireValue("--sum", view.sum, names, values));
+  return Ok{};
 }
 
 // A trigger is decided from the samples, so the arguments that it names must be in them.
-void CaptureArguments(const Expression& part, std::set<std::string>& names, Options& options) {
+void CaptureArgumentsOfTrigger(const Expression& part, ValueNames& names, SpecOptions& specs) {
   if (part.kind == Expression::Kind::kName && ArgumentNumber(part.text))
-    (void)CheckKey("--trigger", part.text, names, options);  // an argument's number cannot fail
-  for (const Expression& operand : part.operands) CaptureArguments(operand, names, options);
+    CaptureArgument(part.text, names, specs);
+  for (const Expression& operand : part.operands) CaptureArgumentsOfTrigger(operand, names, specs);
 }
 
 }  // namespace
 
-Result<> CheckValueOptions(const OptionTexts& texts, Options& options) {
-  PMUD_TRY(CheckReturns(texts, options));
-  PMUD_ASSIGN(std::set<std::string> names, NamesOfCaptures(options));
-  for (const std::string& filter : texts.filters) {
-    PMUD_TRY(ParseFilter(filter).Context("--if"));
-    options.filter += texts.filters.size() == 1
-                          ? filter
-                          : fmt::format("{}({})", options.filter.empty() ? "" : " && ", filter);
-  }
-  // A trace that exists already says itself whether it has a value of this name.
-  const bool may_capture_host = names.contains("host") || options.all_args ||
-                                options.reads_recordings() || options.watches_session();
-  if (!may_capture_host) options.view.by.host = std::erase(options.view.by.values, "host") > 0;
-  for (const std::string& key : options.view.by.values)
-    PMUD_TRY(CheckKey("--by", key, names, options));
-  if (!options.view.sum.empty()) PMUD_TRY(CheckKey("--sum", options.view.sum, names, options));
-  if (!options.window.trigger.empty()) {
-    PMUD_ASSIGN(const Expression trigger, ParseFilter(options.window.trigger).Context("--trigger"));
-    CaptureArguments(trigger, names, options);
+Result<> ReadValueOptions(const Arguments& arguments, OptionValues& values) {
+  PMUD_TRY(CheckCallsAreTimed(arguments, values));
+  PMUD_ASSIGN(ValueNames names, NamesOfCaptures(values));
+  PMUD_ASSIGN(values.specs.filter, JoinedFilter(arguments.filters));
+  // The header of an existing trace says which values it has.
+  if (!arguments.shows_existing_trace()) PMUD_TRY(RequireValuesOfView(names, values));
+  if (!arguments.trigger.empty()) {
+    PMUD_ASSIGN(const Expression trigger, ParseFilter(arguments.trigger).Context("--trigger"));
+    CaptureArgumentsOfTrigger(trigger, names, values.specs);
   }
   if (names.size() >= kMaxFields)
     return Fail("-a has {} values, and the limit is {}.", names.size(), kMaxFields - 1);

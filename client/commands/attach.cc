@@ -1,17 +1,20 @@
+// pmuclient attach and stop: show a session that was started with --detach.
+#include "client/cli/command_line.h"
 #include "client/cli/unused_options.h"
 #include "client/commands/commands.h"
 #include "client/formats/check_view.h"
+#include "client/live/live_trace.h"
 #include "client/live/printer.h"
 #include "client/output/output.h"
 #include "client/replay/kept_totals.h"
-#include "client/views/view.h"
 #include "expr/expression.h"
 
 namespace pmud {
 namespace {
 
-// The session has a grouping.
-ViewOptions KeptBy(const pb::SessionInfo& session) {
+// Returns the view for which the kernel adds up this session's hits. The session must have a
+// grouping.
+ViewOptions KeptTotalsOf(const pb::SessionInfo& session) {
   const pb::Grouping& grouping = session.count_by();
   ViewOptions kept{.by = {.stack = grouping.stack(),
                           .caller = grouping.caller(),
@@ -21,88 +24,108 @@ ViewOptions KeptBy(const pb::SessionInfo& session) {
                    .sum = grouping.sum(),
                    .slowest = grouping.slowest(),
                    .max_stack = session.max_stack()};
-  // An older client did not say what its stacks are for. For a caller it asked for two frames.
+  // An older client did not say what its stacks are for. It asked for two frames for --by caller.
   const bool has_stacks = session.max_stack() > 0 && !grouping.ignores_stacks();
-  if (has_stacks && !kept.by.stack && !kept.by.caller)
-    (session.max_stack() == 2 ? kept.by.caller : kept.by.stack) = true;
+  if (has_stacks && !kept.by.stack && !kept.by.caller) {
+    kept.by.caller = session.max_stack() == 2;
+    kept.by.stack = !kept.by.caller;
+  }
   return kept;
 }
 
-// --detach shows nothing, so the --format and the --weight beside it are obeyed here.
-void TakeFormat(const ViewOptions& started, bool has_format, ViewOptions& view) {
-  const bool hides_totals = started.format.shows_only_hits();
-  if (!has_format && !(view.totals && hides_totals)) view.format = started.format;
-  if (view.format.is_profile() && view.weight.empty()) view.weight = started.weight;
+// --detach shows nothing, so the --format and the --weight that were given beside it are obeyed
+// here, unless the user now asks for something else.
+void InheritFormat(const ViewOptions& at_detach, bool has_own_format, ViewOptions& view) {
+  const bool would_hide_totals = view.totals && at_detach.format.shows_only_hits();
+  if (!has_own_format && !would_hide_totals) view.format = at_detach.format;
+  if (view.format.is_profile() && view.weight.empty()) view.weight = at_detach.weight;
 }
 
-Result<> CompleteView(const pb::SessionInfo& session, const pb::Header& header, bool has_format,
-                      ViewOptions& view) {
-  const std::optional<ViewOptions> started = ViewAtDetach(header);
-  if (started) TakeFormat(*started, has_format, view);
+// Completes the user's view options from the way in which the session was started.
+Result<ViewOptions> ViewOfSession(const AttachCommand& command, const pb::SessionInfo& session,
+                                  const pb::Header& header) {
+  ViewOptions view = command.view;
+  const auto& invocation = header.origin().invocation();
+  const std::optional<ViewOptions> at_detach = ViewAtDetach({invocation.begin(), invocation.end()});
+  if (at_detach) InheritFormat(*at_detach, command.has_format, view);
   ResolveHostKey(header, view.by);
   if (session.has_count_by()) {
-    ViewOptions kept = KeptBy(session);
-    kept.by.host = started && started->by.host;
+    ViewOptions kept = KeptTotalsOf(session);
+    kept.by.host = at_detach && at_detach->by.host;
     PMUD_TRY(FitToKeptTotals(kept, view));
   } else if (header.has_returns()) {
     view.slowest = view.slowest_or_default();
   }
-  const Result<> used = RefuseUnusedStackOptions(view);
-  return used.ok() ? used : Error{used.error().message, kWrongUsage};
+  const Result<> checked = RefuseUnusedStackOptions(view);
+  if (!checked.ok()) return Error{checked.error().message, kWrongUsage};
+  return view;
 }
 
-// Unset if there is none, which the request that follows will report.
-Result<std::optional<pb::SessionInfo>> FindSession(const Options& options) {
-  PMUD_ASSIGN(const pb::SessionList list, AskForSessions(options));
+// Returns nothing if there is no such session. The request to end it will then report that.
+Result<std::optional<pb::SessionInfo>> FindSession(const AttachCommand& command) {
+  PMUD_ASSIGN(const pb::SessionList list, AskForSessions(command.socket));
   for (const pb::SessionInfo& session : list.sessions()) {
-    if (session.id() == options.session) return std::optional(session);
+    if (session.id() == command.session) return std::optional(session);
   }
   return std::optional<pb::SessionInfo>();
 }
 
-// A stop cannot be undone, so what the list of sessions shows to be a mistake is refused first.
-Result<> CheckBeforeStopping(const Options& options) {
-  ViewOptions view = options.view;
-  const bool is_plain = view.format.is_text() || view.format.is_json();
-  if (is_plain && !view.totals && !view.max_stack && !view.no_inline && options.output.empty() &&
-      options.recording.empty()) {
-    return Ok{};
-  }
-  PMUD_ASSIGN(const std::optional<pb::SessionInfo> session, FindSession(options));
+// Whether the options could be wrong for some kind of session.
+bool AsksForParticularOutput(const AttachCommand& command) {
+  const ViewOptions& view = command.view;
+  const bool suits_any_session = view.format.is_text() || view.format.is_json();
+  return !suits_any_session || view.totals || view.max_stack || view.no_inline ||
+         !command.output.empty() || !command.recording.empty();
+}
+
+// A stop cannot be undone, so a mistake that the list of sessions can reveal is refused first.
+Result<> CheckBeforeStopping(const AttachCommand& command) {
+  if (!AsksForParticularOutput(command)) return Ok{};
+  PMUD_ASSIGN(const std::optional<pb::SessionInfo> session, FindSession(command));
   if (!session) return Ok{};
   if (session->state() == pb::SessionInfo::STATE_CONNECTED) {
     return Error{fmt::format("session {0} sends its samples to its own client, so there are none "
                              "to show or to record. Use only: pmuclient stop {0}",
-                             options.session),
+                             command.session),
                  kWrongUsage};
   }
+  if (!session->has_count_by()) return Ok{};
+  ViewOptions view = command.view;
+  // Only the header can tell whether "host" means the machine, for which no key need be kept.
   std::erase(view.by.values, "host");
-  return session->has_count_by() ? FitToKeptTotals(KeptBy(*session), view) : Ok{};
+  return FitToKeptTotals(KeptTotalsOf(*session), view);
 }
 
 }  // namespace
 
-Result<int> Attach(const Options& options) {
-  if (options.command == Command::kStop) PMUD_TRY(CheckBeforeStopping(options));
-  PMUD_ASSIGN(auto daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kRunningDaemon));
+Result<int> RunCommand(const AttachCommand& command) {
   pb::Request request;
-  (options.command == Command::kStop ? request.mutable_end() : request.mutable_attach())
-      ->set_id(options.session);
-  PMUD_TRY(daemon->Send(request));
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
+  if (command.stops_session) {
+    PMUD_TRY(CheckBeforeStopping(command));
+    request.mutable_end()->set_id(command.session);
+  } else {
+    request.mutable_attach()->set_id(command.session);
+  }
+  PMUD_ASSIGN(auto daemon, DaemonLink::Connect(command.socket, DaemonLink::Need::kRunningDaemon));
+  PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
   if (reply.session().state() == pb::SessionInfo::STATE_CONNECTED) {
-    Say(fmt::format("stopped session {}. Its own client has the summary.", options.session));
+    Say(fmt::format("stopped session {}. Its own client has the summary.", command.session));
     return 0;
   }
-  Options own = options;
+
   const auto make_printer =
       [&](const pb::Header& header) -> Result<std::unique_ptr<PacketConsumer>> {
-    PMUD_TRY(CompleteView(reply.session(), header, own.has_format, own.view));
-    const std::string& path = options.recording;
-    return MakePrinter(own, header, path.empty() ? std::nullopt : std::optional(path));
+    PrinterOptions printer{.output = command.output, .only_summary = command.is_quiet};
+    PMUD_ASSIGN(printer.view, ViewOfSession(command, reply.session(), header));
+    if (!command.recording.empty()) printer.recording = command.recording;
+    return MakePrinter(printer, header);
   };
-  return WatchSession(own, std::move(daemon), make_printer);
+  if (command.stops_session) {
+    PMUD_TRY(WatchSessionEnd(std::move(daemon), command.session, make_printer));
+  } else {
+    PMUD_TRY(WatchSession(std::move(daemon), make_printer));
+  }
+  return 0;
 }
 
 }  // namespace pmud

@@ -1,26 +1,31 @@
-// One function for each of pmuclient's commands. Each returns the exit status.
+// What each of pmuclient's commands does. Each function is in the file that is named after its
+// command, and returns the exit status.
+//
+// To add a command, declare its options in client/cli/syntax/arguments.cc, give it a struct in
+// client/cli/command_options.h, and add its RunCommand here.
 #pragma once
 
 #include "client/cli/command_options.h"
 #include "common/result.h"
-#include "proto/control.pb.h"
 
 namespace pmud {
 
-// Also stat and top, which are a probe with a view of totals.
-Result<int> Probe(const Options& options);
-Result<int> Record(const Options& options);
-Result<int> Replay(const Options& options);
-Result<int> Diff(const Options& options);
-Result<int> OpenCl(const Options& options);
-Result<int> List(const Options& options);
-Result<int> Explain(const Options& options);
-Result<int> Events(const Options& options);
-Result<int> Doctor(const Options& options);
-Result<int> Sessions(const Options& options);
-// What that prints.
-Result<pb::SessionList> AskForSessions(const Options& options);
-// Also stop, which shows the session as it ends.
-Result<int> Attach(const Options& options);
+inline constexpr int kExitError = 1;
+inline constexpr int kExitUsage = 2;
+// A recording was damaged, and only its intact parts were shown.
+inline constexpr int kExitDamaged = 3;
+
+Result<int> RunCommand(const ProbeCommand& command);
+Result<int> RunCommand(const RecordCommand& command);
+Result<int> RunCommand(const OpenClCommand& command);
+Result<int> RunCommand(const ReplayCommand& command);
+Result<int> RunCommand(const InfoCommand& command);
+Result<int> RunCommand(const DiffCommand& command);
+Result<int> RunCommand(const ListCommand& command);
+Result<int> RunCommand(const ExplainCommand& command);
+Result<int> RunCommand(const EventsCommand& command);
+Result<int> RunCommand(const DoctorCommand& command);
+Result<int> RunCommand(const SessionsCommand& command);
+Result<int> RunCommand(const AttachCommand& command);
 
 }  // namespace pmud

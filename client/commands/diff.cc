@@ -1,44 +1,53 @@
+// pmuclient diff: adds up each of two recordings into a profile, and shows what changed.
+#include "client/cli/command_line.h"
 #include "client/commands/commands.h"
 #include "client/formats/formats.h"
 #include "client/replay/playback.h"
 #include "client/views/diff/changes.h"
-#include "client/views/profile/profile_formats.h"
+#include "client/views/profile/profile.h"
 
 namespace pmud {
 namespace {
 
 Result<Profile> ProfileOf(Playback& playback, Output& output) {
   ViewOptions options = playback.view_options();
-  options.by.stack =
-      options.by.stack || (playback.header().max_stack() > 0 && options.max_stack != 0U);
+  const bool has_stacks = playback.header().max_stack() > 0 && options.max_stack != 0U;
+  if (has_stacks) options.by.stack = true;
   Profile profile;
-  PMUD_TRY(playback.PlayTo(
-      *MakeProfileView(options, output, [&](Profile whole) { profile = std::move(whole); }),
-      output));
+  const std::unique_ptr<View> view =
+      MakeProfileView(options, output, [&](Profile whole) { profile = std::move(whole); });
+  PMUD_TRY(playback.PlayTo(*view, output));
   profile.name = playback.first().name();
   return profile;
 }
 
+Result<> ShowChanges(const DiffCommand& command, Playback& earlier, Playback& later) {
+  PMUD_ASSIGN(Output output, Output::Open(command.output));
+  PMUD_ASSIGN(Profile before, ProfileOf(earlier, output));
+  PMUD_ASSIGN(Profile after, ProfileOf(later, output));
+  for (const std::string& notice : MakeComparable(before, after)) {
+    Say(notice);
+    after.notices.push_back(notice);
+  }
+  const ViewOptions& view = command.playback.view;
+  RowOf(view.format).write_diff(before, after, view, output);
+  // The other formats have the summaries in their own output.
+  if (view.format.is_profile()) {
+    Say(before.name + ": " + before.summary_line);
+    Say(after.name + ": " + after.summary_line);
+  }
+  return output.Flush();
+}
+
 }  // namespace
 
-Result<int> Diff(const Options& options) {
-  PMUD_ASSIGN(Playback earlier, Playback::Open(options, {options.replay.recordings[0]}));
-  PMUD_ASSIGN(Playback later, Playback::Open(options, {options.replay.recordings[1]}));
-  if (earlier.has_trace() && later.has_trace()) {
-    PMUD_ASSIGN(Output output, Output::Open(options.output));
-    PMUD_ASSIGN(Profile before, ProfileOf(earlier, output));
-    PMUD_ASSIGN(Profile after, ProfileOf(later, output));
-    for (const std::string& notice : MakeComparable(before, after))
-      Say(after.notices.emplace_back(notice));
-    RowOf(options.view.format).write_diff(before, after, options.view, output);
-    if (options.view.format.is_profile()) {
-      for (const Profile* profile : {&before, &after})
-        Say(profile->name + ": " + profile->summary_line);
-    }
-    PMUD_TRY(output.Flush());
-  }
-  const bool is_damaged = earlier.ReportDamage();
-  return later.ReportDamage() || is_damaged ? kExitDamaged : 0;
+Result<int> RunCommand(const DiffCommand& command) {
+  PMUD_ASSIGN(Playback earlier, Playback::Open({command.earlier}, command.playback, ViewAtDetach));
+  PMUD_ASSIGN(Playback later, Playback::Open({command.later}, command.playback, ViewAtDetach));
+  if (earlier.has_trace() && later.has_trace()) PMUD_TRY(ShowChanges(command, earlier, later));
+  earlier.ReportDamage();
+  later.ReportDamage();
+  return earlier.is_damaged() || later.is_damaged() ? kExitDamaged : 0;
 }
 
 }  // namespace pmud

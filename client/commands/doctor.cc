@@ -1,3 +1,4 @@
+// pmuclient doctor: prints the outcome of the daemon's check of each feature.
 #include <algorithm>
 
 #include "client/commands/commands.h"
@@ -8,13 +9,23 @@
 namespace pmud {
 namespace {
 
-Result<std::string> AskDaemon(const Options& options, pb::Reply& reply) {
-  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(options.socket, DaemonLink::Need::kTracing));
+pb::Check CheckOfDaemon(pb::Check::Outcome outcome, const std::string& detail) {
+  pb::Check check;
+  check.set_feature("daemon");
+  check.set_outcome(outcome);
+  check.set_detail(detail);
+  return check;
+}
+
+// The first check says that the daemon answers. The others are the daemon's own.
+Result<std::vector<pb::Check>> AskForChecks(const std::string& socket) {
+  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(socket, DaemonLink::Need::kTracing));
   pb::Request request;
   request.mutable_doctor();
-  PMUD_TRY(daemon->Send(request));
-  PMUD_TRY(daemon->Receive(reply));
-  return daemon->description();
+  PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
+  std::vector<pb::Check> checks{CheckOfDaemon(pb::Check::OUTCOME_WORKS, daemon->description())};
+  checks.insert(checks.end(), reply.diagnosis().checks().begin(), reply.diagnosis().checks().end());
+  return checks;
 }
 
 std::string Verdict(const pb::Check& check, const Output& output) {
@@ -30,25 +41,21 @@ std::string Verdict(const pb::Check& check, const Output& output) {
 
 }  // namespace
 
-Result<int> Doctor(const Options& options) {
-  pb::Reply reply;
-  const Result<std::string> daemon = AskDaemon(options, reply);
-  std::vector<pb::Check> checks(1);
-  checks[0].set_feature("daemon");
-  checks[0].set_outcome(daemon.ok() ? pb::Check::OUTCOME_WORKS : pb::Check::OUTCOME_BROKEN);
-  checks[0].set_detail(daemon.ok() ? *daemon : daemon.error().message);
-  checks.insert(checks.end(), reply.diagnosis().checks().begin(), reply.diagnosis().checks().end());
+Result<int> RunCommand(const DoctorCommand& command) {
+  const Result<std::vector<pb::Check>> answer = AskForChecks(command.socket);
+  const std::vector<pb::Check> checks =
+      answer.ok() ? *answer
+                  : std::vector{CheckOfDaemon(pb::Check::OUTCOME_BROKEN, answer.error().message)};
 
-  PMUD_ASSIGN(Output output, Output::Open(options.output));
+  PMUD_ASSIGN(Output output, Output::Open(command.output));
   for (const pb::Check& check : checks) {
     output.Write(fmt::format("{}  {:<18} {}\n", Verdict(check, output), Printable(check.feature()),
                              Printable(check.detail())));
   }
   PMUD_TRY(output.Flush());
-  const auto is_broken = [](const pb::Check& check) {
-    return check.outcome() == pb::Check::OUTCOME_BROKEN;
-  };
-  return std::any_of(checks.begin(), checks.end(), is_broken) ? kExitError : 0;
+  const bool is_any_broken =
+      std::ranges::count(checks, pb::Check::OUTCOME_BROKEN, &pb::Check::outcome) > 0;
+  return is_any_broken ? kExitError : 0;
 }
 
 }  // namespace pmud

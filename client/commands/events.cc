@@ -1,45 +1,63 @@
+// pmuclient events: lists the counters that -e takes on this machine.
 #include <fnmatch.h>
 
 #include "client/commands/commands.h"
 #include "client/connection/daemon_link.h"
 #include "client/output/output.h"
-#include "client/views/parts/json_parts.h"
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/table.h"
 #include "common/text.h"
 
 namespace pmud {
+namespace {
 
-Result<int> Events(const Options& options) {
+std::string EventJson(const pb::Event& event) {
+  JsonBuilder json;
+  json.BeginObject();
+  json.Key("type").Text("event");
+  json.Key("name").TextOrNull(event.name());
+  json.Key("source").TextOrNull(event.source());
+  json.Key("description").TextOrNull(event.description());
+  return json.EndObject().Line();
+}
+
+std::vector<std::string> EventTable(const std::vector<pb::Event>& events) {
+  Column names;
+  Column sources;
+  Column descriptions;
+  for (const pb::Event& event : events) {
+    names.cells.push_back(Printable(event.name()));
+    sources.cells.push_back(Printable(event.source()));
+    descriptions.cells.push_back(Printable(event.description()));
+  }
+  return TableLines({names, sources, descriptions});
+}
+
+}  // namespace
+
+Result<int> RunCommand(const EventsCommand& command) {
   PMUD_ASSIGN(const auto daemon,
-              DaemonLink::Connect(options.socket, DaemonLink::Need::kReadingFiles));
+              DaemonLink::Connect(command.socket, DaemonLink::Need::kReadingFiles));
   pb::Request request;
   request.mutable_events();
-  PMUD_TRY(daemon->Send(request));
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
+  PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
 
-  std::vector<Column> columns(3);
-  std::string json;
+  std::vector<pb::Event> matching;
   bool has_pmu = false;
   for (const pb::Event& event : reply.events().events()) {
-    has_pmu = has_pmu || event.source() != "software";
-    if (fnmatch(options.glob.c_str(), event.name().c_str(), FNM_CASEFOLD) != 0) continue;
-    columns[0].cells.push_back(Printable(event.name()));
-    columns[1].cells.push_back(Printable(event.source()));
-    columns[2].cells.push_back(Printable(event.description()));
-    json += fmt::format(R"({{"type":"event","name":{},"source":{},"description":{}}})"
-                        "\n",
-                        JsonString(event.name()), JsonString(event.source()),
-                        JsonString(event.description()));
+    if (event.source() != "software") has_pmu = true;
+    if (fnmatch(command.glob.c_str(), event.name().c_str(), FNM_CASEFOLD) == 0)
+      matching.push_back(event);
   }
   if (!has_pmu) Say("this machine has no PMU that pmud may use, so it has only software events.");
-  if (json.empty())
-    return Fail("no event matches \"{}\". See all with: pmuclient events", options.glob);
-  PMUD_ASSIGN(Output output, Output::Open(options.output));
-  if (options.view.format.is_json()) {
-    output.Write(json);
+  if (matching.empty())
+    return Fail("no event matches \"{}\". See all with: pmuclient events", command.glob);
+
+  PMUD_ASSIGN(Output output, Output::Open(command.output));
+  if (command.is_json) {
+    for (const pb::Event& event : matching) output.Write(EventJson(event));
   } else {
-    for (const std::string& line : TableLines(columns)) output.Write(line + '\n');
+    for (const std::string& line : EventTable(matching)) output.Write(line + '\n');
   }
   PMUD_TRY(output.Flush());
   return 0;

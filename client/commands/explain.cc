@@ -1,6 +1,9 @@
+// pmuclient explain: sends the request that probe would send, and prints where the daemon would put
+// each probe. Nothing is attached.
 #include "client/commands/commands.h"
 #include "client/live/trace_request.h"
 #include "client/output/output.h"
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -8,83 +11,100 @@
 namespace pmud {
 namespace {
 
-std::optional<uint64_t> CostNs(const pb::ExplainedProbe& probe, const pb::Returns& costs) {
+// Returns nothing if the daemon could not measure the costs.
+std::optional<uint64_t> CostOfHitNs(const pb::ExplainedProbe& site, const pb::Returns& costs) {
   if (!costs.has_trap()) return std::nullopt;
-  return costs.trap().ns() + (probe.is_stepped() ? costs.step().ns() : 0);
+  const uint64_t single_step_ns = site.is_stepped() ? costs.step().ns() : 0;
+  return costs.trap().ns() + single_step_ns;
 }
 
-std::vector<std::string> Remarks(const pb::ExplainedProbe& probe) {
-  std::vector<std::string> remarks(probe.remarks().begin(), probe.remarks().end());
-  for (const pb::Field& field : probe.probe().fields()) {
+std::string CostText(const pb::ExplainedProbe& site, const pb::Returns& costs) {
+  std::string text = site.is_stepped() ? "a trap and a single step"
+                                       : "a trap, and the kernel emulates the instruction";
+  const std::optional<uint64_t> ns = CostOfHitNs(site, costs);
+  if (ns) text += fmt::format(": about {} a hit, before any stack", FormatDuration(*ns));
+  return text;
+}
+
+std::vector<std::string> NotesOf(const pb::ExplainedProbe& site) {
+  std::vector<std::string> notes(site.remarks().begin(), site.remarks().end());
+  for (const pb::Field& field : site.probe().fields()) {
     if (!field.missing().empty())
-      remarks.push_back(fmt::format("{} is null: {}", field.name(), field.missing()));
+      notes.push_back(fmt::format("{} is null: {}", field.name(), field.missing()));
   }
-  return remarks;
+  return notes;
 }
 
-std::string AsText(const pb::ExplainedProbe& probe, const pb::Returns& costs,
-                   const Output& output) {
-  std::string text = output.Styled(Style::kStrong, Printable(NameOf(probe.probe()))) + '\n';
+std::string SiteText(const pb::ExplainedProbe& site, const pb::Returns& costs,
+                     const Output& output) {
+  std::string text = output.Styled(Style::kStrong, Printable(NameOf(site.probe()))) + '\n';
   const auto add = [&text](std::string_view label, std::string_view value) {
     text += fmt::format("  {:<12} {}\n", label, Printable(value));
   };
-  const std::optional<uint64_t> ns = CostNs(probe, costs);
-  add("file", probe.probe().path());
-  add("site", fmt::format("address {:#x}, file offset {:#x}", probe.address(), probe.offset()));
-  add("instruction", probe.instruction());
-  add("cost",
-      fmt::format(
-          "a trap{}{}",
-          probe.is_stepped() ? " and a single step" : ", and the kernel emulates the instruction",
-          ns ? fmt::format(": about {} a hit, before any stack", FormatDuration(*ns)) : ""));
-  add("returns", probe.returns());
-  for (const std::string& remark : Remarks(probe)) add("note", remark);
+  add("file", site.probe().path());
+  add("site", fmt::format("address {:#x}, file offset {:#x}", site.address(), site.offset()));
+  add("instruction", site.instruction());
+  add("cost", CostText(site, costs));
+  add("returns", site.returns());
+  for (const std::string& note : NotesOf(site)) add("note", note);
   return text + '\n';
 }
 
-std::string AsJson(const pb::ExplainedProbe& probe, const pb::Returns& costs) {
-  std::string notes;
-  for (const std::string& remark : Remarks(probe))
-    notes += (notes.empty() ? "" : ",") + JsonString(remark);
-  return fmt::format(
-      R"({{"type":"site"{},"module":{},"address":"{:#x}","file_offset":"{:#x}","instruction":{},"stepped":{},"cost_ns":{},"returns":{},"notes":[{}]}})"
-      "\n",
-      JsonProbe(probe.probe()), JsonString(probe.probe().path()), probe.address(), probe.offset(),
-      JsonString(probe.instruction()), probe.is_stepped(), JsonNumber(CostNs(probe, costs)),
-      JsonString(probe.returns()), notes);
+std::string SiteJson(const pb::ExplainedProbe& site, const pb::Returns& costs) {
+  JsonBuilder json;
+  json.BeginObject();
+  json.Key("type").Text("site");
+  json.Members(JsonProbe(site.probe()));
+  json.Key("module").TextOrNull(site.probe().path());
+  json.Key("address").Text(fmt::format("{:#x}", site.address()));
+  json.Key("file_offset").Text(fmt::format("{:#x}", site.offset()));
+  json.Key("instruction").TextOrNull(site.instruction());
+  json.Key("stepped").Bool(site.is_stepped());
+  json.Key("cost_ns").Number(CostOfHitNs(site, costs));
+  json.Key("returns").TextOrNull(site.returns());
+  json.Key("notes").BeginArray();
+  for (const std::string& note : NotesOf(site)) json.TextOrNull(note);
+  return json.EndArray().EndObject().Line();
+}
+
+std::string NoticeJson(const std::string& notice) {
+  JsonBuilder json;
+  json.BeginObject();
+  json.Key("type").Text("notice");
+  json.Key("text").TextOrNull(notice);
+  return json.EndObject().Line();
 }
 
 }  // namespace
 
-Result<int> Explain(const Options& options) {
-  // The command only shows which files are meant. It is never released.
-  std::unique_ptr<TargetCommand> command;
-  if (!options.target_command.empty()) {
-    PMUD_ASSIGN(command, TargetCommand::Prepare(options.target_command, false));
+Result<int> RunCommand(const ExplainCommand& command) {
+  // The target command only shows which files are meant. It is never released, so it never runs.
+  std::unique_ptr<TargetCommand> target;
+  if (!command.live.targets.command.empty()) {
+    PMUD_ASSIGN(target,
+                TargetCommand::Prepare(command.live.targets.command, /*stdout_to_stderr=*/false));
   }
-  PMUD_ASSIGN(const TraceRequest request, TraceRequest::Prepare(options, command.get()));
+  PMUD_ASSIGN(const TraceRequest request,
+              TraceRequest::Prepare(TraceRequest::Purpose::kExplain, command.live,
+                                    SpecsAsTyped(command.specs), target.get()));
   PMUD_ASSIGN(const auto daemon,
-              DaemonLink::Connect(options.socket, DaemonLink::Need::kReadingFiles));
-  PMUD_TRY(request.SendTo(*daemon, &pb::Request::mutable_explain));
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
-  PMUD_ASSIGN(Output output, Output::Open(options.output));
+              DaemonLink::Connect(command.live.socket, DaemonLink::Need::kReadingFiles));
+  PMUD_ASSIGN(pb::Reply reply, request.Ask(*daemon));
+
+  PMUD_ASSIGN(Output output, Output::Open(command.output));
+  // A long answer comes in several replies.
   for (;;) {
-    const pb::Explanation& explanation = reply.explanation();
-    for (const pb::ExplainedProbe& probe : explanation.probes()) {
-      output.Write(options.view.format.is_json() ? AsJson(probe, explanation.costs())
-                                                 : AsText(probe, explanation.costs(), output));
+    const pb::Explanation& part = reply.explanation();
+    for (const pb::ExplainedProbe& site : part.probes()) {
+      output.Write(command.is_json ? SiteJson(site, part.costs())
+                                   : SiteText(site, part.costs(), output));
     }
-    if (!explanation.more()) break;
+    if (!part.more()) break;
     PMUD_TRY(daemon->Receive(reply));
   }
-  // Here they are part of the answer.
-  for (const std::string& notice : reply.explanation().notices()) {
-    output.Write(options.view.format.is_json() ? fmt::format(R"({{"type":"notice","text":{}}})"
-                                                             "\n",
-                                                             JsonString(notice))
-                                               : Printable(notice) + '\n');
-  }
+  // Notices usually go to stderr, but here they are part of the answer.
+  for (const std::string& notice : reply.explanation().notices())
+    output.Write(command.is_json ? NoticeJson(notice) : Printable(notice) + '\n');
   PMUD_TRY(output.Flush());
   return 0;
 }

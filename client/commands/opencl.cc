@@ -1,38 +1,28 @@
-#include <algorithm>
-#include <cstdlib>
-
+// pmuclient opencl: a live trace whose probes are chosen by client/opencl rather than by the user.
 #include "client/commands/commands.h"
+#include "client/live/live_trace.h"
 #include "client/live/printer.h"
 #include "client/opencl/functions.h"
-#include "common/text.h"
+#include "client/opencl/probes.h"
+#include "common/limits.h"
 
 namespace pmud {
-namespace {
 
-// The command inherits it. The user's own layers stay.
-Result<> AskForLayer() {
-  const std::string variable(kLayersVariable);
-  PMUD_ASSIGN(const std::string layer, LayerPath());
-  const char* set = std::getenv(variable.c_str());
-  const std::string others = set == nullptr ? "" : set;
-  if (std::ranges::count(Split(others, ':'), layer) > 0) return Ok{};
-  setenv(variable.c_str(), (others.empty() ? layer : layer + ':' + others).c_str(), 1);
-  return Ok{};
-}
+Result<int> RunCommand(const OpenClCommand& command) {
+  LiveOptions live = command.live;
+  live.request.subject = kOpenClSubject;
+  live.request.returns = true;
+  // A program's source or binary is captured as a value, and should be whole.
+  live.request.max_value_bytes = kMaxValueBytes;
+  if (command.opencl.device_time) PMUD_TRY(AddLayerToEnvironment());
 
-}  // namespace
-
-Result<int> OpenCl(const Options& options) {
-  Options trace = options;
-  trace.returns = true;
-  trace.events.emplace();
-  trace.max_value_bytes = kMaxValueBytes;
-  if (options.opencl.device_time) PMUD_TRY(AskForLayer());
-  const std::string& path = options.recording;
-  const auto make_printer = [&](const pb::Header& header) {
-    return MakePrinter(trace, header, path.empty() ? std::nullopt : std::optional(path));
-  };
-  return RunLiveTrace(trace, make_printer, OpenClSpecs);
+  PrinterOptions printer{.view = live.view, .output = command.output};
+  if (!command.recording.empty()) printer.recording = command.recording;
+  const auto make_printer = [&](const pb::Header& header) { return MakePrinter(printer, header); };
+  const auto plan_specs = [&](FileFinder& finder) { return OpenClSpecs(command.opencl, finder); };
+  const bool needs_stdout = command.output.empty() && !live.view.format.is_text();
+  return RunLiveTrace(live, plan_specs,
+                      {.make_consumer = make_printer, .needs_stdout = needs_stdout});
 }
 
 }  // namespace pmud

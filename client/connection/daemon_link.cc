@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "common/limits.h"
+#include "common/os/process.h"
+#include "common/os/system_lookup.h"
 #include "common/os/unix_socket.h"
 #include "expr/expression.h"
 
@@ -18,26 +21,29 @@ constexpr int kGreetingTimeoutMs = 30'000;
 
 Result<std::string> FindDaemonProgram() {
   std::error_code ignored;
-  const std::string beside =
+  const std::string beside_client =
       std::filesystem::read_symlink("/proc/self/exe", ignored).replace_filename("pmud");
-  if (access(beside.c_str(), X_OK) == 0) return beside;
-  if (std::optional<std::string> on_path = FindOnPath("pmud")) return *std::move(on_path);
+  if (access(beside_client.c_str(), X_OK) == 0) return beside_client;
+  const std::optional<std::string> on_path = FindOnPath("pmud");
+  if (on_path) return *on_path;
   return Fail(
       "no daemon is running, and there is no pmud beside pmuclient or on PATH. Start pmud.");
 }
 
-// It holds none of the client's own descriptors, so a pipeline ends when the client does.
+// The daemon gets none of the client's own descriptors, so a pipeline ends when the client does.
 Result<std::unique_ptr<DaemonLink>> StartPrivateDaemon() {
   PMUD_ASSIGN(const std::string program, FindDaemonProgram());
   PMUD_ASSIGN(auto ends, MakeSocketPair());
-  PMUD_ASSIGN(const pid_t pid,
-              Spawn({program, {"pmud", "--private"}, {ends.second.get(), -1, -1}}));
-  return std::make_unique<DaemonLink>(std::move(ends.first), "started for this command", pid);
+  auto& [client_end, daemon_end] = ends;
+  PMUD_ASSIGN(const pid_t pid, Spawn({program, {"pmud", "--private"}, {daemon_end.get(), -1, -1}}));
+  return std::make_unique<DaemonLink>(std::move(client_end), "started for this command", pid);
 }
 
-Error Refusal(const std::string& path) {
+// The socket's mode and group show who may connect.
+Error AccessDenied(const std::string& path) {
   struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || (status.st_mode & S_IWGRP) == 0)
+  const bool allows_group = stat(path.c_str(), &status) == 0 && (status.st_mode & S_IWGRP) != 0;
+  if (!allows_group)
     return Fail("only root may use the pmud at {}. Run pmuclient with sudo.", path);
   const group* allowed = getgrgid(status.st_gid);
   return Fail(
@@ -46,25 +52,29 @@ Error Refusal(const std::string& path) {
       allowed != nullptr ? allowed->gr_name : std::to_string(status.st_gid), path);
 }
 
-Result<std::unique_ptr<DaemonLink>> Reach(const std::string& named, DaemonLink::Need need) {
-  const std::string path = named.empty() ? kDefaultSocketPath : named;
+Result<std::unique_ptr<DaemonLink>> ConnectOrStartDaemon(const std::string& named_socket,
+                                                         DaemonLink::Need need) {
+  const bool uses_default = named_socket.empty();
+  const std::string path = uses_default ? kDefaultSocketPath : named_socket;
   Result<Fd> socket = ConnectTo(path);
   if (socket.ok()) return std::make_unique<DaemonLink>(*std::move(socket), "at " + path, 0);
 
   const int code = socket.error().code;
-  if (named.empty() && need == DaemonLink::Need::kRunningDaemon && code != EACCES)
+  if (uses_default && need == DaemonLink::Need::kRunningDaemon && code != EACCES) {
     return Fail(
         "sessions need a pmud that stays, and none answers at {}. Start one with: sudo systemctl "
         "start pmud",
         path);
-  if (named.empty() && (geteuid() == 0 || need == DaemonLink::Need::kReadingFiles))
-    return StartPrivateDaemon();
-  if (code == EACCES) return Refusal(path);
+  }
+  const bool has_enough_rights = geteuid() == 0 || need == DaemonLink::Need::kReadingFiles;
+  if (uses_default && has_enough_rights) return StartPrivateDaemon();
+  if (code == EACCES) return AccessDenied(path);
   if (code != ENOENT && code != ECONNREFUSED) return socket.error();
-  if (named.empty())
+  if (uses_default) {
     return Fail("no pmud answers at {}, and only root can start one. Run pmuclient with sudo.",
                 path);
-  return Fail("no pmud answers at {}. Start one with: sudo pmud --socket {}", path, path);
+  }
+  return Fail("no pmud answers at {0}. Start one with: sudo pmud --socket {0}", path);
 }
 
 }  // namespace
@@ -75,18 +85,18 @@ DaemonLink::DaemonLink(Fd socket, std::string description, pid_t private_daemon)
       private_daemon_(private_daemon) {}
 
 // A private daemon exits once it has removed its probes. On an older kernel that may take long, and
-// nobody needs to wait for it.
+// nobody needs to wait for it, so we wait only briefly.
 DaemonLink::~DaemonLink() {
   constexpr int kPatienceMs = 150;
   channel_.reset();
   if (private_daemon_ == 0) return;
-  if (const Result<Fd> pidfd = OpenPidfd(private_daemon_); pidfd.ok())
-    IsReadable(pidfd->get(), kPatienceMs);
+  const Result<Fd> pidfd = OpenPidfd(private_daemon_);
+  if (pidfd.ok()) IsReadable(pidfd->get(), kPatienceMs);
   waitpid(private_daemon_, nullptr, WNOHANG);
 }
 
 Result<std::unique_ptr<DaemonLink>> DaemonLink::Connect(const std::string& socket, Need need) {
-  PMUD_ASSIGN(std::unique_ptr<DaemonLink> link, Reach(socket, need));
+  PMUD_ASSIGN(std::unique_ptr<DaemonLink> link, ConnectOrStartDaemon(socket, need));
   PMUD_TRY(link->Greet());
   return link;
 }
@@ -110,50 +120,53 @@ Result<> DaemonLink::Greet() {
 }
 
 uint32_t DaemonLink::Pass(int fd) {
-  const auto [entry, is_new] = numbers_.try_emplace(fd, numbers_.size());
-  if (is_new) passed_.push_back(fd);
+  const auto [entry, is_new] = number_of_fd_.try_emplace(fd, number_of_fd_.size());
+  if (is_new) unsent_fds_.push_back(fd);
   return entry->second;
 }
 
-pb::File DaemonLink::Pass(const FoundFile& file) {
-  pb::File named;
-  named.set_descriptor(Pass(file.fd->get()));
-  named.set_path(file.path);
-  named.set_user(file.user);
-  for (const Fd& debug_file : *file.debug_files) named.add_debug_files(Pass(debug_file.get()));
-  return named;
-}
-
-pb::Spec DaemonLink::Pass(const FoundSpec& spec) {
-  pb::Spec named;
-  named.set_label(spec.label);
-  named.set_where(spec.where);
-  for (const FoundFile& file : spec.files) *named.add_files() = Pass(file);
-  return named;
+// A message can carry only so many descriptors. The others go ahead, in messages of their own.
+Result<> DaemonLink::SendWithDescriptors(const pb::Request& request, std::vector<int> fds) {
+  pb::Request only_descriptors;
+  only_descriptors.mutable_descriptors();
+  while (fds.size() > kMaxDescriptorsPerMessage) {
+    const auto end = fds.begin() + kMaxDescriptorsPerMessage;
+    PMUD_TRY(channel_->Send(only_descriptors, {fds.begin(), end}));
+    fds.erase(fds.begin(), end);
+  }
+  return channel_->Send(request, std::move(fds));
 }
 
 Result<> DaemonLink::Send(const pb::Request& request) {
-  std::vector<int> rest = std::exchange(passed_, {});
-  pb::Request carrier;
-  carrier.mutable_descriptors();
-  Result<> sent = Ok{};
-  while (sent.ok() && rest.size() > kMaxDescriptorsPerMessage) {
-    const auto end = rest.begin() + kMaxDescriptorsPerMessage;
-    sent = channel_->Send(carrier, {rest.begin(), end});
-    rest.erase(rest.begin(), end);
-  }
-  if (sent.ok()) sent = channel_->Send(request, std::move(rest));
+  Result<> sent = SendWithDescriptors(request, std::exchange(unsent_fds_, {}));
   // A daemon that has hung up may have said why, which the next Receive will find.
-  return sent.ok() || sent.error().code == EPIPE ? Ok{} : sent;
+  if (!sent.ok() && sent.error().code == EPIPE) return Ok{};
+  return sent;
 }
 
 Result<> DaemonLink::Receive(pb::Reply& reply) {
-  if (const Result<> received = channel_->Receive(reply); !received.ok()) {
+  const Result<> received = channel_->Receive(reply);
+  if (!received.ok()) {
     return Fail("lost the daemon: {}. Check that pmud is running, and read its log.",
                 received.error().message);
   }
   if (reply.has_error()) return Error{reply.error(), reply.is_wrong_usage() ? kWrongUsage : 0};
   return Ok{};
+}
+
+Result<pb::Reply> DaemonLink::Ask(const pb::Request& request) {
+  PMUD_TRY(Send(request));
+  pb::Reply reply;
+  PMUD_TRY(Receive(reply));
+  return reply;
+}
+
+Result<pb::SessionList> AskForSessions(const std::string& socket) {
+  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(socket, DaemonLink::Need::kRunningDaemon));
+  pb::Request request;
+  request.mutable_sessions();
+  PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
+  return reply.sessions();
 }
 
 }  // namespace pmud

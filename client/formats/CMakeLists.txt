@@ -1,2 +1,3 @@
 pmud_module(
-  USES client/views/diff client/opencl client/views/events client/views/totals client/views/profile common expr)
+  USES client/opencl client/opencl/views client/views client/views/diff client/views/events
+    client/views/profile client/views/totals common expr proto)

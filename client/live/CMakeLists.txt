@@ -1,3 +1,3 @@
 pmud_module(
-  USES client/cli client/filter client/formats client/opencl client/output client/targets client/views common
-    common/os expr proto trace trace/windows)
+  USES client/connection client/filter client/formats client/opencl/calls client/output
+    client/targets client/views common common/os trace trace/windows)

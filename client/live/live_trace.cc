@@ -1,11 +1,13 @@
 #include "client/live/live_trace.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <set>
 
 #include "client/output/output.h"
@@ -15,226 +17,306 @@
 namespace pmud {
 namespace {
 
-// A command that ends just after its trace still gets its status into the summary.
+// A command that ends this soon after its trace still gets its status into the summary.
 constexpr int kCommandGraceMs = 200;
-// A flight recorder may wish for a tally while nothing comes.
-constexpr int kWakeMs = 200;
+// A flight recorder may want to write a window while no packet comes, so it is asked this often.
+constexpr int kFlightRecorderPollMs = 200;
+constexpr int kForever = -1;
+constexpr const char* kBrokenStream = "the daemon's stream is broken";
 
-// Scripts wait for the word "attached".
-void Announce(const pb::Header& header) {
-  constexpr size_t kMaxPaths = 3;
+// For example "malloc", or "3 functions, at 5 sites,".
+std::string DescribeProbes(const pb::Header& header) {
   const auto& probes = header.probes();
-  std::set<std::string_view> paths;
   std::set<std::string> names;
-  for (const pb::Probe& probe : probes) {
-    paths.insert(probe.path());
-    names.insert(NameOf(probe));
-  }
-  std::string what = Counted(names.size(), "function");
+  for (const pb::Probe& probe : probes) names.insert(NameOf(probe));
+  std::string text = Counted(names.size(), "function");
   if (names.size() == 1)
-    what = probes[0].where().empty() ? probes[0].function() : probes[0].where();
+    text = probes[0].where().empty() ? probes[0].function() : probes[0].where();
   if (std::ssize(names) < probes.size())
-    what += fmt::format(", at {},", Counted(probes.size(), "site"));
-  std::string files;
-  for (const std::string_view path : paths)
-    files += fmt::format("{}{}", files.empty() ? "" : ", ", path);
-  Say(fmt::format("attached to {} in {}", what,
-                  paths.size() > kMaxPaths ? Counted(paths.size(), "file") : files));
+    text += fmt::format(", at {},", Counted(probes.size(), "site"));
+  return text;
 }
 
-Result<> SayDetached(uint64_t session, bool is_recording) {
-  Say(fmt::format(
-      fmt::runtime(is_recording
-                       ? "session {0} records in the background. End it with: pmuclient stop -q {0}"
-                       : "session {0} runs on. Watch it with pmuclient attach {0}, and end it with "
-                         "pmuclient stop {0}"),
-      session));
+std::string DescribeProbedFiles(const pb::Header& header) {
+  constexpr size_t kMaxNamedPaths = 3;
+  std::set<std::string_view> paths;
+  for (const pb::Probe& probe : header.probes()) paths.insert(probe.path());
+  if (paths.size() > kMaxNamedPaths) return Counted(paths.size(), "file");
+  return fmt::format("{}", fmt::join(paths, ", "));
+}
+
+// Users' scripts wait for the word "attached".
+void SayAttached(const pb::Header& header) {
+  Say(fmt::format("attached to {} in {}", DescribeProbes(header), DescribeProbedFiles(header)));
+}
+
+Result<> PrintSessionId(uint64_t session) {
   return WriteAll(STDOUT_FILENO, fmt::format("{}\n", session));
 }
 
-// Only a client writes recordings, so one stays behind, and this returns in that one alone.
-Result<> LeaveRecorder(uint64_t session) {
+// Only a client writes recordings, so record --detach leaves one behind. This returns in that child
+// alone. The parent prints the session's ID and exits.
+Result<> GoOnInBackground(uint64_t session) {
   const pid_t child = fork();
   if (child < 0) return FailErrno("cannot go on recording session {} in the background", session);
-  if (child > 0) _exit(SayDetached(session, true).ok() ? 0 : kExitError);
+  if (child > 0) {
+    Say(fmt::format("session {0} records in the background. End it with: pmuclient stop -q {0}",
+                    session));
+    const Result<> printed = PrintSessionId(session);
+    _exit(printed.ok() ? EXIT_SUCCESS : EXIT_FAILURE);
+  }
   setsid();
   const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) dup2(nothing.get(), fd);
   return Ok{};
 }
 
-class LiveTrace {
+// The packet that begins every stream. It has the trace's header.
+struct FirstPacket {
+  std::string bytes;
+  pb::Batch batch;
+};
+
+// In the protocol, the field that holds a packet is called `frame`.
+Result<FirstPacket> ReadFirstPacket(const pb::Reply& reply) {
+  FirstPacket first{.bytes = reply.frame()};
+  PMUD_TRY(PacketReader().Read(first.bytes, first.batch).Context(kBrokenStream));
+  return first;
+}
+
+Result<FirstPacket> ReceiveFirstPacket(DaemonLink& daemon) {
+  pb::Reply reply;
+  PMUD_TRY(daemon.Receive(reply));
+  return ReadFirstPacket(reply);
+}
+
+// Passes the daemon's packets to a consumer, and handles the signals that come meanwhile.
+class PacketStream {
  public:
-  LiveTrace(const Options& options, std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
-            std::unique_ptr<PacketConsumer> consumer, Signals signals)
-      : options_(options),
-        daemon_(std::move(daemon)),
+  // `command` may be null. The consumer has had the first packet when this returns.
+  static Result<std::unique_ptr<PacketStream>> Start(std::unique_ptr<DaemonLink> daemon,
+                                                     std::unique_ptr<PacketConsumer> consumer,
+                                                     const FirstPacket& first,
+                                                     TargetCommand* command) {
+    PMUD_ASSIGN(Signals signals, consumer->is_flight_recorder()
+                                     ? Signals::Catch({SIGINT, SIGTERM, SIGHUP, SIGUSR1})
+                                     : Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
+    std::unique_ptr<PacketStream> stream(
+        new PacketStream(std::move(daemon), command, std::move(consumer), std::move(signals)));
+    PMUD_TRY(stream->Consume(first.bytes));
+    return stream;
+  }
+
+  // After a fork, the command is no longer this process's child.
+  void ForgetCommand() { command_ = nullptr; }
+
+  Result<> ConsumeUntilSummary() {
+    pb::Reply reply;
+    for (;;) {
+      PMUD_TRY(WaitUntilReadable(daemon_->fd()));
+      const Result<> received = daemon_->Receive(reply);
+      if (!received.ok()) {
+        consumer_->sink().OnCutShort();
+        (void)consumer_->Flush();  // The first failure is the one to report.
+        return received.error();
+      }
+      if (reply.has_summary()) return ConsumeSummary(reply.summary());
+      if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
+      if (reply.has_tick()) consumer_->Tick();
+      if (reply.has_tally()) consumer_->OnHitCounts(reply.tally());
+      PMUD_TRY(consumer_->Flush());
+    }
+  }
+
+  // The daemon keeps an ended session until it hears that all of it has been received.
+  Result<> ConfirmEnd(uint64_t session) {
+    pb::Request confirmation;
+    confirmation.mutable_end()->set_id(session);
+    PMUD_TRY(daemon_->Send(confirmation));
+    IsReadable(daemon_->fd(), kForever);  // The daemon hangs up once it has forgotten the session.
+    return Ok{};
+  }
+
+  // Hangs up on the daemon. Returns the command's exit status once it has one, or 0 without a
+  // command.
+  Result<int> Finish() {
+    daemon_.reset();
+    if (command_ == nullptr) return 0;
+    if (command_->IsRunning()) {
+      Say(fmt::format(
+          "the trace has ended, and {} runs on untraced. Waiting for it; Ctrl-C ends it.",
+          command_->program()));
+      PMUD_TRY(WaitUntilReadable(command_->pidfd()));
+    }
+    return command_->WaitForExit(/*timeout_ms=*/0).value_or(0);
+  }
+
+ private:
+  PacketStream(std::unique_ptr<DaemonLink> daemon, TargetCommand* command,
+               std::unique_ptr<PacketConsumer> consumer, Signals signals)
+      : daemon_(std::move(daemon)),
         command_(command),
         consumer_(std::move(consumer)),
         signals_(std::move(signals)),
         decoder_(consumer_->sink()) {}
 
-  // `reply` holds the first frame.
-  Result<int> Run(pb::Reply& reply, uint64_t session) {
-    PMUD_TRY(Consume(reply.frame()));
-    if (options_.command != Command::kStop) Announce(decoder_.batch().header());
-    if (command_ != nullptr) PMUD_TRY(command_->Release());
-    if (options_.detach) {
-      PMUD_TRY(LeaveRecorder(session));
-      command_ = nullptr;
-    }
-    for (;;) {
-      PMUD_TRY(WaitFor(daemon_->fd()));
-      if (const Result<> received = daemon_->Receive(reply); !received.ok()) {
-        consumer_->sink().OnCutShort();
-        (void)consumer_->Flush();  // the first failure is the one to tell
-        return received.error();
-      }
-      if (reply.has_summary()) break;
-      if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
-      if (reply.has_tick()) consumer_->Tick();
-      if (reply.has_tally()) consumer_->OnTally(reply.tally());
-      PMUD_TRY(consumer_->Flush());
-    }
-    PMUD_TRY(ConsumeSummary(reply.summary()));
-    if (options_.command == Command::kStop) {
-      pb::Request received;
-      received.mutable_end()->set_id(session);
-      PMUD_TRY(daemon_->Send(received));
-      IsReadable(daemon_->fd(), -1);  // it hangs up once the session is forgotten
-    }
-    daemon_.reset();
-    if (command_ == nullptr) return 0;
-
-    if (!command_->ExitStatus(0)) {
-      Say(fmt::format(
-          "the trace has ended, and {} runs on untraced. Waiting for it; Ctrl-C ends it.",
-          command_->program()));
-      PMUD_TRY(WaitFor(command_->pidfd()));
-    }
-    return command_->ExitStatus(0).value_or(0);
-  }
-
- private:
-  Result<> Consume(std::string_view frame) {
-    PMUD_TRY(consumer_->Keep(frame));
-    PMUD_TRY(decoder_.Decode(frame).Context("the daemon's stream is broken"));
+  Result<> Consume(std::string_view packet) {
+    PMUD_TRY(consumer_->Keep(packet));
+    PMUD_TRY(decoder_.Decode(packet).Context(kBrokenStream));
     return consumer_->Flush();
   }
 
+  // The client makes the last packet itself, because only it knows the command's exit status.
   Result<> ConsumeSummary(const pb::Summary& summary) {
     pb::Batch batch;
     *batch.mutable_summary() = summary;
-    if (const auto status =
-            command_ != nullptr ? command_->ExitStatus(kCommandGraceMs) : std::nullopt) {
-      batch.mutable_summary()->set_command_status(*status);
+    if (command_ != nullptr) {
+      const std::optional<int> status = command_->WaitForExit(kCommandGraceMs);
+      if (status) batch.mutable_summary()->set_command_status(*status);
     }
-    std::string frame;
-    PMUD_TRY(PacketWriter(decoder_.next_sequence()).Write(batch, frame));
-    return Consume(frame);
+    std::string packet;
+    PMUD_TRY(PacketWriter(decoder_.next_sequence()).Write(batch, packet));
+    return Consume(packet);
   }
 
-  Result<> WaitFor(int fd) {
+  Result<> WaitUntilReadable(int fd) {
+    const int timeout_ms = consumer_->is_flight_recorder() ? kFlightRecorderPollMs : kForever;
     for (;;) {
       std::array<pollfd, 2> waits{{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}}};
-      poll(waits.data(), waits.size(), options_.window.last_ns > 0 ? kWakeMs : -1);
+      poll(waits.data(), waits.size(), timeout_ms);
       while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
-      if (daemon_ && consumer_->TakeWishForTally()) {
-        pb::Request request;
-        request.mutable_tally();
-        (void)daemon_->Send(request);  // if the trace has just ended, its summary is on the way
-      }
+      if (daemon_ && consumer_->WantsHitCounts()) RequestHitCounts();
       if (waits[0].revents != 0) return Ok{};
     }
   }
 
-  // The command gets the signal as it would without us. `timeout` signals both the client and its
-  // group, so it takes a third signal to show that the user has lost patience.
+  void RequestHitCounts() {
+    pb::Request request;
+    request.mutable_tally();
+    (void)daemon_->Send(request);  // If the trace has just ended, its summary is on the way.
+    consumer_->OnHitCountsRequested();
+  }
+
   Result<> OnSignal(const Signal& signal) {
-    constexpr int kMaxSignals = 3;
     if (signal.number == SIGUSR1) {
       consumer_->OnUserSignal();
       return Ok{};
     }
-    if (command_ != nullptr && signal.is_from_process && !command_->ExitStatus(0)) {
+    // The command gets the signal as it would without us. One from the terminal has reached it
+    // already.
+    if (command_ != nullptr && signal.is_from_process && command_->IsRunning())
       kill(command_->pid(), signal.number);
-    }
-    if (++signals_taken_ == kMaxSignals)
-      return Fail("gave up waiting after {} signals", kMaxSignals);
+
+    // `timeout` signals both the client and its group, so it takes a third signal to show that the
+    // user has lost patience.
+    constexpr int kMaxSignals = 3;
+    ++stop_signals_;
+    if (stop_signals_ == kMaxSignals) return Fail("gave up waiting after {} signals", kMaxSignals);
+    if (!daemon_ || stop_signals_ > 1) return Ok{};
     pb::Request stop;
     stop.mutable_stop();
-    return daemon_ && signals_taken_ == 1 ? daemon_->Send(stop) : Ok{};
+    return daemon_->Send(stop);
   }
 
-  const Options& options_;
+  // This is null once the trace has ended.
   std::unique_ptr<DaemonLink> daemon_;
   TargetCommand* command_;
   std::unique_ptr<PacketConsumer> consumer_;
   Signals signals_;
   TraceDecoder decoder_;
-  int signals_taken_ = 0;
+  int stop_signals_ = 0;
 };
 
-// `reply` holds the first frame.
-Result<int> Follow(const Options& options, std::unique_ptr<DaemonLink> daemon,
-                   TargetCommand* command, pb::Reply& reply, uint64_t session,
-                   const MakeConsumer& make_consumer) {
-  pb::Batch first;
-  PMUD_TRY(PacketReader().Read(reply.frame(), first).Context("the daemon's stream is broken"));
-  if (options.detach && options.command != Command::kRecord) {
-    for (const std::string& notice : first.notices()) Say(notice);
-    Announce(first.header());
-    if (command != nullptr) PMUD_TRY(command->Release());
-    PMUD_TRY(SayDetached(session, false));
-    return 0;
-  }
-  Result<std::unique_ptr<PacketConsumer>> consumer = make_consumer(first.header());
-  if (!consumer.ok() && options.detach)
-    return Fail("{} Session {} has begun all the same; end it with pmuclient stop.",
-                consumer.error().message, session);
-  if (!consumer.ok()) return consumer.error();
-  PMUD_ASSIGN(Signals signals, options.window.last_ns > 0
-                                   ? Signals::Catch({SIGINT, SIGTERM, SIGHUP, SIGUSR1})
-                                   : Signals::Catch({SIGINT, SIGTERM, SIGHUP}));
-  return LiveTrace(options, std::move(daemon), command, *std::move(consumer), std::move(signals))
-      .Run(reply, session);
+struct StartedSession {
+  std::unique_ptr<DaemonLink> daemon;
+  // Only a detached session's ID is known.
+  uint64_t id = 0;
+  FirstPacket first;
+};
+
+// Returns once the probes are attached. The files of the request are closed again by then.
+Result<StartedSession> StartSession(const LiveOptions& options, const SpecPlanner& plan_specs,
+                                    const TargetCommand* command) {
+  const bool detach = options.request.detach;
+  PMUD_ASSIGN(const TraceRequest request,
+              TraceRequest::Prepare(TraceRequest::Purpose::kTrace, options, plan_specs, command));
+  const DaemonLink::Need need =
+      detach ? DaemonLink::Need::kRunningDaemon : DaemonLink::Need::kTracing;
+  PMUD_ASSIGN(std::unique_ptr<DaemonLink> daemon, DaemonLink::Connect(options.socket, need));
+  PMUD_ASSIGN(const pb::Reply reply, request.Ask(*daemon));
+  for (const std::string& notice : request.notices()) Say(notice);
+  // For a detached session, the first reply describes the session, and the stream follows it.
+  PMUD_ASSIGN(FirstPacket first, detach ? ReceiveFirstPacket(*daemon) : ReadFirstPacket(reply));
+  return StartedSession{std::move(daemon), reply.session().id(), std::move(first)};
+}
+
+Result<> LeaveSessionRunning(const StartedSession& session, TargetCommand* command) {
+  for (const std::string& notice : session.first.batch.notices()) Say(notice);
+  SayAttached(session.first.batch.header());
+  if (command != nullptr) PMUD_TRY(command->Release());
+  Say(fmt::format(
+      "session {0} runs on. Watch it with pmuclient attach {0}, and end it with pmuclient stop {0}",
+      session.id));
+  return PrintSessionId(session.id);
 }
 
 }  // namespace
 
-Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
-                         SpecPlanner plan_specs) {
+Result<int> RunLiveTrace(const LiveOptions& options, const SpecPlanner& plan_specs,
+                         const TraceDestination& destination) {
+  const bool detach = options.request.detach;
   std::unique_ptr<TargetCommand> command;
-  if (!options.target_command.empty()) {
-    const bool is_text = options.command != Command::kRecord && options.view.format.is_text();
-    PMUD_ASSIGN(command,
-                TargetCommand::Prepare(options.target_command,
-                                       options.detach || (options.output.empty() && !is_text)));
+  if (!options.targets.command.empty()) {
+    // With --detach, stdout is for the session's ID alone.
+    const bool stdout_to_stderr = detach || destination.needs_stdout;
+    PMUD_ASSIGN(command, TargetCommand::Prepare(options.targets.command, stdout_to_stderr));
   }
+  // This comes after the fork, so that the command keeps the user's own limit.
   AllowManyDescriptors();
 
-  std::unique_ptr<DaemonLink> daemon;
-  pb::Reply reply;
-  {
-    PMUD_ASSIGN(const TraceRequest request,
-                TraceRequest::Prepare(options, command.get(), plan_specs));
-    PMUD_ASSIGN(daemon, DaemonLink::Connect(options.socket, options.detach
-                                                                ? DaemonLink::Need::kRunningDaemon
-                                                                : DaemonLink::Need::kTracing));
-    PMUD_TRY(request.SendTo(*daemon, &pb::Request::mutable_trace));
-    PMUD_TRY(daemon->Receive(reply));
-    for (const std::string& notice : request.notices()) Say(notice);
+  PMUD_ASSIGN(StartedSession session, StartSession(options, plan_specs, command.get()));
+  if (detach && !destination.runs_when_detached) {
+    PMUD_TRY(LeaveSessionRunning(session, command.get()));
+    return 0;
   }
-  const uint64_t session = reply.session().id();
-  if (options.detach) PMUD_TRY(daemon->Receive(reply));
-  return Follow(options, std::move(daemon), command.get(), reply, session, make_consumer);
+
+  const pb::Header& header = session.first.batch.header();
+  Result<std::unique_ptr<PacketConsumer>> consumer = destination.make_consumer(header);
+  if (!consumer.ok()) {
+    if (!detach) return consumer.error();
+    return Fail("{} Session {} has begun all the same; end it with pmuclient stop.",
+                consumer.error().message, session.id);
+  }
+  PMUD_ASSIGN(const auto stream,
+              PacketStream::Start(std::move(session.daemon), *std::move(consumer), session.first,
+                                  command.get()));
+  SayAttached(header);
+  if (command) PMUD_TRY(command->Release());
+  if (detach) {
+    PMUD_TRY(GoOnInBackground(session.id));
+    stream->ForgetCommand();
+  }
+  PMUD_TRY(stream->ConsumeUntilSummary());
+  return stream->Finish();
 }
 
-Result<int> WatchSession(const Options& options, std::unique_ptr<DaemonLink> daemon,
+Result<> WatchSession(std::unique_ptr<DaemonLink> daemon, const MakeConsumer& make_consumer) {
+  PMUD_ASSIGN(const FirstPacket first, ReceiveFirstPacket(*daemon));
+  PMUD_ASSIGN(auto consumer, make_consumer(first.batch.header()));
+  PMUD_ASSIGN(const auto stream, PacketStream::Start(std::move(daemon), std::move(consumer), first,
+                                                     /*command=*/nullptr));
+  SayAttached(first.batch.header());
+  return stream->ConsumeUntilSummary();
+}
+
+Result<> WatchSessionEnd(std::unique_ptr<DaemonLink> daemon, uint64_t session,
                          const MakeConsumer& make_consumer) {
-  pb::Reply reply;
-  PMUD_TRY(daemon->Receive(reply));
-  return Follow(options, std::move(daemon), nullptr, reply, options.session, make_consumer);
+  PMUD_ASSIGN(const FirstPacket first, ReceiveFirstPacket(*daemon));
+  PMUD_ASSIGN(auto consumer, make_consumer(first.batch.header()));
+  PMUD_ASSIGN(const auto stream, PacketStream::Start(std::move(daemon), std::move(consumer), first,
+                                                     /*command=*/nullptr));
+  PMUD_TRY(stream->ConsumeUntilSummary());
+  return stream->ConfirmEnd(session);
 }
 
 }  // namespace pmud

@@ -1,43 +1,44 @@
-// Runs a trace: starts the command and the session, passes on each frame, and stops on a signal.
+// Runs a live trace from the client's side. It prepares the target command, sends the request,
+// releases the command once the probes are attached, and hands each packet to a consumer until the
+// daemon sends its summary. Ctrl-C asks the daemon to stop, so the summary still comes.
+//
+//   const auto make_printer = [&](const pb::Header& header) { return MakePrinter(how, header); };
+//   return RunLiveTrace(options, SpecsAsTyped(specs), {.make_consumer = make_printer});
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <string_view>
 
-#include "client/cli/command_options.h"
+#include "client/connection/daemon_link.h"
+#include "client/live/live_options.h"
+#include "client/live/packet_consumer.h"
 #include "client/live/trace_request.h"
 #include "common/result.h"
-#include "trace/decoder.h"
 
 namespace pmud {
 
-// What a command does with the trace.
-class PacketConsumer {
- public:
-  virtual ~PacketConsumer() = default;
+// It is called only once the probes are attached, so a mistake in the request costs the user no
+// file.
+using MakeConsumer = std::function<Result<std::unique_ptr<PacketConsumer>>(const pb::Header&)>;
 
-  // Gets every frame, decoded, right after Keep has had its bytes.
-  virtual TraceSink& sink() = 0;
-  virtual Result<> Keep(std::string_view frame) = 0;
-  // The totals up to now have come.
-  virtual void Tick() {}
-  virtual Result<> Flush() = 0;
-
-  // For a flight recorder: SIGUSR1 has come; whether to ask the daemon for a tally; its answer.
-  virtual void OnUserSignal() {}
-  virtual bool TakeWishForTally() { return false; }
-  virtual void OnTally(const pb::Summary& /*tally*/) {}
+// Where a live trace goes.
+struct TraceDestination {
+  MakeConsumer make_consumer;
+  // Whether the consumer writes something to stdout that the target command's output would corrupt.
+  // The command's stdout then goes to stderr.
+  bool needs_stdout = false;
+  // With --detach: whether a copy of this client stays in the background to run the consumer.
+  bool runs_when_detached = false;
 };
 
-// The consumer is made only once the probes are armed, so a mistake costs the user no file. Returns
-// the exit status.
-using MakeConsumer = std::function<Result<std::unique_ptr<PacketConsumer>>(const pb::Header&)>;
-Result<int> RunLiveTrace(const Options& options, const MakeConsumer& make_consumer,
-                         SpecPlanner plan_specs = SpecsAsTyped);
+// Returns the target command's exit status, or 0 if there is no command.
+Result<int> RunLiveTrace(const LiveOptions& options, const SpecPlanner& plan_specs,
+                         const TraceDestination& destination);
 
-// For attach and stop, once the daemon has described the session.
-Result<int> WatchSession(const Options& options, std::unique_ptr<DaemonLink> daemon,
+// These show a detached session. The daemon must have accepted the request to attach to it, or to
+// end it.
+Result<> WatchSession(std::unique_ptr<DaemonLink> daemon, const MakeConsumer& make_consumer);
+Result<> WatchSessionEnd(std::unique_ptr<DaemonLink> daemon, uint64_t session,
                          const MakeConsumer& make_consumer);
 
 }  // namespace pmud

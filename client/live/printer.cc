@@ -12,38 +12,39 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Shows no sample, and says the summary on stderr after a prefix.
 class SummaryView final : public View {
  public:
-  SummaryView(const ViewOptions& options, Output& output, const char* verb)
-      : View(options, output), verb_(verb) {}
+  SummaryView(const ViewOptions& options, Output& output, const char* prefix)
+      : View(options, output), prefix_(prefix) {}
 
  private:
   void Show(const Sample& /*sample*/) override {}
-  void End(const pb::Summary* summary) override { Say(verb_ + SummaryLine(summary)); }
+  void End(const pb::Summary* summary) override { Say(prefix_ + SummaryLine(summary)); }
 
-  const char* verb_;
+  const char* prefix_;
 };
 
 class Printer final : public PacketConsumer {
  public:
-  Printer(const Options& options, const pb::Header& header, Output output,
+  Printer(const PrinterOptions& options, const pb::Header& header, Output output,
           std::optional<Output> recording)
-      : output_(std::move(output)),
-        recording_(std::move(recording)),
-        view_(options.command == Command::kRecord || options.is_quiet
-                  ? std::make_unique<SummaryView>(options.view, output_,
-                                                  recording_ ? "recorded " : "")
-                  : MakeView(options.view, header, output_)) {
+      : output_(std::move(output)), recording_(std::move(recording)) {
+    if (options.only_summary) {
+      view_ = std::make_unique<SummaryView>(options.view, output_, recording_ ? "recorded " : "");
+    } else {
+      view_ = MakeView(options.view, header, output_);
+    }
     if (recording_) recording_->Write(MakePreamble());
   }
 
   TraceSink& sink() override { return *view_; }
   void Tick() override { view_->Tick(); }
 
-  // Before the frame is shown, which may have to wait for a slow reader.
-  Result<> Keep(std::string_view frame) override {
+  // The packet is saved before it is shown, because showing it may have to wait for a slow reader.
+  Result<> Keep(std::string_view packet) override {
     if (!recording_) return Ok{};
-    recording_->Write(frame);
+    recording_->Write(packet);
     const Result<> written = recording_->Flush();
     if (written.ok()) return Ok{};
     return Error{written.error().message + ". What was written until now can be replayed.",
@@ -63,11 +64,11 @@ class Printer final : public PacketConsumer {
 
 }  // namespace
 
-Result<> MoveAside(const std::string& named) {
+Result<> MoveAside(const std::string& named_path) {
   std::error_code error;
-  if (!fs::is_regular_file(named, error) || fs::is_empty(named, error)) return Ok{};
+  if (!fs::is_regular_file(named_path, error) || fs::is_empty(named_path, error)) return Ok{};
   const std::string path =
-      fs::is_symlink(named, error) ? fs::canonical(named, error).native() : named;
+      fs::is_symlink(named_path, error) ? fs::canonical(named_path, error).native() : named_path;
   const std::string old = path + ".old";
   if (fs::exists(fs::symlink_status(old, error)) && !IsRecording(old)) {
     return Fail("{} would move to {}, which exists and is not a recording. Choose another -o.",
@@ -80,20 +81,18 @@ Result<> MoveAside(const std::string& named) {
   return Ok{};
 }
 
-Result<std::unique_ptr<PacketConsumer>> MakePrinter(const Options& options,
-                                                    const pb::Header& header,
-                                                    const std::optional<std::string>& recording) {
+Result<std::unique_ptr<PacketConsumer>> MakePrinter(const PrinterOptions& options,
+                                                    const pb::Header& header) {
   PMUD_TRY(CheckView(options.view, header));
   PMUD_TRY(PrepareDumpFolder(options.view.dump_folder));
-  // A recorder in the background must not hold stdout, whose reader waits for its end.
   PMUD_ASSIGN(Output output,
-              Output::Open(options.command == Command::kRecord ? "/dev/null" : options.output));
-  std::optional<Output> file;
-  if (recording) {
-    PMUD_TRY(MoveAside(*recording));
-    PMUD_ASSIGN(file, Output::Open(*recording));
+              Output::Open(options.output));
+  std::optional<Output> recording;
+  if (options.recording) {
+    PMUD_TRY(MoveAside(*options.recording));
+    PMUD_ASSIGN(recording, Output::Open(*options.recording));
   }
-  return {std::make_unique<Printer>(options, header, std::move(output), std::move(file))};
+  return {std::make_unique<Printer>(options, header, std::move(output), std::move(recording))};
 }
 
 }  // namespace pmud

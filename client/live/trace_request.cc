@@ -1,6 +1,5 @@
 #include "client/live/trace_request.h"
 
-#include "client/opencl/functions.h"
 #include "client/targets/code_copiers.h"
 #include "client/targets/debuginfod.h"
 #include "common/limits.h"
@@ -8,136 +7,156 @@
 namespace pmud {
 namespace {
 
-// Totals that need no stacks are taken without them.
-uint32_t FramesToCapture(const Options& options) {
-  const ViewOptions& view = options.view;
-  if (options.command == Command::kExplain) return 0;
-  if (!view.totals || view.keeps_stacks_apart() || view.slowest > 0) {
-    return view.max_stack.value_or(kDefaultMaxStack);
-  }
-  return view.by.caller ? 2 : 0;
+// Totals are taken with no more of each stack than their keys need.
+uint32_t FramesToCapture(const ViewOptions& view) {
+  const bool shows_stacks = !view.totals || view.keeps_stacks_apart() || view.slowest > 0;
+  if (shows_stacks) return view.max_stack.value_or(kDefaultMaxStack);
+  return view.by.frames_needed();
 }
 
-pb::TraceRequest SettingsOf(const Options& options) {
-  pb::TraceRequest request;
-  request.set_follow(options.follow);
-  request.set_detach(options.detach);
-  request.set_backlog_bytes(options.backlog_bytes);
-  request.set_max_stack(FramesToCapture(options));
-  request.set_no_inline(options.view.no_inline);
-  if (options.events) request.mutable_events()->Add(options.events->begin(), options.events->end());
-  request.set_default_events(!options.events && (options.command == Command::kProbe ||
-                                                 options.command == Command::kRecord));
-  request.set_returns(options.returns);
-  request.set_slower_than_ns(options.slower_than_ns);
-  request.set_max_samples(options.view.max_samples.value_or(0));
-  request.set_duration_ns(options.duration_ns);
-  request.set_buffer_bytes(options.buffer_bytes);
-  request.set_sample_every(options.sample_every);
-  request.set_max_rate(options.max_rate);
-  if (const ViewOptions& view = options.view; view.totals && options.command != Command::kOpenCl) {
-    pb::Grouping& by = *request.mutable_count_by();
-    by.set_stack(view.keeps_stacks_apart());
-    by.set_caller(view.by.caller);
-    by.set_pid(view.by.pid);
-    by.set_comm(view.by.comm);
-    by.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
-    by.set_sum(view.sum);
-    by.set_slowest(view.slowest);
-    by.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller);
-    by.set_interval_ns(view.interval_ns);
+pb::Grouping GroupingOf(const ViewOptions& view) {
+  pb::Grouping grouping;
+  grouping.set_stack(view.keeps_stacks_apart());
+  grouping.set_caller(view.by.caller);
+  grouping.set_pid(view.by.pid);
+  grouping.set_comm(view.by.comm);
+  grouping.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
+  grouping.set_sum(view.sum);
+  grouping.set_slowest(view.slowest);
+  grouping.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller);
+  grouping.set_interval_ns(view.interval_ns);
+  return grouping;
+}
+
+pb::TraceRequest SettingsOf(const LiveOptions& options) {
+  const RequestOptions& request = options.request;
+  const TargetOptions& targets = options.targets;
+  const ViewOptions& view = options.view;
+  pb::TraceRequest settings;
+  settings.set_returns(request.returns);
+  settings.set_slower_than_ns(request.slower_than_ns);
+  settings.mutable_events()->Add(request.events.begin(), request.events.end());
+  settings.set_default_events(request.default_events);
+  settings.set_max_value_bytes(request.max_value_bytes);
+  settings.set_duration_ns(request.duration_ns);
+  settings.set_buffer_bytes(request.buffer_bytes);
+  settings.set_sample_every(request.sample_every);
+  settings.set_max_rate(request.max_rate);
+  settings.set_detach(request.detach);
+  settings.set_backlog_bytes(request.backlog_bytes);
+  settings.mutable_invocation()->Add(request.invocation.begin(), request.invocation.end());
+  settings.set_subject(request.subject);
+
+  settings.set_follow(targets.follow);
+  settings.mutable_command()->Add(targets.command.begin(), targets.command.end());
+
+  settings.set_max_stack(FramesToCapture(view));
+  settings.set_no_inline(view.no_inline);
+  settings.set_max_samples(view.max_samples.value_or(0));
+  // The views of a subject, such as OpenCL, must see each call even to show only totals.
+  if (view.totals && request.subject.empty()) *settings.mutable_count_by() = GroupingOf(view);
+  return settings;
+}
+
+void AppendFiles(const std::vector<FoundFile>& more, std::vector<FoundFile>& files) {
+  files.insert(files.end(), more.begin(), more.end());
+}
+
+// `target_files` begins with the command's program.
+Result<> CheckCommandSurvivesProbes(const std::vector<std::string>& command,
+                                    const std::vector<FoundFile>& probed,
+                                    const std::vector<FoundFile>& target_files) {
+  for (const FoundFile& file : probed) {
+    const bool is_program = !target_files.empty() && file.fd == target_files.front().fd;
+    PMUD_TRY(CheckCodeStaysInPlace(command, file.path, is_program));
   }
-  request.mutable_command()->Add(options.target_command.begin(), options.target_command.end());
-  request.mutable_invocation()->Add(options.invocation.begin(), options.invocation.end());
-  request.set_max_value_bytes(options.max_value_bytes);
-  if (options.command == Command::kOpenCl) request.set_subject(std::string(kOpenClSubject));
-  return request;
+  return Ok{};
+}
+
+std::vector<std::string> NoticesOfUnusedFiles(const LiveOptions& options,
+                                              const FileFinder& finder) {
+  // With --follow a child may use the file. With a subject, the user did not choose it.
+  if (options.targets.follow || !options.request.subject.empty()) return {};
+  std::vector<std::string> notices;
+  for (const std::string& label : finder.unused_labels()) {
+    notices.push_back(fmt::format(
+        "the target does not use {} yet, so there are hits only if it loads or execs it later.",
+        label));
+  }
+  return notices;
 }
 
 }  // namespace
 
-Result<Fd> OpenTargetProcess(pid_t pid) {
-  Result<Fd> pidfd = OpenPidfd(pid);
-  if (pidfd.ok()) {
-    if (IsReadable(pidfd->get()))
-      return Fail("process {} has already exited. Name a running one.", pid);
-    return pidfd;
-  }
-  const Result<std::string> process = ReadStatusField(pid, "Tgid");
-  if (!process.ok()) return Fail("there is no process {}. Find its pid with pgrep.", pid);
-  if (*process == std::to_string(pid)) return pidfd;
-  return Fail("{} is a thread of process {}. Use -p {}.", pid, *process, *process);
-}
-
-Result<std::vector<PlannedSpec>> SpecsAsTyped(const Options& options, FileFinder& finder) {
-  pb::Spec shared;
-  shared.mutable_captures()->Add(options.captures.begin(), options.captures.end());
-  shared.set_all_args(options.all_args);
-  shared.set_filter(options.filter);
-  shared.set_uretprobe(options.uretprobe);
-  shared.set_until(options.until);
-  std::vector<PlannedSpec> specs;
-  for (const std::string& spec : options.specs) {
-    PMUD_ASSIGN(FoundSpec found, finder.Find(spec));
-    specs.push_back({std::move(found), shared});
-  }
-  return specs;
-}
-
-Result<TraceRequest> TraceRequest::Prepare(const Options& options, const TargetCommand* command,
-                                           SpecPlanner plan_specs) {
-  TraceRequest request;
-  request.settings_ = SettingsOf(options);
-  for (const pid_t pid : options.pids) {
-    PMUD_ASSIGN(request.pidfds_.emplace_back(), OpenTargetProcess(pid));
-  }
-  if (command != nullptr) request.command_pidfd_ = command->pidfd();
-
-  PMUD_ASSIGN(request.cgroup_, OpenCgroup(options.cgroup));
-  PMUD_ASSIGN(FileFinder finder,
-              FileFinder::For(options, command != nullptr ? command->program() : "",
-                              request.cgroup_.processes));
-  PMUD_ASSIGN(request.specs_, plan_specs(options, finder));
-  std::vector<FoundFile> named;
-  for (const PlannedSpec& spec : request.specs_)
-    named.insert(named.end(), spec.found.files.begin(), spec.found.files.end());
-  std::vector<FoundFile>& expected = request.expected_files_;
-  expected = finder.FilesOfTargets();
-  if (command != nullptr && options.command != Command::kExplain) {
-    for (const FoundFile& file : named) {
-      const bool is_program = !expected.empty() && file.fd == expected.front().fd;
-      PMUD_TRY(CheckCodeStaysInPlace(options.target_command, file.path, is_program));
+SpecPlanner SpecsAsTyped(const SpecOptions& options) {
+  return [options](FileFinder& finder) -> Result<std::vector<PlannedSpec>> {
+    pb::Spec settings;
+    settings.mutable_captures()->Add(options.captures.begin(), options.captures.end());
+    settings.set_all_args(options.all_args);
+    settings.set_filter(options.filter);
+    settings.set_uretprobe(options.uretprobe);
+    settings.set_until(options.until);
+    std::vector<PlannedSpec> specs;
+    for (const std::string& spec : options.specs) {
+      PMUD_ASSIGN(FoundSpec found, finder.Find(spec));
+      specs.push_back({std::move(found), settings});
     }
-  }
-  const std::vector<FoundFile> to_come = finder.FilesToCome(named);
-  if (request.settings_.max_stack() > 0)
-    named.insert(named.end(), expected.begin(), expected.end());
-  expected.insert(expected.end(), to_come.begin(), to_come.end());
-  FetchDebugFiles(named, options.socket);
-  if (options.follow || options.command == Command::kOpenCl) return request;
-  for (const std::string& label : finder.unused_labels()) {
-    request.notices_.push_back(fmt::format(
-        "the target does not use {} yet, so there are hits only if it loads or execs it later.",
-        label));
-  }
+    return specs;
+  };
+}
+
+Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& options,
+                                           const SpecPlanner& plan_specs,
+                                           const TargetCommand* command) {
+  TraceRequest request;
+  request.purpose_ = purpose;
+  request.command_ = command;
+  request.settings_ = SettingsOf(options);
+  if (purpose == Purpose::kExplain) request.settings_.set_max_stack(0);
+
+  PMUD_ASSIGN(request.targets_, OpenTargets(options.targets));
+  const std::string program = command != nullptr ? command->program() : "";
+  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.targets, program,
+                                                 request.targets_.cgroup.processes, options.socket));
+  PMUD_ASSIGN(request.specs_, plan_specs(finder));
+
+  std::vector<FoundFile> probed;
+  for (const PlannedSpec& spec : request.specs_) AppendFiles(spec.found.files, probed);
+  const std::vector<FoundFile> target_files = finder.FilesOfTargets();
+  if (command != nullptr && purpose == Purpose::kTrace)
+    PMUD_TRY(CheckCommandSurvivesProbes(options.targets.command, probed, target_files));
+  request.expected_files_ = target_files;
+  AppendFiles(finder.FilesToCome(probed), request.expected_files_);
+
+  std::vector<FoundFile> need_debug_info = probed;
+  if (request.settings_.max_stack() > 0) AppendFiles(target_files, need_debug_info);
+  FetchDebugFiles(need_debug_info, options.socket);
+
+  request.notices_ = NoticesOfUnusedFiles(options, finder);
   return request;
 }
 
-Result<> TraceRequest::SendTo(DaemonLink& daemon, pb::TraceRequest* (pb::Request::*place)()) const {
+Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
   pb::Request request;
-  pb::TraceRequest& trace = *(request.*place)();
+  pb::TraceRequest& trace =
+      purpose_ == Purpose::kExplain ? *request.mutable_explain() : *request.mutable_trace();
   trace = settings_;
-  for (const PlannedSpec& spec : specs_)
-    (*trace.add_specs() = daemon.Pass(spec.found)).MergeFrom(spec.settings);
-  for (const FoundFile& file : expected_files_) *trace.add_expected_files() = daemon.Pass(file);
-  for (const Fd& pidfd : pidfds_) trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
-  if (cgroup_.folder.valid()) trace.set_cgroup(daemon.Pass(cgroup_.folder.get()));
-  if (command_pidfd_ >= 0) {
+  for (const PlannedSpec& spec : specs_) {
+    pb::Spec& message = *trace.add_specs();
+    message = PassSpec(daemon, spec.found);
+    message.MergeFrom(spec.settings);
+  }
+  for (const FoundFile& file : expected_files_)
+    *trace.add_expected_files() = PassFile(daemon, file);
+  for (const Fd& pidfd : targets_.pidfds)
+    trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
+  if (targets_.cgroup.folder.valid()) trace.set_cgroup(daemon.Pass(targets_.cgroup.folder.get()));
+  if (command_ != nullptr) {
     pb::Target& target = *trace.add_targets();
-    target.set_descriptor(daemon.Pass(command_pidfd_));
+    target.set_descriptor(daemon.Pass(command_->pidfd()));
     target.set_from_exec(true);
   }
-  return daemon.Send(request);
+  return daemon.Ask(request);
 }
 
 }  // namespace pmud

@@ -1,4 +1,5 @@
 pmud_module(
-  USES client/live client/output client/views client/views/events client/views/parts common
-    common/os trace
-  PRIVATE OpenCL::Headers)
+  USES client/output client/targets common)
+
+add_subdirectory(calls)
+add_subdirectory(views)

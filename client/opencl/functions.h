@@ -1,46 +1,64 @@
-// Which functions of OpenCL are probed, what is captured at each, and what that means.
+// The OpenCL functions that `pmuclient opencl` probes, and what it captures at each.
 //
-// The names of the captures are in recordings, so they must keep their meanings.
+// The daemon knows nothing of OpenCL. probes.h turns this table into ordinary probes, calls/
+// follows programs and kernels through the samples, and views/ shows the calls. To trace another
+// function, add a row in functions.cc. The names of the captures are stored in recordings, so they
+// must keep their meanings.
 #pragma once
 
-#include <string>
+#include <span>
 #include <string_view>
-#include <vector>
-
-#include "client/live/trace_request.h"
 
 namespace pmud {
 
+// The subject in the header of a trace that `pmuclient opencl` made.
 inline constexpr std::string_view kOpenClSubject = "opencl";
-inline constexpr std::string_view kLayersVariable = "OPENCL_LAYERS";
 
-enum class ClRole {
+// What a call does. It decides which captures the call has, and how they are read.
+enum class ClCallKind {
   kLaunch,
   kTransfer,
   kWait,
-  kProgram,
+  kCreateProgram,
   kBuild,
   kLink,
-  kKernel,
-  kKernels,
-  kClone,
-  kLookup,
-  // These only keep the others right, and are not shown.
-  kKernelName,
+  kCreateKernel,
+  kCreateKernels,
+  kCloneKernel,
+  kLookup,  // A call of dlsym.
+
+  // The rest are not shown. They only keep our knowledge of the other calls right.
+  kQueryKernelName,
   kRetain,
   kRelease,
-  kEnqueued,
-  kRan,
+  // pmud's OpenCL layer reports by calling two empty functions: one when it has given a command an
+  // id, and one when that command has run on the device.
+  kLayerEnqueued,
+  kLayerRan,
   kUnknown,
 };
 
-ClRole RoleOf(std::string_view function);
-inline bool IsShown(ClRole role) { return role < ClRole::kKernelName; }
+inline bool IsShown(ClCallKind kind) { return kind < ClCallKind::kQueryKernelName; }
 
-// How many of a kernel object's first words are looked at for its name.
+struct ClFunction {
+  std::string_view name;
+  ClCallKind kind;
+  // Each is written as after -a, and they are separated by spaces.
+  std::string_view captures;
+  // The number of the argument that points to the command's event, or 0 if there is none.
+  int event_arg = 0;
+  // The number of the argument that points to the error code, or 0 if the function returns that.
+  int error_arg = 0;
+  std::string_view filter;
+};
+
+// The first is one that every OpenCL library has.
+std::span<const ClFunction> AllClFunctions();
+
+// `function` may have a symbol version after an @.
+ClCallKind KindOfCall(std::string_view function);
+
+// This many of a kernel object's first words are searched for its name. See calls/kernel_names.h.
 inline constexpr size_t kKernelWords = 32;
-
-Result<std::string> LayerPath();
-Result<std::vector<PlannedSpec>> OpenClSpecs(const Options& options, FileFinder& finder);
 
 }  // namespace pmud

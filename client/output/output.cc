@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include <array>
 #include <cstdlib>
 
 #include "common/text.h"
@@ -15,6 +14,7 @@ namespace {
 
 constexpr size_t kFlushBytes = size_t{64} << 10;
 
+// Whether it is a terminal that understands escape sequences.
 bool IsSmartTerminal(int fd) {
   const char* terminal = std::getenv("TERM");
   return isatty(fd) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
@@ -25,25 +25,56 @@ bool WantsColour(int fd) {
   return IsSmartTerminal(fd) && (no_colour == nullptr || *no_colour == '\0');
 }
 
+// Returns the parameter of the terminal's "select graphic rendition" sequence.
+const char* ColourCodeOf(Style style) {
+  switch (style) {
+    case Style::kStrong:
+      return "1";  // Bold.
+    case Style::kFaint:
+      return "2";
+    case Style::kName:
+      return "36";  // Cyan.
+    case Style::kWarning:
+      return "33";  // Yellow.
+  }
+  return "0";
+}
+
+void DrawStatusLine(std::string_view line) {
+  constexpr std::string_view kEraseLine = "\r\x1b[K";
+  // The line must not wrap, so that a narrow terminal still has only one line to erase.
+  constexpr std::string_view kWrapOff = "\x1b[?7l";
+  constexpr std::string_view kWrapOn = "\x1b[?7h";
+  (void)WriteAll(STDERR_FILENO,
+                 fmt::format("{}{}{}{}", kEraseLine, kWrapOff, Printable(line), kWrapOn));
+}
+
+bool is_status_line_shown = false;
+
 }  // namespace
 
-void SayInPassing(std::string_view line) {
-  static bool is_drawn = false;
-  if (line.empty() ? !is_drawn : !IsSmartTerminal(STDERR_FILENO)) return;
-  is_drawn = !line.empty();
-  // Without wrapping, so that a narrow terminal still has only one line to erase.
-  (void)WriteAll(STDERR_FILENO, fmt::format("\r\x1b[K\x1b[?7l{}\x1b[?7h", Printable(line)));
+void ShowStatusLine(std::string_view line) {
+  if (!IsSmartTerminal(STDERR_FILENO)) return;
+  DrawStatusLine(line);
+  is_status_line_shown = true;
+}
+
+void EraseStatusLine() {
+  if (is_status_line_shown) DrawStatusLine("");
+  is_status_line_shown = false;
 }
 
 bool IsRecording(const std::string& path) {
   const Result<Fd> file = OpenRegularFile(path);
+  if (!file.ok()) return false;
   std::string start(kPreambleBytes + kPacketMarker.size(), '\0');
-  return file.ok() && ReadSome(file->get(), start.data(), start.size()).ok() &&
-         (start.starts_with(kRecordingMagic) || start.ends_with(kPacketMarker));
+  const auto bytes_read = ReadSome(file->get(), start.data(), start.size());
+  if (!bytes_read.ok()) return false;
+  return start.starts_with(kRecordingMagic) || start.ends_with(kPacketMarker);
 }
 
 void Say(std::string_view line) {
-  SayInPassing("");
+  EraseStatusLine();
   (void)WriteAll(STDERR_FILENO, fmt::format("pmuclient: {}\n", Printable(line)));
 }
 
@@ -71,11 +102,12 @@ void Output::Write(std::string_view text) {
 }
 
 void Output::FlushIfFull() {
-  if (buffer_.size() >= kFlushBytes) (void)Flush();  // the next explicit flush reports a failure
+  // A failure is kept, and the next explicit flush reports it.
+  if (buffer_.size() >= kFlushBytes) (void)Flush();
 }
 
 Result<> Output::Flush() {
-  if (is_terminal_ && !buffer_.empty()) SayInPassing("");
+  if (is_terminal_ && !buffer_.empty()) EraseStatusLine();
   if (status_.ok()) status_ = WriteAll(file_.get(), buffer_).Context(name_);
   buffer_.clear();
   return status_;
@@ -87,13 +119,14 @@ std::optional<size_t> Output::TerminalRows() const {
   constexpr size_t kUsualRows = 24;
   if (!IsSmartTerminal(file_.get())) return std::nullopt;
   winsize size{};
-  return ioctl(file_.get(), TIOCGWINSZ, &size) == 0 && size.ws_row > 0 ? size.ws_row : kUsualRows;
+  const int result = ioctl(file_.get(), TIOCGWINSZ, &size);
+  if (result != 0 || size.ws_row == 0) return kUsualRows;
+  return size.ws_row;
 }
 
 std::string Output::Styled(Style style, std::string_view text) const {
-  constexpr std::array kCodes{"1", "2", "36", "33"};
   if (!has_colour_ || text.empty()) return std::string(text);
-  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(style)], text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", ColourCodeOf(style), text);
 }
 
 }  // namespace pmud

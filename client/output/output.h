@@ -1,4 +1,9 @@
-// Where pmuclient writes: data to a buffered Output, and lines for the user to stderr.
+// Where pmuclient writes. Data goes to a buffered Output, and lines for the user go to stderr
+// through Say, so that the two never mix in a pipe.
+//
+//   PMUD_ASSIGN(Output output, Output::Open(path));
+//   output.Write("a line\n");
+//   PMUD_TRY(output.Flush());  // This reports the failure of any earlier write too.
 #pragma once
 
 #include <optional>
@@ -10,22 +15,24 @@
 
 namespace pmud {
 
-// "pmuclient: " and the line, made safe for a terminal.
+// Writes "pmuclient: " and the line to stderr, escaped so that it is safe for a terminal.
 void Say(std::string_view line);
 
-// Shows a line that the next one replaces, if stderr is a terminal. An empty one only erases.
-void SayInPassing(std::string_view line);
+// A status line is shown only if stderr is a terminal, and whatever is written next replaces it.
+void ShowStatusLine(std::string_view line);
+void EraseStatusLine();
 
+// Whether the file begins as a recording does, even if its first bytes are damaged.
 bool IsRecording(const std::string& path);
 
 enum class Style { kStrong, kFaint, kName, kWarning };
 
 class Output {
  public:
-  // An empty path is stdout. It refuses to overwrite a recording.
+  // An empty path means stdout. This refuses to overwrite a recording.
   static Result<Output> Open(const std::string& path);
 
-  // Append to this, and then call FlushIfFull.
+  // A view may append to the buffer directly, and then call FlushIfFull.
   std::string& buffer() { return buffer_; }
   void Write(std::string_view text);
   void FlushIfFull();
@@ -33,12 +40,12 @@ class Output {
   // After a failure, output is dropped, and every flush returns that failure.
   Result<> Flush();
 
-  // Rather than a terminal or a pipe.
+  // Whether this is a file, rather than a terminal or a pipe.
   bool is_file() const;
-  // Unset unless this is a terminal that can be drawn on.
+  // Returns nothing unless this is a terminal that can be drawn on.
   std::optional<size_t> TerminalRows() const;
 
-  // `text` in colour, if this is a terminal that wants it.
+  // Returns `text` in colour if this is a terminal that wants colour, and unchanged otherwise.
   std::string Styled(Style style, std::string_view text) const;
 
  private:

@@ -7,23 +7,27 @@
 namespace pmud {
 namespace {
 
-constexpr uint64_t kFirstNs = 300 * kNsPerMs;
-constexpr uint64_t kEveryNs = 100 * kNsPerMs;
-constexpr uint64_t kWidth = 30;
+constexpr uint64_t kFirstDrawNs = 300 * kNsPerMs;
+constexpr uint64_t kRedrawNs = 100 * kNsPerMs;
+constexpr uint64_t kBarWidth = 30;
 
 }  // namespace
 
 ProgressBar::ProgressBar(std::string label)
-    : label_(std::move(label)), next_ns_(NowNs() + kFirstNs) {}
+    : label_(std::move(label)), next_draw_ns_(NowNs() + kFirstDrawNs) {}
 
-ProgressBar::~ProgressBar() { SayInPassing(""); }
+ProgressBar::~ProgressBar() { EraseStatusLine(); }
 
 void ProgressBar::Show(uint64_t done, uint64_t total) {
-  if (NowNs() < next_ns_) return;
-  next_ns_ = NowNs() + kEveryNs;
-  if (total < done || total == 0) return SayInPassing(label_ + ' ' + FormatSize(done));
-  SayInPassing(fmt::format("{} [{:<{}}] {} of {}", label_, std::string(done * kWidth / total, '#'),
-                           kWidth, Percentage(done, total), FormatSize(total)));
+  if (NowNs() < next_draw_ns_) return;
+  next_draw_ns_ = NowNs() + kRedrawNs;
+  if (total < done || total == 0) {
+    ShowStatusLine(label_ + ' ' + FormatSize(done));
+    return;
+  }
+  const std::string bar(done * kBarWidth / total, '#');
+  ShowStatusLine(fmt::format("{} [{:<{}}] {} of {}", label_, bar, kBarWidth,
+                             Percentage(done, total), FormatSize(total)));
 }
 
 }  // namespace pmud

@@ -1,4 +1,5 @@
-// Shows on a terminal how far some work has come. Work that is quick never shows it.
+// Shows on a terminal how far some work has come. The bar appears only after a moment, so quick
+// work never shows it.
 #pragma once
 
 #include <cstdint>
@@ -12,12 +13,12 @@ class ProgressBar {
   ProgressBar(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  // In bytes. The total is 0 if it is unknown.
+  // Both are in bytes. The total is 0 if it is unknown.
   void Show(uint64_t done, uint64_t total);
 
  private:
   std::string label_;
-  uint64_t next_ns_;
+  uint64_t next_draw_ns_;
 };
 
 }  // namespace pmud

@@ -1,3 +1,5 @@
+add_subdirectory(reading)
+
 pmud_module(
-  USES client/cli client/filter client/formats client/output client/views client/views/parts common common/os expr
-    proto trace)
+  USES client/filter client/formats client/output client/replay/reading client/views
+    client/views/parts common common/os expr)

@@ -1,7 +1,8 @@
-// What a recording says of itself. It is played to this sink first, for what only its samples and
-// its end can tell.
+// Describes a recording for replay --info. Most of that is in its header, but only its samples can
+// tell which processes and modules it has. So the recording is played to an InfoSink first.
 #pragma once
 
+#include <compare>
 #include <map>
 #include <set>
 #include <string>
@@ -27,15 +28,25 @@ class InfoSink final : public TraceSink {
     std::string comm;
     uint64_t samples = 0;
   };
+  struct ModuleBuild {
+    std::string path;
+    std::string build_id;
 
-  // Up to the last sample, if the end is missing.
+    auto operator<=>(const ModuleBuild&) const = default;
+  };
+
+  void NoteModulesOf(const Stack& stack);
+  // If the summary is missing, this counts up to the last sample.
   uint64_t DurationNs(const Recording& recording) const;
+  std::string DurationText(const Recording& recording) const;
+  std::string ProcessesText() const;
 
   std::vector<std::string> probes_;
   std::vector<std::string> values_;
-  std::set<std::pair<std::string, std::string>> modules_;  // path and build id
+  std::set<ModuleBuild> modules_;
   std::map<uint32_t, Process> processes_;
   std::vector<std::string> notices_;
+  // This is indexed by the ids of stacks.
   std::vector<bool> seen_stacks_;
   uint64_t samples_ = 0;
   uint64_t last_ns_ = 0;

@@ -1,9 +1,7 @@
 #include "client/replay/kept_totals.h"
 
 #include <algorithm>
-#include <utility>
 
-#include "client/cli/command_line.h"
 #include "common/text.h"
 #include "expr/expression.h"
 
@@ -17,7 +15,7 @@ Error NotKept(std::string_view option) {
           kWrongUsage};
 }
 
-Result<> CheckKeys(const ViewOptions& kept, const GroupBy& wanted) {
+Result<> CheckKeysWereKept(const ViewOptions& kept, const GroupBy& wanted) {
   if (wanted.stack && !kept.keeps_stacks_apart()) return NotKept("--by stack");
   if (wanted.caller && !kept.keeps_stacks_apart() && !kept.by.caller) return NotKept("--by caller");
   if (wanted.pid && !kept.by.pid) return NotKept("--by pid");
@@ -30,29 +28,22 @@ Result<> CheckKeys(const ViewOptions& kept, const GroupBy& wanted) {
 
 }  // namespace
 
-std::optional<ViewOptions> ViewAtDetach(const pb::Header& header) {
-  const auto& words = header.origin().invocation();
-  if (std::ranges::count(words, "--detach") == 0) return std::nullopt;
-  const Result<std::optional<Options>> parsed = ParseCommandLine({words.begin() + 1, words.end()});
-  if (!parsed.ok() || !*parsed || !(*parsed)->detach) return std::nullopt;
-  return (*parsed)->view;
-}
-
 Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
   if (view.format.shows_only_hits()) {
     return Error{"this trace has only totals. Use --format text, json, folded or flamegraph.",
                  kWrongUsage};
   }
-  PMUD_TRY(CheckKeys(kept, view.by));
+  PMUD_TRY(CheckKeysWereKept(kept, view.by));
   if (!view.sum.empty() && view.sum != kept.sum) return NotKept("--sum " + view.sum);
   if (view.slowest > kept.slowest) return NotKept(fmt::format("--slowest {}", view.slowest));
-  // Only the slowest calls have a stack then.
+  // If no stacks were kept, only the slowest calls have one, which is of no use to a profile.
   if (view.format.is_profile() && !kept.keeps_stacks_apart() && !kept.by.caller) {
     if (view.max_stack > 0U) return NotKept("--by stack");
     view.max_stack = 0;
   }
 
-  if (!std::exchange(view.has_keys, true)) {
+  if (!view.has_keys) {
+    view.has_keys = true;
     view.by = kept.by;
     view.by.stack = kept.keeps_stacks_apart() && kept.max_stack != 0U && view.max_stack != 0U;
   }

@@ -1,21 +1,15 @@
 // A session of stat has only the totals that the kernel kept, and so has a recording of one. They
-// can be shown as that stat would have, or added up further, but they cannot be taken apart.
+// can be shown as that stat would have shown them, or added up further, but they cannot be taken
+// apart. For example, totals that were kept by pid and comm can be shown by pid, but not by stack.
 #pragma once
 
-#include <optional>
-
-#include "client/cli/command_options.h"
+#include "client/views/view_options.h"
 #include "common/result.h"
-#include "proto/trace.pb.h"
 
 namespace pmud {
 
-// The view that a detached trace was started with, by the command line in its header. Unset for
-// other traces, and if this client cannot make sense of that line.
-std::optional<ViewOptions> ViewAtDetach(const pb::Header& header);
-
-// Completes `view` with the keys, the sum and the slowest calls of `kept`, where it has none of its
-// own. Fails if it asks for others.
+// `kept` is the view for which the totals were kept. This completes `view` with its keys, its sum
+// and its slowest calls, where `view` has none of its own. It fails if `view` asks for others.
 Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view);
 
 }  // namespace pmud

@@ -9,7 +9,8 @@
 
 namespace pmud {
 
-Result<Selection> Selection::Bind(const Options& options, const pb::Header& header) {
+Result<Selection> Selection::Bind(const SelectionOptions& options,
+                                  std::optional<uint64_t> max_samples, const pb::Header& header) {
   Selection self;
   if (!options.filter.empty()) {
     PMUD_ASSIGN(self.filter_, SampleFilter::Bind(options.filter, header).Context("--if"));
@@ -23,17 +24,16 @@ Result<Selection> Selection::Bind(const Options& options, const pb::Header& head
   const auto time_of = [&](const Moment& moment) {
     return moment.ns + (moment.is_absolute ? 0 : FirstTimeNs(header));
   };
-  const ReplayOptions& replay = options.replay;
-  if (replay.from) self.from_ns_ = time_of(*replay.from);
-  if (replay.to) self.to_ns_ = time_of(*replay.to);
+  if (options.from) self.from_ns_ = time_of(*options.from);
+  if (options.to) self.to_ns_ = time_of(*options.to);
   if (options.duration_ns > 0)
-    self.to_ns_ = time_of(replay.from.value_or(Moment())) + options.duration_ns;
-  self.is_paced_ = replay.realtime;
-  self.max_samples_ = options.view.max_samples;
+    self.to_ns_ = time_of(options.from.value_or(Moment())) + options.duration_ns;
+  self.is_paced_ = options.realtime;
+  self.max_samples_ = max_samples;
   return self;
 }
 
-TraceSink& Selection::Before(TraceSink& view, Output& output) {
+TraceSink& Selection::InFrontOf(TraceSink& view, Output& output) {
   view_ = &view;
   output_ = &output;
   const bool has_work = filter_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 || from_ns_ > 0 ||
@@ -41,7 +41,7 @@ TraceSink& Selection::Before(TraceSink& view, Output& output) {
   return has_work ? *this : view;
 }
 
-bool Selection::Passes(const Sample& sample) {
+bool Selection::Admit(const Sample& sample) {
   if (!was_pid_seen_.empty()) {
     const auto pid = was_pid_seen_.find(sample.thread->pid);
     if (pid == was_pid_seen_.end()) return false;
@@ -53,22 +53,28 @@ bool Selection::Passes(const Sample& sample) {
   if (slower_than_ns_ == 0) return true;
   const Call& call = sample.call;
   const std::optional<uint64_t> lasted_ns = call.has_returned() ? call.duration_ns : call.age_ns;
-  if (!lasted_ns) not_timed_ += sample.count;
-  return lasted_ns > slower_than_ns_;
+  if (!lasted_ns) {
+    not_timed_ += sample.count;
+    return false;
+  }
+  return *lasted_ns > slower_than_ns_;
 }
 
 void Selection::KeepPace(const Sample& sample) {
   if (max_samples_ && passed_ >= *max_samples_) return;
-  pace_shift_ns_ = pace_shift_ns_.value_or(NowNs() - sample.end_ns());
+  if (!pace_shift_ns_) pace_shift_ns_ = NowNs() - sample.end_ns();
   const auto wait_ns = static_cast<int64_t>(sample.end_ns() + *pace_shift_ns_ - NowNs());
-  if (wait_ns > static_cast<int64_t>(kNsPerMs) && output_->Flush().ok())
-    std::this_thread::sleep_for(std::chrono::nanoseconds(wait_ns));
+  if (wait_ns <= static_cast<int64_t>(kNsPerMs)) return;
+  const Result<> flushed = output_->Flush();
+  if (flushed.ok()) std::this_thread::sleep_for(std::chrono::nanoseconds(wait_ns));
 }
 
 void Selection::OnSample(const Sample& sample) {
-  if (!Passes(sample)) {
+  const bool is_admitted = Admit(sample);
+  if (!is_admitted) {
     rejected_ += sample.count;
-    return view_->OnPassedOver(sample);
+    view_->OnPassedOver(sample);
+    return;
   }
   if (is_paced_) KeepPace(sample);
   passed_ += sample.count;
@@ -76,13 +82,15 @@ void Selection::OnSample(const Sample& sample) {
 }
 
 void Selection::TellWhatWasMissed() {
-  bool has_a_pid = was_pid_seen_.empty();
+  bool some_pid_passed = was_pid_seen_.empty();
   for (const auto& [pid, was_seen] : was_pid_seen_) {
-    has_a_pid = has_a_pid || was_seen;
-    if (!was_seen)
+    if (was_seen) {
+      some_pid_passed = true;
+    } else {
       view_->OnNotice(fmt::format("no sample is of process {}. See replay --info.", pid));
+    }
   }
-  if (has_a_pid && in_range_ == 0 && rejected_ > 0)
+  if (some_pid_passed && in_range_ == 0 && rejected_ > 0)
     view_->OnNotice("no sample is in the time range. See replay --info.");
   if (not_timed_ == 0) return;
   view_->OnNotice(

@@ -1,22 +1,26 @@
-// Stands before a view, and applies to a replay what a live trace leaves to the kernel: --if,
-// --slower-than, -p and the time range. What it rejects is no hit. It also keeps --realtime's pace.
+// In a live trace, the kernel leaves out the hits that fail --if, --slower-than or -p. A Selection
+// does the same for a replay, and applies the time range too. It stands in front of the view, and
+// what it rejects does not count as a hit. It also keeps the pace of --realtime.
 #pragma once
 
 #include <map>
 #include <optional>
 
-#include "client/cli/command_options.h"
 #include "client/filter/sample_filter.h"
 #include "client/output/output.h"
+#include "client/replay/playback_options.h"
 
 namespace pmud {
 
 class Selection final : public TraceSink {
  public:
-  static Result<Selection> Bind(const Options& options, const pb::Header& header);
+  // `max_samples` is the view's limit, after which there is no more need to keep the pace.
+  static Result<Selection> Bind(const SelectionOptions& options,
+                                std::optional<uint64_t> max_samples, const pb::Header& header);
 
-  // Returns the sink to play to. `output` is the view's, and is flushed before each wait.
-  TraceSink& Before(TraceSink& view, Output& output);
+  // Returns the sink to play to, which is the view itself if there is nothing to select. `output`
+  // is the view's, and is flushed before each wait.
+  TraceSink& InFrontOf(TraceSink& view, Output& output);
 
   void OnHeader(const pb::Header& header) override { view_->OnHeader(header); }
   void OnNotice(std::string_view notice) override { view_->OnNotice(notice); }
@@ -26,25 +30,29 @@ class Selection final : public TraceSink {
   void OnCutShort() override;
 
  private:
-  bool Passes(const Sample& sample);
+  // This also counts what TellWhatWasMissed reports.
+  bool Admit(const Sample& sample);
   void KeepPace(const Sample& sample);
   void TellWhatWasMissed();
 
   TraceSink* view_ = nullptr;
   Output* output_ = nullptr;
   std::optional<SampleFilter> filter_;
+  // It has an entry for each pid of -p.
   std::map<uint32_t, bool> was_pid_seen_;
   uint64_t slower_than_ns_ = 0;
   uint64_t from_ns_ = 0;
   uint64_t to_ns_ = UINT64_MAX;
   bool is_paced_ = false;
   std::optional<uint64_t> max_samples_;
-  // From the samples' clock to ours.
+  // What must be added to a time on the samples' clock to get the time on ours.
   std::optional<uint64_t> pace_shift_ns_;
 
   uint64_t passed_ = 0;
   uint64_t rejected_ = 0;
+  // The samples that passed -p and the time range.
   uint64_t in_range_ = 0;
+  // The calls that --slower-than rejected because their duration is unknown.
   uint64_t not_timed_ = 0;
 };
 

@@ -1,2 +1,2 @@
 pmud_module(
-  USES client/cli client/live client/output common common/os proto)
+  USES client/connection client/output common common/os proto)

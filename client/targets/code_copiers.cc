@@ -10,41 +10,60 @@
 namespace pmud {
 namespace {
 
-struct Copier {
-  const char* file;      // a glob for the name of the file, or null for the command's program
-  const char* variable;  // that may hold the setting, or null
-  const char* setting;   // an extended glob for "VARIABLE=VALUE" and for the command's words
-  const char* name;      // for the user
+// A setting that makes a program copy the code of one of its files.
+struct CopySetting {
+  // What the user calls it.
+  const char* name;
+  // A glob for the name of the file that is copied. It is null for the command's own program.
+  const char* file = nullptr;
+  // The environment variable that may hold the setting, if there is one.
+  const char* variable = nullptr;
+  // An extended glob, which is tried on "VARIABLE=VALUE" followed by the command's words.
+  const char* pattern;
 };
 
-constexpr std::array kCopiers{
-    Copier{"*node*", "NODE_OPTIONS", "*--use[-_]largepages[= ]@(on|silent)*", "--use-largepages"},
-    Copier{"php*", nullptr, "*opcache.huge_code_pages=@(1|[Oo]n|true)*", "opcache.huge_code_pages"},
-    Copier{nullptr, "HUGETLB_ELFMAP", "*HUGETLB_ELFMAP=@(R|r|WR|y)*", "HUGETLB_ELFMAP"},
-    Copier{nullptr, "LD_PRELOAD", "*LD_PRELOAD=*liblppreload*", "liblppreload"},
+constexpr std::array kCopySettings{
+    CopySetting{.name = "--use-largepages",
+                .file = "*node*",
+                .variable = "NODE_OPTIONS",
+                .pattern = "*--use[-_]largepages[= ]@(on|silent)*"},
+    CopySetting{.name = "opcache.huge_code_pages",
+                .file = "php*",
+                .pattern = "*opcache.huge_code_pages=@(1|[Oo]n|true)*"},
+    CopySetting{.name = "HUGETLB_ELFMAP",
+                .variable = "HUGETLB_ELFMAP",
+                .pattern = "*HUGETLB_ELFMAP=@(R|r|WR|y)*"},
+    CopySetting{
+        .name = "liblppreload", .variable = "LD_PRELOAD", .pattern = "*LD_PRELOAD=*liblppreload*"},
 };
 
-bool Matches(const char* glob, const std::string& text) {
+bool MatchesExtendedGlob(const char* glob, const std::string& text) {
   return fnmatch(glob, text.c_str(), FNM_EXTMATCH) == 0;
+}
+
+bool AppliesTo(const CopySetting& setting, const std::string& path, bool is_program) {
+  if (setting.file == nullptr) return is_program;
+  return MatchesExtendedGlob(setting.file, std::string(BaseName(path)));
+}
+
+bool IsSetFor(const CopySetting& setting, const std::vector<std::string>& command) {
+  std::string text;
+  const char* value = setting.variable != nullptr ? std::getenv(setting.variable) : nullptr;
+  if (value != nullptr) text = fmt::format("{}={}", setting.variable, value);
+  for (const std::string& word : command) text += ' ' + word;
+  return MatchesExtendedGlob(setting.pattern, text);
 }
 
 }  // namespace
 
 Result<> CheckCodeStaysInPlace(const std::vector<std::string>& command, const std::string& path,
                                bool is_program) {
-  for (const Copier& copier : kCopiers) {
-    const bool is_about_file =
-        copier.file == nullptr ? is_program : Matches(copier.file, std::string(BaseName(path)));
-    if (!is_about_file) continue;
-    std::string settings;
-    if (const char* value = copier.variable != nullptr ? std::getenv(copier.variable) : nullptr)
-      settings = fmt::format("{}={}", copier.variable, value);
-    for (const std::string& word : command) settings += ' ' + word;
-    if (!Matches(copier.setting, settings)) continue;
+  for (const CopySetting& setting : kCopySettings) {
+    if (!AppliesTo(setting, path, is_program) || !IsSetFor(setting, command)) continue;
     return Fail(
         "with {}, the program copies the code of {} to huge pages, and a probe that is copied with "
         "it would kill the program. Run the command without that setting.",
-        copier.name, path);
+        setting.name, path);
   }
   return Ok{};
 }

@@ -1,8 +1,8 @@
 // Keeps a probe from killing a command that is about to move its code to huge pages.
 //
 // Such a program copies its code to other memory as it starts, and a probe's breakpoint with it.
-// The kernel does not know the copy, so the program dies of SIGTRAP when it gets there. Nothing can
-// step in between, so pmuclient knows the settings by which programs are told to do this.
+// The kernel does not know the copy, so the program dies of SIGTRAP when it gets there. pmud cannot
+// intervene at the moment of the copy, so it looks for the settings that tell programs to make one.
 #pragma once
 
 #include <string>

@@ -8,17 +8,18 @@
 
 #include "client/output/output.h"
 #include "client/output/progress_bar.h"
-#include "client/targets/inspect.h"
 #include "common/text.h"
 
 namespace pmud {
 namespace {
 
 constexpr const char* kDefaultTimeoutSeconds = "15";
-// A file's own debug file, and then the one that it shares with others.
+// The first round fetches a file's own debug file. That may refer to one which it shares with other
+// files, as dwz makes them, and the second round fetches that.
 constexpr int kRounds = 2;
 
-// Loaded on demand, because linking it would slow every start by the time that curl takes to load.
+// Wraps libdebuginfod. It is loaded on demand, because linking it would slow every start by the time
+// that curl takes to load.
 class Downloader {
  public:
   static Result<std::unique_ptr<Downloader>> Start() {
@@ -27,20 +28,22 @@ class Downloader {
     setenv(DEBUGINFOD_TIMEOUT_ENV_VAR, kDefaultTimeoutSeconds, 0);
     std::unique_ptr<Downloader> self(new Downloader(library));
     if (!self->client_) return Fail("its library does not start");
-    self->Function<decltype(debuginfod_set_progressfn)>("debuginfod_set_progressfn")(
-        self->client_.get(), ShowProgress);
+    const auto set_progress =
+        self->Function<decltype(debuginfod_set_progressfn)>("debuginfod_set_progressfn");
+    set_progress(self->client_.get(), ShowProgress);
     return self;
   }
 
-  // An invalid descriptor if no server has it.
+  // Returns an invalid descriptor if no server has it.
   Result<Fd> Fetch(const std::string& build_id, std::string_view name) {
     ProgressBar bar(fmt::format("debug info for {}", name));
     bar_ = &bar;
-    const int result = Function<decltype(debuginfod_find_debuginfo)>("debuginfod_find_debuginfo")(
-        client_.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
+    const auto find = Function<decltype(debuginfod_find_debuginfo)>("debuginfod_find_debuginfo");
+    const int result = find(client_.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
         static_cast<int>(build_id.size()), nullptr);
     bar_ = nullptr;
-    if (result >= 0 || result == -ENOENT) return Fd(std::max(result, -1));
+    if (result >= 0) return Fd(result);
+    if (result == -ENOENT) return Fd();
     return Fail("{}. Check DEBUGINFOD_URLS, or raise DEBUGINFOD_TIMEOUT",
                 result == -ETIME ? "the server is too slow" : ErrnoText(-result));
   }
@@ -61,16 +64,18 @@ class Downloader {
     return 0;
   }
 
+  // The bar of the download in progress, for ShowProgress.
   static inline ProgressBar* bar_ = nullptr;
   void* library_;
   std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client_;
 };
 
+// Stops at the first failure, because each of the other files would only wait as long.
 Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
   std::unique_ptr<Downloader> downloader;
   for (int round = 0; round < kRounds && !files.empty(); ++round) {
-    PMUD_ASSIGN(const std::vector<pb::InspectedFile> inspected, Inspect(files, socket));
-    std::vector<FoundFile> improved;
+    PMUD_ASSIGN(const std::vector<pb::InspectedFile> inspected, InspectFiles(files, socket));
+    std::vector<FoundFile> with_new_debug_file;
     for (size_t i = 0; i < files.size(); ++i) {
       if (inspected[i].wanted_build_id().empty()) continue;
       if (!downloader) {
@@ -80,9 +85,9 @@ Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
                   downloader->Fetch(inspected[i].wanted_build_id(), BaseName(files[i].path)));
       if (!fetched.valid()) continue;
       files[i].debug_files->push_back(std::move(fetched));
-      improved.push_back(files[i]);
+      with_new_debug_file.push_back(files[i]);
     }
-    files = std::move(improved);
+    files = std::move(with_new_debug_file);
   }
   return Ok{};
 }
@@ -94,12 +99,12 @@ void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& soc
   if (servers == nullptr || Split(servers, ' ').empty()) return;
   std::set<int> seen;
   std::vector<FoundFile> distinct;
-  std::copy_if(files.begin(), files.end(), std::back_inserter(distinct),
-               [&](const FoundFile& file) { return seen.insert(file.fd->get()).second; });
-  // After one failure the rest would only wait as long.
-  if (const Result<> fetched = FetchAll(std::move(distinct), socket); !fetched.ok()) {
-    Say(fmt::format("going on without debuginfod: {}.", fetched.error().message));
+  for (const FoundFile& file : files) {
+    const bool is_new = seen.insert(file.fd->get()).second;
+    if (is_new) distinct.push_back(file);
   }
+  const Result<> fetched = FetchAll(std::move(distinct), socket);
+  if (!fetched.ok()) Say(fmt::format("going on without debuginfod: {}.", fetched.error().message));
 }
 
 }  // namespace pmud

@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "client/targets/file_finder.h"
+#include "client/targets/found_file.h"
 
 namespace pmud {
 
-// Adds to the debug_files of those that lack some. What goes wrong is said, and is no error.
+// Adds to the debug_files of each file that lacks debug info. A failure is told to the user, and the
+// command goes on without that debug info. `socket` is as for DaemonLink.
 void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& socket);
 
 }  // namespace pmud

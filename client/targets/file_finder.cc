@@ -7,8 +7,6 @@
 #include <filesystem>
 #include <set>
 
-#include "client/targets/inspect.h"
-
 #include "common/near_matches.h"
 #include "common/os/copied_code.h"
 #include "common/text.h"
@@ -18,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Reading more ahead would cost more than it saves.
+// The daemon reads the expected files before it attaches. Reading more than this many would cost
+// more than it saves.
 constexpr size_t kMaxExpectedFiles = 500;
 
 std::string RealPath(const std::string& path) {
@@ -27,226 +26,278 @@ std::string RealPath(const std::string& path) {
   return error ? path : real.native();
 }
 
-// A mapping's path is as we see it, so in a chroot it begins with the root's.
-Result<Fd> OpenOutsideOfChroot(pid_t pid, const std::string& path) {
+// Returns an empty path if it cannot be read.
+fs::path ProcessLink(pid_t pid, const char* name) {
+  std::error_code ignored;
+  return fs::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);
+}
+
+// Returns as many as can be read.
+std::vector<std::string> NamesInFolder(const fs::path& folder) {
+  std::vector<std::string> names;
   std::error_code error;
-  const std::string root = fs::read_symlink(fmt::format("/proc/{}/root", pid), error);
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  return names;
+}
+
+// Opens the file that is now at a mapping's path, which may have replaced the mapped one.
+Result<Fd> OpenCopyOnDisk(pid_t pid, const std::string& path) {
+  Result<Fd> fd = OpenInRootOf(pid, path);
+  if (fd.ok()) return fd;
+  // A mapping's path is as we see it, so in a chroot it begins with the path of the root.
+  const std::string root = ProcessLink(pid, "root");
   return OpenInRootOf(pid, path.starts_with(root + '/') ? path.substr(root.size()) : path);
 }
 
-// The folders of a search path, as a file in `origin` means them.
-void AddFolders(std::string_view search_path, const std::string& origin,
-                std::vector<std::string>& folders) {
+// Adds the new folders of a search path such as "$ORIGIN/../lib:/opt/lib". `origin` is the folder
+// of the file that has this search path.
+void AddSearchFolders(std::string_view search_path, const std::string& origin,
+                      std::vector<std::string>& folders) {
   for (const std::string_view part : Split(search_path, ':')) {
     std::string folder(part);
     for (const std::string_view token : {"$ORIGIN", "${ORIGIN}"}) {
       if (folder.starts_with(token)) folder.replace(0, token.size(), origin);
     }
-    if (std::find(folders.begin(), folders.end(), folder) == folders.end())
-      folders.push_back(folder);
+    if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
   }
 }
 
-// One mapping or more of each file that has code. The program comes first and the loader last.
-// Libraries are mapped downwards, so the others are in the order of loading, or nearly.
+// Returns one mapping or more of each file that has code. The program comes first and the loader
+// last. Libraries are mapped downwards, so the others are in the order of loading, or nearly.
 std::vector<Mapping> CodeFilesInSearchOrder(pid_t pid, const std::vector<Mapping>& all) {
   std::vector<Mapping> files = FilesWithCopiedCode(all);
   for (const Mapping& mapping : all) {
     if (mapping.is_code && mapping.inode != 0) files.push_back(mapping);
   }
-  std::error_code ignored;
-  const std::string program =
-      WithoutDeletedMark(fs::read_symlink(fmt::format("/proc/{}/exe", pid), ignored));
-  const auto rank = [&program](const Mapping& mapping) {
-    return std::tuple(mapping.path != program, IsLoader(mapping.path), ~mapping.start);
-  };
-  std::sort(files.begin(), files.end(),
-            [&](const Mapping& a, const Mapping& b) { return rank(a) < rank(b); });
+  const std::string program = WithoutDeletedMark(ProcessLink(pid, "exe"));
+  std::sort(files.begin(), files.end(), [&program](const Mapping& a, const Mapping& b) {
+    const bool a_is_program = a.path == program;
+    const bool b_is_program = b.path == program;
+    if (a_is_program != b_is_program) return a_is_program;
+    if (IsLoader(a.path) != IsLoader(b.path)) return IsLoader(b.path);
+    return a.start > b.start;
+  });
   return files;
 }
 
-Error WithFix(const Error& error) {
+void AddIfNew(const FoundFile& file, std::vector<FoundFile>& files) {
+  if (std::ranges::count(files, file.fd, &FoundFile::fd) == 0) files.push_back(file);
+}
+
+Error CannotOpen(const Error& error) {
   if (error.code == EACCES || error.code == EPERM)
     return Fail("{}. Run pmuclient with sudo.", error.message);
   return Fail("{}. FILE must be a program or a shared library.", error.message);
 }
 
+Error NoSuchPath(const std::string& path) {
+  NearMatches near(BaseName(path));
+  for (const std::string& name : NamesInFolder(fs::path(path).parent_path())) near.Consider(name);
+  return Fail("there is no file {}. {}", path, near.Suggestion("Check the path."));
+}
+
+bool MayNameLibrary(const std::string& label) {
+  if (label.find('/') != std::string::npos) return false;
+  return label.starts_with("lib") || !FindOnPath(label);
+}
+
 }  // namespace
 
-Result<FileFinder> FileFinder::For(const Options& options, const std::string& program,
-                                   const std::vector<pid_t>& members) {
+Result<FileFinder> FileFinder::For(const TargetOptions& targets, const std::string& program,
+                                   const std::vector<pid_t>& cgroup_processes,
+                                   const std::string& socket) {
   FileFinder finder;
-  finder.socket_ = options.socket;
-  finder.follow_ = options.follow || !options.cgroup.empty();
-  finder.knows_all_target_files_ = !options.pids.empty();
-  if (!program.empty()) {
-    const std::string real = RealPath(program);
-    finder.target_files_.push_back({0, std::string(BaseName(program)), {.path = real}});
-    finder.knows_all_target_files_ = !IsScript(real);
-    for (const Library& library : LibrariesOf(real)) {
-      finder.target_files_.push_back({0, library.name, {.path = RealPath(library.path)}});
-    }
-  }
-  for (const pid_t pid : options.pids) PMUD_TRY(finder.AddFilesOf(pid, true));
-  // These may be gone by now.
-  for (const pid_t pid : options.follow&& members.empty() ? ListDescendants(options.pids) : members)
-    (void)finder.AddFilesOf(pid, false);
+  finder.socket_ = socket;
+  finder.expects_new_processes_ = targets.follow || !targets.cgroup.empty();
+  finder.knows_all_target_files_ = !targets.pids.empty();
+  if (!program.empty()) finder.AddFilesOfCommand(program);
+  for (const pid_t pid : targets.pids)
+    PMUD_TRY(finder.AddFilesOfProcess(pid, /*is_required=*/true));
+
+  std::vector<pid_t> others = cgroup_processes;
+  if (targets.follow && others.empty()) others = ListDescendants(targets.pids);
+  // These may be gone by now, which is no error.
+  for (const pid_t pid : others) (void)finder.AddFilesOfProcess(pid, /*is_required=*/false);
   return finder;
 }
 
-Result<> FileFinder::AddFilesOf(pid_t pid, bool is_named) {
+void FileFinder::AddFilesOfCommand(const std::string& program) {
+  const std::string path = RealPath(program);
+  target_files_.push_back({.name = std::string(BaseName(program)), .mapping = {.path = path}});
+  knows_all_target_files_ = !IsScript(path);
+  for (const Library& library : LibrariesOf(path))
+    target_files_.push_back({.name = library.name, .mapping = {.path = RealPath(library.path)}});
+}
+
+Result<> FileFinder::AddFilesOfProcess(pid_t pid, bool is_required) {
   const Result<std::vector<Mapping>> mappings = ReadMappings(pid);
   if (!mappings.ok()) {
     return Fail(
         "cannot look into process {}: {}. Trace one of your own, or run pmuclient with sudo.", pid,
         ErrnoText(mappings.error().code));
   }
-  const size_t known = target_files_.size();
+  const size_t files_before = target_files_.size();
   for (Mapping& mapping : CodeFilesInSearchOrder(pid, *mappings)) {
-    const auto is_it = [&](const TargetFile& file) {
+    const auto is_same_file = [&](const TargetFile& file) {
       return file.mapping.inode == mapping.inode && file.mapping.device == mapping.device;
     };
-    if (!is_named && std::any_of(target_files_.begin(), target_files_.end(), is_it)) continue;
+    if (!is_required && std::ranges::any_of(target_files_, is_same_file)) continue;
     std::string name(BaseName(mapping.path));
-    target_files_.push_back({pid, std::move(name), std::move(mapping), is_named});
+    target_files_.push_back({pid, std::move(name), std::move(mapping), is_required});
   }
-  if (target_files_.size() > known) pids_.push_back(pid);
+  if (target_files_.size() > files_before) pids_.push_back(pid);
   return Ok{};
 }
 
 Result<FoundSpec> FileFinder::Find(const std::string& spec) {
   const size_t separator = SeparatorOf(spec);
-  FoundSpec found{spec.substr(0, separator),
-                  separator == std::string::npos ? "*" : spec.substr(separator + 1)};
-  std::vector<FoundFile>& files = by_label_[found.label];
+  const bool has_where = separator != std::string::npos;
+  const std::string label = spec.substr(0, separator);
+  std::vector<FoundFile>& files = by_label_[label];
   if (files.empty()) {
-    PMUD_ASSIGN(files, FindFile(found.label));
+    PMUD_ASSIGN(files, FindFile(label));
   }
-  found.files = files;
-  found.has_where = separator != std::string::npos;
-  return found;
+  return FoundSpec{.label = label,
+                   .where = has_where ? spec.substr(separator + 1) : "*",
+                   .files = files,
+                   .has_where = has_where};
 }
 
-template <typename Test>
-Result<std::vector<FoundFile>> FileFinder::FindInTargets(Test test) {
-  std::vector<FoundFile> files;
-  const auto add = [&](const FoundFile& file) {
-    const auto is_same = [&](const FoundFile& other) { return other.fd == file.fd; };
-    if (std::none_of(files.begin(), files.end(), is_same)) files.push_back(file);
-  };
-  for (const TargetFile& target_file : target_files_) {
-    if (!test(target_file)) continue;
-    Result<FoundFile> opened = Open(target_file);
-    if (!opened.ok() && !target_file.is_named) continue;
-    PMUD_ASSIGN(const FoundFile mapped, std::move(opened));
-    add(mapped);
-    if (!follow_ || target_file.pid == 0) continue;
-    Result<Fd> on_disk = OpenInRootOf(target_file.pid, mapped.path);
-    if (!on_disk.ok()) on_disk = OpenOutsideOfChroot(target_file.pid, mapped.path);
-    if (!on_disk.ok()) continue;
-    PMUD_ASSIGN(const FoundFile current, Keep(*std::move(on_disk), mapped.path, target_file.pid));
-    add(current);
-  }
-  return files;
-}
-
-// For a library that a target may load later: in its LD_LIBRARY_PATH, and then in the run paths of
-// its files.
-std::vector<FoundFile> FileFinder::FindWhereTargetsLook(const std::string& label) {
-  const std::vector<FoundFile> loaded = FilesOfTargets();
-  const Result<std::vector<pb::InspectedFile>> inspected =
-      loaded.empty() ? Error{} : Inspect(loaded, socket_);
-  if (!inspected.ok()) return {};
-  std::vector<pid_t> users = pids_;
-  if (target_files_.front().pid == 0) users.push_back(getpid());
-  std::vector<FoundFile> files;
-  for (const pid_t pid : users) {
-    std::error_code error;
-    const fs::path own = fmt::format("/proc/{}", pid);
-    std::vector<std::string> folders;
-    AddFolders(EnvironmentVariableOf(pid, "LD_LIBRARY_PATH"), "", folders);
-    for (size_t i = 0; i < loaded.size(); ++i)
-      AddFolders((*inspected)[i].run_path(), fs::path(loaded[i].path).parent_path(), folders);
-    std::optional<FoundFile> found;
-    for (auto folder = folders.begin(); !found && folder != folders.end(); ++folder) {
-      const fs::path inside = (fs::read_symlink(own / "cwd", error) / *folder).lexically_normal();
-      for (fs::directory_iterator entry(own / "root" / inside.relative_path(), error), end;
-           !found && !error && entry != end; entry.increment(error)) {
-        const std::string path = inside / entry->path().filename();
-        Result<Fd> fd = NamesLibrary(label, BaseName(path)) ? OpenInRootOf(pid, path) : Error{};
-        if (!fd.ok() || !FileStartsWith(fd->get(), kElfMagic)) continue;
-        if (Result<FoundFile> kept = Keep(*std::move(fd), path, pid); kept.ok()) found = *kept;
-      }
-    }
-    if (found) files.push_back(*found);
-  }
-  return files;
-}
-
+// Tries each meaning of FILE in turn, beginning with those that are nearest to the targets.
 Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
-  PMUD_ASSIGN(std::vector<FoundFile> files, FindInTargets([&](const TargetFile& file) {
-                return NamesLibrary(label, file.name) ||
-                       NamesLibrary(label, BaseName(file.mapping.path));
-              }));
+  const auto has_this_name = [&](const TargetFile& file) {
+    return NamesLibrary(label, file.name) || NamesLibrary(label, BaseName(file.mapping.path));
+  };
+  PMUD_ASSIGN(std::vector<FoundFile> files, FindInTargets(has_this_name));
   if (!files.empty()) return files;
 
-  if (label.find('/') == std::string::npos && (label.starts_with("lib") || !FindOnPath(label)))
-    files = FindWhereTargetsLook(label);
+  if (MayNameLibrary(label)) files = FindWhereTargetsLook(label);
   if (!files.empty()) {
     unused_labels_.push_back(label);
     return files;
   }
 
-  PMUD_ASSIGN(const std::string named, PathOf(label));
-  const std::string path = RealPath(named);
-  PMUD_ASSIGN(files,
-              FindInTargets([&](const TargetFile& file) { return file.mapping.path == path; }));
+  const std::optional<std::string> path =
+      LookUpFile(label, [this] { return installed_libraries(); });
+  if (!path) return NotFound(label);
+  const std::string real_path = RealPath(*path);
+  const auto has_this_path = [&](const TargetFile& file) { return file.mapping.path == real_path; };
+  PMUD_ASSIGN(files, FindInTargets(has_this_path));
   if (!files.empty()) return files;
 
-  // A library that a target has yet to load will come from the target's own root.
-  for (const pid_t pid : pids_) {
-    Result<Fd> fd = OpenInRootOf(pid, named.starts_with('/') ? named : path);
-    if (fd.ok()) {
-      PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path, pid));
-    }
-  }
-  if (files.empty()) {
-    Result<Fd> fd = OpenRegularFile(named);
-    if (!fd.ok()) return fd.error().code == ENOENT ? NotFound(label) : WithFix(fd.error());
-    PMUD_ASSIGN(files.emplace_back(), Keep(*std::move(fd), path, 0));
-  }
-  // The same file may be mapped by another path, through a hard link or a mount.
-  struct stat status {};
-  fstat(files.front().fd->get(), &status);
-  const auto is_it = [&](const TargetFile& file) { return file.mapping.inode == status.st_ino; };
-  if (knows_all_target_files_ && std::none_of(target_files_.begin(), target_files_.end(), is_it)) {
-    unused_labels_.push_back(label);
+  PMUD_ASSIGN(files, OpenUnmapped(label, *path));
+  if (IsUnusedByTargets(files.front())) unused_labels_.push_back(label);
+  return files;
+}
+
+Result<std::vector<FoundFile>> FileFinder::FindInTargets(
+    const std::function<bool(const TargetFile&)>& test) {
+  std::vector<FoundFile> files;
+  for (const TargetFile& target_file : target_files_) {
+    if (!test(target_file)) continue;
+    const Result<FoundFile> mapped = Open(target_file);
+    if (!mapped.ok() && target_file.is_required) return mapped.error();
+    if (!mapped.ok()) continue;
+    AddIfNew(*mapped, files);
+
+    if (!expects_new_processes_ || target_file.pid == 0) continue;
+    Result<Fd> on_disk = OpenCopyOnDisk(target_file.pid, mapped->path);
+    if (!on_disk.ok()) continue;
+    PMUD_ASSIGN(const FoundFile current, Intern(*std::move(on_disk), mapped->path, target_file.pid));
+    AddIfNew(current, files);
   }
   return files;
 }
 
-Result<std::string> FileFinder::PathOf(const std::string& label) {
-  const std::optional<std::string> path = LookUpFile(label, [this] { return installed(); });
-  return path ? Result<std::string>(*path) : NotFound(label);
+// Looks for a library that a target may load later: in the target's LD_LIBRARY_PATH, and then in
+// the run paths of the targets' files. Returns the first that it finds for each target.
+std::vector<FoundFile> FileFinder::FindWhereTargetsLook(const std::string& label) {
+  const std::vector<FoundFile> loaded = FilesOfTargets();
+  if (loaded.empty()) return {};
+  const Result<std::vector<pb::InspectedFile>> inspected = InspectFiles(loaded, socket_);
+  if (!inspected.ok()) return {};
+
+  std::vector<pid_t> pids = pids_;
+  // The command will inherit our own environment, root and working folder.
+  const bool has_command = target_files_.front().pid == 0;
+  if (has_command) pids.push_back(getpid());
+
+  std::vector<FoundFile> files;
+  for (const pid_t pid : pids) {
+    std::vector<std::string> folders;
+    AddSearchFolders(EnvironmentVariableOf(pid, "LD_LIBRARY_PATH"), "", folders);
+    for (size_t i = 0; i < loaded.size(); ++i)
+      AddSearchFolders((*inspected)[i].run_path(), fs::path(loaded[i].path).parent_path(), folders);
+    for (const std::string& folder : folders) {
+      const std::optional<FoundFile> found = FindLibraryInFolder(label, pid, folder);
+      if (!found) continue;
+      files.push_back(*found);
+      break;
+    }
+  }
+  return files;
+}
+
+// `folder` is as the process sees it, and may be relative to its working folder.
+std::optional<FoundFile> FileFinder::FindLibraryInFolder(const std::string& label, pid_t pid,
+                                                         const std::string& folder) {
+  const fs::path as_it_sees = (ProcessLink(pid, "cwd") / folder).lexically_normal();
+  const fs::path as_we_see = fmt::format("/proc/{}/root", pid) / as_it_sees.relative_path();
+  for (const std::string& name : NamesInFolder(as_we_see)) {
+    if (!NamesLibrary(label, name)) continue;
+    const std::string path = as_it_sees / name;
+    Result<Fd> fd = OpenInRootOf(pid, path);
+    // A file such as libc.so may be a linker script.
+    if (!fd.ok() || !FileStartsWith(fd->get(), kElfMagic)) continue;
+    const Result<FoundFile> file = Intern(*std::move(fd), path, pid);
+    if (file.ok()) return *file;
+  }
+  return std::nullopt;
+}
+
+// Opens a file that no target maps by this path. Returns at least one file.
+Result<std::vector<FoundFile>> FileFinder::OpenUnmapped(const std::string& label,
+                                                        const std::string& path) {
+  const std::string real_path = RealPath(path);
+  std::vector<FoundFile> files;
+  // A library that a target has yet to load will come from the target's own root.
+  for (const pid_t pid : pids_) {
+    Result<Fd> fd = OpenInRootOf(pid, path.starts_with('/') ? path : real_path);
+    if (!fd.ok()) continue;
+    PMUD_ASSIGN(const FoundFile file, Intern(*std::move(fd), real_path, pid));
+    files.push_back(file);
+  }
+  if (!files.empty()) return files;
+
+  Result<Fd> fd = OpenRegularFile(path);
+  if (!fd.ok()) return fd.error().code == ENOENT ? NotFound(label) : CannotOpen(fd.error());
+  PMUD_ASSIGN(const FoundFile file, Intern(*std::move(fd), real_path, 0));
+  return std::vector{file};
+}
+
+// This goes by the inode, because a target may map the file by another path, through a hard link or
+// a mount.
+bool FileFinder::IsUnusedByTargets(const FoundFile& file) const {
+  if (!knows_all_target_files_) return false;
+  struct stat status {};
+  fstat(file.fd->get(), &status);
+  return std::ranges::none_of(
+      target_files_, [&](const TargetFile& used) { return used.mapping.inode == status.st_ino; });
 }
 
 Error FileFinder::NotFound(const std::string& label) {
+  if (label.find('/') != std::string::npos) return NoSuchPath(label);
   NearMatches near(label);
-  if (label.find('/') != std::string::npos) {
-    const fs::path folder = fs::path(label).parent_path();
-    NearMatches beside(BaseName(label));
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-      beside.Consider(entry->path().filename().native());
-    }
-    return Fail("there is no file {}. {}", label, beside.Suggestion("Check the path."));
-  }
+  // Libraries are suggested in the form that the user typed: with or without ".so".
+  const bool has_suffix = label.find(".so") != std::string::npos;
   const auto consider_library = [&](std::string_view name) {
-    near.Consider(label.find(".so") == std::string::npos ? name.substr(0, name.find(".so")) : name);
+    near.Consider(has_suffix ? name : name.substr(0, name.find(".so")));
   };
   for (const TargetFile& file : target_files_) consider_library(file.name);
-  for (const Library& library : installed()) consider_library(library.name);
+  for (const Library& library : installed_libraries()) consider_library(library.name);
   for (const std::string& command : CommandsOnPath()) near.Consider(command);
   return Fail("no library, command or file is named \"{}\". {}", label,
               near.Suggestion("Give its path."));
@@ -255,27 +306,28 @@ Error FileFinder::NotFound(const std::string& label) {
 Result<FoundFile> FileFinder::Open(const TargetFile& file) {
   Result<Fd> fd =
       file.pid == 0 ? OpenRegularFile(file.mapping.path) : OpenMappedFile(file.pid, file.mapping);
-  if (!fd.ok()) return WithFix(fd.error());
-  return Keep(*std::move(fd), file.mapping.path, file.pid);
+  if (!fd.ok()) return CannotOpen(fd.error());
+  return Intern(*std::move(fd), file.mapping.path, file.pid);
 }
 
-Result<FoundFile> FileFinder::Keep(Fd fd, const std::string& path, pid_t user) {
+Result<FoundFile> FileFinder::Intern(Fd fd, const std::string& path, pid_t found_through) {
   struct stat status {};
   if (fstat(fd.get(), &status) != 0) return FailErrno("cannot examine {}", path);
   FoundFile& file = by_inode_[{status.st_dev, status.st_ino}];
-  if (!file.fd) file = {std::make_shared<Fd>(std::move(fd)), path, user};
+  if (!file.fd) file = {std::make_shared<Fd>(std::move(fd)), path, found_through};
   return file;
 }
 
-const std::vector<Library>& FileFinder::installed() {
-  return installed_ ? *installed_ : installed_.emplace(InstalledLibraries());
+const std::vector<Library>& FileFinder::installed_libraries() {
+  if (!installed_libraries_) installed_libraries_ = InstalledLibraries();
+  return *installed_libraries_;
 }
 
 std::vector<FoundFile> FileFinder::FilesOfTargets() {
   std::vector<FoundFile> files;
   for (size_t i = 0; i < std::min(target_files_.size(), kMaxExpectedFiles); ++i) {
-    if (Result<FoundFile> file = Open(target_files_[i]); file.ok())
-      files.push_back(*std::move(file));
+    Result<FoundFile> file = Open(target_files_[i]);
+    if (file.ok()) files.push_back(*std::move(file));
   }
   return files;
 }
@@ -284,13 +336,18 @@ std::vector<FoundFile> FileFinder::FilesToCome(const std::vector<FoundFile>& pro
   std::set<const Fd*> known;
   for (const FoundFile& file : FilesOfTargets()) known.insert(file.fd.get());
   std::vector<FoundFile> files;
-  for (const FoundFile& file : probed) {
-    // The libraries of a file in another root are not those that this loader would name.
-    if (file.user != 0 || !known.insert(file.fd.get()).second) continue;
+  const auto add = [&](const FoundFile& file) {
+    known.insert(file.fd.get());
     files.push_back(file);
+  };
+  for (const FoundFile& file : probed) {
+    // A file in another root needs other libraries than those that our own loader would name.
+    if (file.found_through != 0 || known.contains(file.fd.get())) continue;
+    add(file);
     for (const Library& library : LibrariesOf(file.path)) {
-      const Result<FoundFile> needed = Open({0, library.name, {.path = RealPath(library.path)}});
-      if (needed.ok() && known.insert(needed->fd.get()).second) files.push_back(*needed);
+      const Result<FoundFile> needed =
+          Open({.name = library.name, .mapping = {.path = RealPath(library.path)}});
+      if (needed.ok() && !known.contains(needed->fd.get())) add(*needed);
     }
     if (files.size() >= kMaxExpectedFiles) break;
   }

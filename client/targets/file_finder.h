@@ -1,84 +1,95 @@
-// Finds the FILE of a SPEC and opens it, with the caller's rights. Where there is a target, it
-// means the copy that the target maps or will load, which may be deleted or inside a container.
+// Finds the FILE of a SPEC, and opens it with the user's own rights.
+//
+// A probe fires only in the very file that a process has mapped. So where there is a target, "libc"
+// must mean the copy that the target maps or will load, even if that has been deleted or lies
+// inside a container. Only without such a copy does it mean what our own shell or loader would pick.
+//
+//   PMUD_ASSIGN(FileFinder finder, FileFinder::For(targets, program, cgroup.processes, socket));
+//   PMUD_ASSIGN(FoundSpec spec, finder.Find("libc:malloc"));
 #pragma once
 
 #include <sys/types.h>
 
+#include <compare>
+#include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "client/cli/command_options.h"
+#include "client/targets/found_file.h"
+#include "client/targets/target_options.h"
 #include "common/os/process.h"
 #include "common/os/system_lookup.h"
 
 namespace pmud {
 
-struct FoundFile {
-  std::shared_ptr<Fd> fd;
-  std::string path;
-  pid_t user = 0;  // the process that it was found through
-  std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
-};
-
-struct FoundSpec {
-  std::string label;
-  std::string where;
-  std::vector<FoundFile> files;
-  bool has_where = true;
-};
-
 class FileFinder {
  public:
-  // `program` is the path of the command that is about to start, or empty. `members` are a
-  // cgroup's processes. With those or --follow, a file that was replaced on disk means the new copy
-  // too, which later processes will load.
-  static Result<FileFinder> For(const Options& options, const std::string& program,
-                                const std::vector<pid_t>& members);
+  // `program` is the path of the command that is about to start, or empty. `socket` is as for
+  // DaemonLink. With --cgroup or --follow, a file that has been replaced on disk means the new copy
+  // too, because later processes will load that one.
+  static Result<FileFinder> For(const TargetOptions& targets, const std::string& program,
+                                const std::vector<pid_t>& cgroup_processes,
+                                const std::string& socket);
 
   // A SPEC without a WHERE means all of the file's functions.
   Result<FoundSpec> Find(const std::string& spec);
 
-  // The targets' programs and libraries, in the order in which the loader searches them.
+  // Returns the targets' programs and libraries, in the order in which the loader searches them.
   std::vector<FoundFile> FilesOfTargets();
 
-  // Each of these files that no target uses yet, followed by the libraries that it needs. A script
-  // may be about to run it.
+  // Returns each of the `probed` files that no target uses yet, followed by the libraries that it
+  // needs. A script may be about to run it.
   std::vector<FoundFile> FilesToCome(const std::vector<FoundFile>& probed);
 
-  // For each FILE that was found, but that no target uses yet.
+  // Each FILE that was found, but that no target uses yet.
   const std::vector<std::string>& unused_labels() const { return unused_labels_; }
 
  private:
-  // A file that a target maps, or that the command will load.
+  // A file that a running target maps, or that the command will load.
   struct TargetFile {
-    pid_t pid = 0;  // 0 for the command
+    // This is 0 for a file of the command, whose mapping then has only a path.
+    pid_t pid = 0;
     std::string name;
-    Mapping mapping;       // only the path, for the command
-    bool is_named = true;  // by the user, so it is an error if it cannot be opened
+    Mapping mapping;
+    // Whether the user named its process. If so, it is an error if the file cannot be opened.
+    bool is_required = true;
+  };
+  struct Inode {
+    dev_t device = 0;
+    ino_t number = 0;
+
+    auto operator<=>(const Inode&) const = default;
   };
 
-  Result<> AddFilesOf(pid_t pid, bool is_named);
-  std::vector<FoundFile> FindWhereTargetsLook(const std::string& label);
+  void AddFilesOfCommand(const std::string& program);
+  Result<> AddFilesOfProcess(pid_t pid, bool is_required);
+
   Result<std::vector<FoundFile>> FindFile(const std::string& label);
-  template <typename Test>
-  Result<std::vector<FoundFile>> FindInTargets(Test test);
-  Result<std::string> PathOf(const std::string& label);
+  Result<std::vector<FoundFile>> FindInTargets(const std::function<bool(const TargetFile&)>& test);
+  std::vector<FoundFile> FindWhereTargetsLook(const std::string& label);
+  std::optional<FoundFile> FindLibraryInFolder(const std::string& label, pid_t pid,
+                                               const std::string& folder);
+  Result<std::vector<FoundFile>> OpenUnmapped(const std::string& label, const std::string& path);
+  bool IsUnusedByTargets(const FoundFile& file) const;
   Error NotFound(const std::string& label);
+
   Result<FoundFile> Open(const TargetFile& file);
-  Result<FoundFile> Keep(Fd fd, const std::string& path, pid_t user);
-  const std::vector<Library>& installed();
+  // Returns the one FoundFile for the inode of `fd`, which is new only if there was none.
+  Result<FoundFile> Intern(Fd fd, const std::string& path, pid_t found_through);
+  const std::vector<Library>& installed_libraries();
 
   std::string socket_;
+  // The running targets that added a file to target_files_.
   std::vector<pid_t> pids_;
   std::vector<TargetFile> target_files_;
-  bool follow_ = false;
+  bool expects_new_processes_ = false;
+  // It is false without a target, and for a script, which may run anything.
   bool knows_all_target_files_ = false;
-  std::optional<std::vector<Library>> installed_;
+  std::optional<std::vector<Library>> installed_libraries_;
   std::map<std::string, std::vector<FoundFile>> by_label_;
-  std::map<std::pair<dev_t, ino_t>, FoundFile> by_inode_;
+  std::map<Inode, FoundFile> by_inode_;
   std::vector<std::string> unused_labels_;
 };
 

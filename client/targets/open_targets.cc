@@ -12,33 +12,63 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void AddProcesses(const fs::path& folder, std::vector<pid_t>& processes) {
+Result<Fd> OpenTargetProcess(pid_t pid) {
+  Result<Fd> pidfd = OpenPidfd(pid);
+  if (pidfd.ok()) {
+    const bool has_exited = IsReadable(pidfd->get());
+    if (has_exited) return Fail("process {} has already exited. Name a running one.", pid);
+    return pidfd;
+  }
+  const Result<std::string> thread_group = ReadStatusField(pid, "Tgid");
+  if (!thread_group.ok()) return Fail("there is no process {}. Find its pid with pgrep.", pid);
+  if (*thread_group == std::to_string(pid)) return pidfd.error();
+  return Fail("{0} is a thread of process {1}. Use -p {1}.", pid, *thread_group);
+}
+
+void AddProcessesOfCgroup(const fs::path& folder, std::vector<pid_t>& processes) {
   const Result<std::string> listed = ReadFile(folder / "cgroup.procs");
   if (!listed.ok()) return;
   for (const std::string_view line : Split(*listed, '\n'))
     processes.push_back(ParseNumber<pid_t>(line).value_or(0));
 }
 
-}  // namespace
+std::vector<pid_t> ProcessesInAndBelow(const fs::path& folder) {
+  std::vector<pid_t> processes;
+  AddProcessesOfCgroup(folder, processes);
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_directory(error)) AddProcessesOfCgroup(entry->path(), processes);
+  }
+  return processes;
+}
 
+// `name` is the cgroup's folder, or its name as /proc/PID/cgroup has it.
 Result<Cgroup> OpenCgroup(const std::string& name) {
-  if (name.empty()) return Cgroup();
   for (const char* root : {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"}) {
     const std::string path = root + name;
-    Cgroup cgroup{Fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
-    if (!CgroupIdOf(cgroup.folder.get()).ok()) continue;
-    AddProcesses(path, cgroup.processes);
-    std::error_code error;
-    for (fs::recursive_directory_iterator entry(path, error), end; !error && entry != end;
-         entry.increment(error)) {
-      if (entry->is_directory(error)) AddProcesses(entry->path(), cgroup.processes);
-    }
-    return cgroup;
+    Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const bool is_cgroup = CgroupIdOf(folder.get()).ok();
+    if (is_cgroup) return Cgroup{std::move(folder), ProcessesInAndBelow(path)};
   }
   return Fail(
       "{} is not a cgroup of version 2. Give its folder in /sys/fs/cgroup, or what follows 0:: in "
       "/proc/PID/cgroup.",
       name);
+}
+
+}  // namespace
+
+Result<OpenedTargets> OpenTargets(const TargetOptions& targets) {
+  OpenedTargets opened;
+  for (const pid_t pid : targets.pids) {
+    PMUD_ASSIGN(Fd pidfd, OpenTargetProcess(pid));
+    opened.pidfds.push_back(std::move(pidfd));
+  }
+  if (!targets.cgroup.empty()) {
+    PMUD_ASSIGN(opened.cgroup, OpenCgroup(targets.cgroup));
+  }
+  return opened;
 }
 
 }  // namespace pmud

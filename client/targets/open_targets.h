@@ -1,21 +1,29 @@
-// The cgroup of --cgroup, and who is in it now.
+// Opens the processes of -p and the cgroup of --cgroup. The daemon gets their descriptors rather
+// than numbers or paths, so a pid that is used again can never be taken for the target.
 #pragma once
 
 #include <sys/types.h>
 
-#include <string>
 #include <vector>
 
+#include "client/targets/target_options.h"
 #include "common/os/fd.h"
 
 namespace pmud {
 
 struct Cgroup {
+  // It is invalid if there is no --cgroup.
   Fd folder;
-  std::vector<pid_t> processes;  // of the cgroups below it too
+  // Those that are in it now, or in a cgroup below it.
+  std::vector<pid_t> processes;
 };
 
-// `name` is its folder, or its name as /proc/PID/cgroup has it. An empty name gives no folder.
-Result<Cgroup> OpenCgroup(const std::string& name);
+struct OpenedTargets {
+  std::vector<Fd> pidfds;
+  Cgroup cgroup;
+};
+
+// Fails, and names the fix, for a pid that is not a running process or a path that is no cgroup.
+Result<OpenedTargets> OpenTargets(const TargetOptions& targets);
 
 }  // namespace pmud

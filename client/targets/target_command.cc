@@ -12,6 +12,7 @@
 namespace pmud {
 namespace {
 
+// A shell adds this to the number of the signal that killed a command.
 constexpr int kSignalStatusBase = 128;
 
 Result<std::string> FindProgram(const std::string& name) {
@@ -19,7 +20,8 @@ Result<std::string> FindProgram(const std::string& name) {
     if (access(name.c_str(), X_OK) == 0) return name;
     return Fail("cannot run {}: {}. Check its path and mode.", name, ErrnoText(errno));
   }
-  if (std::optional<std::string> path = FindOnPath(name)) return *std::move(path);
+  const std::optional<std::string> path = FindOnPath(name);
+  if (path) return *path;
   if (access(name.c_str(), X_OK) == 0)
     return Fail("{} is not on PATH. Did you mean ./{}?", name, name);
   NearMatches near(name);
@@ -27,17 +29,19 @@ Result<std::string> FindProgram(const std::string& name) {
   return Fail("there is no command \"{}\" on PATH. {}", name, near.Suggestion("Give its path."));
 }
 
-// The gate closes at a successful exec. A failed one sends the reason through it.
+// Runs in the child. A byte on the socket releases it, and the end of the stream makes it exit. A
+// successful exec closes the socket, and a failed one sends the reason through it.
 [[noreturn]] void RunWhenReleased(const std::string& program, std::vector<std::string>& words,
-                                  int gate) {
+                                  int socket) {
   std::vector<char*> argv;
   argv.reserve(words.size() + 1);
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);
   char go = 0;
-  if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) == 1) {
+  const ssize_t received = TEMP_FAILURE_RETRY(read(socket, &go, 1));
+  if (received == 1) {
     execvp(program.c_str(), argv.data());
-    (void)WriteAll(gate, ErrnoText(errno));
+    (void)WriteAll(socket, ErrnoText(errno));
   }
   _exit(1);
 }
@@ -48,41 +52,45 @@ Result<std::unique_ptr<TargetCommand>> TargetCommand::Prepare(std::vector<std::s
                                                               bool stdout_to_stderr) {
   std::unique_ptr<TargetCommand> command(new TargetCommand);
   PMUD_ASSIGN(command->program_, FindProgram(words.front()));
-  PMUD_ASSIGN(auto gate, MakeSocketPair());
+  PMUD_ASSIGN(auto ends, MakeSocketPair());
+  auto& [parent_end, child_end] = ends;
   command->pid_ = fork();
   if (command->pid_ < 0) return FailErrno("cannot start {}", command->program_);
   if (command->pid_ == 0) {
-    gate.first = Fd();
+    parent_end = Fd();
     if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
-    RunWhenReleased(command->program_, words, gate.second.get());
+    RunWhenReleased(command->program_, words, child_end.get());
   }
   // If SIGCHLD came to us ignored, the child's status would vanish with it.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
-  command->gate_ = std::move(gate.first);
+  command->release_socket_ = std::move(parent_end);
   PMUD_ASSIGN(command->pidfd_, OpenPidfd(command->pid_));
   return command;
 }
 
 TargetCommand::~TargetCommand() {
-  if (!gate_.valid()) return;
-  gate_ = Fd();
+  if (!release_socket_.valid()) return;
+  release_socket_ = Fd();
   if (!status_) waitpid(pid_, nullptr, 0);
 }
 
 Result<> TargetCommand::Release() {
-  const Fd gate = std::move(gate_);
-  PMUD_TRY(WriteAll(gate.get(), "!").Context("cannot start " + program_));
-  PMUD_ASSIGN(const std::string failure, ReadAll(gate.get()));
+  const Fd socket = std::move(release_socket_);
+  PMUD_TRY(WriteAll(socket.get(), "!").Context("cannot start " + program_));
+  PMUD_ASSIGN(const std::string failure, ReadAll(socket.get()));
   if (failure.empty()) return Ok{};
-  ExitStatus(-1);
+  WaitForExit(/*timeout_ms=*/-1);
   return Fail("cannot run {}: {}. Check the file and its interpreter.", program_, failure);
 }
 
-std::optional<int> TargetCommand::ExitStatus(int timeout_ms) {
+std::optional<int> TargetCommand::WaitForExit(int timeout_ms) {
+  if (status_) return status_;
+  const bool has_exited = IsReadable(pidfd(), timeout_ms);
+  if (!has_exited) return std::nullopt;
   int status = 0;
-  if (!status_ && IsReadable(pidfd(), timeout_ms) && waitpid(pid_, &status, 0) == pid_) {
-    status_ = WIFSIGNALED(status) ? kSignalStatusBase + WTERMSIG(status) : WEXITSTATUS(status);
-  }
+  const pid_t reaped = waitpid(pid_, &status, 0);
+  if (reaped != pid_) return std::nullopt;
+  status_ = WIFSIGNALED(status) ? kSignalStatusBase + WTERMSIG(status) : WEXITSTATUS(status);
   return status_;
 }
 

@@ -1,6 +1,13 @@
-// The COMMAND after "--". Its process exists from the start, so that probes can be armed for it,
-// but runs nothing until it is released. It gets the client's environment, limits and signal
-// settings as they were, and pmuclient never ends it.
+// The COMMAND after "--".
+//
+// Its very first calls must be traced, so the probes must be attached before it runs. But the daemon
+// needs a process to attach them to. So the process is forked at once, and waits before its exec
+// until it is released. It gets the client's environment, limits and signal settings as they were
+// at the fork, and pmuclient never ends it.
+//
+//   PMUD_ASSIGN(auto command, TargetCommand::Prepare({"ls", "-l"}, /*stdout_to_stderr=*/false));
+//   ... attach probes to command->pidfd() ...
+//   PMUD_TRY(command->Release());
 #pragma once
 
 #include <sys/types.h>
@@ -20,18 +27,21 @@ class TargetCommand {
   // Call it before the client changes anything that a child inherits.
   static Result<std::unique_ptr<TargetCommand>> Prepare(std::vector<std::string> words,
                                                         bool stdout_to_stderr);
-  // If it was never released, it exits without having run.
+  // If the command was never released, its process exits without having run.
   ~TargetCommand();
 
   const std::string& program() const { return program_; }
   pid_t pid() const { return pid_; }
-  // Readable once it has exited.
+  // It becomes readable once the command has exited.
   int pidfd() const { return pidfd_.get(); }
 
+  // Lets the process exec the program, and fails if that does.
   Result<> Release();
 
-  // As a shell reports it, or nothing if it is still running after the timeout.
-  std::optional<int> ExitStatus(int timeout_ms);
+  // Returns the exit status as a shell reports it, or nothing if the command is still running after
+  // the timeout. A timeout of -1 means no limit.
+  std::optional<int> WaitForExit(int timeout_ms);
+  bool IsRunning() { return !WaitForExit(/*timeout_ms=*/0).has_value(); }
 
  private:
   TargetCommand() = default;
@@ -39,7 +49,8 @@ class TargetCommand {
   std::string program_;
   pid_t pid_ = 0;
   Fd pidfd_;
-  Fd gate_;
+  // Our end of the socket on which the child waits. It is invalid once the child is released.
+  Fd release_socket_;
   std::optional<int> status_;
 };
 

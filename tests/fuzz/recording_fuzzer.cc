@@ -1,6 +1,6 @@
 // Reads bytes as a recording, and shows it in every format. A checksum would stop every mutation,
 // so unless the input begins with a preamble it is taken for batches, each after a 16-bit length,
-// and is framed here.
+// and each is made into a packet here.
 #include <sys/mman.h>
 
 #include "client/commands/commands.h"
@@ -12,7 +12,7 @@
 namespace pmud {
 namespace {
 
-std::string Framed(std::string_view input) {
+std::string AsRecording(std::string_view input) {
   std::string bytes = MakePreamble();
   std::string packet;
   for (uint32_t sequence = 0; input.size() >= sizeof(uint16_t); ++sequence) {
@@ -28,24 +28,40 @@ std::string Framed(std::string_view input) {
   return bytes;
 }
 
+// The input's last byte chooses the command and its options.
+constexpr uint8_t kFormatBits = 7;
+constexpr uint8_t kTwoRecordings = 8;
+constexpr uint8_t kWithKeys = 16;
+constexpr uint8_t kFirstFilter = 32;
+constexpr uint8_t kSecondFilter = 64;
+constexpr uint8_t kInfoOrDiff = 128;
+
 void Show(const std::string& path, uint8_t choice) {
-  Options options{.command = Command::kReplay, .output = "/dev/null"};
-  options.replay.recordings.assign((choice & 8) != 0 ? 2 : 1, path);
+  const auto has = [choice](uint8_t bit) { return (choice & bit) != 0; };
+  const bool is_diff = has(kInfoOrDiff) && has(kTwoRecordings);
+  PlaybackOptions options;
   ViewOptions& view = options.view;
-  const bool is_diff = (choice & 136) == 136;
-  const FormatRow& row = AllFormats()[(choice & 7) % AllFormats().size()];
+  const FormatRow& row = AllFormats()[(choice & kFormatBits) % AllFormats().size()];
   if (!is_diff || row.write_diff != nullptr) view.format = row.format;
   view.totals = view.format.shows_only_totals();
-  if ((choice & 16) != 0 && !view.format.shows_only_hits()) {
-    view.totals = view.by.stack = view.by.caller = view.by.comm = true;
-    view.by.values = {"size"};
+  if (has(kWithKeys) && !view.format.shows_only_hits()) {
+    view.totals = true;
+    view.by = {.stack = true, .caller = true, .comm = true, .values = {"size"}};
     view.sum = "size";
     view.slowest = 2;
   }
-  if ((choice & 32) != 0) options.filter = R"(size[1] / cpu > 3 || size ~ "a*")";
-  if ((choice & 64) != 0) options.filter = "size > 1.5 || duration > 5";
-  options.replay.info = (choice & 128) != 0 && (choice & 8) == 0;
-  (void)(is_diff ? Diff : Replay)(options);
+  if (has(kFirstFilter)) options.selection.filter = R"(size[1] / cpu > 3 || size ~ "a*")";
+  if (has(kSecondFilter)) options.selection.filter = "size > 1.5 || duration > 5";
+
+  const std::string output = "/dev/null";
+  const std::vector<std::string> paths(has(kTwoRecordings) ? 2 : 1, path);
+  if (is_diff) {
+    (void)RunCommand(DiffCommand{path, path, options, output});
+  } else if (has(kInfoOrDiff)) {
+    (void)RunCommand(InfoCommand{paths, view.format.is_json(), output});
+  } else {
+    (void)RunCommand(ReplayCommand{paths, options, output});
+  }
 }
 
 }  // namespace
@@ -55,8 +71,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
   const std::string_view input(reinterpret_cast<const char*>(data), size - 1);
   const pmud::Fd file(memfd_create("recording", 0));
-  if (pmud::WriteAll(file.get(), input.starts_with(pmud::kRecordingMagic) ? std::string(input)
-                                                                          : pmud::Framed(input))
+  if (pmud::WriteAll(file.get(), input.starts_with(pmud::kRecordingMagic)
+                                     ? std::string(input)
+                                     : pmud::AsRecording(input))
           .ok())
     pmud::Show(pmud::PathToDescriptor(file.get()), data[size - 1]);
   return 0;

@@ -1,16 +1,17 @@
 // One call of OpenCL as the views show it, with handles resolved to what the trace knows of them.
 #pragma once
 
+#include <algorithm>
+#include <compare>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "client/opencl/functions.h"
 #include "trace/model.h"
 
 namespace pmud {
 
-// On the device's clock.
+// When a command passed through each of its stages, on the device's clock.
 struct DeviceTimes {
   uint64_t queued_ns = 0;
   uint64_t submitted_ns = 0;
@@ -20,25 +21,40 @@ struct DeviceTimes {
   uint64_t duration_ns() const { return end_ns - std::min(start_ns, end_ns); }
 };
 
+// Handles, thread ids and the layer's ids are unique only within a process. Merged recordings may
+// have the same pid on several hosts.
+struct IdInProcess {
+  std::string_view host;
+  uint32_t pid = 0;
+  uint64_t id = 0;
+
+  auto operator<=>(const IdInProcess&) const = default;
+};
+
 struct ClCall {
-  ClRole role = ClRole::kUnknown;
+  ClCallKind kind = ClCallKind::kUnknown;
   std::string_view function;
   uint64_t time_ns = 0;
   Call call;
   Thread thread;
-  std::string stack;  // as the view renders it
-  // As JSON members, each after a comma, or as text, each after two spaces.
+  // The stack as the view renders it.
+  std::string stack;
+  // What DetailWriter has written of its arguments.
   std::string details;
 
   bool has_succeeded = false;
-  std::string kernel;  // empty if unknown
+  // The launched kernel's name, which is empty if it is unknown.
+  std::string kernel;
   uint64_t queue = 0;
   std::optional<uint64_t> bytes;
 
-  // The layer's number for its command, and when it saw that. 0 if it did not.
-  uint64_t command = 0;
+  // The id that the layer gave to the call's command, and when it did so. Both are 0 if the layer
+  // saw no command.
+  uint64_t command_id = 0;
   uint64_t enqueued_ns = 0;
   std::optional<DeviceTimes> device;
+
+  IdInProcess InItsProcess(uint64_t id) const { return {thread.host, thread.pid, id}; }
 };
 
 }  // namespace pmud

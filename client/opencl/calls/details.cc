@@ -18,57 +18,70 @@ void AppendNumber(uint64_t number, int base, std::string& out) {
 
 }  // namespace
 
-bool Details::Key(std::string_view key, bool is_known) {
-  if (is_json_) out_.append(",\"").append(key).append(is_known ? "\":" : "\":null");
-  if (!is_json_ && is_known) out_.append("  ").append(key).append("=");
-  return is_known;
+void DetailWriter::BeginValue(std::string_view key) {
+  if (is_json_) {
+    out_.append(",\"").append(key).append("\":");
+  } else {
+    out_.append("  ").append(key).append("=");
+  }
 }
 
-void Details::Number(std::string_view key, std::optional<uint64_t> number) {
-  if (Key(key, number.has_value())) AppendNumber(*number, 10, out_);
+void DetailWriter::Unknown(std::string_view key) {
+  if (is_json_) out_.append(",\"").append(key).append("\":null");
 }
 
-void Details::Duration(std::string_view key, uint64_t ns) {
+void DetailWriter::Number(std::string_view key, std::optional<uint64_t> number) {
+  if (!number) return Unknown(key);
+  BeginValue(key);
+  AppendNumber(*number, 10, out_);
+}
+
+void DetailWriter::Duration(std::string_view key, uint64_t ns) {
   if (is_json_) return Number(std::string(key) + "_ns", ns);
-  Key(key);
+  BeginValue(key);
   out_ += FormatDuration(ns);
 }
 
-void Details::Flag(std::string_view key, bool flag) {
-  Key(key);
+void DetailWriter::Flag(std::string_view key, bool flag) {
+  BeginValue(key);
   out_ += flag ? "true" : "false";
 }
 
-void Details::Handle(std::string_view key, uint64_t handle) {
-  if (!Key(key, handle != 0)) return;
+void DetailWriter::Handle(std::string_view key, uint64_t handle) {
+  if (handle == 0) return Unknown(key);
+  BeginValue(key);
   out_ += is_json_ ? "\"0x" : "0x";
   AppendNumber(handle, 16, out_);
   if (is_json_) out_ += '"';
 }
 
-void Details::Sizes(std::string_view key, std::span<const uint64_t> sizes) {
-  if (!Key(key, !sizes.empty())) return;
+void DetailWriter::Sizes(std::string_view key, std::span<const uint64_t> sizes) {
+  if (sizes.empty()) return Unknown(key);
+  BeginValue(key);
   if (is_json_) out_ += '[';
-  for (const uint64_t size : sizes) {
-    AppendNumber(size, 10, out_);
-    out_ += is_json_ ? ',' : 'x';
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (i > 0) out_ += is_json_ ? ',' : 'x';
+    AppendNumber(sizes[i], 10, out_);
   }
-  out_.pop_back();
   if (is_json_) out_ += ']';
 }
 
-void Details::Captured(const pb::Field& field, const Value& value) {
-  if (Key(field.name(), value.is_known())) out_ += (is_json_ ? JsonValue : ValueText)(field, value);
+void DetailWriter::Captured(const pb::Field& field, const Value& value) {
+  if (!value.is_known()) return Unknown(field.name());
+  BeginValue(field.name());
+  out_ += is_json_ ? JsonValue(field, value) : ValueText(field, value);
 }
 
-void Details::Text(std::string_view key, std::string_view text) {
-  if (Key(key, !text.empty())) out_ += (is_json_ ? JsonString : Printable)(text);
+void DetailWriter::Text(std::string_view key, std::string_view text) {
+  if (text.empty()) return Unknown(key);
+  BeginValue(key);
+  out_ += is_json_ ? JsonString(text) : Printable(text);
 }
 
-void Details::Word(std::string_view key, std::string_view word, std::string_view otherwise) {
+void DetailWriter::Word(std::string_view key, std::string_view word, std::string_view otherwise) {
   if (is_json_) return Text(key, word);
-  if (!word.empty() || !otherwise.empty())
-    out_.append("  ").append(Printable(word.empty() ? otherwise : word));
+  const std::string_view shown = word.empty() ? otherwise : word;
+  if (!shown.empty()) out_.append("  ").append(Printable(shown));
 }
 
 }  // namespace pmud

@@ -1,3 +1,4 @@
+// Names OpenCL's error codes.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,7 @@
 
 namespace pmud {
 
-// "CL_INVALID_VALUE", or the number itself if it is a vendor's own.
+// Returns a name such as "CL_INVALID_VALUE", or the number itself for a vendor's own code.
 std::string ClErrorName(int32_t code);
 
 }  // namespace pmud

@@ -21,29 +21,34 @@ Result<> PrepareDumpFolder(const std::string& folder) {
 }
 
 std::string ProgramDump::NextStem(uint32_t pid) {
-  constexpr std::array kEndings{"cl", "bin", "spv", "cl.cut", "bin.cut", "spv.cut", "options"};
-  while (!folder_.empty()) {
-    std::string stem = fmt::format("{}-{}", pid, next_numbers_[pid]++);
-    const auto is_taken = [&](const char* ending) {
-      return access(fmt::format("{}/{}.{}", folder_, stem, ending).c_str(), F_OK) == 0;
+  constexpr std::array kExtensions{"cl", "bin", "spv", "cl.cut", "bin.cut", "spv.cut", "options"};
+  if (folder_.empty()) return {};
+  // The folder may have files from an earlier run.
+  for (;;) {
+    const uint32_t number = next_number_of_pid_[pid]++;
+    std::string stem = fmt::format("{}-{}", pid, number);
+    const auto is_taken = [&](const char* extension) {
+      return access(fmt::format("{}/{}.{}", folder_, stem, extension).c_str(), F_OK) == 0;
     };
-    if (std::ranges::none_of(kEndings, is_taken)) return stem;
+    if (std::ranges::none_of(kExtensions, is_taken)) return stem;
   }
-  return {};
 }
 
-std::string ProgramDump::Save(const std::string& stem, std::string_view ending,
+std::string ProgramDump::Save(const std::string& stem, std::string_view extension,
                               std::string_view content) {
   if (stem.empty() || !status_.ok()) return {};
-  std::string name = fmt::format("{}.{}", stem, ending);
-  if (const uint32_t copy = ++copies_[name]; copy > 1)
-    name = fmt::format("{}.{}.{}", stem, copy, ending);
+  std::string name = fmt::format("{}.{}", stem, extension);
+  const uint32_t uses = ++uses_of_name_[name];
+  if (uses > 1) name = fmt::format("{}.{}.{}", stem, uses, extension);
   const std::string path = folder_ + '/' + name;
   const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  status_ = file.valid() ? WriteAll(file.get(), content).Context(path)
-                         : FailErrno("cannot write {}", path);
+  if (!file.valid()) {
+    status_ = FailErrno("cannot write {}", path);
+    return {};
+  }
+  status_ = WriteAll(file.get(), content).Context(path);
   if (status_.ok()) return name;
-  if (file.valid()) unlink(path.c_str());
+  unlink(path.c_str());
   return {};
 }
 

@@ -1,5 +1,5 @@
-// Saves programs as PID-N.cl, .bin or .spv, and their build options as PID-N.options. It never
-// overwrites a file, and no name comes from the target.
+// Obeys --dump. It saves OpenCL programs as PID-N.cl, .bin or .spv, and their build options as
+// PID-N.options. It never overwrites a file, and no part of a name is text from the target.
 #pragma once
 
 #include <map>
@@ -10,26 +10,28 @@
 
 namespace pmud {
 
-// Makes it if need be, and sees that it can be written. An empty one means that there is no dump.
+// Makes the folder if need be, and checks that it can be written. An empty name means that there is
+// no dump.
 Result<> PrepareDumpFolder(const std::string& folder);
 
 class ProgramDump {
  public:
   explicit ProgramDump(std::string folder) : folder_(std::move(folder)) {}
 
-  // "PID-N", for the process's next program. Empty if there is no dump.
+  // Returns "PID-N" for the process's next program, or an empty string if there is no dump.
   std::string NextStem(uint32_t pid);
 
-  // Returns the file's name, or nothing. A second with the same ending becomes STEM.2.ENDING.
-  std::string Save(const std::string& stem, std::string_view ending, std::string_view content);
+  // Returns the file's name, or an empty string if nothing was saved. A second file with the same
+  // stem and extension becomes STEM.2.EXTENSION.
+  std::string Save(const std::string& stem, std::string_view extension, std::string_view content);
 
-  // The first failure.
+  // This is the first failure, after which nothing more is saved.
   const Result<>& status() const { return status_; }
 
  private:
   std::string folder_;
-  std::map<uint32_t, uint32_t> next_numbers_;
-  std::map<std::string, uint32_t> copies_;
+  std::map<uint32_t, uint32_t> next_number_of_pid_;
+  std::map<std::string, uint32_t> uses_of_name_;
   Result<> status_ = Ok{};
 };
 

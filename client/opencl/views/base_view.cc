@@ -7,74 +7,92 @@
 namespace pmud {
 namespace {
 
-// Behind a command that has not ended.
+// At most this many calls wait behind a command that has not ended. That one is then shown without
+// its device times.
 constexpr size_t kMaxWaitingCalls = 250'000;
 
 }  // namespace
 
 void ClView::Begin() {
-  tracker_.emplace(header(), options().dump_folder,
-                   options().format.is_json() || options().format.name == "perfetto");
+  tracker_.emplace(header(), options().dump_folder, writes_json());
   for (int probe = 0; probe < header().probes_size(); ++probe) {
-    const ClRole role = RoleOf(header().probes(probe).function());
-    if (!IsShown(role)) Hide(probe);
-    has_layer_ = has_layer_ || role == ClRole::kRan;
+    const ClCallKind kind = KindOfCall(header().probes(probe).function());
+    if (!IsShown(kind)) Hide(probe);
+    if (kind == ClCallKind::kLayerRan) has_layer_ = true;
   }
 }
 
+// This gets the samples of the hidden probes, and those that a replay's selection has rejected.
 void ClView::OnPassedOver(const Sample& sample) {
-  const ClCall call = tracker_->Follow(sample);
-  if (call.role != ClRole::kLookup) ++opencl_calls_;
-  if (call.role != ClRole::kRan) {
-    if (call.command != 0 && early_reports_.erase(CommandOf(call)) == 0)
-      running_[CommandOf(call)] = nullptr;
+  const ClCall call = tracker_->Track(sample);
+  if (call.kind != ClCallKind::kLookup) ++opencl_calls_;
+  if (call.kind == ClCallKind::kLayerRan) {
+    OnDeviceReport(call);
+  } else if (call.command_id != 0) {
+    // The report of a call that is not shown is dropped, whether it has come already or comes
+    // later.
+    const bool was_reported = early_reports_.erase(CommandOf(call)) > 0;
+    if (!was_reported) running_[CommandOf(call)] = nullptr;
+  }
+}
+
+void ClView::OnDeviceReport(const ClCall& report) {
+  const auto running = running_.find(CommandOf(report));
+  if (running == running_.end()) {
+    if (early_reports_.size() == kMaxWaitingCalls) early_reports_.erase(early_reports_.begin());
+    early_reports_[CommandOf(report)] = report.device;
     return;
   }
-  const auto running = running_.extract(CommandOf(call));
-  if (!running) {
-    if (early_reports_.size() == kMaxWaitingCalls) early_reports_.erase(early_reports_.begin());
-    early_reports_[CommandOf(call)] = call.device;
-  } else if (Waiting* waiting = running.mapped()) {
-    waiting->call.device = call.device;
-    waiting->is_ready = true;
-    ShowWhatIsReady(kMaxWaitingCalls);
-  }
+  Waiting* waiting = running->second;
+  running_.erase(running);
+  if (waiting == nullptr) return;
+  waiting->call.device = report.device;
+  waiting->is_ready = true;
+  ShowWhatIsReady(kMaxWaitingCalls);
 }
 
 void ClView::Show(const Sample& sample) {
-  Waiting& waiting = waiting_.emplace_back(Waiting{tracker_->Follow(sample), true});
+  Waiting& waiting =
+      waiting_.emplace_back(Waiting{.call = tracker_->Track(sample), .is_ready = true});
   ClCall& call = waiting.call;
-  if (call.role != ClRole::kLookup) ++opencl_calls_;
+  if (call.kind != ClCallKind::kLookup) ++opencl_calls_;
   if (shows_stacks()) call.stack = RenderedStack(*sample.stack);
-  if (const auto early = early_reports_.extract(CommandOf(call))) {
-    call.device = early.mapped();
-  } else if (call.command != 0) {
-    // After an exec the numbers begin again, and the commands from before will never end.
-    if (Waiting* earlier = std::exchange(running_[CommandOf(call)], &waiting))
-      earlier->is_ready = true;
+  const auto early_report = early_reports_.find(CommandOf(call));
+  if (early_report != early_reports_.end()) {
+    call.device = early_report->second;
+    early_reports_.erase(early_report);
+  } else if (call.command_id != 0) {
+    Waiting*& running = running_[CommandOf(call)];
+    // After an exec the ids begin again, and the commands from before it will never end.
+    if (running != nullptr) running->is_ready = true;
+    running = &waiting;
     waiting.is_ready = false;
   }
   ShowWhatIsReady(kMaxWaitingCalls);
 }
 
+// Shows calls from the front of the queue while they are ready, or while too many are waiting.
 void ClView::ShowWhatIsReady(size_t most_waiting) {
-  for (; !waiting_.empty() && (waiting_.front().is_ready || waiting_.size() > most_waiting);
-       waiting_.pop_front()) {
-    const auto& [call, is_ready] = waiting_.front();
-    const auto running = is_ready ? running_.end() : running_.find(CommandOf(call));
-    if (running != running_.end()) running_.erase(running);
-    Add(call);
-    ShowCall(call);
+  while (!waiting_.empty()) {
+    const Waiting& first = waiting_.front();
+    if (!first.is_ready) {
+      if (waiting_.size() <= most_waiting) return;
+      running_.erase(CommandOf(first.call));
+    }
+    AddToTotals(first.call);
+    ShowCall(first.call);
     output().FlushIfFull();
+    waiting_.pop_front();
   }
 }
 
-void ClView::Add(const ClCall& call) {
-  const bool is_launch = call.role == ClRole::kLaunch;
+void ClView::AddToTotals(const ClCall& call) {
+  const bool is_launch = call.kind == ClCallKind::kLaunch;
   const std::string name = is_launch ? call.kernel : std::string(call.function);
-  Total& total = (is_launch ? kernels_ : functions_).try_emplace(name, Total{name}).first->second;
+  Total& total = is_launch ? kernels_[name] : functions_[name];
+  if (total.count == 0) total.name = name;
   ++total.count;
-  total.failed += call.has_succeeded || !call.call.has_returned() ? 0 : 1;
+  if (call.call.has_returned() && !call.has_succeeded) ++total.failed;
   total.host_ns += call.call.duration_ns;
   if (call.bytes && call.has_succeeded) total.bytes = total.bytes.value_or(0) + *call.bytes;
   if (!call.device) return;
@@ -90,8 +108,10 @@ void ClView::TellWhatIsMissing(const Totals& totals, const pb::Summary* summary)
         header().probes(0).path()));
   }
   uint64_t untimed = 0;
-  for (const Total& kernel : totals.kernels)
-    untimed += kernel.count - kernel.failed - std::min(kernel.timed, kernel.count - kernel.failed);
+  for (const Total& kernel : totals.kernels) {
+    const uint64_t launched = kernel.count - kernel.failed;
+    if (launched > kernel.timed) untimed += launched - kernel.timed;
+  }
   if (has_layer_ && untimed > 0) {
     OnNotice(totals.by_device
                  ? fmt::format("{} had not ended in time, and their device times are unknown.",
@@ -108,8 +128,7 @@ void ClView::TellWhatIsMissing(const Totals& totals, const pb::Summary* summary)
     OnNotice("calls were lost, so a kernel may have the name of an earlier one with its handle.");
 }
 
-void ClView::End(const pb::Summary* summary) {
-  ShowWhatIsReady(0);
+ClView::Totals ClView::SortedTotals() const {
   Totals totals;
   for (const auto& [name, total] : kernels_) totals.kernels.push_back(total);
   for (const auto& [name, total] : functions_) totals.functions.push_back(total);
@@ -119,7 +138,15 @@ void ClView::End(const pb::Summary* summary) {
   std::ranges::stable_sort(totals.kernels, std::greater(),
                            [&](const Total& total) { return totals.SizeOf(total); });
   std::ranges::stable_sort(totals.functions, std::greater(), &Total::host_ns);
-  if (output().Flush().ok()) TellWhatIsMissing(totals, summary);
+  return totals;
+}
+
+void ClView::End(const pb::Summary* summary) {
+  ShowWhatIsReady(/*most_waiting=*/0);
+  const Totals totals = SortedTotals();
+  // The notices go to stderr, and should come after the calls.
+  const Result<> flushed = output().Flush();
+  if (flushed.ok()) TellWhatIsMissing(totals, summary);
   ShowTotals(totals, summary);
 }
 

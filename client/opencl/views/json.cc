@@ -1,6 +1,8 @@
-// An object for each OpenCL call, and then one for each kernel's and each function's totals.
+// The JSON view of an OpenCL trace. It writes an object for each OpenCL call, and then one for each
+// kernel's and each function's totals.
 #include "client/opencl/views/base_view.h"
 #include "client/opencl/views/opencl_views.h"
+#include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 
 namespace pmud {
@@ -11,6 +13,7 @@ class ClJson final : public ClView {
   using ClView::ClView;
 
  private:
+  bool writes_json() const override { return true; }
   std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
 
   void ShowCall(const ClCall& call) override {
@@ -19,48 +22,67 @@ class ClJson final : public ClView {
     line.append(R"({"type":"opencl","call":)")
         .append(JsonString(call.function))
         .append(call.details);
-    Details details(true, line);
+    DetailWriter details(/*is_json=*/true, line);
     details.Number("time_ns", call.time_ns);
     line += JsonThread(call.thread);
     details.Number("duration_ns",
                    call.call.has_returned() ? std::optional(call.call.duration_ns) : std::nullopt);
     if (!call.call.has_returned())
       line += fmt::format(R"(,"ended":"{}")", EndingName(call.call.ending)) + JsonAge(call.call);
-    if (const std::optional<DeviceTimes>& device = call.device) {
-      line += fmt::format(
-          R"(,"device_ns":{},"device":{{"queued_ns":{},"submitted_ns":{},"start_ns":{},"end_ns":{}}})",
-          device->duration_ns(), device->queued_ns, device->submitted_ns, device->start_ns,
-          device->end_ns);
-    } else if (has_layer() && (call.role == ClRole::kLaunch || call.role == ClRole::kTransfer)) {
+    const std::optional<DeviceTimes>& device = call.device;
+    const bool runs_on_device =
+        call.kind == ClCallKind::kLaunch || call.kind == ClCallKind::kTransfer;
+    if (device) {
+      line += fmt::format(R"(,"device_ns":{},"device":)"
+                          R"({{"queued_ns":{},"submitted_ns":{},"start_ns":{},"end_ns":{}}})",
+                          device->duration_ns(), device->queued_ns, device->submitted_ns,
+                          device->start_ns, device->end_ns);
+    } else if (has_layer() && runs_on_device) {
       line += R"(,"device_ns":null)";
     }
     line.append(call.stack).append("}\n");
   }
 
-  std::string Members(const Total& total) const {
-    std::string members = fmt::format(R"("failed":{},"host_ns":{})", total.failed, total.host_ns);
-    if (!has_layer()) return members;
-    return members + fmt::format(R"(,"device_ns":{},"timed":{})",
-                                 total.timed > 0 ? std::to_string(total.device_ns) : "null",
-                                 total.timed);
+  void AddFailuresAndTimes(const Total& total, JsonBuilder& json) const {
+    json.Key("failed").Number(total.failed);
+    json.Key("host_ns").Number(total.host_ns);
+    if (!has_layer()) return;
+    json.Key("device_ns").Number(total.timed > 0 ? std::optional(total.device_ns) : std::nullopt);
+    json.Key("timed").Number(total.timed);
+  }
+
+  std::string KernelLine(const Total& total, const Totals& totals) const {
+    JsonBuilder json;
+    json.BeginObject();
+    json.Key("type").Text("opencl_kernel");
+    json.Key("kernel").TextOrNull(total.name);
+    json.Key("launches").Number(total.count);
+    AddFailuresAndTimes(total, json);
+    json.Key("share");
+    if (totals.kernels_ns > 0) {
+      const double share =
+          static_cast<double>(totals.SizeOf(total)) / static_cast<double>(totals.kernels_ns);
+      json.Raw(fmt::format("{:.4g}", share));
+    } else {
+      json.Null();
+    }
+    return json.EndObject().Line();
+  }
+
+  std::string FunctionLine(const Total& total) const {
+    JsonBuilder json;
+    json.BeginObject();
+    json.Key("type").Text("opencl_function");
+    json.Key("function").TextOrNull(total.name);
+    json.Key("calls").Number(total.count);
+    AddFailuresAndTimes(total, json);
+    json.Key("bytes").Number(total.bytes);
+    return json.EndObject().Line();
   }
 
   void ShowTotals(const Totals& totals, const pb::Summary* summary) override {
-    for (const Total& total : totals.kernels) {
-      const double share =
-          static_cast<double>(totals.SizeOf(total)) / static_cast<double>(totals.kernels_ns);
-      output().Write(
-          fmt::format(R"({{"type":"opencl_kernel","kernel":{},"launches":{},{},"share":{}}})"
-                      "\n",
-                      JsonString(total.name), total.count, Members(total),
-                      totals.kernels_ns > 0 ? fmt::format("{:.4g}", share) : "null"));
-    }
-    for (const Total& total : totals.functions) {
-      output().Write(fmt::format(
-          R"({{"type":"opencl_function","function":{},"calls":{},{},"bytes":{}}})"
-          "\n",
-          JsonString(total.name), total.count, Members(total), JsonNumber(total.bytes)));
-    }
+    for (const Total& total : totals.kernels) output().Write(KernelLine(total, totals));
+    for (const Total& total : totals.functions) output().Write(FunctionLine(total));
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }
 };

@@ -5,7 +5,8 @@
 
 namespace pmud {
 
-// With `totals` in the options, it shows only those.
+// The first two show each call and then the totals. With `totals` in the options, they show only
+// the totals.
 std::unique_ptr<View> MakeOpenClText(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeOpenClJson(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeOpenClTimeline(const ViewOptions& options, Output& output);

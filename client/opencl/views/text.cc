@@ -1,11 +1,14 @@
-// A line for each OpenCL call, and then tables of the kernels and of the other calls.
-#include "common/text.h"
+// The text view of an OpenCL trace. It writes a line for each call, and then a table of the kernels
+// and one of the other functions.
+#include <algorithm>
+
 #include "client/opencl/views/base_view.h"
 #include "client/opencl/views/opencl_views.h"
 #include "client/views/parts/table.h"
 #include "client/views/parts/text_parts.h"
 #include "common/clock.h"
 #include "common/quantities.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -15,65 +18,93 @@ class ClText final : public ClView {
   using ClView::ClView;
 
  private:
+  bool writes_json() const override { return false; }
   std::string RenderStack(const ShownStack& stack) const override {
     return StackText(stack, "    ", output()) + '\n';
   }
 
   void ShowCall(const ClCall& call) override {
     if (options().totals) return;
-    const uint64_t ns = call.time_ns - std::min(call.time_ns, FirstTimeNs(header()));
+    const uint64_t since_start_ns = call.time_ns - std::min(call.time_ns, FirstTimeNs(header()));
+    const uint64_t seconds = since_start_ns / kNsPerSecond;
+    const uint64_t microseconds = since_start_ns % kNsPerSecond / 1000;
     const Thread& thread = call.thread;
-    std::string line = fmt::format(
-        "{:3}.{:06}  {}{}/{}  {:<25} {:>7}", ns / kNsPerSecond, ns % kNsPerSecond / 1000,
-        thread.host.empty() ? "" : Printable(thread.host) + ' ', thread.pid, thread.tid,
-        Printable(call.function),
-        call.call.has_returned() ? FormatDuration(call.call.duration_ns)
-                                 : std::string(EndingName(call.call.ending)));
+    const std::string host = thread.host.empty() ? "" : Printable(thread.host) + ' ';
+    const std::string duration = call.call.has_returned()
+                                     ? FormatDuration(call.call.duration_ns)
+                                     : std::string(EndingName(call.call.ending));
+    std::string line = fmt::format("{:3}.{:06}  {}{}/{}  {:<25} {:>7}", seconds, microseconds, host,
+                                   thread.pid, thread.tid, Printable(call.function), duration);
     line += call.details;
     if (call.call.age_ns) line += "  age=" + FormatDuration(*call.call.age_ns);
-    if (const std::optional<DeviceTimes>& device = call.device) {
-      line += fmt::format(
-          "  waited={}  device={}",
-          FormatDuration(device->start_ns - std::min(device->start_ns, device->queued_ns)),
-          FormatDuration(device->duration_ns()));
+    if (call.device) {
+      const DeviceTimes& device = *call.device;
+      const uint64_t waited_ns = device.start_ns - std::min(device.start_ns, device.queued_ns);
+      line += fmt::format("  waited={}  device={}", FormatDuration(waited_ns),
+                          FormatDuration(device.duration_ns()));
     }
     output().buffer().append(line).append("\n").append(call.stack);
     needs_gap_ = call.stack.empty();
   }
 
-  void ShowTable(const Totals& totals, bool of_kernels) {
-    const std::vector<Total>& rows = of_kernels ? totals.kernels : totals.functions;
-    if (rows.empty()) return;
-    std::vector<Column> columns;
-    const auto add = [&](const char* heading, auto cell, bool is_number = true) {
-      Column& column = columns.emplace_back(Column{is_number, {heading}});
-      for (const Total& row : rows) column.cells.push_back(cell(row));
-    };
-    add(of_kernels ? "launches" : "calls", [](const Total& row) { return WithCommas(row.count); });
+  template <typename Cell>
+  static Column NumberColumn(const char* heading, const std::vector<Total>& rows, Cell cell) {
+    Column column{.is_number = true, .cells = {heading}};
+    for (const Total& row : rows) column.cells.push_back(cell(row));
+    return column;
+  }
+
+  static Column NameColumn(const char* heading, const std::vector<Total>& rows) {
+    Column column{.cells = {heading}};
+    for (const Total& row : rows)
+      column.cells.push_back(row.name.empty() ? "(unknown)" : Printable(row.name));
+    return column;
+  }
+
+  // "+?" marks a sum that lacks the times of some commands.
+  static std::string DeviceTimeCell(const Total& row) {
+    if (row.timed == 0) return "-";
+    const bool is_partial = row.timed + row.failed < row.count;
+    return FormatDuration(row.device_ns) + (is_partial ? "+?" : "");
+  }
+
+  // Returns the columns with which both tables begin.
+  std::vector<Column> CountsAndTimes(const char* heading, const std::vector<Total>& rows) const {
+    const auto count = [](const Total& row) { return WithCommas(row.count); };
+    const auto failed = [](const Total& row) { return WithCommas(row.failed); };
+    const auto host_time = [](const Total& row) { return FormatDuration(row.host_ns); };
+    std::vector<Column> columns{NumberColumn(heading, rows, count)};
     if (std::ranges::any_of(rows, [](const Total& row) { return row.failed > 0; }))
-      add("failed", [](const Total& row) { return WithCommas(row.failed); });
-    add("host", [](const Total& row) { return FormatDuration(row.host_ns); });
-    if (has_layer()) {
-      add("device", [](const Total& row) {
-        return row.timed == 0 ? "-"
-                              : FormatDuration(row.device_ns) +
-                                    (row.timed + row.failed < row.count ? "+?" : "");
-      });
-    }
-    if (of_kernels && has_layer())
-      add("each", [](const Total& row) {
-        return row.timed == 0 ? "-" : FormatDuration(row.device_ns / row.timed);
-      });
-    if (of_kernels) {
-      add("share",
-          [&](const Total& row) { return Percentage(totals.SizeOf(row), totals.kernels_ns); });
-    } else {
-      add("bytes", [](const Total& row) { return row.bytes ? FormatSize(*row.bytes) : "-"; });
-    }
-    add(
-        of_kernels ? "kernel" : "function",
-        [](const Total& row) { return row.name.empty() ? "(unknown)" : Printable(row.name); },
-        false);
+      columns.push_back(NumberColumn("failed", rows, failed));
+    columns.push_back(NumberColumn("host", rows, host_time));
+    if (has_layer()) columns.push_back(NumberColumn("device", rows, DeviceTimeCell));
+    return columns;
+  }
+
+  std::vector<Column> KernelColumns(const Totals& totals) const {
+    const std::vector<Total>& rows = totals.kernels;
+    const auto mean_time = [](const Total& row) {
+      return row.timed == 0 ? "-" : FormatDuration(row.device_ns / row.timed);
+    };
+    const auto share = [&](const Total& row) {
+      return Percentage(totals.SizeOf(row), totals.kernels_ns);
+    };
+    std::vector<Column> columns = CountsAndTimes("launches", rows);
+    if (has_layer()) columns.push_back(NumberColumn("each", rows, mean_time));
+    columns.push_back(NumberColumn("share", rows, share));
+    columns.push_back(NameColumn("kernel", rows));
+    return columns;
+  }
+
+  std::vector<Column> FunctionColumns(const std::vector<Total>& rows) const {
+    const auto bytes = [](const Total& row) { return row.bytes ? FormatSize(*row.bytes) : "-"; };
+    std::vector<Column> columns = CountsAndTimes("calls", rows);
+    columns.push_back(NumberColumn("bytes", rows, bytes));
+    columns.push_back(NameColumn("function", rows));
+    return columns;
+  }
+
+  void ShowTable(const std::vector<Column>& columns) {
     std::vector<std::string> lines = TableLines(columns);
     lines[0] = output().Styled(Style::kStrong, lines[0]);
     for (const std::string& line : lines) output().Write(line + '\n');
@@ -82,11 +113,12 @@ class ClText final : public ClView {
 
   void ShowTotals(const Totals& totals, const pb::Summary* summary) override {
     if (needs_gap_) output().Write("\n");
-    ShowTable(totals, true);
-    ShowTable(totals, false);
+    if (!totals.kernels.empty()) ShowTable(KernelColumns(totals));
+    if (!totals.functions.empty()) ShowTable(FunctionColumns(totals.functions));
     output().Write(output().Styled(Style::kStrong, SummaryLine(summary)) + '\n');
   }
 
+  // Whether the tables need a blank line before them. A stack ends with one already.
   bool needs_gap_ = false;
 };
 

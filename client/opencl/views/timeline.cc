@@ -1,4 +1,5 @@
-// OpenCL calls on their threads, commands on their queues, and an arrow from each to the other.
+// The Perfetto view of an OpenCL trace. It shows calls on the tracks of their threads, commands on
+// the tracks of their queues, and an arrow from each call to its command.
 #include <algorithm>
 
 #include "client/opencl/views/base_view.h"
@@ -22,9 +23,11 @@ class ClTimeline final : public ClView {
   };
   struct Queue {
     std::vector<Lane> lanes;
-    int64_t shift_ns = 0;  // from the device's clock to the samples'
+    // What must be added to a time on the device's clock to get the time on the samples' clock.
+    int64_t shift_ns = 0;
   };
 
+  bool writes_json() const override { return true; }
   std::string RenderStack(const ShownStack& stack) const override { return JsonStackLine(stack); }
 
   Lane& LaneFor(Queue& queue, const ClCall& call, const TraceEvents::Track& thread,
@@ -34,23 +37,24 @@ class ClTimeline final : public ClView {
         queue.lanes, [&](const Lane& own) { return own.free_from_ns <= start_ns; });
     if (lane != queue.lanes.end()) return *lane;
     if (queue.lanes.size() == kMaxLanes) return queue.lanes.back();
-    return queue.lanes.emplace_back(
-        Lane{&events_.AddTrack(thread, fmt::format("queue {:#x}", call.queue)), 0});
+    TraceEvents::Track& track = events_.AddTrack(thread, fmt::format("queue {:#x}", call.queue));
+    return queue.lanes.emplace_back(Lane{.track = &track, .free_from_ns = 0});
   }
 
   void ShowRun(const ClCall& call, const DeviceTimes& device, const TraceEvents::Track& thread) {
-    Queue& queue = queues_[{call.thread.host, call.thread.pid, call.queue}];
-    // It was queued during its call. The shift moves no more than that demands, as the clocks
-    // drift.
+    Queue& queue = queues_[call.InItsProcess(call.queue)];
+    // The command was queued during its call, which gives bounds for the shift. The clocks drift
+    // apart, so the shift may have to change, but it changes no more than these bounds demand.
     const auto earliest = static_cast<int64_t>(call.time_ns - device.queued_ns);
     const auto latest = static_cast<int64_t>(call.enqueued_ns - device.queued_ns);
-    queue.shift_ns =
-        queue.lanes.empty() ? earliest : std::max(earliest, std::min(queue.shift_ns, latest));
+    const bool is_first_command = queue.lanes.empty();
+    if (is_first_command) queue.shift_ns = earliest;
+    queue.shift_ns = std::max(earliest, std::min(queue.shift_ns, latest));
     const uint64_t start_ns = device.start_ns + queue.shift_ns;
     // Overlap is judged on the device's clock, so that a change of the shift opens no lane.
     Lane& lane = LaneFor(queue, call, thread, device.start_ns);
     lane.free_from_ns = device.end_ns;
-    const std::string_view name = call.role != ClRole::kLaunch ? call.function : call.kernel;
+    const std::string_view name = call.kind != ClCallKind::kLaunch ? call.function : call.kernel;
     events_.Slice(*lane.track, JsonString(name.empty() ? "unknown" : name), start_ns,
                   device.duration_ns(), call.details);
     events_.Arrow(thread, call.time_ns, *lane.track, start_ns);
@@ -72,7 +76,7 @@ class ClTimeline final : public ClView {
   }
 
   TraceEvents events_;
-  std::map<std::tuple<std::string_view, uint32_t, uint64_t>, Queue> queues_;
+  std::map<IdInProcess, Queue> queues_;
 };
 
 }  // namespace

@@ -9,102 +9,13 @@
 namespace pmud {
 namespace {
 
+// What must be added to a time on the samples' clock to get the time on the wall clock.
 uint64_t WallOffset(const pb::Header& header) {
   return header.start_wall_ns() - header.start_time_ns();
 }
 
-// A function is the same in each, wherever its file lay and whatever it was called by.
-void MergeProbes(const std::vector<Recording*>& recordings, MergedHeader& merged) {
-  std::map<std::string_view, const pb::Probe*> by_name;
-  std::map<std::string_view, const pb::Probe*> by_label;
-  for (size_t i = 0; i < recordings.size(); ++i) {
-    merged.parts[i].first_probe = merged.header.probes_size();
-    const auto& probes = recordings[i]->header()->probes();
-    std::map<std::string_view, std::set<std::string_view>> labels;  // by the file's name
-    for (const pb::Probe& probe : probes) labels[BaseName(probe.path())].insert(probe.file());
-    for (const pb::Probe& probe : probes) {
-      const std::string_view name = BaseName(probe.path());
-      const pb::Probe* first =
-          labels[name].size() > 1 ? &probe : by_name.try_emplace(name, &probe).first->second;
-      first = by_label.try_emplace(first->file(), first).first->second;
-      pb::Probe& copy = *merged.header.add_probes() = probe;
-      copy.set_file(first->file());
-      copy.set_path(first->path());
-    }
-  }
-}
-
-// Between hits and within calls, one event counts different things, so only one kind is kept.
-void MergeCounters(const std::vector<Recording*>& recordings, MergedHeader& merged) {
-  auto& names = *merged.header.mutable_counters();
-  std::set<std::string> dropped;
-  for (size_t i = 0; i < recordings.size(); ++i) {
-    const pb::Header& own = *recordings[i]->header();
-    for (const std::string& name : own.counters()) {
-      const auto index = std::find(names.begin(), names.end(), name) - names.begin();
-      const bool is_alike = own.has_returns() == merged.header.has_returns();
-      const bool fits = static_cast<size_t>(index) < kMaxCounters;
-      if (is_alike && fits && index == names.size()) *names.Add() = name;
-      if (!fits) dropped.insert(name);
-      merged.parts[i].counters.push_back(is_alike && fits ? static_cast<int>(index) : -1);
-    }
-  }
-  if (!dropped.empty()) {
-    merged.notices.push_back(fmt::format("left out {}, since a view has at most {} counters.",
-                                         Several({dropped.begin(), dropped.end()}), kMaxCounters));
-  }
-}
-
-// The least of each, so that the probes' share is never overstated.
-void MergeCosts(const std::vector<Recording*>& recordings, MergedHeader& merged) {
-  pb::Returns& costs = *merged.header.mutable_returns() = recordings[0]->header()->returns();
-  for (size_t i = 0; i < recordings.size() && costs.has_trap(); ++i) {
-    const pb::Header& own = *recordings[i]->header();
-    if (!own.returns().has_trap()) return costs.Clear();
-    const bool has_same_counters = std::ranges::equal(own.counters(), merged.header.counters());
-    for (const auto& [cost, other] : {std::pair(costs.mutable_trap(), &own.returns().trap()),
-                                      {costs.mutable_step(), &own.returns().step()}}) {
-      cost->set_ns(std::min(cost->ns(), other->ns()));
-      if (!has_same_counters || cost->counters_size() != other->counters_size())
-        cost->clear_counters();
-      for (int counter = 0; counter < cost->counters_size(); ++counter)
-        cost->set_counters(counter, std::min(cost->counters(counter), other->counters(counter)));
-    }
-  }
-}
-
-void MergeOrigins(const std::vector<Recording*>& recordings, MergedHeader& merged) {
-  const pb::Header& base = *(*std::ranges::min_element(recordings, {}, [](const Recording* own) {
-                              return FirstWallNs(*own->header());
-                            }))->header();
-  pb::Header& header = merged.header;
-  header.set_start_time_ns(FirstTimeNs(base));
-  header.set_start_wall_ns(FirstWallNs(base));
-  std::set<std::string> hosts;
-  std::map<std::pair<std::string, uint64_t>, const Recording*> traces;
-  for (size_t i = 0; i < recordings.size(); ++i) {
-    const pb::Header& own = *recordings[i]->header();
-    const pb::Origin& origin = own.origin();
-    if (origin.boot_id().empty() || origin.boot_id() != base.origin().boot_id())
-      merged.parts[i].shift_ns = WallOffset(own) - WallOffset(base);
-    hosts.insert(origin.host());
-    const auto [same, is_new] =
-        traces.try_emplace({origin.host(), own.start_wall_ns()}, recordings[i]);
-    if (is_new) continue;
-    merged.notices.push_back(
-        fmt::format("{} and {} are of the same trace, so what both hold counts twice.",
-                    same->second->name(), recordings[i]->name()));
-  }
-  merged.has_several_hosts = hosts.size() > 1;
-  header.mutable_origin()->set_host(Several({hosts.begin(), hosts.end()}));
-}
-
-}  // namespace
-
-MergedHeader MergeHeaders(const std::vector<Recording*>& recordings) {
+void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merged) {
   const pb::Header& first = *recordings[0]->header();
-  if (recordings.size() == 1) return {first};
-  MergedHeader merged{.parts = std::vector<MergedHeader::Part>(recordings.size())};
   pb::Header& header = merged.header;
   header.set_subject(first.subject());
   header.set_no_inline(true);
@@ -116,22 +27,158 @@ MergedHeader MergeHeaders(const std::vector<Recording*>& recordings) {
     header.set_no_inline(header.no_inline() && own.no_inline());
     if (own.subject() != first.subject()) header.clear_subject();
     if (!own.has_returns()) without_calls.push_back(recording->name());
-    differ_in_sampling |= SampleEvery(own) != SampleEvery(first);
+    if (SampleEvery(own) != SampleEvery(first)) differ_in_sampling = true;
   }
-  if (without_calls.empty()) header.mutable_returns();
-  if (!without_calls.empty() && without_calls.size() < recordings.size()) {
+  if (without_calls.empty()) {
+    header.mutable_returns();  // Its presence says that the samples are whole calls.
+  } else if (without_calls.size() < recordings.size()) {
     merged.notices.push_back(fmt::format(
         "calls are shown as hits, without durations or counters, because of {}, made without -r.",
         Several(without_calls)));
   }
-  if (differ_in_sampling)
+  if (differ_in_sampling) {
     merged.notices.emplace_back(
         "the recordings differ in --sample, so their shares are not comparable.");
+  }
   header.set_sample_every(differ_in_sampling ? 0 : first.sample_every());
+}
+
+// Views add up the probes that have the same names. A function should be one row wherever its file
+// lay and whatever the user called that file, so each probe takes the label and the path of the
+// first probe that shares its file's base name, or else its label.
+void MergeProbes(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  using FirstProbes = std::map<std::string_view, const pb::Probe*>;
+  FirstProbes by_base_name;
+  FirstProbes by_label;
+  const auto first_with = [](FirstProbes& firsts, std::string_view key, const pb::Probe* probe) {
+    return firsts.try_emplace(key, probe).first->second;
+  };
+  for (size_t i = 0; i < recordings.size(); ++i) {
+    merged.parts[i].first_probe = merged.header.probes_size();
+    const auto& probes = recordings[i]->header()->probes();
+    std::map<std::string_view, std::set<std::string_view>> labels_of_base_name;
+    for (const pb::Probe& probe : probes)
+      labels_of_base_name[BaseName(probe.path())].insert(probe.file());
+    for (const pb::Probe& probe : probes) {
+      const std::string_view base_name = BaseName(probe.path());
+      // One recording may probe two files of one name under different labels. Those stay apart.
+      const bool is_ambiguous = labels_of_base_name[base_name].size() > 1;
+      const pb::Probe* model = is_ambiguous ? &probe : first_with(by_base_name, base_name, &probe);
+      model = first_with(by_label, model->file(), model);
+      pb::Probe& copy = *merged.header.add_probes();
+      copy = probe;
+      copy.set_file(model->file());
+      copy.set_path(model->path());
+    }
+  }
+}
+
+// With -r a counter counts within each call, and without it between hits. The two cannot be mixed,
+// so only the kind that the merged trace has is kept.
+void MergeCounters(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  auto& names = *merged.header.mutable_counters();
+  std::set<std::string> dropped;
+  for (size_t i = 0; i < recordings.size(); ++i) {
+    const pb::Header& own = *recordings[i]->header();
+    const bool is_same_kind = own.has_returns() == merged.header.has_returns();
+    for (const std::string& name : own.counters()) {
+      const auto found = std::find(names.begin(), names.end(), name);
+      const auto index = static_cast<uint32_t>(found - names.begin());
+      std::optional<uint32_t> merged_index;
+      if (index >= kMaxCounters) {
+        dropped.insert(name);
+      } else if (is_same_kind) {
+        if (found == names.end()) *names.Add() = name;
+        merged_index = index;
+      }
+      merged.parts[i].counters.push_back(merged_index);
+    }
+  }
+  if (!dropped.empty()) {
+    merged.notices.push_back(fmt::format("left out {}, since a view has at most {} counters.",
+                                         Several({dropped.begin(), dropped.end()}), kMaxCounters));
+  }
+}
+
+void TakeLesserCost(const pb::Cost& other, bool has_same_counters, pb::Cost& cost) {
+  cost.set_ns(std::min(cost.ns(), other.ns()));
+  if (!has_same_counters || cost.counters_size() != other.counters_size()) cost.clear_counters();
+  for (int i = 0; i < cost.counters_size(); ++i)
+    cost.set_counters(i, std::min(cost.counters(i), other.counters(i)));
+}
+
+// Takes the least of each cost, so that the probes' overhead is never overstated. If one recording
+// lacks the costs, they are unknown.
+void MergeCosts(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  pb::Returns& costs = *merged.header.mutable_returns();
+  costs = recordings[0]->header()->returns();
+  if (!costs.has_trap()) return;
+  for (const Recording* recording : recordings) {
+    const pb::Header& own = *recording->header();
+    if (!own.returns().has_trap()) {
+      costs.Clear();
+      return;
+    }
+    const bool has_same_counters = std::ranges::equal(own.counters(), merged.header.counters());
+    TakeLesserCost(own.returns().trap(), has_same_counters, *costs.mutable_trap());
+    TakeLesserCost(own.returns().step(), has_same_counters, *costs.mutable_step());
+  }
+}
+
+// The merged trace is on the clock of the recording that began first.
+void MergeClocks(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  const auto start_of = [](const Recording* recording) {
+    return FirstWallNs(*recording->header());
+  };
+  const Recording* earliest = std::ranges::min(recordings, {}, start_of);
+  const pb::Header& base = *earliest->header();
+  merged.header.set_start_time_ns(FirstTimeNs(base));
+  merged.header.set_start_wall_ns(FirstWallNs(base));
+  for (size_t i = 0; i < recordings.size(); ++i) {
+    const pb::Header& own = *recordings[i]->header();
+    const std::string& boot_id = own.origin().boot_id();
+    // Recordings of one boot share the samples' clock. Others are lined up by their wall clocks.
+    const bool is_same_boot = !boot_id.empty() && boot_id == base.origin().boot_id();
+    if (!is_same_boot) merged.parts[i].shift_ns = WallOffset(own) - WallOffset(base);
+  }
+}
+
+void MergeHosts(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  std::set<std::string> hosts;
+  for (const Recording* recording : recordings) hosts.insert(recording->header()->origin().host());
+  merged.has_several_hosts = hosts.size() > 1;
+  merged.header.mutable_origin()->set_host(Several({hosts.begin(), hosts.end()}));
+}
+
+// Two recordings are of one trace if they began on one host at one moment, as two windows of a
+// flight recorder did.
+void WarnOfDuplicates(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  std::map<std::string, std::map<uint64_t, const Recording*>> by_host_and_start;
+  for (const Recording* recording : recordings) {
+    const pb::Header& own = *recording->header();
+    const Recording*& first = by_host_and_start[own.origin().host()][own.start_wall_ns()];
+    if (first == nullptr) {
+      first = recording;
+      continue;
+    }
+    merged.notices.push_back(
+        fmt::format("{} and {} are of the same trace, so what both hold counts twice.",
+                    first->name(), recording->name()));
+  }
+}
+
+}  // namespace
+
+MergedHeader MergeHeaders(const std::vector<Recording*>& recordings) {
+  if (recordings.size() == 1) return {*recordings[0]->header()};
+  MergedHeader merged{.parts = std::vector<MergedHeader::Part>(recordings.size())};
+  MergeSettings(recordings, merged);
   MergeProbes(recordings, merged);
   MergeCounters(recordings, merged);
-  if (header.has_returns()) MergeCosts(recordings, merged);
-  MergeOrigins(recordings, merged);
+  if (merged.header.has_returns()) MergeCosts(recordings, merged);
+  MergeClocks(recordings, merged);
+  MergeHosts(recordings, merged);
+  WarnOfDuplicates(recordings, merged);
   return merged;
 }
 

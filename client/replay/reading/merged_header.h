@@ -1,6 +1,9 @@
-// One header for several recordings, and how the samples of each fit into it.
+// Several recordings, perhaps from different machines, can be shown as one trace. But each numbers
+// its own probes and counters, and has its own clock. This makes one header for all of them, and
+// says how to translate the samples of each. player.h then does the translating.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,21 +12,25 @@
 namespace pmud {
 
 struct MergedHeader {
+  // How the samples of one recording fit into the merged trace.
   struct Part {
+    // This is added to its probe numbers.
     uint32_t first_probe = 0;
-    // For each of its counters, the index in the merged header, or -1.
-    std::vector<int> counters;
-    // Added to its times, modulo 2^64, to put them on the earliest recording's clock.
+    // For each of its counters, the index in the merged header. It is unset for one that is left
+    // out.
+    std::vector<std::optional<uint32_t>> counters;
+    // This is added to its times, modulo 2^64, to put them on the earliest recording's clock.
     uint64_t shift_ns = 0;
   };
 
   pb::Header header;
+  // There is one for each recording, or none if there is only one recording.
   std::vector<Part> parts;
   bool has_several_hosts = false;
   std::vector<std::string> notices;
 };
 
-// There is at least one recording, and each has a header.
+// There must be at least one recording, and each must have a header.
 MergedHeader MergeHeaders(const std::vector<Recording*>& recordings);
 
 }  // namespace pmud

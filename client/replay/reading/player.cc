@@ -1,5 +1,7 @@
 #include "client/replay/reading/player.h"
 
+#include <algorithm>
+#include <compare>
 #include <deque>
 #include <queue>
 #include <set>
@@ -7,118 +9,151 @@
 namespace pmud {
 namespace {
 
-using BetweenPackets = std::function<Result<>()>;
+using BeforeRead = std::function<Result<>()>;
 
-Result<> PlayOne(Recording& recording, TraceSink& sink, const BetweenPackets& between_frames) {
+Result<> PlayOne(Recording& recording, TraceSink& sink, const BeforeRead& before_read) {
   do {
-    if (recording.TakeReset()) sink.OnReset();
+    const bool was_reset = recording.TakeReset();
+    if (was_reset) sink.OnReset();
     while (const Sample* sample = recording.Next()) sink.OnSample(*sample);
     for (const std::string& notice : recording.TakeNotices()) sink.OnNotice(notice);
     if (recording.summary()) sink.OnSummary(*recording.summary());
-    PMUD_TRY(between_frames());
+    PMUD_TRY(before_read());
   } while (recording.NextPacket());
   if (!recording.summary()) sink.OnCutShort();
   return Ok{};
 }
 
-// Each recording has ids of its own, so its threads and stacks are copied under new ones.
+// Interleaves the samples of several recordings by time. Each recording has its own ids for threads
+// and stacks, so those are copied under new ids.
 class Merger {
  public:
   Merger(const std::vector<Recording*>& recordings, const MergedHeader& merged, TraceSink& sink,
-         const BetweenPackets& between_frames)
-      : merged_(merged), sink_(sink), between_frames_(between_frames) {
+         const BeforeRead& before_read)
+      : merged_(merged), sink_(sink), before_read_(before_read) {
     for (size_t i = 0; i < recordings.size(); ++i)
       inputs_.push_back({*recordings[i], merged.parts[i]});
   }
 
   Result<> Run() {
-    for (size_t i = 0; i < inputs_.size(); ++i) PMUD_TRY(Advance(i));
+    for (size_t i = 0; i < inputs_.size(); ++i) PMUD_TRY(QueueNextSample(i));
     while (!queue_.empty()) {
-      const size_t index = queue_.top().second;
+      const size_t index = queue_.top().input;
       queue_.pop();
       Deliver(inputs_[index]);
-      PMUD_TRY(Advance(index));
+      PMUD_TRY(QueueNextSample(index));
     }
     End();
     return Ok{};
   }
 
  private:
+  // The copies are all dropped once they take about this many machine words.
   static constexpr size_t kMaxCopiedWords = size_t{1} << 20;
+  // The rough size of a copy, apart from a stack's frames.
   static constexpr size_t kWordsPerCopy = 16;
 
   struct Input {
     Recording& recording;
     const MergedHeader::Part& part;
     const Sample* next = nullptr;
-    std::vector<const Thread*> threads;  // by their own ids
+    // The copies, by the recording's own ids. Null stands for one that has not been copied yet.
+    std::vector<const Thread*> threads;
     std::vector<const Stack*> stacks;
   };
 
-  Result<> Advance(size_t index) {
+  struct QueuedSample {
+    uint64_t end_ns;
+    size_t input;
+
+    auto operator<=>(const QueuedSample&) const = default;
+  };
+
+  // Queues nothing at the end of the recording.
+  Result<> QueueNextSample(size_t index) {
     Input& input = inputs_[index];
-    while ((input.next = input.recording.Next()) == nullptr) {
-      for (const std::string& notice : input.recording.TakeNotices()) {
-        if (told_.insert(notice).second) sink_.OnNotice(input.recording.name() + ": " + notice);
-      }
-      PMUD_TRY(between_frames_());
-      if (!input.recording.NextPacket()) return Ok{};
-      if (input.recording.TakeReset()) Forget(input);
+    for (;;) {
+      input.next = input.recording.Next();
+      if (input.next != nullptr) break;
+      PassOnNewNotices(input.recording);
+      PMUD_TRY(before_read_());
+      const bool has_packet = input.recording.NextPacket();
+      if (!has_packet) return Ok{};
+      const bool was_reset = input.recording.TakeReset();
+      if (was_reset) ForgetIds(input);
     }
-    queue_.emplace(input.next->end_ns() + input.part.shift_ns, index);
+    queue_.push({input.next->end_ns() + input.part.shift_ns, index});
     return Ok{};
   }
 
-  static void Forget(Input& input) {
+  void PassOnNewNotices(Recording& recording) {
+    for (const std::string& notice : recording.TakeNotices()) {
+      const bool is_new = seen_notices_.insert(notice).second;
+      if (is_new) sink_.OnNotice(recording.name() + ": " + notice);
+    }
+  }
+
+  static void ForgetIds(Input& input) {
     input.threads.clear();
     input.stacks.clear();
   }
 
-  template <typename T>
-  T* CopyIfNew(const T& own, std::vector<const T*>& known, std::deque<T>& copies) {
-    if (own.id >= known.size()) known.resize(own.id + 1);
-    if (known[own.id] != nullptr) return nullptr;
-    T& copy = copies.emplace_back(own);
-    copy.id = copies.size();
-    known[own.id] = &copy;
+  void DropCopies() {
+    sink_.OnReset();
+    for (Input& input : inputs_) ForgetIds(input);
+    threads_.clear();
+    stacks_.clear();
+    copied_words_ = 0;
+  }
+
+  const Thread* CopyOf(const Thread& own, Input& input) {
+    if (own.id >= input.threads.size()) input.threads.resize(own.id + 1);
+    if (input.threads[own.id] != nullptr) return input.threads[own.id];
+    Thread& copy = threads_.emplace_back(own);
+    copy.id = threads_.size();
+    if (merged_.has_several_hosts) copy.host = input.recording.header()->origin().host();
     copied_words_ += kWordsPerCopy;
+    input.threads[own.id] = &copy;
     return &copy;
   }
 
+  const Stack* CopyOf(const Stack& own, Input& input) {
+    if (own.id >= input.stacks.size()) input.stacks.resize(own.id + 1);
+    if (input.stacks[own.id] != nullptr) return input.stacks[own.id];
+    Stack& copy = stacks_.emplace_back(own);
+    copy.id = stacks_.size();
+    copied_words_ += kWordsPerCopy + copy.frames.size();
+    input.stacks[own.id] = &copy;
+    return &copy;
+  }
+
+  // Translates the input's next sample into the terms of the merged header, and passes it on.
   void Deliver(Input& input) {
-    if (copied_words_ > kMaxCopiedWords) {
-      sink_.OnReset();
-      for (Input& each : inputs_) Forget(each);
-      threads_.clear();
-      stacks_.clear();
-      copied_words_ = 0;
-    }
+    if (copied_words_ > kMaxCopiedWords) DropCopies();
+    const MergedHeader::Part& part = input.part;
     const Sample& own = *input.next;
     Sample sample = own;
-    sample.time_ns += input.part.shift_ns;
-    sample.probe += input.part.first_probe;
-    if (sample.call.tail_caller) *sample.call.tail_caller += input.part.first_probe;
+    sample.time_ns += part.shift_ns;
+    sample.probe += part.first_probe;
+    if (sample.call.tail_caller) *sample.call.tail_caller += part.first_probe;
     if (!merged_.header.has_returns()) sample.call = {};
     sample.counters = {};
-    for (size_t i = 0; i < input.part.counters.size(); ++i) {
-      if (input.part.counters[i] >= 0) sample.counters[input.part.counters[i]] = own.counters[i];
+    for (size_t i = 0; i < part.counters.size(); ++i) {
+      if (part.counters[i]) sample.counters[*part.counters[i]] = own.counters[i];
     }
-    Thread* thread = CopyIfNew(*own.thread, input.threads, threads_);
-    if (thread != nullptr && merged_.has_several_hosts)
-      thread->host = input.recording.header()->origin().host();
-    sample.thread = input.threads[own.thread->id];
-    if (own.stack != nullptr) {
-      if (const Stack* copy = CopyIfNew(*own.stack, input.stacks, stacks_))
-        copied_words_ += copy->frames.size();
-    }
-    sample.stack = own.stack != nullptr ? input.stacks[own.stack->id] : &no_stack_;
+    sample.thread = CopyOf(*own.thread, input);
+    sample.stack = own.stack != nullptr ? CopyOf(*own.stack, input) : &no_stack_;
     sink_.OnSample(sample);
   }
 
+  // The summaries add up. If one is missing, so is the total.
   void End() {
     pb::Summary all;
     for (const Input& input : inputs_) {
-      if (!input.recording.summary()) return sink_.OnCutShort();
+      if (!input.recording.summary()) {
+        sink_.OnCutShort();
+        return;
+      }
       const pb::Summary& own = *input.recording.summary();
       all.set_hits(all.hits() + own.hits());
       all.set_samples(all.samples() + own.samples());
@@ -136,25 +171,26 @@ class Merger {
 
   const MergedHeader& merged_;
   TraceSink& sink_;
-  const BetweenPackets& between_frames_;
+  const BeforeRead& before_read_;
   std::vector<Input> inputs_;
-  using Turn = std::pair<uint64_t, size_t>;
-  std::priority_queue<Turn, std::vector<Turn>, std::greater<>> queue_;
+  // The next sample of each input, with the earliest on top.
+  std::priority_queue<QueuedSample, std::vector<QueuedSample>, std::greater<>> queue_;
   std::deque<Thread> threads_;
   std::deque<Stack> stacks_;
+  // It stands in for the stacks of a recording that has none.
   const Stack no_stack_{.end = pb::STACK_END_MAX_STACK};
   size_t copied_words_ = 0;
-  std::set<std::string> told_;
+  std::set<std::string> seen_notices_;
 };
 
 }  // namespace
 
 Result<> Play(const std::vector<Recording*>& recordings, const MergedHeader& merged,
-              TraceSink& sink, const BetweenPackets& between_frames) {
+              TraceSink& sink, const BeforeRead& before_read) {
   sink.OnHeader(merged.header);
   for (const std::string& notice : merged.notices) sink.OnNotice(notice);
-  if (recordings.size() == 1) return PlayOne(*recordings[0], sink, between_frames);
-  return Merger(recordings, merged, sink, between_frames).Run();
+  if (recordings.size() == 1) return PlayOne(*recordings[0], sink, before_read);
+  return Merger(recordings, merged, sink, before_read).Run();
 }
 
 }  // namespace pmud

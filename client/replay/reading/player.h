@@ -1,4 +1,7 @@
-// Plays one or more recordings to a sink as one trace, in the order of time.
+// Plays one or more recordings to a sink as one trace, in the order of time. The sink gets the same
+// calls as from a live trace.
+//
+//   PMUD_TRY(Play(recordings, MergeHeaders(recordings), view, [&] { return output.Flush(); }));
 #pragma once
 
 #include <functional>
@@ -8,8 +11,9 @@
 
 namespace pmud {
 
-// `between_frames` is called before each read, which may wait. Its failure ends the play.
+// `before_read` is called between packets, since reading the next may wait for a pipe. If it fails,
+// the play ends with that failure.
 Result<> Play(const std::vector<Recording*>& recordings, const MergedHeader& merged,
-              TraceSink& sink, const std::function<Result<>()>& between_frames);
+              TraceSink& sink, const std::function<Result<>()>& before_read);
 
 }  // namespace pmud

@@ -13,7 +13,7 @@ Recording::Recording(std::string name, Fd file, uint64_t bytes)
       file_(std::move(file)),
       bytes_(bytes),
       scanner_(file_.get()),
-      end_finder_(scanner_),
+      lookahead_(scanner_),
       decoder_(*this) {}
 
 Result<std::unique_ptr<Recording>> Recording::Open(const std::string& path) {
@@ -24,26 +24,31 @@ Result<std::unique_ptr<Recording>> Recording::Open(const std::string& path) {
     return Fail("cannot open {}: {}. Check the path.", path, ErrnoText(errno));
   if (isatty(file.get()) == 1)
     return Fail("a terminal is no recording. Pipe one in, or name a file.");
-  std::unique_ptr<Recording> self(new Recording(is_stdin ? "standard input" : path, std::move(file),
-                                                S_ISREG(status.st_mode) ? status.st_size : 0));
+  const std::string name = is_stdin ? "standard input" : path;
+  const uint64_t bytes = S_ISREG(status.st_mode) ? status.st_size : 0;
+  std::unique_ptr<Recording> self(new Recording(name, std::move(file), bytes));
   PMUD_ASSIGN(self->version_, self->scanner_.ReadPreamble().Context(self->name_));
-  while (!self->header_ && self->NextPacket()) continue;
+  while (!self->header_ && !self->has_ended_) self->NextPacket();
   return self;
 }
 
 const Sample* Recording::Next() {
-  const Sample* sample = is_loaded_ ? decoder_.Next() : nullptr;
-  if (sample == nullptr || sample->call.ending != pb::ENDING_PENDING || sample->call.age_ns)
-    return sample;
-  const std::optional<uint64_t> end_ns = end_finder_.pending_until_ns();
+  if (!is_loaded_) return nullptr;
+  const Sample* sample = decoder_.Next();
+  if (sample == nullptr) return nullptr;
+  const bool lacks_age = sample->call.ending == pb::ENDING_PENDING && !sample->call.age_ns;
+  if (!lacks_age) return sample;
+  const std::optional<uint64_t> end_ns = lookahead_.pending_until_ns();
   if (!end_ns || *end_ns < sample->time_ns) return sample;
-  aged_ = *sample;
-  aged_.call.age_ns = *end_ns - sample->time_ns;
-  return &aged_;
+  sample_with_age_ = *sample;
+  sample_with_age_.call.age_ns = *end_ns - sample->time_ns;
+  return &sample_with_age_;
 }
 
 void Recording::FinishPacket() {
-  if (std::exchange(is_loaded_, false)) decoder_.FinishPacket();
+  if (!is_loaded_) return;
+  is_loaded_ = false;
+  decoder_.FinishPacket();
 }
 
 std::vector<std::string> Recording::TakeNotices() {
@@ -54,54 +59,76 @@ std::vector<std::string> Recording::TakeNotices() {
 bool Recording::NextPacket() {
   FinishPacket();
   if (has_ended_) return false;
-  PacketScanner::Found found = end_finder_.NextPacket();
-  std::optional<PacketScanner::Damage> damage = found.damage;
-  const auto note = [&](const char* cause) {
-    damage = damage.value_or(PacketScanner::Damage{found.offset, cause});
-  };
-  // One that stands twice, or that was left on the disk by an earlier file.
-  while (!found.frame.empty() && !summary_ && SequenceOf(found.frame) < decoder_.next_sequence()) {
-    note("a frame is out of order");
-    found = end_finder_.NextPacket();
-  }
-  if (summary_ && (damage || !found.frame.empty())) {
-    damage = {damage ? damage->offset : found.offset,
-              "more follows its end, as if two recordings were joined"};
-  }
-  if (summary_ || found.frame.empty()) {
-    if (!summary_) note("it ends before the trace does");
-    if (damage) NoteDamage(*damage, std::nullopt);
+  PacketScanner::Found found = FindPacketInOrder();
+  if (summary_ || found.packet.empty()) {
+    NoteEndOfFile(found);
     has_ended_ = true;
     return false;
   }
-
-  if (SequenceOf(found.frame) != decoder_.next_sequence()) {
-    note("a frame is missing");
-    decoder_.SkipTo(SequenceOf(found.frame));
+  const Result<> loaded = Load(found);
+  if (!loaded.ok()) {
+    // Its checksum was right, so this is no accident, and the rest is not worth trying.
+    NoteDamage({found.offset, loaded.error().message}, std::nullopt);
+    has_ended_ = true;
+    return false;
   }
-  if (damage) NoteDamage(*damage, found.offset);
-  // Accidents do not keep a checksum right, so the rest is not worth trying.
-  const Result<> loaded = decoder_.Load(found.frame);
-  if (!loaded.ok()) NoteDamage({found.offset, loaded.error().message}, std::nullopt);
-  if (loaded.ok()) end_finder_.Consider(decoder_.batch());
-  has_ended_ = !loaded.ok();
-  return is_loaded_ = loaded.ok();
+  is_loaded_ = true;
+  return true;
 }
 
-void Recording::NoteDamage(const PacketScanner::Damage& damage, std::optional<uint64_t> resumed) {
-  constexpr size_t kMaxNamed = 10;
-  if (++damaged_places_ > kMaxNamed) return;
-  damage_.push_back(fmt::format("{} is damaged at byte {}: {}. {}", name_, damage.offset,
-                                damage.cause,
-                                resumed ? fmt::format("It goes on at byte {}.", *resumed)
-                                        : "All that is intact before it was read."));
+// Skips each packet that stands twice, or that an earlier file left on the disk. The result has the
+// first damage that was met on the way.
+PacketScanner::Found Recording::FindPacketInOrder() {
+  PacketScanner::Found found = lookahead_.NextPacket();
+  std::optional<PacketScanner::Damage> first_damage = found.damage;
+  while (!found.packet.empty() && !summary_ &&
+         SequenceOf(found.packet) < decoder_.next_sequence()) {
+    if (!first_damage) first_damage = {found.offset, "a frame is out of order"};
+    found = lookahead_.NextPacket();
+  }
+  found.damage = std::move(first_damage);
+  return found;
+}
+
+// A whole file ends right after its summary. `found` is what came in place of a further packet.
+void Recording::NoteEndOfFile(const PacketScanner::Found& found) {
+  if (!summary_) {
+    const PacketScanner::Damage cut_short{found.offset, "it ends before the trace does"};
+    NoteDamage(found.damage.value_or(cut_short), std::nullopt);
+  } else if (found.damage || !found.packet.empty()) {
+    const uint64_t offset = found.damage ? found.damage->offset : found.offset;
+    NoteDamage({offset, "more follows its end, as if two recordings were joined"}, std::nullopt);
+  }
+}
+
+Result<> Recording::Load(PacketScanner::Found& found) {
+  const uint32_t sequence = SequenceOf(found.packet);
+  if (sequence != decoder_.next_sequence()) {
+    if (!found.damage) found.damage = {found.offset, "a frame is missing"};
+    decoder_.SkipTo(sequence);
+  }
+  if (found.damage) NoteDamage(*found.damage, found.offset);
+  PMUD_TRY(decoder_.Load(found.packet));
+  lookahead_.Consider(decoder_.batch());
+  return Ok{};
+}
+
+void Recording::NoteDamage(const PacketScanner::Damage& damage,
+                           std::optional<uint64_t> resumed_at) {
+  constexpr size_t kMaxLines = 10;
+  ++damage_count_;
+  if (damage_count_ > kMaxLines) return;
+  const std::string outcome = resumed_at ? fmt::format("It goes on at byte {}.", *resumed_at)
+                                         : "All that is intact before it was read.";
+  damage_lines_.push_back(
+      fmt::format("{} is damaged at byte {}: {}. {}", name_, damage.offset, damage.cause, outcome));
 }
 
 std::vector<std::string> Recording::DamageReport() const {
-  std::vector<std::string> lines = damage_;
-  if (damaged_places_ > damage_.size())
+  std::vector<std::string> lines = damage_lines_;
+  if (damage_count_ > damage_lines_.size())
     lines.push_back(
-        fmt::format("{} is damaged in {} in all.", name_, Counted(damaged_places_, "place")));
+        fmt::format("{} is damaged in {} in all.", name_, Counted(damage_count_, "place")));
   if (!header_)
     lines.push_back(fmt::format("{} has no intact header, so nothing of it can be shown.", name_));
   return lines;

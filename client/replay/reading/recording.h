@@ -1,4 +1,5 @@
-// A recording that is being read. It gives all that is intact, and remembers what was not.
+// Reads one recording. A file may have been cut short by a crash, or damaged on the disk, so this
+// yields every packet that is intact, and remembers what was not for a report at the end.
 //
 //   PMUD_ASSIGN(auto recording, Recording::Open(path));
 //   do {
@@ -9,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client/replay/reading/summary_lookahead.h"
@@ -20,31 +22,32 @@ namespace pmud {
 
 class Recording final : private TraceSink {
  public:
-  // "-" is standard input. Reads up to the header, and fails only for what is no recording.
+  // "-" means standard input. This reads up to the header. It fails only if the file cannot be
+  // opened or is no recording at all.
   static Result<std::unique_ptr<Recording>> Open(const std::string& path);
 
   const std::string& name() const { return name_; }
-  // Each is unset if damage took it, and the summary until the end.
+  // Each is unset if it was lost to damage. The summary is also unset until the end has been read.
   const std::optional<FormatVersion>& version() const { return version_; }
   const std::optional<pb::Header>& header() const { return header_; }
   const std::optional<pb::Summary>& summary() const { return summary_; }
 
-  // Null at the end of a frame.
+  // Returns the next sample of the current packet, or null after its last.
   const Sample* Next();
-  // Returns false at the end. It may wait for a pipe.
+  // Loads the next intact packet, and returns false if there is none. It may wait for a pipe.
   bool NextPacket();
-  // Those of the frame, once its samples have been taken.
+  // Returns the current packet's notices. Call it after taking the packet's samples.
   std::vector<std::string> TakeNotices();
-  // Whether ids have begun again since this was last asked.
+  // Whether the ids of threads and stacks have begun again since this was last called.
   bool TakeReset() { return std::exchange(was_reset_, false); }
 
   uint64_t bytes_read() const { return scanner_.offset(); }
-  // 0 for a pipe.
+  // The file's size, or 0 for a pipe.
   uint64_t bytes() const { return bytes_; }
 
-  // A sentence for each damaged place, up to a limit.
+  // Returns a sentence for each damaged part, up to a limit.
   std::vector<std::string> DamageReport() const;
-  bool is_damaged() const { return damaged_places_ > 0; }
+  bool is_damaged() const { return damage_count_ > 0; }
 
  private:
   Recording(std::string name, Fd file, uint64_t bytes);
@@ -56,21 +59,26 @@ class Recording final : private TraceSink {
   void OnReset() override { was_reset_ = true; }
 
   void FinishPacket();
-  void NoteDamage(const PacketScanner::Damage& damage, std::optional<uint64_t> resumed);
+  PacketScanner::Found FindPacketInOrder();
+  void NoteEndOfFile(const PacketScanner::Found& found);
+  Result<> Load(PacketScanner::Found& found);
+  // `resumed_at` is the offset at which reading went on, if it did.
+  void NoteDamage(const PacketScanner::Damage& damage, std::optional<uint64_t> resumed_at);
 
   std::string name_;
   Fd file_;
   uint64_t bytes_;
   PacketScanner scanner_;
-  EndFinder end_finder_;
+  SummaryLookahead lookahead_;
   TraceDecoder decoder_;
   std::optional<FormatVersion> version_;
   std::optional<pb::Header> header_;
   std::optional<pb::Summary> summary_;
-  Sample aged_;  // a pending call that was recorded without its age
+  // A copy of a pending call that was recorded without its age, with the age filled in.
+  Sample sample_with_age_;
   std::vector<std::string> notices_;
-  std::vector<std::string> damage_;
-  uint64_t damaged_places_ = 0;
+  std::vector<std::string> damage_lines_;
+  uint64_t damage_count_ = 0;
   bool is_loaded_ = false;
   bool was_reset_ = false;
   bool has_ended_ = false;

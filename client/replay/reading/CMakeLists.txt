@@ -1,0 +1,2 @@
+pmud_module(
+  USES common common/os trace)

@@ -1,0 +1,53 @@
+// The files that the client has opened for a SPEC, and how a request to the daemon names them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "client/connection/daemon_link.h"
+#include "common/os/fd.h"
+#include "proto/control.pb.h"
+
+namespace pmud {
+
+// Copies share their descriptors, so two are the same file exactly if their `fd`s are equal.
+struct FoundFile {
+  std::shared_ptr<Fd> fd;
+  std::string path;
+  // The process through which it was found, or 0 if it was opened by our own path.
+  pid_t found_through = 0;
+  // Those that debuginfod has fetched for it.
+  std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
+};
+
+// A SPEC, which is FILE:WHERE, with its FILE opened.
+struct FoundSpec {
+  // FILE as the user wrote it.
+  std::string label;
+  std::string where;
+  // There are several if the targets use different copies.
+  std::vector<FoundFile> files;
+  bool has_where = true;
+};
+
+// A SPEC to probe, with what to capture there.
+struct PlannedSpec {
+  FoundSpec found;
+  // All but the label, the files and the WHERE, which PassSpec fills in.
+  pb::Spec settings;
+};
+
+// Each passes the descriptors with the daemon's next request, and returns the message that names
+// them.
+pb::File PassFile(DaemonLink& daemon, const FoundFile& file);
+pb::Spec PassSpec(DaemonLink& daemon, const FoundSpec& spec);
+
+// The client parses no ELF, so it asks the daemon for a file's run path, and for the build id of
+// any debug file that it lacks. Returns one answer for each file. `socket` is as for DaemonLink.
+Result<std::vector<pb::InspectedFile>> InspectFiles(const std::vector<FoundFile>& files,
+                                                    const std::string& socket);
+
+}  // namespace pmud
