@@ -30,7 +30,6 @@
 #include "symbolizer/sites/exit_finder.h"
 #include "symbolizer/sites/site_planner.h"
 #include "symbolizer/usdt/markers.h"
-#include "symbolizer/values/locations/site.h"
 
 namespace pmud {
 

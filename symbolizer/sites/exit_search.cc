@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "abi/ops.h"
 #include "symbolizer/names/source_name.h"
 
 namespace pmud {
