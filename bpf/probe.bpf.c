@@ -23,7 +23,7 @@
  *
  *	note_namespace	threads/targets.h	records the daemon's pid namespace
  *	start_slice	threads/counters.h	takes the first counter readings of a CPU
- *	stamp_file	stacks/file_version.h	computes the version of a file
+ *	read_version	stacks/file_version.h	computes the version of a file
  *	end_call	calls/calls.h		reports a call that no exit will end
  *
  * Read session.h first. It has the state that all of them share, and explains the kernel's limits

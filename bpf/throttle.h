@@ -42,7 +42,7 @@ static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
 	if (earlier_hits < config.max_rate)
 		return true;
 	throttle->ran_away = 1;
-	atomic_add(state.runaways, 1);
+	atomic_add(state.silenced_probes, 1);
 	return false;
 }
 

@@ -121,7 +121,7 @@ struct pmud_call_state {
 	__u64 probe_cost_at_entry;
 	/* When its thread exits, these get the time and, if it is clear, an enum pmud_ended. */
 	__u64 exit_ns;
-	__u8 fate;
+	__u8 end_reason;
 	/* How many chunks of its strings and buffers are waiting for its end. */
 	__u32 held_value_chunks;
 	/* The thread's tail caller when this call began. It is put back when the call ends. */
@@ -160,8 +160,8 @@ static inline int pmud_frame_is_gone(const struct pmud_call_state *call, __u64 w
 /* Returns the enum pmud_ended of a call whose frame is gone, though none of its exits was hit. */
 static inline __u8 pmud_unseen_end(const struct pmud_call_state *call)
 {
-	if (call->fate)
-		return call->fate;
+	if (call->end_reason)
+		return call->end_reason;
 	return call->jumped == PMUD_JUMPED_TO_UNKNOWN ? PMUD_ENDED_TAIL_CALL : PMUD_ENDED_UNWOUND;
 }
 

@@ -75,7 +75,7 @@ struct pmud_state {
 	/* The programs write the rest. First comes the daemon's pid namespace, and its depth. */
 	__u64 pid_namespace;
 	__u64 pid_level;
-	/* The results of the program stamp_file. */
+	/* The results of the program read_version. */
 	__u64 file_version;
 	__u64 file_inode;
 
@@ -85,7 +85,7 @@ struct pmud_state {
 	__u64 privileged_execs;	  /* those that ended the tracing of a target */
 	__u64 trap_deaths;	  /* targets that SIGTRAP killed */
 	__u64 last_lost_slice_ns; /* when a thread last found the table of counts full */
-	__u64 runaways;		  /* how many probes --max-rate has silenced */
+	__u64 silenced_probes;	  /* how many probes --max-rate has silenced */
 	__u64 serials;		  /* how many blocks of serial numbers threads have taken */
 
 	__u64 near_calls; /* how many entries that map has */

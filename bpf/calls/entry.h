@@ -27,7 +27,7 @@ static __noinline bool is_still_in_progress(struct thread *thread, const struct 
 {
 	__u64 return_address;
 
-	if (call->fate)
+	if (call->end_reason)
 		return false;
 	/* Markers nest. */
 	if (site->marker_pair)
@@ -131,7 +131,7 @@ static __always_inline void start_call(struct thread *thread, const struct pmud_
 		own->return_address = read_return_address(thread, frame_at_entry(thread, site));
 	own->probe_cost_at_entry = thread->probe_cost;
 	own->exit_ns = 0;
-	own->fate = 0;
+	own->end_reason = 0;
 	own->jumped = PMUD_JUMPED_NOWHERE;
 	/* A function that runs on into the next one gets there without a jump that we could see. */
 	own->jump_target = site->falls_through * PMUD_ANY_DESTINATION;

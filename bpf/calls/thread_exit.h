@@ -94,9 +94,9 @@ static __always_inline void mark_native_call(struct exiting **ref, struct pmud_c
 	call->exit_ns = exiting->now_ns;
 	is_popped = is_on_own_stack && frame < exiting->sp;
 	if (is_popped || return_address_is_gone(ref, call, frame))
-		call->fate = pmud_unseen_end(call);
+		call->end_reason = pmud_unseen_end(call);
 	else
-		call->fate = PMUD_ENDED_EXIT;
+		call->end_reason = PMUD_ENDED_EXIT;
 }
 
 /*
@@ -116,7 +116,7 @@ static __always_inline void mark_go_call(struct exiting **ref, struct pmud_call_
 	is_popped = exiting->has_memory && key->owner == exiting->goroutine &&
 		    frame < exiting->sp && exiting->sp - frame < key->place;
 	if (is_popped || return_address_is_gone(ref, call, frame))
-		call->fate = pmud_unseen_end(call);
+		call->end_reason = pmud_unseen_end(call);
 }
 
 static long mark_call(void *map, struct pmud_call_key *key, struct pmud_call *call,
@@ -124,12 +124,12 @@ static long mark_call(void *map, struct pmud_call_key *key, struct pmud_call *ca
 {
 	struct exiting *exiting = *ref;
 
-	if (key->pid != exiting->pid || !call->state.serial || call->state.fate)
+	if (key->pid != exiting->pid || !call->state.serial || call->state.end_reason)
 		return LOOP_CONTINUE;
 	/* After an exec the old stack is gone, and a marker has no frame to check. */
 	if (exiting->is_exec || (key->kind == PMUD_FRAME_MARKER && call->hit.tid == exiting->tid)) {
 		call->state.exit_ns = exiting->now_ns;
-		call->state.fate = PMUD_ENDED_EXIT;
+		call->state.end_reason = PMUD_ENDED_EXIT;
 	} else if (key->kind == PMUD_FRAME_NATIVE && call->hit.tid == exiting->tid) {
 		mark_native_call(ref, &call->state, key->place);
 	} else if (key->kind == PMUD_FRAME_GO && exiting->ends_process) {

@@ -66,7 +66,7 @@ static long store_file_identity(struct task_struct *task, struct vm_area_struct 
  * describes another inode.
  */
 SEC("raw_tp")
-int stamp_file(struct bpf_raw_tracepoint_args *ctx)
+int read_version(struct bpf_raw_tracepoint_args *ctx)
 {
 	return bpf_find_vma(bpf_get_current_task_btf(), ctx->args[0], store_file_identity, NULL, 0);
 }

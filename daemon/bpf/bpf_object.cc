@@ -129,7 +129,7 @@ void ChooseHooks(const Instrumentation& plan, bool reviews_calls, const probe_bp
   const auto& programs = skeleton.progs;
   const bool has_kprobes = access("/sys/bus/event_source/devices/kprobe", F_OK) == 0;
   bpf_program__set_autoload(programs.note_namespace, true);
-  bpf_program__set_autoload(programs.stamp_file, true);
+  bpf_program__set_autoload(programs.read_version, true);
   bpf_program__set_autoload(programs.on_exit, true);
   bpf_program__set_autoload(programs.on_fork, !plan.traces_everyone());
   bpf_program__set_autoload(programs.on_exec, !plan.traces_everyone());
@@ -140,7 +140,7 @@ void ChooseHooks(const Instrumentation& plan, bool reviews_calls, const probe_bp
 
   // The daemon runs the first three itself, and goes on without the last if it cannot be attached.
   bpf_program__set_autoattach(programs.note_namespace, false);
-  bpf_program__set_autoattach(programs.stamp_file, false);
+  bpf_program__set_autoattach(programs.read_version, false);
   bpf_program__set_autoattach(programs.start_slice, false);
   bpf_program__set_autoattach(programs.before_exit, false);
 }

@@ -153,13 +153,13 @@ TEST_F(Members, NoProbePassesToAReusedPid) {
   Tracer tracer(AnnProbes(staying, {"-p", leaving.pid_text()}));
   leaving.Do("f 1");
   leaving.Finish();
-  std::optional<Puppet> heir;
+  std::optional<Puppet> successor;
   ASSERT_TRUE(Eventually([&] {
     WriteWhole("/proc/sys/kernel/ns_last_pid", std::to_string(pid - 1));
-    return heir.emplace(Words{Path("puppet")}).pid() == pid;
+    return successor.emplace(Words{Path("puppet")}).pid() == pid;
   }));
-  heir->Do("f 10");
-  EXPECT_FALSE(heir->IsProbed());
+  successor->Do("f 10");
+  EXPECT_FALSE(successor->IsProbed());
   EXPECT_EQ(tracer.Stop().summary.at("hits"), 1);
 }
 

@@ -180,7 +180,7 @@ std::vector<std::vector<JsonFrame>> StacksOf(const Trace& trace) {
 }
 
 TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
-  // The shell runs it twice, so that the kernel has been taught by the second time.
+  // The shell runs it twice, so that its unwind rules are uploaded by the second time.
   const Words arguments =
       Words{"probe", "libc:malloc", "--follow", "--", "sh", "-c", R"("$@"; read -r go; exec "$@")",
             "sh"} +

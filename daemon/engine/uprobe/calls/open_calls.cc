@@ -77,8 +77,8 @@ std::optional<BlockedThread> ReadBlockedThread(const pmud_hit& entry) {
 }
 
 // On a processor with a link register, the return address has no fixed place. A call that is under
-// way has saved it somewhere below its frame address, or has it in a signal frame. It may be only in
-// the register if the thread is in the function itself, or in one that it jumped to.
+// way has saved it somewhere below its frame address, or has it in a signal frame. It may be only
+// in the register if the thread is in the function itself, or in one that it jumped to.
 bool IsFrameGoneWithLinkRegister(const pmud_call_key& key, const pmud_call& call) {
   constexpr uint64_t kMaxFunctionBytes = 1 << 20;
   constexpr uint64_t kSignalHandlerBytes = 64 << 10;
@@ -94,7 +94,8 @@ bool IsFrameGoneWithLinkRegister(const pmud_call_key& key, const pmud_call& call
     if (MayHoldReturnAddress(call, thread->sp, frame_address)) return false;
   } else {
     // The thread may be on another stack, such as a fiber's or a signal handler's.
-    if (MayHoldReturnAddress(call, frame_address - PMUD_MAX_COPY_BYTES, frame_address)) return false;
+    if (MayHoldReturnAddress(call, frame_address - PMUD_MAX_COPY_BYTES, frame_address))
+      return false;
     if (MayHoldReturnAddress(call, thread->sp, thread->sp + kSignalHandlerBytes)) return false;
   }
   // The search proves nothing if the thread has run in the meantime.
@@ -126,7 +127,8 @@ bool IsFrameGone(const pmud_call_key& key, const pmud_call& call) {
 
 class CallReview {
  public:
-  CallReview(const BpfThreadMonitor& threads, bool is_last) : threads_(threads), is_last_(is_last) {}
+  CallReview(const BpfThreadMonitor& threads, bool is_last)
+      : threads_(threads), is_last_(is_last) {}
 
   CallEntry Visit(const pmud_call_key& key, const pmud_call& call) {
     const bool is_process_gone = IsProcessGone(static_cast<pid_t>(key.pid));
@@ -155,15 +157,17 @@ class CallReview {
   bool IsProcessGone(pid_t pid) {
     const auto known = is_gone_.find(pid);
     if (known != is_gone_.end()) return known->second;
-    // If a member's process is no longer theirs to trace, it has called exec, which ended its calls.
+    // If a member's process is no longer theirs to trace, it has called exec, which ended its
+    // calls.
     const bool is_confined = threads_.object().config().is_confined != 0;
-    const bool is_gone = HasExited(pid) || (is_confined && threads_.RoleOf(pid) != PMUD_ROLE_TARGET);
+    const bool is_gone =
+        HasExited(pid) || (is_confined && threads_.RoleOf(pid) != PMUD_ROLE_TARGET);
     is_gone_[pid] = is_gone;
     return is_gone;
   }
 
   uint64_t EndingOf(const pmud_call_key& key, const pmud_call& call, bool is_process_gone) const {
-    const bool was_ended_by_thread_exit = call.state.fate != 0;
+    const bool was_ended_by_thread_exit = call.state.end_reason != 0;
     if (was_ended_by_thread_exit) return pmud_unseen_end(&call.state);
     if (is_process_gone) return PMUD_ENDED_EXIT;
     const bool is_old_enough = call.hit.time_ns + kMinAgeNs < began_ns_;

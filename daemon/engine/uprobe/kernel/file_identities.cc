@@ -22,7 +22,7 @@ Result<FileIdentity> FileIdentities::Identify(int file) const {
     // Mapping the page anew does wait for that lock, however long the other thread holds it.
     PMUD_ASSIGN(const MemoryMap<char> page, MapDescriptor<char>(file, 1, PROT_READ, MAP_PRIVATE));
     const auto address = reinterpret_cast<uintptr_t>(page.get());
-    PMUD_ASSIGN(const uint32_t status, RunProgram(object_.skeleton().progs.stamp_file, address));
+    PMUD_ASSIGN(const uint32_t status, RunProgram(object_.skeleton().progs.read_version, address));
     if (status == 0) return FileIdentity{object_.state().file_version, object_.state().file_inode};
     // This lets the threads that are queued for the lock finish.
     if (attempt >= kQuickTries) std::this_thread::sleep_for(std::chrono::microseconds(200));

@@ -129,7 +129,7 @@ bool Placement::NeedsRepair() {
     if (watch.NeedsReview()) return true;
   }
   if (processes_ && processes_->MayHaveChanged()) return true;
-  const bool is_over_rate_limit = std::atomic_ref(state_.runaways) != over_rate_limit_seen_;
+  const bool is_over_rate_limit = std::atomic_ref(state_.silenced_probes) != over_rate_limit_seen_;
   return HasPidFilterBroken() || is_over_rate_limit || IsChildCleanupDue();
 }
 
@@ -210,7 +210,7 @@ Result<> Placement::RemoveDuplicateSites() {
 
 // Returns those that were not removed before.
 std::vector<uint32_t> Placement::RemoveProbesOverRateLimit() {
-  over_rate_limit_seen_ = std::atomic_ref(state_.runaways);
+  over_rate_limit_seen_ = std::atomic_ref(state_.silenced_probes);
   std::vector<uint32_t> probes;
   for (const uint32_t probe : ReadProbesOverRateLimit(programs_.object())) {
     const bool is_new = removed_.insert(probe).second;
@@ -233,7 +233,8 @@ bool Placement::HasProbesLeft() const {
 }
 
 bool Placement::IsPlaced(uint32_t site) const {
-  return !removed_.contains(site) && watches_.at(sites_[site].file).state() == FileState::kUnchanged;
+  return !removed_.contains(site) &&
+         watches_.at(sites_[site].file).state() == FileState::kUnchanged;
 }
 
 Placement::SiteIndexes Placement::PlacedSites(uint32_t first) const {
@@ -287,7 +288,7 @@ void Placement::ReviewFiles(Repairs& repairs) {
 void Placement::AbandonCalls(int file) {
   if (!plan_.settings.returns) return;
   VisitCalls(programs_, [&](const pmud_call_key& key, const pmud_call& call) {
-    const bool is_under_way = call.state.serial != 0 && call.state.fate == 0;
+    const bool is_under_way = call.state.serial != 0 && call.state.end_reason == 0;
     if (is_under_way && sites_[call.hit.probe].file == file) {
       // If this fails, the call stays, and is reviewed like any other.
       (void)EndCall(programs_, {key, call.state.serial, PMUD_ENDED_UNWOUND});
@@ -354,8 +355,9 @@ bool Placement::IsChildCleanupDue() const {
   return has_new_children && NowNs() > next_child_cleanup_ns_;
 }
 
-// When a link is closed, the kernel takes that link's breakpoints out of every process that no other
-// link wants them in. So this makes a set of links that the program ignores, and closes it at once.
+// When a link is closed, the kernel takes that link's breakpoints out of every process that no
+// other link wants them in. So this makes a set of links that the program ignores, and closes it at
+// once.
 Result<> Placement::CleanUpUntracedChildren() {
   untraced_children_seen_ = std::atomic_ref(state_.untraced_children);
   next_child_cleanup_ns_ = NowNs() + kNsPerSecond;
@@ -410,7 +412,8 @@ Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndex
     if (sites_[index].may_fault) faulting_sites.push_back(index);
   }
   const size_t probes_per_point = sites.size() + faulting_sites.size();
-  // This only checks that the quota has room for all, since probes placed in vain are slow to remove.
+  // This only checks that the quota has room for all, since probes placed in vain are slow to
+  // remove.
   PMUD_TRY(plan_.probe_budget.Take(probes_per_point * points.size()));
 
   std::vector<uint64_t> refused;
