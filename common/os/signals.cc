@@ -7,16 +7,16 @@
 
 namespace pmud {
 
-Result<Signals> Signals::Catch(std::initializer_list<int> numbers) {
+Result<Signals> Signals::Catch(std::initializer_list<int> numbers, UnderNohup under_nohup) {
   sigset_t set;
   sigemptyset(&set);
-  for (const int number : numbers) {
-    // Under nohup the user has asked that a hangup change nothing.
-    struct sigaction action {};
-    sigaction(number, nullptr, &action);
-    const bool is_nohup = number == SIGHUP && action.sa_handler == SIG_IGN;
-    if (!is_nohup) sigaddset(&set, number);
-  }
+  for (const int number : numbers) sigaddset(&set, number);
+  // Linux queues a blocked signal even if it is ignored, so to ignore it, it must stay unblocked.
+  struct sigaction on_hangup {};
+  sigaction(SIGHUP, nullptr, &on_hangup);
+  const bool is_under_nohup = on_hangup.sa_handler == SIG_IGN;
+  if (is_under_nohup && under_nohup == UnderNohup::kIgnoreSighup) sigdelset(&set, SIGHUP);
+
   Fd fd(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!fd.valid()) return FailErrno("cannot catch signals");
   sigaddset(&set, SIGPIPE);

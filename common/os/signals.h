@@ -19,11 +19,17 @@ struct Signal {
   bool is_from_process = false;
 };
 
+// What to do about SIGHUP if the program was started with it ignored, as by nohup. The user has
+// then asked that a hangup not end the program, so only one that does not end on SIGHUP should
+// catch it.
+enum class UnderNohup { kIgnoreSighup, kCatchSighup };
+
 class Signals {
  public:
   // Blocks these signals for the rest of the program. It blocks SIGPIPE and SIGXFSZ too, so that a
   // write to a closed pipe, or past the limit on a file's size, simply fails.
-  static Result<Signals> Catch(std::initializer_list<int> numbers);
+  static Result<Signals> Catch(std::initializer_list<int> numbers,
+                               UnderNohup under_nohup = UnderNohup::kIgnoreSighup);
 
   int fd() const { return fd_.get(); }
   // Returns the next pending signal, if there is one. It never blocks.

@@ -213,8 +213,11 @@ class Server {
 }  // namespace
 
 Result<> Serve(const ServerOptions& options) {
+  // With a config, SIGHUP asks for a reload, which nohup is not meant to prevent.
+  const UnderNohup under_nohup =
+      options.config.empty() ? UnderNohup::kIgnoreSighup : UnderNohup::kCatchSighup;
   // This comes before any other thread is started, so that they all block the signals too.
-  PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}));
+  PMUD_ASSIGN(const Signals signals, Signals::Catch({SIGTERM, SIGINT, SIGHUP, SIGIO}, under_nohup));
   AllowManyDescriptors();
   // malloc_trim can shrink only the main arena fully, so all threads are made to use that one.
   mallopt(M_ARENA_MAX, 1);

@@ -128,6 +128,16 @@ TEST_F(Standing, AReloadChangesOnlyWhatChangedAndABadOneNothing) {
   EXPECT_TRUE(Eventually([&] { return server.Do("probed") == "f0 g1 done\n"; }));
 }
 
+TEST_F(Standing, AReloadWorksUnderNohup) {
+  // The daemon inherits that the signal is ignored, as it does from nohup.
+  const sighandler_t usual = signal(SIGHUP, SIG_IGN);
+  Start(Probe("f"));
+  signal(SIGHUP, usual);
+  Reload(Probe("g"));
+  daemon().AwaitErr("probe g: attached");
+  EXPECT_EQ(Puppet({Path("server")}).Do("probed").substr(3), "g1 done\n");
+}
+
 TEST_F(Standing, LabelsAreBoundedAndStayText) {
   Start(Probe("f", "by = ['comm']\nmax_series = 2"));
   Puppet server({Path("server")});
