@@ -1,6 +1,10 @@
 # A module is a folder of C++ that builds into one library. It sees only the headers of the modules
 # that it names, so an include that points the wrong way does not compile.
 
+include(${CMAKE_CURRENT_LIST_DIR}/Layers.cmake)
+# A module may name one that is defined later, so the check waits until all are known.
+cmake_language(DEFER CALL pmud_check_layers)
+
 add_library(pmud_options INTERFACE)
 target_compile_options(pmud_options INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
@@ -21,7 +25,11 @@ endif()
 # The system's BPF headers are on every compiler's path. These stand in front of them, for all
 # modules but those that say MAY_USE_BPF.
 set(PMUD_NO_BPF ${PROJECT_BINARY_DIR}/include/no_bpf)
-foreach(header bpf/bpf.h bpf/btf.h bpf/libbpf.h linux/bpf.h linux/btf.h)
+foreach(header
+    bpf/bpf.h bpf/bpf_core_read.h bpf/bpf_endian.h bpf/bpf_helper_defs.h bpf/bpf_helpers.h
+    bpf/bpf_tracing.h bpf/btf.h bpf/libbpf.h bpf/libbpf_common.h bpf/libbpf_legacy.h
+    bpf/libbpf_version.h bpf/skel_internal.h bpf/usdt.bpf.h
+    linux/bpf.h linux/bpf_perf_event.h linux/btf.h)
   file(CONFIGURE OUTPUT ${PMUD_NO_BPF}/${header}
     CONTENT "#error \"this module may not use BPF. Go through daemon/engine/engine.h\"\n")
 endforeach()
@@ -55,15 +63,20 @@ endfunction()
 
 # Makes a module of the current folder's files, but for main.cc and those of another processor.
 #
-#   pmud_module([MAY_USE_BPF] [USES folder...] [LIBRARIES library...] [PRIVATE library...])
+#   pmud_module([MAY_USE_BPF] [USES folder...] [LIBRARIES library...] [PRIVATE library...]
+#               [NEVER_SEES folder...])
 #
 # The module's headers may include what USES and LIBRARIES name, so its own users see those too.
-# Only its sources may include what PRIVATE names.
+# Only its sources may include what PRIVATE names. What NEVER_SEES names must not come into its view
+# that way, however the modules below it change.
 function(pmud_module)
-  cmake_parse_arguments(arg "MAY_USE_BPF" "" "USES;LIBRARIES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "MAY_USE_BPF" "" "USES;LIBRARIES;PRIVATE;NEVER_SEES" ${ARGN})
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   pmud_targets_of(name ${folder})
   pmud_targets_of(used ${arg_USES})
+  pmud_targets_of(never_seen ${arg_NEVER_SEES})
+  pmud_record_module(${name} PUBLIC ${used} ${arg_LIBRARIES} PRIVATE ${arg_PRIVATE}
+    NEVER_SEES ${never_seen})
 
   file(GLOB headers CONFIGURE_DEPENDS *.h)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)

@@ -73,6 +73,7 @@ add_test(NAME unit.Build.RefusesALargeBpfFrame
   COMMAND ${CLANG} ${PMUD_BPF_FLAGS} -c ${CMAKE_CURRENT_SOURCE_DIR}/unit/large_frame.bpf.c -o /dev/null)
 set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
   PASS_REGULAR_EXPRESSION "error: stack frame size .56. exceeds limit .48.")
+add_subdirectory(layers)
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
 set(left_out Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*

@@ -1,3 +1,4 @@
 pmud_module(
   USES daemon/async daemon/engine daemon/plan daemon/stacks daemon/state daemon/threads trace
-  PRIVATE pmud_common)
+  PRIVATE pmud_common
+  NEVER_SEES abi/bpf daemon/bpf)

@@ -10,6 +10,5 @@ list(JOIN headers "" includes)
 file(CONFIGURE OUTPUT all_headers.cc CONTENT "${includes}")
 
 add_library(all_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/all_headers.cc)
-pmud_use(all_headers client/commands daemon/engine/builtin daemon/engine/uprobe
-  daemon/engine/uprobe/calls daemon/server symbolizer)
-target_link_libraries(all_headers PRIVATE pmu_static)
+get_property(modules GLOBAL PROPERTY pmud_modules)
+target_link_libraries(all_headers PRIVATE ${modules} pmu_static)
