@@ -1,8 +1,8 @@
 /*
  * What the ops of abi/ops.h compute.
  *
- * An expression must give the same result in the kernel, in a replay and when the compiler folds its
- * constants. So all three run this code, which is therefore plain C that BPF can run: it uses
+ * An expression must give the same result in the kernel, in a replay and when the compiler folds
+ * its constants. So all three run this code, which is therefore plain C that BPF can run: it uses
  * neither floating point nor signed division, which BPF lacks before Linux 6.6.
  */
 #ifndef PMUD_ABI_OP_ARITHMETIC_H
@@ -13,7 +13,9 @@
 #include "abi/ops.h"
 
 #define PMUD_INLINE static inline __attribute__((always_inline))
-/* A BPF function may have only a small frame, so the larger computations get frames of their own. */
+/*
+ * A BPF function may have only a small frame, so the larger computations get frames of their own.
+ */
 #ifdef __bpf__
 #define PMUD_OWN_FRAME static __attribute__((noinline))
 #else

@@ -61,7 +61,9 @@ enum pmud_code {
 
 	/* The result is always unknown, because the value does not exist at this site. */
 	PMUD_CODE_MISSING,
-	/* Yields left if registers[right] is not 0. Otherwise the operand says why it is unknown. */
+	/*
+	 * Yields left if registers[right] is not 0. Otherwise the operand says why it is unknown.
+	 */
 	PMUD_CODE_CHECK,
 
 	/* Reads the target's memory at the sum of the two sides. */
@@ -71,20 +73,22 @@ enum pmud_code {
 	 * first entry is at the index `operand` in the table of patterns.
 	 */
 	PMUD_CODE_MATCH,
-	/* Sends the memory at left, of at most right bytes, to the daemon. Yields how much it sent. */
+	/*
+	 * Sends the memory at left, of at most right bytes, to the daemon. Yields how much it sent.
+	 */
 	PMUD_CODE_SEND,
 	/* Yields right, and leaves left for the next op as the address of a list's lengths. */
 	PMUD_CODE_LENGTHS,
 	/*
-	 * Sends what the registers[right] pointers at left point to. If the operand is not 0, each of
-	 * them points to that many further pointers instead.
+	 * Sends what the registers[right] pointers at left point to. If the operand is not 0, each
+	 * of them points to that many further pointers instead.
 	 */
 	PMUD_CODE_SEND_LIST,
 
 	/*
 	 * An input is a value that is handed to the machine, and has no address in the target. Left
-	 * is its number. In the kernel the only one is PMUD_INPUT_COMM, and in a replay there is one
-	 * for each value of the sample.
+	 * is its number. In the kernel the only one is PMUD_INPUT_COMM, and in a replay there is
+	 * one for each value of the sample.
 	 */
 	/* As PMUD_CODE_MATCH, for an input that is text. */
 	PMUD_CODE_INPUT_MATCH,
@@ -134,7 +138,9 @@ struct pmud_op {
 	__u8 right;
 	/* The result is cut to 64 - spare_bits bits, and a load reads only that many. */
 	__u8 spare_bits;
-	/* This applies to cutting, dividing, shifting right, ordering and converting to a double. */
+	/*
+	 * This applies to cutting, dividing, shifting right, ordering and converting to a double.
+	 */
 	__u8 is_signed;
 	/* The result, which is 0 or 1, is inverted. */
 	__u8 negates : 1;

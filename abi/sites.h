@@ -8,7 +8,8 @@
 
 #include "abi/values.h"
 
-/* How a call can end at a site. The first four have the numbers of Exit.Kind in symbolizer.proto.
+/*
+ * How a call can end at a site. The first four have the numbers of Exit.Kind in symbolizer.proto.
  */
 enum pmud_exit {
 	PMUD_EXIT_NONE,
@@ -36,7 +37,8 @@ struct pmud_site {
 	__u8 is_entry;
 	__u8 exit; /* enum pmud_exit */
 	__u8 is_go;
-	/* If this is not 0, calls are paired by their thread and this number, not by their frame.
+	/*
+	 * If this is not 0, calls are paired by their thread and this number, not by their frame.
 	 */
 	__u32 marker_pair;
 
@@ -48,7 +50,8 @@ struct pmud_site {
 	__u8 has_uretprobe;
 	__u8 falls_through; /* the function can run on into the one that follows it */
 
-	/* The rest are for an exit. Exit in symbolizer.proto explains those that describe a jump.
+	/*
+	 * The rest are for an exit. Exit in symbolizer.proto explains those that describe a jump.
 	 */
 	__u8 is_only_followed;	 /* its function is probed only to follow tail calls into it */
 	__u8 import_is_followed; /* the exits of the imported function that it jumps to are probed

@@ -2,8 +2,8 @@
  * How the daemon tells the code at a hit which ops to run, and how the captured values come back.
  *
  * A number comes back in one of the kept registers, which are part of the hit's record. A string,
- * a buffer, an array or a list may be of any size, so it comes ahead of the hit in value chunks, and
- * its register holds only its length. abi/ops.h describes the ops and the registers.
+ * a buffer, an array or a list may be of any size, so it comes ahead of the hit in value chunks,
+ * and its register holds only its length. abi/ops.h describes the ops and the registers.
  */
 #ifndef PMUD_ABI_VALUES_H
 #define PMUD_ABI_VALUES_H

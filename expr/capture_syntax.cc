@@ -78,8 +78,8 @@ Result<> ParseRowLength(std::string_view source, size_t& at, Capture& capture) {
   if (length.integer == 0 || length.integer > kMaxListElements ||
       !source.substr(at).starts_with(']')) {
     return ErrorInSource(source, length.at,
-                   fmt::format("a row's length is a number from 1 to {}, in brackets.",
-                               WithCommas(kMaxListElements)));
+                         fmt::format("a row's length is a number from 1 to {}, in brackets.",
+                                     WithCommas(kMaxListElements)));
   }
   ++at;
   capture.row_length = length.integer;
@@ -104,16 +104,17 @@ Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capt
   const std::string_view name = LeadingName(source.substr(at));
   capture.type = TypeNamed(name);
   if (!capture.type) {
-    return ErrorInSource(source, at,
-                   "this is not a TYPE. Use u8 to u64, s8 to s64, x8 to x64, int, ptr, f32, f64, "
-                   "str, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
+    return ErrorInSource(
+        source, at,
+        "this is not a TYPE. Use u8 to u64, s8 to s64, x8 to x64, int, ptr, f32, f64, "
+        "str, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
   }
   at += name.size();
   const bool is_list = capture.type->is_list();
   if (!source.substr(at).starts_with('[')) {
     if (name != "bytes" && !is_list) return Ok{};
     return ErrorInSource(source, at,
-                   fmt::format("{0} needs a length, as in {0}[16] or {0}[arg2].", name));
+                         fmt::format("{0} needs a length, as in {0}[16] or {0}[arg2].", name));
   }
   ++at;
   PMUD_ASSIGN(capture.count, ParseExpression(source, at));

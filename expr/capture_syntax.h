@@ -21,7 +21,7 @@ struct Capture {
 
   // Only its kind, bytes, is_array and is_list are set.
   std::optional<pb::Field> type;
-  size_t type_at = 0;  // the offset of TYPE in the source
+  size_t type_at = 0;                 // the offset of TYPE in the source
   std::optional<Expression> count;    // the N of TYPE[N]
   std::optional<Expression> lengths;  // the L of strs[N, L]
   uint32_t row_length = 0;            // the M of strs[N][M]

@@ -89,7 +89,8 @@ class Parser {
       }
       at_ += found->text.size();
       PMUD_ASSIGN(Expression right, Binary(found->precedence + 1));
-      PMUD_ASSIGN(left, Node(Kind::kBinary, at, found->text, Operands(std::move(left), std::move(right))));
+      PMUD_ASSIGN(
+          left, Node(Kind::kBinary, at, found->text, Operands(std::move(left), std::move(right))));
     }
   }
 
@@ -162,7 +163,8 @@ class Parser {
       const size_t at = SkipSpace();
       if (Take("[")) {
         PMUD_ASSIGN(Expression index, Enclosed("]"));
-        PMUD_ASSIGN(value, Node(Kind::kIndex, at, "", Operands(std::move(value), std::move(index))));
+        PMUD_ASSIGN(value,
+                    Node(Kind::kIndex, at, "", Operands(std::move(value), std::move(index))));
       } else if (Take(".") || Take("->")) {
         const size_t name_at = SkipSpace();
         PMUD_ASSIGN(const std::string_view name, MemberName());
@@ -280,8 +282,8 @@ Result<Expression> ParseFilter(std::string_view source) {
   PMUD_ASSIGN(Expression filter, ParseExpression(source, at));
   if (at == source.size()) return filter;
   return ErrorInSource(source, at,
-                 source[at] == '=' ? "write == to compare."
-                                   : "an operator is missing here, such as == or &&.");
+                       source[at] == '=' ? "write == to compare."
+                                         : "an operator is missing here, such as == or &&.");
 }
 
 }  // namespace pmud

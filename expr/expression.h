@@ -22,7 +22,6 @@ inline constexpr int kWrongUsage = EDOM;
 
 // Returns an error of three lines: the message, the source, and a caret under its byte `at`.
 Error ErrorInSource(std::string_view source, size_t at, std::string_view message);
-inline constexpr auto& FaultAt = ErrorInSource;  // TEMPORARY
 
 struct Expression {
   enum class Kind { kInteger, kReal, kString, kName, kMember, kIndex, kUnary, kBinary };

@@ -91,7 +91,6 @@ PacketScanner::Found PacketScanner::Next() {
   }
   if (found.packet.empty() && !found.damage && read_error_)
     found.damage = {offset_, read_error_->message};
-  found.frame = found.packet;  // TEMPORARY
   found.offset = offset_;
   Advance(found.packet.size());
   return found;

@@ -24,7 +24,6 @@ class PacketScanner {
   struct Found {
     // It has the right checksum, and is valid until the next call. It is empty at the end.
     std::string_view packet;
-    std::string_view frame;  // TEMPORARY: the old name of `packet`.
     uint64_t offset = 0;
     // If this is set, the bytes from its offset up to the packet's were skipped.
     std::optional<Damage> damage;

@@ -48,7 +48,8 @@ enum pmud_record_type {
 	PMUD_RECORD_CALL,
 	/* pmud_chunk. */
 	PMUD_RECORD_CHUNK,
-	/* pmud_chunk without its words. They are those that the thread last sent for the address.
+	/*
+	 * pmud_chunk without its words. They are those that the thread last sent for the address.
 	 */
 	PMUD_RECORD_SAME_CHUNK,
 	/* pmud_value_chunk, with as much data as it says. */

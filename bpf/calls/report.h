@@ -137,8 +137,8 @@ static __always_inline void keep_retval(struct thread *thread, const struct pmud
 
 	if (thread->ending.ended == PMUD_ENDED_RETURN) {
 		values->slots[index] =
-			pmud_cut_to_width(thread->registers[PMUD_REG_RESULT], program->retval_spare_bits,
-				     program->retval_is_signed);
+			pmud_cut_to_width(thread->registers[PMUD_REG_RESULT],
+					  program->retval_spare_bits, program->retval_is_signed);
 		values->unknown &= ~(1ULL << index);
 	} else {
 		values->slots[index] = PMUD_VALUE_NO_RETURN;
@@ -188,8 +188,8 @@ static __always_inline bool ended_call_is_wanted(struct thread *thread)
 static __always_inline void release_held_values(const struct thread *thread, bool send)
 {
 	if (config.holds_value_chunks)
-		release_value_chunks(thread->ended_call.serial, thread->ended_call.held_value_chunks,
-			       send);
+		release_value_chunks(thread->ended_call.serial,
+				     thread->ended_call.held_value_chunks, send);
 }
 
 /* Returns whether the call is wanted. It is global so that the verifier checks it only once. */

@@ -30,7 +30,8 @@ static __always_inline bool send_value_chunk(struct pmud_value_chunk *chunk)
 	__u64 bytes = chunk->bytes;
 
 	return bytes <= PMUD_VALUE_CHUNK_BYTES &&
-	       !bpf_ringbuf_output(&ring, chunk, VALUE_CHUNK_HEADER_BYTES + bytes, BPF_RB_NO_WAKEUP);
+	       !bpf_ringbuf_output(&ring, chunk, VALUE_CHUNK_HEADER_BYTES + bytes,
+				   BPF_RB_NO_WAKEUP);
 }
 
 /* Sends the machine's chunk or holds it. Returns false if there is no room for it. */

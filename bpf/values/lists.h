@@ -23,7 +23,8 @@ static __always_inline bool find_element(struct machine *m)
 	if (list->row_length) {
 		__u64 row = list->next / list->row_length;
 
-		if (!read_target(&text->address, POINTER_BYTES, list->address + POINTER_BYTES * row))
+		if (!read_target(&text->address, POINTER_BYTES,
+				 list->address + POINTER_BYTES * row))
 			return false;
 		text->address += POINTER_BYTES * (list->next % list->row_length);
 	}

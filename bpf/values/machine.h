@@ -99,8 +99,8 @@ static __always_inline long fail_op(struct machine *m, __u8 why)
 
 static __always_inline long fail_read(struct machine *m, __u64 address)
 {
-	return fail_op(m, address < PMUD_PAGE_BYTES ? PMUD_VALUE_NULL_POINTER
-						      : PMUD_VALUE_UNREADABLE);
+	return fail_op(m,
+		       address < PMUD_PAGE_BYTES ? PMUD_VALUE_NULL_POINTER : PMUD_VALUE_UNREADABLE);
 }
 
 static __always_inline __u64 bytes_left_in_page(__u64 address)

@@ -86,7 +86,7 @@ static __noinline void load_comm_byte(struct machine *m, __u64 index)
 }
 
 static __always_inline void run_memory_op(struct machine **ref, struct machine *m,
-				       const struct pmud_op *op)
+					  const struct pmud_op *op)
 {
 	struct text *text = &m->text;
 
@@ -244,7 +244,9 @@ static __noinline void load_values(struct machine *m, const struct pmud_values *
 		__u64 is_unknown = values->unknown >> i & 1;
 
 		m->registers[PMUD_REGISTER_KEPT + i] = values->slots[i];
-		/* A branch in place of the product would make the verifier try every combination. */
+		/*
+		 * A branch in place of the product would make the verifier try every combination.
+		 */
 		m->unknown[PMUD_REGISTER_KEPT + i] = values->slots[i] * is_unknown;
 	}
 }

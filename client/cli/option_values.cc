@@ -219,7 +219,8 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   view.by = GroupByOf(keys);
   view.has_keys = !keys.empty();
   const bool option_asks_for_totals = view.has_keys || !view.sum.empty() || view.slowest > 0;
-  const bool command_shows_totals = arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
+  const bool command_shows_totals =
+      arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
   view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();
   if (arguments.is(kOpenCl) && !view.max_stack)
     view.max_stack = arguments.stack ? kDefaultMaxStack : 0;
@@ -264,24 +265,25 @@ std::string SocketOf(const Arguments& arguments) {
 
 // Fills in the fields that need no parsing.
 OptionValues PlainValuesOf(const Arguments& arguments) {
-  return {.socket = SocketOf(arguments),
-          .output = arguments.output == "-" ? "" : arguments.output,
-          .targets = {.command = arguments.target_command,
-                      .cgroup = arguments.cgroup,
-                      .follow = arguments.follow},
-          .specs = {.specs = arguments.specs,
-                    .captures = arguments.captures,
-                    .all_args = arguments.all_args,
-                    .uretprobe = arguments.uretprobe,
-                    .until = arguments.until},
-          .request = {.returns = arguments.returns || arguments.uretprobe || !arguments.until.empty(),
-                      .detach = arguments.detach,
-                      .invocation = arguments.invocation},
-          .view = {.sum = arguments.sum,
-                   .weight = arguments.weight,
-                   .no_inline = arguments.no_inline,
-                   .dump_folder = arguments.dump},
-          .flight_recorder = {.trigger = arguments.trigger}};
+  return {
+      .socket = SocketOf(arguments),
+      .output = arguments.output == "-" ? "" : arguments.output,
+      .targets = {.command = arguments.target_command,
+                  .cgroup = arguments.cgroup,
+                  .follow = arguments.follow},
+      .specs = {.specs = arguments.specs,
+                .captures = arguments.captures,
+                .all_args = arguments.all_args,
+                .uretprobe = arguments.uretprobe,
+                .until = arguments.until},
+      .request = {.returns = arguments.returns || arguments.uretprobe || !arguments.until.empty(),
+                  .detach = arguments.detach,
+                  .invocation = arguments.invocation},
+      .view = {.sum = arguments.sum,
+               .weight = arguments.weight,
+               .no_inline = arguments.no_inline,
+               .dump_folder = arguments.dump},
+      .flight_recorder = {.trigger = arguments.trigger}};
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace {
 
 Result<> RefuseOutputBesideQuiet(const Arguments& arguments, const OptionValues& values) {
   const ViewOptions& view = values.view;
-  const bool shapes_output = arguments.format || view.totals || view.max_stack || view.no_inline ||
-                             !values.output.empty();
+  const bool shapes_output =
+      arguments.format || view.totals || view.max_stack || view.no_inline || !values.output.empty();
   if (arguments.quiet && shapes_output)
     return Fail("--quiet shows only the summary, on stderr. Give it only --record.");
   return Ok{};

@@ -28,7 +28,7 @@ Result<ValueNames> NamesOfCaptures(const OptionValues& values) {
   for (const std::string& source : values.specs.captures) {
     PMUD_ASSIGN(const Capture capture, ParseCapture(source, max_bytes).Context("-a"));
     if (capture.at_return && !request.returns)
-      return FaultAt(source, source.rfind('@'), "-a: @return needs -r.");
+      return ErrorInSource(source, source.rfind('@'), "-a: @return needs -r.");
     if (names.contains(capture.name))
       return Fail("-a has two values named \"{}\". Rename one.", capture.name);
     names.insert(capture.name);

@@ -47,12 +47,9 @@ SampleNames::SampleNames(const pb::Header& header, const pb::Probe& probe) : pro
     parsed_field_names_.push_back(ParseFilter(field.name()));
 
   const pb::Field integer = ScalarType(pb::Field::KIND_SIGNED);
-  built_ins_ = {{"pid", {kPidInput, integer}},
-                {"tid", {kTidInput, integer}},
-                {"cpu", {kCpuInput, integer}},
-                {"comm", {kCommInput, StringType()}},
-                {"host", {kHostInput, StringType()}},
-                {"function", {kFunctionInput, StringType()}}};
+  built_ins_ = {{"pid", {kPidInput, integer}},        {"tid", {kTidInput, integer}},
+                {"cpu", {kCpuInput, integer}},        {"comm", {kCommInput, StringType()}},
+                {"host", {kHostInput, StringType()}}, {"function", {kFunctionInput, StringType()}}};
   if (header.has_returns()) {
     built_ins_["duration"] = {kDurationInput, integer};
     built_ins_["duration_ns"] = {kDurationInput, integer};

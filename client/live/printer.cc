@@ -85,8 +85,7 @@ Result<std::unique_ptr<PacketConsumer>> MakePrinter(const PrinterOptions& option
                                                     const pb::Header& header) {
   PMUD_TRY(CheckView(options.view, header));
   PMUD_TRY(PrepareDumpFolder(options.view.dump_folder));
-  PMUD_ASSIGN(Output output,
-              Output::Open(options.output));
+  PMUD_ASSIGN(Output output, Output::Open(options.output));
   std::optional<Output> recording;
   if (options.recording) {
     PMUD_TRY(MoveAside(*options.recording));

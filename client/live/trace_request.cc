@@ -116,8 +116,9 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
 
   PMUD_ASSIGN(request.targets_, OpenTargets(options.targets));
   const std::string program = command != nullptr ? command->program() : "";
-  PMUD_ASSIGN(FileFinder finder, FileFinder::For(options.targets, program,
-                                                 request.targets_.cgroup.processes, options.socket));
+  PMUD_ASSIGN(
+      FileFinder finder,
+      FileFinder::For(options.targets, program, request.targets_.cgroup.processes, options.socket));
   PMUD_ASSIGN(request.specs_, plan_specs(finder));
 
   std::vector<FoundFile> probed;

@@ -18,8 +18,8 @@ constexpr const char* kDefaultTimeoutSeconds = "15";
 // files, as dwz makes them, and the second round fetches that.
 constexpr int kRounds = 2;
 
-// Wraps libdebuginfod. It is loaded on demand, because linking it would slow every start by the time
-// that curl takes to load.
+// Wraps libdebuginfod. It is loaded on demand, because linking it would slow every start by the
+// time that curl takes to load.
 class Downloader {
  public:
   static Result<std::unique_ptr<Downloader>> Start() {
@@ -40,7 +40,7 @@ class Downloader {
     bar_ = &bar;
     const auto find = Function<decltype(debuginfod_find_debuginfo)>("debuginfod_find_debuginfo");
     const int result = find(client_.get(), reinterpret_cast<const unsigned char*>(build_id.data()),
-        static_cast<int>(build_id.size()), nullptr);
+                            static_cast<int>(build_id.size()), nullptr);
     bar_ = nullptr;
     if (result >= 0) return Fd(result);
     if (result == -ENOENT) return Fd();

@@ -9,8 +9,8 @@
 
 namespace pmud {
 
-// Adds to the debug_files of each file that lacks debug info. A failure is told to the user, and the
-// command goes on without that debug info. `socket` is as for DaemonLink.
+// Adds to the debug_files of each file that lacks debug info. A failure is told to the user, and
+// the command goes on without that debug info. `socket` is as for DaemonLink.
 void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& socket);
 
 }  // namespace pmud

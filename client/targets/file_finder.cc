@@ -206,7 +206,8 @@ Result<std::vector<FoundFile>> FileFinder::FindInTargets(
     if (!expects_new_processes_ || target_file.pid == 0) continue;
     Result<Fd> on_disk = OpenCopyOnDisk(target_file.pid, mapped->path);
     if (!on_disk.ok()) continue;
-    PMUD_ASSIGN(const FoundFile current, Intern(*std::move(on_disk), mapped->path, target_file.pid));
+    PMUD_ASSIGN(const FoundFile current,
+                Intern(*std::move(on_disk), mapped->path, target_file.pid));
     AddIfNew(current, files);
   }
   return files;

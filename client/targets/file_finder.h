@@ -2,7 +2,8 @@
 //
 // A probe fires only in the very file that a process has mapped. So where there is a target, "libc"
 // must mean the copy that the target maps or will load, even if that has been deleted or lies
-// inside a container. Only without such a copy does it mean what our own shell or loader would pick.
+// inside a container. Only without such a copy does it mean what our own shell or loader would
+// pick.
 //
 //   PMUD_ASSIGN(FileFinder finder, FileFinder::For(targets, program, cgroup.processes, socket));
 //   PMUD_ASSIGN(FoundSpec spec, finder.Find("libc:malloc"));

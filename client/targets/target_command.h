@@ -1,9 +1,9 @@
 // The COMMAND after "--".
 //
-// Its very first calls must be traced, so the probes must be attached before it runs. But the daemon
-// needs a process to attach them to. So the process is forked at once, and waits before its exec
-// until it is released. It gets the client's environment, limits and signal settings as they were
-// at the fork, and pmuclient never ends it.
+// Its very first calls must be traced, so the probes must be attached before it runs. But the
+// daemon needs a process to attach them to. So the process is forked at once, and waits before its
+// exec until it is released. It gets the client's environment, limits and signal settings as they
+// were at the fork, and pmuclient never ends it.
 //
 //   PMUD_ASSIGN(auto command, TargetCommand::Prepare({"ls", "-l"}, /*stdout_to_stderr=*/false));
 //   ... attach probes to command->pidfd() ...

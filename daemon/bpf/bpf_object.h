@@ -1,15 +1,16 @@
 // Loads one session's copy of the BPF object that is built into the daemon.
 //
 // The object holds both the scheduler hooks, which the thread monitor attaches, and the programs
-// that run at a uprobe, since the two share their maps. It is loaded in two steps, so that a user of
-// the hooks alone never pays for verifying the rest:
+// that run at a uprobe, since the two share their maps. It is loaded in two steps, so that a user
+// of the hooks alone never pays for verifying the rest:
 //
 //   PendingRing ring = CreateRingInBackground(bytes);
 //   PMUD_ASSIGN(auto object, BpfObject::Load(plan, BpfObject::Use::kTrace));   // Maps and hooks.
 //   PMUD_ASSIGN(Fd ring_map, ring.get());
 //   PMUD_ASSIGN(HitPrograms programs, object->LoadHitPrograms(ring_map.get(), std::nullopt));
 //
-// The plan's settings are constants to the verifier, which drops the code that a session never uses.
+// The plan's settings are constants to the verifier, which drops the code that a session never
+// uses.
 #pragma once
 
 #include <future>

@@ -2,7 +2,7 @@
 // several ways to do that, each with code that it cannot probe, so a session works with a list of
 // engines and knows them only by this interface. It uses one like this:
 //
-//   declined = co_await engine.Attach(jobs);   // The next engine is offered what this one declines.
+//   declined = co_await engine.Attach(jobs);   // The next engine is offered the declined jobs.
 //   engine.Start();
 //   while (the trace runs) {
 //     engine.Drain(sink);                      // In one task, which waits for a slow client.

@@ -1,5 +1,5 @@
-// Makes the engines for each session, so that no session has to know which engines exist. The daemon
-// has one factory, in DaemonState::engines. A test can put its own there.
+// Makes the engines for each session, so that no session has to know which engines exist. The
+// daemon has one factory, in DaemonState::engines. A test can put its own there.
 #pragma once
 
 #include <memory>

@@ -17,7 +17,8 @@ struct Job {
   std::optional<pid_t> process;
 };
 
-// An engine may decline a job as it was offered, or only for some processes, with an entry for each.
+// An engine may decline a job as it was offered, or only for some processes, with an entry for
+// each.
 struct Declined {
   Job job;
   // A clause that names the probe, such as "the kernel refuses a probe on libc:malloc". The user

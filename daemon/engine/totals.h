@@ -1,5 +1,6 @@
 // What an engine has counted. The session uses it to prove that no hit went missing in silence:
-// every hit is skipped on purpose, lost for a known cause, added to a group, or drained as an event.
+// every hit is skipped on purpose, lost for a known cause, added to a group, or drained as an
+// event.
 #pragma once
 
 #include <algorithm>

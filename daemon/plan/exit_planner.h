@@ -1,9 +1,10 @@
 // Decides which exits a trace of whole calls must probe.
 //
-// A call ends at one of its function's exits. If that exit is a tail jump, the call really ends at an
-// exit of the function that it jumps to, so those need probes too, and so on. This is called following
-// the jump. PlanProbed follows every jump whose target can be read from the code or found by its
-// import's name. The others are followed with PlanJump, once a call has been seen to take them.
+// A call ends at one of its function's exits. If that exit is a tail jump, the call really ends at
+// an exit of the function that it jumps to, so those need probes too, and so on. This is called
+// following the jump. PlanProbed follows every jump whose target can be read from the code or found
+// by its import's name. The others are followed with PlanJump, once a call has been seen to take
+// them.
 #pragma once
 
 #include <compare>
@@ -41,8 +42,8 @@ class ExitPlanner {
     sym::Body body;
   };
 
-  // Imports are looked up in `libraries`, in order. `removes_over_rate_limit` says that a probe may be
-  // removed during the trace, along with its exits.
+  // Imports are looked up in `libraries`, in order. `removes_over_rate_limit` says that a probe may
+  // be removed during the trace, along with its exits.
   ExitPlanner(SymbolizerClient& symbolizer, std::vector<File> libraries,
               bool removes_over_rate_limit)
       : symbolizer_(symbolizer),

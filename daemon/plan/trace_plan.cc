@@ -70,7 +70,8 @@ std::vector<std::string> DefaultCounters(const Budget& budget, std::vector<std::
   return {"task-clock", "page-faults"};
 }
 
-// A call that has counters also gets its time on a CPU, for which a clock is added if there is room.
+// A call that has counters also gets its time on a CPU, for which a clock is added if there is
+// room.
 void PlanClock(TracePlan& plan) {
   std::vector<CounterEvent>& counters = plan.instrumentation.counters;
   const auto clock = std::ranges::find(counters, PMUD_COUNTER_CLOCK, &CounterEvent::source);
@@ -248,7 +249,8 @@ Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpo
   }
   PMUD_CO_TRY(co_await PlanProbes(request, purpose, passed, services, plan));
   if (purpose == Purpose::kTrace) {
-    // This only checks the quota, to refuse before the work of loading. Engines take their share later.
+    // This only checks the quota, to refuse before the work of loading. Engines take their share
+    // later.
     PMUD_CO_TRY(services.quota.probes.Take(plan.instrumentation.sites.size()));
     PMUD_CO_TRY(co_await VetSites(plan.instrumentation.sites, services.rights));
   }

@@ -28,7 +28,8 @@ struct PlannedProbe {
 };
 
 struct TracePlan {
-  // A probe has the same index in `probes`, instrumentation.sites, header.probes and `explanations`.
+  // A probe has the same index in `probes`, instrumentation.sites, header.probes and
+  // `explanations`.
   std::vector<PlannedProbe> probes;
   Instrumentation instrumentation;
   pb::Header header;

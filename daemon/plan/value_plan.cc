@@ -191,10 +191,9 @@ Result<> ValuePlan::ReportExpressionErrors() {
     const std::string& error = use.first_error;
     if (use.failed_sites >= use.sites)
       return Error{fmt::format("{}: {}", Printable(use.failed_probes.front()), error), kWrongUsage};
-    plan_.notices.push_back(fmt::format("\"{}\" has no value at {} of {} sites, in {}: {}", source,
-                                        WithCommas(use.failed_sites), WithCommas(use.sites),
-                                        Several(use.failed_probes),
-                                        error.substr(0, error.find('\n'))));
+    plan_.notices.push_back(fmt::format(
+        "\"{}\" has no value at {} of {} sites, in {}: {}", source, WithCommas(use.failed_sites),
+        WithCommas(use.sites), Several(use.failed_probes), error.substr(0, error.find('\n'))));
   }
   return Ok{};
 }

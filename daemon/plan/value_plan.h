@@ -1,7 +1,7 @@
 // Adds to a trace's plan what its captures and filters need.
 //
-// The symbolizer compiles a program for each site. This gathers those into the one table of ops that
-// an engine runs, and decides from them how values are to be kept and hits to be grouped. An
+// The symbolizer compiles a program for each site. This gathers those into the one table of ops
+// that an engine runs, and decides from them how values are to be kept and hits to be grouped. An
 // expression may have no meaning at some sites, which is an error only if it has none at any.
 //
 //   ValuePlan values(plan);

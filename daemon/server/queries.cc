@@ -51,7 +51,8 @@ Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passe
   pb::Reply reply;
   pb::Explanation& explanation = *reply.mutable_explanation();
   if (geteuid() == 0) {
-    const Result<pb::Returns> costs = co_await services.daemon_state.engines->MeasureProbeCost(plan.instrumentation, services);
+    const Result<pb::Returns> costs =
+        co_await services.daemon_state.engines->MeasureProbeCost(plan.instrumentation, services);
     if (costs.ok()) *explanation.mutable_costs() = *costs;
   }
   for (pb::ExplainedProbe& probe : plan.explanations) {

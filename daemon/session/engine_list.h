@@ -14,8 +14,8 @@ class EngineList {
  public:
   explicit EngineList(std::vector<std::unique_ptr<Engine>> engines) : all_(std::move(engines)) {}
 
-  // Offers every probe to the first engine, what that declines to the second, and so on. Returns the
-  // jobs that none has taken.
+  // Offers every probe to the first engine, what that declines to the second, and so on. Returns
+  // the jobs that none has taken.
   Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
   // The engines that were offered a job. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }

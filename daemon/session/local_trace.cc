@@ -80,7 +80,8 @@ void LocalTrace::SendTallyRequest() {
   request.mutable_tally();
   Channel& channel = client_end_->channel();
   channel.Queue(request);
-  // The socket has room, so this fails only if the session has ended. Its summary is the answer then.
+  // The socket has room, so this fails only if the session has ended. Its summary is the answer
+  // then.
   (void)channel.TryFlush();
 }
 

@@ -18,7 +18,8 @@ class LocalTrace {
   static Task<Result<std::shared_ptr<LocalTrace>>> Start(TracePlan plan,
                                                          std::shared_ptr<Services> services);
 
-  // Passes on each packet and tally, and lastly the summary. An error from `on_reply` ends the trace.
+  // Passes on each packet and tally, and lastly the summary. An error from `on_reply` ends the
+  // trace.
   Task<Result<>> Run(std::function<Result<>(pb::Reply&)> on_reply);
   void Stop();
 

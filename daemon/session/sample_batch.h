@@ -28,7 +28,8 @@ class SampleBatch {
   bool empty() const { return entries_.empty(); }
   bool has_room() const;
 
-  // Each of these adds a sample. Its frames are those that are appended to frames() before EndStack.
+  // Each of these adds a sample. Its frames are those that are appended to frames() before
+  // EndStack.
   void AddHit(const Hit& hit);
   void AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns);
   std::vector<uint32_t>& frames() { return frames_; }

@@ -141,7 +141,8 @@ Task<> Session::CreateEngines(Result<>& outcome) {
     if (cost.ok()) {
       *plan_.header.mutable_returns() = *cost;
     } else {
-      AddNotice(fmt::format("the probes' own share of a call is unknown: {}", cost.error().message));
+      AddNotice(
+          fmt::format("the probes' own share of a call is unknown: {}", cost.error().message));
     }
   }
   const EngineContext context{plan_, services_, *this};
@@ -180,7 +181,8 @@ Task<Result<>> Session::AttachProbes() {
   co_await services_.workers.Run(attach);
   PMUD_CO_TRY(attached);
 
-  PMUD_CO_ASSIGN(const std::vector<Declined> declined, co_await engines_->Attach(plan_.probes.size()));
+  PMUD_CO_ASSIGN(const std::vector<Declined> declined,
+                 co_await engines_->Attach(plan_.probes.size()));
   PMUD_CO_TRY(ReportDeclined(declined));
   if (unwinder_ && services_.daemon_state.options.unwind_in_kernel) {
     for (Engine* engine : engines_->attached()) {
@@ -238,8 +240,8 @@ void Session::AddToSessionTable() {
   const std::string audit_details =
       fmt::format("follow={} sites={} state={}", plan_.instrumentation.settings.follow,
                   plan_.instrumentation.sites.size(), StateName(plan_.listing.info.state()));
-  listing_ = services_.daemon_state.sessions.Add(std::move(plan_.listing), services_.rights.caller(),
-                                                 audit_details);
+  listing_ = services_.daemon_state.sessions.Add(std::move(plan_.listing),
+                                                 services_.rights.caller(), audit_details);
 }
 
 // The task that delivers.

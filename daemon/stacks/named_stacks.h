@@ -30,7 +30,8 @@ class NamedStacks {
 
   std::unordered_map<uint64_t, WalkedStack> stacks_;
   size_t lasting_count_ = 0;
-  // Oldest first. A call may be rejected or lost and never use its stack, so the oldest are dropped.
+  // Oldest first. A call may be rejected or lost and never use its stack, so the oldest are
+  // dropped.
   std::deque<uint64_t> single_use_ids_;
 };
 

@@ -11,7 +11,8 @@ bool IsGenerated(const Mapping& mapping) {
          path == "/dev/zero";
 }
 
-// A return address may lie just past the end of its caller's mapping, so the byte before it is used.
+// A return address may lie just past the end of its caller's mapping, so the byte before it is
+// used.
 uint64_t AddressInsideFunction(const StackWalk& walk) {
   const bool is_return_address = walk.pc_kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
   return is_return_address ? walk.pc() - 1 : walk.pc();

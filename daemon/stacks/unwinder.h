@@ -38,7 +38,8 @@ class Unwinder {
   // Call this before the first walk. An engine whose cache is not given here copies every stack.
   void UploadRulesTo(RuleCache& cache) { caches_.push_back({&cache}); }
 
-  // Has the symbolizer read a file's unwind rules now, so that the first walks do not wait for that.
+  // Has the symbolizer read a file's unwind rules now, so that the first walks do not wait for
+  // that.
   Task<> Preload(std::shared_ptr<CodeFile> file, bool with_debug_info);
 
   // Appends the numbers that the stack's frames have in frames(), innermost first.

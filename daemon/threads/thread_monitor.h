@@ -1,6 +1,6 @@
-// Follows the processes and threads of one trace: which are targets as they fork, exec and exit, and
-// how far each thread's counters have advanced. None of that depends on how probes are placed, so a
-// session has one monitor, and all of its engines are built from it.
+// Follows the processes and threads of one trace: which are targets as they fork, exec and exit,
+// and how far each thread's counters have advanced. None of that depends on how probes are placed,
+// so a session has one monitor, and all of its engines are built from it.
 //
 // The daemon's implementation is in bpf/, and hooks the kernel's scheduler.
 #pragma once

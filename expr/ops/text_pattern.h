@@ -1,4 +1,5 @@
-// The form in which ops hold the string of `path == "/etc/passwd"` or the glob of `path ~ "/etc/*"`.
+// The form in which ops hold the string of `path == "/etc/passwd"` or the glob of `path ~
+// "/etc/*"`.
 #pragma once
 
 #include <cstdint>

@@ -188,7 +188,7 @@ Result<Dwarf_Die> Globals::DefinitionOf(Dwarf_Die variable) const {
     // A declaration's definition has the same full name. A variable that is already defined can
     // only be described further, by an entry that refers to it.
     const bool is_same = DefinesValue(variable) ? OriginOf(one.entry).addr == variable.addr
-                                            : QualifierOf(one.entry) == qualifier;
+                                                : QualifierOf(one.entry) == qualifier;
     if (is_same) entries.push_back(one.entry);
   }
   const Dwarf_Die best = BestOf(entries);

@@ -137,7 +137,8 @@ Result<Operand> Scope::Argument(uint32_t number) {
   if (unread_) return MissingNumber("its debug info was not read: " + unread_->cause, ops_);
   if (has_debug_info()) return ArgumentByDebugInfo(number);
   if (!site_.is_entry)
-    return MissingNumber("past a function's entry, arguments can be found only by debug info", ops_);
+    return MissingNumber("past a function's entry, arguments can be found only by debug info",
+                         ops_);
   return MissingNumber(
       "the compiler has changed this copy's parameters, and there is no debug info", ops_);
 }
@@ -166,8 +167,7 @@ Number Scope::VariadicArgument(uint32_t number) {
   const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
   if (convention().kind != Convention::Kind::kMicrosoft || site_.is_clone ||
       may_have_result_pointer) {
-    return {
-        ops_.Missing("it is one of the variable arguments, which debug info does not locate")};
+    return {ops_.Missing("it is one of the variable arguments, which debug info does not locate")};
   }
   const size_t position = parameters_.size() + number;
   if (position < convention().registers.size())
@@ -182,21 +182,24 @@ Number Scope::RetvalRegister() {
 Operand Scope::Retval() {
   if (site_.marker != nullptr) return MissingNumber("a marker returns nothing", ops_);
   if (site_.is_clone) {
-    return MissingNumber("the compiler may have dropped this copy's result. To read it anyway, add "
-                       "-a retval=retval:int", ops_);
+    return MissingNumber(
+        "the compiler may have dropped this copy's result. To read it anyway, add "
+        "-a retval=retval:int",
+        ops_);
   }
   if (!has_debug_info()) return RetvalRegister();
   Dwarf_Die function = site_.scopes.front();
   if (!ReturnsInDefaultRegister(function)) {
-    return MissingNumber("pmud does not know the function's calling convention. To read the default "
-                       "register anyway, add -a retval=retval:int", ops_);
+    return MissingNumber(
+        "pmud does not know the function's calling convention. To read the default "
+        "register anyway, add -a retval=retval:int",
+        ops_);
   }
   const SourceType type = SourceType::Of(go_result_.value_or(function), site_.info);
   const std::optional<Field> number = type.AsNumber();
   if (type.is_void()) return MissingNumber("the function returns nothing", ops_);
   if (!number) return MissingNumber("the function returns neither a number nor a pointer", ops_);
-  if (number->kind() == Field::KIND_FLOAT)
-    return Number{ops_.Missing(kInVectorRegister), *number};
+  if (number->kind() == Field::KIND_FLOAT) return Number{ops_.Missing(kInVectorRegister), *number};
   if (HasDroppedResult(site_)) {
     return Number{ops_.Missing("the compiler has dropped the result, which no caller uses"),
                   *number};

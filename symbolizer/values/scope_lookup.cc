@@ -157,7 +157,7 @@ NameLookup Scope::FindInOuterFunction(Dwarf_Die block, std::string_view name) {
 }
 
 NameLookup Scope::FindInClass(const SourceType& record, std::string_view name,
-                                                  const std::function<Object()>& object) {
+                              const std::function<Object()>& object) {
   const Result<std::optional<Member>> member = FindMemberOrCapture(record, name);
   if (!member.ok()) {
     const std::optional<Dwarf_Die> other = FindMemberOutsideObject(record, name);

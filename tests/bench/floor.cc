@@ -2,8 +2,8 @@
 //
 //   floor FILE PID SITE...
 //
-// It attaches an empty BPF program to each SITE in the way that pmud would, and keeps it there until
-// stdin closes. A SITE is an offset in the file, with an r before it for a uretprobe.
+// It attaches an empty BPF program to each SITE in the way that pmud would, and keeps it there
+// until stdin closes. A SITE is an offset in the file, with an r before it for a uretprobe.
 #include <unistd.h>
 
 #include <cstdio>

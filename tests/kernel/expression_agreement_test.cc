@@ -9,23 +9,22 @@ namespace {
 
 // The test traces the ten calls of Number in values.cc, whose n goes from -5 to 4. These captures
 // spread n over the whole range of each type, and the random expressions are made of their names.
-const Words kCaptures{
-    "n",
-    "i8=n*51:s8",
-    "i16=n*7001:s16",
-    "i32=n*0x1fffffff:s32",
-    "i64=n*0x2000000000000000:s64",  // includes the least number
-    "w8=n*51:u8",
-    "w32=n*0x1fffffff:u32",
-    "w64=u",
-    "h64=n*0x3333333333333333:x64",
-    "gap=12/n",  // null where n is 0
-    "halves=*real",
-    "odd32=n*0x3fc00000+(n>2):f32",  // includes a NaN
-    "odd64=n*0x3ff8000000000000:f64",
-    "text=word*(n%3!=0):str",  // a null pointer at every third call
-    "buffer=word:bytes[3]",
-    "pair=word:s16[2]"};
+const Words kCaptures{"n",
+                      "i8=n*51:s8",
+                      "i16=n*7001:s16",
+                      "i32=n*0x1fffffff:s32",
+                      "i64=n*0x2000000000000000:s64",  // includes the least number
+                      "w8=n*51:u8",
+                      "w32=n*0x1fffffff:u32",
+                      "w64=u",
+                      "h64=n*0x3333333333333333:x64",
+                      "gap=12/n",  // null where n is 0
+                      "halves=*real",
+                      "odd32=n*0x3fc00000+(n>2):f32",  // includes a NaN
+                      "odd64=n*0x3ff8000000000000:f64",
+                      "text=word*(n%3!=0):str",  // a null pointer at every third call
+                      "buffer=word:bytes[3]",
+                      "pair=word:s16[2]"};
 
 // Writes random expressions from the whole grammar. A few of them are wrong on purpose.
 class ExpressionWriter {
@@ -60,8 +59,8 @@ class ExpressionWriter {
   inline static const Words kArithmetic{"+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"};
   inline static const Words kComparisons{"==", "!=", "<", "<=", ">", ">="};
   inline static const Words kTexts{"text", "text", "buffer", "comm"};
-  inline static const Words kStrings{"\"apple\"", "\"a*b\"",  R"("a\*b")",  "\"*an?\"",
-                                     "\"*e*\"",   "\"*\"",    "\"\"",       "\"???\"",
+  inline static const Words kStrings{"\"apple\"", "\"a*b\"",  R"("a\*b")",   "\"*an?\"",
+                                     "\"*e*\"",   "\"*\"",    "\"\"",        "\"???\"",
                                      "'values'",  "\"*a*a\"", R"("\x64at")", "\"b*\""};
 
   static std::string Join(const std::string& left, const std::string& op,
@@ -168,6 +167,7 @@ TEST_P(SeededExpressions, KeepTheSameCallsOrGetTheSameRefusalLiveAndInAReplay) {
 TEST_P(SeededExpressions, HaveTheSameValueLiveAndInAReplay) {
   constexpr int kTraces = 4;
   constexpr size_t kExpressionsPerTrace = 28;
+  std::string all_compared;
   for (int trace = 0; trace < kTraces; ++trace) {
     Words expressions;
     Words captures;
@@ -177,6 +177,7 @@ TEST_P(SeededExpressions, HaveTheSameValueLiveAndInAReplay) {
       // The name keeps the replay from taking the recorded value for the expression's.
       captures.push_back(fmt::format("live{}={}", expressions.size(), expression));
       expressions.push_back(expression);
+      all_compared += ' ' + expression;
     }
     ASSERT_NO_FATAL_FAILURE(Record(captures));
     const Trace live = RunJson({"replay", Path("trace")});
@@ -186,11 +187,21 @@ TEST_P(SeededExpressions, HaveTheSameValueLiveAndInAReplay) {
       SCOPED_TRACE(expressions[i]);
       const std::string name = fmt::format("live{}", i);
       const Words known_live = CallsWithValue(live, name);
-      EXPECT_EQ(ResultOf(FilterReplay(fmt::format("({}) == {}", expressions[i], name))), known_live);
+      EXPECT_EQ(ResultOf(FilterReplay(fmt::format("({}) == {}", expressions[i], name))),
+                known_live);
       // This holds wherever the replay knows the value, so it must be null in the same calls.
       EXPECT_EQ(ResultOf(FilterReplay(fmt::format("({}) | 1", expressions[i]))), known_live);
     }
   }
+
+  // A refused expression is passed over, so this makes sure that no part of the language was.
+  for (const char* op : {"+",  "-",  "*", "/",  "%", "&",  "|",  "^",  "<<", ">>",
+                         "==", "!=", "<", "<=", ">", ">=", "&&", "||", "~",  "!~"})
+    EXPECT_THAT(all_compared, HasSubstr(fmt::format(" {} ", op)));
+  for (const char* pattern :
+       {"-[a-z(]", "~[a-z(]", "![a-z(]", "halves", "odd32", "odd64", "[0-9][.][0-9]", "gap", "null",
+        "text", "buffer", "comm", "ended", "pair[[]"})
+    EXPECT_THAT(all_compared, testing::ContainsRegex(pattern));
 }
 
 }  // namespace

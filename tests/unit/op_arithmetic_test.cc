@@ -13,7 +13,8 @@ namespace pmud {
 namespace {
 
 uint64_t RunFloatOp(pmud_code code, uint64_t left, uint64_t right, bool is_signed = false) {
-  const pmud_op op{.code = static_cast<uint8_t>(code), .is_signed = static_cast<uint8_t>(is_signed)};
+  const pmud_op op{.code = static_cast<uint8_t>(code),
+                   .is_signed = static_cast<uint8_t>(is_signed)};
   return pmud_compute_float_op(&op, left, right);
 }
 
@@ -22,8 +23,7 @@ std::vector<uint64_t> InterestingBits() {
   std::vector<uint64_t> all{PMUD_DOUBLE_INFINITY, PMUD_DOUBLE_INFINITY + 1, 0x7f800000, 0x7f800001};
   std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
   for (int shift = 0; shift < 64; ++shift) {
-    for (const uint64_t bits : {0UL, ~0UL, 0x8000000000000400UL,
-                                0x8000000000000c00UL, random()}) {
+    for (const uint64_t bits : {0UL, ~0UL, 0x8000000000000400UL, 0x8000000000000c00UL, random()}) {
       all.push_back(bits >> shift);
       all.push_back(bits >> shift ^ PMUD_DOUBLE_SIGN);
     }

@@ -291,10 +291,12 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
      "  pmuclient stat ./server:handle -r --args --slowest 5 -p 4242"},
     {CommandName::kTop, "top", &OptionAdder::ForTop, "As stat, drawn again every second",
      "  pmuclient top 'libc:*alloc' -r -p 4242"},
-    {CommandName::kOpenCl, "opencl", &OptionAdder::ForOpenCl, "Show OpenCL programs, kernel launches, transfers and waits",
+    {CommandName::kOpenCl, "opencl", &OptionAdder::ForOpenCl,
+     "Show OpenCL programs, kernel launches, transfers and waits",
      "  pmuclient opencl --device-time -- clpeak --kernel-latency\n"
      "  pmuclient opencl --dump programs --record run.pmud -p 4242"},
-    {CommandName::kReplay, "replay", &OptionAdder::ForReplay, "Show a recording; needs no root and no daemon",
+    {CommandName::kReplay, "replay", &OptionAdder::ForReplay,
+     "Show a recording; needs no root and no daemon",
      "  pmuclient replay malloc.pmud --format perf --no-inline --max-stack 3\n"
      "  pmuclient replay malloc.pmud --format stat --by caller --if 'size > 4K' --from 2s\n"
      "  pmuclient replay web-*.pmud --format flamegraph -o fleet.html\n"
@@ -305,21 +307,24 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
     {CommandName::kList, "list", &OptionAdder::ForList, "Print what can be probed, one SPEC a line",
      "  pmuclient list 'libc:inet_*'\n"
      "  pmuclient list './server:usdt:*' --long"},
-    {CommandName::kExplain, "explain", &OptionAdder::ForExplain, "Show each site, its cost, and what it will miss",
+    {CommandName::kExplain, "explain", &OptionAdder::ForExplain,
+     "Show each site, its cost, and what it will miss",
      "  pmuclient explain libc:memcpy\n"
      "  pmuclient explain ./server:parser.c:120 -a row"},
-    {CommandName::kEvents, "events", &OptionAdder::ForEvents, "Print the counters that this machine has",
-     "  pmuclient events '*miss*'"},
-    {CommandName::kSessions, "sessions", &OptionAdder::ForSessions, "Print your sessions; for root, everyone's",
-     "  pmuclient sessions --format json"},
+    {CommandName::kEvents, "events", &OptionAdder::ForEvents,
+     "Print the counters that this machine has", "  pmuclient events '*miss*'"},
+    {CommandName::kSessions, "sessions", &OptionAdder::ForSessions,
+     "Print your sessions; for root, everyone's", "  pmuclient sessions --format json"},
     {CommandName::kAttach, "attach", &OptionAdder::ForAttach,
      "Watch a session that was started with --detach; Ctrl-C leaves it running",
      "  pmuclient attach 7\n"
      "  pmuclient attach 7 --format stat --by caller"},
-    {CommandName::kStop, "stop", &OptionAdder::ForAttach, "End a session, and show what it has kept",
+    {CommandName::kStop, "stop", &OptionAdder::ForAttach,
+     "End a session, and show what it has kept",
      "  pmuclient stop 7\n"
      "  pmuclient stop 7 --quiet --record run.pmud"},
-    {CommandName::kDoctor, "doctor", &OptionAdder::ForDoctor, "Try each feature, and name each fix", "  sudo pmuclient doctor"},
+    {CommandName::kDoctor, "doctor", &OptionAdder::ForDoctor, "Try each feature, and name each fix",
+     "  sudo pmuclient doctor"},
 });
 
 // Returns "text (default), json or perf".
@@ -345,7 +350,8 @@ void DeclareCommands(CLI::App& app, Arguments& arguments, const std::string& all
     (adder.*syntax.add_options)();
     adder.AddSocket();
     command.footer(fmt::format("Examples:\n{}", syntax.examples));
-    command.preparse_callback([&arguments, &syntax](size_t) { arguments.command = syntax.command; });
+    command.preparse_callback(
+        [&arguments, &syntax](size_t) { arguments.command = syntax.command; });
     const std::string_view examples = syntax.examples;
     first_examples += fmt::format("\n{}", examples.substr(0, examples.find('\n')));
   }

@@ -50,7 +50,8 @@ Result<Mapping> FindOwnCode() {
 
 void AddOwnSites(int program, const Mapping& code, bool with_uretprobes, Instrumentation& plan) {
   const auto add = [&](void (*instruction)(), const pmud_site& action) {
-    const uint64_t offset = reinterpret_cast<uintptr_t>(instruction) - code.start + code.file_offset;
+    const uint64_t offset =
+        reinterpret_cast<uintptr_t>(instruction) - code.start + code.file_offset;
     plan.sites.push_back({.file = program, .offset = offset, .action = action});
   };
   for (const auto entry : kEntries)

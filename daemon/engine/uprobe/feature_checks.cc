@@ -91,7 +91,8 @@ Result<std::string> TryWholeCalls(SelfTraceOptions options) {
 }
 
 Result<std::string> TryStacks(SelfTraceOptions options) {
-  return TryHit({.takes_stack = true, .success = "copied a stack, and can follow mappings"}, options);
+  return TryHit({.takes_stack = true, .success = "copied a stack, and can follow mappings"},
+                options);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// The uprobe engine's lines in `pmuclient doctor`. Each feature is really tried, with a probe on the
-// daemon itself, because a kernel's version says little about what it has and allows.
+// The uprobe engine's lines in `pmuclient doctor`. Each feature is really tried, with a probe on
+// the daemon itself, because a kernel's version says little about what it has and allows.
 #pragma once
 
 #include <vector>

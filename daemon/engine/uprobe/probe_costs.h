@@ -1,5 +1,6 @@
-// What uprobes add to a call's duration and counters. A trace of whole calls has this in its header,
-// so that a reader can subtract it. The daemon measures it on itself, once for each set of counters.
+// What uprobes add to a call's duration and counters. A trace of whole calls has this in its
+// header, so that a reader can subtract it. The daemon measures it on itself, once for each set of
+// counters.
 #pragma once
 
 #include <map>

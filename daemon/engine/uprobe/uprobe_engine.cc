@@ -36,7 +36,8 @@ class UprobeEngine final : public Engine {
     if (!plan_.exits) return;
     calls_.emplace(tracer_->plan(), tracer_->threads(), tracer_->programs(), tracer_->placement(),
                    workers_, host_);
-    jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services, host_);
+    jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services,
+                   host_);
   }
 
   Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
@@ -88,7 +89,8 @@ class UprobeEngine final : public Engine {
     co_await workers_.Run(read);
     if (is_finished_) notices_.NoteEndOfTrace(over_rate_limit);
 
-    Totals totals{.hits = kernel.hits, .skipped = kernel.skipped, .groups = std::move(kernel.groups)};
+    Totals totals{
+        .hits = kernel.hits, .skipped = kernel.skipped, .groups = std::move(kernel.groups)};
     if (calls_) {
       calls_->AddLosses(kernel.lost, totals);
     } else {
@@ -135,10 +137,11 @@ class UprobeEngine final : public Engine {
   void WarnOfSideEffects() {
     const Instrumentation& instrumentation = plan_.instrumentation;
     if (!instrumentation.targets.empty() && tracer_->placement().traps_everyone()) {
-      const char* cause =
-          instrumentation.settings.follow ? "with --follow" : "as a target's main thread has exited";
+      const char* cause = instrumentation.settings.follow ? "with --follow"
+                                                          : "as a target's main thread has exited";
       host_.AddNotice(fmt::format(
-          "{}, other processes that run this code pay the trap too. They are not recorded.", cause));
+          "{}, other processes that run this code pay the trap too. They are not recorded.",
+          cause));
     }
     if (HasUretprobes(instrumentation) && UretprobesTripSeccomp()) {
       host_.AddNotice(
@@ -203,9 +206,9 @@ Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
                                                  PendingRing ring) {
   const Instrumentation& instrumentation = context.plan.instrumentation;
   const bool may_use_uprobe_multi = context.services.daemon_state.options.use_uprobe_multi;
-  PMUD_ASSIGN(
-      std::shared_ptr<UprobeTracer> tracer,
-      UprobeTracer::Load(instrumentation, std::move(threads), std::move(ring), may_use_uprobe_multi));
+  PMUD_ASSIGN(std::shared_ptr<UprobeTracer> tracer,
+              UprobeTracer::Load(instrumentation, std::move(threads), std::move(ring),
+                                 may_use_uprobe_multi));
   std::unique_ptr<KernelRuleCache> rules;
   if (instrumentation.settings.max_stack > 0) {
     PMUD_ASSIGN(rules, KernelRuleCache::Open(tracer->programs()));

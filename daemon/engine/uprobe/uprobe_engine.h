@@ -1,5 +1,5 @@
-// The engine that probes with uprobes. The kernel writes a breakpoint over each site, and runs a BPF
-// program when a thread traps on it. The program writes a record to a ring, or adds to a count.
+// The engine that probes with uprobes. The kernel writes a breakpoint over each site, and runs a
+// BPF program when a thread traps on it. The program writes a record to a ring, or adds to a count.
 //
 //   kernel/     the programs, their maps, and the links that attach them
 //   placement/  which links exist, as processes and files change

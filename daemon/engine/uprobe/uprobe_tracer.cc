@@ -28,8 +28,8 @@ Result<std::shared_ptr<UprobeTracer>> UprobeTracer::Load(Instrumentation plan,
               Programs::Load(plan, object, std::move(ring_map), use_uprobe_multi));
   PMUD_ASSIGN(std::unique_ptr<RingReader> reader,
               RingReader::Open(programs->ring_map(), object.config(), object.state()));
-  return std::shared_ptr<UprobeTracer>(
-      new UprobeTracer(std::move(plan), std::move(threads), std::move(programs), std::move(reader)));
+  return std::shared_ptr<UprobeTracer>(new UprobeTracer(std::move(plan), std::move(threads),
+                                                        std::move(programs), std::move(reader)));
 }
 
 Result<std::vector<uint32_t>> UprobeTracer::Attach(std::span<const Job> jobs) {

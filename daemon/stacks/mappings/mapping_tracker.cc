@@ -75,9 +75,8 @@ Result<std::unique_ptr<MappingTracker>> MappingTracker::Start(std::vector<pid_t>
 // Returns whether there were any.
 Result<bool> MappingTracker::ListenToNewCpus() {
   const std::vector<int> cpus = cpus_.TakeNewCpus();
-  PMUD_ASSIGN(
-      auto rings,
-      PerfRing::Open(MappingEventAttributes(), cpus, kBufferBytes).Context("cannot follow mappings"));
+  PMUD_ASSIGN(auto rings, PerfRing::Open(MappingEventAttributes(), cpus, kBufferBytes)
+                              .Context("cannot follow mappings"));
   for (auto& [cpu, ring] : rings) rings_.insert_or_assign(cpu, std::move(ring));
   return !cpus.empty();
 }
@@ -123,8 +122,8 @@ void MappingTracker::Update() {
 // Returns false if the kernel may have dropped an event. It reports that only with the next event
 // that fits, which may be long after, so a ring that was nearly full counts as having lost one.
 bool MappingTracker::DrainRings() {
-  const PerfRing::RecordHandler on_record = [this](const perf_event_header& header,
-                                                   std::string_view body) { OnRecord(header, body); };
+  const PerfRing::RecordHandler on_record =
+      [this](const perf_event_header& header, std::string_view body) { OnRecord(header, body); };
   bool has_all_events = true;
   for (auto& [cpu, ring] : rings_) {
     const size_t used_bytes = ring.Drain(on_record);

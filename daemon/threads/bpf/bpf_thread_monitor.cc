@@ -27,7 +27,8 @@ Result<std::shared_ptr<BpfThreadMonitor>> BpfThreadMonitor::Load(const Instrumen
   PMUD_ASSIGN(std::unique_ptr<BpfObject> object, BpfObject::Load(plan, use));
   probe_bpf& skeleton = object->skeleton();
   PMUD_TRY(RunProgram(skeleton.progs.note_namespace));
-  if (probe_bpf__attach(&skeleton) != 0) return FailErrno("cannot hook the scheduler's tracepoints");
+  if (probe_bpf__attach(&skeleton) != 0)
+    return FailErrno("cannot hook the scheduler's tracepoints");
   // This kprobe may fail to attach. More calls that were unwound are then reported as having been
   // under way when their thread exited.
   if (bpf_program__fd(skeleton.progs.before_exit) >= 0)

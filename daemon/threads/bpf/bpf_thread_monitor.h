@@ -47,7 +47,8 @@ class BpfThreadMonitor final : public ThreadMonitor {
   // Blocks. Makes a target of each process that the caller may trace. It is for a confined trace
   // that names no target, and has to be repeated, since such a process may descend from any other.
   void FindTargets();
-  // Stops tracing a process that an engine could not probe. FindTargets passes it over from then on.
+  // Stops tracing a process that an engine could not probe. FindTargets passes it over from then
+  // on.
   void GiveUpOn(pid_t pid);
 
   // The part of Detach that another session may be waiting for.

@@ -140,7 +140,8 @@ bool FitsMicrosoft(const Arrival& arrival, size_t position) {
 }
 
 // Returns nothing if the parameters fit both conventions.
-std::optional<Convention::Kind> KindByParameters(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
+std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
+                                                 std::span<const Dwarf_Die> parameters) {
   const SourceType result = SourceType::Of(site.scopes.front(), site.info);
   const bool may_have_result_pointer = !result.is_void() && !result.AsNumber();
   DefaultConvention by_default(may_have_result_pointer);
@@ -169,7 +170,8 @@ std::string_view FunctionCodeOf(const ValueSite& site) {
 }
 
 // Before version 15, Clang does not mark a function from which it has dropped a parameter. But it
-// can change only a function whose callers it knows, and it gives the dropped parameter no location.
+// can change only a function whose callers it knows, and it gives the dropped parameter no
+// location.
 bool MayHaveDroppedParameter(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
   Dwarf_Die function = site.scopes.front();
   if (FlagOf(function, DW_AT_external) || !IsBuiltByClang(function)) return false;
@@ -196,7 +198,8 @@ Convention::Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parame
     if (const std::optional<Convention::Kind> kind = KindByParameters(site, parameters))
       return *kind;
   }
-  return LooksLikeMicrosoftCode(FunctionCodeOf(site)) ? Convention::Kind::kPerhapsMicrosoft : Convention::Kind::kDefault;
+  return LooksLikeMicrosoftCode(FunctionCodeOf(site)) ? Convention::Kind::kPerhapsMicrosoft
+                                                      : Convention::Kind::kDefault;
 }
 
 }  // namespace
@@ -205,7 +208,8 @@ Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parame
   const Convention::Kind kind = KindAt(site, parameters);
   const int64_t home_bytes = kWordBytes * std::ssize(MicrosoftArgumentRegisters());
   if (kind == Convention::Kind::kMicrosoft) return {kind, home_bytes, MicrosoftArgumentRegisters()};
-  if (kind == Convention::Kind::kPerhapsMicrosoft) return {kind, home_bytes, ArgumentRegisters(site.is_go)};
+  if (kind == Convention::Kind::kPerhapsMicrosoft)
+    return {kind, home_bytes, ArgumentRegisters(site.is_go)};
   return {kind, 0, ArgumentRegisters(site.is_go)};
 }
 

@@ -2,8 +2,8 @@
 // them.
 //
 // Clang names any other convention in the debug info. GCC does not, so the locations that the
-// debug info gives the parameters at the entry are compared with each convention. Without those, only the
-// code can give a hint.
+// debug info gives the parameters at the entry are compared with each convention. Without those,
+// only the code can give a hint.
 #pragma once
 
 #include <span>

@@ -63,7 +63,8 @@ std::optional<uint32_t> BytesLoadedBy(const Dwarf_Op& operation) {
 }
 
 std::optional<uint32_t> RegisterOf(const Dwarf_Op& operation) {
-  if (operation.atom >= DW_OP_reg0 && operation.atom <= DW_OP_reg31) return operation.atom - DW_OP_reg0;
+  if (operation.atom >= DW_OP_reg0 && operation.atom <= DW_OP_reg31)
+    return operation.atom - DW_OP_reg0;
   return operation.atom == DW_OP_regx ? std::optional<uint32_t>(operation.number) : std::nullopt;
 }
 
@@ -122,8 +123,8 @@ class Locator {
     return later;
   }
 
-  // Unoptimised code may describe a parameter only from the point at which it has been stored in the
-  // frame. That location can be traced back to the entry.
+  // Unoptimised code may describe a parameter only from the point at which it has been stored in
+  // the frame. That location can be traced back to the entry.
   std::optional<DwarfOperations> FindLaterSpill() {
     if (!site_.is_entry) return std::nullopt;
     Dwarf_Addr base = 0;
@@ -149,8 +150,7 @@ class Locator {
     uint64_t bits =
         NumberOf(type, DW_AT_bit_size).value_or(8 * NumberOf(type, DW_AT_byte_size).value_or(0));
     // This is LLVM's bool, for which it gives no size in bits.
-    if (TextOf(type, DW_AT_name).ends_with("signed_1"))
-      bits = 1;
+    if (TextOf(type, DW_AT_name).ends_with("signed_1")) bits = 1;
     if (bits == 0 || bits > 64 || (encoding != DW_ATE_signed && encoding != DW_ATE_unsigned))
       return std::nullopt;
     return Width{static_cast<uint32_t>(bits), encoding == DW_ATE_signed};
@@ -169,9 +169,11 @@ class Locator {
   Storage LocatePart(DwarfOperations operations, uint64_t bytes) {
     Dwarf_Block block;
     if (operations.empty()) return Storage::Nowhere(kOptimisedOut);
-    if (operations.size() == 1 && dwarf_getlocation_implicit_value(&attribute_, operations.data(), &block) == 0)
+    if (operations.size() == 1 &&
+        dwarf_getlocation_implicit_value(&attribute_, operations.data(), &block) == 0)
       return StorageOfBlock(block);
-    const std::optional<uint32_t> reg = operations.size() == 1 ? RegisterOf(operations[0]) : std::nullopt;
+    const std::optional<uint32_t> reg =
+        operations.size() == 1 ? RegisterOf(operations[0]) : std::nullopt;
     if (reg) {
       const Result<StackValue> value = Register(*reg, holds_everywhere_);
       if (!value.ok()) return Storage::Nowhere(value.error().message);
@@ -231,7 +233,8 @@ class Locator {
   // entry, such a location holds only for the registers in which arguments arrive.
   Result<StackValue> Register(uint32_t reg, bool after_prologue) const {
     if (reg >= kRegisters.count) return Error{std::string(kInVectorRegister)};
-    if (!site_.is_entry || std::ranges::count(convention_.registers, reg) > 0) return StackValue{{reg}};
+    if (!site_.is_entry || std::ranges::count(convention_.registers, reg) > 0)
+      return StackValue{{reg}};
     if (after_prologue && (reg == kRegisters.sp || reg == kRegisters.fp))
       return BaseAfterPrologue(reg);
     if (reg == kRegisters.sp) return StackValue{Term::Constant(-kReturnAddressBytes), true};
@@ -263,7 +266,8 @@ class Locator {
     return BeforeSpills(address.term.offset, bytes);
   }
 
-  // The prologue has yet to store these bytes of the frame. This finds where it will take them from.
+  // The prologue has yet to store these bytes of the frame. This finds where it will take them
+  // from.
   Storage BeforeSpills(int64_t cfa_offset, uint64_t bytes) const {
     const std::vector<Spill> spills =
         FindSpills(site_.file.CodeAt(pc_).substr(0, site_.function.end - pc_));
@@ -294,7 +298,8 @@ class Locator {
                                                                            : kNotYetStored);
   }
 
-  // DW_OP_entry_value means what a register held at the function's entry, so it is known only there.
+  // DW_OP_entry_value means what a register held at the function's entry, so it is known only
+  // there.
   Result<StackValue> EntryValue(Dwarf_Op& operation) {
     Dwarf_Attribute inner;
     Dwarf_Op* operations = nullptr;
@@ -312,8 +317,9 @@ class Locator {
   Result<StackValue> StaticAddress(Dwarf_Op& operation) {
     Dwarf_Addr address = operation.number;
     Dwarf_Attribute inner;
-    if (operation.atom != DW_OP_addr && (dwarf_getlocation_attr(&attribute_, &operation, &inner) != 0 ||
-                                  dwarf_formaddr(&inner, &address) != 0)) {
+    if (operation.atom != DW_OP_addr &&
+        (dwarf_getlocation_attr(&attribute_, &operation, &inner) != 0 ||
+         dwarf_formaddr(&inner, &address) != 0)) {
       return Error{std::string(kTooComplex)};
     }
     return StackValue{Term{kRegisters.pc}.Plus(address - site_.address)};
@@ -345,7 +351,8 @@ class Locator {
         return EntryValue(operation);
       case DW_OP_regval_type:
       case DW_OP_GNU_regval_type:
-        return Error{std::string(operation.number >= kRegisters.count ? kInVectorRegister : kTooComplex)};
+        return Error{
+            std::string(operation.number >= kRegisters.count ? kInVectorRegister : kTooComplex)};
       case DW_OP_implicit_pointer:
       case DW_OP_GNU_implicit_pointer:
       case DW_OP_GNU_parameter_ref:

@@ -53,7 +53,8 @@ bool OmitsTypes(Dwarf_Die call, Dwarf_Die code) {
   // the frame, and GCC's options tell the level.
   if (IsBuiltByClang(call)) return dwarf_hasattr(&code, DW_AT_frame_base) == 0;
   const std::string_view producer = TextOf(*unit, DW_AT_producer);
-  return !HasSubstring(producer, " -g") || HasSubstring(producer, " -g1") || HasSubstring(producer, " -ggdb1");
+  return !HasSubstring(producer, " -g") || HasSubstring(producer, " -g1") ||
+         HasSubstring(producer, " -ggdb1");
 }
 
 }  // namespace pmud

@@ -29,7 +29,8 @@ Storage Storage::From(uint64_t offset) const {
 std::optional<uint32_t> Storage::FirstRegister() const {
   if (parts_.empty()) return std::nullopt;
   const Part& part = parts_.front();
-  if (part.kind != Part::Kind::kValue || part.term.offset != 0 || part.skipped != 0) return std::nullopt;
+  if (part.kind != Part::Kind::kValue || part.term.offset != 0 || part.skipped != 0)
+    return std::nullopt;
   return part.term.reg;
 }
 
@@ -38,11 +39,11 @@ Term Storage::Read(OpBuilder& ops, Width width) const {
   const Part& part = parts_.front();
   if (part.kind == Part::Kind::kMissing) return ops.Missing(part.why_missing);
   if (part.bytes * 8 < width.bits) return ops.Missing("the compiler has split it up");
-  if (part.kind == Part::Kind::kStack) return ops.LoadFromStack(part.term.Plus(part.skipped), width);
+  if (part.kind == Part::Kind::kStack)
+    return ops.LoadFromStack(part.term.Plus(part.skipped), width);
   if (part.kind == Part::Kind::kMemory) return ops.Load(part.term.Plus(part.skipped), width);
   if (part.skipped == 0) return ops.Narrow(part.term, width);
-  return ops.Apply(PMUD_CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped),
-                     width);
+  return ops.Apply(PMUD_CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped), width);
 }
 
 Term Storage::AddressOf(OpBuilder& ops) const {

@@ -1,5 +1,5 @@
-// Gives a value the TYPE that the user wrote after it, as in `-a n=arg0:u32` or `-a arg1:bytes[16]`.
-// The names of the TYPEs are in kNamedTypes, in expr/capture_syntax.cc.
+// Gives a value the TYPE that the user wrote after it, as in `-a n=arg0:u32` or `-a
+// arg1:bytes[16]`. The names of the TYPEs are in kNamedTypes, in expr/capture_syntax.cc.
 #pragma once
 
 #include <optional>

@@ -15,7 +15,9 @@ bool IsDeclaredElsewhere(Dwarf_Die die) {
          dwarf_hasattr(&die, DW_AT_abstract_origin) != 0;
 }
 
-Dwarf_Die FullDescriptionOf(Dwarf_Die die) { return ReferenceOf(die, DW_AT_signature).value_or(die); }
+Dwarf_Die FullDescriptionOf(Dwarf_Die die) {
+  return ReferenceOf(die, DW_AT_signature).value_or(die);
+}
 
 std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child) {
   if (dwarf_tag(&child) == DW_TAG_imported_declaration)

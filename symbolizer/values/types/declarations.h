@@ -27,7 +27,8 @@ Dwarf_Die FullDescriptionOf(Dwarf_Die die);
 // Returns the variables, constants and functions that one child of a scope declares there.
 std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child);
 
-// Returns the variable or constant of that name that a block, a function or a class declares itself.
+// Returns the variable or constant of that name that a block, a function or a class declares
+// itself.
 std::optional<Dwarf_Die> ValueDeclaredIn(Dwarf_Die scope, std::string_view name);
 
 // Returns the classes, functions, blocks and namespaces around an entry in the source, innermost

@@ -101,7 +101,9 @@ class ClassLayout {
     }
     Found visible;
     for (const Declaration* one : all) {
-      const auto hides = [&](const Declaration* other) { return IsBaseOf(one->subobject, other->subobject); };
+      const auto hides = [&](const Declaration* other) {
+        return IsBaseOf(one->subobject, other->subobject);
+      };
       if (std::ranges::any_of(all, hides)) continue;
       // A using-declaration stands for the member of a base that it imports.
       const auto is_meant = [&](const Declaration* other) {
@@ -135,7 +137,9 @@ class ClassLayout {
     std::set<size_t> bases;  // at any depth
   };
 
-  bool IsBaseOf(size_t base, size_t subobject) const { return subobjects_[subobject].bases.contains(base); }
+  bool IsBaseOf(size_t base, size_t subobject) const {
+    return subobjects_[subobject].bases.contains(base);
+  }
 
   // Adds the declarations of `whole`, which is the subobject itself or a nameless member of it.
   void Read(const Member& whole, size_t subobject, int depth) {
@@ -183,7 +187,8 @@ class ClassLayout {
     if (NumberOf(inheritance, DW_AT_virtuality).value_or(0) != DW_VIRTUALITY_none)
       subobject = virtual_subobjects_.try_emplace(definition->addr, subobject).first->second;
     if (subobject == subobjects_.size()) {
-      subobjects_.push_back({base.type.name(), subobjects_[derived].qualifier + base.type.name() + "::"});
+      subobjects_.push_back(
+          {base.type.name(), subobjects_[derived].qualifier + base.type.name() + "::"});
       Read(base, subobject, depth + 1);
     }
     const std::set<size_t> inherited = subobjects_[subobject].bases;

@@ -108,7 +108,9 @@ bool SourceType::counts_from_one() const {
   return own == kFortran18 || own == kAda2005 || own == kAda2012;
 }
 
-bool SourceType::has_go_kind() const { return die_ && dwarf_hasattr(&*die_, kGoKindAttribute) != 0; }
+bool SourceType::has_go_kind() const {
+  return die_ && dwarf_hasattr(&*die_, kGoKindAttribute) != 0;
+}
 
 int SourceType::tag() const { return die_ ? dwarf_tag(&*die_) : 0; }
 bool SourceType::is_record() const { return die_ && IsRecord(*die_); }

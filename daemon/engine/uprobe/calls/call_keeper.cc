@@ -19,7 +19,8 @@ Task<> CallKeeper::ReviewForTheLastTime() { return Review(/*is_last=*/true); }
 
 Task<> CallKeeper::Review(bool is_last) {
   constexpr uint64_t kMinIntervalNs = 500 * kNsPerMs;
-  // A review of very many calls is slow, so the pause after one is at least this many times as long.
+  // A review of very many calls is slow, so the pause after one is at least this many times as
+  // long.
   constexpr uint64_t kMinPauseFactor = 20;
   const uint64_t began_ns = NowNs();
   std::vector<pmud_verdict> found;
@@ -111,14 +112,16 @@ void CallKeeper::AddLosses(uint64_t lost_in_kernel, Totals& totals) const {
     // The kernel counts a call when it reports it, so it has not counted these.
     totals.hits += unreported;
     totals.losses.push_back(
-        {unreported, fmt::format("lost {} without a return, because the kernel failed to report them.",
-                                 Counted(unreported, "call"))});
+        {unreported,
+         fmt::format("lost {} without a return, because the kernel failed to report them.",
+                     Counted(unreported, "call"))});
   }
   if (too_deep > 0) {
     totals.losses.push_back(
         {too_deep,
-         fmt::format("lost {}, because the kernel nests at most 64 uretprobes. Leave out --uretprobe.",
-                     Counted(too_deep, "call"))});
+         fmt::format(
+             "lost {}, because the kernel nests at most 64 uretprobes. Leave out --uretprobe.",
+             Counted(too_deep, "call"))});
   }
 
   const uint64_t not_timed = std::atomic_ref(state.calls_not_timed);

@@ -19,7 +19,8 @@ Task<> JumpFollower::Follow(std::vector<pmud_jump> jumps) {
 }
 
 // Returns nothing if the process is gone, or has other code at that address by now.
-std::optional<JumpFollower::Destination> JumpFollower::FindDestination(const pmud_jump& jump) const {
+std::optional<JumpFollower::Destination> JumpFollower::FindDestination(
+    const pmud_jump& jump) const {
   const auto pid = static_cast<pid_t>(jump.pid);
   const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
   if (!mappings.ok()) return std::nullopt;

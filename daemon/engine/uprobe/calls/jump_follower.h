@@ -1,9 +1,9 @@
 // Follows calls into code that they reach by a tail jump.
 //
-// A function that ends in a jump returns from the function that it jumps to, so that one's exits need
-// probes too. The plan has those of the targets that can be read from the code. When a call jumps
-// anywhere else, such as through a pointer, the kernel reports it, and this class probes the exits
-// there for the calls that come later.
+// A function that ends in a jump returns from the function that it jumps to, so that one's exits
+// need probes too. The plan has those of the targets that can be read from the code. When a call
+// jumps anywhere else, such as through a pointer, the kernel reports it, and this class probes the
+// exits there for the calls that come later.
 #pragma once
 
 #include <memory>
@@ -23,7 +23,11 @@ class JumpFollower {
  public:
   JumpFollower(ExitPlanner& exits, Programs& programs, Placement& placement, Services& services,
                EngineHost& host)
-      : exits_(exits), programs_(programs), placement_(placement), services_(services), host_(host) {}
+      : exits_(exits),
+        programs_(programs),
+        placement_(placement),
+        services_(services),
+        host_(host) {}
 
   // A jump that cannot be followed becomes a notice.
   Task<> Follow(std::vector<pmud_jump> jumps);

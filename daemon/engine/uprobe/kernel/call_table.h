@@ -1,7 +1,8 @@
 // The daemon's access to the calls that the kernel holds as under way.
 //
-// The kernel has two tables of them: a small preallocated one, and a large one that it turns to when
-// that is full. An entry stays after its call has ended, to be reused by the next call in that frame.
+// The kernel has two tables of them: a small preallocated one, and a large one that it turns to
+// when that is full. An entry stays after its call has ended, to be reused by the next call in that
+// frame.
 #pragma once
 
 #include <functional>

@@ -16,8 +16,9 @@ namespace pmud {
 class Programs {
  public:
   // Blocks. `object` must outlive the result. The programs begin muted.
-  static Result<std::unique_ptr<Programs>> Load(const Instrumentation& plan, const BpfObject& object,
-                                                Fd ring, bool use_uprobe_multi);
+  static Result<std::unique_ptr<Programs>> Load(const Instrumentation& plan,
+                                                const BpfObject& object, Fd ring,
+                                                bool use_uprobe_multi);
 
   const BpfObject& object() const { return object_; }
   pmud_state& state() const { return object_.state(); }

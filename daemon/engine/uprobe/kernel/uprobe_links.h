@@ -1,8 +1,8 @@
-// Attaches a BPF program to instructions of a file. A probe lasts only as long as its descriptor, so
-// none outlives the daemon.
+// Attaches a BPF program to instructions of a file. A probe lasts only as long as its descriptor,
+// so none outlives the daemon.
 //
-// There are two ways. One uprobe_multi link (Linux 6.6) holds any number of probes, and is removed in
-// a single wait. Without it each probe is a perf event, and each takes about 100 ms to remove.
+// There are two ways. One uprobe_multi link (Linux 6.6) holds any number of probes, and is removed
+// in a single wait. Without it each probe is a perf event, and each takes about 100 ms to remove.
 #pragma once
 
 #include <sys/types.h>
@@ -20,7 +20,8 @@ namespace pmud {
 // This is BPF_TRACE_UPROBE_MULTI, which Debian 12's headers lack. A program must be loaded for it.
 inline constexpr uint32_t kUprobeMultiAttachType = 48;
 
-// Whether the kernel has uprobe_multi, with a pid filter that covers the process and not one thread.
+// Whether the kernel has uprobe_multi, with a pid filter that covers the process and not one
+// thread.
 bool HasUprobeMulti();
 
 // On some x86-64 kernels a uretprobe returns through a system call that seccomp filters judge, and
@@ -56,8 +57,8 @@ struct UprobeBatch {
   Share share;
 };
 
-// Appends the new links to `links`. If the kernel rejects an instruction, its probe's cookie goes to
-// `refused` and the rest are still attached. Fails with the code ESRCH if the process is gone.
+// Appends the new links to `links`. If the kernel rejects an instruction, its probe's cookie goes
+// to `refused` and the rest are still attached. Fails with the code ESRCH if the process is gone.
 Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
                        std::vector<UprobeLink>& links, std::vector<uint64_t>& refused);
 

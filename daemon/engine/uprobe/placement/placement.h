@@ -4,8 +4,8 @@
 // every process, and the BPF program tells the targets from the rest. A confined caller's probes
 // only ever go into single processes: see TracedProcesses.
 //
-// A link cannot be changed, so most repairs make a new set of links. Each set has a generation number
-// in its cookies, by which the program counts a hit once while both sets are attached.
+// A link cannot be changed, so most repairs make a new set of links. Each set has a generation
+// number in its cookies, by which the program counts a hit once while both sets are attached.
 //
 // Place, AddExits, Repair and Remove block. Only the two accessors may overlap with another call.
 #pragma once

@@ -2,8 +2,8 @@
 // users' processes trap, so each process gets probes of its own, attached to one of its threads. A
 // new target therefore gets them only once the daemon has noticed it.
 //
-// At any moment a pid may pass to another process, and a process may gain privileges. So a process is
-// checked before its probes are placed, and again afterwards. If either happens in between, the
+// At any moment a pid may pass to another process, and a process may gain privileges. So a process
+// is checked before its probes are placed, and again afterwards. If either happens in between, the
 // kernel clears the process's role, and without that no hit counts.
 #pragma once
 
