@@ -57,7 +57,7 @@ uint64_t ChoiceOf(const link_map* library, uint64_t resolver) {
 }  // namespace
 
 Result<> RunIfuncResolvers(Fd socket, uid_t uid, gid_t gid) {
-  PMUD_TRY(GiveUpPrivileges("pmud-ifuncs", Job::kLoading, uid, gid));
+  PMUD_TRY(GiveUpPrivileges("pmud-ifuncs", HelperJob::kLoading, uid, gid));
   Channel channel(std::move(socket), kMaxRequestBytes);
   sym::Trial message;
   PMUD_TRY(channel.Receive(message));

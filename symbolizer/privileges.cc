@@ -98,10 +98,10 @@ void AllowLoading(SystemCallFilter& filter) {
   filter.Allow(SCMP_SYS(prlimit64), {{2, SCMP_CMP_EQ, 0}});
 }
 
-Result<> LimitSystemCalls(Job job) {
+Result<> LimitSystemCalls(HelperJob job) {
   SystemCallFilter filter;
   AllowComputing(filter);
-  if (job == Job::kParsing) {
+  if (job == HelperJob::kParsing) {
     // This is how libc implements fstat.
     filter.Allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});
   } else {
@@ -117,7 +117,7 @@ bool BecomeUser(uid_t uid, gid_t gid) {
 
 }  // namespace
 
-Result<> GiveUpPrivileges(const char* name, Job job, uid_t uid, gid_t gid) {
+Result<> GiveUpPrivileges(const char* name, HelperJob job, uid_t uid, gid_t gid) {
   prctl(PR_SET_NAME, name);
   if (geteuid() == 0) {
     if (!BecomeUser(uid, gid)) return FailErrno("{} cannot give up root", name);

@@ -11,10 +11,11 @@ namespace pmud {
 inline constexpr uid_t kNobody = 65534;
 
 // A process that loads a library must be able to open files, with its user's rights.
-enum class Job { kParsing, kLoading };
+enum class HelperJob { kParsing, kLoading };
 
 // Names the process, and makes it that user's if it is root's. From then on it can only compute,
 // use the descriptors that it is given, and exit. Every other system call fails with EPERM.
-Result<> GiveUpPrivileges(const char* name, Job job, uid_t uid = kNobody, gid_t gid = kNobody);
+Result<> GiveUpPrivileges(const char* name, HelperJob job, uid_t uid = kNobody,
+                          gid_t gid = kNobody);
 
 }  // namespace pmud

@@ -102,7 +102,7 @@ class Service {
 }  // namespace
 
 Result<> RunSymbolizer(Fd socket) {
-  PMUD_TRY(GiveUpPrivileges("pmud-symbolizer", Job::kParsing));
+  PMUD_TRY(GiveUpPrivileges("pmud-symbolizer", HelperJob::kParsing));
   Channel channel(std::move(socket), kMaxRequestBytes);
   Service service;
   sym::Question question;
