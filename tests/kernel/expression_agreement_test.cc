@@ -162,13 +162,31 @@ TEST_P(SeededExpressions, KeepTheSameCallsOrGetTheSameRefusalLiveAndInAReplay) {
   }
 }
 
+// A refused expression is passed over, so this makes sure that no part of the language was.
+Words PartsMissingFrom(const std::string& expressions) {
+  Words missing;
+  for (const char* op : {"+",  "-",  "*", "/",  "%", "&",  "|",  "^",  "<<", ">>",
+                         "==", "!=", "<", "<=", ">", ">=", "&&", "||", "~",  "!~"}) {
+    if (!testing::Value(expressions, HasSubstr(fmt::format(" {} ", op)))) missing.emplace_back(op);
+  }
+  for (const char* pattern :
+       {"-[a-z(]", "~[a-z(]", "![a-z(]", "halves", "odd32", "odd64", "[0-9][.][0-9]", "gap", "null",
+        "text", "buffer", "comm", "ended", "pair[[]"}) {
+    if (!testing::Value(expressions, testing::ContainsRegex(pattern)))
+      missing.emplace_back(pattern);
+  }
+  return missing;
+}
+
 // A live trace has only one filter, and that shows only whether a value is 0. As captures, the
 // kernel computes many expressions in one trace, and records all the bits of each.
 TEST_P(SeededExpressions, HaveTheSameValueLiveAndInAReplay) {
-  constexpr int kTraces = 4;
+  constexpr int kMinTraces = 4;
+  constexpr int kMaxTraces = 30;
   constexpr size_t kExpressionsPerTrace = 28;
   std::string all_compared;
-  for (int trace = 0; trace < kTraces; ++trace) {
+  for (int trace = 0; trace < kMaxTraces; ++trace) {
+    if (trace >= kMinTraces && PartsMissingFrom(all_compared).empty()) break;
     Words expressions;
     Words captures;
     while (expressions.size() < kExpressionsPerTrace) {
@@ -193,15 +211,7 @@ TEST_P(SeededExpressions, HaveTheSameValueLiveAndInAReplay) {
       EXPECT_EQ(ResultOf(FilterReplay(fmt::format("({}) | 1", expressions[i]))), known_live);
     }
   }
-
-  // A refused expression is passed over, so this makes sure that no part of the language was.
-  for (const char* op : {"+",  "-",  "*", "/",  "%", "&",  "|",  "^",  "<<", ">>",
-                         "==", "!=", "<", "<=", ">", ">=", "&&", "||", "~",  "!~"})
-    EXPECT_THAT(all_compared, HasSubstr(fmt::format(" {} ", op)));
-  for (const char* pattern :
-       {"-[a-z(]", "~[a-z(]", "![a-z(]", "halves", "odd32", "odd64", "[0-9][.][0-9]", "gap", "null",
-        "text", "buffer", "comm", "ended", "pair[[]"})
-    EXPECT_THAT(all_compared, testing::ContainsRegex(pattern));
+  EXPECT_THAT(PartsMissingFrom(all_compared), testing::IsEmpty());
 }
 
 }  // namespace
