@@ -16,7 +16,7 @@ std::string CpuName() {
   while (std::getline(file, line) && !line.empty()) {
     const size_t colon = line.find(": ");
     if (colon == std::string::npos) continue;
-    const std::string value = line.substr(colon + 2);
+    std::string value = line.substr(colon + 2);
     if (line.starts_with("model name")) return value;
     // Arm processors have no model name, only these two numbers.
     if (line.starts_with("CPU implementer")) name = "implementer " + value;

@@ -120,8 +120,8 @@ Task<Result<>> Session::Prepare() {
   Result<> engines_created;
   Result<> unwinder_created = Ok{};
   co_await RunTogether(CreateEngines(engines_created), CreateUnwinder(unwinder_created));
-  PMUD_CO_TRY(engines_created);
-  PMUD_CO_TRY(unwinder_created);
+  PMUD_CO_TRY(std::move(engines_created));
+  PMUD_CO_TRY(std::move(unwinder_created));
 
   PMUD_CO_TRY(CheckFilesAreUnchanged());
   PMUD_CO_TRY(co_await AttachProbes());
@@ -179,7 +179,7 @@ Task<Result<>> Session::AttachProbes() {
   Result<> attached;
   const std::function<void()> attach = [&] { attached = threads_->Attach(); };
   co_await services_.workers.Run(attach);
-  PMUD_CO_TRY(attached);
+  PMUD_CO_TRY(std::move(attached));
 
   PMUD_CO_ASSIGN(const std::vector<Declined> declined,
                  co_await engines_->Attach(plan_.probes.size()));

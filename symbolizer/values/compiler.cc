@@ -141,7 +141,7 @@ class SiteCompiler {
 
   // Unless the user asks for more, a returned pointer or reference is not followed.
   Operand RetvalAsNumber() {
-    const Operand retval = scope_.Retval();
+    Operand retval = scope_.Retval();
     const Object* object = ObjectIn(retval);
     if (object == nullptr) return retval;
     return ReadAs(*object, *object->type.AsNumber(), ops_);
