@@ -33,7 +33,7 @@ enum pmud_exit {
 
 /* An instruction with a probe. It may be an entry and an exit at once. */
 struct pmud_site {
-	__u64 weight; /* of one hit */
+	__u64 probe_cost; /* of one hit */
 	__u8 is_entry;
 	__u8 exit; /* enum pmud_exit */
 	__u8 is_go;

@@ -73,9 +73,9 @@ static __always_inline void add_ending(struct pmud_group *group, const struct pm
 {
 	atomic_add(group->duration_ns, ending->duration_ns);
 	/* Most calls cost exactly one trap, which the group's count already implies. */
-	if (ending->weights != PMUD_TRAP) {
-		atomic_add(group->more_traps, ending->weights % PMUD_STEP - PMUD_TRAP);
-		atomic_add(group->steps, ending->weights / PMUD_STEP);
+	if (ending->probe_cost != PMUD_TRAP) {
+		atomic_add(group->more_traps, ending->probe_cost % PMUD_STEP - PMUD_TRAP);
+		atomic_add(group->steps, ending->probe_cost / PMUD_STEP);
 	}
 	atomic_max(&group->max_ns, ending->duration_ns);
 	atomic_max(&group->inverted_min_ns, ~ending->duration_ns);

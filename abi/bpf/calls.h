@@ -42,7 +42,7 @@ struct pmud_ending {
 	/* For a call that was still in progress this is its age. It is 0 if it is unknown. */
 	__u64 duration_ns;
 	/* The sum of the costs of the sites that the thread hit in that time. See abi/sites.h. */
-	__u64 weights;
+	__u64 probe_cost;
 	__u32 ended; /* enum pmud_ended */
 	/* The probe of the thread's pmud_tail_caller when the call began, or 0 for none. */
 	__u32 tail_caller_plus_one;

@@ -85,7 +85,7 @@ int on_call(struct pt_regs *regs)
 		handle_entry(&calls, site, PMUD_COOKIE_PROBE(cookie));
 	if (site->exit)
 		handle_exit(&calls, site);
-	thread->probe_cost += site->weight;
+	thread->probe_cost += site->probe_cost;
 	return 0;
 }
 

@@ -85,11 +85,11 @@ static __always_inline void measure_call(struct thread *thread)
 	ending->duration_ns = end_ns - thread->hit.time_ns;
 	ending->tail_caller_plus_one = call->tail_caller.probe_plus_one;
 	/* Every call includes at least one trap. */
-	ending->weights = PMUD_TRAP;
+	ending->probe_cost = PMUD_TRAP;
 	if (thread->hit.tid == thread->tid) {
 		__u64 cost = thread->probe_cost - call->probe_cost_at_entry;
 
-		ending->weights = cost ? cost : PMUD_TRAP;
+		ending->probe_cost = cost ? cost : PMUD_TRAP;
 		thread->open_calls--;
 	}
 	for_each_counter(i)

@@ -1,12 +1,6 @@
-// The table of output formats. The parser of --format, its help, the checks of other options
-// against it and the choice of a view all read this one table.
-//
-// To add a format:
-//   1. Write a subclass of View (client/views/view.h). Put it in client/views/events if it shows
-//      each hit, and in client/views/totals if it shows totals. A profile needs only a function
-//      that writes a Profile, in client/views/profile.
-//   2. Add a row to kFormats in formats.cc.
-// It then works live, in replay and in attach, because a view cannot tell them apart.
+// The table of output formats. The parser of --format, the checks of other options against it
+// and the choice of a view all read this one table.
+// docs/design.md says how to add a format.
 #pragma once
 
 #include <memory>

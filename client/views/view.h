@@ -4,15 +4,7 @@
 // View does what all formats share: it applies -n, --max-stack and --no-inline, counts samples and
 // cut stacks for the summary, and caches the text of stacks and threads.
 //
-// To add a format, write its view, and then add a row for it to kFormats in
-// client/formats/formats.cc. Start from the kind that fits:
-//
-//   the format shows     write                            for an example, see
-//   each hit             a subclass of View               events/json.cc
-//   a table of totals    a subclass of TotalsView         totals/stat_json.cc
-//   totals by stack      a function that takes a Profile  profile/folded.cc
-//
-// The smallest view is this:
+// docs/design.md says how to add a format. The smallest view is this:
 //
 //   class CsvView final : public View {
 //    public:

@@ -21,7 +21,7 @@ static_assert(int{PMUD_EXIT_RETURN} == sym::Exit::KIND_RETURN &&
 
 void DescribeExit(const sym::Exit& exit, ProbeSite& site) {
   pmud_site& action = site.action;
-  action.weight = PMUD_TRAP + (exit.is_stepped() ? PMUD_STEP : 0);
+  action.probe_cost = PMUD_TRAP + (exit.is_stepped() ? PMUD_STEP : 0);
   action.exit = exit.kind();
   action.taken_when = exit.taken_when();
   action.tested = exit.tested();

@@ -25,7 +25,7 @@ struct ProbeSite {
   // The file offset of a USDT marker's semaphore, or 0.
   uint64_t semaphore = 0;
   // What is to happen when a thread reaches the instruction.
-  pmud_site action{.weight = PMUD_TRAP, .is_entry = 1};
+  pmud_site action{.probe_cost = PMUD_TRAP, .is_entry = 1};
 
   // The values that are read here may be in memory that is not resident.
   bool may_fault = false;

@@ -50,7 +50,7 @@ ProbeSite SiteFor(const File& file, const sym::Site& site) {
   return {.file = file->fd(),
           .offset = site.offset(),
           .semaphore = site.semaphore(),
-          .action = {.weight = PMUD_TRAP + (site.is_stepped() ? PMUD_STEP : 0)}};
+          .action = {.probe_cost = PMUD_TRAP + (site.is_stepped() ? PMUD_STEP : 0)}};
 }
 
 ProbeSite EntrySiteFor(const File& file, const sym::Site& site) {
@@ -308,7 +308,7 @@ class ProbePlanner {
     plan_.instrumentation.sites[probe].action.has_uretprobe = 1;
     other_exits_.push_back({.file = file->fd(),
                             .offset = site.offset(),
-                            .action = {.weight = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
+                            .action = {.probe_cost = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
                             .owner = probe});
   }
 

@@ -28,20 +28,19 @@ std::string AsRecording(std::string_view input) {
   return bytes;
 }
 
-// The input's last byte chooses the command and its options.
-constexpr uint8_t kFormatBits = 7;
+// The input's last byte chooses the command and its options, and with its length the format.
 constexpr uint8_t kTwoRecordings = 8;
 constexpr uint8_t kWithKeys = 16;
 constexpr uint8_t kFirstFilter = 32;
 constexpr uint8_t kSecondFilter = 64;
 constexpr uint8_t kInfoOrDiff = 128;
 
-void Show(const std::string& path, uint8_t choice) {
+void Show(const std::string& path, uint8_t choice, size_t length) {
   const auto has = [choice](uint8_t bit) { return (choice & bit) != 0; };
   const bool is_diff = has(kInfoOrDiff) && has(kTwoRecordings);
   PlaybackOptions options;
   ViewOptions& view = options.view;
-  const FormatRow& row = AllFormats()[(choice & kFormatBits) % AllFormats().size()];
+  const FormatRow& row = AllFormats()[(choice + length) % AllFormats().size()];
   if (!is_diff || row.write_diff != nullptr) view.format = row.format;
   view.totals = view.format.shows_only_totals();
   if (has(kWithKeys) && !view.format.shows_only_hits()) {
@@ -75,6 +74,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
                                      ? std::string(input)
                                      : pmud::AsRecording(input))
           .ok())
-    pmud::Show(pmud::PathToDescriptor(file.get()), data[size - 1]);
+    pmud::Show(pmud::PathToDescriptor(file.get()), data[size - 1], size);
   return 0;
 }

@@ -28,8 +28,8 @@ HitHeader ToHitHeader(const pmud_hit& record) {
 CallEnd ToCallEnd(const pmud_ending& ending) {
   CallEnd end{.how = static_cast<pmud_ended>(ending.ended),
               .duration_ns = ending.duration_ns,
-              .traps = ending.weights % PMUD_STEP,
-              .single_steps = ending.weights / PMUD_STEP};
+              .traps = ending.probe_cost % PMUD_STEP,
+              .single_steps = ending.probe_cost / PMUD_STEP};
   if (ending.tail_caller_plus_one != 0) end.tail_caller = ending.tail_caller_plus_one - 1;
   return end;
 }
