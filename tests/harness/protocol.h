@@ -1,6 +1,9 @@
 // Speaks to the daemon directly, to send what pmuclient never would.
 #pragma once
 
+// Before channel.h, whose declaration of MessageLite clang-tidy would confuse with GoogleTest's.
+#include <google/protobuf/message_lite.h>
+
 #include <string>
 #include <vector>
 
