@@ -224,7 +224,8 @@ TEST_F(Daemon, SurvivesDamagedFiles) {
 TEST_F(Daemon, DoctorTriesEachFeature) {
   const Outcome outcome = RunClient({"doctor"});
   EXPECT_EQ(outcome.status, 0) << outcome.out;
-  for (const char* feature : {"daemon", "probes", "software counters", "stacks", "symbols"}) {
+  for (const char* feature :
+       {"daemon", "probes", "software counters", "whole calls", "stacks", "symbols"}) {
     EXPECT_THAT(outcome.out, HasSubstr(fmt::format("ok       {} ", feature)));
   }
   const Outcome powerless =

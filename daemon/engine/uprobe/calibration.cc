@@ -9,7 +9,8 @@
 
 #include "common/os/process.h"
 
-// These are written in assembly, so that the probed instructions are known.
+// These are written in assembly, so that the probed instructions are known. The labels must be
+// global: on arm64 the linker gives all local labels of a section the same entry in the GOT.
 extern "C" {
 void PmudEmulatedEntry();
 void PmudEmulatedExit();
@@ -25,6 +26,7 @@ void PmudSteppedExit();
 #endif
 // clang-format off
 asm(".pushsection .text\n"
+    ".globl PmudEmulatedEntry, PmudEmulatedExit, PmudSteppedEntry, PmudSteppedExit\n"
     ".balign 4\n"
     "PmudEmulatedEntry: " EMULATED
     "PmudEmulatedExit: ret\n"
@@ -74,6 +76,8 @@ class CallReadings final : public EventSink {
  public:
   Next OnHit(const Hit& hit) override {
     if (hit.header.tid != static_cast<uint32_t>(gettid())) return Next::kKeepReading;
+    // Only a call that was seen to return has a duration.
+    if (hit.call_end->how != PMUD_ENDED_RETURN) return Next::kKeepReading;
     Series& series = by_probe_.at(hit.header.probe);
     series.durations_ns.push_back(hit.call_end->duration_ns);
     series.by_counter.resize(hit.counts.size());
@@ -88,7 +92,7 @@ class CallReadings final : public EventSink {
 
   Result<Overhead::Cost> MedianCost(SelfTrace::Probe probe) const {
     const Series& series = by_probe_.at(probe);
-    if (series.durations_ns.empty()) return Fail("no trial call arrived");
+    if (series.durations_ns.empty()) return Fail("no trial call was seen to return");
     Overhead::Cost cost{.ns = Median(series.durations_ns)};
     for (const std::vector<uint64_t>& counts : series.by_counter)
       cost.counters.push_back(Median(counts));
