@@ -1,5 +1,6 @@
 """The processes that the benchmark starts, and what /proc says of them."""
 
+import ctypes
 import json
 import signal
 import subprocess
@@ -80,8 +81,11 @@ def megabytes(pid: int, field: str) -> float:
 
 
 def cpu_ns(pid: int) -> int:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+    """The CPU time of a process, with that of its threads that have ended."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise ProcessLookupError(pid)
+    return time.clock_gettime_ns(clock.value)
 
 
 def children_of(pid: int) -> list[int]:
