@@ -55,6 +55,28 @@ TEST_F(Writers, ATouchCostsNoHitAndNoFrameOfAnySession) {
   }
 }
 
+// `touch` first opens the file, which is refused, and then sets the times. The daemon may look at
+// the file before or after that second step.
+TEST_F(Writers, ATouchThatIsSlowToSetTheTimesCostsNoHit) {
+  Puppet puppet;
+  Tracer tracer(ProbePlugin(puppet));
+  const auto set_times = [&] { ASSERT_EQ(utimensat(AT_FDCWD, plugin_.c_str(), nullptr, 0), 0); };
+  const auto open_and_let_the_daemon_look = [&] {
+    EXPECT_FALSE(Fd(open(plugin_.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC)).valid());
+    ASSERT_TRUE(Eventually([&] { return LeaseIsWhole(); }));
+    puppet.Do("plugin " + plugin_);
+  };
+  // The daemon sees the first touch when it is over, and the second before it has set the times.
+  set_times();
+  open_and_let_the_daemon_look();
+  open_and_let_the_daemon_look();
+  set_times();
+
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.samples.size(), 2);
+  EXPECT_THAT(trace.err, Not(HasSubstr("the probes out")));
+}
+
 TEST_F(Writers, TheKernelGoesOnWalkingStacksThroughATouchedFile) {
   Puppet puppet;
   Tracer probing(ProbePlugin(puppet));

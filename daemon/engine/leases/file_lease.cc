@@ -53,7 +53,10 @@ Result<Fd> ReopenWithLease(int file) {
 }  // namespace
 
 FileLease::FileLease(Fd file, uint64_t taken_ns)
-    : file_(std::move(file)), break_time_ns_(LeaseBreakTimeNs()), last_unbroken_ns_(taken_ns) {}
+    : file_(std::move(file)),
+      break_time_ns_(LeaseBreakTimeNs()),
+      last_unbroken_ns_(taken_ns),
+      last_status_(StatusOf(file_.get())) {}
 
 std::shared_ptr<FileLease> FileLease::Take(int file, const Rights& rights) {
   const struct stat status = StatusOf(file);
@@ -93,11 +96,13 @@ bool FileLease::Renew() {
   // A writer that is blocked in open() already counts as one, so the kernel then refuses this.
   if (!SetReadLease(file_)) return false;
 
-  // Whoever broke the lease did not wait. `touch` goes on to change the times. So if nothing has
-  // changed since the last break, this is a writer that keeps trying.
+  // Whoever broke the lease did not wait. `touch` goes on to change the times, but may not have
+  // done so yet. So it takes two breaks in a row with no change to show a writer that keeps trying.
   const struct stat status = StatusOf(file_.get());
-  is_writer_polling_ = LooksUnchanged(status_at_last_break_, status);
-  status_at_last_break_ = status;
+  const bool is_unchanged = LooksUnchanged(last_status_, status);
+  is_writer_polling_ = is_unchanged && was_unchanged_at_last_break_;
+  was_unchanged_at_last_break_ = is_unchanged;
+  last_status_ = status;
   if (is_writer_polling_) return false;
 
   // A broken lease stays broken, so it has to be replaced. A writer may slip in between the two.

@@ -56,7 +56,8 @@ class FileLease {
   const Fd file_;
   const uint64_t break_time_ns_;  // How long the kernel keeps a writer waiting.
   uint64_t last_unbroken_ns_;     // When the lease was last seen to be unbroken.
-  struct stat status_at_last_break_ {};
+  struct stat last_status_;       // The file's, at the last break or else when the lease was taken.
+  bool was_unchanged_at_last_break_ = false;
   bool has_writer_ = false;
   bool is_writer_polling_ = false;
   bool is_given_up_ = false;
