@@ -46,6 +46,7 @@ inline constexpr Encoding kAndLowBits32{0xffff0000, 0x12000000};
 inline constexpr Encoding kMoveRegister{0x7fe0ffe0, 0x2a0003e0};
 inline constexpr Encoding kConvertFloatAndInteger{0x5f20fc00, 0x1e200000};
 inline constexpr Encoding kCompareWithX16{0xff1f001f, 0xeb10001f};
+inline constexpr Encoding kAdrToLink{0x9f00001f, 0x1000001e};
 inline constexpr Encoding kAdrpToX16{0x9f00001f, 0x90000010};
 
 // Branches.

@@ -60,6 +60,8 @@ struct Instruction {
 
   // An address in the file that it reads or computes.
   std::optional<uint64_t> refers_to;
+  // It puts that address into the link register.
+  bool sets_return_address = false;
   // The fixed address of the table that it indexes, in code that is not position-independent.
   std::optional<uint64_t> table;
   // It raises the stack pointer, as an epilogue does.

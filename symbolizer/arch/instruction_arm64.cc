@@ -255,6 +255,7 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
     out->mnemonic = MnemonicOf(word, address);  // Only the message of a refusal needs it.
   }
   out->refers_to = ReferredAddress(code, word, address);
+  out->sets_return_address = word.Is(arm64::kAdrToLink);
   if (out->flow == Flow::kJump || out->flow == Flow::kIndirectJump) NoteCondition(word, *out);
   if (out->flow == Flow::kIndirectJump) out->indirect_destination.base = word.rn();
   NoteEffects(word, is_go, *out);

@@ -135,6 +135,7 @@ Result<ExitFinder::Search::Path> ExitFinder::Search::Visit(const Instruction& in
   if (instruction.refers_to) {
     referenced_.insert(*instruction.refers_to);
     if (instruction.reads_memory) read_as_data_.insert(*instruction.refers_to);
+    if (instruction.sets_return_address) return_addresses_.insert(*instruction.refers_to);
   }
   if (instruction.table) referenced_.insert(*instruction.table);
   if (const std::optional<HardenedExit> hardened = AsHardenedExit(instruction)) {

@@ -91,6 +91,7 @@ class ExitFinder::Search {
   static bool HasAny(const std::set<Address>& addresses, Extent span);
   bool HoldsData(Extent gap);
   bool Decodes(Extent gap) const;
+  bool RunsStraightToReturn(Extent gap) const;
   bool IsCode(Extent gap);
   Address SkipRestOfHardenedExit(Extent gap) const;
   bool MayBeEnteredIndirectly(Extent extent) const;
@@ -117,6 +118,8 @@ class ExitFinder::Search {
   // The addresses that the code refers to, and those of them that it surely reads as data.
   std::set<Address> referenced_;
   std::set<Address> read_as_data_;
+  // Those that it puts into the link register.
+  std::set<Address> return_addresses_;
   std::set<Address> tables_read_;
   // Where tail jumps lead to code without a symbol. That may be the function's own cold fragment.
   std::set<Address> unnamed_destinations_;

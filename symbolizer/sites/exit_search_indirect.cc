@@ -100,6 +100,18 @@ bool ExitFinder::Search::Decodes(Extent gap) const {
   return at == gap.end;
 }
 
+bool ExitFinder::Search::RunsStraightToReturn(Extent gap) const {
+  Address at = gap.start;
+  while (at < gap.end) {
+    const std::optional<Instruction> instruction = DecodeFlow(finder_.file_.CodeAt(at), at);
+    if (!instruction) return false;
+    if (instruction->flow != Instruction::Flow::kNext)
+      return instruction->flow == Instruction::Flow::kReturn;
+    at = instruction->end;
+  }
+  return false;
+}
+
 bool ExitFinder::Search::IsCode(Extent gap) {
   // Only a switch has a use for the address of a label. Without one, such an address is of data.
   if (!may_have_switch_ && HasAny(referenced_, gap)) return false;
@@ -129,7 +141,8 @@ bool ExitFinder::Search::MayBeEnteredIndirectly(Extent extent) const {
 }
 
 // Refuses a function that takes the address of a gap which looks like code. That may be a constant,
-// or a label that a callee jumps back to, and either guess could be wrong.
+// or a label that a callee jumps back to, and either guess could be wrong. But a return
+// address that leads straight to a return is code: swapcontext resumes that way on arm64.
 Result<> ExitFinder::Search::CheckReferencedGaps(Extent extent) {
   for (auto it = referenced_.lower_bound(extent.start); it != referenced_.end() && *it < extent.end;
        ++it) {
@@ -139,8 +152,11 @@ Result<> ExitFinder::Search::CheckReferencedGaps(Extent extent) {
     if (is_seen || !HasSize(extent)) continue;
     if (read_as_data_.contains(address) || IsEntry(address)) continue;
     const Extent gap{address, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
-    if (Decodes(gap) && !HoldsData(gap))
+    if (!Decodes(gap) || HoldsData(gap)) continue;
+    if (!return_addresses_.contains(address) || !RunsStraightToReturn(gap))
       return Fail("it takes the address {:#x}, which may be that of code or of data", address);
+    pending_.push_back(address);
+    PMUD_TRY(TracePending());
   }
   return Ok{};
 }

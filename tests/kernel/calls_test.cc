@@ -130,6 +130,13 @@ TEST_F(Calls, AFiberReturnsOnAnotherThreadAndHasNoCounts) {
   EXPECT_EQ(trace.samples[0].counters.at("task-clock"), std::nullopt);
 }
 
+TEST_F(Calls, ASwapcontextReturnsWhenItsContextIsResumed) {
+  const Trace trace = RunJson({"probe", "libc:swapcontext", "-r", "--", Program("calls"), "fiber"});
+  // setcontext resumes the last. On x86-64 it does so as longjmp would, past swapcontext's exits.
+  const char* last = kIsArm64 ? "swapcontext() = 0" : "swapcontext() unwound";
+  EXPECT_THAT(trace.Calls(), ElementsAre("swapcontext() = 0", "swapcontext() = 0", last));
+}
+
 TEST_F(Calls, OneThatExitsOrExecsEndsAsExit) {
   EXPECT_THAT(TraceCalls("calls", {"quits"}, {"quit"}).Calls(), ElementsAre("quits(0) exit"));
   EXPECT_THAT(RunJson({"probe", "libc:execve", "-r", "-a", "path=arg0:str", "--", "sh", "-c",
