@@ -14,4 +14,16 @@ static inline __u64 pmud_mix(__u64 hash, __u64 value)
 	return hash ^ (hash >> 29);
 }
 
+/*
+ * For --sample, this chooses exactly one hit from each block of `every`. Its position differs from
+ * block to block. A fixed one would always see the same case of a program that has a period.
+ */
+static inline int pmud_is_sampled(__u64 hit_number, __u64 every)
+{
+	__u64 position = hit_number % every;
+	__u64 block = hit_number / every;
+
+	return position == pmud_mix(0, pmud_mix(0, block)) % every;
+}
+
 #endif

@@ -46,19 +46,10 @@ static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
 	return false;
 }
 
-/*
- * Counts a hit for --sample, and chooses exactly one from each block of N. Its position differs
- * from block to block. A fixed one would always see the same case of a program that has a period.
- */
+/* Counts a hit for --sample. */
 static __always_inline bool passes_sampling(struct pmud_throttle *throttle)
 {
-	__u64 number = __sync_fetch_and_add(&throttle->seen, 1);
-	__u64 block_size = config.sample_every;
-	__u64 position = number % block_size;
-	__u64 block = number / block_size;
-	__u64 chosen_position = pmud_mix(0, pmud_mix(0, block)) % block_size;
-
-	return position == chosen_position;
+	return pmud_is_sampled(__sync_fetch_and_add(&throttle->seen, 1), config.sample_every);
 }
 
 static __always_inline bool has_throttle(void)

@@ -74,6 +74,8 @@ class Service {
       PMUD_ASSIGN(*answer.mutable_sites(), ListSites(module, question.list()));
     } else if (question.has_bodies()) {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
+    } else if (question.has_patches()) {
+      *answer.mutable_patches() = module.patch_planner().Plan(question.patches());
     } else if (question.has_vet()) {
       *answer.mutable_vetted() = ValidateSites(module, question.vet());
     } else if (question.has_exports()) {

@@ -4,7 +4,9 @@
 // reach. In a function without landing pads, such bytes are dead code or data, and get no probe.
 #pragma once
 
-#include <set>
+#include <map>
+#include <optional>
+#include <vector>
 
 #include "symbolizer/elf/elf_file.h"
 
@@ -18,8 +20,13 @@ class LandingPads {
   // does not let that be known.
   bool MayBeIn(Extent function) const;
 
+  // Returns the address of every landing pad in the file, or nothing if some cannot be read.
+  std::optional<std::vector<Address>> ReadAll() const;
+
  private:
-  std::set<Address> functions_;  // The starts of those that have such a table.
+  const ElfFile& file_;
+  // The address of each function's table, by the function's start. It is unset if it is unreadable.
+  std::map<Address, std::optional<Address>> tables_;
   bool is_complete_ = true;
 };
 

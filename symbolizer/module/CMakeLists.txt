@@ -1,4 +1,4 @@
 pmud_module(
   USES common common/os proto symbolizer/arch symbolizer/dwarf symbolizer/elf symbolizer/names
-    symbolizer/sites symbolizer/usdt
+    symbolizer/patches symbolizer/sites symbolizer/usdt
   LIBRARIES PkgConfig::libdw)

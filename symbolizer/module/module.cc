@@ -90,6 +90,12 @@ SitePlanner& Module::planner() {
   return parts_->planner.emplace(file_, symbols(), go_table(), relocations_, site_check());
 }
 
+PatchPlanner& Module::patch_planner() {
+  if (!parts_->patch_planner)
+    parts_->patch_planner = MakePatchPlanner(file_, symbols(), relocations_);
+  return *parts_->patch_planner;
+}
+
 DebugInfo& Module::debug_info() {
   if (parts_->debug_info) return *parts_->debug_info;
   return parts_->debug_info.emplace(debug_files_);

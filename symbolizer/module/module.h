@@ -27,6 +27,7 @@
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/function_index.h"
 #include "symbolizer/names/symbol_table.h"
+#include "symbolizer/patches/patch_planner.h"
 #include "symbolizer/sites/exit_finder.h"
 #include "symbolizer/sites/site_planner.h"
 #include "symbolizer/usdt/markers.h"
@@ -70,6 +71,7 @@ class Module {
   const std::vector<Marker>& markers();
   SiteCheck& site_check();
   SitePlanner& planner();
+  PatchPlanner& patch_planner();
   DebugInfo& debug_info();
   CachedListing& last_listing() { return parts_->last_listing; }
 
@@ -98,6 +100,7 @@ class Module {
     std::optional<SiteCheck> site_check;
     std::optional<SitePlanner> planner;
     std::optional<ExitFinder> exit_finder;
+    std::unique_ptr<PatchPlanner> patch_planner;
     std::optional<DebugInfo> debug_info;
     std::optional<InlineIndex> inlines;
     std::optional<FunctionIndex> inlined_functions;

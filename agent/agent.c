@@ -1,0 +1,109 @@
+/*
+ * The code that runs inside a traced process at each hook of the patch engine.
+ *
+ * It may have interrupted anything, even libc's own locks, so it calls nothing and makes no system
+ * call. It uses under 400 bytes of the thread's stack. abi/agent.h describes its memory.
+ */
+#include "agent/calls.h"
+
+/* About a second, after which a thread gives up waiting for a daemon that has been stopped. */
+#define MAX_WAIT_TICKS 3000000000ULL
+
+/* The kernel puts more than this on the stack before it runs a signal handler there. */
+#define MIN_SIGNAL_FRAME_BYTES 1024
+
+static bool may_go_on_waiting(__u64 began)
+{
+	__builtin_ia32_pause();
+	return daemon_is_alive() && read_tsc() - began < MAX_WAIT_TICKS;
+}
+
+/* A new library must get its patches before it runs. The daemon looks every millisecond. */
+static __attribute__((noinline)) void wait_for_patches(void)
+{
+	__u32 request = add_shared(control()->loader_requests, 1) + 1;
+	__u64 began = read_tsc();
+
+	while ((__s32)(read_shared(control()->loader_answers) - request) < 0 && is_armed()) {
+		if (!may_go_on_waiting(began))
+			return;
+	}
+}
+
+static __attribute__((noinline)) void wait_while_pausing(void)
+{
+	__u64 began = read_tsc();
+
+	while (read_shared(control()->state) == PMUD_AGENT_PAUSING) {
+		if (!may_go_on_waiting(began))
+			return;
+	}
+}
+
+/* Returns NULL, and counts a lost hit if it should, unless the daemon has prepared this thread. */
+static struct pmud_thread *own_thread(const struct pmud_hook *hook)
+{
+	__u64 gs_base = read_gs_base();
+	__u64 index = gs_base - 1;
+
+	if (index < PMUD_AGENT_MAX_THREADS && agent()->threads[index])
+		return (struct pmud_thread *)agent()->threads[index];
+	if (gs_base != PMUD_AGENT_UNTRACED && hook->is_entry && is_armed())
+		add_shared(control()->hits_of_unknown_threads, 1);
+	return NULL;
+}
+
+/*
+ * Whether this hook is in a signal handler that has interrupted the agent. A handler that leaves by
+ * siglongjmp leaves the thread marked as busy, so the mark counts only where a handler could be.
+ */
+static bool has_interrupted_agent(const struct pmud_thread *thread, __u64 sp)
+{
+	if (!thread->busy_sp)
+		return false;
+	if (sp >= thread->handler_stack_start && sp < thread->handler_stack_end)
+		return true;
+	return sp < thread->busy_sp - MIN_SIGNAL_FRAME_BYTES;
+}
+
+static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook,
+			const struct saved_thread *saved, __u32 flags)
+{
+	thread->has_hits = 1;
+	thread->hooks++;
+	if (!hook->is_entry)
+		handle_exit(thread, hook, saved, flags);
+	else if (settings()->returns)
+		handle_entry(thread, hook, saved);
+	else if (is_armed())
+		report_hit(thread, hook);
+}
+
+void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
+{
+	const struct pmud_hook *hook = (const void *)(saved->return_address + saved->distance_to_hook);
+	struct pmud_thread *thread;
+
+	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)
+		return;
+	if (hook->is_loader) {
+		wait_for_patches();
+		return;
+	}
+	thread = own_thread(hook);
+	if (!thread)
+		return;
+	if (has_interrupted_agent(thread, sp_at_hook(saved))) {
+		if (hook->is_entry && is_armed())
+			add_shared(thread->left_out.in_signal_handler, 1);
+		return;
+	}
+
+	thread->busy_sp = sp_at_hook(saved);
+	keep_order();
+	handle_hook(thread, hook, saved, flags);
+	keep_order();
+	thread->busy_sp = 0;
+	if (read_shared(control()->state) == PMUD_AGENT_PAUSING)
+		wait_while_pausing();
+}

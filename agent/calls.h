@@ -1,0 +1,236 @@
+/*
+ * Pairs the entry of each call with its end. The rules are those that bpf/calls/calls.h explains,
+ * so that a call ends in the same way under either engine.
+ */
+#ifndef PMUD_AGENT_CALLS_H
+#define PMUD_AGENT_CALLS_H
+
+#include "abi/arch.h"
+#include "abi/sites.h"
+#include "agent/call_table.h"
+#include "agent/report.h"
+
+/* Two values of jump_target that are not addresses. */
+#define ANY_DESTINATION 1
+#define OWN_ENTRY 2
+
+/* The thread as it was at the hook. entry.S lays this out. */
+struct saved_thread {
+	__u64 registers[PMUD_REG_PC]; /* by their DWARF numbers */
+	const char *return_address;
+	__s64 distance_to_hook;
+	char red_zone[128];
+};
+
+static inline __u64 sp_at_hook(const struct saved_thread *saved)
+{
+	return (__u64)(saved + 1);
+}
+
+static inline __u64 top_of_stack(const struct saved_thread *saved)
+{
+	return *(const __u64 *)sp_at_hook(saved);
+}
+
+/* One return ends a whole chain of tail calls. */
+static inline void end_calls(struct pmud_thread *thread, struct pmud_agent_call *first,
+			     const struct ending *ending)
+{
+	while (first->levels)
+		report_call(thread, pop_call(first), ending);
+}
+
+/* A new call from the same caller would look alike, so only a jump to here counts. */
+static inline bool has_come_by_jump(const struct pmud_agent_call *first,
+				    const struct pmud_hook *hook, const struct saved_thread *saved)
+{
+	if (pmud_agent_frame_is_gone(first, top_of_stack(saved)))
+		return false;
+	return first->jump_target == hook->pc || first->jump_target == ANY_DESTINATION ||
+	       first->jump_target == OWN_ENTRY;
+}
+
+/* Deals with the calls that have the frame of an entry. Returns whether a new call begins. */
+static inline bool make_room(struct pmud_thread *thread, struct pmud_agent_call *first,
+			     const struct pmud_hook *hook, const struct saved_thread *saved)
+{
+	struct ending ending = {.how = PMUD_ENDED_TAIL_CALL};
+	bool is_loop = first->jump_target == OWN_ENTRY;
+
+	if (!has_come_by_jump(first, hook, saved)) {
+		if (first->jumped != PMUD_HAS_JUMPED_TO_LOADER)
+			ending.how = PMUD_ENDED_UNWOUND;
+		ending.tsc = read_tsc();
+		end_calls(thread, first, &ending);
+		return true;
+	}
+	first->jump_target = 0;
+	if (is_loop)
+		return false;
+	if (first->jumped != PMUD_HAS_NOT_JUMPED)
+		first->jumped = PMUD_HAS_JUMPED;
+	if (first->levels == PMUD_AGENT_MAX_LEVELS) {
+		ending.tsc = read_tsc();
+		report_call(thread, pop_call(first), &ending);
+	}
+	return true;
+}
+
+static inline void handle_entry(struct pmud_thread *thread, const struct pmud_hook *hook,
+				const struct saved_thread *saved)
+{
+	__u64 frame = sp_at_hook(saved) | thread->frame_tag;
+	struct pmud_agent_call *first;
+	struct pmud_agent_call *call;
+
+	if (thread->looping_frame == frame) {
+		thread->looping_frame = 0;
+		return;
+	}
+	first = find_frame(frame, ADD_IF_ABSENT);
+	if (first && first->levels && !make_room(thread, first, hook, saved))
+		return;
+	if (!is_armed() || is_skipped(thread, hook->probe))
+		return;
+	call = first ? push_call(first) : NULL;
+	if (!call) {
+		thread->left_out.calls_without_room++;
+		return;
+	}
+	call->probe = hook->probe;
+	call->jumped = PMUD_HAS_NOT_JUMPED;
+	call->return_address = top_of_stack(saved);
+	/* A function that runs on into the next one gets there without a jump that we could see. */
+	if (hook->falls_through)
+		first->jump_target = ANY_DESTINATION;
+	else
+		call->jump_target = 0;
+	call->pc = hook->pc;
+	call->tid = thread->tid;
+	call->hooks_at_entry = thread->hooks;
+	call->cpu = read_cpu();
+	thread->open_calls++;
+	/* The clock comes last, so that the call includes little of our work. */
+	keep_order();
+	call->start = read_tsc();
+}
+
+/* `flags` has the overflow flag in its low byte, and above that what lahf gives. */
+static inline bool jump_is_taken(const struct pmud_hook *hook, __u32 flags)
+{
+	__u32 carry = flags >> 8 & 1;
+	__u32 parity = flags >> 10 & 1;
+	__u32 zero_and_sign = flags >> 14 & 3;
+	__u32 overflow = flags & 1;
+	__u32 packed = carry | parity << 1 | zero_and_sign << 2 | overflow << 4;
+
+	return hook->taken_when >> packed & 1;
+}
+
+static inline __u64 register_value(const struct pmud_hook *hook, const struct saved_thread *saved,
+				   __u8 number)
+{
+	if (number == PMUD_REG_SP)
+		return sp_at_hook(saved);
+	if (number == PMUD_REG_PC)
+		return hook->pc;
+	return number < PMUD_REG_PC ? saved->registers[number] : 0;
+}
+
+/* The load can fault only if the jump itself would. */
+static inline __u64 destination_of(const struct pmud_hook *hook, const struct saved_thread *saved)
+{
+	__u64 address = register_value(hook, saved, hook->base) +
+			register_value(hook, saved, hook->index) * hook->scale + hook->displacement;
+
+	return hook->loads_target && address ? *(const __u64 *)address : address;
+}
+
+static inline bool is_followed(__u64 address)
+{
+	const struct pmud_agent *own = agent();
+
+	for (__u64 place = pmud_agent_hash(address);; place++) {
+		__u64 entry = own->followed[place & own->followed_mask];
+
+		if (entry == 0 || entry == address)
+			return entry != 0;
+	}
+}
+
+/* The daemon will patch the exits there, for the calls that come later. */
+static inline void report_destination(__u64 address)
+{
+	__u64 *entry = &control()->jumps[pmud_agent_hash(address) % PMUD_AGENT_JUMPS];
+
+	if (read_shared(*entry) == address)
+		return;
+	write_shared(*entry, address);
+	write_shared(control()->has_new_jumps, 1);
+}
+
+/* Notes where a jump takes the call. Returns false if its return cannot be seen from there. */
+static inline bool follow_jump(struct pmud_agent_call *first, const struct pmud_hook *hook,
+			       const struct saved_thread *saved)
+{
+	__u64 destination = destination_of(hook, saved);
+	__s64 distance = destination - hook->pc;
+
+	/* An indirect jump may stay within the function, as that of a `switch` does. */
+	if (distance >= hook->own_start && distance < hook->own_end)
+		return true;
+	/* The import is not bound yet. The loader will look it up, and then jump to it. */
+	if (hook->unbound && distance == hook->unbound) {
+		first->jump_target = ANY_DESTINATION;
+		first->jumped = PMUD_HAS_JUMPED_TO_LOADER;
+		return hook->import_is_followed;
+	}
+	first->jump_target = destination;
+	first->jumped = PMUD_HAS_JUMPED;
+	if (is_followed(destination))
+		return true;
+	report_destination(destination);
+	return false;
+}
+
+/* An unwound call stays in the table, and another function may reach an exit in its frame. */
+static inline bool exit_belongs_to(const struct pmud_agent_call *first,
+				   const struct pmud_hook *hook, const struct saved_thread *saved)
+{
+	if (hook->is_only_followed && first->jumped == PMUD_HAS_NOT_JUMPED)
+		return false;
+	return !pmud_agent_frame_is_gone(first, top_of_stack(saved));
+}
+
+static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hook *hook,
+			       const struct saved_thread *saved, __u32 flags)
+{
+	__u64 frame = sp_at_hook(saved) | thread->frame_tag;
+	struct ending ending = {PMUD_ENDED_RETURN, 0, saved->registers[PMUD_REG_RESULT]};
+	struct pmud_agent_call *first;
+
+	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, flags))
+		return;
+	first = find_frame(frame, FAIL_IF_ABSENT);
+	if (!first || !first->levels) {
+		/* A call that was skipped may loop too, and that is no new call either. */
+		if (hook->exit == PMUD_EXIT_LOOP)
+			thread->looping_frame = frame;
+		return;
+	}
+	if (!exit_belongs_to(first, hook, saved))
+		return;
+	if (hook->exit == PMUD_EXIT_LOOP) {
+		first->jump_target = OWN_ENTRY;
+		return;
+	}
+	if (hook->exit == PMUD_EXIT_JUMP) {
+		if (follow_jump(first, hook, saved))
+			return;
+		ending.how = PMUD_ENDED_TAIL_CALL;
+	}
+	ending.tsc = read_tsc();
+	end_calls(thread, first, &ending);
+}
+
+#endif

@@ -1,0 +1,148 @@
+#include "daemon/engine/patch/agent/agent_memory.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "common/text.h"
+#include "daemon/engine/patch/memory/patch_table.h"
+
+namespace pmud {
+namespace {
+
+constexpr size_t kMaxThreadsAtOnce = 64;
+
+template <typename T>
+std::string_view BytesOf(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<AgentMemory>> AgentMemory::MapControl(AgentContext& context,
+                                                             const ProcessMemory& memory,
+                                                             Injector& injector, uint64_t address) {
+  const size_t bytes = context.layout.control_bytes;
+  PMUD_ASSIGN(Share share, context.budget.Take(bytes));
+  PMUD_ASSIGN(SharedMemory control,
+              SharedMemory::Create(injector, address + sizeof(pmud_agent), bytes));
+  PMUD_TRY(context.owned.Add(control));
+  return std::unique_ptr<AgentMemory>(
+      new AgentMemory(context, memory, std::move(control), std::move(share)));
+}
+
+Result<std::unique_ptr<AgentMemory>> AgentMemory::Inject(AgentContext& context,
+                                                         const ProcessMemory& memory,
+                                                         Injector& injector) {
+  const AgentLayout& layout = context.layout;
+  PMUD_TRY(context.budget.Take(layout.control_bytes));
+  // No memory of the target is ever both writable and executable.
+  PMUD_ASSIGN(const uint64_t address,
+              injector.Call("mmap", SYS_mmap,
+                            {0, sizeof(pmud_agent) + layout.control_bytes, PROT_READ | PROT_EXEC,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, ~0ULL, 0}));
+  PMUD_TRY(memory.Write(address, AgentImage()));
+  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, settings), layout.settings));
+  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, followed_mask), layout.followed_places - 1));
+  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, magic), PMUD_AGENT_MAGIC));
+  return MapControl(context, memory, injector, address);
+}
+
+Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
+                                                        const ProcessMemory& memory,
+                                                        Injector& injector, uint64_t address) {
+  PMUD_ASSIGN(std::unique_ptr<AgentMemory> agent, MapControl(context, memory, injector, address));
+  // The child's own table says what it has. The parent may have mapped more since the fork.
+  agent->regions_ = ReadRegions(memory, address);
+  for (const pmud_region& region : agent->regions_) {
+    const bool holds_threads = region.bytes != 0 && region.undo_address == 0;
+    if (!holds_threads) continue;
+    PMUD_TRY(agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));
+  }
+  return agent;
+}
+
+std::span<pmud_agent_call> AgentMemory::calls() const {
+  const uint64_t offset = context_.layout.settings.calls_offset;
+  if (offset == 0) return {};
+  const size_t used = std::atomic_ref(control().calls_used);
+  return {reinterpret_cast<pmud_agent_call*>(control_.data() + offset),
+          std::min<size_t>(used + 1, PMUD_AGENT_MAX_CALLS)};
+}
+
+Result<> AgentMemory::MapThreads(Injector& injector, uint64_t address, size_t count) {
+  const size_t each = context_.layout.thread_bytes;
+  const size_t first = threads_.size();
+  if (count > PMUD_AGENT_MAX_THREADS - first)
+    return Fail("the limit is {} threads at once", WithCommas(PMUD_AGENT_MAX_THREADS));
+  PMUD_ASSIGN(Share share, context_.budget.Take(count * each));
+  PMUD_ASSIGN(SharedMemory shared, SharedMemory::Create(injector, address, count * each));
+  if (address == 0) PMUD_TRY(AddRegion({shared.address_in_target(), shared.bytes()}));
+
+  std::vector<uint64_t> addresses;
+  for (size_t i = 0; i < count; ++i) addresses.push_back(shared.address_in_target() + i * each);
+  const uint64_t table = this->address() + offsetof(pmud_agent, threads);
+  PMUD_TRY(memory_.Write(table + first * sizeof(uint64_t), BytesOf(addresses)));
+  for (size_t i = 0; i < count; ++i) {
+    free_threads_.push_back(threads_.size());
+    threads_.push_back(reinterpret_cast<pmud_thread*>(shared.data() + i * each));
+  }
+  shares_.push_back(std::move(share));
+  thread_memories_.push_back(std::move(shared));
+  return Ok{};
+}
+
+Result<> AgentMemory::ReserveThreads(size_t count, Injector& injector) {
+  if (count <= free_threads_.size()) return Ok{};
+  return MapThreads(injector, 0, count - free_threads_.size());
+}
+
+Result<uint32_t> AgentMemory::TakeThread(Injector& injector) {
+  // Doubling keeps the mappings few. Only the pages that a thread touches take memory.
+  if (free_threads_.empty())
+    PMUD_TRY(ReserveThreads(std::clamp<size_t>(threads_.size(), 1, kMaxThreadsAtOnce), injector));
+  const uint32_t index = free_threads_.back();
+  free_threads_.pop_back();
+  return index;
+}
+
+void AgentMemory::ReturnThread(uint32_t index) {
+  madvise(threads_[index], context_.layout.thread_bytes, MADV_REMOVE);
+  free_threads_.push_back(index);
+}
+
+Result<size_t> AgentMemory::AddRegion(const pmud_region& region) {
+  const size_t index = std::ranges::find(regions_, 0, &pmud_region::bytes) - regions_.begin();
+  if (index == PMUD_AGENT_MAX_REGIONS)
+    return Fail("the limit is {} mappings of pmud's", WithCommas(PMUD_AGENT_MAX_REGIONS));
+  if (index == regions_.size()) regions_.emplace_back();
+  regions_[index] = region;
+  PMUD_TRY(memory_.WriteAs(AddressOfRegionEntry(address(), index), region));
+  PMUD_TRY(memory_.WriteAs(address() + offsetof(pmud_agent, region_count), regions_.size()));
+  return index;
+}
+
+// The entry goes first. The target may use the address for something else as soon as it is free.
+Result<> AgentMemory::RemoveRegion(size_t index, Injector& injector) {
+  if (index >= regions_.size()) return Ok{};
+  const pmud_region region = std::exchange(regions_[index], {});
+  PMUD_TRY(memory_.WriteAs(AddressOfRegionEntry(address(), index), pmud_region{}));
+  PMUD_TRY(injector.Call("munmap", SYS_munmap, {region.address, region.bytes}));
+  return Ok{};
+}
+
+Result<> AgentMemory::SetFollowed(const std::vector<uint64_t>& functions) {
+  std::vector<uint64_t> table(context_.layout.followed_places);
+  const size_t mask = table.size() - 1;
+  // A search ends only at a free entry.
+  const size_t count = std::min(functions.size(), table.size() / 4 * 3);
+  for (const uint64_t function : std::span(functions).first(count)) {
+    size_t place = pmud_agent_hash(function) & mask;
+    while (table[place] != 0) place = (place + 1) & mask;
+    table[place] = function;
+  }
+  return memory_.Write(address() + offsetof(pmud_agent, followed), BytesOf(table));
+}
+
+}  // namespace pmud

@@ -1,0 +1,207 @@
+#include "daemon/engine/patch/agent/collector.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "common/limits.h"
+#include "common/text.h"
+
+namespace pmud {
+namespace {
+
+// In all the processes of a session together.
+constexpr size_t kMaxGroups = 4'000'000;
+
+template <typename T>
+T* PartOf(const AgentThread& thread, uint64_t offset) {
+  return reinterpret_cast<T*>(reinterpret_cast<char*>(thread.memory) + offset);
+}
+
+template <typename T>
+T ReadShared(const T& value) {
+  return std::atomic_ref(const_cast<T&>(value)).load(std::memory_order_acquire);
+}
+
+GroupKey ToGroupKey(uint64_t key) {
+  const auto agent_key = static_cast<uint32_t>(key);
+  const uint32_t below_probe = agent_key % (1 << PMUD_KEY_PROBE_SHIFT);
+  return {.probe = agent_key >> PMUD_KEY_PROBE_SHIFT,
+          .duration_bucket = below_probe % (1 << PMUD_KEY_ENDING_SHIFT),
+          .ended = static_cast<pmud_ended>(below_probe >> PMUD_KEY_ENDING_SHIFT),
+          .pid = static_cast<uint32_t>(key >> 32)};
+}
+
+void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
+  if (count > 0) totals.losses.push_back({count, fmt::format("lost {} {}", Counted(count, "hit"), cause)});
+}
+
+}  // namespace
+
+void ThreadIdentity::ReadComm() {
+  const Result<std::string> name = ReadFile(fmt::format("/proc/{}/task/{}/comm", pid, tid));
+  if (!name.ok() || name->empty()) return;
+  comm = {};
+  name->copy(comm.data(), std::min(name->size() - 1, comm.size()));
+}
+
+Totals AgentSums::ToTotals() const {
+  Totals totals{.skipped = left_out.skipped, .losses = {{left_out.ring_was_full}}};
+  AddLoss(totals, left_out.in_signal_handler,
+          "in signal handlers that had interrupted another hit. Without --fast they are seen.");
+  AddLoss(totals, left_out.calls_without_room,
+          fmt::format("for lack of room. With --fast, the limit is calls at {} stack addresses.",
+                      WithCommas(PMUD_AGENT_MAX_CALLS)));
+  AddLoss(totals, hits_of_unknown_threads,
+          "in threads that use the GS register, or that could not be given memory. Without --fast "
+          "they are seen.");
+  AddLoss(totals, invalid_records, "because the target wrote over their records.");
+  if (left_out.calls_not_timed > 0) totals.notices.push_back(NoticeOfUntimedCalls(left_out.calls_not_timed));
+
+  totals.hits = totals.skipped + totals.lost() + queued_records;
+  for (const auto& [key, group] : groups) {
+    totals.groups.push_back({ToGroupKey(key), group});
+    totals.hits += group.count;
+  }
+  std::ranges::sort(totals.groups, {}, &Group::key);
+  return totals;
+}
+
+Collector::Collector(const AgentLayout& layout, const HitSettings& settings)
+    : layout_(layout),
+      by_pid_(settings.by_pid),
+      max_queued_records_(settings.buffer_bytes / sizeof(pmud_agent_record)),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+std::optional<RecordBatch> Collector::TakeBatch() {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return std::nullopt;
+  RecordBatch batch = std::move(queue_.front());
+  queue_.pop_front();
+  records_in_queue_ -= batch.records.size();
+  return batch;
+}
+
+void Collector::Enqueue(RecordBatch batch) {
+  const size_t count = batch.records.size();
+  const size_t wake_level = std::min(kMaxSamplesPerPacket, max_queued_records_ / 4);
+  sums_.queued_records += count;
+  const std::scoped_lock lock(mutex_);
+  if (records_in_queue_ < wake_level && records_in_queue_ + count >= wake_level)
+    eventfd_write(wake_.get(), 1);
+  records_in_queue_ += count;
+  queue_.push_back(std::move(batch));
+}
+
+bool Collector::CollectRing(AgentThread& thread, Name name) {
+  const uint64_t capacity = layout_.settings.ring_records;
+  const uint64_t head = ReadShared(thread.memory->ring_head);
+  const uint64_t waiting = std::min(head - thread.records_read, capacity);
+  if (waiting == 0) return false;
+  size_t room = 0;
+  {
+    const std::scoped_lock lock(mutex_);
+    room = max_queued_records_ - std::min(records_in_queue_, max_queued_records_);
+  }
+  const uint64_t count = std::min<uint64_t>(waiting, room);
+  sums_.left_out.ring_was_full += waiting - count;
+
+  const auto* ring = PartOf<pmud_agent_record>(thread, layout_.settings.ring_offset);
+  const uint64_t first = (head - waiting) % capacity;
+  const uint64_t before_wrap = std::min(count, capacity - first);
+  std::vector<pmud_agent_record> records;
+  records.reserve(count);
+  records.insert(records.end(), ring + first, ring + first + before_wrap);
+  records.insert(records.end(), ring, ring + (count - before_wrap));
+  thread.records_read = head;
+  std::atomic_ref(thread.memory->ring_tail).store(head, std::memory_order_release);
+
+  sums_.invalid_records += std::erase_if(records, [this](const pmud_agent_record& record) {
+    return record.probe >= layout_.probe_count || record.ended > PMUD_ENDED_TAIL_CALL;
+  });
+  if (records.empty()) return true;
+  if (name == Name::kReadAgain) thread.identity.ReadComm();
+  Enqueue({thread.identity, std::move(records)});
+  return true;
+}
+
+bool Collector::Collect(AgentThread& thread, Name name) {
+  // Reading a page that the thread has never touched would allocate it.
+  if (ReadShared(thread.memory->has_hits) == 0) return false;
+  if (layout_.has_tables()) {
+    for (pmud_group_table& table :
+         std::span(PartOf<pmud_group_table>(thread, layout_.settings.tables_offset), 2)) {
+      if (ReadShared(table.is_full) == 0) continue;
+      AddTable(table, thread.identity.pid, sums_);
+      table.used = 0;
+      std::ranges::fill(table.index, 0);
+      std::ranges::fill(table.groups, pmud_agent_group{});
+      std::atomic_ref(table.is_full).store(0, std::memory_order_release);
+    }
+  }
+  return CollectRing(thread, name);
+}
+
+uint64_t Collector::KeyFor(pid_t pid, uint32_t agent_key) const {
+  return uint64_t{by_pid_ ? static_cast<uint32_t>(pid) : 0} << 32 | agent_key;
+}
+
+void Collector::AddTable(const pmud_group_table& table, pid_t pid, AgentSums& sums) const {
+  const size_t used = std::min<size_t>(ReadShared(table.used), PMUD_AGENT_GROUPS);
+  for (const pmud_agent_group& group : std::span(table.groups, used)) {
+    const uint64_t count = ReadShared(group.count);
+    const uint32_t key = ReadShared(group.key);
+    if (count == 0 || key >> PMUD_KEY_PROBE_SHIFT >= layout_.probe_count) continue;
+    if (sums.groups.size() == kMaxGroups && !sums.groups.contains(KeyFor(pid, key))) {
+      sums.left_out.ring_was_full += count;
+      continue;
+    }
+    GroupTotals& totals = sums.groups[KeyFor(pid, key)];
+    const uint64_t min_ns = group.min_ns;
+    totals.min_ns = totals.count == 0 ? min_ns : std::min(totals.min_ns, min_ns);
+    totals.max_ns = std::max<uint64_t>(totals.max_ns, group.max_ns);
+    totals.count += count;
+    totals.duration_ns += group.duration_ns;
+    totals.hooks += group.hooks;
+  }
+}
+
+void Collector::AddCounts(const AgentThread& thread, AgentSums& sums) const {
+  if (ReadShared(thread.memory->has_hits) == 0) return;
+  const pmud_left_out& left_out = thread.memory->left_out;
+  sums.left_out.skipped += ReadShared(left_out.skipped);
+  sums.left_out.ring_was_full += ReadShared(left_out.ring_was_full);
+  sums.left_out.in_signal_handler += ReadShared(left_out.in_signal_handler);
+  sums.left_out.calls_without_room += ReadShared(left_out.calls_without_room);
+  sums.left_out.calls_not_timed += ReadShared(left_out.calls_not_timed);
+
+  const pid_t pid = thread.identity.pid;
+  if (layout_.has_tables()) {
+    const auto* tables = PartOf<pmud_group_table>(thread, layout_.settings.tables_offset);
+    for (const pmud_group_table& table : std::span(tables, 2)) AddTable(table, pid, sums);
+  }
+  if (!layout_.has_counts()) return;
+  const auto* counts = PartOf<uint64_t>(thread, layout_.settings.counts_offset);
+  for (uint32_t probe = 0; probe < layout_.probe_count; ++probe) {
+    const uint64_t count = ReadShared(counts[probe]);
+    if (count > 0) sums.groups[KeyFor(pid, probe << PMUD_KEY_PROBE_SHIFT)].count += count;
+  }
+}
+
+void Collector::AddUnfinishedCall(const ThreadIdentity& thread, const pmud_agent_record& call) {
+  if (call.probe >= layout_.probe_count) return;
+  const pmud_agent_settings& settings = layout_.settings;
+  if (settings.slower_than_ns > 0) {
+    const uint64_t age_ns = __uint128_t{call.end - call.start} * settings.ns_per_tick >> 32;
+    if (age_ns <= settings.slower_than_ns) return;
+    if (call.ended != PMUD_ENDED_PENDING && call.ended != PMUD_ENDED_EXIT) {
+      ++sums_.left_out.calls_not_timed;
+      return;
+    }
+  }
+  Enqueue({thread, {call}});
+}
+
+}  // namespace pmud

@@ -1,0 +1,90 @@
+// Gathers what the agents of a session leave in their shared memory.
+//
+// A thread's ring is small, and the session may be busy or may wait for its client. So the patcher's
+// thread copies records into a queue of the size of --buffer, from which the session takes them.
+// Nothing that a target has written is trusted: it can only make its own figures wrong.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "common/os/fd.h"
+#include "daemon/engine/patch/agent/agent_layout.h"
+#include "daemon/engine/totals.h"
+
+namespace pmud {
+
+struct ThreadIdentity {
+  pid_t pid = 0;
+  pid_t tid = 0;
+  Comm comm{};
+
+  // Reads the thread's name again. It stays as it was if the thread is gone.
+  void ReadComm();
+};
+
+struct AgentThread {
+  ThreadIdentity identity;
+  pmud_thread* memory = nullptr;
+  uint64_t records_read = 0;
+};
+
+struct RecordBatch {
+  ThreadIdentity thread;
+  std::vector<pmud_agent_record> records;
+};
+
+// The counts of some threads.
+struct AgentSums {
+  // The key has a pid, or 0, above the key of a pmud_agent_group.
+  std::unordered_map<uint64_t, GroupTotals> groups;
+  pmud_left_out left_out{};
+  uint64_t hits_of_unknown_threads = 0;
+  uint64_t queued_records = 0;
+  uint64_t invalid_records = 0;
+
+  Totals ToTotals() const;
+};
+
+class Collector {
+ public:
+  Collector(const AgentLayout& layout, const HitSettings& settings);
+
+  // The session's thread uses these two. The descriptor signals that many records are waiting.
+  int wake_fd() const { return wake_.get(); }
+  std::optional<RecordBatch> TakeBatch();
+
+  // The patcher's thread uses the rest.
+
+  enum class Name { kReadAgain, kKeep };
+  // Empties the thread's ring and its full tables. Returns whether the ring had anything.
+  bool Collect(AgentThread& thread, Name name = Name::kReadAgain);
+  // Adds the counts that Collect leaves in the thread's memory.
+  void AddCounts(const AgentThread& thread, AgentSums& sums) const;
+  // Reports a call that no hook will end.
+  void AddUnfinishedCall(const ThreadIdentity& thread, const pmud_agent_record& call);
+
+  // Of all that has been collected, and of the threads that are gone.
+  AgentSums& sums() { return sums_; }
+
+ private:
+  bool CollectRing(AgentThread& thread, Name name);
+  void AddTable(const pmud_group_table& table, pid_t pid, AgentSums& sums) const;
+  uint64_t KeyFor(pid_t pid, uint32_t agent_key) const;
+  void Enqueue(RecordBatch batch);
+
+  const AgentLayout layout_;
+  const bool by_pid_;
+  const size_t max_queued_records_;
+  AgentSums sums_;
+
+  Fd wake_;
+  std::mutex mutex_;  // It guards the two below.
+  std::deque<RecordBatch> queue_;
+  size_t records_in_queue_ = 0;
+};
+
+}  // namespace pmud

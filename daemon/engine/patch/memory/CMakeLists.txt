@@ -1,0 +1,1 @@
+pmud_module(USES abi common common/os daemon/files)

@@ -1,0 +1,164 @@
+#include "daemon/engine/patch/process/patch_set.h"
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include "abi/arch.h"
+#include "daemon/engine/patch/memory/patch_table.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kLowestMappableAddress = 1 << 16;
+constexpr uint64_t kReachBytes = INT32_MAX;
+
+uint64_t PageOf(uint64_t address) { return address - address % PMUD_PAGE_BYTES; }
+
+void AddToDistance(char* distance, uint64_t amount) {
+  const auto sum = static_cast<uint32_t>(Load<uint32_t>(distance) + amount);
+  std::memcpy(distance, &sum, sizeof sum);
+}
+
+// `undos` are in one page, in the order of their addresses.
+Result<> EditPage(const ProcessMemory& memory, std::span<const pmud_undo> undos, Edit edit) {
+  const uint64_t start = undos.front().address;
+  const std::string before = memory.Read(start, undos.back().address + undos.back().bytes - start);
+  std::string after = before;
+  for (const pmud_undo& undo : undos) {
+    const size_t at = undo.address - start;
+    const uint8_t* from = edit == Edit::kPutOn ? undo.original : undo.patched;
+    const uint8_t* to = edit == Edit::kPutOn ? undo.patched : undo.original;
+    if (at + undo.bytes <= after.size() && std::memcmp(&after[at], from, undo.bytes) == 0)
+      std::memcpy(&after[at], to, undo.bytes);
+  }
+  return after == before ? Ok{} : memory.Write(start, after);
+}
+
+}  // namespace
+
+std::vector<uint64_t> PatchSet::FindLoadBiases(const std::vector<Mapping>& mappings) const {
+  std::vector<Mapping> code = CodeMappingsOf(file->fd(), mappings);
+  std::erase_if(code, std::mem_fn(&Mapping::is_writable_or_shared));
+  std::vector<uint64_t> biases;
+  if (patches.windows().empty()) return biases;
+  const sym::Window& first = patches.windows(0);
+  for (const Mapping& mapping : code) {
+    const std::optional<uint64_t> address = AddressOfOffset(mapping, first.offset());
+    if (!address) continue;
+    const uint64_t bias = *address - first.address();
+    // The loader may have mapped only some of the file's code so far.
+    const auto is_mapped = [&](const sym::Window& window) {
+      return std::ranges::any_of(code, [&](const Mapping& part) {
+        return AddressOfOffset(part, window.offset()) == bias + window.address();
+      });
+    };
+    if (std::ranges::all_of(patches.windows(), is_mapped)) biases.push_back(bias);
+  }
+  return biases;
+}
+
+std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint64_t bias) const {
+  PageReader pages(memory);
+  std::set<uint64_t> changed;
+  for (const sym::Window& window : patches.windows()) {
+    const std::string& original = window.original();
+    const std::string running = pages.Read(bias + window.address(), original.size());
+    for (size_t i = 0; i < original.size(); ++i) {
+      if (i >= running.size() || running[i] != original[i]) changed.insert(window.offset() + i);
+    }
+  }
+  return changed;
+}
+
+// A library that has been unloaded and loaded again has its original bytes.
+bool PatchSet::IsInPlace(const ProcessMemory& memory, uint64_t bias) const {
+  for (const sym::Window& window : patches.windows()) {
+    if (!window.jump().empty())
+      return memory.Read(bias + window.address(), window.original().size()) != window.original();
+  }
+  return true;
+}
+
+size_t PatchSet::MappingBytes() const {
+  const size_t bytes = (1 + hooks.size()) * sizeof(pmud_hook) + patches.stubs().size() +
+                       patches.windows_size() * sizeof(pmud_undo);
+  return PageOf(bytes + PMUD_PAGE_BYTES - 1);
+}
+
+// The stack grows into the top of its gap, and the heap into the bottom of its own. So this takes
+// the top of the highest gap below the file, or failing that the top of one above it.
+Result<uint64_t> PatchSet::FindRoom(const std::vector<Mapping>& mappings, uint64_t bias) const {
+  const uint64_t lowest = bias + patches.lowest_address();
+  const uint64_t highest = bias + patches.highest_address();
+  const uint64_t least_start = std::max(highest - std::min(highest, kReachBytes), kLowestMappableAddress);
+  const uint64_t most_end = PageOf(lowest + kReachBytes);
+  std::optional<uint64_t> best;
+  uint64_t gap_start = 0;
+  for (const Mapping& next : mappings) {
+    const uint64_t start = std::max(std::exchange(gap_start, next.end), least_start);
+    const uint64_t end = std::min(next.start, most_end);
+    const bool is_near_stack = next.path == "[stack]" && next.start - end < kReachBytes;
+    if (end < start + MappingBytes() || is_near_stack) continue;
+    if (!best || end <= lowest) best = end - MappingBytes();
+  }
+  if (!best) return Fail("it has no free address within 2 GB of {}", file->path());
+  return *best;
+}
+
+LinkedPatches::LinkedPatches(const PatchSet& set, uint64_t bias, uint64_t address,
+                             uint64_t handler) {
+  const sym::Patches& patches = set.patches;
+  // The symbolizer has put the stubs at the file's address 0.
+  const uint64_t shift = address - bias;
+  content.reserve(set.MappingBytes());
+  AppendBytes(content, handler);
+  content.resize(sizeof(pmud_hook));
+  for (size_t i = 0; i < set.hooks.size(); ++i) {
+    pmud_hook hook = set.hooks[i];
+    hook.pc = bias + patches.hook_addresses(static_cast<int>(i));
+    AppendBytes(content, hook);
+  }
+  const size_t stubs_at = content.size();
+  content += patches.stubs();
+  for (const uint32_t place : patches.file_references())
+    AddToDistance(&content[stubs_at + place], -shift);
+
+  region = {address, set.MappingBytes(), address + content.size(),
+            static_cast<uint64_t>(patches.windows_size())};
+  for (const sym::Window& window : patches.windows()) {
+    std::string jump = window.jump();
+    if (jump.size() == PMUD_JUMP_BYTES) AddToDistance(&jump[1], shift);
+    pmud_undo& undo = undos.emplace_back();
+    undo.address = bias + window.address();
+    undo.displaced_bytes = window.original().size();
+    undo.bytes = jump.size();
+    undo.stage = window.stage();
+    undo.is_hop = window.is_hop();
+    std::memcpy(undo.original, window.original().data(), jump.size());
+    std::memcpy(undo.patched, jump.data(), jump.size());
+    AppendBytes(content, undo);
+
+    // A thread at a jump can stay. It may be about to restart the system call before it.
+    for (int i = jump.empty() ? 0 : 1; i < window.instructions_size(); ++i)
+      copies.emplace_back(undo.address + window.instructions(i), address + window.copies(i));
+  }
+}
+
+Result<> EditCode(const ProcessMemory& memory, std::vector<pmud_undo> undos, Edit edit) {
+  std::erase_if(undos, [](const pmud_undo& undo) { return undo.bytes == 0; });
+  std::ranges::sort(undos, {}, [edit](const pmud_undo& undo) {
+    const int turn = edit == Edit::kPutOn ? undo.stage : -undo.stage;
+    return std::pair(turn, undo.address);
+  });
+  for (auto first = undos.begin(); first != undos.end();) {
+    const auto last = std::find_if(first, undos.end(), [&first](const pmud_undo& undo) {
+      return undo.stage != first->stage || PageOf(undo.address) != PageOf(first->address);
+    });
+    PMUD_TRY(EditPage(memory, {first, last}, edit));
+    first = last;
+  }
+  return Ok{};
+}
+
+}  // namespace pmud

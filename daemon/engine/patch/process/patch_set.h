@@ -1,0 +1,54 @@
+// The patches that were planned together for one file. They go into a process all or not at all.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "abi/agent.h"
+#include "common/os/process.h"
+#include "daemon/engine/patch/memory/process_memory.h"
+#include "daemon/files/code_file.h"
+#include "proto/symbolizer.pb.h"
+
+namespace pmud {
+
+struct PatchSet {
+  std::shared_ptr<CodeFile> file;
+  struct stat status_when_planned {};
+  // It has passed ValidateAnswer.
+  sym::Patches patches;
+  // One for each hook. The pc is not filled in.
+  std::vector<pmud_hook> hooks;
+  // The file offsets of the functions that have a hook on every exit once this is in place.
+  std::vector<uint64_t> followed;
+
+  // Returns, for each time that the process has loaded the file, what is added to its addresses.
+  std::vector<uint64_t> FindLoadBiases(const std::vector<Mapping>& mappings) const;
+  // Returns the file offsets of the windows' bytes that are not as the file has them.
+  std::set<uint64_t> FindChangedBytes(const ProcessMemory& memory, uint64_t bias) const;
+  bool IsInPlace(const ProcessMemory& memory, uint64_t bias) const;
+
+  size_t MappingBytes() const;
+  // Returns an address for the stubs from which they can reach the file, and it can reach them.
+  Result<uint64_t> FindRoom(const std::vector<Mapping>& mappings, uint64_t bias) const;
+};
+
+// A set of patches as it is at one address.
+struct LinkedPatches {
+  LinkedPatches(const PatchSet& set, uint64_t bias, uint64_t address, uint64_t handler);
+
+  pmud_region region{};
+  std::string content;
+  std::vector<pmud_undo> undos;
+  // Where a thread has to go on instead, by the address of a displaced instruction.
+  std::vector<std::pair<uint64_t, uint64_t>> copies;
+};
+
+enum class Edit { kPutOn, kTakeOff };
+
+// Writes stage by stage and page by page, so the code is valid after every single write. It leaves
+// alone whatever is not as it expects.
+Result<> EditCode(const ProcessMemory& memory, std::vector<pmud_undo> undos, Edit edit);
+
+}  // namespace pmud

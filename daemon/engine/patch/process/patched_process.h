@@ -1,0 +1,81 @@
+// One address space that has the agent: its patches, its threads, and its calls in progress.
+//
+// This does not stop or start threads. Each method says which of them must be parked.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "daemon/engine/patch/agent/collector.h"
+#include "daemon/engine/patch/process/placed_patches.h"
+
+namespace pmud {
+
+class PatchedProcess {
+ public:
+  // What a forked child has from its parent.
+  struct Inheritance {
+    uint64_t agent_address = 0;
+    PlacedPatches patches;
+  };
+
+  // The injector's thread must be parked. The references must outlive the result.
+  static Result<std::unique_ptr<PatchedProcess>> Create(
+      pid_t pid, const ProcessMemory& memory, Injector& injector, AgentContext& context,
+      Collector& collector, const std::optional<Inheritance>& inheritance);
+  PatchedProcess(const PatchedProcess&) = delete;
+  // Collects all that is left.
+  ~PatchedProcess();
+
+  Inheritance ForChild() const { return {agent_->address(), patches_}; }
+  AgentMemory& agent() { return *agent_; }
+  PlacedPatches& patches() { return patches_; }
+  void SetState(pmud_agent_state state);
+
+  // Gives the injector's thread its memory, and returns the number for its GS base.
+  Result<uint64_t> AddThread(pid_t pid, Injector& injector);
+  // Ends the calls on the thread's own stack. `sp` is unset if the thread's memory is gone.
+  void RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collector::Name name);
+
+  // Whether the thread is in the middle of a hit, as far as the agent knows.
+  bool IsBusy(pid_t tid) const;
+  // A parked thread that was busy has just entered a signal handler.
+  void NoteSignalHandler(pid_t tid);
+
+  // Reports every call in progress as `how`, unless its frame is gone. No thread may be running.
+  void EndAllCalls(pmud_ended how);
+
+  // Returns whether any thread had records.
+  bool Collect();
+  void AddCounts(AgentSums& sums) const;
+  // Returns the new addresses that calls have jumped to, and could not be followed to.
+  std::vector<uint64_t> TakeJumps();
+
+ private:
+  struct Thread {
+    AgentThread collected;
+    uint32_t index = 0;
+  };
+
+  PatchedProcess(pid_t pid, const ProcessMemory& memory, Collector& collector,
+                 std::unique_ptr<AgentMemory> agent)
+      : pid_(pid), memory_(memory), collector_(collector), agent_(std::move(agent)) {}
+
+  // `ending_of` returns how the calls of one frame have ended, or nothing if they may go on.
+  using EndingOf = std::function<std::optional<pmud_ended>(const pmud_agent_call& first)>;
+  void EndCalls(const EndingOf& ending_of);
+  bool IsFrameGone(const pmud_agent_call& first) const;
+
+  const pid_t pid_;
+  const ProcessMemory& memory_;
+  Collector& collector_;
+  const std::unique_ptr<AgentMemory> agent_;
+  PlacedPatches patches_;
+  std::map<pid_t, Thread> threads_;
+  // For the calls of a fiber whose thread has exited.
+  ThreadIdentity last_thread_;
+  std::set<uint64_t> known_jumps_;
+};
+
+}  // namespace pmud

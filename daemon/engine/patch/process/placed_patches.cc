@@ -1,0 +1,152 @@
+#include "daemon/engine/patch/process/placed_patches.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "daemon/engine/patch/memory/patch_table.h"
+#include "daemon/engine/patch/ptrace/resume_points.h"
+#include "daemon/files/file_status.h"
+
+namespace pmud {
+namespace {
+
+bool HasChangedSincePlan(const PatchSet& set) {
+  const struct stat now = StatusOf(set.file->fd());
+  const struct stat& then = set.status_when_planned;
+  return now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then.st_mtim.tv_nsec;
+}
+
+// A thread that stands inside a window goes on at the same instruction in the stub.
+void MoveThreadsToStubs(const LinkedPatches& linked, std::vector<ResumePoint>& points,
+                        const ProcessMemory& memory) {
+  for (ResumePoint& point : points) {
+    const auto copy = std::ranges::lower_bound(linked.copies, std::pair(point.pc, uint64_t{0}));
+    if (copy != linked.copies.end() && copy->first == point.pc)
+      MoveResumePoint(point, copy->second, memory);
+  }
+}
+
+}  // namespace
+
+bool PlacedPatches::Has(const PatchSet& set, uint64_t bias) const {
+  return std::ranges::any_of(placements_, [&](const Placement& placement) {
+    return placement.set.get() == &set && placement.bias == bias;
+  });
+}
+
+bool PlacedPatches::IsGone(const Placement& placement, const ProcessMemory& memory,
+                           const std::vector<Mapping>& mappings) {
+  const PatchSet& set = *placement.set;
+  // The program may have made the code writable, as for a hook of its own. It is still there then.
+  const sym::Window& first = set.patches.windows(0);
+  const bool is_mapped =
+      std::ranges::any_of(mappings, [&](const Mapping& mapping) {
+        return mapping.inode != 0 &&
+               AddressOfOffset(mapping, first.offset()) == placement.bias + first.address() &&
+               IsFileOf(set.file->fd(), mapping);
+      });
+  return !is_mapped || (placement.region && !set.IsInPlace(memory, placement.bias));
+}
+
+bool PlacedPatches::NeedsUpdate(const PatchSets& sets, const ProcessMemory& memory,
+                                const std::vector<Mapping>& mappings) const {
+  for (const Placement& placement : placements_) {
+    if (IsGone(placement, memory, mappings)) return true;
+  }
+  for (const std::shared_ptr<const PatchSet>& set : sets) {
+    for (const uint64_t bias : set->FindLoadBiases(mappings)) {
+      if (!Has(*set, bias)) return true;
+    }
+  }
+  return false;
+}
+
+Result<LinkedPatches> PlacedPatches::MapStubs(const Placement& placement,
+                                              const ProcessMemory& memory, uint64_t handler,
+                                              Injector& injector) {
+  const PatchSet& set = *placement.set;
+  if (HasChangedSincePlan(set)) return Fail("{} has changed since pmud read it", set.file->path());
+  if (!set.FindChangedBytes(memory, placement.bias).empty())
+    return Fail("a uprobe or a hook has changed the code of {} in it", set.file->path());
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(injector.tid()));
+  PMUD_ASSIGN(const uint64_t address, set.FindRoom(mappings, placement.bias));
+  PMUD_TRY(injector.Call("mmap", SYS_mmap,
+                         {address, set.MappingBytes(), PROT_READ | PROT_EXEC,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, ~0ULL, 0}));
+  LinkedPatches linked(set, placement.bias, address, handler);
+  PMUD_TRY(memory.Write(address, linked.content));
+  return linked;
+}
+
+Result<std::vector<Error>> PlacedPatches::Update(const PatchSets& sets, const ProcessMemory& memory,
+                                                 AgentMemory& agent, Injector& injector,
+                                                 const std::vector<pid_t>& tids) {
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(injector.tid()));
+  std::erase_if(placements_, [&](const Placement& placement) {
+    if (!IsGone(placement, memory, mappings)) return false;
+    // If this fails, the stubs only stay mapped.
+    if (placement.region) (void)agent.RemoveRegion(*placement.region, injector);
+    return true;
+  });
+
+  std::vector<Error> failures;
+  std::vector<LinkedPatches> added;
+  for (const std::shared_ptr<const PatchSet>& set : sets) {
+    for (const uint64_t bias : set->FindLoadBiases(mappings)) {
+      if (Has(*set, bias)) continue;
+      Placement& placement = placements_.emplace_back(Placement{set, bias});
+      Result<LinkedPatches> linked = MapStubs(placement, memory, agent.address(), injector);
+      if (!linked.ok()) {
+        failures.push_back(linked.error());
+        continue;
+      }
+      PMUD_ASSIGN(placement.region, agent.AddRegion(linked->region));
+      added.push_back(*std::move(linked));
+    }
+  }
+
+  // A system call may have let a signal through, so the threads are looked at only after the last.
+  std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
+  for (LinkedPatches& linked : added) {
+    MoveThreadsToStubs(linked, points, memory);
+    PMUD_TRY(EditCode(memory, std::move(linked.undos), Edit::kPutOn));
+  }
+  PMUD_TRY(agent.SetFollowed(FollowedFunctions(sets, mappings)));
+  return failures;
+}
+
+std::vector<uint64_t> PlacedPatches::FollowedFunctions(const PatchSets& sets,
+                                                       const std::vector<Mapping>& mappings) const {
+  // A function's exits may be in several sets of its file.
+  std::set<const CodeFile*> failed_files;
+  for (const Placement& placement : placements_) {
+    if (!placement.region) failed_files.insert(placement.set->file.get());
+  }
+  std::vector<uint64_t> functions;
+  for (const std::shared_ptr<const PatchSet>& set : sets) {
+    if (failed_files.contains(set->file.get())) continue;
+    for (const Mapping& code : CodeMappingsOf(set->file->fd(), mappings)) {
+      for (const uint64_t offset : set->followed) {
+        const std::optional<uint64_t> address = AddressOfOffset(code, offset);
+        if (address) functions.push_back(*address);
+      }
+    }
+  }
+  return functions;
+}
+
+bool PlacedPatches::awaits_files(const PatchSets& sets) const {
+  return std::ranges::any_of(sets, [this](const std::shared_ptr<const PatchSet>& set) {
+    return !set->hooks.empty() && std::ranges::count(placements_, set, &Placement::set) == 0;
+  });
+}
+
+bool PlacedPatches::has_loader_hook() const {
+  return std::ranges::any_of(placements_, [](const Placement& placement) {
+    return placement.region && std::ranges::any_of(placement.set->hooks, &pmud_hook::is_loader);
+  });
+}
+
+}  // namespace pmud

@@ -1,0 +1,74 @@
+#include "daemon/engine/patch/process/removal.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "daemon/engine/patch/memory/patch_table.h"
+#include "daemon/engine/patch/process/patch_set.h"
+#include "daemon/engine/patch/ptrace/resume_points.h"
+
+namespace pmud {
+namespace {
+
+// A hop is about to become padding, or a part of another instruction, again.
+void MoveThreadsPastHops(const PatchTable& table, std::vector<ResumePoint>& points,
+                         const ProcessMemory& memory) {
+  for (const pmud_undo& undo : table.undos) {
+    if (undo.is_hop == 0) continue;
+    const std::string_view jump(reinterpret_cast<const char*>(undo.patched), PMUD_JUMP_BYTES);
+    for (ResumePoint& point : points) {
+      if (point.pc != undo.address || memory.Read(undo.address, jump.size()) != jump) continue;
+      MoveResumePoint(point, undo.address + jump.size() + Load<int32_t>(&jump[1]), memory);
+    }
+  }
+}
+
+bool IsInside(const PatchTable& table, uint64_t pc) {
+  const auto contains = [pc](const pmud_region& region) {
+    return pc - region.address < region.bytes;
+  };
+  return contains(table.agent) || std::ranges::any_of(table.regions, contains);
+}
+
+}  // namespace
+
+Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vector<pid_t>& tids) {
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tids.front()));
+  const std::vector<PatchTable> tables = ReadPatchTables(memory, mappings);
+  std::set<pid_t> inside;
+  if (tables.empty()) return inside;
+  std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
+  for (const PatchTable& table : tables) {
+    MoveThreadsPastHops(table, points, memory);
+    PMUD_TRY(EditCode(memory, table.undos, Edit::kTakeOff));
+    for (size_t i = 0; i < table.regions.size(); ++i) {
+      pmud_region region = table.regions[i];
+      if (std::exchange(region.undo_count, 0) == 0) continue;
+      PMUD_TRY(memory.WriteAs(AddressOfRegionEntry(table.agent.address, i), region));
+    }
+    for (const ResumePoint& point : points) {
+      if (IsInside(table, point.pc)) inside.insert(point.tid);
+    }
+  }
+  return inside;
+}
+
+Result<> UnmapAgents(const ProcessMemory& memory, Injector& injector) {
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(injector.tid()));
+  for (const PatchTable& table : ReadPatchTables(memory, mappings)) {
+    // Each entry goes before its mapping, whose address the target may then use for something else.
+    for (size_t i = 0; i < table.regions.size(); ++i) {
+      const pmud_region& region = table.regions[i];
+      if (region.bytes == 0) continue;
+      PMUD_TRY(injector.Prepare());
+      PMUD_TRY(memory.WriteAs(AddressOfRegionEntry(table.agent.address, i), pmud_region{}));
+      PMUD_TRY(injector.Call("munmap", SYS_munmap, {region.address, region.bytes}));
+    }
+    PMUD_TRY(injector.Call("munmap", SYS_munmap, {table.agent.address, table.agent.bytes}));
+  }
+  EraseInjectedCode(memory, mappings);
+  return Ok{};
+}
+
+}  // namespace pmud

@@ -1,0 +1,1 @@
+pmud_module(USES common common/os daemon/engine/patch/memory)

@@ -1,0 +1,136 @@
+#include "daemon/engine/patch/ptrace/stop_events.h"
+
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "common/clock.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kPatienceNs = 2 * kNsPerSecond;
+constexpr long kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+                          PTRACE_O_TRACEEXIT;
+
+StopEvent::Kind KindOf(int status) {
+  using enum StopEvent::Kind;
+  constexpr int kSyscallTrap = SIGTRAP | 0x80;
+  if (!WIFSTOPPED(status)) return kGone;
+  switch (status >> 16) {
+    case 0:
+      return WSTOPSIG(status) == kSyscallTrap ? kSyscall : kSignal;
+    case PTRACE_EVENT_STOP:
+      return WSTOPSIG(status) == SIGTRAP ? kParked : kGroupStop;
+    case PTRACE_EVENT_VFORK_DONE:
+      return kVforkDone;
+    case PTRACE_EVENT_EXEC:
+      return kExec;
+    case PTRACE_EVENT_EXIT:
+      return kExit;
+    default:
+      return kNewTask;
+  }
+}
+
+std::optional<StopEvent> WaitForEvent() {
+  int status = 0;
+  const pid_t tid = waitpid(-1, &status, __WALL | __WNOTHREAD);
+  if (tid > 0) return StopEvent{tid, KindOf(status), WSTOPSIG(status)};
+  if (errno == ECHILD) pause();
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<StopEvents>> StopEvents::Create() {
+  // The timer's signal goes only to this thread, and does nothing but end its wait.
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  sigaction(SIGRTMIN, &action, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGRTMIN);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+
+  sigevent delivery{};
+  delivery.sigev_notify = SIGEV_THREAD_ID;
+  delivery.sigev_signo = SIGRTMIN;
+  delivery._sigev_un._tid = gettid();
+  timer_t timer = nullptr;
+  if (timer_create(CLOCK_MONOTONIC, &delivery, &timer) != 0) return FailErrno("cannot make a timer");
+  return std::unique_ptr<StopEvents>(new StopEvents(timer));
+}
+
+StopEvents::~StopEvents() { timer_delete(timer_); }
+
+void StopEvents::SetTick(uint64_t tick_ns) {
+  if (std::exchange(tick_ns_, tick_ns) == tick_ns) return;
+  const timespec tick{.tv_nsec = static_cast<long>(tick_ns)};
+  const itimerspec schedule{tick, tick};
+  timer_settime(timer_, 0, &schedule, nullptr);
+}
+
+std::optional<StopEvent> StopEvents::Next() {
+  if (kept_.empty()) return WaitForEvent();
+  const StopEvent event = kept_.front();
+  kept_.pop_front();
+  return event;
+}
+
+std::optional<StopEvent> StopEvents::NextOf(pid_t tid) {
+  // A parked thread can have another event only if it has been killed.
+  if (std::ranges::count(kept_, tid, &StopEvent::tid) > 0) return std::nullopt;
+  const uint64_t deadline_ns = NowNs() + kPatienceNs;
+  while (NowNs() < deadline_ns) {
+    const std::optional<StopEvent> event = WaitForEvent();
+    if (event && event->tid == tid) return event;
+    if (event) kept_.push_back(*event);
+  }
+  return std::nullopt;
+}
+
+Result<> Seize(pid_t tid) {
+  if (ptrace(PTRACE_SEIZE, tid, nullptr, kOptions) != 0) return FailErrno("cannot ptrace it");
+  return Ok{};
+}
+
+void Interrupt(pid_t tid) { ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr); }
+
+void Continue(pid_t tid, Until until, int signal) {
+  ptrace(until == Until::kSyscall ? PTRACE_SYSCALL : PTRACE_CONT, tid, nullptr, long{signal});
+}
+
+void Listen(pid_t tid) { ptrace(PTRACE_LISTEN, tid, nullptr, nullptr); }
+
+void Detach(pid_t tid) { ptrace(PTRACE_DETACH, tid, nullptr, nullptr); }
+
+std::optional<user_regs_struct> RegistersOf(pid_t tid) {
+  user_regs_struct registers{};
+  if (ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0) return std::nullopt;
+  return registers;
+}
+
+void SetRegisters(pid_t tid, const user_regs_struct& registers) {
+  ptrace(PTRACE_SETREGS, tid, nullptr, &registers);
+}
+
+pid_t OtherTidOfEvent(pid_t tid) {
+  unsigned long message = 0;
+  ptrace(PTRACE_GETEVENTMSG, tid, nullptr, &message);
+  return static_cast<pid_t>(message);
+}
+
+Result<> SetSeccomp(pid_t tid, Seccomp seccomp) {
+  const long options = kOptions | (seccomp == Seccomp::kSuspended ? PTRACE_O_SUSPEND_SECCOMP : 0);
+  if (ptrace(PTRACE_SETOPTIONS, tid, nullptr, options) == 0) return Ok{};
+  return Fail(
+      "it has a seccomp filter, which pmud can pass only if it has none itself. The service has "
+      "one, and a pmud that you start by hand does not");
+}
+
+}  // namespace pmud
