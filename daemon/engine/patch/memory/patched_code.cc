@@ -29,6 +29,11 @@ bool HasPatchAt(pid_t pid, const OffsetsByFile& sites) {
 
 }  // namespace
 
+std::shared_mutex& CodeChangeMutex() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
+
 Result<> CheckNothingIsPatched(const std::vector<pid_t>& pids, const OffsetsByFile& sites) {
   for (const pid_t pid : pids) {
     if (!HasPatchAt(pid, sites)) continue;

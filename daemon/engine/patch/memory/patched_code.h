@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <map>
+#include <shared_mutex>
 #include <vector>
 
 #include "common/result.h"
@@ -14,6 +15,10 @@
 namespace pmud {
 
 using OffsetsByFile = std::map<int, std::vector<uint64_t>>;
+
+// Whoever places uprobes shares this from the check until they are placed. A trace that is about to
+// put its first patches on takes it alone.
+std::shared_mutex& CodeChangeMutex();
 
 // Fails if one of the processes has a patch at one of the offsets.
 Result<> CheckNothingIsPatched(const std::vector<pid_t>& pids, const OffsetsByFile& sites);

@@ -21,18 +21,34 @@ void AddToDistance(char* distance, uint64_t amount) {
 }
 
 // `undos` are in one page, in the order of their addresses.
+//
+// Few writes are quicker than many, so one write also covers the bytes between two patches. It must
+// not cover a uprobe's breakpoint, which the kernel may be removing at the same time.
 Result<> EditPage(const ProcessMemory& memory, std::span<const pmud_undo> undos, Edit edit) {
+  constexpr char kBreakpoint = '\xcc';
   const uint64_t start = undos.front().address;
-  const std::string before = memory.Read(start, undos.back().address + undos.back().bytes - start);
-  std::string after = before;
+  std::string code = memory.Read(start, undos.back().address + undos.back().bytes - start);
+  // The part of `code` that has been changed, and has yet to be written.
+  size_t changed_start = 0;
+  size_t changed_end = 0;
+  const auto write_changed = [&]() -> Result<> {
+    if (changed_end == 0) return Ok{};
+    return memory.Write(start + changed_start,
+                        std::string_view(code).substr(changed_start, changed_end - changed_start));
+  };
   for (const pmud_undo& undo : undos) {
     const size_t at = undo.address - start;
     const uint8_t* from = edit == Edit::kPutOn ? undo.original : undo.patched;
     const uint8_t* to = edit == Edit::kPutOn ? undo.patched : undo.original;
-    if (at + undo.bytes <= after.size() && std::memcmp(&after[at], from, undo.bytes) == 0)
-      std::memcpy(&after[at], to, undo.bytes);
+    if (at + undo.bytes > code.size() || std::memcmp(&code[at], from, undo.bytes) != 0) continue;
+    if (changed_end == 0 || code.find(kBreakpoint, changed_end) < at) {
+      PMUD_TRY(write_changed());
+      changed_start = at;
+    }
+    std::memcpy(&code[at], to, undo.bytes);
+    changed_end = at + undo.bytes;
   }
-  return after == before ? Ok{} : memory.Write(start, after);
+  return write_changed();
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // This does not stop or start threads. Each method says which of them must be parked.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -38,6 +39,7 @@ class PatchedProcess {
   // Ends the calls on the thread's own stack. `sp` is unset if the thread's memory is gone.
   void RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collector::Name name);
 
+  bool IsInAgent(uint64_t pc) const { return pc - agent_->address() < PMUD_AGENT_CODE_BYTES; }
   // Whether the thread is in the middle of a hit, as far as the agent knows.
   bool IsBusy(pid_t tid) const;
   // A parked thread that was busy has just entered a signal handler.

@@ -37,8 +37,11 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
   PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tids.front()));
   const std::vector<PatchTable> tables = ReadPatchTables(memory, mappings);
   std::set<pid_t> inside;
-  if (tables.empty()) return inside;
+  if (tables.empty() && !HasInjectedCode(memory, mappings)) return inside;
   std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
+  for (const ResumePoint& point : points) {
+    if (IsInInjectedCode(mappings, point.pc)) inside.insert(point.tid);
+  }
   for (const PatchTable& table : tables) {
     MoveThreadsPastHops(table, points, memory);
     PMUD_TRY(EditCode(memory, table.undos, Edit::kTakeOff));

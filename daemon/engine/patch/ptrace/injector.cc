@@ -61,11 +61,14 @@ bool IsSyscall(const user_regs_struct& thread, long number, const Injector::Argu
   return static_cast<long>(thread.orig_rax) == number && actual == arguments;
 }
 
+uint64_t AddressForCode(const std::vector<Mapping>& mappings) {
+  const auto vdso = std::ranges::find(mappings, "[vdso]", &Mapping::path);
+  return vdso == mappings.end() ? 0 : vdso->end - kCodeBytes;
+}
+
 // Returns 0 if there is no room.
 uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  const auto vdso = std::ranges::find(mappings, "[vdso]", &Mapping::path);
-  if (vdso == mappings.end()) return 0;
-  const uint64_t address = vdso->end - kCodeBytes;
+  const uint64_t address = AddressForCode(mappings);
   const std::string content = memory.Read(address, kCodeBytes);
   const bool is_free = content == std::string(kCodeBytes, '\0') || content.starts_with(kCodeSignature);
   return is_free ? address : 0;
@@ -168,10 +171,17 @@ Result<> Injector::Park(int signal) {
   return Ok{};
 }
 
+bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
+  return memory.Read(AddressForCode(mappings), kCodeSignature.size()) == kCodeSignature;
+}
+
+bool IsInInjectedCode(const std::vector<Mapping>& mappings, uint64_t pc) {
+  return pc - AddressForCode(mappings) < kCodeBytes;
+}
+
 void EraseInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  const uint64_t address = FindRoomForCode(memory, mappings);
-  if (address != 0 && memory.Read(address, kCodeSignature.size()) == kCodeSignature)
-    (void)memory.Write(address, std::string(kCodeBytes, '\0'));
+  if (HasInjectedCode(memory, mappings))
+    (void)memory.Write(AddressForCode(mappings), std::string(kCodeBytes, '\0'));
 }
 
 }  // namespace pmud

@@ -42,7 +42,9 @@ class Injector {
   bool has_seccomp_ = false;
 };
 
-// Erases the instructions that a killed daemon may have left in the vDSO.
+// These are about the instructions that a killed daemon may have left in the vDSO.
+bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings);
+bool IsInInjectedCode(const std::vector<Mapping>& mappings, uint64_t pc);
 void EraseInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings);
 
 }  // namespace pmud

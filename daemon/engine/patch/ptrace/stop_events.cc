@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint64_t kPatienceNs = 2 * kNsPerSecond;
 constexpr long kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
                           PTRACE_O_TRACEEXIT;
 
 StopEvent::Kind KindOf(int status) {
@@ -26,8 +26,6 @@ StopEvent::Kind KindOf(int status) {
       return WSTOPSIG(status) == kSyscallTrap ? kSyscall : kSignal;
     case PTRACE_EVENT_STOP:
       return WSTOPSIG(status) == SIGTRAP ? kParked : kGroupStop;
-    case PTRACE_EVENT_VFORK_DONE:
-      return kVforkDone;
     case PTRACE_EVENT_EXEC:
       return kExec;
     case PTRACE_EVENT_EXIT:
@@ -117,6 +115,12 @@ std::optional<user_regs_struct> RegistersOf(pid_t tid) {
 
 void SetRegisters(pid_t tid, const user_regs_struct& registers) {
   ptrace(PTRACE_SETREGS, tid, nullptr, &registers);
+}
+
+bool IsProtectionFault(pid_t tid) {
+  siginfo_t signal{};
+  ptrace(PTRACE_GETSIGINFO, tid, nullptr, &signal);
+  return signal.si_signo == SIGSEGV && signal.si_code == SI_KERNEL;
 }
 
 pid_t OtherTidOfEvent(pid_t tid) {

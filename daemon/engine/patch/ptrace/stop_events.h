@@ -25,7 +25,6 @@ struct StopEvent {
     kSignal,  // It is about to get a signal.
     kSyscall,
     kNewTask,  // It has made a thread or a process.
-    kVforkDone,
     kExec,
     kExit,  // It is exiting, but still has its memory.
     kGone,
@@ -74,6 +73,8 @@ void Detach(pid_t tid);
 
 std::optional<user_regs_struct> RegistersOf(pid_t tid);
 void SetRegisters(pid_t tid, const user_regs_struct& registers);
+// At kSignal, whether the kernel has raised the signal for an instruction that it forbids.
+bool IsProtectionFault(pid_t tid);
 // At kNewTask this is the new thread's id, and at kExec the id that the thread had before.
 pid_t OtherTidOfEvent(pid_t tid);
 

@@ -1,0 +1,95 @@
+#include "daemon/engine/patch/control/patcher.h"
+
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon/engine/patch/memory/patched_code.h"
+
+namespace pmud {
+namespace {
+
+// A stopped target waits for this thread, which needs only microseconds each time. From Linux 6.12,
+// a thread that asks for short time slices is let in sooner. It gets no greater share of the CPU.
+void AskForShortSlices() {
+  // This is the kernel's struct sched_attr, whose header clashes with glibc's.
+  struct {
+    uint32_t size = 48;
+    uint32_t policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = getpriority(PRIO_PROCESS, 0);
+    uint32_t priority = 0;
+    uint64_t slice_ns = 100'000;
+    std::array<uint64_t, 2> only_for_deadlines{};
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+}  // namespace
+
+Patcher::Patcher(PatcherSetup setup)
+    : setup_(std::move(setup)), collector_(setup_.layout, setup_.settings) {}
+
+Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
+  std::unique_ptr<Patcher> patcher(new Patcher(std::move(setup)));
+  std::promise<Result<>> attached;
+  std::future<Result<>> outcome = attached.get_future();
+  const std::unique_lock no_new_uprobes(CodeChangeMutex());
+  patcher->thread_ = std::thread(&Patcher::Run, patcher.get(), std::move(attached));
+  PMUD_TRY(outcome.get());
+  return patcher;
+}
+
+void Patcher::Run(std::promise<Result<>> attached) {
+  AskForShortSlices();
+  const Result<> served = Serve(attached);
+  if (!served.ok()) attached.set_value(served);
+  const std::scoped_lock lock(mutex_);
+  has_ended_ = true;
+  requests_.clear();
+}
+
+// If it fails, it has not set `attached`.
+Result<> Patcher::Serve(std::promise<Result<>>& attached) {
+  PMUD_ASSIGN(const std::unique_ptr<StopEvents> events, StopEvents::Create());
+  PatchedTargets targets(setup_, *events, agent_switch_, collector_, news_);
+  Result<> outcome = targets.Attach();
+  if (outcome.ok()) attached.set_value(Ok{});
+  while (outcome.ok() && !must_end_) {
+    targets.Step();
+    for (Request& request : TakeRequests()) request(targets);
+  }
+  targets.Finish();
+  return outcome;
+}
+
+std::vector<Patcher::Request> Patcher::TakeRequests() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(requests_, {});
+}
+
+void Patcher::CallOnThread(std::function<void(PatchedTargets&)> action) {
+  std::unique_lock lock(mutex_);
+  if (has_ended_) return;
+  const std::future<void> done = requests_.emplace_back(std::move(action)).get_future();
+  lock.unlock();
+  done.wait();
+}
+
+void Patcher::AddPatches(const PatchSets& sets) {
+  CallOnThread([&](PatchedTargets& targets) { targets.AddPatches(sets); });
+}
+
+Totals Patcher::ReadTotals() {
+  std::optional<AgentSums> sums;
+  CallOnThread([&](PatchedTargets& targets) { sums = targets.ReadSums(); });
+  // Once the thread has ended, the collector has everything.
+  return sums ? sums->ToTotals() : collector_.sums().ToTotals();
+}
+
+void Patcher::Finish() {
+  must_end_ = true;
+  if (thread_.joinable()) thread_.join();
+}
+
+}  // namespace pmud

@@ -1,0 +1,287 @@
+#include "daemon/engine/patch/control/space_patcher.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+
+#include "common/clock.h"
+#include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/control/detaching.h"
+#include "daemon/engine/patch/ptrace/resume_points.h"
+
+namespace pmud {
+namespace {
+
+constexpr uint64_t kMappingsIntervalNs = 250 * kNsPerMs;
+constexpr uint64_t kRetryAfterNs = 50 * kNsPerMs;
+// The loader waits for at least this long. See MAX_WAIT_TICKS in agent/agent.c.
+constexpr uint64_t kLoaderPatienceNs = 500 * kNsPerMs;
+// A static program is its own loader, and so is never seen to leave it.
+constexpr int kMaxSyscallStops = 4000;
+constexpr int kMaxRunsToEndHits = 10;
+constexpr uint64_t kFirstRunToEndHitsNs = 100'000;
+
+bool HasMappedCode(const user_regs_struct& thread) {
+  const bool changes_mapping = thread.orig_rax == SYS_mmap || thread.orig_rax == SYS_mprotect;
+  return changes_mapping && (thread.rdx & PROT_EXEC) != 0 && static_cast<long>(thread.rax) >= 0;
+}
+
+// A program may forbid itself to read the TSC, as seccomp's strict mode does. The agent then faults,
+// and the daemon reads it instead. Returns false if the fault is any other.
+bool ReadTscFor(pid_t tid, user_regs_struct thread, const ProcessMemory& memory) {
+  constexpr std::string_view kReadTsc = "\x0f\x31";
+  constexpr std::string_view kReadTscAndCpu = "\x0f\x01\xf9";
+  const std::string code = memory.Read(thread.rip, kReadTscAndCpu.size());
+  const bool reads_cpu = code == kReadTscAndCpu;
+  if (!(reads_cpu || code.starts_with(kReadTsc)) || !IsProtectionFault(tid)) return false;
+  const uint64_t tsc = ReadTsc();
+  thread.rax = tsc & UINT32_MAX;
+  thread.rdx = tsc >> 32;
+  if (reads_cpu) thread.rcx = 0;
+  thread.rip += reads_cpu ? kReadTscAndCpu.size() : kReadTsc.size();
+  SetRegisters(tid, thread);
+  return true;
+}
+
+}  // namespace
+
+void PatchContext::AddNotice(std::string notice) {
+  constexpr int kMaxNotices = 20;
+  if (notices > kMaxNotices) return;
+  ++notices;
+  news.AddNotice(notices <= kMaxNotices ? std::move(notice)
+                                        : "hits are missing in further processes too.");
+}
+
+SpacePatcher::SpacePatcher(PatchContext& context, AddressSpace& space, const SpacePatcher* parent)
+    : context_(context), space_(space) {
+  if (parent != nullptr && parent->process_) inheritance_ = parent->process_->ForChild();
+  if (space.is_new) update_wanted_ns_ = NowNs();
+}
+
+// Events.
+
+void SpacePatcher::OnExec(const Tracee& thread) {
+  const std::optional<user_regs_struct> registers = RegistersOf(thread.tid);
+  const Result<std::vector<Mapping>> mappings = ReadCodeMappings(thread.tid);
+  if (!registers || !mappings.ok()) return;
+  const Mapping* code = MappingAround(*mappings, registers->rip);
+  if (code == nullptr) return;
+  loader_code_ = *code;
+  space_.stops_at_syscalls = true;
+}
+
+void SpacePatcher::OnSyscall(const user_regs_struct& registers) {
+  ++syscall_stops_;
+  if (!loader_code_.Contains(registers.rip) || syscall_stops_ > kMaxSyscallStops) {
+    space_.stops_at_syscalls = false;
+  } else if (HasMappedCode(registers)) {
+    LookForNewCode();
+    if (update_wanted_ns_) space_.is_held = true;
+  }
+}
+
+void SpacePatcher::OnParked(const Tracee& thread) {
+  if (!process_) return;
+  if (thread.is_new) {
+    // If this fails, the agent counts the thread's hits as lost.
+    if (!AddThread(thread).ok()) SetAgentThreadNumber(thread.tid, 0);
+  } else if (process_->IsBusy(thread.tid)) {
+    process_->NoteSignalHandler(thread.tid);
+  }
+}
+
+TraceeListener::Delivery SpacePatcher::OnSignal(const Tracee& thread, int signal) {
+  using enum TraceeListener::Delivery;
+  if (!process_) return kDeliver;
+  if (signal == SIGSEGV) {
+    const std::optional<user_regs_struct> registers = RegistersOf(thread.tid);
+    const bool is_in_agent = registers && process_->IsInAgent(registers->rip);
+    if (is_in_agent && ReadTscFor(thread.tid, *registers, space_.memory)) return kDrop;
+  }
+  return process_->IsBusy(thread.tid) ? kDeliverAndPark : kDeliver;
+}
+
+void SpacePatcher::OnDeparture(const Tracee& thread, TraceeListener::Departure how) {
+  if (!process_) return;
+  std::optional<uint64_t> sp;
+  Collector::Name name = Collector::Name::kKeep;
+  if (how == TraceeListener::Departure::kExit) {
+    name = Collector::Name::kReadAgain;
+    if (const std::optional<user_regs_struct> registers = RegistersOf(thread.tid))
+      sp = registers->rsp;
+  }
+  process_->RemoveThread(thread.tid, sp, name);
+  const bool is_last = space_.tids.size() == 1;
+  if (is_last) process_->EndAllCalls(PMUD_ENDED_EXIT);
+}
+
+// Looking for work.
+
+bool SpacePatcher::Poll(uint64_t now_ns) {
+  ReadMappingsIfDue(now_ns);
+  if (!process_) return false;
+  const uint32_t requests = std::atomic_ref(process_->agent().control().loader_requests);
+  if (std::exchange(loader_requests_, requests) != requests) {
+    has_seen_unannounced_code_ = false;
+    LookForNewCode();
+    if (!update_wanted_ns_) AnswerLoader();
+  }
+  ReportJumps();
+  return process_->Collect();
+}
+
+void SpacePatcher::AddCounts(AgentSums& sums) const {
+  if (process_) process_->AddCounts(sums);
+}
+
+bool SpacePatcher::NeedsUpdate() const {
+  if (has_given_up_ || !context_.tracees.HasTarget(space_)) return false;
+  const Result<std::vector<Mapping>> mappings = ReadMappings(*space_.tids.begin());
+  if (!mappings.ok()) return false;
+  if (!process_) return PlacedPatches().NeedsUpdate(context_.sets, space_.memory, *mappings);
+  return process_->patches().NeedsUpdate(context_.sets, space_.memory, *mappings);
+}
+
+bool SpacePatcher::AwaitsFiles() const {
+  return !process_ || process_->patches().awaits_files(context_.sets);
+}
+
+void SpacePatcher::LookForNewCode() {
+  if (!update_wanted_ns_ && NeedsUpdate()) update_wanted_ns_ = NowNs();
+}
+
+void SpacePatcher::ReadMappingsIfDue(uint64_t now_ns) {
+  if (now_ns < next_mappings_read_ns_) return;
+  next_mappings_read_ns_ = now_ns + kMappingsIntervalNs;
+  if (update_wanted_ns_ || space_.stops_at_syscalls) return;
+  const bool has_loader_hook = process_ && process_->patches().has_loader_hook();
+  if ((has_loader_hook && !AwaitsFiles()) || !NeedsUpdate()) return;
+  // The loader may be on its way to its hook.
+  if (has_loader_hook && !std::exchange(has_seen_unannounced_code_, true)) return;
+  update_wanted_ns_ = now_ns;
+  is_late_ = true;
+}
+
+bool SpacePatcher::is_update_due(uint64_t now_ns) const {
+  return update_wanted_ns_ && now_ns >= next_try_ns_;
+}
+
+void SpacePatcher::PostponeUpdate() {
+  next_try_ns_ = NowNs() + kRetryAfterNs;
+  if (!space_.is_held && NowNs() - *update_wanted_ns_ > kLoaderPatienceNs) is_late_ = true;
+}
+
+void SpacePatcher::AnswerLoader() {
+  std::atomic_ref(process_->agent().control().loader_answers) = loader_requests_;
+}
+
+void SpacePatcher::ReportJumps() {
+  const std::vector<uint64_t> addresses = process_->TakeJumps();
+  if (addresses.empty()) return;
+  const pid_t tid = *space_.tids.begin();
+  const Result<std::vector<Mapping>> mappings = ReadCodeMappings(tid);
+  if (!mappings.ok()) return;
+  for (const uint64_t address : addresses) {
+    const Mapping* code = MappingAround(*mappings, address);
+    if (code == nullptr || code->inode == 0) continue;
+    const uint64_t offset = address - code->start + code->file_offset;
+    const bool is_new = context_.known_jumps.insert({code->device, code->inode, offset}).second;
+    if (!is_new) continue;
+    Result<Fd> file = OpenMappedFile(tid, *code);
+    if (file.ok()) context_.news.AddJump({*std::move(file), code->path, offset});
+  }
+}
+
+// Changing the address space.
+
+Result<> SpacePatcher::CheckCanBePatched() {
+  for (const pid_t tid : space_.tids) {
+    const std::optional<user_regs_struct> registers = RegistersOf(tid);
+    if (registers && UsesGsBase(*registers)) return Fail("it uses the GS register");
+  }
+  return context_.tracees.InjectorFor(*space_.tids.begin()).Prepare();
+}
+
+Result<> SpacePatcher::AddThread(const Tracee& thread) {
+  uint64_t number = PMUD_AGENT_UNTRACED;
+  if (thread.role == Tracee::Role::kTarget) {
+    Injector injector = context_.tracees.InjectorFor(thread.tid);
+    PMUD_ASSIGN(number, process_->AddThread(thread.pid, injector));
+  }
+  SetAgentThreadNumber(thread.tid, number);
+  return Ok{};
+}
+
+Result<> SpacePatcher::CreateAgent(Injector& injector) {
+  PMUD_ASSIGN(process_,
+              PatchedProcess::Create(space_.pid, space_.memory, injector, context_.agents,
+                                     context_.collector, std::exchange(inheritance_, std::nullopt)));
+  PMUD_TRY(process_->agent().ReserveThreads(space_.tids.size(), injector));
+  for (const pid_t tid : space_.tids) PMUD_TRY(AddThread(context_.tracees.at(tid)));
+  context_.agent_switch.Add(process_->agent().control());
+  return Ok{};
+}
+
+Result<std::vector<Error>> SpacePatcher::Update() {
+  update_wanted_ns_.reset();
+  const bool is_late = std::exchange(is_late_, false);
+  Injector injector = context_.tracees.InjectorFor(*space_.tids.begin());
+  if (inheritance_) PMUD_TRY(CreateAgent(injector));
+
+  std::vector<Error> failures;
+  if (NeedsUpdate()) {
+    if (!process_) PMUD_TRY(CreateAgent(injector));
+    PMUD_ASSIGN(failures, process_->patches().Update(context_.sets, space_.memory, process_->agent(),
+                                                     injector, space_.ListTids()));
+    if (is_late) {
+      context_.AddNotice(fmt::format(
+          "process {} could run new code before it was patched, so its first hits may be missing. "
+          "Without --fast they are seen.",
+          space_.pid));
+    }
+  }
+  if (process_) AnswerLoader();
+  if (!AwaitsFiles()) space_.stops_at_syscalls = false;
+  return failures;
+}
+
+void SpacePatcher::GiveUp() {
+  has_given_up_ = true;
+  space_.stops_at_syscalls = false;
+  // If either step fails, the end of the trace tries again.
+  if (context_.tracees.Hold(space_) && EndCalls()) (void)RemovePatches(context_.tracees, space_);
+}
+
+std::set<pid_t> SpacePatcher::BusyThreads() const {
+  std::set<pid_t> busy;
+  for (const pid_t tid : space_.tids) {
+    if (process_->IsBusy(tid) && !context_.tracees.at(tid).is_in_group_stop) busy.insert(tid);
+  }
+  return busy;
+}
+
+// A thread that is in the middle of a hit may have half a call in the table, so it finishes first.
+bool SpacePatcher::EndCalls() {
+  if (!process_) return true;
+  context_.agent_switch.Remove(process_->agent().control());
+  process_->SetState(PMUD_AGENT_PAUSING);
+  for (int run = 0; run < kMaxRunsToEndHits && !BusyThreads().empty(); ++run) {
+    if (context_.tracees.RunBriefly(space_, BusyThreads(), kFirstRunToEndHitsNs << run)) continue;
+    process_->SetState(PMUD_AGENT_CLOSING);
+    return false;
+  }
+  process_->EndAllCalls(PMUD_ENDED_PENDING);
+  DropAgent();
+  return true;
+}
+
+void SpacePatcher::DropAgent() {
+  if (process_) context_.agent_switch.Remove(process_->agent().control());
+  process_.reset();
+}
+
+}  // namespace pmud
