@@ -5,6 +5,8 @@
 #ifndef PMUD_AGENT_CALLS_H
 #define PMUD_AGENT_CALLS_H
 
+#include <linux/types.h>
+
 #include "abi/arch.h"
 #include "abi/sites.h"
 #include "agent/call_table.h"

@@ -34,6 +34,7 @@ Call CallAt(const pb::Samples& samples, int i) {
           .on_cpu_ns = OptionalAt(samples.on_cpu_ns_plus_one(), i),
           .traps = samples.traps(i),
           .steps = samples.steps(i),
+          .hooks = samples.hooks().empty() ? 0 : samples.hooks(i),
           .age_ns = OptionalAt(samples.age_ns_plus_one(), i),
           .tail_caller = OptionalAt(samples.tail_caller_plus_one(), i)};
 }
@@ -236,7 +237,7 @@ bool TraceDecoder::HasRightColumnLengths(const pb::Samples& samples) const {
   const int stacks = has_stacks_ ? count : 0;
   if (samples.stack_size() != stacks) return false;
   // These columns are optional.
-  for (const int size : {samples.count_size(), samples.age_ns_plus_one_size(),
+  for (const int size : {samples.count_size(), samples.hooks_size(), samples.age_ns_plus_one_size(),
                          samples.tail_caller_plus_one_size()}) {
     if (size != 0 && size != count) return false;
   }

@@ -42,6 +42,7 @@ void ClearColumns(pb::Samples& samples) {
   samples.clear_on_cpu_ns_plus_one();
   samples.clear_traps();
   samples.clear_steps();
+  samples.clear_hooks();
   samples.clear_aggregates();
   samples.clear_age_ns_plus_one();
   samples.clear_tail_caller_plus_one();
@@ -192,7 +193,11 @@ void TraceEncoder::AddCall(const Call& call) {
   out.add_on_cpu_ns_plus_one(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
   out.add_traps(call.traps);
   out.add_steps(call.steps);
-  // These two columns stay empty until a sample needs them.
+  // These three columns stay empty until a sample needs them.
+  if (call.hooks > 0 || !out.hooks().empty()) {
+    out.mutable_hooks()->Resize(static_cast<int>(samples_), 0);
+    out.add_hooks(call.hooks);
+  }
   if (call.was_in_progress() || !out.age_ns_plus_one().empty()) {
     out.mutable_age_ns_plus_one()->Resize(static_cast<int>(samples_), 0);
     out.add_age_ns_plus_one(call.age_ns ? *call.age_ns + 1 : 0);

@@ -115,13 +115,14 @@ inline void AddEndingNames(pb::Field& type) {
 struct Call {
   pb::Ending ending = pb::ENDING_RETURN;
 
-  // These four are known only if the call returned.
+  // These five are known only if the call returned.
   uint64_t duration_ns = 0;
   std::optional<uint64_t> on_cpu_ns;
-  // The duration includes this many probe traps, and this many instructions that the kernel
-  // single-stepped after a trap. Views estimate the probes' overhead from them.
+  // The duration includes this many traps of uprobes, instructions that the kernel single-stepped
+  // after a trap, and hooks of patches. Views estimate the probes' overhead from them.
   uint64_t traps = 0;
   uint64_t steps = 0;
+  uint64_t hooks = 0;
 
   // How long the call had lasted, if it was still in progress when its thread or the trace ended.
   std::optional<uint64_t> age_ns;
@@ -165,6 +166,10 @@ struct Sample {
   // Samples arrive nearly, but not exactly, in the order of this time.
   uint64_t end_ns() const { return time_ns + call.duration_ns; }
 };
+
+inline std::string_view EngineName(pb::Engine engine) {
+  return engine == pb::ENGINE_PATCH ? "patch" : "uprobe";
+}
 
 // Only one in this many hits became a sample.
 inline uint32_t SampleEvery(const pb::Header& header) {

@@ -79,6 +79,8 @@ Command CommandOf(const Arguments& arguments, const OptionValues& values) {
       return EventsCommand{socket, arguments.glob, is_json, output};
     case CommandName::kDoctor:
       return DoctorCommand{socket, output};
+    case CommandName::kClean:
+      return CleanCommand{socket, values.targets.pids};
     case CommandName::kSessions:
       return SessionsCommand{socket, is_json, output};
     case CommandName::kAttach:

@@ -111,8 +111,13 @@ struct AttachCommand {
   std::string recording;
 };
 
+struct CleanCommand {
+  std::string socket;
+  std::vector<pid_t> pids;
+};
+
 using Command = std::variant<ProbeCommand, RecordCommand, OpenClCommand, ReplayCommand, InfoCommand,
                              DiffCommand, ListCommand, ExplainCommand, EventsCommand, DoctorCommand,
-                             SessionsCommand, AttachCommand>;
+                             SessionsCommand, AttachCommand, CleanCommand>;
 
 }  // namespace pmud

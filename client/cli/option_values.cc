@@ -108,6 +108,8 @@ Result<> ReadOperands(const Arguments& arguments, OptionValues& values) {
     return Fail("only probe, record, stat, top, opencl and explain take -- COMMAND.");
   PMUD_TRY(CheckRecordings(arguments));
   PMUD_TRY(CheckSpecs(arguments));
+  if (arguments.is(CommandName::kClean) && arguments.pids.empty())
+    return Fail("a PID is missing. Name the processes that a killed pmud had patched.");
   if (!arguments.watches_session()) return Ok{};
   values.session = ParseNumber<uint64_t>(arguments.session.value_or("")).value_or(0);
   if (values.session == 0) return Fail("a session's ID is needed, as pmuclient sessions shows it.");
@@ -227,10 +229,20 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   return Ok{};
 }
 
+Result<> ReadEngine(const Arguments& arguments, RequestOptions& request) {
+  const std::string name = arguments.engine.value_or(arguments.fast ? "patch" : "uprobe");
+  if (name != "patch" && name != "uprobe")
+    return Fail("--engine has no \"{}\". It takes uprobe or patch.", name);
+  if (arguments.fast && name != "patch")
+    return Fail("--fast means --engine patch, and so contradicts --engine {}. Keep one.", name);
+  request.engine = name == "patch" ? pb::ENGINE_PATCH : pb::ENGINE_UPROBE;
+  return Ok{};
+}
+
 Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
   if (arguments.events.empty()) {
-    request.default_events =
-        arguments.is(CommandName::kProbe) || arguments.is(CommandName::kRecord);
+    const bool shows_hits = arguments.is(CommandName::kProbe) || arguments.is(CommandName::kRecord);
+    request.default_events = shows_hits && request.engine != pb::ENGINE_PATCH;
     return Ok{};
   }
   PMUD_ASSIGN(std::vector<std::string> events, ListItems("-e", arguments.events));
@@ -245,15 +257,16 @@ Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
 }
 
 Result<> ReadPids(const Arguments& arguments, std::vector<pid_t>& pids) {
-  PMUD_ASSIGN(const std::vector<std::string> texts, ListItems("-p", arguments.pids));
+  const char* taker = arguments.is(CommandName::kClean) ? "clean" : "-p";
+  PMUD_ASSIGN(const std::vector<std::string> texts, ListItems(taker, arguments.pids));
   for (const std::string& text : texts) {
     const std::optional<pid_t> pid = ParseNumber<pid_t>(text);
     if (!pid || *pid <= 0)
-      return Fail("-p takes a process id, not \"{}\". Try -p $(pgrep -d, NAME).", text);
+      return Fail("{0} takes a process id, not \"{1}\". Try {0} $(pgrep -d, NAME).", taker, text);
     pids.push_back(*pid);
   }
   if (pids.size() > kMaxTargets)
-    return Fail("-p has {} processes, and the limit is {}.", pids.size(), kMaxTargets);
+    return Fail("{} has {} processes, and the limit is {}.", taker, pids.size(), kMaxTargets);
   return Ok{};
 }
 
@@ -294,6 +307,7 @@ Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
   PMUD_TRY(ReadNumbers(arguments, values));
   PMUD_TRY(ReadView(arguments, values.view));
   PMUD_TRY(ReadValueOptions(arguments, values));
+  PMUD_TRY(ReadEngine(arguments, values.request));
   PMUD_TRY(ReadEvents(arguments, values.request));
   PMUD_TRY(ReadPids(arguments, values.targets.pids));
   return values;

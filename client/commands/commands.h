@@ -27,5 +27,6 @@ Result<int> RunCommand(const EventsCommand& command);
 Result<int> RunCommand(const DoctorCommand& command);
 Result<int> RunCommand(const SessionsCommand& command);
 Result<int> RunCommand(const AttachCommand& command);
+Result<int> RunCommand(const CleanCommand& command);
 
 }  // namespace pmud

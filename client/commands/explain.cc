@@ -13,6 +13,8 @@ namespace {
 
 // Returns nothing if the daemon could not measure the costs.
 std::optional<uint64_t> CostOfHitNs(const pb::ExplainedProbe& site, const pb::Returns& costs) {
+  if (site.engine() == pb::ENGINE_PATCH)
+    return costs.has_hook() ? std::optional(costs.hook().ns()) : std::nullopt;
   if (!costs.has_trap()) return std::nullopt;
   const uint64_t single_step_ns = site.is_stepped() ? costs.step().ns() : 0;
   return costs.trap().ns() + single_step_ns;
@@ -21,9 +23,17 @@ std::optional<uint64_t> CostOfHitNs(const pb::ExplainedProbe& site, const pb::Re
 std::string CostText(const pb::ExplainedProbe& site, const pb::Returns& costs) {
   std::string text = site.is_stepped() ? "a trap and a single step"
                                        : "a trap, and the kernel emulates the instruction";
+  const bool is_patched = site.engine() == pb::ENGINE_PATCH;
+  if (is_patched) text = "a jump to pmud's code in the target";
   const std::optional<uint64_t> ns = CostOfHitNs(site, costs);
-  if (ns) text += fmt::format(": about {} a hit, before any stack", FormatDuration(*ns));
-  return text;
+  if (!ns) return text;
+  return fmt::format("{}: about {} a hit{}", text, FormatDuration(*ns),
+                     is_patched ? "" : ", before any stack");
+}
+
+std::string EngineText(const pb::ExplainedProbe& site) {
+  if (site.engine() == pb::ENGINE_PATCH) return "patch";
+  return "uprobe: " + site.why_not_patched();
 }
 
 std::vector<std::string> NotesOf(const pb::ExplainedProbe& site) {
@@ -44,6 +54,7 @@ std::string SiteText(const pb::ExplainedProbe& site, const pb::Returns& costs,
   add("file", site.probe().path());
   add("site", fmt::format("address {:#x}, file offset {:#x}", site.address(), site.offset()));
   add("instruction", site.instruction());
+  if (site.has_engine()) add("engine", EngineText(site));
   add("cost", CostText(site, costs));
   add("returns", site.returns());
   for (const std::string& note : NotesOf(site)) add("note", note);
@@ -59,7 +70,11 @@ std::string SiteJson(const pb::ExplainedProbe& site, const pb::Returns& costs) {
   json.Key("address").Text(fmt::format("{:#x}", site.address()));
   json.Key("file_offset").Text(fmt::format("{:#x}", site.offset()));
   json.Key("instruction").TextOrNull(site.instruction());
-  json.Key("stepped").Bool(site.is_stepped());
+  if (site.has_engine()) {
+    json.Key("engine").Text(EngineName(site.engine()));
+    json.Key("why_not_patched").TextOrNull(site.why_not_patched());
+  }
+  json.Key("stepped").Bool(site.is_stepped() && site.engine() != pb::ENGINE_PATCH);
   json.Key("cost_ns").Number(CostOfHitNs(site, costs));
   json.Key("returns").TextOrNull(site.returns());
   json.Key("notes").BeginArray();
@@ -90,6 +105,9 @@ Result<int> RunCommand(const ExplainCommand& command) {
   PMUD_ASSIGN(const auto daemon,
               DaemonLink::Connect(command.live.socket, DaemonLink::Need::kReadingFiles));
   PMUD_ASSIGN(pb::Reply reply, request.Ask(*daemon));
+  const auto& probes = reply.explanation().probes();
+  if (command.live.request.engine == pb::ENGINE_PATCH && !probes.empty() && !probes[0].has_engine())
+    return Fail("{} is too old for --fast. Restart it, or leave --fast out.", daemon->description());
 
   PMUD_ASSIGN(Output output, Output::Open(command.output));
   // A long answer comes in several replies.

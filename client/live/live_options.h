@@ -7,6 +7,7 @@
 
 #include "client/targets/target_options.h"
 #include "client/views/view_options.h"
+#include "proto/trace.pb.h"
 
 namespace pmud {
 
@@ -30,6 +31,7 @@ inline bool IsMarkerSpec(const std::string& spec) {
 // The settings that hold for the whole session. They go to the daemon as they are, so TraceRequest
 // in proto/control.proto describes each. A number that is 0 is off, or at the daemon's default.
 struct RequestOptions {
+  pb::Engine engine = pb::ENGINE_UPROBE;
   bool returns = false;
   uint64_t slower_than_ns = 0;
   std::vector<std::string> events;

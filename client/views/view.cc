@@ -14,9 +14,18 @@ constexpr size_t kMaxRenderedBytes = size_t{32} << 20;
 
 std::string_view Processes(uint64_t count) { return count == 1 ? "process" : "processes"; }
 
+std::string EnginesText(const pb::EngineShares& engines) {
+  const uint64_t uprobed = engines.uprobe().functions();
+  std::string text = fmt::format(". {} patched", Counted(engines.patch().functions(), "function"));
+  if (uprobed == 0) return text;
+  return text + fmt::format(", and {} on uprobes, with {}", WithCommas(uprobed),
+                            Counted(engines.uprobe().hits(), "hit"));
+}
+
 // Each sentence begins with the full stop that ends the one before.
 std::string AdviceOn(const pb::Summary& summary) {
   std::string advice;
+  if (summary.has_engines()) advice += EnginesText(summary.engines());
   if (summary.damaged() > 0)
     advice += fmt::format(". Damage to the file cost {}", Counted(summary.damaged(), "sample"));
   if (summary.lost() > summary.damaged())
@@ -75,10 +84,12 @@ void View::WarnOfOverhead() const {
   }
   // In a trace with a subject, such as OpenCL, the user did not choose the probes.
   if (names.empty() || !header_.subject().empty()) return;
+  const pb::Returns& costs = header_.returns();
+  const uint64_t least_ns = costs.has_hook() ? costs.hook().ns() : costs.trap().ns();
   Say(
       fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
                   "or more a call. Time a caller, or count without -r.",
-                  Several(names), FormatDuration(header_.returns().trap().ns())));
+                  Several(names), FormatDuration(least_ns)));
 }
 
 void View::OnSample(const Sample& sample) {

@@ -31,10 +31,6 @@ std::vector<pid_t> NumericEntries(const std::string& directory) {
   return ids;
 }
 
-std::vector<pid_t> ListThreads(pid_t pid) {
-  return NumericEntries(fmt::format("/proc/{}/task", pid));
-}
-
 // Removes the first field and the separators after it from `line`, and returns the field.
 std::string_view TakeField(std::string_view& line, char separator) {
   const std::string_view field = line.substr(0, line.find(separator));
@@ -228,6 +224,10 @@ std::string WithoutDeletedMark(std::string path) {
   constexpr std::string_view kMark = " (deleted)";
   if (path.ends_with(kMark)) path.resize(path.size() - kMark.size());
   return path;
+}
+
+std::vector<pid_t> ListThreads(pid_t pid) {
+  return NumericEntries(fmt::format("/proc/{}/task", pid));
 }
 
 std::vector<pid_t> ListProcesses() { return NumericEntries("/proc"); }

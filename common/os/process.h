@@ -63,6 +63,7 @@ Result<uint64_t> CgroupIdOf(int folder);
 std::string WithoutDeletedMark(std::string path);
 
 std::vector<pid_t> ListProcesses();
+std::vector<pid_t> ListThreads(pid_t pid);
 std::vector<pid_t> ListDescendants(const std::vector<pid_t>& ancestors);
 
 // Returns the value of a line of /proc/PID/status, such as "Tgid".

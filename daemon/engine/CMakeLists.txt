@@ -2,5 +2,6 @@ pmud_module(
   USES abi common daemon/async daemon/plan daemon/stacks daemon/state daemon/threads)
 
 add_subdirectory(leases)
+add_subdirectory(patch)
 add_subdirectory(uprobe)
 add_subdirectory(builtin)

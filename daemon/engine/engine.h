@@ -31,6 +31,7 @@
 #include "daemon/engine/job.h"
 #include "daemon/engine/totals.h"
 #include "daemon/stacks/rule_cache.h"
+#include "proto/trace.pb.h"
 
 namespace pmud {
 
@@ -55,6 +56,8 @@ class Engine {
 
   // This runs on a background thread and may block. The session and its plan may be gone by then.
   virtual ~Engine() = default;
+
+  virtual pb::Engine kind() const = 0;
 
   // Places the probes, which report nothing until Start. Returns the jobs that this engine cannot
   // do. It is called once. An error fails the whole request.

@@ -25,6 +25,8 @@ struct EngineSet {
   std::shared_ptr<ThreadMonitor> threads;
   // Jobs are offered to them in this order.
   std::vector<std::unique_ptr<Engine>> engines;
+  // In a trace of whole calls, what their probes add to a call's duration and to its counters.
+  pb::Returns costs;
 };
 
 // One line of `pmuclient doctor`.
@@ -40,12 +42,14 @@ class EngineFactory {
  public:
   virtual ~EngineFactory() = default;
 
-  // Nothing is placed in any target yet.
+  // No probe reports anything yet.
   virtual Task<Result<EngineSet>> Create(EngineContext context) = 0;
 
-  // Returns what the probes themselves add to a call's duration and to its counters.
-  virtual Task<Result<pb::Returns>> MeasureProbeCost(const Instrumentation& instrumentation,
-                                                     Services& services) = 0;
+  // Says in the plan's explanations which engine each probe would get, and returns what a hit costs.
+  virtual Task<pb::Returns> Explain(TracePlan& plan, Services& services) = 0;
+
+  // Blocks. Takes off the patches that a killed pmud has left in a process, and returns how many.
+  virtual Result<uint64_t> Clean(pid_t pid) const = 0;
 
   // Tries each feature of the engines on the daemon itself. It blocks, so call it on a worker.
   virtual std::vector<FeatureCheck> CheckFeatures(const DaemonOptions& options) const = 0;

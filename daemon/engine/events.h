@@ -50,10 +50,11 @@ struct CallEnd {
   pmud_ended how = PMUD_ENDED_RETURN;
   // For a call that was still under way, this is its age, or 0 if that is unknown.
   uint64_t duration_ns = 0;
-  // What the probes added to the duration: how many the thread hit, and how many of those the
-  // kernel had to single-step.
+  // What the probes added to the duration: how many uprobes the thread hit, how many of those the
+  // kernel had to single-step, and how many hooks of patches it ran.
   uint64_t traps = 0;
   uint64_t single_steps = 0;
+  uint64_t hooks = 0;
   // The probe of the innermost enclosing call that a tail jump took off the stack.
   std::optional<uint32_t> tail_caller;
 };

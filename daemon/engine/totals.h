@@ -13,6 +13,8 @@
 
 #include "abi/hits.h"
 #include "abi/values.h"
+#include "common/result.h"
+#include "common/text.h"
 #include "daemon/engine/events.h"
 
 namespace pmud {
@@ -30,6 +32,7 @@ struct GroupKey {
   uint32_t probe = 0;
   // Calls are grouped by the bucket of the histogram that their duration falls in.
   uint32_t duration_bucket = 0;
+  pmud_ended ended = PMUD_ENDED_RETURN;
   std::optional<uint32_t> tail_caller;
   uint64_t stack_id = 0;
   uint32_t pid = 0;
@@ -45,6 +48,7 @@ struct GroupTotals {
   uint64_t duration_ns = 0;
   uint64_t traps = 0;
   uint64_t single_steps = 0;
+  uint64_t hooks = 0;
   uint64_t sum = 0;  // of the value that --sum names
   std::array<__u64, PMUD_MAX_COUNTERS> counters{};
   uint64_t min_ns = 0;
@@ -80,5 +84,12 @@ struct Totals {
     return sum;
   }
 };
+
+inline std::string NoticeOfUntimedCalls(uint64_t calls) {
+  return fmt::format(
+      "--slower-than left out {} that may have been slow, but ended without a return that could be "
+      "timed.",
+      Counted(calls, "call"));
+}
 
 }  // namespace pmud

@@ -37,6 +37,14 @@ void DescribeExit(const sym::Exit& exit, ProbeSite& site) {
   if (exit.has_target()) site.target = exit.target();
 }
 
+JumpTarget TargetOf(const CodeFile& file, const sym::Body& body) {
+  JumpTarget target{.file = file.fd(), .offset = body.offset()};
+  for (const sym::Exit& exit : body.exits()) {
+    if (exit.kind() != sym::Exit::KIND_LOOP) target.exits.push_back(exit.offset());
+  }
+  return target;
+}
+
 }  // namespace
 
 ExitPlanner::File ExitPlanner::Keep(const File& file) {
@@ -78,7 +86,7 @@ Task<> ExitPlanner::PlanProbed(const std::vector<Probed>& probed, bool may_fault
     // Other calls may go on in this function, unless its exits can be removed along with its probe.
     if (removes_over_rate_limit_) continue;
     followed_.insert(start);
-    plan.targets.push_back({function.file->fd(), body.offset()});
+    plan.targets.push_back(TargetOf(*function.file, body));
   }
   co_await FollowPendingJumps(plan);
   co_await FinishPlan(plan);
@@ -134,7 +142,7 @@ bool ExitPlanner::Follow(const File& file, const sym::Body& body, Plan& plan) {
   followed_.insert(start);
   const File kept = Keep(file);
   AddExits(kept, body, std::nullopt, plan);
-  plan.targets.push_back({kept->fd(), body.offset()});
+  plan.targets.push_back(TargetOf(*kept, body));
 
   const std::string name = body.function().substr(0, kMaxNameBytes);
   const bool was_just_named = !plan.followed.empty() && plan.followed.back() == name;

@@ -62,7 +62,7 @@ class ExitPlanner {
   // Keeps a file open for as long as its sites may be used. If the same file was kept before, this
   // returns that object, so that all of a file's sites have one descriptor.
   File Keep(const File& file);
-  const std::string& PathOf(int kept_file) const { return files_.at(kept_file)->path(); }
+  const File& FileOf(int kept_file) const { return files_.at(kept_file); }
 
  private:
   struct FileOffset {

@@ -39,6 +39,8 @@ struct ProbeSite {
 struct JumpTarget {
   int file = -1;
   uint64_t offset = 0;
+  // The file offsets of those exits.
+  std::vector<uint64_t> exits;
 };
 
 struct TargetProcess {

@@ -47,6 +47,8 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   // The names to group by are kept in the list of sessions, so they need a limit too.
   if (request.count_by().ByteSizeLong() > kMaxExpressionBytes)
     return Fail("the names to group by are over the limit of {} bytes.", kMaxExpressionBytes);
+  if (!pb::Engine_IsValid(request.engine()))
+    return Fail("this pmud does not have that engine. Is the client newer?");
   if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
     return Fail("only whole calls have a duration. Ask for returns.");
   }
@@ -202,6 +204,7 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_sample_every(request.sample_every());
   if (request.returns()) header.mutable_returns();
   header.set_subject(request.subject());
+  header.set_engine(request.engine());
   pb::Origin& origin = *header.mutable_origin();
   origin = ThisMachine();
   *origin.mutable_command() = request.command();
@@ -214,12 +217,12 @@ std::string TracePlan::ProbeName(uint32_t probe) const {
   return NameOf(header.probes(static_cast<int>(probe)));
 }
 
-std::string TracePlan::PathOf(int file) const {
+std::shared_ptr<CodeFile> TracePlan::FileOf(int file) const {
   for (const PlannedProbe& probe : probes) {
-    if (probe.file->fd() == file) return probe.file->path();
+    if (probe.file->fd() == file) return probe.file;
   }
   // The file has only exits, which tail jumps lead to.
-  return exits->PathOf(file);
+  return exits->FileOf(file);
 }
 
 Task<Result<TracePlan>> PlanTrace(const pb::TraceRequest& request, Purpose purpose,

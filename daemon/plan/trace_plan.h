@@ -59,8 +59,9 @@ struct TracePlan {
 
   // Returns a name such as "libc:malloc".
   std::string ProbeName(uint32_t probe) const;
-  // Returns the path of a file that has sites, from its descriptor in ProbeSite::file.
-  std::string PathOf(int file) const;
+  // These find a file that has sites, by its descriptor in ProbeSite::file.
+  std::shared_ptr<CodeFile> FileOf(int file) const;
+  std::string PathOf(int file) const { return FileOf(file)->path(); }
 };
 
 enum class Purpose { kTrace, kExplain };

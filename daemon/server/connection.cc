@@ -6,6 +6,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/log/log.h"
+#include "daemon/server/cleaning.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/diagnosis.h"
 #include "daemon/server/queries.h"
@@ -95,7 +96,8 @@ Task<Result<>> Connection::ReceiveRequest(pb::Request& request) {
 }
 
 Result<Rights> Connection::RightsFor(const pb::Request& request) {
-  const RequestKind kind = request.has_trace() ? RequestKind::kTrace : RequestKind::kQuery;
+  const bool touches_processes = request.has_trace() || request.has_clean();
+  const RequestKind kind = touches_processes ? RequestKind::kTrace : RequestKind::kQuery;
   Result<Rights> rights = Authorize(caller_, server_.group, kind);
   if (!rights.ok()) ++server_.refusals;
   return rights;
@@ -119,6 +121,8 @@ Task<Result<>> Connection::Dispatch(const pb::Request& request, PassedFiles pass
       co_return co_await AnswerExplain(request.explain(), passed, *services_, *client_);
     case pb::Request::kInspect:
       co_return co_await AnswerInspect(request.inspect(), passed, *services_, *client_);
+    case pb::Request::kClean:
+      co_return co_await AnswerClean(request.clean(), passed, *services_, *client_);
     case pb::Request::kEvents:
       co_return co_await AnswerEvents(*client_);
     default:
@@ -130,7 +134,9 @@ Task<Result<>> Connection::Dispatch(const pb::Request& request, PassedFiles pass
 Task<Result<>> Connection::RunTrace(const pb::TraceRequest& request, PassedFiles passed) {
   if (request.detach() && server_.is_private)
     co_return Fail("a detached session needs a pmud that stays. Start one.");
+  const std::vector<std::string> notices = co_await CleanBeforeTrace(request, passed, *services_);
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kTrace, passed, *services_));
+  plan.notices.insert(plan.notices.begin(), notices.begin(), notices.end());
   passed = PassedFiles({});  // This closes the descriptors. The plan has its own copies.
 
   if (request.detach()) {

@@ -50,11 +50,7 @@ Task<Result<>> AnswerExplain(const pb::TraceRequest& request, PassedFiles& passe
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, Purpose::kExplain, passed, services));
   pb::Reply reply;
   pb::Explanation& explanation = *reply.mutable_explanation();
-  if (geteuid() == 0) {
-    const Result<pb::Returns> costs =
-        co_await services.daemon_state.engines->MeasureProbeCost(plan.instrumentation, services);
-    if (costs.ok()) *explanation.mutable_costs() = *costs;
-  }
+  *explanation.mutable_costs() = co_await services.daemon_state.engines->Explain(plan, services);
   for (pb::ExplainedProbe& probe : plan.explanations) {
     *explanation.add_probes() = std::move(probe);
     if (explanation.probes_size() < kEntriesPerReply) continue;

@@ -13,6 +13,11 @@ Task<Result<std::vector<Declined>>> EngineList::Attach(size_t probe_count) {
   for (const std::unique_ptr<Engine>& engine : all_) {
     PMUD_CO_ASSIGN(declined, co_await engine->Attach(jobs));
     attached_.push_back(engine.get());
+    std::set<uint32_t>& probes = probes_[engine.get()];
+    for (const Job& job : jobs) probes.insert(job.probe);
+    for (const Declined& one : declined) {
+      if (!one.job.process) probes.erase(one.job.probe);
+    }
     if (declined.empty()) break;
     jobs.clear();
     for (const Declined& one : declined) jobs.push_back(one.job);

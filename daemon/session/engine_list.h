@@ -1,7 +1,9 @@
 // A session's engines, driven as one. It shares out the jobs so that each has exactly one engine.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -19,6 +21,7 @@ class EngineList {
   Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
   // The engines that were offered a job. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }
+  const std::set<uint32_t>& ProbesOf(const Engine& engine) const { return probes_.at(&engine); }
 
   Result<> Start();
   // Returns the totals of each engine, in the order of attached().
@@ -30,6 +33,7 @@ class EngineList {
  private:
   std::vector<std::unique_ptr<Engine>> all_;
   std::vector<Engine*> attached_;
+  std::map<const Engine*, std::set<uint32_t>> probes_;
 };
 
 }  // namespace pmud

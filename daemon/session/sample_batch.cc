@@ -30,6 +30,7 @@ Call ToCall(const CallEnd& end) {
     call.duration_ns = end.duration_ns;
     call.traps = end.traps;
     call.steps = end.single_steps;
+    call.hooks = end.hooks;
   }
   if (call.was_in_progress() && end.duration_ns != 0) call.age_ns = end.duration_ns;
   return call;
@@ -54,9 +55,11 @@ void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint6
       {.header = {.time_ns = time_ns, .probe = key.probe, .pid = key.pid, .comm = key.comm},
        .count = totals.count,
        .frames_end = frames_.size(),
-       .call = {.duration_ns = totals.duration_ns,
+       .call = {.ending = static_cast<pb::Ending>(key.ended),
+                .duration_ns = totals.duration_ns,
                 .traps = totals.traps,
                 .steps = totals.single_steps,
+                .hooks = totals.hooks,
                 .tail_caller = key.tail_caller},
        .aggregate = Aggregate{.min_ns = plan_.header.has_returns() ? totals.min_ns : 0,
                               .max_ns = totals.max_ns,

@@ -35,14 +35,22 @@ GroupTotals GainSince(const GroupTotals& before, GroupTotals now) {
   now.duration_ns -= before.duration_ns;
   now.traps -= before.traps;
   now.single_steps -= before.single_steps;
+  now.hooks -= before.hooks;
   now.sum -= before.sum;
   for (size_t i = 0; i < now.counters.size(); ++i) now.counters[i] -= before.counters[i];
   return now;
 }
 
+// The copies of a function are probes with one name.
+size_t CountFunctions(const TracePlan& plan, const std::set<uint32_t>& probes) {
+  std::set<std::string> names;
+  for (const uint32_t probe : probes) names.insert(plan.ProbeName(probe));
+  return names.size();
+}
+
 }  // namespace
 
-SampleStream::SampleStream(const TracePlan& plan, std::span<Engine* const> engines,
+SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines,
                            Unwinder* unwinder, SymbolizerClient& symbolizer, AsyncChannel& client)
     : plan_(plan),
       unwinder_(unwinder),
@@ -51,7 +59,11 @@ SampleStream::SampleStream(const TracePlan& plan, std::span<Engine* const> engin
       encoder_(plan.header, unwinder != nullptr ? unwinder->frames() : no_frames_),
       batch_(plan),
       notices_(plan.notices) {
-  for (Engine* engine : engines) sources_.push_back({.engine = engine});
+  for (Engine* engine : engines.attached()) {
+    Source& source = sources_.emplace_back(Source{.engine = engine});
+    if (plan.header.engine() == pb::ENGINE_PATCH)
+      source.functions = CountFunctions(plan, engines.ProbesOf(*engine));
+  }
 }
 
 EventSink::Next SampleStream::OnHit(const Hit& hit) {
@@ -202,6 +214,17 @@ void SampleStream::AddLastNotices(const TraceTotals& totals) {
   }
 }
 
+pb::EngineShares SampleStream::EngineShares(const TraceTotals& totals) const {
+  pb::EngineShares shares;
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    const bool is_patch = sources_[i].engine->kind() == pb::ENGINE_PATCH;
+    pb::EngineShares::Share& share = is_patch ? *shares.mutable_patch() : *shares.mutable_uprobe();
+    share.set_functions(sources_[i].functions);
+    share.set_hits(totals.by_engine[i].hits);
+  }
+  return shares;
+}
+
 // Hits that are still on their way are in none of these numbers.
 pb::Summary SampleStream::SummaryOf(const TraceTotals& totals, uint64_t end_ns) const {
   const HitCounts counts = SumOverEngines(totals);
@@ -214,6 +237,7 @@ pb::Summary SampleStream::SummaryOf(const TraceTotals& totals, uint64_t end_ns) 
   summary.set_late_processes(totals.processes.late_processes);
   summary.set_copied_stacks(copied_stacks_);
   summary.set_end_time_ns(end_ns);
+  if (plan_.header.engine() == pb::ENGINE_PATCH) *summary.mutable_engines() = EngineShares(totals);
   return summary;
 }
 

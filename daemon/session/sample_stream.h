@@ -13,6 +13,7 @@
 
 #include "daemon/async/async_channel.h"
 #include "daemon/engine/engine.h"
+#include "daemon/session/engine_list.h"
 #include "daemon/session/sample_batch.h"
 #include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
@@ -29,7 +30,7 @@ struct TraceTotals {
 class SampleStream final : private EventSink {
  public:
   // `unwinder` is null if the trace has no stacks.
-  SampleStream(const TracePlan& plan, std::span<Engine* const> engines, Unwinder* unwinder,
+  SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
                SymbolizerClient& symbolizer, AsyncChannel& client);
 
   // It goes out with the next packet.
@@ -59,6 +60,7 @@ class SampleStream final : private EventSink {
   // Each engine has its own ids for stacks, and its own groups.
   struct Source {
     Engine* engine = nullptr;
+    size_t functions = 0;
     NamedStacks stacks;
     std::map<GroupKey, GroupTotals> sent_groups;
   };
@@ -80,6 +82,7 @@ class SampleStream final : private EventSink {
   Task<> WalkPendingCopy();
   void AddGroups(const TraceTotals& totals, bool is_last);
   void AddLastNotices(const TraceTotals& totals);
+  pb::EngineShares EngineShares(const TraceTotals& totals) const;
   pb::Summary SummaryOf(const TraceTotals& totals, uint64_t end_ns) const;
   Task<Result<>> SendGathered();
   Task<Result<>> SendPacket();

@@ -133,24 +133,13 @@ Task<Result<>> Session::Prepare() {
 }
 
 Task<> Session::CreateEngines(Result<>& outcome) {
-  EngineFactory& factory = *services_.daemon_state.engines;
-  // The measurement comes first, because there may be too few hardware counters for both.
-  if (plan_.header.has_returns()) {
-    const Result<pb::Returns> cost =
-        co_await factory.MeasureProbeCost(plan_.instrumentation, services_);
-    if (cost.ok()) {
-      *plan_.header.mutable_returns() = *cost;
-    } else {
-      AddNotice(
-          fmt::format("the probes' own share of a call is unknown: {}", cost.error().message));
-    }
-  }
   const EngineContext context{plan_, services_, *this};
-  Result<EngineSet> created = co_await factory.Create(context);
+  Result<EngineSet> created = co_await services_.daemon_state.engines->Create(context);
   if (!created.ok()) {
     outcome = created.error();
     co_return;
   }
+  if (plan_.header.has_returns()) *plan_.header.mutable_returns() = created->costs;
   threads_ = std::move(created->threads);
   engines_ = std::make_shared<EngineList>(std::move(created->engines));
   outcome = Ok{};
@@ -220,7 +209,7 @@ Result<> Session::WatchDescriptors() {
 Result<> Session::BeginTrace() {
   plan_.header.set_start_time_ns(NowNs());
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
-  stream_.emplace(plan_, engines_->attached(), unwinder_.get(), services_.symbolizer, client_);
+  stream_.emplace(plan_, *engines_, unwinder_.get(), services_.symbolizer, client_);
 
   // The symbolizer is still needed to name frames, and to find the exits that tail jumps lead to.
   if (unwinder_ || plan_.exits) {

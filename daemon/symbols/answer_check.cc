@@ -1,9 +1,11 @@
 #include "daemon/symbols/answer_check.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <string_view>
 
+#include "abi/agent.h"
 #include "common/limits.h"
 
 namespace pmud {
@@ -49,11 +51,38 @@ void ValidateExports(const sym::Names& asked, sym::Names& exported) {
   exported = std::move(valid);
 }
 
+bool IsValidWindow(const sym::Window& window) {
+  const size_t jump_bytes = window.jump().size();
+  const bool is_jump =
+      jump_bytes == 0 || jump_bytes == PMUD_SHORT_JUMP_BYTES || jump_bytes == PMUD_JUMP_BYTES;
+  const size_t bytes = window.original().size();
+  return is_jump && jump_bytes <= bytes && bytes <= UINT8_MAX && window.stage() <= UINT8_MAX &&
+         window.instructions_size() == window.copies_size();
+}
+
+Result<> ValidatePatches(const sym::PlanPatches& asked, sym::Patches& patches) {
+  const Error invalid = Fail("the symbolizer's patches are not valid");
+  for (auto& [hook, reason] : *patches.mutable_refusals()) {
+    if (hook >= static_cast<uint32_t>(asked.hooks_size()) || reason.empty()) return invalid;
+    CutTo(reason, kMaxNameBytes);
+  }
+  if (!patches.refusals().empty()) return Ok{};
+  if (patches.hook_addresses_size() != asked.hooks_size()) return invalid;
+  if (patches.windows().empty() != asked.hooks().empty()) return invalid;
+  if (!std::ranges::all_of(patches.windows(), IsValidWindow)) return invalid;
+  for (const size_t place : patches.file_references()) {
+    if (place + sizeof(uint32_t) > patches.stubs().size()) return invalid;
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 // An answer of the wrong kind becomes an empty one of the right kind.
 Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
   if (question.has_bodies()) return ValidateBodies(question.bodies(), *answer.mutable_bodies());
+  if (question.has_patches())
+    return ValidatePatches(question.patches(), *answer.mutable_patches());
   if (question.has_describe())
     ValidateDescriptions(question.describe(), *answer.mutable_descriptions());
   if (question.has_exports()) ValidateExports(question.exports(), *answer.mutable_exported());

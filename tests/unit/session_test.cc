@@ -34,6 +34,8 @@ class FakeEngine : public Engine {
  public:
   FakeEngine(Script script, Lines& calls) : script_(std::move(script)), calls_(calls) {}
 
+  pb::Engine kind() const override { return pb::ENGINE_UPROBE; }
+
   Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
     std::vector<Declined> declined;
     for (const Job& job : jobs) {
@@ -118,10 +120,11 @@ class FakeFactory : public EngineFactory {
     co_return set;
   }
 
-  Task<Result<pb::Returns>> MeasureProbeCost(const Instrumentation& /*instrumentation*/,
-                                             Services& /*services*/) override {
+  Task<pb::Returns> Explain(TracePlan& /*plan*/, Services& /*services*/) override {
     co_return pb::Returns();
   }
+
+  Result<uint64_t> Clean(pid_t /*pid*/) const override { return uint64_t{0}; }
 
   std::vector<FeatureCheck> CheckFeatures(const DaemonOptions& /*options*/) const override {
     return {};

@@ -90,6 +90,7 @@ inline void SampleTotals::Add(const pb::Header& header, const Sample& sample) {
   call.duration_ns += sample.call.duration_ns;
   call.traps += sample.call.traps;
   call.steps += sample.call.steps;
+  call.hooks += sample.call.hooks;
   if (call.on_cpu_ns && sample.call.on_cpu_ns) {
     *call.on_cpu_ns += *sample.call.on_cpu_ns;
   } else {

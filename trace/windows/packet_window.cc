@@ -83,7 +83,7 @@ void DropFirstSamples(const pb::Header& header, int count, pb::Samples& samples)
                        samples.mutable_stack(), samples.mutable_tail_caller_plus_one()})
     DropFirst(count, column);
   for (auto* column : {samples.mutable_count(), samples.mutable_duration_ns(),
-                       samples.mutable_traps(), samples.mutable_steps(),
+                       samples.mutable_traps(), samples.mutable_steps(), samples.mutable_hooks(),
                        samples.mutable_on_cpu_ns_plus_one(), samples.mutable_age_ns_plus_one()})
     DropFirst(count, column);
   DropFirst(count, samples.mutable_ending());

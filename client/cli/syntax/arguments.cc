@@ -99,6 +99,7 @@ class OptionAdder {
 
   void ForExplain() {
     AddSpecs();
+    AddEngine();
     AddFilter();
     AddTargets();
     AddTextOrJsonOutput();
@@ -120,6 +121,8 @@ class OptionAdder {
   }
 
   void ForDoctor() { AddOutput(); }
+
+  void ForClean() { AddOperand("PID", arguments_.pids, "The processes"); }
 
   void AddSocket() {
     Add("--socket", "PATH", arguments_.socket,
@@ -151,6 +154,7 @@ class OptionAdder {
   // What probe, record, stat and top have in common.
   void AddTracing() {
     AddSpecs();
+    AddEngine();
     AddSelection();
     AddTargets();
     AddFollowAndBuffer();
@@ -176,6 +180,13 @@ class OptionAdder {
     AddFlag("--args", arguments_.all_args, "Capture every parameter, by the debug info");
     Add("--max-bytes", "SIZE", arguments_.max_bytes,
         "Cut a captured string or buffer here. Default: 1M");
+  }
+
+  void AddEngine() {
+    AddFlag("--fast", arguments_.fast,
+            "Patch the target's code, so that a hit does not trap. The default is then no stacks "
+            "and no counters");
+    Add("--engine", "NAME", arguments_.engine, "uprobe (default), or patch, which is --fast");
   }
 
   void AddFilter() {
@@ -204,7 +215,7 @@ class OptionAdder {
   void AddFollowAndBuffer() {
     AddFlag("-f,--follow", arguments_.follow, "Also trace the target's descendants");
     Add("--buffer", "SIZE", arguments_.buffer,
-        "The ring between kernel and daemon. Default: 32M, or 64M for opencl");
+        "The room for hits that wait for the daemon. Default: 32M, or 64M for opencl");
   }
 
   void AddDetach() {
@@ -288,6 +299,7 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
     {CommandName::kStat, "stat", &OptionAdder::ForProbe, "Count hits in the kernel",
      "  pmuclient stat 'libsqlite3:sqlite3_*' -- sqlite3 db .dump\n"
      "  pmuclient stat libc:malloc -a size=arg0:u64 --sum size --by stack -p 4242 -d 10s\n"
+     "  pmuclient stat --fast -r 'libsqlite3:*' -p 4242 -d 10s\n"
      "  pmuclient stat ./server:handle -r --args --slowest 5 -p 4242"},
     {CommandName::kTop, "top", &OptionAdder::ForTop, "As stat, drawn again every second",
      "  pmuclient top 'libc:*alloc' -r -p 4242"},
@@ -323,6 +335,8 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
      "End a session, and show what it has kept",
      "  pmuclient stop 7\n"
      "  pmuclient stop 7 --quiet --record run.pmud"},
+    {CommandName::kClean, "clean", &OptionAdder::ForClean,
+     "Take off the patches of --fast that a killed pmud has left", "  sudo pmuclient clean 4242"},
     {CommandName::kDoctor, "doctor", &OptionAdder::ForDoctor, "Try each feature, and name each fix",
      "  sudo pmuclient doctor"},
 });

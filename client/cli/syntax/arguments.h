@@ -27,7 +27,8 @@ enum class CommandName {
   kDoctor,
   kSessions,
   kAttach,
-  kStop
+  kStop,
+  kClean
 };
 
 // The words as they were typed. A field keeps its default if the command does not take it.
@@ -74,6 +75,8 @@ struct Arguments {
   Text max_rate;
 
   // How the session runs.
+  bool fast = false;
+  Text engine;
   Text buffer;
   bool detach = false;
   Text backlog;

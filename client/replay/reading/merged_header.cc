@@ -108,20 +108,27 @@ void TakeLesserCost(const pb::Cost& other, bool has_same_counters, pb::Cost& cos
 }
 
 // Takes the least of each cost, so that the probes' overhead is never overstated. If one recording
-// lacks the costs, they are unknown.
+// has no costs at all, they are unknown.
 void MergeCosts(const std::vector<Recording*>& recordings, MergedHeader& merged) {
   pb::Returns& costs = *merged.header.mutable_returns();
   costs = recordings[0]->header()->returns();
-  if (!costs.has_trap()) return;
   for (const Recording* recording : recordings) {
-    const pb::Header& own = *recording->header();
-    if (!own.returns().has_trap()) {
+    const pb::Header& header = *recording->header();
+    const pb::Returns& own = header.returns();
+    if (!own.has_trap() && !own.has_hook()) {
       costs.Clear();
       return;
     }
-    const bool has_same_counters = std::ranges::equal(own.counters(), merged.header.counters());
-    TakeLesserCost(own.returns().trap(), has_same_counters, *costs.mutable_trap());
-    TakeLesserCost(own.returns().step(), has_same_counters, *costs.mutable_step());
+    if (own.has_hook() && (!costs.has_hook() || own.hook().ns() < costs.hook().ns()))
+      *costs.mutable_hook() = own.hook();
+    if (!own.has_trap()) continue;
+    if (!costs.has_trap()) {
+      *costs.mutable_trap() = own.trap();
+      *costs.mutable_step() = own.step();
+    }
+    const bool has_same_counters = std::ranges::equal(header.counters(), merged.header.counters());
+    TakeLesserCost(own.trap(), has_same_counters, *costs.mutable_trap());
+    TakeLesserCost(own.step(), has_same_counters, *costs.mutable_step());
   }
 }
 

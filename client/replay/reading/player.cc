@@ -164,9 +164,22 @@ class Merger {
       all.set_late_processes(all.late_processes() + own.late_processes());
       all.set_copied_stacks(all.copied_stacks() + own.copied_stacks());
       all.set_end_time_ns(std::max(all.end_time_ns(), own.end_time_ns() + input.part.shift_ns));
+      AddShare(own.engines().patch(), *all.mutable_engines()->mutable_patch());
+      AddShare(own.engines().uprobe(), *all.mutable_engines()->mutable_uprobe());
       if (own.command_status() != 0) all.set_command_status(own.command_status());
     }
+    if (!std::ranges::all_of(inputs_, HasEngineShares)) all.clear_engines();
     sink_.OnSummary(all);
+  }
+
+  static bool HasEngineShares(const Input& input) {
+    return input.recording.summary()->has_engines();
+  }
+
+  // Recordings that are merged usually have the same functions.
+  static void AddShare(const pb::EngineShares::Share& own, pb::EngineShares::Share& all) {
+    all.set_functions(std::max(all.functions(), own.functions()));
+    all.set_hits(all.hits() + own.hits());
   }
 
   const MergedHeader& merged_;

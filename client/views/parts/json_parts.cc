@@ -31,6 +31,13 @@ std::string JsonFrame(const ShownFrame& shown) {
                            shown.is_inlined);
 }
 
+void AddEngineShare(pb::Engine engine, const pb::EngineShares::Share& share, JsonBuilder& json) {
+  json.Key(EngineName(engine)).BeginObject();
+  json.Key("functions").Number(share.functions());
+  json.Key("hits").Number(share.hits());
+  json.EndObject();
+}
+
 }  // namespace
 
 void AppendGroup(std::string_view name, std::string_view brackets, std::string_view members,
@@ -206,6 +213,12 @@ std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
   if (summary != nullptr) {
     if (summary->damaged() > 0) json.Key("damaged").Number(summary->damaged());
     if (summary->late_processes() > 0) json.Key("late_processes").Number(summary->late_processes());
+    if (summary->has_engines()) {
+      json.Key("engines").BeginObject();
+      AddEngineShare(pb::ENGINE_PATCH, summary->engines().patch(), json);
+      AddEngineShare(pb::ENGINE_UPROBE, summary->engines().uprobe(), json);
+      json.EndObject();
+    }
     if (summary->has_command_status())
       json.Key("command_status").Raw(std::to_string(summary->command_status()));
   }

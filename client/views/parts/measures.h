@@ -12,8 +12,8 @@
 namespace pmud {
 
 // An estimate of how much the probes themselves added to a call, or to a total of calls. It is the
-// number of traps and single-steps times their measured cost, but never more than the call's own
-// figures. It can be negative for instructions, because a counter misses the ones that the kernel
+// number of traps, single-steps and hooks times their measured cost, but never more than the call's
+// own figures. It can be negative for instructions, because a counter misses the ones that the kernel
 // runs on the program's behalf.
 struct ProbeOverhead {
   uint64_t ns = 0;
@@ -26,9 +26,10 @@ std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& ca
 
 inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call) {
   const pb::Returns& costs = header.returns();
-  if (!costs.has_trap() || !call.has_returned()) return std::nullopt;
-  return std::min(call.traps * costs.trap().ns() + call.steps * costs.step().ns(),
-                  call.duration_ns);
+  const bool has_costs = call.hooks > 0 ? costs.has_hook() : costs.has_trap();
+  if (!has_costs || !call.has_returned()) return std::nullopt;
+  const uint64_t uprobe_ns = call.traps * costs.trap().ns() + call.steps * costs.step().ns();
+  return std::min(uprobe_ns + call.hooks * costs.hook().ns(), call.duration_ns);
 }
 
 // Whether the event counts nanoseconds.

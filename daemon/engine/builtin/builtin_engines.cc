@@ -1,5 +1,8 @@
 #include "daemon/engine/builtin/builtin_engines.h"
 
+#include <unistd.h>
+
+#include "daemon/engine/patch/patching.h"
 #include "daemon/engine/uprobe/feature_checks.h"
 #include "daemon/engine/uprobe/probe_costs.h"
 #include "daemon/engine/uprobe/uprobe_engine.h"
@@ -9,39 +12,113 @@ namespace pmud {
 namespace {
 
 // Blocks. Uprobes can probe nearly anything, so they belong at the end of the list.
-Result<EngineSet> LoadEngines(const EngineContext& context) {
+Result<> LoadUprobesAndMonitor(const EngineContext& context, std::shared_ptr<CodeClaims> claims,
+                               EngineSet& set) {
   const Instrumentation& instrumentation = context.plan.instrumentation;
   PendingRing ring = CreateRingInBackground(instrumentation.settings.buffer_bytes);
   PMUD_ASSIGN(const std::shared_ptr<BpfThreadMonitor> threads,
               BpfThreadMonitor::Load(instrumentation, BpfObject::Use::kTrace));
-
-  EngineSet set{.threads = threads};
-  PMUD_ASSIGN(std::unique_ptr<Engine> uprobes, LoadUprobeEngine(context, threads, std::move(ring)));
+  set.threads = threads;
+  PMUD_ASSIGN(std::unique_ptr<Engine> uprobes,
+              LoadUprobeEngine(context, threads, std::move(ring), std::move(claims)));
   set.engines.push_back(std::move(uprobes));
-  return set;
+  return Ok{};
+}
+
+// Blocks. Without uprobes, the kernel need only follow the processes, and no calls.
+Result<> LoadMonitorAlone(const Instrumentation& instrumentation, EngineSet& set) {
+  const Instrumentation only_processes{.sites = {instrumentation.sites.front()},
+                                       .targets = instrumentation.targets,
+                                       .ignored = instrumentation.ignored,
+                                       .settings = {.follow = instrumentation.settings.follow},
+                                       .rights = instrumentation.rights};
+  PMUD_ASSIGN(set.threads, BpfThreadMonitor::Load(only_processes, BpfObject::Use::kTrace));
+  return Ok{};
+}
+
+void NoteUnknownCost(const Error& cause, EngineHost& host) {
+  host.AddNotice(fmt::format("the probes' own share of a call is unknown: {}", cause.message));
 }
 
 class BuiltinEngines final : public EngineFactory {
  public:
   Task<Result<EngineSet>> Create(EngineContext context) override {
-    Result<EngineSet> set;
-    const std::function<void()> load = [&] { set = LoadEngines(context); };
+    const TracePlan& plan = context.plan;
+    PatchedPart patched;
+    if (plan.header.engine() == pb::ENGINE_PATCH) patched = co_await PatchWhatCanBe(context);
+    const bool needs_uprobes = !patched.engine || patched.claims->has_uprobes();
+
+    EngineSet set;
+    if (patched.engine) set.engines.push_back(std::move(patched.engine));
+    // The measurement comes first, because there may be too few hardware counters for both.
+    if (plan.header.has_returns() && needs_uprobes) co_await AddUprobeCosts(context, set.costs);
+    if (plan.header.has_returns() && patched.claims) co_await AddHookCost(context, set.costs);
+
+    Result<> loaded;
+    const std::function<void()> load = [&] {
+      loaded = needs_uprobes ? LoadUprobesAndMonitor(context, patched.claims, set)
+                             : LoadMonitorAlone(plan.instrumentation, set);
+      if (!loaded.ok()) set.engines.clear();  // This blocks too.
+    };
     // The kernel's verifier keeps a CPU busy.
     co_await context.services.workers.RunInTurn(load);
+    PMUD_CO_TRY(std::move(loaded));
     co_return set;
   }
 
-  Task<Result<pb::Returns>> MeasureProbeCost(const Instrumentation& instrumentation,
-                                             Services& services) override {
-    return uprobe_costs_.Measure(instrumentation, services);
+  Task<pb::Returns> Explain(TracePlan& plan, Services& services) override {
+    pb::Returns costs;
+    if (geteuid() == 0) {
+      const Result<pb::Returns> measured =
+          co_await uprobe_costs_.Measure(plan.instrumentation, services);
+      if (measured.ok()) costs = *measured;
+    }
+    if (plan.header.engine() != pb::ENGINE_PATCH) co_return costs;
+    co_await ExplainPatching(plan, services);
+    const Result<uint64_t> hook_ns = co_await HookCostNs(services);
+    if (hook_ns.ok()) costs.mutable_hook()->set_ns(*hook_ns);
+    co_return costs;
   }
 
+  Result<uint64_t> Clean(pid_t pid) const override { return RemoveLeftPatches(pid); }
+
   std::vector<FeatureCheck> CheckFeatures(const DaemonOptions& options) const override {
-    return CheckUprobeFeatures(options);
+    std::vector<FeatureCheck> checks = CheckUprobeFeatures(options);
+    checks.push_back({"--fast", CheckPatching(), /*is_optional=*/true});
+    return checks;
   }
 
  private:
+  Task<> AddUprobeCosts(EngineContext context, pb::Returns& costs) {
+    const Result<pb::Returns> measured =
+        co_await uprobe_costs_.Measure(context.plan.instrumentation, context.services);
+    if (measured.ok()) {
+      costs.MergeFrom(*measured);
+    } else {
+      NoteUnknownCost(measured.error(), context.host);
+    }
+  }
+
+  Task<> AddHookCost(EngineContext context, pb::Returns& costs) {
+    const Result<uint64_t> ns = co_await HookCostNs(context.services);
+    if (ns.ok()) {
+      costs.mutable_hook()->set_ns(*ns);
+    } else {
+      NoteUnknownCost(ns.error(), context.host);
+    }
+  }
+
+  Task<Result<uint64_t>> HookCostNs(Services& services) {
+    if (hook_ns_.ok()) co_return hook_ns_;
+    Result<uint64_t> ns;
+    const std::function<void()> measure = [&] { ns = MeasureHookNs(); };
+    co_await services.workers.Run(measure);
+    hook_ns_ = ns;
+    co_return ns;
+  }
+
   ProbeCosts uprobe_costs_;
+  Result<uint64_t> hook_ns_;
 };
 
 }  // namespace

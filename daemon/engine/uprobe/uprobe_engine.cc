@@ -26,7 +26,7 @@ constexpr uint64_t kBriefWriterNs = kNsPerSecond;
 class UprobeEngine final : public Engine {
  public:
   UprobeEngine(const EngineContext& context, std::shared_ptr<UprobeTracer> tracer,
-               std::unique_ptr<KernelRuleCache> rules)
+               std::unique_ptr<KernelRuleCache> rules, std::shared_ptr<CodeClaims> claims)
       : plan_(context.plan),
         workers_(context.services.workers),
         host_(context.host),
@@ -37,8 +37,10 @@ class UprobeEngine final : public Engine {
     calls_.emplace(tracer_->plan(), tracer_->threads(), tracer_->programs(), tracer_->placement(),
                    workers_, host_);
     jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services,
-                   host_);
+                   host_, std::move(claims));
   }
+
+  pb::Engine kind() const override { return pb::ENGINE_UPROBE; }
 
   Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
     Result<std::vector<uint32_t>> refused;
@@ -127,7 +129,7 @@ class UprobeEngine final : public Engine {
   // A call that misses an exit would never end, so the trace cannot do without any of them.
   Result<> CheckNoExitWasRefused(const std::vector<uint32_t>& refused) const {
     if (refused.empty() || refused.back() < plan_.probes.size()) return Ok{};
-    const ProbeSite& exit = plan_.instrumentation.sites[refused.back()];
+    const ProbeSite& exit = tracer_->plan().sites[refused.back()];
     return Fail(
         "the kernel refuses a probe on the exit at offset {:#x} of {}. Leave out -r, or use "
         "--uretprobe.",
@@ -203,18 +205,20 @@ class UprobeEngine final : public Engine {
 
 Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
                                                  std::shared_ptr<BpfThreadMonitor> threads,
-                                                 PendingRing ring) {
-  const Instrumentation& instrumentation = context.plan.instrumentation;
+                                                 PendingRing ring,
+                                                 std::shared_ptr<CodeClaims> claims) {
+  Instrumentation instrumentation = context.plan.instrumentation;
+  if (claims) instrumentation = claims->PartForUprobes(std::move(instrumentation));
   const bool may_use_uprobe_multi = context.services.daemon_state.options.use_uprobe_multi;
   PMUD_ASSIGN(std::shared_ptr<UprobeTracer> tracer,
-              UprobeTracer::Load(instrumentation, std::move(threads), std::move(ring),
+              UprobeTracer::Load(std::move(instrumentation), std::move(threads), std::move(ring),
                                  may_use_uprobe_multi));
   std::unique_ptr<KernelRuleCache> rules;
-  if (instrumentation.settings.max_stack > 0) {
+  if (tracer->plan().settings.max_stack > 0) {
     PMUD_ASSIGN(rules, KernelRuleCache::Open(tracer->programs()));
   }
   return std::unique_ptr<Engine>(
-      std::make_unique<UprobeEngine>(context, std::move(tracer), std::move(rules)));
+      std::make_unique<UprobeEngine>(context, std::move(tracer), std::move(rules), std::move(claims)));
 }
 
 }  // namespace pmud

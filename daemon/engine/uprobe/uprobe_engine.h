@@ -11,14 +11,17 @@
 #include <memory>
 
 #include "daemon/bpf/bpf_object.h"
+#include "daemon/engine/code_claims.h"
 #include "daemon/engine/engine_factory.h"
 #include "daemon/threads/bpf/bpf_thread_monitor.h"
 
 namespace pmud {
 
 // Blocks. The engine's programs read the monitor's maps at each hit, so it must be the BPF one.
+// `claims` is null unless the session also has patches.
 Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
                                                  std::shared_ptr<BpfThreadMonitor> threads,
-                                                 PendingRing ring);
+                                                 PendingRing ring,
+                                                 std::shared_ptr<CodeClaims> claims);
 
 }  // namespace pmud

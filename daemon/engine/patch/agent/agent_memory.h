@@ -14,7 +14,7 @@ namespace pmud {
 struct AgentContext {
   const AgentLayout layout;
   // The shared memory counts against this.
-  const Budget budget;
+  const Budget budget{};
   OwnedMemories owned;
 };
 

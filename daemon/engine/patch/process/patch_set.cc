@@ -74,12 +74,12 @@ std::vector<uint64_t> PatchSet::FindLoadBiases(const std::vector<Mapping>& mappi
   return biases;
 }
 
-std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint64_t bias) const {
+std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint64_t bias, Place place) const {
   PageReader pages(memory);
   std::set<uint64_t> changed;
   for (const sym::Window& window : patches.windows()) {
     const std::string& original = window.original();
-    const std::string running = pages.Read(bias + window.address(), original.size());
+    const std::string running = pages.Read(bias + (window.*place)(), original.size());
     for (size_t i = 0; i < original.size(); ++i) {
       if (i >= running.size() || running[i] != original[i]) changed.insert(window.offset() + i);
     }

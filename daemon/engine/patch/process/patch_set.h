@@ -15,7 +15,6 @@ namespace pmud {
 
 struct PatchSet {
   std::shared_ptr<CodeFile> file;
-  struct stat status_when_planned {};
   // It has passed ValidateAnswer.
   sym::Patches patches;
   // One for each hook. The pc is not filled in.
@@ -25,8 +24,11 @@ struct PatchSet {
 
   // Returns, for each time that the process has loaded the file, what is added to its addresses.
   std::vector<uint64_t> FindLoadBiases(const std::vector<Mapping>& mappings) const;
-  // Returns the file offsets of the windows' bytes that are not as the file has them.
-  std::set<uint64_t> FindChangedBytes(const ProcessMemory& memory, uint64_t bias) const;
+  // Returns the file offsets of the windows' bytes that are not as the file has them. In `memory`,
+  // a window is at `bias` plus its `place`.
+  using Place = uint64_t (sym::Window::*)() const;
+  std::set<uint64_t> FindChangedBytes(const ProcessMemory& memory, uint64_t bias,
+                                      Place place = &sym::Window::address) const;
   bool IsInPlace(const ProcessMemory& memory, uint64_t bias) const;
 
   size_t MappingBytes() const;

@@ -6,17 +6,9 @@
 
 #include "daemon/engine/patch/memory/patch_table.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
-#include "daemon/files/file_status.h"
 
 namespace pmud {
 namespace {
-
-bool HasChangedSincePlan(const PatchSet& set) {
-  const struct stat now = StatusOf(set.file->fd());
-  const struct stat& then = set.status_when_planned;
-  return now.st_size != then.st_size || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
-         now.st_mtim.tv_nsec != then.st_mtim.tv_nsec;
-}
 
 // A thread that stands inside a window goes on at the same instruction in the stub.
 void MoveThreadsToStubs(const LinkedPatches& linked, std::vector<ResumePoint>& points,
@@ -67,7 +59,7 @@ Result<LinkedPatches> PlacedPatches::MapStubs(const Placement& placement,
                                               const ProcessMemory& memory, uint64_t handler,
                                               Injector& injector) {
   const PatchSet& set = *placement.set;
-  if (HasChangedSincePlan(set)) return Fail("{} has changed since pmud read it", set.file->path());
+  if (set.file->WasOverwritten()) return Fail("{} has changed since pmud read it", set.file->path());
   if (!set.FindChangedBytes(memory, placement.bias).empty())
     return Fail("a uprobe or a hook has changed the code of {} in it", set.file->path());
   PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(injector.tid()));

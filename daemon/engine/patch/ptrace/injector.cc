@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "daemon/engine/patch/ptrace/sleep_keeper.h"
 
 namespace pmud {
@@ -90,7 +91,7 @@ Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
 Result<> Injector::Prepare() {
   if (code_address_ != 0) return Ok{};
   PMUD_ASSIGN(const std::string seccomp_mode, ReadStatusField(tid_, "Seccomp"));
-  has_seccomp_ = seccomp_mode != "0";
+  has_seccomp_ = ParseNumber<int>(seccomp_mode) != 0;
   if (has_seccomp_) {
     PMUD_TRY(SetSeccomp(tid_, Seccomp::kSuspended));
     PMUD_TRY(SetSeccomp(tid_, Seccomp::kApplies));

@@ -125,12 +125,7 @@ void CallKeeper::AddLosses(uint64_t lost_in_kernel, Totals& totals) const {
   }
 
   const uint64_t not_timed = std::atomic_ref(state.calls_not_timed);
-  if (not_timed > 0) {
-    totals.notices.push_back(
-        fmt::format("--slower-than left out {} that may have been slow, but ended without a return "
-                    "that could be timed.",
-                    Counted(not_timed, "call")));
-  }
+  if (not_timed > 0) totals.notices.push_back(NoticeOfUntimedCalls(not_timed));
 }
 
 }  // namespace pmud

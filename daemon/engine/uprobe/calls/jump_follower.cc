@@ -48,6 +48,7 @@ Task<Result<>> JumpFollower::FollowOne(pmud_jump jump) {
   PMUD_CO_ASSIGN(const ExitPlanner::Plan plan, co_await exits_.PlanJump(file, destination->offset));
 
   Result<> outcome = co_await VetSites(plan.sites, services_.rights);
+  if (outcome.ok() && claims_) outcome = claims_->AddUprobes(plan.sites, plan.targets);
   if (outcome.ok()) {
     const std::function<void()> probe = [&] { outcome = ProbeExits(plan); };
     co_await services_.workers.Run(probe);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "abi/bpf/calls.h"
+#include "daemon/engine/code_claims.h"
 #include "daemon/engine/engine.h"
 #include "daemon/engine/uprobe/placement/placement.h"
 #include "daemon/plan/exit_planner.h"
@@ -21,13 +22,15 @@ namespace pmud {
 
 class JumpFollower {
  public:
+  // `claims` is null unless the session also has patches.
   JumpFollower(ExitPlanner& exits, Programs& programs, Placement& placement, Services& services,
-               EngineHost& host)
+               EngineHost& host, std::shared_ptr<CodeClaims> claims)
       : exits_(exits),
         programs_(programs),
         placement_(placement),
         services_(services),
-        host_(host) {}
+        host_(host),
+        claims_(std::move(claims)) {}
 
   // A jump that cannot be followed becomes a notice.
   Task<> Follow(std::vector<pmud_jump> jumps);
@@ -49,6 +52,7 @@ class JumpFollower {
   Placement& placement_;
   Services& services_;
   EngineHost& host_;
+  const std::shared_ptr<CodeClaims> claims_;
   int notices_ = 0;
 };
 

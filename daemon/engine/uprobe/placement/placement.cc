@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/os/process.h"
 #include "daemon/bpf/map_sizes.h"
+#include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/engine/uprobe/kernel/call_table.h"
 #include "daemon/engine/uprobe/kernel/kernel_totals.h"
 
@@ -61,6 +62,18 @@ Result<> CheckUretprobesAreSafe(const std::vector<AttachPoint>& points) {
         "on this kernel a uretprobe kills a process that has a seccomp filter, and {}. Use Linux "
         "6.12.14, 6.13.3 or later, or -r without --uretprobe.",
         danger);
+  }
+  return Ok{};
+}
+
+Result<> CheckNoSiteIsPatched(const std::vector<AttachPoint>& points,
+                              const std::vector<ProbeSite>& sites,
+                              const std::vector<uint32_t>& chosen) {
+  OffsetsByFile offsets;
+  for (const uint32_t index : chosen) offsets[sites[index].file].push_back(sites[index].offset);
+  for (const AttachPoint& point : points) {
+    const std::vector<pid_t> pids = point.pid == 0 ? ListProcesses() : std::vector{point.pid};
+    PMUD_TRY(CheckNothingIsPatched(pids, offsets));
   }
   return Ok{};
 }
@@ -407,6 +420,8 @@ Result<Placement::Links> Placement::Relink() {
 Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndexes& sites,
                          uint32_t generation, Links& links) {
   if (HasUretprobes(plan_)) PMUD_TRY(CheckUretprobesAreSafe(points));
+  const std::shared_lock no_new_patches(CodeChangeMutex());
+  PMUD_TRY(CheckNoSiteIsPatched(points, sites_, sites));
   SiteIndexes faulting_sites;
   for (const uint32_t index : sites) {
     if (sites_[index].may_fault) faulting_sites.push_back(index);

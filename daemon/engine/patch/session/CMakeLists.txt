@@ -1,0 +1,1 @@
+pmud_module(USES daemon/engine/patch/choice daemon/engine/patch/control)

@@ -1,0 +1,18 @@
+// The patch engine as a session sees it. The work on the targets is done by the patcher's thread.
+// This turns the records that it collects into events, and plans the exits that calls turn out to
+// jump to.
+#pragma once
+
+#include <memory>
+
+#include "daemon/engine/engine_factory.h"
+#include "daemon/engine/patch/choice/patch_chooser.h"
+
+namespace pmud {
+
+// On success the targets have their patches. After a failure none has any.
+Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
+                                                       const PatchChoice& choice,
+                                                       std::shared_ptr<CodeClaims> claims);
+
+}  // namespace pmud

@@ -1,0 +1,31 @@
+// Turns the records that the patcher has collected into the events of a session.
+#pragma once
+
+#include "daemon/engine/events.h"
+#include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/control/patcher.h"
+
+namespace pmud {
+
+class RecordReader {
+ public:
+  RecordReader(const Instrumentation& plan, Patcher& patcher, TscClock clock)
+      : plan_(plan), patcher_(patcher), clock_(std::move(clock)) {}
+
+  // As Engine::Drain.
+  bool Drain(EventSink& sink);
+
+ private:
+  EventSink::Next Deliver(const pmud_agent_record& record, EventSink& sink);
+  void KeepResult(const pmud_agent_record& record, const pmud_program& program);
+
+  const Instrumentation& plan_;
+  Patcher& patcher_;
+  TscClock clock_;
+
+  RecordBatch batch_;
+  size_t next_record_ = 0;
+  pmud_values values_{};
+};
+
+}  // namespace pmud
