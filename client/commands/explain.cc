@@ -14,7 +14,7 @@ namespace {
 // Returns nothing if the daemon could not measure the costs.
 std::optional<uint64_t> CostOfHitNs(const pb::ExplainedProbe& site, const pb::Returns& costs) {
   if (site.engine() == pb::ENGINE_PATCH)
-    return costs.has_hook() ? std::optional(costs.hook().ns()) : std::nullopt;
+    return costs.has_hooks() ? std::optional(costs.hooks().further_ns()) : std::nullopt;
   if (!costs.has_trap()) return std::nullopt;
   const uint64_t single_step_ns = site.is_stepped() ? costs.step().ns() : 0;
   return costs.trap().ns() + single_step_ns;

@@ -65,7 +65,7 @@ void View::OnHeader(const pb::Header& header) {
 }
 
 void View::NoteOverhead(const Sample& sample) {
-  const std::optional<uint64_t> overhead_ns = OverheadNs(header_, sample.call);
+  const std::optional<uint64_t> overhead_ns = OverheadNs(header_, sample.call, sample.count);
   if (!overhead_ns) return;
   // A forged recording can hold any count, and must not make the balance overflow.
   const auto count = static_cast<int64_t>(sample.count % (uint64_t{1} << 40));
@@ -85,7 +85,7 @@ void View::WarnOfOverhead() const {
   // In a trace with a subject, such as OpenCL, the user did not choose the probes.
   if (names.empty() || !header_.subject().empty()) return;
   const pb::Returns& costs = header_.returns();
-  const uint64_t least_ns = costs.has_hook() ? costs.hook().ns() : costs.trap().ns();
+  const uint64_t least_ns = costs.has_hooks() ? costs.hooks().own_ns() : costs.trap().ns();
   Say(
       fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
                   "or more a call. Time a caller, or count without -r.",

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 namespace pmud::test {
 
@@ -17,7 +18,22 @@ static fs::path BuildFolder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
-std::string Program(const std::string& name) { return BuildFolder() / "tests/targets" / name; }
+bool RunsWithFast() { return std::getenv("PMUD_TEST_FAST") != nullptr; }
+
+std::string Program(const std::string& name) {
+  return RunsWithFast() ? OwnProgram(name) : (BuildFolder() / "tests/targets" / name).string();
+}
+
+std::string OwnProgram(const std::string& name) {
+  const fs::path built = BuildFolder() / "tests/targets";
+  const fs::path own = "/run/programs";
+  fs::create_directories(own);
+  // Some programs look for this library beside themselves.
+  for (const std::string& file : {name, std::string("liblibrary.so")})
+    fs::copy(built / file, own / file, fs::copy_options::skip_existing);
+  return own / name;
+}
+
 std::string SourceFile(const std::string& path) {
   return fs::canonical(BuildFolder() / "tests/source" / path);
 }
@@ -100,7 +116,10 @@ bool KernelTest::UsesUprobeMulti() const {
   return RunClient({"doctor"}).out.find("ok       uprobe_multi") != std::string::npos;
 }
 
-Words KernelTest::Client(const Words& arguments) const {
+Words KernelTest::Client(Words arguments) const {
+  const std::set<std::string> tracing{"probe", "record", "stat", "top"};
+  if (RunsWithFast() && !arguments.empty() && tracing.contains(arguments.front()))
+    arguments.insert(arguments.begin() + 1, "--fast");
   return Words{"PMUD_SOCKET=" + socket_path(), ClientPath()} + arguments;
 }
 

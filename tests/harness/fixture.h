@@ -29,6 +29,13 @@ inline constexpr const char* kLibc = "/usr/lib/x86_64-linux-gnu/libc.so.6";
 inline constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
 #endif
 
+// Whether $PMUD_TEST_FAST is set, in which case every trace of a test gets --fast.
+bool RunsWithFast();
+
+// A copy of one of tests/programs, for a test that patches it. Another test may put a uprobe on the
+// original for all processes, and its daemon cannot see the patches in this test's processes.
+std::string OwnProgram(const std::string& name);
+
 // The path of one of tests/programs, or of a file in the source tree.
 std::string Program(const std::string& name);
 std::string SourceFile(const std::string& path);
@@ -81,7 +88,7 @@ class KernelTest : public ::testing::Test {
   std::string socket_path() const { return Path("pmud.sock"); }
 
   // pmuclient with the test's socket. The JSON forms add --format json after the first word.
-  Words Client(const Words& arguments) const;
+  Words Client(Words arguments) const;
   Words JsonClient(const Words& arguments) const;
   Outcome RunClient(const Words& arguments) const { return RunCommand(Client(arguments)); }
   Trace RunJson(const Words& arguments) const {

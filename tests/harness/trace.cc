@@ -146,8 +146,9 @@ Trace ParseTrace(Outcome outcome) {
     const Json object = Json::parse(line);
     const std::string type = object.at("type");
     if (type == "summary") {
-      for (const auto& item : object.items()) {
-        if (item.value().is_number()) trace.summary[item.key()] = item.value();
+      const Json flat = object.flatten();
+      for (const auto& item : flat.items()) {
+        if (item.value().is_number()) trace.summary[item.key().substr(1)] = item.value();
       }
     } else if (type == "stat") {
       trace.rows.push_back(ToRecord(object));

@@ -62,7 +62,8 @@ struct Trace : Outcome {
   std::vector<JsonRecord> samples;
   std::vector<JsonRecord> rows;
   std::vector<JsonRecord> slowest;
-  std::map<std::string, uint64_t> summary;  // without its nulls
+  // Its numbers, by their paths: "hits", "engines/patch/hits".
+  std::map<std::string, uint64_t> summary;
 
   std::map<std::string, uint64_t> HitsByFunction() const;
   std::map<uint64_t, uint64_t> HitsByPid() const;

@@ -115,12 +115,13 @@ void MergeCosts(const std::vector<Recording*>& recordings, MergedHeader& merged)
   for (const Recording* recording : recordings) {
     const pb::Header& header = *recording->header();
     const pb::Returns& own = header.returns();
-    if (!own.has_trap() && !own.has_hook()) {
+    if (!own.has_trap() && !own.has_hooks()) {
       costs.Clear();
       return;
     }
-    if (own.has_hook() && (!costs.has_hook() || own.hook().ns() < costs.hook().ns()))
-      *costs.mutable_hook() = own.hook();
+    const bool has_cheaper_hooks =
+        !costs.has_hooks() || own.hooks().further_ns() < costs.hooks().further_ns();
+    if (own.has_hooks() && has_cheaper_hooks) *costs.mutable_hooks() = own.hooks();
     if (!own.has_trap()) continue;
     if (!costs.has_trap()) {
       *costs.mutable_trap() = own.trap();

@@ -42,7 +42,7 @@ uint64_t CostInCounter(const pb::Cost& cost, int counter) {
 std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& call,
                                         const CounterValues& counters, uint64_t calls) {
   const pb::Returns& costs = header.returns();
-  const std::optional<uint64_t> ns = OverheadNs(header, call);
+  const std::optional<uint64_t> ns = OverheadNs(header, call, calls);
   if (!ns) return std::nullopt;
   ProbeOverhead overhead{.ns = *ns};
   const int counters_with_costs = std::min(

@@ -24,12 +24,16 @@ struct ProbeOverhead {
 std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& call,
                                         const CounterValues& counters, uint64_t calls = 1);
 
-inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call) {
+inline std::optional<uint64_t> OverheadNs(const pb::Header& header, const Call& call,
+                                          uint64_t calls = 1) {
   const pb::Returns& costs = header.returns();
-  const bool has_costs = call.hooks > 0 ? costs.has_hook() : costs.has_trap();
+  const bool has_costs = call.hooks > 0 ? costs.has_hooks() : costs.has_trap();
   if (!has_costs || !call.has_returned()) return std::nullopt;
-  const uint64_t uprobe_ns = call.traps * costs.trap().ns() + call.steps * costs.step().ns();
-  return std::min(uprobe_ns + call.hooks * costs.hook().ns(), call.duration_ns);
+  const uint64_t own_hooks = std::min(calls, call.hooks);
+  const uint64_t hooks_ns =
+      own_hooks * costs.hooks().own_ns() + (call.hooks - own_hooks) * costs.hooks().further_ns();
+  const uint64_t uprobes_ns = call.traps * costs.trap().ns() + call.steps * costs.step().ns();
+  return std::min(hooks_ns + uprobes_ns, call.duration_ns);
 }
 
 // Whether the event counts nanoseconds.

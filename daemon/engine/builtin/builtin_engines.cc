@@ -52,7 +52,7 @@ class BuiltinEngines final : public EngineFactory {
     if (patched.engine) set.engines.push_back(std::move(patched.engine));
     // The measurement comes first, because there may be too few hardware counters for both.
     if (plan.header.has_returns() && needs_uprobes) co_await AddUprobeCosts(context, set.costs);
-    if (plan.header.has_returns() && patched.claims) co_await AddHookCost(context, set.costs);
+    if (plan.header.has_returns() && patched.claims) co_await AddHookCosts(context, set.costs);
 
     Result<> loaded;
     const std::function<void()> load = [&] {
@@ -75,8 +75,8 @@ class BuiltinEngines final : public EngineFactory {
     }
     if (plan.header.engine() != pb::ENGINE_PATCH) co_return costs;
     co_await ExplainPatching(plan, services);
-    const Result<uint64_t> hook_ns = co_await HookCostNs(services);
-    if (hook_ns.ok()) costs.mutable_hook()->set_ns(*hook_ns);
+    const Result<pb::HookCosts> hooks = co_await HookCosts(services);
+    if (hooks.ok()) *costs.mutable_hooks() = *hooks;
     co_return costs;
   }
 
@@ -99,26 +99,26 @@ class BuiltinEngines final : public EngineFactory {
     }
   }
 
-  Task<> AddHookCost(EngineContext context, pb::Returns& costs) {
-    const Result<uint64_t> ns = co_await HookCostNs(context.services);
-    if (ns.ok()) {
-      costs.mutable_hook()->set_ns(*ns);
+  Task<> AddHookCosts(EngineContext context, pb::Returns& costs) {
+    const Result<pb::HookCosts> measured = co_await HookCosts(context.services);
+    if (measured.ok()) {
+      *costs.mutable_hooks() = *measured;
     } else {
-      NoteUnknownCost(ns.error(), context.host);
+      NoteUnknownCost(measured.error(), context.host);
     }
   }
 
-  Task<Result<uint64_t>> HookCostNs(Services& services) {
-    if (hook_ns_.ok()) co_return hook_ns_;
-    Result<uint64_t> ns;
-    const std::function<void()> measure = [&] { ns = MeasureHookNs(); };
+  Task<Result<pb::HookCosts>> HookCosts(Services& services) {
+    if (hook_costs_.ok()) co_return hook_costs_;
+    Result<pb::HookCosts> measured;
+    const std::function<void()> measure = [&] { measured = MeasureHookCosts(); };
     co_await services.workers.Run(measure);
-    hook_ns_ = ns;
-    co_return ns;
+    hook_costs_ = measured;
+    co_return measured;
   }
 
   ProbeCosts uprobe_costs_;
-  Result<uint64_t> hook_ns_;
+  Result<pb::HookCosts> hook_costs_;
 };
 
 }  // namespace

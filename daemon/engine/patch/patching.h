@@ -37,8 +37,7 @@ Task<> ExplainPatching(TracePlan& plan, Services& services);
 
 // Returns how many patches the process had.
 Result<uint64_t> RemoveLeftPatches(pid_t pid);
-// What the hooks add to the duration of an empty function.
-Result<uint64_t> MeasureHookNs();
+Result<pb::HookCosts> MeasureHookCosts();
 // Returns what was seen to work, for `pmuclient doctor`.
 Result<std::string> CheckPatching();
 

@@ -75,17 +75,17 @@ Task<> ExplainPatching(TracePlan& plan, Services& services) {
 
 Result<uint64_t> RemoveLeftPatches(pid_t pid) { return CleanProcess(pid); }
 
-Result<uint64_t> MeasureHookNs() {
+Result<pb::HookCosts> MeasureHookCosts() {
   PMUD_TRY(CheckMachineCanRunAgent());
   return TimeEmptyFunction();
 }
 
 Result<std::string> CheckPatching() {
-  Result<uint64_t> ns = MeasureHookNs();
-  if (const Result<> injected = TryInjectingIntoChild(); !injected.ok()) ns = injected.error();
-  if (!ns.ok()) return Fail("it uses uprobes here: {}.", ns.error().message);
-  return fmt::format("mapped memory into a process with ptrace. A hook takes {}",
-                     FormatDuration(*ns));
+  Result<pb::HookCosts> costs = MeasureHookCosts();
+  if (const Result<> injected = TryInjectingIntoChild(); !injected.ok()) costs = injected.error();
+  if (!costs.ok()) return Fail("it uses uprobes here: {}.", costs.error().message);
+  return fmt::format("stopped a process with ptrace, and timed a call; the hooks add {} to it",
+                     FormatDuration(2 * costs->further_ns()));
 }
 
 }  // namespace pmud

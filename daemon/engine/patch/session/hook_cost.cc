@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
-#include <span>
+#include <numeric>
 #include <thread>
 
 #include "common/clock.h"
@@ -67,6 +67,14 @@ void CallAsFirstThread(const void* agent) {
   for (size_t call = 0; call < kTimedCalls; ++call) pmud_hooked_return(agent, hooks.data());
 }
 
+// Some calls are interrupted, which spoils a mean. Some TSCs go in steps of 10 ns, which spoils a
+// median. So this is the mean of all but the largest tenth.
+uint64_t UsualValue(std::vector<uint64_t> values) {
+  std::ranges::sort(values);
+  values.resize(values.size() - values.size() / 10);
+  return std::reduce(values.begin(), values.end()) / values.size();
+}
+
 Result<> MapMemoryIn(pid_t child) {
   PMUD_ASSIGN(const std::unique_ptr<StopEvents> events, StopEvents::Create());
   events->SetTick(kNsPerMs);
@@ -83,7 +91,7 @@ Result<> MapMemoryIn(pid_t child) {
 
 }  // namespace
 
-Result<uint64_t> TimeEmptyFunction() {
+Result<pb::HookCosts> TimeEmptyFunction() {
   const TscClock clock;
   const HitSettings settings{.returns = true, .buffer_bytes = uint64_t{4} << 20};
   const AgentLayout layout(settings, /*probes=*/1, /*followed_functions=*/0, clock.ns_per_tick());
@@ -100,10 +108,16 @@ Result<uint64_t> TimeEmptyFunction() {
     return Fail("the agent has not reported every call");
   const auto* ring = reinterpret_cast<pmud_agent_record*>(thread + layout.settings.ring_offset);
   std::vector<uint64_t> durations;
-  for (const pmud_agent_record& call : std::span(ring, kTimedCalls))
-    durations.push_back(clock.ToNs(call.end) - clock.ToNs(call.start));
-  std::ranges::sort(durations);
-  return durations[kTimedCalls / 2];
+  std::vector<uint64_t> periods;
+  for (size_t call = 1; call < kTimedCalls; ++call) {
+    const uint64_t start_ns = clock.ToNs(ring[call].start);
+    durations.push_back(clock.ToNs(ring[call].end) - start_ns);
+    periods.push_back(start_ns - clock.ToNs(ring[call - 1].start));
+  }
+  pb::HookCosts costs;
+  costs.set_own_ns(UsualValue(std::move(durations)));
+  costs.set_further_ns(UsualValue(std::move(periods)) / 2);
+  return costs;
 }
 
 Result<> TryInjectingIntoChild() {

@@ -1,15 +1,13 @@
 // The daemon's trials of the patch engine on itself. Both block.
 #pragma once
 
-#include <cstdint>
-
 #include "common/result.h"
+#include "proto/trace.pb.h"
 
 namespace pmud {
 
-// Runs the agent in the daemon, and returns the median duration that it gives a function which only
-// returns. All of that is the hooks' own.
-Result<uint64_t> TimeEmptyFunction();
+// Runs the agent in the daemon, on a function that only returns. All of its time is the hooks' own.
+Result<pb::HookCosts> TimeEmptyFunction();
 
 // Starts a child, and makes it map some memory.
 Result<> TryInjectingIntoChild();
