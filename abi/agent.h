@@ -238,6 +238,10 @@ enum pmud_agent_jumped {
  */
 struct pmud_agent_call {
 	__u64 frame; /* the stack pointer at the entry, with the thread's frame_tag */
+	/*
+	 * It is 0 unless the entry is complete and its call has yet to be reported. The daemon too
+	 * reports calls whose frame is gone. Whoever takes the first call's start reports the chain.
+	 */
 	__u64 start;
 	__u64 pc;
 	__u32 tid;

@@ -36,10 +36,16 @@ static inline __u64 top_of_stack(const struct saved_thread *saved)
 
 /* One return ends a whole chain of tail calls. */
 static inline void end_calls(struct pmud_thread *thread, struct pmud_agent_call *first,
-			     const struct ending *ending)
+			     __u64 first_start, const struct ending *ending)
 {
-	while (first->levels)
-		report_call(thread, pop_call(first), ending);
+	while (first->levels > 1) {
+		struct pmud_agent_call *last = pop_call(first);
+
+		report_call(thread, last, last->start, ending);
+	}
+	report_call(thread, first, first_start, ending);
+	first->start = 0;
+	first->levels = 0;
 }
 
 /* A new call from the same caller would look alike, so only a jump to here counts. */
@@ -59,11 +65,15 @@ static inline bool make_room(struct pmud_thread *thread, struct pmud_agent_call 
 	struct ending ending = {.how = PMUD_ENDED_TAIL_CALL};
 	bool is_loop = first->jump_target == OWN_ENTRY;
 
-	if (!has_come_by_jump(first, hook, saved)) {
+	if (!first->start || !has_come_by_jump(first, hook, saved)) {
+		__u64 start = __atomic_exchange_n(&first->start, 0, __ATOMIC_RELAXED);
+
 		if (first->jumped != PMUD_HAS_JUMPED_TO_LOADER)
 			ending.how = PMUD_ENDED_UNWOUND;
 		ending.tsc = read_tsc();
-		end_calls(thread, first, &ending);
+		if (start)
+			end_calls(thread, first, start, &ending);
+		first->levels = 0;
 		return true;
 	}
 	first->jump_target = 0;
@@ -72,8 +82,10 @@ static inline bool make_room(struct pmud_thread *thread, struct pmud_agent_call 
 	if (first->jumped != PMUD_HAS_NOT_JUMPED)
 		first->jumped = PMUD_HAS_JUMPED;
 	if (first->levels == PMUD_AGENT_MAX_LEVELS) {
+		struct pmud_agent_call *last = pop_call(first);
+
 		ending.tsc = read_tsc();
-		report_call(thread, pop_call(first), &ending);
+		report_call(thread, last, last->start, &ending);
 	}
 	return true;
 }
@@ -214,7 +226,7 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, flags))
 		return;
 	first = find_frame(frame, FAIL_IF_ABSENT);
-	if (!first || !first->levels) {
+	if (!first || !first->start) {
 		/* A call that was skipped may loop too, and that is no new call either. */
 		if (hook->exit == PMUD_EXIT_LOOP)
 			thread->looping_frame = frame;
@@ -232,7 +244,7 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 		ending.how = PMUD_ENDED_TAIL_CALL;
 	}
 	ending.tsc = read_tsc();
-	end_calls(thread, first, &ending);
+	end_calls(thread, first, first->start, &ending);
 }
 
 #endif

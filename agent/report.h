@@ -163,10 +163,10 @@ static inline bool add_to_group(struct pmud_thread *thread, __u32 probe, enum pm
 }
 
 static inline void report_call(struct pmud_thread *thread, const struct pmud_agent_call *call,
-			       const struct ending *ending)
+			       __u64 start, const struct ending *ending)
 {
 	/* Two readings close together may be out of order. */
-	__u64 ticks = ending->tsc > call->start ? ending->tsc - call->start : 0;
+	__u64 ticks = ending->tsc > start ? ending->tsc - start : 0;
 	__u64 ns = (unsigned __int128)ticks * settings()->ns_per_tick >> 32;
 	struct pmud_agent_record *record;
 	__u32 hooks = 1;
@@ -192,8 +192,8 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 	record = reserve_record(thread);
 	if (!record)
 		return;
-	record->start = call->start;
-	record->end = call->start + ticks;
+	record->start = start;
+	record->end = start + ticks;
 	record->pc = call->pc;
 	record->result = ending->result;
 	record->probe = call->probe;

@@ -57,7 +57,8 @@ bool IsValidWindow(const sym::Window& window) {
       jump_bytes == 0 || jump_bytes == PMUD_SHORT_JUMP_BYTES || jump_bytes == PMUD_JUMP_BYTES;
   const size_t bytes = window.original().size();
   return is_jump && jump_bytes <= bytes && bytes <= UINT8_MAX && window.stage() <= UINT8_MAX &&
-         window.instructions_size() == window.copies_size();
+         window.instructions_size() == window.copies_size() &&
+         window.instructions_size() == window.after_hooks_size();
 }
 
 Result<> ValidatePatches(const sym::PlanPatches& asked, sym::Patches& patches) {

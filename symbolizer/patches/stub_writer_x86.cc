@@ -78,6 +78,7 @@ class StubWriter {
       window.add_copies(AddressOfPlace(out_.size()));
       const auto [first, last] = hooks_.equal_range(instruction.address);
       for (auto hook = first; hook != last; ++hook) WriteHook(hook->second);
+      window.add_after_hooks(AddressOfPlace(out_.size()));
       WriteCopy(instruction);
       falls_through =
           instruction.falls_through && instruction.kind != MappedInstruction::Kind::kDirectCall;

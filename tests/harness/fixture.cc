@@ -28,9 +28,11 @@ std::string OwnProgram(const std::string& name) {
   const fs::path built = BuildFolder() / "tests/targets";
   const fs::path own = "/run/programs";
   fs::create_directories(own);
-  // Some programs look for this library beside themselves.
-  for (const std::string& file : {name, std::string("liblibrary.so")})
-    fs::copy(built / file, own / file, fs::copy_options::skip_existing);
+  // Some programs look for a library beside themselves.
+  for (const fs::path file : fs::directory_iterator(built)) {
+    if (file.filename() == name || file.extension() == ".so")
+      fs::copy(file, own / file.filename(), fs::copy_options::skip_existing);
+  }
   return own / name;
 }
 

@@ -8,14 +8,15 @@
 #include <csignal>
 
 #include "common/clock.h"
-#include "daemon/engine/patch/agent/tsc_clock.h"
 #include "daemon/engine/patch/control/detaching.h"
+#include "daemon/engine/patch/control/faults.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 
 namespace pmud {
 namespace {
 
 constexpr uint64_t kMappingsIntervalNs = 250 * kNsPerMs;
+constexpr uint64_t kReviewIntervalNs = 500 * kNsPerMs;
 constexpr uint64_t kRetryAfterNs = 50 * kNsPerMs;
 // The loader waits for at least this long. See MAX_WAIT_TICKS in agent/agent.c.
 constexpr uint64_t kLoaderPatienceNs = 500 * kNsPerMs;
@@ -29,23 +30,6 @@ bool HasMappedCode(const user_regs_struct& thread) {
   return changes_mapping && (thread.rdx & PROT_EXEC) != 0 && static_cast<long>(thread.rax) >= 0;
 }
 
-// A program may forbid itself to read the TSC, as seccomp's strict mode does. The agent then faults,
-// and the daemon reads it instead. Returns false if the fault is any other.
-bool ReadTscFor(pid_t tid, user_regs_struct thread, const ProcessMemory& memory) {
-  constexpr std::string_view kReadTsc = "\x0f\x31";
-  constexpr std::string_view kReadTscAndCpu = "\x0f\x01\xf9";
-  const std::string code = memory.Read(thread.rip, kReadTscAndCpu.size());
-  const bool reads_cpu = code == kReadTscAndCpu;
-  if (!(reads_cpu || code.starts_with(kReadTsc)) || !IsProtectionFault(tid)) return false;
-  const uint64_t tsc = ReadTsc();
-  thread.rax = tsc & UINT32_MAX;
-  thread.rdx = tsc >> 32;
-  if (reads_cpu) thread.rcx = 0;
-  thread.rip += reads_cpu ? kReadTscAndCpu.size() : kReadTsc.size();
-  SetRegisters(tid, thread);
-  return true;
-}
-
 }  // namespace
 
 void PatchContext::AddNotice(std::string notice) {
@@ -53,7 +37,7 @@ void PatchContext::AddNotice(std::string notice) {
   if (notices > kMaxNotices) return;
   ++notices;
   news.AddNotice(notices <= kMaxNotices ? std::move(notice)
-                                        : "hits are missing in further processes too.");
+                                        : "there are further troubles like these, which are not shown.");
 }
 
 SpacePatcher::SpacePatcher(PatchContext& context, AddressSpace& space, const SpacePatcher* parent)
@@ -97,10 +81,11 @@ void SpacePatcher::OnParked(const Tracee& thread) {
 TraceeListener::Delivery SpacePatcher::OnSignal(const Tracee& thread, int signal) {
   using enum TraceeListener::Delivery;
   if (!process_) return kDeliver;
-  if (signal == SIGSEGV) {
-    const std::optional<user_regs_struct> registers = RegistersOf(thread.tid);
-    const bool is_in_agent = registers && process_->IsInAgent(registers->rip);
-    if (is_in_agent && ReadTscFor(thread.tid, *registers, space_.memory)) return kDrop;
+  if (IsFault(thread.tid, signal)) {
+    if (signal == SIGSEGV && ReadTscForAgent(thread.tid, *process_, space_.memory)) return kDrop;
+    std::optional<std::string> notice = PutFaultAtOriginal(thread.tid, signal, process_->patches());
+    const bool is_new = notice && context_.fault_notices.insert(*notice).second;
+    if (is_new) context_.AddNotice(*std::move(notice));
   }
   return process_->IsBusy(thread.tid) ? kDeliverAndPark : kDeliver;
 }
@@ -131,7 +116,12 @@ bool SpacePatcher::Poll(uint64_t now_ns) {
     if (!update_wanted_ns_) AnswerLoader();
   }
   ReportJumps();
-  return process_->Collect();
+  const bool had_records = process_->Collect();
+  if (now_ns >= next_review_ns_) {
+    process_->EndUnwoundCalls();
+    next_review_ns_ = now_ns + kReviewIntervalNs;
+  }
+  return had_records;
 }
 
 void SpacePatcher::AddCounts(AgentSums& sums) const {

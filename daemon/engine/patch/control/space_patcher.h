@@ -26,6 +26,7 @@ struct PatchContext {
   PatchSets sets;
   // The device, inode and offset of each jump destination that has been reported.
   std::set<std::tuple<dev_t, uint64_t, uint64_t>> known_jumps;
+  std::set<std::string> fault_notices;
   int notices = 0;
 
   // Many processes may have the same trouble, so only the first few notices are passed on.
@@ -96,6 +97,7 @@ class SpacePatcher {
 
   uint32_t loader_requests_ = 0;
   uint64_t next_mappings_read_ns_ = 0;
+  uint64_t next_review_ns_ = 0;
   bool has_seen_unannounced_code_ = false;
 };
 

@@ -21,6 +21,18 @@ pmud_ended UnseenEndOf(const pmud_agent_call& first) {
   return first.jumped == PMUD_HAS_JUMPED_TO_LOADER ? PMUD_ENDED_TAIL_CALL : PMUD_ENDED_UNWOUND;
 }
 
+std::vector<pmud_agent_record> ReadChain(const pmud_agent_call& first,
+                                         std::span<const pmud_agent_call> calls, size_t max_calls) {
+  std::vector<pmud_agent_record> chain;
+  pmud_agent_call call = first;
+  while (chain.size() < std::min<size_t>(first.levels, max_calls)) {
+    chain.push_back(
+        {.start = call.start, .pc = call.pc, .probe = call.probe, .tid = call.tid, .cpu = call.cpu});
+    call = calls[call.next % calls.size()];
+  }
+  return chain;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
@@ -67,12 +79,12 @@ void PatchedProcess::RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collect
     if (name == Collector::Name::kReadAgain) thread.identity.ReadComm();
     const Result<std::vector<Mapping>> mappings = ReadMappings(tid);
     const Mapping* stack = sp && mappings.ok() ? MappingAround(*mappings, *sp) : nullptr;
-    EndCalls([&](const pmud_agent_call& first) -> std::optional<pmud_ended> {
+    EndCalls([&](const pmud_agent_call& first, bool is_frame_gone) -> std::optional<pmud_ended> {
       if (first.tid != static_cast<uint32_t>(tid)) return std::nullopt;
       if (stack == nullptr) return PMUD_ENDED_EXIT;
       // A call on a fiber's stack can still go on in another thread.
       if (!stack->Contains(FrameAddressOf(first))) return std::nullopt;
-      const bool is_over = FrameAddressOf(first) < *sp || IsFrameGone(first);
+      const bool is_over = FrameAddressOf(first) < *sp || is_frame_gone;
       return is_over ? UnseenEndOf(first) : PMUD_ENDED_EXIT;
     });
   }
@@ -101,41 +113,50 @@ void PatchedProcess::NoteSignalHandler(pid_t tid) {
 }
 
 // A stack that has been unmapped reads as 0, and so does not hold the return address either.
-bool PatchedProcess::IsFrameGone(const pmud_agent_call& first) const {
-  const uint64_t word = memory_.ReadAs<uint64_t>(FrameAddressOf(first)).value_or(0);
+bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const {
+  const std::string word = stacks.Read(FrameAddressOf(first), sizeof(uint64_t));
+  if (word.size() == sizeof(uint64_t))
+    return pmud_agent_frame_is_gone(&first, Load<uint64_t>(word.data())) != 0;
   const bool has_memory = !memory_.Read(agent_->address(), 1).empty();
-  return has_memory && pmud_agent_frame_is_gone(&first, word) != 0;
+  return has_memory;
 }
 
 void PatchedProcess::EndAllCalls(pmud_ended how) {
   Collect();
   for (auto& [tid, thread] : threads_) thread.collected.identity.ReadComm();
-  EndCalls([&](const pmud_agent_call& first) {
-    return std::optional(IsFrameGone(first) ? UnseenEndOf(first) : how);
+  EndCalls([&](const pmud_agent_call& first, bool is_frame_gone) {
+    return std::optional(is_frame_gone ? UnseenEndOf(first) : how);
   });
 }
 
+void PatchedProcess::EndUnwoundCalls() {
+  EndCalls([](const pmud_agent_call& first, bool is_frame_gone) {
+    return is_frame_gone ? std::optional(UnseenEndOf(first)) : std::nullopt;
+  });
+}
+
+// The process may be running. So the entries are copied first, and then the stacks are read. A call
+// that has not returned even after that was in its frame at neither time.
 void PatchedProcess::EndCalls(const EndingOf& ending_of) {
   const std::span<pmud_agent_call> calls = agent_->calls();
-  const uint64_t now = ReadTsc();
-  std::vector<pmud_agent_record> ended;
+  std::vector<std::pair<pmud_agent_call*, pmud_agent_call>> open;
   for (pmud_agent_call& entry : calls) {
-    // The target may change the entry at any time, so this works on copies.
-    const pmud_agent_call first = entry;
-    if (first.levels == 0) continue;
-    const std::optional<pmud_ended> how = ending_of(first);
+    const uint64_t start = std::atomic_ref(entry.start);
+    if (start != 0) open.emplace_back(&entry, entry).second.start = start;
+  }
+  const uint64_t now = ReadTsc();
+  PageReader stacks(memory_);
+  std::vector<pmud_agent_record> ended;
+  for (auto& [entry, first] : open) {
+    if (first.levels == 0) continue;  // It is not the first call of its chain.
+    const std::optional<pmud_ended> how = ending_of(first, IsFrameGone(first, stacks));
     if (!how) continue;
-    entry.levels = 0;
-    pmud_agent_call call = first;
-    for (size_t level = 0; level < first.levels && ended.size() < calls.size(); ++level) {
-      ended.push_back({.start = call.start,
-                       .end = std::max<uint64_t>(call.start, now),
-                       .pc = call.pc,
-                       .probe = call.probe,
-                       .tid = call.tid,
-                       .cpu = call.cpu,
-                       .ended = static_cast<uint8_t>(*how)});
-      call = calls[call.next % calls.size()];
+    std::vector<pmud_agent_record> chain = ReadChain(first, calls, calls.size() - ended.size());
+    if (!std::atomic_ref(entry->start).compare_exchange_strong(first.start, 0)) continue;
+    for (pmud_agent_record& call : chain) {
+      call.end = std::max<uint64_t>(call.start, now);
+      call.ended = *how;
+      ended.push_back(call);
     }
   }
   std::ranges::sort(ended, {}, &pmud_agent_record::start);

@@ -47,6 +47,8 @@ class PatchedProcess {
 
   // Reports every call in progress as `how`, unless its frame is gone. No thread may be running.
   void EndAllCalls(pmud_ended how);
+  // Reports only those whose frame is gone. The threads may be running.
+  void EndUnwoundCalls();
 
   // Returns whether any thread had records.
   bool Collect();
@@ -65,9 +67,9 @@ class PatchedProcess {
       : pid_(pid), memory_(memory), collector_(collector), agent_(std::move(agent)) {}
 
   // `ending_of` returns how the calls of one frame have ended, or nothing if they may go on.
-  using EndingOf = std::function<std::optional<pmud_ended>(const pmud_agent_call& first)>;
+  using EndingOf = std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
   void EndCalls(const EndingOf& ending_of);
-  bool IsFrameGone(const pmud_agent_call& first) const;
+  bool IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const;
 
   const pid_t pid_;
   const ProcessMemory& memory_;

@@ -95,6 +95,7 @@ Result<std::vector<Error>> PlacedPatches::Update(const PatchSets& sets, const Pr
         continue;
       }
       PMUD_ASSIGN(placement.region, agent.AddRegion(linked->region));
+      placement.stubs_address = linked->region.address;
       added.push_back(*std::move(linked));
     }
   }
@@ -127,6 +128,21 @@ std::vector<uint64_t> PlacedPatches::FollowedFunctions(const PatchSets& sets,
     }
   }
   return functions;
+}
+
+std::optional<PlacedPatches::Original> PlacedPatches::OriginalOf(uint64_t pc) const {
+  for (const Placement& placement : placements_) {
+    const uint64_t place = pc - placement.stubs_address;
+    if (!placement.region || place >= placement.set->MappingBytes()) continue;
+    for (const sym::Window& window : placement.set->patches.windows()) {
+      const auto copy = std::ranges::find(window.after_hooks(), place);
+      if (copy == window.after_hooks().end()) continue;
+      const uint32_t in_window = window.instructions()[static_cast<int>(copy - window.after_hooks().begin())];
+      return Original{placement.bias + window.address() + in_window,
+                      in_window == 0 && !window.jump().empty()};
+    }
+  }
+  return std::nullopt;
 }
 
 bool PlacedPatches::awaits_files(const PatchSets& sets) const {

@@ -24,6 +24,14 @@ class PlacedPatches {
                                     AgentMemory& agent, Injector& injector,
                                     const std::vector<pid_t>& tids);
 
+  struct Original {
+    uint64_t address = 0;
+    // A thread may be sent there, because that is where the jump to the stub is.
+    bool is_window_start = false;
+  };
+  // Returns where the instruction was, if `pc` is that of a copy in a stub.
+  std::optional<Original> OriginalOf(uint64_t pc) const;
+
   // Whether the process has yet to load some file that has hooks.
   bool awaits_files(const PatchSets& sets) const;
   // Whether the loader will wait for us when it loads one.
@@ -35,6 +43,7 @@ class PlacedPatches {
     uint64_t bias = 0;
     // The index of its entry in the agent's table. It is unset if the set could not be placed.
     std::optional<size_t> region;
+    uint64_t stubs_address = 0;
   };
 
   bool Has(const PatchSet& set, uint64_t bias) const;

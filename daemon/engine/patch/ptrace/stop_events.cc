@@ -117,10 +117,11 @@ void SetRegisters(pid_t tid, const user_regs_struct& registers) {
   ptrace(PTRACE_SETREGS, tid, nullptr, &registers);
 }
 
-bool IsProtectionFault(pid_t tid) {
-  siginfo_t signal{};
-  ptrace(PTRACE_GETSIGINFO, tid, nullptr, &signal);
-  return signal.si_signo == SIGSEGV && signal.si_code == SI_KERNEL;
+bool IsFault(pid_t tid, int signal) {
+  if (signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE && signal != SIGILL) return false;
+  siginfo_t details{};
+  ptrace(PTRACE_GETSIGINFO, tid, nullptr, &details);
+  return details.si_code > 0;  // Those that a process has sent have 0 or less.
 }
 
 pid_t OtherTidOfEvent(pid_t tid) {

@@ -73,8 +73,8 @@ void Detach(pid_t tid);
 
 std::optional<user_regs_struct> RegistersOf(pid_t tid);
 void SetRegisters(pid_t tid, const user_regs_struct& registers);
-// At kSignal, whether the kernel has raised the signal for an instruction that it forbids.
-bool IsProtectionFault(pid_t tid);
+// At kSignal, whether the kernel has raised the signal because of the thread's instruction.
+bool IsFault(pid_t tid, int signal);
 // At kNewTask this is the new thread's id, and at kExec the id that the thread had before.
 pid_t OtherTidOfEvent(pid_t tid);
 

@@ -1,0 +1,122 @@
+// However a trace with --fast ends, a busy target computes the right results, sees no EINTR, and
+// gets its code back. These make 40 cycles and 20 kills. $PMUD_TEST_ROUNDS multiplies those.
+#include <csignal>
+#include <cstdlib>
+#include <random>
+#include <thread>
+
+#include "tests/kernel/patch_fixture.h"
+
+namespace pmud::test {
+namespace {
+
+int Rounds(int usual) {
+  const char* factor = std::getenv("PMUD_TEST_ROUNDS");
+  return factor != nullptr ? usual * std::stoi(factor) : usual;
+}
+
+class Cycles : public PatchTest {
+ protected:
+  void SetUp() override {
+    PatchTest::SetUp();
+    if (IsSkipped()) return;
+    program_.emplace(Words{OwnProgram("busy")});
+    untraced_ = StateOfCode(program_->pid());
+  }
+
+  Words Stat(const Words& options = {}) const {
+    return JsonClient(Words{"stat", "--fast", "-r", "busy:dawdles", "busy:loops_early",
+                            "busy:is_short", "busy:recurses", "libc:epoll_wait", "libc:nanosleep",
+                            "libc:pthread_create", "-p", program_->pid_text()} +
+                      options);
+  }
+
+  void KillDaemonUnderATrace() {
+    const Tracer tracer(Stat());
+    EndDaemon(SIGKILL);
+    StartDaemon();
+  }
+
+  static constexpr const char* kUnharmed = "0 wrong, 0 interrupted\n";
+  std::optional<Puppet> program_;
+  std::string untraced_;
+};
+
+TEST_F(Cycles, OfAttachingAndDetachingLeaveTheTargetAsItWas) {
+  for (int cycle = 0; cycle < Rounds(40); ++cycle) {
+    Tracer tracer(Stat());
+    ASSERT_EQ(program_->Do(""), kUnharmed) << "in cycle " << cycle;
+    const Trace trace = tracer.Stop();
+    ExpectAllPatched(trace);
+    for (const JsonRecord& row : trace.rows)
+      EXPECT_FALSE(row.numbers.contains("ended.unwound")) << row.function;
+    ASSERT_EQ(StateOfCode(program_->pid()), untraced_) << "after cycle " << cycle;
+  }
+  EXPECT_EQ(program_->Do(""), kUnharmed);
+}
+
+TEST_F(Cycles, OfKillingTheDaemonAtRandomInstantsLeaveTheTargetUnharmed) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point began = Clock::now();
+  ASSERT_EQ(RunCommand(Stat({"-d", "5ms"})).status, 0);
+  const Clock::duration whole_trace = Clock::now() - began;
+
+  std::mt19937_64 random(17);  // NOLINT(cert-msc51-cpp)
+  for (int kill = 0; kill < Rounds(20); ++kill) {
+    StartDaemon();
+    Child client(Stat({"-d", "5ms"}));
+    // Most of a trace's time goes on planning, so half of the kills wait for its first effect.
+    if (kill % 2 == 0) {
+      std::this_thread::sleep_for(Clock::duration(random() % whole_trace.count()));
+    } else {
+      const std::string status = fmt::format("/proc/{}/status", program_->pid());
+      const Clock::time_point deadline = Clock::now() + 10 * whole_trace;
+      while (CountOf(ReadWhole(status), "TracerPid:\t0\n") == 1 && Clock::now() < deadline) continue;
+      std::this_thread::sleep_for(std::chrono::microseconds(random() % 3000));
+    }
+    EndDaemon(SIGKILL);
+    client.Finish();
+    ASSERT_EQ(program_->Do(""), kUnharmed) << "after kill " << kill;
+
+    StartDaemon();
+    const Outcome cleaned = RunClient({"clean", program_->pid_text()});
+    ASSERT_EQ(cleaned.status, 0) << cleaned.err;
+    ASSERT_EQ(StateOfCode(program_->pid()), untraced_) << "after kill " << kill;
+  }
+  EXPECT_EQ(program_->Do(""), kUnharmed);
+}
+
+TEST_F(Cycles, CleanSaysWhatItDid) {
+  const Words clean{"clean", program_->pid_text()};
+  EXPECT_THAT(RunClient(clean).err, HasSubstr("has no patches"));
+  {
+    Tracer tracer(Stat());
+    const Outcome refused = RunClient(clean);
+    EXPECT_EQ(refused.status, 1);
+    EXPECT_THAT(refused.err, HasSubstr("another trace with --fast, is attached"));
+    ASSERT_EQ(program_->Do(""), kUnharmed);
+    ExpectAllPatched(tracer.Stop());
+  }
+  KillDaemonUnderATrace();
+  ASSERT_NE(StateOfCode(program_->pid()), untraced_);
+  EXPECT_THAT(RunClient(clean).err, testing::ContainsRegex("took [0-9]+ patches off process"));
+  EXPECT_EQ(StateOfCode(program_->pid()), untraced_);
+
+  EXPECT_THAT(RunClient({"clean"}).err, HasSubstr("a PID is missing"));
+  EXPECT_THAT(RunClient({"clean", "busy"}).err, HasSubstr("clean takes a process id"));
+}
+
+TEST_F(Cycles, TheNextTraceOfEitherEngineTakesOffWhatWasLeft) {
+  const Words with_uprobes = JsonClient({"stat", "busy:recurses", "-p", program_->pid_text()});
+  for (const Words& next : {Stat(), with_uprobes}) {
+    KillDaemonUnderATrace();
+    Tracer tracer(next);
+    ASSERT_EQ(program_->Do(""), kUnharmed);
+    const Trace trace = tracer.Stop();
+    EXPECT_THAT(trace.err, HasSubstr("took off the patches that a killed pmud had left"));
+    EXPECT_GT(trace.summary.at("hits"), 0);
+  }
+}
+
+}  // namespace
+}  // namespace pmud::test

@@ -1,0 +1,97 @@
+// Real programs run unchanged with all of their libraries patched, and both engines see the same.
+#include <algorithm>
+
+#include "tests/kernel/patch_fixture.h"
+
+namespace pmud::test {
+namespace {
+
+struct Workload {
+  std::string name;
+  // For sh. $0 is the folder of the test programs.
+  std::string script;
+  // What it must print, which shows that it did its work.
+  std::string output;
+};
+
+class AllPatched : public PatchTest, public ::testing::WithParamInterface<Workload> {};
+
+TEST_P(AllPatched, LibcAndLibstdcxxChangeNoOutput) {
+  for (const char* name : {"calls", "hazards", "interrupted"}) OwnProgram(name);
+  const Words command{"sh", "-ec", "cd " + Path("") + "; " + GetParam().script, OwnProgram("")};
+  ASSERT_THAT(RunCommand(command).out, HasSubstr(GetParam().output));
+  const Trace trace =
+      TraceUnchanged({"stat", "-r", "--follow", "libc:*", "libstdc++:*", "libgcc_s:*"}, command);
+  EXPECT_EQ(trace.status, 0);
+  EXPECT_GT(trace.summary.at("engines/patch/hits"), trace.summary.at("hits") * 9 / 10);
+  EXPECT_THAT(trace.err, Not(HasSubstr("hits are missing")));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , AllPatched,
+    ::testing::Values(
+        Workload{"unwinding", "$0/calls catch 30; $0/calls leap; $0/calls fiber; $0/interrupted throw",
+                 "result 42\ncaught"},
+        Workload{"signals_and_children",
+                 "printf 'signals 500\\nsignals-on-stack 500\\nleap-from-handlers\\nsignals 100\\n"
+                 "fork\\nvfork\\nthread\\nbare-threads 9\\n' | $0/hazards | wc -l",
+                 "9\n"},
+        Workload{"seccomp", "printf 'filter\\ncall 7\\nfork\\n' | $0/hazards", "7\n7\n"},
+        Workload{"bash",
+                 R"(bash -c 'f() { (( $1 < 2 )) && echo $1 || echo $(( $(f $(($1 - 1))) + $1 )); }
+                    trap "echo caught" USR1; kill -USR1 $$; f 9 | sort; exec printf %q "a b"')",
+                 "caught\n45\n"},
+        Workload{"sqlite3",
+                 "sqlite3 -init /dev/null :memory: 'select sum(value), hex(42) from "
+                 "generate_series(1, 20000)'",
+                 "200010000|3432"},
+        Workload{"python",
+                 "/usr/bin/python3 -B -m unittest test.test_json.test_decode test.test_struct "
+                 "test.test_queue test.test_mmap test.test_zlib test.test_select 2>&1 | tail -1",
+                 "OK"},
+        Workload{"compiler",
+                 R"(echo '#include <vector>
+                    int main() { return std::vector<int>(7).size() - 7; }' >a.cc
+                    g++ -O2 a.cc -o gcc.out; clang++ -O2 a.cc -o clang.out
+                    ./gcc.out; ./clang.out; cksum gcc.out clang.out)",
+                 "clang.out"}),
+    [](const auto& run) { return run.param.name; });
+
+// Each call as its function and its ending, indented by the number of calls around it.
+Words CallTree(const Trace& trace) {
+  std::vector<JsonRecord> calls = trace.samples;
+  // Calls arrive as they end, so of two with the same times the later is the outer.
+  std::ranges::reverse(calls);
+  std::ranges::stable_sort(calls, {}, &JsonRecord::time_ns);
+  Words lines;
+  std::vector<uint64_t> ends_ns;
+  for (const JsonRecord& call : calls) {
+    while (!ends_ns.empty() && ends_ns.back() <= call.time_ns) ends_ns.pop_back();
+    lines.push_back(std::string(ends_ns.size(), ' ') + call.function + ' ' + call.ended);
+    if (call.ended == "return")
+      ends_ns.push_back(call.time_ns + static_cast<uint64_t>(call.numbers.at("duration_ns")));
+  }
+  return lines;
+}
+
+using BothEngines = PatchTest;
+
+TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
+  // It calls its allocator and its locks through pointers. With their exits probed from the start,
+  // no ending depends on how soon an engine follows a jump.
+  const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:sqlite3Vdbe*",
+                        "libsqlite3:sqlite3Expr*", "libsqlite3:sqlite3_step", "libsqlite3:sqlite3Parser",
+                        "libsqlite3:sqlite3GetToken", "libsqlite3:sqlite3Select"};
+  const Words command{"sqlite3", "-init", "/dev/null", ":memory:",
+                      "create table t(n); insert into t select * from generate_series(1, 50); "
+                      "select count(*) from t a, t b where a.n % 7 = b.n"};
+  const Trace patched = TraceUnchanged(arguments, command);
+  const Trace uprobed = RunJson(arguments + Words{"--"} + command);
+  ExpectAllPatched(patched);
+  ASSERT_GT(patched.samples.size(), 2000);
+  EXPECT_EQ(patched.HitsByFunction(), uprobed.HitsByFunction());
+  EXPECT_EQ(CallTree(patched), CallTree(uprobed));
+}
+
+}  // namespace
+}  // namespace pmud::test

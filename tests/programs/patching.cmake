@@ -1,0 +1,11 @@
+# Programs that try the hazards of patching, which only x86-64 has.
+if(PMUD_ARCH STREQUAL x86)
+  program(windows SOURCES windows.c windows_x86.S)
+  program(hazards SOURCES hazards.c)
+  program(hazards_static SOURCES hazards.c LINK -static)
+  program(interrupted SOURCES interrupted.cc windows_x86.S FLAGS -fnon-call-exceptions)
+  program(busy SOURCES busy.c windows_x86.S)
+  add_library(greeter MODULE greeter.c)
+  target_compile_options(greeter PRIVATE -Wall -O2)
+  add_dependencies(test_programs greeter)
+endif()
