@@ -76,6 +76,8 @@ class Service {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
     } else if (question.has_patches()) {
       *answer.mutable_patches() = module.patch_planner().Plan(question.patches());
+    } else if (question.has_pointed_to()) {
+      *answer.mutable_pointed_to() = module.patch_planner().PointedTo(question.pointed_to());
     } else if (question.has_vet()) {
       *answer.mutable_vetted() = ValidateSites(module, question.vet());
     } else if (question.has_exports()) {

@@ -107,6 +107,25 @@ Task<Result<ExitPlanner::Plan>> ExitPlanner::PlanJump(File file, uint64_t offset
   co_return plan;
 }
 
+// What fails here is tried again, and reported, if a call does jump there.
+Task<ExitPlanner::Plan> ExitPlanner::PlanPointedTo(File file, uint32_t limit) {
+  Plan plan;
+  sym::Question question;
+  question.set_pointed_to(limit);
+  const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
+  if (!answer.ok()) co_return plan;
+  std::vector<uint64_t> offsets;
+  for (const uint64_t offset : answer->pointed_to().semaphores()) {
+    if (!followed_.contains({file->id(), offset})) offsets.push_back(offset);
+  }
+  const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*file, offsets);
+  if (!bodies.ok()) co_return plan;
+  for (const sym::Body& body : *bodies) Follow(file, body, plan);
+  co_await FollowPendingJumps(plan);
+  co_await FinishPlan(plan);
+  co_return plan;
+}
+
 // `owner` is the function's probe. A function that is only followed has none.
 void ExitPlanner::AddExits(const File& file, const sym::Body& body, std::optional<uint32_t> owner,
                            Plan& plan) {

@@ -84,6 +84,9 @@ Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
   if (question.has_bodies()) return ValidateBodies(question.bodies(), *answer.mutable_bodies());
   if (question.has_patches())
     return ValidatePatches(question.patches(), *answer.mutable_patches());
+  if (question.has_pointed_to() &&
+      static_cast<size_t>(answer.pointed_to().semaphores_size()) > question.pointed_to())
+    answer.clear_pointed_to();
   if (question.has_describe())
     ValidateDescriptions(question.describe(), *answer.mutable_descriptions());
   if (question.has_exports()) ValidateExports(question.exports(), *answer.mutable_exported());

@@ -11,6 +11,8 @@ class RefusingPlanner final : public PatchPlanner {
       (*patches.mutable_refusals())[hook] = "pmud patches only x86-64 code";
     return patches;
   }
+
+  sym::Offsets PointedTo(size_t /*limit*/) override { return {}; }
 };
 
 }  // namespace

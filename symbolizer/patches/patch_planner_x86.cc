@@ -8,7 +8,7 @@ namespace {
 class X86Planner final : public PatchPlanner {
  public:
   X86Planner(const ElfFile& file, const SymbolTable& table, Relocations& relocations)
-      : file_(file), entries_(file, table), code_(file, table, relocations, entries_) {}
+      : file_(file), table_(table), relocations_(relocations), entries_(file, table), code_(file, table, relocations, entries_) {}
 
   sym::Patches Plan(const sym::PlanPatches& question) override {
     sym::Patches patches;
@@ -32,12 +32,40 @@ class X86Planner final : public PatchPlanner {
     return patches;
   }
 
+  sym::Offsets PointedTo(size_t limit) override {
+    std::set<Address> functions;
+    for (const Address start : table_.function_starts()) {
+      if (entries_.IsTaken(start)) functions.insert(start);
+    }
+    for (const Segment& segment : file_.segments()) {
+      if (segment.is_writable) AddPointersIn(segment, functions);
+    }
+    sym::Offsets found;
+    if (functions.size() > limit) return found;
+    for (const Address function : functions) {
+      const std::optional<FileOffset> offset = file_.OffsetOf(function);
+      if (offset) found.add_semaphores(static_cast<uint64_t>(*offset));
+    }
+    return found;
+  }
+
  private:
+  void AddPointersIn(const Segment& segment, std::set<Address>& functions) {
+    const Address end = segment.address + segment.bytes.size();
+    const Address first = segment.address + -segment.address % sizeof(Address);
+    for (Address word = first; word < end; word += sizeof(Address)) {
+      const Address pointer = relocations_.PointerAt(word).value_or(0);
+      if (pointer != 0 && table_.IsFunctionStart(pointer)) functions.insert(pointer);
+    }
+  }
+
   Address AddressAt(uint64_t offset) const {
     return file_.AddressOf(FileOffset{offset}).value_or(0);
   }
 
   const ElfFile& file_;
+  const SymbolTable& table_;
+  Relocations& relocations_;
   SideEntries entries_;
   CodeMap code_;
 };

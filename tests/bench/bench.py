@@ -1,4 +1,4 @@
-"""Measures pmud beside the floor, perf and bpftrace, for the tables of docs/performance.md."""
+"""Measures pmud beside the floor, perf, bpftrace and uftrace, for the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 import hit_cost
 import large_files
 import launches
+import patches
 import real_library
 import replays
 import whole_runs
@@ -24,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    tables = "these rows, or the table real, large, launches, replays or whole"
+    tables = "these rows, or the table fast, real, large, launches, replays or whole"
     parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
@@ -44,6 +45,8 @@ def main() -> None:
         # They are compared with the replay of perf's row.
         rows = f"{arguments.only}|DWARF" if has_replays else arguments.only
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, rows))
+        if re.search(arguments.only, "fast"):
+            patches.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
         if re.search(arguments.only, "large files"):

@@ -24,6 +24,12 @@ __asm__(".text\n" FUNCTION("plain", BODY) FUNCTION("padded", PAD BODY));
 // With the function, the loop, main and libc's three, these make 20 frames.
 enum { kLevels = 14 };
 
+// uftrace can patch only a function that has room for its call.
+REAL void roomy(void) {
+  volatile long locals[2] = {0, 0};
+  (void)locals;
+}
+
 static double now_ns(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -67,6 +73,7 @@ int main(int argc, char** argv) {
   const char* name = argc > 1 ? argv[1] : "";
   void (*function)(void) = !strcmp(name, "padded") ? padded : plain;
   if (!strcmp(name, "varied")) function = varied;
+  if (!strcmp(name, "roomy")) function = roomy;
   char line[64];
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
   puts("ready");

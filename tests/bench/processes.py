@@ -54,9 +54,10 @@ class Process:
 class Hot:
     """tests/bench/hot.c or a program like it, waiting to be told to call its function."""
 
-    def __init__(self, program: Path, function: str) -> None:
+    def __init__(self, program: Path, function: str, launcher: Optional[Command] = None) -> None:
         pipe = subprocess.PIPE
-        self.popen = subprocess.Popen([program, function], stdin=pipe, stdout=pipe, text=True)
+        command = [*(launcher or []), program, function]
+        self.popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
         self.pid = self.popen.pid
         present(self.popen.stdout).readline()
 

@@ -29,7 +29,8 @@ std::string OwnProgram(const std::string& name) {
   const fs::path own = "/run/programs";
   fs::create_directories(own);
   // Some programs look for a library beside themselves.
-  for (const fs::path file : fs::directory_iterator(built)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(built)) {
+    const fs::path& file = entry.path();
     if (file.filename() == name || file.extension() == ".so")
       fs::copy(file, own / file.filename(), fs::copy_options::skip_existing);
   }

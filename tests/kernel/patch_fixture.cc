@@ -40,10 +40,19 @@ void ExpectAllPatched(const Trace& trace) {
 
 std::string StateOfCode(pid_t pid) {
   const Result<std::vector<Mapping>> mappings = ReadMappings(pid);
-  std::string state;
+  std::string state = StateOfOwnCode(pid);
   for (const Mapping& mapping : *mappings) {
     if (mapping.path == "/dev/zero") state += "shared memory\n";
-    if (!mapping.is_code || mapping.path == "[vsyscall]") continue;
+    if (mapping.is_code && mapping.path.empty()) state += "code of no file\n";
+  }
+  return state;
+}
+
+std::string StateOfOwnCode(pid_t pid) {
+  const Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+  std::string state;
+  for (const Mapping& mapping : *mappings) {
+    if (mapping.inode == 0 && mapping.path != "[vdso]") continue;
     const size_t bytes = mapping.end - mapping.start;
     const std::string running = ReadPart(fmt::format("/proc/{}/mem", pid), mapping.start, bytes);
     state += fmt::format("{:x} {} {:x}\n", mapping.start, mapping.path,

@@ -21,5 +21,7 @@ void ExpectAllPatched(const Trace& trace);
 // Returns the process's mappings of code and of shared memory, with a hash of that code. It is the
 // same before and after a trace.
 std::string StateOfCode(pid_t pid);
+// The same for only the program, its libraries and the vDSO.
+std::string StateOfOwnCode(pid_t pid);
 
 }  // namespace pmud::test

@@ -1,5 +1,6 @@
 // Real programs run unchanged with all of their libraries patched, and both engines see the same.
 #include <algorithm>
+#include <set>
 
 #include "tests/kernel/patch_fixture.h"
 
@@ -47,7 +48,7 @@ INSTANTIATE_TEST_SUITE_P(
                  "200010000|3432"},
         Workload{"python",
                  "/usr/bin/python3 -B -m unittest test.test_json.test_decode test.test_struct "
-                 "test.test_queue test.test_mmap test.test_zlib test.test_select 2>&1 | tail -1",
+                 "test.test_thread test.test_pty test.test_ctypes test.test_zlib 2>&1 | tail -1",
                  "OK"},
         Workload{"compiler",
                  R"(echo '#include <vector>
@@ -58,8 +59,9 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& run) { return run.param.name; });
 
 // Each call as its function and its ending, indented by the number of calls around it.
-Words CallTree(const Trace& trace) {
+Words CallTree(const Trace& trace, const std::set<std::string>& left_out) {
   std::vector<JsonRecord> calls = trace.samples;
+  std::erase_if(calls, [&](const JsonRecord& call) { return left_out.contains(call.function); });
   // Calls arrive as they end, so of two with the same times the later is the outer.
   std::ranges::reverse(calls);
   std::ranges::stable_sort(calls, {}, &JsonRecord::time_ns);
@@ -77,11 +79,7 @@ Words CallTree(const Trace& trace) {
 using BothEngines = PatchTest;
 
 TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
-  // It calls its allocator and its locks through pointers. With their exits probed from the start,
-  // no ending depends on how soon an engine follows a jump.
-  const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:sqlite3Vdbe*",
-                        "libsqlite3:sqlite3Expr*", "libsqlite3:sqlite3_step", "libsqlite3:sqlite3Parser",
-                        "libsqlite3:sqlite3GetToken", "libsqlite3:sqlite3Select"};
+  const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:*"};
   const Words command{"sqlite3", "-init", "/dev/null", ":memory:",
                       "create table t(n); insert into t select * from generate_series(1, 50); "
                       "select count(*) from t a, t b where a.n % 7 = b.n"};
@@ -90,7 +88,16 @@ TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   ExpectAllPatched(patched);
   ASSERT_GT(patched.samples.size(), 2000);
   EXPECT_EQ(patched.HitsByFunction(), uprobed.HitsByFunction());
-  EXPECT_EQ(CallTree(patched), CallTree(uprobed));
+  EXPECT_THAT(patched.samples, testing::Each(testing::Field(&JsonRecord::ended, "return")));
+
+  // Uprobes follow a jump through a pointer only once a call has taken it. The calls until then end
+  // early, so the trees are compared without the functions that have such calls.
+  std::set<std::string> left_out;
+  for (const JsonRecord& call : uprobed.samples) {
+    if (call.ended == "tail-call") left_out.insert(call.function);
+  }
+  EXPECT_LT(left_out.size(), uprobed.HitsByFunction().size() / 5);
+  EXPECT_EQ(CallTree(patched, left_out), CallTree(uprobed, left_out));
 }
 
 }  // namespace

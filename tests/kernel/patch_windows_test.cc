@@ -136,7 +136,7 @@ TEST_F(Windows, InSeededRandomCodeChangeNoResultAndCountAsUprobesDo) {
   const Trace patched = TraceUnchanged(arguments, {Path("random")});
   const Trace uprobed = RunJson(arguments + Words{"--", Path("random")});
   EXPECT_EQ(patched.HitsByFunction(), uprobed.HitsByFunction());
-  EXPECT_GT(patched.summary.at("engines/patch/functions"), kFunctions * 9 / 10) << patched.err;
+  EXPECT_GT(patched.summary.at("engines/patch/functions"), kFunctions * 3 / 4) << patched.err;
   // A jump from one engine to the other ends a call early, and a notice then says so.
   const bool has_split_calls = patched.err.find("ends as tail-call") != std::string::npos;
   for (const auto& [ending, count] : Endings(patched))

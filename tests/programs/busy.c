@@ -63,6 +63,7 @@ static void* run(void* argument) {
     if (index > 6) usleep(1000);
     check_once(NULL);
   }
+  return NULL;
 }
 
 int main(int argc, char** argv) {

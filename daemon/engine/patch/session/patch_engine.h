@@ -1,6 +1,4 @@
 // The patch engine as a session sees it. The work on the targets is done by the patcher's thread.
-// This turns the records that it collects into events, and plans the exits that calls turn out to
-// jump to.
 #pragma once
 
 #include <memory>
