@@ -99,6 +99,7 @@ struct pmud_agent_settings {
 	__u8 output; /* enum pmud_output */
 	__u8 returns;
 	__u8 has_rdpid;
+	__u8 needs_cpu; /* some calls will be shown one by one */
 	__u32 sample_every;
 	__u32 slowest_calls;
 	__u32 ring_records; /* a power of two */

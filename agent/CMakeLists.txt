@@ -6,7 +6,7 @@ file(GLOB headers CONFIGURE_DEPENDS *.h)
 pmud_export_headers(pmud_agent_objects PRIVATE ${headers})
 # It must leave the vector registers alone, and has neither libc nor thread-local memory.
 target_compile_options(pmud_agent_objects PRIVATE
-  -O2 -Wall -Wextra -Wshadow -fPIE -ffreestanding -mgeneral-regs-only -fno-stack-protector
+  -O2 -Wall -Wextra -Wshadow -fPIE -ffreestanding -mgeneral-regs-only -mprfchw -fno-stack-protector
   -fno-asynchronous-unwind-tables -fcf-protection=none -fno-strict-aliasing)
 
 set(image ${CMAKE_CURRENT_BINARY_DIR}/agent.bin)

@@ -122,7 +122,8 @@ static inline void handle_entry(struct pmud_thread *thread, const struct pmud_ho
 	call->pc = hook->pc;
 	call->tid = thread->tid;
 	call->hooks_at_entry = thread->hooks;
-	call->cpu = read_cpu();
+	if (settings()->needs_cpu)
+		call->cpu = read_cpu();
 	thread->open_calls++;
 	/* The clock comes last, so that the call includes little of our work. */
 	keep_order();

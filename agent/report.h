@@ -10,6 +10,7 @@
 
 /* There are 2^4 buckets from each power of two to the next, as in trace/totals/histogram.h. */
 #define SUB_BUCKET_BITS 4
+#define PREFETCHED_RECORDS 8
 
 /* Applies --sample. */
 static inline bool is_skipped(struct pmud_thread *thread, __u32 probe)
@@ -33,6 +34,8 @@ static inline struct pmud_agent_record *reserve_record(struct pmud_thread *threa
 		thread->left_out.ring_was_full++;
 		return NULL;
 	}
+	/* The daemon has read that memory last, so it is in another CPU's cache. */
+	__builtin_prefetch(&ring[(thread->ring_head + PREFETCHED_RECORDS) & (capacity - 1)], 1);
 	return &ring[thread->ring_head & (capacity - 1)];
 }
 

@@ -4,6 +4,16 @@
 
 namespace pmud {
 
+// One run may have one other inside it, which is a hop. So this looks at the last two.
+bool CodeClaims::OfFile::IsDisplaced(uint64_t offset) const {
+  auto run = displaced.upper_bound(offset);
+  for (int step = 0; step < 2 && run != displaced.begin(); ++step) {
+    --run;
+    if (offset < run->second) return true;
+  }
+  return false;
+}
+
 bool CodeClaims::has_uprobes() const {
   return std::ranges::any_of(files_, [](const auto& file) { return !file.second.uprobes.empty(); });
 }
@@ -24,7 +34,7 @@ Result<> CodeClaims::AddUprobes(std::span<const ProbeSite> sites,
                                 std::span<const JumpTarget> targets) {
   std::set<std::pair<int, uint64_t>> added;
   for (const ProbeSite& site : sites) {
-    if (files_[site.file].displaced.contains(site.offset)) return Fail("a patch is in the way");
+    if (files_[site.file].IsDisplaced(site.offset)) return Fail("a patch is in the way");
     added.emplace(site.file, site.offset);
   }
   for (const JumpTarget& target : targets) {

@@ -19,8 +19,10 @@ class CodeClaims {
     std::set<uint64_t> uprobes;
     // The exits that have a patch's hook.
     std::set<uint64_t> hooks;
-    // Each byte of the instructions that patches have displaced.
-    std::set<uint64_t> displaced;
+    // The end of each run of instructions that a patch has displaced, by its start.
+    std::map<uint64_t, uint64_t> displaced;
+
+    bool IsDisplaced(uint64_t offset) const;
   };
 
   // `file` is a descriptor, as in ProbeSite.

@@ -114,13 +114,9 @@ Task<ExitPlanner::Plan> ExitPlanner::PlanPointedTo(File file, uint32_t limit) {
   question.set_pointed_to(limit);
   const Result<sym::Answer> answer = co_await symbolizer_.Ask(*file, question);
   if (!answer.ok()) co_return plan;
-  std::vector<uint64_t> offsets;
-  for (const uint64_t offset : answer->pointed_to().semaphores()) {
-    if (!followed_.contains({file->id(), offset})) offsets.push_back(offset);
-  }
-  const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*file, offsets);
-  if (!bodies.ok()) co_return plan;
-  for (const sym::Body& body : *bodies) Follow(file, body, plan);
+  const auto& found = answer->pointed_to().instructions();
+  const std::vector<uint64_t> offsets(found.begin(), found.end());
+  co_await FollowAll(file, offsets, plan);
   co_await FollowPendingJumps(plan);
   co_await FinishPlan(plan);
   co_return plan;
@@ -174,23 +170,29 @@ Task<> ExitPlanner::FollowPendingJumps(Plan& plan) {
   while (!pending_jumps_.empty()) {
     std::vector<Jump> jumps = std::exchange(pending_jumps_, {});
     std::vector<Jump> to_imports;
+    std::map<int, std::vector<uint64_t>> targets_by_file;
     for (Jump& jump : jumps) {
       if (jump.exit.has_target()) {
-        co_await FollowDirectJump(jump, plan);
+        targets_by_file[Keep(jump.file)->fd()].push_back(jump.exit.target());
       } else {
         to_imports.push_back(std::move(jump));
       }
     }
+    for (const auto& file_and_targets : targets_by_file)
+      co_await FollowAll(FileOf(file_and_targets.first), file_and_targets.second, plan);
     co_await FollowImports(to_imports, plan);
   }
 }
 
-// If the target cannot be followed, calls that take the jump end as tail calls.
-Task<> ExitPlanner::FollowDirectJump(const Jump& jump, Plan& plan) {
-  if (followed_.contains({jump.file->id(), jump.exit.target()})) co_return;
-  const std::vector<uint64_t> offsets(1, jump.exit.target());
-  const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*jump.file, offsets);
-  if (bodies.ok()) Follow(jump.file, bodies->front(), plan);
+// If a function cannot be followed, calls that jump there end as tail calls.
+Task<> ExitPlanner::FollowAll(File file, std::vector<uint64_t> offsets, Plan& plan) {
+  std::set<uint64_t> seen;
+  std::erase_if(offsets, [&](uint64_t offset) {
+    return followed_.contains({file->id(), offset}) || !seen.insert(offset).second;
+  });
+  const Result<std::vector<sym::Body>> bodies = co_await FindBodies(*file, offsets);
+  if (!bodies.ok()) co_return;
+  for (const sym::Body& body : *bodies) Follow(file, body, plan);
 }
 
 // Every definition is followed, since a program that the target runs may bind the name differently.

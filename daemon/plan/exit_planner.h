@@ -82,7 +82,7 @@ class ExitPlanner {
   void AddExits(const File& file, const sym::Body& body, std::optional<uint32_t> owner, Plan& plan);
   bool Follow(const File& file, const sym::Body& body, Plan& plan);
   Task<> FollowPendingJumps(Plan& plan);
-  Task<> FollowDirectJump(const Jump& jump, Plan& plan);
+  Task<> FollowAll(File file, std::vector<uint64_t> offsets, Plan& plan);
   Task<> FollowImports(const std::vector<Jump>& jumps, Plan& plan);
   Task<bool> FollowExport(File file, std::string name, Plan& plan);
   Task<> FinishPlan(const Plan& plan);

@@ -24,16 +24,17 @@ Value ToValue(uint64_t number, bool is_unknown) {
   return {static_cast<pb::ValueState>(number)};
 }
 
-Call ToCall(const CallEnd& end) {
-  Call call{.ending = static_cast<pb::Ending>(end.how), .tail_caller = end.tail_caller};
-  if (call.has_returned()) {
-    call.duration_ns = end.duration_ns;
-    call.traps = end.traps;
-    call.steps = end.single_steps;
-    call.hooks = end.hooks;
-  }
+void SetCall(const CallEnd& end, Call& call) {
+  call.ending = static_cast<pb::Ending>(end.how);
+  const bool has_returned = call.has_returned();
+  call.duration_ns = has_returned ? end.duration_ns : 0;
+  call.traps = has_returned ? end.traps : 0;
+  call.steps = has_returned ? end.single_steps : 0;
+  call.hooks = has_returned ? end.hooks : 0;
+  call.tail_caller = end.tail_caller;
+  call.on_cpu_ns.reset();
+  call.age_ns.reset();
   if (call.was_in_progress() && end.duration_ns != 0) call.age_ns = end.duration_ns;
-  return call;
 }
 
 }  // namespace
@@ -45,9 +46,22 @@ bool SampleBatch::has_room() const {
 
 void SampleBatch::AddHit(const Hit& hit) {
   Entry& entry = entries_.emplace_back(Entry{.header = hit.header, .frames_end = frames_.size()});
-  if (hit.call_end != nullptr) entry.call = ToCall(*hit.call_end);
-  AddCounts(hit.counts);
+  if (hit.call_end != nullptr) SetCall(*hit.call_end, entry.call);
+  AddCounts(hit.counts, entry.call);
   if (hit.values != nullptr) AddValues(hit);
+}
+
+void SampleBatch::EncodeAtOnce(const Hit& hit, TraceEncoder& encoder) {
+  Describe(hit.header);
+  if (hit.call_end != nullptr) SetCall(*hit.call_end, sample_.call);
+  if (!hit.counts.empty()) AddCounts(hit.counts, sample_.call);
+  if (hit.values != nullptr) AddValues(hit);
+  sample_.count = 1;
+  sample_.counters = counts_;
+  sample_.values = values_;
+  sample_.aggregate.reset();
+  encoder.Add(sample_);
+  Clear();
 }
 
 void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns) {
@@ -64,7 +78,7 @@ void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint6
        .aggregate = Aggregate{.min_ns = plan_.header.has_returns() ? totals.min_ns : 0,
                               .max_ns = totals.max_ns,
                               .sum = static_cast<int64_t>(totals.sum)}});
-  AddCounts(totals.counters);
+  AddCounts(totals.counters, entries_.back().call);
 
   // Of the probe's fields, a group has values only for those in its key.
   const size_t first = values_.size();
@@ -77,11 +91,11 @@ void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint6
 }
 
 // The clock may be an extra counter, after those that the user asked for.
-void SampleBatch::AddCounts(std::span<const __u64> counts) {
+void SampleBatch::AddCounts(std::span<const __u64> counts, Call& call) {
   counts_.insert(counts_.end(), counts.begin(), counts.begin() + plan_.header.counters_size());
   if (!plan_.clock) return;
   const uint64_t on_cpu_ns = counts[*plan_.clock];
-  if (on_cpu_ns != PMUD_UNKNOWN_COUNT) entries_.back().call.on_cpu_ns = on_cpu_ns;
+  if (on_cpu_ns != PMUD_UNKNOWN_COUNT) call.on_cpu_ns = on_cpu_ns;
 }
 
 void SampleBatch::AddValues(const Hit& hit) {
@@ -119,10 +133,16 @@ void SampleBatch::EndStack(pb::StackEnd end) {
   entries_.back().stack_end = end;
 }
 
-// A probe may sit a little after the place that the user named. Samples show that place.
-uint64_t SampleBatch::AddressOf(const HitHeader& header) const {
-  if (header.pc == 0) return 0;
-  return header.pc - plan_.instrumentation.sites[header.probe].action.moved_by;
+void SampleBatch::Describe(const HitHeader& header) {
+  sample_.time_ns = header.time_ns;
+  sample_.probe = header.probe;
+  sample_.pid = header.pid;
+  sample_.tid = header.tid;
+  sample_.cpu = header.cpu;
+  sample_.comm = {header.comm.data(), strnlen(header.comm.data(), header.comm.size())};
+  // A probe may sit a little after the place that the user named. Samples show that place.
+  const uint32_t moved_by = plan_.instrumentation.sites[header.probe].action.moved_by;
+  sample_.address = header.pc == 0 ? 0 : header.pc - moved_by;
 }
 
 void SampleBatch::MoveTo(TraceEncoder& encoder) {
@@ -131,22 +151,16 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
   while (next.entry < entries_.size()) {
     if (encoder.full()) return;
     const Entry& entry = entries_[next.entry];
-    const HitHeader& header = entry.header;
-    const size_t field_count = ProbeOf(header.probe).fields_size();
-    encoder.Add({.time_ns = header.time_ns,
-                 .probe = header.probe,
-                 .pid = header.pid,
-                 .tid = header.tid,
-                 .cpu = header.cpu,
-                 .comm = {header.comm.data(), strnlen(header.comm.data(), header.comm.size())},
-                 .address = AddressOf(header),
-                 .count = entry.count,
-                 .counters = std::span(counts_).subspan(next.entry * counter_count, counter_count),
-                 .frames = std::span(frames_).subspan(next.frame, entry.frames_end - next.frame),
-                 .stack_end = entry.stack_end,
-                 .values = std::span(values_).subspan(next.value, field_count),
-                 .call = entry.call,
-                 .aggregate = entry.aggregate});
+    const size_t field_count = ProbeOf(entry.header.probe).fields_size();
+    Describe(entry.header);
+    sample_.count = entry.count;
+    sample_.counters = std::span(counts_).subspan(next.entry * counter_count, counter_count);
+    sample_.frames = std::span(frames_).subspan(next.frame, entry.frames_end - next.frame);
+    sample_.stack_end = entry.stack_end;
+    sample_.values = std::span(values_).subspan(next.value, field_count);
+    sample_.call = entry.call;
+    sample_.aggregate = entry.aggregate;
+    encoder.Add(sample_);
     ++next.entry;
     next.frame = entry.frames_end;
     next.value += field_count;
@@ -159,7 +173,7 @@ void SampleBatch::Clear() {
   counts_.clear();
   frames_.clear();
   values_.clear();
-  blobs_.clear();
+  if (!blobs_.empty()) blobs_.clear();
   blob_bytes_ = 0;
   next_to_move_ = {};
 }

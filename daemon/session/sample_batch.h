@@ -35,6 +35,9 @@ class SampleBatch {
   std::vector<uint32_t>& frames() { return frames_; }
   void EndStack(pb::StackEnd end);
 
+  // A hit without a stack has nothing to wait for, and this is much quicker. The batch must be empty.
+  void EncodeAtOnce(const Hit& hit, TraceEncoder& encoder);
+
   // Hands over samples until the batch is empty or the encoder is full.
   void MoveTo(TraceEncoder& encoder);
 
@@ -59,10 +62,10 @@ class SampleBatch {
   const pb::Probe& ProbeOf(uint32_t number) const {
     return plan_.header.probes(static_cast<int>(number));
   }
-  void AddCounts(std::span<const __u64> counts);
+  void AddCounts(std::span<const __u64> counts, Call& call);
   void AddValues(const Hit& hit);
   void AttachBlob(std::string* blob, size_t max_batch_bytes, Value& value);
-  uint64_t AddressOf(const HitHeader& header) const;
+  void Describe(const HitHeader& header);
   void Clear();
 
   const TracePlan& plan_;
@@ -74,6 +77,8 @@ class SampleBatch {
   std::deque<std::string> blobs_;
   size_t blob_bytes_ = 0;
   Position next_to_move_;
+  // It is reused, because clearing one takes as long as filling it in.
+  SampleToEncode sample_;
 };
 
 }  // namespace pmud

@@ -73,6 +73,10 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     return hits_past_limit_ % kMaxSamplesPerPacket == 0 ? Next::kPause : Next::kKeepReading;
   }
   ++single_hits_;
+  if (unwinder_ == nullptr) {
+    batch_.EncodeAtOnce(hit, encoder_);
+    return encoder_.full() ? Next::kPause : Next::kKeepReading;
+  }
   batch_.AddHit(hit);
 
   const HitStack& stack = hit.stack;
@@ -86,7 +90,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     if (stack.id != 0) RememberStack(stack);
     frames.insert(frames.end(), stack.frames.begin(), stack.frames.end());
   }
-  const bool refers_to_stack = hit.call_end != nullptr && unwinder_ != nullptr;
+  const bool refers_to_stack = hit.call_end != nullptr;
   batch_.EndStack(refers_to_stack ? draining_->stacks.Use(stack.id, frames)
                                   : static_cast<pb::StackEnd>(stack.end));
   return batch_.has_room() ? Next::kKeepReading : Next::kPause;
@@ -132,7 +136,8 @@ Task<bool> SampleStream::Gather() {
     next_source_ = (next_source_ + 1) % sources_.size();
     while (!draining_->engine->Drain(*this)) {
       if (pending_walk_) co_await WalkPendingCopy();
-      if (!batch_.has_room() || reached_sample_limit() || NowNs() > deadline_ns) co_return false;
+      const bool has_room = batch_.has_room() && !encoder_.full();
+      if (!has_room || reached_sample_limit() || NowNs() > deadline_ns) co_return false;
     }
   }
   co_return true;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bitset>
 #include <array>
 
 #include "common/bytes.h"
@@ -250,16 +251,22 @@ void NoteEffects(const X86Instruction& in, bool is_go, Instruction& out) {
       out.stack_growth < 0 || in.Is(ZYDIS_MNEMONIC_POP) || in.Is(ZYDIS_MNEMONIC_LEAVE);
 }
 
-bool MayBeShortBranch(std::string_view code, size_t at) {
-  const auto opcode = static_cast<uint8_t>(code[at]);
-  return kShortConditionalJump.Contains(opcode) || kLoopOrJrcxz.Contains(opcode) ||
-         kShortJump.Contains(opcode);
-}
-
-bool MayBeLongBranch(std::string_view code, size_t at) {
-  const auto opcode = static_cast<uint8_t>(code[at]);
-  if (kLongCallOrJump.Contains(opcode)) return true;
-  return kLongConditionalJump.Contains(opcode) && at > 0 && code[at - 1] == kEscapeByte;
+// Returns a table of which pairs of bytes may end a branch's opcode. Every byte of a file is tested,
+// and a lookup is several times as fast as the comparisons.
+std::bitset<65'536> OpcodeEnds(Reach reach) {
+  std::bitset<65'536> table;
+  for (size_t pair = 0; pair < table.size(); ++pair) {
+    const uint8_t opcode = pair % 256;
+    const bool is_escaped = pair / 256 == kEscapeByte;
+    if (reach == Reach::kShort) {
+      table[pair] = kShortConditionalJump.Contains(opcode) || kLoopOrJrcxz.Contains(opcode) ||
+                    kShortJump.Contains(opcode);
+    } else {
+      table[pair] = kLongCallOrJump.Contains(opcode) ||
+                    (is_escaped && kLongConditionalJump.Contains(opcode));
+    }
+  }
+  return table;
 }
 
 }  // namespace
@@ -322,14 +329,16 @@ std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t
   std::vector<PossibleBranch> found;
   // A branch ends with the last byte of its opcode, and then a distance from the branch's end.
   const size_t length = 1 + (reach == Reach::kShort ? sizeof(int8_t) : sizeof(int32_t));
+  static const std::array tables{OpcodeEnds(Reach::kShort), OpcodeEnds(Reach::kLong)};
+  const auto& may_end_opcode = tables[reach == Reach::kShort ? 0 : 1];
+  uint16_t last_two_bytes = 0;
   for (size_t at = 0; at + length <= code.size(); ++at) {
-    const uint64_t source = address + at;
-    if (reach == Reach::kShort) {
-      if (MayBeShortBranch(code, at))
-        found.push_back({source + length + Load<int8_t>(&code[at + 1]), source});
-    } else if (MayBeLongBranch(code, at)) {
-      found.push_back({source + length + Load<int32_t>(&code[at + 1]), source});
-    }
+    last_two_bytes = last_two_bytes << 8 | static_cast<uint8_t>(code[at]);
+    if (!may_end_opcode[last_two_bytes]) continue;
+    const char* distance = &code[at + 1];
+    const uint64_t end = address + at + length;
+    found.push_back({end + (reach == Reach::kShort ? Load<int8_t>(distance) : Load<int32_t>(distance)),
+                     address + at});
   }
   return found;
 }

@@ -87,6 +87,9 @@ class CodeMap {
   Relocations& relocations_;
   SideEntries& entries_;
   std::map<Address, Range> ranges_;
+  // Most questions are about the same range as the one before.
+  Extent last_extent_;
+  Range* last_range_ = nullptr;
   std::map<Address, Entries> known_entries_;
 };
 

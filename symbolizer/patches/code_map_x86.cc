@@ -59,11 +59,14 @@ bool IsPadding(std::string_view code) {
 }  // namespace
 
 CodeMap::Range* CodeMap::RangeAround(Address address) {
+  if (last_extent_.Contains(address)) return last_range_;
   const std::optional<Extent> extent = table_.RangeBetweenStarts(address);
   if (!extent) return nullptr;
   const auto [found, is_new] = ranges_.try_emplace(extent->start);
   if (is_new) found->second = Decode(*extent);
-  return &found->second;
+  last_extent_ = *extent;
+  last_range_ = &found->second;
+  return last_range_;
 }
 
 CodeMap::Range CodeMap::Decode(Extent extent) {
@@ -147,7 +150,8 @@ const MappedInstruction* CodeMap::InstructionAround(Address address) {
   const Range* range = RangeAround(address);
   if (range == nullptr) return nullptr;
   const auto found =
-      std::ranges::upper_bound(range->instructions, address, {}, &MappedInstruction::end);
+      std::ranges::upper_bound(range->instructions, address, {},
+ [](const MappedInstruction& instruction) { return instruction.end(); });
   return found == range->instructions.end() ? nullptr : &*found;
 }
 
@@ -167,16 +171,12 @@ const MappedInstruction* CodeMap::After(const MappedInstruction& instruction) {
 }
 
 void CodeMap::AddBranchesTo(Address address, Entries& entries) {
-  // Short branches can come only from nearby.
-  Address near = address - std::min(address, kShortReachBytes);
-  while (file_.CodeAt(near).empty()) ++near;
-  std::vector<PossibleBranch> branches = FindPossibleBranches(
-      file_.CodeAt(near).substr(0, address + kShortReachBytes - near), near, Reach::kShort);
+  const std::span<const PossibleBranch> near = entries_.ShortBranchesTo(address);
+  std::vector<PossibleBranch> branches(near.begin(), near.end());
   const std::span<const PossibleBranch> far = entries_.LongBranchesTo(address);
   branches.insert(branches.end(), far.begin(), far.end());
 
   for (const PossibleBranch& branch : branches) {
-    if (branch.destination != address) continue;
     const MappedInstruction* source = InstructionAround(branch.source);
     if (source != nullptr && source->kind == Kind::kUnusedByte) continue;
     // Where the decoding is not certain, the bytes may be a branch.

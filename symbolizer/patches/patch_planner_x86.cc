@@ -17,9 +17,10 @@ class X86Planner final : public PatchPlanner {
       patches.add_hook_addresses(AddressAt(offset));
       code_.InstructionAt(AddressAt(offset));
     }
-    WindowPlanner planner(code_, question.spares_calls());
+    std::vector<Extent> taken;
     for (const sym::FileRange& range : question.taken())
-      planner.Avoid({AddressAt(range.offset()), AddressAt(range.offset()) + range.bytes()});
+      taken.push_back({AddressAt(range.offset()), AddressAt(range.offset()) + range.bytes()});
+    WindowPlanner planner(code_, question.spares_calls(), taken);
 
     HooksByAddress hooks;
     for (int hook = 0; hook < question.hooks_size(); ++hook)

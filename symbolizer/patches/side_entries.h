@@ -4,6 +4,7 @@
 // all of the file's bytes without decoding them. So it may find too many entries, but not too few.
 #pragma once
 
+#include <map>
 #include <set>
 #include <span>
 #include <vector>
@@ -27,8 +28,9 @@ class SideEntries {
   // Whether the function may have landing pads that are not among the entries.
   bool HasUnknownLandingPads(Extent function) const;
 
-  // What may be branches to this address, with a distance of 32 bits.
+  // What may be branches to this address, with a distance of 32 bits and with one of 8.
   std::span<const PossibleBranch> LongBranchesTo(Address address) const;
+  std::span<const PossibleBranch> ShortBranchesTo(Address address);
 
   // Reads a table of 32-bit distances from `base`, and adds their destinations as entries. Returns
   // whether it had any.
@@ -49,6 +51,8 @@ class SideEntries {
   std::vector<Address> taken_;
   std::vector<PossibleBranch> long_branches_;
   std::set<Address> added_entries_;
+  // By the start of the block of code that they may lead into. Each list is sorted.
+  std::map<Address, std::vector<PossibleBranch>> short_branches_;
 };
 
 }  // namespace pmud

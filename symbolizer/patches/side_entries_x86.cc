@@ -15,8 +15,8 @@ bool MayBeLeaDistance(std::string_view code, size_t at) {
   constexpr uint8_t kLea = 0x8d;
   constexpr uint8_t kAddressingBits = 0xc7;
   constexpr uint8_t kRelativeToPc = 0x05;
-  if (at < 2 || static_cast<uint8_t>(code[at - 2]) != kLea) return false;
-  return (static_cast<uint8_t>(code[at - 1]) & kAddressingBits) == kRelativeToPc;
+  return at >= 2 && (Load<uint16_t>(&code[at - 2]) & (kAddressingBits << 8 | 0xff)) ==
+                        (kRelativeToPc << 8 | kLea);
 }
 
 // The same for `mov $NUMBER,...` and `push $NUMBER`.
@@ -140,6 +140,24 @@ bool SideEntries::IsTaken(Address address) const {
 
 bool SideEntries::HasUnknownLandingPads(Extent function) const {
   return !knows_landing_pads_ && landing_pads_.MayBeIn(function);
+}
+
+std::span<const PossibleBranch> SideEntries::ShortBranchesTo(Address address) {
+  constexpr Address kBlockBytes = 256;
+  const Address block = address - address % kBlockBytes;
+  const auto [found, is_new] = short_branches_.try_emplace(block);
+  std::vector<PossibleBranch>& branches = found->second;
+  if (is_new) {
+    Address first = block - std::min(block, kShortReachBytes);
+    while (file_.CodeAt(first).empty() && first < address) ++first;
+    const size_t bytes = block + kBlockBytes + kShortReachBytes - first;
+    branches = FindPossibleBranches(file_.CodeAt(first).substr(0, bytes), first, Reach::kShort);
+    std::erase_if(branches, [block](const PossibleBranch& branch) {
+      return branch.destination - block >= kBlockBytes;
+    });
+    std::sort(branches.begin(), branches.end());
+  }
+  return std::ranges::equal_range(branches, address, {}, &PossibleBranch::destination);
 }
 
 std::span<const PossibleBranch> SideEntries::LongBranchesTo(Address address) const {

@@ -42,10 +42,9 @@ using WindowsByStart = std::map<Address, PlannedWindow>;
 
 class WindowPlanner {
  public:
-  WindowPlanner(CodeMap& code, bool spares_calls) : code_(code), spares_calls_(spares_calls) {}
+  // No window will have any byte that is `taken`.
+  WindowPlanner(CodeMap& code, bool spares_calls, const std::vector<Extent>& taken);
 
-  // Keeps every window away from these bytes.
-  void Avoid(Extent taken);
   // Returns the instruction that is to have the hook for this one.
   Address PlaceForHook(Address address);
   // Makes sure that a window has the instruction. If that fails, nothing has changed.
@@ -78,7 +77,7 @@ class WindowPlanner {
 
   CodeMap& code_;
   const bool spares_calls_;
-  std::set<Address> taken_bytes_;
+  std::vector<Address> taken_bytes_;  // Sorted.
   WindowsByStart windows_;
   // What each change to windows_ replaced, so that a failed attempt can be undone.
   std::vector<std::pair<Address, std::optional<PlannedWindow>>> changes_;

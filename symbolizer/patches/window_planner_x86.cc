@@ -21,8 +21,12 @@ bool IsWithinPage(Address start, size_t bytes) {
 
 }  // namespace
 
-void WindowPlanner::Avoid(Extent taken) {
-  for (Address byte = taken.start; byte < taken.end; ++byte) taken_bytes_.insert(byte);
+WindowPlanner::WindowPlanner(CodeMap& code, bool spares_calls, const std::vector<Extent>& taken)
+    : code_(code), spares_calls_(spares_calls) {
+  for (const Extent& range : taken) {
+    for (Address byte = range.start; byte < range.end; ++byte) taken_bytes_.push_back(byte);
+  }
+  std::ranges::stable_sort(taken_bytes_);
 }
 
 // An endbr64 marks where an indirect branch may lead, so it should stay. It does nothing, and the
@@ -42,7 +46,7 @@ Result<> WindowPlanner::Displace(Address address) {
   changes_.clear();
   if (Cover(*instruction, kMaxDepth)) return Ok{};
 
-  const auto taken = taken_bytes_.lower_bound(address - (PMUD_JUMP_BYTES - 1));
+  const auto taken = std::ranges::lower_bound(taken_bytes_, address - (PMUD_JUMP_BYTES - 1));
   if (taken != taken_bytes_.end() && *taken < address + PMUD_JUMP_BYTES)
     return Fail("a uprobe or another patch is at {:#x}", *taken);
   if (instruction->kind == MappedInstruction::Kind::kFixed)
@@ -84,7 +88,7 @@ std::optional<int> WindowPlanner::CoverWithJump(const MappedInstruction& instruc
 
 bool WindowPlanner::MayDisplace(const MappedInstruction& instruction) {
   if (instruction.kind == MappedInstruction::Kind::kFixed) return false;
-  const auto taken = taken_bytes_.lower_bound(instruction.address);
+  const auto taken = std::ranges::lower_bound(taken_bytes_, instruction.address);
   if (taken != taken_bytes_.end() && *taken < instruction.end()) return false;
   return WindowAround(instruction.address) == nullptr && !code_.IsEnteredInside(instruction);
 }

@@ -55,9 +55,21 @@ std::optional<HardenedExit> Retpoline(const ElfFile& file, const Decoded& call) 
   return std::nullopt;
 }
 
+// Every instruction is asked about, and this spares most of them a second decoding.
+bool MayBeCallPushOrPop(std::string_view code) {
+  constexpr std::string_view kPrefixes = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3";
+  for (const char byte : code.substr(0, ZYDIS_MAX_INSTRUCTION_LENGTH)) {
+    const int row = static_cast<uint8_t>(byte) / 16;
+    const bool is_prefix = row == 4 || kPrefixes.find(byte) != std::string_view::npos;
+    if (!is_prefix) return row == 5 || IsOneOf(byte, {'\x8f', '\xe8', '\xff'});
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<HardenedExit> HardenedExitAt(const ElfFile& file, Address address) {
+  if (!MayBeCallPushOrPop(file.CodeAt(address))) return std::nullopt;
   const Decoded first(file, address);
   if (first.Is(ZYDIS_MNEMONIC_CALL)) return Retpoline(file, first);
   if (!first.Register(0)) return std::nullopt;

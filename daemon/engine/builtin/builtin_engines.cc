@@ -25,15 +25,22 @@ Result<> LoadUprobesAndMonitor(const EngineContext& context, std::shared_ptr<Cod
   return Ok{};
 }
 
-// Blocks. Without uprobes, the kernel need only follow the processes, and no calls.
-Result<> LoadMonitorAlone(const Instrumentation& instrumentation, EngineSet& set) {
-  const Instrumentation only_processes{.sites = {instrumentation.sites.front()},
-                                       .targets = instrumentation.targets,
-                                       .ignored = instrumentation.ignored,
-                                       .settings = {.follow = instrumentation.settings.follow},
-                                       .rights = instrumentation.rights};
-  PMUD_ASSIGN(set.threads, BpfThreadMonitor::Load(only_processes, BpfObject::Use::kTrace));
-  return Ok{};
+// Without uprobes, the kernel need only follow the processes, and no calls.
+Task<> LoadMonitorAlone(EngineContext context, Result<std::shared_ptr<BpfThreadMonitor>>& monitor) {
+  const Instrumentation& whole = context.plan.instrumentation;
+  const Instrumentation only_processes{.sites = {whole.sites.front()},
+                                       .targets = whole.targets,
+                                       .ignored = whole.ignored,
+                                       .settings = {.follow = whole.settings.follow},
+                                       .rights = whole.rights};
+  const std::function<void()> load = [&] {
+    monitor = BpfThreadMonitor::Load(only_processes, BpfObject::Use::kTrace);
+  };
+  co_await context.services.workers.RunInTurn(load);
+}
+
+Task<> Patch(EngineContext context, PatchedPart& patched) {
+  patched = co_await PatchWhatCanBe(context);
 }
 
 void NoteUnknownCost(const Error& cause, EngineHost& host) {
@@ -43,21 +50,27 @@ void NoteUnknownCost(const Error& cause, EngineHost& host) {
 class BuiltinEngines final : public EngineFactory {
  public:
   Task<Result<EngineSet>> Create(EngineContext context) override {
-    const TracePlan& plan = context.plan;
+    const pb::Header& header = context.plan.header;
     PatchedPart patched;
-    if (plan.header.engine() == pb::ENGINE_PATCH) patched = co_await PatchWhatCanBe(context);
-    const bool needs_uprobes = !patched.engine || patched.claims->has_uprobes();
+    // Most traces with patches need no more than this, so it is loaded while they are planned.
+    Result<std::shared_ptr<BpfThreadMonitor>> monitor;
+    if (header.engine() == pb::ENGINE_PATCH)
+      co_await RunTogether(LoadMonitorAlone(context, monitor), Patch(context, patched));
 
     EngineSet set;
     if (patched.engine) set.engines.push_back(std::move(patched.engine));
-    // The measurement comes first, because there may be too few hardware counters for both.
-    if (plan.header.has_returns() && needs_uprobes) co_await AddUprobeCosts(context, set.costs);
-    if (plan.header.has_returns() && patched.claims) co_await AddHookCosts(context, set.costs);
+    if (patched.claims && header.has_returns()) co_await AddHookCosts(context, set.costs);
+    if (patched.claims && !patched.claims->has_uprobes() && monitor.ok()) {
+      set.threads = *monitor;
+      co_return set;
+    }
+    context.services.workers.RunLater([unused = std::move(monitor)] {});
 
+    // The measurement comes first, because there may be too few hardware counters for both.
+    if (header.has_returns()) co_await AddUprobeCosts(context, set.costs);
     Result<> loaded;
     const std::function<void()> load = [&] {
-      loaded = needs_uprobes ? LoadUprobesAndMonitor(context, patched.claims, set)
-                             : LoadMonitorAlone(plan.instrumentation, set);
+      loaded = LoadUprobesAndMonitor(context, patched.claims, set);
       if (!loaded.ok()) set.engines.clear();  // This blocks too.
     };
     // The kernel's verifier keeps a CPU busy.

@@ -47,6 +47,7 @@ AgentLayout::AgentLayout(const HitSettings& hits, size_t probes, size_t followed
   settings.output = hits.output;
   settings.returns = hits.returns;
   settings.has_rdpid = HasRdpid();
+  settings.needs_cpu = static_cast<uint8_t>(!adds_up || hits.slowest_calls > 0);
   settings.sample_every = hits.sample_every;
   settings.slowest_calls = hits.slowest_calls;
   settings.ring_records =

@@ -12,7 +12,6 @@
 namespace pmud {
 namespace {
 
-constexpr int kFractionBits = 32;
 constexpr uint64_t kShortestLineNs = 2 * kNsPerMs;
 constexpr uint64_t kLongestLineNs = kNsPerSecond;
 constexpr size_t kMaxLines = 100'000;
@@ -38,7 +37,7 @@ BothClocks ReadBothClocks() {
 }
 
 uint64_t Rate(uint64_t ns, uint64_t ticks) {
-  return (__uint128_t{ns} << kFractionBits) / std::max<uint64_t>(ticks, 1);
+  return (__uint128_t{ns} << TscClock::kFractionBits) / std::max<uint64_t>(ticks, 1);
 }
 
 uint64_t MeasureRate() {
@@ -70,14 +69,10 @@ TscClock::TscClock() {
   due_ns_ = now.ns + kShortestLineNs;
 }
 
-uint64_t TscClock::ToNs(uint64_t tsc) const {
-  auto line = std::prev(lines_.end());
-  if (tsc < line->tsc) {
-    line = std::ranges::upper_bound(lines_, tsc, {}, &Line::tsc);
-    if (line != lines_.begin()) --line;
-  }
-  const __int128_t ticks = static_cast<int64_t>(tsc - line->tsc);
-  return line->ns + static_cast<int64_t>(ticks * line->ns_per_tick >> kFractionBits);
+void TscClock::Select(uint64_t tsc) {
+  const auto next = std::ranges::upper_bound(lines_, tsc, {}, &Line::tsc);
+  last_used_ = next == lines_.begin() ? *next : *std::prev(next);
+  last_used_until_ = next == lines_.end() ? UINT64_MAX : next->tsc;
 }
 
 void TscClock::Adjust() {
@@ -96,6 +91,7 @@ void TscClock::Adjust() {
   due_ns_ = now.ns + std::min(2 * (now.ns - adjusted_ns_), kLongestLineNs);
   adjusted_ns_ = now.ns;
   lines_.push_back({now.tsc, shown_ns, corrected});
+  last_used_until_ = 0;
   if (lines_.size() > kMaxLines) lines_.pop_front();
 }
 

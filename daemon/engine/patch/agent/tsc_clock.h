@@ -16,12 +16,18 @@ uint64_t ReadTsc();
 
 class TscClock {
  public:
+  static constexpr int kFractionBits = 32;
+
   // The first one in the daemon blocks for a few milliseconds, to measure the rate.
   TscClock();
 
-  // With 32 bits after the point.
+  // With kFractionBits after the point.
   uint64_t ns_per_tick() const { return lines_.back().ns_per_tick; }
-  uint64_t ToNs(uint64_t tsc) const;
+  uint64_t ToNs(uint64_t tsc) {
+    if (tsc < last_used_.tsc || tsc >= last_used_until_) Select(tsc);
+    const __int128_t ticks = static_cast<int64_t>(tsc - last_used_.tsc);
+    return last_used_.ns + static_cast<int64_t>(ticks * static_cast<int64_t>(last_used_.ns_per_tick) >> kFractionBits);
+  }
 
   // Call this now and then. It begins a new line if one is due.
   void Adjust();
@@ -33,7 +39,12 @@ class TscClock {
     uint64_t ns_per_tick;
   };
 
+  void Select(uint64_t tsc);
+
   std::deque<Line> lines_;
+  // Most readings are on the same line as the one before.
+  Line last_used_{};
+  uint64_t last_used_until_ = 0;
   // The real clock when the last line began, and when the next is due.
   uint64_t adjusted_ns_ = 0;
   uint64_t due_ns_ = 0;

@@ -49,15 +49,10 @@ std::vector<pid_t> RunningTargets(const Instrumentation& plan) {
   return pids;
 }
 
-void AddTaken(const std::set<uint64_t>& bytes, sym::PlanPatches& question) {
-  sym::FileRange* range = nullptr;
-  for (const uint64_t offset : bytes) {
-    if (range == nullptr || range->offset() + range->bytes() != offset) {
-      range = question.add_taken();
-      range->set_offset(offset);
-    }
-    range->set_bytes(range->bytes() + 1);
-  }
+void AddTaken(uint64_t offset, uint64_t bytes, sym::PlanPatches& question) {
+  sym::FileRange& range = *question.add_taken();
+  range.set_offset(offset);
+  range.set_bytes(bytes);
 }
 
 }  // namespace
@@ -178,9 +173,9 @@ sym::Question PatchChooser::QuestionFor(const FilePatches& patches) {
   sym::PlanPatches& wanted = *question.mutable_patches();
   for (const Hook& hook : patches.hooks) wanted.add_hooks(hook.offset);
   const CodeClaims::OfFile& claimed = claims_[patches.file->fd()];
-  AddTaken(claimed.uprobes, wanted);
-  AddTaken(claimed.displaced, wanted);
-  AddTaken(patches.foreign_changes, wanted);
+  for (const auto& [start, end] : claimed.displaced) AddTaken(start, end - start, wanted);
+  for (const uint64_t offset : claimed.uprobes) AddTaken(offset, 1, wanted);
+  for (const uint64_t offset : patches.foreign_changes) AddTaken(offset, 1, wanted);
   wanted.set_spares_calls(MachineHasShadowStacks());
   return question;
 }
@@ -223,10 +218,8 @@ PatchChoice PatchChooser::Conclude() {
       patches.set->hooks.push_back(hook.action);
       if (hook.action.exit != PMUD_EXIT_NONE) claimed.hooks.insert(hook.offset);
     }
-    for (const sym::Window& window : patches.set->patches.windows()) {
-      for (size_t i = 0; i < window.original().size(); ++i)
-        claimed.displaced.insert(window.offset() + i);
-    }
+    for (const sym::Window& window : patches.set->patches.windows())
+      claimed.displaced[window.offset()] = window.offset() + window.original().size();
   }
   for (const JumpTarget& target : targets_) {
     const std::set<uint64_t>& hooks = claims_[target.file].hooks;

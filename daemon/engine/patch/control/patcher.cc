@@ -9,9 +9,11 @@
 namespace pmud {
 namespace {
 
-// A stopped target waits for this thread, which needs only microseconds each time. From Linux 6.12,
-// a thread that asks for short time slices is let in sooner. It gets no greater share of the CPU.
-void AskForShortSlices() {
+// A stopped target waits for this thread, and a ring fills while it is kept from running. So it asks
+// for a higher priority, and for short time slices, which from Linux 6.12 let it in sooner.
+void AskToRunPromptly() {
+  constexpr int kNice = -10;
+  setpriority(PRIO_PROCESS, 0, std::min(kNice, getpriority(PRIO_PROCESS, 0)));
   // This is the kernel's struct sched_attr, whose header clashes with glibc's.
   struct {
     uint32_t size = 48;
@@ -41,7 +43,7 @@ Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
 }
 
 void Patcher::Run(std::promise<Result<>> attached) {
-  AskForShortSlices();
+  AskToRunPromptly();
   const Result<> served = Serve(attached);
   if (!served.ok()) attached.set_value(served);
   const std::scoped_lock lock(mutex_);

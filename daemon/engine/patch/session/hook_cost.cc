@@ -92,7 +92,7 @@ Result<> MapMemoryIn(pid_t child) {
 }  // namespace
 
 Result<pb::HookCosts> TimeEmptyFunction() {
-  const TscClock clock;
+  TscClock clock;
   const HitSettings settings{.returns = true, .buffer_bytes = uint64_t{4} << 20};
   const AgentLayout layout(settings, /*probes=*/1, /*followed_functions=*/0, clock.ns_per_tick());
   const size_t bytes = sizeof(pmud_agent) + layout.control_bytes + layout.thread_bytes;

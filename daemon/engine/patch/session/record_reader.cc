@@ -16,30 +16,28 @@ bool RecordReader::Drain(EventSink& sink) {
     if (!next) return true;
     batch_ = *std::move(next);
     next_record_ = 0;
+    hit_.header.pid = batch_.thread.pid;
+    hit_.header.comm = batch_.thread.comm;
   }
 }
 
 EventSink::Next RecordReader::Deliver(const pmud_agent_record& record, EventSink& sink) {
   const pmud_site& site = plan_.sites[record.probe].action;
+  HitHeader& header = hit_.header;
+  header.time_ns = clock_.ToNs(record.start);
   // The session expects the address of the site, and the hook is at the place that was named.
-  Hit hit{.header = {.time_ns = clock_.ToNs(record.start),
-                     .pc = record.pc + site.moved_by,
-                     .probe = record.probe,
-                     .pid = static_cast<uint32_t>(batch_.thread.pid),
-                     .tid = record.tid,
-                     .cpu = record.cpu,
-                     .comm = batch_.thread.comm},
-          .values = &values_};
-  if (!plan_.settings.returns) return sink.OnHit(hit);
+  header.pc = record.pc + site.moved_by;
+  header.probe = record.probe;
+  header.tid = record.tid;
+  header.cpu = record.cpu;
+  if (!plan_.settings.returns) return sink.OnHit(hit_);
 
   // Both ends go through the clock, so that an inner call never seems to outlast its caller.
-  const uint64_t end_ns = std::max(clock_.ToNs(record.end), hit.header.time_ns);
-  const CallEnd end{.how = static_cast<pmud_ended>(record.ended),
-                    .duration_ns = end_ns - hit.header.time_ns,
-                    .hooks = std::max(record.hooks, 1U)};
-  hit.call_end = &end;
+  end_.duration_ns = std::max(clock_.ToNs(record.end), header.time_ns) - header.time_ns;
+  end_.how = static_cast<pmud_ended>(record.ended);
+  end_.hooks = std::max(record.hooks, 1U);
   if (site.program.retval_register_plus_one != 0) KeepResult(record, site.program);
-  return sink.OnHit(hit);
+  return sink.OnHit(hit_);
 }
 
 void RecordReader::KeepResult(const pmud_agent_record& record, const pmud_program& program) {

@@ -10,7 +10,11 @@ namespace pmud {
 class RecordReader {
  public:
   RecordReader(const Instrumentation& plan, Patcher& patcher, TscClock clock)
-      : plan_(plan), patcher_(patcher), clock_(std::move(clock)) {}
+      : plan_(plan), patcher_(patcher), clock_(std::move(clock)) {
+    hit_.values = &values_;
+    if (plan.settings.returns) hit_.call_end = &end_;
+  }
+  RecordReader(const RecordReader&) = delete;
 
   // As Engine::Drain.
   bool Drain(EventSink& sink);
@@ -25,6 +29,9 @@ class RecordReader {
 
   RecordBatch batch_;
   size_t next_record_ = 0;
+  // These are reused for every record.
+  Hit hit_;
+  CallEnd end_;
   pmud_values values_{};
 };
 
