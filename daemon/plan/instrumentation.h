@@ -75,6 +75,8 @@ struct HitSettings {
   // Whether hits are sent one by one or added up, and the room for those that wait to be read.
   pmud_output output = PMUD_OUTPUT_RECORDS;
   uint64_t buffer_bytes = 0;
+  // The user did not choose that size, so an engine that takes memory only as needed may use more.
+  bool buffer_is_default = false;
 
   // How hits are grouped when they are added up.
   bool by_stack = false;

@@ -183,6 +183,7 @@ void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentatio
   // An engine cannot stop counting at exactly max_samples, so with that limit it sends every hit.
   if (request.has_count_by() && request.max_samples() == 0) PlanGrouping(request, instrumentation);
   settings.buffer_bytes = BufferBytes(request, settings.output);
+  settings.buffer_is_default = request.buffer_bytes() == 0;
 }
 
 void FillListing(const pb::TraceRequest& request, TracePlan& plan) {

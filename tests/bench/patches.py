@@ -63,9 +63,9 @@ UFTRACE = "uftrace `record -P`, a call"
 CONTENDERS: dict[str, Callable[[Rig], Run]] = {
     UFTRACE: under_uftrace,
     "a counted hit: `stat`": partial(under_pmud, "stat"),
-    "a recorded hit: `record`": partial(under_pmud, "record --buffer 256M"),
+    "a recorded hit: `record`": partial(under_pmud, "record"),
     "a call into a histogram: `stat -r`": partial(under_pmud, "stat -r"),
-    "a recorded call: `record -r`": partial(under_pmud, "record -r --buffer 256M"),
+    "a recorded call: `record -r`": partial(under_pmud, "record -r"),
 }
 
 

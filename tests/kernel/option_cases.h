@@ -45,7 +45,7 @@ inline const Words kOptionsBeforeTheView{
     "--backlog",     "--buffer",      "--cgroup", "--count",  "--detach",
     "--device-time", "--duration",    "--follow", "--if",     "--library",
     "--max-rate",    "--output",      "--pid",    "--record", "--sample",
-    "--uretprobe",   "--slower-than", "--socket", "--until"};
+    "--uretprobe",   "--slower-than", "--socket", "--until", "--fast", "--engine"};
 
 inline std::string Samples(int count) {
   return fmt::format(R"([^0-9,]{0} samples|"samples":{0},)", count);
@@ -83,6 +83,7 @@ inline std::vector<OptionCase> CasesOfTargets() {
        {"--socket", "/nowhere.sock"},
        kObjects,
        "nowhere.sock"},
+      {{"clean"}, {"--socket", "/nowhere.sock"}, kObjects, "nowhere.sock", {}, "@resident"},
       {{"replay", "diff"}, {"--socket", "/nowhere.sock"}, kShows, "no use for --socket"},
   };
 }
@@ -96,6 +97,10 @@ inline std::vector<OptionCase> CasesOfHits() {
   return {
       {traces, {"--return"}, kShows, "by tail jumps"},
       {{"explain"}, {"--return"}, kShows, "round__done", {}, marker},
+      {traces, {"--fast"}, kShows, "functions? patched|\"engines\""},
+      {traces, {"--engine", "patch"}, kShows, "functions? patched|\"engines\""},
+      {{"explain"}, {"--fast"}, kShows, "engine"},
+      {{"explain"}, {"--engine", "patch"}, kShows, "engine"},
       {traces, {"--uretprobe"}, kHides, "by tail jumps", {"-r"}},
       {{"explain"}, {"--uretprobe"}, kShows, "by a uretprobe, which"},
       {traces + Words{"explain"}, {"--until", "halfway"}, kShows, "viewed:halfway", {"-r"}, marker},

@@ -71,7 +71,7 @@ std::string PprofAsText(const std::string& gzipped) {
 }
 
 const Words kCommands{"probe", "record",  "stat",   "top",      "opencl", "replay", "diff",
-                      "list",  "explain", "events", "sessions", "attach", "stop",   "doctor"};
+                      "list",  "explain", "events", "sessions", "attach", "stop", "clean", "doctor"};
 
 TEST(EveryOption, IsTriedOnEveryCommand) {
   const std::string help = Help({});

@@ -215,7 +215,7 @@ class OptionAdder {
   void AddFollowAndBuffer() {
     AddFlag("-f,--follow", arguments_.follow, "Also trace the target's descendants");
     Add("--buffer", "SIZE", arguments_.buffer,
-        "The room for hits that wait for the daemon. Default: 32M, or 64M for opencl");
+        "The room for hits that wait for the daemon. Default: 32M, 64M for opencl, 256M with --fast");
   }
 
   void AddDetach() {

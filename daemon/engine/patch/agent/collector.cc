@@ -14,6 +14,8 @@ namespace {
 
 // In all the processes of a session together.
 constexpr size_t kMaxGroups = 4'000'000;
+// A target makes records faster than the session can send them. This takes a burst of 5 million.
+constexpr size_t kDefaultQueueBytes = size_t{256} << 20;
 
 template <typename T>
 T* PartOf(const AgentThread& thread, uint64_t offset) {
@@ -72,7 +74,8 @@ Totals AgentSums::ToTotals() const {
 Collector::Collector(const AgentLayout& layout, const HitSettings& settings)
     : layout_(layout),
       by_pid_(settings.by_pid),
-      max_queued_records_(settings.buffer_bytes / sizeof(pmud_agent_record)),
+      max_queued_records_((settings.buffer_is_default ? kDefaultQueueBytes : settings.buffer_bytes) /
+ sizeof(pmud_agent_record)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 std::optional<RecordBatch> Collector::TakeBatch() {
