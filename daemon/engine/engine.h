@@ -92,6 +92,8 @@ class EngineHost {
   virtual void AddNotice(std::string notice) = 0;
   // Says whether some of the engine's probes are out for a while. The list of sessions shows it.
   virtual void SetPaused(const Engine& engine, bool is_paused) = 0;
+  // Offers jobs to a further engine while the trace runs, and starts it. Call this from Maintain.
+  virtual Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) = 0;
   // Has Maintain called as soon as possible.
   virtual void RequestMaintenance() = 0;
   // Whether the trace has all the samples that were asked for, so that further hits are skipped.

@@ -19,6 +19,8 @@ class EngineList {
   // Offers every probe to the first engine, what that declines to the second, and so on. Returns
   // the jobs that none has taken.
   Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
+  // Offers jobs to one more engine. It may be called while another method is suspended.
+  Task<Result<std::vector<Declined>>> AttachLate(std::unique_ptr<Engine> engine, std::vector<Job> jobs);
   // The engines that were offered a job. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }
   const std::set<uint32_t>& ProbesOf(const Engine& engine) const { return probes_.at(&engine); }
@@ -31,6 +33,8 @@ class EngineList {
   Task<> Finish();
 
  private:
+  Task<Result<std::vector<Declined>>> Offer(Engine& engine, const std::vector<Job>& jobs);
+
   std::vector<std::unique_ptr<Engine>> all_;
   std::vector<Engine*> attached_;
   std::map<const Engine*, std::set<uint32_t>> probes_;

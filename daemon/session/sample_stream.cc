@@ -59,11 +59,12 @@ SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines,
       encoder_(plan.header, unwinder != nullptr ? unwinder->frames() : no_frames_),
       batch_(plan),
       notices_(plan.notices) {
-  for (Engine* engine : engines.attached()) {
-    Source& source = sources_.emplace_back(Source{.engine = engine});
-    if (plan.header.engine() == pb::ENGINE_PATCH)
-      source.functions = CountFunctions(plan, engines.ProbesOf(*engine));
-  }
+  for (Engine* engine : engines.attached()) AddEngine(*engine, engines.ProbesOf(*engine));
+}
+
+void SampleStream::AddEngine(Engine& engine, const std::set<uint32_t>& probes) {
+  Source& source = sources_.emplace_back(Source{.engine = &engine});
+  if (plan_.header.engine() == pb::ENGINE_PATCH) source.functions = CountFunctions(plan_, probes);
 }
 
 EventSink::Next SampleStream::OnHit(const Hit& hit) {
@@ -186,7 +187,7 @@ bool SampleStream::AccountsFor(const TraceTotals& totals) const {
 
 void SampleStream::AddGroups(const TraceTotals& totals, bool is_last) {
   const uint64_t now_ns = NowNs();
-  for (size_t i = 0; i < sources_.size(); ++i) {
+  for (size_t i = 0; i < totals.by_engine.size(); ++i) {
     Source& source = sources_[i];
     for (const Group& group : totals.by_engine[i].groups) {
       // The event that defines its stack may not have been drained yet. The group can wait for it.
@@ -221,11 +222,11 @@ void SampleStream::AddLastNotices(const TraceTotals& totals) {
 
 pb::EngineShares SampleStream::EngineShares(const TraceTotals& totals) const {
   pb::EngineShares shares;
-  for (size_t i = 0; i < sources_.size(); ++i) {
+  for (size_t i = 0; i < totals.by_engine.size(); ++i) {
     const bool is_patch = sources_[i].engine->kind() == pb::ENGINE_PATCH;
     pb::EngineShares::Share& share = is_patch ? *shares.mutable_patch() : *shares.mutable_uprobe();
-    share.set_functions(sources_[i].functions);
-    share.set_hits(totals.by_engine[i].hits);
+    share.set_functions(share.functions() + sources_[i].functions);
+    share.set_hits(share.hits() + totals.by_engine[i].hits);
   }
   return shares;
 }

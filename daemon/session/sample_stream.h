@@ -5,6 +5,7 @@
 // this way the walks do not wait for it.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -32,6 +33,8 @@ class SampleStream final : private EventSink {
   // `unwinder` is null if the trace has no stacks.
   SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
                SymbolizerClient& symbolizer, AsyncChannel& client);
+
+  void AddEngine(Engine& engine, const std::set<uint32_t>& probes);
 
   // It goes out with the next packet.
   void AddNotice(std::string notice) { notices_.push_back(std::move(notice)); }
@@ -95,7 +98,7 @@ class SampleStream final : private EventSink {
   TraceEncoder encoder_;
   pb::Reply reply_;
 
-  std::vector<Source> sources_;
+  std::deque<Source> sources_;
   Source* draining_ = nullptr;
   size_t next_source_ = 0;
 

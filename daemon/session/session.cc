@@ -112,6 +112,17 @@ void Session::SetPaused(const Engine& engine, bool is_paused) {
   listing.is_paused = !paused_engines_.empty();
 }
 
+Task<Result<>> Session::AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) {
+  Engine& added = *engine;
+  PMUD_CO_ASSIGN(const std::vector<Declined> declined,
+                 co_await engines_->AttachLate(std::move(engine), std::move(jobs)));
+  stream_->AddEngine(added, engines_->ProbesOf(added));
+  PMUD_CO_TRY(ReportDeclined(declined));
+  PMUD_CO_TRY(WatchEngine(added));
+  if (is_stopping_) co_return Ok{};
+  co_return added.Start();
+}
+
 // Starting.
 
 Task<Result<>> Session::Prepare() {
@@ -198,11 +209,14 @@ Result<> Session::WatchDescriptors() {
   }
   PMUD_TRY(supervision_waiter_.Watch(client_.channel().fd()));
   for (const Fd& pidfd : plan_.pidfds) PMUD_TRY(supervision_waiter_.Watch(pidfd.get()));
-  for (const Engine* engine : engines_->attached()) {
-    const Engine::WakeFds fds = engine->wake_fds();
-    if (fds.maintain >= 0) PMUD_TRY(supervision_waiter_.Watch(fds.maintain));
-    if (fds.drain >= 0) PMUD_TRY(delivery_waiter_.Watch(fds.drain));
-  }
+  for (const Engine* engine : engines_->attached()) PMUD_TRY(WatchEngine(*engine));
+  return Ok{};
+}
+
+Result<> Session::WatchEngine(const Engine& engine) {
+  const Engine::WakeFds fds = engine.wake_fds();
+  if (fds.maintain >= 0) PMUD_TRY(supervision_waiter_.Watch(fds.maintain));
+  if (fds.drain >= 0) PMUD_TRY(delivery_waiter_.Watch(fds.drain));
   return Ok{};
 }
 

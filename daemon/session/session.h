@@ -50,6 +50,7 @@ class Session final : private EngineHost {
 
   void AddNotice(std::string notice) override;
   void SetPaused(const Engine& engine, bool is_paused) override;
+  Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) override;
   void RequestMaintenance() override { supervision_waiter_.Wake(); }
   bool reached_sample_limit() const override { return stream_ && stream_->reached_sample_limit(); }
 
@@ -61,6 +62,7 @@ class Session final : private EngineHost {
   Task<Result<>> AttachProbes();
   Result<> ReportDeclined(const std::vector<Declined>& declined);
   Result<> WatchDescriptors();
+  Result<> WatchEngine(const Engine& engine);
   Result<> BeginTrace();
   void AddToSessionTable();
 

@@ -69,6 +69,7 @@ Result<> ValidatePatches(const sym::PlanPatches& asked, sym::Patches& patches) {
   }
   if (!patches.refusals().empty()) return Ok{};
   if (patches.hook_addresses_size() != asked.hooks_size()) return invalid;
+  if (patches.hook_clusters_size() != asked.hooks_size()) return invalid;
   if (patches.windows().empty() != asked.hooks().empty()) return invalid;
   if (!std::ranges::all_of(patches.windows(), IsValidWindow)) return invalid;
   for (const size_t place : patches.file_references()) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <boost/pending/disjoint_sets.hpp>
 #include <cstring>
 
 #include "abi/agent.h"
@@ -33,22 +34,70 @@ class StubWriter {
       : file_(file), code_(code), hooks_(hooks), patches_(patches), out_(*patches.mutable_stubs()) {}
 
   void Write(const WindowsByStart& windows) {
+    if (windows.empty()) return;
     patches_.set_lowest_address(UINT64_MAX);
     for (const auto& [start, window] : windows) {
       if (!window.is_padding) WriteWindow(window);
     }
-    // A jump to a displaced instruction must lead to its copy.
-    for (const auto& [place, destination] : jumps_) {
-      const auto copy = copies_.find(destination);
-      if (copy == copies_.end()) {
-        ReferToFile(place, place + sizeof(int32_t), destination);
-      } else {
-        SetDistance(place, place + sizeof(int32_t), copy->second);
+    boost::disjoint_sets_with_storage<> clusters(patches_.windows_size());
+    for (const Jump& jump : jumps_) {
+      const Copy* copy = CopyToJumpTo(jump.destination, windows);
+      if (copy == nullptr) {
+        ReferToFile(jump.place, jump.place + sizeof(int32_t), jump.destination);
+        continue;
       }
+      SetDistance(jump.place, jump.place + sizeof(int32_t), copy->address);
+      clusters.union_set(jump.window, copy->window);
     }
+    JoinHops(windows, clusters);
+    NumberClusters(clusters);
   }
 
  private:
+  // In these two, `window` is an index into the patches' windows.
+  struct Copy {
+    Address address = 0;
+    size_t window = 0;
+  };
+  struct Jump {
+    size_t place = 0;  // of its distance
+    Address destination = 0;
+    size_t window = 0;
+  };
+
+  // A jump to a displaced instruction must lead to its copy. One to the start of a function goes
+  // through the jump that is there, so that either function's patches can come off alone.
+  const Copy* CopyToJumpTo(Address destination, const WindowsByStart& windows) {
+    const auto copy = copies_.find(destination);
+    if (copy == copies_.end()) return nullptr;
+    const auto window = windows.find(destination);
+    const bool has_jump = window != windows.end() && window->second.jump_bytes > 0;
+    if (has_jump && code_.Before(*code_.InstructionAt(destination)) == nullptr) return nullptr;
+    return &copy->second;
+  }
+
+  // A hop follows the window that jumps to it in the list, and may lie inside a third.
+  void JoinHops(const WindowsByStart& windows, boost::disjoint_sets_with_storage<>& clusters) {
+    for (size_t index = 0; index <= last_window(); ++index) {
+      const sym::Window& hop = patches_.windows(static_cast<int>(index));
+      if (!hop.is_hop()) continue;
+      clusters.union_set(index, index - 1);
+      const PlannedWindow& around = std::prev(windows.upper_bound(hop.address()))->second;
+      if (!around.is_padding)
+        clusters.union_set(index, copies_.at(around.extent.start).window);
+    }
+  }
+
+  void NumberClusters(boost::disjoint_sets_with_storage<>& clusters) {
+    for (size_t index = 0; index <= last_window(); ++index)
+      patches_.mutable_windows(static_cast<int>(index))->set_cluster(clusters.find_set(index));
+    patches_.mutable_hook_clusters()->Resize(static_cast<int>(hooks_.size()), 0);
+    for (const auto& [address, hook] : hooks_)
+      patches_.set_hook_clusters(static_cast<int>(hook), clusters.find_set(copies_.at(address).window));
+  }
+
+  size_t last_window() const { return patches_.windows_size() - 1; }
+
   // The stubs come after the handler's address, which takes the room of a hook, and the hooks.
   Address AddressOfPlace(size_t place) const {
     return (1 + hooks_.size()) * sizeof(pmud_hook) + place;
@@ -73,7 +122,7 @@ class StubWriter {
       const MappedInstruction& instruction = *code_.InstructionAt(at);
       at = instruction.end();
       if (instruction.kind == MappedInstruction::Kind::kUnusedByte) continue;
-      copies_[instruction.address] = AddressOfPlace(out_.size());
+      copies_[instruction.address] = {AddressOfPlace(out_.size()), last_window()};
       window.add_instructions(instruction.address - extent.start);
       window.add_copies(AddressOfPlace(out_.size()));
       const auto [first, last] = hooks_.equal_range(instruction.address);
@@ -134,7 +183,7 @@ class StubWriter {
   }
 
   void WriteJump(std::string_view opcode, Address destination) {
-    jumps_.emplace_back(WriteWithNumber(opcode), destination);
+    jumps_.push_back({WriteWithNumber(opcode), destination, last_window()});
   }
 
   // A distance counts from the end of its instruction.
@@ -159,9 +208,8 @@ class StubWriter {
   const HooksByAddress& hooks_;
   sym::Patches& patches_;
   std::string& out_;
-  std::map<Address, Address> copies_;  // by the original instruction
-  // The place of each jump's distance, and its destination in the file.
-  std::vector<std::pair<size_t, Address>> jumps_;
+  std::map<Address, Copy> copies_;  // by the original instruction
+  std::vector<Jump> jumps_;
 };
 
 }  // namespace

@@ -89,6 +89,24 @@ TEST_F(Cycles, OfKillingTheDaemonAtRandomInstantsLeaveTheTargetUnharmed) {
   EXPECT_EQ(program_->Do(""), kUnharmed);
 }
 
+TEST_F(Cycles, OfGivingWayToAnotherSessionInventNoEnding) {
+  const Words functions{"busy:dawdles", "busy:recurses", "libc:epoll_wait", "busy:is_short"};
+  for (int cycle = 0; cycle < Rounds(4); ++cycle) {
+    Tracer patched(Stat());
+    for (const std::string& function : {functions[cycle % 4], functions[(cycle + 1) % 4]}) {
+      Tracer other(JsonClient({"stat", function, "-p", program_->pid_text()}));
+      ASSERT_EQ(program_->Do(""), kUnharmed);
+      EXPECT_GT(other.Stop().summary.at("hits"), 0);
+    }
+    const Trace trace = patched.Stop();
+    EXPECT_GE(trace.summary.at("engines/uprobe/functions"), 2);
+    EXPECT_LE(trace.summary.at("engines/uprobe/functions"), 4);
+    for (const JsonRecord& row : trace.rows)
+      EXPECT_FALSE(row.numbers.contains("ended.unwound")) << row.function;
+    ASSERT_TRUE(Eventually([&] { return StateOfOwnCode(program_->pid()) == own_code_; }));
+  }
+}
+
 TEST_F(Cycles, CleanSaysWhatItDid) {
   const Words clean{"clean", program_->pid_text()};
   EXPECT_THAT(RunClient(clean).err, HasSubstr("has no patches"));

@@ -175,14 +175,41 @@ TEST_F(Hazards, AnotherSessionsUprobeKeepsItsFunctionOnUprobes) {
   }
 }
 
-TEST_F(Hazards, ASecondSessionMayProbeAnythingButThePatchedCode) {
-  Tracer first(Fast("stat"));
-  for (const Words& same : {Fast("stat"), Client({"stat", OwnProgram("hazards") + ":f"})}) {
-    const Outcome refused = RunCommand(same);
-    EXPECT_EQ(refused.status, 1);
-    EXPECT_THAT(refused.err, HasSubstr("a trace with --fast"));
+TEST_F(Hazards, SessionsShareAFunctionAndEndInAnyOrder) {
+  const Words of_everyone = JsonClient({"stat", "-r", OwnProgram("hazards") + ":f"});
+  const Words with_stacks = JsonClient({"probe", "hazards:f", "-p", program_->pid_text()});
+  const std::string before = StateOfCode(program_->pid());
+  for (const Words& other : {Fast("stat", {"-r"}), of_everyone, with_stacks}) {
+    for (const bool first_ends_first : {true, false}) {
+      Tracer first(Fast("stat", {"-r", "hazards:call_once"}));
+      Do("call 1");
+      Tracer second(other);
+      Do("call 10");
+      Do("small-stack 4096");
+      const Trace earlier = (first_ends_first ? first : second).Stop();
+      Do("call 100");
+      const Trace later = (first_ends_first ? second : first).Stop();
+
+      const Trace& patched = first_ends_first ? earlier : later;
+      EXPECT_EQ(patched.HitsByFunction().at("f"), first_ends_first ? 12 : 112);
+      EXPECT_EQ((first_ends_first ? later : earlier).summary.at("hits"), first_ends_first ? 111 : 11);
+      EXPECT_THAT(patched.err, HasSubstr("From now on, --fast uses uprobes for hazards:f. "));
+      EXPECT_GE(patched.summary.at("engines/patch/hits"), 2);
+      EXPECT_TRUE(Eventually([&] { return StateOfCode(program_->pid()) == before; }));
+    }
   }
-  Tracer second(JsonClient({"stat", "--fast", "hazards:call_once", "-p", program_->pid_text()}));
+}
+
+TEST_F(Hazards, AnotherDaemonIsRefusedOnlyThePatchedCode) {
+  Tracer first(Fast("stat"));
+  Child other({DaemonPath(), "--socket", Path("other")});
+  other.AwaitErr("listening");
+  const Words there{"--socket", Path("other")};
+  const Outcome refused = RunCommand(Fast("stat", there));
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("a trace with --fast has patched that code"));
+
+  Tracer second(JsonClient(Words{"stat", "--fast", "hazards:call_once", "-p", program_->pid_text()} + there));
   Do("small-stack 4096");
   ExpectAllPatched(first.Stop());
   Do("small-stack 4096");

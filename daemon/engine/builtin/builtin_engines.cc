@@ -12,15 +12,14 @@ namespace pmud {
 namespace {
 
 // Blocks. Uprobes can probe nearly anything, so they belong at the end of the list.
-Result<> LoadUprobesAndMonitor(const EngineContext& context, std::shared_ptr<CodeClaims> claims,
-                               EngineSet& set) {
-  const Instrumentation& instrumentation = context.plan.instrumentation;
+Result<> LoadUprobesAndMonitor(const EngineContext& context, const Instrumentation& instrumentation,
+                               std::shared_ptr<CodeClaims> claims, EngineSet& set) {
   PendingRing ring = CreateRingInBackground(instrumentation.settings.buffer_bytes);
   PMUD_ASSIGN(const std::shared_ptr<BpfThreadMonitor> threads,
               BpfThreadMonitor::Load(instrumentation, BpfObject::Use::kTrace));
   set.threads = threads;
   PMUD_ASSIGN(std::unique_ptr<Engine> uprobes,
-              LoadUprobeEngine(context, threads, std::move(ring), std::move(claims)));
+              LoadUprobeEngine(context, instrumentation, threads, std::move(ring), std::move(claims)));
   set.engines.push_back(std::move(uprobes));
   return Ok{};
 }
@@ -39,8 +38,27 @@ Task<> LoadMonitorAlone(EngineContext context, Result<std::shared_ptr<BpfThreadM
   co_await context.services.workers.RunInTurn(load);
 }
 
-Task<> Patch(EngineContext context, PatchedPart& patched) {
-  patched = co_await PatchWhatCanBe(context);
+// The engine gets a monitor of its own, because the two share their BPF maps.
+Task<Result<std::unique_ptr<Engine>>> LoadUprobesLate(EngineContext context,
+                                                      std::shared_ptr<CodeClaims> claims) {
+  Instrumentation instrumentation = context.plan.instrumentation;
+  for (TargetProcess& target : instrumentation.targets) target.from_exec = false;
+  EngineSet set;
+  Result<> loaded;
+  const std::function<void()> load = [&] {
+    loaded = LoadUprobesAndMonitor(context, instrumentation, claims, set);
+    if (loaded.ok()) loaded = set.threads->Attach();
+  };
+  co_await context.services.workers.RunInTurn(load);
+  PMUD_CO_TRY(std::move(loaded));
+  co_return std::move(set.engines.front());
+}
+
+Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, PatchedPart& patched) {
+  Neighbours neighbours;
+  neighbours.inbox = std::move(inbox);
+  neighbours.load_uprobes = std::bind_front(LoadUprobesLate, context);
+  patched = co_await PatchWhatCanBe(context, neighbours);
 }
 
 void NoteUnknownCost(const Error& cause, EngineHost& host) {
@@ -54,13 +72,20 @@ class BuiltinEngines final : public EngineFactory {
     PatchedPart patched;
     // Most traces with patches need no more than this, so it is loaded while they are planned.
     Result<std::shared_ptr<BpfThreadMonitor>> monitor;
+    const auto inbox = std::make_shared<RoomInbox>();
     if (header.engine() == pb::ENGINE_PATCH)
-      co_await RunTogether(LoadMonitorAlone(context, monitor), Patch(context, patched));
+      co_await RunTogether(LoadMonitorAlone(context, monitor), Patch(context, inbox, patched));
+    const bool needs_uprobes = !patched.claims || patched.claims->has_uprobes() || !monitor.ok();
+    if (needs_uprobes) {
+      co_await room_requests_.MakeRoomFor(context.plan.instrumentation, patched.claims.get(),
+                                          context.services.daemon_state.executor);
+    }
+    if (patched.engine) room_requests_.Add(inbox);
 
     EngineSet set;
     if (patched.engine) set.engines.push_back(std::move(patched.engine));
     if (patched.claims && header.has_returns()) co_await AddHookCosts(context, set.costs);
-    if (patched.claims && !patched.claims->has_uprobes() && monitor.ok()) {
+    if (!needs_uprobes) {
       set.threads = *monitor;
       co_return set;
     }
@@ -70,7 +95,7 @@ class BuiltinEngines final : public EngineFactory {
     if (header.has_returns()) co_await AddUprobeCosts(context, set.costs);
     Result<> loaded;
     const std::function<void()> load = [&] {
-      loaded = LoadUprobesAndMonitor(context, patched.claims, set);
+      loaded = LoadUprobesAndMonitor(context, context.plan.instrumentation, patched.claims, set);
       if (!loaded.ok()) set.engines.clear();  // This blocks too.
     };
     // The kernel's verifier keeps a CPU busy.
@@ -130,6 +155,7 @@ class BuiltinEngines final : public EngineFactory {
     co_return measured;
   }
 
+  RoomRequests room_requests_;
   ProbeCosts uprobe_costs_;
   Result<pb::HookCosts> hook_costs_;
 };

@@ -17,6 +17,7 @@
 
 #include "daemon/engine/code_claims.h"
 #include "daemon/engine/engine_factory.h"
+#include "daemon/engine/room_requests.h"
 
 namespace pmud {
 
@@ -28,7 +29,7 @@ struct PatchedPart {
 
 // Puts the patches on, silent, and tells the user what is left to uprobes. This is not done in
 // Engine::Attach, because the outcome decides whether the uprobe engine has to be loaded at all.
-Task<PatchedPart> PatchWhatCanBe(EngineContext context);
+Task<PatchedPart> PatchWhatCanBe(EngineContext context, Neighbours neighbours);
 
 // Fills in the engine of each of the plan's explanations. It changes no process.
 Task<> ExplainPatching(TracePlan& plan, Services& services);

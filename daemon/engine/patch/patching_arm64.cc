@@ -7,7 +7,7 @@ constexpr const char* kWrongProcessor = "pmud patches only x86-64 code";
 
 }  // namespace
 
-Task<PatchedPart> PatchWhatCanBe(EngineContext context) {
+Task<PatchedPart> PatchWhatCanBe(EngineContext context, Neighbours /*neighbours*/) {
   context.host.AddNotice(fmt::format("--fast uses uprobes here: {}.", kWrongProcessor));
   co_return PatchedPart();
 }

@@ -30,7 +30,7 @@ void NoteUprobes(const TracePlan& plan, const PatchChoice& choice, EngineHost& h
   }
 }
 
-Task<Result<PatchedPart>> TryPatching(EngineContext context) {
+Task<Result<PatchedPart>> TryPatching(EngineContext context, Neighbours neighbours) {
   PMUD_CO_TRY(CheckTraceCanBePatched(context.plan, Purpose::kTrace));
   PatchedPart part{.claims = std::make_shared<CodeClaims>()};
   PatchChooser chooser(context.plan, context.services, *part.claims);
@@ -38,7 +38,7 @@ Task<Result<PatchedPart>> TryPatching(EngineContext context) {
   if (choice.refusals.size() == context.plan.probes.size()) {
     part.claims.reset();
   } else {
-    PMUD_CO_ASSIGN(part.engine, co_await StartPatchEngine(context, choice, part.claims));
+    PMUD_CO_ASSIGN(part.engine, co_await StartPatchEngine(context, choice, part.claims, neighbours));
   }
   NoteUprobes(context.plan, choice, context.host);
   co_return part;
@@ -55,8 +55,8 @@ Task<Result<PatchChoice::Refusals>> FindRefusals(const TracePlan& plan, Services
 
 }  // namespace
 
-Task<PatchedPart> PatchWhatCanBe(EngineContext context) {
-  Result<PatchedPart> part = co_await TryPatching(context);
+Task<PatchedPart> PatchWhatCanBe(EngineContext context, Neighbours neighbours) {
+  Result<PatchedPart> part = co_await TryPatching(context, neighbours);
   if (part.ok()) co_return *std::move(part);
   context.host.AddNotice(fmt::format("--fast uses uprobes here: {}.", part.error().message));
   co_return PatchedPart();

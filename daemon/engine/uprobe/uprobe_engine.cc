@@ -203,11 +203,10 @@ class UprobeEngine final : public Engine {
 
 }  // namespace
 
-Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
+Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context, Instrumentation instrumentation,
                                                  std::shared_ptr<BpfThreadMonitor> threads,
                                                  PendingRing ring,
                                                  std::shared_ptr<CodeClaims> claims) {
-  Instrumentation instrumentation = context.plan.instrumentation;
   if (claims) instrumentation = claims->PartForUprobes(std::move(instrumentation));
   const bool may_use_uprobe_multi = context.services.daemon_state.options.use_uprobe_multi;
   PMUD_ASSIGN(std::shared_ptr<UprobeTracer> tracer,

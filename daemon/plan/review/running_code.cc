@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "common/os/copied_code.h"
+#include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/files/file_status.h"
 
 namespace pmud {
@@ -60,10 +61,10 @@ void RunningCode::AddProcess(const CodeFile& file, pid_t pid, const Rights& righ
 
   std::vector<Mapping> code;
   for (const Mapping& mapping : *mappings) {
-    if (!mapping.is_code || !is_of_file(mapping)) continue;
-    code.push_back(mapping);
-    CompareWithFile(file, pid, mapping, rights);
+    if (mapping.is_code && is_of_file(mapping)) code.push_back(mapping);
   }
+  if (!code.empty()) patched_by_pmud_ = DisplacedAddresses(pid, *mappings);
+  for (const Mapping& mapping : code) CompareWithFile(file, pid, mapping, rights);
   const bool has_copy = std::ranges::any_of(FilesWithCopiedCode(*mappings), is_of_file);
   if (has_copy || std::ranges::any_of(code, &Mapping::is_writable_or_shared))
     processes_[pid] = {std::move(code), has_copy};
@@ -89,17 +90,17 @@ void RunningCode::CompareWithFile(const CodeFile& file, pid_t pid, const Mapping
     const uint64_t offset = code.file_offset + page * page_bytes;
     const std::string running = ReadAt(memory.get(), code.start + page * page_bytes, page_bytes);
     const std::string stored = ReadAt(file.fd(), offset, page_bytes);
-    ComparePage(pid, offset, running, stored);
+    ComparePage(pid, code.start + page * page_bytes, offset, running, stored);
   }
 }
 
-void RunningCode::ComparePage(pid_t pid, uint64_t file_offset, std::string_view running,
+void RunningCode::ComparePage(pid_t pid, uint64_t address, uint64_t file_offset, std::string_view running,
                               std::string_view stored) {
   const size_t unit = kBreakpoint.size();
   for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
     const std::string_view in_memory = running.substr(at, unit);
-    if (in_memory != stored.substr(at, unit) && in_memory != kBreakpoint)
-      changed_bytes_.emplace(file_offset + at, pid);
+    if (in_memory == stored.substr(at, unit) || in_memory == kBreakpoint) continue;
+    if (!patched_by_pmud_.contains(address + at)) changed_bytes_.emplace(file_offset + at, pid);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,9 +38,11 @@ class RunningCode {
 
   void AddProcess(const CodeFile& file, pid_t pid, const Rights& rights);
   void CompareWithFile(const CodeFile& file, pid_t pid, const Mapping& code, const Rights& rights);
-  void ComparePage(pid_t pid, uint64_t file_offset, std::string_view running,
+  void ComparePage(pid_t pid, uint64_t address, uint64_t file_offset, std::string_view running,
                    std::string_view stored);
 
+  // In the process that is being read. The engines deal with those themselves.
+  std::set<uint64_t> patched_by_pmud_;
   std::map<uint64_t, pid_t> changed_bytes_;  // By file offset.
   // Has only the processes in which some of the code is out of a probe's reach.
   std::map<pid_t, Process> processes_;

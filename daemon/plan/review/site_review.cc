@@ -64,8 +64,8 @@ std::optional<pid_t> SiteReview::WhoPatched(const sym::Site& site, const sym::Bo
 Result<> SiteReview::Admit(const sym::Site& site, const sym::Body* body) {
   if (const std::optional<pid_t> patcher = WhoPatched(site, body)) {
     return Fail(
-        "process {} has changed that code in its memory, as a hooking library or a trace with --fast "
-        "does, and a probe would corrupt it. Probe a function that calls it, or end that trace.",
+        "process {} has changed that code in its memory, as a hooking library does, and a probe "
+        "would corrupt it. Probe a function that calls it.",
         *patcher);
   }
   if (site.is_call() && shadow_stack_user_) {

@@ -11,9 +11,6 @@ namespace pmud {
 namespace {
 
 constexpr int kMaxRounds = 16;
-// Functions that jump to each other get uprobes together, so that their calls are seen to the end.
-// If there are more than this, speed matters more.
-constexpr size_t kMaxProbesMovedTogether = 16;
 
 // The loader calls this empty function, for debuggers, whenever it loads or unloads a library.
 constexpr const char* kLoaderFunction = "_dl_debug_state";
@@ -216,6 +213,7 @@ PatchChoice PatchChooser::Conclude() {
     CodeClaims::OfFile& claimed = claims_[patches.file->fd()];
     for (const Hook& hook : patches.hooks) {
       patches.set->hooks.push_back(hook.action);
+      patches.set->hook_offsets.push_back(hook.offset);
       if (hook.action.exit != PMUD_EXIT_NONE) claimed.hooks.insert(hook.offset);
     }
     for (const sym::Window& window : patches.set->patches.windows())
@@ -224,7 +222,7 @@ PatchChoice PatchChooser::Conclude() {
   for (const JumpTarget& target : targets_) {
     const std::set<uint64_t>& hooks = claims_[target.file].hooks;
     if (std::ranges::all_of(target.exits, [&](uint64_t exit) { return hooks.contains(exit); }))
-      file_by_descriptor_[target.file]->set->followed.push_back(target.offset);
+      file_by_descriptor_[target.file]->set->followed.push_back(target);
   }
   for (const auto& [id, patches] : files_) {
     if (!patches.set->hooks.empty() || !patches.set->followed.empty())

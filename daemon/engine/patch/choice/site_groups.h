@@ -12,6 +12,10 @@
 
 namespace pmud {
 
+// Functions that jump to each other get uprobes together, so that their calls are seen to the end.
+// If there are more than this, speed matters more.
+inline constexpr size_t kMaxProbesMovedTogether = 16;
+
 // The numbers are indexes into the sites, the targets and the groups.
 struct SiteGroup {
   std::vector<uint32_t> sites;

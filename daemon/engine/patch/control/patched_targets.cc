@@ -174,8 +174,8 @@ void PatchedTargets::Update(const SpacePointer& space) {
   tracees_.Release(*space);
 }
 
-void PatchedTargets::AddPatches(const PatchSets& sets) {
-  context_.sets.insert(context_.sets.end(), sets.begin(), sets.end());
+void PatchedTargets::SetPatches(const PatchSets& sets) {
+  context_.sets = sets;
   for (auto& [space, patcher] : patchers_) patcher.LookForNewCode();
   UpdateWhatIsDue();
 }

@@ -24,7 +24,7 @@ class PatchedTargets final : private TraceeListener {
   Result<> Attach();
   // Waits for an event or a tick, and does all that is due.
   void Step();
-  void AddPatches(const PatchSets& sets);
+  void SetPatches(const PatchSets& sets);
   AgentSums ReadSums();
   // Ends the calls in progress, takes the patches off, and lets the processes go.
   void Finish();

@@ -30,7 +30,7 @@ void AskToRunPromptly() {
 }  // namespace
 
 Patcher::Patcher(PatcherSetup setup)
-    : setup_(std::move(setup)), collector_(setup_.layout, setup_.settings) {}
+    : setup_(std::move(setup)), sets_(setup_.sets), collector_(setup_.layout, setup_.settings) {}
 
 Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
   std::unique_ptr<Patcher> patcher(new Patcher(std::move(setup)));
@@ -43,6 +43,7 @@ Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
 }
 
 void Patcher::Run(std::promise<Result<>> attached) {
+  tid_ = gettid();
   AskToRunPromptly();
   const Result<> served = Serve(attached);
   if (!served.ok()) attached.set_value(served);
@@ -79,8 +80,14 @@ void Patcher::CallOnThread(std::function<void(PatchedTargets&)> action) {
 }
 
 void Patcher::AddPatches(const PatchSets& sets) {
-  CallOnThread([&](PatchedTargets& targets) { targets.AddPatches(sets); });
+  for (const std::shared_ptr<const PatchSet>& set : sets) {
+    std::erase(sets_, set->replaces);
+    sets_.push_back(set);
+  }
+  CallOnThread([&](PatchedTargets& targets) { targets.SetPatches(sets_); });
 }
+
+bool Patcher::Traces(pid_t pid) const { return TracerOf(LiveThreadOf(pid)) == tid_; }
 
 Totals Patcher::ReadTotals() {
   std::optional<AgentSums> sums;

@@ -28,8 +28,12 @@ class Patcher {
   int records_fd() const { return collector_.wake_fd(); }
   std::optional<RecordBatch> TakeBatch() { return collector_.TakeBatch(); }
   PatcherNews& news() { return news_; }
+  bool Traces(pid_t pid) const;
+  // This must not overlap with AddPatches.
+  const PatchSets& sets() const { return sets_; }
 
-  // These three block. The last ends the thread, and only one thread may call it.
+  // These three block. The first also takes away the sets that its own replace. The last ends the
+  // thread, and only one thread may call it.
   void AddPatches(const PatchSets& sets);
   Totals ReadTotals();
   void Finish();
@@ -45,6 +49,8 @@ class Patcher {
   std::vector<Request> TakeRequests();
 
   const PatcherSetup setup_;
+  PatchSets sets_;
+  std::atomic<pid_t> tid_ = 0;
   Collector collector_;
   AgentSwitch agent_switch_;
   PatcherNews news_;

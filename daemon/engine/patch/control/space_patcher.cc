@@ -24,6 +24,7 @@ constexpr uint64_t kLoaderPatienceNs = 500 * kNsPerMs;
 constexpr int kMaxSyscallStops = 4000;
 constexpr int kMaxRunsToEndHits = 10;
 constexpr uint64_t kFirstRunToEndHitsNs = 100'000;
+constexpr uint64_t kRunToEndOneHitNs = 2 * kNsPerMs;
 
 bool HasMappedCode(const user_regs_struct& thread) {
   const bool changes_mapping = thread.orig_rax == SYS_mmap || thread.orig_rax == SYS_mprotect;
@@ -216,14 +217,31 @@ Result<> SpacePatcher::CreateAgent(Injector& injector) {
   return Ok{};
 }
 
+Result<> SpacePatcher::Shrink() {
+  PMUD_ASSIGN(const std::optional<std::set<uint32_t>> probes,
+              process_->patches().Shrink(context_.sets, space_.memory, process_->agent(),
+                                         space_.ListTids()));
+  if (!probes) return Ok{};
+  // A thread that is in the middle of a hit may be about to begin one of those calls.
+  const std::set<pid_t> busy = BusyThreads();
+  if (!busy.empty() && !context_.tracees.RunBriefly(space_, busy, kRunToEndOneHitNs))
+    return Error{"one of its threads does not stop", space_.tids.empty() ? ESRCH : 0};
+  process_->EndCallsWithoutExits(*probes);
+  return Ok{};
+}
+
 Result<std::vector<Error>> SpacePatcher::Update() {
   update_wanted_ns_.reset();
   const bool is_late = std::exchange(is_late_, false);
-  Injector injector = context_.tracees.InjectorFor(*space_.tids.begin());
-  if (inheritance_) PMUD_TRY(CreateAgent(injector));
+  if (inheritance_) {
+    Injector injector = context_.tracees.InjectorFor(*space_.tids.begin());
+    PMUD_TRY(CreateAgent(injector));
+  }
+  if (process_) PMUD_TRY(Shrink());
 
   std::vector<Error> failures;
   if (NeedsUpdate()) {
+    Injector injector = context_.tracees.InjectorFor(*space_.tids.begin());
     if (!process_) PMUD_TRY(CreateAgent(injector));
     PMUD_ASSIGN(failures, process_->patches().Update(context_.sets, space_.memory, process_->agent(),
                                                      injector, space_.ListTids()));

@@ -71,6 +71,7 @@ class SpacePatcher {
   Result<> CreateAgent(Injector& injector);
   Result<> AddThread(const Tracee& thread);
   void DropAgent();
+  Result<> Shrink();
   bool NeedsUpdate() const;
   bool AwaitsFiles() const;
   void ReadMappingsIfDue(uint64_t now_ns);

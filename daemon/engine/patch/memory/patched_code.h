@@ -7,14 +7,19 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <shared_mutex>
 #include <vector>
 
+#include "common/os/process.h"
 #include "common/result.h"
 
 namespace pmud {
 
 using OffsetsByFile = std::map<int, std::vector<uint64_t>>;
+
+// Returns the address of each byte of the instructions that patches have displaced in a process.
+std::set<uint64_t> DisplacedAddresses(pid_t pid, const std::vector<Mapping>& mappings);
 
 // Whoever places uprobes shares this from the check until they are placed. A trace that is about to
 // put its first patches on takes it alone.

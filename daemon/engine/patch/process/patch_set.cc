@@ -53,6 +53,13 @@ Result<> EditPage(const ProcessMemory& memory, std::span<const pmud_undo> undos,
 
 }  // namespace
 
+bool PatchSet::IsSuccessorOf(const PatchSet& earlier) const {
+  for (const PatchSet* set = replaces.get(); set != nullptr; set = set->replaces.get()) {
+    if (set == &earlier) return true;
+  }
+  return false;
+}
+
 std::vector<uint64_t> PatchSet::FindLoadBiases(const std::vector<Mapping>& mappings) const {
   std::vector<Mapping> code = CodeMappingsOf(file->fd(), mappings);
   std::erase_if(code, std::mem_fn(&Mapping::is_writable_or_shared));

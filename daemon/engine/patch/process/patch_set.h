@@ -9,6 +9,7 @@
 #include "common/os/process.h"
 #include "daemon/engine/patch/memory/process_memory.h"
 #include "daemon/files/code_file.h"
+#include "daemon/plan/instrumentation.h"
 #include "proto/symbolizer.pb.h"
 
 namespace pmud {
@@ -19,8 +20,13 @@ struct PatchSet {
   sym::Patches patches;
   // One for each hook. The pc is not filled in.
   std::vector<pmud_hook> hooks;
-  // The file offsets of the functions that have a hook on every exit once this is in place.
-  std::vector<uint64_t> followed;
+  std::vector<uint64_t> hook_offsets;
+  // The functions that have a hook on every exit once this is in place.
+  std::vector<JumpTarget> followed;
+  // If this is set, the two are the same, but that some windows and hooks are empty in this one.
+  std::shared_ptr<const PatchSet> replaces;
+
+  bool IsSuccessorOf(const PatchSet& earlier) const;
 
   // Returns, for each time that the process has loaded the file, what is added to its addresses.
   std::vector<uint64_t> FindLoadBiases(const std::vector<Mapping>& mappings) const;

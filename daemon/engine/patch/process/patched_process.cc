@@ -135,6 +135,14 @@ void PatchedProcess::EndUnwoundCalls() {
   });
 }
 
+void PatchedProcess::EndCallsWithoutExits(const std::set<uint32_t>& probes) {
+  Collect();
+  EndCalls([&](const pmud_agent_call& first, bool /*is_frame_gone*/) {
+    const bool may_lack_exits = probes.contains(first.probe) || first.jumped != PMUD_HAS_NOT_JUMPED;
+    return may_lack_exits ? std::optional(PMUD_ENDED_PENDING) : std::nullopt;
+  });
+}
+
 // The process may be running. So the entries are copied first, and then the stacks are read. A call
 // that has not returned even after that was in its frame at neither time.
 void PatchedProcess::EndCalls(const EndingOf& ending_of) {

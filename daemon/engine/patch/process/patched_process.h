@@ -49,6 +49,9 @@ class PatchedProcess {
   void EndAllCalls(pmud_ended how);
   // Reports only those whose frame is gone. The threads may be running.
   void EndUnwoundCalls();
+  // Reports as pending the calls that may have lost their exits: those of these probes, and those
+  // that have jumped to another function. No thread may be running.
+  void EndCallsWithoutExits(const std::set<uint32_t>& probes);
 
   // Returns whether any thread had records.
   bool Collect();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "daemon/engine/patch/memory/patch_table.h"
+#include "daemon/engine/patch/process/removal.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 
 namespace pmud {
@@ -72,6 +73,39 @@ Result<LinkedPatches> PlacedPatches::MapStubs(const Placement& placement,
   return linked;
 }
 
+Result<std::optional<std::set<uint32_t>>> PlacedPatches::Shrink(const PatchSets& sets,
+                                                                const ProcessMemory& memory,
+                                                                AgentMemory& agent,
+                                                                const std::vector<pid_t>& tids) {
+  std::optional<std::set<uint32_t>> probes;
+  for (Placement& placement : placements_) {
+    const auto successor = std::ranges::find_if(
+        sets, [&](const auto& set) { return set->IsSuccessorOf(*placement.set); });
+    if (successor == sets.end()) continue;
+    const std::shared_ptr<const PatchSet> before = std::exchange(placement.set, *successor);
+    if (!placement.region) continue;
+    if (!probes) probes.emplace();
+    for (size_t i = 0; i < before->hooks.size(); ++i) {
+      if (before->hooks[i].is_entry > placement.set->hooks[i].is_entry)
+        probes->insert(before->hooks[i].probe);
+    }
+
+    const LinkedPatches old(*before, placement.bias, placement.stubs_address, agent.address());
+    const LinkedPatches now(*placement.set, placement.bias, placement.stubs_address, agent.address());
+    std::vector<pmud_undo> removed;
+    for (size_t i = 0; i < old.undos.size(); ++i) {
+      if (now.undos[i].displaced_bytes == 0) removed.push_back(old.undos[i]);
+    }
+    PMUD_TRY(TakeOffSome(removed, memory, tids));
+    // The stubs are the same, so a thread that is still in one finds only its hooks emptied.
+    PMUD_TRY(memory.Write(placement.stubs_address, now.content));
+  }
+  if (!probes) return probes;
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tids.front()));
+  PMUD_TRY(agent.SetFollowed(FollowedFunctions(sets, mappings)));
+  return probes;
+}
+
 Result<std::vector<Error>> PlacedPatches::Update(const PatchSets& sets, const ProcessMemory& memory,
                                                  AgentMemory& agent, Injector& injector,
                                                  const std::vector<pid_t>& tids) {
@@ -121,8 +155,8 @@ std::vector<uint64_t> PlacedPatches::FollowedFunctions(const PatchSets& sets,
   for (const std::shared_ptr<const PatchSet>& set : sets) {
     if (failed_files.contains(set->file.get())) continue;
     for (const Mapping& code : CodeMappingsOf(set->file->fd(), mappings)) {
-      for (const uint64_t offset : set->followed) {
-        const std::optional<uint64_t> address = AddressOfOffset(code, offset);
+      for (const JumpTarget& function : set->followed) {
+        const std::optional<uint64_t> address = AddressOfOffset(code, function.offset);
         if (address) functions.push_back(*address);
       }
     }

@@ -12,9 +12,9 @@ namespace pmud {
 namespace {
 
 // A hop is about to become padding, or a part of another instruction, again.
-void MoveThreadsPastHops(const PatchTable& table, std::vector<ResumePoint>& points,
+void MoveThreadsPastHops(const std::vector<pmud_undo>& undos, std::vector<ResumePoint>& points,
                          const ProcessMemory& memory) {
-  for (const pmud_undo& undo : table.undos) {
+  for (const pmud_undo& undo : undos) {
     if (undo.is_hop == 0) continue;
     const std::string_view jump(reinterpret_cast<const char*>(undo.patched), PMUD_JUMP_BYTES);
     for (ResumePoint& point : points) {
@@ -43,7 +43,7 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
     if (IsInInjectedCode(mappings, point.pc)) inside.insert(point.tid);
   }
   for (const PatchTable& table : tables) {
-    MoveThreadsPastHops(table, points, memory);
+    MoveThreadsPastHops(table.undos, points, memory);
     PMUD_TRY(EditCode(memory, table.undos, Edit::kTakeOff));
     for (size_t i = 0; i < table.regions.size(); ++i) {
       pmud_region region = table.regions[i];
@@ -55,6 +55,14 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
     }
   }
   return inside;
+}
+
+Result<> TakeOffSome(const std::vector<pmud_undo>& undos, const ProcessMemory& memory,
+                     const std::vector<pid_t>& tids) {
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tids.front()));
+  std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
+  MoveThreadsPastHops(undos, points, memory);
+  return EditCode(memory, undos, Edit::kTakeOff);
 }
 
 Result<> UnmapAgents(const ProcessMemory& memory, Injector& injector) {

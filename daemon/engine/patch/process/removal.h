@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "abi/agent.h"
 #include "daemon/engine/patch/ptrace/injector.h"
 
 namespace pmud {
@@ -13,6 +14,10 @@ namespace pmud {
 // Makes the code as its files have it. Returns the threads that have yet to leave a stub or the
 // agent, which they will do by themselves if they may run for a moment.
 Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vector<pid_t>& tids);
+
+// Takes off only these patches, on which no other may depend. Their stubs stay.
+Result<> TakeOffSome(const std::vector<pmud_undo>& undos, const ProcessMemory& memory,
+                     const std::vector<pid_t>& tids);
 
 // Call this only once no thread is left in them.
 Result<> UnmapAgents(const ProcessMemory& memory, Injector& injector);

@@ -8,6 +8,8 @@
 #include <csignal>
 
 #include "common/clock.h"
+#include "common/os/process.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -90,6 +92,11 @@ std::optional<StopEvent> StopEvents::NextOf(pid_t tid) {
     if (event) kept_.push_back(*event);
   }
   return std::nullopt;
+}
+
+pid_t TracerOf(pid_t tid) {
+  const Result<std::string> tracer = ReadStatusField(tid, "TracerPid");
+  return tracer.ok() ? ParseNumber<pid_t>(*tracer).value_or(0) : 0;
 }
 
 Result<> Seize(pid_t tid) {

@@ -59,6 +59,9 @@ class StopEvents {
   std::deque<StopEvent> kept_;
 };
 
+// Returns the thread that traces this one, or 0. Any thread may call it.
+pid_t TracerOf(pid_t tid);
+
 // Seizing a thread does not stop it.
 Result<> Seize(pid_t tid);
 // Asks it to park. Any other stop that comes first uses the request up.

@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "common/clock.h"
-#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -31,11 +30,6 @@ uint64_t CloneFlagsOf(const Tracee& parent) {
     default:
       return 0;
   }
-}
-
-pid_t TracerOf(pid_t tid) {
-  const Result<std::string> tracer = ReadStatusField(tid, "TracerPid");
-  return tracer.ok() ? ParseNumber<pid_t>(*tracer).value_or(0) : 0;
 }
 
 // Returns false if there is no need, since the thread has exited or has been traced from its birth.

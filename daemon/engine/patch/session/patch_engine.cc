@@ -3,6 +3,7 @@
 #include "daemon/engine/patch/control/patcher.h"
 #include "daemon/engine/patch/session/exit_patcher.h"
 #include "daemon/engine/patch/session/record_reader.h"
+#include "daemon/engine/patch/session/room_maker.h"
 
 namespace pmud {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 class PatchEngine final : public Engine {
  public:
   PatchEngine(const EngineContext& context, PatchChoice::Refusals refusals,
-              std::shared_ptr<CodeClaims> claims, std::unique_ptr<Patcher> patcher, TscClock clock)
+              std::shared_ptr<CodeClaims> claims, std::unique_ptr<Patcher> patcher, TscClock clock, Neighbours neighbours)
       : plan_(context.plan),
         services_(context.services),
         host_(context.host),
@@ -18,7 +19,9 @@ class PatchEngine final : public Engine {
         claims_(std::move(claims)),
         patcher_(std::move(patcher)),
         reader_(plan_.instrumentation, *patcher_, std::move(clock)),
-        exits_(context, *claims_, *patcher_) {}
+        exits_(context, *claims_, *patcher_),
+        inbox_(std::move(neighbours.inbox)),
+        room_(context, claims_, *patcher_, std::move(neighbours.load_uprobes)) {}
 
   pb::Engine kind() const override { return pb::ENGINE_PATCH; }
 
@@ -55,6 +58,9 @@ class PatchEngine final : public Engine {
   Task<Result<Status>> Maintain() override {
     PassOnNotices();
     if (plan_.exits) co_await exits_.FollowSeenJumps();
+    const RoomInbox requests = std::exchange(*inbox_, {});
+    for (const std::shared_ptr<const RoomRequest>& request : requests)
+      PMUD_CO_TRY(co_await room_.Grant(*request));
     co_return Status{};
   }
 
@@ -63,6 +69,7 @@ class PatchEngine final : public Engine {
   Task<> Finish() override {
     const std::function<void()> finish = [this] { patcher_->Finish(); };
     co_await services_.workers.Run(finish);
+    inbox_.reset();
     PassOnNotices();
   }
 
@@ -79,13 +86,17 @@ class PatchEngine final : public Engine {
   const std::unique_ptr<Patcher> patcher_;
   RecordReader reader_;
   ExitPatcher exits_;
+  // It is null once the patches are off.
+  std::shared_ptr<RoomInbox> inbox_;
+  RoomMaker room_;
 };
 
 }  // namespace
 
 Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
                                                        const PatchChoice& choice,
-                                                       std::shared_ptr<CodeClaims> claims) {
+                                                       std::shared_ptr<CodeClaims> claims,
+                                                       Neighbours neighbours) {
   const Instrumentation& plan = context.plan.instrumentation;
   std::optional<TscClock> clock;
   Result<std::unique_ptr<Patcher>> patcher;
@@ -99,7 +110,7 @@ Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
   co_await context.services.workers.Run(attach);
   if (!patcher.ok()) co_return patcher.error();
   co_return std::unique_ptr<Engine>(std::make_unique<PatchEngine>(
-      context, choice.refusals, std::move(claims), *std::move(patcher), *std::move(clock)));
+      context, choice.refusals, std::move(claims), *std::move(patcher), *std::move(clock), std::move(neighbours)));
 }
 
 }  // namespace pmud

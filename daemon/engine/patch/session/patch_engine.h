@@ -5,12 +5,14 @@
 
 #include "daemon/engine/engine_factory.h"
 #include "daemon/engine/patch/choice/patch_chooser.h"
+#include "daemon/engine/room_requests.h"
 
 namespace pmud {
 
 // On success the targets have their patches. After a failure none has any.
 Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
                                                        const PatchChoice& choice,
-                                                       std::shared_ptr<CodeClaims> claims);
+                                                       std::shared_ptr<CodeClaims> claims,
+                                                       Neighbours neighbours);
 
 }  // namespace pmud
