@@ -94,6 +94,27 @@ struct pmud_region {
 	__u64 undo_count;
 };
 
+/*
+ * A thread writes its records to a small ring. If that is full because the daemon is late, it writes
+ * to a large one, whose pages the daemon frees again as it reads them.
+ */
+enum pmud_ring_number {
+	PMUD_RING_USUAL,
+	PMUD_RING_SPARE,
+	PMUD_RINGS,
+};
+
+struct pmud_ring_layout {
+	__u64 offset;
+	__u64 capacity; /* in records. It is a power of two */
+};
+
+/* How many records the thread has written to a ring, and how many the daemon has read. */
+struct pmud_ring {
+	__u64 head __attribute__((aligned(64)));
+	__u64 tail __attribute__((aligned(64)));
+};
+
 /* What the session wants. These never change. */
 struct pmud_agent_settings {
 	__u8 output; /* enum pmud_output */
@@ -102,7 +123,6 @@ struct pmud_agent_settings {
 	__u8 needs_cpu; /* some calls will be shown one by one */
 	__u32 sample_every;
 	__u32 slowest_calls;
-	__u32 ring_records; /* a power of two */
 	__u64 slower_than_ns;
 	__u64 ns_per_tick; /* of the TSC, with 32 bits after the point */
 
@@ -110,7 +130,7 @@ struct pmud_agent_settings {
 	__u64 call_index_offset;
 	__u64 calls_offset;
 	/* Offsets from a struct pmud_thread. */
-	__u64 ring_offset;
+	struct pmud_ring_layout rings[PMUD_RINGS];
 	__u64 counts_offset;
 	__u64 tables_offset;
 	__u64 slowest_offset;
@@ -219,9 +239,7 @@ struct pmud_thread {
 	__u32 current_table;
 	struct pmud_left_out left_out;
 
-	/* How many records the thread has written to its ring, and how many the daemon has read. */
-	__u64 ring_head;
-	__u64 ring_tail __attribute__((aligned(64)));
+	struct pmud_ring rings[PMUD_RINGS];
 };
 
 /* Where a call has gone by its last tail jump. */

@@ -24,24 +24,33 @@ static inline bool is_skipped(struct pmud_thread *thread, __u32 probe)
 	return true;
 }
 
-/* Returns the ring's next record, or NULL if the ring is full. commit_record then sends it. */
-static inline struct pmud_agent_record *reserve_record(struct pmud_thread *thread)
-{
-	struct pmud_agent_record *ring = at_offset(thread, settings()->ring_offset);
-	__u64 capacity = settings()->ring_records;
+/* A record that is being filled in. If `record` is NULL, there was no room for one. */
+struct reservation {
+	struct pmud_ring *ring;
+	struct pmud_agent_record *record;
+};
 
-	if (thread->ring_head - read_shared(thread->ring_tail) >= capacity) {
-		thread->left_out.ring_was_full++;
-		return NULL;
+static inline struct reservation reserve_record(struct pmud_thread *thread)
+{
+	for (int number = 0; number < PMUD_RINGS; number++) {
+		const struct pmud_ring_layout *layout = &settings()->rings[number];
+		struct pmud_agent_record *records = at_offset(thread, layout->offset);
+		struct pmud_ring *ring = &thread->rings[number];
+		__u64 mask = layout->capacity - 1;
+
+		if (ring->head - read_shared(ring->tail) >= layout->capacity)
+			continue;
+		/* The daemon has read that memory last, so it is in another CPU's cache. */
+		__builtin_prefetch(&records[(ring->head + PREFETCHED_RECORDS) & mask], 1);
+		return (struct reservation){ring, &records[ring->head & mask]};
 	}
-	/* The daemon has read that memory last, so it is in another CPU's cache. */
-	__builtin_prefetch(&ring[(thread->ring_head + PREFETCHED_RECORDS) & (capacity - 1)], 1);
-	return &ring[thread->ring_head & (capacity - 1)];
+	thread->left_out.ring_was_full++;
+	return (struct reservation){NULL, NULL};
 }
 
-static inline void commit_record(struct pmud_thread *thread)
+static inline void commit_record(struct reservation reserved)
 {
-	write_shared(thread->ring_head, thread->ring_head + 1);
+	write_shared(reserved.ring->head, reserved.ring->head + 1);
 }
 
 /* Reports a hit in a trace that has no returns. */
@@ -49,6 +58,7 @@ static inline void report_hit(struct pmud_thread *thread, const struct pmud_hook
 {
 	__u64 *counts = at_offset(thread, settings()->counts_offset);
 	struct pmud_agent_record *record;
+	struct reservation reserved;
 
 	if (is_skipped(thread, hook->probe))
 		return;
@@ -56,7 +66,8 @@ static inline void report_hit(struct pmud_thread *thread, const struct pmud_hook
 		counts[hook->probe]++;
 		return;
 	}
-	record = reserve_record(thread);
+	reserved = reserve_record(thread);
+	record = reserved.record;
 	if (!record)
 		return;
 	record->start = read_tsc();
@@ -64,7 +75,7 @@ static inline void report_hit(struct pmud_thread *thread, const struct pmud_hook
 	record->probe = hook->probe;
 	record->tid = thread->tid;
 	record->cpu = read_cpu();
-	commit_record(thread);
+	commit_record(reserved);
 }
 
 static inline __u32 duration_bucket(__u32 ns)
@@ -172,6 +183,7 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 	__u64 ticks = ending->tsc > start ? ending->tsc - start : 0;
 	__u64 ns = (unsigned __int128)ticks * settings()->ns_per_tick >> 32;
 	struct pmud_agent_record *record;
+	struct reservation reserved;
 	__u32 hooks = 1;
 
 	/* A fiber may end its call on another thread. */
@@ -192,7 +204,8 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 	    add_to_group(thread, call->probe, ending->how, ns, hooks))
 		return;
 
-	record = reserve_record(thread);
+	reserved = reserve_record(thread);
+	record = reserved.record;
 	if (!record)
 		return;
 	record->start = start;
@@ -204,7 +217,7 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 	record->hooks = hooks;
 	record->cpu = call->cpu;
 	record->ended = ending->how;
-	commit_record(thread);
+	commit_record(reserved);
 }
 
 #endif

@@ -76,7 +76,7 @@ set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
 add_subdirectory(layers)
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
-set(left_out Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
+set(left_out Windows.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
   Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.*)
 list(JOIN left_out : left_out)

@@ -86,7 +86,7 @@ Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
   if (question.has_patches())
     return ValidatePatches(question.patches(), *answer.mutable_patches());
   if (question.has_pointed_to() &&
-      static_cast<size_t>(answer.pointed_to().semaphores_size()) > question.pointed_to())
+      static_cast<size_t>(answer.pointed_to().instructions_size()) > question.pointed_to())
     answer.clear_pointed_to();
   if (question.has_describe())
     ValidateDescriptions(question.describe(), *answer.mutable_descriptions());

@@ -26,7 +26,7 @@ class PatchPlanner {
  public:
   virtual ~PatchPlanner() = default;
   virtual sym::Patches Plan(const sym::PlanPatches& question) = 0;
-  // Returns the functions whose address is in the file's data, or is taken by its code. It returns
+  // Returns the short functions whose address is in the file's data, or is taken by its code. It returns
   // none if there are more than `limit`.
   virtual sym::Offsets PointedTo(size_t limit) = 0;
 };

@@ -5,6 +5,9 @@
 namespace pmud {
 namespace {
 
+// Planning takes time for each byte, and it is the short functions that are called most often.
+constexpr uint64_t kMaxShortFunctionBytes = 512;
+
 class X86Planner final : public PatchPlanner {
  public:
   X86Planner(const ElfFile& file, const SymbolTable& table, Relocations& relocations)
@@ -41,11 +44,15 @@ class X86Planner final : public PatchPlanner {
     for (const Segment& segment : file_.segments()) {
       if (segment.is_writable) AddPointersIn(segment, functions);
     }
+    std::erase_if(functions, [this](Address start) {
+      const Extent extent = table_.ExtentAround(start);
+      return extent.end - extent.start > kMaxShortFunctionBytes;
+    });
     sym::Offsets found;
     if (functions.size() > limit) return found;
     for (const Address function : functions) {
       const std::optional<FileOffset> offset = file_.OffsetOf(function);
-      if (offset) found.add_semaphores(static_cast<uint64_t>(*offset));
+      if (offset) found.add_instructions(static_cast<uint64_t>(*offset));
     }
     return found;
   }

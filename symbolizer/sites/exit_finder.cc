@@ -24,8 +24,10 @@ ExitFinder::ExitFinder(const ElfFile& file, const SymbolTable& table, Relocation
   }
 }
 
-sym::Body ExitFinder::Find(Address start) {
-  sym::Body body;
+const sym::Body& ExitFinder::Find(Address start) {
+  const auto [known, is_new] = found_.try_emplace(start);
+  sym::Body& body = known->second;
+  if (!is_new) return body;
   const Symbol* symbol = table_.SymbolAround(start);
   body.set_function(symbol != nullptr ? FrameName(symbol->name) : fmt::format("{:#x}", start));
   body.set_offset(static_cast<uint64_t>(file_.OffsetOf(start).value_or(FileOffset{})));

@@ -34,8 +34,9 @@ class ExitFinder {
   ExitFinder(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
              SiteCheck& check, SitePlanner& sites, HasFrame has_frame);
 
-  // If the exits cannot all be probed, the result has none, and its `refusal` says why.
-  sym::Body Find(Address start);
+  // If the exits cannot all be probed, the result has none, and its `refusal` says why. A search
+  // decodes the whole function, so its result is kept for later traces.
+  const sym::Body& Find(Address start);
 
  private:
   class Search;
@@ -49,6 +50,7 @@ class ExitFinder {
   std::map<Address, GotEntry> got_;
   const LandingPads landing_pads_;
   std::multimap<std::string_view, Address> cold_fragments_;  // By their function's symbol.
+  std::map<Address, sym::Body> found_;
 };
 
 }  // namespace pmud

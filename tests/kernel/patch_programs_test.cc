@@ -100,7 +100,7 @@ TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   // Uprobes follow a jump through a pointer only once a call has taken it. The calls until then end
   // early, so the trees are compared without the functions that have such calls.
   std::set<std::string> left_out = FunctionsWithTailCalls(patched);
-  EXPECT_LE(left_out.size(), 1);
+  EXPECT_LT(left_out.size(), FunctionsWithTailCalls(uprobed).size());
   left_out.merge(FunctionsWithTailCalls(uprobed));
   EXPECT_LT(left_out.size(), uprobed.HitsByFunction().size() / 5);
   EXPECT_EQ(CallTree(patched, left_out), CallTree(uprobed, left_out));

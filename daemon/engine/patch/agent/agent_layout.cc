@@ -17,6 +17,7 @@ namespace {
 // With the default buffer of 32 MB, a thread's memory then stays under 1 MB.
 constexpr uint64_t kBufferToRingRatio = 32;
 constexpr uint64_t kBufferToSmallRingRatio = 256;
+constexpr uint64_t kSpareRingRatio = 8;
 constexpr uint64_t kMinRingRecords = 64;
 // Room for the functions that calls turn out to jump to.
 constexpr size_t kLateFollowedFunctions = 2048;
@@ -50,15 +51,18 @@ AgentLayout::AgentLayout(const HitSettings& hits, size_t probes, size_t followed
   settings.needs_cpu = static_cast<uint8_t>(!adds_up || hits.slowest_calls > 0);
   settings.sample_every = hits.sample_every;
   settings.slowest_calls = hits.slowest_calls;
-  settings.ring_records =
-      std::bit_floor(std::max(ring_bytes / sizeof(pmud_agent_record), kMinRingRecords));
   settings.slower_than_ns = hits.slower_than_ns;
   settings.ns_per_tick = ns_per_tick;
   followed_places = std::min<size_t>(std::bit_ceil(2 * (followed_functions + kLateFollowedFunctions)),
                                      PMUD_AGENT_MAX_FOLLOWED);
 
   AppendPart(control_bytes, probes * sizeof(uint64_t));  // for --sample
-  settings.ring_offset = AppendPart(thread_bytes, settings.ring_records * sizeof(pmud_agent_record));
+  const uint64_t capacity =
+      std::bit_floor(std::max(ring_bytes / sizeof(pmud_agent_record), kMinRingRecords));
+  settings.rings[PMUD_RING_USUAL].capacity = capacity;
+  settings.rings[PMUD_RING_SPARE].capacity = capacity * kSpareRingRatio;
+  for (pmud_ring_layout& ring : settings.rings)
+    ring.offset = AppendPart(thread_bytes, ring.capacity * sizeof(pmud_agent_record));
   if (hits.returns) {
     settings.call_index_offset =
         AppendPart(control_bytes, PMUD_AGENT_CALL_INDEXES * sizeof(uint32_t));

@@ -1,11 +1,13 @@
 #include "daemon/engine/patch/agent/collector.h"
 
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstring>
 
+#include "abi/arch.h"
 #include "common/limits.h"
 #include "common/text.h"
 
@@ -25,6 +27,14 @@ T* PartOf(const AgentThread& thread, uint64_t offset) {
 template <typename T>
 T ReadShared(const T& value) {
   return std::atomic_ref(const_cast<T&>(value)).load(std::memory_order_acquire);
+}
+
+void FreePagesWithin(void* start, void* end) {
+  const uintptr_t first = (reinterpret_cast<uintptr_t>(start) + PMUD_PAGE_BYTES - 1) / PMUD_PAGE_BYTES;
+  const uintptr_t last = reinterpret_cast<uintptr_t>(end) / PMUD_PAGE_BYTES;
+  if (first >= last) return;
+  madvise(reinterpret_cast<void*>(first * PMUD_PAGE_BYTES), (last - first) * PMUD_PAGE_BYTES,
+          MADV_REMOVE);
 }
 
 GroupKey ToGroupKey(uint64_t key) {
@@ -98,10 +108,11 @@ void Collector::Enqueue(RecordBatch batch) {
   queue_.push_back(std::move(batch));
 }
 
-bool Collector::CollectRing(AgentThread& thread, Name name) {
-  const uint64_t capacity = layout_.settings.ring_records;
-  const uint64_t head = ReadShared(thread.memory->ring_head);
-  const uint64_t waiting = std::min(head - thread.records_read, capacity);
+bool Collector::CollectRing(AgentThread& thread, pmud_ring_number number, Name name) {
+  const pmud_ring_layout& layout = layout_.settings.rings[number];
+  const uint64_t capacity = layout.capacity;
+  const uint64_t head = ReadShared(thread.memory->rings[number].head);
+  const uint64_t waiting = std::min(head - thread.records_read[number], capacity);
   if (waiting == 0) return false;
   size_t room = 0;
   {
@@ -111,15 +122,20 @@ bool Collector::CollectRing(AgentThread& thread, Name name) {
   const uint64_t count = std::min<uint64_t>(waiting, room);
   sums_.left_out.ring_was_full += waiting - count;
 
-  const auto* ring = PartOf<pmud_agent_record>(thread, layout_.settings.ring_offset);
+  auto* ring = PartOf<pmud_agent_record>(thread, layout.offset);
   const uint64_t first = (head - waiting) % capacity;
   const uint64_t before_wrap = std::min(count, capacity - first);
   std::vector<pmud_agent_record> records;
   records.reserve(count);
   records.insert(records.end(), ring + first, ring + first + before_wrap);
   records.insert(records.end(), ring, ring + (count - before_wrap));
-  thread.records_read = head;
-  std::atomic_ref(thread.memory->ring_tail).store(head, std::memory_order_release);
+  if (number == PMUD_RING_SPARE) {
+    const uint64_t end = std::min(first + waiting, capacity);
+    FreePagesWithin(ring + first, ring + end);
+    FreePagesWithin(ring, ring + (first + waiting - end));
+  }
+  thread.records_read[number] = head;
+  std::atomic_ref(thread.memory->rings[number].tail).store(head, std::memory_order_release);
 
   sums_.invalid_records += std::erase_if(records, [this](const pmud_agent_record& record) {
     return record.probe >= layout_.probe_count || record.ended > PMUD_ENDED_TAIL_CALL;
@@ -144,7 +160,10 @@ bool Collector::Collect(AgentThread& thread, Name name) {
       std::atomic_ref(table.is_full).store(0, std::memory_order_release);
     }
   }
-  return CollectRing(thread, name);
+  // The spare ring's records came while the usual one was full, so they are the later ones.
+  const bool had_usual = CollectRing(thread, PMUD_RING_USUAL, name);
+  const bool had_spare = CollectRing(thread, PMUD_RING_SPARE, name);
+  return had_usual || had_spare;
 }
 
 uint64_t Collector::KeyFor(pid_t pid, uint32_t agent_key) const {

@@ -29,7 +29,7 @@ struct ThreadIdentity {
 struct AgentThread {
   ThreadIdentity identity;
   pmud_thread* memory = nullptr;
-  uint64_t records_read = 0;
+  std::array<uint64_t, PMUD_RINGS> records_read{};
 };
 
 struct RecordBatch {
@@ -71,7 +71,7 @@ class Collector {
   AgentSums& sums() { return sums_; }
 
  private:
-  bool CollectRing(AgentThread& thread, Name name);
+  bool CollectRing(AgentThread& thread, pmud_ring_number number, Name name);
   void AddTable(const pmud_group_table& table, pid_t pid, AgentSums& sums) const;
   uint64_t KeyFor(pid_t pid, uint32_t agent_key) const;
   void Enqueue(RecordBatch batch);

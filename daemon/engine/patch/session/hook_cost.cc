@@ -104,9 +104,9 @@ Result<pb::HookCosts> TimeEmptyFunction() {
   reinterpret_cast<pmud_control*>(control)->state = PMUD_AGENT_ARMED;
   std::thread(CallAsFirstThread, memory.get()).join();
 
-  if (reinterpret_cast<pmud_thread*>(thread)->ring_head != kTimedCalls)
+  if (reinterpret_cast<pmud_thread*>(thread)->rings[PMUD_RING_USUAL].head != kTimedCalls)
     return Fail("the agent has not reported every call");
-  const auto* ring = reinterpret_cast<pmud_agent_record*>(thread + layout.settings.ring_offset);
+  const auto* ring = reinterpret_cast<pmud_agent_record*>(thread + layout.settings.rings[PMUD_RING_USUAL].offset);
   std::vector<uint64_t> durations;
   std::vector<uint64_t> periods;
   for (size_t call = 1; call < kTimedCalls; ++call) {
