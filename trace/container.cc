@@ -115,7 +115,12 @@ Result<> PacketReader::Read(std::string_view packet, pb::Batch& batch) {
     pb::Batch().Swap(&batch);
     parsed_bytes_ = content_.size();
   }
-  if (!batch.ParseFromString(content_)) return Fail("a frame's content is malformed");
+  // Clearing a batch would free its columns, and growing them again takes longer than the parsing.
+  pb::Samples* columns = batch.release_samples();
+  batch.Clear();
+  batch.set_allocated_samples(columns);
+  if (columns != nullptr) columns->Clear();
+  if (!batch.MergeFromString(content_)) return Fail("a frame's content is malformed");
   return Ok{};
 }
 

@@ -18,8 +18,6 @@ static fs::path BuildFolder() {
   return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
 }
 
-bool RunsWithFast() { return std::getenv("PMUD_TEST_FAST") != nullptr; }
-
 std::string Program(const std::string& name) {
   return RunsWithFast() ? OwnProgram(name) : (BuildFolder() / "tests/targets" / name).string();
 }

@@ -29,9 +29,6 @@ inline constexpr const char* kLibc = "/usr/lib/x86_64-linux-gnu/libc.so.6";
 inline constexpr const char* kLoader = "/lib64/ld-linux-x86-64.so.2";
 #endif
 
-// Whether $PMUD_TEST_FAST is set, in which case every trace of a test gets --fast.
-bool RunsWithFast();
-
 // A copy of one of tests/programs, for a test that patches it. Another test may put a uprobe on the
 // original for all processes, and its daemon cannot see the patches in this test's processes.
 std::string OwnProgram(const std::string& name);

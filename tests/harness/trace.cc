@@ -1,6 +1,7 @@
 #include "tests/harness/trace.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -63,6 +64,8 @@ JsonRecord ToRecord(const Json& object) {
   Read(object, "function", record.function);
   Read(key, "caller", record.caller);
   Read(object, "count", record.count);
+  // With --fast a sample has no stack by default, and so none that could be cut.
+  record.stack_complete = RunsWithFast() && !object.contains("stack");
   Read(object, "stack_complete", record.stack_complete);
   Read(object, "stack_cut", record.stack_cut);
   if (object.contains("counters")) {
@@ -92,6 +95,8 @@ void CheckSummary(const Trace& trace) {
 }
 
 }  // namespace
+
+bool RunsWithFast() { return std::getenv("PMUD_TEST_FAST") != nullptr; }
 
 std::string JsonRecord::Call() const {
   std::string values;

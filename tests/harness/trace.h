@@ -11,6 +11,9 @@
 
 namespace pmud::test {
 
+// Whether $PMUD_TEST_FAST is set, in which case every trace of a test gets --fast.
+bool RunsWithFast();
+
 // What was null is empty or 0.
 struct JsonFrame {
   std::string function;

@@ -1,6 +1,7 @@
 // With -r, each return is paired with its own entry, every other call is reported as what it was,
 // and the target behaves as it would untraced.
 #include <csignal>
+#include <set>
 
 #include "tests/harness/fixture.h"
 
@@ -14,17 +15,33 @@ class Calls : public KernelTest {
   // The first argument is captured, and the program must print and exit as it does untraced.
   Trace TraceCalls(const std::string& program, const Words& functions, const Words& arguments,
                    const Words& options = {}) const {
-    Words words{"probe", "-r", "-a", "n=arg0:s64"};
+    Words words{"probe", "-r"};
     for (const std::string& function : functions)
       words.push_back(Program(program) + ":" + function);
     const Words command = Words{Program(program)} + arguments;
-    Trace trace = RunJson(words + options + Words{"--"} + command);
+    Trace trace = RunJson(words + Words{"-a", "n=arg0:s64"} + options + Words{"--"} + command);
     EXPECT_EQ(trace.status, 0) << trace.err;
     EXPECT_THAT(trace.err, HasSubstr(RunCommand(command).out));
     for (const JsonRecord& sample : trace.samples) {
       EXPECT_EQ(sample.numbers.contains("duration_ns"), sample.ended == "return") << sample.Call();
     }
+    // The argument keeps that trace on uprobes. Without it, patches must see the same calls.
+    if (RunsWithFast() && std::ranges::count(options, "--if") == 0) {
+      const auto slower = std::ranges::find(options, "--slower-than");
+      if (slower != options.end()) words.insert(words.end(), slower, slower + 2);
+      const Trace patched = RunJson(words + Words{"--"} + command);
+      EXPECT_EQ(patched.summary.at("engines/uprobe/functions"), 0) << patched.err;
+      EXPECT_THAT(patched.err, HasSubstr(RunCommand(command).out));
+      EXPECT_EQ(Outcomes(patched), Outcomes(trace));
+    }
     return trace;
+  }
+
+  static std::multiset<std::string> Outcomes(const Trace& trace) {
+    std::multiset<std::string> outcomes;
+    for (const JsonRecord& call : trace.samples)
+      outcomes.insert(call.function + ' ' + call.ended + ' ' + call.retval);
+    return outcomes;
   }
 
   static void ExpectEachReturnsItsArgument(const Trace& trace, size_t depth) {

@@ -1,6 +1,5 @@
 #include "daemon/engine/patch/agent/collector.h"
 
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -52,13 +51,6 @@ void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
 
 }  // namespace
 
-void ThreadIdentity::ReadComm() {
-  const Result<std::string> name = ReadFile(fmt::format("/proc/{}/task/{}/comm", pid, tid));
-  if (!name.ok() || name->empty()) return;
-  comm = {};
-  name->copy(comm.data(), std::min(name->size() - 1, comm.size()));
-}
-
 Totals AgentSums::ToTotals() const {
   Totals totals{.skipped = left_out.skipped, .losses = {{left_out.ring_was_full}}};
   AddLoss(totals, left_out.in_signal_handler,
@@ -84,28 +76,25 @@ Totals AgentSums::ToTotals() const {
 Collector::Collector(const AgentLayout& layout, const HitSettings& settings)
     : layout_(layout),
       by_pid_(settings.by_pid),
-      max_queued_records_((settings.buffer_is_default ? kDefaultQueueBytes : settings.buffer_bytes) /
- sizeof(pmud_agent_record)),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+      queue_(settings.buffer_is_default ? kDefaultQueueBytes : settings.buffer_bytes) {}
 
-std::optional<RecordBatch> Collector::TakeBatch() {
-  const std::scoped_lock lock(mutex_);
-  if (queue_.empty()) return std::nullopt;
-  RecordBatch batch = std::move(queue_.front());
-  queue_.pop_front();
-  records_in_queue_ -= batch.records.size();
-  return batch;
-}
-
-void Collector::Enqueue(RecordBatch batch) {
-  const size_t count = batch.records.size();
-  const size_t wake_level = std::min(kMaxSamplesPerPacket, max_queued_records_ / 4);
-  sums_.queued_records += count;
-  const std::scoped_lock lock(mutex_);
-  if (records_in_queue_ < wake_level && records_in_queue_ + count >= wake_level)
-    eventfd_write(wake_.get(), 1);
-  records_in_queue_ += count;
-  queue_.push_back(std::move(batch));
+// The target may change a record at any time, so it is the copy that is checked.
+void Collector::Enqueue(const ThreadIdentity& thread, std::span<const pmud_agent_record> records) {
+  const auto is_invalid = [this](const pmud_agent_record& record) {
+    return record.probe >= layout_.probe_count || record.ended > PMUD_ENDED_PENDING;
+  };
+  while (!records.empty()) {
+    const std::span<pmud_agent_record> room = queue_.Room();
+    if (room.empty()) break;
+    const std::span<pmud_agent_record> copies = room.first(std::min(room.size(), records.size()));
+    std::ranges::copy(records.first(copies.size()), copies.begin());
+    records = records.subspan(copies.size());
+    const size_t invalid = std::ranges::remove_if(copies, is_invalid).size();
+    sums_.invalid_records += invalid;
+    sums_.queued_records += copies.size() - invalid;
+    queue_.Push(thread, copies.size() - invalid);
+  }
+  sums_.left_out.ring_was_full += records.size();
 }
 
 bool Collector::CollectRing(AgentThread& thread, pmud_ring_number number, Name name) {
@@ -114,35 +103,17 @@ bool Collector::CollectRing(AgentThread& thread, pmud_ring_number number, Name n
   const uint64_t head = ReadShared(thread.memory->rings[number].head);
   const uint64_t waiting = std::min(head - thread.records_read[number], capacity);
   if (waiting == 0) return false;
-  size_t room = 0;
-  {
-    const std::scoped_lock lock(mutex_);
-    room = max_queued_records_ - std::min(records_in_queue_, max_queued_records_);
-  }
-  const uint64_t count = std::min<uint64_t>(waiting, room);
-  sums_.left_out.ring_was_full += waiting - count;
+  if (name == Name::kReadAgain) thread.identity.ReadComm();
 
-  auto* ring = PartOf<pmud_agent_record>(thread, layout.offset);
+  const std::span ring(PartOf<pmud_agent_record>(thread, layout.offset), capacity);
   const uint64_t first = (head - waiting) % capacity;
-  const uint64_t before_wrap = std::min(count, capacity - first);
-  std::vector<pmud_agent_record> records;
-  records.reserve(count);
-  records.insert(records.end(), ring + first, ring + first + before_wrap);
-  records.insert(records.end(), ring, ring + (count - before_wrap));
-  if (number == PMUD_RING_SPARE) {
-    const uint64_t end = std::min(first + waiting, capacity);
-    FreePagesWithin(ring + first, ring + end);
-    FreePagesWithin(ring, ring + (first + waiting - end));
+  const uint64_t before_wrap = std::min(waiting, capacity - first);
+  for (const auto records : {ring.subspan(first, before_wrap), ring.first(waiting - before_wrap)}) {
+    Enqueue(thread.identity, records);
+    if (number == PMUD_RING_SPARE) FreePagesWithin(records.data(), records.data() + records.size());
   }
   thread.records_read[number] = head;
   std::atomic_ref(thread.memory->rings[number].tail).store(head, std::memory_order_release);
-
-  sums_.invalid_records += std::erase_if(records, [this](const pmud_agent_record& record) {
-    return record.probe >= layout_.probe_count || record.ended > PMUD_ENDED_TAIL_CALL;
-  });
-  if (records.empty()) return true;
-  if (name == Name::kReadAgain) thread.identity.ReadComm();
-  Enqueue({thread.identity, std::move(records)});
   return true;
 }
 
@@ -223,7 +194,7 @@ void Collector::AddUnfinishedCall(const ThreadIdentity& thread, const pmud_agent
       return;
     }
   }
-  Enqueue({thread, {call}});
+  Enqueue(thread, std::span(&call, 1));
 }
 
 }  // namespace pmud

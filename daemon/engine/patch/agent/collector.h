@@ -5,36 +5,20 @@
 // Nothing that a target has written is trusted: it can only make its own figures wrong.
 #pragma once
 
-#include <deque>
-#include <mutex>
-#include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "common/os/fd.h"
 #include "daemon/engine/patch/agent/agent_layout.h"
+#include "daemon/engine/patch/agent/record_queue.h"
 #include "daemon/engine/totals.h"
 
 namespace pmud {
-
-struct ThreadIdentity {
-  pid_t pid = 0;
-  pid_t tid = 0;
-  Comm comm{};
-
-  // Reads the thread's name again. It stays as it was if the thread is gone.
-  void ReadComm();
-};
 
 struct AgentThread {
   ThreadIdentity identity;
   pmud_thread* memory = nullptr;
   std::array<uint64_t, PMUD_RINGS> records_read{};
-};
-
-struct RecordBatch {
-  ThreadIdentity thread;
-  std::vector<pmud_agent_record> records;
 };
 
 // The counts of some threads.
@@ -53,9 +37,7 @@ class Collector {
  public:
   Collector(const AgentLayout& layout, const HitSettings& settings);
 
-  // The session's thread uses these two. The descriptor signals that many records are waiting.
-  int wake_fd() const { return wake_.get(); }
-  std::optional<RecordBatch> TakeBatch();
+  RecordQueue& queue() { return queue_; }
 
   // The patcher's thread uses the rest.
 
@@ -74,17 +56,12 @@ class Collector {
   bool CollectRing(AgentThread& thread, pmud_ring_number number, Name name);
   void AddTable(const pmud_group_table& table, pid_t pid, AgentSums& sums) const;
   uint64_t KeyFor(pid_t pid, uint32_t agent_key) const;
-  void Enqueue(RecordBatch batch);
+  void Enqueue(const ThreadIdentity& thread, std::span<const pmud_agent_record> records);
 
   const AgentLayout layout_;
   const bool by_pid_;
-  const size_t max_queued_records_;
   AgentSums sums_;
-
-  Fd wake_;
-  std::mutex mutex_;  // It guards the two below.
-  std::deque<RecordBatch> queue_;
-  size_t records_in_queue_ = 0;
+  RecordQueue queue_;
 };
 
 }  // namespace pmud

@@ -25,8 +25,7 @@ class Patcher {
   // No hit begins after this, but calls may still end.
   void Disarm() { agent_switch_.Set(PMUD_AGENT_CLOSING); }
 
-  int records_fd() const { return collector_.wake_fd(); }
-  std::optional<RecordBatch> TakeBatch() { return collector_.TakeBatch(); }
+  RecordQueue& records() { return collector_.queue(); }
   PatcherNews& news() { return news_; }
   bool Traces(pid_t pid) const;
   // This must not overlap with AddPatches.

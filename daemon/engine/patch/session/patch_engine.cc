@@ -18,7 +18,7 @@ class PatchEngine final : public Engine {
         refusals_(std::move(refusals)),
         claims_(std::move(claims)),
         patcher_(std::move(patcher)),
-        reader_(plan_.instrumentation, *patcher_, std::move(clock)),
+        reader_(plan_.instrumentation, patcher_->records(), std::move(clock)),
         exits_(context, *claims_, *patcher_),
         inbox_(std::move(neighbours.inbox)),
         room_(context, claims_, *patcher_, std::move(neighbours.load_uprobes)) {}
@@ -41,7 +41,7 @@ class PatchEngine final : public Engine {
   }
 
   WakeFds wake_fds() const override {
-    return {.drain = patcher_->records_fd(), .maintain = patcher_->news().wake_fd()};
+    return {.drain = patcher_->records().wake_fd(), .maintain = patcher_->news().wake_fd()};
   }
 
   RuleCache* rule_cache() override { return nullptr; }

@@ -12,7 +12,7 @@ bool RecordReader::Drain(EventSink& sink) {
       ++next_record_;
       if (Deliver(record, sink) == EventSink::Next::kPause) return false;
     }
-    std::optional<RecordBatch> next = patcher_.TakeBatch();
+    std::optional<RecordBatch> next = queue_.Take();
     if (!next) return true;
     batch_ = *std::move(next);
     next_record_ = 0;

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "daemon/engine/events.h"
+#include "daemon/engine/patch/agent/record_queue.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
-#include "daemon/engine/patch/control/patcher.h"
+#include "daemon/plan/instrumentation.h"
 
 namespace pmud {
 
 class RecordReader {
  public:
-  RecordReader(const Instrumentation& plan, Patcher& patcher, TscClock clock)
-      : plan_(plan), patcher_(patcher), clock_(std::move(clock)) {
+  RecordReader(const Instrumentation& plan, RecordQueue& queue, TscClock clock)
+      : plan_(plan), queue_(queue), clock_(std::move(clock)) {
     hit_.values = &values_;
     if (plan.settings.returns) hit_.call_end = &end_;
   }
@@ -24,7 +25,7 @@ class RecordReader {
   void KeepResult(const pmud_agent_record& record, const pmud_program& program);
 
   const Instrumentation& plan_;
-  Patcher& patcher_;
+  RecordQueue& queue_;
   TscClock clock_;
 
   RecordBatch batch_;

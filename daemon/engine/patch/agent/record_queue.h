@@ -1,0 +1,57 @@
+// Holds records from when the patcher's thread has copied them out of a ring until the session's
+// thread has sent them.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+
+#include "abi/agent.h"
+#include "common/os/fd.h"
+#include "daemon/engine/events.h"
+
+namespace pmud {
+
+struct ThreadIdentity {
+  pid_t pid = 0;
+  pid_t tid = 0;
+  Comm comm{};
+
+  // Reads the thread's name again. It stays as it was if the thread is gone.
+  void ReadComm();
+};
+
+struct RecordBatch {
+  ThreadIdentity thread;
+  std::span<const pmud_agent_record> records;
+  // The memory that the records are in. Other batches share it.
+  std::shared_ptr<void> block;
+};
+
+class RecordQueue {
+ public:
+  explicit RecordQueue(size_t max_bytes);
+
+  // The session's thread uses these two. The descriptor signals that many records are waiting.
+  int wake_fd() const { return wake_.get(); }
+  std::optional<RecordBatch> Take();
+
+  // The patcher's thread uses these two. It writes records to the first places of the room, and then
+  // says how many. There is no room if the queue is full.
+  std::span<pmud_agent_record> Room();
+  void Push(const ThreadIdentity& thread, size_t count);
+
+ private:
+  const size_t max_records_;
+  std::shared_ptr<void> block_;
+  std::span<pmud_agent_record> rest_of_block_;
+
+  Fd wake_;
+  std::mutex mutex_;  // It guards the two below.
+  std::deque<RecordBatch> batches_;
+  size_t records_ = 0;
+};
+
+}  // namespace pmud
