@@ -95,8 +95,8 @@ struct pmud_region {
 };
 
 /*
- * A thread writes its records to a small ring. If that is full because the daemon is late, it writes
- * to a large one, whose pages the daemon frees again as it reads them.
+ * A thread writes its records to a small ring. If that is full because the daemon is late, it
+ * writes to a large one, whose pages the daemon frees again as it reads them.
  */
 enum pmud_ring_number {
 	PMUD_RING_USUAL,
@@ -259,7 +259,8 @@ struct pmud_agent_call {
 	__u64 frame; /* the stack pointer at the entry, with the thread's frame_tag */
 	/*
 	 * It is 0 unless the entry is complete and its call has yet to be reported. The daemon too
-	 * reports calls whose frame is gone. Whoever takes the first call's start reports the chain.
+	 * reports calls whose frame is gone. Whoever takes the first call's start reports the
+	 * chain.
 	 */
 	__u64 start;
 	__u64 pc;

@@ -81,7 +81,8 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 
 void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 {
-	const struct pmud_hook *hook = (const void *)(saved->return_address + saved->distance_to_hook);
+	const struct pmud_hook *hook =
+		(const void *)(saved->return_address + saved->distance_to_hook);
 	struct pmud_thread *thread;
 
 	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)

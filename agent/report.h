@@ -123,8 +123,8 @@ static inline struct pmud_agent_group *group_for(struct pmud_thread *thread, __u
 }
 
 /*
- * Whether a call is among the thread's slowest so far, and so may be one that --slowest lists. Their
- * durations are kept in a heap, which has the shortest at its top and begins as all zeros.
+ * Whether a call is among the thread's slowest so far, and so may be one that --slowest lists.
+ * Their durations are kept in a heap, which has the shortest at its top and begins as all zeros.
  */
 static inline bool is_among_slowest(struct pmud_thread *thread, __u64 ns)
 {

@@ -82,3 +82,19 @@ set(left_out Windows.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* D
 list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)
+
+# The tests of hits and calls run again with --fast. Those left out are about stacks, counters or Go,
+# which patches leave to uprobes, or about how uprobes are placed.
+if(PMUD_ARCH STREQUAL x86)
+  set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
+    Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
+    Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*)
+  set(not_with_fast *Uretprobe* *.Go* *.AGo* Calls.FaultsAnd* Counting.*Stack* Counting.TheDefault*
+    Counting.ACallsInstr* Totals.OfMalloc* Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
+    Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
+    Targets.ALibraryName*)
+  list(JOIN with_fast : with_fast)
+  list(JOIN not_with_fast : not_with_fast)
+  gtest_discover_tests(kernel_tests TEST_PREFIX fast. NO_PRETTY_VALUES
+    TEST_FILTER ${with_fast}-${not_with_fast} PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_FAST=1)
+endif()

@@ -26,7 +26,8 @@ Result<int> RunCommand(const CleanCommand& command) {
     request.mutable_clean()->add_targets()->set_descriptor(daemon->Pass(pidfd.get()));
   PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
   const auto& processes = reply.cleaned().processes();
-  if (processes.size() != std::ssize(command.pids)) return Fail("the daemon's answer is incomplete");
+  if (processes.size() != std::ssize(command.pids))
+    return Fail("the daemon's answer is incomplete");
 
   int status = 0;
   for (int i = 0; i < processes.size(); ++i) {

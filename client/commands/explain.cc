@@ -107,7 +107,8 @@ Result<int> RunCommand(const ExplainCommand& command) {
   PMUD_ASSIGN(pb::Reply reply, request.Ask(*daemon));
   const auto& probes = reply.explanation().probes();
   if (command.live.request.engine == pb::ENGINE_PATCH && !probes.empty() && !probes[0].has_engine())
-    return Fail("{} is too old for --fast. Restart it, or leave --fast out.", daemon->description());
+    return Fail("{} is too old for --fast. Restart it, or leave --fast out.",
+                daemon->description());
 
   PMUD_ASSIGN(Output output, Output::Open(command.output));
   // A long answer comes in several replies.

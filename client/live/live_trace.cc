@@ -248,7 +248,8 @@ Result<StartedSession> StartSession(const LiveOptions& options, const SpecPlanne
   // For a detached session, the first reply describes the session, and the stream follows it.
   PMUD_ASSIGN(FirstPacket first, detach ? ReceiveFirstPacket(*daemon) : ReadFirstPacket(reply));
   if (first.batch.header().engine() != options.request.engine)
-    return Fail("{} is too old for --fast. Restart it, or leave --fast out.", daemon->description());
+    return Fail("{} is too old for --fast. Restart it, or leave --fast out.",
+                daemon->description());
   return StartedSession{std::move(daemon), reply.session().id(), std::move(first)};
 }
 

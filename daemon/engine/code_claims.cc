@@ -25,7 +25,8 @@ Instrumentation CodeClaims::PartForUprobes(Instrumentation plan) {
   });
   std::erase_if(plan.jump_targets, [this](const JumpTarget& target) {
     const std::set<uint64_t>& uprobes = files_[target.file].uprobes;
-    return !std::ranges::all_of(target.exits, [&](uint64_t exit) { return uprobes.contains(exit); });
+    return !std::ranges::all_of(target.exits,
+                                [&](uint64_t exit) { return uprobes.contains(exit); });
   });
   return plan;
 }

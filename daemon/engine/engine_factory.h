@@ -45,7 +45,8 @@ class EngineFactory {
   // No probe reports anything yet.
   virtual Task<Result<EngineSet>> Create(EngineContext context) = 0;
 
-  // Says in the plan's explanations which engine each probe would get, and returns what a hit costs.
+  // Says in the plan's explanations which engine each probe would get, and returns what a hit
+  // costs.
   virtual Task<pb::Returns> Explain(TracePlan& plan, Services& services) = 0;
 
   // Blocks. Takes off the patches that a killed pmud has left in a process, and returns how many.

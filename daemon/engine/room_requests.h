@@ -1,8 +1,9 @@
 // Lets a session ask the daemon's other sessions to take their patches off the code where it needs
-// uprobes. Uprobes can share an instruction, so those sessions then probe that code with uprobes too.
+// uprobes. Uprobes can share an instruction, so those sessions then probe that code with uprobes
+// too.
 //
-// A session does the work in its own task, since it may end at any time. So the one that asks leaves
-// a request, and waits until nobody holds that any more.
+// A session does the work in its own task, since it may end at any time. So the one that asks
+// leaves a request, and waits until nobody holds that any more.
 #pragma once
 
 #include <functional>

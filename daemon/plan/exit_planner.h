@@ -58,7 +58,8 @@ class ExitPlanner {
   Task<> PlanProbed(const std::vector<Probed>& probed, bool may_fault, Plan& plan);
   // Returns only what no earlier plan has. The error is worded to come after "cannot follow ".
   Task<Result<Plan>> PlanJump(File file, uint64_t offset);
-  // The same for the short functions of a file that a pointer may lead to, if they are at most `limit`.
+  // The same for the short functions of a file that a pointer may lead to, if they are at most
+  // `limit`.
   Task<Plan> PlanPointedTo(File file, uint32_t limit);
 
   // Keeps a file open for as long as its sites may be used. If the same file was kept before, this

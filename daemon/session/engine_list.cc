@@ -25,7 +25,8 @@ Task<Result<std::vector<Declined>>> EngineList::AttachLate(std::unique_ptr<Engin
   co_return co_await Offer(*all_.back(), jobs);
 }
 
-Task<Result<std::vector<Declined>>> EngineList::Offer(Engine& engine, const std::vector<Job>& jobs) {
+Task<Result<std::vector<Declined>>> EngineList::Offer(Engine& engine,
+                                                      const std::vector<Job>& jobs) {
   PMUD_CO_ASSIGN(std::vector<Declined> declined, co_await engine.Attach(jobs));
   attached_.push_back(&engine);
   std::set<uint32_t>& probes = probes_[&engine];

@@ -20,7 +20,8 @@ class EngineList {
   // the jobs that none has taken.
   Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
   // Offers jobs to one more engine. It may be called while another method is suspended.
-  Task<Result<std::vector<Declined>>> AttachLate(std::unique_ptr<Engine> engine, std::vector<Job> jobs);
+  Task<Result<std::vector<Declined>>> AttachLate(std::unique_ptr<Engine> engine,
+                                                 std::vector<Job> jobs);
   // The engines that were offered a job. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }
   const std::set<uint32_t>& ProbesOf(const Engine& engine) const { return probes_.at(&engine); }

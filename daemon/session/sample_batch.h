@@ -35,7 +35,8 @@ class SampleBatch {
   std::vector<uint32_t>& frames() { return frames_; }
   void EndStack(pb::StackEnd end);
 
-  // A hit without a stack has nothing to wait for, and this is much quicker. The batch must be empty.
+  // A hit without a stack has nothing to wait for, and this is much quicker. The batch must be
+  // empty.
   void EncodeAtOnce(const Hit& hit, TraceEncoder& encoder);
 
   // Hands over samples until the batch is empty or the encoder is full.

@@ -50,8 +50,8 @@ size_t CountFunctions(const TracePlan& plan, const std::set<uint32_t>& probes) {
 
 }  // namespace
 
-SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines,
-                           Unwinder* unwinder, SymbolizerClient& symbolizer, AsyncChannel& client)
+SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
+                           SymbolizerClient& symbolizer, AsyncChannel& client)
     : plan_(plan),
       unwinder_(unwinder),
       symbolizer_(symbolizer),

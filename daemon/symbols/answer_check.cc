@@ -83,8 +83,7 @@ Result<> ValidatePatches(const sym::PlanPatches& asked, sym::Patches& patches) {
 // An answer of the wrong kind becomes an empty one of the right kind.
 Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
   if (question.has_bodies()) return ValidateBodies(question.bodies(), *answer.mutable_bodies());
-  if (question.has_patches())
-    return ValidatePatches(question.patches(), *answer.mutable_patches());
+  if (question.has_patches()) return ValidatePatches(question.patches(), *answer.mutable_patches());
   if (question.has_pointed_to() &&
       static_cast<size_t>(answer.pointed_to().instructions_size()) > question.pointed_to())
     answer.clear_pointed_to();

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <bitset>
 #include <array>
+#include <bitset>
 
 #include "common/bytes.h"
 #include "symbolizer/arch/decoding_x86.h"
@@ -251,8 +251,8 @@ void NoteEffects(const X86Instruction& in, bool is_go, Instruction& out) {
       out.stack_growth < 0 || in.Is(ZYDIS_MNEMONIC_POP) || in.Is(ZYDIS_MNEMONIC_LEAVE);
 }
 
-// Returns a table of which pairs of bytes may end a branch's opcode. Every byte of a file is tested,
-// and a lookup is several times as fast as the comparisons.
+// Returns a table of which pairs of bytes may end a branch's opcode. Every byte of a file is
+// tested, and a lookup is several times as fast as the comparisons.
 std::bitset<65'536> OpcodeEnds(Reach reach) {
   std::bitset<65'536> table;
   for (size_t pair = 0; pair < table.size(); ++pair) {
@@ -262,8 +262,8 @@ std::bitset<65'536> OpcodeEnds(Reach reach) {
       table[pair] = kShortConditionalJump.Contains(opcode) || kLoopOrJrcxz.Contains(opcode) ||
                     kShortJump.Contains(opcode);
     } else {
-      table[pair] = kLongCallOrJump.Contains(opcode) ||
-                    (is_escaped && kLongConditionalJump.Contains(opcode));
+      table[pair] =
+          kLongCallOrJump.Contains(opcode) || (is_escaped && kLongConditionalJump.Contains(opcode));
     }
   }
   return table;
@@ -337,8 +337,9 @@ std::vector<PossibleBranch> FindPossibleBranches(std::string_view code, uint64_t
     if (!may_end_opcode[last_two_bytes]) continue;
     const char* distance = &code[at + 1];
     const uint64_t end = address + at + length;
-    found.push_back({end + (reach == Reach::kShort ? Load<int8_t>(distance) : Load<int32_t>(distance)),
-                     address + at});
+    found.push_back(
+        {end + (reach == Reach::kShort ? Load<int8_t>(distance) : Load<int32_t>(distance)),
+         address + at});
   }
   return found;
 }

@@ -1,4 +1,5 @@
-// The instructions of a file as patching sees them: which can run from a stub, and what enters each.
+// The instructions of a file as patching sees them: which can run from a stub, and what enters
+// each.
 //
 // The code from one function start to the next is decoded when it is first asked about.
 #pragma once

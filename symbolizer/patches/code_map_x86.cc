@@ -149,9 +149,9 @@ void CodeMap::MarkReached(Range& range) const {
 const MappedInstruction* CodeMap::InstructionAround(Address address) {
   const Range* range = RangeAround(address);
   if (range == nullptr) return nullptr;
-  const auto found =
-      std::ranges::upper_bound(range->instructions, address, {},
- [](const MappedInstruction& instruction) { return instruction.end(); });
+  const auto found = std::ranges::upper_bound(
+      range->instructions, address, {},
+      [](const MappedInstruction& instruction) { return instruction.end(); });
   return found == range->instructions.end() ? nullptr : &*found;
 }
 
@@ -211,8 +211,8 @@ const Entries& CodeMap::EntriesOf(const MappedInstruction& instruction) {
 
 bool CodeMap::IsEnteredInside(const MappedInstruction& instruction) {
   const Range& range = *RangeAround(instruction.address);
-  const auto next =
-      std::ranges::upper_bound(range.branches, instruction.address, {}, &PossibleBranch::destination);
+  const auto next = std::ranges::upper_bound(range.branches, instruction.address, {},
+                                             &PossibleBranch::destination);
   return next != range.branches.end() && next->destination < instruction.end();
 }
 

@@ -26,8 +26,8 @@ class PatchPlanner {
  public:
   virtual ~PatchPlanner() = default;
   virtual sym::Patches Plan(const sym::PlanPatches& question) = 0;
-  // Returns the short functions whose address is in the file's data, or is taken by its code. It returns
-  // none if there are more than `limit`.
+  // Returns the short functions whose address is in the file's data, or is taken by its code. It
+  // returns none if there are more than `limit`.
   virtual sym::Offsets PointedTo(size_t limit) = 0;
 };
 

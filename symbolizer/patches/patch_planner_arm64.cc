@@ -17,7 +17,8 @@ class RefusingPlanner final : public PatchPlanner {
 
 }  // namespace
 
-std::unique_ptr<PatchPlanner> MakePatchPlanner(const ElfFile& /*file*/, const SymbolTable& /*table*/,
+std::unique_ptr<PatchPlanner> MakePatchPlanner(const ElfFile& /*file*/,
+                                               const SymbolTable& /*table*/,
                                                Relocations& /*relocations*/) {
   return std::make_unique<RefusingPlanner>();
 }

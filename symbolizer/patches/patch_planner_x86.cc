@@ -11,7 +11,11 @@ constexpr uint64_t kMaxShortFunctionBytes = 512;
 class X86Planner final : public PatchPlanner {
  public:
   X86Planner(const ElfFile& file, const SymbolTable& table, Relocations& relocations)
-      : file_(file), table_(table), relocations_(relocations), entries_(file, table), code_(file, table, relocations, entries_) {}
+      : file_(file),
+        table_(table),
+        relocations_(relocations),
+        entries_(file, table),
+        code_(file, table, relocations, entries_) {}
 
   sym::Patches Plan(const sym::PlanPatches& question) override {
     sym::Patches patches;

@@ -1,7 +1,8 @@
 // Finds the addresses at which control may arrive other than from the instruction before.
 //
-// A branch can come from anywhere in the file, and so can the address of a jump table. This searches
-// all of the file's bytes without decoding them. So it may find too many entries, but not too few.
+// A branch can come from anywhere in the file, and so can the address of a jump table. This
+// searches all of the file's bytes without decoding them. So it may find too many entries, but not
+// too few.
 #pragma once
 
 #include <map>

@@ -91,7 +91,8 @@ void SideEntries::FindTakenAddresses(const Segment& segment) {
       const Address address = segment.address + at + sizeof(int32_t) + number;
       if (!file_.BytesAt(address).empty()) taken_.push_back(address);
     }
-    if (has_fixed_addresses && IsInCode(number) && MayBeConstant(code, at)) taken_.push_back(number);
+    if (has_fixed_addresses && IsInCode(number) && MayBeConstant(code, at))
+      taken_.push_back(number);
   }
 }
 

@@ -19,7 +19,7 @@ constexpr auto kCallThroughN = "\xff\x15"sv;                       // call *N(%r
 constexpr auto kSkipRedZone = "\x48\x8d\x64\x24\x80"sv;            // lea -128(%rsp),%rsp
 constexpr auto kRestoreSp = "\x48\x8d\xa4\x24\x88\x00\x00\x00"sv;  // lea 136(%rsp),%rsp
 constexpr auto kPushRaxTwice = "\x50\x50"sv;
-constexpr auto kLeaRaxN = "\x48\x8d\x05"sv;                  // lea N(%rip),%rax
+constexpr auto kLeaRaxN = "\x48\x8d\x05"sv;                     // lea N(%rip),%rax
 constexpr auto kStoreRaxAndPop = "\x48\x89\x44\x24\x08\x58"sv;  // mov %rax,8(%rsp); pop %rax
 
 std::string JumpBetween(Address from, Address to) {
@@ -31,7 +31,11 @@ std::string JumpBetween(Address from, Address to) {
 class StubWriter {
  public:
   StubWriter(const ElfFile& file, CodeMap& code, const HooksByAddress& hooks, sym::Patches& patches)
-      : file_(file), code_(code), hooks_(hooks), patches_(patches), out_(*patches.mutable_stubs()) {}
+      : file_(file),
+        code_(code),
+        hooks_(hooks),
+        patches_(patches),
+        out_(*patches.mutable_stubs()) {}
 
   void Write(const WindowsByStart& windows) {
     if (windows.empty()) return;
@@ -83,8 +87,7 @@ class StubWriter {
       if (!hop.is_hop()) continue;
       clusters.union_set(index, index - 1);
       const PlannedWindow& around = std::prev(windows.upper_bound(hop.address()))->second;
-      if (!around.is_padding)
-        clusters.union_set(index, copies_.at(around.extent.start).window);
+      if (!around.is_padding) clusters.union_set(index, copies_.at(around.extent.start).window);
     }
   }
 
@@ -93,7 +96,8 @@ class StubWriter {
       patches_.mutable_windows(static_cast<int>(index))->set_cluster(clusters.find_set(index));
     patches_.mutable_hook_clusters()->Resize(static_cast<int>(hooks_.size()), 0);
     for (const auto& [address, hook] : hooks_)
-      patches_.set_hook_clusters(static_cast<int>(hook), clusters.find_set(copies_.at(address).window));
+      patches_.set_hook_clusters(static_cast<int>(hook),
+                                 clusters.find_set(copies_.at(address).window));
   }
 
   size_t last_window() const { return patches_.windows_size() - 1; }
@@ -107,7 +111,8 @@ class StubWriter {
     sym::Window& window = *patches_.add_windows();
     window.set_offset(static_cast<uint64_t>(file_.OffsetOf(extent.start).value_or(FileOffset{})));
     window.set_address(extent.start);
-    window.set_original(std::string(file_.CodeAt(extent.start).substr(0, extent.end - extent.start)));
+    window.set_original(
+        std::string(file_.CodeAt(extent.start).substr(0, extent.end - extent.start)));
     window.set_stage(stage);
     NoteAddress(extent.start);
     return window;

@@ -95,8 +95,8 @@ bool WindowPlanner::MayDisplace(const MappedInstruction& instruction) {
 
 // Returns the shortest run from `first` that has `wanted` and is long enough, or else nothing.
 WindowPlanner::Instructions WindowPlanner::RunFrom(const MappedInstruction& first,
-                                                   const MappedInstruction& wanted, size_t min_bytes,
-                                                   Calls calls) {
+                                                   const MappedInstruction& wanted,
+                                                   size_t min_bytes, Calls calls) {
   using enum MappedInstruction::Kind;
   Instructions run;
   for (const MappedInstruction* next = &first; next != nullptr; next = code_.After(*next)) {
@@ -122,7 +122,8 @@ std::optional<int> WindowPlanner::AddWindow(const Instructions& instructions, si
   }
 
   Store(window);
-  const std::optional<int> entries_stage = CoverEntries(entered_only_by_jumps, window.extent, depth);
+  const std::optional<int> entries_stage =
+      CoverEntries(entered_only_by_jumps, window.extent, depth);
   if (!entries_stage) return std::nullopt;
   window.stage = *entries_stage + 1;
   if (jump_bytes == PMUD_SHORT_JUMP_BYTES) {

@@ -1,6 +1,7 @@
 // crowded: has 16 threads, and has loaded libsqlite3. One thread spins and notes its longest pause,
 // and the others wake every millisecond. For each line "CALLS" on stdin, those call a function of
-// the library that often, and then it prints the longest pause since the last line, in microseconds.
+// the library that often, and then it prints the longest pause since the last line, in
+// microseconds.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -19,14 +19,15 @@ class Calls : public KernelTest {
     for (const std::string& function : functions)
       words.push_back(Program(program) + ":" + function);
     const Words command = Words{Program(program)} + arguments;
-    Trace trace = RunJson(words + Words{"-a", "n=arg0:s64"} + options + Words{"--"} + command);
+    Trace trace = RunJson(words + Words{"-a", "n=arg0:s64"} + StackOption(options) + options +
+                          Words{"--"} + command);
     EXPECT_EQ(trace.status, 0) << trace.err;
     EXPECT_THAT(trace.err, HasSubstr(RunCommand(command).out));
     for (const JsonRecord& sample : trace.samples) {
       EXPECT_EQ(sample.numbers.contains("duration_ns"), sample.ended == "return") << sample.Call();
     }
     // The argument keeps that trace on uprobes. Without it, patches must see the same calls.
-    if (RunsWithFast() && std::ranges::count(options, "--if") == 0) {
+    if (RunsWithFast()) {
       const auto slower = std::ranges::find(options, "--slower-than");
       if (slower != options.end()) words.insert(words.end(), slower, slower + 2);
       const Trace patched = RunJson(words + Words{"--"} + command);
@@ -35,6 +36,12 @@ class Calls : public KernelTest {
       EXPECT_EQ(Outcomes(patched), Outcomes(trace));
     }
     return trace;
+  }
+
+  // --fast has stacks only if it is asked for them.
+  static Words StackOption(const Words& options) {
+    const bool needs_one = RunsWithFast() && std::ranges::count(options, "--max-stack") == 0;
+    return needs_one ? Words{"--max-stack", "127"} : Words{};
   }
 
   static std::multiset<std::string> Outcomes(const Trace& trace) {

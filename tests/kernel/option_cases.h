@@ -42,10 +42,10 @@ struct OptionCase {
 // These decide which hits there are, or where the output goes, before any view sees them. So a live
 // trace tries them in one format only.
 inline const Words kOptionsBeforeTheView{
-    "--backlog",     "--buffer",      "--cgroup", "--count",  "--detach",
-    "--device-time", "--duration",    "--follow", "--if",     "--library",
-    "--max-rate",    "--output",      "--pid",    "--record", "--sample",
-    "--uretprobe",   "--slower-than", "--socket", "--until", "--fast", "--engine"};
+    "--backlog",  "--buffer", "--cgroup", "--count",     "--detach",      "--device-time",
+    "--duration", "--follow", "--if",     "--library",   "--max-rate",    "--output",
+    "--pid",      "--record", "--sample", "--uretprobe", "--slower-than", "--socket",
+    "--until",    "--fast",   "--engine"};
 
 inline std::string Samples(int count) {
   return fmt::format(R"([^0-9,]{0} samples|"samples":{0},)", count);

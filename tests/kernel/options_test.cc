@@ -70,8 +70,9 @@ std::string PprofAsText(const std::string& gzipped) {
   return text;
 }
 
-const Words kCommands{"probe", "record",  "stat",   "top",      "opencl", "replay", "diff",
-                      "list",  "explain", "events", "sessions", "attach", "stop", "clean", "doctor"};
+const Words kCommands{"probe",    "record", "stat", "top",     "opencl",
+                      "replay",   "diff",   "list", "explain", "events",
+                      "sessions", "attach", "stop", "clean",   "doctor"};
 
 TEST(EveryOption, IsTriedOnEveryCommand) {
   const std::string help = Help({});

@@ -41,7 +41,8 @@ class Cycles : public PatchTest {
   static constexpr const char* kUnharmed = "0 wrong, 0 interrupted\n";
   std::optional<Puppet> program_;
   std::string untraced_;
-  // A kill just after an mmap leaves a mapping that nothing refers to, so then only this is compared.
+  // A kill just after an mmap leaves a mapping that nothing refers to, so then only this is
+  // compared.
   std::string own_code_;
 };
 
@@ -74,7 +75,8 @@ TEST_F(Cycles, OfKillingTheDaemonAtRandomInstantsLeaveTheTargetUnharmed) {
     } else {
       const std::string status = fmt::format("/proc/{}/status", program_->pid());
       const Clock::time_point deadline = Clock::now() + 10 * whole_trace;
-      while (CountOf(ReadWhole(status), "TracerPid:\t0\n") == 1 && Clock::now() < deadline) continue;
+      while (CountOf(ReadWhole(status), "TracerPid:\t0\n") == 1 && Clock::now() < deadline)
+        continue;
       std::this_thread::sleep_for(std::chrono::microseconds(random() % 3000));
     }
     EndDaemon(SIGKILL);

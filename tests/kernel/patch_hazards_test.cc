@@ -92,7 +92,8 @@ TEST_F(Hazards, AChildThatIsNotFollowedLosesThePatchesThatItInherited) {
   Tracer tracer(JsonClient({"probe", "--fast", "puppet:f", "-p", puppet.pid_text()}));
   ASSERT_NE(StateOfCode(puppet.pid()), before);
   puppet.Do("fork");
-  const pid_t child = std::stoi(ReadWhole(fmt::format("/proc/{0}/task/{0}/children", puppet.pid())));
+  const pid_t child =
+      std::stoi(ReadWhole(fmt::format("/proc/{0}/task/{0}/children", puppet.pid())));
   EXPECT_EQ(StateOfCode(child), before);
   EXPECT_THAT(ReadWhole(fmt::format("/proc/{}/status", child)), HasSubstr("TracerPid:\t0\n"));
 }
@@ -105,6 +106,35 @@ TEST_F(Hazards, ALibraryIsPatchedBeforeItsConstructorRunsEachTimeThatItIsLoaded)
       TraceUnchanged({"probe", "-r", library + ":greet"}, {"perl", "-e", script, library});
   ExpectAllPatched(trace);
   EXPECT_EQ(trace.Calls(), Words(20, "greet() = 1"));
+}
+
+TEST_F(Hazards, ALibraryThatIsTouchedIsStillPatchedAndOneThatIsRewrittenIsNot) {
+  const std::string plugin = CopyIn(Program("libfirst.so"), "plugin.so");
+  Puppet puppet({OwnProgram("puppet")});
+  Tracer tracer(JsonClient({"stat", "--fast", plugin + ":in_first", "-p", puppet.pid_text()}));
+  Shell("touch -d tomorrow plugin.so");
+  puppet.Do("plugin " + plugin);
+  CopyIn(Program("libother.so"), "plugin.so");
+  puppet.Do("plugin " + plugin);
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.summary.at("engines/patch/hits"), 1);
+  EXPECT_THAT(trace.err, HasSubstr("plugin.so has changed since pmud read it"));
+}
+
+TEST_F(Hazards, TracingGoesOnAfterTheMainThreadsExitAndAnExecByAnotherThread) {
+  for (const char* order : {"leave-main-thread", "exec-from-thread"}) {
+    Puppet puppet({OwnProgram("puppet")});
+    Tracer tracer(JsonClient({"stat", "--fast", "puppet:f", "-p", puppet.pid_text()}));
+    puppet.Do("f 2");
+    puppet.Do(order);
+    puppet.Do("f 3");
+    EXPECT_EQ(tracer.Stop().summary.at("engines/patch/hits"), 5) << order;
+  }
+}
+
+TEST_F(Hazards, AProgramThatMovesItsCodeToOtherMemoryKeepsItsPatches) {
+  const std::string program = OwnProgram("restless");
+  ExpectAllPatched(TraceUnchanged({"stat", "-r", program + ":untouched"}, {program, "copy"}));
 }
 
 TEST_F(Hazards, AStaticProgramIsPatchedFromItsStartAndAfterAnExec) {
@@ -192,7 +222,8 @@ TEST_F(Hazards, SessionsShareAFunctionAndEndInAnyOrder) {
 
       const Trace& patched = first_ends_first ? earlier : later;
       EXPECT_EQ(patched.HitsByFunction().at("f"), first_ends_first ? 12 : 112);
-      EXPECT_EQ((first_ends_first ? later : earlier).summary.at("hits"), first_ends_first ? 111 : 11);
+      EXPECT_EQ((first_ends_first ? later : earlier).summary.at("hits"),
+                first_ends_first ? 111 : 11);
       EXPECT_THAT(patched.err, HasSubstr("From now on, --fast uses uprobes for hazards:f. "));
       EXPECT_GE(patched.summary.at("engines/patch/hits"), 2);
       EXPECT_TRUE(Eventually([&] { return StateOfCode(program_->pid()) == before; }));
@@ -209,7 +240,8 @@ TEST_F(Hazards, AnotherDaemonIsRefusedOnlyThePatchedCode) {
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.err, HasSubstr("a trace with --fast has patched that code"));
 
-  Tracer second(JsonClient(Words{"stat", "--fast", "hazards:call_once", "-p", program_->pid_text()} + there));
+  Tracer second(
+      JsonClient(Words{"stat", "--fast", "hazards:call_once", "-p", program_->pid_text()} + there));
   Do("small-stack 4096");
   ExpectAllPatched(first.Stop());
   Do("small-stack 4096");
@@ -270,13 +302,11 @@ TEST_F(Hazards, AStoppedProcessIsPatchedAndStaysStopped) {
 }
 
 TEST_F(Hazards, WhatAPatchCannotDoIsDoneByUprobesWithANotice) {
-  const std::map<Words, std::string> causes{{{"--max-stack", "5"}, "takes no stacks"},
-                                            {{"-e", "task-clock"}, "reads no counters"},
-                                            {{"-a", "n=arg0:s64"}, "captures only"},
-                                            {{"--if", "arg0 < 9"}, "runs no filter"},
-                                            {{"--max-rate", "1000"}, "--max-rate"},
-                                            {{"--by", "comm"}, "by comm"},
-                                            {{"--uretprobe"}, "--uretprobe"}};
+  const std::map<Words, std::string> causes{
+      {{"--max-stack", "5"}, "takes no stacks"}, {{"-e", "task-clock"}, "reads no counters"},
+      {{"-a", "n=arg0:s64"}, "captures only"},   {{"--if", "arg0 < 9"}, "runs no filter"},
+      {{"--max-rate", "1000"}, "--max-rate"},    {{"--by", "comm"}, "by comm"},
+      {{"--uretprobe"}, "--uretprobe"}};
   for (const auto& [options, cause] : causes) {
     Tracer tracer(Fast("probe", options));
     Do("call 3");

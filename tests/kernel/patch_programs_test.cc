@@ -31,7 +31,8 @@ TEST_P(AllPatched, LibcAndLibstdcxxChangeNoOutput) {
 INSTANTIATE_TEST_SUITE_P(
     , AllPatched,
     ::testing::Values(
-        Workload{"unwinding", "$0/calls catch 30; $0/calls leap; $0/calls fiber; $0/interrupted throw",
+        Workload{"unwinding",
+                 "$0/calls catch 30; $0/calls leap; $0/calls fiber; $0/interrupted throw",
                  "result 42\ncaught"},
         Workload{"signals_and_children",
                  "printf 'signals 500\\nsignals-on-stack 500\\nleap-from-handlers\\nsignals 100\\n"

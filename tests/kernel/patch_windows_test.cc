@@ -11,25 +11,29 @@ using ::testing::Each;
 using Windows = PatchTest;
 
 // Writes a function of many short blocks that jump to each other, directly and through a table.
-// Each block uses up some of the fuel in %edi, so it ends. Most instructions have two or three bytes.
+// Each block uses up some of the fuel in %edi, so it ends. Most instructions have two or three
+// bytes.
 std::string RandomFunction(int number, std::mt19937& random) {
   const int blocks = 2 + static_cast<int>(random() % 8);
   const auto label = [&](uint64_t block) { return fmt::format(".L{}_{}", number, block % blocks); };
-  std::string code = fmt::format(".globl r{0}\n.type r{0}, @function\nr{0}: .cfi_startproc\n", number);
+  std::string code =
+      fmt::format(".globl r{0}\n.type r{0}, @function\nr{0}: .cfi_startproc\n", number);
   code += "mov %esi, %eax\n";
   for (int block = 0; block < blocks; ++block) {
-    const Words steps{"inc %eax\n", "add %edi, %eax\n", "rol $3, %eax\n", "add seven(%rip), %eax\n",
-                      "not %al\n",  ""};
+    const Words steps{"inc %eax\n",     "add %edi, %eax\n",
+                      "rol $3, %eax\n", "add seven(%rip), %eax\n",
+                      "not %al\n",      ""};
     code += label(block) + ": " + steps[random() % steps.size()];
     const std::string leave =
         number > 0 && random() % 4 == 0 ? fmt::format("jmp r{}\n", random() % number) : "ret\n";
     const Words ends{
         fmt::format("dec %edi\njg {}\n", label(random())),
         fmt::format("dec %edi\njg {}\n{}", label(random()), leave),
-        fmt::format("dec %edi\njle 1f\nmov %eax, %ecx\nand $1, %ecx\nlea {0}t(%rip), %rdx\n"
-                    "movslq (%rdx,%rcx,4), %rcx\nadd %rdx, %rcx\njmp *%rcx\n1:\n.pushsection .rodata\n"
-                    "{0}t: .long {1} - {0}t, {2} - {0}t\n.popsection\n",
-                    label(block), label(random()), label(random())),
+        fmt::format(
+            "dec %edi\njle 1f\nmov %eax, %ecx\nand $1, %ecx\nlea {0}t(%rip), %rdx\n"
+            "movslq (%rdx,%rcx,4), %rcx\nadd %rdx, %rcx\njmp *%rcx\n1:\n.pushsection .rodata\n"
+            "{0}t: .long {1} - {0}t, {2} - {0}t\n.popsection\n",
+            label(block), label(random()), label(random())),
         fmt::format("test $1, %al\njz 1f\n{}1:\n", leave)};
     code += ends[random() % ends.size()];
   }
@@ -76,10 +80,10 @@ TEST_F(Windows, AFunctionWithoutRoomGetsAUprobeAndExplainSaysWhy) {
   const Words specs{program + ":only_returns", program + ":comes_*", "-r"};
   const Trace trace = TraceUnchanged(Words{"stat"} + specs, {program});
   EXPECT_THAT(Endings(trace), Each(Pair(testing::EndsWith("ended.return"), 300)));
-  EXPECT_THAT(trace.summary, testing::IsSupersetOf({Pair("engines/patch/functions", 3),
-                                                    Pair("engines/patch/hits", 900),
-                                                    Pair("engines/uprobe/functions", 1),
-                                                    Pair("engines/uprobe/hits", 300)}));
+  EXPECT_THAT(trace.summary,
+              testing::IsSupersetOf(
+                  {Pair("engines/patch/functions", 3), Pair("engines/patch/hits", 900),
+                   Pair("engines/uprobe/functions", 1), Pair("engines/uprobe/hits", 300)}));
   EXPECT_THAT(trace.err, HasSubstr("--fast uses uprobes for " + program + ":only_returns: "));
 
   const std::string explained = RunClient(Words{"explain", "--fast"} + specs).out;
@@ -92,8 +96,8 @@ TEST_F(Windows, AFunctionWithoutRoomGetsAUprobeAndExplainSaysWhy) {
 TEST_F(Windows, ASignalHandlerMayReturnIntoOneThatCameOrWentMeanwhile) {
   Puppet program({OwnProgram("interrupted"), "wait"});
   ASSERT_EQ(program.Do(""), "in the handler\n");
-  Tracer tracer(JsonClient(
-      {"probe", "--fast", "-r", "interrupted:loads_second", "-p", program.pid_text()}));
+  Tracer tracer(
+      JsonClient({"probe", "--fast", "-r", "interrupted:loads_second", "-p", program.pid_text()}));
   EXPECT_EQ(program.Do(""), "result 2\n");
   ASSERT_EQ(program.Do(""), "in the handler\n");
   const Trace trace = tracer.Stop();
@@ -126,7 +130,8 @@ TEST_F(Windows, InSeededRandomCodeChangeNoResultAndCountAsUprobesDo) {
   for (int number = 0; number < kFunctions; ++number) {
     code += RandomFunction(number, random);
     main += fmt::format(
-        "int r{0}(int, int); for (int n = 0; n < 12; n++) printf(\"%d \", r{0}(n, n * 5));\n", number);
+        "int r{0}(int, int); for (int n = 0; n < 12; n++) printf(\"%d \", r{0}(n, n * 5));\n",
+        number);
   }
   WriteWhole(Path("code.s"), code + ".section .note.GNU-stack, \"\", @progbits\n");
   WriteWhole(Path("main.c"), main + "}\n");

@@ -1,8 +1,7 @@
 // interrupted CASE: a function of windows_x86.S faults within five bytes of its entry.
 //
-//   wait    For each line, the handler says so and waits for another. Then it lets the load succeed.
-//   throw   The handler throws.
-//   die     There is no handler.
+//   wait    For each line, the handler says so and waits for another. Then it lets the load
+//   succeed. throw   The handler throws. die     There is no handler.
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>

@@ -215,7 +215,8 @@ class OptionAdder {
   void AddFollowAndBuffer() {
     AddFlag("-f,--follow", arguments_.follow, "Also trace the target's descendants");
     Add("--buffer", "SIZE", arguments_.buffer,
-        "The room for hits that wait for the daemon. Default: 32M, 64M for opencl, 256M with --fast");
+        "The room for hits that wait for the daemon. Default: 32M, 64M for opencl, 256M with "
+        "--fast");
   }
 
   void AddDetach() {

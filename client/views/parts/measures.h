@@ -13,8 +13,8 @@ namespace pmud {
 
 // An estimate of how much the probes themselves added to a call, or to a total of calls. It is the
 // number of traps, single-steps and hooks times their measured cost, but never more than the call's
-// own figures. It can be negative for instructions, because a counter misses the ones that the kernel
-// runs on the program's behalf.
+// own figures. It can be negative for instructions, because a counter misses the ones that the
+// kernel runs on the program's behalf.
 struct ProbeOverhead {
   uint64_t ns = 0;
   std::array<std::optional<int64_t>, kMaxCounters> counters;

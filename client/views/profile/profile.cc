@@ -157,7 +157,8 @@ class ProfileView final : public TotalsView {
     for (const Weight& weight : profile_.weights)
       out.values.push_back(ValueOfWeight(row.totals, weight));
     out.durations = std::move(row.totals.durations);
-    out.overhead_ns = OverheadNs(header(), row.totals.call, row.totals.durations.count()).value_or(0);
+    out.overhead_ns =
+        OverheadNs(header(), row.totals.call, row.totals.durations.count()).value_or(0);
   }
 
   void NoteUnknowns() {

@@ -111,7 +111,8 @@ void StatTextView::AddTimeColumns(ColumnList& columns) const {
   columns.AddDuration("p99", [](const Row& row) { return row.totals.durations.Percentile(99); });
   columns.AddDuration("max", [](const Row& row) { return row.totals.durations.max_ns(); });
   columns.AddNumber("probe", [&](const Row& row) {
-    const std::optional<uint64_t> overhead_ns = OverheadNs(header(), row.totals.call, row.totals.durations.count());
+    const std::optional<uint64_t> overhead_ns =
+        OverheadNs(header(), row.totals.call, row.totals.durations.count());
     return overhead_ns ? Percentage(*overhead_ns, row.totals.call.duration_ns) : "?";
   });
   // Time on a CPU is measured only together with counters.

@@ -18,8 +18,9 @@ Result<> LoadUprobesAndMonitor(const EngineContext& context, const Instrumentati
   PMUD_ASSIGN(const std::shared_ptr<BpfThreadMonitor> threads,
               BpfThreadMonitor::Load(instrumentation, BpfObject::Use::kTrace));
   set.threads = threads;
-  PMUD_ASSIGN(std::unique_ptr<Engine> uprobes,
-              LoadUprobeEngine(context, instrumentation, threads, std::move(ring), std::move(claims)));
+  PMUD_ASSIGN(
+      std::unique_ptr<Engine> uprobes,
+      LoadUprobeEngine(context, instrumentation, threads, std::move(ring), std::move(claims)));
   set.engines.push_back(std::move(uprobes));
   return Ok{};
 }

@@ -38,7 +38,8 @@ Task<Result<PatchedPart>> TryPatching(EngineContext context, Neighbours neighbou
   if (choice.refusals.size() == context.plan.probes.size()) {
     part.claims.reset();
   } else {
-    PMUD_CO_ASSIGN(part.engine, co_await StartPatchEngine(context, choice, part.claims, neighbours));
+    PMUD_CO_ASSIGN(part.engine,
+                   co_await StartPatchEngine(context, choice, part.claims, neighbours));
   }
   NoteUprobes(context.plan, choice, context.host);
   co_return part;

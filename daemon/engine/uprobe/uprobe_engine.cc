@@ -36,8 +36,8 @@ class UprobeEngine final : public Engine {
     if (!plan_.exits) return;
     calls_.emplace(tracer_->plan(), tracer_->threads(), tracer_->programs(), tracer_->placement(),
                    workers_, host_);
-    jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services,
-                   host_, std::move(claims));
+    jumps_.emplace(*plan_.exits, tracer_->programs(), tracer_->placement(), context.services, host_,
+                   std::move(claims));
   }
 
   pb::Engine kind() const override { return pb::ENGINE_UPROBE; }
@@ -203,7 +203,8 @@ class UprobeEngine final : public Engine {
 
 }  // namespace
 
-Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context, Instrumentation instrumentation,
+Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
+                                                 Instrumentation instrumentation,
                                                  std::shared_ptr<BpfThreadMonitor> threads,
                                                  PendingRing ring,
                                                  std::shared_ptr<CodeClaims> claims) {
@@ -216,8 +217,8 @@ Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context, I
   if (tracer->plan().settings.max_stack > 0) {
     PMUD_ASSIGN(rules, KernelRuleCache::Open(tracer->programs()));
   }
-  return std::unique_ptr<Engine>(
-      std::make_unique<UprobeEngine>(context, std::move(tracer), std::move(rules), std::move(claims)));
+  return std::unique_ptr<Engine>(std::make_unique<UprobeEngine>(
+      context, std::move(tracer), std::move(rules), std::move(claims)));
 }
 
 }  // namespace pmud

@@ -19,7 +19,8 @@ namespace pmud {
 
 // Blocks. The engine's programs read the monitor's maps at each hit, so it must be the BPF one.
 // `claims` is null unless the session also has patches.
-Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context, Instrumentation instrumentation,
+Result<std::unique_ptr<Engine>> LoadUprobeEngine(const EngineContext& context,
+                                                 Instrumentation instrumentation,
                                                  std::shared_ptr<BpfThreadMonitor> threads,
                                                  PendingRing ring,
                                                  std::shared_ptr<CodeClaims> claims);

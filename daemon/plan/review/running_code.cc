@@ -94,8 +94,8 @@ void RunningCode::CompareWithFile(const CodeFile& file, pid_t pid, const Mapping
   }
 }
 
-void RunningCode::ComparePage(pid_t pid, uint64_t address, uint64_t file_offset, std::string_view running,
-                              std::string_view stored) {
+void RunningCode::ComparePage(pid_t pid, uint64_t address, uint64_t file_offset,
+                              std::string_view running, std::string_view stored) {
   const size_t unit = kBreakpoint.size();
   for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
     const std::string_view in_memory = running.substr(at, unit);

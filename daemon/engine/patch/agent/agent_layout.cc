@@ -53,8 +53,8 @@ AgentLayout::AgentLayout(const HitSettings& hits, size_t probes, size_t followed
   settings.slowest_calls = hits.slowest_calls;
   settings.slower_than_ns = hits.slower_than_ns;
   settings.ns_per_tick = ns_per_tick;
-  followed_places = std::min<size_t>(std::bit_ceil(2 * (followed_functions + kLateFollowedFunctions)),
-                                     PMUD_AGENT_MAX_FOLLOWED);
+  followed_places = std::min<size_t>(
+      std::bit_ceil(2 * (followed_functions + kLateFollowedFunctions)), PMUD_AGENT_MAX_FOLLOWED);
 
   AppendPart(control_bytes, probes * sizeof(uint64_t));  // for --sample
   const uint64_t capacity =
@@ -66,7 +66,8 @@ AgentLayout::AgentLayout(const HitSettings& hits, size_t probes, size_t followed
   if (hits.returns) {
     settings.call_index_offset =
         AppendPart(control_bytes, PMUD_AGENT_CALL_INDEXES * sizeof(uint32_t));
-    settings.calls_offset = AppendPart(control_bytes, PMUD_AGENT_MAX_CALLS * sizeof(pmud_agent_call));
+    settings.calls_offset =
+        AppendPart(control_bytes, PMUD_AGENT_MAX_CALLS * sizeof(pmud_agent_call));
   }
   if (adds_up && hits.returns) {
     settings.tables_offset = AppendPart(thread_bytes, 2 * sizeof(pmud_group_table));

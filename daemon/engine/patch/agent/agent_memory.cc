@@ -44,7 +44,8 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Inject(AgentContext& context,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, ~0ULL, 0}));
   PMUD_TRY(memory.Write(address, AgentImage()));
   PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, settings), layout.settings));
-  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, followed_mask), layout.followed_places - 1));
+  PMUD_TRY(
+      memory.WriteAs(address + offsetof(pmud_agent, followed_mask), layout.followed_places - 1));
   PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, magic), PMUD_AGENT_MAGIC));
   return MapControl(context, memory, injector, address);
 }
@@ -58,7 +59,8 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
   for (const pmud_region& region : agent->regions_) {
     const bool holds_threads = region.bytes != 0 && region.undo_address == 0;
     if (!holds_threads) continue;
-    PMUD_TRY(agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));
+    PMUD_TRY(
+        agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));
   }
   return agent;
 }

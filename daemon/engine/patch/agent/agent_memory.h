@@ -21,7 +21,8 @@ struct AgentContext {
 class AgentMemory {
  public:
   static Result<std::unique_ptr<AgentMemory>> Inject(AgentContext& context,
-                                                     const ProcessMemory& memory, Injector& injector);
+                                                     const ProcessMemory& memory,
+                                                     Injector& injector);
   // A forked child has its parent's agent at `address`. This gives it shared memory of its own.
   static Result<std::unique_ptr<AgentMemory>> Adopt(AgentContext& context,
                                                     const ProcessMemory& memory, Injector& injector,
@@ -53,7 +54,10 @@ class AgentMemory {
 
  private:
   AgentMemory(AgentContext& context, const ProcessMemory& memory, SharedMemory control, Share share)
-      : context_(context), memory_(memory), control_(std::move(control)), shares_{std::move(share)} {}
+      : context_(context),
+        memory_(memory),
+        control_(std::move(control)),
+        shares_{std::move(share)} {}
 
   static Result<std::unique_ptr<AgentMemory>> MapControl(AgentContext& context,
                                                          const ProcessMemory& memory,

@@ -29,7 +29,8 @@ T ReadShared(const T& value) {
 }
 
 void FreePagesWithin(void* start, void* end) {
-  const uintptr_t first = (reinterpret_cast<uintptr_t>(start) + PMUD_PAGE_BYTES - 1) / PMUD_PAGE_BYTES;
+  const uintptr_t first =
+      (reinterpret_cast<uintptr_t>(start) + PMUD_PAGE_BYTES - 1) / PMUD_PAGE_BYTES;
   const uintptr_t last = reinterpret_cast<uintptr_t>(end) / PMUD_PAGE_BYTES;
   if (first >= last) return;
   madvise(reinterpret_cast<void*>(first * PMUD_PAGE_BYTES), (last - first) * PMUD_PAGE_BYTES,
@@ -46,7 +47,8 @@ GroupKey ToGroupKey(uint64_t key) {
 }
 
 void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
-  if (count > 0) totals.losses.push_back({count, fmt::format("lost {} {}", Counted(count, "hit"), cause)});
+  if (count > 0)
+    totals.losses.push_back({count, fmt::format("lost {} {}", Counted(count, "hit"), cause)});
 }
 
 }  // namespace
@@ -62,7 +64,8 @@ Totals AgentSums::ToTotals() const {
           "in threads that use the GS register, or that could not be given memory. Without --fast "
           "they are seen.");
   AddLoss(totals, invalid_records, "because the target wrote over their records.");
-  if (left_out.calls_not_timed > 0) totals.notices.push_back(NoticeOfUntimedCalls(left_out.calls_not_timed));
+  if (left_out.calls_not_timed > 0)
+    totals.notices.push_back(NoticeOfUntimedCalls(left_out.calls_not_timed));
 
   totals.hits = totals.skipped + totals.lost() + queued_records;
   for (const auto& [key, group] : groups) {

@@ -1,8 +1,8 @@
 // Gathers what the agents of a session leave in their shared memory.
 //
-// A thread's ring is small, and the session may be busy or may wait for its client. So the patcher's
-// thread copies records into a larger queue, from which the session takes them.
-// Nothing that a target has written is trusted: it can only make its own figures wrong.
+// A thread's ring is small, and the session may be busy or may wait for its client. So the
+// patcher's thread copies records into a larger queue, from which the session takes them. Nothing
+// that a target has written is trusted: it can only make its own figures wrong.
 #pragma once
 
 #include <span>

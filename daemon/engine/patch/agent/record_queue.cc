@@ -35,7 +35,8 @@ std::optional<RecordBatch> RecordQueue::Take() {
 
 std::span<pmud_agent_record> RecordQueue::Room() {
   if (rest_of_block_.empty()) {
-    const auto block = std::make_shared_for_overwrite<std::array<pmud_agent_record, kRecordsPerBlock>>();
+    const auto block =
+        std::make_shared_for_overwrite<std::array<pmud_agent_record, kRecordsPerBlock>>();
     rest_of_block_ = *block;
     block_ = block;
   }

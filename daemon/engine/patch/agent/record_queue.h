@@ -38,8 +38,8 @@ class RecordQueue {
   int wake_fd() const { return wake_.get(); }
   std::optional<RecordBatch> Take();
 
-  // The patcher's thread uses these two. It writes records to the first places of the room, and then
-  // says how many. There is no room if the queue is full.
+  // The patcher's thread uses these two. It writes records to the first places of the room, and
+  // then says how many. There is no room if the queue is full.
   std::span<pmud_agent_record> Room();
   void Push(const ThreadIdentity& thread, size_t count);
 

@@ -43,7 +43,8 @@ std::atomic_ref<uint32_t> OwnerOf(const SharedMemory& memory) {
 }  // namespace
 
 Result<SharedMemory> SharedMemory::Create(Injector& injector, uint64_t address, size_t bytes) {
-  const uint64_t flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED : 0);
+  const uint64_t flags =
+      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | (address != 0 ? MAP_FIXED : 0);
   PMUD_ASSIGN(address, injector.Call("mmap", SYS_mmap,
                                      {address, bytes, PROT_READ | PROT_WRITE, flags, ~0ULL, 0}));
   // A core dump would fill in all the pages that have never been touched.
@@ -58,8 +59,9 @@ Result<SharedMemory> SharedMemory::Create(Injector& injector, uint64_t address, 
   const Fd file(open(PathToDescriptor(found.get()).c_str(), O_RDWR | O_CLOEXEC));
 
   constexpr int kProtection = PROT_READ | PROT_WRITE;
-  PMUD_ASSIGN(MemoryMap<char> own, MapDescriptor<char>(-1, kPrivateBytes + bytes, kProtection,
-                                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
+  PMUD_ASSIGN(MemoryMap<char> own,
+              MapDescriptor<char>(-1, kPrivateBytes + bytes, kProtection,
+                                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
   char* shared = own.get() + kPrivateBytes;
   if (mmap(shared, bytes, kProtection, MAP_SHARED | MAP_FIXED, file.get(), 0) == MAP_FAILED)
     return FailErrno("cannot map the memory that it is to share");

@@ -1,7 +1,7 @@
 // Memory that a target and the daemon both map.
 //
-// The target makes it with an anonymous mmap, and the daemon opens that mapping through /proc. So the
-// target needs no descriptor, and has no way to shrink the memory under the daemon.
+// The target makes it with an anonymous mmap, and the daemon opens that mapping through /proc. So
+// the target needs no descriptor, and has no way to shrink the memory under the daemon.
 #pragma once
 
 #include <linux/futex.h>

@@ -82,7 +82,8 @@ void TscClock::Adjust() {
   const uint64_t rate = Rate(now.ns - adjusted_ns_, now.tsc - last.tsc);
   const uint64_t shown_ns = ToNs(now.tsc);
 
-  // The new line is to meet the real clock after a second, but is never more than 0.1% off its rate.
+  // The new line is to meet the real clock after a second, but is never more than 0.1% off its
+  // rate.
   constexpr int64_t kMaxCorrectionNs = kLongestLineNs / 1000;
   const int64_t behind_ns =
       std::clamp(static_cast<int64_t>(now.ns - shown_ns), -kMaxCorrectionNs, kMaxCorrectionNs);

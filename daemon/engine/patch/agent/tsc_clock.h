@@ -26,7 +26,9 @@ class TscClock {
   uint64_t ToNs(uint64_t tsc) {
     if (tsc < last_used_.tsc || tsc >= last_used_until_) Select(tsc);
     const __int128_t ticks = static_cast<int64_t>(tsc - last_used_.tsc);
-    return last_used_.ns + static_cast<int64_t>(ticks * static_cast<int64_t>(last_used_.ns_per_tick) >> kFractionBits);
+    return last_used_.ns +
+           static_cast<int64_t>(ticks * static_cast<int64_t>(last_used_.ns_per_tick) >>
+                                kFractionBits);
   }
 
   // Call this now and then. It begins a new line if one is due.

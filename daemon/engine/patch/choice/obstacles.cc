@@ -10,7 +10,8 @@ namespace pmud {
 
 Result<> CheckMachineCanRunAgent() {
   if ((getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) == 0)
-    return Fail("a patch needs the instruction rdgsbase, which this machine lacks or has turned off");
+    return Fail(
+        "a patch needs the instruction rdgsbase, which this machine lacks or has turned off");
   if (!KernelTrustsTsc())
     return Fail("a patch reads the TSC, and the kernel does not trust this machine's");
   return Ok{};

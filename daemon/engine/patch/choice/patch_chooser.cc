@@ -4,6 +4,7 @@
 
 #include "daemon/engine/patch/choice/foreign_changes.h"
 #include "daemon/engine/patch/choice/obstacles.h"
+#include "daemon/files/content_hash.h"
 #include "daemon/plan/review/shadow_stacks.h"
 #include "daemon/symbols/loaded_files.h"
 
@@ -188,7 +189,8 @@ Task<> PatchChooser::PlanFile(FilePatches& patches, bool is_last_round) {
     co_return;
   }
   Result<sym::Answer> answer = Fail("too many of the functions near it cannot be patched");
-  if (!is_last_round) answer = co_await services_.symbolizer.Ask(*patches.file, QuestionFor(patches));
+  if (!is_last_round)
+    answer = co_await services_.symbolizer.Ask(*patches.file, QuestionFor(patches));
   if (!answer.ok()) {
     for (Hook& hook : patches.hooks) Drop(hook, answer.error().message);
     co_return;
@@ -201,7 +203,10 @@ Task<> PatchChooser::PlanFile(FilePatches& patches, bool is_last_round) {
   if (!refusals.empty()) co_return;
 
   std::set<uint64_t> changed;
-  const std::function<void()> compare = [&] { changed = FindForeignChanges(*set, running_targets_); };
+  const std::function<void()> compare = [&] {
+    changed = FindForeignChanges(*set, running_targets_);
+    set->content_hash = HashContent(set->file->fd());
+  };
   co_await services_.workers.Run(compare);
   if (changed.empty()) patches.set = set;
   patches.foreign_changes.merge(changed);

@@ -87,7 +87,9 @@ class RetreatPlanner {
   }
 
   void EmptyRemovedParts(const std::shared_ptr<const PatchSet>& set) {
-    const auto is_removed = [&](uint32_t cluster) { return removed_.contains({set.get(), cluster}); };
+    const auto is_removed = [&](uint32_t cluster) {
+      return removed_.contains({set.get(), cluster});
+    };
     const auto first = removed_.lower_bound({set.get(), 0});
     const bool loses_windows = first != removed_.end() && first->first == set.get();
     const auto loses_exit = [this](const JumpTarget& target) { return LosesExit(target); };

@@ -52,7 +52,8 @@ Result<> RemovePatches(Tracees& tracees, AddressSpace& space) {
   // A process that has been stopped, as by SIGSTOP, must stay so.
   const auto may_run = [&](pid_t tid) { return !tracees.at(tid).is_in_group_stop; };
   for (int run = 0; run < kMaxBriefRuns && std::ranges::any_of(inside, may_run); ++run) {
-    if (!tracees.RunBriefly(space, inside, kFirstBriefRunNs << run)) return Fail("it does not stop");
+    if (!tracees.RunBriefly(space, inside, kFirstBriefRunNs << run))
+      return Fail("it does not stop");
     PMUD_ASSIGN(inside, RestoreCode(space.memory, space.ListTids()));
   }
   for (const pid_t tid : space.tids) SetAgentThreadNumber(tid, 0);
@@ -96,7 +97,8 @@ Result<uint64_t> CleanProcess(pid_t pid) {
   if (!cleaned.ok()) return cleaned.error();
   const auto changes_code = [](const pmud_undo& undo) { return undo.bytes > 0; };
   uint64_t patches = 0;
-  for (const PatchTable& table : tables) patches += std::ranges::count_if(table.undos, changes_code);
+  for (const PatchTable& table : tables)
+    patches += std::ranges::count_if(table.undos, changes_code);
   return patches;
 }
 

@@ -48,7 +48,8 @@ std::optional<std::string> PutFaultAtOriginal(pid_t tid, int signal, const Place
   SetRegisters(tid, *thread);
   if (!has_handler) return std::nullopt;
   return fmt::format(
-      "the patched instruction at {:#x} faulted. If the program's handler has it run again, a probe "
+      "the patched instruction at {:#x} faulted. If the program's handler has it run again, a "
+      "probe "
       "there counts twice.",
       original->address);
 }

@@ -8,8 +8,9 @@
 
 namespace pmud {
 
-// A program may forbid itself to read the TSC, as seccomp's strict mode does. The agent then faults,
-// and the daemon reads it instead. Returns whether it has, so that the signal must be dropped.
+// A program may forbid itself to read the TSC, as seccomp's strict mode does. The agent then
+// faults, and the daemon reads it instead. Returns whether it has, so that the signal must be
+// dropped.
 bool ReadTscForAgent(pid_t tid, const PatchedProcess& process, const ProcessMemory& memory);
 
 // If a displaced instruction has faulted, a handler and a core dump should see it at its own

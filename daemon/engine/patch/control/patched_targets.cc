@@ -167,9 +167,10 @@ void PatchedTargets::Update(const SpacePointer& space) {
   if (!failures.ok()) patcher.GiveUp();
   for (const Error& error : failures.ok() ? *failures : std::vector{failures.error()}) {
     if (error.code == ESRCH || space->tids.empty()) continue;
-    context_.AddNotice(fmt::format(
-        "hits are missing in process {}, which cannot be patched: {}. Without --fast they are seen.",
-        space->pid, error.message));
+    context_.AddNotice(
+        fmt::format("hits are missing in process {}, which cannot be patched: {}. Without --fast "
+                    "they are seen.",
+                    space->pid, error.message));
   }
   tracees_.Release(*space);
 }

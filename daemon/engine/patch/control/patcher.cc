@@ -9,8 +9,8 @@
 namespace pmud {
 namespace {
 
-// A stopped target waits for this thread, and a ring fills while it is kept from running. So it asks
-// for a higher priority, and for short time slices, which from Linux 6.12 let it in sooner.
+// A stopped target waits for this thread, and a ring fills while it is kept from running. So it
+// asks for a higher priority, and for short time slices, which from Linux 6.12 let it in sooner.
 void AskToRunPromptly() {
   constexpr int kNice = -10;
   setpriority(PRIO_PROCESS, 0, std::min(kNice, getpriority(PRIO_PROCESS, 0)));

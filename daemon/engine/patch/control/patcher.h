@@ -1,7 +1,7 @@
 // The thread that puts one session's patches into its targets, keeps them there and takes them off.
 //
-// It stays attached with ptrace for the whole trace. That is how it learns of each new thread, child
-// and program before those run an instruction. A hit does not involve it.
+// It stays attached with ptrace for the whole trace. That is how it learns of each new thread,
+// child and program before those run an instruction. A hit does not involve it.
 //
 // Any thread may call these methods. Those that block wait for the patcher's thread.
 #pragma once

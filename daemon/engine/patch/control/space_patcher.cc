@@ -37,8 +37,9 @@ void PatchContext::AddNotice(std::string notice) {
   constexpr int kMaxNotices = 20;
   if (notices > kMaxNotices) return;
   ++notices;
-  news.AddNotice(notices <= kMaxNotices ? std::move(notice)
-                                        : "there are further troubles like these, which are not shown.");
+  news.AddNotice(notices <= kMaxNotices
+                     ? std::move(notice)
+                     : "there are further troubles like these, which are not shown.");
 }
 
 SpacePatcher::SpacePatcher(PatchContext& context, AddressSpace& space, const SpacePatcher* parent)
@@ -208,9 +209,9 @@ Result<> SpacePatcher::AddThread(const Tracee& thread) {
 }
 
 Result<> SpacePatcher::CreateAgent(Injector& injector) {
-  PMUD_ASSIGN(process_,
-              PatchedProcess::Create(space_.pid, space_.memory, injector, context_.agents,
-                                     context_.collector, std::exchange(inheritance_, std::nullopt)));
+  PMUD_ASSIGN(process_, PatchedProcess::Create(space_.pid, space_.memory, injector, context_.agents,
+                                               context_.collector,
+                                               std::exchange(inheritance_, std::nullopt)));
   PMUD_TRY(process_->agent().ReserveThreads(space_.tids.size(), injector));
   for (const pid_t tid : space_.tids) PMUD_TRY(AddThread(context_.tracees.at(tid)));
   context_.agent_switch.Add(process_->agent().control());
@@ -243,8 +244,9 @@ Result<std::vector<Error>> SpacePatcher::Update() {
   if (NeedsUpdate()) {
     Injector injector = context_.tracees.InjectorFor(*space_.tids.begin());
     if (!process_) PMUD_TRY(CreateAgent(injector));
-    PMUD_ASSIGN(failures, process_->patches().Update(context_.sets, space_.memory, process_->agent(),
-                                                     injector, space_.ListTids()));
+    PMUD_ASSIGN(failures,
+                process_->patches().Update(context_.sets, space_.memory, process_->agent(),
+                                           injector, space_.ListTids()));
     if (is_late) {
       context_.AddNotice(fmt::format(
           "process {} could run new code before it was patched, so its first hits may be missing. "

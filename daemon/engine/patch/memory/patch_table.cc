@@ -52,7 +52,8 @@ std::vector<PatchTable> ReadPatchTables(const ProcessMemory& memory,
     const Mapping& shared = mappings[i];
     const uint64_t address = shared.start - sizeof(pmud_agent);
     if (!IsSharedAnonymous(shared) || !code.is_code || !code.Contains(address)) continue;
-    if (memory.ReadAs<uint64_t>(address + offsetof(pmud_agent, magic)) != PMUD_AGENT_MAGIC) continue;
+    if (memory.ReadAs<uint64_t>(address + offsetof(pmud_agent, magic)) != PMUD_AGENT_MAGIC)
+      continue;
 
     PatchTable& table = tables.emplace_back();
     table.agent = {address, shared.end - address};

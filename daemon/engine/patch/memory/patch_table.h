@@ -1,7 +1,7 @@
 // Finds what any pmud has put into a process, from the tables that it left there.
 //
-// The tables are complete before the first patch goes on. So they are all that is needed to take the
-// patches off, whether in a forked child or after the daemon that made them has been killed.
+// The tables are complete before the first patch goes on. So they are all that is needed to take
+// the patches off, whether in a forked child or after the daemon that made them has been killed.
 #pragma once
 
 #include <vector>

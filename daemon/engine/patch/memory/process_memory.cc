@@ -32,7 +32,8 @@ std::string ProcessMemory::Read(uint64_t address, size_t bytes) const {
 }
 
 Result<> ProcessMemory::Write(uint64_t address, std::string_view bytes) const {
-  const ssize_t count = pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address));
+  const ssize_t count =
+      pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(address));
   if (count == static_cast<ssize_t>(bytes.size())) return Ok{};
   if (count >= 0) errno = EIO;
   return FailErrno("cannot write to its memory at {:#x}", address);

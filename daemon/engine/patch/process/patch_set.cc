@@ -6,6 +6,7 @@
 
 #include "abi/arch.h"
 #include "daemon/engine/patch/memory/patch_table.h"
+#include "daemon/files/content_hash.h"
 
 namespace pmud {
 namespace {
@@ -81,7 +82,8 @@ std::vector<uint64_t> PatchSet::FindLoadBiases(const std::vector<Mapping>& mappi
   return biases;
 }
 
-std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint64_t bias, Place place) const {
+std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint64_t bias,
+                                              Place place) const {
   PageReader pages(memory);
   std::set<uint64_t> changed;
   for (const sym::Window& window : patches.windows()) {
@@ -94,13 +96,21 @@ std::set<uint64_t> PatchSet::FindChangedBytes(const ProcessMemory& memory, uint6
   return changed;
 }
 
-// A library that has been unloaded and loaded again has its original bytes.
-bool PatchSet::IsInPlace(const ProcessMemory& memory, uint64_t bias) const {
-  for (const sym::Window& window : patches.windows()) {
-    if (!window.jump().empty())
-      return memory.Read(bias + window.address(), window.original().size()) != window.original();
-  }
-  return true;
+bool PatchSet::HasFileChanged() const {
+  return file->WasOverwritten() && (!content_hash || HashContent(file->fd()) != content_hash);
+}
+
+const sym::Window* PatchSet::FirstJump() const {
+  const auto found = std::ranges::find_if(patches.windows(), [](const sym::Window& window) {
+    return window.jump().size() == PMUD_JUMP_BYTES;
+  });
+  return found == patches.windows().end() ? nullptr : &*found;
+}
+
+std::string LinkedJump(const sym::Window& window, uint64_t bias, uint64_t stubs_address) {
+  std::string jump = window.jump();
+  if (jump.size() == PMUD_JUMP_BYTES) AddToDistance(&jump[1], stubs_address - bias);
+  return jump;
 }
 
 size_t PatchSet::MappingBytes() const {
@@ -114,7 +124,8 @@ size_t PatchSet::MappingBytes() const {
 Result<uint64_t> PatchSet::FindRoom(const std::vector<Mapping>& mappings, uint64_t bias) const {
   const uint64_t lowest = bias + patches.lowest_address();
   const uint64_t highest = bias + patches.highest_address();
-  const uint64_t least_start = std::max(highest - std::min(highest, kReachBytes), kLowestMappableAddress);
+  const uint64_t least_start =
+      std::max(highest - std::min(highest, kReachBytes), kLowestMappableAddress);
   const uint64_t most_end = PageOf(lowest + kReachBytes);
   std::optional<uint64_t> best;
   uint64_t gap_start = 0;
@@ -150,8 +161,7 @@ LinkedPatches::LinkedPatches(const PatchSet& set, uint64_t bias, uint64_t addres
   region = {address, set.MappingBytes(), address + content.size(),
             static_cast<uint64_t>(patches.windows_size())};
   for (const sym::Window& window : patches.windows()) {
-    std::string jump = window.jump();
-    if (jump.size() == PMUD_JUMP_BYTES) AddToDistance(&jump[1], shift);
+    const std::string jump = LinkedJump(window, bias, address);
     pmud_undo& undo = undos.emplace_back();
     undo.address = bias + window.address();
     undo.displaced_bytes = window.original().size();

@@ -16,6 +16,7 @@ namespace pmud {
 
 struct PatchSet {
   std::shared_ptr<CodeFile> file;
+  std::optional<uint64_t> content_hash;
   // It has passed ValidateAnswer.
   sym::Patches patches;
   // One for each hook. The pc is not filled in.
@@ -35,12 +36,17 @@ struct PatchSet {
   using Place = uint64_t (sym::Window::*)() const;
   std::set<uint64_t> FindChangedBytes(const ProcessMemory& memory, uint64_t bias,
                                       Place place = &sym::Window::address) const;
-  bool IsInPlace(const ProcessMemory& memory, uint64_t bias) const;
+  bool HasFileChanged() const;
+  // Returns a window that leads to a stub, or null if none does.
+  const sym::Window* FirstJump() const;
 
   size_t MappingBytes() const;
   // Returns an address for the stubs from which they can reach the file, and it can reach them.
   Result<uint64_t> FindRoom(const std::vector<Mapping>& mappings, uint64_t bias) const;
 };
+
+// Returns what overwrites the start of the window, in a process that has these two addresses.
+std::string LinkedJump(const sym::Window& window, uint64_t bias, uint64_t stubs_address);
 
 // A set of patches as it is at one address.
 struct LinkedPatches {

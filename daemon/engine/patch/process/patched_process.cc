@@ -26,8 +26,11 @@ std::vector<pmud_agent_record> ReadChain(const pmud_agent_call& first,
   std::vector<pmud_agent_record> chain;
   pmud_agent_call call = first;
   while (chain.size() < std::min<size_t>(first.levels, max_calls)) {
-    chain.push_back(
-        {.start = call.start, .pc = call.pc, .probe = call.probe, .tid = call.tid, .cpu = call.cpu});
+    chain.push_back({.start = call.start,
+                     .pc = call.pc,
+                     .probe = call.probe,
+                     .tid = call.tid,
+                     .cpu = call.cpu});
     call = calls[call.next % calls.size()];
   }
   return chain;
@@ -39,8 +42,9 @@ Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
     pid_t pid, const ProcessMemory& memory, Injector& injector, AgentContext& context,
     Collector& collector, const std::optional<Inheritance>& inheritance) {
   PMUD_ASSIGN(std::unique_ptr<AgentMemory> agent,
-              inheritance ? AgentMemory::Adopt(context, memory, injector, inheritance->agent_address)
-                          : AgentMemory::Inject(context, memory, injector));
+              inheritance
+                  ? AgentMemory::Adopt(context, memory, injector, inheritance->agent_address)
+                  : AgentMemory::Inject(context, memory, injector));
   std::unique_ptr<PatchedProcess> process(
       new PatchedProcess(pid, memory, collector, std::move(agent)));
   if (inheritance) process->patches_ = inheritance->patches;
@@ -105,7 +109,8 @@ void PatchedProcess::NoteSignalHandler(pid_t tid) {
   // A handler begins with the context above its return address, and in its third argument.
   const uint64_t context = registers->rsp + sizeof(uint64_t);
   if (registers->rdx != context) return;
-  const std::optional<stack_t> stack = memory_.ReadAs<stack_t>(context + offsetof(ucontext_t, uc_stack));
+  const std::optional<stack_t> stack =
+      memory_.ReadAs<stack_t>(context + offsetof(ucontext_t, uc_stack));
   if (!stack) return;
   pmud_thread& thread = *found->second.collected.memory;
   thread.handler_stack_start = reinterpret_cast<uint64_t>(stack->ss_sp);

@@ -70,7 +70,8 @@ class PatchedProcess {
       : pid_(pid), memory_(memory), collector_(collector), agent_(std::move(agent)) {}
 
   // `ending_of` returns how the calls of one frame have ended, or nothing if they may go on.
-  using EndingOf = std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
+  using EndingOf =
+      std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
   void EndCalls(const EndingOf& ending_of);
   bool IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const;
 

@@ -32,15 +32,20 @@ bool PlacedPatches::Has(const PatchSet& set, uint64_t bias) const {
 bool PlacedPatches::IsGone(const Placement& placement, const ProcessMemory& memory,
                            const std::vector<Mapping>& mappings) {
   const PatchSet& set = *placement.set;
+  if (const sym::Window* window = placement.region ? set.FirstJump() : nullptr) {
+    const std::string code = memory.Read(placement.bias + window->address(), PMUD_JUMP_BYTES);
+    // The program may have moved its code to other memory at the same address, as for huge pages.
+    if (code == LinkedJump(*window, placement.bias, placement.stubs_address)) return false;
+    // A library that has been unloaded and loaded again has its original bytes.
+    if (window->original().starts_with(code)) return true;
+  }
   // The program may have made the code writable, as for a hook of its own. It is still there then.
   const sym::Window& first = set.patches.windows(0);
-  const bool is_mapped =
-      std::ranges::any_of(mappings, [&](const Mapping& mapping) {
-        return mapping.inode != 0 &&
-               AddressOfOffset(mapping, first.offset()) == placement.bias + first.address() &&
-               IsFileOf(set.file->fd(), mapping);
-      });
-  return !is_mapped || (placement.region && !set.IsInPlace(memory, placement.bias));
+  return std::ranges::none_of(mappings, [&](const Mapping& mapping) {
+    return mapping.inode != 0 &&
+           AddressOfOffset(mapping, first.offset()) == placement.bias + first.address() &&
+           IsFileOf(set.file->fd(), mapping);
+  });
 }
 
 bool PlacedPatches::NeedsUpdate(const PatchSets& sets, const ProcessMemory& memory,
@@ -60,7 +65,7 @@ Result<LinkedPatches> PlacedPatches::MapStubs(const Placement& placement,
                                               const ProcessMemory& memory, uint64_t handler,
                                               Injector& injector) {
   const PatchSet& set = *placement.set;
-  if (set.file->WasOverwritten()) return Fail("{} has changed since pmud read it", set.file->path());
+  if (set.HasFileChanged()) return Fail("{} has changed since pmud read it", set.file->path());
   if (!set.FindChangedBytes(memory, placement.bias).empty())
     return Fail("a uprobe or a hook has changed the code of {} in it", set.file->path());
   PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(injector.tid()));
@@ -91,7 +96,8 @@ Result<std::optional<std::set<uint32_t>>> PlacedPatches::Shrink(const PatchSets&
     }
 
     const LinkedPatches old(*before, placement.bias, placement.stubs_address, agent.address());
-    const LinkedPatches now(*placement.set, placement.bias, placement.stubs_address, agent.address());
+    const LinkedPatches now(*placement.set, placement.bias, placement.stubs_address,
+                            agent.address());
     std::vector<pmud_undo> removed;
     for (size_t i = 0; i < old.undos.size(); ++i) {
       if (now.undos[i].displaced_bytes == 0) removed.push_back(old.undos[i]);
@@ -171,7 +177,8 @@ std::optional<PlacedPatches::Original> PlacedPatches::OriginalOf(uint64_t pc) co
     for (const sym::Window& window : placement.set->patches.windows()) {
       const auto copy = std::ranges::find(window.after_hooks(), place);
       if (copy == window.after_hooks().end()) continue;
-      const uint32_t in_window = window.instructions()[static_cast<int>(copy - window.after_hooks().begin())];
+      const uint32_t in_window =
+          window.instructions()[static_cast<int>(copy - window.after_hooks().begin())];
       return Original{placement.bias + window.address() + in_window,
                       in_window == 0 && !window.jump().empty()};
     }

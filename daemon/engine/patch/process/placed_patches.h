@@ -20,8 +20,9 @@ class PlacedPatches {
 
   // Takes off the windows that the sets no longer have. It is called as Update is, and before it.
   // Returns the probes that have lost their hooks, or nothing if no set has been replaced.
-  Result<std::optional<std::set<uint32_t>>> Shrink(const PatchSets& sets, const ProcessMemory& memory,
-                                                   AgentMemory& agent, const std::vector<pid_t>& tids);
+  Result<std::optional<std::set<uint32_t>>> Shrink(const PatchSets& sets,
+                                                   const ProcessMemory& memory, AgentMemory& agent,
+                                                   const std::vector<pid_t>& tids);
 
   // Patches what has been loaded, and forgets what is gone. `tids` are all the threads, parked.
   // Returns why some files could not be patched. They are not tried again.

@@ -1,7 +1,7 @@
 // Takes out of a process whatever a pmud has put there. All its threads must be parked.
 //
-// It works from the tables in the process alone, so it also serves for a child that is not followed,
-// and for the patches of a daemon that was killed. Either step may be repeated.
+// It works from the tables in the process alone, so it also serves for a child that is not
+// followed, and for the patches of a daemon that was killed. Either step may be repeated.
 #pragma once
 
 #include <set>

@@ -71,12 +71,13 @@ uint64_t AddressForCode(const std::vector<Mapping>& mappings) {
 uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
   const uint64_t address = AddressForCode(mappings);
   const std::string content = memory.Read(address, kCodeBytes);
-  const bool is_free = content == std::string(kCodeBytes, '\0') || content.starts_with(kCodeSignature);
+  const bool is_free =
+      content == std::string(kCodeBytes, '\0') || content.starts_with(kCodeSignature);
   return is_free ? address : 0;
 }
 
-// The thread may be inside a restartable sequence, as an allocator's fast path is. The kernel clears
-// this word when it finds the thread elsewhere, and would then not abort the sequence.
+// The thread may be inside a restartable sequence, as an allocator's fast path is. The kernel
+// clears this word when it finds the thread elsewhere, and would then not abort the sequence.
 uint64_t AddressOfSequencePointer(pid_t tid) {
   __ptrace_rseq_configuration registration{};
   ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof registration, &registration);

@@ -1,4 +1,5 @@
-// Finds where stopped threads will go on: at their pc, and where each signal handler will return to.
+// Finds where stopped threads will go on: at their pc, and where each signal handler will return
+// to.
 //
 // Code may change under a thread only if none of these lies in the part that changes.
 #pragma once

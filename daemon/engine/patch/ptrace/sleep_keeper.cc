@@ -12,11 +12,13 @@ namespace pmud {
 namespace {
 
 // When these fail with EINTR they have done nothing. Those for sockets do so if one has a timeout.
-constexpr auto kSafeToRestart = std::to_array<long>(
-    {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait, SYS_semop,
-     SYS_semtimedop, SYS_io_getevents, SYS_io_uring_enter, SYS_read, SYS_readv, SYS_write,
-     SYS_writev, SYS_accept, SYS_accept4, SYS_connect, SYS_recvfrom, SYS_recvmsg, SYS_recvmmsg,
-     SYS_sendto, SYS_sendmsg, SYS_sendmmsg, SYS_sendfile, SYS_splice});
+constexpr auto kSafeToRestart =
+    std::to_array<long>({SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+                         SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+                         SYS_read,       SYS_readv,       SYS_write,        SYS_writev,
+                         SYS_accept,     SYS_accept4,     SYS_connect,      SYS_recvfrom,
+                         SYS_recvmsg,    SYS_recvmmsg,    SYS_sendto,       SYS_sendmsg,
+                         SYS_sendmmsg,   SYS_sendfile,    SYS_splice});
 
 // Returns 0 for any other call, and for a wait without a timeout.
 uint64_t EpollTimeoutNs(const user_regs_struct& thread) {

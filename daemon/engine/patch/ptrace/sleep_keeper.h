@@ -1,7 +1,7 @@
 // Keeps a stop from showing in the system call that a thread was sleeping in.
 //
-// The kernel restarts most calls by itself. A few, such as epoll_wait, fail with EINTR instead. This
-// changes their result to the code that means: restart, unless a signal's handler runs.
+// The kernel restarts most calls by itself. A few, such as epoll_wait, fail with EINTR instead.
+// This changes their result to the code that means: restart, unless a signal's handler runs.
 //
 // A restarted call begins its timeout again. A traced thread also stops for the signals that it
 // ignores, so a steady stream of those could keep it from ever timing out. So for epoll_wait this

@@ -16,8 +16,7 @@ namespace {
 
 constexpr uint64_t kPatienceNs = 2 * kNsPerSecond;
 constexpr long kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
-                          PTRACE_O_TRACEEXIT;
+                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
 
 StopEvent::Kind KindOf(int status) {
   using enum StopEvent::Kind;
@@ -62,7 +61,8 @@ Result<std::unique_ptr<StopEvents>> StopEvents::Create() {
   delivery.sigev_signo = SIGRTMIN;
   delivery._sigev_un._tid = gettid();
   timer_t timer = nullptr;
-  if (timer_create(CLOCK_MONOTONIC, &delivery, &timer) != 0) return FailErrno("cannot make a timer");
+  if (timer_create(CLOCK_MONOTONIC, &delivery, &timer) != 0)
+    return FailErrno("cannot make a timer");
   return std::unique_ptr<StopEvents>(new StopEvents(timer));
 }
 

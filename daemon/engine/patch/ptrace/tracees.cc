@@ -68,7 +68,8 @@ void Unpark(Tracee& thread) {
 
 Result<SpacePointer> Tracees::AddSpace(pid_t pid, pid_t tid) {
   PMUD_ASSIGN(ProcessMemory memory, ProcessMemory::Open(tid, ProcessMemory::Access::kReadAndWrite));
-  return std::make_shared<AddressSpace>(AddressSpace{pid, std::move(memory), {}, /*is_new=*/true, /*is_held=*/true});
+  return std::make_shared<AddressSpace>(
+      AddressSpace{pid, std::move(memory), {}, /*is_new=*/true, /*is_held=*/true});
 }
 
 Tracee& Tracees::AddThread(pid_t pid, pid_t tid, Tracee::Role role, const SpacePointer& space) {
@@ -258,7 +259,8 @@ void Tracees::HandleNewTask(Tracee& parent) {
 void Tracees::HandleExec(pid_t pid) {
   const pid_t former_tid = OtherTidOfEvent(pid);
   const auto found = threads_.find(former_tid);
-  const bool is_target = found != threads_.end() && found->second.role != Tracee::Role::kUntracedChild;
+  const bool is_target =
+      found != threads_.end() && found->second.role != Tracee::Role::kUntracedChild;
   Depart(former_tid, Departure::kExec);
   Depart(pid, Departure::kKilled);
   const Result<SpacePointer> space = AddSpace(pid, pid);

@@ -31,7 +31,8 @@ std::map<int, uint32_t> ProbesOfFilesWithPointerJumps(const Instrumentation& pla
 
 Task<> ExitPatcher::FollowLikelyJumps() {
   const TracePlan& plan = context_.plan;
-  const std::map<int, uint32_t> probes_by_file = ProbesOfFilesWithPointerJumps(plan.instrumentation);
+  const std::map<int, uint32_t> probes_by_file =
+      ProbesOfFilesWithPointerJumps(plan.instrumentation);
   ExitPlanner::Plan all;
   for (const auto& file_and_probes : probes_by_file) {
     const uint32_t limit = file_and_probes.second * kLikelyDestinationsPerProbe;

@@ -106,7 +106,8 @@ Result<pb::HookCosts> TimeEmptyFunction() {
 
   if (reinterpret_cast<pmud_thread*>(thread)->rings[PMUD_RING_USUAL].head != kTimedCalls)
     return Fail("the agent has not reported every call");
-  const auto* ring = reinterpret_cast<pmud_agent_record*>(thread + layout.settings.rings[PMUD_RING_USUAL].offset);
+  const auto* ring =
+      reinterpret_cast<pmud_agent_record*>(thread + layout.settings.rings[PMUD_RING_USUAL].offset);
   std::vector<uint64_t> durations;
   std::vector<uint64_t> periods;
   for (size_t call = 1; call < kTimedCalls; ++call) {

@@ -11,7 +11,8 @@ namespace {
 class PatchEngine final : public Engine {
  public:
   PatchEngine(const EngineContext& context, PatchChoice::Refusals refusals,
-              std::shared_ptr<CodeClaims> claims, std::unique_ptr<Patcher> patcher, TscClock clock, Neighbours neighbours)
+              std::shared_ptr<CodeClaims> claims, std::unique_ptr<Patcher> patcher, TscClock clock,
+              Neighbours neighbours)
       : plan_(context.plan),
         services_(context.services),
         host_(context.host),
@@ -109,8 +110,9 @@ Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
   };
   co_await context.services.workers.Run(attach);
   if (!patcher.ok()) co_return patcher.error();
-  co_return std::unique_ptr<Engine>(std::make_unique<PatchEngine>(
-      context, choice.refusals, std::move(claims), *std::move(patcher), *std::move(clock), std::move(neighbours)));
+  co_return std::unique_ptr<Engine>(
+      std::make_unique<PatchEngine>(context, choice.refusals, std::move(claims),
+                                    *std::move(patcher), *std::move(clock), std::move(neighbours)));
 }
 
 }  // namespace pmud

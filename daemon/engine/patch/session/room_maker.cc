@@ -10,7 +10,8 @@
 namespace pmud {
 namespace {
 
-std::vector<std::pair<int, uint64_t>> WantedCode(const RoomRequest& request, const PatchSets& sets) {
+std::vector<std::pair<int, uint64_t>> WantedCode(const RoomRequest& request,
+                                                 const PatchSets& sets) {
   std::set<int> files;
   for (const std::shared_ptr<const PatchSet>& set : sets) files.insert(set->file->fd());
   std::vector<std::pair<int, uint64_t>> code;
@@ -61,9 +62,10 @@ void RoomMaker::Announce(const std::set<uint32_t>& probes, uint64_t gap_ns) {
   for (const uint32_t probe : probes) names.insert(context_.plan.ProbeName(probe));
   std::string notice = "another trace needs uprobes on code that this one has patched.";
   if (!names.empty()) {
-    notice += fmt::format(" From now on, --fast uses uprobes for {}. Hits there in the {} between "
-                          "may be missing.",
-                          Several({names.begin(), names.end()}), FormatDuration(gap_ns));
+    notice += fmt::format(
+        " From now on, --fast uses uprobes for {}. Hits there in the {} between "
+        "may be missing.",
+        Several({names.begin(), names.end()}), FormatDuration(gap_ns));
   }
   if (context_.plan.exits) {
     notice +=
