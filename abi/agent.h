@@ -222,6 +222,12 @@ struct pmud_left_out {
 	__u64 calls_not_timed; /* by --slower-than. These are not hits. */
 };
 
+/*
+ * A call's overhead is estimated from the hooks that ran during it. One that neither begins nor
+ * ends a call reads no clock, and costs about a quarter as much as one that does.
+ */
+#define PMUD_QUARTERS_PER_HOOK 4
+
 struct pmud_thread {
 	/* While the thread is in the agent, this is the stack pointer at the hook. Otherwise 0. */
 	__u64 busy_sp;
@@ -234,7 +240,7 @@ struct pmud_thread {
 	__u64 looping_frame;
 	__u32 tid;
 	__u32 has_hits;
-	__u32 hooks;
+	__u32 hook_quarters; /* see PMUD_QUARTERS_PER_HOOK */
 	__u32 open_calls;
 	__u32 current_table;
 	struct pmud_left_out left_out;
@@ -265,7 +271,7 @@ struct pmud_agent_call {
 	__u64 start;
 	__u64 pc;
 	__u32 tid;
-	__u32 hooks_at_entry;
+	__u32 hook_quarters_at_entry;
 	__u32 next; /* the entry for the next call of the chain, once one has been needed */
 	__u32 link; /* in the first call, the last of the chain; in another, the one before it */
 	__u32 probe : 24;

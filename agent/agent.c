@@ -70,7 +70,7 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 			const struct saved_thread *saved, __u32 flags)
 {
 	thread->has_hits = 1;
-	thread->hooks++;
+	thread->hook_quarters++;
 	if (!hook->is_entry)
 		handle_exit(thread, hook, saved, flags);
 	else if (settings()->returns)

@@ -121,7 +121,8 @@ static inline void handle_entry(struct pmud_thread *thread, const struct pmud_ho
 		call->jump_target = 0;
 	call->pc = hook->pc;
 	call->tid = thread->tid;
-	call->hooks_at_entry = thread->hooks;
+	thread->hook_quarters += PMUD_QUARTERS_PER_HOOK - 1;
+	call->hook_quarters_at_entry = thread->hook_quarters;
 	if (settings()->needs_cpu)
 		call->cpu = read_cpu();
 	thread->open_calls++;
@@ -245,6 +246,7 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 		ending.how = PMUD_ENDED_TAIL_CALL;
 	}
 	ending.tsc = read_tsc();
+	thread->hook_quarters += PMUD_QUARTERS_PER_HOOK - 1;
 	end_calls(thread, first, first->start, &ending);
 }
 

@@ -188,9 +188,11 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 
 	/* A fiber may end its call on another thread. */
 	if (call->tid == thread->tid) {
+		__u32 quarters = thread->hook_quarters - call->hook_quarters_at_entry;
+
 		thread->open_calls--;
-		if (thread->hooks != call->hooks_at_entry)
-			hooks = thread->hooks - call->hooks_at_entry;
+		if (quarters > PMUD_QUARTERS_PER_HOOK)
+			hooks = quarters / PMUD_QUARTERS_PER_HOOK;
 	}
 	if (settings()->slower_than_ns) {
 		if (ns <= settings()->slower_than_ns)

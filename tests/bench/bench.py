@@ -1,4 +1,4 @@
-"""Measures pmud beside the floor, perf, bpftrace and uftrace, for the tables of docs/performance.md."""
+"""Measures pmud beside the floor, perf, bpftrace and uftrace, for docs/performance.md."""
 
 import argparse
 import os

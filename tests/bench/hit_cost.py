@@ -118,7 +118,7 @@ TABLES: dict[str, dict[str, Contender]] = {
         "pmud `stat -r`": partial(pmud_stat, "-r"),
         "pmud `record -r`, no stack": partial(pmud_record, "plain", f"-r {NO_STACK} none"),
         "pmud `record -r`, 20 frames": partial(pmud_record, "plain", "-r -e none"),
-        "pmud `probe -r`, rejected as quick": partial(pmud_rejecting, "-r --slower-than 1s -e none"),
+        "pmud `probe -r`, all too quick": partial(pmud_rejecting, "-r --slower-than 1s -e none"),
     },
     "a call, by uretprobe": {
         URETPROBE: partial(floor, "plain", "r{entry}"),

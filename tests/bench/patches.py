@@ -83,7 +83,7 @@ def report_calls(rig: Rig, rounds: int) -> None:
         ratio = median(ns / unit for ns, unit in zip(own, added[UFTRACE]))
         delivered = min(run.delivered or 0 for run in runs[name])
         share = "all" if delivered == CALLS else f"{delivered / CALLS:.0%}"
-        daemon = [run.daemon_ns / run.delivered for run in runs[name] if run.daemon_ns and run.delivered]
+        daemon = [run.daemon_ns / (run.delivered or 1) for run in runs[name] if run.daemon_ns]
         daemon_text = f"{median(daemon):.0f}" if "record" in name and daemon else ""
         print(f"| {name} | {median(own):.0f} | {ratio:.2f} | {share} | {daemon_text} |")
     print(flush=True)
@@ -122,9 +122,8 @@ def report_sqlite(rig: Rig, rounds: int) -> None:
 
 def redis_rate(socket: str, pipeline: int) -> float:
     requests = str(100_000 * min(pipeline, 8))
-    table = output_of(
-        ["redis-benchmark", "-s", socket, "-t", "set,get", "-n", requests, "-P", str(pipeline), "--csv"]
-    )
+    load = ["-t", "set,get", "-n", requests, "-P", str(pipeline)]
+    table = output_of(["redis-benchmark", "-s", socket, "--csv", *load])
     rates = [float(rate) for rate in re.findall(r'^"[GS]ET","([\d.]+)"', table, re.MULTILINE)]
     return len(rates) / sum(1 / rate for rate in rates)
 
@@ -155,9 +154,9 @@ def crowd_figures(rig: Rig, rounds: int) -> Iterator[tuple[str, str]]:
     for _ in range(rounds):
         for name, grown in memory.items():
             target = Hot(rig.crowded, "")
-            command: Command = [rig.client, name, "--fast", "-r", "libsqlite3:*", "-o", rig.scratch / name]
+            command: Command = [rig.client, name, "--fast", "-r", "libsqlite3:*"]
             target.call(0)
-            tracer = rig.start([*command, "-p", str(target.pid)])
+            tracer = rig.start([*command, "-p", str(target.pid), "-o", rig.scratch / name])
             pauses["patching"].append(target.call(0))
             before = megabytes(target.pid, "VmRSS")
             target.call(50_000)

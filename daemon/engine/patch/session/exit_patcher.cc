@@ -35,7 +35,7 @@ Task<> ExitPatcher::FollowLikelyJumps() {
       ProbesOfFilesWithPointerJumps(plan.instrumentation);
   ExitPlanner::Plan all;
   for (const auto& file_and_probes : probes_by_file) {
-    const uint32_t limit = file_and_probes.second * kLikelyDestinationsPerProbe;
+    const uint32_t limit = file_and_probes.second;
     if (limit == 0) continue;
     const ExitPlanner::Plan part =
         co_await plan.exits->PlanPointedTo(plan.FileOf(file_and_probes.first), limit);

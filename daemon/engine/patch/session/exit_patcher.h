@@ -11,14 +11,12 @@
 
 namespace pmud {
 
-// The most functions that FollowLikelyJumps adds for each probe.
-inline constexpr uint32_t kLikelyDestinationsPerProbe = 4;
-
 class ExitPatcher {
  public:
   ExitPatcher(const EngineContext& context, CodeClaims& claims, Patcher& patcher)
       : context_(context), claims_(claims), patcher_(patcher) {}
 
+  // Each hook slows its function a little, so this adds no more functions than there are probes.
   Task<> FollowLikelyJumps();
   // Follows the jumps that the patcher has seen since the last call.
   Task<> FollowSeenJumps();

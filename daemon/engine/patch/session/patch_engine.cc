@@ -104,7 +104,7 @@ Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
   const std::function<void()> attach = [&] {
     clock.emplace();
     const size_t probes = plan.CountProbes();
-    const size_t followed = plan.jump_targets.size() + probes * kLikelyDestinationsPerProbe;
+    const size_t followed = plan.jump_targets.size() + probes;
     const AgentLayout layout(plan.settings, probes, followed, clock->ns_per_tick());
     patcher = Patcher::Attach({layout, choice.sets, plan.settings, plan.targets, plan.ignored});
   };
