@@ -53,6 +53,8 @@ struct pmud_hook {
 	__u8 is_entry;
 	/* The loader has come here to say that it is loading or unloading a library. */
 	__u8 is_loader;
+	/* Its patch has come off. The rest stays as it was, for a thread that is in the middle. */
+	__u8 is_off;
 
 	/* The rest are as in struct pmud_site. */
 	__u8 exit;

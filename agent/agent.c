@@ -87,6 +87,8 @@ void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 
 	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)
 		return;
+	if (hook->is_off)
+		return;
 	if (hook->is_loader) {
 		wait_for_patches();
 		return;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "symbolizer/elf/relocations.h"
+#include "symbolizer/patches/restartable_sequences.h"
 #include "symbolizer/patches/side_entries.h"
 
 namespace pmud {
@@ -55,7 +56,11 @@ class CodeMap {
  public:
   CodeMap(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
           SideEntries& entries)
-      : file_(file), table_(table), relocations_(relocations), entries_(entries) {}
+      : file_(file),
+        table_(table),
+        relocations_(relocations),
+        entries_(entries),
+        sequences_(file, relocations) {}
 
   // These return null if there is none. The pointers stay valid.
   const MappedInstruction* InstructionAround(Address address);
@@ -87,6 +92,7 @@ class CodeMap {
   const SymbolTable& table_;
   Relocations& relocations_;
   SideEntries& entries_;
+  const RestartableSequences sequences_;
   std::map<Address, Range> ranges_;
   // Most questions are about the same range as the one before.
   Extent last_extent_;

@@ -79,8 +79,8 @@ CodeMap::Range CodeMap::Decode(Extent extent) {
         ZydisDecoderDecodeInstruction(&Decoder(), nullptr, &code[at], code.size() - at, &in);
     if (ZYAN_FAILED(status) != 0) break;
     MappedInstruction instruction = MapInstruction(in, extent.start + at);
-    if (relocations_.Rewrites({instruction.address, instruction.end()}))
-      instruction.kind = Kind::kFixed;
+    const Extent bytes{instruction.address, instruction.end()};
+    if (relocations_.Rewrites(bytes) || sequences_.Overlap(bytes)) instruction.kind = Kind::kFixed;
     if (IsDirectBranch(instruction))
       range.branches.push_back({instruction.target, instruction.address});
     if (in.mnemonic == ZYDIS_MNEMONIC_JMP && instruction.target == 0) jumps_to_register = true;
@@ -131,7 +131,8 @@ void CodeMap::MarkReached(Range& range) const {
     const Address address = instruction.address;
     if (!is_reached) is_reached = MayBeEntered(range, address);
     const bool is_unused = !is_reached && !may_be_fallen_into && !entries_.IsTaken(address);
-    if (is_unused && IsPadding(file_.CodeAt(address))) {
+    if (is_unused && IsPadding(file_.CodeAt(address)) &&
+        !sequences_.Overlap({address, instruction.end()})) {
       for (Address byte = address; byte < instruction.end(); ++byte) {
         marked.push_back(
             {.address = byte, .length = 1, .kind = Kind::kUnusedByte, .falls_through = false});

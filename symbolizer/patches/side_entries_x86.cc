@@ -42,6 +42,12 @@ void SortAndDropRepeats(std::vector<Address>& addresses) {
   addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
 }
 
+std::span<const PossibleBranch> BranchesTo(Address address,
+                                           const std::vector<PossibleBranch>& sorted) {
+  return {std::ranges::lower_bound(sorted, address, {}, &PossibleBranch::destination),
+          std::ranges::upper_bound(sorted, address, {}, &PossibleBranch::destination)};
+}
+
 }  // namespace
 
 SideEntries::SideEntries(const ElfFile& file, const SymbolTable& table)
@@ -158,11 +164,11 @@ std::span<const PossibleBranch> SideEntries::ShortBranchesTo(Address address) {
     });
     std::sort(branches.begin(), branches.end());
   }
-  return std::ranges::equal_range(branches, address, {}, &PossibleBranch::destination);
+  return BranchesTo(address, branches);
 }
 
 std::span<const PossibleBranch> SideEntries::LongBranchesTo(Address address) const {
-  return std::ranges::equal_range(long_branches_, address, {}, &PossibleBranch::destination);
+  return BranchesTo(address, long_branches_);
 }
 
 }  // namespace pmud

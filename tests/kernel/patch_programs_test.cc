@@ -89,9 +89,10 @@ using BothEngines = PatchTest;
 
 TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:*"};
-  const Words command{"sqlite3", "-init", "/dev/null", ":memory:",
-                      "create table t(n); insert into t select * from generate_series(1, 50); "
-                      "select count(*) from t a, t b where a.n % 7 = b.n"};
+  const std::string query =
+      "create table t(n); insert into t select * from generate_series(1, 50); "
+      "select count(*) from t a, t b where a.n % 7 = b.n";
+  const Words command{"sqlite3", "-init", "/dev/null", ":memory:", query};
   const Trace patched = TraceUnchanged(arguments, command);
   const Trace uprobed = RunJson(arguments + Words{"--"} + command);
   ExpectAllPatched(patched);

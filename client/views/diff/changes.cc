@@ -197,6 +197,10 @@ bool IsLargerChange(const Change& a, const Change& b) {
   return a.measures[next].Distance() > b.measures[next].Distance();
 }
 
+bool HasPatches(const Profile& profile) {
+  return profile.summary && profile.summary->engines().patch().functions() > 0;
+}
+
 }  // namespace
 
 uint64_t Change::Measure::Distance() const {
@@ -218,6 +222,9 @@ std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
   if (before.header.max_stack() != after.header.max_stack())
     notices.emplace_back(
         "the two differ in --max-stack, so equal stacks may not be paired. Give diff the smaller.");
+  if (HasPatches(before) != HasPatches(after))
+    notices.emplace_back(
+        "only one of the two used --fast, so their times include different overheads.");
   for (const Profile* profile : {&before, &after}) {
     if (profile->summary && profile->summary->lost() == 0) continue;
     notices.push_back(

@@ -18,8 +18,9 @@ void NoteUprobes(const TracePlan& plan, const PatchChoice& choice, EngineHost& h
     reasons.insert(reason);
   }
   if (!names.empty()) {
-    const std::string why = reasons.size() == 1 ? fmt::format(": {}.", *reasons.begin())
-                                                : ". pmuclient explain --fast says why.";
+    const std::string why = reasons.size() == 1
+                                ? fmt::format(": {}.", *reasons.begin())
+                                : ". pmuclient explain, with the same options, says why.";
     host.AddNotice(
         fmt::format("--fast uses uprobes for {}{}", Several({names.begin(), names.end()}), why));
   }

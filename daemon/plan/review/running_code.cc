@@ -7,7 +7,6 @@
 #include <algorithm>
 
 #include "common/os/copied_code.h"
-#include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/files/file_status.h"
 
 namespace pmud {
@@ -63,7 +62,7 @@ void RunningCode::AddProcess(const CodeFile& file, pid_t pid, const Rights& righ
   for (const Mapping& mapping : *mappings) {
     if (mapping.is_code && is_of_file(mapping)) code.push_back(mapping);
   }
-  if (!code.empty()) patched_by_pmud_ = DisplacedAddresses(pid, *mappings);
+  if (!code.empty()) patched_by_pmud_ = DisplacedCode(pid, *mappings);
   for (const Mapping& mapping : code) CompareWithFile(file, pid, mapping, rights);
   const bool has_copy = std::ranges::any_of(FilesWithCopiedCode(*mappings), is_of_file);
   if (has_copy || std::ranges::any_of(code, &Mapping::is_writable_or_shared))
@@ -100,7 +99,7 @@ void RunningCode::ComparePage(pid_t pid, uint64_t address, uint64_t file_offset,
   for (size_t at = 0; at + unit <= std::min(running.size(), stored.size()); at += unit) {
     const std::string_view in_memory = running.substr(at, unit);
     if (in_memory == stored.substr(at, unit) || in_memory == kBreakpoint) continue;
-    if (!patched_by_pmud_.contains(address + at)) changed_bytes_.emplace(file_offset + at, pid);
+    if (!patched_by_pmud_.Contains(address + at)) changed_bytes_.emplace(file_offset + at, pid);
   }
 }
 

@@ -14,6 +14,7 @@
 
 #include "common/os/process.h"
 #include "daemon/access/rights.h"
+#include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/files/code_file.h"
 
 namespace pmud {
@@ -42,7 +43,7 @@ class RunningCode {
                    std::string_view stored);
 
   // In the process that is being read. The engines deal with those themselves.
-  std::set<uint64_t> patched_by_pmud_;
+  DisplacedCode patched_by_pmud_;
   std::map<uint64_t, pid_t> changed_bytes_;  // By file offset.
   // Has only the processes in which some of the code is out of a probe's reach.
   std::map<pid_t, Process> processes_;

@@ -57,7 +57,8 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
   // The child's own table says what it has. The parent may have mapped more since the fork.
   agent->regions_ = ReadRegions(memory, address);
   for (const pmud_region& region : agent->regions_) {
-    const bool holds_threads = region.bytes != 0 && region.undo_address == 0;
+    // The target can change its table. For address 0, MapThreads would add to regions_.
+    const bool holds_threads = region.address != 0 && region.undo_address == 0;
     if (!holds_threads) continue;
     PMUD_TRY(
         agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));

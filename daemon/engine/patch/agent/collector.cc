@@ -92,7 +92,7 @@ void Collector::Enqueue(const ThreadIdentity& thread, std::span<const pmud_agent
     const std::span<pmud_agent_record> copies = room.first(std::min(room.size(), records.size()));
     std::ranges::copy(records.first(copies.size()), copies.begin());
     records = records.subspan(copies.size());
-    const size_t invalid = std::ranges::remove_if(copies, is_invalid).size();
+    const size_t invalid = copies.end() - std::remove_if(copies.begin(), copies.end(), is_invalid);
     sums_.invalid_records += invalid;
     sums_.queued_records += copies.size() - invalid;
     queue_.Push(thread, copies.size() - invalid);

@@ -106,9 +106,10 @@ class RetreatPlanner {
     }
     for (size_t i = 0; i < set->hooks.size(); ++i) {
       if (!is_removed(set->patches.hook_clusters(static_cast<int>(i)))) continue;
+      if (set->hooks[i].is_off != 0) continue;
       if (set->hooks[i].is_entry != 0) retreat_.probes.insert(set->hooks[i].probe);
       claimed.hooks.erase(set->hook_offsets[i]);
-      smaller->hooks[i] = {};
+      smaller->hooks[i].is_off = 1;
     }
     retreat_.sets.push_back(smaller);
   }

@@ -57,6 +57,7 @@ Result<> RemovePatches(Tracees& tracees, AddressSpace& space) {
     PMUD_ASSIGN(inside, RestoreCode(space.memory, space.ListTids()));
   }
   for (const pid_t tid : space.tids) SetAgentThreadNumber(tid, 0);
+  if (!space.open_handlers.empty()) return AbandonAgents(space.memory, *space.tids.begin());
   if (!inside.empty()) return Ok{};
   Injector injector = tracees.InjectorFor(*space.tids.begin());
   // A seccomp filter may forbid this. Nothing leads to the mappings any more, so they do no harm.
@@ -66,12 +67,14 @@ Result<> RemovePatches(Tracees& tracees, AddressSpace& space) {
 
 std::vector<pid_t> DetachFromAll(Tracees& tracees, const PrepareRemoval& prepare) {
   uint64_t deadline_ns = NowNs() + kDetachPatienceNs;
+  // A process that cannot be stopped may go on forking, so only these buy more time.
+  const std::set<SpacePointer> first_spaces = tracees.spaces();
   while (!tracees.spaces().empty() && NowNs() < deadline_ns) {
     // Processes may come and go meanwhile, so this works on a copy.
     const std::set<SpacePointer> spaces = tracees.spaces();
     for (const SpacePointer& space : spaces) {
       if (DetachFromOne(tracees, space, prepare).ok() || space->tids.empty()) {
-        deadline_ns = NowNs() + kDetachPatienceNs;
+        if (first_spaces.contains(space)) deadline_ns = NowNs() + kDetachPatienceNs;
         continue;
       }
       tracees.Release(*space);

@@ -12,7 +12,7 @@ bool UsesGsBase(const user_regs_struct& thread);
 void SetAgentThreadNumber(pid_t tid, uint64_t number);
 
 // The address space must be held, and is held afterwards unless this fails. If a thread will not
-// leave the agent, the code is restored all the same, and only the mappings stay.
+// leave the agent, or a handler may yet return there, the code is restored and the mappings stay.
 Result<> RemovePatches(Tracees& tracees, AddressSpace& space);
 
 // Removes the patches from every address space and detaches from it. `prepare` is called for each,

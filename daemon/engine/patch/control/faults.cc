@@ -1,19 +1,10 @@
 #include "daemon/engine/patch/control/faults.h"
 
-#include "common/text.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/ptrace/signal_actions.h"
 #include "daemon/engine/patch/ptrace/stop_events.h"
 
 namespace pmud {
-namespace {
-
-bool HasHandlerFor(pid_t tid, int signal) {
-  const Result<std::string> caught = ReadStatusField(tid, "SigCgt");
-  const uint64_t signals = caught.ok() ? ParseNumber<uint64_t>(*caught, 16).value_or(0) : 0;
-  return (signals >> (signal - 1) & 1) != 0;
-}
-
-}  // namespace
 
 bool ReadTscForAgent(pid_t tid, const PatchedProcess& process, const ProcessMemory& memory) {
   constexpr std::string_view kReadTsc = "\x0f\x31";
@@ -49,8 +40,7 @@ std::optional<std::string> PutFaultAtOriginal(pid_t tid, int signal, const Place
   if (!has_handler) return std::nullopt;
   return fmt::format(
       "the patched instruction at {:#x} faulted. If the program's handler has it run again, a "
-      "probe "
-      "there counts twice.",
+      "probe there counts twice.",
       original->address);
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "daemon/engine/patch/control/detaching.h"
+#include "daemon/engine/patch/memory/engine_turn.h"
 
 namespace pmud {
 namespace {
@@ -14,6 +15,7 @@ constexpr uint64_t kQuickTickNs = 125'000;
 constexpr uint64_t kSlowTickNs = kNsPerMs;
 constexpr uint64_t kQuickTickLastsNs = 2 * kNsPerSecond;
 constexpr int kMaxHoldAttempts = 20;
+constexpr std::chrono::milliseconds kPatienceWithUprobes{200};
 
 }  // namespace
 
@@ -151,6 +153,8 @@ void PatchedTargets::UpdateWhatIsDue() {
 
 void PatchedTargets::Update(const SpacePointer& space) {
   SpacePatcher& patcher = PatcherOf(space);
+  const EngineTurn no_new_uprobes(EngineTurn::Engine::kPatch, kPatienceWithUprobes);
+  if (!no_new_uprobes.is_taken()) return patcher.PostponeUpdate();
   // A lone thread that is slow to stop keeps no other waiting, so it need not be let go.
   const bool stays_held = space->tids.size() == 1 && space->is_held;
   if (!tracees_.Hold(*space)) {

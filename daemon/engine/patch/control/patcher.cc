@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/engine/patch/memory/patched_code.h"
+#include "daemon/engine/patch/memory/engine_turn.h"
 
 namespace pmud {
 namespace {
@@ -36,7 +36,7 @@ Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
   std::unique_ptr<Patcher> patcher(new Patcher(std::move(setup)));
   std::promise<Result<>> attached;
   std::future<Result<>> outcome = attached.get_future();
-  const std::unique_lock no_new_uprobes(CodeChangeMutex());
+  const EngineTurn no_new_uprobes(EngineTurn::Engine::kPatch);
   patcher->thread_ = std::thread(&Patcher::Run, patcher.get(), std::move(attached));
   PMUD_TRY(outcome.get());
   return patcher;

@@ -15,7 +15,10 @@ void PatcherNews::AddNotice(std::string notice) {
 }
 
 void PatcherNews::AddJump(JumpDestination destination) {
+  // Each holds a descriptor. Calls that jump to one that is left out end as tail-call.
+  constexpr size_t kMaxWaitingJumps = 4096;
   const std::scoped_lock lock(mutex_);
+  if (jumps_.size() == kMaxWaitingJumps) return;
   jumps_.push_back(std::move(destination));
   eventfd_write(wake_.get(), 1);
 }

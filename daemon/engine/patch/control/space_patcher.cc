@@ -11,6 +11,7 @@
 #include "daemon/engine/patch/control/detaching.h"
 #include "daemon/engine/patch/control/faults.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
+#include "daemon/engine/patch/ptrace/signal_actions.h"
 
 namespace pmud {
 namespace {
@@ -34,10 +35,11 @@ bool HasMappedCode(const user_regs_struct& thread) {
 }  // namespace
 
 void PatchContext::AddNotice(std::string notice) {
-  constexpr int kMaxNotices = 20;
-  if (notices > kMaxNotices) return;
-  ++notices;
-  news.AddNotice(notices <= kMaxNotices
+  constexpr size_t kMaxNotices = 20;
+  if (notices.size() > kMaxNotices) return;
+  const bool is_new = notices.insert(notice).second;
+  if (!is_new) return;
+  news.AddNotice(notices.size() <= kMaxNotices
                      ? std::move(notice)
                      : "there are further troubles like these, which are not shown.");
 }
@@ -86,10 +88,24 @@ TraceeListener::Delivery SpacePatcher::OnSignal(const Tracee& thread, int signal
   if (IsFault(thread.tid, signal)) {
     if (signal == SIGSEGV && ReadTscForAgent(thread.tid, *process_, space_.memory)) return kDrop;
     std::optional<std::string> notice = PutFaultAtOriginal(thread.tid, signal, process_->patches());
-    const bool is_new = notice && context_.fault_notices.insert(*notice).second;
-    if (is_new) context_.AddNotice(*std::move(notice));
+    if (notice) context_.AddNotice(*std::move(notice));
   }
+  NoteHandlerInOurCode(thread.tid, signal);
   return process_->IsBusy(thread.tid) ? kDeliverAndPark : kDeliver;
+}
+
+void SpacePatcher::NoteHandlerInOurCode(pid_t tid, int signal) {
+  constexpr int kCancelSignal = __SIGRTMIN;
+  const std::optional<user_regs_struct> thread = RegistersOf(tid);
+  if (!thread) return;
+  const bool is_ours =
+      process_->IsInAgent(thread->rip) || process_->patches().IsInStub(thread->rip);
+  if (!is_ours || !HasHandlerFor(tid, signal)) return;
+  space_.open_handlers.Add(tid, *thread);
+  if (signal != SIGPROF && signal != kCancelSignal) return;
+  context_.AddNotice(
+      "the target's profiler, or a pthread_cancel, has interrupted pmud's code, and cannot unwind "
+      "from there. Without --fast it can.");
 }
 
 void SpacePatcher::OnDeparture(const Tracee& thread, TraceeListener::Departure how) {
@@ -117,7 +133,7 @@ bool SpacePatcher::Poll(uint64_t now_ns) {
     LookForNewCode();
     if (!update_wanted_ns_) AnswerLoader();
   }
-  ReportJumps();
+  if (context_.agents.layout.settings.returns != 0) ReportJumps();
   const bool had_records = process_->Collect();
   if (now_ns >= next_review_ns_) {
     process_->EndUnwoundCalls();
@@ -180,6 +196,7 @@ void SpacePatcher::ReportJumps() {
   for (const uint64_t address : addresses) {
     const Mapping* code = MappingAround(*mappings, address);
     if (code == nullptr || code->inode == 0) continue;
+    if (context_.known_jumps.size() == kMaxKnownJumps) return;
     const uint64_t offset = address - code->start + code->file_offset;
     const bool is_new = context_.known_jumps.insert({code->device, code->inode, offset}).second;
     if (!is_new) continue;

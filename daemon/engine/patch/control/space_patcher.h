@@ -26,8 +26,7 @@ struct PatchContext {
   PatchSets sets;
   // The device, inode and offset of each jump destination that has been reported.
   std::set<std::tuple<dev_t, uint64_t, uint64_t>> known_jumps;
-  std::set<std::string> fault_notices;
-  int notices = 0;
+  std::set<std::string> notices;
 
   // Many processes may have the same trouble, so only the first few notices are passed on.
   void AddNotice(std::string notice);
@@ -68,6 +67,7 @@ class SpacePatcher {
   bool EndCalls();
 
  private:
+  void NoteHandlerInOurCode(pid_t tid, int signal);
   Result<> CreateAgent(Injector& injector);
   Result<> AddThread(const Tracee& thread);
   void DropAgent();

@@ -12,6 +12,8 @@ namespace {
 
 // A window may need a hop, and may displace some jumps that lead into it.
 constexpr size_t kMaxUndos = 4 * kMaxSites;
+// Each pmud takes away the agents that it finds, so only a target that forges them has many.
+constexpr size_t kMaxTables = 16;
 
 template <typename T>
 std::vector<T> ReadArray(const ProcessMemory& memory, uint64_t address, size_t count) {
@@ -47,7 +49,7 @@ std::vector<PatchTable> ReadPatchTables(const ProcessMemory& memory,
                                         const std::vector<Mapping>& mappings) {
   std::vector<PatchTable> tables;
   size_t undos_left = kMaxUndos;
-  for (size_t i = 1; i < mappings.size(); ++i) {
+  for (size_t i = 1; i < mappings.size() && tables.size() < kMaxTables; ++i) {
     const Mapping& code = mappings[i - 1];
     const Mapping& shared = mappings[i];
     const uint64_t address = shared.start - sizeof(pmud_agent);

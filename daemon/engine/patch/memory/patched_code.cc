@@ -1,5 +1,7 @@
 #include "daemon/engine/patch/memory/patched_code.h"
 
+#include <algorithm>
+
 #include "daemon/engine/patch/memory/patch_table.h"
 
 namespace pmud {
@@ -8,12 +10,12 @@ namespace {
 bool HasPatchAt(pid_t pid, const OffsetsByFile& sites) {
   const Result<std::vector<Mapping>> mappings = ReadMappings(pid);
   if (!mappings.ok()) return false;
-  const std::set<uint64_t> displaced = DisplacedAddresses(pid, *mappings);
+  const DisplacedCode displaced(pid, *mappings);
   if (displaced.empty()) return false;
   for (const auto& [file, offsets] : sites) {
     for (const Mapping& mapping : CodeMappingsOf(file, *mappings)) {
       for (const uint64_t offset : offsets) {
-        if (displaced.contains(AddressOfOffset(mapping, offset).value_or(0))) return true;
+        if (displaced.Contains(AddressOfOffset(mapping, offset).value_or(0))) return true;
       }
     }
   }
@@ -22,22 +24,22 @@ bool HasPatchAt(pid_t pid, const OffsetsByFile& sites) {
 
 }  // namespace
 
-std::set<uint64_t> DisplacedAddresses(pid_t pid, const std::vector<Mapping>& mappings) {
-  // The tables are the target's to write, so this bounds what a false one costs.
-  constexpr size_t kMaxBytes = 16'000'000;
-  std::set<uint64_t> displaced;
+DisplacedCode::DisplacedCode(pid_t pid, const std::vector<Mapping>& mappings) {
   for (const PatchTable& table : ReadPatchTables(pid, mappings)) {
     for (const pmud_undo& undo : table.undos) {
-      if (displaced.size() > kMaxBytes) break;
-      for (size_t i = 0; i < undo.displaced_bytes; ++i) displaced.insert(undo.address + i);
+      if (undo.displaced_bytes > 0)
+        windows_.push_back({undo.address, undo.address + undo.displaced_bytes});
     }
   }
-  return displaced;
+  std::ranges::sort(windows_, {}, &Window::start);
+  // A hop may lie inside another window.
+  for (size_t i = 1; i < windows_.size(); ++i)
+    windows_[i].end = std::max(windows_[i].end, windows_[i - 1].end);
 }
 
-std::shared_mutex& CodeChangeMutex() {
-  static std::shared_mutex mutex;
-  return mutex;
+bool DisplacedCode::Contains(uint64_t address) const {
+  const auto next = std::ranges::upper_bound(windows_, address, {}, &Window::start);
+  return next != windows_.begin() && address < std::prev(next)->end;
 }
 
 Result<> CheckNothingIsPatched(const std::vector<pid_t>& pids, const OffsetsByFile& sites) {

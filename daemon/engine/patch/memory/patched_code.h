@@ -7,8 +7,6 @@
 
 #include <cstdint>
 #include <map>
-#include <set>
-#include <shared_mutex>
 #include <vector>
 
 #include "common/os/process.h"
@@ -18,12 +16,22 @@ namespace pmud {
 
 using OffsetsByFile = std::map<int, std::vector<uint64_t>>;
 
-// Returns the address of each byte of the instructions that patches have displaced in a process.
-std::set<uint64_t> DisplacedAddresses(pid_t pid, const std::vector<Mapping>& mappings);
+// The instructions that patches have displaced in a process.
+class DisplacedCode {
+ public:
+  DisplacedCode() = default;
+  DisplacedCode(pid_t pid, const std::vector<Mapping>& mappings);
 
-// Whoever places uprobes shares this from the check until they are placed. A trace that is about to
-// put its first patches on takes it alone.
-std::shared_mutex& CodeChangeMutex();
+  bool empty() const { return windows_.empty(); }
+  bool Contains(uint64_t address) const;
+
+ private:
+  struct Window {
+    uint64_t start = 0;
+    uint64_t end = 0;
+  };
+  std::vector<Window> windows_;
+};
 
 // Fails if one of the processes has a patch at one of the offsets.
 Result<> CheckNothingIsPatched(const std::vector<pid_t>& pids, const OffsetsByFile& sites);

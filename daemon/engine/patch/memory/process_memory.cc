@@ -40,6 +40,8 @@ Result<> ProcessMemory::Write(uint64_t address, std::string_view bytes) const {
 }
 
 std::string PageReader::Read(uint64_t address, size_t bytes) {
+  constexpr size_t kMaxPages = 4096;
+  if (pages_.size() > kMaxPages) pages_.clear();
   std::string content;
   while (content.size() < bytes) {
     const uint64_t at = address + content.size();

@@ -11,8 +11,6 @@
 namespace pmud {
 namespace {
 
-constexpr size_t kMaxKnownJumps = 65'536;
-
 uint64_t FrameAddressOf(const pmud_agent_call& call) {
   return call.frame % (uint64_t{1} << PMUD_FRAME_TAG_SHIFT);
 }
@@ -160,11 +158,13 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
   const uint64_t now = ReadTsc();
   PageReader stacks(memory_);
   std::vector<pmud_agent_record> ended;
+  size_t calls_left = calls.size();
   for (auto& [entry, first] : open) {
     if (first.levels == 0) continue;  // It is not the first call of its chain.
     const std::optional<pmud_ended> how = ending_of(first, IsFrameGone(first, stacks));
     if (!how) continue;
-    std::vector<pmud_agent_record> chain = ReadChain(first, calls, calls.size() - ended.size());
+    std::vector<pmud_agent_record> chain = ReadChain(first, calls, calls_left);
+    calls_left -= chain.size();
     if (!std::atomic_ref(entry->start).compare_exchange_strong(first.start, 0)) continue;
     for (pmud_agent_record& call : chain) {
       call.end = std::max<uint64_t>(call.start, now);

@@ -13,6 +13,9 @@
 
 namespace pmud {
 
+// The target can write any number of jump destinations.
+inline constexpr size_t kMaxKnownJumps = 65'536;
+
 class PatchedProcess {
  public:
   // What a forked child has from its parent.

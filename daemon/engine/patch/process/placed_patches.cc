@@ -91,8 +91,9 @@ Result<std::optional<std::set<uint32_t>>> PlacedPatches::Shrink(const PatchSets&
     if (!placement.region) continue;
     if (!probes) probes.emplace();
     for (size_t i = 0; i < before->hooks.size(); ++i) {
-      if (before->hooks[i].is_entry > placement.set->hooks[i].is_entry)
-        probes->insert(before->hooks[i].probe);
+      const pmud_hook& hook = before->hooks[i];
+      const bool is_turned_off = hook.is_off != placement.set->hooks[i].is_off;
+      if (is_turned_off && hook.is_entry != 0) probes->insert(hook.probe);
     }
 
     const LinkedPatches old(*before, placement.bias, placement.stubs_address, agent.address());
@@ -103,7 +104,7 @@ Result<std::optional<std::set<uint32_t>>> PlacedPatches::Shrink(const PatchSets&
       if (now.undos[i].displaced_bytes == 0) removed.push_back(old.undos[i]);
     }
     PMUD_TRY(TakeOffSome(removed, memory, tids));
-    // The stubs are the same, so a thread that is still in one finds only its hooks emptied.
+    // The stubs are the same, so a thread that is still in one finds only its hooks turned off.
     PMUD_TRY(memory.Write(placement.stubs_address, now.content));
   }
   if (!probes) return probes;
@@ -170,6 +171,12 @@ std::vector<uint64_t> PlacedPatches::FollowedFunctions(const PatchSets& sets,
   return functions;
 }
 
+bool PlacedPatches::IsInStub(uint64_t pc) const {
+  return std::ranges::any_of(placements_, [pc](const Placement& placement) {
+    return placement.region && pc - placement.stubs_address < placement.set->MappingBytes();
+  });
+}
+
 std::optional<PlacedPatches::Original> PlacedPatches::OriginalOf(uint64_t pc) const {
   for (const Placement& placement : placements_) {
     const uint64_t place = pc - placement.stubs_address;
@@ -193,8 +200,11 @@ bool PlacedPatches::awaits_files(const PatchSets& sets) const {
 }
 
 bool PlacedPatches::has_loader_hook() const {
-  return std::ranges::any_of(placements_, [](const Placement& placement) {
-    return placement.region && std::ranges::any_of(placement.set->hooks, &pmud_hook::is_loader);
+  const auto is_for_loader = [](const pmud_hook& hook) {
+    return hook.is_loader != 0 && hook.is_off == 0;
+  };
+  return std::ranges::any_of(placements_, [&](const Placement& placement) {
+    return placement.region && std::ranges::any_of(placement.set->hooks, is_for_loader);
   });
 }
 

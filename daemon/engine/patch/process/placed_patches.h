@@ -30,6 +30,7 @@ class PlacedPatches {
                                     AgentMemory& agent, Injector& injector,
                                     const std::vector<pid_t>& tids);
 
+  bool IsInStub(uint64_t pc) const;
   struct Original {
     uint64_t address = 0;
     // A thread may be sent there, because that is where the jump to the stub is.

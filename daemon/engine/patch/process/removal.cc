@@ -3,10 +3,12 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <map>
 
 #include "daemon/engine/patch/memory/patch_table.h"
 #include "daemon/engine/patch/process/patch_set.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
+#include "daemon/engine/patch/ptrace/transfer_keeper.h"
 
 namespace pmud {
 namespace {
@@ -14,13 +16,17 @@ namespace {
 // A hop is about to become padding, or a part of another instruction, again.
 void MoveThreadsPastHops(const std::vector<pmud_undo>& undos, std::vector<ResumePoint>& points,
                          const ProcessMemory& memory) {
+  std::map<uint64_t, std::string_view> hops;
   for (const pmud_undo& undo : undos) {
-    if (undo.is_hop == 0) continue;
-    const std::string_view jump(reinterpret_cast<const char*>(undo.patched), PMUD_JUMP_BYTES);
-    for (ResumePoint& point : points) {
-      if (point.pc != undo.address || memory.Read(undo.address, jump.size()) != jump) continue;
-      MoveResumePoint(point, undo.address + jump.size() + Load<int32_t>(&jump[1]), memory);
-    }
+    if (undo.is_hop != 0)
+      hops[undo.address] = {reinterpret_cast<const char*>(undo.patched), PMUD_JUMP_BYTES};
+  }
+  for (ResumePoint& point : points) {
+    const auto hop = hops.find(point.pc);
+    if (hop == hops.end()) continue;
+    const std::string_view jump = hop->second;
+    if (memory.Read(point.pc, jump.size()) != jump) continue;
+    MoveResumePoint(point, point.pc + jump.size() + Load<int32_t>(&jump[1]), memory);
   }
 }
 
@@ -37,8 +43,11 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
   PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tids.front()));
   const std::vector<PatchTable> tables = ReadPatchTables(memory, mappings);
   std::set<pid_t> inside;
-  if (tables.empty() && !HasInjectedCode(memory, mappings)) return inside;
+  const bool has_changed_vdso =
+      HasInjectedCode(memory, mappings) || HasTransferCode(memory, mappings);
+  if (tables.empty() && !has_changed_vdso) return inside;
   std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
+  EraseTransferCode(memory, mappings, points);
   for (const ResumePoint& point : points) {
     if (IsInInjectedCode(mappings, point.pc)) inside.insert(point.tid);
   }
@@ -63,6 +72,13 @@ Result<> TakeOffSome(const std::vector<pmud_undo>& undos, const ProcessMemory& m
   std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
   MoveThreadsPastHops(undos, points, memory);
   return EditCode(memory, undos, Edit::kTakeOff);
+}
+
+Result<> AbandonAgents(const ProcessMemory& memory, pid_t tid) {
+  PMUD_ASSIGN(const std::vector<Mapping> mappings, ReadMappings(tid));
+  for (const PatchTable& table : ReadPatchTables(memory, mappings))
+    PMUD_TRY(memory.WriteAs(table.agent.address + offsetof(pmud_agent, magic), uint64_t{0}));
+  return Ok{};
 }
 
 Result<> UnmapAgents(const ProcessMemory& memory, Injector& injector) {

@@ -62,14 +62,9 @@ bool IsSyscall(const user_regs_struct& thread, long number, const Injector::Argu
   return static_cast<long>(thread.orig_rax) == number && actual == arguments;
 }
 
-uint64_t AddressForCode(const std::vector<Mapping>& mappings) {
-  const auto vdso = std::ranges::find(mappings, "[vdso]", &Mapping::path);
-  return vdso == mappings.end() ? 0 : vdso->end - kCodeBytes;
-}
-
 // Returns 0 if there is no room.
 uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  const uint64_t address = AddressForCode(mappings);
+  const uint64_t address = AddressOfInjectedCode(mappings);
   const std::string content = memory.Read(address, kCodeBytes);
   const bool is_free =
       content == std::string(kCodeBytes, '\0') || content.starts_with(kCodeSignature);
@@ -88,6 +83,11 @@ uint64_t AddressOfSequencePointer(pid_t tid) {
 Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
 
 }  // namespace
+
+uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings) {
+  const auto vdso = std::ranges::find(mappings, "[vdso]", &Mapping::path);
+  return vdso == mappings.end() ? 0 : vdso->end - kCodeBytes;
+}
 
 Result<> Injector::Prepare() {
   if (code_address_ != 0) return Ok{};
@@ -174,16 +174,16 @@ Result<> Injector::Park(int signal) {
 }
 
 bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  return memory.Read(AddressForCode(mappings), kCodeSignature.size()) == kCodeSignature;
+  return memory.Read(AddressOfInjectedCode(mappings), kCodeSignature.size()) == kCodeSignature;
 }
 
 bool IsInInjectedCode(const std::vector<Mapping>& mappings, uint64_t pc) {
-  return pc - AddressForCode(mappings) < kCodeBytes;
+  return pc - AddressOfInjectedCode(mappings) < kCodeBytes;
 }
 
 void EraseInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
   if (HasInjectedCode(memory, mappings))
-    (void)memory.Write(AddressForCode(mappings), std::string(kCodeBytes, '\0'));
+    (void)memory.Write(AddressOfInjectedCode(mappings), std::string(kCodeBytes, '\0'));
 }
 
 }  // namespace pmud

@@ -42,6 +42,9 @@ class Injector {
   bool has_seccomp_ = false;
 };
 
+// Returns 0 if the process has no vDSO.
+uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings);
+
 // These are about the instructions that a killed daemon may have left in the vDSO.
 bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings);
 bool IsInInjectedCode(const std::vector<Mapping>& mappings, uint64_t pc);

@@ -4,14 +4,16 @@
 // This changes their result to the code that means: restart, unless a signal's handler runs.
 //
 // A restarted call begins its timeout again. A traced thread also stops for the signals that it
-// ignores, so a steady stream of those could keep it from ever timing out. So for epoll_wait this
-// remembers when the timeout is over at the latest, and ends the wait at the first stop after that.
+// ignores, so a steady stream of those could keep it from ever timing out. So where the timeout is
+// an argument, this remembers when it is over, and ends the wait at the first stop after that.
 #pragma once
 
 #include <sys/types.h>
 #include <sys/user.h>
 
 #include <cstdint>
+
+#include "daemon/engine/patch/memory/process_memory.h"
 
 namespace pmud {
 
@@ -25,7 +27,7 @@ bool WillRestartSyscall(const user_regs_struct& thread);
 class SleepKeeper {
  public:
   // Call this when the thread has parked, or is about to get a signal.
-  void OnStop(pid_t tid);
+  void OnStop(pid_t tid, const ProcessMemory& memory);
 
   // While this holds, the thread must stop at system calls, so that the end of its wait is seen.
   bool watches_syscalls() const { return deadline_ns_ != 0; }
@@ -33,6 +35,7 @@ class SleepKeeper {
 
  private:
   uint64_t deadline_ns_ = 0;
+  uint64_t syscall_ = 0;
 };
 
 }  // namespace pmud

@@ -36,12 +36,23 @@ StopEvent::Kind KindOf(int status) {
   }
 }
 
-std::optional<StopEvent> WaitForEvent() {
+// `tid` is 0 for any thread.
+//
+// Taking a stop makes the kernel forget its signal, which would be lost if the daemon were killed
+// next. So a stop for a signal is only looked at. It goes away when its thread is continued.
+std::optional<StopEvent> WaitForEvent(pid_t tid, int flags = 0) {
+  constexpr int kOwnTracees = __WALL | __WNOTHREAD;
+  siginfo_t peeked{};
+  const int peek = WEXITED | WSTOPPED | WNOWAIT | kOwnTracees | flags;
+  const bool has_failed = waitid(tid == 0 ? P_ALL : P_PID, tid, &peeked, peek) != 0;
+  if (has_failed && errno == ECHILD && (flags & WNOHANG) == 0) pause();
+  if (has_failed || peeked.si_pid == 0) return std::nullopt;
+  const bool is_signal = peeked.si_code == CLD_TRAPPED && peeked.si_status < NSIG;
+  if (is_signal) return StopEvent{peeked.si_pid, StopEvent::Kind::kSignal, peeked.si_status};
+
   int status = 0;
-  const pid_t tid = waitpid(-1, &status, __WALL | __WNOTHREAD);
-  if (tid > 0) return StopEvent{tid, KindOf(status), WSTOPSIG(status)};
-  if (errno == ECHILD) pause();
-  return std::nullopt;
+  if (waitpid(peeked.si_pid, &status, kOwnTracees | WNOHANG) <= 0) return std::nullopt;
+  return StopEvent{peeked.si_pid, KindOf(status), WSTOPSIG(status)};
 }
 
 }  // namespace
@@ -76,7 +87,7 @@ void StopEvents::SetTick(uint64_t tick_ns) {
 }
 
 std::optional<StopEvent> StopEvents::Next() {
-  if (kept_.empty()) return WaitForEvent();
+  if (kept_.empty()) return WaitForEvent(/*tid=*/0);
   const StopEvent event = kept_.front();
   kept_.pop_front();
   return event;
@@ -87,12 +98,12 @@ std::optional<StopEvent> StopEvents::NextOf(pid_t tid) {
   if (std::ranges::count(kept_, tid, &StopEvent::tid) > 0) return std::nullopt;
   const uint64_t deadline_ns = NowNs() + kPatienceNs;
   while (NowNs() < deadline_ns) {
-    const std::optional<StopEvent> event = WaitForEvent();
-    if (event && event->tid == tid) return event;
-    if (event) kept_.push_back(*event);
+    if (const std::optional<StopEvent> event = WaitForEvent(tid)) return event;
   }
   return std::nullopt;
 }
+
+std::optional<StopEvent> TakeEventOf(pid_t tid) { return WaitForEvent(tid, WNOHANG); }
 
 pid_t TracerOf(pid_t tid) {
   const Result<std::string> tracer = ReadStatusField(tid, "TracerPid");
@@ -134,6 +145,10 @@ bool IsFault(pid_t tid, int signal) {
 pid_t OtherTidOfEvent(pid_t tid) {
   unsigned long message = 0;
   ptrace(PTRACE_GETEVENTMSG, tid, nullptr, &message);
+  // A thread that has been killed meanwhile is at its exit, where the message is its status.
+  siginfo_t details{};
+  const bool is_stopped = ptrace(PTRACE_GETSIGINFO, tid, nullptr, &details) == 0;
+  if (!is_stopped || details.si_code >> 8 == PTRACE_EVENT_EXIT) return 0;
   return static_cast<pid_t>(message);
 }
 

@@ -46,7 +46,7 @@ class StopEvents {
 
   // Returns nothing at a tick.
   std::optional<StopEvent> Next();
-  // Keeps the events of other threads for later. Returns nothing if this one has none in 2 s.
+  // Returns nothing if the thread has none in 2 s.
   std::optional<StopEvent> NextOf(pid_t tid);
   void KeepForLater(const StopEvent& event) { kept_.push_back(event); }
   bool has_kept() const { return !kept_.empty(); }
@@ -58,6 +58,9 @@ class StopEvents {
   uint64_t tick_ns_ = 0;
   std::deque<StopEvent> kept_;
 };
+
+// Does not wait.
+std::optional<StopEvent> TakeEventOf(pid_t tid);
 
 // Returns the thread that traces this one, or 0. Any thread may call it.
 pid_t TracerOf(pid_t tid);
@@ -79,6 +82,7 @@ void SetRegisters(pid_t tid, const user_regs_struct& registers);
 // At kSignal, whether the kernel has raised the signal because of the thread's instruction.
 bool IsFault(pid_t tid, int signal);
 // At kNewTask this is the new thread's id, and at kExec the id that the thread had before.
+// It is 0 if the thread has been killed.
 pid_t OtherTidOfEvent(pid_t tid);
 
 // Fails if the daemon itself runs under seccomp.

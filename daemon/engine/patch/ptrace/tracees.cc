@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "daemon/engine/patch/ptrace/transfer_keeper.h"
 
 namespace pmud {
 namespace {
@@ -43,7 +44,8 @@ Result<bool> SeizeThread(pid_t pid, pid_t tid) {
 }
 
 Until NextStopOf(const Tracee& thread) {
-  const bool wants_syscalls = thread.space->stops_at_syscalls || thread.sleep.watches_syscalls();
+  const bool wants_syscalls = thread.space->stops_at_syscalls || thread.sleep.watches_syscalls() ||
+                              thread.space->open_handlers.watches(thread.tid);
   return wants_syscalls ? Until::kSyscall : Until::kEvent;
 }
 
@@ -53,6 +55,12 @@ bool MustPark(const Tracee& thread) { return thread.space->is_held && !thread.is
 void Resume(const Tracee& thread, int signal = 0) {
   if (MustPark(thread)) Interrupt(thread.tid);
   Continue(thread.tid, NextStopOf(thread), signal);
+}
+
+// `signal` is 0 if the thread has parked.
+void HideStopFromSyscall(Tracee& thread, int signal) {
+  thread.sleep.OnStop(thread.tid, thread.space->memory);
+  KeepTransferGoing(thread.tid, signal, thread.space->memory);
 }
 
 void Unpark(Tracee& thread) {
@@ -82,6 +90,7 @@ void Tracees::Forget(pid_t tid) {
   const SpacePointer space = threads_.at(tid).space;
   threads_.erase(tid);
   space->tids.erase(tid);
+  space->open_handlers.OnDeparture(tid);
   if (space->tids.empty()) spaces_.erase(space);
 }
 
@@ -166,8 +175,25 @@ void Tracees::Detach(AddressSpace& space) {
 // Events.
 
 void Tracees::HandleNextEvent() {
-  if (const std::optional<StopEvent> event = events_.Next()) Handle(*event);
+  constexpr size_t kMinEventsBetweenTurns = 64;
+  if (const std::optional<StopEvent> event = events_.Next()) {
+    Handle(*event);
+    ++events_since_turns_;
+  }
+  if (events_.has_kept()) return;
+  if (events_since_turns_ > kMinEventsBetweenTurns + threads_.size()) GiveEachThreadATurn();
   if (!early_stops_.empty()) AdoptOrphans();
+}
+
+// The kernel always reports the first stopped thread of its list. So a few that stop all the time
+// would keep the others waiting for ever.
+void Tracees::GiveEachThreadATurn() {
+  events_since_turns_ = 0;
+  std::vector<pid_t> tids;
+  for (const auto& [tid, thread] : threads_) tids.push_back(tid);
+  for (const pid_t tid : tids) {
+    if (const std::optional<StopEvent> event = TakeEventOf(tid)) Handle(*event);
+  }
 }
 
 void Tracees::HandleEventsFor(uint64_t duration_ns) {
@@ -213,7 +239,7 @@ void Tracees::HandleUnknownThread(const StopEvent& event) {
 void Tracees::HandlePark(Tracee& thread, const StopEvent& event) {
   thread.is_parked = true;
   thread.is_in_group_stop = event.kind == StopEvent::Kind::kGroupStop;
-  thread.sleep.OnStop(thread.tid);
+  HideStopFromSyscall(thread, /*signal=*/0);
   listener_.OnParked(thread);
   thread.is_new = false;
   if (!MustPark(thread)) Unpark(thread);
@@ -221,7 +247,7 @@ void Tracees::HandlePark(Tracee& thread, const StopEvent& event) {
 
 void Tracees::HandleSignal(Tracee& thread, int signal) {
   using enum TraceeListener::Delivery;
-  thread.sleep.OnStop(thread.tid);
+  HideStopFromSyscall(thread, signal);
   const TraceeListener::Delivery delivery = listener_.OnSignal(thread, signal);
   if (delivery == kDeliverAndPark) Interrupt(thread.tid);
   Resume(thread, delivery == kDrop ? 0 : signal);
@@ -230,6 +256,9 @@ void Tracees::HandleSignal(Tracee& thread, int signal) {
 void Tracees::HandleSyscall(Tracee& thread) {
   if (const std::optional<user_regs_struct> registers = RegistersOf(thread.tid)) {
     thread.sleep.OnSyscallStop(*registers);
+    thread.space->open_handlers.OnSyscallStop(thread.tid, *registers, thread.space->memory);
+    // This stop may have used up a request to park, and only a parked thread's call is restarted.
+    if (static_cast<long>(registers->rax) == -EINTR) Interrupt(thread.tid);
     if (thread.space->stops_at_syscalls) listener_.OnSyscall(thread, *registers);
   }
   Resume(thread);
@@ -246,7 +275,10 @@ void Tracees::HandleNewTask(Tracee& parent) {
   // This fails if either of the two has been killed meanwhile.
   const Result<SpacePointer> space = shares_memory ? parent.space : AddSpace(tid, tid);
   if (tid != 0 && space.ok()) {
-    if (!shares_memory) listener_.OnFork(parent.space, *space);
+    if (!shares_memory) {
+      (*space)->open_handlers.InheritFrom(parent.space->open_handlers);
+      listener_.OnFork(parent.space, *space);
+    }
     Tracee& child = AddThread(is_thread ? parent.pid : tid, tid, role, *space);
     child.is_new = true;
     child.is_vfork_child = shares_memory && (flags & CLONE_VFORK) != 0;
@@ -272,9 +304,16 @@ void Tracees::HandleExec(pid_t pid) {
 
 // A parent that is killed in the middle of a fork never reports its child.
 void Tracees::AdoptOrphans() {
-  std::erase_if(early_stops_, [this](const auto& tid_and_stop) {
+  const uint64_t now_ns = NowNs();
+  const auto is_old = [now_ns](const auto& tid_and_stop) {
+    return tid_and_stop.second.time_ns + kOrphanAgeNs < now_ns;
+  };
+  if (std::ranges::none_of(early_stops_, is_old)) return;
+  // The parent's report may be waiting, as when the daemon itself has been stopped.
+  GiveEachThreadATurn();
+  std::erase_if(early_stops_, [&](const auto& tid_and_stop) {
     const auto& [tid, stop] = tid_and_stop;
-    if (NowNs() - stop.time_ns < kOrphanAgeNs) return false;
+    if (!is_old(tid_and_stop)) return false;
     const Result<SpacePointer> space = AddSpace(tid, tid);
     if (space.ok()) {
       AddThread(tid, tid, Tracee::Role::kUntracedChild, *space).is_new = true;

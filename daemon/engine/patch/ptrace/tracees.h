@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "daemon/engine/patch/ptrace/injector.h"
+#include "daemon/engine/patch/ptrace/open_handlers.h"
 #include "daemon/engine/patch/ptrace/sleep_keeper.h"
 
 namespace pmud {
@@ -28,6 +29,7 @@ struct AddressSpace {
   // Each of its threads parks at its next stop, and stays so.
   bool is_held = false;
   bool stops_at_syscalls = false;
+  OpenHandlers open_handlers;
 
   std::vector<pid_t> ListTids() const { return {tids.begin(), tids.end()}; }
 };
@@ -113,6 +115,7 @@ class Tracees {
   void HandleSyscall(Tracee& thread);
   void HandleNewTask(Tracee& parent);
   void HandleExec(pid_t pid);
+  void GiveEachThreadATurn();
   void AdoptOrphans();
 
   bool IsParked(const AddressSpace& space) const;
@@ -123,6 +126,7 @@ class Tracees {
   std::map<pid_t, Tracee> threads_;
   std::set<SpacePointer> spaces_;
   std::map<pid_t, EarlyStop> early_stops_;
+  size_t events_since_turns_ = 0;
 };
 
 }  // namespace pmud

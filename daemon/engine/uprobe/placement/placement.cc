@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/os/process.h"
 #include "daemon/bpf/map_sizes.h"
+#include "daemon/engine/patch/memory/engine_turn.h"
 #include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/engine/uprobe/kernel/call_table.h"
 #include "daemon/engine/uprobe/kernel/kernel_totals.h"
@@ -420,7 +421,7 @@ Result<Placement::Links> Placement::Relink() {
 Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndexes& sites,
                          uint32_t generation, Links& links) {
   if (HasUretprobes(plan_)) PMUD_TRY(CheckUretprobesAreSafe(points));
-  const std::shared_lock no_new_patches(CodeChangeMutex());
+  const EngineTurn no_new_patches(EngineTurn::Engine::kUprobe);
   PMUD_TRY(CheckNoSiteIsPatched(points, sites_, sites));
   SiteIndexes faulting_sites;
   for (const uint32_t index : sites) {

@@ -1,0 +1,98 @@
+// With --fast, pmud stops the target's threads. Whatever they are waiting in goes on as it would
+// untraced.
+#include <sys/stat.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "tests/kernel/patch_fixture.h"
+
+namespace pmud::test {
+namespace {
+
+// tests/programs/sleeper.c, ready for orders.
+class Sleeps : public PatchTest {
+ protected:
+  static constexpr int kBytes = 1 << 20;
+
+  void SetUp() override {
+    PatchTest::SetUp();
+    if (!IsSkipped()) program_.emplace(Words{OwnProgram("sleeper")});
+  }
+
+  Words Fast(const std::string& spec = "sleeper:f") const {
+    return JsonClient({"stat", "--fast", spec, "-p", program_->pid_text()});
+  }
+
+  int Do(const std::string& order) { return std::stoi(program_->Do(order)); }
+
+  // The program writes far more than the FIFO holds, so it sleeps until fifo_ is read.
+  void StartWrite() {
+    const std::string path = Path("fifo");
+    mkfifo(path.c_str(), S_IRWXU);
+    program_->Write(path + "\n");
+    fifo_.open(path);
+    fifo_.peek();
+  }
+  int AwaitWritten() { return std::stoi(program_->AwaitOut("\n")); }
+
+  std::optional<Puppet> program_;
+  std::ifstream fifo_;
+};
+
+TEST_F(Sleeps, SignalsThatAreIgnoredDoNotCutATransferShort) {
+  const std::string before = StateOfCode(program_->pid());
+  Tracer tracer(Fast());
+  EXPECT_EQ(Do("send"), kBytes);
+  EXPECT_EQ(Do("receive"), kBytes);
+  EXPECT_EQ(tracer.Stop().summary.at("engines/patch/functions"), 1);
+  EXPECT_EQ(StateOfCode(program_->pid()), before);
+}
+
+TEST_F(Sleeps, SignalsThatAreIgnoredDoNotKeepAWaitFromTimingOut) {
+  const Tracer tracer(Fast());
+  EXPECT_EQ(Do("time-out"), EAGAIN);
+}
+
+TEST_F(Sleeps, AWriteOutlastsWholeTraces) {
+  StartWrite();
+  for (int trace = 0; trace < 3; ++trace) {
+    Tracer tracer(Fast());
+    fifo_.ignore(kBytes / 8);
+    EXPECT_EQ(tracer.Stop().summary.at("engines/patch/functions"), 1);
+  }
+  fifo_.ignore(kBytes);
+  EXPECT_EQ(fifo_.gcount(), kBytes / 8 * 5);
+  EXPECT_EQ(AwaitWritten(), kBytes);
+}
+
+TEST_F(Sleeps, AHandlerStillEndsAWriteWhichReturnsWhatItHasWritten) {
+  StartWrite();
+  const Tracer tracer(Fast());
+  fifo_.ignore(kBytes / 4);
+  program_->Signal(SIGUSR1);
+  const int result = AwaitWritten();
+  fifo_.ignore(kBytes);
+  EXPECT_EQ(result, kBytes / 4 + fifo_.gcount());
+  EXPECT_LT(result, kBytes / 2);
+}
+
+TEST_F(Sleeps, AFiberThatWasPreemptedInAHitGoesOnAfterTheTrace) {
+  const std::string before = StateOfOwnCode(program_->pid());
+  Tracer tracer(Fast());
+  EXPECT_EQ(Do("run-fiber"), 1);
+  tracer.Stop();
+  Tracer(Fast()).Stop();
+  EXPECT_EQ(StateOfOwnCode(program_->pid()), before);
+  EXPECT_EQ(Do("run-fiber"), 1);
+  EXPECT_EQ(program_->Finish().status, 0);
+}
+
+TEST_F(Sleeps, ARestartableSequenceIsNotDisplaced) {
+  Tracer tracer(Fast("sleeper:in_sequence"));
+  EXPECT_EQ(Do("sequence"), 7);
+  EXPECT_EQ(tracer.Stop().summary.at("engines/uprobe/hits"), 1);
+}
+
+}  // namespace
+}  // namespace pmud::test
