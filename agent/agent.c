@@ -69,6 +69,8 @@ static bool has_interrupted_agent(const struct pmud_thread *thread, __u64 sp)
 static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook,
 			const struct saved_thread *saved, __u32 flags)
 {
+	if (hook->is_off)
+		return;
 	thread->has_hits = 1;
 	thread->hook_quarters++;
 	if (!hook->is_entry)
@@ -87,10 +89,9 @@ void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 
 	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)
 		return;
-	if (hook->is_off)
-		return;
 	if (hook->is_loader) {
-		wait_for_patches();
+		if (!hook->is_off)
+			wait_for_patches();
 		return;
 	}
 	thread = own_thread(hook);

@@ -25,7 +25,6 @@ constexpr uint64_t kLoaderPatienceNs = 500 * kNsPerMs;
 constexpr int kMaxSyscallStops = 4000;
 constexpr int kMaxRunsToEndHits = 10;
 constexpr uint64_t kFirstRunToEndHitsNs = 100'000;
-constexpr uint64_t kRunToEndOneHitNs = 2 * kNsPerMs;
 
 bool HasMappedCode(const user_regs_struct& thread) {
   const bool changes_mapping = thread.orig_rax == SYS_mmap || thread.orig_rax == SYS_mprotect;
@@ -241,9 +240,13 @@ Result<> SpacePatcher::Shrink() {
                                          space_.ListTids()));
   if (!probes) return Ok{};
   // A thread that is in the middle of a hit may be about to begin one of those calls.
-  const std::set<pid_t> busy = BusyThreads();
-  if (!busy.empty() && !context_.tracees.RunBriefly(space_, busy, kRunToEndOneHitNs))
-    return Error{"one of its threads does not stop", space_.tids.empty() ? ESRCH : 0};
+  std::set<pid_t> busy = BusyThreads();
+  for (int run = 0; run < kMaxRunsToEndHits && !busy.empty(); ++run) {
+    if (!context_.tracees.RunBriefly(space_, busy, kFirstRunToEndHitsNs << run))
+      return Error{"one of its threads does not stop", space_.tids.empty() ? ESRCH : 0};
+    const std::set<pid_t> still_busy = BusyThreads();
+    std::erase_if(busy, [&](pid_t tid) { return !still_busy.contains(tid); });
+  }
   process_->EndCallsWithoutExits(*probes);
   return Ok{};
 }

@@ -5,6 +5,9 @@
 namespace pmud {
 namespace {
 
+// Every call of such a function pays for its hooks, so a trace of a few functions follows none.
+constexpr uint32_t kLikelyDestinationsPerProbe = 2;
+
 void Append(const ExitPlanner::Plan& part, ExitPlanner::Plan& all) {
   all.sites.insert(all.sites.end(), part.sites.begin(), part.sites.end());
   all.targets.insert(all.targets.end(), part.targets.begin(), part.targets.end());
@@ -35,7 +38,7 @@ Task<> ExitPatcher::FollowLikelyJumps() {
       ProbesOfFilesWithPointerJumps(plan.instrumentation);
   ExitPlanner::Plan all;
   for (const auto& file_and_probes : probes_by_file) {
-    const uint32_t limit = file_and_probes.second;
+    const uint32_t limit = file_and_probes.second * kLikelyDestinationsPerProbe;
     if (limit == 0) continue;
     const ExitPlanner::Plan part =
         co_await plan.exits->PlanPointedTo(plan.FileOf(file_and_probes.first), limit);
