@@ -167,6 +167,8 @@ enum pmud_agent_state {
 struct pmud_control {
 	__u32 owner; /* a robust futex that the daemon holds */
 	__u32 state; /* enum pmud_agent_state */
+	/* Some exits have just lost their hooks, so a call that seems unwound may have returned. */
+	__u32 lacks_exits;
 
 	/* The loader raises the first, and waits until the daemon has copied it to the second. */
 	__u32 loader_requests __attribute__((aligned(64)));

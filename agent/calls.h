@@ -70,6 +70,8 @@ static inline bool make_room(struct pmud_thread *thread, struct pmud_agent_call 
 
 		if (first->jumped != PMUD_HAS_JUMPED_TO_LOADER)
 			ending.how = PMUD_ENDED_UNWOUND;
+		if (read_shared(control()->lacks_exits))
+			ending.how = PMUD_ENDED_PENDING;
 		ending.tsc = read_tsc();
 		if (start)
 			end_calls(thread, first, start, &ending);

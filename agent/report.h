@@ -160,6 +160,9 @@ static inline bool add_to_group(struct pmud_thread *thread, __u32 probe, enum pm
 	__u32 key = probe << PMUD_KEY_PROBE_SHIFT | how << PMUD_KEY_ENDING_SHIFT;
 	struct pmud_agent_group *group;
 
+	/* A key has no room for this ending. */
+	if (how == PMUD_ENDED_PENDING)
+		return false;
 	if (how != PMUD_ENDED_RETURN)
 		ns = 0;
 	if (ns > ~0U || is_among_slowest(thread, ns))

@@ -240,6 +240,7 @@ Result<> SpacePatcher::Shrink() {
                                          space_.ListTids()));
   if (!probes) return Ok{};
   // A thread that is in the middle of a hit may be about to begin one of those calls.
+  std::atomic_ref(process_->agent().control().lacks_exits) = 1;
   std::set<pid_t> busy = BusyThreads();
   for (int run = 0; run < kMaxRunsToEndHits && !busy.empty(); ++run) {
     if (!context_.tracees.RunBriefly(space_, busy, kFirstRunToEndHitsNs << run))
@@ -248,6 +249,7 @@ Result<> SpacePatcher::Shrink() {
     std::erase_if(busy, [&](pid_t tid) { return !still_busy.contains(tid); });
   }
   process_->EndCallsWithoutExits(*probes);
+  std::atomic_ref(process_->agent().control().lacks_exits) = 0;
   return Ok{};
 }
 

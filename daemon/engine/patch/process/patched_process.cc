@@ -15,10 +15,6 @@ uint64_t FrameAddressOf(const pmud_agent_call& call) {
   return call.frame % (uint64_t{1} << PMUD_FRAME_TAG_SHIFT);
 }
 
-pmud_ended UnseenEndOf(const pmud_agent_call& first) {
-  return first.jumped == PMUD_HAS_JUMPED_TO_LOADER ? PMUD_ENDED_TAIL_CALL : PMUD_ENDED_UNWOUND;
-}
-
 std::vector<pmud_agent_record> ReadChain(const pmud_agent_call& first,
                                          std::span<const pmud_agent_call> calls, size_t max_calls) {
   std::vector<pmud_agent_record> chain;
@@ -115,6 +111,11 @@ void PatchedProcess::NoteSignalHandler(pid_t tid) {
   thread.handler_stack_end = thread.handler_stack_start + stack->ss_size;
 }
 
+pmud_ended PatchedProcess::UnseenEndOf(const pmud_agent_call& first) const {
+  if (std::atomic_ref(agent_->control().lacks_exits) != 0) return PMUD_ENDED_PENDING;
+  return first.jumped == PMUD_HAS_JUMPED_TO_LOADER ? PMUD_ENDED_TAIL_CALL : PMUD_ENDED_UNWOUND;
+}
+
 // A stack that has been unmapped reads as 0, and so does not hold the return address either.
 bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const {
   const std::string word = stacks.Read(FrameAddressOf(first), sizeof(uint64_t));
@@ -133,7 +134,7 @@ void PatchedProcess::EndAllCalls(pmud_ended how) {
 }
 
 void PatchedProcess::EndUnwoundCalls() {
-  EndCalls([](const pmud_agent_call& first, bool is_frame_gone) {
+  EndCalls([this](const pmud_agent_call& first, bool is_frame_gone) {
     return is_frame_gone ? std::optional(UnseenEndOf(first)) : std::nullopt;
   });
 }

@@ -76,6 +76,7 @@ class PatchedProcess {
   using EndingOf =
       std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
   void EndCalls(const EndingOf& ending_of);
+  pmud_ended UnseenEndOf(const pmud_agent_call& first) const;
   bool IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const;
 
   const pid_t pid_;
