@@ -108,5 +108,19 @@ TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   EXPECT_EQ(CallTree(patched, left_out), CallTree(uprobed, left_out));
 }
 
+TEST_F(BothEngines, AreComparedByDiffOnlyWithANotice) {
+  const std::string program = OwnProgram("hazards");
+  for (const char* engine : {"patch", "uprobe"}) {
+    const Words record{"record", "--engine", engine, "-r", program + ":f", "-o", Path(engine)};
+    const Words command{"--follow", "--", "sh", "-c", "echo call 5 | $0", program};
+    ASSERT_EQ(RunClient(record + command).status, 0);
+  }
+  const auto notices_of_diff = [this](const std::string& earlier) {
+    return RunCommand({ClientPath(), "diff", Path(earlier), Path("patch")}).err;
+  };
+  EXPECT_THAT(notices_of_diff("uprobe"), HasSubstr("only one of the two used --fast"));
+  EXPECT_THAT(notices_of_diff("patch"), Not(HasSubstr("only one of the two used --fast")));
+}
+
 }  // namespace
 }  // namespace pmud::test

@@ -88,6 +88,24 @@ TEST_F(Sleeps, AFiberThatWasPreemptedInAHitGoesOnAfterTheTrace) {
   EXPECT_EQ(program_->Finish().status, 0);
 }
 
+TEST_F(Sleeps, HandlersThatHaveReturnedKeepNothingMappedAndAProfilerGetsANotice) {
+  const std::string before = StateOfCode(program_->pid());
+  Tracer tracer(Fast());
+  EXPECT_EQ(Do("profile"), 0);
+  EXPECT_THAT(tracer.Stop().err, HasSubstr("has interrupted pmud's code, and cannot unwind"));
+  EXPECT_EQ(StateOfCode(program_->pid()), before);
+}
+
+TEST_F(Sleeps, NoSignalIsLostWhenTheDaemonIsKilled) {
+  ASSERT_EQ(Do("start-raising"), 0);
+  for (int kill = 0; kill < 10; ++kill) {
+    const Tracer tracer(Fast());
+    EndDaemon(SIGKILL);
+    StartDaemon();
+  }
+  EXPECT_EQ(Do("lost-signals"), 0);
+}
+
 TEST_F(Sleeps, ARestartableSequenceIsNotDisplaced) {
   Tracer tracer(Fast("sleeper:in_sequence"));
   EXPECT_EQ(Do("sequence"), 7);

@@ -3,7 +3,9 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -87,16 +89,18 @@ static ucontext_t scheduler;
 static volatile int is_preempted;
 extern char __executable_start, etext;  // NOLINT(*reserved-identifier,cert-dcl*)
 
+static int is_in_own_code(const ucontext_t* context) {
+  const char* pc = (const char*)context->uc_mcontext.gregs[REG_RIP];
+  return pc >= &__executable_start && pc < &etext;
+}
+
 static void preempt(int signal, siginfo_t* details, void* context) {
-  const char* pc = (const char*)((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP];
-  const int is_in_own_code = pc >= &__executable_start && pc < &etext;
-  if (is_in_own_code || is_preempted || signal != details->si_signo) return;
+  if (is_in_own_code(context) || is_preempted || signal != details->si_signo) return;
   is_preempted = 1;
   swapcontext(&fiber, &scheduler);
 }
 
 static void call_until_preempted(void) {
-  // The first signal comes when this thread is in the loop.
   setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
   for (long i = 0; !is_preempted; i++) {
     if (f(i) != i * 1000003) abort();
@@ -116,6 +120,37 @@ static long run_fiber(void) {
   return is_preempted;
 }
 
+static atomic_long foreign_ticks;
+
+static void note_tick(int signal, siginfo_t* details, void* context) {
+  if (signal == details->si_signo && !is_in_own_code(context)) foreign_ticks++;
+}
+
+static long profile_self(void) {
+  sigaction(SIGPROF, &(struct sigaction){.sa_sigaction = note_tick, .sa_flags = SA_SIGINFO}, NULL);
+  setitimer(ITIMER_PROF, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+  for (long i = 0; foreign_ticks < 10; i++) {
+    if (f(i) != i * 1000003) abort();
+  }
+  return setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+}
+
+static atomic_long handled_signals;
+static atomic_long lost_signals;
+
+static void count_signal(int signal) { handled_signals += signal == SIGUSR2; }
+
+static void* raise_for_ever(void* unused) {
+  for (long raised = 1; raise(SIGUSR2) == 0; raised++) lost_signals = raised - handled_signals;
+  return unused;
+}
+
+static long start_raising(void) {
+  pthread_t thread = 0;
+  sigaction(SIGUSR2, &(struct sigaction){.sa_handler = count_signal}, NULL);
+  return pthread_create(&thread, NULL, raise_for_ever, NULL);
+}
+
 // Its restartable sequence begins after one byte, and leaves no room for a jump.
 __asm__(
     ".text\n.globl in_sequence\n.type in_sequence, @function\n"
@@ -133,6 +168,9 @@ static long obey(const char* order) {
   if (!strcmp(order, "receive")) return transfer_among_signals(0);
   if (!strcmp(order, "time-out")) return time_out_among_signals();
   if (!strcmp(order, "run-fiber")) return run_fiber();
+  if (!strcmp(order, "profile")) return profile_self();
+  if (!strcmp(order, "start-raising")) return start_raising();
+  if (!strcmp(order, "lost-signals")) return lost_signals;
   if (!strcmp(order, "sequence")) return in_sequence();
   return write_to_fifo(order);
 }
