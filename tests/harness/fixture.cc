@@ -108,7 +108,9 @@ Outcome KernelTest::EndDaemon(int signal) {
   ending->Signal(signal);
   Outcome outcome = ending->Finish();
   // A report from a symbolizer does not show in the daemon's status.
-  for (const char* report : {"Sanitizer", "runtime error:"})
+  // A killed daemon takes its symbolizers with it, and a leak check that is cut off complains.
+  const char* sanitizer = signal == SIGKILL ? "Sanitizer:" : "Sanitizer";
+  for (const char* report : {sanitizer, "runtime error:"})
     EXPECT_EQ(CountOf(outcome.err, report), 0) << outcome.err;
   return outcome;
 }
