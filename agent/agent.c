@@ -14,7 +14,7 @@
 
 static bool may_go_on_waiting(__u64 began)
 {
-	__builtin_ia32_pause();
+	pause_while_spinning();
 	return daemon_is_alive() && read_tsc() - began < MAX_WAIT_TICKS;
 }
 
@@ -43,12 +43,12 @@ static __attribute__((noinline)) void wait_while_pausing(void)
 /* Returns NULL, and counts a lost hit if it should, unless the daemon has prepared this thread. */
 static struct pmud_thread *own_thread(const struct pmud_hook *hook)
 {
-	__u64 gs_base = read_gs_base();
-	__u64 index = gs_base - 1;
+	__u64 number = own_thread_number();
+	__u64 index = number - 1;
 
 	if (index < PMUD_AGENT_MAX_THREADS && agent()->threads[index])
 		return (struct pmud_thread *)agent()->threads[index];
-	if (gs_base != PMUD_AGENT_UNTRACED && hook->is_entry && is_armed())
+	if (number != PMUD_AGENT_UNTRACED && hook->is_entry && is_armed())
 		add_shared(control()->hits_of_unknown_threads, 1);
 	return NULL;
 }
@@ -83,8 +83,7 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 
 void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 {
-	const struct pmud_hook *hook =
-		(const void *)(saved->return_address + saved->distance_to_hook);
+	const struct pmud_hook *hook = hook_of(saved);
 	struct pmud_thread *thread;
 
 	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)

@@ -16,24 +16,6 @@
 #define ANY_DESTINATION 1
 #define OWN_ENTRY 2
 
-/* The thread as it was at the hook. entry.S lays this out. */
-struct saved_thread {
-	__u64 registers[PMUD_REG_PC]; /* by their DWARF numbers */
-	const char *return_address;
-	__s64 distance_to_hook;
-	char red_zone[128];
-};
-
-static inline __u64 sp_at_hook(const struct saved_thread *saved)
-{
-	return (__u64)(saved + 1);
-}
-
-static inline __u64 top_of_stack(const struct saved_thread *saved)
-{
-	return *(const __u64 *)sp_at_hook(saved);
-}
-
 /* One return ends a whole chain of tail calls. */
 static inline void end_calls(struct pmud_thread *thread, struct pmud_agent_call *first,
 			     __u64 first_start, const struct ending *ending)
@@ -52,7 +34,7 @@ static inline void end_calls(struct pmud_thread *thread, struct pmud_agent_call 
 static inline bool has_come_by_jump(const struct pmud_agent_call *first,
 				    const struct pmud_hook *hook, const struct saved_thread *saved)
 {
-	if (pmud_agent_frame_is_gone(first, top_of_stack(saved)))
+	if (pmud_agent_frame_is_gone(first, return_address_at_hook(saved)))
 		return false;
 	return first->jump_target == hook->pc || first->jump_target == ANY_DESTINATION ||
 	       first->jump_target == OWN_ENTRY;
@@ -115,7 +97,7 @@ static inline void handle_entry(struct pmud_thread *thread, const struct pmud_ho
 	}
 	call->probe = hook->probe;
 	call->jumped = PMUD_HAS_NOT_JUMPED;
-	call->return_address = top_of_stack(saved);
+	call->return_address = return_address_at_hook(saved);
 	/* A function that runs on into the next one gets there without a jump that we could see. */
 	if (hook->falls_through)
 		first->jump_target = ANY_DESTINATION;
@@ -131,28 +113,6 @@ static inline void handle_entry(struct pmud_thread *thread, const struct pmud_ho
 	/* The clock comes last, so that the call includes little of our work. */
 	keep_order();
 	call->start = read_tsc();
-}
-
-/* `flags` has the overflow flag in its low byte, and above that what lahf gives. */
-static inline bool jump_is_taken(const struct pmud_hook *hook, __u32 flags)
-{
-	__u32 carry = flags >> 8 & 1;
-	__u32 parity = flags >> 10 & 1;
-	__u32 zero_and_sign = flags >> 14 & 3;
-	__u32 overflow = flags & 1;
-	__u32 packed = carry | parity << 1 | zero_and_sign << 2 | overflow << 4;
-
-	return hook->taken_when >> packed & 1;
-}
-
-static inline __u64 register_value(const struct pmud_hook *hook, const struct saved_thread *saved,
-				   __u8 number)
-{
-	if (number == PMUD_REG_SP)
-		return sp_at_hook(saved);
-	if (number == PMUD_REG_PC)
-		return hook->pc;
-	return number < PMUD_REG_PC ? saved->registers[number] : 0;
 }
 
 /* The load can fault only if the jump itself would. */
@@ -217,7 +177,7 @@ static inline bool exit_belongs_to(const struct pmud_agent_call *first,
 {
 	if (hook->is_only_followed && first->jumped == PMUD_HAS_NOT_JUMPED)
 		return false;
-	return !pmud_agent_frame_is_gone(first, top_of_stack(saved));
+	return !pmud_agent_frame_is_gone(first, return_address_at_hook(saved));
 }
 
 static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hook *hook,
@@ -227,7 +187,7 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 	struct ending ending = {PMUD_ENDED_RETURN, 0, saved->registers[PMUD_REG_RESULT]};
 	struct pmud_agent_call *first;
 
-	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, flags))
+	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, saved, flags))
 		return;
 	first = find_frame(frame, FAIL_IF_ABSENT);
 	if (!first || !first->start) {

@@ -9,20 +9,13 @@
 
 #include "abi/agent.h"
 #include "abi/hits.h"
+#include "agent/arch.h"
 
 /* For what the daemon, another thread or a signal handler may read or write at the same time. */
 #define read_shared(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define write_shared(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define add_shared(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_RELAXED)
 #define keep_order() __atomic_signal_fence(__ATOMIC_SEQ_CST)
-
-static inline const struct pmud_agent *agent(void)
-{
-	const struct pmud_agent *address;
-
-	__asm__("lea pmud_entry(%%rip), %0" : "=r"(address));
-	return address;
-}
 
 static inline const struct pmud_agent_settings *settings(void)
 {
@@ -47,31 +40,6 @@ static inline bool daemon_is_alive(void)
 static inline bool is_armed(void)
 {
 	return read_shared(control()->state) == PMUD_AGENT_ARMED;
-}
-
-static inline __u64 read_gs_base(void)
-{
-	__u64 base;
-
-	__asm__ volatile("rdgsbase %0" : "=r"(base));
-	return base;
-}
-
-static inline __u64 read_tsc(void)
-{
-	return __builtin_ia32_rdtsc();
-}
-
-/* Linux keeps the CPU's number in the low 12 bits of a register that both instructions read. */
-static inline __u16 read_cpu(void)
-{
-	__u64 number;
-
-	if (settings()->has_rdpid)
-		__asm__ volatile("rdpid %0" : "=r"(number));
-	else
-		__asm__ volatile("rdtscp" : "=c"(number) : : "rax", "rdx");
-	return number % 4096;
 }
 
 #endif

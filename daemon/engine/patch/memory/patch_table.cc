@@ -53,7 +53,7 @@ std::vector<PatchTable> ReadPatchTables(const ProcessMemory& memory,
     const Mapping& code = mappings[i - 1];
     const Mapping& shared = mappings[i];
     const uint64_t address = shared.start - sizeof(pmud_agent);
-    if (!IsSharedAnonymous(shared) || !code.is_code || !code.Contains(address)) continue;
+    if (!IsSharedAnonymous(shared) || !code.is_code || code.end != shared.start) continue;
     if (memory.ReadAs<uint64_t>(address + offsetof(pmud_agent, magic)) != PMUD_AGENT_MAGIC)
       continue;
 

@@ -1,0 +1,7 @@
+/* Hides the differences between x86-64 and arm64 from the rest of the agent. */
+#ifndef PMUD_AGENT_ARCH_H
+#define PMUD_AGENT_ARCH_H
+
+#include "agent/arch_x86.h"
+
+#endif
