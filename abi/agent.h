@@ -3,12 +3,13 @@
  * hit, and the daemon reads what it leaves.
  *
  *	private, read-only	shared with the daemon
- *	+------------------+	+--------------+---------------+------------+-------+
- *	| struct pmud_agent|	| pmud_control | sample counts | call index | calls |
- *	+------------------+	+--------------+---------------+------------+-------+
+ *	+------------------+	+--------------+---------------+-------+-------+---------+
+ *	| struct pmud_agent|	| pmud_control | sample counts | rules | calls | details |
+ *	+------------------+	+--------------+---------------+-------+-------+---------+
  *
  * These two are adjacent, so the agent finds everything from its own address. Each thread also has
- * a struct pmud_thread in further shared memory. abi/patches.h describes the stubs.
+ * a struct pmud_thread in further shared memory, with the rings and tables of abi/agent_records.h.
+ * abi/patches.h describes the stubs.
  *
  * The target can write all that is shared, so the daemon trusts no number that it reads there.
  */
@@ -17,12 +18,16 @@
 
 #include <linux/types.h>
 
+#include "abi/agent_records.h"
 #include "abi/patches.h"
 
-/* "pmudagt1". Change it with any change to pmud_region, pmud_undo or the place of the regions. */
-#define PMUD_AGENT_MAGIC 0x3174676164756d70ULL
+/* "pmudagt2". Change it with any change to the tables from which patches are taken off. */
+#define PMUD_AGENT_MAGIC 0x3274676164756d70ULL
 
-#define PMUD_AGENT_CODE_BYTES 16384
+/* The gate of abi/gate.h is mapped over the second half of the code, which suits any size of page.
+ */
+#define PMUD_AGENT_GATE_OFFSET 65536
+#define PMUD_AGENT_CODE_BYTES 131072
 #define PMUD_AGENT_MAX_REGIONS 4096
 #define PMUD_AGENT_MAX_THREADS 16384
 #define PMUD_AGENT_MAX_FOLLOWED 262144
@@ -30,8 +35,12 @@
 #define PMUD_AGENT_CALL_INDEXES 524288
 #define PMUD_AGENT_MAX_LEVELS 16384
 #define PMUD_AGENT_JUMPS 1024
-#define PMUD_AGENT_GROUPS 10240
-#define PMUD_AGENT_GROUP_INDEXES 32768
+#define PMUD_AGENT_MAX_PROBES 100000
+#define PMUD_AGENT_MAX_OPS 262144
+#define PMUD_AGENT_MAX_PATTERN_ENTRIES 262144
+#define PMUD_AGENT_MAX_SEMAPHORES 4096
+/* The room that a thread has for working on stacks, values and counters. See agent/workspace.h. */
+#define PMUD_AGENT_WORKSPACE_BYTES 131072
 
 /*
  * A thread's GS base says which thread it is. Programs for Linux leave that register alone, and the
@@ -52,10 +61,10 @@ enum pmud_ring_number {
 
 struct pmud_ring_layout {
 	__u64 offset;
-	__u64 capacity; /* in records. It is a power of two */
+	__u64 capacity; /* in bytes. It is a power of two */
 };
 
-/* How many records the thread has written to a ring, and how many the daemon has read. */
+/* How many bytes the thread has written to a ring, and how many the daemon has read. */
 struct pmud_ring {
 	__u64 head __attribute__((aligned(64)));
 	__u64 tail __attribute__((aligned(64)));
@@ -65,6 +74,7 @@ struct pmud_ring {
 struct pmud_agent_settings {
 	__u8 output; /* enum pmud_output */
 	__u8 returns;
+	__u8 has_marker_pairs;
 	__u8 has_rdpid;
 	__u8 needs_cpu; /* some calls will be shown one by one */
 	__u32 sample_every;
@@ -72,14 +82,65 @@ struct pmud_agent_settings {
 	__u64 slower_than_ns;
 	__u64 ns_per_tick; /* of the TSC, with 32 bits after the point */
 
+	/* Hits have a pmud_agent_details. The rest of this group matters only then. */
+	__u8 has_details;
+	__u8 has_programs;
+	__u8 kept_registers;
+	__u8 counter_count;
+	__u8 counter_sources[PMUD_MAX_COUNTERS];
+	/* Each of the counters stands still or follows the clock for as long as a thread has a CPU.
+	 */
+	__u8 counts_only_time;
+	__u8 takes_stacks_late;
+	__u8 by_stack;
+	__u8 by_comm;
+	__u8 key_values;
+	__u8 has_sum;
+	__u32 max_stack;
+	__u32 max_value_bytes;
+
+	/* How much of these structs the session uses. */
+	__u32 details_bytes;
+	__u32 call_details_bytes;
+	__u32 group_bytes;
+	/* The size of a record of the type PMUD_AGENT_HIT, and of a table with its groups. */
+	__u32 hit_bytes;
+	__u32 table_bytes;
+
 	/* Offsets from the struct pmud_control. */
+	__u64 rules_offset;
 	__u64 call_index_offset;
 	__u64 calls_offset;
+	__u64 call_details_offset;
 	/* Offsets from a struct pmud_thread. */
 	struct pmud_ring_layout rings[PMUD_RINGS];
 	__u64 counts_offset;
 	__u64 tables_offset;
 	__u64 slowest_offset;
+	__u64 workspace_offset;
+};
+
+/* What to do at one probe, if hits have details or markers are paired. */
+struct pmud_agent_probe {
+	struct pmud_program program;
+	/* These are as in struct pmud_site. The program was compiled for the moved site. */
+	__u32 marker_pair;
+	__u32 moved_by;
+	__s32 stack_growth;
+};
+
+/* Where a thread's memory is, and how it passes the gate. */
+struct pmud_thread_entry {
+	__u64 address; /* of its struct pmud_thread, or 0 */
+	__u64 answer_address;
+	__u64 gate_key;
+	__u64 gate_index;
+};
+
+/* A USDT marker's semaphore that the daemon has raised. An entry whose address is 0 is free. */
+struct pmud_semaphore {
+	__u64 address;
+	__u64 inode; /* of the file that was mapped there */
 };
 
 struct pmud_agent {
@@ -87,14 +148,19 @@ struct pmud_agent {
 	__u64 magic;
 	__u64 region_count;
 	struct pmud_region regions[PMUD_AGENT_MAX_REGIONS];
+	__u64 semaphore_count;
+	struct pmud_semaphore semaphores[PMUD_AGENT_MAX_SEMAPHORES];
 
 	struct pmud_agent_settings settings;
-	/* The address of each struct pmud_thread, or 0. */
-	__u64 threads[PMUD_AGENT_MAX_THREADS];
+	struct pmud_thread_entry threads[PMUD_AGENT_MAX_THREADS];
 	/* A hash table of the functions whose exits all have hooks. A free entry is 0. */
 	__u64 followed_mask;
 	__u64 followed[PMUD_AGENT_MAX_FOLLOWED];
-} __attribute__((aligned(4096)));
+
+	struct pmud_agent_probe probes[PMUD_AGENT_MAX_PROBES];
+	struct pmud_op ops[PMUD_AGENT_MAX_OPS];
+	__u32 patterns[PMUD_AGENT_MAX_PATTERN_ENTRIES];
+} __attribute__((aligned(65536)));
 
 enum pmud_agent_state {
 	PMUD_AGENT_MUTED,
@@ -113,6 +179,11 @@ struct pmud_control {
 	__u32 state; /* enum pmud_agent_state */
 	/* Some exits have just lost their hooks, so a call that seems unwound may have returned. */
 	__u32 lacks_exits;
+	/* The daemon has no room for further lasting stacks, or for further groups. */
+	__u32 wants_no_lasting_stacks;
+	__u32 wants_no_new_groups;
+	/* It is raised when unwind rules are withdrawn, because their code has been unmapped. */
+	__u32 rules_version;
 
 	/* The loader raises the first, and waits until the daemon has copied it to the second. */
 	__u32 loader_requests __attribute__((aligned(64)));
@@ -124,41 +195,9 @@ struct pmud_control {
 	/* Where calls have jumped to, and could not be followed. A new entry raises the flag. */
 	__u32 has_new_jumps;
 	__u64 jumps[PMUD_AGENT_JUMPS];
-};
 
-/* One hit, or one whole call. Times are readings of the TSC. */
-struct pmud_agent_record {
-	__u64 start;
-	__u64 end;
-	__u64 pc;
-	__u64 result;
-	__u32 probe;
-	__u32 tid;
-	__u32 hooks; /* how many the duration includes */
-	__u16 cpu;
-	__u8 ended; /* enum pmud_ended */
-};
-
-/* A group's key has the probe in its high bits, then the ending, and then the duration's bucket. */
-#define PMUD_KEY_ENDING_SHIFT 10
-#define PMUD_KEY_PROBE_SHIFT 12
-
-struct pmud_agent_group {
-	__u32 key;
-	__u32 min_ns;
-	__u32 max_ns;
-	__u64 count;
-	__u64 duration_ns;
-	__u64 hooks;
-};
-
-/* A thread has two of these. When one is full it turns to the other, and the daemon empties it. */
-struct pmud_group_table {
-	__u32 used;
-	__u32 is_full;
-	/* A hash table of indexes into `groups`, plus 1. */
-	__u16 index[PMUD_AGENT_GROUP_INDEXES];
-	struct pmud_agent_group groups[PMUD_AGENT_GROUPS];
+	/* The arguments of the system calls that the daemon has the target make. */
+	__u64 injected_arguments[32];
 };
 
 /* The hits of one thread that became neither a record nor a part of a group. */
@@ -186,11 +225,13 @@ struct pmud_thread {
 	__u64 frame_tag;
 	/* In this frame, a call that is not in the table is about to loop back to its entry. */
 	__u64 looping_frame;
+	__u32 pid;
 	__u32 tid;
 	__u32 has_hits;
 	__u32 hook_quarters; /* see PMUD_QUARTERS_PER_HOOK */
 	__u32 open_calls;
 	__u32 current_table;
+	__u32 current_ring;
 	struct pmud_left_out left_out;
 
 	struct pmud_ring rings[PMUD_RINGS];
@@ -229,10 +270,40 @@ struct pmud_agent_call {
 	/* These, and `jumped`, are used only in the first call. */
 	__u16 levels; /* the length of the chain, which is 0 if no call is in progress */
 	__u64 return_address;
-	__u64 jump_target;
+	union {
+		__u64 jump_target;
+		/* In any call of a pair of markers: how many end markers are not yet its own. */
+		__u64 unpaired_begins;
+	};
+};
+
+/* What was taken at a call's entry. It has the same number as its struct pmud_agent_call. */
+struct pmud_agent_call_details {
+	/* Until the call ends, its counts hold the totals of a pmud_reading, and this has the rest.
+	 */
+	__u8 failures[PMUD_MAX_COUNTERS];
+	/* The frame of the call that tail_caller_plus_one is about. */
+	__u64 tail_caller_frame;
+	struct pmud_agent_details details;
 };
 
 #define PMUD_FRAME_TAG_SHIFT 48
+/* Calls between two markers are paired by their thread. Their `frame` has this bit, and no address.
+ */
+#define PMUD_MARKER_FRAME (1ULL << 63)
+
+static inline struct pmud_values *pmud_agent_values(const struct pmud_agent_settings *settings,
+						    struct pmud_agent_details *details)
+{
+	return (struct pmud_values *)&details->words[settings->counter_count];
+}
+
+static inline __u64 *pmud_agent_comm(const struct pmud_agent_settings *settings,
+				     struct pmud_agent_details *details)
+{
+	return &details->words[pmud_detail_words(settings->counter_count,
+						 settings->kept_registers)];
+}
 
 static inline __u64 pmud_agent_hash(__u64 number)
 {

@@ -39,6 +39,11 @@ struct thread_struct {
 #define regs_fp(r) ((r)->regs[PMUD_REG_FP])
 #define regs_link(r) ((r)->regs[PMUD_REG_LINK])
 #define regs_result(r) ((r)->regs[PMUD_REG_RESULT])
+#define regs_argument_0(r) ((r)->regs[0])
+#define regs_argument_1(r) ((r)->regs[1])
+#define regs_argument_2(r) ((r)->regs[2])
+#define regs_argument_3(r) ((r)->regs[3])
+#define regs_argument_4(r) ((r)->regs[4])
 
 /* From the lowest bit, the flags are overflow, carry, zero and negative. */
 static inline __u32 packed_flags(const struct pt_regs *regs)

@@ -32,6 +32,11 @@ struct thread_struct {
 #define regs_fp(regs) ((regs)->rbp)
 #define regs_link(regs) 0
 #define regs_result(regs) ((regs)->rax)
+#define regs_argument_0(regs) ((regs)->rdi)
+#define regs_argument_1(regs) ((regs)->rsi)
+#define regs_argument_2(regs) ((regs)->rdx)
+#define regs_argument_3(regs) ((regs)->rcx)
+#define regs_argument_4(regs) ((regs)->r8)
 
 /*
  * Packs the flags that a conditional jump can test into five bits. From the lowest, they are carry,

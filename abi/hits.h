@@ -22,6 +22,12 @@ enum pmud_counter_source {
 	PMUD_COUNTER_SWITCHES,
 };
 
+/* A thread's counts at one moment, and how often reading each had failed by then. */
+struct pmud_reading {
+	__u8 failures[PMUD_MAX_COUNTERS];
+	__u64 totals[PMUD_MAX_COUNTERS];
+};
+
 /* What a session makes of its hits. */
 enum pmud_output {
 	/* A ring record for each hit. */

@@ -11,8 +11,9 @@
  * A register may be unknown, for instance after a load through a null pointer. Whatever is computed
  * from it is then unknown for the same reason.
  *
- * expr/ops/op_builder.h writes the ops. bpf/values/values.h runs them in the kernel, and
- * expr/ops/op_runner.h in user space. All three take the arithmetic from abi/op_arithmetic.h.
+ * expr/ops/op_builder.h writes the ops. bpf/values/values.h runs them in the kernel, agent/values.h
+ * in a patched process, and expr/ops/op_runner.h in a replay. All of them take the arithmetic from
+ * abi/op_arithmetic.h.
  */
 #ifndef PMUD_ABI_OPS_H
 #define PMUD_ABI_OPS_H
@@ -65,6 +66,11 @@ enum pmud_code {
 	 * Yields left if registers[right] is not 0. Otherwise the operand says why it is unknown.
 	 */
 	PMUD_CODE_CHECK,
+	/*
+	 * Yields half of a vector register. The operand is twice the register's number, plus 1 for
+	 * its high half. BPF cannot read those, so under a uprobe the result is missing.
+	 */
+	PMUD_CODE_VECTOR,
 
 	/* Reads the target's memory at the sum of the two sides. */
 	PMUD_CODE_LOAD,

@@ -5,6 +5,7 @@
  * call. It uses under 400 bytes of the thread's stack. abi/agent.h describes its memory.
  */
 #include "agent/calls.h"
+#include "agent/markers.h"
 
 /* About a second, after which a thread gives up waiting for a daemon that has been stopped. */
 #define MAX_WAIT_TICKS 3000000000ULL
@@ -46,8 +47,8 @@ static struct pmud_thread *own_thread(const struct pmud_hook *hook)
 	__u64 number = own_thread_number();
 	__u64 index = number - 1;
 
-	if (index < PMUD_AGENT_MAX_THREADS && agent()->threads[index])
-		return (struct pmud_thread *)agent()->threads[index];
+	if (index < PMUD_AGENT_MAX_THREADS && agent()->threads[index].address)
+		return (struct pmud_thread *)agent()->threads[index].address;
 	if (number != PMUD_AGENT_UNTRACED && hook->is_entry && is_armed())
 		add_shared(control()->hits_of_unknown_threads, 1);
 	return NULL;
@@ -73,12 +74,20 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 		return;
 	thread->has_hits = 1;
 	thread->hook_quarters++;
-	if (!hook->is_entry)
+	if (hook->exit == PMUD_EXIT_MARKER)
+		handle_end_marker(thread, hook, saved);
+	else if (!hook->is_entry)
 		handle_exit(thread, hook, saved, flags);
+	else if (settings()->has_marker_pairs && probe_numbered(hook->probe)->marker_pair)
+		handle_begin_marker(thread, hook, saved);
 	else if (settings()->returns)
 		handle_entry(thread, hook, saved);
-	else if (is_armed())
-		report_hit(thread, hook);
+	else if (!is_armed())
+		return;
+	else if (settings()->has_details)
+		report_hit_with_details(thread, hook, saved);
+	else
+		report_plain_hit(thread, hook);
 }
 
 void pmud_on_hook(const struct saved_thread *saved, __u32 flags)

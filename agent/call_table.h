@@ -24,6 +24,15 @@ static inline struct pmud_agent_call *call_numbered(__u32 number)
 	return &calls[number % PMUD_AGENT_MAX_CALLS];
 }
 
+/* Only a session whose hits have details has these. */
+static inline struct pmud_agent_call_details *details_of(const struct pmud_agent_call *call)
+{
+	__u64 number = call - call_numbered(0);
+
+	return at_offset(control(),
+			 settings()->call_details_offset + number * settings()->call_details_bytes);
+}
+
 /* Returns the number of an entry that has never been used, or 0 if there is none. */
 static inline __u32 allocate_call(void)
 {

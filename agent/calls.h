@@ -9,12 +9,35 @@
 
 #include "abi/arch.h"
 #include "abi/sites.h"
-#include "agent/call_table.h"
-#include "agent/report.h"
+#include "agent/call_start.h"
 
 /* Two values of jump_target that are not addresses. */
 #define ANY_DESTINATION 1
 #define OWN_ENTRY 2
+
+/* Notes that the innermost call of this frame goes on in another function. */
+static inline void note_tail_caller(struct pmud_thread *thread, struct pmud_agent_call *first)
+{
+	if (settings()->has_details)
+		workspace_of(thread)->tail_caller =
+			(struct tail_caller){first->frame, last_of_chain(first)->probe + 1};
+}
+
+/* A new frame at or above the tail caller's cannot be inside that call, so that call is over. */
+static inline void forget_unwound_tail_caller(struct pmud_thread *thread, __u64 frame)
+{
+	if (settings()->has_details && frame >= workspace_of(thread)->tail_caller.frame)
+		workspace_of(thread)->tail_caller.probe_plus_one = 0;
+}
+
+static inline void restore_tail_caller(struct pmud_thread *thread,
+				       const struct pmud_agent_call *first)
+{
+	if (settings()->has_details)
+		workspace_of(thread)->tail_caller =
+			(struct tail_caller){details_of(first)->tail_caller_frame,
+					     details_of(first)->details.tail_caller_plus_one};
+}
 
 /* One return ends a whole chain of tail calls. */
 static inline void end_calls(struct pmud_thread *thread, struct pmud_agent_call *first,
@@ -71,6 +94,7 @@ static inline bool make_room(struct pmud_thread *thread, struct pmud_agent_call 
 		ending.tsc = read_tsc();
 		report_call(thread, last, last->start, &ending);
 	}
+	note_tail_caller(thread, first);
 	return true;
 }
 
@@ -88,31 +112,18 @@ static inline void handle_entry(struct pmud_thread *thread, const struct pmud_ho
 	first = find_frame(frame, ADD_IF_ABSENT);
 	if (first && first->levels && !make_room(thread, first, hook, saved))
 		return;
-	if (!is_armed() || is_skipped(thread, hook->probe))
+	if (!first || !first->levels)
+		forget_unwound_tail_caller(thread, frame);
+	call = add_call(thread, first, hook, saved);
+	if (!call)
 		return;
-	call = first ? push_call(first) : NULL;
-	if (!call) {
-		thread->left_out.calls_without_room++;
-		return;
-	}
-	call->probe = hook->probe;
-	call->jumped = PMUD_HAS_NOT_JUMPED;
 	call->return_address = return_address_at_hook(saved);
 	/* A function that runs on into the next one gets there without a jump that we could see. */
 	if (hook->falls_through)
 		first->jump_target = ANY_DESTINATION;
 	else
 		call->jump_target = 0;
-	call->pc = hook->pc;
-	call->tid = thread->tid;
-	thread->hook_quarters += PMUD_QUARTERS_PER_HOOK - 1;
-	call->hook_quarters_at_entry = thread->hook_quarters;
-	if (settings()->needs_cpu)
-		call->cpu = read_cpu();
-	thread->open_calls++;
-	/* The clock comes last, so that the call includes little of our work. */
-	keep_order();
-	call->start = read_tsc();
+	start_call(thread, call, hook, saved);
 }
 
 /* The load can fault only if the jump itself would. */
@@ -184,11 +195,14 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 			       const struct saved_thread *saved, __u32 flags)
 {
 	__u64 frame = sp_at_hook(saved) | thread->frame_tag;
-	struct ending ending = {PMUD_ENDED_RETURN, 0, saved->registers[PMUD_REG_RESULT]};
+	bool is_return = hook->exit == PMUD_EXIT_RETURN;
 	struct pmud_agent_call *first;
+	struct ending ending;
 
-	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, saved, flags))
+	if (!is_return && !jump_is_taken(hook, saved, flags))
 		return;
+	ending = prepare_ending(thread, is_return ? PMUD_ENDED_RETURN : PMUD_ENDED_TAIL_CALL, hook,
+				saved);
 	first = find_frame(frame, FAIL_IF_ABSENT);
 	if (!first || !first->start) {
 		/* A call that was skipped may loop too, and that is no new call either. */
@@ -202,13 +216,13 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 		first->jump_target = OWN_ENTRY;
 		return;
 	}
-	if (hook->exit == PMUD_EXIT_JUMP) {
-		if (follow_jump(first, hook, saved))
-			return;
-		ending.how = PMUD_ENDED_TAIL_CALL;
+	if (hook->exit == PMUD_EXIT_JUMP && follow_jump(first, hook, saved)) {
+		if (first->jumped != PMUD_HAS_NOT_JUMPED && first->jump_target)
+			note_tail_caller(thread, first);
+		return;
 	}
-	ending.tsc = read_tsc();
-	thread->hook_quarters += PMUD_QUARTERS_PER_HOOK - 1;
+	stop_clock(thread, &ending);
+	restore_tail_caller(thread, first);
 	end_calls(thread, first, first->start, &ending);
 }
 

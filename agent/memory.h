@@ -11,6 +11,10 @@
 #include "abi/hits.h"
 #include "agent/arch.h"
 
+#ifndef __always_inline
+#define __always_inline inline __attribute__((always_inline))
+#endif
+
 /* For what the daemon, another thread or a signal handler may read or write at the same time. */
 #define read_shared(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define write_shared(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
@@ -30,6 +34,25 @@ static inline struct pmud_control *control(void)
 static inline void *at_offset(void *base, __u64 offset)
 {
 	return (char *)base + offset;
+}
+
+/* `bytes` must be whole words. The barrier keeps the compiler from making this a call of memcpy. */
+static inline void copy_words(void *to, const void *from, __u64 bytes)
+{
+	for (__u64 i = 0; i < bytes / sizeof(__u64); i++) {
+		((__u64 *)to)[i] = ((const __u64 *)from)[i];
+		keep_order();
+	}
+}
+
+static inline __u64 ticks_to_ns(__u64 ticks)
+{
+	return (unsigned __int128)ticks * settings()->ns_per_tick >> 32;
+}
+
+static inline const struct pmud_agent_probe *probe_numbered(__u32 number)
+{
+	return &agent()->probes[number < PMUD_AGENT_MAX_PROBES ? number : 0];
 }
 
 static inline bool daemon_is_alive(void)

@@ -1,193 +1,39 @@
 /*
- * Hands hits and ended calls to the daemon, through the thread's own ring and tables. Nothing here
- * takes a lock or waits. What finds no room is counted as lost.
+ * Reports a call that has ended: it measures and filters the call, and then adds it to a group or
+ * sends a record. What finds no room is counted as lost.
  */
 #ifndef PMUD_AGENT_REPORT_H
 #define PMUD_AGENT_REPORT_H
 
-#include "abi/hash.h"
-#include "agent/memory.h"
-
-/* There are 2^4 buckets from each power of two to the next, as in trace/totals/histogram.h. */
-#define SUB_BUCKET_BITS 4
-#define PREFETCHED_RECORDS 8
-
-/* Applies --sample. */
-static inline bool is_skipped(struct pmud_thread *thread, __u32 probe)
-{
-	__u64 *hits_by_probe = (__u64 *)(control() + 1);
-	__u32 every = settings()->sample_every;
-
-	if (every <= 1 || pmud_is_sampled(add_shared(hits_by_probe[probe], 1), every))
-		return false;
-	thread->left_out.skipped++;
-	return true;
-}
-
-/* A record that is being filled in. If `record` is NULL, there was no room for one. */
-struct reservation {
-	struct pmud_ring *ring;
-	struct pmud_agent_record *record;
-};
-
-static inline struct reservation reserve_record(struct pmud_thread *thread)
-{
-	for (int number = 0; number < PMUD_RINGS; number++) {
-		const struct pmud_ring_layout *layout = &settings()->rings[number];
-		struct pmud_agent_record *records = at_offset(thread, layout->offset);
-		struct pmud_ring *ring = &thread->rings[number];
-		__u64 mask = layout->capacity - 1;
-
-		if (ring->head - read_shared(ring->tail) >= layout->capacity)
-			continue;
-		/* The daemon has read that memory last, so it is in another CPU's cache. */
-		__builtin_prefetch(&records[(ring->head + PREFETCHED_RECORDS) & mask], 1);
-		return (struct reservation){ring, &records[ring->head & mask]};
-	}
-	thread->left_out.ring_was_full++;
-	return (struct reservation){NULL, NULL};
-}
-
-static inline void commit_record(struct reservation reserved)
-{
-	write_shared(reserved.ring->head, reserved.ring->head + 1);
-}
-
-/* Reports a hit in a trace that has no returns. */
-static inline void report_hit(struct pmud_thread *thread, const struct pmud_hook *hook)
-{
-	__u64 *counts = at_offset(thread, settings()->counts_offset);
-	struct pmud_agent_record *record;
-	struct reservation reserved;
-
-	if (is_skipped(thread, hook->probe))
-		return;
-	if (settings()->output != PMUD_OUTPUT_RECORDS) {
-		counts[hook->probe]++;
-		return;
-	}
-	reserved = reserve_record(thread);
-	record = reserved.record;
-	if (!record)
-		return;
-	record->start = read_tsc();
-	record->pc = hook->pc;
-	record->probe = hook->probe;
-	record->tid = thread->tid;
-	record->cpu = read_cpu();
-	commit_record(reserved);
-}
-
-static inline __u32 duration_bucket(__u32 ns)
-{
-	__u32 shift = 31 - __builtin_clz(ns >> SUB_BUCKET_BITS | 1);
-
-	return (shift << SUB_BUCKET_BITS) + (ns >> shift);
-}
-
-/* Returns NULL if the key is new and the table is full. */
-static inline struct pmud_agent_group *find_group(struct pmud_group_table *table, __u32 key)
-{
-	__u32 place = pmud_agent_hash(key) % PMUD_AGENT_GROUP_INDEXES;
-	__u32 used = table->used;
-	struct pmud_agent_group *group;
-
-	/* The index is larger than the table, so it always has a free place. */
-	for (; table->index[place]; place = (place + 1) % PMUD_AGENT_GROUP_INDEXES) {
-		group = &table->groups[table->index[place] - 1];
-		if (group->key == key)
-			return group;
-	}
-	if (used >= PMUD_AGENT_GROUPS)
-		return NULL;
-	group = &table->groups[used];
-	group->key = key;
-	group->min_ns = ~0U;
-	write_shared(table->used, used + 1);
-	write_shared(table->index[place], used + 1);
-	return group;
-}
-
-/* Turns to the thread's other table if need be. Returns NULL if that has yet to be emptied. */
-static inline struct pmud_agent_group *group_for(struct pmud_thread *thread, __u32 key)
-{
-	struct pmud_group_table *tables = at_offset(thread, settings()->tables_offset);
-	__u32 current = thread->current_table % 2;
-	struct pmud_agent_group *group = find_group(&tables[current], key);
-
-	if (group || read_shared(tables[1 - current].is_full))
-		return group;
-	thread->current_table = 1 - current;
-	write_shared(tables[current].is_full, 1);
-	return find_group(&tables[1 - current], key);
-}
-
-/*
- * Whether a call is among the thread's slowest so far, and so may be one that --slowest lists.
- * Their durations are kept in a heap, which has the shortest at its top and begins as all zeros.
- */
-static inline bool is_among_slowest(struct pmud_thread *thread, __u64 ns)
-{
-	__u64 *heap = at_offset(thread, settings()->slowest_offset);
-	__u32 size = settings()->slowest_calls;
-	__u32 place = 0;
-
-	if (size == 0 || ns <= heap[0])
-		return false;
-	for (__u32 child = 1; child < size; child = 2 * place + 1) {
-		if (child + 1 < size && heap[child + 1] < heap[child])
-			child++;
-		if (heap[child] >= ns)
-			break;
-		heap[place] = heap[child];
-		place = child;
-	}
-	heap[place] = ns;
-	return true;
-}
+#include "agent/call_table.h"
+#include "agent/hits.h"
 
 /* How and when the calls of one frame ended. */
 struct ending {
 	enum pmud_ended how;
 	__u64 tsc;
 	__u64 result;
+	/* These are NULL unless the thread is at the exit at which the calls ended. */
+	const struct pmud_hook *exit;
+	const struct saved_thread *saved;
 };
 
-/* Returns false if the call has to be sent as a record instead. */
-static inline bool add_to_group(struct pmud_thread *thread, __u32 probe, enum pmud_ended how,
-				__u64 ns, __u32 hooks)
-{
-	__u32 key = probe << PMUD_KEY_PROBE_SHIFT | how << PMUD_KEY_ENDING_SHIFT;
-	struct pmud_agent_group *group;
+struct ended_call {
+	const struct pmud_agent_call *call;
+	const struct ending *ending;
+	__u64 start;
+	__u64 ticks;
+	__u64 ns;
+	__u32 hooks;
+};
 
-	/* A key has no room for this ending. */
-	if (how == PMUD_ENDED_PENDING)
-		return false;
-	if (how != PMUD_ENDED_RETURN)
-		ns = 0;
-	if (ns > ~0U || is_among_slowest(thread, ns))
-		return false;
-	group = group_for(thread, key | duration_bucket(ns));
-	if (!group)
-		return false;
-	group->duration_ns += ns;
-	group->hooks += hooks;
-	group->min_ns = ns < group->min_ns ? ns : group->min_ns;
-	group->max_ns = ns > group->max_ns ? ns : group->max_ns;
-	/* The count comes last, so the daemon never sees a call without its duration. */
-	write_shared(group->count, group->count + 1);
-	return true;
-}
-
-static inline void report_call(struct pmud_thread *thread, const struct pmud_agent_call *call,
-			       __u64 start, const struct ending *ending)
+static __always_inline struct ended_call measure_call(struct pmud_thread *thread,
+						      const struct pmud_agent_call *call,
+						      __u64 start, const struct ending *ending)
 {
 	/* Two readings close together may be out of order. */
 	__u64 ticks = ending->tsc > start ? ending->tsc - start : 0;
-	__u64 ns = (unsigned __int128)ticks * settings()->ns_per_tick >> 32;
-	struct pmud_agent_record *record;
-	struct reservation reserved;
-	__u32 hooks = 1;
+	struct ended_call ended = {call, ending, start, ticks, ticks_to_ns(ticks), 1};
 
 	/* A fiber may end its call on another thread. */
 	if (call->tid == thread->tid) {
@@ -195,34 +41,109 @@ static inline void report_call(struct pmud_thread *thread, const struct pmud_age
 
 		thread->open_calls--;
 		if (quarters > PMUD_QUARTERS_PER_HOOK)
-			hooks = quarters / PMUD_QUARTERS_PER_HOOK;
+			ended.hooks = quarters / PMUD_QUARTERS_PER_HOOK;
 	}
-	if (settings()->slower_than_ns) {
-		if (ns <= settings()->slower_than_ns)
-			return;
-		if (ending->how != PMUD_ENDED_RETURN) {
-			thread->left_out.calls_not_timed++;
-			return;
-		}
-	}
-	if (settings()->output == PMUD_OUTPUT_GROUPS &&
-	    add_to_group(thread, call->probe, ending->how, ns, hooks))
-		return;
+	return ended;
+}
 
-	reserved = reserve_record(thread);
-	record = reserved.record;
+/* Applies --slower-than, and counts the calls for which it cannot tell. */
+static inline bool passes_slower_than(struct pmud_thread *thread, const struct ended_call *ended)
+{
+	if (!settings()->slower_than_ns)
+		return true;
+	if (ended->ns <= settings()->slower_than_ns)
+		return false;
+	if (ended->ending->how != PMUD_ENDED_RETURN)
+		thread->left_out.calls_not_timed++;
+	return ended->ending->how == PMUD_ENDED_RETURN;
+}
+
+/* Call this only once for a call, since it may take a place among the slowest. */
+static inline bool may_join_group(struct pmud_thread *thread, __u64 ns)
+{
+	return settings()->output == PMUD_OUTPUT_GROUPS && ns <= ~0U &&
+	       !is_among_slowest(thread, ns);
+}
+
+/* `details` is NULL if hits have none. */
+static __always_inline void send_call(struct pmud_thread *thread, const struct ended_call *ended,
+				      const struct pmud_agent_details *details)
+{
+	struct pmud_agent_hit *record = begin_hit_record(thread, ended->call->probe);
+	struct pmud_agent_call_end *end;
+
 	if (!record)
 		return;
-	record->start = start;
-	record->end = start + ticks;
-	record->pc = call->pc;
-	record->result = ending->result;
-	record->probe = call->probe;
-	record->tid = call->tid;
-	record->hooks = hooks;
-	record->cpu = call->cpu;
-	record->ended = ending->how;
-	commit_record(reserved);
+	record->header.ended = ended->ending->how;
+	record->start = ended->start;
+	record->pc = ended->call->pc;
+	record->tid = ended->call->tid;
+	record->cpu = ended->call->cpu;
+	end = (struct pmud_agent_call_end *)(record + 1);
+	end->end = ended->start + ended->ticks;
+	end->result = ended->ending->result;
+	end->hooks = ended->hooks;
+	if (details)
+		copy_words(end + 1, details, settings()->details_bytes);
+	commit_record(thread, settings()->hit_bytes);
+}
+
+static inline void report_plain_call(struct pmud_thread *thread, const struct pmud_agent_call *call,
+				     __u64 start, const struct ending *ending)
+{
+	struct ended_call ended = measure_call(thread, call, start, ending);
+	__u64 ns = ending->how == PMUD_ENDED_RETURN ? ended.ns : 0;
+	struct pmud_agent_group *group = NULL;
+
+	if (!passes_slower_than(thread, &ended))
+		return;
+	/* A key has no room for the last kind of ending. */
+	if (ending->how != PMUD_ENDED_PENDING && may_join_group(thread, ns))
+		group = group_for(thread, group_key(call->probe, ending->how, ns), NULL);
+	if (group)
+		count_in_group(group, ns, ended.hooks);
+	else
+		send_call(thread, &ended, NULL);
+}
+
+static __attribute__((noinline)) void report_call_with_details(struct pmud_thread *thread,
+							       const struct pmud_agent_call *call,
+							       __u64 start,
+							       const struct ending *ending)
+{
+	struct ended_call ended = measure_call(thread, call, start, ending);
+	struct pmud_agent_details *details = &details_of(call)->details;
+	bool has_returned = ending->how == PMUD_ENDED_RETURN;
+	/* Counts belong to a thread, so a call that ends on another than it began on has none. */
+	bool has_counts = has_returned && call->tid == thread->tid;
+	bool may_join;
+
+	if (!passes_slower_than(thread, &ended) ||
+	    !finish_values(thread, &probe_numbered(call->probe)->program, details, ending->how,
+			   ending->result, ended.ns)) {
+		drop_values(thread, details);
+		return;
+	}
+	finish_counts(details_of(call), has_counts ? &workspace_of(thread)->reading_at_exit : NULL,
+		      ended.ns);
+	may_join = has_returned && may_join_group(thread, ended.ns);
+	/* When most calls are rejected at their end, only those that pass get a stack. */
+	if (settings()->takes_stacks_late && ending->exit && !details->stack_id &&
+	    (settings()->by_stack || !may_join))
+		details->stack_id = name_stack(thread, ending->exit, ending->saved, call->pc);
+	if (may_join && add_details_to_group(thread, call->probe, details, ended.ns, ended.hooks))
+		drop_values(thread, details);
+	else
+		send_call(thread, &ended, details);
+}
+
+static inline void report_call(struct pmud_thread *thread, const struct pmud_agent_call *call,
+			       __u64 start, const struct ending *ending)
+{
+	if (settings()->has_details)
+		report_call_with_details(thread, call, start, ending);
+	else
+		report_plain_call(thread, call, start, ending);
 }
 
 #endif

@@ -10,6 +10,10 @@
  *
  * If a capture may meet a page that is not resident, touch.bpf.c runs on the same site first.
  *
+ * The agent of the patch engine asks for what it cannot get by itself:
+ *
+ *	on_gate		gate/requests.h		reads counters, or copies a stack
+ *
  * Something happens to any thread on the machine:
  *
  *	on_fork		threads/lifecycle.h	gives the child of a target its role
@@ -33,6 +37,7 @@
 #include "bpf/calls/thread_exit.h"
 #include "bpf/calls/calls.h"
 #include "bpf/hits.h"
+#include "bpf/gate/requests.h"
 
 SEC("raw_tp/sched_process_exit")
 int on_exit(void *ctx)

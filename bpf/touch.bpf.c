@@ -6,7 +6,9 @@
  * cannot read counters. So this one sits on the same site, runs first, executes the same ops and
  * throws the results away. The program in probe.bpf.c then finds the pages in memory.
  *
- * It is a separate object, because the kernel treats any function that names a sleeping helper as
+ * The patch engine's agent has memory read by a sleepable program too, which is at the end.
+ *
+ * This is a separate object, because the kernel treats any function that names a sleeping helper as
  * one that sleeps. The daemon gives it the maps of the main object.
  */
 #define MAY_SLEEP 1
@@ -14,6 +16,7 @@
 #pragma clang diagnostic ignored "-Wunused-function"
 
 #include "bpf/calls/table.h"
+#include "bpf/gate/answers.h"
 #include "bpf/record.h"
 #include "bpf/threads/targets.h"
 #include "bpf/values/values.h"
@@ -70,5 +73,15 @@ int on_touch(struct pt_regs *regs)
 		save_registers(regs, thread->registers);
 		prefault_at_exit(thread, site);
 	}
+	return 0;
+}
+
+SEC("uprobe.s")
+int on_gate_for_memory(struct pt_regs *regs)
+{
+	struct pmud_gate_answer *answer = answer_for_caller(regs);
+
+	if (answer && read_target(answer->block, PMUD_GATE_BLOCK_BYTES, regs_argument_3(regs)))
+		answer->successes++;
 	return 0;
 }

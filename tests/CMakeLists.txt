@@ -43,7 +43,8 @@ add_dependencies(kernel_tests pmud pmuclient pmud_opencl_layer test_programs)
 file(GLOB unit_test_sources CONFIGURE_DEPENDS unit/*.cc)
 add_executable(unit_tests ${unit_test_sources})
 pmud_export_headers(unit_tests PRIVATE ${test_headers})
-pmud_use(unit_tests client/commands daemon/config daemon/server symbolizer)
+pmud_use(unit_tests client/commands daemon/config daemon/engine/patch/session daemon/server
+  symbolizer)
 target_link_libraries(unit_tests PRIVATE GTest::gmock_main)
 target_precompile_headers(unit_tests PRIVATE ${heavy_headers})
 
@@ -53,7 +54,8 @@ add_executable(floor bench/floor.cc)
 pmud_use(floor daemon/engine/uprobe/kernel)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
-foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer spec_fuzzer)
+foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer rings_fuzzer
+    spec_fuzzer)
   if(PMUD_SANITIZE MATCHES fuzzer)
     add_executable(${name} fuzz/${name}.cc fuzz/fmt_for_clang.cc)
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
@@ -66,6 +68,8 @@ pmud_use(module_fuzzer symbolizer)
 pmud_use(parsers_fuzzer symbolizer)
 pmud_use(recording_fuzzer client/commands)
 pmud_use(request_fuzzer daemon/session symbolizer)
+pmud_use(rings_fuzzer daemon/engine/patch/session)
+pmud_export_headers(rings_fuzzer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/unit/scribbled_rings.h)
 pmud_use(spec_fuzzer symbolizer)
 
 gtest_discover_tests(unit_tests TEST_PREFIX unit.)
@@ -76,21 +80,24 @@ set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
 add_subdirectory(layers)
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
-set(left_out Windows.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
+set(left_out Windows.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
   Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.*)
 list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)
 
-# The tests of hits and calls run again with --fast. Those left out are about stacks, counters or Go,
-# which patches leave to uprobes, or about how uprobes are placed.
+# The tests of hits, calls, stacks, values and counters run again with --fast. Those left out are about
+# Go, which patches leave to uprobes, or about how uprobes are placed.
 if(PMUD_ARCH STREQUAL x86)
   set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
     Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
-    Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*)
-  set(not_with_fast *Uretprobe* *.Go* *.AGo* Calls.FaultsAnd* Counting.*Stack* Counting.TheDefault*
-    Counting.ACallsInstr* Totals.OfMalloc* Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
+    Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
+    Stacks.* */Builds.* */Shapes.* AgainstGdb.* */AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
+    Values.* */ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* */Conventions.* SeededExpressions.*
+    Redis.ASlow* Postgres.*)
+  set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault*
+    Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
     Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
     Targets.ALibraryName*)
   list(JOIN with_fast : with_fast)

@@ -94,12 +94,6 @@ struct pmud_call_key {
 	__u64 owner;
 };
 
-/* A thread's counts at one moment, and how often reading each had failed by then. */
-struct pmud_reading {
-	__u8 failures[PMUD_MAX_COUNTERS];
-	__u64 totals[PMUD_MAX_COUNTERS];
-};
-
 /* Where a call has gone by its last tail call. */
 enum pmud_jumped {
 	/* It has made none, or one that cannot be followed, which ends it. */

@@ -34,6 +34,10 @@ struct pmud_thread_counter {
 /* The daemon cuts this short after the counters that are in use. */
 struct pmud_thread_counts {
 	__u64 switches; /* lets a reader see that it was preempted */
+	/* If the key is not 0, each switch is also told to the agent, in this answer. See
+	 * abi/gate.h. */
+	__u64 gate_key;
+	__u64 gate_index;
 	struct pmud_thread_counter counters[PMUD_MAX_COUNTERS];
 };
 

@@ -16,6 +16,7 @@
 #ifndef PMUD_BPF_THREADS_COUNTERS_H
 #define PMUD_BPF_THREADS_COUNTERS_H
 
+#include "bpf/gate/answers.h"
 #include "bpf/threads/targets.h"
 
 #define READ_TRIES 4
@@ -171,6 +172,12 @@ int on_switch(void *ctx)
 	if (!thread && thread_needs_counts())
 		thread = create_counts();
 	end_slice(thread);
+	if (thread && thread->gate_key) {
+		struct pmud_gate_answer *answer = find_answer(thread->gate_key, thread->gate_index);
+
+		if (answer)
+			answer->switches++;
+	}
 	return 0;
 }
 

@@ -125,7 +125,7 @@ __noinline int run_rare_op(const struct pmud_op *op)
 
 	if (!m || !op || !config.has_programs)
 		return 0;
-	if (op->code == PMUD_CODE_MISSING)
+	if (op->code == PMUD_CODE_MISSING || op->code == PMUD_CODE_VECTOR)
 		fail_op(m, PMUD_VALUE_MISSING);
 	else if (pmud_is_logical_op(op))
 		run_logical_op(m, op);

@@ -8,13 +8,10 @@ namespace pmud {
 namespace {
 
 // Totals are taken with no more of each stack than their keys need.
-uint32_t FramesToCapture(const ViewOptions& view, pb::Engine engine) {
+uint32_t FramesToCapture(const ViewOptions& view) {
   const bool shows_stacks = !view.totals || view.keeps_stacks_apart() || view.slowest > 0;
   if (!shows_stacks) return view.by.frames_needed();
-  // Only uprobes take stacks, so --fast has them only where they are asked for.
-  const bool is_about_stacks = view.keeps_stacks_apart() || view.by.caller || view.no_inline;
-  const bool has_default = engine != pb::ENGINE_PATCH || is_about_stacks;
-  return view.max_stack.value_or(has_default ? kDefaultMaxStack : 0);
+  return view.max_stack.value_or(kDefaultMaxStack);
 }
 
 pb::Grouping GroupingOf(const ViewOptions& view) {
@@ -54,7 +51,7 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   settings.set_follow(targets.follow);
   settings.mutable_command()->Add(targets.command.begin(), targets.command.end());
 
-  settings.set_max_stack(FramesToCapture(view, request.engine));
+  settings.set_max_stack(FramesToCapture(view));
   settings.set_no_inline(view.no_inline);
   settings.set_max_samples(view.max_samples.value_or(0));
   // The views of a subject, such as OpenCL, must see each call even to show only totals.

@@ -52,6 +52,7 @@ std::vector<Mapping> ParseMaps(std::string_view text, bool code_only) {
     const std::string_view rights = TakeField(line, ' ');
     mapping.is_code = rights.find('x') != std::string_view::npos;
     mapping.is_writable_or_shared = rights.find_first_of("ws") != std::string_view::npos;
+    mapping.is_shared = rights.ends_with('s');
     if (code_only && !mapping.is_code) continue;
     mapping.file_offset = TakeNumber(line, ' ', 16);
     const uint64_t device_major = TakeNumber(line, ':', 16);

@@ -28,6 +28,7 @@ struct Mapping {
   bool is_code = true;
   // The kernel puts no breakpoint into such memory.
   bool is_writable_or_shared = false;
+  bool is_shared = false;
 
   bool Contains(uint64_t address) const { return address >= start && address < end; }
 };

@@ -158,7 +158,9 @@ template <typename Skeleton>
 Result<> ShareMaps(const probe_bpf& owner, int ring_map, const Skeleton& borrower) {
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, borrower.obj) {
-    if (map == borrower.maps.rodata) continue;
+    // What a thread has sent of its stack is true only of one ring.
+    if (map == borrower.maps.rodata || bpf_map__name(map) == std::string_view("stack_copies"))
+      continue;
     int shared = ring_map;
     if (map == borrower.maps.bss) {
       shared = bpf_map__fd(owner.maps.bss);
@@ -226,6 +228,21 @@ Result<HitPrograms> BpfObject::LoadHitPrograms(int ring_map,
   PMUD_TRY(ShareMaps(*skeleton_, ring_map, *prefault));
   PMUD_ASSIGN(programs.prefault,
               LoadUprobeProgram(prefault->obj, prefault->progs.on_touch, attach_type));
+  return programs;
+}
+
+Result<GatePrograms> BpfObject::LoadGatePrograms(const pmud_config& config, int ring_map,
+                                                 std::optional<uint32_t> attach_type) const {
+  GatePrograms programs;
+  PMUD_ASSIGN(const auto probe, OpenSkeleton<probe_bpf>(config));
+  PMUD_TRY(ShareMaps(*skeleton_, ring_map, *probe));
+  PMUD_ASSIGN(programs.for_the_rest,
+              LoadUprobeProgram(probe->obj, probe->progs.on_gate, attach_type));
+
+  PMUD_ASSIGN(const auto sleepable, OpenSkeleton<touch_bpf>(config));
+  PMUD_TRY(ShareMaps(*skeleton_, ring_map, *sleepable));
+  PMUD_ASSIGN(programs.for_memory,
+              LoadUprobeProgram(sleepable->obj, sleepable->progs.on_gate_for_memory, attach_type));
   return programs;
 }
 

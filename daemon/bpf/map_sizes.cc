@@ -9,6 +9,7 @@
 #include "abi/bpf/calls.h"
 #include "abi/bpf/records.h"
 #include "abi/bpf/threads.h"
+#include "abi/gate.h"
 #include "common/limits.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
@@ -99,6 +100,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.named_stacks, PMUD_MAX_NAMED_STACKS, settings.returns && has_stacks},
       {maps.thread_counts, PMUD_MAX_COUNTED_THREADS, !plan.counters.empty()},
       {maps.events, PossibleCpus() * kMaxCounters},
+      {maps.answer_maps, PMUD_GATE_MAX_MAPS, settings.prefers_patches},
       {maps.rules, PMUD_RULE_SLOTS, has_stacks},
       {maps.groups, MaxGroups(plan.rights), settings.output == PMUD_OUTPUT_GROUPS}};
   for (const MapSize& size : sizes) {

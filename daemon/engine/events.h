@@ -31,8 +31,8 @@ struct HitHeader {
   Comm comm{};
 };
 
-// A stack comes in one of three forms: walked by the engine, copied for the session to walk, or,
-// for a whole call, only as the id of a stack that came earlier.
+// A stack comes in one of three forms: walked by the engine, copied for the session to walk, or
+// only as the id of a stack that came earlier. A whole call always has the last.
 struct HitStack {
   // If this is not 0, later calls and groups of the same engine may refer to the stack by it. An
   // odd id lasts for the whole trace, and an even one serves a single call.
@@ -44,6 +44,8 @@ struct HitStack {
 
   // The sink pauses after an event that has a copy. The copy must stay valid until the next Drain.
   const StackCopy* copy = nullptr;
+
+  bool is_only_id() const { return id != 0 && end == PMUD_STACK_UNFINISHED && copy == nullptr; }
 };
 
 struct CallEnd {

@@ -14,6 +14,7 @@
 #include "daemon/async/task.h"
 #include "daemon/engine/code_claims.h"
 #include "daemon/engine/engine.h"
+#include "daemon/engine/gate.h"
 #include "daemon/files/file_status.h"
 #include "daemon/plan/instrumentation.h"
 
@@ -32,10 +33,12 @@ using RoomInbox = std::vector<std::shared_ptr<const RoomRequest>>;
 using LoadLateUprobes =
     std::function<Task<Result<std::unique_ptr<Engine>>>(std::shared_ptr<CodeClaims>)>;
 
-// What a session with patches needs in order to make room for others.
+// What the patch engine needs of the uprobe engine.
 struct Neighbours {
+  // These two are for making room for other sessions.
   std::shared_ptr<RoomInbox> inbox;
   LoadLateUprobes load_uprobes;
+  std::function<Task<Result<std::shared_ptr<Gate>>>()> open_gate;
 };
 
 // Use this only on the Asio thread.

@@ -51,6 +51,9 @@ struct TargetProcess {
 
 // What happens at a hit. These hold for all probes of a trace.
 struct HitSettings {
+  // The user has asked for the patch engine.
+  bool prefers_patches = false;
+
   // Which hits are wanted. For each number, 0 means no restriction.
   uint32_t sample_every = 0;
   uint64_t max_rate = 0;  // in hits a second, beyond which a probe is removed

@@ -137,6 +137,7 @@ class ProbePlanner {
     *wanted.mutable_counted_fields() = plan_.grouping.values();
     wanted.add_counted_fields(plan_.grouping.sum());
     wanted.set_spares_calls(MachineHasShadowStacks());
+    wanted.set_may_be_patched(request_.engine() == pb::ENGINE_PATCH);
     wanted.set_explains(explains_);
     wanted.set_is_optional(spec.is_optional());
     return question;

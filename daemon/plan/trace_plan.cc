@@ -173,6 +173,7 @@ uint64_t BufferBytes(const pb::TraceRequest& request, pmud_output output) {
 
 void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentation) {
   HitSettings& settings = instrumentation.settings;
+  settings.prefers_patches = request.engine() == pb::ENGINE_PATCH;
   settings.max_stack = request.max_stack();
   settings.sample_every = request.sample_every();
   settings.max_rate = request.max_rate();

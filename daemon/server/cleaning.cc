@@ -34,12 +34,12 @@ Task<std::vector<Result<uint64_t>>> CleanProcesses(std::vector<pid_t> pids, Serv
 
 Task<Result<>> AnswerClean(const pb::CleanRequest& request, PassedFiles& passed, Services& services,
                            AsyncChannel& client) {
-  if (services.rights.is_confined()) co_return Fail("only root can take patches off. Use sudo.");
   if (static_cast<size_t>(request.targets_size()) > kMaxTargets)
     co_return Fail("the limit is {} processes. Name fewer.", WithCommas(kMaxTargets));
   std::vector<pid_t> pids;
   for (const pb::Target& target : request.targets()) {
     PMUD_CO_ASSIGN(const pid_t pid, PidOfTarget(target, passed));
+    PMUD_CO_TRY(services.rights.MayTrace(pid));
     pids.push_back(pid);
   }
 
@@ -61,8 +61,7 @@ Task<Result<>> AnswerClean(const pb::CleanRequest& request, PassedFiles& passed,
 Task<std::vector<std::string>> CleanBeforeTrace(const pb::TraceRequest& request,
                                                 PassedFiles& passed, Services& services) {
   std::vector<std::string> notices;
-  if (services.rights.is_confined() || static_cast<size_t>(request.targets_size()) > kMaxTargets)
-    co_return notices;
+  if (static_cast<size_t>(request.targets_size()) > kMaxTargets) co_return notices;
   std::vector<pid_t> pids;
   for (const pb::Target& target : request.targets()) {
     const Result<pid_t> pid = PidOfTarget(target, passed);
@@ -72,6 +71,7 @@ Task<std::vector<std::string>> CleanBeforeTrace(const pb::TraceRequest& request,
     const std::vector<pid_t> descendants = ListDescendants(pids);
     pids.insert(pids.end(), descendants.begin(), descendants.end());
   }
+  std::erase_if(pids, [&](pid_t pid) { return !services.rights.MayTrace(pid).ok(); });
 
   const std::vector<Result<uint64_t>> outcomes = co_await CleanProcesses(pids, services);
   for (size_t i = 0; i < pids.size(); ++i) {

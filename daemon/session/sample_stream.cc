@@ -87,11 +87,11 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     return Next::kPause;
   }
   std::vector<uint32_t>& frames = batch_.frames();
-  if (hit.call_end == nullptr) {
+  const bool refers_to_stack = hit.call_end != nullptr || stack.is_only_id();
+  if (!refers_to_stack) {
     if (stack.id != 0) RememberStack(stack);
     frames.insert(frames.end(), stack.frames.begin(), stack.frames.end());
   }
-  const bool refers_to_stack = hit.call_end != nullptr;
   batch_.EndStack(refers_to_stack ? draining_->stacks.Use(stack.id, frames)
                                   : static_cast<pb::StackEnd>(stack.end));
   return batch_.has_room() ? Next::kKeepReading : Next::kPause;

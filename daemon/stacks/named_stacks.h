@@ -19,6 +19,8 @@ struct WalkedStack {
 // An odd id lasts for the whole trace. An even one is for a single use.
 class NamedStacks {
  public:
+  static constexpr size_t kMaxLasting = 1 << 20;
+
   bool Has(uint64_t id) const { return stacks_.contains(id); }
   void Add(uint64_t id, WalkedStack stack);
 

@@ -13,6 +13,8 @@ namespace {
 static_assert(int{PMUD_VALUE_OUT_OF_BOUNDS} == pb::VALUE_OUT_OF_BOUNDS &&
               int{PMUD_VALUE_NEGATIVE_LENGTH} == pb::VALUE_NEGATIVE_LENGTH);
 
+constexpr uint64_t kMaxVectorRegisters = 32;
+
 bool IsValidField(const pb::Field& field) {
   if (!pb::Field::Kind_IsValid(field.kind()) || field.bytes() > sizeof(uint64_t)) return false;
   if (field.name().size() > kMaxNameBytes || field.missing().size() > kMaxNameBytes) return false;
@@ -47,6 +49,8 @@ bool IsValidOp(const sym::Op& op, const sym::Site& site) {
       return fills_field;
     case PMUD_CODE_SEND_LIST:
       return fills_field && operand <= kMaxListElements;
+    case PMUD_CODE_VECTOR:
+      return operand < 2 * kMaxVectorRegisters;
     case PMUD_CODE_CHECK:
       return operand > pb::VALUE_MISSING && operand <= pb::ValueState_MAX;
     case PMUD_CODE_INPUT_NUMBER:

@@ -30,6 +30,8 @@ struct Number {
   // The calling convention gave it as an integer argument or result. If the user says that it is a
   // float, the value that they mean is in a vector register instead.
   bool is_from_abi = false;
+  // That register's number, if the convention tells it.
+  std::optional<uint32_t> vector_register;
 
   bool is_float() const { return type.kind() == pb::Field::KIND_FLOAT; }
   // It is unsigned and has 64 bits, so not all its values fit a signed number.

@@ -115,6 +115,14 @@ Term OpBuilder::CheckBelow(Term value, Term limit, pb::ValueState otherwise) {
   return ResultOf(op, is_below.is_at_end);
 }
 
+Term OpBuilder::VectorRegister(uint32_t number, bool is_high_half, ReadTime time) {
+  if (!allows_vector_registers_)
+    return Missing("it is in a vector register, which only --fast can read");
+  const bool is_at_end = time == ReadTime::kAtEnd;
+  const Term operand = Term::Constant(2 * number + (is_high_half ? 1 : 0));
+  return ResultOf(Emit(PMUD_CODE_VECTOR, {}, operand, is_at_end), is_at_end);
+}
+
 Term OpBuilder::EmitLoad(Term address, Width width, bool is_at_end, bool may_fault) {
   sym::Op& op = Emit(PMUD_CODE_LOAD, {}, address, is_at_end);
   SetWidth(op, width);

@@ -80,6 +80,11 @@ class OpBuilder {
   // count as unsigned.
   Term CheckBelow(Term value, Term limit, pb::ValueState otherwise);
 
+  // Returns 8 bytes of a vector register, as it is at the entry or at the call's end. They are
+  // missing unless AllowVectorRegisters has been called.
+  Term VectorRegister(uint32_t number, bool is_high_half, ReadTime time);
+  void AllowVectorRegisters() { allows_vector_registers_ = true; }
+
   // These read the target's memory, at the expression's ReadTime.
   Term Load(Term address, Width width);
   Term Match(const MemoryRange& text, const TextPattern& pattern);
@@ -121,6 +126,7 @@ class OpBuilder {
   uint32_t most_temporaries_ = 0;
   uint32_t carried_ = 0;
   ReadTime read_time_ = ReadTime::kAtEntry;
+  bool allows_vector_registers_ = false;
   std::string missing_;
 };
 

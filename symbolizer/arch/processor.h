@@ -23,6 +23,9 @@ extern const uint64_t kFixedInstructionBytes;
 // How many bytes a call instruction pushes on the stack.
 extern const int64_t kReturnAddressBytes;
 
+// On both processors, the first this many floats are passed in vector registers, from number 0 on.
+inline constexpr uint32_t kVectorArgumentRegisters = 8;
+
 struct RegisterNumbers {
   uint32_t count;
   uint32_t sp;
@@ -30,6 +33,8 @@ struct RegisterNumbers {
   uint32_t pc;
   // The register in which a call leaves its return address. Unset where that goes on the stack.
   std::optional<uint32_t> link;
+  uint32_t first_vector;
+  uint32_t vector_count;
 };
 extern const RegisterNumbers kRegisters;
 

@@ -12,7 +12,13 @@ const uint16_t kElfMachine = EM_AARCH64;
 const std::string_view kProcessorName = "arm64";
 const uint64_t kFixedInstructionBytes = kInstructionBytes;
 const int64_t kReturnAddressBytes = 0;
-const RegisterNumbers kRegisters{.count = 33, .sp = 31, .fp = 29, .pc = 32, .link = kLinkRegister};
+const RegisterNumbers kRegisters{.count = 33,
+                                 .sp = 31,
+                                 .fp = 29,
+                                 .pc = 32,
+                                 .link = kLinkRegister,
+                                 .first_vector = 64,
+                                 .vector_count = 32};
 
 std::span<const uint32_t> ArgumentRegisters(bool is_go) {
   static constexpr auto kInC = std::to_array<uint32_t>({0, 1, 2, 3, 4, 5, 6, 7});

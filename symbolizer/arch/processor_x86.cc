@@ -11,8 +11,12 @@ const uint16_t kElfMachine = EM_X86_64;
 const std::string_view kProcessorName = "x86-64";
 const uint64_t kFixedInstructionBytes = 0;
 const int64_t kReturnAddressBytes = 8;
-const RegisterNumbers kRegisters{
-    .count = x86::kRip + 1, .sp = x86::kRsp, .fp = x86::kRbp, .pc = x86::kRip};
+const RegisterNumbers kRegisters{.count = x86::kRip + 1,
+                                 .sp = x86::kRsp,
+                                 .fp = x86::kRbp,
+                                 .pc = x86::kRip,
+                                 .first_vector = 17,
+                                 .vector_count = 16};
 
 std::span<const uint32_t> ArgumentRegisters(bool is_go) {
   using enum x86::Register;

@@ -24,7 +24,8 @@ struct Spill {
   int64_t cfa_offset = 0;
   int64_t bytes = 0;
   Source source = Source::kUnknown;
-  // For kRegister, the register that held the value at the entry. For kCallersStack, a CFA offset.
+  // For a register of either kind, the one that held the value at the entry. For kCallersStack, a
+  // CFA offset.
   int64_t origin = 0;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <set>
 
 #include "symbolizer/arch/decoding_arm64.h"
@@ -109,6 +110,9 @@ class FrameTracker {
       RunTransfer(word, *transfer);
       return;
     }
+    // Nearly all instructions of this group compute a vector register.
+    constexpr uint32_t kFloatAndVectorGroup = 0b111;
+    if (word.Field(25, 3) == kFloatAndVectorGroup) vectors_as_passed_[word.rd()] = false;
     const bool drops_result = word.rd() == kSpOrZero && !word.may_write_sp();
     if (MayWriteRd(word) && !drops_result) registers_[word.rd()] = ResultOf(word);
   }
@@ -200,10 +204,12 @@ class FrameTracker {
       const uint32_t reg = i == 0 ? word.rd() : word.rt2();
       const int64_t offset = base.value_or(0) + transfer.offset + i * transfer.bytes;
       if (transfer.loads) {
+        if (word.moves_vector()) vectors_as_passed_[reg] = false;
         if (word.moves_vector() || reg == kSpOrZero) continue;
         registers_[reg] = base ? Reload(offset, transfer.bytes) : Content();
       } else if (base && word.moves_vector()) {
-        Store(offset, transfer.bytes, {Source::kVectorRegister, 0, transfer.bytes});
+        const Content passed{Source::kVectorRegister, reg, transfer.bytes};
+        Store(offset, transfer.bytes, vectors_as_passed_[reg] ? passed : Content());
       } else if (base) {
         Store(offset, transfer.bytes, LowBytes(reg, transfer.bytes));
       }
@@ -214,7 +220,8 @@ class FrameTracker {
   }
 
   std::array<Content, 32> registers_;  // The last is sp.
-  std::vector<Spill> spills_;          // In the order of the stores.
+  std::bitset<32> vectors_as_passed_ = (1 << kVectorArgumentRegisters) - 1;
+  std::vector<Spill> spills_;  // In the order of the stores.
 };
 
 }  // namespace

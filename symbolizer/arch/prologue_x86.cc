@@ -23,8 +23,16 @@ bool IsMove(const X86Instruction& in) {
                                  ZYDIS_MNEMONIC_MOVSXD})) {
     return true;
   }
-  return in.info.meta.category == ZYDIS_CATEGORY_DATAXFER && in.info.operand_count_visible == 2 &&
-         IsVector(in.operands[1]);
+  // These copy the low bytes of a vector register, or to them.
+  return in.info.operand_count_visible == 2 &&
+         (IsVector(in.operands[0]) || IsVector(in.operands[1])) &&
+         IsOneOf(
+             in.info.mnemonic,
+             {ZYDIS_MNEMONIC_MOVSS, ZYDIS_MNEMONIC_MOVSD, ZYDIS_MNEMONIC_MOVD, ZYDIS_MNEMONIC_MOVQ,
+              ZYDIS_MNEMONIC_MOVAPS, ZYDIS_MNEMONIC_MOVAPD, ZYDIS_MNEMONIC_MOVUPS,
+              ZYDIS_MNEMONIC_MOVLPD, ZYDIS_MNEMONIC_MOVLPS, ZYDIS_MNEMONIC_VMOVSS,
+              ZYDIS_MNEMONIC_VMOVSD, ZYDIS_MNEMONIC_VMOVD, ZYDIS_MNEMONIC_VMOVQ,
+              ZYDIS_MNEMONIC_VMOVAPS, ZYDIS_MNEMONIC_VMOVAPD, ZYDIS_MNEMONIC_VMOVLPD});
 }
 
 // What is known of a register's value. It is either the low `bytes` of something that the caller
@@ -43,6 +51,8 @@ class SpillTracker {
   SpillTracker() {
     for (const uint32_t reg : ArgumentRegisters(/*is_go=*/false))
       registers_[reg] = {Source::kRegister, reg, kWordBytes};
+    for (uint32_t number = 0; number < kVectorArgumentRegisters; ++number)
+      vectors_[number] = {Source::kVectorRegister, number, 2 * kWordBytes};
     registers_[kRegisters.sp].cfa_offset = -kReturnAddressBytes;
   }
 
@@ -86,8 +96,13 @@ class SpillTracker {
     }
   }
 
-  // Null unless the operand is a general register.
+  // Null unless the operand is a general or a vector register.
   Content* RegisterOf(const Operand& operand) {
+    if (IsRegister(operand) &&
+        IsOneOf(ZydisRegisterGetClass(operand.reg.value),
+                {ZYDIS_REGCLASS_XMM, ZYDIS_REGCLASS_YMM, ZYDIS_REGCLASS_ZMM})) {
+      return &vectors_.at(ZydisRegisterGetId(operand.reg.value));
+    }
     const std::optional<uint32_t> reg = GeneralRegisterOf(operand);
     return reg ? &registers_[*reg] : nullptr;
   }
@@ -101,7 +116,6 @@ class SpillTracker {
   }
 
   Content Read(const Operand& operand) {
-    if (IsVector(operand)) return {Source::kVectorRegister, 0, 2 * kWordBytes};
     Content content;
     if (const Content* reg = RegisterOf(operand)) {
       if (!IsHighByte(operand.reg.value)) content = *reg;
@@ -138,6 +152,7 @@ class SpillTracker {
   }
 
   std::array<Content, x86::kGeneralRegisters> registers_;
+  std::array<Content, 32> vectors_;
   std::vector<Spill> spills_;  // In the order of the stores.
 };
 

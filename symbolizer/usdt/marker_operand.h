@@ -7,7 +7,8 @@
 
 namespace pmud {
 
-bool IsVectorRegister(std::string_view text);
+// Returns nothing unless the text names one.
+std::optional<uint32_t> VectorRegisterNamed(std::string_view text);
 
 // Sets `sum`, `is_loaded` and `low_bit`. Returns false if the operand is not understood.
 bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,

@@ -40,9 +40,9 @@ bool ParsePart(const ElfFile& file, const Marker& marker, std::string_view part,
 
 }  // namespace
 
-bool IsVectorRegister(std::string_view text) {
-  return text.size() > 1 && std::string_view("vqdshb").find(text[0]) != std::string_view::npos &&
-         ParseNumber<uint8_t>(text.substr(1));
+std::optional<uint32_t> VectorRegisterNamed(std::string_view text) {
+  if (text.find_first_of("vqdshb") != 0) return std::nullopt;
+  return ParseNumber<uint32_t>(text.substr(1));
 }
 
 // The forms are "x0", "12", "[sp, 16]", "[x0, x1, lsl 3]" and "[x0, #:lo12:table+8]".

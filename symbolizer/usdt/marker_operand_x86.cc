@@ -28,7 +28,11 @@ bool ParseRegisters(std::string_view text, Sum& sum) {
 
 }  // namespace
 
-bool IsVectorRegister(std::string_view text) { return text.starts_with("%xmm"); }
+std::optional<uint32_t> VectorRegisterNamed(std::string_view text) {
+  constexpr std::string_view kPrefix = "%xmm";
+  if (!text.starts_with(kPrefix)) return std::nullopt;
+  return ParseNumber<uint32_t>(text.substr(kPrefix.size()));
+}
 
 // The forms are "$12", "%edi" and "16(%rax,%rdx,8)".
 bool ParseOperand(const ElfFile& file, const Marker& marker, std::string_view text,

@@ -146,8 +146,9 @@ MarkerArgument ParseMarkerArgument(const ElfFile& file, const Marker& marker,
     argument.bytes = ParseNumber<uint32_t>(size.substr(0, size.find('f'))).value_or(0);
   }
   const bool has_valid_size = argument.bytes >= 1 && argument.bytes <= sizeof(uint64_t);
-  if (IsVectorRegister(text)) {
-    argument.missing = "it is in a vector register, which BPF cannot read";
+  const std::optional<uint32_t> vector = VectorRegisterNamed(text);
+  if (has_valid_size && vector && *vector < kRegisters.vector_count) {
+    argument.vector_register = vector;
   } else if (!has_valid_size || !ParseOperand(file, marker, text, argument)) {
     argument.missing = fmt::format("the marker has it at {}, which pmud cannot find", text);
   }

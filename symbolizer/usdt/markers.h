@@ -35,6 +35,8 @@ struct MarkerArgument {
   Sum sum;
   bool is_loaded = false;
   uint32_t low_bit = 0;  // As in NamedRegister.
+  // If this is set, the value is in that register instead.
+  std::optional<uint32_t> vector_register;
 
   std::string missing;  // Why it cannot be read. Empty if it can.
 };

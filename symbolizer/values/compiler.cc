@@ -48,7 +48,10 @@ class SiteCompiler {
         site_(site),
         out_(out),
         scope_(site, ops_),
-        resolver_(scope_, captures, wanted.returns(), ops_) {}
+        resolver_(scope_, captures, wanted.returns(), ops_) {
+    // Go is never patched.
+    if (wanted.may_be_patched() && !site.is_go) ops_.AllowVectorRegisters();
+  }
 
   void AddFilter(const Expression& filter) {
     const Result<> compiled =

@@ -121,6 +121,7 @@ Result<Operand> Scope::ArgumentOfMarker(uint32_t number) {
     term = ops_.Add(term, scaled);
   }
   Storage storage = Storage::Holding(term).From(argument.low_bit / 8);
+  if (argument.vector_register) storage = Storage::InVectorRegister(*argument.vector_register);
   if (argument.is_loaded)
     storage = sum.base == kRegisters.sp ? Storage::OnStack(term) : Storage::InMemory(term);
   return {Number{storage.Read(ops_, WidthOf(type)), type}};
@@ -132,8 +133,11 @@ Result<Operand> Scope::Argument(uint32_t number) {
   const bool has_other_convention = kind == Convention::Kind::kMicrosoft ||
                                     kind == Convention::Kind::kWithoutUnused ||
                                     kind == Convention::Kind::kOtherByName;
-  if (site_.is_entry && !site_.is_clone && !has_other_convention)
-    return {ArgumentByDefaultConvention(number)};
+  if (site_.is_entry && !site_.is_clone && !has_other_convention) {
+    Number argument = ArgumentByDefaultConvention(number);
+    if (number < kVectorArgumentRegisters) argument.vector_register = number;
+    return {argument};
+  }
   if (unread_) return MissingNumber("its debug info was not read: " + unread_->cause, ops_);
   if (has_debug_info()) return ArgumentByDebugInfo(number);
   if (!site_.is_entry)
@@ -176,7 +180,9 @@ Number Scope::VariadicArgument(uint32_t number) {
 }
 
 Number Scope::RetvalRegister() {
-  return {.term = {.reg = PMUD_REGISTER_RETVAL, .is_at_end = true}, .is_from_abi = true};
+  return {.term = {.reg = PMUD_REGISTER_RETVAL, .is_at_end = true},
+          .is_from_abi = true,
+          .vector_register = 0};
 }
 
 Operand Scope::Retval() {
@@ -199,7 +205,10 @@ Operand Scope::Retval() {
   const std::optional<Field> number = type.AsNumber();
   if (type.is_void()) return MissingNumber("the function returns nothing", ops_);
   if (!number) return MissingNumber("the function returns neither a number nor a pointer", ops_);
-  if (number->kind() == Field::KIND_FLOAT) return Number{ops_.Missing(kInVectorRegister), *number};
+  if (number->kind() == Field::KIND_FLOAT) {
+    const Term bits = ops_.VectorRegister(0, /*is_high_half=*/false, ReadTime::kAtEnd);
+    return Number{ops_.Narrow(bits, WidthOf(*number)), *number};
+  }
   if (HasDroppedResult(site_)) {
     return Number{ops_.Missing("the compiler has dropped the result, which no caller uses"),
                   *number};

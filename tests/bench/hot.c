@@ -21,6 +21,9 @@ void padded(void);
   ".cfi_endproc; .size " name ", . - " name "\n"
 __asm__(".text\n" FUNCTION("plain", BODY) FUNCTION("padded", PAD BODY));
 
+// For a tracer to capture.
+const char word[] = "a string of some length";
+
 // With the function, the loop, main and libc's three, these make 20 frames.
 enum { kLevels = 14 };
 

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import median
 from typing import Callable, Iterator
 
+import patch_details
 from hit_cost import Run
 from processes import Command, Hot, cpu_ns, megabytes, output_of, summary_of
 from rig import Rig
@@ -63,9 +64,10 @@ UFTRACE = "uftrace `record -P`, a call"
 CONTENDERS: dict[str, Callable[[Rig], Run]] = {
     UFTRACE: under_uftrace,
     "a counted hit: `stat`": partial(under_pmud, "stat"),
-    "a recorded hit: `record`": partial(under_pmud, "record"),
+    "a recorded hit: `record`": partial(under_pmud, "record --max-stack 0"),
     "a call into a histogram: `stat -r`": partial(under_pmud, "stat -r"),
-    "a recorded call: `record -r`": partial(under_pmud, "record -r"),
+    "a recorded call: `record -r`": partial(under_pmud, "record -r --max-stack 0"),
+    "a hit that `--if` rejects by an integer": partial(under_pmud, "probe --if arg0==12345"),
 }
 
 
@@ -83,6 +85,8 @@ def report_calls(rig: Rig, rounds: int) -> None:
         ratio = median(ns / unit for ns, unit in zip(own, added[UFTRACE]))
         delivered = min(run.delivered or 0 for run in runs[name])
         share = "all" if delivered == CALLS else f"{delivered / CALLS:.0%}"
+        if "rejects" in name:
+            share = ""
         daemon = [run.daemon_ns / (run.delivered or 1) for run in runs[name] if run.daemon_ns]
         daemon_text = f"{median(daemon):.0f}" if "record" in name and daemon else ""
         print(f"| {name} | {median(own):.0f} | {ratio:.2f} | {share} | {daemon_text} |")
@@ -175,6 +179,7 @@ def crowd_figures(rig: Rig, rounds: int) -> Iterator[tuple[str, str]]:
 def report(rig: Rig, rounds: int) -> None:
     print(output_of(["uftrace", "--version"]).split(" (")[0], end="\n\n")
     report_calls(rig, rounds)
+    patch_details.report(rig, rounds)
     report_sqlite(rig, rounds)
     print("| with `--fast` | value |\n|---|--:|")
     for figures in (redis_figures, crowd_figures):

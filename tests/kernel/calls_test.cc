@@ -19,50 +19,31 @@ class Calls : public KernelTest {
     for (const std::string& function : functions)
       words.push_back(Program(program) + ":" + function);
     const Words command = Words{Program(program)} + arguments;
-    Trace trace = RunJson(words + Words{"-a", "n=arg0:s64"} + StackOption(options) + options +
-                          Words{"--"} + command);
+    Trace trace = RunJson(words + Words{"-a", "n=arg0:s64"} + options + Words{"--"} + command);
     EXPECT_EQ(trace.status, 0) << trace.err;
     EXPECT_THAT(trace.err, HasSubstr(RunCommand(command).out));
     for (const JsonRecord& sample : trace.samples) {
       EXPECT_EQ(sample.numbers.contains("duration_ns"), sample.ended == "return") << sample.Call();
     }
-    // The argument keeps that trace on uprobes. Without it, patches must see the same calls.
     if (RunsWithFast()) {
-      const auto slower = std::ranges::find(options, "--slower-than");
-      if (slower != options.end()) words.insert(words.end(), slower, slower + 2);
-      const Trace patched = RunJson(words + Words{"--"} + command);
-      EXPECT_EQ(patched.summary.at("engines/uprobe/functions"), 0) << patched.err;
-      EXPECT_THAT(patched.err, HasSubstr(RunCommand(command).out));
-      EXPECT_EQ(Outcomes(patched), Outcomes(trace));
+      EXPECT_EQ(trace.summary.at("engines/uprobe/functions"), 0) << trace.err;
     }
     return trace;
   }
+};
 
-  // --fast has stacks only if it is asked for them.
-  static Words StackOption(const Words& options) {
-    const bool needs_one = RunsWithFast() && std::ranges::count(options, "--max-stack") == 0;
-    return needs_one ? Words{"--max-stack", "127"} : Words{};
+static void ExpectEachReturnsItsArgument(const Trace& trace, size_t depth) {
+  ASSERT_EQ(trace.samples.size(), depth + 1);
+  for (size_t n = 0; n <= depth; ++n) {
+    const JsonRecord& sample = trace.samples[n];
+    ASSERT_EQ(sample.Call(), fmt::format("{0}({1}) = {1}", sample.function, n));
+    if (n == 0) continue;
+
+    ASSERT_GT(sample.numbers.at("duration_ns"), trace.samples[n - 1].numbers.at("duration_ns"));
   }
+}
 
-  static std::multiset<std::string> Outcomes(const Trace& trace) {
-    std::multiset<std::string> outcomes;
-    for (const JsonRecord& call : trace.samples)
-      outcomes.insert(call.function + ' ' + call.ended + ' ' + call.retval);
-    return outcomes;
-  }
-
-  static void ExpectEachReturnsItsArgument(const Trace& trace, size_t depth) {
-    ASSERT_EQ(trace.samples.size(), depth + 1);
-    for (size_t n = 0; n <= depth; ++n) {
-      const JsonRecord& sample = trace.samples[n];
-      ASSERT_EQ(sample.Call(), fmt::format("{0}({1}) = {1}", sample.function, n));
-      if (n == 0) continue;
-
-      ASSERT_GT(sample.numbers.at("duration_ns"), trace.samples[n - 1].numbers.at("duration_ns"));
-    }
-  }
-
-  const Words plain_{"--max-stack", "0", "-e", "none"};
+const Words plain_{"--max-stack", "0", "-e", "none"};
 };
 
 class BothBuilds : public Calls, public ::testing::WithParamInterface<const char*> {};

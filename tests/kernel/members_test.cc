@@ -146,6 +146,67 @@ TEST_F(Members, NoProbeSurvivesIntoASetuidProgram) {
   EXPECT_EQ(RunCommand(AnnProbes(puppet)).status, 1);
 }
 
+bool HasAgent(pid_t pid) {
+  const std::string mappings = ReadWhole(fmt::format("/proc/{}/maps", pid));
+  return CountOf(mappings, "/dev/zero") + CountOf(mappings, "bpf-map") +
+             CountOf(mappings, "pmud-gate") >
+         0;
+}
+
+TEST_F(Members, PatchTheirOwnProcessAndNoOthers) {
+  Puppet own(As(kAnn, {Path("puppet")}));
+  Tracer tracer(AnnProbes(own, {"--fast", "-r", "-a", "arg0", "-e", "task-clock"}));
+  own.Do("f 7");
+  EXPECT_TRUE(HasAgent(own.pid()));
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.summary.at("engines/patch/hits"), 7) << trace.err;
+  EXPECT_EQ(trace.CompleteStacks(), 7);
+  EXPECT_FALSE(HasAgent(own.pid()));
+
+  Puppet others(As(kBob, {Path("puppet")}));
+  for (const Words& command :
+       {AnnProbes(others, {"--fast"}), ClientOf(kAnn, {"clean", others.pid_text()})}) {
+    const Outcome refused = RunCommand(command);
+    EXPECT_EQ(refused.status, 1);
+    EXPECT_THAT(refused.err, HasSubstr("only processes that you could ptrace"));
+  }
+  EXPECT_FALSE(HasAgent(others.pid()));
+}
+
+TEST_F(Members, NoPatchSurvivesIntoASetuidProgram) {
+  Shell("cp puppet privileged; chmod u+s privileged");
+  Puppet puppet(As(kAnn, {Path("puppet")}));
+  Tracer tracer(AnnProbes(puppet, {"--fast", Path("privileged") + ":f"}));
+  puppet.Do("f 2");
+  puppet.Do("exec " + Path("privileged"));
+  ASSERT_EQ(*ReadStatusField(puppet.pid(), "Uid"), "4201\t0\t0\t0");
+  puppet.Do("f 5");
+  EXPECT_FALSE(HasAgent(puppet.pid()));
+  EXPECT_EQ(*ReadStatusField(puppet.pid(), "TracerPid"), "0");
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.summary.at("hits"), 2);
+  EXPECT_EQ(trace.summary.at("engines/patch/hits"), 2);
+  EXPECT_THAT(trace.err, HasSubstr("a program that is privileged"));
+}
+
+TEST_F(Members, PatchesCountAgainstTheirQuotasAndAreTheirsToClean) {
+  Puppet first(As(kAnn, {Path("puppet")}));
+  Puppet second(As(kAnn, {Path("puppet")}));
+  Configure("[quotas]\nprobes = 1\n");
+  const Outcome refused = RunCommand(AnnProbes(first, {"--fast", "-p", second.pid_text()}));
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("quota"));
+  EXPECT_FALSE(HasAgent(first.pid()));
+
+  Configure("");
+  Tracer tracer(AnnProbes(first, {"--fast"}));
+  EndDaemon(SIGKILL);
+  Configure("");
+  EXPECT_TRUE(HasAgent(first.pid()));
+  EXPECT_EQ(RunCommand(ClientOf(kAnn, {"clean", first.pid_text()})).status, 0);
+  EXPECT_FALSE(HasAgent(first.pid()));
+}
+
 TEST_F(Members, NoProbePassesToAReusedPid) {
   Puppet staying(As(kAnn, {Path("puppet")}));
   Puppet leaving(As(kAnn, {Path("puppet")}));

@@ -121,13 +121,17 @@ void MergeCosts(const std::vector<Recording*>& recordings, MergedHeader& merged)
     }
     const bool has_cheaper_hooks =
         !costs.has_hooks() || own.hooks().further_ns() < costs.hooks().further_ns();
+    const bool has_same_counters = std::ranges::equal(header.counters(), merged.header.counters());
     if (own.has_hooks() && has_cheaper_hooks) *costs.mutable_hooks() = own.hooks();
+    if (costs.has_hooks() && !has_same_counters) {
+      costs.mutable_hooks()->clear_own_counts();
+      costs.mutable_hooks()->clear_further_counts();
+    }
     if (!own.has_trap()) continue;
     if (!costs.has_trap()) {
       *costs.mutable_trap() = own.trap();
       *costs.mutable_step() = own.step();
     }
-    const bool has_same_counters = std::ranges::equal(header.counters(), merged.header.counters());
     TakeLesserCost(own.trap(), has_same_counters, *costs.mutable_trap());
     TakeLesserCost(own.step(), has_same_counters, *costs.mutable_step());
   }

@@ -37,6 +37,17 @@ uint64_t CostInCounter(const pb::Cost& cost, int counter) {
   return counter < cost.counters_size() ? cost.counters(counter) : 0;
 }
 
+void AddCountsOfHooks(const pb::HookCosts& costs, uint64_t hooks, uint64_t calls,
+                      const CounterValues& counters, int counter_count, ProbeOverhead& overhead) {
+  const uint64_t own_hooks = std::min(calls, hooks);
+  counter_count = std::min({counter_count, costs.own_counts_size(), costs.further_counts_size()});
+  for (int i = 0; i < counter_count; ++i) {
+    const uint64_t added =
+        own_hooks * costs.own_counts(i) + (hooks - own_hooks) * costs.further_counts(i);
+    if (counters[i]) overhead.counters[i] = static_cast<int64_t>(std::min(added, *counters[i]));
+  }
+}
+
 }  // namespace
 
 std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& call,
@@ -45,6 +56,10 @@ std::optional<ProbeOverhead> OverheadOf(const pb::Header& header, const Call& ca
   const std::optional<uint64_t> ns = OverheadNs(header, call, calls);
   if (!ns) return std::nullopt;
   ProbeOverhead overhead{.ns = *ns};
+  if (call.hooks > 0) {
+    AddCountsOfHooks(costs.hooks(), call.hooks, calls, counters, header.counters_size(), overhead);
+    return overhead;
+  }
   const int counters_with_costs = std::min(
       {header.counters_size(), costs.trap().counters_size(), costs.step().counters_size()});
   for (int i = 0; i < counters_with_costs; ++i) {

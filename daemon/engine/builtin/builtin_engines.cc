@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include "common/text.h"
+#include "daemon/engine/builtin/hook_costs.h"
 #include "daemon/engine/patch/patching.h"
 #include "daemon/engine/uprobe/feature_checks.h"
+#include "daemon/engine/uprobe/gate/uprobe_gate.h"
 #include "daemon/engine/uprobe/probe_costs.h"
 #include "daemon/engine/uprobe/uprobe_engine.h"
 #include "daemon/threads/bpf/bpf_thread_monitor.h"
@@ -11,12 +14,17 @@
 namespace pmud {
 namespace {
 
-// Blocks. Uprobes can probe nearly anything, so they belong at the end of the list.
+using Monitor = std::shared_ptr<BpfThreadMonitor>;
+
+// Blocks. Uprobes can probe nearly anything, so they belong at the end of the list. `threads` is
+// null unless a monitor has been loaded for the whole of the same plan.
 Result<> LoadUprobesAndMonitor(const EngineContext& context, const Instrumentation& instrumentation,
-                               std::shared_ptr<CodeClaims> claims, EngineSet& set) {
+                               std::shared_ptr<CodeClaims> claims, Monitor threads,
+                               EngineSet& set) {
   PendingRing ring = CreateRingInBackground(instrumentation.settings.buffer_bytes);
-  PMUD_ASSIGN(const std::shared_ptr<BpfThreadMonitor> threads,
-              BpfThreadMonitor::Load(instrumentation, BpfObject::Use::kTrace));
+  if (!threads) {
+    PMUD_ASSIGN(threads, BpfThreadMonitor::Load(instrumentation, BpfObject::Use::kTrace));
+  }
   set.threads = threads;
   PMUD_ASSIGN(
       std::unique_ptr<Engine> uprobes,
@@ -25,8 +33,24 @@ Result<> LoadUprobesAndMonitor(const EngineContext& context, const Instrumentati
   return Ok{};
 }
 
+// The gate reads the monitor's counts. Any uprobes share those, so a thread has one set of them.
+Task<Result<std::shared_ptr<Gate>>> LoadGateAndMonitor(EngineContext context,
+                                                       Result<Monitor>* monitor) {
+  const Instrumentation& plan = context.plan.instrumentation;
+  const bool may_use_multi = context.services.daemon_state.options.use_uprobe_multi;
+  Result<std::shared_ptr<Gate>> gate;
+  const std::function<void()> load = [&] {
+    PendingRing ring = CreateRingInBackground(GateRingBytes(plan));
+    *monitor = BpfThreadMonitor::Load(plan, BpfObject::Use::kTrace);
+    gate = monitor->ok() ? OpenGate(plan, **monitor, std::move(ring), may_use_multi)
+                         : monitor->error();
+  };
+  co_await context.services.workers.RunInTurn(load);
+  co_return gate;
+}
+
 // Without uprobes, the kernel need only follow the processes, and no calls.
-Task<> LoadMonitorAlone(EngineContext context, Result<std::shared_ptr<BpfThreadMonitor>>& monitor) {
+Task<> LoadMonitorAlone(EngineContext context, Result<Monitor>& monitor) {
   const Instrumentation& whole = context.plan.instrumentation;
   const Instrumentation only_processes{.sites = {whole.sites.front()},
                                        .targets = whole.targets,
@@ -47,19 +71,47 @@ Task<Result<std::unique_ptr<Engine>>> LoadUprobesLate(EngineContext context,
   EngineSet set;
   Result<> loaded;
   const std::function<void()> load = [&] {
-    loaded = LoadUprobesAndMonitor(context, instrumentation, claims, set);
+    loaded = LoadUprobesAndMonitor(context, instrumentation, claims, /*threads=*/nullptr, set);
     if (loaded.ok()) loaded = set.threads->Attach();
+    if (loaded.ok()) loaded = set.threads->StartCounting();
   };
   co_await context.services.workers.RunInTurn(load);
   PMUD_CO_TRY(std::move(loaded));
   co_return std::move(set.engines.front());
 }
 
-Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, PatchedPart& patched) {
+// If the patches need a gate, this sets `monitor` too.
+Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, PatchedPart& patched,
+             Result<Monitor>& monitor) {
   Neighbours neighbours;
   neighbours.inbox = std::move(inbox);
   neighbours.load_uprobes = std::bind_front(LoadUprobesLate, context);
+  neighbours.open_gate = std::bind_front(LoadGateAndMonitor, context, &monitor);
   patched = co_await PatchWhatCanBe(context, neighbours);
+}
+
+bool ReadsVectorRegisters(const Instrumentation& plan, const pmud_program& program) {
+  for (const pmud_op_range& range : {program.filter, program.at_entry, program.at_end}) {
+    const std::span<const pmud_op> ops = std::span(plan.ops).subspan(range.first, range.count);
+    if (std::ranges::count(ops, PMUD_CODE_VECTOR, &pmud_op::code) > 0) return true;
+  }
+  return false;
+}
+
+// `claims` is null if nothing is patched.
+void NoteUnreadableFloats(const EngineContext& context, CodeClaims* claims) {
+  const Instrumentation& plan = context.plan.instrumentation;
+  std::set<std::string> names;
+  for (uint32_t probe = 0; probe < context.plan.probes.size(); ++probe) {
+    const ProbeSite& site = plan.sites[probe];
+    const bool has_uprobe = claims == nullptr || (*claims)[site.file].uprobes.contains(site.offset);
+    if (has_uprobe && ReadsVectorRegisters(plan, site.action.program))
+      names.insert(context.plan.ProbeName(probe));
+  }
+  if (names.empty()) return;
+  context.host.AddNotice(fmt::format(
+      "a uprobe cannot read vector registers, so floats are null in {}, and fail any filter.",
+      Several({names.begin(), names.end()})));
 }
 
 void NoteUnknownCost(const Error& cause, EngineHost& host) {
@@ -71,13 +123,19 @@ class BuiltinEngines final : public EngineFactory {
   Task<Result<EngineSet>> Create(EngineContext context) override {
     const pb::Header& header = context.plan.header;
     PatchedPart patched;
-    // Most traces with patches need no more than this, so it is loaded while they are planned.
-    Result<std::shared_ptr<BpfThreadMonitor>> monitor;
+    Result<Monitor> monitor;
     const auto inbox = std::make_shared<RoomInbox>();
-    if (header.engine() == pb::ENGINE_PATCH)
-      co_await RunTogether(LoadMonitorAlone(context, monitor), Patch(context, inbox, patched));
+    const bool needs_gate = NeedsGate(context.plan.instrumentation);
+    if (header.engine() == pb::ENGINE_PATCH && needs_gate) {
+      co_await Patch(context, inbox, patched, monitor);
+    } else if (header.engine() == pb::ENGINE_PATCH) {
+      // Most such traces need no more than this monitor, so it is loaded while they are planned.
+      co_await RunTogether(LoadMonitorAlone(context, monitor),
+                           Patch(context, inbox, patched, monitor));
+    }
     const bool needs_uprobes = !patched.claims || patched.claims->has_uprobes() || !monitor.ok();
     if (needs_uprobes) {
+      NoteUnreadableFloats(context, patched.claims.get());
       co_await room_requests_.MakeRoomFor(context.plan.instrumentation, patched.claims.get(),
                                           context.services.daemon_state.executor);
     }
@@ -90,13 +148,15 @@ class BuiltinEngines final : public EngineFactory {
       set.threads = *monitor;
       co_return set;
     }
+    const Monitor shared = needs_gate && monitor.ok() ? *monitor : nullptr;
     context.services.workers.RunLater([unused = std::move(monitor)] {});
 
     // The measurement comes first, because there may be too few hardware counters for both.
     if (header.has_returns()) co_await AddUprobeCosts(context, set.costs);
     Result<> loaded;
     const std::function<void()> load = [&] {
-      loaded = LoadUprobesAndMonitor(context, context.plan.instrumentation, patched.claims, set);
+      loaded =
+          LoadUprobesAndMonitor(context, context.plan.instrumentation, patched.claims, shared, set);
       if (!loaded.ok()) set.engines.clear();  // This blocks too.
     };
     // The kernel's verifier keeps a CPU busy.
@@ -114,7 +174,7 @@ class BuiltinEngines final : public EngineFactory {
     }
     if (plan.header.engine() != pb::ENGINE_PATCH) co_return costs;
     co_await ExplainPatching(plan, services);
-    const Result<pb::HookCosts> hooks = co_await HookCosts(services);
+    const Result<pb::HookCosts> hooks = co_await hook_costs_.Measure({}, services);
     if (hooks.ok()) *costs.mutable_hooks() = *hooks;
     co_return costs;
   }
@@ -139,7 +199,8 @@ class BuiltinEngines final : public EngineFactory {
   }
 
   Task<> AddHookCosts(EngineContext context, pb::Returns& costs) {
-    const Result<pb::HookCosts> measured = co_await HookCosts(context.services);
+    const Result<pb::HookCosts> measured =
+        co_await hook_costs_.Measure(context.plan.instrumentation.counters, context.services);
     if (measured.ok()) {
       *costs.mutable_hooks() = *measured;
     } else {
@@ -147,18 +208,9 @@ class BuiltinEngines final : public EngineFactory {
     }
   }
 
-  Task<Result<pb::HookCosts>> HookCosts(Services& services) {
-    if (hook_costs_.ok()) co_return hook_costs_;
-    Result<pb::HookCosts> measured;
-    const std::function<void()> measure = [&] { measured = MeasureHookCosts(); };
-    co_await services.workers.Run(measure);
-    hook_costs_ = measured;
-    co_return measured;
-  }
-
   RoomRequests room_requests_;
   ProbeCosts uprobe_costs_;
-  Result<pb::HookCosts> hook_costs_;
+  HookCosts hook_costs_;
 };
 
 }  // namespace

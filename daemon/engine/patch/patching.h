@@ -38,7 +38,9 @@ Task<> ExplainPatching(TracePlan& plan, Services& services);
 
 // Returns how many patches the process had.
 Result<uint64_t> RemoveLeftPatches(pid_t pid);
-Result<pb::HookCosts> MeasureHookCosts();
+// Counters need a gate whose monitor has them, and has the daemon as a target.
+Result<pb::HookCosts> MeasureHookCosts(const std::vector<CounterEvent>& counters = {},
+                                       Gate* gate = nullptr);
 // Returns what was seen to work, for `pmuclient doctor`.
 Result<std::string> CheckPatching();
 

@@ -22,7 +22,10 @@ Task<> ExplainPatching(TracePlan& plan, Services& /*services*/) {
 
 Result<uint64_t> RemoveLeftPatches(pid_t /*pid*/) { return uint64_t{0}; }
 
-Result<pb::HookCosts> MeasureHookCosts() { return Error{kWrongProcessor}; }
+Result<pb::HookCosts> MeasureHookCosts(const std::vector<CounterEvent>& /*counters*/,
+                                       Gate* /*gate*/) {
+  return Error{kWrongProcessor};
+}
 
 Result<std::string> CheckPatching() { return Fail("it uses uprobes here: {}.", kWrongProcessor); }
 

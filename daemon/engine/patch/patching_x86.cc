@@ -77,9 +77,9 @@ Task<> ExplainPatching(TracePlan& plan, Services& services) {
 
 Result<uint64_t> RemoveLeftPatches(pid_t pid) { return CleanProcess(pid); }
 
-Result<pb::HookCosts> MeasureHookCosts() {
+Result<pb::HookCosts> MeasureHookCosts(const std::vector<CounterEvent>& counters, Gate* gate) {
   PMUD_TRY(CheckMachineCanRunAgent());
-  return TimeEmptyFunction();
+  return TimeEmptyFunction(counters, gate);
 }
 
 Result<std::string> CheckPatching() {

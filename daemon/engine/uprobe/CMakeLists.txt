@@ -1,5 +1,6 @@
 add_subdirectory(kernel)
 add_subdirectory(ring)
+add_subdirectory(gate)
 add_subdirectory(placement)
 add_subdirectory(calls)
 

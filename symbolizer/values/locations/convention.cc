@@ -24,7 +24,6 @@ enum NamedConvention : Dwarf_Word {
 };
 
 constexpr int64_t kWordBytes = 8;
-constexpr size_t kVectorArgumentRegisters = 8;
 
 Dwarf_Word NamedConventionOf(Dwarf_Die function) {
   const Dwarf_Word named = NumberOf(function, DW_AT_calling_convention).value_or(0);

@@ -174,6 +174,12 @@ class Locator {
       return StorageOfBlock(block);
     const std::optional<uint32_t> reg =
         operations.size() == 1 ? RegisterOf(operations[0]) : std::nullopt;
+    if (reg && *reg - kRegisters.first_vector < kRegisters.vector_count) {
+      const uint32_t number = *reg - kRegisters.first_vector;
+      const bool is_set_later =
+          site_.is_entry && holds_everywhere_ && number >= kVectorArgumentRegisters;
+      return is_set_later ? Storage::Nowhere(kNotYetStored) : Storage::InVectorRegister(number);
+    }
     if (reg) {
       const Result<StackValue> value = Register(*reg, holds_everywhere_);
       if (!value.ok()) return Storage::Nowhere(value.error().message);
@@ -232,7 +238,7 @@ class Locator {
   // `after_prologue` is set for a location that is meant for the function's body as a whole. At the
   // entry, such a location holds only for the registers in which arguments arrive.
   Result<StackValue> Register(uint32_t reg, bool after_prologue) const {
-    if (reg >= kRegisters.count) return Error{std::string(kInVectorRegister)};
+    if (reg >= kRegisters.count) return Error{"it is in a register that pmud cannot read"};
     if (!site_.is_entry || std::ranges::count(convention_.registers, reg) > 0)
       return StackValue{{reg}};
     if (after_prologue && (reg == kRegisters.sp || reg == kRegisters.fp))
@@ -294,8 +300,9 @@ class Locator {
     const bool is_circular = spill.cfa_offset >= 0 && spill.origin < convention_.home_bytes;
     if (spill.source == Spill::Source::kCallersStack && !is_circular)
       return StorageAt({Term::Constant(spill.origin), true}, spill.bytes);
-    return Storage::Nowhere(spill.source == Spill::Source::kVectorRegister ? kInVectorRegister
-                                                                           : kNotYetStored);
+    if (spill.source == Spill::Source::kVectorRegister)
+      return Storage::InVectorRegister(spill.origin);
+    return Storage::Nowhere(kNotYetStored);
   }
 
   // DW_OP_entry_value means what a register held at the function's entry, so it is known only
@@ -351,8 +358,7 @@ class Locator {
         return EntryValue(operation);
       case DW_OP_regval_type:
       case DW_OP_GNU_regval_type:
-        return Error{
-            std::string(operation.number >= kRegisters.count ? kInVectorRegister : kTooComplex)};
+        return Error{std::string(kTooComplex)};
       case DW_OP_implicit_pointer:
       case DW_OP_GNU_implicit_pointer:
       case DW_OP_GNU_parameter_ref:

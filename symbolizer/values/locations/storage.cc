@@ -42,15 +42,21 @@ Term Storage::Read(OpBuilder& ops, Width width) const {
   if (part.kind == Part::Kind::kStack)
     return ops.LoadFromStack(part.term.Plus(part.skipped), width);
   if (part.kind == Part::Kind::kMemory) return ops.Load(part.term.Plus(part.skipped), width);
-  if (part.skipped == 0) return ops.Narrow(part.term, width);
-  return ops.Apply(PMUD_CODE_SHIFT_RIGHT, part.term, Term::Constant(8 * part.skipped), width);
+  Term word = part.term;
+  if (part.kind == Part::Kind::kVectorRegister) {
+    if (part.skipped % 8 * 8 + width.bits > 64) return ops.Missing("the compiler has split it up");
+    word = ops.VectorRegister(part.term.offset, part.skipped >= 8, ReadTime::kAtEntry);
+  }
+  if (part.skipped % 8 == 0) return ops.Narrow(word, width);
+  return ops.Apply(PMUD_CODE_SHIFT_RIGHT, word, Term::Constant(part.skipped % 8 * 8), width);
 }
 
 Term Storage::AddressOf(OpBuilder& ops) const {
   if (parts_.empty()) return ops.Missing(kOptimisedOut);
   const Part& part = parts_.front();
   if (part.kind == Part::Kind::kMissing) return ops.Missing(part.why_missing);
-  if (part.kind == Part::Kind::kValue || parts_.size() > 1)
+  if (part.kind == Part::Kind::kValue || part.kind == Part::Kind::kVectorRegister ||
+      parts_.size() > 1)
     return ops.Missing("it is not in one piece of memory");
   return part.term.Plus(part.skipped);
 }

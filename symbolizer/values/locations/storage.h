@@ -13,9 +13,7 @@
 
 namespace pmud {
 
-// These are reasons why a value is missing.
-inline constexpr std::string_view kInVectorRegister =
-    "it is in a vector register, which BPF cannot read";
+// This is a reason why a value is missing.
 inline constexpr std::string_view kOptimisedOut = "the compiler has optimised it away here";
 
 class Storage {
@@ -26,6 +24,10 @@ class Storage {
   // The variable is not in memory, and its value is that of the term.
   static Storage Holding(Term value) {
     return Storage({.kind = Part::Kind::kValue, .term = value, .bytes = 8});
+  }
+  static Storage InVectorRegister(uint32_t number) {
+    return Storage(
+        {.kind = Part::Kind::kVectorRegister, .term = Term::Constant(number), .bytes = 16});
   }
   static Storage Nowhere(std::string_view why) {
     return Storage({.why_missing = std::string(why)});
@@ -46,10 +48,10 @@ class Storage {
  private:
   // Consecutive bytes of the variable that are stored together.
   struct Part {
-    enum class Kind { kMissing, kValue, kMemory, kStack };
+    enum class Kind { kMissing, kValue, kMemory, kStack, kVectorRegister };
 
     Kind kind = Kind::kMissing;
-    Term term;  // the value, or its address
+    Term term;  // the value, its address, or the vector register's number
     std::string why_missing;
     uint64_t bytes = UINT32_MAX;
     // The part begins this many bytes into the value, or past the address.

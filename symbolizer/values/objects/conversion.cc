@@ -44,7 +44,14 @@ Result<Operand> ConvertToNumber(const Operand& operand, const Field& type, OpBui
 
   PMUD_ASSIGN(const Number number, ToNumber(operand, ops));
   const bool wants_float = type.kind() == Field::KIND_FLOAT;
-  if (wants_float && number.is_from_abi) return {Number{ops.Missing(kInVectorRegister), type}};
+  if (wants_float && number.is_from_abi) {
+    if (!number.vector_register)
+      return {Number{ops.Missing("its vector register is not known here. Capture it by its name"),
+                     type}};
+    const ReadTime time = number.term.is_at_end ? ReadTime::kAtEnd : ReadTime::kAtEntry;
+    const Term bits = ops.VectorRegister(*number.vector_register, /*is_high_half=*/false, time);
+    return {Number{ops.Narrow(bits, WidthOf(type)), type}};
+  }
   // A float can be shown only as itself, or as its bits in hexadecimal.
   const bool keeps_bits =
       number.type.bytes() == type.bytes() && (wants_float || type.kind() == Field::KIND_HEX);

@@ -1,10 +1,12 @@
 #include "daemon/engine/patch/agent/agent_memory.h"
 
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 
+#include "abi/gate.h"
 #include "common/text.h"
 #include "daemon/engine/patch/memory/patch_table.h"
 
@@ -18,36 +20,80 @@ std::string_view BytesOf(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
+// The memory of some threads is followed by room for their answers from the gate.
+size_t BytesForEachThread(const AgentLayout& layout) {
+  static_assert(sizeof(pmud_gate_answer) <= kAgentMemoryUnit);
+  return layout.thread_bytes + kAgentMemoryUnit;
+}
+
+Result<> WriteAgent(const AgentLayout& layout, const ProcessMemory& memory, uint64_t address) {
+  PMUD_TRY(memory.Write(address, AgentImage()));
+  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, settings), layout.settings));
+  PMUD_TRY(
+      memory.WriteAs(address + offsetof(pmud_agent, followed_mask), layout.followed_places - 1));
+  PMUD_TRY(memory.Write(address + offsetof(pmud_agent, probes), BytesOf(layout.probes)));
+  PMUD_TRY(memory.Write(address + offsetof(pmud_agent, ops), BytesOf(layout.ops)));
+  PMUD_TRY(memory.Write(address + offsetof(pmud_agent, patterns), BytesOf(layout.patterns)));
+  return memory.WriteAs(address + offsetof(pmud_agent, magic), PMUD_AGENT_MAGIC);
+}
+
+// If this fails, the pages come one by one.
+void Populate(uint64_t address, uint64_t bytes, Injector& injector) {
+  const uint64_t start = address - address % sysconf(_SC_PAGESIZE);
+  (void)injector.Call("madvise", SYS_madvise,
+                      {start, address + bytes - start, MADV_POPULATE_WRITE});
+}
+
+// Returns what one more process counts against its user's quotas.
+Result<std::vector<Share>> TakeShares(const AgentContext& context) {
+  PMUD_ASSIGN(Share memory, context.memory_budget.Take(context.layout.control_bytes));
+  PMUD_ASSIGN(Share probes, context.probe_budget.Take(context.layout.probe_count));
+  return std::vector{std::move(memory), std::move(probes)};
+}
+
 }  // namespace
 
 Result<std::unique_ptr<AgentMemory>> AgentMemory::MapControl(AgentContext& context,
                                                              const ProcessMemory& memory,
                                                              Injector& injector, uint64_t address) {
   const size_t bytes = context.layout.control_bytes;
-  PMUD_ASSIGN(Share share, context.budget.Take(bytes));
+  PMUD_ASSIGN(std::vector<Share> shares, TakeShares(context));
   PMUD_ASSIGN(SharedMemory control,
               SharedMemory::Create(injector, address + sizeof(pmud_agent), bytes));
   PMUD_TRY(context.owned.Add(control));
   return std::unique_ptr<AgentMemory>(
-      new AgentMemory(context, memory, std::move(control), std::move(share)));
+      new AgentMemory(context, memory, std::move(control), std::move(shares)));
 }
 
 Result<std::unique_ptr<AgentMemory>> AgentMemory::Inject(AgentContext& context,
                                                          const ProcessMemory& memory,
                                                          Injector& injector) {
   const AgentLayout& layout = context.layout;
-  PMUD_TRY(context.budget.Take(layout.control_bytes));
+  PMUD_TRY(TakeShares(context));
   // No memory of the target is ever both writable and executable.
   PMUD_ASSIGN(const uint64_t address,
               injector.Call("mmap", SYS_mmap,
                             {0, sizeof(pmud_agent) + layout.control_bytes, PROT_READ | PROT_EXEC,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, ~0ULL, 0}));
-  PMUD_TRY(memory.Write(address, AgentImage()));
-  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, settings), layout.settings));
-  PMUD_TRY(
-      memory.WriteAs(address + offsetof(pmud_agent, followed_mask), layout.followed_places - 1));
-  PMUD_TRY(memory.WriteAs(address + offsetof(pmud_agent, magic), PMUD_AGENT_MAGIC));
-  return MapControl(context, memory, injector, address);
+  PMUD_TRY(WriteAgent(layout, memory, address));
+  PMUD_ASSIGN(std::unique_ptr<AgentMemory> agent, MapControl(context, memory, injector, address));
+  if (context.gate != nullptr) PMUD_TRY(agent->MapGate(injector));
+  return agent;
+}
+
+SharedScratch AgentMemory::Scratch() const {
+  constexpr size_t kOffset = offsetof(pmud_control, injected_arguments);
+  return {{control_.data() + kOffset, sizeof(pmud_control::injected_arguments)},
+          control_.address_in_target() + kOffset};
+}
+
+Result<> AgentMemory::MapGate(Injector& injector) {
+  return MapFileInTarget({.file = context_.gate->code_file(),
+                          .address = address() + PMUD_AGENT_GATE_OFFSET,
+                          .bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE)),
+                          .protection = PROT_READ | PROT_EXEC,
+                          .flags = MAP_PRIVATE},
+                         Scratch(), injector);
 }
 
 Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
@@ -60,8 +106,8 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
     // The target can change its table. For address 0, MapThreads would add to regions_.
     const bool holds_threads = region.address != 0 && region.undo_address == 0;
     if (!holds_threads) continue;
-    PMUD_TRY(
-        agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));
+    const size_t count = region.bytes / BytesForEachThread(context.layout);
+    PMUD_TRY(agent->MapThreads(injector, region.address, count));
   }
   return agent;
 }
@@ -74,21 +120,55 @@ std::span<pmud_agent_call> AgentMemory::calls() const {
           std::min<size_t>(used + 1, PMUD_AGENT_MAX_CALLS)};
 }
 
+std::string_view AgentMemory::DetailsOfCall(size_t number) const {
+  const pmud_agent_settings& settings = context_.layout.settings;
+  if (settings.has_details == 0) return {};
+  const char* call =
+      control_.data() + settings.call_details_offset + number * settings.call_details_bytes;
+  return {call + offsetof(pmud_agent_call_details, details), settings.details_bytes};
+}
+
+pmud_rule* AgentMemory::rules() const {
+  return reinterpret_cast<pmud_rule*>(control_.data() + context_.layout.settings.rules_offset);
+}
+
+Result<> AgentMemory::MapAnswers(Injector& injector, uint64_t address,
+                                 std::span<pmud_thread_entry> entries) {
+  PMUD_ASSIGN(std::unique_ptr<AnswerMap> answers, context_.gate->NewAnswerMap(entries.size()));
+  PMUD_TRY(MapFileInTarget({.file = answers->fd(),
+                            .address = address,
+                            .bytes = entries.size() * sizeof(pmud_gate_answer),
+                            .protection = PROT_READ,
+                            .flags = MAP_SHARED},
+                           Scratch(), injector));
+  for (size_t i = 0; i < entries.size(); ++i) {
+    entries[i].answer_address = address + i * sizeof(pmud_gate_answer);
+    entries[i].gate_key = answers->key();
+    entries[i].gate_index = i;
+  }
+  answer_maps_.push_back(std::move(answers));
+  return Ok{};
+}
+
 Result<> AgentMemory::MapThreads(Injector& injector, uint64_t address, size_t count) {
   const size_t each = context_.layout.thread_bytes;
   const size_t first = threads_.size();
   if (count > PMUD_AGENT_MAX_THREADS - first)
     return Fail("the limit is {} threads at once", WithCommas(PMUD_AGENT_MAX_THREADS));
-  PMUD_ASSIGN(Share share, context_.budget.Take(count * each));
-  PMUD_ASSIGN(SharedMemory shared, SharedMemory::Create(injector, address, count * each));
+  const size_t bytes = count * BytesForEachThread(context_.layout);
+  PMUD_ASSIGN(Share share, context_.memory_budget.Take(bytes));
+  PMUD_ASSIGN(SharedMemory shared, SharedMemory::Create(injector, address, bytes));
   if (address == 0) PMUD_TRY(AddRegion({shared.address_in_target(), shared.bytes()}));
 
-  std::vector<uint64_t> addresses;
-  for (size_t i = 0; i < count; ++i) addresses.push_back(shared.address_in_target() + i * each);
+  std::vector<pmud_thread_entry> entries(count);
+  for (size_t i = 0; i < count; ++i) entries[i].address = shared.address_in_target() + i * each;
+  if (context_.gate != nullptr)
+    PMUD_TRY(MapAnswers(injector, shared.address_in_target() + count * each, entries));
   const uint64_t table = this->address() + offsetof(pmud_agent, threads);
-  PMUD_TRY(memory_.Write(table + first * sizeof(uint64_t), BytesOf(addresses)));
+  PMUD_TRY(memory_.Write(table + first * sizeof(pmud_thread_entry), BytesOf(entries)));
   for (size_t i = 0; i < count; ++i) {
     free_threads_.push_back(threads_.size());
+    thread_addresses_.push_back(entries[i].address);
     threads_.push_back(reinterpret_cast<pmud_thread*>(shared.data() + i * each));
   }
   shares_.push_back(std::move(share));
@@ -107,6 +187,13 @@ Result<uint32_t> AgentMemory::TakeThread(Injector& injector) {
     PMUD_TRY(ReserveThreads(std::clamp<size_t>(threads_.size(), 1, kMaxThreadsAtOnce), injector));
   const uint32_t index = free_threads_.back();
   free_threads_.pop_back();
+  // Otherwise the agent's first touch of each page would be counted as the target's page fault.
+  const pmud_agent_settings& settings = context_.layout.settings;
+  if (settings.counter_count > 0 && settings.counts_only_time == 0) {
+    const uint64_t address = thread_addresses_[index];
+    Populate(address, settings.rings[PMUD_RING_SPARE].offset, injector);
+    Populate(address + settings.workspace_offset, PMUD_AGENT_WORKSPACE_BYTES, injector);
+  }
   return index;
 }
 

@@ -5,16 +5,32 @@
 #include <vector>
 
 #include "daemon/access/budget.h"
+#include "daemon/engine/gate.h"
 #include "daemon/engine/patch/agent/agent_layout.h"
+#include "daemon/engine/patch/agent/file_passing.h"
+#include "daemon/engine/patch/agent/rule_tables.h"
 #include "daemon/engine/patch/agent/shared_memory.h"
+#include "daemon/files/code_file.h"
 
 namespace pmud {
 
+struct MarkerSemaphore {
+  std::shared_ptr<CodeFile> file;
+  uint64_t offset = 0;
+
+  auto operator<=>(const MarkerSemaphore&) const = default;
+};
+
 // What the agents of one session have in common.
 struct AgentContext {
-  const AgentLayout layout;
-  // The shared memory counts against this.
-  const Budget budget{};
+  const AgentLayout& layout;
+  // It is null if the agents need none.
+  Gate* gate = nullptr;
+  const SessionRules& rules;
+  const std::span<const MarkerSemaphore> semaphores;
+  // The shared memory counts against the first, and each process's probes against the second.
+  const Budget memory_budget{};
+  const Budget probe_budget{};
   OwnedMemories owned;
 };
 
@@ -36,6 +52,11 @@ class AgentMemory {
   pmud_control& control() const { return *reinterpret_cast<pmud_control*>(control_.data()); }
   // The entries that have been used, by their numbers.
   std::span<pmud_agent_call> calls() const;
+  // Returns the bytes of a call's pmud_agent_details, which are none if hits have no details.
+  std::string_view DetailsOfCall(size_t number) const;
+  // The session must take stacks.
+  pmud_rule* rules() const;
+  const AgentContext& context() const { return context_; }
 
   // Makes room for so many more threads.
   Result<> ReserveThreads(size_t count, Injector& injector);
@@ -53,16 +74,20 @@ class AgentMemory {
   Result<> SetFollowed(const std::vector<uint64_t>& functions);
 
  private:
-  AgentMemory(AgentContext& context, const ProcessMemory& memory, SharedMemory control, Share share)
+  AgentMemory(AgentContext& context, const ProcessMemory& memory, SharedMemory control,
+              std::vector<Share> shares)
       : context_(context),
         memory_(memory),
         control_(std::move(control)),
-        shares_{std::move(share)} {}
+        shares_(std::move(shares)) {}
 
   static Result<std::unique_ptr<AgentMemory>> MapControl(AgentContext& context,
                                                          const ProcessMemory& memory,
                                                          Injector& injector, uint64_t address);
   Result<> MapThreads(Injector& injector, uint64_t address, size_t count);
+  Result<> MapAnswers(Injector& injector, uint64_t address, std::span<pmud_thread_entry> entries);
+  Result<> MapGate(Injector& injector);
+  SharedScratch Scratch() const;
 
   AgentContext& context_;
   const ProcessMemory& memory_;
@@ -70,7 +95,10 @@ class AgentMemory {
   std::vector<Share> shares_;
   std::vector<pmud_region> regions_;
   std::vector<SharedMemory> thread_memories_;
+  std::vector<std::unique_ptr<AnswerMap>> answer_maps_;
+  // Where each thread's memory is in the daemon, and in the target.
   std::vector<pmud_thread*> threads_;
+  std::vector<uint64_t> thread_addresses_;
   std::vector<uint32_t> free_threads_;
 };
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "common/limits.h"
-
 namespace pmud {
 namespace {
 
-constexpr size_t kRecordsPerBlock = 2048;
+constexpr size_t kBlockBytes = 120 << 10;
+// This is about a packet's worth.
+constexpr size_t kWakeBytes = 256 << 10;
 
 }  // namespace
 
@@ -21,37 +21,41 @@ void ThreadIdentity::ReadComm() {
 }
 
 RecordQueue::RecordQueue(size_t max_bytes)
-    : max_records_(max_bytes / sizeof(pmud_agent_record)),
-      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+    : max_bytes_(max_bytes), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 std::optional<RecordBatch> RecordQueue::Take() {
   const std::scoped_lock lock(mutex_);
   if (batches_.empty()) return std::nullopt;
   RecordBatch batch = std::move(batches_.front());
   batches_.pop_front();
-  records_ -= batch.records.size();
+  bytes_ -= batch.records.size();
   return batch;
 }
 
-std::span<pmud_agent_record> RecordQueue::Room() {
-  if (rest_of_block_.empty()) {
-    const auto block =
-        std::make_shared_for_overwrite<std::array<pmud_agent_record, kRecordsPerBlock>>();
-    rest_of_block_ = *block;
-    block_ = block;
-  }
+bool RecordQueue::is_full() {
   const std::scoped_lock lock(mutex_);
-  return rest_of_block_.first(std::min(rest_of_block_.size(), max_records_ - records_));
+  return bytes_ >= max_bytes_;
 }
 
-void RecordQueue::Push(const ThreadIdentity& thread, size_t count) {
-  if (count == 0) return;
-  const size_t wake_level = std::min(kMaxSamplesPerPacket, max_records_ / 4);
+std::span<char> RecordQueue::Room() {
+  if (rest_of_block_.size() < PMUD_AGENT_MAX_RECORD_BYTES) {
+    using Block = std::array<uint64_t, kBlockBytes / sizeof(uint64_t)>;
+    const auto block = std::make_shared_for_overwrite<Block>();
+    rest_of_block_ = {reinterpret_cast<char*>(block->data()), kBlockBytes};
+    block_ = block;
+  }
+  return rest_of_block_;
+}
+
+void RecordQueue::Push(const ThreadIdentity& thread, size_t bytes, Urgency urgency) {
+  if (bytes == 0) return;
+  const size_t wake_level = std::min(kWakeBytes, max_bytes_ / 4);
   const std::scoped_lock lock(mutex_);
-  if (records_ < wake_level && records_ + count >= wake_level) eventfd_write(wake_.get(), 1);
-  records_ += count;
-  batches_.push_back({thread, rest_of_block_.first(count), block_});
-  rest_of_block_ = rest_of_block_.subspan(count);
+  const bool has_enough = bytes_ < wake_level && bytes_ + bytes >= wake_level;
+  if (has_enough || urgency == Urgency::kWakeReader) eventfd_write(wake_.get(), 1);
+  bytes_ += bytes;
+  batches_.push_back({thread, rest_of_block_.first(bytes), block_});
+  rest_of_block_ = rest_of_block_.subspan(bytes);
 }
 
 }  // namespace pmud

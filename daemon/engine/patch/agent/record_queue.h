@@ -25,7 +25,8 @@ struct ThreadIdentity {
 
 struct RecordBatch {
   ThreadIdentity thread;
-  std::span<const pmud_agent_record> records;
+  // These have been checked, and are none of the kinds that only lead through a ring.
+  std::span<const char> records;
   // The memory that the records are in. Other batches share it.
   std::shared_ptr<void> block;
 };
@@ -38,20 +39,22 @@ class RecordQueue {
   int wake_fd() const { return wake_.get(); }
   std::optional<RecordBatch> Take();
 
-  // The patcher's thread uses these two. It writes records to the first places of the room, and
-  // then says how many. There is no room if the queue is full.
-  std::span<pmud_agent_record> Room();
-  void Push(const ThreadIdentity& thread, size_t count);
+  // The patcher's thread uses these three. It writes records to the start of the room, which any
+  // one record fits in, and then says how many bytes they take.
+  bool is_full();
+  std::span<char> Room();
+  enum class Urgency { kCanWait, kWakeReader };
+  void Push(const ThreadIdentity& thread, size_t bytes, Urgency urgency = Urgency::kCanWait);
 
  private:
-  const size_t max_records_;
+  const size_t max_bytes_;
   std::shared_ptr<void> block_;
-  std::span<pmud_agent_record> rest_of_block_;
+  std::span<char> rest_of_block_;
 
   Fd wake_;
   std::mutex mutex_;  // It guards the two below.
   std::deque<RecordBatch> batches_;
-  size_t records_ = 0;
+  size_t bytes_ = 0;
 };
 
 }  // namespace pmud

@@ -4,6 +4,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "abi/agent.h"
+#include "common/os/process.h"
+#include "common/text.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
 
 namespace pmud {
@@ -22,26 +25,25 @@ Result<> CheckTraceCanBePatched(const TracePlan& plan, Purpose purpose) {
   const HitSettings& settings = instrumentation.settings;
   // Anyone may ask what would be patched, and need not say in which process.
   const bool is_trace = purpose == Purpose::kTrace;
-  if (is_trace && instrumentation.rights.is_confined()) return Fail("only root can patch");
   if (settings.cgroup_id != 0 || (is_trace && instrumentation.targets.empty()))
     return Fail("patches go only into the processes of -p PID or -- COMMAND");
-  if (settings.max_stack > 0) return Fail("a patch takes no stacks");
-  if (!instrumentation.counters.empty()) return Fail("a patch reads no counters");
   if (settings.max_rate > 0) return Fail("a patch does not obey --max-rate");
-  if (settings.by_comm) return Fail("a patch does not add up by comm");
-  if (settings.key_values > 0 || settings.has_sum) return Fail("a patch does not add up by values");
+  if (instrumentation.ops.size() > PMUD_AGENT_MAX_OPS ||
+      instrumentation.patterns.size() > PMUD_AGENT_MAX_PATTERN_ENTRIES) {
+    return Fail("a patch's expressions may take {} steps, and compare as many bytes of text",
+                WithCommas(PMUD_AGENT_MAX_OPS));
+  }
+  for (const TargetProcess& target : instrumentation.targets) {
+    if (instrumentation.rights.is_confined() && IsUnderSeccomp(target.pid))
+      return Fail("process {} has a seccomp filter, which only root may pass", target.pid);
+  }
   return CheckMachineCanRunAgent();
 }
 
 Result<> CheckSiteCanBePatched(const ProbeSite& site) {
   const pmud_site& action = site.action;
-  const pmud_program& program = action.program;
   if (action.is_go != 0) return Fail("a goroutine's stack may have no room for a patch's code");
-  if (site.semaphore != 0 || action.marker_pair != 0)
-    return Fail("a patch neither raises a marker's semaphore nor pairs markers");
   if (action.has_uretprobe != 0) return Fail("--uretprobe asks for one");
-  if (program.filter.count > 0 || program.at_entry.count > 0 || program.at_end.count > 0)
-    return Fail("a patch runs no filter, and captures only an integer result");
   return Ok{};
 }
 

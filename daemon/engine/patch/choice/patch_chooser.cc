@@ -22,7 +22,8 @@ pmud_hook EntryHook(uint32_t probe, const pmud_site& site) {
 }
 
 pmud_hook ExitHook(const pmud_site& site) {
-  return {.exit = site.exit,
+  return {.probe = site.marker_pair,
+          .exit = site.exit,
           .is_only_followed = site.is_only_followed,
           .import_is_followed = site.import_is_followed,
           .loads_target = site.loads_target,
@@ -41,9 +42,10 @@ std::vector<pid_t> RunningTargets(const Instrumentation& plan) {
   for (const TargetProcess& target : plan.targets) {
     if (!target.from_exec) pids.push_back(target.pid);
   }
-  if (!plan.settings.follow || pids.empty() || plan.rights.is_confined()) return pids;
-  const std::vector<pid_t> descendants = ListDescendants(pids);
-  pids.insert(pids.end(), descendants.begin(), descendants.end());
+  if (!plan.settings.follow || pids.empty()) return pids;
+  for (const pid_t descendant : ListDescendants(pids)) {
+    if (plan.rights.MayTrace(descendant).ok()) pids.push_back(descendant);
+  }
   return pids;
 }
 

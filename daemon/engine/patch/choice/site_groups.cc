@@ -17,10 +17,13 @@ boost::disjoint_sets_with_storage<> JoinFunctions(std::span<const ProbeSite> sit
                                                   const IndexByLocation& target_at) {
   boost::disjoint_sets_with_storage<> sets(sites.size() + targets.size());
   IndexByLocation site_at;
+  std::map<uint32_t, size_t> site_of_pair;
   for (size_t index = 0; index < sites.size(); ++index) {
     const ProbeSite& site = sites[index];
     const auto first_here = site_at.try_emplace({site.file, site.offset}, index).first;
     sets.union_set(index, first_here->second);
+    if (site.action.marker_pair != 0)
+      sets.union_set(index, site_of_pair.try_emplace(site.action.marker_pair, index).first->second);
     if (site.owner) sets.union_set(index, size_t{*site.owner});
     if (site.action.is_entry == 0) continue;
     const auto own = target_at.find({site.file, site.offset - site.action.moved_by});

@@ -20,10 +20,12 @@ constexpr std::chrono::milliseconds kPatienceWithUprobes{200};
 }  // namespace
 
 PatchedTargets::PatchedTargets(const PatcherSetup& setup, StopEvents& events,
-                               AgentSwitch& agent_switch, Collector& collector, PatcherNews& news)
+                               AgentSwitch& agent_switch, Collector& collector,
+                               const SessionRules& rules, PatcherNews& news)
     : setup_(setup),
       events_(events),
-      agents_{setup.layout},
+      agents_{setup.layout,     setup.gate.get(),   rules,
+              setup.semaphores, setup.table_budget, setup.probe_budget},
       tracees_(events, *this,
                setup.settings.follow ? Tracee::Role::kTarget : Tracee::Role::kUntracedChild),
       context_{tracees_, agents_, agent_switch, collector, news, setup.sets},
@@ -61,7 +63,13 @@ Result<> PatchedTargets::SeizeAndPatch(pid_t pid, Tracee::Role role) {
     tracees_.Release(*space);
     tracees_.HandleEventsFor(kSlowTickNs);
   }
-  Result<> patched = PatchForTheFirstTime(space);
+  // The process may have changed since the plan was made. It cannot while it is held.
+  Result<> patched = Fail("you could not ptrace it");
+  if (setup_.rights.MayGoOnTracing(*space->tids.begin())) {
+    patched = PatchForTheFirstTime(space);
+  } else {
+    tracees_.Detach(*space);
+  }
   tracees_.Release(*space);
   return patched;
 }
@@ -87,7 +95,8 @@ Result<> PatchedTargets::AttachToDescendants() {
     const size_t seen_before = seen.size();
     for (const pid_t pid : ListDescendants(ancestors)) {
       const bool is_new = seen.insert(pid).second;
-      if (is_new) PMUD_TRY(AttachTo(pid, Tracee::Role::kTarget));
+      if (is_new && setup_.rights.MayTrace(pid).ok())
+        PMUD_TRY(AttachTo(pid, Tracee::Role::kTarget));
     }
     if (seen.size() == seen_before) break;
   }
@@ -109,6 +118,7 @@ void PatchedTargets::OnDeparture(const Tracee& thread, Departure how) {
 void PatchedTargets::OnExec(const Tracee& thread) {
   last_records_ns_ = NowNs();
   next_poll_ns_ = 0;
+  if (!setup_.rights.MayGoOnTracing(thread.tid)) forbidden_.insert(thread.space);
   PatcherOf(thread.space).OnExec(thread);
 }
 
@@ -131,12 +141,14 @@ void PatchedTargets::Step() {
 void PatchedTargets::Poll() {
   const uint64_t now_ns = NowNs();
   std::erase_if(patchers_, [](const auto& entry) { return entry.first->tids.empty(); });
+  std::erase_if(forbidden_, [](const SpacePointer& space) { return space->tids.empty(); });
   for (auto& [space, patcher] : patchers_) {
     const bool had_records = patcher.Poll(now_ns);
     if (had_records) last_records_ns_ = now_ns;
   }
-  const bool sends_every_hit = setup_.settings.output == PMUD_OUTPUT_RECORDS;
-  const bool is_quick = sends_every_hit && now_ns - last_records_ns_ < kQuickTickLastsNs;
+  const bool may_send_many =
+      setup_.settings.output == PMUD_OUTPUT_RECORDS || setup_.layout.settings.has_details != 0;
+  const bool is_quick = may_send_many && now_ns - last_records_ns_ < kQuickTickLastsNs;
   const uint64_t tick_ns = is_quick ? kQuickTickNs : kSlowTickNs;
   events_.SetTick(tick_ns);
   next_poll_ns_ = now_ns + tick_ns / 2;
@@ -162,6 +174,7 @@ void PatchedTargets::Update(const SpacePointer& space) {
     patcher.PostponeUpdate();
     return;
   }
+  if (forbidden_.erase(space) > 0) return tracees_.Detach(*space);
   if (!tracees_.HasTarget(*space)) {
     // This fails only if the child has been killed, or cannot be stopped again.
     if (RemovePatches(tracees_, *space).ok()) tracees_.Detach(*space);

@@ -9,16 +9,22 @@ namespace pmud {
 struct PatcherSetup {
   AgentLayout layout;
   PatchSets sets;
+  std::vector<MarkerSemaphore> semaphores;
+  // It is null if the agents need none.
+  std::shared_ptr<Gate> gate;
   // These are as in Instrumentation.
   HitSettings settings;
   std::vector<TargetProcess> targets;
   std::vector<pid_t> ignored;
+  Rights rights;
+  Budget probe_budget;
+  Budget table_budget;
 };
 
 class PatchedTargets final : private TraceeListener {
  public:
   PatchedTargets(const PatcherSetup& setup, StopEvents& events, AgentSwitch& agent_switch,
-                 Collector& collector, PatcherNews& news);
+                 Collector& collector, const SessionRules& rules, PatcherNews& news);
 
   // Seizes the targets and patches those that are running. After a failure, call Finish.
   Result<> Attach();
@@ -52,6 +58,9 @@ class PatchedTargets final : private TraceeListener {
   Tracees tracees_;
   PatchContext context_;
   std::map<SpacePointer, SpacePatcher> patchers_;
+  // These have run a program that the caller may not trace. They are let go before they get
+  // anything.
+  std::set<SpacePointer> forbidden_;
   uint64_t next_poll_ns_ = 0;
   uint64_t last_records_ns_ = 0;
 };

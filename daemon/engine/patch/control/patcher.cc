@@ -27,10 +27,20 @@ void AskToRunPromptly() {
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+size_t QueueBytes(const PatcherSetup& setup) {
+  // A target makes records faster than the session can send them. This takes a burst of 5 million.
+  constexpr size_t kDefaultQueueBytes = size_t{256} << 20;
+  // A member's quota has been charged only for the buffer.
+  const bool may_use_more = setup.settings.buffer_is_default && !setup.rights.is_confined();
+  return may_use_more ? kDefaultQueueBytes : setup.settings.buffer_bytes;
+}
+
 }  // namespace
 
 Patcher::Patcher(PatcherSetup setup)
-    : setup_(std::move(setup)), sets_(setup_.sets), collector_(setup_.layout, setup_.settings) {}
+    : setup_(std::move(setup)),
+      sets_(setup_.sets),
+      collector_(setup_.layout, rules_, QueueBytes(setup_)) {}
 
 Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
   std::unique_ptr<Patcher> patcher(new Patcher(std::move(setup)));
@@ -44,7 +54,7 @@ Result<std::unique_ptr<Patcher>> Patcher::Attach(PatcherSetup setup) {
 
 void Patcher::Run(std::promise<Result<>> attached) {
   tid_ = gettid();
-  AskToRunPromptly();
+  if (!setup_.rights.is_confined()) AskToRunPromptly();
   const Result<> served = Serve(attached);
   if (!served.ok()) attached.set_value(served);
   const std::scoped_lock lock(mutex_);
@@ -55,7 +65,7 @@ void Patcher::Run(std::promise<Result<>> attached) {
 // If it fails, it has not set `attached`.
 Result<> Patcher::Serve(std::promise<Result<>>& attached) {
   PMUD_ASSIGN(const std::unique_ptr<StopEvents> events, StopEvents::Create());
-  PatchedTargets targets(setup_, *events, agent_switch_, collector_, news_);
+  PatchedTargets targets(setup_, *events, agent_switch_, collector_, rules_, news_);
   Result<> outcome = targets.Attach();
   if (outcome.ok()) attached.set_value(Ok{});
   while (outcome.ok() && !must_end_) {

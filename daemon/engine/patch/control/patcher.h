@@ -26,6 +26,9 @@ class Patcher {
   void Disarm() { agent_switch_.Set(PMUD_AGENT_CLOSING); }
 
   RecordQueue& records() { return collector_.queue(); }
+  SessionRules& rules() { return rules_; }
+  const AgentLayout& layout() const { return setup_.layout; }
+  Gate* gate() const { return setup_.gate.get(); }
   PatcherNews& news() { return news_; }
   bool Traces(pid_t pid) const;
   // This must not overlap with AddPatches.
@@ -50,6 +53,7 @@ class Patcher {
   const PatcherSetup setup_;
   PatchSets sets_;
   std::atomic<pid_t> tid_ = 0;
+  SessionRules rules_;
   Collector collector_;
   AgentSwitch agent_switch_;
   PatcherNews news_;

@@ -183,6 +183,7 @@ void SpacePatcher::PostponeUpdate() {
 }
 
 void SpacePatcher::AnswerLoader() {
+  process_->FollowMappings();
   std::atomic_ref(process_->agent().control().loader_answers) = loader_requests_;
 }
 

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <atomic>
 
+#include "common/clock.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/process/semaphores.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 
 namespace pmud {
@@ -15,22 +17,17 @@ uint64_t FrameAddressOf(const pmud_agent_call& call) {
   return call.frame % (uint64_t{1} << PMUD_FRAME_TAG_SHIFT);
 }
 
-std::vector<pmud_agent_record> ReadChain(const pmud_agent_call& first,
-                                         std::span<const pmud_agent_call> calls, size_t max_calls) {
-  std::vector<pmud_agent_record> chain;
-  pmud_agent_call call = first;
-  while (chain.size() < std::min<size_t>(first.levels, max_calls)) {
-    chain.push_back({.start = call.start,
-                     .pc = call.pc,
-                     .probe = call.probe,
-                     .tid = call.tid,
-                     .cpu = call.cpu});
-    call = calls[call.next % calls.size()];
-  }
-  return chain;
-}
+bool IsBetweenMarkers(const pmud_agent_call& call) { return (call.frame & PMUD_MARKER_FRAME) != 0; }
 
 }  // namespace
+
+PatchedProcess::PatchedProcess(pid_t pid, const ProcessMemory& memory, Collector& collector,
+                               std::unique_ptr<AgentMemory> agent)
+    : pid_(pid), memory_(memory), collector_(collector), agent_(std::move(agent)) {
+  const AgentContext& context = agent_->context();
+  if (context.layout.settings.max_stack > 0)
+    rules_.emplace(context.rules, agent_->rules(), agent_->control());
+}
 
 Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
     pid_t pid, const ProcessMemory& memory, Injector& injector, AgentContext& context,
@@ -47,7 +44,7 @@ Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
 
 PatchedProcess::~PatchedProcess() {
   SetState(PMUD_AGENT_MUTED);
-  Collect();
+  CollectRecords(Collector::WhenFull::kDrop);
   AddCounts(collector_.sums());
 }
 
@@ -58,6 +55,7 @@ void PatchedProcess::SetState(pmud_agent_state state) {
 Result<uint64_t> PatchedProcess::AddThread(pid_t pid, Injector& injector) {
   PMUD_ASSIGN(const uint32_t index, agent_->TakeThread(injector));
   pmud_thread& memory = agent_->thread(index);
+  memory.pid = pid;
   memory.tid = injector.tid();
   if (pid != pid_) memory.frame_tag = uint64_t{index + 1} << PMUD_FRAME_TAG_SHIFT;
   Thread& thread = threads_[injector.tid()];
@@ -70,7 +68,7 @@ void PatchedProcess::RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collect
   const auto found = threads_.find(tid);
   if (found == threads_.end()) return;
   AgentThread& thread = found->second.collected;
-  collector_.Collect(thread, name);
+  collector_.Collect(thread, name, Collector::WhenFull::kDrop);
   collector_.AddCounts(thread, collector_.sums());
 
   if (thread.memory->open_calls != 0) {
@@ -79,7 +77,7 @@ void PatchedProcess::RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collect
     const Mapping* stack = sp && mappings.ok() ? MappingAround(*mappings, *sp) : nullptr;
     EndCalls([&](const pmud_agent_call& first, bool is_frame_gone) -> std::optional<pmud_ended> {
       if (first.tid != static_cast<uint32_t>(tid)) return std::nullopt;
-      if (stack == nullptr) return PMUD_ENDED_EXIT;
+      if (stack == nullptr || IsBetweenMarkers(first)) return PMUD_ENDED_EXIT;
       // A call on a fiber's stack can still go on in another thread.
       if (!stack->Contains(FrameAddressOf(first))) return std::nullopt;
       const bool is_over = FrameAddressOf(first) < *sp || is_frame_gone;
@@ -118,6 +116,7 @@ pmud_ended PatchedProcess::UnseenEndOf(const pmud_agent_call& first) const {
 
 // A stack that has been unmapped reads as 0, and so does not hold the return address either.
 bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const {
+  if (IsBetweenMarkers(first)) return false;
   const std::string word = stacks.Read(FrameAddressOf(first), sizeof(uint64_t));
   if (word.size() == sizeof(uint64_t))
     return pmud_agent_frame_is_gone(&first, Load<uint64_t>(word.data())) != 0;
@@ -126,7 +125,7 @@ bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, PageReader& stack
 }
 
 void PatchedProcess::EndAllCalls(pmud_ended how) {
-  Collect();
+  CollectRecords(Collector::WhenFull::kDrop);
   for (auto& [tid, thread] : threads_) thread.collected.identity.ReadComm();
   EndCalls([&](const pmud_agent_call& first, bool is_frame_gone) {
     return std::optional(is_frame_gone ? UnseenEndOf(first) : how);
@@ -140,11 +139,27 @@ void PatchedProcess::EndUnwoundCalls() {
 }
 
 void PatchedProcess::EndCallsWithoutExits(const std::set<uint32_t>& probes) {
-  Collect();
   EndCalls([&](const pmud_agent_call& first, bool /*is_frame_gone*/) {
     const bool may_lack_exits = probes.contains(first.probe) || first.jumped != PMUD_HAS_NOT_JUMPED;
     return may_lack_exits ? std::optional(PMUD_ENDED_PENDING) : std::nullopt;
   });
+}
+
+std::vector<UnfinishedCall> PatchedProcess::ReadChain(size_t number, pmud_agent_call first,
+                                                      size_t max_calls) const {
+  const std::span<const pmud_agent_call> calls = agent_->calls();
+  std::vector<UnfinishedCall> chain;
+  for (pmud_agent_call call = first; chain.size() < std::min<size_t>(first.levels, max_calls);) {
+    const pmud_agent_hit entry{.header = {.probe = call.probe},
+                               .tid = call.tid,
+                               .cpu = call.cpu,
+                               .start = call.start,
+                               .pc = call.pc};
+    chain.push_back({.entry = entry, .details = std::string(agent_->DetailsOfCall(number))});
+    number = call.next % calls.size();
+    call = calls[number];
+  }
+  return chain;
 }
 
 // The process may be running. So the entries are copied first, and then the stacks are read. A call
@@ -158,35 +173,57 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
   }
   const uint64_t now = ReadTsc();
   PageReader stacks(memory_);
-  std::vector<pmud_agent_record> ended;
+  std::vector<UnfinishedCall> ended;
   size_t calls_left = calls.size();
   for (auto& [entry, first] : open) {
     if (first.levels == 0) continue;  // It is not the first call of its chain.
     const std::optional<pmud_ended> how = ending_of(first, IsFrameGone(first, stacks));
     if (!how) continue;
-    std::vector<pmud_agent_record> chain = ReadChain(first, calls, calls_left);
+    std::vector<UnfinishedCall> chain = ReadChain(entry - calls.data(), first, calls_left);
     calls_left -= chain.size();
     if (!std::atomic_ref(entry->start).compare_exchange_strong(first.start, 0)) continue;
-    for (pmud_agent_record& call : chain) {
-      call.end = std::max<uint64_t>(call.start, now);
-      call.ended = *how;
-      ended.push_back(call);
+    for (UnfinishedCall& call : chain) {
+      call.end_tsc = std::max<uint64_t>(call.entry.start, now);
+      call.how = *how;
+      ended.push_back(std::move(call));
     }
   }
-  std::ranges::sort(ended, {}, &pmud_agent_record::start);
-  for (const pmud_agent_record& call : ended) {
-    const auto thread = threads_.find(static_cast<pid_t>(call.tid));
+  // Their stacks and values were sent at their entries, and have to come first.
+  CollectRecords(Collector::WhenFull::kLeave);
+  std::ranges::sort(ended, {}, [](const UnfinishedCall& call) { return call.entry.start; });
+  for (UnfinishedCall& call : ended) {
+    const auto thread = threads_.find(static_cast<pid_t>(call.entry.tid));
     const bool is_alive = thread != threads_.end();
-    collector_.AddUnfinishedCall(is_alive ? thread->second.collected.identity : last_thread_, call);
+    collector_.AddUnfinishedCall(is_alive ? thread->second.collected.identity : last_thread_,
+                                 std::move(call));
   }
 }
 
-bool PatchedProcess::Collect() {
+void PatchedProcess::FollowMappings() {
+  // A loader says when it changes them. This is for a program that maps code by itself.
+  constexpr uint64_t kIntervalNs = 250 * kNsPerMs;
+  next_mappings_read_ns_ = NowNs() + kIntervalNs;
+  const std::span<const MarkerSemaphore> semaphores = agent_->context().semaphores;
+  if (!rules_ && semaphores.empty()) return;
+  const Result<std::vector<Mapping>> mappings = ReadMappings(pid_);
+  if (!mappings.ok() || mappings->empty()) return;
+  if (rules_) rules_->Update(*mappings);
+  if (!semaphores.empty()) RaiseSemaphores(semaphores, memory_, agent_->address(), *mappings);
+}
+
+bool PatchedProcess::CollectRecords(Collector::WhenFull when_full) {
   bool had_records = false;
   for (auto& [tid, thread] : threads_) {
-    if (collector_.Collect(thread.collected)) had_records = true;
+    if (collector_.Collect(thread.collected, Collector::Name::kReadAgain, when_full))
+      had_records = true;
   }
   return had_records;
+}
+
+bool PatchedProcess::Collect() {
+  if (NowNs() >= next_mappings_read_ns_ || (rules_ && rules_->lacks_new_rules())) FollowMappings();
+  collector_.TellOfLimits(agent_->control());
+  return CollectRecords(Collector::WhenFull::kLeave);
 }
 
 void PatchedProcess::AddCounts(AgentSums& sums) const {

@@ -56,7 +56,9 @@ class PatchedProcess {
   // that have jumped to another function. No thread may be running.
   void EndCallsWithoutExits(const std::set<uint32_t>& probes);
 
-  // Returns whether any thread had records.
+  // Brings the unwind rules and the markers' semaphores up to date with the process's mappings.
+  void FollowMappings();
+  // Returns whether any thread had records. Now and then it also follows the mappings.
   bool Collect();
   void AddCounts(AgentSums& sums) const;
   // Returns the new addresses that calls have jumped to, and could not be followed to.
@@ -69,9 +71,11 @@ class PatchedProcess {
   };
 
   PatchedProcess(pid_t pid, const ProcessMemory& memory, Collector& collector,
-                 std::unique_ptr<AgentMemory> agent)
-      : pid_(pid), memory_(memory), collector_(collector), agent_(std::move(agent)) {}
+                 std::unique_ptr<AgentMemory> agent);
 
+  bool CollectRecords(Collector::WhenFull when_full);
+  std::vector<UnfinishedCall> ReadChain(size_t number, pmud_agent_call first,
+                                        size_t max_calls) const;
   // `ending_of` returns how the calls of one frame have ended, or nothing if they may go on.
   using EndingOf =
       std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
@@ -84,6 +88,9 @@ class PatchedProcess {
   Collector& collector_;
   const std::unique_ptr<AgentMemory> agent_;
   PlacedPatches patches_;
+  // It is unset unless the session takes stacks.
+  std::optional<ProcessRules> rules_;
+  uint64_t next_mappings_read_ns_ = 0;
   std::map<pid_t, Thread> threads_;
   // For the calls of a fiber whose thread has exited.
   ThreadIdentity last_thread_;

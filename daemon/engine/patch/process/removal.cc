@@ -7,6 +7,7 @@
 
 #include "daemon/engine/patch/memory/patch_table.h"
 #include "daemon/engine/patch/process/patch_set.h"
+#include "daemon/engine/patch/process/semaphores.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 #include "daemon/engine/patch/ptrace/transfer_keeper.h"
 
@@ -54,6 +55,7 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
   for (const PatchTable& table : tables) {
     MoveThreadsPastHops(table.undos, points, memory);
     PMUD_TRY(EditCode(memory, table.undos, Edit::kTakeOff));
+    LowerSemaphores(memory, table.agent.address, mappings);
     for (size_t i = 0; i < table.regions.size(); ++i) {
       pmud_region region = table.regions[i];
       if (std::exchange(region.undo_count, 0) == 0) continue;

@@ -1,5 +1,8 @@
 #include "daemon/engine/patch/session/exit_patcher.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "common/text.h"
 
 namespace pmud {
@@ -71,6 +74,11 @@ Task<> ExitPatcher::FollowSeenJumps() {
 }
 
 Task<Result<>> ExitPatcher::PlanExits(JumpDestination jump, ExitPlanner::Plan& all) {
+  // The patcher has opened the file as root.
+  PMUD_CO_TRY(context_.services.rights.As([&]() -> Result<> {
+    if (faccessat(jump.file.get(), "", R_OK, AT_EMPTY_PATH | AT_EACCESS) == 0) return Ok{};
+    return Fail("a jump into {}, which you may not read", jump.path);
+  }));
   PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file,
                  CodeFile::Adopt(std::move(jump.file), jump.path));
   PMUD_CO_ASSIGN(const ExitPlanner::Plan part,

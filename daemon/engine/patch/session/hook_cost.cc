@@ -7,33 +7,47 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <future>
 #include <numeric>
 #include <thread>
 
+#include "abi/arch.h"
+#include "abi/gate.h"
 #include "common/clock.h"
 #include "common/os/memory_map.h"
 #include "daemon/engine/patch/agent/agent_layout.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
 #include "daemon/engine/patch/ptrace/tracees.h"
 
-// A function that is a `ret` with two hooks, as a stub would have it. Its arguments are the agent's
-// address and that of the two hooks.
+// A function that is a `ret` with two hooks. Between them it does what the stubs of an entry and an
+// exit do. Its arguments are the agent's address and that of the two hooks.
 extern "C" void pmud_hooked_return(const void* agent, const pmud_hook* hooks);
 asm(R"(
   .text
   .globl pmud_hooked_return
   .hidden pmud_hooked_return
 pmud_hooked_return:
-  .irp place, 0, 64
-  lea \place(%rsi), %rax
-  lea 1f(%rip), %rdx
-  sub %rdx, %rax
+  lea 1f(%rip), %rcx
+  mov %rsi, %rax
+  sub %rcx, %rax
+  lea 4f(%rip), %rcx
+  lea 64(%rsi), %rdx
+  sub %rcx, %rdx
+
   lea -128(%rsp), %rsp
   push %rax
   call *%rdi
 1:
   lea 136(%rsp), %rsp
-  .endr
+  jmp 2f
+2:
+  jmp 3f
+3:
+  lea -128(%rsp), %rsp
+  push %rdx
+  call *%rdi
+4:
+  lea 136(%rsp), %rsp
   ret
 )");
 
@@ -42,29 +56,89 @@ namespace {
 
 constexpr size_t kTimedCalls = 1000;
 
-// The service may not make memory executable, but may map a file so.
-Result<> MapAgent(char* address, const AgentLayout& layout, const void* thread) {
-  const Fd file(memfd_create("pmud-agent", MFD_CLOEXEC));
-  std::string start(AgentImage());
-  start.resize(offsetof(pmud_agent, settings));
-  AppendBytes(start, layout.settings);
-  AppendBytes(start, thread);
-  static_assert(offsetof(pmud_agent, threads) ==
-                offsetof(pmud_agent, settings) + sizeof(pmud_agent_settings));
-  PMUD_TRY(WriteAll(file.get(), start));
-  if (ftruncate(file.get(), sizeof(pmud_agent)) != 0 ||
-      mmap(address, sizeof(pmud_agent), PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file.get(),
-           0) == MAP_FAILED) {
-    return FailErrno("cannot map the agent");
+// An agent in the daemon's own memory, with one thread.
+class OwnAgent {
+ public:
+  static Result<OwnAgent> Map(const AgentLayout& layout, Gate* gate) {
+    OwnAgent agent;
+    const size_t bytes = sizeof(pmud_agent) + layout.control_bytes + layout.thread_bytes;
+    PMUD_ASSIGN(agent.memory_, MapDescriptor<char>(-1, bytes, PROT_READ | PROT_WRITE,
+                                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE));
+    char* control = agent.memory_.get() + sizeof(pmud_agent);
+    reinterpret_cast<pmud_control*>(control)->state = PMUD_AGENT_ARMED;
+    agent.entry_.address = reinterpret_cast<uint64_t>(control + layout.control_bytes);
+    if (gate != nullptr) PMUD_TRY(agent.MapAnswer(*gate));
+    PMUD_TRY(agent.MapImage(layout));
+    if (gate != nullptr)
+      PMUD_TRY(agent.MapCode(gate->code_file(), PMUD_AGENT_GATE_OFFSET, PMUD_PAGE_BYTES));
+    return agent;
   }
-  return Ok{};
-}
 
-void CallAsFirstThread(const void* agent) {
+  const char* address() const { return memory_.get(); }
+  const char* thread() const { return reinterpret_cast<const char*>(entry_.address); }
+
+  // Asks the gate, as the agent would, for what the calling thread has counted so far.
+  pmud_reading ReadCounters() const {
+    if (!answer_) return {};
+    using GateFunction = void(uint64_t key, uint64_t index, uint64_t request);
+    char* gate = memory_.get() + PMUD_AGENT_GATE_OFFSET + PMUD_GATE_FOR_THE_REST;
+    reinterpret_cast<GateFunction*>(gate)(entry_.gate_key, 0, PMUD_ASK_FOR_READING);
+    return answer_->reading;
+  }
+
+ private:
+  Result<> MapAnswer(Gate& gate) {
+    PMUD_ASSIGN(answers_, gate.NewAnswerMap(1));
+    PMUD_ASSIGN(answer_, MapDescriptor<pmud_gate_answer>(answers_->fd(), sizeof(pmud_gate_answer),
+                                                         PROT_READ));
+    entry_.answer_address = reinterpret_cast<uint64_t>(answer_.get());
+    entry_.gate_key = answers_->key();
+    return Ok{};
+  }
+
+  // The service may not make memory executable, but may map a file so.
+  Result<> MapImage(const AgentLayout& layout) {
+    const Fd file(memfd_create("pmud-agent", MFD_CLOEXEC));
+    std::string start(AgentImage());
+    start.resize(offsetof(pmud_agent, settings));
+    AppendBytes(start, layout.settings);
+    start.resize(offsetof(pmud_agent, threads));
+    AppendBytes(start, entry_);
+    PMUD_TRY(WriteAll(file.get(), start));
+    if (ftruncate(file.get(), sizeof(pmud_agent)) != 0) return FailErrno("cannot map the agent");
+    return MapCode(file.get(), 0, sizeof(pmud_agent));
+  }
+
+  Result<> MapCode(int file, size_t offset, size_t bytes) {
+    if (mmap(memory_.get() + offset, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, file,
+             0) == MAP_FAILED) {
+      return FailErrno("cannot map the agent");
+    }
+    return Ok{};
+  }
+
+  MemoryMap<char> memory_;
+  pmud_thread_entry entry_{};
+  std::unique_ptr<AnswerMap> answers_;
+  MemoryMap<pmud_gate_answer> answer_;
+};
+
+// Returns what each counter has counted in all the calls together.
+std::array<uint64_t, PMUD_MAX_COUNTERS> CallAsFirstThread(const OwnAgent& agent) {
   static_assert(sizeof(pmud_hook) == 64);
   const std::array<pmud_hook, 2> hooks{{{.is_entry = 1}, {.exit = PMUD_EXIT_RETURN}}};
   asm volatile("wrgsbase %0" : : "r"(uint64_t{1}));
-  for (size_t call = 0; call < kTimedCalls; ++call) pmud_hooked_return(agent, hooks.data());
+  const pmud_reading before = agent.ReadCounters();
+  for (size_t call = 0; call < kTimedCalls; ++call)
+    pmud_hooked_return(agent.address(), hooks.data());
+  const pmud_reading after = agent.ReadCounters();
+  std::array<uint64_t, PMUD_MAX_COUNTERS> counts{};
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const bool is_known =
+        after.totals[i] != PMUD_UNKNOWN_COUNT && after.totals[i] >= before.totals[i];
+    if (is_known) counts[i] = after.totals[i] - before.totals[i];
+  }
+  return counts;
 }
 
 // Some calls are interrupted, which spoils a mean. Some TSCs go in steps of 10 ns, which spoils a
@@ -73,6 +147,34 @@ uint64_t UsualValue(std::vector<uint64_t> values) {
   std::ranges::sort(values);
   values.resize(values.size() - values.size() / 10);
   return std::reduce(values.begin(), values.end()) / values.size();
+}
+
+// `records` are those of all the calls.
+void SetTimes(const char* records, const AgentLayout& layout, TscClock& clock,
+              pb::HookCosts& costs) {
+  std::vector<uint64_t> durations;
+  std::vector<uint64_t> periods;
+  for (size_t call = 1; call < kTimedCalls; ++call) {
+    const char* record = records + call * layout.settings.hit_bytes;
+    const uint64_t start_ns = clock.ToNs(Load<pmud_agent_hit>(record).start);
+    const auto end = Load<pmud_agent_call_end>(record + sizeof(pmud_agent_hit));
+    const auto previous = Load<pmud_agent_hit>(record - layout.settings.hit_bytes);
+    durations.push_back(clock.ToNs(end.end) - start_ns);
+    periods.push_back(start_ns - clock.ToNs(previous.start));
+  }
+  costs.set_own_ns(UsualValue(std::move(durations)));
+  costs.set_further_ns(UsualValue(std::move(periods)) / 2);
+}
+
+uint64_t UsualCount(const char* records, const AgentLayout& layout, size_t counter) {
+  const size_t offset =
+      layout.details_offset() + offsetof(pmud_agent_details, words) + counter * sizeof(uint64_t);
+  std::vector<uint64_t> counts;
+  for (size_t call = 0; call < kTimedCalls; ++call) {
+    const auto count = Load<uint64_t>(records + call * layout.settings.hit_bytes + offset);
+    counts.push_back(count == PMUD_UNKNOWN_COUNT ? 0 : count);
+  }
+  return UsualValue(std::move(counts));
 }
 
 Result<> MapMemoryIn(pid_t child) {
@@ -91,33 +193,28 @@ Result<> MapMemoryIn(pid_t child) {
 
 }  // namespace
 
-Result<pb::HookCosts> TimeEmptyFunction() {
+Result<pb::HookCosts> TimeEmptyFunction(const std::vector<CounterEvent>& counters, Gate* gate) {
   TscClock clock;
-  const HitSettings settings{.returns = true, .buffer_bytes = uint64_t{4} << 20};
-  const AgentLayout layout(settings, /*probes=*/1, /*followed_functions=*/0, clock.ns_per_tick());
-  const size_t bytes = sizeof(pmud_agent) + layout.control_bytes + layout.thread_bytes;
-  PMUD_ASSIGN(const MemoryMap<char> memory,
-              MapDescriptor<char>(-1, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS));
-  char* control = memory.get() + sizeof(pmud_agent);
-  char* thread = control + layout.control_bytes;
-  PMUD_TRY(MapAgent(memory.get(), layout, thread));
-  reinterpret_cast<pmud_control*>(control)->state = PMUD_AGENT_ARMED;
-  std::thread(CallAsFirstThread, memory.get()).join();
+  const Instrumentation plan{.sites = {ProbeSite{}},
+                             .counters = counters,
+                             .settings = {.returns = true, .buffer_bytes = uint64_t{16} << 20}};
+  const AgentLayout layout(plan, clock.ns_per_tick());
+  PMUD_ASSIGN(const OwnAgent agent, OwnAgent::Map(layout, gate));
+  const auto all_counts = std::async(std::launch::async, CallAsFirstThread, std::cref(agent)).get();
 
-  if (reinterpret_cast<pmud_thread*>(thread)->rings[PMUD_RING_USUAL].head != kTimedCalls)
+  const auto* thread = reinterpret_cast<const pmud_thread*>(agent.thread());
+  if (thread->rings[PMUD_RING_USUAL].head != kTimedCalls * layout.settings.hit_bytes)
     return Fail("the agent has not reported every call");
-  const auto* ring =
-      reinterpret_cast<pmud_agent_record*>(thread + layout.settings.rings[PMUD_RING_USUAL].offset);
-  std::vector<uint64_t> durations;
-  std::vector<uint64_t> periods;
-  for (size_t call = 1; call < kTimedCalls; ++call) {
-    const uint64_t start_ns = clock.ToNs(ring[call].start);
-    durations.push_back(clock.ToNs(ring[call].end) - start_ns);
-    periods.push_back(start_ns - clock.ToNs(ring[call - 1].start));
-  }
+  const char* records = agent.thread() + layout.settings.rings[PMUD_RING_USUAL].offset;
   pb::HookCosts costs;
-  costs.set_own_ns(UsualValue(std::move(durations)));
-  costs.set_further_ns(UsualValue(std::move(periods)) / 2);
+  SetTimes(records, layout, clock, costs);
+  for (size_t i = 0; i < counters.size(); ++i) {
+    // The exit's hook comes before the function's own `ret`, which a count therefore lacks.
+    const uint64_t missed = counters[i].counts_user_instructions() ? 1 : 0;
+    const uint64_t own = UsualCount(records, layout, i);
+    costs.add_own_counts(own - std::min(own, missed));
+    costs.add_further_counts(all_counts[i] / kTimedCalls / 2);
+  }
   return costs;
 }
 

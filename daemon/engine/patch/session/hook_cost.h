@@ -2,12 +2,14 @@
 #pragma once
 
 #include "common/result.h"
+#include "daemon/engine/gate.h"
 #include "proto/trace.pb.h"
 
 namespace pmud {
 
 // Runs the agent in the daemon, on a function that only returns. All of its time is the hooks' own.
-Result<pb::HookCosts> TimeEmptyFunction();
+// `gate` is null if there are no counters.
+Result<pb::HookCosts> TimeEmptyFunction(const std::vector<CounterEvent>& counters, Gate* gate);
 
 // Starts a child, and makes it map some memory.
 Result<> TryInjectingIntoChild();

@@ -19,7 +19,8 @@ class PatchEngine final : public Engine {
         refusals_(std::move(refusals)),
         claims_(std::move(claims)),
         patcher_(std::move(patcher)),
-        reader_(plan_.instrumentation, patcher_->records(), std::move(clock)),
+        reader_(plan_.instrumentation, patcher_->layout(), patcher_->records(), patcher_->gate(),
+                std::move(clock)),
         exits_(context, *claims_, *patcher_),
         inbox_(std::move(neighbours.inbox)),
         room_(context, claims_, *patcher_, std::move(neighbours.load_uprobes)) {}
@@ -37,6 +38,7 @@ class PatchEngine final : public Engine {
   }
 
   Result<> Start() override {
+    if (patcher_->gate() != nullptr) patcher_->gate()->StartCounting();
     patcher_->Arm();
     return Ok{};
   }
@@ -45,7 +47,7 @@ class PatchEngine final : public Engine {
     return {.drain = patcher_->records().wake_fd(), .maintain = patcher_->news().wake_fd()};
   }
 
-  RuleCache* rule_cache() override { return nullptr; }
+  RuleCache* rule_cache() override { return &patcher_->rules(); }
 
   bool Drain(EventSink& sink) override { return reader_.Drain(sink); }
 
@@ -92,6 +94,19 @@ class PatchEngine final : public Engine {
   RoomMaker room_;
 };
 
+std::vector<MarkerSemaphore> SemaphoresOf(const TracePlan& plan, const PatchChoice& choice) {
+  std::set<MarkerSemaphore> semaphores;
+  for (const std::shared_ptr<const PatchSet>& set : choice.sets) {
+    const std::set<uint64_t> hooked(set->hook_offsets.begin(), set->hook_offsets.end());
+    for (const ProbeSite& site : plan.instrumentation.sites) {
+      const uint64_t offset = site.offset - site.action.moved_by;
+      if (site.semaphore != 0 && site.file == set->file->fd() && hooked.contains(offset))
+        semaphores.insert({set->file, site.semaphore});
+    }
+  }
+  return {semaphores.begin(), semaphores.end()};
+}
+
 }  // namespace
 
 Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
@@ -99,14 +114,20 @@ Task<Result<std::unique_ptr<Engine>>> StartPatchEngine(EngineContext context,
                                                        std::shared_ptr<CodeClaims> claims,
                                                        Neighbours neighbours) {
   const Instrumentation& plan = context.plan.instrumentation;
+  const std::vector<MarkerSemaphore> semaphores = SemaphoresOf(context.plan, choice);
+  if (semaphores.size() > PMUD_AGENT_MAX_SEMAPHORES)
+    co_return Fail("patches raise at most {} semaphores of markers", PMUD_AGENT_MAX_SEMAPHORES);
+  std::shared_ptr<Gate> gate;
+  if (NeedsGate(plan)) {
+    PMUD_CO_ASSIGN(gate, co_await neighbours.open_gate());
+  }
   std::optional<TscClock> clock;
   Result<std::unique_ptr<Patcher>> patcher;
   const std::function<void()> attach = [&] {
     clock.emplace();
-    const size_t probes = plan.CountProbes();
-    const size_t followed = plan.jump_targets.size() + probes;
-    const AgentLayout layout(plan.settings, probes, followed, clock->ns_per_tick());
-    patcher = Patcher::Attach({layout, choice.sets, plan.settings, plan.targets, plan.ignored});
+    patcher = Patcher::Attach({AgentLayout(plan, clock->ns_per_tick()), choice.sets, semaphores,
+                               std::move(gate), plan.settings, plan.targets, plan.ignored,
+                               plan.rights, plan.probe_budget, plan.table_budget});
   };
   co_await context.services.workers.Run(attach);
   if (!patcher.ok()) co_return patcher.error();

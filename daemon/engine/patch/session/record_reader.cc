@@ -1,55 +1,166 @@
 #include "daemon/engine/patch/session/record_reader.h"
 
-#include "abi/op_arithmetic.h"
+#include <cstring>
+#include <random>
+
+#include "abi/op_machine.h"
 
 namespace pmud {
+namespace {
+
+uint64_t RandomNumber() {
+  std::random_device device;
+  return std::uniform_int_distribution<uint64_t>()(device);
+}
+
+template <typename T>
+const T& RecordOf(const pmud_agent_header& header) {
+  return *reinterpret_cast<const T*>(&header);
+}
+
+const pmud_agent_call_end& EndOf(const pmud_agent_hit& record) {
+  return *reinterpret_cast<const pmud_agent_call_end*>(&record + 1);
+}
+
+}  // namespace
+
+RecordReader::RecordReader(const Instrumentation& plan, const AgentLayout& layout,
+                           RecordQueue& queue, Gate* gate, TscClock clock)
+    : plan_(plan),
+      layout_(layout),
+      queue_(queue),
+      gate_(gate),
+      clock_(std::move(clock)),
+      secret_(RandomNumber()) {
+  if (plan.settings.kept_registers > 0) hit_.values = &values_;
+  if (plan.settings.returns) hit_.call_end = &end_;
+}
 
 bool RecordReader::Drain(EventSink& sink) {
+  sink_ = &sink;
   clock_.Adjust();
   while (true) {
-    while (next_record_ < batch_.records.size()) {
-      const pmud_agent_record& record = batch_.records[next_record_];
-      ++next_record_;
-      if (Deliver(record, sink) == EventSink::Next::kPause) return false;
+    if (awaited_copy_ && !DeliverAwaitedCopy()) return false;
+    if (batch_.records.empty()) {
+      std::optional<RecordBatch> next = queue_.Take();
+      if (!next) return true;
+      batch_ = *std::move(next);
+      hit_.header.pid = batch_.thread.pid;
+      hit_.header.comm = batch_.thread.comm;
     }
-    std::optional<RecordBatch> next = queue_.Take();
-    if (!next) return true;
-    batch_ = *std::move(next);
-    next_record_ = 0;
-    hit_.header.pid = batch_.thread.pid;
-    hit_.header.comm = batch_.thread.comm;
+    const auto& record = *reinterpret_cast<const pmud_agent_header*>(batch_.records.data());
+    batch_.records = batch_.records.subspan(record.bytes);
+    if (Deliver(record) == Next::kPause) return false;
   }
 }
 
-EventSink::Next RecordReader::Deliver(const pmud_agent_record& record, EventSink& sink) {
-  const pmud_site& site = plan_.sites[record.probe].action;
+// A process chooses its serials and ids by itself. This keeps it from choosing another process's.
+uint64_t RecordReader::OwnNumber(uint32_t pid, uint64_t number) const {
+  return pmud_mix(pmud_mix(secret_, pid), number);
+}
+
+uint64_t RecordReader::OwnStackId(uint32_t pid, uint64_t id) const {
+  const bool is_single_use = id != 0 && id % 2 == 0;
+  return is_single_use ? OwnNumber(pid, id) << 1 : id;
+}
+
+EventSink::Next RecordReader::Deliver(const pmud_agent_header& record) {
+  const uint32_t pid = hit_.header.pid;
+  switch (record.type) {
+    case PMUD_AGENT_HIT:
+      return DeliverHit(RecordOf<pmud_agent_hit>(record));
+    case PMUD_AGENT_STACK:
+      return DefineStack(RecordOf<pmud_agent_stack>(record));
+    case PMUD_AGENT_VALUE_CHUNK:
+      AddValueChunk(RecordOf<pmud_agent_value_chunk>(record));
+      break;
+    case PMUD_AGENT_UNUSED_CHUNKS:
+      value_chunks_.Take(OwnNumber(pid, RecordOf<pmud_agent_reference>(record).number));
+      break;
+    default:
+      awaited_copy_ = OwnStackId(pid, RecordOf<pmud_agent_reference>(record).number & ~1ULL);
+  }
+  return Next::kKeepReading;
+}
+
+EventSink::Next RecordReader::DeliverHit(const pmud_agent_hit& record) {
   HitHeader& header = hit_.header;
   header.time_ns = clock_.ToNs(record.start);
+  header.probe = record.header.probe;
   // The session expects the address of the site, and the hook is at the place that was named.
-  header.pc = record.pc + site.moved_by;
-  header.probe = record.probe;
+  header.pc = record.pc + plan_.sites[header.probe].action.moved_by;
   header.tid = record.tid;
   header.cpu = record.cpu;
-  if (!plan_.settings.returns) return sink.OnHit(hit_);
-
-  // Both ends go through the clock, so that an inner call never seems to outlast its caller.
-  end_.duration_ns = std::max(clock_.ToNs(record.end), header.time_ns) - header.time_ns;
-  end_.how = static_cast<pmud_ended>(record.ended);
-  end_.hooks = std::max(record.hooks, 1U);
-  if (site.program.retval_register_plus_one != 0) KeepResult(record, site.program);
-  return sink.OnHit(hit_);
+  if (plan_.settings.returns) {
+    // Both ends go through the clock, so that an inner call never seems to outlast its caller.
+    end_.duration_ns = std::max(clock_.ToNs(EndOf(record).end), header.time_ns) - header.time_ns;
+    end_.how = static_cast<pmud_ended>(record.header.ended);
+    end_.hooks = std::max<uint64_t>(EndOf(record).hooks, 1);
+  }
+  if (layout_.settings.has_details != 0) return DeliverWithDetails(record);
+  SetResult(record);
+  return sink_->OnHit(hit_);
 }
 
-void RecordReader::KeepResult(const pmud_agent_record& record, const pmud_program& program) {
-  const size_t index = program.retval_register_plus_one - 1;
-  if (record.ended == PMUD_ENDED_RETURN) {
-    values_.unknown = 0;
-    values_.slots[index] =
-        pmud_cut_to_width(record.result, program.retval_spare_bits, program.retval_is_signed);
-  } else {
-    values_.unknown = uint64_t{1} << index;
-    values_.slots[index] = PMUD_VALUE_NO_RETURN;
-  }
+void RecordReader::SetResult(const pmud_agent_hit& record) {
+  if (!plan_.settings.returns) return;
+  const pmud_program& program = plan_.sites[record.header.probe].action.program;
+  if (program.retval_register_plus_one != 0)
+    pmud_keep_retval(&program, end_.how, EndOf(record).result, &values_);
+}
+
+EventSink::Next RecordReader::DeliverWithDetails(const pmud_agent_hit& record) {
+  const pmud_agent_settings& settings = layout_.settings;
+  const auto& details = *reinterpret_cast<const pmud_agent_details*>(
+      reinterpret_cast<const char*>(&record) + layout_.details_offset());
+  const size_t word_count = pmud_detail_words(settings.counter_count, settings.kept_registers);
+  const std::span<const __u64> words(details.words, word_count);
+  const uint32_t pid = hit_.header.pid;
+
+  hit_.stack.id = OwnStackId(pid, details.stack_id);
+  hit_.counts = words.first(settings.counter_count);
+  end_.tail_caller.reset();
+  if (details.tail_caller_plus_one != 0) end_.tail_caller = details.tail_caller_plus_one - 1;
+  if (settings.by_comm != 0)
+    std::memcpy(hit_.header.comm.data(), details.words + word_count, PMUD_COMM_BYTES);
+  if (settings.kept_registers == 0) return sink_->OnHit(hit_);
+
+  const std::span<const __u64> values = words.subspan(settings.counter_count);
+  std::memcpy(&values_, values.data(), values.size_bytes());
+  SetResult(record);
+  std::vector<std::string> blobs;
+  if (details.has_value_chunks != 0) blobs = value_chunks_.Take(OwnNumber(pid, values_.serial));
+  hit_.blobs = blobs;
+  return sink_->OnHit(hit_);
+}
+
+EventSink::Next RecordReader::DefineStack(const pmud_agent_stack& record) {
+  const HitStack stack{.id = OwnStackId(hit_.header.pid, record.id),
+                       .frames = {record.frames, record.frame_count},
+                       .end = static_cast<pmud_stack_end>(record.end)};
+  return sink_->OnStackDefinition(hit_.header, stack);
+}
+
+void RecordReader::AddValueChunk(const pmud_agent_value_chunk& record) {
+  value_chunks_.Add(OwnNumber(hit_.header.pid, record.chunk.serial), record.chunk);
+}
+
+bool RecordReader::DeliverAwaitedCopy() {
+  // If the gate's ring runs dry, the target has made the id up.
+  if (early_copies_.erase(*awaited_copy_) == 0 && !gate_->DrainCopiedStacks(*this)) return false;
+  awaited_copy_.reset();
+  return true;
+}
+
+// The sink has to walk the copy before the next is read, so this always pauses.
+EventSink::Next RecordReader::OnStackDefinition(const HitHeader& header, const HitStack& stack) {
+  constexpr size_t kMaxEarlyCopies = 65'536;
+  HitStack own = stack;
+  own.id = OwnStackId(header.pid, stack.id & ~1ULL);
+  if (early_copies_.size() == kMaxEarlyCopies) early_copies_.clear();
+  early_copies_.insert(own.id);
+  sink_->OnStackDefinition(header, own);
+  return Next::kPause;
 }
 
 }  // namespace pmud

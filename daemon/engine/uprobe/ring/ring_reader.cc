@@ -70,9 +70,11 @@ EventSink::Next RingReader::OnRecord(const void* record) {
     case PMUD_RECORD_SAME_CHUNK:
       OnStackChunk(*static_cast<const pmud_chunk*>(record));
       return EventSink::Next::kKeepReading;
-    case PMUD_RECORD_VALUE_CHUNK:
-      value_chunks_.Add(*static_cast<const pmud_value_chunk*>(record));
+    case PMUD_RECORD_VALUE_CHUNK: {
+      const auto& chunk = *static_cast<const pmud_value_chunk*>(record);
+      value_chunks_.Add(chunk.serial, chunk);
       return EventSink::Next::kKeepReading;
+    }
     case PMUD_RECORD_JUMP:
       jumps_.push_back(*static_cast<const pmud_jump*>(record));
       return EventSink::Next::kKeepReading;

@@ -14,7 +14,7 @@
 #include "abi/bpf/settings.h"
 #include "common/result.h"
 #include "daemon/engine/events.h"
-#include "daemon/engine/uprobe/ring/value_chunks.h"
+#include "daemon/engine/value_chunks.h"
 
 struct ring_buffer;
 

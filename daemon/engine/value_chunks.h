@@ -1,4 +1,4 @@
-// Puts strings, buffers, arrays and lists back together. The kernel sends each in chunks, ahead of
+// Puts strings, buffers, arrays and lists back together. An engine sends each in chunks, ahead of
 // its hit, and the chunks of different threads' hits may be interleaved in the ring.
 #pragma once
 
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "abi/bpf/records.h"
+#include "abi/values.h"
 
 namespace pmud {
 
@@ -16,7 +16,8 @@ class ValueChunks {
   // A hit may be lost after its chunks were sent, so beyond this the oldest values are dropped.
   static constexpr size_t kMaxBytes = size_t{256} << 20;
 
-  void Add(const pmud_value_chunk& chunk);
+  // `serial` stands for the chunk's hit.
+  void Add(uint64_t serial, const pmud_value_chunk& chunk);
   // Returns the values of the hit that has this serial number, by their index. One that lacks a
   // chunk is shorter than the hit says.
   std::vector<std::string> Take(uint64_t serial);

@@ -1,17 +1,17 @@
-#include "daemon/engine/uprobe/ring/value_chunks.h"
+#include "daemon/engine/value_chunks.h"
 
 #include <algorithm>
 #include <utility>
 
 namespace pmud {
 
-void ValueChunks::Add(const pmud_value_chunk& chunk) {
+void ValueChunks::Add(uint64_t serial, const pmud_value_chunk& chunk) {
   constexpr size_t kBookkeepingBytes = 1024;
-  const auto [found, is_new] = by_serial_.try_emplace(chunk.serial);
+  const auto [found, is_new] = by_serial_.try_emplace(serial);
   Pending& pending = found->second;
   if (is_new) {
     pending.arrival = arrivals_++;
-    serials_by_arrival_[pending.arrival] = chunk.serial;
+    serials_by_arrival_[pending.arrival] = serial;
   }
   Append(chunk, pending);
 

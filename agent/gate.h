@@ -1,0 +1,39 @@
+/* Asks the kernel through the gate, which abi/gate.h explains. A request costs one trap. */
+#ifndef PMUD_AGENT_GATE_H
+#define PMUD_AGENT_GATE_H
+
+#include "abi/gate.h"
+#include "agent/memory.h"
+
+typedef void gate_function(__u64 key, __u64 index, __u64 request, __u64 first, __u64 second);
+
+static inline const struct pmud_thread_entry *own_entry(void)
+{
+	return &agent()->threads[(own_thread_number() - 1) % PMUD_AGENT_MAX_THREADS];
+}
+
+/* Only a session that has a gate has answers. */
+static inline const struct pmud_gate_answer *own_answer(void)
+{
+	return (const struct pmud_gate_answer *)own_entry()->answer_address;
+}
+
+/* Returns the answer, or NULL if the request has failed. */
+static inline const struct pmud_gate_answer *ask_gate(enum pmud_gate_request request, __u64 first,
+						      __u64 second)
+{
+	const struct pmud_thread_entry *entry = own_entry();
+	const struct pmud_gate_answer *answer = (const void *)entry->answer_address;
+	__u64 offset =
+		request == PMUD_ASK_FOR_BLOCK ? PMUD_GATE_FOR_MEMORY : PMUD_GATE_FOR_THE_REST;
+	gate_function *gate = (gate_function *)&agent()->code[PMUD_AGENT_GATE_OFFSET + offset];
+	__u64 successes;
+
+	if (!answer)
+		return NULL;
+	successes = read_shared(answer->successes);
+	gate(entry->gate_key, entry->gate_index, request, first, second);
+	return read_shared(answer->successes) != successes ? answer : NULL;
+}
+
+#endif

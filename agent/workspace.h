@@ -1,0 +1,79 @@
+/*
+ * A thread's working memory for stacks, values and counters. It is not on the thread's stack, which
+ * may be small. The daemon never reads it.
+ */
+#ifndef PMUD_AGENT_WORKSPACE_H
+#define PMUD_AGENT_WORKSPACE_H
+
+#include "abi/gate.h"
+#include "abi/op_machine.h"
+#include "abi/stacks.h"
+#include "agent/memory.h"
+
+#define RECENT_RULES 1024
+#define RECENT_STACKS 8192
+
+/* See agent/target_memory.h. */
+struct known_memory {
+	/* These are valid during one hook. */
+	__u64 sp;
+	__u64 safe_start;
+	__u64 safe_bytes;
+	__u64 answered_block; /* the address of the block that the gate has read, or 0 */
+	bool has_asked_for_bounds;
+
+	struct pmud_stack_bounds own_stack;
+	struct pmud_stack_bounds last_other_stack;
+};
+
+/* The latest reading that the gate has given. See agent/counters.h. */
+struct last_reading {
+	struct pmud_reading reading;
+	__u64 tsc; /* 0 if there is none */
+	__u64 switches;
+};
+
+/* The innermost call in progress that has made a tail call, and so is missing from the stack. */
+struct tail_caller {
+	__u64 frame;
+	__u32 probe_plus_one;
+};
+
+struct workspace {
+	struct known_memory memory;
+	__u64 last_serial;
+	struct tail_caller tail_caller;
+	struct last_reading last_reading;
+	struct pmud_reading reading_at_exit;
+
+	/* These belong to the hit that is being reported. */
+	struct pmud_agent_details details;
+	struct pmud_agent_key_details key;
+	struct pmud_machine machine;
+	__u64 registers[PMUD_REGISTERS];
+	struct pmud_agent_stack stack;
+
+	/* The rule that was last used at each place on the stack, as of this version of the rules.
+	 */
+	__u32 rules_version;
+	struct pmud_rule recent_rules[RECENT_RULES];
+	/* The lasting ids that this thread has defined, each at a place that its hash chooses. */
+	__u64 recent_stacks[RECENT_STACKS];
+};
+
+_Static_assert(sizeof(struct workspace) <= PMUD_AGENT_WORKSPACE_BYTES, "");
+
+static inline struct workspace *workspace_of(struct pmud_thread *thread)
+{
+	return at_offset(thread, settings()->workspace_offset);
+}
+
+/* Returns a number that is never 0, and differs from the recent ones of the whole process. */
+static inline __u64 next_serial(struct pmud_thread *thread)
+{
+	__u64 count = ++workspace_of(thread)->last_serial;
+
+	return (__u64)thread->tid << 40 | count % (1ULL << 40);
+}
+
+#endif
