@@ -140,6 +140,17 @@ void CheckValues(TableReader& table, const ProbeConfig& probe) {
   CheckSum(table, probe, values);
 }
 
+void ReadEngine(TableReader& table, ProbeConfig& probe) {
+  std::string engine = "uprobe";
+  table.Read("engine", engine);
+  probe.uses_patches = engine == "patch";
+  if (!probe.uses_patches && engine != "uprobe")
+    table.Refuse("engine", R"(engine must be "uprobe" or "patch".)");
+  if (probe.uses_patches && probe.max_rate > 0)
+    table.Refuse("max_rate",
+                 R"(a patch does not obey max_rate. Leave out that, or engine = "patch".)");
+}
+
 void ReadProbe(TableReader& table, Config& config) {
   ProbeConfig probe;
   table.Read("name", probe.name);
@@ -153,6 +164,7 @@ void ReadProbe(TableReader& table, Config& config) {
   table.Read("cgroup", probe.cgroup);
   table.Read("max_rate", probe.max_rate, 0, UINT32_MAX, ParseCount);
   table.Read("max_series", probe.max_series, 1, kMaxSeries, ParseCount);
+  ReadEngine(table, probe);
 
   if (probe.name.empty()) probe.name = probe.file + ':' + probe.where;
   if (std::ranges::count(config.probes, probe.name, &ProbeConfig::name) > 0)

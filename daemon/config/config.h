@@ -50,6 +50,8 @@ struct ProbeConfig {
   std::vector<std::string> by;
   std::string sum;
   std::string cgroup;
+  // engine = "patch"
+  bool uses_patches = false;
   uint64_t max_rate = 0;
   uint64_t max_series = 100;
 

@@ -30,6 +30,7 @@ pb::TraceRequest RequestFor(const ProbeConfig& config, const std::string& path) 
   spec.set_filter(config.filter);
 
   request.mutable_events()->Add(config.events.begin(), config.events.end());
+  if (config.uses_patches) request.set_engine(pb::ENGINE_PATCH);
   request.set_returns(config.returns);
   request.set_max_rate(config.max_rate);
   request.set_buffer_bytes(kRingBytes);
@@ -45,6 +46,14 @@ pb::TraceRequest RequestFor(const ProbeConfig& config, const std::string& path) 
     }
   }
   return request;
+}
+
+Task<Result<TracePlan>> Plan(const pb::TraceRequest& request, std::vector<Fd> descriptors,
+                             Purpose purpose, Services& services) {
+  PassedFiles passed(std::move(descriptors));
+  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, purpose, passed, services));
+  plan.listing.info.set_state(pb::SessionInfo::STATE_STANDING);
+  co_return plan;
 }
 
 }  // namespace
@@ -68,10 +77,23 @@ Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, st
     descriptors.push_back(std::move(cgroup));
   }
 
-  PassedFiles passed(std::move(descriptors));
-  PMUD_CO_ASSIGN(TracePlan plan, co_await PlanTrace(request, purpose, passed, services));
-  plan.listing.info.set_state(pb::SessionInfo::STATE_STANDING);
-  co_return plan;
+  co_return co_await Plan(request, std::move(descriptors), purpose, services);
+}
+
+Task<Result<TracePlan>> PlanStandingPatches(const ProbeConfig& config, FileUser user,
+                                            std::string path, Services& services) {
+  pb::TraceRequest request = RequestFor(config, path);
+  std::vector<Fd> descriptors;
+  descriptors.push_back(std::move(user.file));
+  request.add_targets()->set_descriptor(descriptors.size());
+  descriptors.push_back(std::move(user.pidfd));
+  for (auto& [file_path, file] : user.all_files) {
+    pb::File& expected = *request.add_expected_files();
+    expected.set_descriptor(descriptors.size());
+    expected.set_path(file_path);
+    descriptors.push_back(std::move(file));
+  }
+  co_return co_await Plan(request, std::move(descriptors), Purpose::kTrace, services);
 }
 
 }  // namespace pmud

@@ -4,6 +4,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/standing/user_finder.h"
 
 namespace pmud {
 
@@ -14,5 +15,9 @@ Result<std::string> FindProbedFile(const ProbeConfig& config);
 // `file` is one version of the probe's file. With Purpose::kExplain, the cgroup need not exist.
 Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, std::string path,
                                           Purpose purpose, Services& services);
+
+// The same for one process alone, with patches.
+Task<Result<TracePlan>> PlanStandingPatches(const ProbeConfig& config, FileUser user,
+                                            std::string path, Services& services);
 
 }  // namespace pmud

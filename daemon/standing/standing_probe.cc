@@ -23,11 +23,14 @@ constexpr uint64_t kScanNs = 5 * kNsPerSecond;
 constexpr uint64_t kRetryNs = 60 * kNsPerSecond;
 constexpr uint64_t kSymbolizerIdleNs = 10 * kNsPerSecond;
 constexpr size_t kMaxVersions = 16;
+constexpr size_t kMaxPatchedProcesses = 256;
 
 constexpr Metric kUp{"pmud_probe_up", "gauge",
                      "Whether a standing probe is attached to its file as that is now."};
 constexpr Metric kVersions{"pmud_probe_versions", "gauge",
                            "The versions of its file that it is attached to."};
+constexpr Metric kProcesses{"pmud_probe_processes", "gauge",
+                            "The processes that a standing probe with patches is attached to."};
 constexpr Metric kAttachments{"pmud_probe_attachments_total", "counter",
                               "How often it has attached."};
 constexpr Metric kLost{"pmud_lost_calls_total", "counter", "Calls that are in no other metric."};
@@ -113,7 +116,8 @@ StandingProbe::StandingProbe(ProbeConfig config, std::shared_ptr<Services> servi
     : config_(std::move(config)),
       services_(std::move(services)),
       waiter_(std::move(waiter)),
-      totals_(config_) {}
+      totals_(config_),
+      users_(config_.cgroup, kMaxPatchedProcesses) {}
 
 void StandingProbe::Start() {
   StartTask(services_->daemon_state.executor, Run(shared_from_this()));
@@ -126,7 +130,7 @@ void StandingProbe::Stop() {
 }
 
 void StandingProbe::StopAttachments() {
-  for (const auto& [file, attachment] : attachments_) attachment->trace().Stop();
+  for (const auto& [key, attachment] : attachments_) attachment->trace().Stop();
 }
 
 void StandingProbe::LogLine(std::string_view line) const {
@@ -139,14 +143,20 @@ Task<> StandingProbe::KeepAttached() {
   std::string last_error;  // The same error is logged only once between two attachments.
   while (!is_stopping_) {
     const uint64_t times_attached_before = times_attached_;
-    const Result<> outcome = co_await AttachIfDue();
+    Result<> outcome;
+    if (config_.uses_patches) {
+      outcome = co_await AttachToNewProcesses();
+    } else {
+      outcome = co_await AttachIfDue();
+    }
     if (times_attached_ != times_attached_before) last_error.clear();
     if (!outcome.ok() && outcome.error().message != last_error) {
       last_error = outcome.error().message;
       LogLine("not attached, and will try again: " + last_error.substr(0, last_error.find('\n')));
     }
 
-    const bool has_old_versions = attachments_.size() > attachments_.count(last_seen_.file);
+    const bool has_old_versions =
+        !config_.uses_patches && attachments_.size() > attachments_.count({last_seen_.file});
     if (has_old_versions && NowNs() > next_scan_ns_) co_await ScanProcesses(DeletedFiles::kIgnore);
     services_->symbolizer.StopIfUnusedFor(kSymbolizerIdleNs);
     co_await waiter_.Wait(kPollNs);
@@ -191,7 +201,7 @@ Task<Result<>> StandingProbe::AttachIfDue() {
     StopAttachments();
     co_return Ok{};
   }
-  const bool is_attached = attachments_.contains(now->file);
+  const bool is_attached = attachments_.contains({now->file});
   const bool is_being_written = now->file == before.file && *now != before;
   const bool is_resting = *now == last_tried_ && NowNs() < next_try_ns_;
   if (is_attached || is_being_written || is_resting) co_return Ok{};
@@ -209,34 +219,78 @@ Task<Result<>> StandingProbe::AttachIfDue() {
 Task<Result<>> StandingProbe::Attach(Fd file) {
   const struct stat status = StatusOf(file.get());
   const InodeId inode = InodeOf(status);
-  if (attachments_.contains(inode)) co_return Ok{};
+  if (attachments_.contains({inode})) co_return Ok{};
   if (attachments_.size() == kMaxVersions)
     co_return Fail("processes still run {} older versions of {}. Restart them.", kMaxVersions,
                    path_);
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanStandingProbe(config_, std::move(file), path_,
                                                             Purpose::kTrace, *services_));
+  const bool is_deleted = status.st_nlink == 0;
+  const AttachmentKey key{inode};
+  co_return co_await StartAttachment(key, std::move(plan), (is_deleted ? "an older " : "") + path_);
+}
+
+Task<Result<>> StandingProbe::AttachToNewProcesses() {
+  PMUD_CO_ASSIGN(last_seen_, co_await ReadTargetState());
+  for (const auto& [pid, until_ns] : std::exchange(detached_users_, {}))
+    users_.Forget(pid, until_ns);
+  const std::vector<pid_t> own = services_->OwnProcesses();
+  UserFinder::Changes changes;
+  const std::function<void()> find = [&] { changes = users_.FindChanges(path_, own); };
+  co_await services_->workers.Run(find);
+
+  for (const auto& [key, attachment] : attachments_) {
+    if (std::ranges::count(changes.former_users, key.pid) > 0) attachment->trace().Stop();
+  }
+  Result<> outcome = Ok{};
+  if (changes.is_over_limit) {
+    outcome = Fail("over {} processes run {}. Name a cgroup, or leave out engine.",
+                   kMaxPatchedProcesses, path_);
+  }
+  for (FileUser& user : changes.new_users) {
+    const pid_t pid = user.pid;
+    if (is_stopping_) break;
+    const Result<> attached = co_await AttachToProcess(std::move(user));
+    if (attached.ok() || HasExited(pid)) continue;
+    detached_users_[pid] = NowNs() + kRetryNs;
+    outcome = attached;
+  }
+  co_return outcome;
+}
+
+Task<Result<>> StandingProbe::AttachToProcess(FileUser user) {
+  const AttachmentKey key{InodeOf(StatusOf(user.file.get())), user.pid};
+  if (attachments_.contains(key)) co_return Ok{};
+  PMUD_CO_ASSIGN(TracePlan plan,
+                 co_await PlanStandingPatches(config_, std::move(user), path_, *services_));
+  co_return co_await StartAttachment(key, std::move(plan),
+                                     fmt::format("{} of process {}", path_, key.pid));
+}
+
+Task<Result<>> StandingProbe::StartAttachment(AttachmentKey key, TracePlan plan,
+                                              std::string where) {
   const std::string sites = Counted(plan.probes.size(), "site");
   PMUD_CO_ASSIGN(auto trace, co_await LocalTrace::Start(std::move(plan), services_));
   if (is_stopping_) trace->Stop();
-  attachments_[inode] = std::make_shared<Attachment>(*this, std::move(trace));
+  attachments_[key] = std::make_shared<Attachment>(*this, std::move(trace));
   ++times_attached_;
-  StartTask(services_->daemon_state.executor, RunAttachment(shared_from_this(), inode));
-  const bool is_deleted = status.st_nlink == 0;
-  LogLine(fmt::format("attached to {} in {}{}", sites, is_deleted ? "an older " : "", path_));
+  StartTask(services_->daemon_state.executor, RunAttachment(shared_from_this(), key));
+  LogLine(fmt::format("attached to {} in {}", sites, where));
   co_return Ok{};
 }
 
 // Reads one session to its end, and then forgets it.
-Task<> StandingProbe::RunAttachment(std::shared_ptr<StandingProbe> self, InodeId file) {
-  const std::shared_ptr<Attachment> attachment = self->attachments_.at(file);
+Task<> StandingProbe::RunAttachment(std::shared_ptr<StandingProbe> self, AttachmentKey key) {
+  const std::shared_ptr<Attachment> attachment = self->attachments_.at(key);
   const std::function<Result<>(pb::Reply&)> on_reply = [&](pb::Reply& reply) {
     return attachment->OnReply(reply);
   };
   const Result<> outcome = co_await attachment->trace().Run(on_reply);
   if (!outcome.ok()) self->LogLine(outcome.error().message);
-  self->attachments_.erase(file);
+  self->attachments_.erase(key);
+  if (key.pid != 0) self->detached_users_[key.pid] = NowNs();
   // The session may have ended for going over max_rate, so it is not started again at once.
-  if (file == self->last_tried_.file) self->next_try_ns_ = NowNs() + kRetryNs;
+  if (key.file == self->last_tried_.file) self->next_try_ns_ = NowNs() + kRetryNs;
 }
 
 // Detaches from the old versions that no process runs any more. With kAttach, it also attaches to
@@ -248,10 +302,10 @@ Task<> StandingProbe::ScanProcesses(DeletedFiles deleted_files) {
   };
   co_await services_->workers.Run(job);
   next_scan_ns_ = NowNs() + kScanNs;
-  for (const auto& [file, attachment] : attachments_) {
+  for (const auto& [key, attachment] : attachments_) {
     // The latest version stays even if the path is missing: it may be moved back in a moment.
-    const bool is_latest = file == last_tried_.file;
-    if (!is_latest && !running.inodes.contains(file.inode)) attachment->trace().Stop();
+    const bool is_latest = key.file == last_tried_.file;
+    if (!is_latest && !running.inodes.contains(key.file.inode)) attachment->trace().Stop();
   }
   for (Fd& file : running.deleted) {
     const Result<> attached = co_await Attach(std::move(file));
@@ -261,7 +315,7 @@ Task<> StandingProbe::ScanProcesses(DeletedFiles deleted_files) {
 }
 
 void StandingProbe::Refresh() {
-  for (const auto& [file, attachment] : attachments_) attachment->Refresh();
+  for (const auto& [key, attachment] : attachments_) attachment->Refresh();
 }
 
 bool StandingProbe::IsRefreshing() const {
@@ -271,11 +325,16 @@ bool StandingProbe::IsRefreshing() const {
 
 void StandingProbe::Write(Exposition& out) const {
   const std::string label = Label("probe", config_.name);
-  const auto current = attachments_.find(last_seen_.file);
-  const bool is_up =
-      current != attachments_.end() && !current->second->trace().listing()->is_paused;
+  std::set<InodeId> versions;
+  bool is_up = false;
+  for (const auto& [key, attachment] : attachments_) {
+    versions.insert(key.file);
+    const bool is_wanted = config_.uses_patches || key.file == last_seen_.file;
+    if (is_wanted && !attachment->trace().listing()->is_paused) is_up = true;
+  }
   out.Add(kUp, label, is_up ? 1 : 0);
-  out.Add(kVersions, label, attachments_.size());
+  out.Add(kVersions, label, versions.size());
+  if (config_.uses_patches) out.Add(kProcesses, label, attachments_.size());
   out.Add(kAttachments, label, times_attached_);
   out.Add(kLost, label, lost_calls_);
   totals_.Write(out);

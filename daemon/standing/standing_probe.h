@@ -4,6 +4,8 @@
 // has one session for the current version of its file, and one for each older version that some
 // process still runs. All of them add to the same totals. It looks at the path five times a second,
 // and also waits for a file or a cgroup that does not exist yet.
+//
+// With patches, it has a session for each process that runs any version of the file instead.
 #pragma once
 
 #include <sys/stat.h>
@@ -15,7 +17,9 @@
 #include "daemon/async/waiter.h"
 #include "daemon/config/config.h"
 #include "daemon/files/file_status.h"
+#include "daemon/plan/trace_plan.h"
 #include "daemon/standing/probe_totals.h"
+#include "daemon/standing/user_finder.h"
 #include "daemon/state/services.h"
 
 namespace pmud {
@@ -49,14 +53,24 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
     bool operator==(const TargetState&) const = default;
   };
 
+  // A version of the file, and with patches a process.
+  struct AttachmentKey {
+    InodeId file;
+    pid_t pid = 0;
+    auto operator<=>(const AttachmentKey&) const = default;
+  };
+
   static Task<> Run(std::shared_ptr<StandingProbe> self);
-  static Task<> RunAttachment(std::shared_ptr<StandingProbe> self, InodeId file);
+  static Task<> RunAttachment(std::shared_ptr<StandingProbe> self, AttachmentKey key);
 
   Task<> KeepAttached();
   Task<Result<>> AttachIfDue();
   Task<Result<TargetState>> ReadTargetState();
   Task<> LookUpPath();
   Task<Result<>> Attach(Fd file);
+  Task<Result<>> AttachToNewProcesses();
+  Task<Result<>> AttachToProcess(FileUser user);
+  Task<Result<>> StartAttachment(AttachmentKey key, TracePlan plan, std::string where);
   enum class DeletedFiles { kIgnore, kAttach };
   Task<> ScanProcesses(DeletedFiles deleted_files);
   void StopAttachments();
@@ -66,8 +80,11 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
   const std::shared_ptr<Services> services_;
   Waiter waiter_;
   ProbeTotals totals_;
-  std::map<InodeId, std::shared_ptr<Attachment>> attachments_;  // One for each version of the file.
-  std::string path_;                                            // Empty until the file is found.
+  std::map<AttachmentKey, std::shared_ptr<Attachment>> attachments_;
+  UserFinder users_;
+  // The processes whose sessions have ended or failed, and when each may have another.
+  std::map<pid_t, uint64_t> detached_users_;
+  std::string path_;  // Empty until the file is found.
   TargetState last_seen_;
   TargetState last_tried_;  // As of the last attempt to attach.
   uint64_t next_lookup_ns_ = 0;

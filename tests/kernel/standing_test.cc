@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "common/os/process.h"
 #include "common/text.h"
 #include "tests/harness/fixture.h"
 
@@ -78,6 +79,42 @@ TEST_F(Standing, AScrapeHasEveryCallSoFar) {
   EXPECT_EQ(Value("pmud_counted_calls_total"), "1234");
   EXPECT_EQ(Value("pmud_lost_calls_total"), "0");
   EXPECT_THAT(RunClient({"stop", "1"}).err, HasSubstr("is a standing probe"));
+}
+
+TEST_F(Standing, WithPatchesFindEachProcessAndEachVersion) {
+  const auto calls_by = [&](Puppet& server, const char* processes) {
+    EXPECT_TRUE(Eventually([&] { return Value("pmud_probe_processes") == processes; }));
+    server.Do("f 100");
+    EXPECT_FALSE(server.IsProbed());
+    return Value("pmud_calls_total");
+  };
+  Puppet first({Path("server")});
+  Start(Probe("f", "engine = 'patch'\nreturns = true\nevents = ['task-clock']"));
+  EXPECT_EQ(calls_by(first, "1"), "100");
+  Shell("cp server new; mv new server");
+  Puppet second({Path("server")});
+  EXPECT_EQ(calls_by(second, "2"), "200");
+  EXPECT_EQ(Value("pmud_probe_versions"), "2");
+  second.Finish();
+  EXPECT_EQ(calls_by(first, "1"), "300");
+  EXPECT_EQ(Value("pmud_counted_calls_total"), "300");
+  EXPECT_EQ(Value("pmud_probe_up"), "1");
+
+  EXPECT_NE(*ReadStatusField(first.pid(), "TracerPid"), "0");
+  Reload("");
+  EXPECT_TRUE(Eventually([&] { return *ReadStatusField(first.pid(), "TracerPid") == "0"; }));
+}
+
+TEST_F(Standing, TwoWithPatchesOnOneProcessBothCount) {
+  Puppet server({Path("server")});
+  Start(Probe("f", "engine = 'patch'") + Probe("g", "engine = 'patch'"));
+  EXPECT_TRUE(Eventually([&] {
+    return Value(R"(pmud_probe_up{probe="f")") == "1" && Value(R"(pmud_probe_up{probe="g")") == "1";
+  }));
+  server.Do("f 3");
+  server.Do("g 4");
+  EXPECT_EQ(Value(R"(pmud_calls_total{probe="f")"), "3");
+  EXPECT_EQ(Value(R"(pmud_calls_total{probe="g")"), "4");
 }
 
 TEST_F(Standing, AttachAgainAfterAnUpgradeAndKeepTheOldVersionWhileItRuns) {
