@@ -30,20 +30,19 @@ class Calls : public KernelTest {
     }
     return trace;
   }
-};
 
-static void ExpectEachReturnsItsArgument(const Trace& trace, size_t depth) {
-  ASSERT_EQ(trace.samples.size(), depth + 1);
-  for (size_t n = 0; n <= depth; ++n) {
-    const JsonRecord& sample = trace.samples[n];
-    ASSERT_EQ(sample.Call(), fmt::format("{0}({1}) = {1}", sample.function, n));
-    if (n == 0) continue;
+  static void ExpectEachReturnsItsArgument(const Trace& trace, size_t depth) {
+    ASSERT_EQ(trace.samples.size(), depth + 1);
+    for (size_t n = 0; n <= depth; ++n) {
+      const JsonRecord& sample = trace.samples[n];
+      ASSERT_EQ(sample.Call(), fmt::format("{0}({1}) = {1}", sample.function, n));
+      if (n == 0) continue;
 
-    ASSERT_GT(sample.numbers.at("duration_ns"), trace.samples[n - 1].numbers.at("duration_ns"));
+      ASSERT_GT(sample.numbers.at("duration_ns"), trace.samples[n - 1].numbers.at("duration_ns"));
+    }
   }
-}
 
-const Words plain_{"--max-stack", "0", "-e", "none"};
+  const Words plain_{"--max-stack", "0", "-e", "none"};
 };
 
 class BothBuilds : public Calls, public ::testing::WithParamInterface<const char*> {};
