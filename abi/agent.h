@@ -189,7 +189,7 @@ struct pmud_control {
 	__u32 loader_requests __attribute__((aligned(64)));
 	__u32 loader_answers;
 	/* The hits of threads that have no struct pmud_thread. */
-	__u64 hits_of_unknown_threads;
+	__u64 hits_of_unknown_threads __attribute__((aligned(64)));
 	__u32 calls_used;
 
 	/* Where calls have jumped to, and could not be followed. A new entry raises the flag. */

@@ -217,6 +217,9 @@ static __attribute__((noinline)) __u64 name_stack(struct pmud_thread *thread,
 			    .link = register_value(hook, saved, PMUD_REG_LINK),
 			    .pc_kind = PMUD_PC_PROBE_SITE};
 
+	/* Until the daemon has answered the loader, a rule may be that of code which is gone. */
+	if (read_shared(control()->loader_answers) != read_shared(control()->loader_requests))
+		return name_copied_stack(thread, hook, saved, pc);
 	forget_withdrawn_rules(work);
 	work->stack.end = walk_stack(work, walk);
 	if (work->stack.end == PMUD_STACK_UNFINISHED)

@@ -93,8 +93,8 @@ if(PMUD_ARCH STREQUAL x86)
   set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
     Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
     Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
-    Stacks.* */Builds.* */Shapes.* AgainstGdb.* */AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
-    Values.* */ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* */Conventions.* SeededExpressions.*
+    Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
+    Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
     Redis.ASlow* Postgres.*)
   set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault*
     Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*

@@ -71,6 +71,9 @@ class Engine {
   // Gives the sink the events that are waiting, until it asks for a pause. Returns true if it did
   // not and none is left. After false, the session calls again soon.
   virtual bool Drain(EventSink& sink) = 0;
+  // An engine that gathers hits in the background returns when it last had all of them. A Drain
+  // that begins after this call, and returns true, has given those.
+  virtual uint64_t gathered_up_to_ns() const { return UINT64_MAX; }
   // Returns the totals since Start. They include the hits that are still waiting to be drained.
   virtual Task<Totals> Flush() = 0;
   // Keeps the probes in place as processes and files change. An error ends the trace early.

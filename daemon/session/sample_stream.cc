@@ -145,7 +145,9 @@ Task<bool> SampleStream::Gather() {
 }
 
 Task<Result<bool>> SampleStream::Advance() {
-  const uint64_t began_ns = NowNs();
+  uint64_t began_ns = NowNs();
+  for (const Source& source : sources_)
+    began_ns = std::min(began_ns, source.engine->gathered_up_to_ns());
   const bool is_drained = co_await Gather();
   if (is_drained && unwinder_ != nullptr) unwinder_->mappings().HitsReadUpTo(began_ns);
   PMUD_CO_TRY(co_await SendGathered());

@@ -30,7 +30,8 @@ std::string OwnProgram(const std::string& name) {
   for (const fs::directory_entry& entry : fs::directory_iterator(built)) {
     const fs::path& file = entry.path();
     if (file.filename() == name || file.extension() == ".so")
-      fs::copy(file, own / file.filename(), fs::copy_options::skip_existing);
+      fs::copy(file, own / file.filename(),
+               fs::copy_options::skip_existing | fs::copy_options::recursive);
   }
   return own / name;
 }

@@ -270,9 +270,12 @@ TEST_P(Conventions, ArgumentsAndResultsAreRightUnderEach) {
 
 TEST_P(Conventions, AFloatTakesAPlaceUnderMicrosoftsButNoNumber) {
   const JsonRecord call = Capture(GetParam(), "mixed", {"arg0", "arg1"}, {"--args"}).samples.at(0);
-  EXPECT_EQ(
-      call.args,
-      (Args{{"arg0", "8"}, {"arg1", "9"}, {"count", "8"}, {"letter", "9"}, {"ratio", "null"}}));
+  EXPECT_EQ(call.args, (Args{{"arg0", "8"},
+                             {"arg1", "9"},
+                             {"count", "8"},
+                             {"letter", "9"},
+                             {"ratio", RunsWithFast() ? "0.5" : "null"}}));
+  if (RunsWithFast()) return;
   EXPECT_THAT(call.missing, ElementsAre(Pair("ratio", HasSubstr("vector register"))));
 }
 

@@ -37,6 +37,10 @@ TEST_F(Markers, ASemaphoreIsRaisedForTheTargetAloneAndLoweredWhenTheDaemonDies) 
   EXPECT_EQ(other.Do(""), "semaphore 0\n");
   tracer.AwaitOut("\"item\":\"inner\"");
   EndDaemon(SIGKILL);
+  if (RunsWithFast()) {
+    StartDaemon();
+    RunClient({"clean", program.pid_text()});
+  }
   EXPECT_TRUE(Eventually([&] { return program.Do("") == "semaphore 0\n"; }));
 }
 

@@ -50,6 +50,10 @@ class Members : public KernelTest {
     return ClientOf(kAnn, Words{"probe", Path("puppet") + ":f", "-p", puppet.pid_text()} + options);
   }
 
+  Words AnnCleans(const Puppet& puppet) const {
+    return As(kAnn, {Path("pmuclient"), "--socket", socket_path(), "clean", puppet.pid_text()});
+  }
+
   Channel ConnectAs(uid_t uid) const {
     EXPECT_EQ(setgroups(1, &kGroup), 0);
     EXPECT_EQ(setegid(uid), 0);
@@ -164,12 +168,18 @@ TEST_F(Members, PatchTheirOwnProcessAndNoOthers) {
   EXPECT_FALSE(HasAgent(own.pid()));
 
   Puppet others(As(kBob, {Path("puppet")}));
-  for (const Words& command :
-       {AnnProbes(others, {"--fast"}), ClientOf(kAnn, {"clean", others.pid_text()})}) {
-    const Outcome refused = RunCommand(command);
-    EXPECT_EQ(refused.status, 1);
-    EXPECT_THAT(refused.err, HasSubstr("only processes that you could ptrace"));
-  }
+  EXPECT_THAT(RunCommand(AnnCleans(others)).err, HasSubstr("only processes that you could ptrace"));
+  EXPECT_EQ(RunCommand(AnnProbes(others, {"--fast"})).status, 1);
+  // The client gives up by itself, so this asks the daemon without it.
+  const Fd file = *OpenRegularFile(Path("puppet"));
+  const Fd pidfd = *OpenPidfd(others.pid());
+  pb::Request request = TraceOf("f");
+  request.mutable_trace()->set_engine(pb::ENGINE_PATCH);
+  request.mutable_trace()->add_targets()->set_descriptor(1);
+  Channel channel = ConnectAs(kAnn);
+  Greet(channel);
+  EXPECT_THAT(Exchange(channel, request, {file.get(), pidfd.get()}).error(),
+              HasSubstr("only processes that you could ptrace"));
   EXPECT_FALSE(HasAgent(others.pid()));
 }
 
@@ -203,7 +213,7 @@ TEST_F(Members, PatchesCountAgainstTheirQuotasAndAreTheirsToClean) {
   EndDaemon(SIGKILL);
   Configure("");
   EXPECT_TRUE(HasAgent(first.pid()));
-  EXPECT_EQ(RunCommand(ClientOf(kAnn, {"clean", first.pid_text()})).status, 0);
+  EXPECT_EQ(RunCommand(AnnCleans(first)).status, 0);
   EXPECT_FALSE(HasAgent(first.pid()));
 }
 

@@ -28,7 +28,7 @@ Words Inserts(int rows) {
 void ExpectPingStack(const JsonRecord& sample) {
   EXPECT_EQ(sample.comm, "ping");
   EXPECT_EQ(sample.probe, "libc:inet_pton");
-  EXPECT_EQ(sample.counters.size(), 2);
+  EXPECT_EQ(sample.counters.size(), RunsWithFast() ? 0 : 2);
   Words real;
   for (const JsonFrame& frame : sample.stack) {
     if (!frame.inlined) real.push_back(frame.module.ends_with("/ping") ? "[ping]" : frame.function);

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "common/os/process.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
@@ -100,7 +101,8 @@ class Postgres : public KernelTest {
   uint16_t Semaphore(pid_t pid) const {
     const std::string notes = RunCommand({"readelf", "-n", program_}).out;
     const size_t at = notes.find("Semaphore: ", notes.find("Name: query__start")) + 11;
-    const uint64_t base = std::stoull(ReadWhole(fmt::format("/proc/{}/maps", pid)), nullptr, 16);
+    const std::vector<Mapping> mappings = *ReadMappings(pid);
+    const uint64_t base = std::ranges::find(mappings, program_, &Mapping::path)->start;
     uint16_t value = UINT16_MAX;
     const Result<Fd> memory = OpenRegularFile(fmt::format("/proc/{}/mem", pid));
     EXPECT_EQ(pread(memory->get(), &value, sizeof value,
@@ -141,6 +143,10 @@ TEST_F(Postgres, EachBackendsWholeQueryIsSeenAndTheSemaphoreFallsAfterAKill) {
   const std::array processes{server_->pid(), backend, std::stoi(late.AwaitOut("\n"))};
   for (const pid_t pid : processes) EXPECT_EQ(Semaphore(pid), 1);
   EndDaemon(SIGKILL);
+  if (RunsWithFast()) {
+    StartDaemon();
+    for (const pid_t pid : processes) RunClient({"clean", std::to_string(pid)});
+  }
   for (const pid_t pid : processes) EXPECT_TRUE(Eventually([&] { return Semaphore(pid) == 0; }));
 }
 

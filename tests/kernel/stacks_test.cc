@@ -190,10 +190,12 @@ void ExpectPlugins(const Trace& trace, const Words& names) {
 }
 
 TEST_F(Stacks, FollowTwoLibrariesAtOneAddress) {
-  const Words names{"first", "first", "other", "other", "first", "other"};
   // With the daemon keeping up, the kernel walks the later hits. With it stopped, it must look
   // back.
   for (const bool keeps_up : {true, false}) {
+    Words names{"first", "first", "other", "other", "first", "other"};
+    // A patched loader waits some seconds for a stopped daemon.
+    if (RunsWithFast() && !keeps_up) names = {"first", "other"};
     Puppet puppet;
     Tracer tracer(JsonClient(ProbeF(puppet)));
     if (!keeps_up) daemon().Signal(SIGSTOP);

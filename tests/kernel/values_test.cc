@@ -85,7 +85,8 @@ TEST_P(ByDebugInfo, ArgsHasEveryParameter) {
                                          {"large.third", is_moved ? "null" : "30"},
                                          {"text", "\"short\""}}));
   EXPECT_EQ(calls["TakesAddress"].Call(), "TakesAddress(55) = null");
-  EXPECT_EQ(calls["Scale"].Call(), "Scale(null, 4) = null");
+  EXPECT_EQ(calls["Scale"].Call(), RunsWithFast() ? "Scale(1.5, 4) = 6" : "Scale(null, 4) = null");
+  if (RunsWithFast()) return;
   EXPECT_THAT(calls["Scale"].missing, ElementsAre(Pair("factor", HasSubstr("vector register")),
                                                   Pair("retval", HasSubstr("vector register"))));
 }
@@ -113,8 +114,12 @@ TEST_F(Values, ByPositionNeedNoDebugInfo) {
   EXPECT_EQ(capture("Handle", {"port=*(arg0+12):u16", "weight=*(arg0+16):f64", "retval=retval:int"})
                 .Call(),
             "Handle(8080, 2.5) = -3");
-  EXPECT_THAT(capture("Scale", {"x=arg0:f64"}).missing,
-              ElementsAre(Pair("x", HasSubstr("vector register"))));
+  const JsonRecord scale = capture("Scale", {"x=arg0:f64"});
+  if (RunsWithFast()) {
+    EXPECT_EQ(scale.args.at("x"), "1.5");
+  } else {
+    EXPECT_THAT(scale.missing, ElementsAre(Pair("x", HasSubstr("vector register"))));
+  }
   EXPECT_EQ(capture("Fill", {"before=arg0:str", "after=arg0:bytes[retval]", "text=arg0:str@return",
                              "count=*arg1:int@return", "was=*arg1:int", "two=arg2:s64[arg3]",
                              "three=arg2:s64[3]", "cut=arg0:str[3]"})

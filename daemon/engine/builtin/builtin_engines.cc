@@ -42,7 +42,7 @@ Task<Result<std::shared_ptr<Gate>>> LoadGateAndMonitor(EngineContext context,
   const std::function<void()> load = [&] {
     PendingRing ring = CreateRingInBackground(GateRingBytes(plan));
     *monitor = BpfThreadMonitor::Load(plan, BpfObject::Use::kTrace);
-    gate = monitor->ok() ? OpenGate(plan, **monitor, std::move(ring), may_use_multi)
+    gate = monitor->ok() ? OpenUprobeGate(plan, **monitor, std::move(ring), may_use_multi)
                          : monitor->error();
   };
   co_await context.services.workers.RunInTurn(load);

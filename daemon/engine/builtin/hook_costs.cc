@@ -19,8 +19,8 @@ Result<pb::HookCosts> MeasureWithCounters(const std::vector<CounterEvent>& count
   PMUD_ASSIGN(const std::shared_ptr<BpfThreadMonitor> threads,
               BpfThreadMonitor::Load(plan, BpfObject::Use::kCalibration));
   PMUD_ASSIGN(std::shared_ptr<Gate> gate,
-              OpenGate(plan, threads, CreateRingInBackground(GateRingBytes(plan)),
-                       services.daemon_state.options.use_uprobe_multi));
+              OpenUprobeGate(plan, threads, CreateRingInBackground(GateRingBytes(plan)),
+                             services.daemon_state.options.use_uprobe_multi));
   PMUD_TRY(threads->Attach());
   PMUD_TRY(threads->StartCounting());
   gate->StartCounting();

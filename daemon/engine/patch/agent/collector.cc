@@ -26,7 +26,12 @@ bool Collector::Collect(AgentThread& thread, Name name, WhenFull when_full) {
   if (!rings_.HasRecords(thread)) return false;
   if (name == Name::kReadAgain) thread.identity.ReadComm();
   rings_.CopyRecords(thread, when_full);
+  if (queue_.is_full()) has_left_records_ = true;
   return true;
+}
+
+void Collector::EndRound(uint64_t began_ns) {
+  if (!std::exchange(has_left_records_, false)) complete_up_to_ns_ = began_ns;
 }
 
 void Collector::AddCounts(const AgentThread& thread, AgentSums& sums) const {

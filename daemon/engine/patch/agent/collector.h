@@ -17,8 +17,13 @@ class Collector {
       : layout_(layout), rules_(rules), queue_(queue_bytes), rings_(layout, rules, queue_, sums_) {}
 
   RecordQueue& queue() { return queue_; }
+  // The records of all the hits before this time have been put into the queue.
+  uint64_t complete_up_to_ns() const { return complete_up_to_ns_; }
 
   // The patcher's thread uses the rest.
+
+  // Call this once every thread has been collected from, in a round that began at this time.
+  void EndRound(uint64_t began_ns);
 
   enum class Name { kReadAgain, kKeep };
   using WhenFull = RingFollower::WhenFull;
@@ -43,6 +48,8 @@ class Collector {
   AgentSums sums_;
   RecordQueue queue_;
   RingFollower rings_;
+  bool has_left_records_ = false;
+  std::atomic<uint64_t> complete_up_to_ns_ = 0;
 };
 
 }  // namespace pmud

@@ -146,6 +146,7 @@ void PatchedTargets::Poll() {
     const bool had_records = patcher.Poll(now_ns);
     if (had_records) last_records_ns_ = now_ns;
   }
+  context_.collector.EndRound(now_ns);
   const bool may_send_many =
       setup_.settings.output == PMUD_OUTPUT_RECORDS || setup_.layout.settings.has_details != 0;
   const bool is_quick = may_send_many && now_ns - last_records_ns_ < kQuickTickLastsNs;

@@ -26,6 +26,7 @@ class Patcher {
   void Disarm() { agent_switch_.Set(PMUD_AGENT_CLOSING); }
 
   RecordQueue& records() { return collector_.queue(); }
+  uint64_t collected_up_to_ns() const { return collector_.complete_up_to_ns(); }
   SessionRules& rules() { return rules_; }
   const AgentLayout& layout() const { return setup_.layout; }
   Gate* gate() const { return setup_.gate.get(); }

@@ -51,6 +51,8 @@ class PatchEngine final : public Engine {
 
   bool Drain(EventSink& sink) override { return reader_.Drain(sink); }
 
+  uint64_t gathered_up_to_ns() const override { return patcher_->collected_up_to_ns(); }
+
   Task<Totals> Flush() override {
     Totals totals;
     const std::function<void()> read = [&] { totals = patcher_->ReadTotals(); };

@@ -91,9 +91,9 @@ uint64_t GateRingBytes(const Instrumentation& plan) {
   return plan.settings.max_stack > 0 ? plan.settings.buffer_bytes : sysconf(_SC_PAGESIZE);
 }
 
-Result<std::shared_ptr<Gate>> OpenGate(const Instrumentation& plan,
-                                       std::shared_ptr<BpfThreadMonitor> threads, PendingRing ring,
-                                       bool may_use_uprobe_multi) {
+Result<std::shared_ptr<Gate>> OpenUprobeGate(const Instrumentation& plan,
+                                             std::shared_ptr<BpfThreadMonitor> threads,
+                                             PendingRing ring, bool may_use_uprobe_multi) {
   PMUD_ASSIGN(Fd code, CreateCodeFile());
   const auto gate = std::make_shared<UprobeGate>(std::move(threads), std::move(code));
   PMUD_ASSIGN(const Fd ring_map, ring.get());

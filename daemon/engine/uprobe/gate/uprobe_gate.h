@@ -13,8 +13,8 @@ namespace pmud {
 uint64_t GateRingBytes(const Instrumentation& plan);
 
 // Blocks. The monitor must have been loaded for the same plan.
-Result<std::shared_ptr<Gate>> OpenGate(const Instrumentation& plan,
-                                       std::shared_ptr<BpfThreadMonitor> threads, PendingRing ring,
-                                       bool may_use_uprobe_multi);
+Result<std::shared_ptr<Gate>> OpenUprobeGate(const Instrumentation& plan,
+                                             std::shared_ptr<BpfThreadMonitor> threads,
+                                             PendingRing ring, bool may_use_uprobe_multi);
 
 }  // namespace pmud
