@@ -18,9 +18,14 @@
 
 #include "abi/hits.h"
 
-/* The gate has two entry points, because a program that may sleep cannot read counters. */
+/*
+ * The gate's entry points. The first is apart because a program that may sleep cannot read
+ * counters. The last has a ring of its own, so the daemon learns a missing rule without first
+ * walking all the stacks that have been copied for lack of earlier ones.
+ */
 #define PMUD_GATE_FOR_MEMORY 0
 #define PMUD_GATE_FOR_THE_REST 16
+#define PMUD_GATE_FOR_URGENT_COPIES 32
 
 #define PMUD_GATE_MAX_MAPS 16384
 /* Memory is read in aligned blocks of this size. */
@@ -33,6 +38,8 @@ enum pmud_gate_request {
 	PMUD_ASK_FOR_STACK_BOUNDS,
 	/* Sends the daemon the stack that has the registers at `first`, with `second` as its id. */
 	PMUD_ASK_TO_COPY_STACK,
+	/* The same, for a stack that lacks a new rule. It fails if many such are waiting. */
+	PMUD_ASK_TO_COPY_STACK_URGENTLY,
 	PMUD_ASK_FOR_COMM,
 	/* Gives what the thread has counted since its previous hit, in reading.totals. */
 	PMUD_ASK_FOR_COUNTS,

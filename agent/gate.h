@@ -18,15 +18,24 @@ static inline const struct pmud_gate_answer *own_answer(void)
 	return (const struct pmud_gate_answer *)own_entry()->answer_address;
 }
 
+static inline gate_function *gate_for(enum pmud_gate_request request)
+{
+	__u64 offset = PMUD_GATE_FOR_THE_REST;
+
+	if (request == PMUD_ASK_FOR_BLOCK)
+		offset = PMUD_GATE_FOR_MEMORY;
+	if (request == PMUD_ASK_TO_COPY_STACK_URGENTLY)
+		offset = PMUD_GATE_FOR_URGENT_COPIES;
+	return (gate_function *)&agent()->code[PMUD_AGENT_GATE_OFFSET + offset];
+}
+
 /* Returns the answer, or NULL if the request has failed. */
 static inline const struct pmud_gate_answer *ask_gate(enum pmud_gate_request request, __u64 first,
 						      __u64 second)
 {
 	const struct pmud_thread_entry *entry = own_entry();
 	const struct pmud_gate_answer *answer = (const void *)entry->answer_address;
-	__u64 offset =
-		request == PMUD_ASK_FOR_BLOCK ? PMUD_GATE_FOR_MEMORY : PMUD_GATE_FOR_THE_REST;
-	gate_function *gate = (gate_function *)&agent()->code[PMUD_AGENT_GATE_OFFSET + offset];
+	gate_function *gate = gate_for(request);
 	__u64 successes;
 
 	if (!answer)

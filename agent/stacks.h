@@ -55,7 +55,10 @@ static inline const struct pmud_rule *rule_for(struct workspace *work, const str
 	__u64 place = walk->sp / sizeof(__u64) | (walk->pc_kind == PMUD_PC_PROBE_SITE);
 	struct pmud_rule *rule = &work->recent_rules[place % RECENT_RULES];
 
-	return rule->key == key || look_up_rule(key, rule) ? rule : NULL;
+	if (rule->key == key || look_up_rule(key, rule))
+		return rule;
+	work->missing_rule = key;
+	return NULL;
 }
 
 static inline void forget_withdrawn_rules(struct workspace *work)
@@ -182,6 +185,28 @@ static inline __u64 name_walked_stack(struct pmud_thread *thread, struct workspa
 	return stack->id;
 }
 
+/* Whether the walk has given up for lack of a rule that no recent one has lacked. */
+static inline bool has_missed_new_rule(struct workspace *work)
+{
+	__u64 key = work->missing_rule;
+	__u64 *recent = &work->recent_misses[pmud_agent_hash(key) % RECENT_MISSES];
+
+	work->missing_rule = 0;
+	if (!key || *recent == key)
+		return false;
+	*recent = key;
+	return true;
+}
+
+static inline bool copy_stack(struct workspace *work, __u64 id)
+{
+	__u64 registers = (__u64)work->registers;
+
+	if (has_missed_new_rule(work) && ask_gate(PMUD_ASK_TO_COPY_STACK_URGENTLY, registers, id))
+		return true;
+	return ask_gate(PMUD_ASK_TO_COPY_STACK, registers, id);
+}
+
 static __attribute__((noinline)) __u64 name_copied_stack(struct pmud_thread *thread,
 							 const struct pmud_hook *hook,
 							 const struct saved_thread *saved, __u64 pc)
@@ -194,7 +219,7 @@ static __attribute__((noinline)) __u64 name_copied_stack(struct pmud_thread *thr
 	for (__u8 number = 0; number < PMUD_REGISTERS; number++)
 		registers[number] = register_value(hook, saved, number);
 	registers[PMUD_REG_PC] = pc;
-	if (record && ask_gate(PMUD_ASK_TO_COPY_STACK, (__u64)registers, id)) {
+	if (record && copy_stack(workspace_of(thread), id)) {
 		record->number = id;
 		commit_record(thread, sizeof(*record));
 	}

@@ -12,6 +12,7 @@
 
 #define RECENT_RULES 1024
 #define RECENT_STACKS 8192
+#define RECENT_MISSES 256
 
 /* See agent/target_memory.h. */
 struct known_memory {
@@ -57,6 +58,9 @@ struct workspace {
 	 */
 	__u32 rules_version;
 	struct pmud_rule recent_rules[RECENT_RULES];
+	/* The key of the rule that the walk has lacked, or 0, and some that earlier walks have. */
+	__u64 missing_rule;
+	__u64 recent_misses[RECENT_MISSES];
 	/* The lasting ids that this thread has defined, each at a place that its hash chooses. */
 	__u64 recent_stacks[RECENT_STACKS];
 };

@@ -80,6 +80,10 @@ static __always_inline bool answer_request(const struct pt_regs *regs,
 	switch (regs_argument_2(regs)) {
 	case PMUD_ASK_FOR_STACK_BOUNDS:
 		return find_stack_bounds(&answer->stack, regs_argument_3(regs));
+	case PMUD_ASK_TO_COPY_STACK_URGENTLY:
+		if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > config.ring_bytes / 4)
+			return false;
+		/* fall through */
 	case PMUD_ASK_TO_COPY_STACK:
 		return config.max_stack &&
 		       copy_stack_for_agent(regs_argument_3(regs), regs_argument_4(regs));

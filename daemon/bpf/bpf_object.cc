@@ -231,19 +231,17 @@ Result<HitPrograms> BpfObject::LoadHitPrograms(int ring_map,
   return programs;
 }
 
-Result<GatePrograms> BpfObject::LoadGatePrograms(const pmud_config& config, int ring_map,
-                                                 std::optional<uint32_t> attach_type) const {
-  GatePrograms programs;
+Result<Fd> BpfObject::LoadGateForRequests(const pmud_config& config, int ring_map,
+                                          std::optional<uint32_t> attach_type) const {
   PMUD_ASSIGN(const auto probe, OpenSkeleton<probe_bpf>(config));
   PMUD_TRY(ShareMaps(*skeleton_, ring_map, *probe));
-  PMUD_ASSIGN(programs.for_the_rest,
-              LoadUprobeProgram(probe->obj, probe->progs.on_gate, attach_type));
+  return LoadUprobeProgram(probe->obj, probe->progs.on_gate, attach_type);
+}
 
-  PMUD_ASSIGN(const auto sleepable, OpenSkeleton<touch_bpf>(config));
+Result<Fd> BpfObject::LoadGateForMemory(int ring_map, std::optional<uint32_t> attach_type) const {
+  PMUD_ASSIGN(const auto sleepable, OpenSkeleton<touch_bpf>(config()));
   PMUD_TRY(ShareMaps(*skeleton_, ring_map, *sleepable));
-  PMUD_ASSIGN(programs.for_memory,
-              LoadUprobeProgram(sleepable->obj, sleepable->progs.on_gate_for_memory, attach_type));
-  return programs;
+  return LoadUprobeProgram(sleepable->obj, sleepable->progs.on_gate_for_memory, attach_type);
 }
 
 const pmud_config& BpfObject::config() const { return skeleton_->rodata->config; }

@@ -41,12 +41,6 @@ struct HitPrograms {
   Fd end_call;
 };
 
-// The programs that answer the patch engine's agent. See abi/gate.h.
-struct GatePrograms {
-  Fd for_memory;
-  Fd for_the_rest;
-};
-
 class BpfObject {
  public:
   // A calibration probes only the daemon's own functions. Every call of those returns, so it needs
@@ -58,8 +52,10 @@ class BpfObject {
 
   // Blocks. `attach_type` is the kind of link that they are for, unless that is a perf event.
   Result<HitPrograms> LoadHitPrograms(int ring_map, std::optional<uint32_t> attach_type) const;
-  Result<GatePrograms> LoadGatePrograms(const pmud_config& config, int ring_map,
-                                        std::optional<uint32_t> attach_type) const;
+  // These block too. They load the programs that answer the patch engine's agent: see abi/gate.h.
+  Result<Fd> LoadGateForRequests(const pmud_config& config, int ring_map,
+                                 std::optional<uint32_t> attach_type) const;
+  Result<Fd> LoadGateForMemory(int ring_map, std::optional<uint32_t> attach_type) const;
 
   probe_bpf& skeleton() const { return *skeleton_; }
   const pmud_config& config() const;

@@ -10,7 +10,6 @@ namespace {
 // An engine enters an id into its own table only after it has sent the stack. The factor of two
 // covers threads that race for the last entries of that table.
 static_assert(NamedStacks::kMaxLasting >= 2 * std::max(PMUD_MAX_GROUPS, PMUD_MAX_NAMED_STACKS));
-constexpr size_t kMaxSingleUse = 65'536;
 
 bool IsLasting(uint64_t id) { return id % 2 == 1; }
 

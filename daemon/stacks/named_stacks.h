@@ -20,6 +20,7 @@ struct WalkedStack {
 class NamedStacks {
  public:
   static constexpr size_t kMaxLasting = 1 << 20;
+  static constexpr size_t kMaxSingleUse = 1 << 18;
 
   bool Has(uint64_t id) const { return stacks_.contains(id); }
   void Add(uint64_t id, WalkedStack stack);

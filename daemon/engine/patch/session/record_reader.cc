@@ -4,9 +4,12 @@
 #include <random>
 
 #include "abi/op_machine.h"
+#include "daemon/stacks/named_stacks.h"
 
 namespace pmud {
 namespace {
+
+constexpr size_t kMaxEarlyCopies = NamedStacks::kMaxSingleUse;
 
 uint64_t RandomNumber() {
   std::random_device device;
@@ -42,6 +45,7 @@ bool RecordReader::Drain(EventSink& sink) {
   while (true) {
     if (awaited_copy_ && !DeliverAwaitedCopy()) return false;
     if (batch_.records.empty()) {
+      if (!DeliverCopiesEarly()) return false;
       std::optional<RecordBatch> next = queue_.Take();
       if (!next) return true;
       batch_ = *std::move(next);
@@ -145,6 +149,14 @@ void RecordReader::AddValueChunk(const pmud_agent_value_chunk& record) {
   value_chunks_.Add(OwnNumber(hit_.header.pid, record.chunk.serial), record.chunk);
 }
 
+// Until the session has walked a copy, the agent lacks its rules and has more and more stacks
+// copied. So copies do not wait for their turn among the records.
+bool RecordReader::DeliverCopiesEarly() {
+  const bool has_room =
+      layout_.settings.max_stack > 0 && early_copies_.size() < kMaxEarlyCopies / 2;
+  return !has_room || gate_->DrainCopiedStacks(*this);
+}
+
 bool RecordReader::DeliverAwaitedCopy() {
   // If the gate's ring runs dry, the target has made the id up.
   if (early_copies_.erase(*awaited_copy_) == 0 && !gate_->DrainCopiedStacks(*this)) return false;
@@ -154,7 +166,6 @@ bool RecordReader::DeliverAwaitedCopy() {
 
 // The sink has to walk the copy before the next is read, so this always pauses.
 EventSink::Next RecordReader::OnStackDefinition(const HitHeader& header, const HitStack& stack) {
-  constexpr size_t kMaxEarlyCopies = 65'536;
   HitStack own = stack;
   own.id = OwnStackId(header.pid, stack.id & ~1ULL);
   if (early_copies_.size() == kMaxEarlyCopies) early_copies_.clear();

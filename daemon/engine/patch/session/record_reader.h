@@ -31,7 +31,8 @@ class RecordReader final : private EventSink {
   Next DefineStack(const pmud_agent_stack& record);
   void AddValueChunk(const pmud_agent_value_chunk& record);
 
-  // Returns false if the sink has asked for a pause.
+  // These two return false if the sink has asked for a pause.
+  bool DeliverCopiesEarly();
   bool DeliverAwaitedCopy();
   // The gate gives its copied stacks to these.
   Next OnHit(const Hit& /*hit*/) override { return Next::kKeepReading; }
