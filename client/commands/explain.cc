@@ -27,8 +27,7 @@ std::string CostText(const pb::ExplainedProbe& site, const pb::Returns& costs) {
   if (is_patched) text = "a jump to pmud's code in the target";
   const std::optional<uint64_t> ns = CostOfHitNs(site, costs);
   if (!ns) return text;
-  return fmt::format("{}: about {} a hit{}", text, FormatDuration(*ns),
-                     is_patched ? "" : ", before any stack");
+  return fmt::format("{}: about {} a hit, before any stack", text, FormatDuration(*ns));
 }
 
 std::string EngineText(const pb::ExplainedProbe& site) {

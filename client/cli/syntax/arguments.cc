@@ -183,9 +183,9 @@ class OptionAdder {
   }
 
   void AddEngine() {
-    AddFlag("--fast", arguments_.fast,
-            "Patch the target's code, so that a hit does not trap. The default is then no stacks "
-            "and no counters");
+    AddFlag(
+        "--fast", arguments_.fast,
+        "Patch the target's code, so that a hit does not trap. The default is then no counters");
     Add("--engine", "NAME", arguments_.engine, "uprobe (default), or patch, which is --fast");
   }
 

@@ -14,16 +14,15 @@ namespace pmud {
 namespace {
 
 constexpr size_t kMaxThreadsAtOnce = 64;
+// The first map is passed while all threads are stopped, so none can see its descriptor. Few
+// processes need a second.
+constexpr size_t kAnswersPerMap = 256;
+// A region of answers has this in place of an address of undos.
+constexpr uint64_t kHoldsAnswers = 1;
 
 template <typename T>
 std::string_view BytesOf(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
-
-// The memory of some threads is followed by room for their answers from the gate.
-size_t BytesForEachThread(const AgentLayout& layout) {
-  static_assert(sizeof(pmud_gate_answer) <= kAgentMemoryUnit);
-  return layout.thread_bytes + kAgentMemoryUnit;
 }
 
 Result<> WriteAgent(const AgentLayout& layout, const ProcessMemory& memory, uint64_t address) {
@@ -88,12 +87,13 @@ SharedScratch AgentMemory::Scratch() const {
 }
 
 Result<> AgentMemory::MapGate(Injector& injector) {
-  return MapFileInTarget({.file = context_.gate->code_file(),
-                          .address = address() + PMUD_AGENT_GATE_OFFSET,
-                          .bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE)),
-                          .protection = PROT_READ | PROT_EXEC,
-                          .flags = MAP_PRIVATE},
-                         Scratch(), injector);
+  const FileMapping gate{.file = context_.gate->code_file(),
+                         .address = address() + PMUD_AGENT_GATE_OFFSET,
+                         .bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE)),
+                         .protection = PROT_READ | PROT_EXEC,
+                         .flags = MAP_PRIVATE};
+  PMUD_TRY(MapFileInTarget(gate, Scratch(), injector));
+  return Ok{};
 }
 
 Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
@@ -102,12 +102,16 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Adopt(AgentContext& context,
   PMUD_ASSIGN(std::unique_ptr<AgentMemory> agent, MapControl(context, memory, injector, address));
   // The child's own table says what it has. The parent may have mapped more since the fork.
   agent->regions_ = ReadRegions(memory, address);
-  for (const pmud_region& region : agent->regions_) {
-    // The target can change its table. For address 0, MapThreads would add to regions_.
+  const std::vector<pmud_region> inherited = agent->regions_;
+  for (size_t index = 0; index < inherited.size(); ++index) {
+    if (inherited[index].undo_address == kHoldsAnswers)
+      PMUD_TRY(agent->RemoveRegion(index, injector));
+  }
+  for (const pmud_region& region : inherited) {
     const bool holds_threads = region.address != 0 && region.undo_address == 0;
     if (!holds_threads) continue;
-    const size_t count = region.bytes / BytesForEachThread(context.layout);
-    PMUD_TRY(agent->MapThreads(injector, region.address, count));
+    PMUD_TRY(
+        agent->MapThreads(injector, region.address, region.bytes / context.layout.thread_bytes));
   }
   return agent;
 }
@@ -132,22 +136,25 @@ pmud_rule* AgentMemory::rules() const {
   return reinterpret_cast<pmud_rule*>(control_.data() + context_.layout.settings.rules_offset);
 }
 
-Result<> AgentMemory::MapAnswers(Injector& injector, uint64_t address,
-                                 std::span<pmud_thread_entry> entries) {
-  PMUD_ASSIGN(std::unique_ptr<AnswerMap> answers, context_.gate->NewAnswerMap(entries.size()));
-  PMUD_TRY(MapFileInTarget({.file = answers->fd(),
-                            .address = address,
-                            .bytes = entries.size() * sizeof(pmud_gate_answer),
-                            .protection = PROT_READ,
-                            .flags = MAP_SHARED},
-                           Scratch(), injector));
-  for (size_t i = 0; i < entries.size(); ++i) {
-    entries[i].answer_address = address + i * sizeof(pmud_gate_answer);
-    entries[i].gate_key = answers->key();
-    entries[i].gate_index = i;
-  }
-  answer_maps_.push_back(std::move(answers));
+Result<> AgentMemory::MapAnswers(Injector& injector) {
+  constexpr size_t kBytes = kAnswersPerMap * sizeof(pmud_gate_answer);
+  PMUD_ASSIGN(Share share, context_.memory_budget.Take(kBytes));
+  PMUD_ASSIGN(std::unique_ptr<AnswerMap> map, context_.gate->NewAnswerMap(kAnswersPerMap));
+  const FileMapping answers{
+      .file = map->fd(), .bytes = kBytes, .protection = PROT_READ, .flags = MAP_SHARED};
+  PMUD_ASSIGN(const uint64_t address, MapFileInTarget(answers, Scratch(), injector));
+  PMUD_TRY(AddRegion({address, kBytes, kHoldsAnswers}));
+  shares_.push_back(std::move(share));
+  answers_.push_back({std::move(map), address});
   return Ok{};
+}
+
+// `address` is that of the thread's memory.
+pmud_thread_entry AgentMemory::EntryFor(size_t index, uint64_t address) const {
+  if (context_.gate == nullptr) return {address};
+  const MappedAnswers& answers = answers_[index / kAnswersPerMap];
+  const size_t in_map = index % kAnswersPerMap;
+  return {address, answers.address + in_map * sizeof(pmud_gate_answer), answers.map->key(), in_map};
 }
 
 Result<> AgentMemory::MapThreads(Injector& injector, uint64_t address, size_t count) {
@@ -155,15 +162,16 @@ Result<> AgentMemory::MapThreads(Injector& injector, uint64_t address, size_t co
   const size_t first = threads_.size();
   if (count > PMUD_AGENT_MAX_THREADS - first)
     return Fail("the limit is {} threads at once", WithCommas(PMUD_AGENT_MAX_THREADS));
-  const size_t bytes = count * BytesForEachThread(context_.layout);
+  while (context_.gate != nullptr && answers_.size() * kAnswersPerMap < first + count)
+    PMUD_TRY(MapAnswers(injector));
+  const size_t bytes = count * each;
   PMUD_ASSIGN(Share share, context_.memory_budget.Take(bytes));
   PMUD_ASSIGN(SharedMemory shared, SharedMemory::Create(injector, address, bytes));
   if (address == 0) PMUD_TRY(AddRegion({shared.address_in_target(), shared.bytes()}));
 
-  std::vector<pmud_thread_entry> entries(count);
-  for (size_t i = 0; i < count; ++i) entries[i].address = shared.address_in_target() + i * each;
-  if (context_.gate != nullptr)
-    PMUD_TRY(MapAnswers(injector, shared.address_in_target() + count * each, entries));
+  std::vector<pmud_thread_entry> entries;
+  for (size_t i = 0; i < count; ++i)
+    entries.push_back(EntryFor(first + i, shared.address_in_target() + i * each));
   const uint64_t table = this->address() + offsetof(pmud_agent, threads);
   PMUD_TRY(memory_.Write(table + first * sizeof(pmud_thread_entry), BytesOf(entries)));
   for (size_t i = 0; i < count; ++i) {

@@ -74,6 +74,11 @@ class AgentMemory {
   Result<> SetFollowed(const std::vector<uint64_t>& functions);
 
  private:
+  struct MappedAnswers {
+    std::unique_ptr<AnswerMap> map;
+    uint64_t address = 0;
+  };
+
   AgentMemory(AgentContext& context, const ProcessMemory& memory, SharedMemory control,
               std::vector<Share> shares)
       : context_(context),
@@ -85,7 +90,8 @@ class AgentMemory {
                                                          const ProcessMemory& memory,
                                                          Injector& injector, uint64_t address);
   Result<> MapThreads(Injector& injector, uint64_t address, size_t count);
-  Result<> MapAnswers(Injector& injector, uint64_t address, std::span<pmud_thread_entry> entries);
+  Result<> MapAnswers(Injector& injector);
+  pmud_thread_entry EntryFor(size_t index, uint64_t address) const;
   Result<> MapGate(Injector& injector);
   SharedScratch Scratch() const;
 
@@ -95,7 +101,7 @@ class AgentMemory {
   std::vector<Share> shares_;
   std::vector<pmud_region> regions_;
   std::vector<SharedMemory> thread_memories_;
-  std::vector<std::unique_ptr<AnswerMap>> answer_maps_;
+  std::vector<MappedAnswers> answers_;
   // Where each thread's memory is in the daemon, and in the target.
   std::vector<pmud_thread*> threads_;
   std::vector<uint64_t> thread_addresses_;

@@ -81,7 +81,8 @@ void CloseInTarget(int descriptor, Injector& injector) {
 
 }  // namespace
 
-Result<> MapFileInTarget(const FileMapping& mapping, SharedScratch scratch, Injector& injector) {
+Result<uint64_t> MapFileInTarget(const FileMapping& mapping, SharedScratch scratch,
+                                 Injector& injector) {
   Arguments arguments(scratch.address_in_target);
   if (scratch.own.size() < sizeof arguments) return Fail("there is no room to pass a descriptor");
   std::memcpy(scratch.own.data(), &arguments, sizeof arguments);
@@ -92,13 +93,13 @@ Result<> MapFileInTarget(const FileMapping& mapping, SharedScratch scratch, Inje
   for (const int socket : arguments.sockets) CloseInTarget(socket, injector);
   if (!passed.ok()) return passed.error();
 
-  const Result<uint64_t> mapped = injector.Call(
-      "mmap", SYS_mmap,
-      {mapping.address, mapping.bytes, static_cast<uint64_t>(mapping.protection),
-       static_cast<uint64_t>(mapping.flags | MAP_FIXED), static_cast<uint64_t>(*passed), 0});
+  const int flags = mapping.flags | (mapping.address != 0 ? MAP_FIXED : 0);
+  Result<uint64_t> mapped =
+      injector.Call("mmap", SYS_mmap,
+                    {mapping.address, mapping.bytes, static_cast<uint64_t>(mapping.protection),
+                     static_cast<uint64_t>(flags), static_cast<uint64_t>(*passed), 0});
   CloseInTarget(*passed, injector);
-  if (!mapped.ok()) return mapped.error();
-  return Ok{};
+  return mapped;
 }
 
 }  // namespace pmud

@@ -19,13 +19,15 @@ struct SharedScratch {
 
 struct FileMapping {
   int file = -1;
-  // It replaces what the process has there.
+  // If this is not 0, the file replaces what the process has there.
   uint64_t address = 0;
   uint64_t bytes = 0;
   int protection = 0;
   int flags = 0;
 };
 
-Result<> MapFileInTarget(const FileMapping& mapping, SharedScratch scratch, Injector& injector);
+// Returns the address.
+Result<uint64_t> MapFileInTarget(const FileMapping& mapping, SharedScratch scratch,
+                                 Injector& injector);
 
 }  // namespace pmud
