@@ -73,13 +73,16 @@ std::vector<Mapping> CodeFilesInSearchOrder(pid_t pid, const std::vector<Mapping
     if (mapping.is_code && mapping.inode != 0) files.push_back(mapping);
   }
   const std::string program = WithoutDeletedMark(ProcessLink(pid, "exe"));
-  std::sort(files.begin(), files.end(), [&program](const Mapping& a, const Mapping& b) {
-    const bool a_is_program = a.path == program;
-    const bool b_is_program = b.path == program;
-    if (a_is_program != b_is_program) return a_is_program;
-    if (IsLoader(a.path) != IsLoader(b.path)) return IsLoader(b.path);
-    return a.start > b.start;
-  });
+  std::string preloads = EnvironmentVariableOf(pid, "LD_PRELOAD");
+  std::ranges::replace(preloads, ' ', ':');
+  const auto rank_of = [&](const Mapping& file) {
+    // A later library may fill a gap above an earlier one, so addresses alone can mislead.
+    const bool is_preloaded = std::ranges::any_of(Split(preloads, ':'), [&](std::string_view name) {
+      return !name.empty() && BaseName(file.path).starts_with(BaseName(name));
+    });
+    return std::tuple(file.path != program, !is_preloaded, IsLoader(file.path), ~file.start);
+  };
+  std::ranges::sort(files, {}, rank_of);
   return files;
 }
 
