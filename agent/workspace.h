@@ -75,9 +75,12 @@ static inline struct workspace *workspace_of(struct pmud_thread *thread)
 /* Returns a number that is never 0, and differs from the recent ones of the whole process. */
 static inline __u64 next_serial(struct pmud_thread *thread)
 {
-	__u64 count = ++workspace_of(thread)->last_serial;
+	__u64 *last = &workspace_of(thread)->last_serial;
 
-	return (__u64)thread->tid << 40 | count % (1ULL << 40);
+	/* A thread keeps its tid across an exec, so the count begins at a number that it never had.
+	 */
+	*last = *last ? *last + 1 : read_tsc();
+	return (__u64)thread->tid << 40 | *last % (1ULL << 40);
 }
 
 #endif

@@ -20,21 +20,72 @@ static long store_bounds_of_vma(struct task_struct *task, struct vm_area_struct 
 	return 0;
 }
 
+/* A thread's descriptor lies within this many bytes of its thread pointer, on one side of it. */
+#define THREAD_DESCRIPTOR_BYTES 2560
+#define MIN_THREAD_STACK_BYTES 16384
+
 /*
- * The main stack has argv at its top. The C libraries put any other thread's TLS at the top of that
- * thread's stack. Whatever else a thread runs on, such as a fiber's stack, may be unmapped later.
+ * The C libraries keep the address and the size of a thread's stack side by side in its descriptor,
+ * which is itself in that memory. Where they are differs from release to release, so this tries
+ * each place. It raises bounds->start to the stack that such a pair describes.
  */
+static long look_for_stack_in_descriptor(__u64 index, struct pmud_stack_bounds **ref)
+{
+	struct pmud_stack_bounds *bounds = *ref;
+	__u64 pointer = thread_pointer(bpf_get_current_task_btf());
+	__u64 place =
+		pointer - (PMUD_HAS_LINK ? THREAD_DESCRIPTOR_BYTES : 0) + index * sizeof(__u64);
+	__u64 pair[2];
+
+	if (bpf_probe_read_user(pair, sizeof(pair), (void *)place))
+		return LOOP_CONTINUE;
+	if (pair[0] >= pointer || pair[1] < MIN_THREAD_STACK_BYTES ||
+	    pair[1] <= pointer - pair[0] || pair[1] > bounds->end - pair[0])
+		return LOOP_CONTINUE;
+	bounds->is_own = true;
+	if (pair[0] > bounds->start)
+		bounds->start = pair[0];
+	return LOOP_CONTINUE;
+}
+
+/*
+ * `bounds` are those of the mapping around `sp`. The kernel joins adjacent mappings, so that one
+ * may hold fibers' stacks as well as the thread's own. This narrows them to the part that `sp` is
+ * in.
+ */
+static __noinline void narrow_to_thread_stack(struct pmud_stack_bounds *bounds, __u64 sp)
+{
+	__u64 pointer = thread_pointer(bpf_get_current_task_btf());
+	struct pmud_stack_bounds *ref = bounds;
+	__u64 mapping_start = bounds->start;
+
+	if (pointer < bounds->start || pointer >= bounds->end)
+		return;
+	if (sp >= pointer) {
+		bounds->start = pointer;
+		return;
+	}
+	bpf_loop(THREAD_DESCRIPTOR_BYTES / sizeof(__u64), look_for_stack_in_descriptor, &ref, 0);
+	bounds->end = pointer;
+	if (sp < bounds->start) {
+		bounds->is_own = false;
+		bounds->end = bounds->start;
+		bounds->start = mapping_start;
+	}
+}
+
+/* Whatever a thread runs on besides its own stack, such as a fiber's, may be unmapped later. */
 static __noinline bool find_stack_bounds(struct pmud_stack_bounds *bounds, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pmud_stack_bounds *ref = bounds;
-	__u64 top = task->pid == task->tgid ? task->mm->start_stack : thread_pointer(task);
+	__u64 top_of_main_stack = task->mm->start_stack;
 
 	if (bpf_find_vma(task, sp, store_bounds_of_vma, &ref, 0))
 		return false;
-	bounds->is_own = sp <= top && top < bounds->end;
-	if (bounds->is_own && task->pid != task->tgid)
-		bounds->end = top;
+	bounds->is_own = sp <= top_of_main_stack && top_of_main_stack < bounds->end;
+	if (!bounds->is_own)
+		narrow_to_thread_stack(bounds, sp);
 	return true;
 }
 

@@ -14,6 +14,13 @@ Result<pid_t> PidOfTarget(const pb::Target& target, const PassedFiles& passed) {
   return PidOfPidfd(pidfd.get());
 }
 
+Result<> CheckMayClean(pid_t pid, const Rights& rights) {
+  PMUD_TRY(rights.MayTrace(pid));
+  if (rights.is_confined() && IsUnderSeccomp(pid))
+    return Fail("process {} has a seccomp filter, which only root may pass. Use sudo.", pid);
+  return Ok{};
+}
+
 // Returns how many patches each process had.
 Task<std::vector<Result<uint64_t>>> CleanProcesses(std::vector<pid_t> pids, Services& services) {
   std::vector<Result<uint64_t>> outcomes;
@@ -39,7 +46,7 @@ Task<Result<>> AnswerClean(const pb::CleanRequest& request, PassedFiles& passed,
   std::vector<pid_t> pids;
   for (const pb::Target& target : request.targets()) {
     PMUD_CO_ASSIGN(const pid_t pid, PidOfTarget(target, passed));
-    PMUD_CO_TRY(services.rights.MayTrace(pid));
+    PMUD_CO_TRY(CheckMayClean(pid, services.rights));
     pids.push_back(pid);
   }
 
@@ -71,7 +78,7 @@ Task<std::vector<std::string>> CleanBeforeTrace(const pb::TraceRequest& request,
     const std::vector<pid_t> descendants = ListDescendants(pids);
     pids.insert(pids.end(), descendants.begin(), descendants.end());
   }
-  std::erase_if(pids, [&](pid_t pid) { return !services.rights.MayTrace(pid).ok(); });
+  std::erase_if(pids, [&](pid_t pid) { return !CheckMayClean(pid, services.rights).ok(); });
 
   const std::vector<Result<uint64_t>> outcomes = co_await CleanProcesses(pids, services);
   for (size_t i = 0; i < pids.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "daemon/stacks/named_stacks.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "abi/hits.h"
 
@@ -25,11 +26,15 @@ void NamedStacks::Add(uint64_t id, WalkedStack stack) {
 }
 
 void NamedStacks::AddSingleUse(uint64_t id, WalkedStack stack) {
+  // An outer call may outlast any number of inner ones, so used ids must not push its stack out. A
+  // target can also send one id again and again, so each is kept only once.
+  if (single_use_ids_.size() > 2 * kMaxSingleUse) {
+    std::unordered_set<uint64_t> kept;
+    std::erase_if(single_use_ids_,
+                  [&](uint64_t old) { return !Has(old) || !kept.insert(old).second; });
+  }
   stacks_[id] = std::move(stack);
   single_use_ids_.push_back(id);
-  // An outer call may outlast any number of inner ones, so used ids must not push its stack out.
-  if (single_use_ids_.size() > 2 * kMaxSingleUse)
-    std::erase_if(single_use_ids_, [this](uint64_t old) { return !Has(old); });
   while (stacks_.size() - lasting_count_ > kMaxSingleUse) {
     stacks_.erase(single_use_ids_.front());
     single_use_ids_.pop_front();

@@ -205,13 +205,14 @@ Operand Scope::Retval() {
   const std::optional<Field> number = type.AsNumber();
   if (type.is_void()) return MissingNumber("the function returns nothing", ops_);
   if (!number) return MissingNumber("the function returns neither a number nor a pointer", ops_);
-  if (number->kind() == Field::KIND_FLOAT) {
-    const Term bits = ops_.VectorRegister(0, /*is_high_half=*/false, ReadTime::kAtEnd);
-    return Number{ops_.Narrow(bits, WidthOf(*number)), *number};
-  }
-  if (HasDroppedResult(site_)) {
+  const bool is_float = number->kind() == Field::KIND_FLOAT;
+  if (HasDroppedResult(site_, is_float)) {
     return Number{ops_.Missing("the compiler has dropped the result, which no caller uses"),
                   *number};
+  }
+  if (is_float) {
+    const Term bits = ops_.VectorRegister(0, /*is_high_half=*/false, ReadTime::kAtEnd);
+    return Number{ops_.Narrow(bits, WidthOf(*number)), *number};
   }
   return AsOperand({Storage::Holding(RetvalRegister().term), type});
 }

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "common/os/process.h"
+#include "common/text.h"
 #include "tests/kernel/patch_fixture.h"
 
 namespace pmud::test {
@@ -77,6 +78,10 @@ TEST_F(BadPointers, InAFrameCutTheStackOnAThreadsOwnStackAndOnAFibers) {
   }
 }
 
+TEST_F(BadPointers, IntoTheMappingOfAThreadsStackAreNull) {
+  EXPECT_THAT(TextsOf(Take({"between"}, {"-a", "text"})), ElementsAre(R"("good")", kUnreadable));
+}
+
 TEST_F(BadPointers, DoNoHarmWhenTheDaemonIsKilled) {
   Puppet target({program_, "endless"});
   const std::string code = StateOfCode(target.pid());
@@ -117,6 +122,22 @@ TEST_F(BadPointers, ATargetThatScribblesOverItsMemoryHarmsNoOtherTarget) {
     }
     EXPECT_EQ(calls, 2000) << trace.err;
   }
+}
+
+class CopiedStacks : public PatchTest {};
+
+// Each program's first stacks are copied, and wait under ids that the same thread has chosen.
+TEST_F(CopiedStacks, StayWithTheirProgramAcrossExecs) {
+  const Trace trace = TraceUnchanged({"probe", "libc:__libc_start_main", "libc:malloc"},
+                                     {"env", "nice", "-n0", "nohup", "true"});
+  ExpectAllPatched(trace);
+  EXPECT_EQ(trace.CompleteStacks(), trace.samples.size());
+  Words programs;
+  for (const JsonRecord& sample : trace.samples) {
+    if (sample.function == "__libc_start_main")
+      programs.emplace_back(BaseName(sample.stack.back().module));
+  }
+  EXPECT_THAT(programs, ElementsAre("env", "nice", "nohup", "true"));
 }
 
 class Floats : public PatchTest, public ::testing::WithParamInterface<const char*> {

@@ -155,6 +155,37 @@ static void take_on_both_stacks(void) {
   puts("done");
 }
 
+static void take_from_above(void) {
+  take("good");
+  munmap(unmapped, page);
+  take(unmapped);
+}
+
+static void* run_fiber(void* stack) {
+  ucontext_t caller;
+  ucontext_t fiber;
+  getcontext(&fiber);
+  fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = unmapped - (char*)stack};
+  fiber.uc_link = &caller;
+  makecontext(&fiber, take_from_above, 0);
+  swapcontext(&caller, &fiber);
+  return NULL;
+}
+
+// One mapping has a fiber's stack, a page that is about to be unmapped, and a thread's stack.
+static void take_between_stacks(void) {
+  enum { kPages = 64 };
+  pthread_attr_t attributes;
+  pthread_t thread;
+  char* stacks = map_pages(2 * kPages + 1);
+  unmapped = stacks + kPages * page;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, unmapped + page, kPages * page);
+  pthread_create(&thread, &attributes, run_fiber, stacks);
+  pthread_join(thread, NULL);
+  puts("done");
+}
+
 // Most of the words are small, so that some of them pass for sizes, indexes and types.
 static void scribble_over(uint64_t* start, const uint64_t* end) {
   enum { kMaxWords = 100000 };
@@ -197,6 +228,7 @@ int main(int argc, char** argv) {
   if (!strcmp(mode, "sandbox")) take_in_sandbox();
   if (!strcmp(mode, "endless")) take_until_end_of_input();
   if (!strcmp(mode, "frames")) take_on_both_stacks();
+  if (!strcmp(mode, "between")) take_between_stacks();
   if (!strcmp(mode, "obey")) obey();
   return 0;
 }

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "common/text.h"
 #include "daemon/engine/builtin/hook_costs.h"
+#include "daemon/engine/float_notice.h"
 #include "daemon/engine/patch/patching.h"
 #include "daemon/engine/uprobe/feature_checks.h"
 #include "daemon/engine/uprobe/gate/uprobe_gate.h"
@@ -90,28 +90,15 @@ Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, PatchedPar
   patched = co_await PatchWhatCanBe(context, neighbours);
 }
 
-bool ReadsVectorRegisters(const Instrumentation& plan, const pmud_program& program) {
-  for (const pmud_op_range& range : {program.filter, program.at_entry, program.at_end}) {
-    const std::span<const pmud_op> ops = std::span(plan.ops).subspan(range.first, range.count);
-    if (std::ranges::count(ops, PMUD_CODE_VECTOR, &pmud_op::code) > 0) return true;
-  }
-  return false;
-}
-
 // `claims` is null if nothing is patched.
-void NoteUnreadableFloats(const EngineContext& context, CodeClaims* claims) {
-  const Instrumentation& plan = context.plan.instrumentation;
-  std::set<std::string> names;
-  for (uint32_t probe = 0; probe < context.plan.probes.size(); ++probe) {
-    const ProbeSite& site = plan.sites[probe];
-    const bool has_uprobe = claims == nullptr || (*claims)[site.file].uprobes.contains(site.offset);
-    if (has_uprobe && ReadsVectorRegisters(plan, site.action.program))
-      names.insert(context.plan.ProbeName(probe));
+std::set<uint32_t> ProbesWithUprobes(const TracePlan& plan, CodeClaims* claims) {
+  std::set<uint32_t> probes;
+  for (uint32_t probe = 0; probe < plan.probes.size(); ++probe) {
+    const ProbeSite& site = plan.instrumentation.sites[probe];
+    if (claims == nullptr || (*claims)[site.file].uprobes.contains(site.offset))
+      probes.insert(probe);
   }
-  if (names.empty()) return;
-  context.host.AddNotice(fmt::format(
-      "a uprobe cannot read vector registers, so floats are null in {}, and fail any filter.",
-      Several({names.begin(), names.end()})));
+  return probes;
 }
 
 void NoteUnknownCost(const Error& cause, EngineHost& host) {
@@ -135,7 +122,7 @@ class BuiltinEngines final : public EngineFactory {
     }
     const bool needs_uprobes = !patched.claims || patched.claims->has_uprobes() || !monitor.ok();
     if (needs_uprobes) {
-      NoteUnreadableFloats(context, patched.claims.get());
+      NoteUnreadableFloats(ProbesWithUprobes(context.plan, patched.claims.get()), context);
       co_await room_requests_.MakeRoomFor(context.plan.instrumentation, patched.claims.get(),
                                           context.services.daemon_state.executor);
     }

@@ -218,11 +218,16 @@ bool ReturnsInDefaultRegister(Dwarf_Die function) {
          named == kRegcall;
 }
 
-bool HasDroppedResult(const ValueSite& site) {
+bool HasDroppedResult(const ValueSite& site, bool is_float) {
   // In Go and under regcall, an argument comes in the result's register.
   if (!site.is_entry || site.is_go || NamedConventionOf(site.scopes.front()) == kRegcall)
     return false;
-  return NeverSetsResult(FunctionCodeOf(site), site.function.start);
+  // The first float comes in the result's register too, so a function may return it untouched. A
+  // compiler drops a result only if it knows all the callers.
+  Dwarf_Die function = site.scopes.front();
+  if (is_float && FlagOf(function, DW_AT_external)) return false;
+  return NeverSetsResult(FunctionCodeOf(site), site.function.start,
+                         is_float ? ResultKind::kFloat : ResultKind::kInteger);
 }
 
 }  // namespace pmud

@@ -41,6 +41,6 @@ bool ReturnsInDefaultRegister(Dwarf_Die function);
 
 // Returns true only if the code proves that the compiler has dropped the function's result. Many
 // dropped results cannot be proven.
-bool HasDroppedResult(const ValueSite& site);
+bool HasDroppedResult(const ValueSite& site, bool is_float);
 
 }  // namespace pmud

@@ -7,7 +7,9 @@
 
 namespace pmud {
 
+enum class ResultKind { kInteger, kFloat };
+
 // `code` is a whole function with the default calling convention, and begins at `address`.
-bool NeverSetsResult(std::string_view code, uint64_t address);
+bool NeverSetsResult(std::string_view code, uint64_t address, ResultKind kind);
 
 }  // namespace pmud

@@ -138,13 +138,11 @@ pmud_rule* AgentMemory::rules() const {
 
 Result<> AgentMemory::MapAnswers(Injector& injector) {
   constexpr size_t kBytes = kAnswersPerMap * sizeof(pmud_gate_answer);
-  PMUD_ASSIGN(Share share, context_.memory_budget.Take(kBytes));
   PMUD_ASSIGN(std::unique_ptr<AnswerMap> map, context_.gate->NewAnswerMap(kAnswersPerMap));
   const FileMapping answers{
       .file = map->fd(), .bytes = kBytes, .protection = PROT_READ, .flags = MAP_SHARED};
   PMUD_ASSIGN(const uint64_t address, MapFileInTarget(answers, Scratch(), injector));
   PMUD_TRY(AddRegion({address, kBytes, kHoldsAnswers}));
-  shares_.push_back(std::move(share));
   answers_.push_back({std::move(map), address});
   return Ok{};
 }

@@ -40,14 +40,6 @@ void AddGroup(const pmud_agent_group& group, GroupTotals& totals) {
   for (size_t i = 0; i < totals.counters.size(); ++i) totals.counters[i] += group.counters[i];
 }
 
-// No thread can have counted more, so a larger number has been written over. It is left out, since
-// it could overflow the sums of all the session's processes.
-uint64_t ReadCount(const __u64& count) {
-  constexpr uint64_t kMaxCount = uint64_t{1} << 50;
-  const uint64_t number = ReadShared(count);
-  return number <= kMaxCount ? number : 0;
-}
-
 uint32_t PidInKey(const AgentThread& thread, const AgentLayout& layout) {
   return layout.by_pid ? thread.identity.pid : 0;
 }
@@ -65,6 +57,12 @@ size_t AgentSums::KeyHash::operator()(const GroupKey& key) const {
   hash = pmud_mix(hash, key.stack_id + key.pid);
   for (const GroupKey::KeyValue& value : key.values) hash = pmud_mix(hash, value.number);
   return pmud_mix(hash, std::hash<std::string_view>()({key.comm.data(), key.comm.size()}));
+}
+
+uint64_t ReadCount(const __u64& count) {
+  constexpr uint64_t kMaxCount = uint64_t{1} << 50;
+  const uint64_t number = ReadShared(count);
+  return number <= kMaxCount ? number : 0;
 }
 
 pmud_group_table& TableOf(const AgentThread& thread, size_t number, const AgentLayout& layout) {

@@ -31,6 +31,10 @@ struct AgentSums {
   Totals ToTotals() const;
 };
 
+// A number that no thread can have counted has been written over. It is read as 0, since
+// it could overflow the sums of all the session's processes.
+uint64_t ReadCount(const __u64& count);
+
 pmud_group_table& TableOf(const AgentThread& thread, size_t number, const AgentLayout& layout);
 
 }  // namespace pmud

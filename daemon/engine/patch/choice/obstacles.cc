@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "abi/agent.h"
-#include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
 
@@ -32,10 +31,6 @@ Result<> CheckTraceCanBePatched(const TracePlan& plan, Purpose purpose) {
       instrumentation.patterns.size() > PMUD_AGENT_MAX_PATTERN_ENTRIES) {
     return Fail("a patch's expressions may take {} steps, and compare as many bytes of text",
                 WithCommas(PMUD_AGENT_MAX_OPS));
-  }
-  for (const TargetProcess& target : instrumentation.targets) {
-    if (instrumentation.rights.is_confined() && IsUnderSeccomp(target.pid))
-      return Fail("process {} has a seccomp filter, which only root may pass", target.pid);
   }
   return CheckMachineCanRunAgent();
 }

@@ -17,6 +17,13 @@ constexpr uint64_t kQuickTickLastsNs = 2 * kNsPerSecond;
 constexpr int kMaxHoldAttempts = 20;
 constexpr std::chrono::milliseconds kPatienceWithUprobes{200};
 
+Result<> CheckMayPatch(pid_t tid, const Rights& rights) {
+  if (!rights.MayGoOnTracing(tid)) return Fail("you could not ptrace it");
+  if (rights.is_confined() && IsUnderSeccomp(tid))
+    return Fail("it has a seccomp filter, which only root may pass");
+  return Ok{};
+}
+
 }  // namespace
 
 PatchedTargets::PatchedTargets(const PatcherSetup& setup, StopEvents& events,
@@ -64,8 +71,8 @@ Result<> PatchedTargets::SeizeAndPatch(pid_t pid, Tracee::Role role) {
     tracees_.HandleEventsFor(kSlowTickNs);
   }
   // The process may have changed since the plan was made. It cannot while it is held.
-  Result<> patched = Fail("you could not ptrace it");
-  if (setup_.rights.MayGoOnTracing(*space->tids.begin())) {
+  Result<> patched = CheckMayPatch(*space->tids.begin(), setup_.rights);
+  if (patched.ok()) {
     patched = PatchForTheFirstTime(space);
   } else {
     tracees_.Detach(*space);

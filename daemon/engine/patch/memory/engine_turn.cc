@@ -11,8 +11,12 @@ struct Turn {
   std::condition_variable has_ended;
   EngineTurn::Engine engine = EngineTurn::Engine::kUprobe;
   int holders = 0;
+  int waiting_for_uprobes = 0;
 
-  bool IsOpenTo(EngineTurn::Engine wanted) const { return holders == 0 || engine == wanted; }
+  bool IsOpenTo(EngineTurn::Engine wanted) const {
+    if (wanted == EngineTurn::Engine::kPatch && waiting_for_uprobes > 0) return false;
+    return holders == 0 || engine == wanted;
+  }
   void Join(EngineTurn::Engine wanted) {
     engine = wanted;
     ++holders;
@@ -29,7 +33,10 @@ Turn& TheTurn() {
 EngineTurn::EngineTurn(Engine engine) {
   Turn& turn = TheTurn();
   std::unique_lock lock(turn.mutex);
+  const int waiters = engine == Engine::kUprobe ? 1 : 0;
+  turn.waiting_for_uprobes += waiters;
   turn.has_ended.wait(lock, [&] { return turn.IsOpenTo(engine); });
+  turn.waiting_for_uprobes -= waiters;
   turn.Join(engine);
 }
 

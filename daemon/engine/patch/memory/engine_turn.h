@@ -2,6 +2,8 @@
 //
 // Each engine first checks that the other has nothing on some bytes, and then changes them. It has
 // the turn for both steps. Any number of threads may share the turn of one engine.
+//
+// A target can make patching slow, so uprobes that wait go before any further patches.
 #pragma once
 
 #include <chrono>

@@ -228,7 +228,7 @@ bool PatchedProcess::Collect() {
 
 void PatchedProcess::AddCounts(AgentSums& sums) const {
   for (const auto& [tid, thread] : threads_) collector_.AddCounts(thread.collected, sums);
-  sums.hits_of_unknown_threads += std::atomic_ref(agent_->control().hits_of_unknown_threads);
+  sums.hits_of_unknown_threads += ReadCount(agent_->control().hits_of_unknown_threads);
 }
 
 std::vector<uint64_t> PatchedProcess::TakeJumps() {

@@ -5,6 +5,7 @@
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "daemon/engine/float_notice.h"
 #include "daemon/engine/patch/choice/retreat.h"
 
 namespace pmud {
@@ -54,6 +55,7 @@ Task<Result<>> RoomMaker::Grant(const RoomRequest& request) {
     PMUD_CO_TRY(co_await context_.host.AddEngine(std::move(uprobes), std::move(jobs)));
   }
   Announce(retreat.probes, NowNs() - gap_began_ns);
+  NoteUnreadableFloats(retreat.probes, context_);
   co_return Ok{};
 }
 

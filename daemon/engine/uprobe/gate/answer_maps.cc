@@ -4,6 +4,8 @@
 #include <sys/random.h>
 
 #include <chrono>
+#include <map>
+#include <mutex>
 
 #include "abi/gate.h"
 #include "common/os/fd.h"
@@ -28,6 +30,31 @@ class EnteredMap final : public AnswerMap {
   const uint64_t key_;
 };
 
+// A target may move its mapping of a map, and so keep the map after its session has ended. This
+// holds the shares of all sessions' maps, and gives one back only once the kernel has freed that
+// map.
+class MapShares {
+ public:
+  Result<> Take(const Fd& map, const Budget& budget, uint64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(by_map_id_, [](const auto& id_and_share) {
+      return !Fd(bpf_map_get_fd_by_id(id_and_share.first)).valid();
+    });
+    PMUD_ASSIGN(Share share, budget.Take(bytes));
+    bpf_map_info info{};
+    uint32_t info_bytes = sizeof info;
+    if (bpf_obj_get_info_by_fd(map.get(), &info, &info_bytes) != 0)
+      return FailErrno("cannot make a BPF map for it");
+    // Without a limit, the share is empty.
+    if (share.use_count() > 0) by_map_id_[info.id] = std::move(share);
+    return Ok{};
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<uint32_t, Share> by_map_id_;
+};
+
 bool IsOver(const std::future<int>& change, std::chrono::microseconds patience = 0us) {
   return change.wait_for(patience) == std::future_status::ready;
 }
@@ -50,6 +77,8 @@ Result<std::unique_ptr<AnswerMap>> AnswerMaps::Add(size_t threads) {
   uint64_t key = 0;
   if (!map->valid() || getrandom(&key, sizeof key, 0) != sizeof key)
     return FailErrno("cannot make a BPF map for it");
+  static MapShares shares;
+  PMUD_TRY(shares.Take(*map, budget_, threads * sizeof(pmud_gate_answer)));
 
   MakeRoomForChange();
   std::future<int>& change = changes_.emplace_back(std::async(std::launch::async, [this, map, key] {

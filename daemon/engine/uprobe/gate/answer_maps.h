@@ -15,7 +15,8 @@ namespace pmud {
 // Its destructor blocks.
 class AnswerMaps {
  public:
-  explicit AnswerMaps(int table) : table_(table) {}
+  // Each map counts against the budget for as long as it exists, which a target can prolong.
+  AnswerMaps(int table, Budget budget) : table_(table), budget_(std::move(budget)) {}
 
   Result<std::unique_ptr<AnswerMap>> Add(size_t threads);
   void Remove(uint64_t key);
@@ -25,6 +26,7 @@ class AnswerMaps {
   void MakeRoomForChange();
 
   const int table_;
+  const Budget budget_;
   // Each gives an errno, or 0.
   std::list<std::future<int>> changes_;
 };

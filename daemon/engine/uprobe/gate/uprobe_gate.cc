@@ -36,11 +36,11 @@ Result<Fd> CreateCodeFile() {
 
 class UprobeGate final : public Gate {
  public:
-  UprobeGate(std::shared_ptr<BpfThreadMonitor> threads, Fd code, bool use_multi)
+  UprobeGate(std::shared_ptr<BpfThreadMonitor> threads, Fd code, bool use_multi, Budget budget)
       : threads_(std::move(threads)),
         code_(std::move(code)),
         use_multi_(use_multi),
-        answers_(bpf_map__fd(threads_->object().skeleton().maps.answer_maps)) {}
+        answers_(bpf_map__fd(threads_->object().skeleton().maps.answer_maps), std::move(budget)) {}
 
   Result<> Load(const Instrumentation& plan, PendingRing ring) {
     PMUD_ASSIGN(ring_share_, plan.table_budget.Take(GateRingBytes(plan) + kUrgentRingBytes));
@@ -121,8 +121,9 @@ Result<std::shared_ptr<Gate>> OpenUprobeGate(const Instrumentation& plan,
                                              std::shared_ptr<BpfThreadMonitor> threads,
                                              PendingRing ring, bool may_use_uprobe_multi) {
   PMUD_ASSIGN(Fd code, CreateCodeFile());
-  const auto gate = std::make_shared<UprobeGate>(std::move(threads), std::move(code),
-                                                 may_use_uprobe_multi && HasUprobeMulti());
+  const auto gate =
+      std::make_shared<UprobeGate>(std::move(threads), std::move(code),
+                                   may_use_uprobe_multi && HasUprobeMulti(), plan.table_budget);
   PMUD_TRY(gate->Load(plan, std::move(ring)));
   return std::shared_ptr<Gate>(gate);
 }
