@@ -84,6 +84,7 @@ Result<> ElfFile::ReadSegments(std::string_view name) {
     const Segment segment{.address = header.p_vaddr,
                           .offset = header.p_offset,
                           .bytes = file.substr(header.p_offset, header.p_filesz),
+                          .memory_bytes = header.p_memsz,
                           .is_code = (header.p_flags & PF_X) != 0,
                           .is_writable = (header.p_flags & PF_W) != 0};
     if (header.p_type == PT_LOAD) {

@@ -47,6 +47,7 @@ struct Segment {
   Address address = 0;
   uint64_t offset = 0;
   std::string_view bytes;
+  uint64_t memory_bytes = 0;  // With the zeroes that the loader adds after `bytes`.
   bool is_code = false;
   bool is_writable = false;
 };
