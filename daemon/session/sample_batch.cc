@@ -129,8 +129,12 @@ void SampleBatch::AttachBlob(std::string* blob, size_t max_batch_bytes, Value& v
 }
 
 void SampleBatch::EndStack(pb::StackEnd end) {
-  entries_.back().frames_end = frames_.size();
-  entries_.back().stack_end = end;
+  Entry& entry = entries_.back();
+  const size_t first = entry.frames_end;
+  if (first < frames_.size())
+    frames_[first] = frame_table_.FirstFrameOf(entry.header.probe, frames_[first]);
+  entry.frames_end = frames_.size();
+  entry.stack_end = end;
 }
 
 void SampleBatch::Describe(const HitHeader& header) {

@@ -17,13 +17,15 @@
 #include "daemon/engine/events.h"
 #include "daemon/engine/totals.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/stacks/frame_table.h"
 #include "trace/encoder.h"
 
 namespace pmud {
 
 class SampleBatch {
  public:
-  explicit SampleBatch(const TracePlan& plan) : plan_(plan) {}
+  SampleBatch(const TracePlan& plan, FrameTable& frame_table)
+      : plan_(plan), frame_table_(frame_table) {}
 
   bool empty() const { return entries_.empty(); }
   bool has_room() const;
@@ -70,6 +72,7 @@ class SampleBatch {
   void Clear();
 
   const TracePlan& plan_;
+  FrameTable& frame_table_;
   std::vector<Entry> entries_;
   std::vector<uint64_t> counts_;
   std::vector<uint32_t> frames_;

@@ -57,7 +57,7 @@ SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unw
       symbolizer_(symbolizer),
       client_(client),
       encoder_(plan.header, unwinder != nullptr ? unwinder->frames() : no_frames_),
-      batch_(plan),
+      batch_(plan, unwinder != nullptr ? unwinder->frames() : no_frames_),
       notices_(plan.notices) {
   for (Engine* engine : engines.attached()) AddEngine(*engine, engines.ProbesOf(*engine));
 }

@@ -25,8 +25,10 @@ Task<> PreloadProbedFiles(const TracePlan& plan, Unwinder& unwinder) {
   for (size_t i = 0; i < plan.probes.size(); ++i) {
     const PlannedProbe& probe = plan.probes[i];
     const ProbeSite& site = plan.instrumentation.sites[i];
-    unwinder.frames().NoteSite(*probe.file, site.offset,
-                               {site.action.moved_by, probe.is_inside, probe.view});
+    // The stacks of a uprobe begin at its site, and those of a patch at the place that was named.
+    const FrameTable::Site named{site.offset - site.action.moved_by, probe.is_inside, probe.view};
+    unwinder.frames().NoteSite(i, *probe.file, site.offset, named);
+    unwinder.frames().NoteSite(i, *probe.file, named.offset, named);
     const bool is_new = files.insert(probe.file).second;
     if (is_new) co_await unwinder.Preload(probe.file, /*with_debug_info=*/true);
   }

@@ -21,14 +21,25 @@ size_t FrameTable::CodeLocationHash::operator()(const CodeLocation& location) co
   return pmud_mix(file + generated + location.kind, location.offset);
 }
 
-void FrameTable::NoteSite(const CodeFile& file, uint64_t offset, Site site) {
-  if (site.moved_by > 0 || site.is_inside) sites_.try_emplace({file.id(), offset}, site);
+void FrameTable::NoteSite(uint32_t probe, const CodeFile& file, uint64_t offset, Site site) {
+  const auto [first, is_new] = sites_.try_emplace({file.id(), offset}, site);
+  if (first->second != site) sharing_probes_[probe].site = site;
 }
 
 FrameTable::Site FrameTable::SiteAt(const CodeLocation& location) const {
-  if (location.file == nullptr || location.kind != sym::CodePoint::KIND_PROBE_SITE) return {};
+  const Site as_it_is{.offset = location.offset};
+  if (location.file == nullptr || location.kind != sym::CodePoint::KIND_PROBE_SITE) return as_it_is;
   const auto site = sites_.find({location.file->id(), location.offset});
-  return site == sites_.end() ? Site() : site->second;
+  return site == sites_.end() ? as_it_is : site->second;
+}
+
+uint32_t FrameTable::OwnFrameOf(uint32_t probe, uint32_t number) {
+  const auto found = sharing_probes_.find(probe);
+  if (found == sharing_probes_.end() || frames_[number].location.file == nullptr) return number;
+  SharingProbe& sharing = found->second;
+  const auto [own, is_new] = sharing.own_frames.try_emplace(number, frames_.size());
+  if (is_new) frames_.push_back({frames_[number].location, frames_[number].rule, sharing.site});
+  return own->second;
 }
 
 std::optional<uint32_t> FrameTable::Find(const CodeLocation& location) const {
@@ -40,7 +51,7 @@ std::optional<uint32_t> FrameTable::Find(const CodeLocation& location) const {
 uint32_t FrameTable::Add(const CodeLocation& location, const sym::Rule& rule) {
   const uint32_t number = frames_.size();
   const auto [stored_rule, is_new] = rules_.try_emplace(rule.SerializeAsString(), rule);
-  frames_.push_back({location, &stored_rule->second});
+  frames_.push_back({location, &stored_rule->second, SiteAt(location)});
   numbers_.emplace(location, number);
   return number;
 }
@@ -81,12 +92,12 @@ Task<> FrameTable::NameFramesOfFile(CodeFile& file, std::span<Entry* const> entr
   }
 }
 
-sym::Question FrameTable::DescribeQuestion(std::span<Entry* const> entries) const {
+sym::Question FrameTable::DescribeQuestion(std::span<Entry* const> entries) {
   sym::Question question;
   for (const Entry* entry : entries) {
-    const Site site = SiteAt(entry->location);
+    const Site& site = entry->site;
     sym::CodePoint& point = *question.mutable_describe()->add_points();
-    point.set_offset(entry->location.offset - site.moved_by);
+    point.set_offset(site.offset);
     point.set_is_inside(site.is_inside);
     point.set_view(site.view);
     point.set_kind(entry->location.kind);
@@ -106,7 +117,7 @@ Frame FrameTable::Describe(uint32_t number) const {
   }
 
   if (!description.has_address()) {
-    frame.address = InsideInstruction(location.offset - SiteAt(location).moved_by, location.kind);
+    frame.address = InsideInstruction(frames_[number].site.offset, location.kind);
     frame.is_file_offset = !frame.module.empty();
     return frame;
   }

@@ -47,19 +47,29 @@ class FrameTable final : public FrameSource {
 
   // How to name the innermost frame of a probe's stacks. A probe that was moved into its function
   // is still shown at the function's first byte, and one on a line or an inlined copy is shown as
-  // that. The fields are as in sym::Site and sym::CodePoint.
+  // that. The fields are as in sym::CodePoint.
   struct Site {
-    uint32_t moved_by = 0;
+    uint64_t offset = 0;
     bool is_inside = false;
     uint32_t view = 0;
+
+    bool operator==(const Site&) const = default;
   };
-  void NoteSite(const CodeFile& file, uint64_t offset, Site site);
+  // Says that the probe's stacks may begin at `offset`. This must come before any frame is added.
+  void NoteSite(uint32_t probe, const CodeFile& file, uint64_t offset, Site site);
+
+  // Probes that share an instruction, such as those of a function and of one of its lines, begin
+  // their stacks with the same frame. This returns the frame that shows it as `probe` would have
+  // it.
+  uint32_t FirstFrameOf(uint32_t probe, uint32_t number) {
+    return sharing_probes_.empty() ? number : OwnFrameOf(probe, number);
+  }
 
   // Returns a copy that lives as long as the table. Equal paths get the same pointer.
   const std::string* KeepPath(const std::string& path) { return &*paths_.insert(path).first; }
 
   uint32_t size() const { return frames_.size(); }
-  bool full() const { return frames_.size() == kMaxFrames; }
+  bool full() const { return frames_.size() >= kMaxFrames; }
 
   // These two return the frame's number.
   std::optional<uint32_t> Find(const CodeLocation& location) const;
@@ -79,6 +89,7 @@ class FrameTable final : public FrameSource {
   struct Entry {
     CodeLocation location;
     const sym::Rule* rule;
+    Site site;
     sym::Description description;
   };
   struct CodeLocationHash {
@@ -89,11 +100,18 @@ class FrameTable final : public FrameSource {
     uint64_t offset = 0;
     auto operator<=>(const SiteKey&) const = default;
   };
+  // A probe with an instruction that `sites_` names in another probe's way.
+  struct SharingProbe {
+    Site site;
+    // For each frame that its stacks have begun with, the one that stands for it.
+    std::map<uint32_t, uint32_t> own_frames;
+  };
 
   Site SiteAt(const CodeLocation& location) const;
-  sym::Question DescribeQuestion(std::span<Entry* const> entries) const;
-  Task<> NameFramesOfFile(CodeFile& file, std::span<Entry* const> entries,
-                          SymbolizerClient& symbolizer);
+  uint32_t OwnFrameOf(uint32_t probe, uint32_t number);
+  static sym::Question DescribeQuestion(std::span<Entry* const> entries);
+  static Task<> NameFramesOfFile(CodeFile& file, std::span<Entry* const> entries,
+                                 SymbolizerClient& symbolizer);
   static void NameGenerated(Entry& entry);
 
   std::deque<Entry> frames_;  // By number. A deque, so that adding moves no entry.
@@ -103,6 +121,7 @@ class FrameTable final : public FrameSource {
   std::map<std::string, sym::Rule> rules_;
   std::set<std::string> paths_;
   std::map<SiteKey, Site> sites_;
+  boost::unordered_flat_map<uint32_t, SharingProbe> sharing_probes_;
 };
 
 }  // namespace pmud
