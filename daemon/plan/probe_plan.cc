@@ -249,8 +249,10 @@ class ProbePlanner {
   ProbeKey KeyFor(const CodeFile& file, const sym::Site& site) const {
     const bool is_whole_function =
         site.kind() == sym::Site::KIND_FUNCTION && (site.where().empty() || request_.returns());
-    if (is_whole_function) return {file.id(), site.offset(), ""};
-    return {file.id(), site.offset(), site.function() + ' ' + site.where()};
+    // Where a function's probe sits depends on the values that its SPEC asks for.
+    const uint64_t offset = site.offset() - site.moved_by();
+    if (is_whole_function) return {file.id(), offset, ""};
+    return {file.id(), offset, site.function() + ' ' + site.where()};
   }
 
   Result<> AddProbe(const pb::Spec& spec, const File& file, const sym::Site& site,

@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
+#include "common/bytes.h"
 #include "symbolizer/names/go_module.h"
 #include "symbolizer/sites/jump_tables.h"
 
 namespace pmud {
-namespace {
-
-// How far a probe may move. Past padding alone it may move further, since a compiler can be asked
-// to begin each function with any number of nops.
-constexpr uint64_t kMaxMoveBytes = 40;
-constexpr uint64_t kMaxPaddingBytes = 128;
-
-}  // namespace
 
 SitePlanner::SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
                          Relocations& relocations, SiteCheck& check)
@@ -157,7 +150,7 @@ std::vector<SitePlanner::Candidate> SitePlanner::FindCandidates(const Instructio
     if (current.reads_memory && has_safe_site) break;
     if (!current.does_nothing) did_work = true;
     const std::optional<Instruction> next = At(current.end, function);
-    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxPaddingBytes;
+    const uint64_t most_bytes = did_work ? kMaxMoveBytes : kMaxDistanceBytes;
     if (!next || next->address - function.start > most_bytes) break;
     current = *next;
     const bool is_avoided = calls == Calls::kAreAvoided && current.flow == Instruction::Flow::kCall;
@@ -179,6 +172,38 @@ bool SitePlanner::MayBeCaseLabel(const Candidate& candidate, const Instruction& 
   // The tables are worth reading only where padding is all that stands in the way of a safe site.
   if (candidate.is_after_real_work || first.hazard.empty()) return true;
   return IsInJumpTable(candidate.instruction.address, function);
+}
+
+bool SitePlanner::HasSideEntry(Extent move, Extent function) {
+  const auto [known, is_new] = side_entries_.try_emplace({move.start, move.end});
+  if (!is_new) return known->second;
+  const Extent span{move.start + 1, move.end + 1};
+  known->second = FirstSideEntry(span) < span.end ||
+                  (HasIndirectJump(function) && MayJumpIndirectlyInto(span, function));
+  return known->second;
+}
+
+// The destination of an indirect jump is stored as a pointer, or in a table of offsets, or is
+// computed from the address of some other label of the function.
+bool SitePlanner::MayJumpIndirectlyInto(Extent span, Extent function) {
+  const auto pointer = PointersPastEntries().lower_bound(span.start);
+  if (pointer != PointersPastEntries().end() && span.Contains(*pointer)) return true;
+
+  const auto is_offset_of_code = [this](Address destination, TableForm form) {
+    return form == TableForm::kOffsets && !file_.CodeAt(destination).empty();
+  };
+  for (Address at = function.start; at < function.end;) {
+    const std::optional<Instruction> instruction = At(at, function);
+    if (!instruction) return true;
+    at = instruction->end;
+    if (!instruction->refers_to) continue;
+    if (function.Contains(*instruction->refers_to)) return true;
+    for (const Address destination :
+         ReadJumpTable(file_, relocations_, *instruction->refers_to, is_offset_of_code)) {
+      if (span.Contains(destination)) return true;
+    }
+  }
+  return false;
 }
 
 Address SitePlanner::FirstSideEntry(Extent span) {
@@ -255,20 +280,41 @@ std::optional<Instruction> SitePlanner::InstructionAround(Address address) const
   }
 }
 
+bool SitePlanner::IsJustPastEntry(Address address) const {
+  const std::vector<Address>& starts = table_.function_starts();
+  if (starts.empty() || address <= starts.front() || address > starts.back() + kMaxDistanceBytes)
+    return false;
+  const auto next = std::lower_bound(starts.begin(), starts.end(), address);
+  const bool is_start = next != starts.end() && *next == address;
+  return !is_start && address - *std::prev(next) <= kMaxDistanceBytes;
+}
+
+// Makes one pass over all that the file loads. A pointer is there either as it is, or as the addend
+// of its relocation. Some of the result are only numbers that look like pointers.
+const std::set<Address>& SitePlanner::PointersPastEntries() {
+  if (pointers_) return *pointers_;
+  pointers_.emplace();
+  for (const Segment& segment : file_.segments()) {
+    const size_t first_aligned = -segment.address % sizeof(Address);
+    for (size_t at = first_aligned; at + sizeof(Address) <= segment.bytes.size();
+         at += sizeof(Address)) {
+      const auto word = Load<Address>(&segment.bytes[at]);
+      if (IsJustPastEntry(word)) pointers_->insert(word);
+    }
+  }
+  return *pointers_;
+}
+
 // Makes one pass over all of the code, and keeps the few branches that lead just past a function's
 // start. The result is sorted by destination.
 const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
   if (long_branches_) return *long_branches_;
   std::vector<PossibleBranch> kept;
-  const std::vector<Address>& starts = table_.function_starts();
   for (const Segment& segment : file_.segments()) {
     if (!segment.is_code) continue;
     for (const PossibleBranch& branch :
          FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-      const auto next = std::lower_bound(starts.begin(), starts.end(), branch.destination);
-      const bool is_to_start = next != starts.end() && *next == branch.destination;
-      if (next == starts.begin() || is_to_start) continue;
-      if (branch.destination - *std::prev(next) <= kMaxPaddingBytes) kept.push_back(branch);
+      if (IsJustPastEntry(branch.destination)) kept.push_back(branch);
     }
   }
   std::sort(kept.begin(), kept.end());

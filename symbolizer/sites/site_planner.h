@@ -10,10 +10,15 @@
 // So the way there must have no branch and change no argument, and nothing else in the file may
 // jump into it. That last condition matters: glibc's mempcpy jumps to the second instruction of
 // memmove.
+//
+// The site that this chooses suits any trace. specs/cheaper_site.h may move on from it, for a trace
+// that does not need all of the arguments.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "common/result.h"
@@ -37,6 +42,11 @@ struct EntrySite {
 
 class SitePlanner {
  public:
+  // How far into a function Plan moves a probe, unless all that it passes is padding.
+  static constexpr uint64_t kMaxMoveBytes = 40;
+  // No probe of an entry is further in than this.
+  static constexpr uint64_t kMaxDistanceBytes = 128;
+
   SitePlanner(const ElfFile& file, const SymbolTable& table, const GoTable& go_table,
               Relocations& relocations, SiteCheck& check);
 
@@ -53,6 +63,10 @@ class SitePlanner {
   // For an address inside a function, returns that, or the next safe instruction that stands for
   // it.
   Result<Address> PlanInside(Address address);
+
+  // For a probe that would move from `move.start` to `move.end`, near the function's start: whether
+  // anything may lead there other than the instructions in between.
+  bool HasSideEntry(Extent move, Extent function);
 
   // Decodes from the previous function start. The result is as that of DecodeFlow.
   std::optional<Instruction> InstructionAround(Address address) const;
@@ -94,6 +108,9 @@ class SitePlanner {
   bool HasIndirectJump(Extent function) const;
   // Whether the function takes that address, or refers to a jump table that has it.
   bool IsInJumpTable(Address address, Extent function);
+  bool MayJumpIndirectlyInto(Extent span, Extent function);
+  bool IsJustPastEntry(Address address) const;
+  const std::set<Address>& PointersPastEntries();
   const std::vector<PossibleBranch>& LongBranchesPastEntries();
 
   const ElfFile& file_;
@@ -103,6 +120,8 @@ class SitePlanner {
   SiteCheck& check_;
   const bool is_go_;
   std::optional<std::vector<PossibleBranch>> long_branches_;
+  std::optional<std::set<Address>> pointers_;
+  std::map<std::pair<Address, Address>, bool> side_entries_;
   std::map<PlanKey, Result<EntrySite>> plans_;
 };
 

@@ -1,4 +1,4 @@
 pmud_module(
   USES common proto symbolizer/arch symbolizer/dwarf symbolizer/module symbolizer/names
     symbolizer/values
-  PRIVATE PkgConfig::libdw)
+  PRIVATE pmud_abi PkgConfig::libdw)

@@ -15,12 +15,12 @@ Result<EntrySite> PlanSite(Module& module, const sym::Wanted& wanted, const Spec
 Result<> AddEndMarkers(Module& module, const sym::Wanted& wanted, const SpecMatch& start,
                        sym::Site& out);
 
-// Sets the site's name, its kind, its offset, and what the daemon must know of the instruction.
-void DescribeSite(Module& module, const SpecMatch& match, const EntrySite& entry, sym::Site& out);
-
 // Adds the fields, and the program that filters a hit and takes its values.
 Result<> AddValues(Module& module, const ValueCompiler& compiler, const SpecMatch& match,
                    const EntrySite& entry, sym::Site& out);
+
+// Sets the site's name, its kind, its offset, and what the daemon must know of the instruction.
+void DescribeSite(Module& module, const SpecMatch& match, const EntrySite& entry, sym::Site& out);
 
 // Adds what `pmuclient explain` shows: the instruction's address and text, and remarks.
 void ExplainSite(Module& module, const SpecMatch& match, const EntrySite& entry, sym::Site& out);

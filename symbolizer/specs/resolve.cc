@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/limits.h"
+#include "symbolizer/specs/cheaper_site.h"
 #include "symbolizer/specs/go_wrappers.h"
 #include "symbolizer/specs/match_notices.h"
 #include "symbolizer/specs/match_site.h"
@@ -51,10 +52,11 @@ Result<> AddSite(Module& module, const sym::Wanted& wanted, const ValueCompiler&
     return Ok{};
   }
   notices.NoteProbed(match, *entry);
-  DescribeSite(module, match, *entry, site);
   PMUD_TRY(AddValues(module, compiler, match, *entry, site).Context(match.shown_name()));
+  const EntrySite probed = MoveToCheaperSite(module, wanted, match, *entry, site);
+  DescribeSite(module, match, probed, site);
   if (wanted.explains()) {
-    ExplainSite(module, match, *entry, site);
+    ExplainSite(module, match, probed, site);
     if (match.kind == Kind::kFunction && HasNoDebugInfo(module))
       site.add_remarks("there is no debug info, so any calls that were inlined are missed");
   }
@@ -95,8 +97,9 @@ Result<> AddToListing(Module& module, const sym::Wanted& wanted, const SpecMatch
     PMUD_ASSIGN(const EntrySite entry, PlanSite(module, wanted, match));
     if (wanted.explains()) {
       sym::Site site;
-      DescribeSite(module, match, entry, site);
-      ExplainSite(module, match, entry, site);
+      const EntrySite probed = MoveToCheaperSite(module, wanted, match, entry, site);
+      DescribeSite(module, match, probed, site);
+      ExplainSite(module, match, probed, site);
       AppendWithNul(*listing.mutable_details(), site.remarks().empty() ? "" : site.remarks(0));
     }
   }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from statistics import median
 
@@ -10,6 +11,10 @@ from processes import Command, Hot, output_of, summary_of
 from rig import Rig
 
 LIBRARIES = ["libsqlite3", "libc", "libstdc++", "libcrypto"]
+THREE_ARGUMENTS = ["-a", "arg0", "-a", "arg1", "-a", "arg2"]
+# The fewer values a trace reads, the further its probes may move. Debian has debug info for few
+# libraries, so arguments are captured by their position.
+TRACES = {"hits": [], "with three arguments": THREE_ARGUMENTS, "with `-r`": ["-r"]}
 QUERY = """.timer on
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000)
 select count(distinct printf('row %d', i * 7919 % 1000)) from n;
@@ -35,14 +40,25 @@ def floor_ns(rig: Rig) -> float:
     return ns
 
 
-def report(rig: Rig, rounds: int) -> None:
-    print("| library | entries | single-stepped |\n|---|--:|--:|")
-    for library in LIBRARIES:
-        lines = output_of([rig.client, "explain", f"{library}:*", "-r", "--format", "json"])
-        sites = [one for one in map(json.loads, lines.splitlines()) if one["type"] == "site"]
-        stepped = sum(site["stepped"] for site in sites)
-        print(f"| {library} | {len(sites):,} | {stepped / len(sites):.0%} |")
+def stepped_entries(rig: Rig, file: str, options: list[str]) -> list[bool]:
+    lines = output_of([rig.client, "explain", f"{file}:*", *options, "--format", "json"])
+    sites = [one for one in map(json.loads, lines.splitlines()) if one["type"] == "site"]
+    # With debug info, the copies that were inlined are sites too.
+    return [site["stepped"] for site in sites if "not a function's entry" not in site["returns"]]
 
+
+def report_entries(rig: Rig) -> None:
+    files = {library: library for library in LIBRARIES}
+    files["Redis"] = shutil.which("redis-server") or "redis-server"
+    print(f"| single-stepped | entries | {' | '.join(TRACES)} |\n|---|--:|--:|--:|--:|")
+    for name, file in files.items():
+        traces = [stepped_entries(rig, file, options) for options in TRACES.values()]
+        shares = [f"{sum(stepped) / len(stepped):.0%}" for stepped in traces]
+        print(f"| {name} | {len(traces[0]):,} | {' | '.join(shares)} |")
+
+
+def report(rig: Rig, rounds: int) -> None:
+    report_entries(rig)
     print("\n| every function of libsqlite3 | hits | µs a hit | × floor |\n|---|--:|--:|--:|")
     rows: dict[str, list[str]] = {"`stat`": [], "`stat -r`": ["-r"]}
     for name, options in rows.items():

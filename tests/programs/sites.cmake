@@ -19,6 +19,7 @@ target_link_libraries(relay PRIVATE far_end)
 if(PMUD_ARCH STREQUAL x86)
   program(odd_code SOURCES odd_code.c odd_code_x86.S LINK -Wl,-z,notext,--no-warn-rwx-segments)
   program(segments SOURCES segments.c FLAGS -fsplit-stack LINK -fsplit-stack)
+  program(moves SOURCES moves.c moves_x86.S FLAGS -g)
   find_program(MUSL_GCC musl-gcc REQUIRED)
   made_program(ways_out_musl ways_out.c ${MUSL_GCC} -O2)
 
