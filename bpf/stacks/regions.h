@@ -66,20 +66,16 @@ static __always_inline bool in_region(const struct region *region, __u64 address
 }
 
 /*
- * Sets walk->region to the region that contains `address`. It fails if no file's code is there, and
+ * Asks the kernel for the region that contains `address`. It fails if no file's code is there, and
  * also while another thread maps or unmaps, since bpf_find_vma does not wait for the lock.
  */
-static __noinline bool find_region(struct walk *walk, __u64 address)
+__noinline int look_up_region(struct walk *walk, __u64 address)
 {
 	struct walk *ref = walk;
 	__u64 oldest;
 
-	for (int i = 0; i < CACHED_REGIONS; i++) {
-		if (in_region(&walk->regions[i], address)) {
-			walk->region = walk->regions[i];
-			return true;
-		}
-	}
+	if (!walk)
+		return false;
 	walk->region.bytes = 0;
 	bpf_find_vma(bpf_get_current_task_btf(), address, store_region, &ref, 0);
 	if (!walk->region.bytes)
@@ -88,6 +84,21 @@ static __noinline bool find_region(struct walk *walk, __u64 address)
 	walk->regions_added++;
 	walk->regions[oldest] = walk->region;
 	return true;
+}
+
+/* Sets walk->region to the region that contains `address`, and returns whether there is one. */
+static __always_inline bool find_region(struct walk *walk, __u64 address)
+{
+	/* Or else the compiler keeps the regions' address on the BPF stack, which has little room.
+	 */
+	barrier_var(walk);
+	for (int i = 0; i < CACHED_REGIONS; i++) {
+		if (in_region(&walk->regions[i], address)) {
+			walk->region = walk->regions[i];
+			return true;
+		}
+	}
+	return look_up_region(walk, address);
 }
 
 #endif

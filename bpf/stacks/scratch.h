@@ -29,12 +29,14 @@ struct walk {
 	__u64 link;	   /* known in the first frame only */
 	__u64 cfa;	   /* DWARF's canonical frame address, which becomes the caller's sp */
 	__u64 pc_kind;	   /* enum pmud_pc_kind */
-	__u64 word;	   /* the result of the last load */
 
 	/* A copy of the part of the stack that was read last. */
 	__u64 window_start;
 	__u64 window_bytes;
-	__u8 window[WINDOW_BYTES + sizeof(__u64)]; /* padded, so that any index can begin a word */
+	__u64 window[WINDOW_BYTES / sizeof(__u64)];
+	/* The stack pointer at which a recent walk ended. It is only a guide to how much to read.
+	 */
+	__u64 likely_end;
 
 	/* The region that contains pc. */
 	struct region region;
@@ -60,8 +62,5 @@ struct {
 	__type(key, int);
 	__type(value, struct scratch);
 } scratches SEC(".maps");
-
-/* The offset is always within the window. The remainder proves that to the verifier. */
-#define word_in_window(walk, offset) (*(__u64 *)&(walk)->window[(offset) % WINDOW_BYTES])
 
 #endif

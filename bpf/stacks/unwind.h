@@ -24,13 +24,11 @@
 #include "bpf/stacks/stack_cache.h"
 #include "bpf/stacks/uretprobes.h"
 
-#define WALK_WINDOW_BYTES 1024
-
-/* The context of the loop over the frames. */
-struct walker {
-	struct scratch *scratch;
-	struct cached_stack *entry;
-};
+/*
+ * Where the kernel guards against speculative returns, a call costs as much as the work on a frame.
+ * So one call walks this many. The verifier goes through the code once for each.
+ */
+#define FRAMES_PER_CALL 32
 
 /* A hash table with linear probing. The daemon maps it, and writes rules straight into it. */
 struct {
@@ -41,11 +39,6 @@ struct {
 	__type(value, struct pmud_rule);
 } rules SEC(".maps");
 
-static __always_inline const struct pmud_rule *rule_in(__u32 slot)
-{
-	return bpf_map_lookup_elem(&rules, &slot);
-}
-
 /*
  * Looks for a key that is not in its first slot. Returns its slot, or one past the table's end. It
  * is global so that the verifier sees one way out of the loop, and not one for each turn.
@@ -53,7 +46,8 @@ static __always_inline const struct pmud_rule *rule_in(__u32 slot)
 __noinline int find_later_slot(__u64 key)
 {
 	for (__u32 attempt = 1; attempt < PMUD_RULE_TRIES; attempt++) {
-		const struct pmud_rule *rule = rule_in(pmud_rule_slot(key, attempt));
+		__u32 slot = pmud_rule_slot(key, attempt);
+		const struct pmud_rule *rule = bpf_map_lookup_elem(&rules, &slot);
 
 		if (rule && read_once(rule->key) == key)
 			return pmud_rule_slot(key, attempt);
@@ -64,11 +58,11 @@ __noinline int find_later_slot(__u64 key)
 static __always_inline const struct pmud_rule *find_rule(__u64 key)
 {
 	__u32 slot = pmud_rule_slot(key, 0);
-	const struct pmud_rule *rule = rule_in(slot);
+	const struct pmud_rule *rule = bpf_map_lookup_elem(&rules, &slot);
 
 	if (!rule || read_once(rule->key) != key) {
 		slot = find_later_slot(key);
-		rule = rule_in(slot);
+		rule = bpf_map_lookup_elem(&rules, &slot);
 	}
 	/*
 	 * The daemon writes the key last, so the rest must be read after it. BPF has no acquire
@@ -77,50 +71,23 @@ static __always_inline const struct pmud_rule *find_rule(__u64 key)
 	if (HAS_WEAK_ORDER && rule) {
 		__u64 zero = read_once(rule->key) - key;
 
-		rule = rule_in(slot + zero);
+		slot += zero;
+		rule = bpf_map_lookup_elem(&rules, &slot);
 	}
 	return rule;
 }
 
-/*
- * Reads the stack at `address` into the window, and returns whether it could.
- *
- * One read of user memory costs about as much as all the other work on a frame, so several frames
- * are read at once. The read stops at the end of the page, because the next one may never have been
- * touched.
- */
-__noinline int move_window(struct walk *walk, __u64 address)
+/* Loads a word of the stack, and notes it for the cache. */
+static __always_inline bool load_word(struct walk *walk, struct cached_stack *entry, __u64 address,
+				      __u64 *word)
 {
-	__u64 bytes;
-	long error;
+	__u64 value;
 
-	if (!walk)
+	if (address % sizeof(__u64) != 0 || !bring_into_window(walk, address))
 		return false;
-	/* A saved frame pointer lies just below its return address, and is loaded after it. */
-	address &= ~15ULL;
-	bytes = PMUD_PAGE_BYTES - address % PMUD_PAGE_BYTES;
-	if (bytes > WALK_WINDOW_BYTES)
-		bytes = WALK_WINDOW_BYTES;
-	walk->window_start = address;
-	walk->window_bytes = bytes;
-	error = bpf_probe_read_user(walk->window, bytes, (void *)address);
-	return !error;
-}
-
-/* Loads a word of the stack into walk->word, and notes it for the cache. */
-static __always_inline bool load_word(struct walk *walk, struct cached_stack *entry, __u64 address)
-{
-	bool is_in_window;
-
-	if (address % sizeof(__u64) != 0)
-		return false;
-	is_in_window = address - walk->window_start < walk->window_bytes;
-	if (!is_in_window) {
-		if (!move_window(walk, address))
-			return false;
-	}
-	walk->word = word_in_window(walk, address - walk->window_start);
-	remember_word(entry, address, walk->word);
+	value = word_in_window(walk, address);
+	remember_word(entry, address, value);
+	*word = value;
 	return true;
 }
 
@@ -130,13 +97,9 @@ static __always_inline bool load_word(struct walk *walk, struct cached_stack *en
  */
 static __always_inline bool load_fp(struct walk *walk, struct cached_stack *entry)
 {
-	if (walk->fp_saved_at) {
-		if (!load_word(walk, entry, walk->fp_saved_at))
-			return false;
-		walk->fp = walk->word;
-	} else {
-		entry->uses_fp = true;
-	}
+	if (walk->fp_saved_at)
+		return load_word(walk, entry, walk->fp_saved_at, &walk->fp);
+	entry->uses_fp = true;
 	return true;
 }
 
@@ -153,18 +116,20 @@ static __always_inline __u64 base_of(const struct walk *walk, __u8 base)
 }
 
 /* Applies a rule, which gives the walk the registers of the caller. See struct pmud_rule. */
-static __always_inline bool move_to_caller(struct walk *walk, struct cached_stack *entry,
-					   const struct pmud_rule *rule)
+__noinline int apply_any_rule(struct walk *walk, struct cached_stack *entry,
+			      const struct pmud_rule *rule)
 {
+	if (!walk || !entry || !rule)
+		return false;
 	if (rule_needs_fp(rule)) {
 		if (!load_fp(walk, entry))
 			return false;
 	}
 	walk->cfa = base_of(walk, rule->cfa_base) + rule->cfa_offset;
 	if (rule->cfa_is_loaded) {
-		if (!load_word(walk, entry, walk->cfa))
+		if (!load_word(walk, entry, walk->cfa, &walk->cfa))
 			return false;
-		walk->cfa = walk->word + rule->cfa_addend;
+		walk->cfa += rule->cfa_addend;
 	}
 	if (rule->fp_base != PMUD_BASE_NONE)
 		walk->fp_saved_at = base_of(walk, rule->fp_base) + rule->fp_offset;
@@ -173,18 +138,44 @@ static __always_inline bool move_to_caller(struct walk *walk, struct cached_stac
 		/* The link register is known in the first frame only. */
 		if (walk->pc_kind != PMUD_PC_PROBE_SITE)
 			return false;
-		walk->word = walk->link;
+		walk->pc = walk->link;
 		entry->uses_link = true;
 	} else {
 		__u64 pc_saved_at = base_of(walk, rule->pc_base) + rule->pc_offset;
 
-		if (!load_word(walk, entry, pc_saved_at))
+		if (!load_word(walk, entry, pc_saved_at, &walk->pc))
 			return false;
 	}
-	walk->pc = without_signature(walk->word);
+	walk->pc = without_signature(walk->pc);
 	walk->sp = walk->cfa;
 	walk->pc_kind =
 		rule->kind == PMUD_RULE_SIGNAL ? PMUD_PC_INTERRUPTED : PMUD_PC_RETURN_ADDRESS;
+	return true;
+}
+
+/* Nearly all rules count only from the CFA, which is the stack or frame pointer plus a constant. */
+static __always_inline bool is_plain_rule(const struct pmud_rule *rule)
+{
+	return rule->kind == PMUD_RULE_CALL && !rule->cfa_is_loaded &&
+	       (rule->pc_base | rule->fp_base) == PMUD_BASE_CFA;
+}
+
+/* Does what apply_any_rule would, in half the instructions. */
+static __always_inline bool apply_plain_rule(struct walk *walk, struct cached_stack *entry,
+					     const struct pmud_rule *rule)
+{
+	if (rule->cfa_base == PMUD_BASE_FP) {
+		if (!load_fp(walk, entry))
+			return false;
+		walk->sp = walk->fp;
+	}
+	walk->sp += rule->cfa_offset;
+	if (rule->fp_base != PMUD_BASE_NONE)
+		walk->fp_saved_at = walk->sp + rule->fp_offset;
+	if (!load_word(walk, entry, walk->sp + rule->pc_offset, &walk->pc))
+		return false;
+	walk->pc = without_signature(walk->pc);
+	walk->pc_kind = PMUD_PC_RETURN_ADDRESS;
 	return true;
 }
 
@@ -201,12 +192,10 @@ __noinline int skip_trampoline(struct walk *walk, struct cached_stack *entry)
 	return 0;
 }
 
-static __always_inline void add_frame(struct pmud_hit *hit, __u64 depth,
+static __always_inline void add_frame(struct pmud_hit *hit, __u32 *frames,
 				      const struct pmud_rule *rule)
 {
-	__u32 *frames = after_details(hit);
-
-	frames[depth % PMUD_KERNEL_FRAMES] = rule->frame;
+	frames[hit->frame_count % PMUD_KERNEL_FRAMES] = rule->frame;
 	hit->frame_count++;
 	/* Only groups and calls refer to a stack by its hash. A hash of frames is always odd. */
 	if (config.output == PMUD_OUTPUT_GROUPS || config.returns)
@@ -219,25 +208,31 @@ static __always_inline long finish_walk(struct scratch *scratch, enum pmud_stack
 	return LOOP_STOP;
 }
 
-/* Adds one frame to the record. To stop without finish_walk is to give up. */
-static long walk_frame(__u64 depth, struct walker *walker)
+static __always_inline const struct pmud_rule *rule_of_frame(struct walk *walk)
 {
-	struct scratch *scratch = walker->scratch;
-	struct walk *walk = &scratch->walk;
-	const struct pmud_rule *rule;
-	__u64 file_offset;
 	/* A return address may lie just past the end of its caller's mapping. */
 	__u64 in_function = walk->pc - (walk->pc_kind == PMUD_PC_RETURN_ADDRESS ? 1 : 0);
+	__u64 file_offset;
 
 	if (!in_region(&walk->region, in_function)) {
 		if (!find_region(walk, in_function))
-			return LOOP_STOP;
+			return NULL;
 	}
 	file_offset = walk->pc + walk->region.offset_minus_start;
-	rule = find_rule(pmud_rule_key(walk->region.file_version, file_offset, walk->pc_kind));
+	return find_rule(pmud_rule_key(walk->region.file_version, file_offset, walk->pc_kind));
+}
+
+/* Adds one frame to the record. To stop without finish_walk is to give up. */
+static __always_inline long walk_frame(struct scratch *scratch, struct cached_stack *entry,
+				       __u32 *frames)
+{
+	struct walk *walk = &scratch->walk;
+	const struct pmud_rule *rule = rule_of_frame(walk);
+	bool has_moved;
+
 	if (!rule)
 		return LOOP_STOP;
-	add_frame(&scratch->hit, depth, rule);
+	add_frame(&scratch->hit, frames, rule);
 
 	if (rule->kind == PMUD_RULE_OUTERMOST)
 		return finish_walk(scratch, PMUD_STACK_COMPLETE);
@@ -245,26 +240,46 @@ static long walk_frame(__u64 depth, struct walker *walker)
 		return finish_walk(scratch, PMUD_STACK_NO_RULE);
 	if (scratch->hit.frame_count >= config.max_stack)
 		return finish_walk(scratch, PMUD_STACK_MAX_STACK);
-	if (!move_to_caller(walk, walker->entry, rule))
+	if (is_plain_rule(rule))
+		has_moved = apply_plain_rule(walk, entry, rule);
+	else
+		has_moved = apply_any_rule(walk, entry, rule);
+	if (!has_moved)
 		return LOOP_STOP;
 	if (pmud_may_be_trampoline(walk->pc))
-		skip_trampoline(walk, walker->entry);
+		skip_trampoline(walk, entry);
 	if (walk->pc == 0)
 		return finish_walk(scratch, PMUD_STACK_COMPLETE);
 	return LOOP_CONTINUE;
 }
 
-static __noinline bool walk_frames(struct scratch *scratch, struct cached_stack *entry)
+/* Returns as walk_frame does. */
+__noinline int walk_some_frames(struct scratch *scratch, struct cached_stack *entry)
 {
-	struct walker walker = {scratch, entry};
+	__u32 *frames;
 
+	if (!scratch || !entry)
+		return LOOP_STOP;
+	frames = after_details(&scratch->hit);
+	for (int i = 0; i < FRAMES_PER_CALL; i++) {
+		if (walk_frame(scratch, entry, frames) == LOOP_STOP)
+			return LOOP_STOP;
+	}
+	return LOOP_CONTINUE;
+}
+
+static __always_inline bool walk_frames(struct scratch *scratch, struct cached_stack *entry)
+{
 	scratch->walk.fp_saved_at = 0;
 	scratch->walk.pc_kind = PMUD_PC_PROBE_SITE;
-	scratch->walk.window_bytes = 0;
 	begin_cache_entry(entry, &scratch->walk);
-	bpf_loop(PMUD_KERNEL_FRAMES, walk_frame, &walker, 0);
+	for (int i = 0; i < PMUD_KERNEL_FRAMES / FRAMES_PER_CALL; i++) {
+		if (walk_some_frames(scratch, entry) == LOOP_STOP)
+			break;
+	}
 	if (scratch->hit.stack_end == PMUD_STACK_UNFINISHED)
 		return false;
+	scratch->walk.likely_end = scratch->walk.sp;
 	finish_cache_entry(entry, scratch);
 	return true;
 }
@@ -273,10 +288,13 @@ static __noinline bool walk_frames(struct scratch *scratch, struct cached_stack 
  * Adds the stack to the record in scratch->hit, starting at that record's pc. Returns false if it
  * could not, and the stack has to be copied.
  */
-static __noinline bool take_stack(struct scratch *scratch, __u64 sp, __u64 fp, __u64 link)
+__noinline int take_stack(struct scratch *scratch, __u64 sp, __u64 fp, __u64 link)
 {
 	struct cached_stack *entry;
 
+	if (!scratch)
+		return false;
+	scratch->walk.window_bytes = 0;
 	scratch->walk.pc = scratch->hit.pc;
 	scratch->walk.sp = sp;
 	scratch->walk.fp = fp;
