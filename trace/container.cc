@@ -78,19 +78,23 @@ void Renumber(std::string& packet, uint32_t sequence) {
 
 Result<> PacketWriter::Write(const pb::Batch& batch, std::string& packet) {
   batch.SerializeToString(&content_);
-  const size_t room = ZSTD_compressBound(content_.size());
+  return WriteSerialized(content_, packet);
+}
+
+Result<> PacketWriter::WriteSerialized(std::string_view content, std::string& packet) {
+  const size_t room = ZSTD_compressBound(content.size());
   if (room > kMaxPacketBytes) {
-    return Fail("a frame of {} bytes is over the limit of {}", content_.size(), kMaxPacketBytes);
+    return Fail("a frame of {} bytes is over the limit of {}", content.size(), kMaxPacketBytes);
   }
   packet.resize(kPacketHeaderBytes + room);
   const size_t stored = ZSTD_compressCCtx(zstd_.get(), &packet[kPacketHeaderBytes], room,
-                                          content_.data(), content_.size(), kCompressionLevel);
+                                          content.data(), content.size(), kCompressionLevel);
   if (ZSTD_isError(stored) != 0) return Fail("cannot compress: {}", ZSTD_getErrorName(stored));
   packet.resize(kPacketHeaderBytes + stored);
 
   const PacketHeader header{.marker = Load<uint32_t>(kPacketMarker.data()),
                             .stored_bytes = static_cast<uint32_t>(stored),
-                            .content_bytes = static_cast<uint32_t>(content_.size())};
+                            .content_bytes = static_cast<uint32_t>(content.size())};
   std::memcpy(packet.data(), &header, sizeof header);
   Renumber(packet, sequence_);  // This also fills in the checksum.
   ++sequence_;

@@ -52,6 +52,8 @@ class PacketWriter {
 
   // Overwrites `packet`, reusing its memory.
   Result<> Write(const pb::Batch& batch, std::string& packet);
+  // The same, for a batch that is already serialized.
+  Result<> WriteSerialized(std::string_view content, std::string& packet);
 
  private:
   uint32_t sequence_;

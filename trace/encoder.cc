@@ -14,41 +14,19 @@ constexpr size_t kDefinitionBytes = 64;
 constexpr size_t kStoredPerDefinedByte = 2;
 constexpr size_t kMinEpochBytes = size_t{16} << 10;
 
-// The key of a stack or a thread is some bytes followed by a number.
-bool KeyEquals(const std::string& key, std::string_view bytes, uint64_t number) {
-  return key.size() == bytes.size() + sizeof number && key.starts_with(bytes) &&
-         Load<uint64_t>(&key[bytes.size()]) == number;
+// Multiplies, and folds the high half of the product into the low one.
+uint64_t FoldedProduct(uint64_t a, uint64_t b) {
+  const __uint128_t product = static_cast<__uint128_t>(a) * b;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
-void SetKey(std::string& key, std::string_view bytes, uint64_t number) {
-  key.assign(bytes);
-  AppendBytes(key, number);
-}
-
-// Empties the columns but keeps their memory. Clear() would free the counters' columns, and the
-// next batch would have to grow them again.
-void ClearColumns(pb::Samples& samples) {
-  samples.clear_time_delta_ns();
-  samples.clear_probe();
-  samples.clear_thread();
-  samples.clear_cpu();
-  samples.clear_address_delta();
-  samples.clear_stack();
-  samples.clear_count();
-  samples.clear_value_states();
-  samples.clear_numbers();
-  samples.clear_ending();
-  samples.clear_duration_ns();
-  samples.clear_on_cpu_ns_plus_one();
-  samples.clear_traps();
-  samples.clear_steps();
-  samples.clear_hooks();
-  samples.clear_aggregates();
-  samples.clear_age_ns_plus_one();
-  samples.clear_tail_caller_plus_one();
-  // Blobs are freed, because each could hold on to a megabyte.
-  *samples.mutable_blobs() = google::protobuf::RepeatedPtrField<std::string>();
-  for (pb::CounterColumn& column : *samples.mutable_counters()) column.clear_value_plus_one();
+static_assert(kMaxFields <= 64);
+uint64_t BlobFieldsOf(const pb::Probe& probe) {
+  uint64_t bits = 0;
+  for (int i = 0; i < probe.fields_size(); ++i) {
+    if (IsBlob(probe.fields(i))) bits |= uint64_t{1} << i;
+  }
+  return bits;
 }
 
 }  // namespace
@@ -58,9 +36,10 @@ TraceEncoder::TraceEncoder(const pb::Header& header, const FrameSource& frames, 
       source_(frames),
       reset_bytes_(reset_bytes),
       header_bytes_(header.ByteSizeLong()),
-      counter_count_(header.counters_size()),
-      has_stacks_(header.max_stack() > 0) {
-  for (int i = 0; i < counter_count_; ++i) batch_.mutable_samples()->add_counters();
+      has_stacks_(header.max_stack() > 0),
+      has_returns_(header.has_returns()),
+      columns_(header.counters_size()) {
+  for (const pb::Probe& probe : header.probes()) blob_fields_.push_back(BlobFieldsOf(probe));
   batch_.set_epoch(1);
   StartBatch();
   *batch_.mutable_header() = header;
@@ -112,106 +91,124 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
   return entry->second;
 }
 
+// Each step takes four frames, and no step waits for the product of the one before.
+size_t TraceEncoder::StackHash::operator()(StackView stack) const {
+  constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
+  constexpr size_t kFramesPerStep = 4;
+  uint64_t hash = stack.end;
+  uint64_t position = kStep;
+  std::span<const uint32_t> rest = stack.frames;
+  for (; rest.size() >= kFramesPerStep; rest = rest.subspan(kFramesPerStep)) {
+    const uint64_t first_pair = Load<uint64_t>(rest.data()) + position;
+    const uint64_t second_pair = Load<uint64_t>(&rest[2]) + position + kStep;
+    hash += FoldedProduct(first_pair, second_pair);
+    position += 2 * kStep;
+  }
+  for (const uint32_t frame : rest) {
+    hash += FoldedProduct(frame + position, kStep);
+    position += kStep;
+  }
+  return hash;
+}
+
+bool TraceEncoder::StackEquals::operator()(StackView a, StackView b) const {
+  return a.end == b.end &&
+         std::equal(a.frames.begin(), a.frames.end(), b.frames.begin(), b.frames.end());
+}
+
 uint32_t TraceEncoder::StackId(const SampleToEncode& sample) {
-  const std::string_view frames(reinterpret_cast<const char*>(sample.frames.data()),
-                                sample.frames.size_bytes());
-  if (KeyEquals(recent_stack_.key, frames, sample.stack_end)) return recent_stack_.id;
-  SetKey(recent_stack_.key, frames, sample.stack_end);
-  recent_stack_.id = Intern(stacks_, recent_stack_.key, [&](pb::Definitions& out) {
-    pb::Stack& stack = *out.add_stacks();
-    for (const uint32_t number : sample.frames) stack.add_frames(FrameId(number));
-    stack.set_end(sample.stack_end);
-  });
-  return recent_stack_.id;
+  const StackView stack{sample.frames, sample.stack_end};
+  const auto known = stacks_.find(stack);
+  return known != stacks_.end() ? known->second : DefineStack(stack);
+}
+
+uint32_t TraceEncoder::DefineStack(StackView stack) {
+  const uint32_t id = stacks_.size() + 1;
+  stacks_.emplace(StackKey{{stack.frames.begin(), stack.frames.end()}, stack.end}, id);
+  defined_bytes_ += stack.frames.size_bytes() + sizeof(uint64_t) + kDefinitionBytes;
+  pb::Stack& out = *batch_.mutable_definitions()->add_stacks();
+  for (const uint32_t number : stack.frames) out.add_frames(FrameId(number));
+  out.set_end(stack.end);
+  return id;
 }
 
 uint32_t TraceEncoder::ThreadId(const SampleToEncode& sample) {
-  const uint64_t pid_and_tid = (uint64_t{sample.pid} << 32) | sample.tid;
-  if (KeyEquals(recent_thread_.key, sample.comm, pid_and_tid)) return recent_thread_.id;
-  SetKey(recent_thread_.key, sample.comm, pid_and_tid);
-  recent_thread_.id = Intern(threads_, recent_thread_.key, [&](pb::Definitions& out) {
+  thread_key_.assign(sample.comm);
+  AppendBytes(thread_key_, sample.pid);
+  AppendBytes(thread_key_, sample.tid);
+  return Intern(threads_, thread_key_, [&](pb::Definitions& out) {
     pb::Thread& thread = *out.add_threads();
     thread.set_pid(sample.pid);
     thread.set_tid(sample.tid);
     thread.set_comm(std::string(sample.comm));
   });
-  return recent_thread_.id;
 }
 
 void TraceEncoder::Add(const SampleToEncode& sample) {
-  pb::Samples& out = *batch_.mutable_samples();
-  out.add_time_delta_ns(static_cast<int64_t>(sample.time_ns - last_time_ns_));
-  out.add_address_delta(static_cast<int64_t>(sample.address - last_address_));
+  if (!sample.repeats_thread || thread_id_ == 0) thread_id_ = ThreadId(sample);
+  columns_.time_delta_ns.AddVarying(ZigZag(sample.time_ns - last_time_ns_));
+  columns_.address_delta.Add(ZigZag(sample.address - last_address_));
   last_time_ns_ = sample.time_ns;
   last_address_ = sample.address;
-  out.add_probe(sample.probe);
-  out.add_thread(ThreadId(sample));
-  out.add_cpu(sample.cpu);
-  if (has_stacks_) out.add_stack(StackId(sample));
-  for (int i = 0; i < counter_count_; ++i) {
+  columns_.probe.AddVarying(sample.probe);
+  columns_.thread.Add(thread_id_);
+  columns_.cpu.Add(sample.cpu);
+  if (has_stacks_) columns_.stack.AddVarying(StackId(sample));
+  for (size_t i = 0; i < sample.counters.size(); ++i) {
     // kUnknownCount wraps around to 0, which means unknown in the column.
-    out.mutable_counters(i)->add_value_plus_one(sample.counters[i] + 1);
+    columns_.counters[i].AddVarying(sample.counters[i] + 1);
   }
-  // The column of counts stays empty for as long as every count is 1.
-  if (sample.count != 1 || !out.count().empty()) {
-    out.mutable_count()->Resize(static_cast<int>(samples_), 1);
-    out.add_count(sample.count);
-  }
+  columns_.count.AddUnlessAllAre(1, sample.count, samples_);
   if (!sample.values.empty()) AddValues(sample);
-  if (header_.has_returns()) AddCall(sample.call);
-  if (sample.aggregate) {
-    pb::Aggregate& aggregate = *out.add_aggregates();
-    aggregate.set_index(samples_);
-    aggregate.set_min_ns(sample.aggregate->min_ns);
-    aggregate.set_max_ns(sample.aggregate->max_ns);
-    aggregate.set_sum(sample.aggregate->sum);
-  }
+  if (has_returns_) AddCall(sample.call);
+  if (sample.aggregate) AddAggregate(*sample.aggregate);
   ++samples_;
 }
 
-void TraceEncoder::AddValues(const SampleToEncode& sample) {
-  pb::Samples& out = *batch_.mutable_samples();
-  auto field = header_.probes(static_cast<int>(sample.probe)).fields().begin();
+inline void TraceEncoder::AddValues(const SampleToEncode& sample) {
+  uint64_t blob_fields = blob_fields_[sample.probe];
   for (const Value& value : sample.values) {
-    const bool is_blob = IsBlob(*field);
-    ++field;
-    out.add_value_states(value.state);
+    const bool is_blob = blob_fields % 2 != 0;
+    blob_fields /= 2;
+    columns_.value_states.Add(value.state);
     if (!value.is_known()) continue;
     if (is_blob) {
-      out.add_blobs(std::string(value.blob));
+      columns_.AddBlob(value.blob);
       blob_bytes_ += value.blob.size();
     } else {
-      out.add_numbers(static_cast<int64_t>(value.number));
+      columns_.numbers.AddVarying(ZigZag(value.number));
     }
   }
 }
 
-void TraceEncoder::AddCall(const Call& call) {
-  pb::Samples& out = *batch_.mutable_samples();
-  out.add_ending(call.ending);
-  out.add_duration_ns(call.duration_ns);
-  out.add_on_cpu_ns_plus_one(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
-  out.add_traps(call.traps);
-  out.add_steps(call.steps);
-  // These three columns stay empty until a sample needs them.
-  if (call.hooks > 0 || !out.hooks().empty()) {
-    out.mutable_hooks()->Resize(static_cast<int>(samples_), 0);
-    out.add_hooks(call.hooks);
-  }
-  if (call.was_in_progress() || !out.age_ns_plus_one().empty()) {
-    out.mutable_age_ns_plus_one()->Resize(static_cast<int>(samples_), 0);
-    out.add_age_ns_plus_one(call.age_ns ? *call.age_ns + 1 : 0);
-  }
-  if (call.tail_caller || !out.tail_caller_plus_one().empty()) {
-    out.mutable_tail_caller_plus_one()->Resize(static_cast<int>(samples_), 0);
-    out.add_tail_caller_plus_one(call.tail_caller ? *call.tail_caller + 1 : 0);
-  }
+inline void TraceEncoder::AddCall(const Call& call) {
+  columns_.ending.Add(call.ending);
+  columns_.duration_ns.AddVarying(call.duration_ns);
+  columns_.on_cpu_ns_plus_one.Add(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
+  columns_.traps.Add(call.traps);
+  columns_.steps.Add(call.steps);
+  columns_.hooks.AddUnlessAllAre(0, call.hooks, samples_);
+  columns_.age_ns_plus_one.AddUnlessAllAre(0, call.age_ns ? *call.age_ns + 1 : 0, samples_);
+  const uint32_t tail_caller_plus_one = call.tail_caller ? *call.tail_caller + 1 : 0;
+  columns_.tail_caller_plus_one.AddUnlessAllAre(0, tail_caller_plus_one, samples_);
+}
+
+void TraceEncoder::AddAggregate(const Aggregate& aggregate) {
+  pb::Aggregate out;
+  out.set_index(samples_);
+  out.set_min_ns(aggregate.min_ns);
+  out.set_max_ns(aggregate.max_ns);
+  out.set_sum(aggregate.sum);
+  columns_.AddAggregate(out);
 }
 
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
 
 Result<> TraceEncoder::TakePacket(std::string& packet) {
-  PMUD_TRY(writer_.Write(batch_, packet));
+  // The fields of a message may come in any order.
+  batch_.SerializeToString(&content_);
+  columns_.MoveTo(content_);
+  PMUD_TRY(writer_.WriteSerialized(content_, packet));
   stored_bytes_ += packet.size();
   StartBatch();
   return Ok{};
@@ -226,10 +223,10 @@ bool TraceEncoder::IsResetDue() const {
 void TraceEncoder::StartEpoch() {
   batch_.set_epoch(batch_.epoch() + 1);
   *batch_.mutable_header_copy() = header_;
-  for (IdTable* table : {&strings_, &modules_, &stacks_, &threads_}) table->clear();
+  for (IdTable* table : {&strings_, &modules_, &threads_}) table->clear();
+  stacks_.clear();
   frames_.clear();
-  recent_stack_ = {};
-  recent_thread_ = {};
+  thread_id_ = 0;
   defined_bytes_ = 0;
   stored_bytes_ = 0;
 }
@@ -238,7 +235,6 @@ void TraceEncoder::StartBatch() {
   batch_.clear_header();
   batch_.clear_header_copy();
   batch_.clear_notices();
-  ClearColumns(*batch_.mutable_samples());
   samples_ = 0;
   blob_bytes_ = 0;
   last_time_ns_ = 0;

@@ -26,6 +26,7 @@
 #include "common/result.h"
 #include "trace/container.h"
 #include "trace/model.h"
+#include "trace/sample_columns.h"
 
 namespace pmud {
 
@@ -58,6 +59,8 @@ struct SampleToEncode {
   std::span<const Value> values;  // There is one for each field of its probe.
   Call call;
   std::optional<Aggregate> aggregate;
+  // The caller knows that pid, tid and comm are those of the sample before. This saves a lookup.
+  bool repeats_thread = false;
 };
 
 class TraceEncoder {
@@ -91,6 +94,25 @@ class TraceEncoder {
   };
   using IdTable = boost::unordered_flat_map<std::string, uint32_t, TextHash, std::equal_to<>>;
 
+  struct StackView {
+    std::span<const uint32_t> frames;
+    pb::StackEnd end;
+  };
+  struct StackKey {
+    std::vector<uint32_t> frames;
+    pb::StackEnd end;
+
+    operator StackView() const { return {frames, end}; }  // NOLINT(google-explicit-constructor)
+  };
+  struct StackHash {
+    using is_transparent = void;
+    size_t operator()(StackView stack) const;
+  };
+  struct StackEquals {
+    using is_transparent = void;
+    bool operator()(StackView a, StackView b) const;
+  };
+
   // Returns the id of `key`. If it has none yet, it gets one, and `define` adds it to the batch.
   template <typename Define>
   uint32_t Intern(IdTable& table, std::string_view key, Define define);
@@ -98,9 +120,11 @@ class TraceEncoder {
   uint32_t ModuleId(const Frame& frame);
   uint32_t FrameId(uint32_t number);
   uint32_t StackId(const SampleToEncode& sample);
+  uint32_t DefineStack(StackView stack);
   uint32_t ThreadId(const SampleToEncode& sample);
   void AddValues(const SampleToEncode& sample);
   void AddCall(const Call& call);
+  void AddAggregate(const Aggregate& aggregate);
   void StartBatch();
   bool IsResetDue() const;
   void StartEpoch();
@@ -109,29 +133,29 @@ class TraceEncoder {
   const FrameSource& source_;
   const size_t reset_bytes_;
   const size_t header_bytes_;
-  const int counter_count_;
   const bool has_stacks_;
+  const bool has_returns_;
+  // For each probe, a bit for each of its fields that is a blob.
+  std::vector<uint64_t> blob_fields_;
   PacketWriter writer_;
 
   IdTable strings_;
   IdTable modules_;
-  IdTable stacks_;
   IdTable threads_;
+  boost::unordered_flat_map<StackKey, uint32_t, StackHash, StackEquals> stacks_;
   boost::unordered_flat_map<uint32_t, uint32_t> frames_;
   // The size of this epoch's definitions, and of its finished packets.
   size_t defined_bytes_ = 0;
   size_t stored_bytes_ = 0;
 
-  // Most samples repeat the thread and the stack of the one before, and so need no lookup.
-  struct Recent {
-    std::string key;
-    uint32_t id = 0;
-  };
-  Recent recent_stack_;
-  Recent recent_thread_;
+  // That of the last sample, or 0 at the start of an epoch.
+  uint32_t thread_id_ = 0;
+  std::string thread_key_;
 
-  // The packet that is being filled.
+  // The packet that is being filled. Its samples are not in `batch_`, but in `columns_`.
   pb::Batch batch_;
+  SampleColumns columns_;
+  std::string content_;
   size_t samples_ = 0;
   size_t blob_bytes_ = 0;
   uint64_t last_time_ns_ = 0;

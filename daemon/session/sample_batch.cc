@@ -17,11 +17,13 @@ static_assert(int{PMUD_ENDED_UNWOUND} == pb::ENDING_UNWOUND &&
 constexpr size_t kMaxBatchFrames = size_t{1} << 20;
 
 // The number of an unknown value is the reason why it is unknown.
-Value ToValue(uint64_t number, bool is_unknown) {
-  if (!is_unknown) return {pb::VALUE_KNOWN, number};
+void SetValue(uint64_t number, bool is_unknown, Value& value) {
+  value.state = pb::VALUE_KNOWN;
+  value.number = number;
+  value.blob = {};
+  if (!is_unknown) return;
   const bool is_valid_reason = number > pb::VALUE_MISSING && number <= pb::ValueState_MAX;
-  if (!is_valid_reason) return {pb::VALUE_MISSING};
-  return {static_cast<pb::ValueState>(number)};
+  value = {is_valid_reason ? static_cast<pb::ValueState>(number) : pb::VALUE_MISSING};
 }
 
 void SetCall(const CallEnd& end, Call& call) {
@@ -39,36 +41,59 @@ void SetCall(const CallEnd& end, Call& call) {
 
 }  // namespace
 
+SampleBatch::SampleBatch(const TracePlan& plan, FrameTable& frame_table)
+    : plan_(plan), frame_table_(frame_table) {
+  for (const pb::Probe& probe : plan.header.probes()) {
+    ProbeFacts facts{.moved_by = plan.instrumentation.sites[probes_.size()].action.moved_by};
+    for (const pb::Field& field : probe.fields()) {
+      const uint64_t bit = uint64_t{1} << facts.field_count;
+      if (!field.missing().empty()) facts.always_missing |= bit;
+      if (IsBlob(field)) facts.blobs |= bit;
+      ++facts.field_count;
+    }
+    probes_.push_back(facts);
+  }
+}
+
 bool SampleBatch::has_room() const {
   return entries_.size() < kMaxSamplesPerPacket && frames_.size() < kMaxBatchFrames &&
          blob_bytes_ < kPacketValueBytes;
 }
 
 void SampleBatch::AddHit(const Hit& hit) {
-  Entry& entry = entries_.emplace_back(Entry{.header = hit.header, .frames_end = frames_.size()});
+  Entry& entry = entries_.emplace_back(Entry{.header = hit.header});
   if (hit.call_end != nullptr) SetCall(*hit.call_end, entry.call);
   AddCounts(hit.counts, entry.call);
-  if (hit.values != nullptr) AddValues(hit);
+  if (hit.values == nullptr) return;
+  const size_t field_count = probes_[hit.header.probe].field_count;
+  values_.resize(values_.size() + field_count);
+  ReadValues(hit, std::span(values_).last(field_count));
 }
 
-void SampleBatch::EncodeAtOnce(const Hit& hit, TraceEncoder& encoder) {
+void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, TraceEncoder& encoder) {
   Describe(hit.header);
   if (hit.call_end != nullptr) SetCall(*hit.call_end, sample_.call);
-  if (!hit.counts.empty()) AddCounts(hit.counts, sample_.call);
-  if (hit.values != nullptr) AddValues(hit);
+  if (!hit.counts.empty()) {
+    AddCounts(hit.counts, sample_.call);
+    sample_.counters = counts_;
+  }
+  ShowFirstFrameAs(hit.header.probe, 0);
+  sample_.frames = frames_;
+  sample_.stack_end = end;
+  const size_t field_count = hit.values != nullptr ? probes_[hit.header.probe].field_count : 0;
+  const std::span<Value> values(sample_values_.data(), field_count);
+  if (!values.empty()) ReadValues(hit, values);
+  sample_.values = values;
   sample_.count = 1;
-  sample_.counters = counts_;
-  sample_.values = values_;
   sample_.aggregate.reset();
   encoder.Add(sample_);
-  Clear();
+  ClearParts();
 }
 
 void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns) {
   entries_.push_back(
       {.header = {.time_ns = time_ns, .probe = key.probe, .pid = key.pid, .comm = key.comm},
        .count = totals.count,
-       .frames_end = frames_.size(),
        .call = {.ending = static_cast<pb::Ending>(key.ended),
                 .duration_ns = totals.duration_ns,
                 .traps = totals.traps,
@@ -82,11 +107,11 @@ void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint6
 
   // Of the probe's fields, a group has values only for those in its key.
   const size_t first = values_.size();
-  values_.resize(first + ProbeOf(key.probe).fields_size());
+  values_.resize(first + probes_[key.probe].field_count);
   const pmud_program& program = plan_.instrumentation.sites[key.probe].action.program;
   for (int i = 0; i < plan_.instrumentation.settings.key_values; ++i) {
     const size_t field = program.key_values[i];
-    values_.at(first + field) = ToValue(key.values[i].number, key.values[i].is_unknown);
+    SetValue(key.values[i].number, key.values[i].is_unknown, values_.at(first + field));
   }
 }
 
@@ -98,21 +123,22 @@ void SampleBatch::AddCounts(std::span<const __u64> counts, Call& call) {
   if (on_cpu_ns != PMUD_UNKNOWN_COUNT) call.on_cpu_ns = on_cpu_ns;
 }
 
-void SampleBatch::AddValues(const Hit& hit) {
+inline void SampleBatch::ReadValues(const Hit& hit, std::span<Value> values) {
+  const ProbeFacts& probe = probes_[hit.header.probe];
   const size_t max_batch_bytes = blob_bytes_ + kMaxSampleBytes;
-  size_t index = 0;
-  for (const pb::Field& field : ProbeOf(hit.header.probe).fields()) {
-    Value& value = values_.emplace_back();
+  for (size_t index = 0; index < values.size(); ++index) {
+    const uint64_t bit = uint64_t{1} << index;
+    Value& value = values[index];
     // A field that the plan knows to be missing at this site has nothing in its register.
-    if (field.missing().empty()) {
-      const bool is_unknown = (hit.values->unknown & (uint64_t{1} << index)) != 0;
-      value = ToValue(hit.values->slots[index], is_unknown);
+    if ((probe.always_missing & bit) != 0) {
+      value = {};
+      continue;
     }
-    if (value.is_known() && IsBlob(field)) {
+    SetValue(hit.values->slots[index], (hit.values->unknown & bit) != 0, value);
+    if ((probe.blobs & bit) != 0 && value.is_known()) {
       std::string* blob = index < hit.blobs.size() ? &hit.blobs[index] : nullptr;
       AttachBlob(blob, max_batch_bytes, value);
     }
-    ++index;
   }
 }
 
@@ -128,25 +154,34 @@ void SampleBatch::AttachBlob(std::string* blob, size_t max_batch_bytes, Value& v
   if (value.blob.size() != expected_bytes) value = {pb::VALUE_NO_ROOM};
 }
 
+void SampleBatch::ShowFirstFrameAs(uint32_t probe, size_t first_frame) {
+  if (first_frame < frames_.size())
+    frames_[first_frame] = frame_table_.FirstFrameOf(probe, frames_[first_frame]);
+}
+
 void SampleBatch::EndStack(pb::StackEnd end) {
   Entry& entry = entries_.back();
-  const size_t first = entry.frames_end;
-  if (first < frames_.size())
-    frames_[first] = frame_table_.FirstFrameOf(entry.header.probe, frames_[first]);
+  const size_t first_frame = entries_.size() > 1 ? entries_[entries_.size() - 2].frames_end : 0;
+  ShowFirstFrameAs(entry.header.probe, first_frame);
   entry.frames_end = frames_.size();
   entry.stack_end = end;
 }
 
-void SampleBatch::Describe(const HitHeader& header) {
+// The encoder gets every sample that is described, so `sample_` still has the one before.
+inline void SampleBatch::Describe(const HitHeader& header) {
   sample_.time_ns = header.time_ns;
   sample_.probe = header.probe;
+  sample_.cpu = header.cpu;
+  // A probe may sit a little after the place that the user named. Samples show that place.
+  sample_.address = header.pc == 0 ? 0 : header.pc - probes_[header.probe].moved_by;
+
+  sample_.repeats_thread = sample_.pid == header.pid && sample_.tid == header.tid &&
+                           std::memcmp(comm_.data(), header.comm.data(), comm_.size()) == 0;
+  if (sample_.repeats_thread) return;
   sample_.pid = header.pid;
   sample_.tid = header.tid;
-  sample_.cpu = header.cpu;
-  sample_.comm = {header.comm.data(), strnlen(header.comm.data(), header.comm.size())};
-  // A probe may sit a little after the place that the user named. Samples show that place.
-  const uint32_t moved_by = plan_.instrumentation.sites[header.probe].action.moved_by;
-  sample_.address = header.pc == 0 ? 0 : header.pc - moved_by;
+  comm_ = header.comm;
+  sample_.comm = {comm_.data(), strnlen(comm_.data(), comm_.size())};
 }
 
 void SampleBatch::MoveTo(TraceEncoder& encoder) {
@@ -155,7 +190,7 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
   while (next.entry < entries_.size()) {
     if (encoder.full()) return;
     const Entry& entry = entries_[next.entry];
-    const size_t field_count = ProbeOf(entry.header.probe).fields_size();
+    const size_t field_count = probes_[entry.header.probe].field_count;
     Describe(entry.header);
     sample_.count = entry.count;
     sample_.counters = std::span(counts_).subspan(next.entry * counter_count, counter_count);
@@ -169,17 +204,18 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
     next.frame = entry.frames_end;
     next.value += field_count;
   }
-  Clear();
+  entries_.clear();
+  values_.clear();
+  next_to_move_ = {};
+  ClearParts();
 }
 
-void SampleBatch::Clear() {
-  entries_.clear();
+inline void SampleBatch::ClearParts() {
   counts_.clear();
   frames_.clear();
-  values_.clear();
-  if (!blobs_.empty()) blobs_.clear();
+  if (blobs_.empty()) return;
+  blobs_.clear();
   blob_bytes_ = 0;
-  next_to_move_ = {};
 }
 
 }  // namespace pmud

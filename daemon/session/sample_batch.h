@@ -8,6 +8,7 @@
 //   batch.MoveTo(encoder);
 #pragma once
 
+#include <array>
 #include <deque>
 #include <optional>
 #include <span>
@@ -24,22 +25,22 @@ namespace pmud {
 
 class SampleBatch {
  public:
-  SampleBatch(const TracePlan& plan, FrameTable& frame_table)
-      : plan_(plan), frame_table_(frame_table) {}
+  SampleBatch(const TracePlan& plan, FrameTable& frame_table);
 
   bool empty() const { return entries_.empty(); }
   bool has_room() const;
 
-  // Each of these adds a sample. Its frames are those that are appended to frames() before
-  // EndStack.
+  // Each of these adds a sample. Its frames are those that are appended to frames() between the
+  // last EndStack and the next.
   void AddHit(const Hit& hit);
   void AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns);
   std::vector<uint32_t>& frames() { return frames_; }
   void EndStack(pb::StackEnd end);
 
-  // A hit without a stack has nothing to wait for, and this is much quicker. The batch must be
-  // empty.
-  void EncodeAtOnce(const Hit& hit, TraceEncoder& encoder);
+  // Whether a hit has nothing to wait for: no sample is ahead of it, and every frame has its name.
+  bool may_encode_at_once() const { return empty() && !frame_table_.has_unnamed(); }
+  // This is much quicker than AddHit, EndStack and MoveTo, and does the same.
+  void EncodeAtOnce(const Hit& hit, pb::StackEnd end, TraceEncoder& encoder);
 
   // Hands over samples until the batch is empty or the encoder is full.
   void MoveTo(TraceEncoder& encoder);
@@ -62,17 +63,25 @@ class SampleBatch {
     size_t value = 0;
   };
 
-  const pb::Probe& ProbeOf(uint32_t number) const {
-    return plan_.header.probes(static_cast<int>(number));
-  }
+  // What every sample needs to know of its probe. The plan has it too, but in large structs.
+  struct ProbeFacts {
+    uint32_t moved_by = 0;
+    uint32_t field_count = 0;
+    // These have a bit for each field.
+    uint64_t always_missing = 0;
+    uint64_t blobs = 0;
+  };
+
   void AddCounts(std::span<const __u64> counts, Call& call);
-  void AddValues(const Hit& hit);
+  void ReadValues(const Hit& hit, std::span<Value> values);
   void AttachBlob(std::string* blob, size_t max_batch_bytes, Value& value);
   void Describe(const HitHeader& header);
-  void Clear();
+  void ShowFirstFrameAs(uint32_t probe, size_t first_frame);
+  void ClearParts();
 
   const TracePlan& plan_;
   FrameTable& frame_table_;
+  std::vector<ProbeFacts> probes_;
   std::vector<Entry> entries_;
   std::vector<uint64_t> counts_;
   std::vector<uint32_t> frames_;
@@ -83,6 +92,9 @@ class SampleBatch {
   Position next_to_move_;
   // It is reused, because clearing one takes as long as filling it in.
   SampleToEncode sample_;
+  // What sample_.comm points to.
+  Comm comm_{};
+  std::array<Value, kMaxFields> sample_values_;
 };
 
 }  // namespace pmud

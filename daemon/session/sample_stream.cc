@@ -74,27 +74,32 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     return hits_past_limit_ % kMaxSamplesPerPacket == 0 ? Next::kPause : Next::kKeepReading;
   }
   ++single_hits_;
-  if (unwinder_ == nullptr) {
-    batch_.EncodeAtOnce(hit, encoder_);
-    return encoder_.full() ? Next::kPause : Next::kKeepReading;
-  }
-  batch_.AddHit(hit);
-
   const HitStack& stack = hit.stack;
   if (stack.copy != nullptr) {
+    batch_.AddHit(hit);
     // A walk may have to wait for the symbolizer, which cannot be done inside Drain.
     pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns};
     return Next::kPause;
   }
+  const pb::StackEnd end = unwinder_ != nullptr ? AppendFrames(hit) : pb::STACK_END_UNKNOWN;
+  if (batch_.may_encode_at_once()) {
+    batch_.EncodeAtOnce(hit, end, encoder_);
+    return encoder_.full() ? Next::kPause : Next::kKeepReading;
+  }
+  batch_.AddHit(hit);
+  batch_.EndStack(end);
+  return batch_.has_room() ? Next::kKeepReading : Next::kPause;
+}
+
+// Appends the frames of a stack that needs no walk to those of the batch, and returns why it ends.
+pb::StackEnd SampleStream::AppendFrames(const Hit& hit) {
+  const HitStack& stack = hit.stack;
   std::vector<uint32_t>& frames = batch_.frames();
   const bool refers_to_stack = hit.call_end != nullptr || stack.is_only_id();
-  if (!refers_to_stack) {
-    if (stack.id != 0) RememberStack(stack);
-    frames.insert(frames.end(), stack.frames.begin(), stack.frames.end());
-  }
-  batch_.EndStack(refers_to_stack ? draining_->stacks.Use(stack.id, frames)
-                                  : static_cast<pb::StackEnd>(stack.end));
-  return batch_.has_room() ? Next::kKeepReading : Next::kPause;
+  if (refers_to_stack) return draining_->stacks.Use(stack.id, frames);
+  if (stack.id != 0) RememberStack(stack);
+  frames.insert(frames.end(), stack.frames.begin(), stack.frames.end());
+  return static_cast<pb::StackEnd>(stack.end);
 }
 
 EventSink::Next SampleStream::OnStackDefinition(const HitHeader& header, const HitStack& stack) {

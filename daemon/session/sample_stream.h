@@ -2,7 +2,8 @@
 //
 // Hits are first gathered into a batch, and their frames are named afterwards, all at once. Walking
 // a copied stack is urgent, because it uploads the rules that stop the copying. Naming is slow, and
-// this way the walks do not wait for it.
+// this way the walks do not wait for it. Once all frames have names, hits go straight to the
+// encoder.
 #pragma once
 
 #include <deque>
@@ -79,6 +80,7 @@ class SampleStream final : private EventSink {
 
   Next OnHit(const Hit& hit) override;
   Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  pb::StackEnd AppendFrames(const Hit& hit);
   void RememberStack(const HitStack& stack);
 
   Task<bool> Gather();
