@@ -12,7 +12,7 @@ namespace {
 
 using ::testing::Each;
 
-const Words kBothNumbers{"-a", "a=arg0:u64", "-a", "b=arg1:i64"};
+const Words kBothNumbers{"-a", "a=arg0:u64", "-a", "b=arg1:s64"};
 
 class CheaperSites : public KernelTest {
  protected:
@@ -50,26 +50,32 @@ TEST_F(CheaperSites, ArgumentsAreFoundWhereTheyHaveGone) {
     EXPECT_FALSE(IsStepped(function, kBothNumbers));
     EXPECT_THAT(ValuesOf(function, "arg0:u64"),
                 ElementsAre("4294967296", "4294967297", "4294967298"));
-    EXPECT_THAT(ValuesOf(function, "arg1*2:i64"), ElementsAre("0", "20", "40"));
-    EXPECT_THAT(ValuesOf(function, "*arg2:i64"), ElementsAre("null", "501", "502"));
-    EXPECT_THAT(ValuesOf(function, "arg6:i64"), ElementsAre("70", "71", "72"));
-    EXPECT_THAT(ValuesOf(function, "global_number"), Each("77"));
+    EXPECT_THAT(ValuesOf(function, "arg1*2:s64"), ElementsAre("0", "20", "40"));
+    EXPECT_THAT(ValuesOf(function, "*arg2:s64"), ElementsAre("null", "501", "502"));
+    EXPECT_THAT(ValuesOf(function, "arg6:s64"), ElementsAre("70", "71", "72"));
     EXPECT_EQ(ProbeProgram("moves", function, {}, {"--if", "arg1 > 5"}).samples.size(), 2);
   }
+}
+
+TEST_F(CheaperSites, VariablesOfTheDebugInfoAreFound) {
+  EXPECT_FALSE(IsStepped("compiled", {"-a", "a", "-a", "global_number"}));
+  EXPECT_THAT(ValuesOf("compiled", "a"), ElementsAre("4294967296", "4294967297", "4294967298"));
+  EXPECT_THAT(ValuesOf("compiled", "b"), ElementsAre("0", "10", "20"));
+  EXPECT_THAT(ValuesOf("compiled", "global_number"), Each("77"));
 }
 
 TEST_F(CheaperSites, AProbeStaysIfAValueThatItNeedsWouldBeGone) {
   EXPECT_FALSE(IsStepped("drops_second", {"-a", "arg0"}));
   EXPECT_TRUE(IsStepped("drops_second", {"-a", "arg1"}));
   EXPECT_TRUE(IsStepped("drops_second", {"--if", "arg1 > 5"}));
-  EXPECT_THAT(ValuesOf("drops_second", "arg1:i64"), ElementsAre("0", "10", "20"));
+  EXPECT_THAT(ValuesOf("drops_second", "arg1:s64"), ElementsAre("0", "10", "20"));
 
-  EXPECT_FALSE(IsStepped("keeps_low_half", {"-a", "arg0:i32"}));
-  EXPECT_THAT(ValuesOf("keeps_low_half", "arg0:i32"), ElementsAre("0", "1", "2"));
+  EXPECT_FALSE(IsStepped("keeps_low_half", {"-a", "arg0:s32"}));
+  EXPECT_THAT(ValuesOf("keeps_low_half", "arg0:s32"), ElementsAre("0", "1", "2"));
   EXPECT_THAT(ValuesOf("keeps_low_half", "arg0:u64"),
               ElementsAre("4294967296", "4294967297", "4294967298"));
 
-  EXPECT_THAT(ValuesOf("stores_to_callers_frame", "arg6:i64"), ElementsAre("70", "71", "72"));
+  EXPECT_THAT(ValuesOf("stores_to_callers_frame", "arg6:s64"), ElementsAre("70", "71", "72"));
 }
 
 TEST_F(CheaperSites, ACallThatFaultsIsSeen) {
@@ -131,7 +137,7 @@ TEST_F(CheaperSites, EveryFunctionOfALibraryGivesTheSameHitsAsAtItsEntry) {
   sqlite.Write(".print ready\n");
   sqlite.AwaitOut("ready\n");
   const Words probe = Words{"probe", "libsqlite3:*", "-p", sqlite.pid_text(), "-e", "none"} +
-                      Words{"--buffer", "64M", "--max-stack", "4", "-a", "c=arg2:i32"} +
+                      Words{"--buffer", "64M", "--max-stack", "4", "-a", "c=arg2:s32"} +
                       kBothNumbers;
   Tracer moved(JsonClient(probe));
   Tracer reference(JsonClient(probe + Words{"--fast"}));

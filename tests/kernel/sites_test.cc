@@ -21,11 +21,11 @@ class Sites : public KernelTest {
   }
 
   // Where in the function the kernel put its breakpoint, seen in the memory of a live target.
-  size_t BreakpointOffset(const std::string& function) const {
+  size_t BreakpointOffset(const std::string& function, const Words& options = {}) const {
     const std::string listing = RunCommand({"nm", Program("sites")}).out;
     const uint64_t address =
         std::stoull(listing.substr(listing.find(" T " + function + "\n") - 16, 16), nullptr, 16);
-    Tracer tracer(JsonClient({"probe", Program("sites") + ":" + function}));
+    Tracer tracer(JsonClient(Words{"probe", Program("sites") + ":" + function} + options));
     const Outcome code = RunCommand({Program("sites"), std::to_string(address)});
     return std::stoul(code.out);
   }
@@ -80,7 +80,7 @@ TEST_F(Sites, AProbeStaysWhereMovingWouldChangeWhatItSees) {
        {"loops_past_entry", "entered_from_nearby", "entered_from_afar", "changes_an_argument"}) {
     SCOPED_TRACE(function);
     ExpectExact(function);
-    EXPECT_EQ(BreakpointOffset(function), 0);
+    EXPECT_EQ(BreakpointOffset(function, {"-a", "arg0"}), 0);
   }
 }
 

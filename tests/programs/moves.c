@@ -1,5 +1,6 @@
-// Calls each function of moves_x86.S three times, and prints the sum of their results. The call
-// with i = 0 has a null pointer and a divisor of 0, and the program goes on after any fault.
+// Calls `compiled` and each function of moves_x86.S three times, and prints the sum of their
+// results. The call with i = 0 has a null pointer and a divisor of 0, and the program goes on after
+// any fault.
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,7 +13,15 @@ Function passes_swap, passes_additions, passes_own_frame, passes_globals, passes
     stores_to_callers_frame, hides_its_frame, loops_directly, loops_by_pointer, loops_by_offset,
     loops_by_arithmetic;
 
-static Function* const kFunctions[] = {passes_swap,
+long add_up(long a, long b);
+long global_number = 77;
+
+REAL long compiled(long a, long b, long* pointer, long d, long e, long f, long seventh) {
+  return add_up(b + global_number, a);
+}
+
+static Function* const kFunctions[] = {compiled,
+                                       passes_swap,
                                        passes_additions,
                                        passes_own_frame,
                                        passes_globals,
@@ -30,7 +39,6 @@ static Function* const kFunctions[] = {passes_swap,
                                        loops_by_offset,
                                        loops_by_arithmetic};
 
-long global_number = 77;
 static sigjmp_buf after_fault;
 
 static void leave_call(int signal) { siglongjmp(after_fault, signal); }
