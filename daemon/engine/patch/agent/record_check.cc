@@ -12,7 +12,7 @@ const T& StructAt(std::span<const char> record, size_t offset = 0) {
   return *reinterpret_cast<const T*>(record.data() + offset);
 }
 
-bool IsValidHit(std::span<const char> record, const AgentLayout& layout) {
+inline bool IsValidHit(std::span<const char> record, const AgentLayout& layout) {
   const auto& header = StructAt<pmud_agent_header>(record);
   if (record.size() != layout.settings.hit_bytes) return false;
   if (header.probe >= layout.probe_count || header.ended > PMUD_ENDED_PENDING) return false;
@@ -44,6 +44,18 @@ bool IsValidChunk(std::span<const char> record, const AgentLayout& layout) {
 }
 
 }  // namespace
+
+size_t CountValidHits(std::span<const char> records, const AgentLayout& layout) {
+  const size_t hit_bytes = layout.settings.hit_bytes;
+  size_t count = 0;
+  for (; records.size() >= hit_bytes; records = records.subspan(hit_bytes)) {
+    const auto& header = StructAt<pmud_agent_header>(records);
+    if (header.type != PMUD_AGENT_HIT || header.bytes != hit_bytes) break;
+    if (!IsValidHit(records.first(hit_bytes), layout)) break;
+    ++count;
+  }
+  return count;
+}
 
 bool IsValidRecord(std::span<const char> record, const AgentLayout& layout,
                    const SessionRules& rules) {

@@ -12,4 +12,8 @@ namespace pmud {
 bool IsValidRecord(std::span<const char> record, const AgentLayout& layout,
                    const SessionRules& rules);
 
+// Returns how many valid hits `records` begins with. Each has layout.settings.hit_bytes. Nearly all
+// records are hits, and this is several times as quick as to check each by itself.
+size_t CountValidHits(std::span<const char> records, const AgentLayout& layout);
+
 }  // namespace pmud

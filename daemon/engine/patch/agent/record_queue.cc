@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <array>
+#include <vector>
 
 namespace pmud {
 namespace {
@@ -13,6 +15,41 @@ constexpr size_t kWakeBytes = 256 << 10;
 
 }  // namespace
 
+// The page faults of a new block cost more than all the work on its records, so some are reused.
+class RecordQueue::BlockPool : public std::enable_shared_from_this<BlockPool> {
+ public:
+  using Block = std::array<uint64_t, kBlockBytes / sizeof(uint64_t)>;
+
+  BlockPool() { spare_.reserve(kMaxSpare); }
+
+  // The block comes back when its last owner lets go of it, on whichever thread that is.
+  std::shared_ptr<Block> Borrow() {
+    const auto give_back = [pool = shared_from_this()](Block* block) {
+      pool->Keep(std::unique_ptr<Block>(block));
+    };
+    return {Take().release(), give_back};
+  }
+
+ private:
+  static constexpr size_t kMaxSpare = 64;
+
+  std::unique_ptr<Block> Take() {
+    const std::scoped_lock lock(mutex_);
+    if (spare_.empty()) return std::make_unique_for_overwrite<Block>();
+    std::unique_ptr<Block> block = std::move(spare_.back());
+    spare_.pop_back();
+    return block;
+  }
+
+  void Keep(std::unique_ptr<Block> block) {
+    const std::scoped_lock lock(mutex_);
+    if (spare_.size() < kMaxSpare) spare_.push_back(std::move(block));
+  }
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Block>> spare_;
+};
+
 void ThreadIdentity::ReadComm() {
   const Result<std::string> name = ReadFile(fmt::format("/proc/{}/task/{}/comm", pid, tid));
   if (!name.ok() || name->empty()) return;
@@ -21,7 +58,9 @@ void ThreadIdentity::ReadComm() {
 }
 
 RecordQueue::RecordQueue(size_t max_bytes)
-    : max_bytes_(max_bytes), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+    : max_bytes_(max_bytes),
+      pool_(std::make_shared<BlockPool>()),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 std::optional<RecordBatch> RecordQueue::Take() {
   const std::scoped_lock lock(mutex_);
@@ -39,8 +78,7 @@ bool RecordQueue::is_full() {
 
 std::span<char> RecordQueue::Room() {
   if (rest_of_block_.size() < PMUD_AGENT_MAX_RECORD_BYTES) {
-    using Block = std::array<uint64_t, kBlockBytes / sizeof(uint64_t)>;
-    const auto block = std::make_shared_for_overwrite<Block>();
+    const std::shared_ptr<BlockPool::Block> block = pool_->Borrow();
     rest_of_block_ = {reinterpret_cast<char*>(block->data()), kBlockBytes};
     block_ = block;
   }

@@ -47,7 +47,10 @@ class RecordQueue {
   void Push(const ThreadIdentity& thread, size_t bytes, Urgency urgency = Urgency::kCanWait);
 
  private:
+  class BlockPool;
+
   const size_t max_bytes_;
+  const std::shared_ptr<BlockPool> pool_;
   std::shared_ptr<void> block_;
   std::span<char> rest_of_block_;
 

@@ -111,7 +111,11 @@ RingFollower::Scan RingFollower::ScanCopy(std::span<const char> copy) {
   while (scan.bytes < copy.size() && scan.next == kNothing) {
     const std::span<const char> rest = copy.subspan(scan.bytes);
     const auto& header = *reinterpret_cast<const pmud_agent_header*>(rest.data());
-    if (header.type == PMUD_AGENT_END_OF_RING) {
+    const size_t hits = CountValidHits(rest, layout_);
+    if (hits > 0) {
+      scan.hits += hits;
+      scan.bytes += hits * layout_.settings.hit_bytes;
+    } else if (header.type == PMUD_AGENT_END_OF_RING) {
       scan.next = kEndOfRing;
     } else if (header.type == PMUD_AGENT_OTHER_RING) {
       scan.next = kOtherRing;
@@ -121,7 +125,6 @@ RingFollower::Scan RingFollower::ScanCopy(std::span<const char> copy) {
       scan.next = kDamage;
     } else {
       scan.bytes += header.bytes;
-      if (header.type == PMUD_AGENT_HIT) ++scan.hits;
       if (header.type == PMUD_AGENT_COPIED_STACK) scan.has_copied_stack = true;
     }
   }
