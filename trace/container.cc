@@ -32,6 +32,17 @@ uint32_t Checksum(std::string_view packet) {
   return crc32_z(0, reinterpret_cast<const Bytef*>(packet.data()), packet.size());
 }
 
+// The quick search looks only for long matches, in a table that stays in the first cache.
+void ChooseSearch(ZSTD_CCtx& zstd, PacketWriter::Content kind) {
+  constexpr int kAsForTheLevel = 0;
+  constexpr int kQuickMinMatchBytes = 7;
+  constexpr int kQuickTableBits = 10;
+  const bool is_quick = kind == PacketWriter::Content::kMostlyNumbers;
+  ZSTD_CCtx_setParameter(&zstd, ZSTD_c_compressionLevel, kCompressionLevel);
+  ZSTD_CCtx_setParameter(&zstd, ZSTD_c_minMatch, is_quick ? kQuickMinMatchBytes : kAsForTheLevel);
+  ZSTD_CCtx_setParameter(&zstd, ZSTD_c_hashLog, is_quick ? kQuickTableBits : kAsForTheLevel);
+}
+
 }  // namespace
 
 std::string MakePreamble() {
@@ -78,19 +89,22 @@ void Renumber(std::string& packet, uint32_t sequence) {
 
 Result<> PacketWriter::Write(const pb::Batch& batch, std::string& packet) {
   batch.SerializeToString(&content_);
-  return WriteSerialized(content_, packet);
+  return WriteSerialized(content_, Content::kAnything, packet);
 }
 
-Result<> PacketWriter::WriteSerialized(std::string_view content, std::string& packet) {
+Result<> PacketWriter::WriteSerialized(std::string_view content, Content kind,
+                                       std::string& packet) {
   const size_t room = ZSTD_compressBound(content.size());
   if (room > kMaxPacketBytes) {
     return Fail("a frame of {} bytes is over the limit of {}", content.size(), kMaxPacketBytes);
   }
-  packet.resize(kPacketHeaderBytes + room);
-  const size_t stored = ZSTD_compressCCtx(zstd_.get(), &packet[kPacketHeaderBytes], room,
-                                          content.data(), content.size(), kCompressionLevel);
+  if (compressed_.size() < room) compressed_.resize(room);
+  ChooseSearch(*zstd_, kind);
+  const size_t stored =
+      ZSTD_compress2(zstd_.get(), compressed_.data(), room, content.data(), content.size());
   if (ZSTD_isError(stored) != 0) return Fail("cannot compress: {}", ZSTD_getErrorName(stored));
-  packet.resize(kPacketHeaderBytes + stored);
+  packet.resize(kPacketHeaderBytes);
+  packet.append(compressed_.data(), stored);
 
   const PacketHeader header{.marker = Load<uint32_t>(kPacketMarker.data()),
                             .stored_bytes = static_cast<uint32_t>(stored),

@@ -52,12 +52,16 @@ class PacketWriter {
 
   // Overwrites `packet`, reusing its memory.
   Result<> Write(const pb::Batch& batch, std::string& packet);
-  // The same, for a batch that is already serialized.
-  Result<> WriteSerialized(std::string_view content, std::string& packet);
+  // The same, for a batch that is already serialized. Columns of numbers compress about as well
+  // with a quicker search, but text does not.
+  enum class Content { kAnything, kMostlyNumbers };
+  Result<> WriteSerialized(std::string_view content, Content kind, std::string& packet);
 
  private:
   uint32_t sequence_;
   std::string content_;
+  // It never shrinks, since to grow it again would fill it with zeroes.
+  std::string compressed_;
   std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> zstd_{ZSTD_createCCtx(), ZSTD_freeCCtx};
 };
 

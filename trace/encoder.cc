@@ -20,13 +20,13 @@ uint64_t FoldedProduct(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
-static_assert(kMaxFields <= 64);
-uint64_t BlobFieldsOf(const pb::Probe& probe) {
-  uint64_t bits = 0;
-  for (int i = 0; i < probe.fields_size(); ++i) {
-    if (IsBlob(probe.fields(i))) bits |= uint64_t{1} << i;
-  }
-  return bits;
+// Returns a function that gives each sample's entry in a column of deltas, if called in order.
+auto DeltaOf(uint64_t PlainSample::*member, uint64_t before) {
+  return [member, before](const PlainSample& sample) mutable {
+    const uint64_t delta = sample.*member - before;
+    before = sample.*member;
+    return ZigZag(delta);
+  };
 }
 
 }  // namespace
@@ -39,7 +39,10 @@ TraceEncoder::TraceEncoder(const pb::Header& header, const FrameSource& frames, 
       has_stacks_(header.max_stack() > 0),
       has_returns_(header.has_returns()),
       columns_(header.counters_size()) {
-  for (const pb::Probe& probe : header.probes()) blob_fields_.push_back(BlobFieldsOf(probe));
+  for (const pb::Probe& probe : header.probes()) {
+    fields_.emplace_back(probe);
+    if (!probe.fields().empty()) has_fields_ = true;
+  }
   batch_.set_epoch(1);
   StartBatch();
   *batch_.mutable_header() = header;
@@ -119,7 +122,9 @@ bool TraceEncoder::StackEquals::operator()(StackView a, StackView b) const {
 uint32_t TraceEncoder::StackId(const SampleToEncode& sample) {
   const StackView stack{sample.frames, sample.stack_end};
   const auto known = stacks_.find(stack);
-  return known != stacks_.end() ? known->second : DefineStack(stack);
+  const uint32_t id = known != stacks_.end() ? known->second : DefineStack(stack);
+  if (sample.stack_name.name != 0) stacks_by_name_[sample.stack_name.name] = id;
+  return id;
 }
 
 uint32_t TraceEncoder::DefineStack(StackView stack) {
@@ -132,31 +137,33 @@ uint32_t TraceEncoder::DefineStack(StackView stack) {
   return id;
 }
 
-uint32_t TraceEncoder::ThreadId(const SampleToEncode& sample) {
-  thread_key_.assign(sample.comm);
-  AppendBytes(thread_key_, sample.pid);
-  AppendBytes(thread_key_, sample.tid);
+uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view comm) {
+  thread_key_.assign(comm);
+  AppendBytes(thread_key_, pid);
+  AppendBytes(thread_key_, tid);
   return Intern(threads_, thread_key_, [&](pb::Definitions& out) {
     pb::Thread& thread = *out.add_threads();
-    thread.set_pid(sample.pid);
-    thread.set_tid(sample.tid);
-    thread.set_comm(std::string(sample.comm));
+    thread.set_pid(pid);
+    thread.set_tid(tid);
+    thread.set_comm(std::string(comm));
   });
 }
 
 void TraceEncoder::Add(const SampleToEncode& sample) {
-  if (!sample.repeats_thread || thread_id_ == 0) thread_id_ = ThreadId(sample);
-  columns_.time_delta_ns.AddVarying(ZigZag(sample.time_ns - last_time_ns_));
+  if (!sample.repeats_thread || thread_id_ == 0)
+    thread_id_ = ThreadId(sample.pid, sample.tid, sample.comm);
+  columns_.time_delta_ns.Add(ZigZag(sample.time_ns - last_time_ns_));
   columns_.address_delta.Add(ZigZag(sample.address - last_address_));
   last_time_ns_ = sample.time_ns;
   last_address_ = sample.address;
-  columns_.probe.AddVarying(sample.probe);
+  columns_.probe.Add(sample.probe);
   columns_.thread.Add(thread_id_);
   columns_.cpu.Add(sample.cpu);
-  if (has_stacks_) columns_.stack.AddVarying(StackId(sample));
+  if (has_stacks_)
+    columns_.stack.Add(sample.stack_name.id != 0 ? sample.stack_name.id : StackId(sample));
   for (size_t i = 0; i < sample.counters.size(); ++i) {
     // kUnknownCount wraps around to 0, which means unknown in the column.
-    columns_.counters[i].AddVarying(sample.counters[i] + 1);
+    columns_.counters[i].Add(sample.counters[i] + 1);
   }
   columns_.count.AddUnlessAllAre(1, sample.count, samples_);
   if (!sample.values.empty()) AddValues(sample);
@@ -166,24 +173,23 @@ void TraceEncoder::Add(const SampleToEncode& sample) {
 }
 
 inline void TraceEncoder::AddValues(const SampleToEncode& sample) {
-  uint64_t blob_fields = blob_fields_[sample.probe];
-  for (const Value& value : sample.values) {
-    const bool is_blob = blob_fields % 2 != 0;
-    blob_fields /= 2;
+  const FieldLayout& fields = fields_[sample.probe];
+  for (size_t field = 0; field < sample.values.size(); ++field) {
+    const Value& value = sample.values[field];
     columns_.value_states.Add(value.state);
     if (!value.is_known()) continue;
-    if (is_blob) {
+    if (fields.is_blob(field)) {
       columns_.AddBlob(value.blob);
       blob_bytes_ += value.blob.size();
     } else {
-      columns_.numbers.AddVarying(ZigZag(value.number));
+      columns_.numbers.Add(ZigZag(value.number));
     }
   }
 }
 
 inline void TraceEncoder::AddCall(const Call& call) {
   columns_.ending.Add(call.ending);
-  columns_.duration_ns.AddVarying(call.duration_ns);
+  columns_.duration_ns.Add(call.duration_ns);
   columns_.on_cpu_ns_plus_one.Add(call.on_cpu_ns ? *call.on_cpu_ns + 1 : 0);
   columns_.traps.Add(call.traps);
   columns_.steps.Add(call.steps);
@@ -202,13 +208,66 @@ void TraceEncoder::AddAggregate(const Aggregate& aggregate) {
   columns_.AddAggregate(out);
 }
 
+void TraceEncoder::AddAll(const PlainSamples& plain) {
+  const std::span<const PlainSample> samples = plain.samples;
+  if (samples.empty()) return;
+  columns_.time_delta_ns.AddEach(samples, DeltaOf(&PlainSample::time_ns, last_time_ns_));
+  columns_.address_delta.AddEach(samples, DeltaOf(&PlainSample::address, last_address_));
+  last_time_ns_ = samples.back().time_ns;
+  last_address_ = samples.back().address;
+  columns_.probe.AddEach(samples, &PlainSample::probe);
+  columns_.thread.AddRepeated(ThreadId(plain.pid, plain.tid, plain.comm), samples.size());
+  columns_.cpu.AddEach(samples, &PlainSample::cpu);
+  if (!columns_.count.empty()) columns_.count.AddRepeated(1, samples.size());
+  if (has_fields_) AddPlainValues(samples);
+  if (has_returns_) AddPlainCalls(samples);
+  samples_ += samples.size();
+}
+
+void TraceEncoder::AddPlainValues(std::span<const PlainSample> samples) {
+  const auto has_only_number = [this](const PlainSample& sample) {
+    const FieldLayout& fields = fields_[sample.probe];
+    return fields.count == 1 && !fields.is_always_missing(0);
+  };
+  if (std::ranges::all_of(samples, has_only_number)) {
+    columns_.value_states.AddRepeated(pb::VALUE_KNOWN, samples.size());
+    columns_.numbers.AddEach(samples, [](const PlainSample& one) { return ZigZag(one.number); });
+    return;
+  }
+  for (const PlainSample& sample : samples) {
+    const FieldLayout& fields = fields_[sample.probe];
+    for (size_t field = 0; field < fields.count; ++field) {
+      const bool is_missing = fields.is_always_missing(field);
+      columns_.value_states.Add(is_missing ? pb::VALUE_MISSING : pb::VALUE_KNOWN);
+      if (!is_missing) columns_.numbers.Add(ZigZag(sample.number));
+    }
+  }
+}
+
+void TraceEncoder::AddPlainCalls(std::span<const PlainSample> samples) {
+  const size_t count = samples.size();
+  columns_.ending.AddRepeated(pb::ENDING_RETURN, count);
+  columns_.duration_ns.AddEach(samples, &PlainSample::duration_ns);
+  for (Column* column : {&columns_.on_cpu_ns_plus_one, &columns_.traps, &columns_.steps})
+    column->AddRepeated(0, count);
+  if (columns_.hooks.empty()) columns_.hooks.AddRepeated(0, samples_);
+  columns_.hooks.AddEach(samples, &PlainSample::hooks);
+  for (Column* column : {&columns_.age_ns_plus_one, &columns_.tail_caller_plus_one}) {
+    if (!column->empty()) column->AddRepeated(0, count);
+  }
+}
+
 void TraceEncoder::AddNotice(std::string notice) { batch_.add_notices(std::move(notice)); }
 
 Result<> TraceEncoder::TakePacket(std::string& packet) {
   // The fields of a message may come in any order.
   batch_.SerializeToString(&content_);
+  const size_t other_bytes = content_.size() + blob_bytes_;
   columns_.MoveTo(content_);
-  PMUD_TRY(writer_.WriteSerialized(content_, packet));
+  using enum PacketWriter::Content;
+  const bool is_mostly_numbers = other_bytes < content_.size() / 8;
+  PMUD_TRY(
+      writer_.WriteSerialized(content_, is_mostly_numbers ? kMostlyNumbers : kAnything, packet));
   stored_bytes_ += packet.size();
   StartBatch();
   return Ok{};
@@ -225,6 +284,7 @@ void TraceEncoder::StartEpoch() {
   *batch_.mutable_header_copy() = header_;
   for (IdTable* table : {&strings_, &modules_, &threads_}) table->clear();
   stacks_.clear();
+  stacks_by_name_.clear();
   frames_.clear();
   thread_id_ = 0;
   defined_bytes_ = 0;

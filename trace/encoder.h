@@ -25,7 +25,9 @@
 
 #include "common/result.h"
 #include "trace/container.h"
+#include "trace/field_layout.h"
 #include "trace/model.h"
+#include "trace/plain_samples.h"
 #include "trace/sample_columns.h"
 
 namespace pmud {
@@ -42,6 +44,13 @@ class FrameSource {
 
 // In SampleToEncode::counters, this stands for a count that could not be read.
 inline constexpr uint64_t kUnknownCount = ~uint64_t{0};
+
+// A caller that has a name for each stack can save the encoder from comparing their frames.
+struct StackName {
+  uint64_t name = 0;  // 0 is none.
+  // If this is not 0, the encoder has the stack, and the sample needs no frames.
+  uint32_t id = 0;
+};
 
 // See Sample in trace/model.h for the meaning of the fields.
 struct SampleToEncode {
@@ -61,6 +70,7 @@ struct SampleToEncode {
   std::optional<Aggregate> aggregate;
   // The caller knows that pid, tid and comm are those of the sample before. This saves a lookup.
   bool repeats_thread = false;
+  StackName stack_name;
 };
 
 class TraceEncoder {
@@ -74,9 +84,19 @@ class TraceEncoder {
                size_t reset_bytes = kDefaultResetBytes);
 
   void Add(const SampleToEncode& sample);
+  // This is much quicker than to add them one by one. They must be no more than room_for_samples().
+  void AddAll(const PlainSamples& plain);
   void AddNotice(std::string notice);
 
   bool empty() const { return samples_ == 0 && !batch_.has_header() && batch_.notices().empty(); }
+
+  // The result holds until the next TakePacket.
+  StackName FindStack(uint64_t name) const {
+    const auto found = stacks_by_name_.find(name);
+    return {name, found == stacks_by_name_.end() ? 0 : found->second};
+  }
+
+  size_t room_for_samples() const { return full() ? 0 : kMaxSamplesPerPacket - samples_; }
 
   // If this is true, TakePacket must be called before the next Add.
   bool full() const {
@@ -121,10 +141,12 @@ class TraceEncoder {
   uint32_t FrameId(uint32_t number);
   uint32_t StackId(const SampleToEncode& sample);
   uint32_t DefineStack(StackView stack);
-  uint32_t ThreadId(const SampleToEncode& sample);
+  uint32_t ThreadId(uint32_t pid, uint32_t tid, std::string_view comm);
   void AddValues(const SampleToEncode& sample);
   void AddCall(const Call& call);
   void AddAggregate(const Aggregate& aggregate);
+  void AddPlainValues(std::span<const PlainSample> samples);
+  void AddPlainCalls(std::span<const PlainSample> samples);
   void StartBatch();
   bool IsResetDue() const;
   void StartEpoch();
@@ -135,14 +157,15 @@ class TraceEncoder {
   const size_t header_bytes_;
   const bool has_stacks_;
   const bool has_returns_;
-  // For each probe, a bit for each of its fields that is a blob.
-  std::vector<uint64_t> blob_fields_;
+  std::vector<FieldLayout> fields_;  // By probe.
+  bool has_fields_ = false;
   PacketWriter writer_;
 
   IdTable strings_;
   IdTable modules_;
   IdTable threads_;
   boost::unordered_flat_map<StackKey, uint32_t, StackHash, StackEquals> stacks_;
+  boost::unordered_flat_map<uint64_t, uint32_t> stacks_by_name_;
   boost::unordered_flat_map<uint32_t, uint32_t> frames_;
   // The size of this epoch's definitions, and of its finished packets.
   size_t defined_bytes_ = 0;

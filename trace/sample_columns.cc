@@ -18,27 +18,30 @@ void AppendField(std::string& message, int number, std::string_view content) {
 }
 
 void MoveColumn(std::string& message, int number, Column& column) {
-  if (!column.bytes().empty()) AppendField(message, number, column.bytes());
+  if (!column.empty()) AppendField(message, number, column.bytes());
   column.Clear();
 }
 
 }  // namespace
 
-// The quick cases are inlined for every column, and would be slower with this among them.
-[[gnu::noinline]] void Column::AddOfAnySize(uint64_t value) {
-  constexpr size_t kFirstBytes = 256;
+// Add is inlined for every column, and would be slower with this in it.
+[[gnu::noinline]] void Column::Reserve(size_t values) {
   constexpr size_t kMaxVarintBytes = 10;
-  if (next_ >= full_at_) {
-    const size_t used = bytes().size();
-    bytes_.resize(std::max(kFirstBytes, 2 * bytes_.size()));
-    next_ = &bytes_[used];
-    full_at_ = &bytes_[bytes_.size() - kMaxVarintBytes];
-  }
-  next_ = google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, next_);
+  const size_t used = bytes().size();
+  const size_t needed = used + (values + 1) * kMaxVarintBytes;
+  if (needed <= bytes_.size()) return;
+  bytes_.resize(std::max(needed, 2 * bytes_.size()));
+  next_ = &bytes_[used];
+  full_at_ = &bytes_[bytes_.size() - kMaxVarintBytes];
 }
 
 [[gnu::noinline]] void Column::AddRepeated(uint64_t value, size_t times) {
-  for (size_t i = 0; i < times; ++i) Add(value);
+  Reserve(times);
+  if (value < kSmallestOfTwoBytes) {
+    next_ = std::fill_n(next_, times, static_cast<uint8_t>(value));
+    return;
+  }
+  for (size_t i = 0; i < times; ++i) next_ = Write(value, next_);
 }
 
 void SampleColumns::AddBlob(std::string_view blob) {

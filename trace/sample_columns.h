@@ -7,6 +7,8 @@
 #include <google/protobuf/wire_format_lite.h>
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,38 +23,34 @@ class Column {
   Column() = default;
   Column(const Column&) = delete;  // It points into its own memory.
 
-  // This is quickest for a column whose values nearly all take one byte.
   void Add(uint64_t value) {
-    if (value < kSmallestOfTwoBytes && next_ < full_at_) [[likely]] {
-      *next_++ = value;
-    } else {
-      AddOfAnySize(value);
-    }
+    if (next_ >= full_at_) [[unlikely]]
+      Reserve(1);
+    next_ = Write(value, next_);
   }
 
-  // Times and ids take one byte or two at random, and a branch between those would be slow.
-  void AddVarying(uint64_t value) {
-    if (value >= kSmallestOfThreeBytes || next_ >= full_at_) [[unlikely]] {
-      AddOfAnySize(value);
-      return;
-    }
-    const uint64_t has_second_byte = value >= kSmallestOfTwoBytes ? 1 : 0;
-    uint8_t* const first = next_;
-    next_ += 1 + has_second_byte;
-    first[0] = value | has_second_byte << 7;
-    first[1] = value >> 7;
+  // Adds `value_of(row)` for each of the rows.
+  template <typename Row, typename ValueOf>
+  void AddEach(std::span<const Row> rows, ValueOf value_of) {
+    Reserve(rows.size());
+    uint8_t* next = next_;
+    for (const Row& row : rows) next = Write(std::invoke(value_of, row), next);
+    next_ = next;
   }
+
+  void AddRepeated(uint64_t value, size_t times);
 
   // For a column that stays empty for as long as every sample has the usual value. `earlier` is the
   // number of samples before this one.
   void AddUnlessAllAre(uint64_t usual, uint64_t value, size_t earlier) {
-    if (next_ == bytes_.data()) {
+    if (empty()) {
       if (value == usual) return;
       AddRepeated(usual, earlier);
     }
     Add(value);
   }
 
+  bool empty() const { return next_ == bytes_.data(); }
   std::string_view bytes() const {
     return {reinterpret_cast<const char*>(bytes_.data()), reinterpret_cast<const char*>(next_)};
   }
@@ -63,8 +61,19 @@ class Column {
   static constexpr uint64_t kSmallestOfTwoBytes = 1 << 7;
   static constexpr uint64_t kSmallestOfThreeBytes = 1 << 14;
 
-  void AddOfAnySize(uint64_t value);
-  void AddRepeated(uint64_t value, size_t times);
+  // Returns the end of what it has written.
+  static uint8_t* Write(uint64_t value, uint8_t* to) {
+    if (value >= kSmallestOfThreeBytes) [[unlikely]]
+      return google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, to);
+    // Times and ids take one byte or two at random, and a branch between those would be slow.
+    const uint64_t has_second_byte = value >= kSmallestOfTwoBytes ? 1 : 0;
+    to[0] = value | has_second_byte << 7;
+    to[1] = value >> 7;
+    return to + 1 + has_second_byte;
+  }
+
+  // Makes room for so many more values of any size.
+  void Reserve(size_t values);
 
   std::vector<uint8_t> bytes_;
   uint8_t* next_ = nullptr;

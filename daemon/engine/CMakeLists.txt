@@ -1,5 +1,5 @@
 pmud_module(
-  USES abi common daemon/async daemon/plan daemon/stacks daemon/state daemon/threads)
+  USES abi common daemon/async daemon/plan daemon/stacks daemon/state daemon/threads trace)
 
 add_subdirectory(leases)
 add_subdirectory(patch)

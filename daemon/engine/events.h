@@ -14,6 +14,7 @@
 #include "abi/stacks.h"
 #include "abi/values.h"
 #include "daemon/stacks/stack_copy.h"
+#include "trace/plain_samples.h"
 
 namespace pmud {
 
@@ -87,6 +88,11 @@ class EventSink {
   virtual Next OnHit(const Hit& hit) = 0;
   // Says which stack an id stands for. This is not a hit, and is not counted as one.
   virtual Next OnStackDefinition(const HitHeader& header, const HitStack& stack) = 0;
+
+  // An engine may pass on up to this many plain hits at once, which is quicker than OnHit. While it
+  // is 0, the next hit must go to OnHit.
+  virtual size_t room_for_plain_hits() const { return 0; }
+  virtual void OnPlainHits(const PlainSamples& /*hits*/) {}
 };
 
 }  // namespace pmud

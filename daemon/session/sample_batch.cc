@@ -44,14 +44,8 @@ void SetCall(const CallEnd& end, Call& call) {
 SampleBatch::SampleBatch(const TracePlan& plan, FrameTable& frame_table)
     : plan_(plan), frame_table_(frame_table) {
   for (const pb::Probe& probe : plan.header.probes()) {
-    ProbeFacts facts{.moved_by = plan.instrumentation.sites[probes_.size()].action.moved_by};
-    for (const pb::Field& field : probe.fields()) {
-      const uint64_t bit = uint64_t{1} << facts.field_count;
-      if (!field.missing().empty()) facts.always_missing |= bit;
-      if (IsBlob(field)) facts.blobs |= bit;
-      ++facts.field_count;
-    }
-    probes_.push_back(facts);
+    const ProbeSite& site = plan.instrumentation.sites[probes_.size()];
+    probes_.push_back({site.action.moved_by, FieldLayout(probe)});
   }
 }
 
@@ -65,12 +59,13 @@ void SampleBatch::AddHit(const Hit& hit) {
   if (hit.call_end != nullptr) SetCall(*hit.call_end, entry.call);
   AddCounts(hit.counts, entry.call);
   if (hit.values == nullptr) return;
-  const size_t field_count = probes_[hit.header.probe].field_count;
+  const size_t field_count = probes_[hit.header.probe].fields.count;
   values_.resize(values_.size() + field_count);
   ReadValues(hit, std::span(values_).last(field_count));
 }
 
-void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, TraceEncoder& encoder) {
+void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack_name,
+                               TraceEncoder& encoder) {
   Describe(hit.header);
   if (hit.call_end != nullptr) SetCall(*hit.call_end, sample_.call);
   if (!hit.counts.empty()) {
@@ -80,7 +75,8 @@ void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, TraceEncoder& e
   ShowFirstFrameAs(hit.header.probe, 0);
   sample_.frames = frames_;
   sample_.stack_end = end;
-  const size_t field_count = hit.values != nullptr ? probes_[hit.header.probe].field_count : 0;
+  sample_.stack_name = stack_name;
+  const size_t field_count = hit.values != nullptr ? probes_[hit.header.probe].fields.count : 0;
   const std::span<Value> values(sample_values_.data(), field_count);
   if (!values.empty()) ReadValues(hit, values);
   sample_.values = values;
@@ -107,7 +103,7 @@ void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint6
 
   // Of the probe's fields, a group has values only for those in its key.
   const size_t first = values_.size();
-  values_.resize(first + probes_[key.probe].field_count);
+  values_.resize(first + probes_[key.probe].fields.count);
   const pmud_program& program = plan_.instrumentation.sites[key.probe].action.program;
   for (int i = 0; i < plan_.instrumentation.settings.key_values; ++i) {
     const size_t field = program.key_values[i];
@@ -124,18 +120,18 @@ void SampleBatch::AddCounts(std::span<const __u64> counts, Call& call) {
 }
 
 inline void SampleBatch::ReadValues(const Hit& hit, std::span<Value> values) {
-  const ProbeFacts& probe = probes_[hit.header.probe];
+  const FieldLayout& fields = probes_[hit.header.probe].fields;
   const size_t max_batch_bytes = blob_bytes_ + kMaxSampleBytes;
   for (size_t index = 0; index < values.size(); ++index) {
     const uint64_t bit = uint64_t{1} << index;
     Value& value = values[index];
     // A field that the plan knows to be missing at this site has nothing in its register.
-    if ((probe.always_missing & bit) != 0) {
+    if (fields.is_always_missing(index)) {
       value = {};
       continue;
     }
     SetValue(hit.values->slots[index], (hit.values->unknown & bit) != 0, value);
-    if ((probe.blobs & bit) != 0 && value.is_known()) {
+    if (fields.is_blob(index) && value.is_known()) {
       std::string* blob = index < hit.blobs.size() ? &hit.blobs[index] : nullptr;
       AttachBlob(blob, max_batch_bytes, value);
     }
@@ -190,12 +186,13 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
   while (next.entry < entries_.size()) {
     if (encoder.full()) return;
     const Entry& entry = entries_[next.entry];
-    const size_t field_count = probes_[entry.header.probe].field_count;
+    const size_t field_count = probes_[entry.header.probe].fields.count;
     Describe(entry.header);
     sample_.count = entry.count;
     sample_.counters = std::span(counts_).subspan(next.entry * counter_count, counter_count);
     sample_.frames = std::span(frames_).subspan(next.frame, entry.frames_end - next.frame);
     sample_.stack_end = entry.stack_end;
+    sample_.stack_name = {};
     sample_.values = std::span(values_).subspan(next.value, field_count);
     sample_.call = entry.call;
     sample_.aggregate = entry.aggregate;

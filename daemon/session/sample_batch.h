@@ -40,7 +40,7 @@ class SampleBatch {
   // Whether a hit has nothing to wait for: no sample is ahead of it, and every frame has its name.
   bool may_encode_at_once() const { return empty() && !frame_table_.has_unnamed(); }
   // This is much quicker than AddHit, EndStack and MoveTo, and does the same.
-  void EncodeAtOnce(const Hit& hit, pb::StackEnd end, TraceEncoder& encoder);
+  void EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack_name, TraceEncoder& encoder);
 
   // Hands over samples until the batch is empty or the encoder is full.
   void MoveTo(TraceEncoder& encoder);
@@ -65,11 +65,8 @@ class SampleBatch {
 
   // What every sample needs to know of its probe. The plan has it too, but in large structs.
   struct ProbeFacts {
-    uint32_t moved_by = 0;
-    uint32_t field_count = 0;
-    // These have a bit for each field.
-    uint64_t always_missing = 0;
-    uint64_t blobs = 0;
+    uint32_t moved_by;
+    FieldLayout fields;
   };
 
   void AddCounts(std::span<const __u64> counts, Call& call);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "abi/hash.h"
 #include "common/clock.h"
 #include "common/limits.h"
 
@@ -81,14 +82,41 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns};
     return Next::kPause;
   }
-  const pb::StackEnd end = unwinder_ != nullptr ? AppendFrames(hit) : pb::STACK_END_UNKNOWN;
-  if (batch_.may_encode_at_once()) {
-    batch_.EncodeAtOnce(hit, end, encoder_);
-    return encoder_.full() ? Next::kPause : Next::kKeepReading;
+  if (!batch_.may_encode_at_once()) {
+    batch_.AddHit(hit);
+    batch_.EndStack(AppendFrames(hit));
+    return batch_.has_room() ? Next::kKeepReading : Next::kPause;
   }
-  batch_.AddHit(hit);
-  batch_.EndStack(end);
-  return batch_.has_room() ? Next::kKeepReading : Next::kPause;
+  const bool has_lasting_stack_id = stack.is_only_id() && stack.id % 2 == 1;
+  StackName stack_name;
+  if (has_lasting_stack_id) stack_name = encoder_.FindStack(NameOfStack(hit));
+  pb::StackEnd end = pb::STACK_END_UNKNOWN;
+  if (unwinder_ != nullptr && stack_name.id == 0) {
+    end = AppendFrames(hit);
+    // The definition of a stack can be lost, and be sent again later.
+    if (batch_.frames().empty()) stack_name = {};
+  }
+  batch_.EncodeAtOnce(hit, end, stack_name, encoder_);
+  return encoder_.full() ? Next::kPause : Next::kKeepReading;
+}
+
+// The hit that fills a packet or reaches the limit is left to OnHit, which can ask for a pause.
+size_t SampleStream::room_for_plain_hits() const {
+  if (!batch_.empty() || reached_sample_limit()) return 0;
+  size_t room = encoder_.room_for_samples();
+  if (plan_.max_samples > 0) room = std::min<uint64_t>(room, plan_.max_samples - single_hits_);
+  return room > 0 ? room - 1 : 0;
+}
+
+void SampleStream::OnPlainHits(const PlainSamples& hits) {
+  single_hits_ += hits.samples.size();
+  encoder_.AddAll(hits);
+}
+
+// Each engine has its own ids, and each probe may show a stack's first frame in its own way.
+uint64_t SampleStream::NameOfStack(const Hit& hit) const {
+  const uint64_t owner = pmud_mix(reinterpret_cast<uintptr_t>(draining_), hit.header.probe);
+  return pmud_mix(owner, hit.stack.id);
 }
 
 // Appends the frames of a stack that needs no walk to those of the batch, and returns why it ends.

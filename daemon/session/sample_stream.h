@@ -80,6 +80,9 @@ class SampleStream final : private EventSink {
 
   Next OnHit(const Hit& hit) override;
   Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  size_t room_for_plain_hits() const override;
+  void OnPlainHits(const PlainSamples& hits) override;
+  uint64_t NameOfStack(const Hit& hit) const;
   pb::StackEnd AppendFrames(const Hit& hit);
   void RememberStack(const HitStack& stack);
 

@@ -25,6 +25,8 @@ const pmud_agent_call_end& EndOf(const pmud_agent_hit& record) {
   return *reinterpret_cast<const pmud_agent_call_end*>(&record + 1);
 }
 
+uint64_t HooksOf(const pmud_agent_hit& call) { return std::max<uint64_t>(EndOf(call).hooks, 1); }
+
 }  // namespace
 
 RecordReader::RecordReader(const Instrumentation& plan, const AgentLayout& layout,
@@ -52,10 +54,53 @@ bool RecordReader::Drain(EventSink& sink) {
       hit_.header.pid = batch_.thread.pid;
       hit_.header.comm = batch_.thread.comm;
     }
+    if (layout_.settings.has_details == 0 && DeliverPlainHits() > 0) continue;
     const auto& record = *reinterpret_cast<const pmud_agent_header*>(batch_.records.data());
     batch_.records = batch_.records.subspan(record.bytes);
     if (Deliver(record) == Next::kPause) return false;
   }
+}
+
+// Delivers the hits at the front of the batch, for as long as they are plain and of one thread.
+// Returns how many there were.
+size_t RecordReader::DeliverPlainHits() {
+  const size_t hit_bytes = layout_.settings.hit_bytes;
+  const bool returns = plan_.settings.returns;
+  const char* const records = batch_.records.data();
+  const size_t most = std::min(
+      {plain_hits_.size(), sink_->room_for_plain_hits(), batch_.records.size() / hit_bytes});
+  if (most == 0) return 0;
+  const uint32_t tid = reinterpret_cast<const pmud_agent_hit*>(records)->tid;
+
+  size_t count = 0;
+  for (; count < most; ++count) {
+    const auto& record = *reinterpret_cast<const pmud_agent_hit*>(records + count * hit_bytes);
+    if (record.header.type != PMUD_AGENT_HIT || record.tid != tid) break;
+    if (returns && record.header.ended != PMUD_ENDED_RETURN) break;
+    PlainSample& hit = plain_hits_[count];
+    hit.time_ns = clock_.ToNs(record.start);
+    hit.address = record.pc;
+    hit.probe = record.header.probe;
+    hit.cpu = record.cpu;
+    if (!returns) continue;
+    const pmud_program& program = plan_.sites[hit.probe].action.program;
+    hit.duration_ns = DurationOf(record, hit.time_ns);
+    hit.hooks = HooksOf(record);
+    hit.number = pmud_cut_to_width(EndOf(record).result, program.retval_spare_bits,
+                                   program.retval_is_signed != 0);
+  }
+  const Comm& comm = batch_.thread.comm;
+  sink_->OnPlainHits({.pid = static_cast<uint32_t>(batch_.thread.pid),
+                      .tid = tid,
+                      .comm = {comm.data(), strnlen(comm.data(), comm.size())},
+                      .samples = std::span(plain_hits_).first(count)});
+  batch_.records = batch_.records.subspan(count * hit_bytes);
+  return count;
+}
+
+// Both ends go through the clock, so that an inner call never seems to outlast its caller.
+inline uint64_t RecordReader::DurationOf(const pmud_agent_hit& call, uint64_t start_ns) {
+  return std::max(clock_.ToNs(EndOf(call).end), start_ns) - start_ns;
 }
 
 // A process chooses its serials and ids by itself. This keeps it from choosing another process's.
@@ -96,10 +141,9 @@ EventSink::Next RecordReader::DeliverHit(const pmud_agent_hit& record) {
   header.tid = record.tid;
   header.cpu = record.cpu;
   if (plan_.settings.returns) {
-    // Both ends go through the clock, so that an inner call never seems to outlast its caller.
-    end_.duration_ns = std::max(clock_.ToNs(EndOf(record).end), header.time_ns) - header.time_ns;
+    end_.duration_ns = DurationOf(record, header.time_ns);
     end_.how = static_cast<pmud_ended>(record.header.ended);
-    end_.hooks = std::max<uint64_t>(EndOf(record).hooks, 1);
+    end_.hooks = HooksOf(record);
   }
   if (layout_.settings.has_details != 0) return DeliverWithDetails(record);
   SetResult(record);

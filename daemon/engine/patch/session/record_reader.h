@@ -1,6 +1,7 @@
 // Turns the records that the patcher has collected into the events of a session.
 #pragma once
 
+#include <array>
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "daemon/engine/events.h"
@@ -24,9 +25,11 @@ class RecordReader final : private EventSink {
   bool Drain(EventSink& sink);
 
  private:
+  size_t DeliverPlainHits();
   Next Deliver(const pmud_agent_header& record);
   Next DeliverHit(const pmud_agent_hit& record);
   Next DeliverWithDetails(const pmud_agent_hit& record);
+  uint64_t DurationOf(const pmud_agent_hit& call, uint64_t start_ns);
   void SetResult(const pmud_agent_hit& record);
   Next DefineStack(const pmud_agent_stack& record);
   void AddValueChunk(const pmud_agent_value_chunk& record);
@@ -62,6 +65,8 @@ class RecordReader final : private EventSink {
   Hit hit_;
   CallEnd end_;
   pmud_values values_{};
+  // So many fit in the processor's first cache.
+  std::array<PlainSample, 256> plain_hits_;
 };
 
 }  // namespace pmud
