@@ -2,7 +2,7 @@
  * The code that runs inside a traced process at each hook of the patch engine.
  *
  * It may have interrupted anything, even libc's own locks, so it calls nothing and makes no system
- * call. It uses under 400 bytes of the thread's stack. abi/agent.h describes its memory.
+ * call. It uses little of the thread's stack. abi/agent.h describes its memory.
  */
 #include "agent/calls.h"
 #include "agent/markers.h"

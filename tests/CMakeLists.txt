@@ -88,7 +88,7 @@ gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)
 
 # The tests of hits, calls, stacks, values and counters run again with --fast. Those left out are about
-# Go, which patches leave to uprobes, or about how uprobes are placed.
+# Go, which patches leave to uprobes, or about how uprobes are placed and how their ring fills.
 if(PMUD_ARCH STREQUAL x86)
   set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
     Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
@@ -96,7 +96,7 @@ if(PMUD_ARCH STREQUAL x86)
     Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
     Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
     Redis.ASlow* Postgres.*)
-  set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault*
+  set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault* Counting.ASmallRing*
     Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
     Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
     Targets.ALibraryName*)

@@ -248,11 +248,11 @@ void TraceEncoder::AddPlainCalls(std::span<const PlainSample> samples) {
   const size_t count = samples.size();
   columns_.ending.AddRepeated(pb::ENDING_RETURN, count);
   columns_.duration_ns.AddEach(samples, &PlainSample::duration_ns);
-  for (Column* column : {&columns_.on_cpu_ns_plus_one, &columns_.traps, &columns_.steps})
+  for (PackedColumn* column : {&columns_.on_cpu_ns_plus_one, &columns_.traps, &columns_.steps})
     column->AddRepeated(0, count);
   if (columns_.hooks.empty()) columns_.hooks.AddRepeated(0, samples_);
   columns_.hooks.AddEach(samples, &PlainSample::hooks);
-  for (Column* column : {&columns_.age_ns_plus_one, &columns_.tail_caller_plus_one}) {
+  for (PackedColumn* column : {&columns_.age_ns_plus_one, &columns_.tail_caller_plus_one}) {
     if (!column->empty()) column->AddRepeated(0, count);
   }
 }

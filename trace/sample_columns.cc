@@ -17,7 +17,7 @@ void AppendField(std::string& message, int number, std::string_view content) {
   message.append(content);
 }
 
-void MoveColumn(std::string& message, int number, Column& column) {
+void MoveColumn(std::string& message, int number, PackedColumn& column) {
   if (!column.empty()) AppendField(message, number, column.bytes());
   column.Clear();
 }
@@ -25,7 +25,7 @@ void MoveColumn(std::string& message, int number, Column& column) {
 }  // namespace
 
 // Add is inlined for every column, and would be slower with this in it.
-[[gnu::noinline]] void Column::Reserve(size_t values) {
+[[gnu::noinline]] void PackedColumn::Reserve(size_t values) {
   constexpr size_t kMaxVarintBytes = 10;
   const size_t used = bytes().size();
   const size_t needed = used + (values + 1) * kMaxVarintBytes;
@@ -35,7 +35,7 @@ void MoveColumn(std::string& message, int number, Column& column) {
   full_at_ = &bytes_[bytes_.size() - kMaxVarintBytes];
 }
 
-[[gnu::noinline]] void Column::AddRepeated(uint64_t value, size_t times) {
+[[gnu::noinline]] void PackedColumn::AddRepeated(uint64_t value, size_t times) {
   Reserve(times);
   if (value < kSmallestOfTwoBytes) {
     next_ = std::fill_n(next_, times, static_cast<uint8_t>(value));
@@ -61,7 +61,7 @@ void SampleColumns::MoveTo(std::string& batch) {
   MoveColumn(message_, Samples::kCpuFieldNumber, cpu);
   MoveColumn(message_, Samples::kAddressDeltaFieldNumber, address_delta);
   MoveColumn(message_, Samples::kStackFieldNumber, stack);
-  for (Column& counter : counters) {
+  for (PackedColumn& counter : counters) {
     std::string inner;
     MoveColumn(inner, pb::CounterColumn::kValuePlusOneFieldNumber, counter);
     AppendField(message_, Samples::kCountersFieldNumber, inner);

@@ -18,10 +18,10 @@
 namespace pmud {
 
 // The content of a packed repeated field of integers.
-class Column {
+class PackedColumn {
  public:
-  Column() = default;
-  Column(const Column&) = delete;  // It points into its own memory.
+  PackedColumn() = default;
+  PackedColumn(const PackedColumn&) = delete;  // It points into its own memory.
 
   void Add(uint64_t value) {
     if (next_ >= full_at_) [[unlikely]]
@@ -90,24 +90,24 @@ inline uint64_t ZigZag(uint64_t number) {
 struct SampleColumns {
   explicit SampleColumns(size_t counter_count) : counters(counter_count) {}
 
-  Column time_delta_ns;
-  Column probe;
-  Column thread;
-  Column cpu;
-  Column address_delta;
-  Column stack;
-  std::vector<Column> counters;
-  Column count;
-  Column value_states;
-  Column numbers;
-  Column ending;
-  Column duration_ns;
-  Column on_cpu_ns_plus_one;
-  Column traps;
-  Column steps;
-  Column age_ns_plus_one;
-  Column tail_caller_plus_one;
-  Column hooks;
+  PackedColumn time_delta_ns;
+  PackedColumn probe;
+  PackedColumn thread;
+  PackedColumn cpu;
+  PackedColumn address_delta;
+  PackedColumn stack;
+  std::vector<PackedColumn> counters;
+  PackedColumn count;
+  PackedColumn value_states;
+  PackedColumn numbers;
+  PackedColumn ending;
+  PackedColumn duration_ns;
+  PackedColumn on_cpu_ns_plus_one;
+  PackedColumn traps;
+  PackedColumn steps;
+  PackedColumn age_ns_plus_one;
+  PackedColumn tail_caller_plus_one;
+  PackedColumn hooks;
 
   void AddBlob(std::string_view blob);
   void AddAggregate(const pb::Aggregate& aggregate);

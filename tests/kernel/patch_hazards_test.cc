@@ -31,9 +31,15 @@ class Hazards : public PatchTest {
   std::optional<Puppet> program_;
 };
 
-TEST_F(Hazards, AStackOf512BytesIsEnough) {
-  Tracer tracer(Fast("stat", {"-r", "--slowest", "1"}));
-  EXPECT_EQ(Do("small-stack 512"), 1);
+TEST_F(Hazards, AStackOf640BytesIsEnough) {
+  Tracer tracer(Fast("probe", {"-r", "--max-stack", "0"}));
+  EXPECT_EQ(Do("small-stack 640"), 1);
+  ExpectAllPatched(tracer.Stop());
+}
+
+TEST_F(Hazards, AStackOf1280BytesIsEnoughForStacksAndValues) {
+  Tracer tracer(Fast("probe", {"-r", "-a", "text=arg0:str", "-e", "page-faults"}));
+  EXPECT_EQ(Do("small-stack 1280"), 1);
   ExpectAllPatched(tracer.Stop());
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 // A thread can fill its ring in half a millisecond. So the rings are read often while records are
 // coming, or may be about to. Otherwise only a loader that waits is in a hurry.
-constexpr uint64_t kQuickTickNs = 125'000;
+constexpr uint64_t kQuickTickNs = 250'000;
 constexpr uint64_t kSlowTickNs = kNsPerMs;
 constexpr uint64_t kQuickTickLastsNs = 2 * kNsPerSecond;
 constexpr int kMaxHoldAttempts = 20;

@@ -10,6 +10,8 @@ namespace pmud {
 namespace {
 
 constexpr size_t kMaxEarlyCopies = NamedStacks::kMaxSingleUse;
+// The sink asks for a pause only as hits fill it, and a target may send no end of other records.
+constexpr size_t kMaxStepsAtOnce = 4096;
 
 uint64_t RandomNumber() {
   std::random_device device;
@@ -44,7 +46,7 @@ RecordReader::RecordReader(const Instrumentation& plan, const AgentLayout& layou
 bool RecordReader::Drain(EventSink& sink) {
   sink_ = &sink;
   clock_.Adjust();
-  while (true) {
+  for (size_t step = 0; step < kMaxStepsAtOnce; ++step) {
     if (awaited_copy_ && !DeliverAwaitedCopy()) return false;
     if (batch_.records.empty()) {
       if (!DeliverCopiesEarly()) return false;
@@ -59,6 +61,7 @@ bool RecordReader::Drain(EventSink& sink) {
     batch_.records = batch_.records.subspan(record.bytes);
     if (Deliver(record) == Next::kPause) return false;
   }
+  return false;
 }
 
 // Delivers the hits at the front of the batch, for as long as they are plain and of one thread.
