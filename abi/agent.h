@@ -43,9 +43,9 @@
 #define PMUD_AGENT_WORKSPACE_BYTES 131072
 
 /*
- * A thread's GS base says which thread it is. Programs for Linux leave that register alone, and the
- * daemon sets it as each thread begins: to the thread's index plus 1, or to this. Such a small
- * number is no valid address, so it is not mistaken for a program's own use of the register.
+ * The daemon gives each thread a number as it begins: the thread's index plus 1, or this. On x86-64
+ * it is in the GS base, which programs for Linux leave alone. Such a small number is no valid
+ * address, so it is not mistaken for a program's own use of the register.
  */
 #define PMUD_AGENT_UNTRACED 0xffff
 
@@ -198,6 +198,8 @@ struct pmud_control {
 
 	/* The arguments of the system calls that the daemon has the target make. */
 	__u64 injected_arguments[32];
+
+	struct pmud_thread_numbers thread_numbers;
 };
 
 /* The hits of one thread that became neither a record nor a part of a group. */
@@ -225,6 +227,9 @@ struct pmud_thread {
 	__u64 frame_tag;
 	/* In this frame, a call that is not in the table is about to loop back to its entry. */
 	__u64 looping_frame;
+	/* What own_thread_number gave as the hook began. On arm64 it may give none a moment later.
+	 */
+	__u32 number;
 	__u32 pid;
 	__u32 tid;
 	__u32 has_hits;

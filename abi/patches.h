@@ -10,9 +10,14 @@
 
 #include <linux/types.h>
 
-/* The lengths of a jump with a distance of 32 bits, and of one with 8. */
-#define PMUD_JUMP_BYTES 5
-#define PMUD_SHORT_JUMP_BYTES 2
+#ifdef __aarch64__
+#include "abi/patches_arm64.h"
+#else
+#include "abi/patches_x86.h"
+#endif
+
+/* It is kUnknownCpu of trace/unknown_cpu.h. */
+#define PMUD_UNKNOWN_CPU 0xffff
 
 /* What a stub asks the agent to do, just before it runs one displaced instruction. */
 struct pmud_hook {
@@ -33,10 +38,12 @@ struct pmud_hook {
 	__u8 base;
 	__u8 index;
 	__u8 scale;
+	__u8 tested;
 	__u32 taken_when;
 	__s32 unbound;
 	__s32 own_start;
 	__s32 own_end;
+	__u64 tested_bits;
 	__s64 displacement;
 } __attribute__((aligned(64)));
 

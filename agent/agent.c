@@ -7,8 +7,8 @@
 #include "agent/calls.h"
 #include "agent/markers.h"
 
-/* About a second, after which a thread gives up waiting for a daemon that has been stopped. */
-#define MAX_WAIT_TICKS 3000000000ULL
+/* After this long, a thread gives up waiting for a daemon that has been stopped. */
+#define MAX_WAIT_NS 1000000000ULL
 
 /* The kernel puts more than this on the stack before it runs a signal handler there. */
 #define MIN_SIGNAL_FRAME_BYTES 1024
@@ -16,7 +16,7 @@
 static bool may_go_on_waiting(__u64 began)
 {
 	pause_while_spinning();
-	return daemon_is_alive() && read_tsc() - began < MAX_WAIT_TICKS;
+	return daemon_is_alive() && ticks_to_ns(read_tsc() - began) < MAX_WAIT_NS;
 }
 
 /* A new library must get its patches before it runs. The daemon looks every millisecond. */
@@ -41,17 +41,25 @@ static __attribute__((noinline)) void wait_while_pausing(void)
 	}
 }
 
-/* Returns NULL, and counts a lost hit if it should, unless the daemon has prepared this thread. */
-static struct pmud_thread *own_thread(const struct pmud_hook *hook)
+/* Returns NULL unless the daemon has prepared the thread that has this number. */
+static struct pmud_thread *thread_numbered(__u64 number)
 {
-	__u64 number = own_thread_number();
 	__u64 index = number - 1;
 
-	if (index < PMUD_AGENT_MAX_THREADS && agent()->threads[index].address)
-		return (struct pmud_thread *)agent()->threads[index].address;
-	if (number != PMUD_AGENT_UNTRACED && hook->is_entry && is_armed())
+	if (index >= PMUD_AGENT_MAX_THREADS)
+		return NULL;
+	return (struct pmud_thread *)agent()->threads[index].address;
+}
+
+static __attribute__((noinline)) void lose_hit_of_unknown_thread(const struct saved_thread *saved,
+								 __u32 flags)
+{
+	const struct pmud_hook *hook = hook_of(saved);
+
+	if (hook->is_entry && is_armed())
 		add_shared(control()->hits_of_unknown_threads, 1);
-	return NULL;
+	if (hook->exit == PMUD_EXIT_RETURN || hook->exit == PMUD_EXIT_JUMP)
+		lose_calls_at_exit(hook, saved, flags);
 }
 
 /*
@@ -94,6 +102,7 @@ void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 {
 	const struct pmud_hook *hook = hook_of(saved);
 	struct pmud_thread *thread;
+	__u64 number;
 
 	if (!daemon_is_alive() || read_shared(control()->state) == PMUD_AGENT_MUTED)
 		return;
@@ -102,15 +111,20 @@ void pmud_on_hook(const struct saved_thread *saved, __u32 flags)
 			wait_for_patches();
 		return;
 	}
-	thread = own_thread(hook);
-	if (!thread)
+	number = own_thread_number();
+	thread = thread_numbered(number);
+	if (!thread) {
+		if (number != PMUD_AGENT_UNTRACED)
+			lose_hit_of_unknown_thread(saved, flags);
 		return;
+	}
 	if (has_interrupted_agent(thread, sp_at_hook(saved))) {
 		if (hook->is_entry && is_armed())
 			add_shared(thread->left_out.in_signal_handler, 1);
 		return;
 	}
 
+	thread->number = number;
 	thread->busy_sp = sp_at_hook(saved);
 	keep_order();
 	handle_hook(thread, hook, saved, flags);

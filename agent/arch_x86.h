@@ -15,7 +15,7 @@ static inline const struct pmud_agent *agent(void)
 	return address;
 }
 
-/* The thread as it was at the hook. entry.S lays this out. */
+/* The thread as it was at the hook. entry_x86.S lays this out. */
 struct saved_thread {
 	__u64 registers[PMUD_REG_PC]; /* by their DWARF numbers */
 	const char *return_address;

@@ -72,7 +72,7 @@ static __always_inline void start_call(struct pmud_thread *thread, struct pmud_a
 	if (settings()->has_details)
 		take_details_at_entry(thread, call, hook, saved);
 	keep_order();
-	call->start = read_tsc();
+	write_shared(call->start, read_tsc());
 }
 
 static __attribute__((noinline)) void prepare_details_at_exit(struct pmud_thread *thread,

@@ -226,4 +226,19 @@ static inline void handle_exit(struct pmud_thread *thread, const struct pmud_hoo
 	end_calls(thread, first, first->start, &ending);
 }
 
+/* The thread has no number any more, so its calls cannot be reported. They must not seem unwound.
+ */
+static inline void lose_calls_at_exit(const struct pmud_hook *hook,
+				      const struct saved_thread *saved, __u32 flags)
+{
+	struct pmud_agent_call *first = find_frame(sp_at_hook(saved), FAIL_IF_ABSENT);
+
+	if (hook->exit != PMUD_EXIT_RETURN && !jump_is_taken(hook, saved, flags))
+		return;
+	if (!first || !exit_belongs_to(first, hook, saved))
+		return;
+	if (__atomic_exchange_n(&first->start, 0, __ATOMIC_RELAXED))
+		add_shared(control()->hits_of_unknown_threads, first->levels);
+}
+
 #endif

@@ -22,19 +22,20 @@ static inline void copy_counts(__u64 *counts, const struct pmud_gate_answer *ans
 }
 
 /* Gives what the thread has counted since its previous hit. */
-static inline void take_counts(__u64 *counts)
+static inline void take_counts(const struct pmud_thread *thread, __u64 *counts)
 {
-	copy_counts(counts, ask_gate(PMUD_ASK_FOR_COUNTS, 0, 0));
+	copy_counts(counts, ask_gate(thread, PMUD_ASK_FOR_COUNTS, 0, 0));
 }
 
 /* Returns false if the thread has left its CPU since the last reading. */
-static inline bool carry_reading_forward(const struct last_reading *last, __u64 *totals)
+static inline bool carry_reading_forward(const struct pmud_thread *thread,
+					 const struct last_reading *last, __u64 *totals)
 {
 	__u64 now = read_tsc();
 	__u64 age_ns = ticks_to_ns(now - last->tsc);
 
 	if (!last->tsc || age_ns > MAX_READING_AGE_NS ||
-	    read_shared(own_answer()->switches) != last->switches)
+	    read_shared(answer_of(thread)->switches) != last->switches)
 		return false;
 	for (__u32 i = 0; i < settings()->counter_count; i++) {
 		bool is_clock = settings()->counter_sources[i] == PMUD_COUNTER_CLOCK;
@@ -44,13 +45,13 @@ static inline bool carry_reading_forward(const struct last_reading *last, __u64 
 	return true;
 }
 
-static inline void renew_reading(struct last_reading *last)
+static inline void renew_reading(const struct pmud_thread *thread, struct last_reading *last)
 {
 	const struct pmud_gate_answer *answer;
 
 	last->tsc = 0;
-	last->switches = read_shared(own_answer()->switches);
-	answer = ask_gate(PMUD_ASK_FOR_READING, 0, 0);
+	last->switches = read_shared(answer_of(thread)->switches);
+	answer = ask_gate(thread, PMUD_ASK_FOR_READING, 0, 0);
 	copy_counts(last->reading.totals, answer);
 	if (!answer)
 		return;
@@ -65,8 +66,8 @@ static __attribute__((noinline)) void read_totals(struct pmud_thread *thread, __
 {
 	struct last_reading *last = &workspace_of(thread)->last_reading;
 
-	if (!settings()->counts_only_time || !carry_reading_forward(last, totals)) {
-		renew_reading(last);
+	if (!settings()->counts_only_time || !carry_reading_forward(thread, last, totals)) {
+		renew_reading(thread, last);
 		copy_words(totals, last->reading.totals, settings()->counter_count * sizeof(__u64));
 	}
 	copy_words(failures, last->reading.failures, PMUD_MAX_COUNTERS);

@@ -7,15 +7,15 @@
 
 typedef void gate_function(__u64 key, __u64 index, __u64 request, __u64 first, __u64 second);
 
-static inline const struct pmud_thread_entry *own_entry(void)
+static inline const struct pmud_thread_entry *entry_of(const struct pmud_thread *thread)
 {
-	return &agent()->threads[(own_thread_number() - 1) % PMUD_AGENT_MAX_THREADS];
+	return &agent()->threads[(thread->number - 1) % PMUD_AGENT_MAX_THREADS];
 }
 
 /* Only a session that has a gate has answers. */
-static inline const struct pmud_gate_answer *own_answer(void)
+static inline const struct pmud_gate_answer *answer_of(const struct pmud_thread *thread)
 {
-	return (const struct pmud_gate_answer *)own_entry()->answer_address;
+	return (const struct pmud_gate_answer *)entry_of(thread)->answer_address;
 }
 
 static inline gate_function *gate_for(enum pmud_gate_request request)
@@ -30,10 +30,11 @@ static inline gate_function *gate_for(enum pmud_gate_request request)
 }
 
 /* Returns the answer, or NULL if the request has failed. */
-static inline const struct pmud_gate_answer *ask_gate(enum pmud_gate_request request, __u64 first,
+static inline const struct pmud_gate_answer *ask_gate(const struct pmud_thread *thread,
+						      enum pmud_gate_request request, __u64 first,
 						      __u64 second)
 {
-	const struct pmud_thread_entry *entry = own_entry();
+	const struct pmud_thread_entry *entry = entry_of(thread);
 	const struct pmud_gate_answer *answer = (const void *)entry->answer_address;
 	gate_function *gate = gate_for(request);
 	__u64 successes;

@@ -74,8 +74,8 @@ static inline void take_details(struct pmud_thread *thread, const struct pmud_ho
 	details->has_value_chunks = false;
 	take_values(thread, hook, details);
 	if (settings()->by_comm) {
-		ask_gate(PMUD_ASK_FOR_COMM, 0, 0);
-		copy_words(pmud_agent_comm(settings(), details), own_answer()->comm,
+		ask_gate(thread, PMUD_ASK_FOR_COMM, 0, 0);
+		copy_words(pmud_agent_comm(settings(), details), answer_of(thread)->comm,
 			   PMUD_COMM_BYTES);
 	}
 }
@@ -92,7 +92,7 @@ static __attribute__((noinline)) void report_hit_with_details(struct pmud_thread
 		return;
 	/* A skipped hit takes its counts too, so that counts always run from the last hit. */
 	if (settings()->counter_count)
-		take_counts(details->words);
+		take_counts(thread, details->words);
 	if (is_skipped(thread, hook->probe) || count_hit(thread, hook->probe))
 		return;
 	take_details(thread, hook, details);

@@ -5,4 +5,4 @@ pmud_agent_image:
 	.incbin "agent.bin"
 pmud_agent_image_end:
 
-	.section .note.GNU-stack, "", @progbits
+	.section .note.GNU-stack, "", %progbits

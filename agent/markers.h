@@ -7,9 +7,9 @@
 
 #include "agent/call_start.h"
 
-static inline __u64 frame_of_pair(__u32 pair)
+static inline __u64 frame_of_pair(const struct pmud_thread *thread, __u32 pair)
 {
-	return PMUD_MARKER_FRAME | own_thread_number() << 32 | (__u64)pair * sizeof(__u64);
+	return PMUD_MARKER_FRAME | (__u64)thread->number << 32 | (__u64)pair * sizeof(__u64);
 }
 
 /* Returns the call, whose entry stays valid until the next is added. */
@@ -30,7 +30,7 @@ static __attribute__((noinline)) void handle_begin_marker(struct pmud_thread *th
 							  const struct saved_thread *saved)
 {
 	__u32 pair = probe_numbered(hook->probe)->marker_pair;
-	struct pmud_agent_call *first = find_frame(frame_of_pair(pair), ADD_IF_ABSENT);
+	struct pmud_agent_call *first = find_frame(frame_of_pair(thread, pair), ADD_IF_ABSENT);
 	struct pmud_agent_call *call;
 
 	/* The daemon has reported them, because the thread that had this number has exited. */
@@ -57,7 +57,8 @@ static __attribute__((noinline)) void handle_end_marker(struct pmud_thread *thre
 							const struct saved_thread *saved)
 {
 	struct ending ending = prepare_ending(thread, PMUD_ENDED_RETURN, hook, saved);
-	struct pmud_agent_call *first = find_frame(frame_of_pair(hook->probe), FAIL_IF_ABSENT);
+	struct pmud_agent_call *first =
+		find_frame(frame_of_pair(thread, hook->probe), FAIL_IF_ABSENT);
 
 	if (!first || !first->start || !first->levels)
 		return;

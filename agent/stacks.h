@@ -198,13 +198,15 @@ static inline bool has_missed_new_rule(struct workspace *work)
 	return true;
 }
 
-static inline bool copy_stack(struct workspace *work, __u64 id)
+static inline bool copy_stack(struct pmud_thread *thread, __u64 id)
 {
+	struct workspace *work = workspace_of(thread);
 	__u64 registers = (__u64)work->registers;
 
-	if (has_missed_new_rule(work) && ask_gate(PMUD_ASK_TO_COPY_STACK_URGENTLY, registers, id))
+	if (has_missed_new_rule(work) &&
+	    ask_gate(thread, PMUD_ASK_TO_COPY_STACK_URGENTLY, registers, id))
 		return true;
-	return ask_gate(PMUD_ASK_TO_COPY_STACK, registers, id);
+	return ask_gate(thread, PMUD_ASK_TO_COPY_STACK, registers, id);
 }
 
 static __attribute__((noinline)) __u64 name_copied_stack(struct pmud_thread *thread,
@@ -219,7 +221,7 @@ static __attribute__((noinline)) __u64 name_copied_stack(struct pmud_thread *thr
 	for (__u8 number = 0; number < PMUD_REGISTERS; number++)
 		registers[number] = register_value(hook, saved, number);
 	registers[PMUD_REG_PC] = pc;
-	if (record && copy_stack(workspace_of(thread), id)) {
+	if (record && copy_stack(thread, id)) {
 		record->number = id;
 		commit_record(thread, sizeof(*record));
 	}

@@ -10,6 +10,12 @@
 #include "agent/gate.h"
 #include "agent/workspace.h"
 
+static inline const struct pmud_thread *thread_of(struct known_memory *memory)
+{
+	return at_offset(memory,
+			 -offsetof(struct workspace, memory) - settings()->workspace_offset);
+}
+
 static inline bool is_within(const struct pmud_stack_bounds *bounds, __u64 address)
 {
 	return address >= bounds->start && address < bounds->end;
@@ -51,7 +57,7 @@ static inline void learn_stack_bounds(struct known_memory *memory)
 	    is_within(&memory->last_other_stack, memory->sp))
 		return;
 	memory->has_asked_for_bounds = true;
-	answer = ask_gate(PMUD_ASK_FOR_STACK_BOUNDS, memory->sp, 0);
+	answer = ask_gate(thread_of(memory), PMUD_ASK_FOR_STACK_BOUNDS, memory->sp, 0);
 	if (!answer)
 		return;
 	if (answer->stack.is_own)
@@ -77,11 +83,11 @@ static __attribute__((noinline)) const __u8 *fetch_bytes(struct known_memory *me
 		return (const __u8 *)address;
 	if (memory->answered_block != block) {
 		memory->answered_block = 0;
-		if (!ask_gate(PMUD_ASK_FOR_BLOCK, block, 0))
+		if (!ask_gate(thread_of(memory), PMUD_ASK_FOR_BLOCK, block, 0))
 			return NULL;
 		memory->answered_block = block;
 	}
-	return &own_answer()->block[address - block];
+	return &answer_of(thread_of(memory))->block[address - block];
 }
 
 /*

@@ -22,9 +22,10 @@ struct run {
 	__u64 list_lengths;
 };
 
-static inline struct pmud_op_result run_comm_op(const struct pmud_op *op, __u64 right)
+static inline struct pmud_op_result run_comm_op(const struct pmud_thread *thread,
+						const struct pmud_op *op, __u64 right)
 {
-	const struct pmud_gate_answer *answer = ask_gate(PMUD_ASK_FOR_COMM, 0, 0);
+	const struct pmud_gate_answer *answer = ask_gate(thread, PMUD_ASK_FOR_COMM, 0, 0);
 	struct text comm;
 
 	if (!answer)
@@ -89,7 +90,7 @@ static __attribute__((noinline)) struct pmud_op_result run_target_op(struct run 
 	case PMUD_CODE_SEND_LIST:
 		return run_send_op(run, op, &text);
 	default:
-		return run_comm_op(op, right);
+		return run_comm_op(run->thread, op, right);
 	}
 }
 
@@ -112,9 +113,12 @@ static bool run_ops(struct run *run, struct pmud_op_range range)
 
 static inline void set_thread_registers(struct pmud_machine *m, const struct pmud_thread *thread)
 {
+	__u16 cpu = read_cpu();
+
 	m->registers[PMUD_REGISTER_PID] = thread->pid;
 	m->registers[PMUD_REGISTER_TID] = thread->tid;
-	m->registers[PMUD_REGISTER_CPU] = read_cpu();
+	m->registers[PMUD_REGISTER_CPU] = cpu;
+	m->unknown[PMUD_REGISTER_CPU] = cpu == PMUD_UNKNOWN_CPU ? PMUD_VALUE_MISSING : 0;
 }
 
 static inline bool passes_filter(struct pmud_thread *thread, const struct pmud_hook *hook,

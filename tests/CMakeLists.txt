@@ -80,7 +80,7 @@ set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
 add_subdirectory(layers)
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
-set(left_out Windows.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
+set(left_out Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
   Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.*)
 list(JOIN left_out : left_out)
@@ -89,19 +89,19 @@ gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST
 
 # The tests of hits, calls, stacks, values and counters run again with --fast. Those left out are about
 # Go, which patches leave to uprobes, or about how uprobes are placed and how their ring fills.
-if(PMUD_ARCH STREQUAL x86)
-  set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
-    Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
-    Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
-    Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
-    Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
-    Redis.ASlow* Postgres.*)
-  set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault* Counting.ASmallRing*
-    Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
-    Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
-    Targets.ALibraryName*)
-  list(JOIN with_fast : with_fast)
-  list(JOIN not_with_fast : not_with_fast)
-  gtest_discover_tests(kernel_tests TEST_PREFIX fast. NO_PRETTY_VALUES
-    TEST_FILTER ${with_fast}-${not_with_fast} PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_FAST=1)
-endif()
+set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
+  Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
+  Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
+  Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
+  Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
+  Redis.ASlow* Postgres.*)
+set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault* Counting.ASmallRing*
+  Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
+  Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
+  Targets.ALibraryName*)
+list(JOIN with_fast : with_fast)
+list(JOIN not_with_fast : not_with_fast)
+gtest_discover_tests(kernel_tests TEST_PREFIX fast. NO_PRETTY_VALUES
+  TEST_FILTER ${with_fast}-${not_with_fast} PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_FAST=1)
+# scripts/test reads this for the arm64 guest, where there is no ctest.
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/fast_filter ${with_fast}-${not_with_fast})

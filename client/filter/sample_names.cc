@@ -7,6 +7,7 @@
 #include "common/near_matches.h"
 #include "common/text.h"
 #include "expr/compile/built_ins.h"
+#include "trace/unknown_cpu.h"
 
 namespace pmud {
 namespace {
@@ -114,7 +115,7 @@ Value SampleInputs::Get(uint32_t input) const {
     case kTidInput:
       return KnownNumber(sample_.thread->tid);
     case kCpuInput:
-      return KnownNumber(sample_.cpu);
+      return sample_.cpu == kUnknownCpu ? Value{} : KnownNumber(sample_.cpu);
     case kHostInput:
       // A thread names its host only where the recordings of several hosts are merged.
       return KnownText(sample_.thread->host.empty() ? host_ : sample_.thread->host);

@@ -1,8 +1,8 @@
 // Plans how to run the agent at some instructions without a trap.
 //
-// A jump takes five bytes, and most instructions are shorter. So a run of instructions, called a
-// window, is displaced: it is copied into a stub, and a jump to the stub is written over its start.
-// A hook is a call of the agent in the stub, just before one of the copies.
+// On x86-64 a jump takes five bytes, and most instructions are shorter. So a run of instructions,
+// called a window, is displaced: it is copied into a stub, and a jump to the stub is written over
+// its start. A hook is a call of the agent in the stub, just before one of the copies.
 //
 //   f:  push %rbp        f:  jmp stub        stub:  (hook)
 //       mov %rsp,%rbp                               push %rbp
@@ -12,6 +12,9 @@
 //
 // Nothing may enter a window past its start. side_entries.h finds what could, code_map.h says what
 // can be displaced, window_planner.h chooses the windows, and stub_writer.h writes their stubs.
+//
+// On arm64 a window is always one instruction, so none of those is needed. patch_planner_arm64.cc
+// says which can be displaced, and stubs_arm64.h writes their stubs.
 #pragma once
 
 #include <memory>

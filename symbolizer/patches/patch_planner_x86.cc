@@ -1,12 +1,10 @@
 #include "symbolizer/patches/patch_planner.h"
+#include "symbolizer/patches/pointed_to.h"
 #include "symbolizer/patches/stub_writer.h"
 #include "symbolizer/patches/window_planner.h"
 
 namespace pmud {
 namespace {
-
-// Planning takes time for each byte, and it is the short functions that are called most often.
-constexpr uint64_t kMaxShortFunctionBytes = 512;
 
 class X86Planner final : public PatchPlanner {
  public:
@@ -45,32 +43,10 @@ class X86Planner final : public PatchPlanner {
     for (const Address start : table_.function_starts()) {
       if (entries_.IsTaken(start)) functions.insert(start);
     }
-    for (const Segment& segment : file_.segments()) {
-      if (segment.is_writable) AddPointersIn(segment, functions);
-    }
-    std::erase_if(functions, [this](Address start) {
-      const Extent extent = table_.ExtentAround(start);
-      return extent.end - extent.start > kMaxShortFunctionBytes;
-    });
-    sym::Offsets found;
-    if (functions.size() > limit) return found;
-    for (const Address function : functions) {
-      const std::optional<FileOffset> offset = file_.OffsetOf(function);
-      if (offset) found.add_instructions(static_cast<uint64_t>(*offset));
-    }
-    return found;
+    return FindPointedTo(file_, table_, relocations_, std::move(functions), limit);
   }
 
  private:
-  void AddPointersIn(const Segment& segment, std::set<Address>& functions) {
-    const Address end = segment.address + segment.bytes.size();
-    const Address first = segment.address + -segment.address % sizeof(Address);
-    for (Address word = first; word < end; word += sizeof(Address)) {
-      const Address pointer = relocations_.PointerAt(word).value_or(0);
-      if (pointer != 0 && table_.IsFunctionStart(pointer)) functions.insert(pointer);
-    }
-  }
-
   Address AddressAt(uint64_t offset) const {
     return file_.AddressOf(FileOffset{offset}).value_or(0);
   }

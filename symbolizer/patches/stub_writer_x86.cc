@@ -148,7 +148,7 @@ class StubWriter {
     hop.set_jump(JumpBetween(planned.hop, stub));
   }
 
-  // agent/entry.S shows these instructions.
+  // agent/entry_x86.S shows these instructions.
   void WriteHook(uint32_t index) {
     out_ += kSkipRedZone;
     const size_t pushed = WriteWithNumber(kPushN);

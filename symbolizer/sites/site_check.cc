@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "symbolizer/arch/atomic_sequences.h"
 #include "symbolizer/dwarf/frame_rules.h"
 #include "symbolizer/names/source_name.h"
 
@@ -76,6 +77,12 @@ Result<> SiteCheck::CheckInstruction(Address address) {
   if (IsRelocated(*instruction))
     return Fail("the instruction at {:#x} cannot be probed: {}.", address, kRelocatedHazard);
   if (address == *start) return Ok{};
+  if (IsInAtomicSequence(file_.CodeAt(*start), address - *start)) {
+    return Fail(
+        "the instruction at {:#x} is between an exclusive load and its store, which a probe would "
+        "make fail for ever.",
+        address);
+  }
 
   if (confirmed_.start != *start || confirmed_.end > address) confirmed_ = {*start, *start};
   PMUD_ASSIGN(const Opinion decoded, AskDecoder({confirmed_.end, address}, "the flow of control",

@@ -17,11 +17,6 @@ std::string ReadPart(const std::string& path, uint64_t offset, size_t bytes) {
 
 }  // namespace
 
-void PatchTest::SetUp() {
-  if (kIsArm64) GTEST_SKIP() << "pmud patches only x86-64 code";
-  KernelTest::SetUp();
-}
-
 Trace PatchTest::TraceUnchanged(const Words& arguments, const Words& command) const {
   const Outcome untraced = RunCommand(command);
   Outcome traced = RunClient(arguments + Words{"--fast", "--format", "json", "-o", Path("trace")} +

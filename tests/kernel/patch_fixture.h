@@ -9,8 +9,6 @@ namespace pmud::test {
 
 class PatchTest : public KernelTest {
  protected:
-  void SetUp() override;
-
   // Traces a command with --fast. It must print and exit as it does untraced.
   Trace TraceUnchanged(const Words& arguments, const Words& command) const;
 };

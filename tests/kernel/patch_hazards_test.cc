@@ -1,5 +1,7 @@
 // With --fast, pmud's code runs in the target. Whatever the target does, it behaves as it would
 // untraced, and each hit is delivered or counted as lost.
+#include <sched.h>
+
 #include <csignal>
 
 #include "tests/kernel/patch_fixture.h"
@@ -31,16 +33,17 @@ class Hazards : public PatchTest {
   std::optional<Puppet> program_;
 };
 
-TEST_F(Hazards, AStackOf640BytesIsEnough) {
-  Tracer tracer(Fast("probe", {"-r", "--max-stack", "0"}));
-  EXPECT_EQ(Do("small-stack 640"), 1);
-  ExpectAllPatched(tracer.Stop());
-}
-
-TEST_F(Hazards, AStackOf1280BytesIsEnoughForStacksAndValues) {
-  Tracer tracer(Fast("probe", {"-r", "-a", "text=arg0:str", "-e", "page-faults"}));
-  EXPECT_EQ(Do("small-stack 1280"), 1);
-  ExpectAllPatched(tracer.Stop());
+TEST_F(Hazards, ASmallStackIsEnough) {
+  const int more_on_arm64 = kIsArm64 ? 256 : 0;
+  const std::map<Words, int> bytes_by_options{
+      {{"-r", "--slowest", "1", "--max-stack", "0", "-e", "none"}, 640},
+      {{"-r", "--slowest", "1", "--max-stack", "9", "-a", "n=arg0:s64"}, 1280}};
+  int calls = 0;
+  for (const auto& [options, bytes] : bytes_by_options) {
+    Tracer tracer(Fast("stat", options));
+    EXPECT_EQ(Do(fmt::format("small-stack {}", bytes + more_on_arm64)), ++calls);
+    ExpectAllPatched(tracer.Stop());
+  }
 }
 
 TEST_F(Hazards, AHitInAHandlerThatInterruptsAnotherIsDeliveredOrLost) {
@@ -68,13 +71,34 @@ TEST_F(Hazards, AThreadThatLeapsOutOfAHitIsStillTraced) {
   EXPECT_LE(trace.summary.at("lost"), 300);
 }
 
-TEST_F(Hazards, ThreadsThatShareTheirTlsAndTheirStackAreToldApart) {
+TEST_F(Hazards, ThreadsThatShareTheirTlsAndTheirStackAreNeverMistaken) {
   Tracer tracer(Fast("probe", {"-r"}));
-  Do("bare-threads 200");
+  Do("bare-threads 50");
+  Do("vfork");
   const Trace trace = tracer.Stop();
-  ExpectAllPatched(trace);
-  EXPECT_EQ(trace.samples.size(), 400);
   ExpectEachCallHasItsOwnTid(trace);
+  EXPECT_EQ(trace.summary.at("engines/patch/hits"), 101);
+  EXPECT_EQ(trace.samples.size() + trace.summary.at("lost"), 101);
+  EXPECT_EQ(trace.samples.back().tid, program_->pid());
+  // On arm64 nothing else tells threads apart, so their hits are lost for as long as both live.
+  EXPECT_EQ(CountOf(trace.err, "in threads that share or change their thread pointer"), kIsArm64);
+  EXPECT_EQ(trace.summary.at("lost") == 0, !kIsArm64);
+}
+
+TEST_F(Hazards, AHitHasTheCpuThatItRanOnFromAThreadsStart) {
+  cpu_set_t allowed;
+  ASSERT_EQ(sched_getaffinity(0, sizeof allowed, &allowed), 0);
+  for (int cpu = 0; cpu < 2; ++cpu) {
+    if (!CPU_ISSET(cpu, &allowed)) GTEST_SKIP() << "this needs the CPUs 0 and 1";
+    const std::string program = OwnProgram("hazards");
+    const Trace trace = TraceUnchanged({"probe", "--follow", program + ":f"},
+                                       {"taskset", "-c", std::to_string(cpu), "sh", "-c",
+                                        "printf 'call 1\\nthread\\nfork\\n' | $0", program});
+    ExpectAllPatched(trace);
+    EXPECT_THAT(trace.samples, testing::SizeIs(4));
+    EXPECT_THAT(trace.samples, testing::Each(testing::Field(&JsonRecord::cpu, cpu)));
+    EXPECT_THAT(ReadWhole(Path("trace")), Not(HasSubstr(R"("cpu":null)")));
+  }
 }
 
 TEST_F(Hazards, AChildIsTracedOnlyIfItIsFollowed) {
@@ -173,6 +197,7 @@ TEST_F(Hazards, SeccompsStrictModeWhichForbidsTheClockIsSurvived) {
 }
 
 TEST_F(Hazards, AProgramThatUsesGsLosesHitsOrGetsUprobesAndIsToldSo) {
+  if (kIsArm64) GTEST_SKIP() << "only x86-64 has that register";
   Tracer patched(Fast("probe"));
   Do("call 2");
   Do("gs");
@@ -308,11 +333,8 @@ TEST_F(Hazards, AStoppedProcessIsPatchedAndStaysStopped) {
 }
 
 TEST_F(Hazards, WhatAPatchCannotDoIsDoneByUprobesWithANotice) {
-  const std::map<Words, std::string> causes{
-      {{"--max-stack", "5"}, "takes no stacks"}, {{"-e", "task-clock"}, "reads no counters"},
-      {{"-a", "n=arg0:s64"}, "captures only"},   {{"--if", "arg0 < 9"}, "runs no filter"},
-      {{"--max-rate", "1000"}, "--max-rate"},    {{"--by", "comm"}, "by comm"},
-      {{"--uretprobe"}, "--uretprobe"}};
+  const std::map<Words, std::string> causes{{{"--max-rate", "1000"}, "--max-rate"},
+                                            {{"--uretprobe"}, "--uretprobe"}};
   for (const auto& [options, cause] : causes) {
     Tracer tracer(Fast("probe", options));
     Do("call 3");

@@ -1,6 +1,7 @@
 // With --fast, pmud stops the target's threads. Whatever they are waiting in goes on as it would
 // untraced.
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <fstream>
@@ -26,6 +27,11 @@ class Sleeps : public PatchTest {
 
   int Do(const std::string& order) { return std::stoi(program_->Do(order)); }
 
+  bool IsIn(long number) const {
+    const std::string call = ReadWhole(fmt::format("/proc/{}/syscall", program_->pid()));
+    return call.starts_with(fmt::format("{} ", number));
+  }
+
   // The program writes far more than the FIFO holds, so it sleeps until fifo_ is read.
   void StartWrite() {
     const std::string path = Path("fifo");
@@ -40,7 +46,10 @@ class Sleeps : public PatchTest {
   std::ifstream fifo_;
 };
 
+constexpr const char* kForgetsArgument = "arm64 forgets the first argument of an interrupted call";
+
 TEST_F(Sleeps, SignalsThatAreIgnoredDoNotCutATransferShort) {
+  if (kIsArm64) GTEST_SKIP() << kForgetsArgument;
   const std::string before = StateOfCode(program_->pid());
   Tracer tracer(Fast());
   EXPECT_EQ(Do("send"), kBytes);
@@ -50,8 +59,36 @@ TEST_F(Sleeps, SignalsThatAreIgnoredDoNotCutATransferShort) {
 }
 
 TEST_F(Sleeps, SignalsThatAreIgnoredDoNotKeepAWaitFromTimingOut) {
+  Tracer tracer(Fast());
+  EXPECT_EQ(Do("time-out"), kIsArm64 ? EINTR : EAGAIN) << kForgetsArgument;
+  EXPECT_EQ(CountOf(tracer.Stop().err, "may have returned early"), kIsArm64);
+}
+
+TEST_F(Sleeps, AWaitGoesOnThroughAStopAndThroughSignalsThatAreIgnored) {
+  program_->Write("wait-for-signal\n");
+  ASSERT_TRUE(Eventually([&] { return IsIn(SYS_rt_sigtimedwait); }));
+  Tracer tracer(Fast());
+  for (int signal = 0; signal < 5; ++signal) {
+    ASSERT_TRUE(Eventually([&] { return IsIn(SYS_rt_sigtimedwait); }));
+    program_->Signal(SIGWINCH);
+  }
+  ASSERT_TRUE(Eventually([&] { return IsIn(SYS_rt_sigtimedwait); }));
+  EXPECT_EQ(tracer.Stop().summary.at("engines/patch/functions"), 1);
+  program_->Signal(SIGUSR2);
+  EXPECT_EQ(std::stoi(program_->AwaitOut("\n")), SIGUSR2);
+}
+
+TEST_F(Sleeps, AWaitThatAHandlerHasEndedIsNotRestarted) {
   const Tracer tracer(Fast());
-  EXPECT_EQ(Do("time-out"), EAGAIN);
+  EXPECT_EQ(Do("wait-for-handler"), EINTR);
+}
+
+TEST_F(Sleeps, ASleepKeepsItsDeadline) {
+  program_->Write("sleep\n");
+  ASSERT_TRUE(Eventually([&] { return IsIn(SYS_clock_nanosleep); }));
+  const Tracer tracer(Fast());
+  // The first call would begin its whole time again.
+  EXPECT_TRUE(Eventually([&] { return IsIn(SYS_restart_syscall); }));
 }
 
 TEST_F(Sleeps, AWriteOutlastsWholeTraces) {

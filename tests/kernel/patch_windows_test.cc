@@ -70,7 +70,8 @@ TEST_F(Windows, ThatBranchesAndTablesEnterChangeNoResult) {
 TEST_F(Windows, AHookKeepsTheRedZoneTheFlagsAndEveryRegister) {
   const std::string program = OwnProgram("windows");
   ASSERT_THAT(RunCommand({program}).out, HasSubstr("has_live_state 0, errno 33\n"));
-  const Trace trace = TraceUnchanged({"probe", program + ":has_live_state+64"}, {program});
+  const Trace trace = TraceUnchanged(
+      {"probe", program + (kIsArm64 ? ":has_live_state+256" : ":has_live_state+64")}, {program});
   ExpectAllPatched(trace);
   EXPECT_EQ(trace.samples.size(), 300);
 }
@@ -88,7 +89,8 @@ TEST_F(Windows, AFunctionWithoutRoomGetsAUprobeAndExplainSaysWhy) {
 
   const std::string explained = RunClient(Words{"explain", "--fast"} + specs).out;
   EXPECT_EQ(CountOf(explained, "engine       patch\n"), 3) << explained;
-  EXPECT_EQ(CountOf(explained, "engine       uprobe: there is no room for a jump at 0x"), 1);
+  const std::string why = kIsArm64 ? "the instruction at 0x" : "there is no room for a jump at 0x";
+  EXPECT_EQ(CountOf(explained, "engine       uprobe: " + why), 1);
   const std::string json = RunCommand(JsonClient(Words{"explain", "--fast"} + specs)).out;
   EXPECT_EQ(CountOf(json, R"("engine":"patch","why_not_patched":null)"), 3) << json;
 }
@@ -104,7 +106,8 @@ TEST_F(Windows, ASignalHandlerMayReturnIntoOneThatCameOrWentMeanwhile) {
   EXPECT_EQ(program.Do(""), "result 2\n");
   ExpectAllPatched(trace);
   EXPECT_THAT(trace.Calls(), ElementsAre("loads_second() pending"));
-  EXPECT_THAT(trace.err, HasSubstr("faulted while it ran from a patch"));
+  // On arm64 a window has no second instruction.
+  EXPECT_EQ(CountOf(trace.err, "faulted while it ran from a patch"), kIsArm64 ? 0 : 1);
 }
 
 TEST_F(Windows, AHandlerSeesAFaultOfAFirstInstructionThereAndCanThrow) {
@@ -123,6 +126,7 @@ TEST_F(Windows, AFaultWithoutAHandlerKillsAsItWouldUntraced) {
 }
 
 TEST_F(Windows, InSeededRandomCodeChangeNoResultAndCountAsUprobesDo) {
+  if (kIsArm64) GTEST_SKIP() << "no branch can enter a window of one instruction";
   constexpr int kFunctions = 400;
   std::mt19937 random(17);  // NOLINT(cert-msc51-cpp)
   std::string code = ".data\nseven: .long 7\n.text\n";

@@ -1,7 +1,6 @@
 // Obeys a line at a time from stdin. Each order calls f in some awkward situation, and is answered
 // with what the program itself knows of those calls.
 #define _GNU_SOURCE
-#include <asm/prctl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -23,7 +22,12 @@
 
 #include "program.h"
 
-enum { kPageBytes = 4096, kStackBytes = 65536 };
+#ifdef __x86_64__
+#include <asm/prctl.h>
+#endif
+
+// The guard is a whole page of any size.
+enum { kGuardBytes = 65536, kStackBytes = 2 * 65536 };
 static atomic_long calls;
 
 REAL long f(long n) { return n * 1000003; }
@@ -37,7 +41,7 @@ static void call(long count) {
 
 static char* new_stack(void) {
   char* stack = mmap(NULL, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  mprotect(stack, kPageBytes, PROT_NONE);
+  mprotect(stack, kGuardBytes, PROT_NONE);
   return stack;
 }
 
@@ -47,7 +51,7 @@ static void on_small_stack(long bytes) {
   ucontext_t fiber;
   ucontext_t back;
   getcontext(&fiber);
-  fiber.uc_stack = (stack_t){.ss_sp = new_stack() + kPageBytes, .ss_size = bytes};
+  fiber.uc_stack = (stack_t){.ss_sp = new_stack() + kGuardBytes, .ss_size = bytes};
   fiber.uc_link = &back;
   makecontext(&fiber, call_once, 0);
   swapcontext(&back, &fiber);
@@ -88,8 +92,20 @@ static void in_bare_threads(long count) {
     volatile pid_t running = 1;
     clone(bare_thread, stack + kStackBytes, flags, NULL, NULL, NULL, &running);
     f(syscall(SYS_gettid));
-    while (running) sched_yield();
+    while (running) usleep(50);
   }
+}
+
+static int idle(void* unused) {
+  for (;;) syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+  return unused != NULL;
+}
+
+REAL void start_idle_bare_thread(void) {
+  clone(idle, new_stack() + kStackBytes, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND, NULL);
+  // pmud deals with the thread before it lets it run.
+  usleep(200000);
+  KEEP_FRAME();
 }
 
 static void in_child(int shares_memory) {
@@ -146,13 +162,16 @@ static void obey(const char* order, long n) {
   if (!strcmp(order, "signals-on-stack")) among_signals(n, SA_ONSTACK);
   if (!strcmp(order, "leap-from-handlers")) handler_leaps = 1;
   if (!strcmp(order, "bare-threads")) in_bare_threads(n);
+  if (!strcmp(order, "idle-bare-thread")) start_idle_bare_thread();
   if (!strcmp(order, "fork")) in_child(0);
   if (!strcmp(order, "vfork")) in_child(1);
   if (!strcmp(order, "thread") && !pthread_create(&thread, NULL, call_in_thread, NULL))
     pthread_join(thread, NULL);
   if (!strcmp(order, "filter")) forbid_mappings();
   if (!strcmp(order, "strict") && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)) abort();
+#ifdef __x86_64__
   if (!strcmp(order, "gs")) syscall(SYS_arch_prctl, ARCH_SET_GS, &calls);
+#endif
   if (!strcmp(order, "scribble")) scribble(n);
   if (!strcmp(order, "time")) printf("%ld ", now_ns());
 }

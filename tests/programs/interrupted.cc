@@ -1,4 +1,4 @@
-// interrupted CASE: a function of windows_x86.S faults within five bytes of its entry.
+// interrupted CASE: a function of windows_*.S faults within five bytes of its entry.
 //
 //   wait    For each line, the handler says so and waits for another. Then it lets the load
 //   succeed. throw   The handler throws. die     There is no handler.
@@ -9,6 +9,8 @@
 #include <csignal>
 #include <cstdio>
 #include <string>
+
+#include "program.h"
 
 extern "C" long loads_first(const void* address);
 extern "C" long loads_second(const void* address);
@@ -33,7 +35,7 @@ void WaitAndMend(int /*signal*/, siginfo_t* /*details*/, void* /*context*/) {
 }
 
 void ThrowPc(int /*signal*/, siginfo_t* /*details*/, void* context) {
-  throw static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP];
+  throw static_cast<long long>(PC_IN(static_cast<ucontext_t*>(context)));
 }
 
 void OnFault(void (*handler)(int, siginfo_t*, void*)) {
@@ -54,8 +56,8 @@ int main(int argc, char** argv) {
     OnFault(ThrowPc);
     try {
       loads_first(page);
-    } catch (const greg_t pc) {
-      std::printf("caught at byte %lld\n", pc - reinterpret_cast<greg_t>(loads_first));
+    } catch (const long long pc) {
+      std::printf("caught at byte %lld\n", pc - reinterpret_cast<long long>(loads_first));
     }
     return 0;
   }

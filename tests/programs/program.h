@@ -13,10 +13,11 @@
 // After a call, keeps it from becoming a jump.
 #define KEEP_FRAME() __asm__ volatile("" ::: "memory")
 
-// An instruction that a probe stays on, a breakpoint, and a function that makes a frame and calls
-// its first argument with its second.
+// An instruction that a probe stays on, the pc in a ucontext_t, a breakpoint, and a function that
+// makes a frame and calls its first argument with its second.
 #ifdef __aarch64__
 #define EMULATED_INSTRUCTION() __asm__ volatile("adr x9, ." ::: "x9")
+#define PC_IN(context) ((context)->uc_mcontext.pc)
 #define BREAKPOINT "\xa0\x00\x20\xd4"
 // stp x29, x30, [sp, -16]!; mov x29, sp; mov x2, x0; mov x0, x1; blr x2; ldp x29, x30, [sp], 16;
 // ret
@@ -25,6 +26,7 @@
   "\x40\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"
 #else
 #define EMULATED_INSTRUCTION() __asm__ volatile("nop")
+#define PC_IN(context) ((context)->uc_mcontext.gregs[REG_RIP])
 #define BREAKPOINT "\xcc"
 // push %rbp; mov %rsp, %rbp; mov %rdi, %rax; mov %rsi, %rdi; call *%rax; pop %rbp; ret
 #define GENERATED_CALLER "\x55\x48\x89\xe5\x48\x89\xf8\x48\x89\xf7\xff\xd0\x5d\xc3"

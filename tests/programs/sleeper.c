@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -83,6 +84,29 @@ static long write_to_fifo(const char* path) {
   return written;
 }
 
+static long wait_for_signal(void) {
+  sigset_t wanted;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, SIGUSR2);
+  sigprocmask(SIG_BLOCK, &wanted, NULL);
+  return sigwaitinfo(&wanted, NULL);
+}
+
+static void raise_ignored_signal(int signal) { (void)raise(signal == SIGALRM ? SIGWINCH : 0); }
+
+// The ignored signal is blocked in the handler, so it comes just as that returns to the wait.
+static long wait_for_handler(void) {
+  struct sigaction action = {.sa_handler = raise_ignored_signal};
+  sigfillset(&action.sa_mask);
+  sigaction(SIGALRM, &action, NULL);
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL);
+  struct epoll_event event;
+  epoll_wait(epoll_create1(0), &event, 1, -1);
+  const int error = errno;
+  setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+  return error;
+}
+
 // A fiber that is preempted, as a green thread is, once it is outside the program's own code.
 static ucontext_t fiber;
 static ucontext_t scheduler;
@@ -90,7 +114,7 @@ static volatile int is_preempted;
 extern char __executable_start, etext;  // NOLINT(*reserved-identifier,cert-dcl*)
 
 static int is_in_own_code(const ucontext_t* context) {
-  const char* pc = (const char*)context->uc_mcontext.gregs[REG_RIP];
+  const char* pc = (const char*)PC_IN(context);
   return pc >= &__executable_start && pc < &etext;
 }
 
@@ -151,14 +175,22 @@ static long start_raising(void) {
   return pthread_create(&thread, NULL, raise_for_ever, NULL);
 }
 
-// Its restartable sequence begins after one byte, and leaves no room for a jump.
+// Its restartable sequence leaves no room for a jump at its entry.
 __asm__(
-    ".text\n.globl in_sequence\n.type in_sequence, @function\n"
+    ".text\n.globl in_sequence\n.type in_sequence, %function\n"
+#ifdef __aarch64__
+    "in_sequence:\n"
+    "1: mov w0, #7\n"
+    "2: ret\n"
+    ".inst 0xd428bc00\n"
+    "3: b 1b\n"
+#else
     "in_sequence: nop\n"
     "1: movl $7, %eax\n"
     "2: ret\n"
     ".byte 0x0f, 0xb9, 0x3d\n.long 0x53053053\n"
     "3: jmp 1b\n"
+#endif
     ".size in_sequence, . - in_sequence\n"
     ".pushsection __rseq_cs, \"aw\"\n.balign 32\n.quad 0, 1b, 2b - 1b, 3b\n.popsection");
 int in_sequence(void);
@@ -167,6 +199,9 @@ static long obey(const char* order) {
   if (!strcmp(order, "send")) return transfer_among_signals(1);
   if (!strcmp(order, "receive")) return transfer_among_signals(0);
   if (!strcmp(order, "time-out")) return time_out_among_signals();
+  if (!strcmp(order, "wait-for-handler")) return wait_for_handler();
+  if (!strcmp(order, "wait-for-signal")) return wait_for_signal();
+  if (!strcmp(order, "sleep")) return sleep(1000);
   if (!strcmp(order, "run-fiber")) return run_fiber();
   if (!strcmp(order, "profile")) return profile_self();
   if (!strcmp(order, "start-raising")) return start_raising();

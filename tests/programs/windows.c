@@ -1,4 +1,4 @@
-// Calls each function of windows_x86.S 300 times, and prints the sum of its results.
+// Calls each function of windows_*.S 300 times, and prints the sum of its results.
 #include <errno.h>
 #include <stdio.h>
 
@@ -28,6 +28,8 @@ int main(void) {
   SHOW(comes_after);
   SHOW(has_live_state);
   for (int n = 1; n <= 300; n++) only_returns();
+#ifdef __x86_64__
   printf("the pad is %08x\n", *(const volatile unsigned*)begins_with_pad);
+#endif
   return 0;
 }

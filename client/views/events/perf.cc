@@ -7,6 +7,7 @@
 #include "client/views/view.h"
 #include "common/clock.h"
 #include "common/text.h"
+#include "trace/unknown_cpu.h"
 
 namespace pmud {
 namespace {
@@ -55,8 +56,10 @@ class PerfView final : public View {
 
   void Show(const Sample& sample) override {
     std::string& out = output().buffer();
+    // That is how perf shows an unknown one.
+    const int64_t cpu = sample.cpu == kUnknownCpu ? -1 : int64_t{sample.cpu};
     fmt::format_to(std::back_inserter(out), "{} [{:03}] {:5}.{:06}: {}: ({:x})\n",
-                   RenderedThread(*sample.thread), sample.cpu, sample.time_ns / kNsPerSecond,
+                   RenderedThread(*sample.thread), cpu, sample.time_ns / kNsPerSecond,
                    sample.time_ns % kNsPerSecond / 1000, events_[sample.probe], sample.address);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
     out += '\n';

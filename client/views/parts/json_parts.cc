@@ -7,6 +7,7 @@
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/value_text.h"
 #include "common/text.h"
+#include "trace/unknown_cpu.h"
 
 namespace pmud {
 namespace {
@@ -180,8 +181,9 @@ void SampleJsonWriter::AppendValues(const Sample& sample, std::string& out) cons
 
 void SampleJsonWriter::BeginSample(std::string_view type, const Sample& sample,
                                    std::string_view thread, std::string& out) const {
+  const std::string cpu = sample.cpu == kUnknownCpu ? "null" : std::to_string(sample.cpu);
   fmt::format_to(std::back_inserter(out), R"({{"type":"{}","time_ns":{}{},"cpu":{}{})", type,
-                 sample.time_ns, thread, sample.cpu, probes_[sample.probe]);
+                 sample.time_ns, thread, cpu, probes_[sample.probe]);
   if (!sample.values.empty() || header_.has_returns()) AppendValues(sample, out);
   if (header_.has_returns()) {
     out +=

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "trace/unknown_cpu.h"
 
 namespace pmud {
 namespace {
@@ -100,9 +101,10 @@ std::string ThreadText(const Thread& thread) {
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
                       const Sample& sample, std::string_view thread, std::string_view probe,
                       std::string& out) {
+  const std::string cpu = sample.cpu == kUnknownCpu ? "?" : std::to_string(sample.cpu);
   fmt::format_to(std::back_inserter(out), "{}.{:06}  {} cpu {:<3} {}",
-                 sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000, thread,
-                 sample.cpu, probe);
+                 sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000, thread, cpu,
+                 probe);
   AppendValuesText(header.probes(static_cast<int>(sample.probe)), sample, out);
   if (header.has_returns()) AppendEnding(header, sample, out);
   if (sample.call.has_returned()) AppendCountersText(header, sample, out);

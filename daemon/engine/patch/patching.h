@@ -8,8 +8,6 @@
 //   control/  the thread that does so for all the processes of a session
 //   choice/   decides which probes are patched, and which are left to uprobes
 //   session/  the Engine that ties those together
-//
-// Only x86-64 has it. Elsewhere these functions leave everything to uprobes.
 #pragma once
 
 #include <memory>

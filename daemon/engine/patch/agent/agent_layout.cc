@@ -1,13 +1,12 @@
 #include "daemon/engine/patch/agent/agent_layout.h"
 
-#include <cpuid.h>
-
 #include <algorithm>
 #include <bit>
 #include <span>
 
 #include "abi/stacks.h"
 #include "common/limits.h"
+#include "daemon/engine/patch/agent/machine.h"
 
 // From agent/image.S.
 extern "C" const char pmud_agent_image[];
@@ -25,14 +24,6 @@ constexpr uint64_t kSpareRingRatio = 16;
 constexpr uint64_t kMinRingBytes = 4096;
 // Room for the functions that calls turn out to jump to.
 constexpr size_t kLateFollowedFunctions = 2048;
-
-bool HasRdpid() {
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_RDPID) != 0;
-}
 
 // Adds a part to a piece of memory whose size is `total`, and returns the part's offset.
 size_t AppendPart(size_t& total, size_t bytes, size_t alignment = 64) {

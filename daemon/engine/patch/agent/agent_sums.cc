@@ -123,7 +123,8 @@ Totals AgentSums::ToTotals() const {
           fmt::format("for lack of room. With --fast, the limit is calls at {} stack addresses.",
                       WithCommas(PMUD_AGENT_MAX_CALLS)));
   AddLoss(totals, hits_of_unknown_threads,
-          "in threads that use the GS register, or that could not be given memory. Without --fast "
+          "in threads that " PMUD_WHY_THREADS_LACK_NUMBERS
+          ", or that could not be given memory. Without --fast "
           "they are seen.");
   AddLoss(totals, damaged_hits, "or so, because the target wrote over their records.");
   if (left_out.calls_not_timed > 0)

@@ -6,6 +6,7 @@
 
 #include <linux/futex.h>
 
+#include "abi/patches.h"
 #include "common/os/memory_map.h"
 #include "daemon/engine/patch/ptrace/injector.h"
 
@@ -21,7 +22,7 @@ class SharedMemory {
   char* data() const { return own_.get() + kPrivateBytes; }
 
   // In the daemon, a private page comes just before it.
-  static constexpr size_t kPrivateBytes = 4096;
+  static constexpr size_t kPrivateBytes = PMUD_MAX_PAGE_BYTES;
 
  private:
   SharedMemory(MemoryMap<char> own, uint64_t address_in_target)

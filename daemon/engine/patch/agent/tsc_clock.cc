@@ -1,7 +1,5 @@
 #include "daemon/engine/patch/agent/tsc_clock.h"
 
-#include <x86intrin.h>
-
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -49,16 +47,11 @@ uint64_t MeasureRate() {
 
 }  // namespace
 
-bool KernelTrustsTsc() {
+bool KernelTrustsClock(std::string_view name) {
   // The kernel takes a clock off this list when it finds fault with it.
   const Result<std::string> clocks =
       ReadFile("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-  return clocks.ok() && (' ' + *clocks).find(" tsc ") != std::string::npos;
-}
-
-uint64_t ReadTsc() {
-  _mm_lfence();
-  return __rdtsc();
+  return clocks.ok() && (' ' + *clocks).find(fmt::format(" {} ", name)) != std::string::npos;
 }
 
 TscClock::TscClock() {

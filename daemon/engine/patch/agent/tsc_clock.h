@@ -6,13 +6,14 @@
 
 #include <cstdint>
 #include <deque>
+#include <string_view>
+
+#include "daemon/engine/patch/agent/machine.h"
 
 namespace pmud {
 
-// Whether the kernel has found the TSC steady, and the same on all CPUs.
-bool KernelTrustsTsc();
-
-uint64_t ReadTsc();
+// Whether the kernel has found that clock source steady, and the same on all CPUs.
+bool KernelTrustsClock(std::string_view name);
 
 class TscClock {
  public:

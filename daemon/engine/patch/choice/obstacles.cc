@@ -1,23 +1,12 @@
 #include "daemon/engine/patch/choice/obstacles.h"
 
-#include <asm/hwcap2.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "abi/agent.h"
 #include "common/text.h"
-#include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/agent/machine.h"
 
 namespace pmud {
-
-Result<> CheckMachineCanRunAgent() {
-  if ((getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE) == 0)
-    return Fail(
-        "a patch needs the instruction rdgsbase, which this machine lacks or has turned off");
-  if (!KernelTrustsTsc())
-    return Fail("a patch reads the TSC, and the kernel does not trust this machine's");
-  return Ok{};
-}
 
 Result<> CheckTraceCanBePatched(const TracePlan& plan, Purpose purpose) {
   const Instrumentation& instrumentation = plan.instrumentation;

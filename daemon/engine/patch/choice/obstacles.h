@@ -7,7 +7,6 @@
 
 namespace pmud {
 
-Result<> CheckMachineCanRunAgent();
 Result<> CheckTraceCanBePatched(const TracePlan& plan, Purpose purpose);
 Result<> CheckSiteCanBePatched(const ProbeSite& site);
 

@@ -30,10 +30,12 @@ pmud_hook ExitHook(const pmud_site& site) {
           .base = site.base,
           .index = site.index,
           .scale = site.scale,
+          .tested = site.tested,
           .taken_when = site.taken_when,
           .unbound = site.unbound,
           .own_start = site.own_start,
           .own_end = site.own_end,
+          .tested_bits = site.tested_bits,
           .displacement = site.displacement};
 }
 

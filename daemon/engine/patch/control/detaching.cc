@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "common/clock.h"
+#include "daemon/engine/patch/control/thread_numbers.h"
 #include "daemon/engine/patch/memory/patch_table.h"
 #include "daemon/engine/patch/process/removal.h"
 
@@ -36,17 +37,6 @@ Result<> CleanOnThisThread(pid_t pid) {
 
 }  // namespace
 
-bool UsesGsBase(const user_regs_struct& thread) {
-  return thread.gs != 0 || thread.gs_base > PMUD_AGENT_UNTRACED;
-}
-
-void SetAgentThreadNumber(pid_t tid, uint64_t number) {
-  std::optional<user_regs_struct> thread = RegistersOf(tid);
-  if (!thread || UsesGsBase(*thread) || thread->gs_base == number) return;
-  thread->gs_base = number;
-  SetRegisters(tid, *thread);
-}
-
 Result<> RemovePatches(Tracees& tracees, AddressSpace& space) {
   PMUD_ASSIGN(std::set<pid_t> inside, RestoreCode(space.memory, space.ListTids()));
   // A process that has been stopped, as by SIGSTOP, must stay so.
@@ -56,7 +46,7 @@ Result<> RemovePatches(Tracees& tracees, AddressSpace& space) {
       return Fail("it does not stop");
     PMUD_ASSIGN(inside, RestoreCode(space.memory, space.ListTids()));
   }
-  for (const pid_t tid : space.tids) SetAgentThreadNumber(tid, 0);
+  RemoveThreadNumbers(space);
   if (!space.open_handlers.empty()) return AbandonAgents(space.memory, *space.tids.begin());
   if (!inside.empty()) return Ok{};
   Injector injector = tracees.InjectorFor(*space.tids.begin());

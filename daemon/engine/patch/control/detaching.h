@@ -7,10 +7,6 @@
 
 namespace pmud {
 
-bool UsesGsBase(const user_regs_struct& thread);
-// Gives a parked thread its number for the agent, unless the program uses the GS base itself.
-void SetAgentThreadNumber(pid_t tid, uint64_t number);
-
 // The address space must be held, and is held afterwards unless this fails. If a thread will not
 // leave the agent, or a handler may yet return there, the code is restored and the mappings stay.
 Result<> RemovePatches(Tracees& tracees, AddressSpace& space);

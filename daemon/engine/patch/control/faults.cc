@@ -1,31 +1,23 @@
 #include "daemon/engine/patch/control/faults.h"
 
-#include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/agent/machine.h"
 #include "daemon/engine/patch/ptrace/signal_actions.h"
 #include "daemon/engine/patch/ptrace/stop_events.h"
 
 namespace pmud {
 
 bool ReadTscForAgent(pid_t tid, const PatchedProcess& process, const ProcessMemory& memory) {
-  constexpr std::string_view kReadTsc = "\x0f\x31";
-  constexpr std::string_view kReadTscAndCpu = "\x0f\x01\xf9";
+  constexpr size_t kEnoughBytes = 4;
   std::optional<user_regs_struct> thread = RegistersOf(tid);
-  if (!thread || !process.IsInAgent(thread->rip)) return false;
-  const std::string code = memory.Read(thread->rip, kReadTscAndCpu.size());
-  const bool reads_cpu = code == kReadTscAndCpu;
-  if (!reads_cpu && !code.starts_with(kReadTsc)) return false;
-  const uint64_t tsc = ReadTsc();
-  thread->rax = tsc & UINT32_MAX;
-  thread->rdx = tsc >> 32;
-  if (reads_cpu) thread->rcx = 0;
-  thread->rip += reads_cpu ? kReadTscAndCpu.size() : kReadTsc.size();
+  if (!thread || !process.IsInAgent(PcOf(*thread))) return false;
+  if (!EmulateReadingTsc(memory.Read(PcOf(*thread), kEnoughBytes), *thread)) return false;
   SetRegisters(tid, *thread);
   return true;
 }
 
 std::optional<std::string> PutFaultAtOriginal(pid_t tid, int signal, const PlacedPatches& patches) {
   std::optional<user_regs_struct> thread = RegistersOf(tid);
-  const auto original = thread ? patches.OriginalOf(thread->rip) : std::nullopt;
+  const auto original = thread ? patches.OriginalOf(PcOf(*thread)) : std::nullopt;
   if (!original) return std::nullopt;
   // A handler may return, and the middle of a window is no place to return to.
   const bool has_handler = HasHandlerFor(tid, signal);
@@ -35,7 +27,7 @@ std::optional<std::string> PutFaultAtOriginal(pid_t tid, int signal, const Place
         "another address, from which it cannot unwind. Without --fast it can.",
         original->address);
   }
-  thread->rip = original->address;
+  SetPc(*thread, original->address);
   SetRegisters(tid, *thread);
   if (!has_handler) return std::nullopt;
   return fmt::format(

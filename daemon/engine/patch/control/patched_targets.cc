@@ -118,6 +118,14 @@ void PatchedTargets::OnFork(const SpacePointer& parent, const SpacePointer& chil
   PatcherOf(child, &PatcherOf(parent));
 }
 
+void PatchedTargets::OnSharingChild(const Tracee& parent, const Tracee& child) {
+  PatcherOf(parent.space).OnSharingChild(parent, child);
+}
+
+void PatchedTargets::OnVforkDone(const Tracee& parent, pid_t child) {
+  PatcherOf(parent.space).OnVforkDone(parent, child);
+}
+
 void PatchedTargets::OnDeparture(const Tracee& thread, Departure how) {
   PatcherOf(thread.space).OnDeparture(thread, how);
 }
@@ -129,8 +137,8 @@ void PatchedTargets::OnExec(const Tracee& thread) {
   PatcherOf(thread.space).OnExec(thread);
 }
 
-void PatchedTargets::OnSyscall(const Tracee& thread, const user_regs_struct& registers) {
-  PatcherOf(thread.space).OnSyscall(registers);
+void PatchedTargets::OnSyscall(const Tracee& thread, const Syscall& call) {
+  PatcherOf(thread.space).OnSyscall(thread, call);
 }
 
 TraceeListener::Delivery PatchedTargets::OnSignal(const Tracee& thread, int signal) {

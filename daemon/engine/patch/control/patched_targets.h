@@ -38,9 +38,11 @@ class PatchedTargets final : private TraceeListener {
  private:
   void OnParked(const Tracee& thread) override;
   void OnFork(const SpacePointer& parent, const SpacePointer& child) override;
+  void OnSharingChild(const Tracee& parent, const Tracee& child) override;
+  void OnVforkDone(const Tracee& parent, pid_t child) override;
   void OnDeparture(const Tracee& thread, Departure how) override;
   void OnExec(const Tracee& thread) override;
-  void OnSyscall(const Tracee& thread, const user_regs_struct& registers) override;
+  void OnSyscall(const Tracee& thread, const Syscall& call) override;
   Delivery OnSignal(const Tracee& thread, int signal) override;
 
   SpacePatcher& PatcherOf(const SpacePointer& space, const SpacePatcher* parent = nullptr);

@@ -19,16 +19,16 @@ namespace {
 constexpr uint64_t kMappingsIntervalNs = 250 * kNsPerMs;
 constexpr uint64_t kReviewIntervalNs = 500 * kNsPerMs;
 constexpr uint64_t kRetryAfterNs = 50 * kNsPerMs;
-// The loader waits for at least this long. See MAX_WAIT_TICKS in agent/agent.c.
+// The loader waits for at least this long. See MAX_WAIT_NS in agent/agent.c.
 constexpr uint64_t kLoaderPatienceNs = 500 * kNsPerMs;
 // A static program is its own loader, and so is never seen to leave it.
 constexpr int kMaxSyscallStops = 4000;
 constexpr int kMaxRunsToEndHits = 10;
 constexpr uint64_t kFirstRunToEndHitsNs = 100'000;
 
-bool HasMappedCode(const user_regs_struct& thread) {
-  const bool changes_mapping = thread.orig_rax == SYS_mmap || thread.orig_rax == SYS_mprotect;
-  return changes_mapping && (thread.rdx & PROT_EXEC) != 0 && static_cast<long>(thread.rax) >= 0;
+bool HasMappedCode(const Syscall& call) {
+  const bool changes_mapping = call.number == SYS_mmap || call.number == SYS_mprotect;
+  return changes_mapping && (call.arguments[2] & PROT_EXEC) != 0 && call.result >= 0;
 }
 
 }  // namespace
@@ -55,17 +55,19 @@ void SpacePatcher::OnExec(const Tracee& thread) {
   const std::optional<user_regs_struct> registers = RegistersOf(thread.tid);
   const Result<std::vector<Mapping>> mappings = ReadCodeMappings(thread.tid);
   if (!registers || !mappings.ok()) return;
-  const Mapping* code = MappingAround(*mappings, registers->rip);
+  const Mapping* code = MappingAround(*mappings, PcOf(*registers));
   if (code == nullptr) return;
   loader_code_ = *code;
   space_.stops_at_syscalls = true;
 }
 
-void SpacePatcher::OnSyscall(const user_regs_struct& registers) {
+void SpacePatcher::OnSyscall(const Tracee& thread, const Syscall& call) {
+  if (numbers_) numbers_->OnSyscall(thread.tid);
+  if (!space_.stops_at_syscalls) return;
   ++syscall_stops_;
-  if (!loader_code_.Contains(registers.rip) || syscall_stops_ > kMaxSyscallStops) {
+  if (!loader_code_.Contains(call.pc) || syscall_stops_ > kMaxSyscallStops) {
     space_.stops_at_syscalls = false;
-  } else if (HasMappedCode(registers)) {
+  } else if (HasMappedCode(call)) {
     LookForNewCode();
     if (update_wanted_ns_) space_.is_held = true;
   }
@@ -75,10 +77,19 @@ void SpacePatcher::OnParked(const Tracee& thread) {
   if (!process_) return;
   if (thread.is_new) {
     // If this fails, the agent counts the thread's hits as lost.
-    if (!AddThread(thread).ok()) SetAgentThreadNumber(thread.tid, 0);
-  } else if (process_->IsBusy(thread.tid)) {
-    process_->NoteSignalHandler(thread.tid);
+    if (!AddThread(thread).ok()) numbers_->Give(thread.tid, 0);
+    return;
   }
+  numbers_->OnParked(thread.tid);
+  if (process_->IsBusy(thread.tid)) process_->NoteSignalHandler(thread.tid);
+}
+
+void SpacePatcher::OnSharingChild(const Tracee& parent, const Tracee& child) {
+  if (numbers_) numbers_->OnSharingChild(parent.tid, child);
+}
+
+void SpacePatcher::OnVforkDone(const Tracee& parent, pid_t child) {
+  if (numbers_) numbers_->OnVforkDone(parent.tid, child);
 }
 
 TraceeListener::Delivery SpacePatcher::OnSignal(const Tracee& thread, int signal) {
@@ -98,7 +109,7 @@ void SpacePatcher::NoteHandlerInOurCode(pid_t tid, int signal) {
   const std::optional<user_regs_struct> thread = RegistersOf(tid);
   if (!thread) return;
   const bool is_ours =
-      process_->IsInAgent(thread->rip) || process_->patches().IsInStub(thread->rip);
+      process_->IsInAgent(PcOf(*thread)) || process_->patches().IsInStub(PcOf(*thread));
   if (!is_ours || !HasHandlerFor(tid, signal)) return;
   space_.open_handlers.Add(tid, *thread);
   if (signal != SIGPROF && signal != kCancelSignal) return;
@@ -114,8 +125,9 @@ void SpacePatcher::OnDeparture(const Tracee& thread, TraceeListener::Departure h
   if (how == TraceeListener::Departure::kExit) {
     name = Collector::Name::kReadAgain;
     if (const std::optional<user_regs_struct> registers = RegistersOf(thread.tid))
-      sp = registers->rsp;
+      sp = SpOf(*registers);
   }
+  numbers_->OnDeparture(thread.tid);
   process_->RemoveThread(thread.tid, sp, name);
   const bool is_last = space_.tids.size() == 1;
   if (is_last) process_->EndAllCalls(PMUD_ENDED_EXIT);
@@ -125,6 +137,7 @@ void SpacePatcher::OnDeparture(const Tracee& thread, TraceeListener::Departure h
 
 bool SpacePatcher::Poll(uint64_t now_ns) {
   ReadMappingsIfDue(now_ns);
+  NoteCallCutShort();
   if (!process_) return false;
   const uint32_t requests = std::atomic_ref(process_->agent().control().loader_requests);
   if (std::exchange(loader_requests_, requests) != requests) {
@@ -139,6 +152,14 @@ bool SpacePatcher::Poll(uint64_t now_ns) {
     next_review_ns_ = now_ns + kReviewIntervalNs;
   }
   return had_records;
+}
+
+void SpacePatcher::NoteCallCutShort() {
+  if (!std::exchange(space_.has_cut_call_short, false)) return;
+  context_.AddNotice(fmt::format(
+      "a system call of process {} may have returned early, with EINTR or a part of its bytes, as "
+      "it would after Ctrl-Z. Without --fast it would not.",
+      space_.pid));
 }
 
 void SpacePatcher::AddCounts(AgentSums& sums) const {
@@ -208,10 +229,7 @@ void SpacePatcher::ReportJumps() {
 // Changing the address space.
 
 Result<> SpacePatcher::CheckCanBePatched() {
-  for (const pid_t tid : space_.tids) {
-    const std::optional<user_regs_struct> registers = RegistersOf(tid);
-    if (registers && UsesGsBase(*registers)) return Fail("it uses the GS register");
-  }
+  PMUD_TRY(CheckThreadsCanHaveNumbers(space_));
   return context_.tracees.InjectorFor(*space_.tids.begin()).Prepare();
 }
 
@@ -221,7 +239,7 @@ Result<> SpacePatcher::AddThread(const Tracee& thread) {
     Injector injector = context_.tracees.InjectorFor(thread.tid);
     PMUD_ASSIGN(number, process_->AddThread(thread.pid, injector));
   }
-  SetAgentThreadNumber(thread.tid, number);
+  numbers_->Give(thread.tid, number);
   return Ok{};
 }
 
@@ -229,6 +247,8 @@ Result<> SpacePatcher::CreateAgent(Injector& injector) {
   PMUD_ASSIGN(process_, PatchedProcess::Create(space_.pid, space_.memory, injector, context_.agents,
                                                context_.collector,
                                                std::exchange(inheritance_, std::nullopt)));
+  numbers_ =
+      MakeThreadNumbers(space_, process_->agent().control(), context_.agents.layout.settings);
   PMUD_TRY(process_->agent().ReserveThreads(space_.tids.size(), injector));
   for (const pid_t tid : space_.tids) PMUD_TRY(AddThread(context_.tracees.at(tid)));
   context_.agent_switch.Add(process_->agent().control());
@@ -299,6 +319,7 @@ std::set<pid_t> SpacePatcher::BusyThreads() const {
 
 // A thread that is in the middle of a hit may have half a call in the table, so it finishes first.
 bool SpacePatcher::EndCalls() {
+  NoteCallCutShort();
   if (!process_) return true;
   context_.agent_switch.Remove(process_->agent().control());
   process_->SetState(PMUD_AGENT_PAUSING);
@@ -314,6 +335,7 @@ bool SpacePatcher::EndCalls() {
 
 void SpacePatcher::DropAgent() {
   if (process_) context_.agent_switch.Remove(process_->agent().control());
+  numbers_.reset();
   process_.reset();
 }
 

@@ -11,6 +11,7 @@
 
 #include "daemon/engine/patch/agent/agent_switch.h"
 #include "daemon/engine/patch/control/patcher_news.h"
+#include "daemon/engine/patch/control/thread_numbers.h"
 #include "daemon/engine/patch/process/patched_process.h"
 #include "daemon/engine/patch/ptrace/tracees.h"
 
@@ -41,8 +42,10 @@ class SpacePatcher {
 
   // These take the events of TraceeListener.
   void OnExec(const Tracee& thread);
-  void OnSyscall(const user_regs_struct& registers);
+  void OnSyscall(const Tracee& thread, const Syscall& call);
   void OnParked(const Tracee& thread);
+  void OnSharingChild(const Tracee& parent, const Tracee& child);
+  void OnVforkDone(const Tracee& parent, pid_t child);
   TraceeListener::Delivery OnSignal(const Tracee& thread, int signal);
   void OnDeparture(const Tracee& thread, TraceeListener::Departure how);
 
@@ -68,6 +71,7 @@ class SpacePatcher {
 
  private:
   void NoteHandlerInOurCode(pid_t tid, int signal);
+  void NoteCallCutShort();
   Result<> CreateAgent(Injector& injector);
   Result<> AddThread(const Tracee& thread);
   void DropAgent();
@@ -82,8 +86,9 @@ class SpacePatcher {
   PatchContext& context_;
   AddressSpace& space_;
   std::optional<PatchedProcess::Inheritance> inheritance_;
-  // Null until the process has some code to patch.
+  // These two are null until the process has some code to patch.
   std::unique_ptr<PatchedProcess> process_;
+  std::unique_ptr<ThreadNumbers> numbers_;
   bool has_given_up_ = false;
 
   // When the need for an update was seen, and the earliest time to try it.

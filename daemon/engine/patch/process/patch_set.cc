@@ -1,32 +1,29 @@
 #include "daemon/engine/patch/process/patch_set.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <span>
 
 #include "abi/arch.h"
 #include "daemon/engine/patch/memory/patch_table.h"
+#include "daemon/engine/patch/process/jumps.h"
 #include "daemon/files/content_hash.h"
 
 namespace pmud {
 namespace {
 
 constexpr uint64_t kLowestMappableAddress = 1 << 16;
-constexpr uint64_t kReachBytes = INT32_MAX;
+constexpr uint64_t kReachBytes = PMUD_JUMP_REACH_BYTES;
 
 uint64_t PageOf(uint64_t address) { return address - address % PMUD_PAGE_BYTES; }
-
-void AddToDistance(char* distance, uint64_t amount) {
-  const auto sum = static_cast<uint32_t>(Load<uint32_t>(distance) + amount);
-  std::memcpy(distance, &sum, sizeof sum);
-}
 
 // `undos` are in one page, in the order of their addresses.
 //
 // Few writes are quicker than many, so one write also covers the bytes between two patches. It must
 // not cover a uprobe's breakpoint, which the kernel may be removing at the same time.
 Result<> EditPage(const ProcessMemory& memory, std::span<const pmud_undo> undos, Edit edit) {
-  constexpr char kBreakpoint = '\xcc';
   const uint64_t start = undos.front().address;
   std::string code = memory.Read(start, undos.back().address + undos.back().bytes - start);
   // The part of `code` that has been changed, and has yet to be written.
@@ -109,35 +106,45 @@ const sym::Window* PatchSet::FirstJump() const {
 
 std::string LinkedJump(const sym::Window& window, uint64_t bias, uint64_t stubs_address) {
   std::string jump = window.jump();
-  if (jump.size() == PMUD_JUMP_BYTES) AddToDistance(&jump[1], stubs_address - bias);
+  if (jump.size() == PMUD_JUMP_BYTES) MoveDestinationOfJump(jump.data(), stubs_address - bias);
   return jump;
 }
 
 size_t PatchSet::MappingBytes() const {
   const size_t bytes = (1 + hooks.size()) * sizeof(pmud_hook) + patches.stubs().size() +
                        patches.windows_size() * sizeof(pmud_undo);
-  return PageOf(bytes + PMUD_PAGE_BYTES - 1);
+  const size_t page_bytes = getpagesize();
+  return (bytes + page_bytes - 1) / page_bytes * page_bytes;
 }
 
 // The stack grows into the top of its gap, and the heap into the bottom of its own. So this takes
-// the top of the highest gap below the file, or failing that the top of one above it.
+// the top of the highest gap below the file, or failing that the top of one above it. The last
+// resort is the bottom of the stack's gap, of which the kernel leaves at least 128 MB.
 Result<uint64_t> PatchSet::FindRoom(const std::vector<Mapping>& mappings, uint64_t bias) const {
+  constexpr uint64_t kFarFromStackBytes = uint64_t{2} << 30;
+  constexpr uint64_t kLeastStackBytes = 100 << 20;
+  const uint64_t page_bytes = getpagesize();
   const uint64_t lowest = bias + patches.lowest_address();
   const uint64_t highest = bias + patches.highest_address();
   const uint64_t least_start =
       std::max(highest - std::min(highest, kReachBytes), kLowestMappableAddress);
-  const uint64_t most_end = PageOf(lowest + kReachBytes);
+  const uint64_t most_end = (lowest + kReachBytes) / page_bytes * page_bytes;
   std::optional<uint64_t> best;
   uint64_t gap_start = 0;
   for (const Mapping& next : mappings) {
-    const uint64_t start = std::max(std::exchange(gap_start, next.end), least_start);
+    const uint64_t own_start = std::exchange(gap_start, next.end);
+    const uint64_t start = std::max(own_start, least_start);
     const uint64_t end = std::min(next.start, most_end);
-    const bool is_near_stack = next.path == "[stack]" && next.start - end < kReachBytes;
-    if (end < start + MappingBytes() || is_near_stack) continue;
-    if (!best || end <= lowest) best = end - MappingBytes();
+    if (end < start + MappingBytes()) continue;
+    if (next.path != "[stack]" || next.start - end >= kFarFromStackBytes) {
+      if (!best || end <= lowest) best = end - MappingBytes();
+    } else if (!best && start == own_start &&
+               next.start - start > MappingBytes() + kLeastStackBytes) {
+      best = start;
+    }
   }
-  if (!best) return Fail("it has no free address within 2 GB of {}", file->path());
-  return *best;
+  if (best) return *best;
+  return Fail("it has no free address within {} MB of {}", (kReachBytes >> 20) + 1, file->path());
 }
 
 LinkedPatches::LinkedPatches(const PatchSet& set, uint64_t bias, uint64_t address,
@@ -156,7 +163,7 @@ LinkedPatches::LinkedPatches(const PatchSet& set, uint64_t bias, uint64_t addres
   const size_t stubs_at = content.size();
   content += patches.stubs();
   for (const uint32_t place : patches.file_references())
-    AddToDistance(&content[stubs_at + place], -shift);
+    MoveFileReference(&content[stubs_at + place], -shift);
 
   region = {address, set.MappingBytes(), address + content.size(),
             static_cast<uint64_t>(patches.windows_size())};

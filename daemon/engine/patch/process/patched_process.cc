@@ -98,11 +98,10 @@ void PatchedProcess::NoteSignalHandler(pid_t tid) {
   const std::optional<user_regs_struct> registers = RegistersOf(tid);
   const auto found = threads_.find(tid);
   if (!registers || found == threads_.end()) return;
-  // A handler begins with the context above its return address, and in its third argument.
-  const uint64_t context = registers->rsp + sizeof(uint64_t);
-  if (registers->rdx != context) return;
+  const std::optional<uint64_t> context = ContextOfNewHandler(*registers, memory_);
+  if (!context) return;
   const std::optional<stack_t> stack =
-      memory_.ReadAs<stack_t>(context + offsetof(ucontext_t, uc_stack));
+      memory_.ReadAs<stack_t>(*context + offsetof(ucontext_t, uc_stack));
   if (!stack) return;
   pmud_thread& thread = *found->second.collected.memory;
   thread.handler_stack_start = reinterpret_cast<uint64_t>(stack->ss_sp);
@@ -114,14 +113,11 @@ pmud_ended PatchedProcess::UnseenEndOf(const pmud_agent_call& first) const {
   return first.jumped == PMUD_HAS_JUMPED_TO_LOADER ? PMUD_ENDED_TAIL_CALL : PMUD_ENDED_UNWOUND;
 }
 
-// A stack that has been unmapped reads as 0, and so does not hold the return address either.
-bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const {
+bool PatchedProcess::IsFrameGone(const pmud_agent_call& first, GoneFrames& frames) const {
   if (IsBetweenMarkers(first)) return false;
-  const std::string word = stacks.Read(FrameAddressOf(first), sizeof(uint64_t));
-  if (word.size() == sizeof(uint64_t))
-    return pmud_agent_frame_is_gone(&first, Load<uint64_t>(word.data())) != 0;
-  const bool has_memory = !memory_.Read(agent_->address(), 1).empty();
-  return has_memory;
+  if (!frames.IsReturnAddressGone(first, FrameAddressOf(first))) return false;
+  // A process that has exited has no stacks to read, which proves nothing.
+  return !memory_.Read(agent_->address(), 1).empty();
 }
 
 void PatchedProcess::EndAllCalls(pmud_ended how) {
@@ -172,12 +168,12 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
     if (start != 0) open.emplace_back(&entry, entry).second.start = start;
   }
   const uint64_t now = ReadTsc();
-  PageReader stacks(memory_);
+  GoneFrames frames(memory_);
   std::vector<UnfinishedCall> ended;
   size_t calls_left = calls.size();
   for (auto& [entry, first] : open) {
     if (first.levels == 0) continue;  // It is not the first call of its chain.
-    const std::optional<pmud_ended> how = ending_of(first, IsFrameGone(first, stacks));
+    const std::optional<pmud_ended> how = ending_of(first, IsFrameGone(first, frames));
     if (!how) continue;
     std::vector<UnfinishedCall> chain = ReadChain(entry - calls.data(), first, calls_left);
     calls_left -= chain.size();

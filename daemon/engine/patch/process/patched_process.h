@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "daemon/engine/patch/agent/collector.h"
+#include "daemon/engine/patch/process/gone_frames.h"
 #include "daemon/engine/patch/process/placed_patches.h"
 
 namespace pmud {
@@ -37,7 +38,7 @@ class PatchedProcess {
   PlacedPatches& patches() { return patches_; }
   void SetState(pmud_agent_state state);
 
-  // Gives the injector's thread its memory, and returns the number for its GS base.
+  // Gives the injector's thread its memory, and returns its number for the agent.
   Result<uint64_t> AddThread(pid_t pid, Injector& injector);
   // Ends the calls on the thread's own stack. `sp` is unset if the thread's memory is gone.
   void RemoveThread(pid_t tid, std::optional<uint64_t> sp, Collector::Name name);
@@ -81,7 +82,7 @@ class PatchedProcess {
       std::function<std::optional<pmud_ended>(const pmud_agent_call& first, bool is_frame_gone)>;
   void EndCalls(const EndingOf& ending_of);
   pmud_ended UnseenEndOf(const pmud_agent_call& first) const;
-  bool IsFrameGone(const pmud_agent_call& first, PageReader& stacks) const;
+  bool IsFrameGone(const pmud_agent_call& first, GoneFrames& frames) const;
 
   const pid_t pid_;
   const ProcessMemory& memory_;

@@ -2,72 +2,23 @@
 
 #include <linux/rseq.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "common/text.h"
-#include "daemon/engine/patch/ptrace/sleep_keeper.h"
+#include "daemon/engine/patch/ptrace/detour.h"
 
 namespace pmud {
 namespace {
 
-using namespace std::string_view_literals;
-
-constexpr size_t kCodeBytes = 128;
-constexpr auto kSyscall = "\x0f\x05"sv;
-constexpr auto kCodeSignature = "\x0f\x05\x48\xb8"sv;
-constexpr auto kJumpThroughNextWord = "\xff\x25\x00\x00\x00\x00"sv;
 constexpr int kMaxSignalsFirst = 1000;
-
-// The system call, and then what the kernel would have done on the way back to the thread.
-std::string CodeThatResumes(user_regs_struct thread) {
-  if (WillRestartSyscall(thread)) {
-    const bool keeps_deadline = static_cast<long>(thread.rax) == -kRestartWithBlock;
-    thread.rax = keeps_deadline ? SYS_restart_syscall : thread.orig_rax;
-    thread.rip -= kSyscall.size();
-  }
-  // These are the opcodes of movabs, for each register that we or the kernel will have changed.
-  const std::initializer_list<std::pair<std::string_view, uint64_t>> loads{
-      {"\x48\xb8", thread.rax}, {"\x48\xb9", thread.rcx}, {"\x48\xba", thread.rdx},
-      {"\x48\xbe", thread.rsi}, {"\x48\xbf", thread.rdi}, {"\x49\xb8", thread.r8},
-      {"\x49\xb9", thread.r9},  {"\x49\xba", thread.r10}, {"\x49\xbb", thread.r11}};
-  std::string code(kSyscall);
-  for (const auto& [opcode, value] : loads) {
-    code += opcode;
-    AppendBytes(code, value);
-  }
-  code += kJumpThroughNextWord;
-  AppendBytes(code, thread.rip);
-  return code;
-}
-
-user_regs_struct WithSyscall(user_regs_struct thread, uint64_t pc, long number,
-                             const Injector::Arguments& arguments) {
-  thread.rip = pc;
-  thread.rax = number;
-  thread.orig_rax = -1;  // No system call is to be restarted.
-  thread.rdi = arguments[0];
-  thread.rsi = arguments[1];
-  thread.rdx = arguments[2];
-  thread.r10 = arguments[3];
-  thread.r8 = arguments[4];
-  thread.r9 = arguments[5];
-  return thread;
-}
-
-bool IsSyscall(const user_regs_struct& thread, long number, const Injector::Arguments& arguments) {
-  const Injector::Arguments actual{thread.rdi, thread.rsi, thread.rdx,
-                                   thread.r10, thread.r8,  thread.r9};
-  return static_cast<long>(thread.orig_rax) == number && actual == arguments;
-}
 
 // Returns 0 if there is no room.
 uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
   const uint64_t address = AddressOfInjectedCode(mappings);
-  const std::string content = memory.Read(address, kCodeBytes);
+  const std::string content = memory.Read(address, kDetourCodeBytes);
   const bool is_free =
-      content == std::string(kCodeBytes, '\0') || content.starts_with(kCodeSignature);
+      content == std::string(kDetourCodeBytes, '\0') || content.starts_with(kDetourSignature);
   return is_free ? address : 0;
 }
 
@@ -86,7 +37,7 @@ Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
 
 uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings) {
   const auto vdso = std::ranges::find(mappings, "[vdso]", &Mapping::path);
-  return vdso == mappings.end() ? 0 : vdso->end - kCodeBytes;
+  return vdso == mappings.end() ? 0 : vdso->end - kDetourCodeBytes;
 }
 
 Result<> Injector::Prepare() {
@@ -106,6 +57,7 @@ Result<> Injector::Prepare() {
 Result<uint64_t> Injector::Call(std::string_view name, long number, const Arguments& arguments) {
   constexpr uint64_t kMaxErrno = 4095;
   PMUD_TRY(Prepare());
+  PMUD_TRY(RevealRestart());
   for (int attempt = 0; attempt < kMaxSignalsFirst; ++attempt) {
     PMUD_ASSIGN(const std::optional<uint64_t> result, TryCall(number, arguments));
     if (!result) continue;
@@ -118,22 +70,26 @@ Result<uint64_t> Injector::Call(std::string_view name, long number, const Argume
 Result<std::optional<uint64_t>> Injector::TryCall(long number, const Arguments& arguments) {
   const std::optional<user_regs_struct> original = RegistersOf(tid_);
   if (!original) return ThreadHasGone();
-  if (original->rip - code_address_ < kCodeBytes)
+  if (PcOf(*original) - code_address_ < kDetourCodeBytes)
     return Fail("it has yet to finish a system call for a pmud that was killed");
+  PMUD_ASSIGN(const Detour detour, PlanDetour(tid_, *original, code_address_, number, arguments));
   const uint64_t sequence_pointer = AddressOfSequencePointer(tid_);
   const uint64_t sequence = memory_.ReadAs<uint64_t>(sequence_pointer).value_or(0);
+  // A small stack may have something else just below it.
+  const uint64_t sp = SpOf(detour.registers);
+  const std::string below_stack = memory_.Read(sp, detour.stack.size());
   const auto restore = [&] {
     if (sequence != 0) (void)memory_.WriteAs(sequence_pointer, sequence);
+    RestoreVectors(tid_, detour);
     SetRegisters(tid_, *original);
-    (void)memory_.Write(code_address_, std::string(kCodeBytes, '\0'));
+    if (!below_stack.empty()) (void)memory_.Write(sp, below_stack);
+    (void)memory_.Write(code_address_, std::string(kDetourCodeBytes, '\0'));
   };
-  PMUD_TRY(memory_.Write(code_address_, CodeThatResumes(*original)));
-  SetRegisters(tid_, WithSyscall(*original, code_address_, number, arguments));
+  if (!detour.stack.empty()) PMUD_TRY(memory_.Write(sp, detour.stack));
+  PMUD_TRY(memory_.Write(code_address_, detour.code));
+  SetRegisters(tid_, detour.registers);
 
-  StopEvent stop;
-  do {
-    PMUD_ASSIGN(stop, RunToNextStop(Until::kSyscall));
-  } while (stop.kind != StopEvent::Kind::kSyscall && stop.kind != StopEvent::Kind::kSignal);
+  PMUD_ASSIGN(const StopEvent stop, RunToSyscallOrSignal());
   if (stop.kind == StopEvent::Kind::kSignal) {
     restore();
     PMUD_TRY(Park(stop.signal));
@@ -141,15 +97,32 @@ Result<std::optional<uint64_t>> Injector::TryCall(long number, const Arguments& 
   }
 
   // The filter is suspended for this one call, and only once the target can no longer change it.
-  const bool is_ours = IsSyscall(RegistersOf(tid_).value_or(*original), number, arguments);
+  const Syscall entered = SyscallOf(tid_).value_or(Syscall());
+  const bool is_ours = entered.number == number && entered.arguments == arguments;
   if (has_seccomp_ && is_ours) (void)SetSeccomp(tid_, Seccomp::kSuspended);
   PMUD_TRY(RunToNextStop(Until::kSyscall));
   if (has_seccomp_) (void)SetSeccomp(tid_, Seccomp::kApplies);
-  const std::optional<user_regs_struct> after = RegistersOf(tid_);
+  const std::optional<Syscall> ended = SyscallOf(tid_);
   PMUD_TRY(Park(/*signal=*/0));
   restore();
-  if (!after || !is_ours) return Fail("it did not make the system call that it was given");
-  return std::optional<uint64_t>(after->rax);
+  if (!ended || !is_ours) return Fail("it did not make the system call that it was given");
+  return std::optional<uint64_t>(ended->result);
+}
+
+// The call ends at once, since the thread has been asked to park.
+Result<> Injector::RevealRestart() {
+  const std::optional<user_regs_struct> thread = RegistersOf(tid_);
+  if (!thread || !MayHideRestart(*thread, memory_)) return Ok{};
+  PMUD_ASSIGN(const StopEvent stop, RunToSyscallOrSignal());
+  return Park(stop.kind == StopEvent::Kind::kSignal ? stop.signal : 0);
+}
+
+Result<StopEvent> Injector::RunToSyscallOrSignal() {
+  StopEvent stop;
+  do {
+    PMUD_ASSIGN(stop, RunToNextStop(Until::kSyscall));
+  } while (stop.kind != StopEvent::Kind::kSyscall && stop.kind != StopEvent::Kind::kSignal);
+  return stop;
 }
 
 Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
@@ -168,22 +141,23 @@ Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
 
 // The kernel parks a thread before it takes another signal, and before it runs an instruction.
 Result<> Injector::Park(int signal) {
+  if (signal != 0) interrupted_.OnStop(tid_, signal, memory_);
   Interrupt(tid_);
   PMUD_TRY(RunToNextStop(Until::kEvent, signal));
   return Ok{};
 }
 
 bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  return memory.Read(AddressOfInjectedCode(mappings), kCodeSignature.size()) == kCodeSignature;
+  return memory.Read(AddressOfInjectedCode(mappings), kDetourSignature.size()) == kDetourSignature;
 }
 
 bool IsInInjectedCode(const std::vector<Mapping>& mappings, uint64_t pc) {
-  return pc - AddressOfInjectedCode(mappings) < kCodeBytes;
+  return pc - AddressOfInjectedCode(mappings) < kDetourCodeBytes;
 }
 
 void EraseInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
   if (HasInjectedCode(memory, mappings))
-    (void)memory.Write(AddressOfInjectedCode(mappings), std::string(kCodeBytes, '\0'));
+    (void)memory.Write(AddressOfInjectedCode(mappings), std::string(kDetourCodeBytes, '\0'));
 }
 
 }  // namespace pmud

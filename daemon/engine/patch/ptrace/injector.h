@@ -5,21 +5,25 @@
 // They are written into the unused end of the vDSO, which every process has from its first instant.
 #pragma once
 
-#include <array>
-
 #include "common/os/process.h"
 #include "daemon/engine/patch/memory/process_memory.h"
+#include "daemon/engine/patch/ptrace/interrupted_calls.h"
 #include "daemon/engine/patch/ptrace/stop_events.h"
 
 namespace pmud {
 
 class Injector {
  public:
-  using Arguments = std::array<uint64_t, 6>;
+  using Arguments = Syscall::Arguments;
 
-  // The thread may get a signal or a group stop meanwhile. `is_in_group_stop` follows the latter.
-  Injector(StopEvents& events, const ProcessMemory& memory, pid_t tid, bool& is_in_group_stop)
-      : events_(events), memory_(memory), tid_(tid), is_in_group_stop_(is_in_group_stop) {}
+  // The thread may get a signal or a group stop meanwhile. The last two are told of that.
+  Injector(StopEvents& events, const ProcessMemory& memory, pid_t tid,
+           InterruptedCalls& interrupted, bool& is_in_group_stop)
+      : events_(events),
+        memory_(memory),
+        tid_(tid),
+        interrupted_(interrupted),
+        is_in_group_stop_(is_in_group_stop) {}
 
   pid_t tid() const { return tid_; }
 
@@ -31,12 +35,15 @@ class Injector {
  private:
   // Returns nothing if a signal came first. The thread is then parked at the start of its handler.
   Result<std::optional<uint64_t>> TryCall(long number, const Arguments& arguments);
+  Result<> RevealRestart();
+  Result<StopEvent> RunToSyscallOrSignal();
   Result<StopEvent> RunToNextStop(Until until, int signal = 0);
   Result<> Park(int signal);
 
   StopEvents& events_;
   const ProcessMemory& memory_;
   const pid_t tid_;
+  InterruptedCalls& interrupted_;
   bool& is_in_group_stop_;
   uint64_t code_address_ = 0;
   bool has_seccomp_ = false;

@@ -1,7 +1,6 @@
 #include "daemon/engine/patch/ptrace/open_handlers.h"
 
 #include <sys/syscall.h>
-#include <ucontext.h>
 
 #include <algorithm>
 
@@ -16,15 +15,14 @@ constexpr size_t kMaxOpenHandlers = 1024;
 
 void OpenHandlers::Add(pid_t tid, const user_regs_struct& thread) {
   if (interrupted_sps_.size() == kMaxOpenHandlers) return;
-  interrupted_sps_.emplace(thread.rsp, tid);
+  interrupted_sps_.emplace(SpOf(thread), tid);
   stops_left_[tid] = kMaxStops;
 }
 
-void OpenHandlers::OnSyscallStop(pid_t tid, const user_regs_struct& thread,
-                                 const ProcessMemory& memory) {
+void OpenHandlers::OnSyscallStop(pid_t tid, const Syscall& call, const ProcessMemory& memory) {
   if (!watches(tid)) return;
-  if (thread.orig_rax == SYS_rt_sigreturn) {
-    const uint64_t saved_sp = thread.rsp + offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+  if (call.number == SYS_rt_sigreturn) {
+    const uint64_t saved_sp = AddressOfSavedSp(RegistersOf(tid).value_or(user_regs_struct{}));
     const auto handler = interrupted_sps_.find(memory.ReadAs<uint64_t>(saved_sp).value_or(0));
     if (handler != interrupted_sps_.end()) interrupted_sps_.erase(handler);
   }

@@ -7,11 +7,10 @@
 #pragma once
 
 #include <sys/types.h>
-#include <sys/user.h>
 
 #include <map>
 
-#include "daemon/engine/patch/memory/process_memory.h"
+#include "daemon/engine/patch/ptrace/registers.h"
 
 namespace pmud {
 
@@ -22,7 +21,7 @@ class OpenHandlers {
 
   // The thread is about to enter a handler.
   void Add(pid_t tid, const user_regs_struct& thread);
-  void OnSyscallStop(pid_t tid, const user_regs_struct& thread, const ProcessMemory& memory);
+  void OnSyscallStop(pid_t tid, const Syscall& call, const ProcessMemory& memory);
   void OnDeparture(pid_t tid) { stops_left_.erase(tid); }
   void InheritFrom(const OpenHandlers& parent) { interrupted_sps_ = parent.interrupted_sps_; }
 

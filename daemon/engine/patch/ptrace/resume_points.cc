@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/engine/patch/ptrace/stop_events.h"
+#include "daemon/engine/patch/ptrace/registers.h"
 
 namespace pmud {
 namespace {
@@ -10,21 +10,6 @@ namespace {
 // A handler that uses more stack than this hides its signal frame.
 constexpr uint64_t kSearchedStackBytes = 256 << 10;
 constexpr int kMaxStacks = 4;
-
-// The part of a signal frame by which it is recognised.
-struct SavedContext {
-  uint64_t sp;
-  uint64_t pc;
-  uint64_t flags;
-  uint64_t segments;
-
-  bool IsPlausible() const {
-    constexpr uint64_t kUserCodeAndStackSegments = 0x002b'0000'0000'0033;
-    constexpr uint64_t kAlwaysSetFlags = 0x202;
-    return segments == kUserCodeAndStackSegments && flags <= UINT32_MAX &&
-           (flags & kAlwaysSetFlags) == kAlwaysSetFlags;
-  }
-};
 
 // A handler may run on an alternate stack. If so, this returns the sp on the stack that it left.
 std::optional<uint64_t> SearchStack(pid_t tid, uint64_t sp, const ProcessMemory& memory,
@@ -35,11 +20,12 @@ std::optional<uint64_t> SearchStack(pid_t tid, uint64_t sp, const ProcessMemory&
   const uint64_t start = sp - sp % sizeof(uint64_t);
   const std::string stack = memory.Read(start, std::min(mapping->end - start, kSearchedStackBytes));
   std::optional<uint64_t> other_sp;
-  for (size_t at = 0; at + sizeof(SavedContext) <= stack.size(); at += sizeof(uint64_t)) {
-    const auto context = Load<SavedContext>(&stack[at]);
-    if (!context.IsPlausible()) continue;
-    points.push_back({tid, context.pc, start + at + offsetof(SavedContext, pc)});
-    if (context.sp - start >= stack.size()) other_sp = context.sp;
+  for (size_t at = 0; at < stack.size(); at += sizeof(uint64_t)) {
+    const std::optional<SignalContext> context =
+        RecogniseSignalContext(std::string_view(stack).substr(at));
+    if (!context) continue;
+    points.push_back({tid, context->pc, start + at + offsetof(SignalContext, pc)});
+    if (context->sp - start >= stack.size()) other_sp = context->sp;
   }
   return other_sp;
 }
@@ -53,8 +39,8 @@ std::vector<ResumePoint> FindResumePoints(const std::vector<pid_t>& tids,
   for (const pid_t tid : tids) {
     const std::optional<user_regs_struct> thread = RegistersOf(tid);
     if (!thread) continue;
-    points.push_back({tid, thread->rip});
-    std::optional<uint64_t> sp = thread->rsp;
+    points.push_back({tid, PcOf(*thread)});
+    std::optional<uint64_t> sp = SpOf(*thread);
     for (int stack = 0; sp && stack < kMaxStacks; ++stack)
       sp = SearchStack(tid, *sp, memory, mappings, points);
   }
@@ -66,7 +52,7 @@ void MoveResumePoint(ResumePoint& point, uint64_t pc, const ProcessMemory& memor
   if (point.stored_at != 0) {
     (void)memory.WriteAs(point.stored_at, pc);  // This fails only if the process is gone.
   } else if (std::optional<user_regs_struct> thread = RegistersOf(point.tid)) {
-    thread->rip = pc;
+    SetPc(*thread, pc);
     SetRegisters(point.tid, *thread);
   }
 }

@@ -3,23 +3,12 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <array>
 
 #include "common/clock.h"
-#include "daemon/engine/patch/ptrace/stop_events.h"
+#include "daemon/engine/patch/ptrace/interrupted_calls.h"
 
 namespace pmud {
 namespace {
-
-// When these fail with EINTR they have done nothing. Those for sockets do so if one has a timeout.
-constexpr auto kSafeToRestart =
-    std::to_array<long>({SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-                         SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
-                         SYS_read,       SYS_readv,       SYS_write,        SYS_writev,
-                         SYS_accept,     SYS_accept4,     SYS_connect,      SYS_recvfrom,
-                         SYS_recvmsg,    SYS_recvmmsg,    SYS_sendto,       SYS_sendmsg,
-                         SYS_sendmmsg,   SYS_sendfile,    SYS_splice,       SYS_preadv2,
-                         SYS_pwritev2});
 
 uint64_t ReadTimeoutNs(uint64_t address, const ProcessMemory& memory) {
   const timespec timeout = memory.ReadAs<timespec>(address).value_or(timespec{});
@@ -34,56 +23,47 @@ struct Timeout {
   long result = 0;
 };
 
-Timeout TimeoutOf(const user_regs_struct& thread, const ProcessMemory& memory) {
-  switch (thread.orig_rax) {
-    case SYS_epoll_wait:
+Timeout TimeoutOf(const Syscall& call, const ProcessMemory& memory) {
+  switch (call.number) {
     case SYS_epoll_pwait:
-      return {std::max(static_cast<int>(thread.r10), 0) * kNsPerMs, 0};
+      return {std::max(static_cast<int>(call.arguments[3]), 0) * kNsPerMs, 0};
     case SYS_epoll_pwait2:
-      return {ReadTimeoutNs(thread.r10, memory), 0};
+      return {ReadTimeoutNs(call.arguments[3], memory), 0};
     case SYS_io_getevents:
-      return {ReadTimeoutNs(thread.r8, memory), 0};
+      return {ReadTimeoutNs(call.arguments[4], memory), 0};
     case SYS_rt_sigtimedwait:
-      return {ReadTimeoutNs(thread.rdx, memory), -EAGAIN};
+      return {ReadTimeoutNs(call.arguments[2], memory), -EAGAIN};
     case SYS_semtimedop:
-      return {ReadTimeoutNs(thread.r10, memory), -EAGAIN};
+      return {ReadTimeoutNs(call.arguments[3], memory), -EAGAIN};
     default:
       return {};
   }
 }
 
-long ResultOf(const user_regs_struct& thread) { return static_cast<long>(thread.rax); }
-
 }  // namespace
 
-bool WillRestartSyscall(const user_regs_struct& thread) {
-  const long error = -ResultOf(thread);
-  const bool is_restart_code =
-      (error >= kFirstRestartCode && error <= kRestartWithoutHandler) || error == kRestartWithBlock;
-  return static_cast<long>(thread.orig_rax) >= 0 && is_restart_code;
-}
-
-void SleepKeeper::OnStop(pid_t tid, const ProcessMemory& memory) {
+void SleepKeeper::OnStop(pid_t tid, const Syscall& call, const ProcessMemory& memory) {
+  if (call.result != -EINTR) return;
   std::optional<user_regs_struct> thread = RegistersOf(tid);
-  if (!thread || ResultOf(*thread) != -EINTR) return;
-  if (std::ranges::count(kSafeToRestart, static_cast<long>(thread->orig_rax)) == 0) return;
-  thread->rax = -kRestartWithoutHandler;
+  if (!thread) return;
 
-  const Timeout timeout = TimeoutOf(*thread, memory);
+  const Timeout timeout = TimeoutOf(call, memory);
   if (timeout.ns > 0 && deadline_ns_ == 0) {
     deadline_ns_ = NowNs() + timeout.ns;
-    syscall_ = thread->orig_rax;
-  } else if (timeout.ns > 0 && NowNs() >= deadline_ns_) {
-    thread->rax = timeout.result;
+    syscall_ = call.number;
+  }
+  if (timeout.ns > 0 && NowNs() >= deadline_ns_) {
+    SetSyscallResult(*thread, timeout.result);
     deadline_ns_ = 0;
+  } else {
+    RestartSyscall(*thread, call);
   }
   SetRegisters(tid, *thread);
 }
 
-void SleepKeeper::OnSyscallStop(const user_regs_struct& thread) {
-  // At a call's entry, the kernel shows ENOSYS as its result.
-  const bool goes_on = ResultOf(thread) == -ENOSYS || ResultOf(thread) == -EINTR;
-  if (!goes_on || thread.orig_rax != syscall_) deadline_ns_ = 0;
+void SleepKeeper::OnSyscallStop(const Syscall& call) {
+  const bool goes_on = call.result == -ENOSYS || call.result == -EINTR;
+  if (!goes_on || call.number != syscall_) deadline_ns_ = 0;
 }
 
 }  // namespace pmud

@@ -16,7 +16,8 @@ namespace {
 
 constexpr uint64_t kPatienceNs = 2 * kNsPerSecond;
 constexpr long kOptions = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
+                          PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+                          PTRACE_O_TRACEEXIT;
 
 StopEvent::Kind KindOf(int status) {
   using enum StopEvent::Kind;
@@ -27,6 +28,8 @@ StopEvent::Kind KindOf(int status) {
       return WSTOPSIG(status) == kSyscallTrap ? kSyscall : kSignal;
     case PTRACE_EVENT_STOP:
       return WSTOPSIG(status) == SIGTRAP ? kParked : kGroupStop;
+    case PTRACE_EVENT_VFORK_DONE:
+      return kVforkDone;
     case PTRACE_EVENT_EXEC:
       return kExec;
     case PTRACE_EVENT_EXIT:
@@ -124,16 +127,6 @@ void Continue(pid_t tid, Until until, int signal) {
 void Listen(pid_t tid) { ptrace(PTRACE_LISTEN, tid, nullptr, nullptr); }
 
 void Detach(pid_t tid) { ptrace(PTRACE_DETACH, tid, nullptr, nullptr); }
-
-std::optional<user_regs_struct> RegistersOf(pid_t tid) {
-  user_regs_struct registers{};
-  if (ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0) return std::nullopt;
-  return registers;
-}
-
-void SetRegisters(pid_t tid, const user_regs_struct& registers) {
-  ptrace(PTRACE_SETREGS, tid, nullptr, &registers);
-}
 
 bool IsFault(pid_t tid, int signal) {
   if (signal != SIGSEGV && signal != SIGBUS && signal != SIGFPE && signal != SIGILL) return false;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <sys/types.h>
-#include <sys/user.h>
 
 #include <ctime>
 #include <deque>
@@ -13,6 +12,7 @@
 #include <optional>
 
 #include "common/result.h"
+#include "daemon/engine/patch/ptrace/registers.h"
 
 namespace pmud {
 
@@ -24,7 +24,8 @@ struct StopEvent {
     kGroupStop,
     kSignal,  // It is about to get a signal.
     kSyscall,
-    kNewTask,  // It has made a thread or a process.
+    kNewTask,    // It has made a thread or a process.
+    kVforkDone,  // Its child of vfork has left their memory, so it is about to go on.
     kExec,
     kExit,  // It is exiting, but still has its memory.
     kGone,
@@ -77,12 +78,10 @@ void Continue(pid_t tid, Until until = Until::kEvent, int signal = 0);
 void Listen(pid_t tid);
 void Detach(pid_t tid);
 
-std::optional<user_regs_struct> RegistersOf(pid_t tid);
-void SetRegisters(pid_t tid, const user_regs_struct& registers);
 // At kSignal, whether the kernel has raised the signal because of the thread's instruction.
 bool IsFault(pid_t tid, int signal);
-// At kNewTask this is the new thread's id, and at kExec the id that the thread had before.
-// It is 0 if the thread has been killed.
+// At kNewTask and kVforkDone this is the child's id, and at kExec the id that the thread had
+// before. It is 0 if the thread has been killed.
 pid_t OtherTidOfEvent(pid_t tid);
 
 // Fails if the daemon itself runs under seccomp.

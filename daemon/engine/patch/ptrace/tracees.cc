@@ -20,17 +20,10 @@ constexpr uint64_t kOrphanAgeNs = 2 * kNsPerSecond;
 
 // `parent` is in the system call that has made a thread or a process.
 uint64_t CloneFlagsOf(const Tracee& parent) {
-  const user_regs_struct registers = RegistersOf(parent.tid).value_or(user_regs_struct{});
-  switch (registers.orig_rax) {
-    case SYS_clone:
-      return registers.rdi;
-    case SYS_clone3:
-      return parent.space->memory.ReadAs<uint64_t>(registers.rdi).value_or(0);
-    case SYS_vfork:
-      return CLONE_VM | CLONE_VFORK;
-    default:
-      return 0;
-  }
+  const Syscall call = SyscallOf(parent.tid).value_or(Syscall());
+  if (call.number == SYS_clone3)
+    return parent.space->memory.ReadAs<uint64_t>(call.arguments[0]).value_or(0);
+  return call.number == SYS_clone ? call.arguments[0] : 0;
 }
 
 // Returns false if there is no need, since the thread has exited or has been traced from its birth.
@@ -43,24 +36,37 @@ Result<bool> SeizeThread(pid_t pid, pid_t tid) {
   return seized.error();
 }
 
+bool IsWatched(const Tracee& thread) {
+  return thread.space->stops_at_syscalls || thread.space->watched_tids.contains(thread.tid);
+}
+
 Until NextStopOf(const Tracee& thread) {
-  const bool wants_syscalls = thread.space->stops_at_syscalls || thread.sleep.watches_syscalls() ||
+  const bool wants_syscalls = IsWatched(thread) || thread.sleep.watches_syscalls() ||
+                              thread.interrupted.watches_syscalls() ||
                               thread.space->open_handlers.watches(thread.tid);
   return wants_syscalls ? Until::kSyscall : Until::kEvent;
 }
 
 bool MustPark(const Tracee& thread) { return thread.space->is_held && !thread.is_vfork_child; }
 
+void AskToPark(Tracee& thread) {
+  thread.interrupted.BeforeStop(thread.tid);
+  Interrupt(thread.tid);
+}
+
 // For a thread that has stopped, but is not parked.
-void Resume(const Tracee& thread, int signal = 0) {
-  if (MustPark(thread)) Interrupt(thread.tid);
+void Resume(Tracee& thread, int signal = 0) {
+  if (MustPark(thread)) AskToPark(thread);
   Continue(thread.tid, NextStopOf(thread), signal);
 }
 
 // `signal` is 0 if the thread has parked.
 void HideStopFromSyscall(Tracee& thread, int signal) {
-  thread.sleep.OnStop(thread.tid, thread.space->memory);
-  KeepTransferGoing(thread.tid, signal, thread.space->memory);
+  const ProcessMemory& memory = thread.space->memory;
+  const std::optional<Syscall> call = thread.interrupted.OnStop(thread.tid, signal, memory);
+  if (thread.interrupted.TakeMissedCall()) thread.space->has_cut_call_short = true;
+  if (call) thread.sleep.OnStop(thread.tid, *call, memory);
+  KeepTransferGoing(thread.tid, signal, call, memory);
 }
 
 void Unpark(Tracee& thread) {
@@ -90,6 +96,7 @@ void Tracees::Forget(pid_t tid) {
   const SpacePointer space = threads_.at(tid).space;
   threads_.erase(tid);
   space->tids.erase(tid);
+  space->watched_tids.erase(tid);
   space->open_handlers.OnDeparture(tid);
   if (space->tids.empty()) spaces_.erase(space);
 }
@@ -135,8 +142,8 @@ bool Tracees::IsParked(const AddressSpace& space) const {
 bool Tracees::Hold(AddressSpace& space) {
   space.is_held = true;
   for (const pid_t tid : space.tids) {
-    const Tracee& thread = at(tid);
-    if (MustPark(thread) && !thread.is_parked && !thread.is_new) Interrupt(tid);
+    Tracee& thread = threads_.at(tid);
+    if (MustPark(thread) && !thread.is_parked && !thread.is_new) AskToPark(thread);
   }
   const uint64_t deadline_ns = NowNs() + kMaxHoldWaitNs;
   while (!IsParked(space) || events_.has_kept()) {
@@ -162,7 +169,7 @@ bool Tracees::RunBriefly(AddressSpace& space, const std::set<pid_t>& tids, uint6
 
 Injector Tracees::InjectorFor(pid_t tid) {
   Tracee& thread = threads_.at(tid);
-  return {events_, thread.space->memory, tid, thread.is_in_group_stop};
+  return {events_, thread.space->memory, tid, thread.interrupted, thread.is_in_group_stop};
 }
 
 void Tracees::Detach(AddressSpace& space) {
@@ -218,6 +225,9 @@ void Tracees::Handle(const StopEvent& event) {
       return HandleSyscall(thread);
     case kNewTask:
       return HandleNewTask(thread);
+    case kVforkDone:
+      listener_.OnVforkDone(thread, OtherTidOfEvent(thread.tid));
+      return Resume(thread);
     case kExit:
       Depart(event.tid, Departure::kExit);
       return pmud::Detach(event.tid);
@@ -254,12 +264,12 @@ void Tracees::HandleSignal(Tracee& thread, int signal) {
 }
 
 void Tracees::HandleSyscall(Tracee& thread) {
-  if (const std::optional<user_regs_struct> registers = RegistersOf(thread.tid)) {
-    thread.sleep.OnSyscallStop(*registers);
-    thread.space->open_handlers.OnSyscallStop(thread.tid, *registers, thread.space->memory);
-    // This stop may have used up a request to park, and only a parked thread's call is restarted.
-    if (static_cast<long>(registers->rax) == -EINTR) Interrupt(thread.tid);
-    if (thread.space->stops_at_syscalls) listener_.OnSyscall(thread, *registers);
+  if (const std::optional<Syscall> call = SyscallOf(thread.tid)) {
+    thread.sleep.OnSyscallStop(*call);
+    thread.space->open_handlers.OnSyscallStop(thread.tid, *call, thread.space->memory);
+    // This stop may have used up a request to park.
+    if (thread.interrupted.OnSyscallStop(thread.tid, *call)) AskToPark(thread);
+    if (IsWatched(thread)) listener_.OnSyscall(thread, *call);
   }
   Resume(thread);
 }
@@ -282,6 +292,7 @@ void Tracees::HandleNewTask(Tracee& parent) {
     Tracee& child = AddThread(is_thread ? parent.pid : tid, tid, role, *space);
     child.is_new = true;
     child.is_vfork_child = shares_memory && (flags & CLONE_VFORK) != 0;
+    if (shares_memory) listener_.OnSharingChild(parent, child);
     if (const auto early = early_stops_.extract(tid)) events_.KeepForLater(early.mapped().event);
   }
   Resume(parent);
@@ -297,7 +308,7 @@ void Tracees::HandleExec(pid_t pid) {
   Depart(pid, Departure::kKilled);
   const Result<SpacePointer> space = AddSpace(pid, pid);
   if (!is_target || !space.ok()) return pmud::Detach(pid);
-  const Tracee& thread = AddThread(pid, pid, Tracee::Role::kTarget, *space);
+  Tracee& thread = AddThread(pid, pid, Tracee::Role::kTarget, *space);
   listener_.OnExec(thread);
   Resume(thread);
 }

@@ -29,6 +29,10 @@ struct AddressSpace {
   // Each of its threads parks at its next stop, and stays so.
   bool is_held = false;
   bool stops_at_syscalls = false;
+  // These threads stop at system calls even if the others do not.
+  std::set<pid_t> watched_tids;
+  // A stop may have ended a system call early, which could not be hidden.
+  bool has_cut_call_short = false;
   OpenHandlers open_handlers;
 
   std::vector<pid_t> ListTids() const { return {tids.begin(), tids.end()}; }
@@ -49,6 +53,7 @@ struct Tracee {
   bool is_vfork_child = false;
   bool is_parked = false;
   bool is_in_group_stop = false;
+  InterruptedCalls interrupted;
   SleepKeeper sleep;
 };
 
@@ -61,11 +66,15 @@ class TraceeListener {
   virtual ~TraceeListener() = default;
   virtual void OnParked(const Tracee& /*thread*/) {}
   virtual void OnFork(const SpacePointer& /*parent*/, const SpacePointer& /*child*/) {}
+  // The child is a thread, or a process with the same memory. Only the parent is known to be
+  // stopped.
+  virtual void OnSharingChild(const Tracee& /*parent*/, const Tracee& /*child*/) {}
+  virtual void OnVforkDone(const Tracee& /*parent*/, pid_t /*child*/) {}
   // The thread is about to leave its address space.
   virtual void OnDeparture(const Tracee& /*thread*/, Departure /*how*/) {}
   // The thread has its new address space.
   virtual void OnExec(const Tracee& /*thread*/) {}
-  virtual void OnSyscall(const Tracee& /*thread*/, const user_regs_struct& /*registers*/) {}
+  virtual void OnSyscall(const Tracee& /*thread*/, const Syscall& /*call*/) {}
   virtual Delivery OnSignal(const Tracee& /*thread*/, int /*signal*/) { return Delivery::kDeliver; }
 };
 

@@ -9,38 +9,13 @@
 
 #include "daemon/engine/patch/ptrace/injector.h"
 #include "daemon/engine/patch/ptrace/signal_actions.h"
-#include "daemon/engine/patch/ptrace/sleep_keeper.h"
+#include "daemon/engine/patch/ptrace/transfer_code.h"
 
 namespace pmud {
 namespace {
 
-using namespace std::string_view_literals;
-
-// The call has the rest of the buffer in rsi and rdx, and the stack has a SavedCall.
-constexpr auto kCode =
-    "\x0f\x05"                          // syscall
-    "\x48\x85\xc0"                      // test %rax, %rax
-    "\x79\x02"                          // jns past the next instruction
-    "\x31\xc0"                          // xor %eax, %eax
-    "\x48\x29\xd0"                      // sub %rdx, %rax
-    "\x5a"                              // pop %rdx
-    "\x48\x01\xd0"                      // add %rdx, %rax
-    "\x5e"                              // pop %rsi
-    "\x59"                              // pop %rcx
-    "\x48\x8d\xa4\x24\x80\x00\x00\x00"  // lea 128(%rsp), %rsp
-    "\x3e\xff\xe1"sv;                   // notrack jmp *%rcx
-constexpr size_t kSyscallBytes = 2;
-
-struct SavedCall {
-  uint64_t size;
-  uint64_t buffer;
-  uint64_t return_address;
-};
-constexpr size_t kRedZoneBytes = 128;
-constexpr size_t kFrameBytes = sizeof(SavedCall) + kRedZoneBytes;
-
 uint64_t AddressOfCode(const std::vector<Mapping>& mappings) {
-  return AddressOfInjectedCode(mappings) - kCode.size();
+  return AddressOfInjectedCode(mappings) - kTransferCode.size();
 }
 
 // Returns where it is, or 0 if there is no room.
@@ -48,9 +23,10 @@ uint64_t PutCode(pid_t tid, const ProcessMemory& memory) {
   const Result<std::vector<Mapping>> mappings = ReadCodeMappings(tid);
   if (!mappings.ok()) return 0;
   const uint64_t address = AddressOfCode(*mappings);
-  const std::string content = memory.Read(address, kCode.size());
-  const bool is_free = content == kCode || content == std::string(kCode.size(), '\0');
-  return is_free && memory.Write(address, kCode).ok() ? address : 0;
+  const std::string content = memory.Read(address, kTransferCode.size());
+  const bool is_free =
+      content == kTransferCode || content == std::string(kTransferCode.size(), '\0');
+  return is_free && memory.Write(address, kTransferCode).ok() ? address : 0;
 }
 
 // On any other socket, a short result is a whole message.
@@ -62,73 +38,60 @@ bool IsStreamSocket(pid_t tid, uint64_t descriptor) {
   return protocol.starts_with("TCP") || protocol == "UNIX-STREAM";
 }
 
-bool IsTransfer(const user_regs_struct& thread) {
-  if (thread.orig_rax == SYS_recvfrom) return static_cast<int>(thread.r10) == MSG_WAITALL;
-  return thread.orig_rax == SYS_write || thread.orig_rax == SYS_sendto;
-}
-
-uint64_t BytesMoved(const user_regs_struct& thread) {
-  return std::max(static_cast<long>(thread.rax), 0L);
-}
-
-// A handler is about to run, or the process to stop or to die. It must see the program's own pc.
-void ReturnFromCode(pid_t tid, user_regs_struct thread, const ProcessMemory& memory) {
-  const std::optional<SavedCall> call = memory.ReadAs<SavedCall>(thread.rsp);
-  if (!call) return;
-  thread.rax = call->size - thread.rdx + BytesMoved(thread);
-  thread.rdx = call->size;
-  thread.rsi = call->buffer;
-  thread.rip = call->return_address;
-  thread.rsp += kFrameBytes;
-  SetRegisters(tid, thread);
+bool IsShortTransfer(const Syscall& call) {
+  if (call.result <= 0 || static_cast<uint64_t>(call.result) >= call.arguments[2]) return false;
+  if (call.number == SYS_recvfrom) return static_cast<int>(call.arguments[3]) == MSG_WAITALL;
+  return call.number == SYS_write || call.number == SYS_sendto;
 }
 
 // This changes only the copy of the registers.
-bool EnterCode(pid_t tid, user_regs_struct& thread, const ProcessMemory& memory) {
+bool EnterCode(pid_t tid, user_regs_struct& thread, const Syscall& call,
+               const ProcessMemory& memory) {
   // Go has this handler. It has no stack to spare, and expects short transfers.
   if (HasHandlerFor(tid, SIGURG)) return false;
-  if (thread.orig_rax == SYS_recvfrom && !IsStreamSocket(tid, thread.rdi)) return false;
+  if (call.number == SYS_recvfrom && !IsStreamSocket(tid, call.arguments[0])) return false;
   const uint64_t code = PutCode(tid, memory);
-  const SavedCall call{thread.rdx, thread.rsi, thread.rip};
-  thread.rsp -= kFrameBytes;
-  thread.rip = code + kSyscallBytes;
-  return code != 0 && memory.WriteAs(thread.rsp, call).ok();
+  return code != 0 && EnterTransferCode(tid, thread, call, code, memory);
 }
 
 }  // namespace
 
-void KeepTransferGoing(pid_t tid, int signal, const ProcessMemory& memory) {
+void KeepTransferGoing(pid_t tid, int signal, const std::optional<Syscall>& call,
+                       const ProcessMemory& memory) {
+  const bool is_short = call && IsShortTransfer(*call);
+  if (!is_short && signal == 0) return;
   std::optional<user_regs_struct> thread = RegistersOf(tid);
-  if (!thread || !IsTransfer(*thread)) return;
-  const bool is_in_code = memory.Read(thread->rip - kSyscallBytes, kCode.size()) == kCode;
-  const uint64_t moved = BytesMoved(*thread);
-  const bool is_short = moved > 0 && moved < thread->rdx;
+  if (!thread) return;
+  const bool is_in_code = IsInTransferCode(*thread, memory);
   if (!is_short && !is_in_code) return;
 
   if (signal != 0 && !IgnoresSignal(tid, signal)) {
-    if (is_in_code) ReturnFromCode(tid, *thread, memory);
+    // A handler is about to run, or the process to stop or to die. It must see the program's own
+    // pc.
+    if (is_in_code && LeaveTransferCode(*thread, memory)) SetRegisters(tid, *thread);
     return;
   }
   if (!is_short) return;
-  if (!is_in_code && !EnterCode(tid, *thread, memory)) return;
-  thread->rsi += moved;
-  thread->rdx -= moved;
-  thread->rax = -kRestartWithoutHandler;
+  if (!is_in_code && !EnterCode(tid, *thread, *call, memory)) return;
+  Syscall rest = *call;
+  rest.arguments[1] += call->result;
+  rest.arguments[2] -= call->result;
+  RestartSyscall(*thread, rest);
   SetRegisters(tid, *thread);
 }
 
 bool HasTransferCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {
-  return memory.Read(AddressOfCode(mappings), kCode.size()) == kCode;
+  return memory.Read(AddressOfCode(mappings), kTransferCode.size()) == kTransferCode;
 }
 
 void EraseTransferCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings,
                        const std::vector<ResumePoint>& points) {
   const uint64_t address = AddressOfCode(mappings);
   const auto is_in_code = [&](const ResumePoint& point) {
-    return point.pc - address < kCode.size();
+    return point.pc - address < kTransferCode.size();
   };
   if (HasTransferCode(memory, mappings) && std::ranges::none_of(points, is_in_code))
-    (void)memory.Write(address, std::string(kCode.size(), '\0'));
+    (void)memory.Write(address, std::string(kTransferCode.size(), '\0'));
 }
 
 }  // namespace pmud

@@ -8,12 +8,15 @@
 
 #include <vector>
 
+#include "daemon/engine/patch/ptrace/registers.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 
 namespace pmud {
 
-// Call this when the thread has parked, with `signal` 0, or is about to get a signal.
-void KeepTransferGoing(pid_t tid, int signal, const ProcessMemory& memory);
+// Call this when the thread has parked, with `signal` 0, or is about to get a signal. `call` is
+// what InterruptedCalls has found.
+void KeepTransferGoing(pid_t tid, int signal, const std::optional<Syscall>& call,
+                       const ProcessMemory& memory);
 
 bool HasTransferCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings);
 // Leaves the instructions if one of the points is in them.

@@ -16,40 +16,9 @@
 #include "common/clock.h"
 #include "common/os/memory_map.h"
 #include "daemon/engine/patch/agent/agent_layout.h"
+#include "daemon/engine/patch/agent/machine.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
 #include "daemon/engine/patch/ptrace/tracees.h"
-
-// A function that is a `ret` with two hooks. Between them it does what the stubs of an entry and an
-// exit do. Its arguments are the agent's address and that of the two hooks.
-extern "C" void pmud_hooked_return(const void* agent, const pmud_hook* hooks);
-asm(R"(
-  .text
-  .globl pmud_hooked_return
-  .hidden pmud_hooked_return
-pmud_hooked_return:
-  lea 1f(%rip), %rcx
-  mov %rsi, %rax
-  sub %rcx, %rax
-  lea 4f(%rip), %rcx
-  lea 64(%rsi), %rdx
-  sub %rcx, %rdx
-
-  lea -128(%rsp), %rsp
-  push %rax
-  call *%rdi
-1:
-  lea 136(%rsp), %rsp
-  jmp 2f
-2:
-  jmp 3f
-3:
-  lea -128(%rsp), %rsp
-  push %rdx
-  call *%rdi
-4:
-  lea 136(%rsp), %rsp
-  ret
-)");
 
 namespace pmud {
 namespace {
@@ -75,6 +44,9 @@ class OwnAgent {
   }
 
   const char* address() const { return memory_.get(); }
+  pmud_control& control() const {
+    return *reinterpret_cast<pmud_control*>(memory_.get() + sizeof(pmud_agent));
+  }
   const char* thread() const { return reinterpret_cast<const char*>(entry_.address); }
 
   // Asks the gate, as the agent would, for what the calling thread has counted so far.
@@ -125,9 +97,8 @@ class OwnAgent {
 
 // Returns what each counter has counted in all the calls together.
 std::array<uint64_t, PMUD_MAX_COUNTERS> CallAsFirstThread(const OwnAgent& agent) {
-  static_assert(sizeof(pmud_hook) == 64);
   const std::array<pmud_hook, 2> hooks{{{.is_entry = 1}, {.exit = PMUD_EXIT_RETURN}}};
-  asm volatile("wrgsbase %0" : : "r"(uint64_t{1}));
+  BecomeFirstThread(agent.control());
   const pmud_reading before = agent.ReadCounters();
   for (size_t call = 0; call < kTimedCalls; ++call)
     pmud_hooked_return(agent.address(), hooks.data());

@@ -1,9 +1,10 @@
+#include "daemon/engine/patch/patching.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "daemon/engine/patch/agent/machine.h"
 #include "daemon/engine/patch/choice/obstacles.h"
 #include "daemon/engine/patch/choice/patch_chooser.h"
 #include "daemon/engine/patch/control/detaching.h"
-#include "daemon/engine/patch/patching.h"
 #include "daemon/engine/patch/session/hook_cost.h"
 #include "daemon/engine/patch/session/patch_engine.h"
 
