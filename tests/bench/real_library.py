@@ -14,7 +14,11 @@ LIBRARIES = ["libsqlite3", "libc", "libstdc++", "libcrypto"]
 THREE_ARGUMENTS = ["-a", "arg0", "-a", "arg1", "-a", "arg2"]
 # The fewer values a trace reads, the further its probes may move. Debian has debug info for few
 # libraries, so arguments are captured by their position.
-TRACES = {"hits": [], "with three arguments": THREE_ARGUMENTS, "with `-r`": ["-r"]}
+TRACES: dict[str, list[str]] = {
+    "hits": [],
+    "with three arguments": THREE_ARGUMENTS,
+    "with `-r`": ["-r"],
+}
 QUERY = """.timer on
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 2000)
 select count(distinct printf('row %d', i * 7919 % 1000)) from n;
