@@ -281,11 +281,13 @@ TEST_F(Hazards, AnotherDaemonIsRefusedOnlyThePatchedCode) {
 
 TEST_F(Hazards, AFullRingIsACountedLossAndTheTargetDoesNotWait) {
   Tracer tracer(Fast("probe", {"--buffer", "64K"}));
+  // Without the daemon each stack takes a trap, which is slow under emulation.
+  const int calls = kIsArm64 ? 20'000 : 1'000'000;
   daemon().Signal(SIGSTOP);
-  EXPECT_EQ(Do("call 1000000"), 1'000'000);
+  EXPECT_EQ(Do(fmt::format("call {}", calls)), calls);
   daemon().Signal(SIGCONT);
   const Trace trace = tracer.Stop();
-  EXPECT_EQ(trace.summary.at("hits"), 1'000'000);
+  EXPECT_EQ(trace.summary.at("hits"), calls);
   EXPECT_GT(trace.summary.at("samples"), 0);
   EXPECT_GT(trace.summary.at("lost"), 0);
 }
