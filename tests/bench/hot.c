@@ -7,8 +7,8 @@
 #include "../programs/program.h"
 
 // In assembly, so that the first instructions do not depend on the compiler.
-void plain(void);
-void padded(void);
+void plain(const char* text);
+void padded(const char* text);
 #ifdef __aarch64__
 #define PAD "hint 34\n"
 #define BODY "adr x9, .; ret\n"
@@ -22,15 +22,16 @@ void padded(void);
 __asm__(".text\n" FUNCTION("plain", BODY) FUNCTION("padded", PAD BODY));
 
 // For a tracer to capture.
-const char word[] = "a string of some length";
+static const char word[] = "a string of some length";
 
 // With the function, the loop, main and libc's three, these make 20 frames.
 enum { kLevels = 14 };
 
 // uftrace can patch only a function that has room for its call.
-REAL void roomy(void) {
+REAL void roomy(const char* text) {
   volatile long locals[2] = {0, 0};
   (void)locals;
+  (void)text;
 }
 
 static double now_ns(void) {
@@ -39,32 +40,32 @@ static double now_ns(void) {
   return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
-REAL double loop(void (*function)(void), long calls, double rate) {
+REAL double loop(void (*function)(const char*), long calls, double rate) {
   const double start = now_ns();
   for (long i = 0; i < calls; i++) {
     while (rate > 0 && now_ns() < start + (double)i * 1e9 / rate) continue;
-    function();
+    function(word);
   }
   return (now_ns() - start) / (double)calls;
 }
 
 // Two callers with frames of one size. Taking turns, they make each stack differ from the last.
-REAL void even(void) {
-  plain();
+REAL void even(const char* text) {
+  plain(text);
   KEEP_FRAME();
 }
 
-REAL void odd(void) {
-  plain();
+REAL void odd(const char* text) {
+  plain(text);
   KEEP_FRAME();
 }
 
-REAL void varied(void) {
+REAL void varied(const char* text) {
   static int turn;
-  (turn++ % 2 ? odd : even)();
+  (turn++ % 2 ? odd : even)(text);
 }
 
-REAL double descend(int levels, void (*function)(void), long calls, double rate) {
+REAL double descend(int levels, void (*function)(const char*), long calls, double rate) {
   volatile char locals[64];
   locals[0] = 0;
   const double ns =
@@ -74,7 +75,7 @@ REAL double descend(int levels, void (*function)(void), long calls, double rate)
 
 int main(int argc, char** argv) {
   const char* name = argc > 1 ? argv[1] : "";
-  void (*function)(void) = !strcmp(name, "padded") ? padded : plain;
+  void (*function)(const char*) = !strcmp(name, "padded") ? padded : plain;
   if (!strcmp(name, "varied")) function = varied;
   if (!strcmp(name, "roomy")) function = roomy;
   char line[64];

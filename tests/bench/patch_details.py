@@ -20,7 +20,7 @@ CONTENDERS: dict[str, Contender] = {
     "`stat --by stack`": partial(pmud_stat, "--fast --by stack"),
     "`record -r`, 20 frames": partial(FAST, "--fast -r"),
     "`record`, an integer argument": partial(FAST, f"{NO_STACK} -a arg0"),
-    "`record`, a string": partial(FAST, f"{NO_STACK} -a word:str"),
+    "`record`, a string": partial(FAST, f"{NO_STACK} -a arg0:str"),
     "`record -r -e task-clock`": partial(FAST, f"{NO_STACK} -r -e task-clock"),
     "`record -r -e page-faults`": partial(FAST, f"{NO_STACK} -r -e page-faults"),
 }
