@@ -134,7 +134,8 @@ TEST_F(Cycles, OfGivingWayToAnotherSessionInventNoEnding) {
   for (int cycle = 0; cycle < Rounds(4); ++cycle) {
     Tracer patched(Stat());
     for (const std::string& function : {functions[cycle % 4], functions[(cycle + 1) % 4]}) {
-      Tracer other(JsonClient({"stat", function, "-p", program_->pid_text()}));
+      // An entry's uprobe may move clear of the patch, but those on the exits cannot.
+      Tracer other(JsonClient({"stat", "-r", function, "-p", program_->pid_text()}));
       ASSERT_THAT(program_->Do(""), IsUnharmed());
       EXPECT_GT(other.Stop().summary.at("hits"), 0);
       ReadLogOfOneTrace();
