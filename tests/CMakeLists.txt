@@ -87,6 +87,11 @@ list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)
 
+# This stops the daemon for seconds, in which other tests' mappings would overflow its buffer.
+set(alone Stacks.FollowTwoLibrariesAtOneAddress)
+gtest_discover_tests(kernel_tests TEST_PREFIX fast. TEST_FILTER ${alone}
+  PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_FAST=1 RUN_SERIAL ON)
+
 # The tests of hits, calls, stacks, values and counters run again with --fast. Those left out are about
 # Go, which patches leave to uprobes, or about how uprobes are placed and how their ring fills.
 set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
@@ -98,7 +103,7 @@ set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenE
 set(not_with_fast *Uretprobe* *.Go* *.AGo* Counting.TheDefault* Counting.ASmallRing*
   Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
   Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
-  Targets.ALibraryName*)
+  Targets.ALibraryName* ${alone})
 list(JOIN with_fast : with_fast)
 list(JOIN not_with_fast : not_with_fast)
 gtest_discover_tests(kernel_tests TEST_PREFIX fast. NO_PRETTY_VALUES
