@@ -283,6 +283,8 @@ TEST_F(Hazards, AFullRingIsACountedLossAndTheTargetDoesNotWait) {
   Tracer tracer(Fast("probe", {"--buffer", "64K"}));
   // Without the daemon each stack takes a trap, which is slow under emulation.
   const int calls = kIsArm64 ? 20'000 : 1'000'000;
+  // On arm64 the daemon sees the end of the read that was asleep when it attached.
+  Do("call 0");
   daemon().Signal(SIGSTOP);
   EXPECT_EQ(Do(fmt::format("call {}", calls)), calls);
   daemon().Signal(SIGCONT);
