@@ -2,8 +2,8 @@
  * Adds hits up in the kernel, so that a view of totals needs no record for each hit.
  *
  * A group is all the hits with the same key. The key has the probe, and whatever else the user
- * groups by: the stack, the process, the thread's name or captured values. The key of a call also
- * has a bucket for its duration, so the groups of a probe are its histogram.
+ * groups by: the stack, the process, the thread, its name or captured values. The key of a call
+ * also has a bucket for its duration, so the groups of a probe are its histogram.
  *
  * A hit that cannot be counted here goes to the daemon as a record, and the daemon adds it. So a
  * full table costs time, but no accuracy.
@@ -138,6 +138,8 @@ static __noinline enum counting count_in_group(struct thread *thread, struct pmu
 		key->stack_hash = hit->stack_hash;
 	if (config.by_pid)
 		key->pid = hit->pid;
+	if (config.by_tid)
+		key->tid = hit->tid;
 	if (config.by_comm)
 		__builtin_memcpy(key->comm, hit->comm, sizeof(key->comm));
 	if (config.key_values || config.has_sum) {

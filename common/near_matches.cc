@@ -66,14 +66,20 @@ void NearMatches::Consider(std::string_view name) {
   if (nearest_.size() > kMaxSuggestions) nearest_.erase(std::prev(nearest_.end()));
 }
 
+std::vector<std::string> NearMatches::Nearest() const {
+  std::vector<std::string> names;
+  for (const Candidate& candidate : nearest_) {
+    if (candidate.distance == nearest_.begin()->distance) names.push_back(candidate.name);
+  }
+  return names;
+}
+
 std::string NearMatches::Suggestion(std::string_view otherwise) const {
   if (nearest_.empty()) return std::string(otherwise);
-  const size_t best_distance = nearest_.begin()->distance;
   std::string names;
-  for (const Candidate& candidate : nearest_) {
-    if (candidate.distance > best_distance) break;
+  for (const std::string& name : Nearest()) {
     if (!names.empty()) names += " or ";
-    names += fmt::format("\"{}\"", candidate.name);
+    names += fmt::format("\"{}\"", name);
   }
   return fmt::format("Did you mean {}?", names);
 }

@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace pmud {
 
@@ -16,6 +17,9 @@ class NearMatches {
   explicit NearMatches(std::string_view wanted) : wanted_(wanted) {}
 
   void Consider(std::string_view name);
+
+  // Returns the names that came closest, if any came close.
+  std::vector<std::string> Nearest() const;
 
   // Returns `Did you mean "a" or "b"?`, or `otherwise` if no name came close.
   std::string Suggestion(std::string_view otherwise) const;

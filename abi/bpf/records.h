@@ -93,8 +93,10 @@ struct pmud_group_key {
 	__u32 duration_bucket;
 	__u64 stack_hash;
 	__u32 pid;
-	__u8 unknown[PMUD_MAX_KEY_VALUES]; /* if set, the value only says why there is none */
+	__u32 tid;
 	char comm[PMUD_COMM_BYTES];
+	__u8 unknown[PMUD_MAX_KEY_VALUES]; /* if set, the value only says why there is none */
+	__u32 padding;
 	__u64 values[PMUD_MAX_KEY_VALUES];
 };
 

@@ -31,6 +31,7 @@ struct pmud_config {
 	/* What groups are keyed by, besides the probe. */
 	__u8 by_stack;
 	__u8 by_pid;
+	__u8 by_tid;
 	__u8 by_comm;
 
 	__u8 every_process;

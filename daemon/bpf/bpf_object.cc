@@ -102,6 +102,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.output = settings.output;
   config.by_stack = Flag(settings.by_stack);
   config.by_pid = Flag(settings.by_pid);
+  config.by_tid = Flag(settings.by_tid);
   config.by_comm = Flag(settings.by_comm);
   config.key_values = settings.key_values;
   config.has_sum = Flag(settings.has_sum);

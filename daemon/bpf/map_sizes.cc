@@ -24,7 +24,7 @@ static_assert(kMaxSites + kMaxLateSites <= PMUD_COOKIE_PROBE(~0ULL));
 size_t GroupKeyBytes(const HitSettings& settings) {
   if (settings.key_values > 0)
     return offsetof(pmud_group_key, values) + settings.key_values * sizeof(uint64_t);
-  if (settings.by_comm) return offsetof(pmud_group_key, values);
+  if (settings.by_comm) return offsetof(pmud_group_key, unknown);
   if (settings.by_stack || settings.by_pid) return offsetof(pmud_group_key, comm);
   return offsetof(pmud_group_key, stack_hash);
 }

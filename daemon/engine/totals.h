@@ -36,6 +36,7 @@ struct GroupKey {
   std::optional<uint32_t> tail_caller;
   uint64_t stack_id = 0;
   uint32_t pid = 0;
+  uint32_t tid = 0;
   Comm comm{};
   std::array<KeyValue, PMUD_MAX_KEY_VALUES> values{};
 

@@ -84,6 +84,7 @@ struct HitSettings {
   // How hits are grouped when they are added up.
   bool by_stack = false;
   bool by_pid = false;
+  bool by_tid = false;  // only with by_pid
   bool by_comm = false;
   int key_values = 0;  // how many captured values are part of a group's key
   bool has_sum = false;

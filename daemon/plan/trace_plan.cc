@@ -152,12 +152,13 @@ void PlanGrouping(const pb::TraceRequest& request, Instrumentation& instrumentat
   const pb::Grouping& by = request.count_by();
   HitSettings& settings = instrumentation.settings;
   const bool has_stacks = settings.max_stack > 0;
-  settings.by_pid = by.pid();
+  settings.by_pid = by.pid() || by.tid();
+  settings.by_tid = by.tid();
   settings.by_comm = by.comm();
   settings.by_stack = has_stacks && !(by.ignores_stacks() && request.returns());
   settings.slowest_calls = by.slowest();
 
-  const bool has_keys = by.pid() || by.comm() || has_stacks || !by.values().empty();
+  const bool has_keys = settings.by_pid || by.comm() || has_stacks || !by.values().empty();
   const bool has_sums = !instrumentation.counters.empty() || request.returns() || !by.sum().empty();
   settings.output = has_keys || has_sums ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
 }

@@ -82,6 +82,7 @@ Task<Result<>> Connection::ExchangeHellos() {
   reply.mutable_hello()->set_protocol_version(
       std::min(request.hello().protocol_version(), kProtocolVersion));
   reply.mutable_hello()->set_software_version(PMUD_VERSION);
+  reply.mutable_hello()->set_revision(kProtocolRevision);
   co_return co_await client_->Send(reply);
 }
 

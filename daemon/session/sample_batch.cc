@@ -88,7 +88,11 @@ void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack
 
 void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns) {
   entries_.push_back(
-      {.header = {.time_ns = time_ns, .probe = key.probe, .pid = key.pid, .comm = key.comm},
+      {.header = {.time_ns = time_ns,
+                  .probe = key.probe,
+                  .pid = key.pid,
+                  .tid = key.tid,
+                  .comm = key.comm},
        .count = totals.count,
        .call = {.ending = static_cast<pb::Ending>(key.ended),
                 .duration_ns = totals.duration_ns,

@@ -72,6 +72,7 @@ AgentLayout::AgentLayout(const Instrumentation& plan, uint64_t ns_per_tick)
     : settings(SettingsFor(plan)),
       probe_count(plan.CountProbes()),
       by_pid(plan.settings.by_pid),
+      by_tid(plan.settings.by_tid),
       ops(plan.ops),
       patterns(plan.patterns) {
   settings.ns_per_tick = ns_per_tick;

@@ -20,6 +20,7 @@ struct AgentLayout {
   size_t probe_count = 0;
   // The daemon adds the pid to a group's key.
   bool by_pid = false;
+  bool by_tid = false;
   // These are for the tables of the same names in pmud_agent. They are empty if it needs none.
   std::vector<pmud_agent_probe> probes;
   std::vector<pmud_op> ops;

@@ -40,8 +40,11 @@ void AddGroup(const pmud_agent_group& group, GroupTotals& totals) {
   for (size_t i = 0; i < totals.counters.size(); ++i) totals.counters[i] += group.counters[i];
 }
 
-uint32_t PidInKey(const AgentThread& thread, const AgentLayout& layout) {
-  return layout.by_pid ? thread.identity.pid : 0;
+// Each thread has tables of its own, so the agent's keys need not say whose they are.
+GroupKey WithThread(GroupKey key, const AgentThread& thread, const AgentLayout& layout) {
+  if (layout.by_pid) key.pid = thread.identity.pid;
+  if (layout.by_tid) key.tid = thread.identity.tid;
+  return key;
 }
 
 void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
@@ -54,7 +57,7 @@ void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
 size_t AgentSums::KeyHash::operator()(const GroupKey& key) const {
   uint64_t hash =
       pmud_mix(key.probe, uint64_t{key.duration_bucket} << 32 | uint64_t{key.ended} << 24);
-  hash = pmud_mix(hash, key.stack_id + key.pid);
+  hash = pmud_mix(hash, key.stack_id + key.pid + (uint64_t{key.tid} << 32));
   for (const GroupKey::KeyValue& value : key.values) hash = pmud_mix(hash, value.number);
   return pmud_mix(hash, std::hash<std::string_view>()({key.comm.data(), key.comm.size()}));
 }
@@ -84,7 +87,7 @@ void AgentSums::AddTable(const AgentThread& thread, size_t number, const AgentLa
 
     std::optional<GroupKey> key = KeyOf(group, layout);
     if (count == 0 || !key) continue;
-    key->pid = PidInKey(thread, layout);
+    key = WithThread(*key, thread, layout);
     if (groups.size() >= kMaxGroups && !groups.contains(*key)) {
       left_out.ring_was_full += count;
     } else {
@@ -111,7 +114,7 @@ void AgentSums::AddThread(const AgentThread& thread, const AgentLayout& layout) 
   const auto* counts = thread.PartAt<__u64>(layout.settings.counts_offset);
   for (uint32_t probe = 0; probe < layout.probe_count; ++probe) {
     const uint64_t count = ReadCount(counts[probe]);
-    if (count > 0) groups[{.probe = probe, .pid = PidInKey(thread, layout)}].count += count;
+    if (count > 0) groups[WithThread({.probe = probe}, thread, layout)].count += count;
   }
 }
 
