@@ -92,6 +92,7 @@ struct pmud_agent_settings {
 	 */
 	__u8 counts_only_time;
 	__u8 takes_stacks_late;
+	__u8 reports_entries; /* see enum pmud_samples */
 	__u8 by_stack;
 	__u8 by_comm;
 	__u8 key_values;

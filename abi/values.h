@@ -28,6 +28,13 @@ struct pmud_op_range {
 	__u32 count;
 };
 
+/* What becomes a sample in a trace of calls. The numbers are those of Spec.Samples. */
+enum pmud_samples {
+	PMUD_SAMPLES_OF_CALLS,
+	PMUD_SAMPLES_OF_ENTRIES,
+	PMUD_SAMPLES_OF_ENTRIES_AND_CALLS,
+};
+
 /* What to compute at one site. */
 struct pmud_program {
 	struct pmud_op_range filter;
@@ -45,6 +52,7 @@ struct pmud_program {
 	__u8 retval_is_signed;
 	/* The kernel cannot group this site's hits, so it sends each to the daemon. */
 	__u8 needs_records;
+	__u8 samples; /* enum pmud_samples */
 };
 
 /* The kept registers in a record, which has room for only as many as the session uses. */

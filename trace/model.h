@@ -199,6 +199,8 @@ class TraceSink {
   virtual void OnNotice(std::string_view notice) = 0;
   virtual void OnSummary(const pb::Summary& summary) = 0;
 
+  // Says how far the samples up to here can be trusted. It comes only if the header says so.
+  virtual void OnProgress(const pb::Progress& /*progress*/) {}
   // Comes in place of the summary if the trace broke off.
   virtual void OnCutShort() {}
   // Receives a sample that a replay was asked to leave out. A sink may still need it to make sense

@@ -50,6 +50,7 @@ struct pmud_config {
 	__u8 returns; /* whole calls are traced, not just hits */
 	/* Most calls will be rejected at their end, so their stacks are taken only then. */
 	__u8 takes_stacks_late;
+	__u8 reports_entries; /* see enum pmud_samples */
 	__u8 has_slowest;
 	__u8 has_goroutines;
 };

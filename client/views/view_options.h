@@ -71,6 +71,8 @@ struct ViewOptions {
   std::optional<uint64_t> max_samples;
   // Where the OpenCL views save programs. It is empty if they save none.
   std::string dump_folder;
+  // The views of leaks leave out the blocks that are younger than this.
+  uint64_t older_than_ns = 0;
 
   // The value for `slowest` once the trace is known to have whole calls.
   uint32_t slowest_or_default() const { return slowest > 0 ? slowest : format.default_slowest; }

@@ -74,6 +74,9 @@ class Engine {
   // An engine that gathers hits in the background returns when it last had all of them. A Drain
   // that begins after this call, and returns true, has given those.
   virtual uint64_t gathered_up_to_ns() const { return UINT64_MAX; }
+  // Every hit that ended before this time has been drained or lost. An engine that can fall behind
+  // for long knows this even while Drain returns false.
+  virtual uint64_t drained_up_to_ns() const { return 0; }
   // Returns the totals since Start. They include the hits that are still waiting to be drained.
   virtual Task<Totals> Flush() = 0;
   // Keeps the probes in place as processes and files change. An error ends the trace early.
@@ -95,6 +98,8 @@ class EngineHost {
   virtual void AddNotice(std::string notice) = 0;
   // Says whether some of the engine's probes are out for a while. The list of sessions shows it.
   virtual void SetPaused(const Engine& engine, bool is_paused) = 0;
+  // Says that hits may have been missed until now, without being counted as lost.
+  virtual void NoteGap() {}
   // Offers jobs to a further engine while the trace runs, and starts it. Call this from Maintain.
   virtual Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) = 0;
   // Has Maintain called as soon as possible.

@@ -74,6 +74,8 @@ struct HitSettings {
   bool holds_value_chunks = false;
   // Most calls will be rejected when they end, so their stacks are taken only then.
   bool takes_stacks_late = false;
+  // Some entries are reported by themselves, at once. See enum pmud_samples.
+  bool reports_entries = false;
 
   // Whether hits are sent one by one or added up, and the room for those that wait to be read.
   pmud_output output = PMUD_OUTPUT_RECORDS;
