@@ -1,18 +1,19 @@
 #include "client/views/parts/table.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+
+#include "client/views/parts/short_names.h"
 
 namespace pmud {
 namespace {
 
-size_t WidthOf(const Column& column) {
+size_t ColumnWidth(const Column& column) {
   // A longer cell does not widen the column, so it shifts only the rest of its own line.
   constexpr size_t kMaxWidth = 64;
   size_t width = 0;
   for (const std::string& cell : column.cells) {
-    if (cell.size() <= kMaxWidth) width = std::max(width, cell.size());
+    const size_t cell_width = WidthOf(cell);
+    if (cell_width <= kMaxWidth) width = std::max(width, cell_width);
   }
   return width;
 }
@@ -22,11 +23,12 @@ size_t WidthOf(const Column& column) {
 std::vector<std::string> TableLines(const std::vector<Column>& columns) {
   std::vector<std::string> lines(columns.front().cells.size());
   for (const Column& column : columns) {
-    const size_t width = WidthOf(column);
+    const size_t width = ColumnWidth(column);
     for (size_t i = 0; i < lines.size(); ++i) {
       const std::string& cell = column.cells[i];
-      lines[i] += column.is_number ? fmt::format("{:>{}}  ", cell, width)
-                                   : fmt::format("{:<{}}  ", cell, width);
+      const std::string padding(width - std::min(width, WidthOf(cell)), ' ');
+      lines[i] += column.is_number ? padding + cell : cell + padding;
+      lines[i] += "  ";
     }
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
