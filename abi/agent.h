@@ -97,6 +97,7 @@ struct pmud_agent_settings {
 	__u8 by_comm;
 	__u8 key_values;
 	__u8 has_sum;
+	__u8 has_under; /* see abi/under.h */
 	__u32 max_stack;
 	__u32 max_value_bytes;
 

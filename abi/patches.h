@@ -45,6 +45,8 @@ struct pmud_hook {
 	__s32 own_end;
 	__u64 tested_bits;
 	__s64 displacement;
+	__u8 begins_under;
+	__u8 ends_under;
 } __attribute__((aligned(64)));
 
 /* How to take one patch off again. Any pmud can do that, even if another put it on. */

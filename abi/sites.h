@@ -19,7 +19,7 @@ enum pmud_exit {
 	/* A jump back to the function's own entry, which must not be taken for a new call. */
 	PMUD_EXIT_LOOP,
 	PMUD_EXIT_URETPROBE,
-	/* The USDT marker that ends a pair. */
+	/* The marker, or other site, that ends a pair. */
 	PMUD_EXIT_MARKER,
 };
 
@@ -37,6 +37,9 @@ struct pmud_site {
 	__u8 is_entry;
 	__u8 exit; /* enum pmud_exit */
 	__u8 is_go;
+	/* A call of a function that --under names begins here, or may return here. */
+	__u8 begins_under;
+	__u8 ends_under;
 	/*
 	 * If this is not 0, calls are paired by their thread and this number, not by their frame.
 	 */

@@ -129,6 +129,8 @@ struct Call {
   // A traced function that leaves by a tail jump is no longer on the stack, though its call goes
   // on. This is the probe of the innermost such call around this one.
   std::optional<uint32_t> tail_caller;
+  // The address of the goroutine that made the call, or 0. Go reuses it once that has ended.
+  uint64_t goroutine = 0;
 
   bool has_returned() const { return ending == pb::ENDING_RETURN; }
   bool was_in_progress() const { return ending == pb::ENDING_PENDING || ending == pb::ENDING_EXIT; }

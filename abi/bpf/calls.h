@@ -43,7 +43,8 @@ struct pmud_ending {
 	__u64 duration_ns;
 	/* The sum of the costs of the sites that the thread hit in that time. See abi/sites.h. */
 	__u64 probe_cost;
-	__u32 ended; /* enum pmud_ended */
+	__u64 goroutine; /* 0 unless the call was on a goroutine's stack */
+	__u32 ended;	 /* enum pmud_ended */
 	/* The probe of the thread's pmud_tail_caller when the call began, or 0 for none. */
 	__u32 tail_caller_plus_one;
 };
@@ -78,6 +79,8 @@ enum pmud_frame_kind {
 	PMUD_FRAME_GO,
 	/* The owner is the thread, and the frame address is the number of the pair of markers. */
 	PMUD_FRAME_MARKER,
+	/* The same for a pair in Go code, whose owner is the goroutine. */
+	PMUD_FRAME_GO_PAIR,
 };
 
 /* Offsets in Go's runtime.g, which describes a goroutine. */

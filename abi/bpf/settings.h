@@ -53,6 +53,7 @@ struct pmud_config {
 	__u8 reports_entries; /* see enum pmud_samples */
 	__u8 has_slowest;
 	__u8 has_goroutines;
+	__u8 has_under; /* see abi/under.h */
 };
 
 /* The values of pmud_state.armed. */
@@ -89,6 +90,8 @@ struct pmud_state {
 	__u64 last_lost_slice_ns; /* when a thread last found the table of counts full */
 	__u64 silenced_probes;	  /* how many probes --max-rate has silenced */
 	__u64 serials;		  /* how many blocks of serial numbers threads have taken */
+
+	__u64 unnoted_under_calls; /* there was no room to note them. See abi/under.h. */
 
 	__u64 near_calls; /* how many entries that map has */
 	__u64 has_far_calls;

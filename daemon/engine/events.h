@@ -60,6 +60,8 @@ struct CallEnd {
   uint64_t hooks = 0;
   // The probe of the innermost enclosing call that a tail jump took off the stack.
   std::optional<uint32_t> tail_caller;
+  // The address of the goroutine that made the call, or 0.
+  uint64_t goroutine = 0;
 };
 
 // One hit of a probe, or one whole call if the trace has returns.

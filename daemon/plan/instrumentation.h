@@ -17,7 +17,8 @@
 
 namespace pmud {
 
-// One instruction to probe. It is the entry of a probe, an exit of a function, or both.
+// One instruction to probe. It is the entry of a probe, an exit of a function, or both. It may
+// also, or only, begin or end a call of a function that --under names.
 struct ProbeSite {
   // A descriptor of the file, which the plan keeps open until the trace has stopped.
   int file = -1;
@@ -61,6 +62,8 @@ struct HitSettings {
   uint64_t cgroup_id = 0;
   // The children of targets become targets.
   bool follow = false;
+  // Only hits within a call that some site begins, by pmud_site::begins_under, are wanted.
+  bool has_under = false;
 
   // What is taken at a hit.
   uint32_t max_stack = 0;  // in frames; 0 means no stacks
