@@ -77,6 +77,7 @@ struct pmud_agent_settings {
 	__u8 has_marker_pairs;
 	__u8 has_rdpid;
 	__u8 needs_cpu; /* some calls will be shown one by one */
+	__u8 explains_calls;
 	__u32 sample_every;
 	__u32 slowest_calls;
 	__u64 slower_than_ns;
@@ -219,6 +220,18 @@ struct pmud_left_out {
  */
 #define PMUD_QUARTERS_PER_HOOK 4
 
+/* What a thread knows of the scheduler's events, for --why. See agent/why.h. */
+struct pmud_agent_watch {
+	/* The thread that has asked to be watched, and whether the kernel refused. */
+	__u32 tid;
+	__u32 was_refused;
+	/* The counts of struct pmud_gate_answer, and when each was last found to have changed. */
+	__u32 events;
+	__u32 lost_events;
+	__u64 event_tsc;
+	__u64 loss_tsc;
+};
+
 struct pmud_thread {
 	/* While the thread is in the agent, this is the stack pointer at the hook. Otherwise 0. */
 	__u64 busy_sp;
@@ -236,10 +249,14 @@ struct pmud_thread {
 	__u32 tid;
 	__u32 has_hits;
 	__u32 hook_quarters; /* see PMUD_QUARTERS_PER_HOOK */
+	/* The kernel reads these two together. The second counts the times that the first left 0.
+	 */
 	__u32 open_calls;
+	__u32 outermost_calls;
 	__u32 current_table;
 	__u32 current_ring;
 	struct pmud_left_out left_out;
+	struct pmud_agent_watch watch;
 
 	struct pmud_ring rings[PMUD_RINGS];
 };

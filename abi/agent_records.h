@@ -53,7 +53,8 @@ struct pmud_agent_hit {
 struct pmud_agent_call_end {
 	__u64 end;
 	__u64 result;
-	__u64 hooks; /* how many the duration includes */
+	__u32 hooks;   /* how many the duration includes */
+	__u32 watched; /* enum pmud_watched */
 };
 
 /*

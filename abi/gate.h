@@ -44,6 +44,8 @@ enum pmud_gate_request {
 	/* Gives what the thread has counted since its previous hit, in reading.totals. */
 	PMUD_ASK_FOR_COUNTS,
 	PMUD_ASK_FOR_READING,
+	/* Has --why watch the thread. `first` is the address of its pmud_thread.open_calls. */
+	PMUD_ASK_TO_BE_WATCHED,
 };
 
 struct pmud_stack_bounds {
@@ -59,6 +61,10 @@ struct pmud_gate_answer {
 	__u64 successes;
 	/* This is raised whenever the thread leaves a CPU, once it has asked for a reading. */
 	__u64 switches;
+	/* Once the thread is watched, these count its scheduler events, and the lost ones of those.
+	 */
+	__u32 events;
+	__u32 lost_events;
 
 	struct pmud_stack_bounds stack;
 	struct pmud_reading reading;

@@ -38,6 +38,13 @@ enum pmud_output {
 	PMUD_OUTPUT_GROUPS,
 };
 
+/* How much of a call --why has seen. The numbers are those of Why.State in trace.proto. */
+enum pmud_watched {
+	PMUD_WATCHED_WHOLLY,
+	PMUD_WATCHED_WITH_LOSS,
+	PMUD_WATCHED_ON_ONE_OF_ITS_THREADS,
+};
+
 /* How a call ended. The numbers are those of Ending in trace.proto. */
 enum pmud_ended {
 	PMUD_ENDED_RETURN,

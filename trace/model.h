@@ -151,6 +151,8 @@ struct Aggregate {
   int64_t sum = 0;
 };
 
+struct Why;  // See trace/why.h.
+
 // One hit of a probe, or one whole call if the header has `returns`.
 struct Sample {
   uint64_t time_ns = 0;  // For a call, this is the time of its entry.
@@ -164,6 +166,8 @@ struct Sample {
   std::span<const Value> values;  // There is one for each field of its probe.
   Call call;                      // It is filled in if the header has `returns`.
   std::optional<Aggregate> aggregate;
+  // It is null unless the header has `why`, and the call has a duration or an age.
+  const Why* why = nullptr;
 
   // Samples arrive nearly, but not exactly, in the order of this time.
   uint64_t end_ns() const { return time_ns + call.duration_ns; }

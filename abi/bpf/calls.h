@@ -44,7 +44,8 @@ struct pmud_ending {
 	/* The sum of the costs of the sites that the thread hit in that time. See abi/sites.h. */
 	__u64 probe_cost;
 	__u64 goroutine; /* 0 unless the call was on a goroutine's stack */
-	__u32 ended;	 /* enum pmud_ended */
+	__u16 ended;	 /* enum pmud_ended */
+	__u16 watched;	 /* enum pmud_watched */
 	/* The probe of the thread's pmud_tail_caller when the call began, or 0 for none. */
 	__u32 tail_caller_plus_one;
 };

@@ -16,6 +16,8 @@
 #define PMUD_MAX_COPY_BYTES (1 << 20)
 /* A hit refers only to chunks from the same period, so the daemon can forget older ones. */
 #define PMUD_CHUNK_PERIOD_NS (1ULL << 29)
+/* The sender remembers the last chunk of each address, modulo so many chunks. */
+#define PMUD_REMEMBERED_CHUNKS 768
 
 /* The hits of one probe on one CPU. Those that are neither lost nor skipped were delivered. */
 struct pmud_hit_counts {
@@ -79,7 +81,8 @@ struct pmud_hit {
 /* An aligned part of the stack of the hit that has this tid and time. */
 struct pmud_chunk {
 	__u8 type;
-	__u8 unused[3];
+	__u8 unused;
+	__u16 cpu;
 	__u32 tid;
 	__u64 time_ns;
 	__u64 address;

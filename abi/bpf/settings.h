@@ -54,6 +54,12 @@ struct pmud_config {
 	__u8 has_slowest;
 	__u8 has_goroutines;
 	__u8 has_under; /* see abi/under.h */
+
+	/* For --why. See bpf/why/watched_threads.h. */
+	__u8 explains_calls;
+	/* These programs run inside the scheduler, where they must not allocate or take long. */
+	__u8 runs_in_scheduler;
+	__u32 member_uid; /* of a confined caller */
 };
 
 /* The values of pmud_state.armed. */
@@ -98,6 +104,10 @@ struct pmud_state {
 	__u64 calls_without_room; /* lost, because the table was full */
 	__u64 calls_too_deep;	  /* lost, because the kernel would not nest another uretprobe */
 	__u64 calls_not_timed;	  /* left out by --slower-than, for lack of a duration */
+
+	__u64 lost_scheduler_events;
+	__u64 last_lost_scheduler_event_ns;
+	__u32 scheduler_reader_woken; /* as reader_woken, for the ring of those events */
 
 	/* Why a process's probes must be attached again. See bpf/threads/lifecycle.h. */
 	__u64 pid_filter_broke;	   /* the bits below */

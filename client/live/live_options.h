@@ -33,6 +33,7 @@ inline bool IsMarkerSpec(const std::string& spec) {
 struct RequestOptions {
   pb::Engine engine = pb::ENGINE_UPROBE;
   bool returns = false;
+  bool why = false;
   uint64_t slower_than_ns = 0;
   std::vector<std::string> events;
   bool default_events = false;

@@ -62,6 +62,8 @@ struct CallEnd {
   std::optional<uint32_t> tail_caller;
   // The address of the goroutine that made the call, or 0.
   uint64_t goroutine = 0;
+  // Only for --why: whether the scheduler's events for its thread tell the whole of it.
+  pmud_watched watched = PMUD_WATCHED_WHOLLY;
 };
 
 // One hit of a probe, or one whole call if the trace has returns.

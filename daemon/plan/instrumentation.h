@@ -79,6 +79,9 @@ struct HitSettings {
   bool takes_stacks_late = false;
   // Some entries are reported by themselves, at once. See enum pmud_samples.
   bool reports_entries = false;
+  // For --why, the scheduler is watched while a thread is in a call, with stacks of so many frames.
+  bool explains_calls = false;
+  uint32_t why_max_stack = 0;
 
   // Whether hits are sent one by one or added up, and the room for those that wait to be read.
   pmud_output output = PMUD_OUTPUT_RECORDS;

@@ -58,6 +58,7 @@ struct Arguments {
   // What to take at each hit.
   bool returns = false;
   bool uretprobe = false;
+  bool why = false;
   std::string until;
   Texts captures;
   bool all_args = false;
