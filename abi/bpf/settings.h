@@ -97,7 +97,9 @@ struct pmud_state {
 	__u64 silenced_probes;	  /* how many probes --max-rate has silenced */
 	__u64 serials;		  /* how many blocks of serial numbers threads have taken */
 
-	__u64 unnoted_under_calls; /* there was no room to note them. See abi/under.h. */
+	/* Calls for --under that there was no room to note, and those found unwound. */
+	__u64 unnoted_under_calls;
+	__u64 unwound_under_calls;
 
 	__u64 near_calls; /* how many entries that map has */
 	__u64 has_far_calls;
