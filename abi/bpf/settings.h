@@ -54,6 +54,8 @@ struct pmud_config {
 	__u8 has_slowest;
 	__u8 has_goroutines;
 	__u8 has_under; /* see abi/under.h */
+	/* Some site ends one pair and begins the next. */
+	__u8 has_chained_pairs;
 
 	/* For --why. See bpf/why/watched_threads.h. */
 	__u8 explains_calls;
