@@ -212,7 +212,8 @@ struct pmud_left_out {
 	__u64 in_signal_handler;
 	__u64 calls_without_room;
 	__u64 calls_not_timed; /* by --slower-than. These are not hits. */
-	/* Nor are these, which are calls for --under that were found unwound. */
+	/* Nor are these: calls for --under that found no room, and those found unwound. */
+	__u64 unnoted_under_calls;
 	__u64 unwound_under_calls;
 };
 
