@@ -95,7 +95,7 @@ gtest_discover_tests(kernel_tests TEST_PREFIX fast. TEST_FILTER ${alone}
 # The tests of hits, calls, stacks, values and counters run again with --fast. Those left out are about
 # Go, which patches leave to uprobes, or about how uprobes are placed and how their ring fills.
 set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenExits.* Targets.*
-  Totals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
+  Totals.* LiveIntervals.* Counting.* Sites.* SiteChecks.* Sessions.* Everything.* Redis.AQuick*
   Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
   Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
   Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*

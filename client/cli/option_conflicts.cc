@@ -84,7 +84,8 @@ Result<> CheckTimeRange(const Arguments& arguments, const OptionValues& values) 
   const std::optional<Moment>& from = values.from;
   const std::optional<Moment>& to = values.to;
   if (to && arguments.duration) return Fail("--to and -d both say where to end. Keep one.");
-  const bool are_comparable = from && to && from->is_absolute == to->is_absolute;
+  const bool are_comparable =
+      from && to && from->is_absolute == to->is_absolute && !from->time_of_day && !to->time_of_day;
   if (are_comparable && to->ns <= from->ns)
     return Fail("--to {} must be later than --from {}.", *arguments.to, *arguments.from);
   return Ok{};
@@ -96,7 +97,7 @@ Result<> CheckInfoStandsAlone(const Arguments& arguments, const ViewOptions& vie
                        arguments.slower_than || !arguments.filters.empty() ||
                        !arguments.pids.empty();
   const bool shapes_view = arguments.realtime || view.totals || view.max_stack || view.no_inline ||
-                           !view.dump_folder.empty();
+                           view.time_of_day || !view.dump_folder.empty();
   if (selects || shapes_view)
     return Fail("--info describes whole files. Give it only --format and -o.");
   return Ok{};

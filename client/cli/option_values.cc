@@ -15,7 +15,8 @@ namespace pmud {
 namespace {
 
 constexpr size_t kMaxRecordings = 4096;
-constexpr uint64_t kMinIntervalNs = 50 * kNsPerMs;
+constexpr uint64_t kMinLiveIntervalNs = 50 * kNsPerMs;
+constexpr uint64_t kMinReplayIntervalNs = 1000;
 constexpr uint64_t kMinWindowBytes = uint64_t{64} << 10;
 constexpr uint64_t kMaxWindowBytes = uint64_t{64} << 30;
 
@@ -145,6 +146,14 @@ Result<> ReadMaxRate(const Arguments::Text& text, uint64_t& max_rate) {
 Result<> ReadMoment(const char* flag, const Arguments::Text& text, std::optional<Moment>& moment) {
   if (!text) return Ok{};
   std::string_view time = *text;
+  if (time.find(':') != std::string_view::npos) {
+    moment = Moment{.time_of_day = ParseTimeOfDay(time)};
+    if (moment->time_of_day) return Ok{};
+    return Fail(
+        "{}: \"{}\" is not a time of day. Write one as 14:03, 14:03:07.25 or "
+        "2026-01-31T14:03:07Z.",
+        flag, time);
+  }
   const bool is_absolute = time.starts_with('@');
   if (is_absolute) time.remove_prefix(1);
   PMUD_ASSIGN(const uint64_t ns, ParseWithin(flag, time, kDuration, 0, INT64_MAX));
@@ -160,9 +169,9 @@ Result<> ReadNumbers(const Arguments& arguments, OptionValues& values) {
   PMUD_TRY(ReadNumber("-d", arguments.duration, kDuration, 1, kMaxDurationNs, request.duration_ns));
   PMUD_TRY(ReadSlowerThan(arguments.slower_than, request.slower_than_ns));
   PMUD_TRY(ReadNumber("--slowest", arguments.slowest, kCount, 1, kMaxSlowest, view.slowest));
-  if (arguments.is(CommandName::kTop)) view.interval_ns = kNsPerSecond;
-  PMUD_TRY(ReadNumber("--interval", arguments.interval, kDuration, kMinIntervalNs, kMaxDurationNs,
-                      view.interval_ns));
+  PMUD_TRY(ReadNumber("--interval", arguments.interval, kDuration,
+                      arguments.reads_recordings() ? kMinReplayIntervalNs : kMinLiveIntervalNs,
+                      kMaxDurationNs, view.interval_ns));
   PMUD_TRY(
       ReadNumber("--max-stack", arguments.max_stack, kCount, 0, kMaxStackFrames, view.max_stack));
   PMUD_TRY(ReadNumber("--buffer", arguments.buffer, kSize, kMinBufferBytes, kMaxBufferBytes,
@@ -220,7 +229,13 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   PMUD_ASSIGN(const std::vector<std::string> keys, ListItems("--by", arguments.by));
   view.by = GroupByOf(keys);
   view.has_keys = !keys.empty();
-  const bool option_asks_for_totals = view.has_keys || !view.sum.empty() || view.slowest > 0;
+  view.time_of_day = arguments.time_of_day;
+  if (arguments.is(kTop) && RowOf(view.format).shows_intervals) {
+    if (view.interval_ns == 0) view.interval_ns = kNsPerSecond;
+    view.is_top = view.format.is_text() || view.format.name == "stat";
+  }
+  const bool option_asks_for_totals =
+      view.has_keys || !view.sum.empty() || view.slowest > 0 || view.interval_ns > 0;
   const bool command_shows_totals =
       arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
   view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();

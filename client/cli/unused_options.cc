@@ -11,8 +11,8 @@ namespace {
 
 Result<> RefuseOutputBesideQuiet(const Arguments& arguments, const OptionValues& values) {
   const ViewOptions& view = values.view;
-  const bool shapes_output =
-      arguments.format || view.totals || view.max_stack || view.no_inline || !values.output.empty();
+  const bool shapes_output = arguments.format || view.totals || view.max_stack || view.no_inline ||
+                             view.time_of_day || !values.output.empty();
   if (arguments.quiet && shapes_output)
     return Fail("--quiet shows only the summary, on stderr. Give it only --record.");
   return Ok{};
@@ -39,8 +39,14 @@ Result<> RefuseSecondWeight(const OptionValues& values) {
 Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& values) {
   const Format& format = values.view.format;
   const FormatRow& row = RowOf(format);
-  if (arguments.interval && !row.can_be_redrawn)
+  if (arguments.interval && !row.shows_intervals)
     return Fail("--format {} is written once, at the end. Leave out --interval.", format.name);
+  if (arguments.interval && arguments.detach)
+    return Fail("--detach shows nothing at an --interval. Use record --detach, and replay -i.");
+  if (arguments.time_of_day && arguments.detach)
+    return Fail("--detach shows no times. Give --time-of-day to attach or stop.");
+  if (arguments.time_of_day && !row.shows_time_of_day)
+    return Fail("--format {} has no place for --time-of-day. Use text or json.", format.name);
   if (arguments.realtime && values.view.totals)
     return Fail("--realtime paces single hits, and totals come at the end. Leave it out.");
   // Whoever attaches may choose another format.

@@ -75,7 +75,7 @@ bool AsksForParticularOutput(const AttachCommand& command) {
   const ViewOptions& view = command.view;
   const bool suits_any_session = view.format.is_text() || view.format.is_json();
   return !suits_any_session || view.totals || view.max_stack || view.no_inline ||
-         !command.output.empty() || !command.recording.empty();
+         view.time_of_day || !command.output.empty() || !command.recording.empty();
 }
 
 // A stop cannot be undone, so a mistake that the list of sessions can reveal is refused first.

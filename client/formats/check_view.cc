@@ -72,6 +72,9 @@ Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
   PMUD_TRY(CheckTraceHasValues(options, header));
   if (options.slowest > 0 && !header.has_returns())
     return TraceLacks("this trace has no durations for --slowest. Record it with -r.");
+  const bool shows_times = !options.totals || options.interval_ns > 0 || options.slowest > 0;
+  if (options.time_of_day && !shows_times && !options.format.is_profile())
+    return TraceLacks("these totals have no times for --time-of-day. Add -i 1s, or leave it out.");
   if (!options.dump_folder.empty() && !ShowsOpenCl(options, header)) {
     return TraceLacks(
         "--dump needs a recording of pmuclient opencl, shown as text, json, stat or perfetto.");

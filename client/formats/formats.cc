@@ -15,7 +15,8 @@ namespace pmud {
 namespace {
 
 std::unique_ptr<View> MakeAnyTextView(const ViewOptions& options, Output& output) {
-  if (options.interval_ns > 0) return MakeTopView(options, output);
+  if (options.is_top) return MakeTopView(options, output);
+  if (options.interval_ns > 0) return MakeIntervalsView(options, output);
   return options.totals ? MakeStatTextView(options, output) : MakeTextView(options, output);
 }
 
@@ -60,13 +61,16 @@ using Content = Format::Content;
 constexpr auto kFormats = std::to_array<FormatRow>({
     {
         .format = {.name = "text", .content = Content::kHitsOrTotals},
-        .can_be_redrawn = true,
+        .shows_intervals = true,
+        .shows_time_of_day = true,
         .make_view = MakeAnyTextView,
         .make_opencl_view = MakeOpenClText,
         .write_diff = WriteChangesText,
     },
     {
         .format = {.name = "json", .content = Content::kHitsOrTotals},
+        .shows_intervals = true,
+        .shows_time_of_day = true,
         .make_view = MakeAnyJsonView,
         .make_opencl_view = MakeOpenClJson,
         .write_diff = WriteChangesJson,
@@ -75,11 +79,13 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .format = {.name = "perf", .content = Content::kHits},
         .shows_values = false,
         .shows_counters = false,
+        .shows_time_of_day = true,
         .make_view = MakePerfView,
     },
     {
         .format = {.name = "stat", .content = Content::kTotals},
-        .can_be_redrawn = true,
+        .shows_intervals = true,
+        .shows_time_of_day = true,
         .make_view = MakeAnyTextView,
         .make_opencl_view = MakeOpenClText,
         .write_diff = WriteChangesText,
@@ -124,7 +130,7 @@ bool ShowsOpenCl(const ViewOptions& options, const pb::Header& header) {
   // Totals by a key are the same for OpenCL as for any other calls.
   const GroupBy& by = options.by;
   const bool has_keys = by.stack || by.caller || by.pid || by.comm || by.host || !by.values.empty();
-  return !has_keys && options.sum.empty() && options.slowest == 0;
+  return !has_keys && options.sum.empty() && options.slowest == 0 && options.interval_ns == 0;
 }
 
 std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,

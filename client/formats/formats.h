@@ -29,8 +29,8 @@ struct FormatRow {
   bool shows_values = true;
   bool shows_counters = true;
   bool shows_slowest = true;
-  // Whether top can draw it again at each --interval.
-  bool can_be_redrawn = false;
+  bool shows_intervals = false;
+  bool shows_time_of_day = false;
   // A binary format is not written to a terminal.
   bool is_binary = false;
 

@@ -122,7 +122,7 @@ class PacketStream {
       }
       if (reply.has_summary()) return ConsumeSummary(reply.summary());
       if (reply.has_frame()) PMUD_TRY(Consume(reply.frame()));
-      if (reply.has_tick()) consumer_->Tick();
+      if (reply.has_tick()) consumer_->Tick(reply.tick());
       if (reply.has_tally()) consumer_->OnHitCounts(reply.tally());
       PMUD_TRY(consumer_->Flush());
     }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "common/result.h"
+#include "proto/control.pb.h"
 #include "trace/decoder.h"
 
 namespace pmud {
@@ -20,7 +21,7 @@ class PacketConsumer {
   virtual Result<> Flush() = 0;
 
   // Called at each --interval, once the totals up to that moment have come.
-  virtual void Tick() {}
+  virtual void Tick(const pb::Tick& /*tick*/) {}
 
   // The rest is for the flight recorder. It writes a window at SIGUSR1, and for that it first needs
   // the daemon's counts of hits and losses so far.

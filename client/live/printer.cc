@@ -6,6 +6,7 @@
 #include "client/formats/formats.h"
 #include "client/opencl/calls/program_dump.h"
 #include "client/views/view.h"
+#include "common/clock.h"
 
 namespace pmud {
 namespace {
@@ -39,7 +40,11 @@ class Printer final : public PacketConsumer {
   }
 
   TraceSink& sink() override { return *view_; }
-  void Tick() override { view_->Tick(); }
+
+  // An older daemon gives no time.
+  void Tick(const pb::Tick& tick) override {
+    view_->Tick({.time_ns = tick.time_ns() != 0 ? tick.time_ns() : NowNs(), .lost = tick.lost()});
+  }
 
   // The packet is saved before it is shown, because showing it may have to wait for a slow reader.
   Result<> Keep(std::string_view packet) override {

@@ -20,6 +20,7 @@ const char* OptionThatNeedsHits(const SelectionOptions& selection, const ViewOpt
   if (selection.slower_than_ns > 0) return "--slower-than";
   if (selection.from || selection.to) return "--from and --to";
   if (selection.duration_ns > 0) return "-d";
+  if (view.interval_ns > 0) return "-i";
   if (view.max_samples) return "-n";
   if (selection.realtime) return "--realtime";
   if (!selection.pids.empty() && !kept.by.pid) return "-p";
@@ -50,6 +51,7 @@ Result<Playback> Playback::Open(const std::vector<std::string>& paths,
   PMUD_TRY(CheckView(self.view_, self.header()));
   PMUD_ASSIGN(self.selection_,
               Selection::Bind(options.selection, options.view.max_samples, self.header()));
+  self.view_.replayed = self.selection_.range();
   return self;
 }
 

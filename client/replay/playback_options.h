@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "client/views/parts/time_of_day.h"
 #include "client/views/view_options.h"
 
 namespace pmud {
@@ -17,6 +18,8 @@ struct Moment {
   uint64_t ns = 0;
   // Whether it is on the samples' clock, rather than counted from the recording's start.
   bool is_absolute = false;
+  // If this is set, it stands in place of the other two.
+  std::optional<TimeOfDay> time_of_day;
 };
 
 // A field that is empty, unset or 0 leaves no sample out.

@@ -8,6 +8,22 @@
 #include "expr/expression.h"
 
 namespace pmud {
+namespace {
+
+uint64_t TimeOfMoment(const Moment& moment, const char* flag, const pb::Header& header) {
+  const uint64_t first_ns = FirstTimeNs(header);
+  if (!moment.time_of_day) return moment.ns + (moment.is_absolute ? 0 : first_ns);
+  const uint64_t time_ns = SampleTimeOf(header, *moment.time_of_day);
+  // The user may have meant another day, or another time zone.
+  constexpr uint64_t kSlackNs = 60 * kNsPerSecond;
+  if (!moment.time_of_day->has_date && time_ns + std::min(kSlackNs, first_ns) <= first_ns) {
+    Say(fmt::format("{} is before the recording's start at {}. For another day, add the date.",
+                    flag, DateAndTimeText(header, first_ns)));
+  }
+  return time_ns;
+}
+
+}  // namespace
 
 Result<Selection> Selection::Bind(const SelectionOptions& options,
                                   std::optional<uint64_t> max_samples, const pb::Header& header) {
@@ -21,13 +37,16 @@ Result<Selection> Selection::Bind(const SelectionOptions& options,
   self.slower_than_ns_ = options.slower_than_ns;
   for (const pid_t pid : options.pids) self.was_pid_seen_[pid] = false;
 
-  const auto time_of = [&](const Moment& moment) {
-    return moment.ns + (moment.is_absolute ? 0 : FirstTimeNs(header));
-  };
-  if (options.from) self.from_ns_ = time_of(*options.from);
-  if (options.to) self.to_ns_ = time_of(*options.to);
-  if (options.duration_ns > 0)
-    self.to_ns_ = time_of(options.from.value_or(Moment())) + options.duration_ns;
+  self.range_.from_ns = TimeOfMoment(options.from.value_or(Moment()), "--from", header);
+  if (options.to) self.range_.to_ns = TimeOfMoment(*options.to, "--to", header);
+  if (options.duration_ns > 0) self.range_.to_ns = self.range_.from_ns + options.duration_ns;
+  const bool has_times_of_day =
+      options.from && options.to && options.from->time_of_day && options.to->time_of_day;
+  if (has_times_of_day && self.range_.to_ns <= self.range_.from_ns && self.range_.to_ns > 0)
+    return Error{"--to must be later than --from. If it is on another day, add the date.",
+                 kWrongUsage};
+  // A flight recorder's window has calls that began before its start.
+  if (options.from) self.from_ns_ = self.range_.from_ns;
   self.is_paced_ = options.realtime;
   self.max_samples_ = max_samples;
   return self;
@@ -37,7 +56,7 @@ TraceSink& Selection::InFrontOf(TraceSink& view, Output& output) {
   view_ = &view;
   output_ = &output;
   const bool has_work = filter_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 || from_ns_ > 0 ||
-                        to_ns_ < UINT64_MAX || is_paced_;
+                        range_.to_ns < UINT64_MAX || is_paced_;
   return has_work ? *this : view;
 }
 
@@ -47,7 +66,7 @@ bool Selection::Admit(const Sample& sample) {
     if (pid == was_pid_seen_.end()) return false;
     pid->second = true;
   }
-  if (sample.time_ns < from_ns_ || sample.time_ns >= to_ns_) return false;
+  if (sample.time_ns < from_ns_ || sample.time_ns >= range_.to_ns) return false;
   ++in_range_;
   if (filter_ && !filter_->Matches(sample)) return false;
   if (slower_than_ns_ == 0) return true;

@@ -22,6 +22,9 @@ class Selection final : public TraceSink {
   // is the view's, and is flushed before each wait.
   TraceSink& InFrontOf(TraceSink& view, Output& output);
 
+  // Without --from, this begins at the start of the recording.
+  const TimeRange& range() const { return range_; }
+
   void OnHeader(const pb::Header& header) override { view_->OnHeader(header); }
   void OnNotice(std::string_view notice) override { view_->OnNotice(notice); }
   void OnReset() override { view_->OnReset(); }
@@ -41,8 +44,8 @@ class Selection final : public TraceSink {
   // It has an entry for each pid of -p.
   std::map<uint32_t, bool> was_pid_seen_;
   uint64_t slower_than_ns_ = 0;
-  uint64_t from_ns_ = 0;
-  uint64_t to_ns_ = UINT64_MAX;
+  TimeRange range_;
+  uint64_t from_ns_ = 0;  // It is 0 without --from.
   bool is_paced_ = false;
   std::optional<uint64_t> max_samples_;
   // What must be added to a time on the samples' clock to get the time on ours.

@@ -32,6 +32,12 @@
 
 namespace pmud {
 
+// How far a live trace has come.
+struct TickReport {
+  uint64_t time_ns = 0;
+  uint64_t lost = 0;
+};
+
 class View : public TraceSink {
  public:
   // `output` must outlive the view.
@@ -45,7 +51,7 @@ class View : public TraceSink {
   void OnReset() final;
 
   // In a live trace with an interval, this is called each time the totals up to now have arrived.
-  virtual void Tick() {}
+  virtual void Tick(const TickReport& /*tick*/) {}
 
   // Reports a failure of the view itself. The Output reports its own.
   virtual Result<> status() const { return Ok{}; }

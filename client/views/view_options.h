@@ -50,6 +50,12 @@ struct GroupBy {
   }
 };
 
+// A span on the samples' clock. It has `from_ns`, but not `to_ns`.
+struct TimeRange {
+  uint64_t from_ns = 0;
+  uint64_t to_ns = UINT64_MAX;
+};
+
 struct ViewOptions {
   Format format;
   // Whether to show rows of totals rather than a line for each hit.
@@ -63,8 +69,14 @@ struct ViewOptions {
   std::string weight;
   // How many of the slowest calls to show beneath the totals.
   uint32_t slowest = 0;
-  // If this is not 0, the totals are drawn this often.
+  // If this is not 0, there are totals for each interval of this length.
   uint64_t interval_ns = 0;
+  // Whether this is the table of `top`, whose totals run on from one interval to the next.
+  bool is_top = false;
+  // A replay sets this to the time that it covers. Its intervals are counted from the start of
+  // that.
+  std::optional<TimeRange> replayed;
+  bool time_of_day = false;
   // Where these three are unset, the trace's own settings hold.
   std::optional<uint32_t> max_stack;
   bool no_inline = false;

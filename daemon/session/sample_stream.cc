@@ -30,10 +30,12 @@ HitCounts SumOverEngines(const TraceTotals& totals) {
 }
 
 // The minimum and maximum stay those of the whole trace. That is close enough, since a group's
-// durations all lie in one narrow bucket.
+// durations all lie in one narrow bucket. Those of a single call are known exactly.
 GroupTotals GainSince(const GroupTotals& before, GroupTotals now) {
   now.count -= before.count;
   now.duration_ns -= before.duration_ns;
+  const bool is_in_bucket = now.min_ns <= now.duration_ns && now.duration_ns <= now.max_ns;
+  if (now.count == 1 && is_in_bucket) now.min_ns = now.max_ns = now.duration_ns;
   now.traps -= before.traps;
   now.single_steps -= before.single_steps;
   now.hooks -= before.hooks;
@@ -282,10 +284,11 @@ pb::Summary SampleStream::SummaryOf(const TraceTotals& totals, uint64_t end_ns) 
   return summary;
 }
 
-Task<Result<>> SampleStream::SendTick(const TraceTotals& totals) {
+Task<Result<>> SampleStream::SendTick(const TraceTotals& totals, uint64_t read_at_ns) {
   AddGroups(totals, /*is_last=*/false);
   PMUD_CO_TRY(co_await SendGathered());
-  reply_.mutable_tick();
+  reply_.mutable_tick()->set_time_ns(read_at_ns);
+  reply_.mutable_tick()->set_lost(SumOverEngines(totals).lost);
   co_return co_await client_.Send(reply_);
 }
 

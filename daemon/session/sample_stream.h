@@ -50,7 +50,7 @@ class SampleStream final : private EventSink {
 
   // These three send what the engines' groups have gained since the last time, and then one reply.
   // A tick ends an interval. A tally is a summary of the trace so far.
-  Task<Result<>> SendTick(const TraceTotals& totals);
+  Task<Result<>> SendTick(const TraceTotals& totals, uint64_t read_at_ns);
   Task<Result<>> SendTally(const TraceTotals& totals);
   Task<Result<>> SendSummary(const TraceTotals& totals);
   // This is valid after SendSummary.

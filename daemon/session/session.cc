@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/clock.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "daemon/engine/engine_factory.h"
 #include "daemon/session/unwinder_setup.h"
@@ -40,6 +41,17 @@ std::vector<const CodeFile*> ProbedFiles(const TracePlan& plan) {
     if (is_new) files.push_back(probe.file.get());
   }
   return files;
+}
+
+// Ticks come at whole intervals from the start, so that a late one does not delay the others. There
+// is none just before the planned end, where it would leave a sliver of an interval.
+uint64_t NextTickNs(const TracePlan& plan, uint64_t now_ns) {
+  if (plan.grouping.interval_ns() == 0) return UINT64_MAX;
+  const uint64_t interval_ns = std::clamp(plan.grouping.interval_ns(), kTickNs, kMaxDurationNs);
+  const uint64_t start_ns = plan.header.start_time_ns();
+  const uint64_t offset_ns = ((now_ns - start_ns) / interval_ns + 1) * interval_ns;
+  const bool is_at_end = plan.duration_ns > 0 && offset_ns + interval_ns / 10 > plan.duration_ns;
+  return is_at_end ? UINT64_MAX : start_ns + offset_ns;
 }
 
 }  // namespace
@@ -259,8 +271,7 @@ Task<> Session::Deliver(Result<>& outcome) {
 }
 
 Task<Result<>> Session::DeliverUntilStop() {
-  const uint64_t interval_ns = plan_.grouping.interval_ns();
-  uint64_t last_tick_ns = NowNs();
+  uint64_t next_tick_ns = NextTickNs(plan_, plan_.header.start_time_ns());
   while (!is_stopping_) {
     // A tally covers the hits up to its request, so it needs a drain that began after that.
     const std::optional<uint64_t> tally_asked_ns = tally_asked_ns_;
@@ -272,12 +283,13 @@ Task<Result<>> Session::DeliverUntilStop() {
       const TraceTotals totals = co_await ReadTotals();
       PMUD_CO_TRY(co_await stream_->SendTally(totals));
     }
-    if (interval_ns > 0 && NowNs() - last_tick_ns >= interval_ns) {
-      last_tick_ns = NowNs();
+    if (const uint64_t now_ns = NowNs(); now_ns >= next_tick_ns) {
       const TraceTotals totals = co_await ReadTotals();
-      PMUD_CO_TRY(co_await stream_->SendTick(totals));
+      PMUD_CO_TRY(co_await stream_->SendTick(totals, now_ns));
+      next_tick_ns = NextTickNs(plan_, NowNs());
     }
-    co_await delivery_waiter_.Wait(is_drained ? kTickNs : 0);
+    const uint64_t until_tick_ns = next_tick_ns - std::min(next_tick_ns, NowNs());
+    co_await delivery_waiter_.Wait(is_drained ? std::min(kTickNs, until_tick_ns) : 0);
   }
   co_return Ok{};
 }

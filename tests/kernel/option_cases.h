@@ -160,6 +160,7 @@ inline std::vector<OptionCase> CasesOfViews() {
   const std::string time = R"(work [0-9]{2,}|"weight":1|default time)";
   const std::string slowest = R"(slowest calls
 |"type":"slowest"|"slowest":\[\{[^{}]*\}\])";
+  const std::string time_of_day = R"(:[0-9]{2}:[0-9]{2}\.[0-9]{6}|"time_of_day":true)";
   const Words tables{"events", "sessions", "explain", "opencl"};
   return {
       {views + tables, {"--format", "json"}, kShows, R"(^\{"type":)"},
@@ -192,6 +193,9 @@ inline std::vector<OptionCase> CasesOfViews() {
        {"-d", "600ms"},
        "resident:work",
        {"-p", "@resident"}},
+      {{"probe", "stat", "replay"}, {"--interval", "1s"}, kShows, R"(from +to |"stat","from_ns")"},
+      {{"probe", "opencl", "replay", "attach", "stop"}, {"--time-of-day"}, kShows, time_of_day},
+      {{"stat", "top"}, {"--time-of-day"}, kShows, time_of_day, {"-i", "1s", "--format", "json"}},
       {{"attach", "stop", "opencl"}, {"--record", "@file"}, kShows, "<saved>"},
       {{"attach", "stop"}, {"--quiet"}, kHides, "round_of_work"},
       {{"replay"}, {"--info"}, kShows, "made by|pmud_version"},

@@ -22,6 +22,7 @@ class OptionAdder {
     AddDetach();
     AddDuration();
     AddView();
+    AddInterval();
   }
 
   void ForTop() {
@@ -61,6 +62,7 @@ class OptionAdder {
     AddDuration();
     AddStacks();
     AddFormat("text (default), json, stat or perfetto");
+    AddTimeOfDay();
     AddOutput();
   }
 
@@ -75,6 +77,7 @@ class OptionAdder {
     AddPids();
     AddDuration();
     AddView();
+    AddInterval();
   }
 
   void ForDiff() {
@@ -232,8 +235,17 @@ class OptionAdder {
 
   void AddTimeRange() {
     Add("--from", "TIME", arguments_.from,
-        "Begin so long after the start, or at @SECONDS as samples show them");
+        "Begin so long after the start, at @SECONDS as samples show them, or at 14:03:07.25");
     Add("--to", "TIME", arguments_.to, "End there");
+  }
+
+  void AddInterval() {
+    Add("-i,--interval", "TIME", arguments_.interval, "Show totals for each interval: 100ms, 1s");
+  }
+
+  void AddTimeOfDay() {
+    AddFlag("-t,--time-of-day", arguments_.time_of_day,
+            "Show times as a log does, in the zone of $TZ");
   }
 
   void AddDump() {
@@ -246,6 +258,7 @@ class OptionAdder {
     AddFormat(all_formats_);
     AddTotals();
     Add("--slowest", "N", arguments_.slowest, "Show the slowest calls beneath the totals");
+    AddTimeOfDay();
     AddOutput();
   }
 

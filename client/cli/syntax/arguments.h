@@ -89,6 +89,7 @@ struct Arguments {
   std::string weight;
   Text slowest;
   Text interval;
+  bool time_of_day = false;
   bool quiet = false;
   bool long_list = false;
   std::string output;

@@ -4,6 +4,7 @@
 #include "client/opencl/views/opencl_views.h"
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
+#include "client/views/parts/time_of_day.h"
 
 namespace pmud {
 namespace {
@@ -24,6 +25,7 @@ class ClJson final : public ClView {
         .append(call.details);
     DetailWriter details(/*is_json=*/true, line);
     details.Number("time_ns", call.time_ns);
+    if (options().time_of_day) details.Text("time_of_day", TimestampText(header(), call.time_ns));
     line += JsonThread(call.thread);
     details.Number("duration_ns",
                    call.call.has_returned() ? std::optional(call.call.duration_ns) : std::nullopt);

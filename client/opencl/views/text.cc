@@ -6,6 +6,7 @@
 #include "client/opencl/views/opencl_views.h"
 #include "client/views/parts/table.h"
 #include "client/views/parts/text_parts.h"
+#include "client/views/parts/time_of_day.h"
 #include "common/clock.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -23,17 +24,21 @@ class ClText final : public ClView {
     return StackText(stack, "    ", output()) + '\n';
   }
 
+  std::string TimeText(uint64_t time_ns) const {
+    if (options().time_of_day) return TimeOfDayText(header(), time_ns);
+    const uint64_t since_start_ns = time_ns - std::min(time_ns, FirstTimeNs(header()));
+    return fmt::format("{:3}.{:06}", since_start_ns / kNsPerSecond,
+                       since_start_ns % kNsPerSecond / 1000);
+  }
+
   void ShowCall(const ClCall& call) override {
     if (options().totals) return;
-    const uint64_t since_start_ns = call.time_ns - std::min(call.time_ns, FirstTimeNs(header()));
-    const uint64_t seconds = since_start_ns / kNsPerSecond;
-    const uint64_t microseconds = since_start_ns % kNsPerSecond / 1000;
     const Thread& thread = call.thread;
     const std::string host = thread.host.empty() ? "" : Printable(thread.host) + ' ';
     const std::string duration = call.call.has_returned()
                                      ? FormatDuration(call.call.duration_ns)
                                      : std::string(EndingName(call.call.ending));
-    std::string line = fmt::format("{:3}.{:06}  {}{}/{}  {:<25} {:>7}", seconds, microseconds, host,
+    std::string line = fmt::format("{}  {}{}/{}  {:<25} {:>7}", TimeText(call.time_ns), host,
                                    thread.pid, thread.tid, Printable(call.function), duration);
     line += call.details;
     if (call.call.age_ns) line += "  age=" + FormatDuration(*call.call.age_ns);

@@ -11,7 +11,7 @@ class JsonView final : public View {
   using View::View;
 
  private:
-  void Begin() override { writer_.emplace(header()); }
+  void Begin() override { writer_.emplace(header(), options().time_of_day); }
 
   std::string RenderThread(const Thread& thread) const override { return JsonThread(thread); }
 

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "client/views/events/event_views.h"
+#include "client/views/parts/time_of_day.h"
 #include "client/views/view.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -58,8 +59,10 @@ class PerfView final : public View {
     std::string& out = output().buffer();
     // That is how perf shows an unknown one.
     const int64_t cpu = sample.cpu == kUnknownCpu ? -1 : int64_t{sample.cpu};
-    fmt::format_to(std::back_inserter(out), "{} [{:03}] {:5}.{:06}: {}: ({:x})\n",
-                   RenderedThread(*sample.thread), cpu, sample.time_ns / kNsPerSecond,
+    const std::string date =
+        options().time_of_day ? DateAndTimeText(header(), sample.time_ns) + ' ' : "";
+    fmt::format_to(std::back_inserter(out), "{} [{:03}] {}{:5}.{:06}: {}: ({:x})\n",
+                   RenderedThread(*sample.thread), cpu, date, sample.time_ns / kNsPerSecond,
                    sample.time_ns % kNsPerSecond / 1000, events_[sample.probe], sample.address);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
     out += '\n';

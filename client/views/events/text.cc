@@ -40,7 +40,7 @@ class TextView final : public View {
   void Show(const Sample& sample) override {
     std::string& out = output().buffer();
     AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
-                     probes_[sample.probe], out);
+                     probes_[sample.probe], out, options().time_of_day);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
   }
 

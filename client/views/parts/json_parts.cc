@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "client/views/parts/json_builder.h"
+#include "client/views/parts/time_of_day.h"
 #include "client/views/parts/value_text.h"
 #include "common/text.h"
 #include "trace/unknown_cpu.h"
@@ -111,8 +112,8 @@ std::string JsonStackLine(const ShownStack& stack) {
   return R"(,"stack":)" + JsonString(line);
 }
 
-SampleJsonWriter::SampleJsonWriter(const pb::Header& header)
-    : header_(header), ratios_(RatiosOf(header)) {
+SampleJsonWriter::SampleJsonWriter(const pb::Header& header, bool time_of_day)
+    : header_(header), time_of_day_(time_of_day), ratios_(RatiosOf(header)) {
   for (const pb::Probe& probe : header.probes()) probes_.push_back(JsonProbe(probe));
   for (const std::string& name : header.counters()) counters_.push_back(JsonKey(name));
 }
@@ -184,6 +185,8 @@ void SampleJsonWriter::BeginSample(std::string_view type, const Sample& sample,
   const std::string cpu = sample.cpu == kUnknownCpu ? "null" : std::to_string(sample.cpu);
   fmt::format_to(std::back_inserter(out), R"({{"type":"{}","time_ns":{}{},"cpu":{}{})", type,
                  sample.time_ns, thread, cpu, probes_[sample.probe]);
+  if (time_of_day_)
+    out += fmt::format(R"(,"time_of_day":"{}")", TimestampText(header_, sample.time_ns));
   if (!sample.values.empty() || header_.has_returns()) AppendValues(sample, out);
   if (header_.has_returns()) {
     out +=

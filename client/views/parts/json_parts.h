@@ -52,7 +52,7 @@ std::string JsonAge(const Call& call);  // It is empty unless the call was in pr
 // Writes the parts of a sample that depend on the trace's header, which must outlive it.
 class SampleJsonWriter {
  public:
-  explicit SampleJsonWriter(const pb::Header& header);
+  explicit SampleJsonWriter(const pb::Header& header, bool time_of_day = false);
 
   // Opens the sample's object and appends all its members but the stack. The caller closes it.
   // `thread` comes from JsonThread.
@@ -72,6 +72,7 @@ class SampleJsonWriter {
   void AppendCounts(const Values& values, std::string& out) const;
 
   const pb::Header& header_;
+  bool time_of_day_;
   std::vector<std::string> probes_;    // JsonProbe of each probe.
   std::vector<std::string> counters_;  // JsonKey of each counter.
   std::vector<Ratio> ratios_;

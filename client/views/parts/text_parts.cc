@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/views/parts/time_of_day.h"
 #include "client/views/parts/value_text.h"
 #include "common/clock.h"
 #include "common/quantities.h"
@@ -100,11 +101,15 @@ std::string ThreadText(const Thread& thread) {
 
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
                       const Sample& sample, std::string_view thread, std::string_view probe,
-                      std::string& out) {
+                      std::string& out, bool time_of_day) {
+  if (time_of_day) {
+    out += TimeOfDayText(header, sample.time_ns);
+  } else {
+    fmt::format_to(std::back_inserter(out), "{}.{:06}", sample.time_ns / kNsPerSecond,
+                   sample.time_ns % kNsPerSecond / 1000);
+  }
   const std::string cpu = sample.cpu == kUnknownCpu ? "?" : std::to_string(sample.cpu);
-  fmt::format_to(std::back_inserter(out), "{}.{:06}  {} cpu {:<3} {}",
-                 sample.time_ns / kNsPerSecond, sample.time_ns % kNsPerSecond / 1000, thread, cpu,
-                 probe);
+  fmt::format_to(std::back_inserter(out), "  {} cpu {:<3} {}", thread, cpu, probe);
   AppendValuesText(header.probes(static_cast<int>(sample.probe)), sample, out);
   if (header.has_returns()) AppendEnding(header, sample, out);
   if (sample.call.has_returned()) AppendCountersText(header, sample, out);

@@ -27,6 +27,6 @@ void AppendValuesText(const pb::Probe& probe, const Sample& sample, std::string&
 // Appends a sample's line, without its stack. `thread` and `probe` are their rendered names.
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,
                       const Sample& sample, std::string_view thread, std::string_view probe,
-                      std::string& out);
+                      std::string& out, bool time_of_day = false);
 
 }  // namespace pmud

@@ -3,6 +3,7 @@
 
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
+#include "client/views/parts/time_of_day.h"
 #include "client/views/parts/value_text.h"
 #include "client/views/totals/stat_views.h"
 #include "client/views/totals/totals_view.h"
@@ -66,7 +67,7 @@ class StatJsonView final : public TotalsView {
   }
 
   const SampleJsonWriter& writer() {
-    if (!writer_) writer_.emplace(header());
+    if (!writer_) writer_.emplace(header(), options().time_of_day);
     return *writer_;
   }
 
@@ -88,6 +89,14 @@ class StatJsonView final : public TotalsView {
     json.EndObject();
   }
 
+  void AddInterval(const TimeRange& range, JsonBuilder& json) const {
+    json.Key("from_ns").Number(range.from_ns);
+    json.Key("to_ns").Number(range.to_ns);
+    if (!options().time_of_day) return;
+    json.Key("from_time_of_day").Text(TimestampText(header(), range.from_ns));
+    json.Key("to_time_of_day").Text(TimestampText(header(), range.to_ns));
+  }
+
   // Returns the members that a row has in common with a single sample.
   std::string MeasureMembers(const SampleTotals& totals) {
     const CounterValues counters = totals.CompleteCounters();
@@ -102,6 +111,7 @@ class StatJsonView final : public TotalsView {
     JsonBuilder json;
     json.BeginObject();
     json.Key("type").Text("stat");
+    if (interval()) AddInterval(*interval(), json);
     json.Members(JsonProbe(header().probes(static_cast<int>(row.probe))));
     AddKey(row, json);
     json.Key("count").Number(row.totals.count);
@@ -115,8 +125,12 @@ class StatJsonView final : public TotalsView {
     return json.EndObject().Line();
   }
 
-  void End(const pb::Summary* summary) override {
+  void WriteRows() override {
     for (const Row* row : SortedRows()) output().Write(LineOf(*row));
+  }
+
+  void End(const pb::Summary* summary) override {
+    WriteRemainingRows(summary);
     for (const std::string& line : SlowestCalls()) output().Write(line);
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }

@@ -91,14 +91,14 @@ std::string StatTextView::RenderThread(const Thread& thread) const { return Thre
 std::string StatTextView::RenderCall(const Sample& sample) {
   std::string text;
   AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
-                   Printable(ProbeName(sample.probe)), text);
+                   Printable(ProbeName(sample.probe)), text, options().time_of_day);
   return shows_stacks() ? text + RenderedStack(*sample.stack) : text;
 }
 
 void StatTextView::AddCountColumns(ColumnList& columns) const {
   columns.AddNumber("count", [](const Row& row) { return WithCommas(row.totals.count); });
   columns.AddNumber("share",
-                    [&](const Row& row) { return Percentage(row.totals.count, samples()); });
+                    [&](const Row& row) { return Percentage(row.totals.count, counted()); });
   if (options().sum.empty()) return;
   columns.AddNumber("sum(" + options().sum + ')',
                     [](const Row& row) { return SumCell(row.totals); });

@@ -18,6 +18,7 @@ class StatTextView : public TotalsView {
   std::vector<Column> Columns(const std::vector<Row*>& rows) const;
   // Returns the table with the rows' stacks, then the histograms, and then the slowest calls.
   std::string Report(const std::vector<Row*>& rows, const std::vector<Column>& columns) const;
+  std::string SlowestCallsText() const;
   void End(const pb::Summary* summary) override;
 
  private:
@@ -27,7 +28,6 @@ class StatTextView : public TotalsView {
   void AddTimeColumns(ColumnList& columns) const;
   void AddCounterColumns(ColumnList& columns) const;
   void AddKeyColumns(ColumnList& columns) const;
-  std::string SlowestCallsText() const;
   std::string RenderStack(const ShownStack& stack) const override;
   std::string RenderThread(const Thread& thread) const override;
   std::string RenderCall(const Sample& sample) override;

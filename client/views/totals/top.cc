@@ -2,6 +2,7 @@
 // each table follows the one before.
 #include <cmath>
 
+#include "client/views/parts/time_of_day.h"
 #include "client/views/totals/stat_text.h"
 #include "client/views/totals/stat_views.h"
 #include "common/clock.h"
@@ -32,8 +33,8 @@ class TopView final : public StatTextView {
     last_notice_ = Printable(notice) + '\n';
   }
 
-  void Tick() override {
-    const uint64_t now_ns = NowNs();
+  void Tick(const TickReport& tick) override {
+    const uint64_t now_ns = tick.time_ns;
     std::vector<Row*> rows = SortedRows();
     Column rates = TakeRates(rows, now_ns);
     const std::optional<size_t> height = output().TerminalRows();
@@ -42,8 +43,9 @@ class TopView final : public StatTextView {
     std::vector<Column> columns = Columns(rows);
     columns.insert(columns.begin() + 1, rates);
 
-    const std::string title = fmt::format("{} in {}. Ctrl-C stops.\n", Counted(samples(), "sample"),
-                                          FormatDuration(now_ns - header().start_time_ns()));
+    std::string title = fmt::format("{} in {}. Ctrl-C stops.\n", Counted(samples(), "sample"),
+                                    FormatDuration(now_ns - header().start_time_ns()));
+    if (options().time_of_day) title = TimeOfDayText(header(), now_ns, 3) + "  " + title;
     if (!height) {
       output().Write(title + Report(rows, columns));
       return;

@@ -56,6 +56,8 @@ std::string TotalsView::RenderValue(const pb::Field& field, const Value& value) 
 }
 
 void TotalsView::Begin() {
+  written_to_ns_ =
+      std::max(options().replayed.value_or(TimeRange()).from_ns, FirstTimeNs(header()));
   for (const pb::Probe& probe : header().probes()) {
     FieldIndexes& indexes = fields_.emplace_back();
     for (const std::string& name : options().by.values)
@@ -130,13 +132,17 @@ TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
   if (sample.call.tail_caller && keeps_tail_callers())
     key.tail_caller = FirstCopyOf(*sample.call.tail_caller);
 
-  Row*& row = rows_by_key_[key];
-  if (row == nullptr)
-    row = &rows_.emplace_back(Row{key.probe, key.stack, key.thread, key.values, key.tail_caller});
+  Row*& row = table_->rows_by_key[key];
+  if (row == nullptr) {
+    row = &table_->rows.emplace_back(
+        Row{key.probe, key.stack, key.thread, key.values, key.tail_caller});
+  }
   return *row;
 }
 
 void TotalsView::Show(const Sample& sample) {
+  if (has_intervals()) TurnToIntervalOf(sample.time_ns);
+  table_->count += sample.count;
   const SampleOrigin origin{sample.probe, sample.call.tail_caller, sample.stack, sample.thread};
   const bool has_last_row =
       last_row_ != nullptr && origin == last_origin_ && options().by.values.empty();
@@ -158,8 +164,8 @@ void TotalsView::Forget() {
 
 std::vector<TotalsView::Row*> TotalsView::SortedRows() {
   std::vector<Row*> rows;
-  rows.reserve(rows_.size());
-  for (Row& row : rows_) rows.push_back(&row);
+  rows.reserve(table_->rows.size());
+  for (Row& row : table_->rows) rows.push_back(&row);
   std::sort(rows.begin(), rows.end(), [](const Row* a, const Row* b) {
     const SumRank a_sum = RankOf(a->totals.sum);
     const SumRank b_sum = RankOf(b->totals.sum);

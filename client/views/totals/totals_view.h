@@ -3,6 +3,11 @@
 // It sorts each sample into a row, by its function and by the keys of --by, and trace/totals adds
 // it to that row. Memory grows with the number of rows, not of samples. A subclass implements End,
 // and prints SortedRows() there.
+//
+// With --interval, each interval has rows of its own. A format that offers that prints SortedRows()
+// in WriteRows instead, and its End begins with WriteRemainingRows. In a live trace an interval is
+// written at its tick, and so has the calls that ended in it. In a replay it has the calls that
+// began in it, as --from and --to would select them.
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -24,6 +29,8 @@ std::string SumText(const ValueSum& sum);
 class TotalsView : public View {
  public:
   using View::View;
+
+  void Tick(const TickReport& tick) override;
 
  protected:
   // The three parts of a row's key. Whatever the samples were not grouped by is empty or 0. Stacks
@@ -58,6 +65,13 @@ class TotalsView : public View {
   std::vector<Row*> SortedRows();
   // Returns the calls that --slowest asks for, as RenderCall wrote them, with the slowest first.
   std::vector<std::string> SlowestCalls() const;
+
+  // It is called for each interval in order, or once if there are no intervals.
+  virtual void WriteRows() {}
+  void WriteRemainingRows(const pb::Summary* summary);
+  // The interval of SortedRows(), if there is one, and the number of hits in all of those rows.
+  const std::optional<TimeRange>& interval() const { return interval_; }
+  uint64_t counted() const { return table_->count; }
 
   // By default, a value is rendered as text.
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
@@ -97,6 +111,13 @@ class TotalsView : public View {
     bool operator==(const SampleOrigin&) const = default;
   };
 
+  // The rows of one interval, or of the whole trace.
+  struct Table {
+    std::deque<Row> rows;
+    boost::unordered_flat_map<RowKey, Row*, RowKeyHash> rows_by_key;
+    uint64_t count = 0;
+  };
+
   void Begin() final;
   void Show(const Sample& sample) final;
   void Forget() final;
@@ -104,6 +125,9 @@ class TotalsView : public View {
   ThreadKey KeyOf(const Thread& thread) const;
   const ValuesKey* ValuesOf(const Sample& sample);
   void KeepIfAmongSlowest(const Sample& sample);
+  bool has_intervals() const { return options().interval_ns > 0 && !options().is_top; }
+  void TurnToIntervalOf(uint64_t time_ns);
+  void WriteInterval(const TimeRange& range, Table& table);
 
   std::vector<FieldIndexes> fields_;  // There is one for each probe.
   std::set<StackKey> stack_keys_;
@@ -111,8 +135,13 @@ class TotalsView : public View {
   std::set<ValuesKey> values_keys_{ValuesKey()};
   ById<const StackKey*> key_of_stack_;
   ById<const ThreadKey*> key_of_thread_;
-  std::deque<Row> rows_;
-  boost::unordered_flat_map<RowKey, Row*, RowKeyHash> rows_by_key_;
+  // A replay has a table for each interval, under its end. Anything else uses only `main_table_`.
+  std::map<uint64_t, Table> replayed_tables_;
+  Table main_table_;
+  Table* table_ = &main_table_;
+  std::optional<TimeRange> interval_;  // That of `table_`.
+  uint64_t written_to_ns_ = 0;         // The end of the last interval that was written.
+  uint64_t latest_ns_ = 0;             // The latest time of a sample.
   // Most samples go to the same row as the one before, and so need no lookup.
   SampleOrigin last_origin_;
   Row* last_row_ = nullptr;
