@@ -1,5 +1,6 @@
 # Each module uses only those above it. Only cli and commands know the command line.
 add_subdirectory(output)      # Write to stdout, a file or stderr.
+add_subdirectory(terminal)    # Draw on the whole terminal, and take its keys.
 add_subdirectory(views)       # Show a trace, live or replayed.
 add_subdirectory(filter)      # Decide an expression from a sample.
 add_subdirectory(connection)  # Talk to the daemon.

@@ -2,4 +2,4 @@ add_subdirectory(syntax)
 
 pmud_module(
   USES client/cli/syntax client/formats client/live client/opencl client/output client/replay
-    client/targets client/views common expr)
+    client/targets client/terminal client/views common expr)

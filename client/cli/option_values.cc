@@ -5,6 +5,7 @@
 
 #include "client/cli/value_options.h"
 #include "client/formats/formats.h"
+#include "client/terminal/screen.h"
 #include "common/clock.h"
 #include "common/limits.h"
 #include "common/near_matches.h"
@@ -254,6 +255,15 @@ Result<> ReadEngine(const Arguments& arguments, RequestOptions& request) {
   return Ok{};
 }
 
+// Stacks would take much of what --fast saves, so there they must be asked for.
+void ChooseScreen(OptionValues& values) {
+  ViewOptions& view = values.view;
+  view.has_screen = view.is_top && values.output.empty() && Screen::IsAvailable();
+  const bool wants_stacks =
+      view.max_stack ? *view.max_stack > 0 : values.request.engine != pb::ENGINE_PATCH;
+  view.opens_to_stacks = view.has_screen && wants_stacks && !view.by.stack;
+}
+
 Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
   if (arguments.events.empty()) {
     const bool shows_hits = arguments.is(CommandName::kProbe) || arguments.is(CommandName::kRecord);
@@ -323,6 +333,7 @@ Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
   PMUD_TRY(ReadView(arguments, values.view));
   PMUD_TRY(ReadValueOptions(arguments, values));
   PMUD_TRY(ReadEngine(arguments, values.request));
+  ChooseScreen(values);
   PMUD_TRY(ReadEvents(arguments, values.request));
   PMUD_TRY(ReadPids(arguments, values.targets.pids));
   return values;

@@ -147,8 +147,8 @@ Result<> RefuseUnusedValues(const Arguments& arguments, const OptionValues& valu
 
 Result<> RefuseUnusedStackOptions(const ViewOptions& view) {
   const char* given = GivenStackOption(view);
-  const bool shows_frames =
-      !view.totals || view.keeps_stacks_apart() || view.by.caller || view.slowest > 0;
+  const bool shows_frames = !view.totals || view.keeps_stacks_apart() || view.by.caller ||
+                            view.slowest > 0 || view.opens_to_stacks;
   if (given == nullptr || shows_frames) return Ok{};
   return Fail("{} is about stacks, and these totals have none. Add --by stack.", given);
 }

@@ -9,6 +9,7 @@
 #include "client/views/events/event_views.h"
 #include "client/views/profile/profile.h"
 #include "client/views/profile/profile_formats.h"
+#include "client/views/top/top_view.h"
 #include "client/views/totals/stat_views.h"
 
 namespace pmud {

@@ -1,3 +1,3 @@
 pmud_module(
   USES client/connection client/filter client/formats client/opencl/calls client/output
-    client/targets client/views common common/os trace trace/windows)
+    client/targets client/terminal client/views common common/os trace trace/windows)

@@ -5,12 +5,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <set>
 
 #include "client/output/output.h"
+#include "client/terminal/command_terminal.h"
 #include "common/os/signals.h"
 #include "common/text.h"
 
@@ -180,9 +180,13 @@ class PacketStream {
   }
 
   Result<> WaitUntilReadable(int fd) {
-    const int timeout_ms = consumer_->is_flight_recorder() ? kFlightRecorderPollMs : kForever;
     for (;;) {
-      std::array<pollfd, 2> waits{{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}}};
+      const ViewNeeds needs = consumer_->Attend();
+      if (needs.wants_stop) PMUD_TRY(RequestStop());
+      std::vector<pollfd> waits{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}};
+      for (const int needed : needs.fds) waits.push_back({needed, POLLIN, 0});
+      const int timeout_ms =
+          consumer_->is_flight_recorder() ? kFlightRecorderPollMs : needs.timeout_ms;
       poll(waits.data(), waits.size(), timeout_ms);
       while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
       if (daemon_ && consumer_->WantsHitCounts()) RequestHitCounts();
@@ -212,7 +216,12 @@ class PacketStream {
     constexpr int kMaxSignals = 3;
     ++stop_signals_;
     if (stop_signals_ == kMaxSignals) return Fail("gave up waiting after {} signals", kMaxSignals);
-    if (!daemon_ || stop_signals_ > 1) return Ok{};
+    return RequestStop();
+  }
+
+  Result<> RequestStop() {
+    if (!daemon_ || has_requested_stop_) return Ok{};
+    has_requested_stop_ = true;
     pb::Request stop;
     stop.mutable_stop();
     return daemon_->Send(stop);
@@ -225,6 +234,7 @@ class PacketStream {
   Signals signals_;
   TraceDecoder decoder_;
   int stop_signals_ = 0;
+  bool has_requested_stop_ = false;
 };
 
 struct StartedSession {
@@ -272,7 +282,9 @@ Result<int> RunLiveTrace(const LiveOptions& options, const SpecPlanner& plan_spe
   if (!options.targets.command.empty()) {
     // With --detach, stdout is for the session's ID alone.
     const bool stdout_to_stderr = detach || destination.needs_stdout;
-    PMUD_ASSIGN(command, TargetCommand::Prepare(options.targets.command, stdout_to_stderr));
+    const auto& terminal = options.view.command_terminal;
+    PMUD_ASSIGN(command, TargetCommand::Prepare(options.targets.command, stdout_to_stderr,
+                                                terminal ? terminal->commands_end() : -1));
   }
   // This comes after the fork, so that the command keeps the user's own limit.
   AllowManyDescriptors();

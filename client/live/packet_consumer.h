@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "client/views/view.h"
 #include "common/result.h"
 #include "proto/control.pb.h"
 #include "trace/decoder.h"
@@ -22,6 +23,8 @@ class PacketConsumer {
 
   // Called at each --interval, once the totals up to that moment have come.
   virtual void Tick(const pb::Tick& /*tick*/) {}
+  // Called before each wait, for a view that takes keys.
+  virtual ViewNeeds Attend() { return {}; }
 
   // The rest is for the flight recorder. It writes a window at SIGUSR1, and for that it first needs
   // the daemon's counts of hits and losses so far.

@@ -46,6 +46,8 @@ class Printer final : public PacketConsumer {
     view_->Tick({.time_ns = tick.time_ns() != 0 ? tick.time_ns() : NowNs(), .lost = tick.lost()});
   }
 
+  ViewNeeds Attend() override { return view_->Attend(); }
+
   // The packet is saved before it is shown, because showing it may have to wait for a slow reader.
   Result<> Keep(std::string_view packet) override {
     if (!recording_) return Ok{};

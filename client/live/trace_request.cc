@@ -9,7 +9,8 @@ namespace {
 
 // Totals are taken with no more of each stack than their keys need.
 uint32_t FramesToCapture(const ViewOptions& view) {
-  const bool shows_stacks = !view.totals || view.keeps_stacks_apart() || view.slowest > 0;
+  const bool shows_stacks =
+      !view.totals || view.keeps_stacks_apart() || view.opens_to_stacks || view.slowest > 0;
   if (!shows_stacks) return view.by.frames_needed();
   return view.max_stack.value_or(kDefaultMaxStack);
 }
@@ -23,7 +24,8 @@ pb::Grouping GroupingOf(const ViewOptions& view) {
   grouping.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
   grouping.set_sum(view.sum);
   grouping.set_slowest(view.slowest);
-  grouping.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller);
+  grouping.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller &&
+                              !view.opens_to_stacks);
   grouping.set_interval_ns(view.interval_ns);
   return grouping;
 }

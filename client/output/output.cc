@@ -115,15 +115,6 @@ Result<> Output::Flush() {
 
 bool Output::is_file() const { return lseek(file_.get(), 0, SEEK_CUR) >= 0 && !is_terminal_; }
 
-std::optional<size_t> Output::TerminalRows() const {
-  constexpr size_t kUsualRows = 24;
-  if (!IsSmartTerminal(file_.get())) return std::nullopt;
-  winsize size{};
-  const int result = ioctl(file_.get(), TIOCGWINSZ, &size);
-  if (result != 0 || size.ws_row == 0) return kUsualRows;
-  return size.ws_row;
-}
-
 std::string Output::Styled(Style style, std::string_view text) const {
   if (!has_colour_ || text.empty()) return std::string(text);
   return fmt::format("\x1b[{}m{}\x1b[0m", ColourCodeOf(style), text);

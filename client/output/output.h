@@ -42,8 +42,6 @@ class Output {
 
   // Whether this is a file, rather than a terminal or a pipe.
   bool is_file() const;
-  // Returns nothing unless this is a terminal that can be drawn on.
-  std::optional<size_t> TerminalRows() const;
 
   // Returns `text` in colour if this is a terminal that wants colour, and unchanged otherwise.
   std::string Styled(Style style, std::string_view text) const;

@@ -49,7 +49,7 @@ Result<std::string> FindProgram(const std::string& name) {
 }  // namespace
 
 Result<std::unique_ptr<TargetCommand>> TargetCommand::Prepare(std::vector<std::string> words,
-                                                              bool stdout_to_stderr) {
+                                                              bool stdout_to_stderr, int terminal) {
   std::unique_ptr<TargetCommand> command(new TargetCommand);
   PMUD_ASSIGN(command->program_, FindProgram(words.front()));
   PMUD_ASSIGN(auto ends, MakeSocketPair());
@@ -59,6 +59,9 @@ Result<std::unique_ptr<TargetCommand>> TargetCommand::Prepare(std::vector<std::s
   if (command->pid_ == 0) {
     parent_end = Fd();
     if (stdout_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+    for (int fd = 0; terminal >= 0 && fd <= STDERR_FILENO; ++fd) {
+      if (isatty(fd) == 1) dup2(terminal, fd);
+    }
     RunWhenReleased(command->program_, words, child_end.get());
   }
   // If SIGCHLD came to us ignored, the child's status would vanish with it.

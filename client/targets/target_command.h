@@ -24,9 +24,10 @@ namespace pmud {
 
 class TargetCommand {
  public:
-  // Call it before the client changes anything that a child inherits.
+  // Call it before the client changes anything that a child inherits. If there is a `terminal`,
+  // the command gets it in place of each standard descriptor that is a terminal.
   static Result<std::unique_ptr<TargetCommand>> Prepare(std::vector<std::string> words,
-                                                        bool stdout_to_stderr);
+                                                        bool stdout_to_stderr, int terminal = -1);
   // If the command was never released, its process exits without having run.
   ~TargetCommand();
 

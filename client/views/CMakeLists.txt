@@ -5,5 +5,6 @@ pmud_module(
 
 add_subdirectory(events)
 add_subdirectory(totals)
+add_subdirectory(top)
 add_subdirectory(profile)
 add_subdirectory(diff)

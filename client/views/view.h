@@ -38,6 +38,13 @@ struct TickReport {
   uint64_t lost = 0;
 };
 
+// What a view that takes keys is waiting for, beside the trace.
+struct ViewNeeds {
+  std::vector<int> fds;
+  int timeout_ms = -1;  // There is no limit if it is negative.
+  bool wants_stop = false;
+};
+
 class View : public TraceSink {
  public:
   // `output` must outlive the view.
@@ -52,6 +59,8 @@ class View : public TraceSink {
 
   // In a live trace with an interval, this is called each time the totals up to now have arrived.
   virtual void Tick(const TickReport& /*tick*/) {}
+  // In a live trace, this is called before each wait, even after the summary.
+  virtual ViewNeeds Attend() { return {}; }
 
   // Reports a failure of the view itself. The Output reports its own.
   virtual Result<> status() const { return Ok{}; }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace pmud {
+
+class CommandTerminal;
 
 // What a view must know of the chosen --format. The table in client/formats has one for each
 // format. The defaults describe the default format.
@@ -73,6 +76,11 @@ struct ViewOptions {
   uint64_t interval_ns = 0;
   // Whether this is the table of `top`, whose totals run on from one interval to the next.
   bool is_top = false;
+  // Whether `top` takes over the terminal, and whether it then shows the stacks of an opened row.
+  bool has_screen = false;
+  bool opens_to_stacks = false;
+  // The terminal that the traced command has meanwhile, if there is a command.
+  std::shared_ptr<CommandTerminal> command_terminal;
   // A replay sets this to the time that it covers. Its intervals are counted from the start of
   // that.
   std::optional<TimeRange> replayed;

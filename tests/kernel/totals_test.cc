@@ -89,22 +89,6 @@ TEST_F(Totals, SayHowManyCallsDidNotReturnAndAreDrawn) {
     EXPECT_THAT(text, HasSubstr(part));
 }
 
-TEST_F(Totals, TopRedrawsATerminalAndCountsEachCallOnce) {
-  Puppet puppet;
-  Child top({"TERM=xterm", "script", "-qefc",
-             fmt::format("exec {} top puppet:f -r -i 100ms --socket {} -p {}", ClientPath(),
-                         socket_path(), puppet.pid()),
-             "/dev/null"});
-  top.AwaitOut("attached");
-  puppet.Do("f 1200");
-  top.AwaitOut("\x1b[H\x1b[J\x1b[?7l1,200 samples in ");
-  EXPECT_THAT(top.AwaitOut("puppet:f"), HasSubstr("now/s"));
-  puppet.Do("f 34");
-  top.AwaitOut("\x1b[H\x1b[J\x1b[?7l1,234 samples in ");
-  puppet.Finish();
-  EXPECT_THAT(top.AwaitOut("lost"), HasSubstr("1,234 hits, 1,234 samples, 0 lost"));
-}
-
 TEST_F(Totals, EachEventThatIsListedCanBeCounted) {
   const Outcome listed = RunClient({"events", "*-faults"});
   Words names;

@@ -8,6 +8,6 @@ add_custom_command(OUTPUT node_modules/speedscope/package.json
 add_custom_target(speedscope DEPENDS node_modules/speedscope/package.json)
 
 foreach(test page_test.Page formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient
-    tutorial_test.Tutorial docs_test.Docs)
+    top_test.Top tutorial_test.Tutorial docs_test.Docs)
   python_test(readers ${test})
 endforeach()

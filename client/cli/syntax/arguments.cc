@@ -315,7 +315,8 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
      "  pmuclient stat libc:malloc -a size=arg0:u64 --sum size --by stack -p 4242 -d 10s\n"
      "  pmuclient stat --fast -r 'libsqlite3:*' -p 4242 -d 10s\n"
      "  pmuclient stat ./server:handle -r --args --slowest 5 -p 4242"},
-    {CommandName::kTop, "top", &OptionAdder::ForTop, "As stat, drawn again every second",
+    {CommandName::kTop, "top", &OptionAdder::ForTop,
+     "As stat, on a screen that takes keys; ? lists them",
      "  pmuclient top 'libc:*alloc' -r -p 4242"},
     {CommandName::kOpenCl, "opencl", &OptionAdder::ForOpenCl,
      "Show OpenCL programs, kernel launches, transfers and waits",

@@ -200,6 +200,10 @@ std::string StatTextView::Report(const std::vector<Row*>& rows,
   return table + histograms + SlowestCallsText();
 }
 
+std::string StatTextView::HistogramText(const Row& row) const {
+  return DrawHistogram(row.totals.durations, output());
+}
+
 std::string StatTextView::SlowestCallsText() const {
   const std::vector<std::string> calls = SlowestCalls();
   if (calls.empty()) return {};

@@ -1,5 +1,5 @@
 // --format stat: writes totals as a table. In a trace of whole calls, the first few rows also get a
-// histogram of their durations. `top` (top.cc) draws the same table again and again.
+// histogram of their durations. `top` (client/views/top) builds on the same table.
 #pragma once
 
 #include <string>
@@ -19,6 +19,7 @@ class StatTextView : public TotalsView {
   // Returns the table with the rows' stacks, then the histograms, and then the slowest calls.
   std::string Report(const std::vector<Row*>& rows, const std::vector<Column>& columns) const;
   std::string SlowestCallsText() const;
+  std::string HistogramText(const Row& row) const;
   void End(const pb::Summary* summary) override;
 
  private:

@@ -10,6 +10,5 @@ namespace pmud {
 std::unique_ptr<View> MakeStatTextView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeStatJsonView(const ViewOptions& options, Output& output);
 std::unique_ptr<View> MakeIntervalsView(const ViewOptions& options, Output& output);
-std::unique_ptr<View> MakeTopView(const ViewOptions& options, Output& output);
 
 }  // namespace pmud

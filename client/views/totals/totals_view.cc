@@ -153,6 +153,7 @@ void TotalsView::Show(const Sample& sample) {
   SampleTotals& totals = last_row_->totals;
   totals.Add(header(), sample);
   if (!options().sum.empty()) totals.sum.Add(header(), sample, fields_[sample.probe].sum);
+  OnAdded(*last_row_, sample);
   if (options().slowest > 0) KeepIfAmongSlowest(sample);
 }
 

@@ -58,7 +58,6 @@ class TotalsView : public View {
     std::optional<uint32_t> tail_caller;
 
     SampleTotals totals;
-    uint64_t count_at_tick = 0;  // `top` works out its rates from this.
   };
 
   // Puts the largest row first: by --sum, then by total time, and then by count.
@@ -76,6 +75,8 @@ class TotalsView : public View {
   // By default, a value is rendered as text.
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
   virtual std::string RenderCall(const Sample& /*sample*/) { return {}; }
+  // For a format that keeps more than the row's totals.
+  virtual void OnAdded(const Row& /*row*/, const Sample& /*sample*/) {}
   // Whether calls with different tail callers get rows of their own.
   virtual bool keeps_tail_callers() const { return false; }
 

@@ -1,0 +1,3 @@
+pmud_module(
+  USES client/output common common/os
+  PRIVATE PkgConfig::ncursesw)
