@@ -18,6 +18,7 @@ namespace {
 constexpr size_t kMaxRecordings = 4096;
 constexpr uint64_t kMinLiveIntervalNs = 50 * kNsPerMs;
 constexpr uint64_t kMinReplayIntervalNs = 1000;
+constexpr uint64_t kLiveSliceNs = 100 * kNsPerMs;
 constexpr uint64_t kMinWindowBytes = uint64_t{64} << 10;
 constexpr uint64_t kMaxWindowBytes = uint64_t{64} << 30;
 
@@ -231,6 +232,11 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   view.by = GroupByOf(keys);
   view.has_keys = !keys.empty();
   view.time_of_day = arguments.time_of_day;
+  // A diff shows two traces, whose times have nothing to do with each other.
+  if (arguments.is(kDiff)) view.format.has_timeline = false;
+  // With -n the kernel adds nothing up, and each hit comes with its time.
+  if (view.format.has_timeline && PlansProbes(arguments) && !arguments.detach && !view.max_samples)
+    view.slice_ns = kLiveSliceNs;
   if (arguments.is(kTop) && RowOf(view.format).shows_intervals) {
     if (view.interval_ns == 0) view.interval_ns = kNsPerSecond;
     view.is_top = view.format.is_text() || view.format.name == "stat";

@@ -98,7 +98,11 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .write_diff = WriteFoldedDiff,
     },
     {
-        .format = {.name = "flamegraph", .content = Content::kProfile, .default_slowest = 10},
+        .format = {.name = "flamegraph",
+                   .content = Content::kProfile,
+                   .default_slowest = 10,
+                   .has_timeline = true},
+        .shows_time_of_day = true,
         .make_view = MakeFlameGraphView,
         .write_diff = WriteFlameGraphDiff,
     },

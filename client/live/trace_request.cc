@@ -26,7 +26,7 @@ pb::Grouping GroupingOf(const ViewOptions& view) {
   grouping.set_slowest(view.slowest);
   grouping.set_ignores_stacks(!view.keeps_stacks_apart() && !view.by.caller &&
                               !view.opens_to_stacks);
-  grouping.set_interval_ns(view.interval_ns);
+  grouping.set_interval_ns(std::max(view.interval_ns, view.slice_ns));
   return grouping;
 }
 

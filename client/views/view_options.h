@@ -28,6 +28,8 @@ struct Format {
   bool has_one_weight = false;
   // How many of the slowest calls it shows if --slowest is not given.
   uint32_t default_slowest = 0;
+  // Whether a profile also shows when its calls were made.
+  bool has_timeline = false;
 
   bool is_text() const { return name == "text"; }
   bool is_json() const { return name == "json"; }
@@ -84,6 +86,8 @@ struct ViewOptions {
   // A replay sets this to the time that it covers. Its intervals are counted from the start of
   // that.
   std::optional<TimeRange> replayed;
+  // If this is not 0, the kernel's totals are read this often, to give a profile its timeline.
+  uint64_t slice_ns = 0;
   bool time_of_day = false;
   // Where these three are unset, the trace's own settings hold.
   std::optional<uint32_t> max_stack;

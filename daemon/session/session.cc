@@ -286,7 +286,9 @@ Task<Result<>> Session::DeliverUntilStop() {
     if (const uint64_t now_ns = NowNs(); now_ns >= next_tick_ns) {
       const TraceTotals totals = co_await ReadTotals();
       PMUD_CO_TRY(co_await stream_->SendTick(totals, now_ns));
-      next_tick_ns = NextTickNs(plan_, NowNs());
+      // Very many groups take long to read, and must not keep the daemon busy all the time.
+      const uint64_t done_ns = NowNs();
+      next_tick_ns = NextTickNs(plan_, done_ns + std::min(done_ns - now_ns, kNsPerSecond));
     }
     const uint64_t until_tick_ns = next_tick_ns - std::min(next_tick_ns, NowNs());
     co_await delivery_waiter_.Wait(is_drained ? std::min(kTickNs, until_tick_ns) : 0);

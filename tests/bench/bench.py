@@ -12,6 +12,7 @@ from pathlib import Path
 
 import hit_cost
 import large_files
+import large_page
 import launches
 import patches
 import real_library
@@ -25,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    tables = "these rows, or the table fast, real, large, launches, replays or whole"
+    tables = "these rows, or the table fast, real, large, launches, page, replays or whole"
     parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
@@ -53,6 +54,8 @@ def main() -> None:
             large_files.report(rig, arguments.rounds)
         if re.search(arguments.only, "launches"):
             launches.report(rig, arguments.rounds)
+        if re.search(arguments.only, "page"):
+            large_page.report(rig, arguments.rounds)
         if has_replays:
             replays.report(rig, arguments.rounds)
         if re.search(arguments.only, "whole runs"):

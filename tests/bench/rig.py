@@ -17,6 +17,7 @@ class Rig:
         # Copies, because perf and bpftrace probe a file for every process that runs it.
         self.hot = Path(shutil.copy(build / "tests/targets/hot", scratch))
         self.many = Path(shutil.copy(build / "tests/targets/many", scratch))
+        self.branches = Path(shutil.copy(build / "tests/targets/branches", scratch))
         self.crowded = build / "tests/targets/crowded"
         self.opencl = build / "tests/targets/opencl"
         os.environ["PMUD_SOCKET"] = str(scratch / "pmud.sock")

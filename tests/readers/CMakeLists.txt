@@ -7,7 +7,8 @@ add_custom_command(OUTPUT node_modules/speedscope/package.json
 # It needs the network, so only scripts/test asks for it.
 add_custom_target(speedscope DEPENDS node_modules/speedscope/package.json)
 
-foreach(test page_test.Page formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient
+foreach(test page_test.Page page_test.Selections
+    formats_test.Pprof formats_test.Speedscope formats_test.ExampleClient
     top_test.Top tutorial_test.Tutorial docs_test.Docs)
   python_test(readers ${test})
 endforeach()

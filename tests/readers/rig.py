@@ -26,6 +26,19 @@ def run(*command, **options):
     return done.stdout
 
 
+def start_browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
+                 "disable-background-networking", "disable-component-update",
+                 "window-size=1300,900"):
+        options.add_argument("--" + flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "ALL"})
+    return webdriver.Chrome(options=options, service=Service(shutil.which("chromedriver")))
+
+
 class Case(unittest.TestCase):
     def setUp(self):
         assert "PMUD_ISOLATED" in os.environ, "Run this through scripts/test."
@@ -48,15 +61,6 @@ class Case(unittest.TestCase):
         return [json.loads(line) for line in lines]
 
     def browser(self):
-        options = webdriver.ChromeOptions()
-        options.binary_location = shutil.which("chromium")
-        for flag in ("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                     "disable-background-networking", "disable-component-update",
-                     "window-size=1300,900"):
-            options.add_argument("--" + flag)
-        if os.geteuid() == 0:
-            options.add_argument("--no-sandbox")
-        options.set_capability("goog:loggingPrefs", {"performance": "ALL", "browser": "ALL"})
-        browser = webdriver.Chrome(options=options, service=Service(shutil.which("chromedriver")))
+        browser = start_browser()
         self.addCleanup(browser.quit)
         return browser

@@ -6,19 +6,19 @@
 namespace pmud {
 namespace {
 
-// A bucket's lower bound has the leading 1 of a duration and the four bits after it.
-uint64_t BucketStart(uint64_t ns) {
-  constexpr int kKeptBits = 5;
-  const int dropped = std::max(static_cast<int>(std::bit_width(ns)) - kKeptBits, 0);
-  return (ns >> dropped) << dropped;
-}
-
 Histogram::Bar EmptyBarFrom(uint64_t from_ns) {
   const uint64_t to_ns = from_ns > UINT64_MAX / 2 ? UINT64_MAX : std::max<uint64_t>(2 * from_ns, 1);
   return {.from_ns = from_ns, .to_ns = to_ns, .count = 0};
 }
 
 }  // namespace
+
+// A bucket's lower bound has the leading 1 of a duration and the four bits after it.
+uint64_t Histogram::BucketStart(uint64_t ns) {
+  constexpr int kKeptBits = 5;
+  const int dropped = std::max(static_cast<int>(std::bit_width(ns)) - kKeptBits, 0);
+  return (ns >> dropped) << dropped;
+}
 
 void Histogram::Add(uint64_t count, uint64_t min_ns, uint64_t max_ns) {
   if (count == 0) return;

@@ -13,6 +13,9 @@ namespace pmud {
 
 class Histogram {
  public:
+  // Returns the lower bound of the bucket that a duration falls in.
+  static uint64_t BucketStart(uint64_t ns);
+
   // Adds `count` durations, which must all lie in one bucket.
   void Add(uint64_t count, uint64_t min_ns, uint64_t max_ns);
 

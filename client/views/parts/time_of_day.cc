@@ -23,6 +23,10 @@ tm LocalTimeOf(uint64_t wall_ns) {
   return time;
 }
 
+uint64_t SecondsSinceMidnight(const tm& time) {
+  return (time.tm_hour * 60 + time.tm_min) * 60 + time.tm_sec;
+}
+
 // `format` is strftime's, and must end with the seconds.
 std::string LocalTimeText(uint64_t wall_ns, const char* format, int decimals) {
   const tm time = LocalTimeOf(wall_ns);
@@ -101,6 +105,11 @@ std::string TimestampText(const pb::Header& header, uint64_t time_ns) {
                      std::abs(offset_minutes) % 60);
 }
 
+LocalClock LocalClockAt(uint64_t wall_ns) {
+  const tm time = LocalTimeOf(wall_ns);
+  return {SecondsSinceMidnight(time) * kNsPerSecond + wall_ns % kNsPerSecond, time.tm_zone};
+}
+
 std::optional<TimeOfDay> ParseTimeOfDay(std::string_view text) {
   const std::string terminated(text);
   const char* rest = terminated.c_str();
@@ -111,8 +120,7 @@ std::optional<TimeOfDay> ParseTimeOfDay(std::string_view text) {
   const uint64_t fraction_ns = has_seconds ? TakeFractionNs(rest) : 0;
   if (!has_date) {
     if (*rest != '\0') return std::nullopt;
-    const uint64_t seconds = (time.tm_hour * 60 + time.tm_min) * 60 + time.tm_sec;
-    return TimeOfDay{.ns = seconds * kNsPerSecond + fraction_ns};
+    return TimeOfDay{.ns = SecondsSinceMidnight(time) * kNsPerSecond + fraction_ns};
   }
   const std::optional<int64_t> seconds = SecondsOfDate(time, rest);
   if (!seconds) return std::nullopt;

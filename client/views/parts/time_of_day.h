@@ -24,6 +24,13 @@ std::string DateAndTimeText(const pb::Header& header, uint64_t time_ns);
 // Returns "2026-01-31T14:03:07.250123456+01:00", as RFC 3339 has it.
 std::string TimestampText(const pb::Header& header, uint64_t time_ns);
 
+// What a page needs to tell the time as the functions above do.
+struct LocalClock {
+  uint64_t since_midnight_ns = 0;
+  std::string zone;  // Such as "CET".
+};
+LocalClock LocalClockAt(uint64_t wall_ns);
+
 // A time of day as the user typed it.
 struct TimeOfDay {
   // It counts from 1970 if there is a date, and otherwise from midnight.

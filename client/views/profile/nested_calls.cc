@@ -56,6 +56,8 @@ class CallForest {
   // Returns each row's value of one weight, without the probed calls inside it.
   std::vector<uint64_t> SelfValues(size_t weight) const;
   std::vector<uint32_t> FramesWithTailCallers(size_t row) const;
+  // Fills in the profile's `nesting`, and each row's node in that.
+  void Outline(Profile& profile) const;
 
  private:
   static constexpr uint32_t kNoParent = UINT32_MAX;
@@ -212,6 +214,7 @@ std::vector<uint64_t> CallForest::SpreadOverCallers(const std::vector<uint64_t>&
   return spread;
 }
 
+// page/script/nesting.js does the same for the calls that are selected on the page.
 std::vector<uint64_t> CallForest::SelfValues(size_t weight) const {
   std::vector<uint64_t> own(parents_.size());
   std::map<uint32_t, std::vector<size_t>> rows_of_nodes;
@@ -280,6 +283,29 @@ std::vector<uint32_t> CallForest::FramesWithTailCallers(size_t row) const {
   return frames;
 }
 
+// A node without a row only passes its total on to its parent, so the outline leaves it out.
+void CallForest::Outline(Profile& profile) const {
+  std::vector<bool> has_row(parents_.size());
+  for (const uint32_t node : nodes_of_rows_) has_row[node] = true;
+  Profile::Nesting& nesting = profile.nesting;
+  std::vector<uint32_t> kept(parents_.size());  // The node's number, or that of the next above it.
+  for (size_t node = 0; node < parents_.size(); ++node) {
+    const bool is_root = parents_[node] == kNoParent;
+    if (!is_root && !has_row[node]) {
+      kept[node] = kept[parents_[node]];
+      continue;
+    }
+    kept[node] = nesting.parents.size();
+    nesting.parents.push_back(is_root ? std::nullopt : std::optional(kept[parents_[node]]));
+  }
+  for (size_t row = 0; row < nodes_of_rows_.size(); ++row)
+    profile.rows[row].nesting_node = kept[nodes_of_rows_[row]];
+  for (const auto& [key, caller] : tail_callers_) {
+    std::vector<uint32_t>& nodes = nesting.tail_callers.emplace_back(1, kept[caller.root]);
+    for (const size_t row : caller.rows) nodes.push_back(kept[nodes_of_rows_[row]]);
+  }
+}
+
 }  // namespace
 
 void CountNestedCallsOnce(Profile& profile) {
@@ -289,6 +315,7 @@ void CountNestedCallsOnce(Profile& profile) {
   if (!profile.header.has_returns()) return;
 
   const CallForest forest(profile);
+  if (profile.timeline) forest.Outline(profile);
   for (size_t weight = 0; weight < profile.weights.size(); ++weight) {
     if (!profile.weights[weight].is_inclusive) continue;
     const std::vector<uint64_t> self = forest.SelfValues(weight);

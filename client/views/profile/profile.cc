@@ -8,6 +8,7 @@
 #include "client/views/parts/text_parts.h"
 #include "client/views/parts/value_text.h"
 #include "client/views/profile/nested_calls.h"
+#include "client/views/profile/timeline/timeline_recorder.h"
 #include "client/views/totals/totals_view.h"
 #include "common/near_matches.h"
 #include "common/text.h"
@@ -46,7 +47,7 @@ std::optional<uint64_t> ValueOfWeight(const SampleTotals& totals, const Weight& 
 class ProfileView final : public TotalsView {
  public:
   ProfileView(const ViewOptions& options, Output& output, std::function<void(Profile)> take)
-      : TotalsView(options, output), take_(std::move(take)) {}
+      : TotalsView(options, output), take_(std::move(take)), timeline_(options) {}
 
   void OnNotice(std::string_view notice) override {
     TotalsView::OnNotice(notice);
@@ -58,8 +59,14 @@ class ProfileView final : public TotalsView {
     if (sample.call.tail_caller && keeps_tail_callers()) RowOf(sample);
   }
 
+  void Tick(const TickReport& tick) override { timeline_.Tick(tick.time_ns); }
+
  private:
   bool keeps_tail_callers() const override { return shows_stacks(); }
+
+  void OnAdded(const Row& row, const Sample& sample) override {
+    if (options().format.has_timeline) timeline_.Add(header(), &row, sample);
+  }
 
   // Returns the index that the frame will have in Profile::frames.
   uint32_t NumberOf(Profile::Frame frame) const {
@@ -154,6 +161,7 @@ class ProfileView final : public TotalsView {
     UnpackStack(row.stack->stack, out);
     out.count = row.totals.count;
     out.tail_caller = row.tail_caller;
+    out.timeline_row = timeline_.NumberOf(&row);
     for (const Weight& weight : profile_.weights)
       out.values.push_back(ValueOfWeight(row.totals, weight));
     out.durations = std::move(row.totals.durations);
@@ -197,6 +205,8 @@ class ProfileView final : public TotalsView {
     for (Row* row : SortedRows()) AddRow(*row);
     profile_.frames.resize(numbers_.size());
     for (const auto& [frame, number] : numbers_) profile_.frames[number] = frame;
+    profile_.timeline = timeline_.Finish(header(), summary);
+    profile_.time_of_day = options().time_of_day;
     CountNestedCallsOnce(profile_);
     std::erase_if(profile_.rows, [](const Profile::Row& row) { return row.count == 0; });
     profile_.slowest = SlowestCalls();
@@ -210,6 +220,7 @@ class ProfileView final : public TotalsView {
 
   std::function<void(Profile)> take_;
   Profile profile_;
+  TimelineRecorder timeline_;
   mutable boost::unordered_flat_map<Profile::Frame, uint32_t, FrameHash> numbers_;
 };
 

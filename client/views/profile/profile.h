@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "client/views/profile/timeline/timeline.h"
 #include "client/views/view.h"
 #include "trace/totals/histogram.h"
 
@@ -71,6 +72,15 @@ struct Profile {
     std::optional<uint32_t> tail_caller;
     Histogram durations;
     uint64_t overhead_ns = 0;
+    // These two are for `timeline`: the row's number there, and its node in `nesting`.
+    std::optional<uint32_t> timeline_row;
+    uint32_t nesting_node = 0;
+  };
+  // Which rows lie inside which, so that the page can work out `self` for a part of the calls.
+  struct Nesting {
+    std::vector<std::optional<uint32_t>> parents;  // A node comes after its parent.
+    // For each tail caller, the root of the calls that it jumped to, and then its own nodes.
+    std::vector<std::vector<uint32_t>> tail_callers;
   };
 
   std::string name;  // In a diff, this names the recording.
@@ -81,6 +91,10 @@ struct Profile {
   std::vector<Row> rows;
   // The slowest calls, as JSON objects for the flame graph's page, with the slowest first.
   std::vector<std::string> slowest;
+  // Only the page has a timeline, and only if the calls' times are known.
+  std::shared_ptr<Timeline> timeline;
+  Nesting nesting;
+  bool time_of_day = false;
   std::vector<std::string> notices;
   std::optional<pb::Summary> summary;
   std::string summary_line;
