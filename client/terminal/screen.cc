@@ -131,6 +131,13 @@ void DefinePlainArrowKeys() {
     define_key(sequence, code);
 }
 
+// Whether $TERM names a terminal whose cursor can be moved.
+bool HasKnownTerminal() {
+  const char* name = std::getenv("TERM");
+  const bool is_known = name != nullptr && tgetent(nullptr, name) == 1;
+  return is_known && tigetstr("cup") != nullptr;
+}
+
 // Returns what resets the styles, shows the cursor, and leaves the keypad mode and the screen.
 std::string LeavingSequences() {
   std::string sequences;
@@ -181,10 +188,7 @@ struct Screen::State {
 };
 
 bool Screen::IsAvailable() {
-  const char* name = std::getenv("TERM");
-  if (isatty(STDOUT_FILENO) != 1 || !IsInForeground(STDOUT_FILENO) || name == nullptr) return false;
-  const bool is_known = tgetent(nullptr, name) == 1;
-  return is_known && tigetstr("cup") != nullptr;
+  return isatty(STDOUT_FILENO) == 1 && IsInForeground(STDOUT_FILENO) && HasKnownTerminal();
 }
 
 Result<std::unique_ptr<Screen>> Screen::Open() {
@@ -197,6 +201,10 @@ Result<std::unique_ptr<Screen>> Screen::Open() {
   state->keyboard.reset(keyboard.valid() ? fdopen(fcntl(keyboard.get(), F_DUPFD_CLOEXEC, 0), "r")
                                          : fopen("/dev/null", "re"));
   if (!state->keyboard) return FailErrno("cannot open the keyboard");
+
+  // This also loads the terminal's description, which the rescue needs before ncurses begins.
+  if (!HasKnownTerminal()) return Fail("cannot draw on this terminal. Check $TERM.");
+  state->rescue.emplace(STDOUT_FILENO, LeavingSequences());
 
   // ncurses leaves SIGTSTP alone if it finds it in use. It would drop one that is pending.
   const auto on_stop = std::signal(SIGTSTP, SIG_IGN);
@@ -217,8 +225,6 @@ Result<std::unique_ptr<Screen>> Screen::Open() {
   use_default_colors();
   for (short colour = 0; colour <= COLOR_WHITE; ++colour)
     init_pair(static_cast<short>(colour + 1), colour, -1);
-  // Enter begins from the terminal's own modes.
-  reset_shell_mode();
 
   std::unique_ptr<Screen> screen(new Screen(std::move(state)));
   screen->Enter();

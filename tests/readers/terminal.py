@@ -70,6 +70,7 @@ class Terminal:
         for part in re.split(rb"(\x1b\[\?(?:1049|25)[hl])", whole[1]):
             if part in (ENTER_SCREEN, LEAVE_SCREEN):
                 self.is_on_alternate = part == ENTER_SCREEN
+                self.screens[1].reset()
             elif part in (b"\x1b[?25l", b"\x1b[?25h"):
                 self.is_cursor_hidden = part.endswith(b"l")
             else:

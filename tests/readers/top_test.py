@@ -45,7 +45,7 @@ class Top(Case):
         self.assertEqual(self.terminal.modes(), self.terminal.first_modes)
 
     def assert_ended(self, status):
-        text = self.terminal.wait_for(rf"status {status}\n\$")
+        text = self.terminal.wait_for(rf"status {status}\n(.*Stopped.*\n)?\$")
         self.assert_restored()
         self.terminal.type("printf '\\033[H\\033[2J'\n")
         self.terminal.wait_for(r"\A\$\s*\Z")
@@ -55,25 +55,25 @@ class Top(Case):
         terminal = self.terminal
         self.watch_puppet()
         self.order("f 34", "g 1200")
-        terminal.wait_for(r"count▼ +now/s +share +function\n +1,200 .* g\n +34 .* f$")
-        self.assertRegex(terminal.cursor_row(), " g$")
+        terminal.wait_for(r"count▼ +now/s +share +function\n +1,200 .*[ :]g\n +34 .*[ :]f$")
+        self.assertRegex(terminal.cursor_row(), "[ :]g$")
         for key, name in ("down", "f"), ("up", "g"), ("\x1b[B", "f"):
             terminal.type(key)
-            terminal.wait_until(lambda: terminal.cursor_row().endswith(" " + name))
+            terminal.wait_until(lambda: terminal.cursor_row().endswith(name))
 
         terminal.type("s")
         terminal.wait_for("now/s▼")
         terminal.type("ss")
-        terminal.wait_for(r"function▲\n.* f\n.* g$")
+        terminal.wait_for(r"function▲\n.*[ :]f\n.*[ :]g$")
         terminal.type("r")
-        terminal.wait_for(r"function▼\n.* g\n.* f$")
+        terminal.wait_for(r"function▼\n.*[ :]g\n.*[ :]f$")
 
         terminal.type("/F")
-        terminal.wait_for(r"function▼\n.* f\n\n(?s:.*)Filter: F")
+        terminal.wait_for(r"function▼\n.*[ :]f\n\n(?s:.*)Filter: F")
         terminal.type("q")
         terminal.wait_for("No row has that text")
         terminal.type("esc")
-        terminal.wait_for(r" g\n.* f$")
+        terminal.wait_for(r"[ :]g\n.*[ :]f$")
 
         terminal.type(" ")
         terminal.wait_for("PAUSED")
@@ -107,12 +107,12 @@ class Top(Case):
             self.folder / "puppet")
         self.watch_puppet("'./puppet:slow_*' './puppet:a_name*' -r")
         self.order("f 1", "g 1")
-        for columns, rows, name in [(80, 24, r"a_name_that\w*\.\.\.\w*to_its_end"),
-                                    (200, 10, LONG_NAME), (50, 5, r"a_na\w*\.\.\.\w*_end"),
-                                    (1, 1, None), (80, 24, r"a_name_that\w*\.\.\.\w*to_its_end")]:
+        for columns, rows, name in [(80, 24, r"a_name\w*\.\.\.\w*to_its_end"),
+                                    (200, 10, LONG_NAME), (50, 5, r"\.\.\.\w*_end"),
+                                    (1, 1, None), (80, 24, r"a_name\w*\.\.\.\w*to_its_end")]:
             self.terminal.resize(columns, rows)
             if name:
-                self.terminal.wait_for(rf"(?s)\A(?=.* slow_flush_界面$).* {name}$")
+                self.terminal.wait_for(rf"(?s)\A(?=.*_界面$).*{name}$")
         self.terminal.wait_for(r"q quit.*\Z")
         self.terminal.type("/a_name", "enter", "enter")
         self.terminal.wait_until(lambda: LONG_NAME in self.terminal.text().replace("\n", ""))

@@ -101,14 +101,24 @@ function axisLabel(text, side, position) {
   return label;
 }
 
-function drawAxes(grid, width, isTimeOfDay) {
-  const everyRows = Math.ceil(26 / (CELLS_PX / Math.max(grid.rows - 1, 1)));
-  const durations = [axisLabel(`${callNoun}s`, 'top', `${heightOf(grid) - 10}px`)];
-  for (let row = 1; row < grid.rows; row += everyRows) {
-    durations.push(axisLabel(duration(grid.durationOf(row)), 'top', `${edgeOfRow(grid, row)}px`));
+// The rows' edges are powers of two and their parts, so round durations lie within the rows.
+function drawDurationAxis(grid) {
+  const labels = [axisLabel(`${callNoun}s`, 'top', `${heightOf(grid) - 10}px`)];
+  const isWide = grid.durationOf(grid.rows) > 300 * grid.durationOf(1);
+  let lastTop = Infinity;
+  for (let row = 1; row < grid.rows; row++) {
+    const [low, high] = [row, row + 1].map(grid.durationOf);
+    let mark = isWide ? 10 ** Math.ceil(Math.log10(low)) : roundStep(low);
+    if (grid.durationOf(grid.rows) < 5 * grid.durationOf(1)) mark = low;
+    const top = edgeOfRow(grid, row + (mark - low) / (high - low));
+    if (mark >= high || lastTop - top < 18) continue;
+    labels.push(axisLabel(duration(mark).replace(/\.0+(?=\s)/, ''), 'top', `${top}px`));
+    lastTop = top;
   }
-  byId('duration-axis').replaceChildren(...durations);
+  byId('duration-axis').replaceChildren(...labels);
+}
 
+function drawTimeAxis(grid, width, isTimeOfDay) {
   // With the time of day, the marks stand at round times of the day.
   const labelPx = isTimeOfDay ? 135 : 90;
   const [start, end] = [grid.timeOf(0), grid.timeOf(grid.columns)];
@@ -128,7 +138,8 @@ const drawMap = remembered((settings, width, isTimeOfDay) => {
   const grid = countInGrid(...settings);
   byId('heat').style.height = `${heightOf(grid)}px`;
   drawCells(grid, width);
-  drawAxes(grid, width, isTimeOfDay);
+  drawDurationAxis(grid);
+  drawTimeAxis(grid, width, isTimeOfDay);
 });
 
 export function timeRangeText(from, to, step) {
