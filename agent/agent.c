@@ -75,6 +75,15 @@ static bool has_interrupted_agent(const struct pmud_thread *thread, __u64 sp)
 	return sp < thread->busy_sp - MIN_SIGNAL_FRAME_BYTES;
 }
 
+static void handle_under_hook(struct pmud_thread *thread, const struct pmud_hook *hook,
+			      const struct saved_thread *saved)
+{
+	if (hook->begins_under)
+		begin_under_call(thread, saved);
+	else
+		end_under_call(thread, saved);
+}
+
 static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook,
 			const struct saved_thread *saved, __u32 flags)
 {
@@ -84,8 +93,10 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 	thread->hook_quarters++;
 	if (hook->exit == PMUD_EXIT_MARKER)
 		handle_end_marker(thread, hook, saved);
-	else if (!hook->is_entry)
+	else if (hook->exit)
 		handle_exit(thread, hook, saved, flags);
+	else if (!hook->is_entry)
+		handle_under_hook(thread, hook, saved);
 	else if (settings()->has_marker_pairs && probe_numbered(hook->probe)->marker_pair)
 		handle_begin_marker(thread, hook, saved);
 	else if (settings()->returns)

@@ -10,6 +10,8 @@ static __attribute__((noinline)) bool entry_passes_filter(struct pmud_thread *th
 							  const struct pmud_hook *hook,
 							  const struct saved_thread *saved)
 {
+	if (!passes_under(thread, saved))
+		return false;
 	begin_reading(&workspace_of(thread)->memory, sp_at_hook(saved));
 	return passes_filter(thread, hook, saved);
 }

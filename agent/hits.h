@@ -7,6 +7,7 @@
 #include "agent/counters.h"
 #include "agent/groups.h"
 #include "agent/stacks.h"
+#include "agent/under.h"
 #include "agent/values.h"
 
 /* Applies --sample. */
@@ -87,6 +88,8 @@ static __attribute__((noinline)) void report_hit_with_details(struct pmud_thread
 	struct workspace *work = workspace_of(thread);
 	struct pmud_agent_details *details = &work->details;
 
+	if (!passes_under(thread, saved))
+		return;
 	begin_reading(&work->memory, sp_at_hook(saved));
 	if (!passes_filter(thread, hook, saved))
 		return;

@@ -1,5 +1,5 @@
 /*
- * Times a pair of USDT markers like a call, by the rules that bpf/calls/markers.h explains. The
+ * Times a pair of sites like a call, by the rules that bpf/calls/markers.h explains. The
  * calls of one pair in one thread are a chain in the table, with the innermost last.
  */
 #ifndef PMUD_AGENT_MARKERS_H

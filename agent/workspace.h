@@ -8,6 +8,7 @@
 #include "abi/gate.h"
 #include "abi/op_machine.h"
 #include "abi/stacks.h"
+#include "abi/under.h"
 #include "agent/memory.h"
 
 #define RECENT_RULES 1024
@@ -46,6 +47,7 @@ struct workspace {
 	struct tail_caller tail_caller;
 	struct last_reading last_reading;
 	struct pmud_reading reading_at_exit;
+	struct pmud_under_calls under;
 
 	/* These belong to the hit that is being reported. */
 	struct pmud_agent_details details;

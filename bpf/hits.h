@@ -2,7 +2,7 @@
  * The program that runs on a probe when returns are not traced. It handles a hit in these stages:
  *
  *	1. Is the thread one that the session traces?		threads/targets.h
- *	2. Does the hit pass the user's filter?			values/values.h
+ *	2. Does the hit pass --under and the user's filter?	under.h, values/values.h
  *	3. Read the thread's counters.				threads/counters.h
  *	4. Does --sample or --max-rate leave the hit out?	throttle.h
  *	5. Capture the values.					values/values.h
@@ -20,6 +20,7 @@
 #include "bpf/stacks/stack_copy.h"
 #include "bpf/stacks/unwind.h"
 #include "bpf/throttle.h"
+#include "bpf/under.h"
 #include "bpf/values/values.h"
 
 /* Sends a hit whose stack could not be walked here, with all that the daemon needs to walk it. */
@@ -120,6 +121,8 @@ static __always_inline void handle_hit(struct pt_regs *regs, bool is_plain)
 	if (!thread)
 		return;
 	thread->hit.probe = PMUD_COOKIE_PROBE(cookie);
+	if (!is_plain && config.has_under && !passes_under(thread, regs, thread->hit.probe))
+		return;
 	if (!is_plain && config.has_programs) {
 		const struct pmud_site *site = site_at(thread->hit.probe);
 
@@ -149,8 +152,8 @@ int on_hit(struct pt_regs *regs)
 }
 
 /*
- * The same program, compiled without values and groups. It loads sooner, because the verifier
- * spends some time even on code that the settings rule out.
+ * The same program, compiled without values, groups and --under. It loads sooner, because the
+ * verifier spends some time even on code that the settings rule out.
  */
 SEC("uprobe")
 int on_plain_hit(struct pt_regs *regs)

@@ -5,7 +5,7 @@
  * A traced thread reaches a probed instruction. The session runs one of these there:
  *
  *	on_hit		hits.h			filters, then counts or sends the hit
- *	on_plain_hit	hits.h			the same, without values and groups
+ *	on_plain_hit	hits.h			the same, without values, groups and --under
  *	on_call		calls/calls.h		with --return: pairs entries and exits
  *
  * If a capture may meet a page that is not resident, touch.bpf.c runs on the same site first.

@@ -63,6 +63,19 @@ struct {
 /* More than any processor has. An index modulo this power of two satisfies the verifier. */
 #define THREAD_REGISTERS 64
 
+/* The working memory of under.h. */
+struct under_work {
+	/* The frames of the noted calls count from `origin`, and so does the hit's `position`. */
+	__u64 origin;
+	__u64 position;
+	__u64 index;
+	__u64 sought;
+	__u64 searched_to;
+	/* Whether the hit is under a call, and how many bytes below its frame. */
+	bool is_inside;
+	__u64 depth;
+};
+
 /* What the session keeps for each thread that has hit one of its probes. */
 struct thread {
 	/* The next group of fields is a cache, and is valid while these three are unchanged. */
@@ -91,6 +104,7 @@ struct thread {
 	struct pmud_call_key call_key;
 	struct pmud_group_key group_key;
 	struct pmud_jump jump;
+	struct under_work under;
 	__u32 cpu_flags; /* from packed_flags */
 	__u16 new_level; /* of the call that is about to begin */
 

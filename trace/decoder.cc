@@ -36,7 +36,8 @@ Call CallAt(const pb::Samples& samples, int i) {
           .steps = samples.steps(i),
           .hooks = samples.hooks().empty() ? 0 : samples.hooks(i),
           .age_ns = OptionalAt(samples.age_ns_plus_one(), i),
-          .tail_caller = OptionalAt(samples.tail_caller_plus_one(), i)};
+          .tail_caller = OptionalAt(samples.tail_caller_plus_one(), i),
+          .goroutine = samples.goroutine().empty() ? 0 : samples.goroutine(i)};
 }
 
 Error Undefined() { return Fail("a frame uses an id that was never defined"); }
@@ -238,7 +239,7 @@ bool TraceDecoder::HasRightColumnLengths(const pb::Samples& samples) const {
   if (samples.stack_size() != stacks) return false;
   // These columns are optional.
   for (const int size : {samples.count_size(), samples.hooks_size(), samples.age_ns_plus_one_size(),
-                         samples.tail_caller_plus_one_size()}) {
+                         samples.tail_caller_plus_one_size(), samples.goroutine_size()}) {
     if (size != 0 && size != count) return false;
   }
   for (const pb::CounterColumn& column : samples.counters()) {

@@ -197,6 +197,7 @@ inline void TraceEncoder::AddCall(const Call& call) {
   columns_.age_ns_plus_one.AddUnlessAllAre(0, call.age_ns ? *call.age_ns + 1 : 0, samples_);
   const uint32_t tail_caller_plus_one = call.tail_caller ? *call.tail_caller + 1 : 0;
   columns_.tail_caller_plus_one.AddUnlessAllAre(0, tail_caller_plus_one, samples_);
+  columns_.goroutine.AddUnlessAllAre(0, call.goroutine, samples_);
 }
 
 void TraceEncoder::AddAggregate(const Aggregate& aggregate) {
@@ -252,7 +253,8 @@ void TraceEncoder::AddPlainCalls(std::span<const PlainSample> samples) {
     column->AddRepeated(0, count);
   if (columns_.hooks.empty()) columns_.hooks.AddRepeated(0, samples_);
   columns_.hooks.AddEach(samples, &PlainSample::hooks);
-  for (PackedColumn* column : {&columns_.age_ns_plus_one, &columns_.tail_caller_plus_one}) {
+  for (PackedColumn* column :
+       {&columns_.age_ns_plus_one, &columns_.tail_caller_plus_one, &columns_.goroutine}) {
     if (!column->empty()) column->AddRepeated(0, count);
   }
 }

@@ -81,6 +81,7 @@ void SampleColumns::MoveTo(std::string& batch) {
   MoveColumn(message_, Samples::kAgeNsPlusOneFieldNumber, age_ns_plus_one);
   MoveColumn(message_, Samples::kTailCallerPlusOneFieldNumber, tail_caller_plus_one);
   MoveColumn(message_, Samples::kHooksFieldNumber, hooks);
+  MoveColumn(message_, Samples::kGoroutineFieldNumber, goroutine);
   AppendField(batch, pb::Batch::kSamplesFieldNumber, message_);
 }
 

@@ -108,6 +108,7 @@ struct SampleColumns {
   PackedColumn age_ns_plus_one;
   PackedColumn tail_caller_plus_one;
   PackedColumn hooks;
+  PackedColumn goroutine;
 
   void AddBlob(std::string_view blob);
   void AddAggregate(const pb::Aggregate& aggregate);

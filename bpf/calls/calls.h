@@ -38,7 +38,7 @@
  *    The daemon reports such calls, by running end_call.
  *
  * There are two other kinds of exit. With --uretprobe, the kernel's return probe runs this program
- * in place of probes on the exits. And a pair of USDT markers, such as query__start and
+ * in place of probes on the exits. And a pair of sites, such as the USDT markers query__start and
  * query__done, is timed like a call (markers.h).
  *
  * The rest of the folder: levels.h is for calls that share a key, named_stacks.h sends a call's
@@ -49,6 +49,7 @@
 
 #include "bpf/calls/entry.h"
 #include "bpf/calls/exit.h"
+#include "bpf/under.h"
 
 /* Most sessions need only four of the registers, and copying the rest takes time. */
 static __always_inline void save_needed_registers(struct thread *thread,
@@ -66,6 +67,12 @@ static __always_inline void save_needed_registers(struct thread *thread,
 	}
 }
 
+/* Whether the site ends one pair and then begins the next, as with `f --until f`. */
+static __always_inline bool is_chained(const struct pmud_site *site)
+{
+	return config.has_chained_pairs && site->is_entry && site->exit == PMUD_EXIT_MARKER;
+}
+
 /* Runs on every entry and every exit. */
 SEC("uprobe")
 int on_call(struct pt_regs *regs)
@@ -79,11 +86,15 @@ int on_call(struct pt_regs *regs)
 		note_if_missed(cookie);
 	if (!thread || !site)
 		return 0;
+	if (config.has_under)
+		passes_under(thread, regs, PMUD_COOKIE_PROBE(cookie));
 	save_needed_registers(thread, site, regs);
+	if (is_chained(site))
+		handle_exit(&calls, site);
 	/* In a function of one instruction, a site is both. */
 	if (site->is_entry)
 		handle_entry(&calls, site, PMUD_COOKIE_PROBE(cookie));
-	if (site->exit)
+	if (site->exit && !is_chained(site))
 		handle_exit(&calls, site);
 	thread->probe_cost += site->probe_cost;
 	return 0;

@@ -166,6 +166,8 @@ static __noinline bool begin_call(struct thread *thread, const struct pmud_site 
 
 	if (read_once(state.armed) != PMUD_ARMED)
 		return false;
+	if (config.has_under && !thread->under.is_inside)
+		return false;
 	if (config.has_programs) {
 		m = own_storage(&machines);
 		if (!m) {

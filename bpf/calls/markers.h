@@ -1,6 +1,7 @@
 /*
  * Times a pair of USDT markers, such as query__start and query__done, like a call. The begin marker
- * is its entry, and the end marker is its exit.
+ * is its entry, and the end marker is its exit. With --until any two sites can play those parts,
+ * and the code calls them markers too.
  *
  * The two may be in different frames, so the key is the thread and the pair. Pairs can nest, and
  * their end markers all look alike, so only the order says which begin an end belongs to. A begin

@@ -74,6 +74,13 @@ __noinline int set_count(struct thread *thread, __u32 i)
 	return 0;
 }
 
+static __always_inline __u64 goroutine_of(const struct pmud_call_key *key)
+{
+	if (!config.has_goroutines)
+		return 0;
+	return key->kind == PMUD_FRAME_GO || key->kind == PMUD_FRAME_GO_PAIR ? key->owner : 0;
+}
+
 /* Computes the call's duration, its counts, and the cost of the probes that were hit during it. */
 static __always_inline void measure_call(struct thread *thread)
 {
@@ -84,6 +91,7 @@ static __always_inline void measure_call(struct thread *thread)
 
 	ending->duration_ns = end_ns - thread->hit.time_ns;
 	ending->tail_caller_plus_one = call->tail_caller.probe_plus_one;
+	ending->goroutine = goroutine_of(&thread->call_key);
 	/* Every call includes at least one trap. */
 	ending->probe_cost = PMUD_TRAP;
 	if (thread->hit.tid == thread->tid) {

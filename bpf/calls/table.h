@@ -140,9 +140,12 @@ static __always_inline void set_call_key(struct thread *thread, const struct pmu
 {
 	set_native_key(thread, frame_address);
 	if (site->marker_pair) {
-		thread->call_key.kind = PMUD_FRAME_MARKER;
+		bool is_go = config.has_goroutines && site->is_go;
+
+		thread->call_key.kind = is_go ? PMUD_FRAME_GO_PAIR : PMUD_FRAME_MARKER;
 		thread->call_key.place = site->marker_pair;
-		thread->call_key.owner = thread->tid;
+		thread->call_key.owner =
+			is_go ? thread->registers[PMUD_REG_GOROUTINE] : thread->tid;
 	} else if (config.has_goroutines && site->is_go) {
 		change_to_go_key(thread);
 	}

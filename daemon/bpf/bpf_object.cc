@@ -98,6 +98,10 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.returns = Flag(settings.returns);
   config.takes_stacks_late = Flag(settings.takes_stacks_late);
   config.has_goroutines = Flag(settings.has_goroutines);
+  config.has_under = Flag(settings.has_under);
+  config.has_chained_pairs = Flag(std::ranges::any_of(plan.sites, [](const ProbeSite& site) {
+    return site.action.is_entry != 0 && site.action.exit == PMUD_EXIT_MARKER;
+  }));
 
   config.output = settings.output;
   config.by_stack = Flag(settings.by_stack);
@@ -150,7 +154,8 @@ void ChooseHooks(const Instrumentation& plan, bool reviews_calls, const probe_bp
 bpf_program* RecordProgramOf(const probe_bpf& skeleton) {
   const pmud_config& config = skeleton.rodata->config;
   if (config.returns != 0) return skeleton.progs.on_call;
-  if (config.has_programs != 0 || config.output == PMUD_OUTPUT_GROUPS) return skeleton.progs.on_hit;
+  if (config.has_programs != 0 || config.has_under != 0 || config.output == PMUD_OUTPUT_GROUPS)
+    return skeleton.progs.on_hit;
   return skeleton.progs.on_plain_hit;
 }
 

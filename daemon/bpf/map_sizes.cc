@@ -10,6 +10,7 @@
 #include "abi/bpf/records.h"
 #include "abi/bpf/threads.h"
 #include "abi/gate.h"
+#include "abi/under.h"
 #include "common/limits.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
@@ -35,6 +36,12 @@ size_t MaxGroups(const Rights& rights) {
   if (!rights.is_confined()) return PMUD_MAX_GROUPS;
   const size_t group_bytes = sizeof(pmud_group) * PossibleCpus();
   return std::min<size_t>(PMUD_MAX_GROUPS, kMaxConfinedBytes / group_bytes);
+}
+
+size_t MaxUnderGoroutines(const Rights& rights) {
+  // This is small enough for the table to fit a member's quota.
+  constexpr size_t kMaxConfinedGoroutines = 16'384;
+  return rights.is_confined() ? kMaxConfinedGoroutines : PMUD_UNDER_GOROUTINES;
 }
 
 // What a map takes when it is full, with an estimate of the kernel's own overhead.
@@ -90,7 +97,9 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.alarms, static_cast<size_t>(sysconf(_SC_PAGESIZE))},
       {maps.tallies, probes},
       {maps.guards, probes},
-      {maps.sites, sites, settings.returns || !plan.ops.empty()},
+      {maps.sites, sites, settings.returns || settings.has_under || !plan.ops.empty()},
+      {maps.under_goroutines, MaxUnderGoroutines(plan.rights),
+       settings.has_under && settings.has_goroutines},
       {maps.steps, plan.ops.size()},
       {maps.patterns, plan.patterns.size()},
       {maps.held_value_chunks, PMUD_MAX_HELD_VALUE_CHUNKS, settings.holds_value_chunks},

@@ -9,7 +9,7 @@ bool NeedsGate(const Instrumentation& plan) {
     return op.code >= PMUD_CODE_LOAD && op.code <= PMUD_CODE_INPUT_ELEMENT;
   };
   return plan.settings.max_stack > 0 || plan.settings.by_comm || !plan.counters.empty() ||
-         std::ranges::any_of(plan.ops, reads_target);
+         plan.settings.has_under || std::ranges::any_of(plan.ops, reads_target);
 }
 
 }  // namespace pmud

@@ -66,6 +66,7 @@ class ExitPlanner {
   // returns that object, so that all of a file's sites have one descriptor.
   File Keep(const File& file);
   const File& FileOf(int kept_file) const { return files_.at(kept_file); }
+  const std::map<int, File>& files() const { return files_; }
 
  private:
   struct FileOffset {

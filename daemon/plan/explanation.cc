@@ -56,7 +56,8 @@ pb::ExplainedProbe ExplainProbe(const pb::Probe& probe, const pb::Spec& spec, co
   explained.set_instruction(site.instruction());
   explained.set_is_stepped(site.is_stepped());
   *explained.mutable_remarks() = site.remarks();
-  explained.set_returns(DescribeReturns(spec, site, body));
+  const bool begins_pair = !probe.until().empty() && site.ends().empty();
+  explained.set_returns(begins_pair ? "at " + probe.until() : DescribeReturns(spec, site, body));
   return explained;
 }
 

@@ -7,8 +7,11 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/plan/explanation.h"
+#include "daemon/plan/found_site.h"
+#include "daemon/plan/pair_plan.h"
 #include "daemon/plan/review/shadow_stacks.h"
 #include "daemon/plan/review/site_review.h"
+#include "daemon/plan/under_plan.h"
 #include "daemon/plan/value_plan.h"
 #include "daemon/symbols/spec_question.h"
 
@@ -46,19 +49,12 @@ struct LeftOut {
   size_t count() const { return without_returns.size() + not_admitted.size(); }
 };
 
-ProbeSite SiteFor(const File& file, const sym::Site& site) {
-  return {.file = file->fd(),
-          .offset = site.offset(),
-          .semaphore = site.semaphore(),
-          .action = {.probe_cost = PMUD_TRAP + (site.is_stepped() ? PMUD_STEP : 0)}};
-}
+// Which part of the request a SPEC is.
+enum class Role { kProbe, kUntil, kUnder };
 
 ProbeSite EntrySiteFor(const File& file, const sym::Site& site) {
-  ProbeSite entry = SiteFor(file, site);
+  ProbeSite entry = SiteFor(*file, site);
   entry.action.is_entry = 1;
-  entry.action.moved_by = site.moved_by();
-  entry.action.stack_growth = site.stack_growth();
-  entry.action.is_go = static_cast<uint8_t>(site.is_go());
   return entry;
 }
 
@@ -84,12 +80,21 @@ class ProbePlanner {
         exits_(std::make_unique<ExitPlanner>(services.symbolizer, plan.expected_files,
                                              request.max_rate() > 0)) {}
 
+  // The SPECs that are added from now on have this role. Those of the probes must come first.
+  void BeginRole(Role role) {
+    role_ = role;
+    if (role != Role::kUntil) return;
+    first_end_ = plan_.probes.size();
+    probe_keys_.clear();
+  }
+
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
     const SpecQuestion question = QuestionFor(spec);
     PMUD_CO_ASSIGN(const sym::Sites sites,
                    co_await AskAboutSpec(question, *file, services_.symbolizer));
     if (!sites.import().empty()) co_return co_await ErrorForImport(spec, sites.import());
+    PMUD_CO_TRY(CheckKeyHasMeaning(Key(), role_ == Role::kUntil, sites));
     for (const std::string& notice : sites.notices()) AddNoticeOnce(notice);
 
     std::vector<uint64_t> function_starts;
@@ -109,44 +114,77 @@ class ProbePlanner {
 
   // Call this once, after the last SPEC.
   Task<Result<>> Finish() {
-    if (plan_.probes.empty()) co_return Fail("the SPECs match nothing");
+    if (first_end_.value_or(plan_.probes.size()) == 0) co_return Fail("the SPECs match nothing");
     PMUD_CO_TRY(values_.Finish(request_));
+    if (request_.has_until()) PMUD_CO_TRY(AddPairs());
     for (auto& file_and_review : reviews_) {
       SiteReview& review = *file_and_review.second;
       const std::vector<std::string> notices = co_await review.Notices(loaded_files_);
       plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
     }
-    if (!request_.returns()) co_return Ok{};
-    co_return co_await AddExitSites();
+    const bool has_exits = plan_.instrumentation.settings.returns;
+    if (has_exits) co_await AddExitSites();
+    if (!request_.under().empty()) {
+      if (under_.empty()) co_return Fail("the SPECs of --under match nothing");
+      co_await AddUnderSites(under_, *exits_, services_.symbolizer, plan_);
+    }
+    if (plan_.instrumentation.sites.size() > kMaxSites) {
+      co_return Fail("the functions have more than the limit of {} exits. Probe fewer.",
+                     WithCommas(kMaxSites));
+    }
+    plan_.files = exits_->files();
+    // The session needs it to plan the exits behind the indirect jumps that calls turn out to take.
+    if (has_exits) plan_.exits = std::move(exits_);
+    co_return Ok{};
   }
 
  private:
+  // Whether the exits of the SPEC's functions are probed.
+  bool EndsAtReturn() const {
+    if (role_ == Role::kProbe) return request_.returns() && !request_.has_until();
+    return role_ == Role::kUnder;
+  }
+
+  const std::string& Key() const {
+    const bool has_own = role_ == Role::kUntil && !request_.until_key().empty();
+    return has_own ? request_.until_key() : request_.key();
+  }
+
   SpecQuestion QuestionFor(const pb::Spec& spec) const {
     SpecQuestion question{SpecQuestion::Kind::kResolve, spec};
     const std::vector<TargetProcess>& targets = plan_.instrumentation.targets;
     if (!targets.empty()) question.target = targets.front().pid;
 
     sym::Wanted& wanted = question.wanted;
-    *wanted.mutable_captures() = spec.captures();
-    wanted.set_all_args(spec.all_args());
-    wanted.set_filter(spec.filter());
-    wanted.set_returns(request_.returns());
-    wanted.set_uretprobe(request_.returns() && spec.uretprobe());
-    wanted.set_until(spec.until());
-    wanted.set_only_counts(request_.has_count_by() && plan_.grouping.slowest() == 0);
-    *wanted.mutable_counted_fields() = plan_.grouping.values();
-    wanted.add_counted_fields(plan_.grouping.sum());
     wanted.set_spares_calls(MachineHasShadowStacks());
     wanted.set_may_be_patched(request_.engine() == pb::ENGINE_PATCH);
     wanted.set_explains(explains_);
     wanted.set_is_optional(spec.is_optional());
+    wanted.set_key(Key());
+    if (role_ != Role::kProbe) {
+      wanted.set_returns(EndsAtReturn());
+      wanted.set_is_for_under(role_ == Role::kUnder);
+      wanted.set_only_counts(true);  // So no value is captured, but for a key.
+      return question;
+    }
+    wanted.set_begins_pair(request_.has_until());
+    *wanted.mutable_captures() = spec.captures();
+    wanted.set_all_args(spec.all_args());
+    wanted.set_filter(spec.filter());
+    wanted.set_returns(request_.returns());
+    wanted.set_uretprobe(EndsAtReturn() && spec.uretprobe());
+    wanted.set_until(spec.until());
+    wanted.set_only_counts(request_.has_count_by() && plan_.grouping.slowest() == 0);
+    *wanted.mutable_counted_fields() = plan_.grouping.values();
+    wanted.add_counted_fields(plan_.grouping.sum());
     return question;
   }
 
   // Whether the function's exits must be found, to probe them or to explain them.
   bool NeedsBody(const pb::Spec& spec, const sym::Site& site) const {
-    if (site.kind() != sym::Site::KIND_FUNCTION || spec.uretprobe()) return false;
-    return explains_ || request_.returns();
+    if (site.kind() != sym::Site::KIND_FUNCTION) return false;
+    if (role_ == Role::kUnder) return true;
+    return !spec.uretprobe() && !request_.has_until() && (explains_ || EndsAtReturn());
   }
 
   // The SPEC names a function that its file only calls. The error says which library to probe.
@@ -205,7 +243,14 @@ class ProbePlanner {
         ++next_body;
       }
       const bool is_admitted = Admit(spec, *file, site, body, left_out);
-      if (is_admitted) PMUD_CO_TRY(AddProbe(spec, file, site, body));
+      if (!is_admitted) continue;
+      if (role_ == Role::kUnder) {
+        PMUD_CO_TRY(AddToUnder(file, site, body));
+      } else if (role_ == Role::kUntil && !PairsByKey(request_)) {
+        ends_.push_back({file, site});
+      } else {
+        PMUD_CO_TRY(AddProbe(spec, file, site, body));
+      }
     }
 
     const bool is_all_left_out = left_out.count() == static_cast<size_t>(sites.sites_size());
@@ -218,12 +263,13 @@ class ProbePlanner {
   // Returns whether the site can be probed. If it cannot, it is added to `left_out`.
   bool Admit(const pb::Spec& spec, const CodeFile& file, const sym::Site& site,
              const sym::Body* body, LeftOut& left_out) {
-    const sym::Body* probed_body = request_.returns() ? body : nullptr;
+    const sym::Body* probed_body = EndsAtReturn() ? body : nullptr;
     if (probed_body != nullptr && !probed_body->refusal().empty()) {
       left_out.without_returns.push_back(site.function());
-      left_out.last_reason =
-          Fail("cannot catch the returns of {}:{}: {}. Leave out -r{}.", spec.label(),
-               site.function(), probed_body->refusal(), site.is_go() ? "" : ", or use --uretprobe");
+      std::string_view fix = site.is_go() ? "Leave out -r" : "Leave out -r, or use --uretprobe";
+      if (role_ == Role::kUnder) fix = "Name another function";
+      left_out.last_reason = Fail("cannot catch the returns of {}:{}: {}. {}.", spec.label(),
+                                  site.function(), probed_body->refusal(), fix);
       return false;
     }
     const Result<> reviewed = reviews_.at(file.id())->Admit(site, probed_body);
@@ -272,13 +318,29 @@ class ProbePlanner {
     const pb::Probe& probe = AddToHeader(spec, *file, site);
 
     if (explains_) plan_.explanations.push_back(ExplainProbe(probe, spec, site, body));
-    if (request_.returns()) RememberExits(number, file, site, body);
+    if (EndsAtReturn()) RememberExits(number, file, site, body);
     // An explanation has the remarks already.
     if (!explains_) {
       for (const std::string& remark : site.remarks())
         plan_.notices.push_back(fmt::format("{}: {}.", plan_.ProbeName(number), remark));
     }
-    return values_.Add(spec, site);
+    return values_.Add(spec, site, Key());
+  }
+
+  Result<> AddToUnder(const File& file, const sym::Site& site, sym::Body* body) {
+    if (body == nullptr) return Fail("{} is no function", site.function());
+    if (under_.size() == kMaxProbes)
+      return Fail("it matches more than the limit of {} functions.", WithCommas(kMaxProbes));
+    under_.push_back({file, site, std::move(*body)});
+    return Ok{};
+  }
+
+  Result<> AddPairs() {
+    if (ends_.empty() && first_end_ == plan_.probes.size())
+      return Fail("the SPEC of --until matches nothing");
+    if (PairsByKey(request_)) return PairByKey(request_, *first_end_, plan_);
+    PMUD_ASSIGN(other_exits_, PairInThread(ends_, plan_));
+    return Ok{};
   }
 
   const pb::Probe& AddToHeader(const pb::Spec& spec, CodeFile& file, const sym::Site& site) {
@@ -293,6 +355,9 @@ class ProbePlanner {
     probe.set_function(site.function());
     probe.set_path(file.path());
     probe.set_where(site.where());
+    if (role_ == Role::kProbe && request_.has_until())
+      probe.set_until(request_.until().label() + ':' + request_.until().where());
+    if (!site.ends().empty()) probe.set_until(spec.label() + ':' + site.ends(0).function());
     *probe.mutable_fields() = site.fields();
     return probe;
   }
@@ -327,29 +392,23 @@ class ProbePlanner {
     plan_.notices.push_back(
         fmt::format("{} is paired with {}.", plan_.ProbeName(probe), site.ends(0).function()));
     for (const sym::Site& end : site.ends()) {
-      ProbeSite exit = SiteFor(file, end);
+      ProbeSite exit = SiteFor(*file, end);
       exit.action.exit = PMUD_EXIT_MARKER;
       exit.action.marker_pair = pair_number;
       other_exits_.push_back(exit);
     }
   }
 
-  Task<Result<>> AddExitSites() {
+  Task<> AddExitSites() {
     ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
     co_await exits_->PlanProbed(probed_bodies_, values_.may_fault_at_end(), planned);
     for (ProbeSite& site : other_exits_) {
       site.may_fault = values_.may_fault_at_end();
       planned.sites.push_back(site);
     }
-    if (planned.sites.size() > kMaxSites)
-      co_return Fail("the functions have more than the limit of {} exits. Probe fewer.",
-                     WithCommas(kMaxSites));
     NoteTailJumps(planned);
     plan_.instrumentation.sites = std::move(planned.sites);
     plan_.instrumentation.jump_targets = std::move(planned.targets);
-    // The session needs it to plan the exits behind the indirect jumps that calls turn out to take.
-    plan_.exits = std::move(exits_);
-    co_return Ok{};
   }
 
   void NoteTailJumps(const ExitPlanner::Plan& planned) {
@@ -384,7 +443,25 @@ class ProbePlanner {
   std::vector<ExitPlanner::Probed> probed_bodies_;
   std::vector<ProbeSite> other_exits_;  // Uretprobes, and markers that end calls.
   std::map<MarkerEndKey, uint32_t> marker_pairs_;
+
+  Role role_ = Role::kProbe;
+  std::vector<FoundSite> under_;
+  // The sites of --until. With a key they are probes instead, from the number first_end_ on.
+  std::vector<FoundSite> ends_;
+  std::optional<uint32_t> first_end_;
 };
+
+// For the SPECs of --until and --under. An error begins with the name of the option.
+Task<Result<>> AddSpecOfOption(const char* option, const pb::Spec& spec, PassedFiles& passed,
+                               ProbePlanner& planner) {
+  if (spec.files().empty()) co_return Fail("the SPEC of {} has no file", option);
+  for (const pb::File& named : spec.files()) {
+    PMUD_CO_ASSIGN(const File file, passed.File(named));
+    Result<> added = co_await planner.AddSpec(spec, file);
+    PMUD_CO_TRY(std::move(added).Context(option));
+  }
+  co_return Ok{};
+}
 
 }  // namespace
 
@@ -402,6 +479,13 @@ Task<Result<>> PlanProbes(const pb::TraceRequest& request, Purpose purpose, Pass
       PMUD_CO_TRY(co_await planner.AddSpec(spec, file));
     }
   }
+  if (request.has_until()) {
+    planner.BeginRole(Role::kUntil);
+    PMUD_CO_TRY(co_await AddSpecOfOption("--until", request.until(), passed, planner));
+  }
+  planner.BeginRole(Role::kUnder);
+  for (const pb::Spec& spec : request.under())
+    PMUD_CO_TRY(co_await AddSpecOfOption("--under", spec, passed, planner));
   co_return co_await planner.Finish();
 }
 

@@ -8,6 +8,7 @@
 #include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/plan/origin.h"
+#include "daemon/plan/pair_plan.h"
 #include "daemon/plan/probe_plan.h"
 #include "daemon/symbols/site_vetting.h"
 #include "trace/model.h"
@@ -28,6 +29,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   if (request.specs().empty()) return Fail("a trace needs a SPEC, such as libc:malloc");
   const std::vector<Limit> limits{
       {static_cast<uint64_t>(request.specs_size()), kMaxSpecs, "SPECs"},
+      {static_cast<uint64_t>(request.under_size()), kMaxSpecs, "SPECs for --under"},
       {static_cast<uint64_t>(request.targets_size()), kMaxTargets, "target processes"},
       {static_cast<uint64_t>(request.events_size()), kMaxCounters, "events"},
       {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
@@ -52,7 +54,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
     return Fail("only whole calls have a duration. Ask for returns.");
   }
-  return Ok{};
+  return CheckPairsAndUnder(request);
 }
 
 // Cycles and instructions if they can be had, and otherwise two software counters.
@@ -88,7 +90,7 @@ void PlanClock(TracePlan& plan) {
 Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, TracePlan& plan) {
   Instrumentation& instrumentation = plan.instrumentation;
   std::vector<std::string> names(request.events().begin(), request.events().end());
-  if (names.empty() && request.default_events()) {
+  if (names.empty() && request.default_events() && !PairsByKey(request)) {
     instrumentation.counters_are_optional = true;
     names = DefaultCounters(budget, plan.notices);
   }
@@ -176,14 +178,18 @@ void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentatio
   HitSettings& settings = instrumentation.settings;
   settings.prefers_patches = request.engine() == pb::ENGINE_PATCH;
   settings.max_stack = request.max_stack();
-  settings.sample_every = request.sample_every();
   settings.max_rate = request.max_rate();
   settings.max_value_bytes =
       request.max_value_bytes() > 0 ? request.max_value_bytes() : kDefaultValueBytes;
-  settings.returns = request.returns();
-  settings.slower_than_ns = request.slower_than_ns();
-  // An engine cannot stop counting at exactly max_samples, so with that limit it sends every hit.
-  if (request.has_count_by() && request.max_samples() == 0) PlanGrouping(request, instrumentation);
+  // The session pairs hits by their keys, and for that it needs every one.
+  if (!PairsByKey(request)) {
+    settings.sample_every = request.sample_every();
+    settings.returns = request.returns();
+    settings.slower_than_ns = request.slower_than_ns();
+    // An engine cannot stop counting at exactly max_samples, so with that limit it sends every hit.
+    if (request.has_count_by() && request.max_samples() == 0)
+      PlanGrouping(request, instrumentation);
+  }
   settings.buffer_bytes = BufferBytes(request, settings.output);
   settings.buffer_is_default = request.buffer_bytes() == 0;
 }
@@ -207,6 +213,7 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_sample_every(request.sample_every());
   if (request.returns()) header.mutable_returns();
   header.set_subject(request.subject());
+  for (const pb::Spec& spec : request.under()) header.add_under(spec.label() + ':' + spec.where());
   header.set_engine(request.engine());
   pb::Origin& origin = *header.mutable_origin();
   origin = ThisMachine();
@@ -221,10 +228,9 @@ std::string TracePlan::ProbeName(uint32_t probe) const {
 }
 
 std::shared_ptr<CodeFile> TracePlan::FileOf(int file) const {
-  for (const PlannedProbe& probe : probes) {
-    if (probe.file->fd() == file) return probe.file;
-  }
-  // The file has only exits, which tail jumps lead to.
+  const auto found = files.find(file);
+  if (found != files.end()) return found->second;
+  // A tail jump has led there since the trace began.
   return exits->FileOf(file);
 }
 

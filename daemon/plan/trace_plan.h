@@ -7,6 +7,7 @@
 //   PMUD_CO_ASSIGN(auto session, co_await Session::Start(std::move(plan), services, client));
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,6 +28,15 @@ struct PlannedProbe {
   uint32_t view = 0;
 };
 
+// For a trace whose hits the session pairs by a key. The engines must report every hit, so it is
+// the session that leaves pairs out.
+struct KeyedPairing {
+  // The probes from this one on end pairs. The client is not told of them.
+  uint32_t first_end = 0;
+  uint32_t sample_every = 0;
+  uint64_t slower_than_ns = 0;
+};
+
 struct TracePlan {
   // A probe has the same index in `probes`, instrumentation.sites, header.probes and
   // `explanations`.
@@ -38,6 +48,9 @@ struct TracePlan {
 
   // Plans more exits while the trace runs. It is null unless the trace has returns.
   std::unique_ptr<ExitPlanner> exits;
+  // Every file that has a site, by its descriptor.
+  std::map<int, std::shared_ptr<CodeFile>> files;
+  std::optional<KeyedPairing> keyed;
   // The index of the counter that gives a call's time on a CPU. If the user did not ask for one, it
   // comes after those in the header.
   std::optional<size_t> clock;

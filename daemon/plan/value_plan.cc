@@ -140,7 +140,7 @@ pmud_program ValuePlan::Store(const sym::Program& program) {
   return stored;
 }
 
-Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
+Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site, const std::string& key) {
   PMUD_TRY(CheckSiteValues(site));
   if (!site.has_program()) return Ok{};
   const sym::Program& program = site.program();
@@ -162,11 +162,12 @@ Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site) {
   if (probe_site.may_fault || may_fault_at_end_) instrumentation.may_fault = true;
   uint32_t& kept_registers = instrumentation.settings.kept_registers;
   kept_registers = std::max(kept_registers, program.kept_registers());
-  CountUses(spec, site);
+  CountUses(spec, key, site);
   return Ok{};
 }
 
-void ValuePlan::CountUses(const pb::Spec& spec, const sym::Site& site) {
+void ValuePlan::CountUses(const pb::Spec& spec, const std::string& key, const sym::Site& site) {
+  if (std::ranges::count(spec.captures(), key) == 0) ++uses_by_source_[key].sites;
   for (const std::string& source : spec.captures()) ++uses_by_source_[source].sites;
   ++uses_by_source_[spec.filter()].sites;
   if (spec.all_args()) ++uses_by_source_["--args"].sites;
@@ -217,11 +218,11 @@ Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
   HitSettings& settings = plan_.instrumentation.settings;
   const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
   const bool may_not_report_call = rejects_at_end || settings.slowest_calls > 0;
-  settings.holds_value_chunks = request.returns() && sends_value_chunks_ && may_not_report_call;
+  settings.holds_value_chunks = settings.returns && sends_value_chunks_ && may_not_report_call;
   // Totals that are not grouped by stack need one only for a call that is among the slowest.
   const bool totals_ignore_stack = settings.output == PMUD_OUTPUT_GROUPS && !settings.by_stack;
   settings.takes_stacks_late =
-      request.returns() && settings.max_stack > 0 && (rejects_at_end || totals_ignore_stack);
+      settings.returns && settings.max_stack > 0 && (rejects_at_end || totals_ignore_stack);
   return Ok{};
 }
 

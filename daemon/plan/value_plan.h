@@ -21,8 +21,8 @@ class ValuePlan {
  public:
   explicit ValuePlan(TracePlan& plan) : plan_(plan) {}
 
-  // `site` is that of the probe that was added to the plan last.
-  Result<> Add(const pb::Spec& spec, const sym::Site& site);
+  // `site` is that of the probe that was added to the plan last. `key` is as in sym::Wanted.
+  Result<> Add(const pb::Spec& spec, const sym::Site& site, const std::string& key = {});
 
   // Fails if an expression has a meaning at none of its sites, or if no probe has a value that --by
   // or --sum names.
@@ -41,7 +41,7 @@ class ValuePlan {
   };
 
   pmud_program Store(const sym::Program& program);
-  void CountUses(const pb::Spec& spec, const sym::Site& site);
+  void CountUses(const pb::Spec& spec, const std::string& key, const sym::Site& site);
   Result<> ReportExpressionErrors();
   Result<> PlanGroups();
 

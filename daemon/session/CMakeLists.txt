@@ -1,4 +1,7 @@
+add_subdirectory(pairs)
+
 pmud_module(
-  USES daemon/async daemon/engine daemon/plan daemon/stacks daemon/state daemon/threads trace
+  USES daemon/async daemon/engine daemon/plan daemon/session/pairs daemon/stacks daemon/state
+    daemon/threads trace
   PRIVATE pmud_common
   NEVER_SEES abi/bpf daemon/bpf)

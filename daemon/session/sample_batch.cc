@@ -34,6 +34,7 @@ void SetCall(const CallEnd& end, Call& call) {
   call.steps = has_returned ? end.single_steps : 0;
   call.hooks = has_returned ? end.hooks : 0;
   call.tail_caller = end.tail_caller;
+  call.goroutine = end.goroutine;
   call.on_cpu_ns.reset();
   call.age_ns.reset();
   if (call.was_in_progress() && end.duration_ns != 0) call.age_ns = end.duration_ns;

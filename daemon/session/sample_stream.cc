@@ -51,6 +51,14 @@ size_t CountFunctions(const TracePlan& plan, const std::set<uint32_t>& probes) {
   return names.size();
 }
 
+std::optional<pb::Header> HeaderOfPairs(const TracePlan& plan) {
+  if (!plan.keyed) return std::nullopt;
+  pb::Header header = plan.header;
+  const auto first_end = static_cast<int>(plan.keyed->first_end);
+  header.mutable_probes()->DeleteSubrange(first_end, header.probes_size() - first_end);
+  return header;
+}
+
 }  // namespace
 
 SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
@@ -59,9 +67,12 @@ SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unw
       unwinder_(unwinder),
       symbolizer_(symbolizer),
       client_(client),
-      encoder_(plan.header, unwinder != nullptr ? unwinder->frames() : no_frames_),
+      header_of_pairs_(HeaderOfPairs(plan)),
+      encoder_(header_of_pairs_ ? *header_of_pairs_ : plan.header,
+               unwinder != nullptr ? unwinder->frames() : no_frames_),
       batch_(plan, unwinder != nullptr ? unwinder->frames() : no_frames_),
       notices_(plan.notices) {
+  if (plan.keyed) pairs_.emplace(plan, KeyedPairs::Limits());
   for (Engine* engine : engines.attached()) AddEngine(*engine, engines.ProbesOf(*engine));
 }
 
@@ -71,6 +82,7 @@ void SampleStream::AddEngine(Engine& engine, const std::set<uint32_t>& probes) {
 }
 
 EventSink::Next SampleStream::OnHit(const Hit& hit) {
+  if (pairs_) return HoldForPairing(hit);
   if (reached_sample_limit()) {
     ++hits_past_limit_;
     // A pause now and then gives the other sessions their turn.
@@ -86,7 +98,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
   }
   if (!batch_.may_encode_at_once()) {
     batch_.AddHit(hit);
-    batch_.EndStack(AppendFrames(hit));
+    batch_.EndStack(AppendFrames(hit, batch_.frames()));
     return batch_.has_room() ? Next::kKeepReading : Next::kPause;
   }
   const bool has_lasting_stack_id = stack.is_only_id() && stack.id % 2 == 1;
@@ -94,7 +106,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
   if (has_lasting_stack_id) stack_name = encoder_.FindStack(NameOfStack(hit));
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
   if (unwinder_ != nullptr && stack_name.id == 0) {
-    end = AppendFrames(hit);
+    end = AppendFrames(hit, batch_.frames());
     // The definition of a stack can be lost, and be sent again later.
     if (batch_.frames().empty()) stack_name = {};
   }
@@ -104,7 +116,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
 
 // The hit that fills a packet or reaches the limit is left to OnHit, which can ask for a pause.
 size_t SampleStream::room_for_plain_hits() const {
-  if (!batch_.empty() || reached_sample_limit()) return 0;
+  if (!batch_.empty() || reached_sample_limit() || pairs_) return 0;
   size_t room = encoder_.room_for_samples();
   if (plan_.max_samples > 0) room = std::min<uint64_t>(room, plan_.max_samples - single_hits_);
   return room > 0 ? room - 1 : 0;
@@ -121,10 +133,9 @@ uint64_t SampleStream::NameOfStack(const Hit& hit) const {
   return pmud_mix(owner, hit.stack.id);
 }
 
-// Appends the frames of a stack that needs no walk to those of the batch, and returns why it ends.
-pb::StackEnd SampleStream::AppendFrames(const Hit& hit) {
+// Appends the frames of a stack that needs no walk, and returns why it ends.
+pb::StackEnd SampleStream::AppendFrames(const Hit& hit, std::vector<uint32_t>& frames) {
   const HitStack& stack = hit.stack;
-  std::vector<uint32_t>& frames = batch_.frames();
   const bool refers_to_stack = hit.call_end != nullptr || stack.is_only_id();
   if (refers_to_stack) return draining_->stacks.Use(stack.id, frames);
   if (stack.id != 0) RememberStack(stack);
@@ -155,12 +166,70 @@ Task<> SampleStream::WalkPendingCopy() {
     WalkedStack stack;
     stack.end = co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, stack.frames);
     draining_->stacks.Add(*walk.defines_id, std::move(stack));
+  } else if (walk.held != nullptr) {
+    walk.held->stack_end =
+        co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, walk.held->frames);
   } else {
     const pb::StackEnd end =
         co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, batch_.frames());
     batch_.EndStack(end);
   }
   ++copied_stacks_;
+}
+
+EventSink::Next SampleStream::HoldForPairing(const Hit& hit) {
+  HeldHit* held = pairs_->Add(hit);
+  const HitStack& stack = hit.stack;
+  // A stack that is not needed is walked too, or the engine would go on copying it.
+  held = held != nullptr ? held : &unneeded_hit_;
+  unneeded_hit_.frames.clear();
+  if (stack.copy != nullptr) {
+    pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns, {}, held};
+    return Next::kPause;
+  }
+  if (unwinder_ != nullptr) held->stack_end = AppendFrames(hit, held->frames);
+  // A pause now and then gives the other sessions their turn.
+  return pairs_->hits_added() % kMaxSamplesPerPacket == 0 ? Next::kPause : Next::kKeepReading;
+}
+
+KeyedPairs::Deliver SampleStream::PairDeliverer() {
+  return [this](const Hit& pair, const HeldHit& begin) {
+    if (reached_sample_limit()) {
+      ++hits_past_limit_;
+      return;
+    }
+    ++single_hits_;
+    batch_.AddHit(pair);
+    batch_.frames().insert(batch_.frames().end(), begin.frames.begin(), begin.frames.end());
+    batch_.EndStack(begin.stack_end);
+  };
+}
+
+// The losses are read after the drain, so that none from before its hits is unknown.
+Task<> SampleStream::PairDrainedHits() {
+  uint64_t drained_ns = UINT64_MAX;
+  uint64_t counted_ns = NowNs();
+  uint64_t lost = 0;
+  // An engine may be added while this waits.
+  for (size_t i = 0; i < sources_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    Engine& engine = *sources_[i].engine;
+    drained_ns = std::min(drained_ns, sources_[i].drained_up_to_ns);
+    counted_ns = std::min(counted_ns, engine.gathered_up_to_ns());
+    const Totals totals = co_await engine.Flush();
+    lost += totals.lost();
+  }
+  pairs_->NoteLosses(lost, counted_ns, NowNs());
+  pairs_->PairUpTo(drained_ns, PairDeliverer());
+}
+
+bool SampleStream::DrainSource() {
+  Engine& engine = *draining_->engine;
+  if (!pairs_) return engine.Drain(*this);
+  const uint64_t gathered_ns = std::min(NowNs(), engine.gathered_up_to_ns());
+  const bool is_drained = engine.Drain(*this);
+  const uint64_t drained_ns = is_drained ? gathered_ns : engine.drained_up_to_ns();
+  draining_->drained_up_to_ns = std::max(draining_->drained_up_to_ns, drained_ns);
+  return is_drained;
 }
 
 // Returns whether all the engines are drained. It begins where it left off the last time, so that a
@@ -170,7 +239,7 @@ Task<bool> SampleStream::Gather() {
   for (size_t drained = 0; drained < sources_.size(); ++drained) {
     draining_ = &sources_[next_source_];
     next_source_ = (next_source_ + 1) % sources_.size();
-    while (!draining_->engine->Drain(*this)) {
+    while (!DrainSource()) {
       if (pending_walk_) co_await WalkPendingCopy();
       const bool has_room = batch_.has_room() && !encoder_.full();
       if (!has_room || reached_sample_limit() || NowNs() > deadline_ns) co_return false;
@@ -185,6 +254,7 @@ Task<Result<bool>> SampleStream::Advance() {
     began_ns = std::min(began_ns, source.engine->gathered_up_to_ns());
   const bool is_drained = co_await Gather();
   if (is_drained && unwinder_ != nullptr) unwinder_->mappings().HitsReadUpTo(began_ns);
+  if (pairs_) co_await PairDrainedHits();
   PMUD_CO_TRY(co_await SendGathered());
   co_return is_drained;
 }
@@ -219,6 +289,7 @@ bool SampleStream::AccountsFor(const TraceTotals& totals) const {
   }
   const HitCounts counts = SumOverEngines(totals);
   const uint64_t kept = counts.hits - std::min(counts.hits, counts.lost + counts.skipped);
+  if (pairs_) return kept == pairs_->hits_added();
   return kept == single_hits_ + hits_past_limit_ + in_groups;
 }
 
@@ -273,8 +344,8 @@ pb::Summary SampleStream::SummaryOf(const TraceTotals& totals, uint64_t end_ns) 
   const HitCounts counts = SumOverEngines(totals);
   pb::Summary summary;
   summary.set_samples(single_hits_ + grouped_hits_);
-  summary.set_skipped(counts.skipped + hits_past_limit_);
-  summary.set_lost(counts.lost);
+  summary.set_skipped(counts.skipped + hits_past_limit_ + (pairs_ ? pairs_->skipped() : 0));
+  summary.set_lost(counts.lost + (pairs_ ? pairs_->lost() : 0));
   summary.set_hits(summary.samples() + summary.skipped() + summary.lost());
   summary.set_untraced_children(totals.processes.untraced_children);
   summary.set_late_processes(totals.processes.late_processes);
@@ -299,8 +370,24 @@ Task<Result<>> SampleStream::SendTally(const TraceTotals& totals) {
   co_return co_await client_.Send(reply_);
 }
 
+void SampleStream::NoteStop() {
+  if (!stopped_ns_) stopped_ns_ = NowNs();
+}
+
+// Returns how many hits the engines have counted that have neither arrived nor been lost.
+uint64_t SampleStream::FinishPairs(const TraceTotals& totals, uint64_t end_ns) {
+  const HitCounts counts = SumOverEngines(totals);
+  const uint64_t missing = counts.hits - std::min(counts.hits, counts.lost + pairs_->hits_added());
+  if (reached_sample_limit()) return missing;
+  pairs_->NoteLosses(counts.lost + missing, end_ns, end_ns);
+  pairs_->Finish(stopped_ns_.value_or(end_ns), PairDeliverer());
+  for (std::string& notice : pairs_->Notices()) AddNotice(std::move(notice));
+  return missing;
+}
+
 Task<Result<>> SampleStream::SendSummary(const TraceTotals& totals) {
   const uint64_t end_ns = NowNs();
+  const uint64_t missing_halves = pairs_ ? FinishPairs(totals, end_ns) : 0;
   AddGroups(totals, /*is_last=*/true);
   AddLastNotices(totals);
   PMUD_CO_TRY(co_await SendGathered());
@@ -308,7 +395,8 @@ Task<Result<>> SampleStream::SendSummary(const TraceTotals& totals) {
   // A hit that is still on its way by now, in a thread that was preempted, counts as lost.
   pb::Summary summary = SummaryOf(totals, end_ns);
   const uint64_t not_lost = summary.samples() + summary.skipped();
-  summary.set_hits(std::max(SumOverEngines(totals).hits, not_lost));
+  const uint64_t hits = pairs_ ? summary.hits() + missing_halves : SumOverEngines(totals).hits;
+  summary.set_hits(std::max(hits, not_lost));
   summary.set_lost(summary.hits() - not_lost);
   *reply_.mutable_summary() = std::move(summary);
   co_return co_await client_.Send(reply_);

@@ -3,7 +3,8 @@
 // Hits are first gathered into a batch, and their frames are named afterwards, all at once. Walking
 // a copied stack is urgent, because it uploads the rules that stop the copying. Naming is slow, and
 // this way the walks do not wait for it. Once all frames have names, hits go straight to the
-// encoder.
+// encoder. With --key, hits go to pairs/keyed_pairs.h first, and the batch gets whole pairs from
+// it.
 #pragma once
 
 #include <deque>
@@ -16,6 +17,7 @@
 #include "daemon/async/async_channel.h"
 #include "daemon/engine/engine.h"
 #include "daemon/session/engine_list.h"
+#include "daemon/session/pairs/keyed_pairs.h"
 #include "daemon/session/sample_batch.h"
 #include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
@@ -53,6 +55,7 @@ class SampleStream final : private EventSink {
   Task<Result<>> SendTick(const TraceTotals& totals, uint64_t read_at_ns);
   Task<Result<>> SendTally(const TraceTotals& totals);
   Task<Result<>> SendSummary(const TraceTotals& totals);
+  void NoteStop();
   // This is valid after SendSummary.
   const pb::Summary& summary() const { return reply_.summary(); }
 
@@ -65,6 +68,8 @@ class SampleStream final : private EventSink {
   struct Source {
     Engine* engine = nullptr;
     size_t functions = 0;
+    // Every hit that it had before this time has been drained or lost.
+    uint64_t drained_up_to_ns = 0;
     NamedStacks stacks;
     std::map<GroupKey, GroupTotals> sent_groups;
   };
@@ -76,6 +81,8 @@ class SampleStream final : private EventSink {
     uint64_t time_ns = 0;
     // The id that it defines. Without one, it is the stack of the batch's last sample.
     std::optional<uint64_t> defines_id;
+    // If this is set, it is the stack of that hit instead.
+    HeldHit* held = nullptr;
   };
 
   Next OnHit(const Hit& hit) override;
@@ -83,10 +90,16 @@ class SampleStream final : private EventSink {
   size_t room_for_plain_hits() const override;
   void OnPlainHits(const PlainSamples& hits) override;
   uint64_t NameOfStack(const Hit& hit) const;
-  pb::StackEnd AppendFrames(const Hit& hit);
+  pb::StackEnd AppendFrames(const Hit& hit, std::vector<uint32_t>& frames);
   void RememberStack(const HitStack& stack);
 
+  Next HoldForPairing(const Hit& hit);
+  Task<> PairDrainedHits();
+  KeyedPairs::Deliver PairDeliverer();
+  uint64_t FinishPairs(const TraceTotals& totals, uint64_t end_ns);
+
   Task<bool> Gather();
+  bool DrainSource();
   Task<> WalkPendingCopy();
   void AddGroups(const TraceTotals& totals, bool is_last);
   void AddLastNotices(const TraceTotals& totals);
@@ -100,6 +113,8 @@ class SampleStream final : private EventSink {
   SymbolizerClient& symbolizer_;
   AsyncChannel& client_;
   FrameTable no_frames_;
+  // With --key, this is the header without the probes that only end pairs.
+  const std::optional<pb::Header> header_of_pairs_;
   TraceEncoder encoder_;
   pb::Reply reply_;
 
@@ -110,6 +125,10 @@ class SampleStream final : private EventSink {
   SampleBatch batch_;
   std::optional<PendingWalk> pending_walk_;
   std::vector<std::string> notices_;
+  std::optional<uint64_t> stopped_ns_;
+  std::optional<KeyedPairs> pairs_;
+  // It takes the stack of a hit that `pairs_` has no use for.
+  HeldHit unneeded_hit_;
 
   // The hits that became samples, one by one or as part of a group.
   uint64_t single_hits_ = 0;

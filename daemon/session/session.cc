@@ -100,6 +100,7 @@ Task<Result<>> Session::Run() {
 
 void Session::Stop() {
   is_stopping_ = true;
+  if (stream_) stream_->NoteStop();
   engines_->Stop();
   delivery_waiter_.Wake();
   supervision_waiter_.Wake();

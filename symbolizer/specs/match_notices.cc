@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "symbolizer/dwarf/dies.h"
 #include "symbolizer/names/function_index.h"
+#include "symbolizer/specs/wanted.h"
 
 namespace pmud {
 namespace {
@@ -77,6 +78,14 @@ bool RunsStraightThrough(const ElfFile& file, Extent function) {
   return false;
 }
 
+std::string_view WhyCopiesAreMissed(const sym::Wanted& wanted) {
+  if (wanted.is_for_under())
+    return " that were inlined have no return, so --under misses the hits under them.";
+  if (EndsAtReturn(wanted))
+    return " that were inlined have no return, and are missed. Without -r they are hits.";
+  return " are missed where they were inlined at an instruction that cannot be probed.";
+}
+
 }  // namespace
 
 void MatchNotices::NoteRefused(const SpecMatch& match, const Error& why) {
@@ -90,7 +99,7 @@ void MatchNotices::NoteRefused(const SpecMatch& match, const Error& why) {
 
 void MatchNotices::NoteProbed(const SpecMatch& match, const EntrySite& entry) {
   // When the exits are probed, a jump back to the entry is recognized, and is not taken for a call.
-  const bool probes_exits = request_.wanted().returns() && !request_.wanted().uretprobe();
+  const bool probes_exits = EndsAtReturn(request_.wanted()) && !request_.wanted().uretprobe();
   if (entry.may_repeat && !probes_exits) looping_to_entry_.insert(match.name);
   if (match.is_split) split_.insert(match.name);
   if (match.kind == Kind::kInlined && IsClangCoroutine(match.view.scopes.back()))
@@ -183,10 +192,7 @@ void MatchNotices::AddNoticesTo(sym::Sites& sites, bool is_listing) const {
   }
   if (is_listing) return;
 
-  add(refused_copies_, "calls of ",
-      request_.wanted().returns()
-          ? " that were inlined have no return, and are missed. Without -r they are hits."
-          : " are missed where they were inlined at an instruction that cannot be probed.");
+  add(refused_copies_, "calls of ", WhyCopiesAreMissed(request_.wanted()));
   add(looping_to_entry_, "a loop leads back to the first instruction of ",
       ", so one call may give several hits.");
   add(split_, "the compiler split ",

@@ -6,6 +6,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "symbolizer/dwarf/dies.h"
+#include "symbolizer/specs/wanted.h"
 
 namespace pmud {
 namespace {
@@ -108,11 +109,15 @@ void AddSymbolsRemark(Module& module, const SpecMatch& match, sym::Site& out) {
 
 Result<EntrySite> PlanSite(Module& module, const sym::Wanted& wanted, const SpecMatch& match) {
   if (!match.refusal.empty()) return Error{match.refusal};
+  if (wanted.is_for_under() && match.kind != Kind::kFunction) {
+    return Fail("{}, so it has no calls. Name the function around it.",
+                match.kind == Kind::kInlined ? "it is inlined everywhere" : "it is no function");
+  }
   if (match.kind == Kind::kMarker) return PlanMarker(module, match);
   if (!wanted.until().empty())
-    return Fail("it is no marker, and --until pairs only markers. Leave out --until.");
+    return Fail("it is no marker, and that --until names one. Give --until a whole SPEC.");
   if (match.kind == Kind::kFunction) return PlanFunction(module, wanted, match);
-  if (wanted.returns()) {
+  if (EndsAtReturn(wanted)) {
     return Fail("{}, so it has no return. Leave out -r, or probe the function around it.",
                 match.kind == Kind::kInlined ? "it is inlined everywhere"
                                              : "it is not the start of a function");
@@ -160,6 +165,7 @@ void DescribeSite(Module& module, const SpecMatch& match, const EntrySite& entry
       out.set_semaphore(static_cast<uint64_t>(*module.file().OffsetOf(match.marker->semaphore)));
   } else {
     out.set_kind(sym::Site::KIND_INSIDE);
+    out.set_is_go(module.planner().IsGoCode(match.address));
     if (!match.view.scopes.empty()) out.set_view(module.KeepView(entry.address, match.view));
   }
 }

@@ -9,6 +9,7 @@
 #include "symbolizer/specs/match_notices.h"
 #include "symbolizer/specs/match_site.h"
 #include "symbolizer/specs/spec_matches.h"
+#include "symbolizer/specs/wanted.h"
 
 namespace pmud {
 namespace {
@@ -32,7 +33,7 @@ struct SiteKey {
 Result<EntrySite> PlanWithEnds(Module& module, const sym::Wanted& wanted, const SpecMatch& match,
                                sym::Site& site) {
   PMUD_ASSIGN(const EntrySite entry, PlanSite(module, wanted, match));
-  if (wanted.returns() && match.marker != nullptr)
+  if (EndsAtReturn(wanted) && match.marker != nullptr)
     PMUD_TRY(AddEndMarkers(module, wanted, match, site));
   return entry;
 }
@@ -129,7 +130,7 @@ Result<sym::Sites> ResolveSites(Module& module, const sym::Match& request) {
   PMUD_ASSIGN(const ValueCompiler compiler, ValueCompiler::For(wanted));
   PMUD_ASSIGN(SpecMatches found, FindMatches(module, request));
   if (!found.resolvers.empty()) return AskForResolvers(found);
-  DropGoWrappers(module, /*probes_copies=*/!wanted.returns(), found.matches);
+  DropGoWrappers(module, /*probes_copies=*/!EndsAtReturn(wanted), found.matches);
   sym::Sites sites;
   sites.set_import(found.import);
   if (found.matches.empty()) return sites;

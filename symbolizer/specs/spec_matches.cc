@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "symbolizer/dwarf/source_lines.h"
 #include "symbolizer/specs/ifuncs.h"
+#include "symbolizer/specs/wanted.h"
 
 namespace pmud {
 namespace {
@@ -70,7 +71,7 @@ class MatchFinder {
   void AddRealFunctions(const std::vector<Function>& real, const std::vector<Function>& inlined) {
     // An inlined copy has no return, so a trace of returns leaves the copies out.
     std::set<std::string_view> with_probed_copies;
-    if (!request_.wanted().returns()) {
+    if (!EndsAtReturn(request_.wanted())) {
       for (const Function& function : inlined) with_probed_copies.insert(function.source->plain);
     }
     std::vector<Function> ifuncs;

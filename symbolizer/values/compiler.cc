@@ -62,6 +62,18 @@ class SiteCompiler {
     ops_.Require(Term::Constant(0));
   }
 
+  // Call this before AddValues, so that the key is the first field.
+  void AddKey(const Capture& key) {
+    key_name_ = key.name;
+    AddCapture(key);
+    const bool is_one_value = out_.fields_size() == 1 && out_.fields(0).name() == key.name;
+    if (!is_one_value) {
+      AddError(key.source,
+               ErrorInSource(key.source, key.value.at,
+                             "a key is one value. Name a member, or use the struct's address."));
+    }
+  }
+
   void AddValues() {
     for (const Capture& capture : captures_) AddCapture(capture);
     if (site_.marker != nullptr && (wanted_.all_args() || captures_.empty())) {
@@ -70,7 +82,8 @@ class SiteCompiler {
     } else if (wanted_.all_args()) {
       AddParameters();
     }
-    if (wanted_.returns()) AddValue({std::string(kRetvalName), [&] { return RetvalAsNumber(); }});
+    if (wanted_.returns() && !wanted_.begins_pair())
+      AddValue({std::string(kRetvalName), [&] { return RetvalAsNumber(); }});
   }
 
   Result<> Finish() {
@@ -168,7 +181,7 @@ class SiteCompiler {
       for (const Member& member : members) AddMember(named, member);
       return;
     }
-    if (!IsValueNeeded(wanted_, named.name)) {
+    if (named.name != key_name_ && !IsValueNeeded(wanted_, named.name)) {
       ops_ = before;
       return;
     }
@@ -235,6 +248,7 @@ class SiteCompiler {
   OpBuilder ops_;
   Scope scope_;
   SiteResolver resolver_;
+  std::optional<std::string> key_name_;
   bool has_run_out_of_room_ = false;
 };
 
@@ -249,20 +263,25 @@ Result<ValueCompiler> ValueCompiler::For(const sym::Wanted& wanted) {
   if (!wanted.filter().empty()) {
     PMUD_ASSIGN(compiler.filter_, ParseFilter(wanted.filter()));
   }
+  if (!wanted.key().empty()) {
+    PMUD_ASSIGN(compiler.key_, ParseCapture(wanted.key()));
+  }
   return compiler;
 }
 
 bool ValueCompiler::has_work() const {
-  return !captures_.empty() || filter_ || wanted_->all_args() ||
-         (wanted_->returns() && IsValueNeeded(*wanted_, kRetvalName));
+  return !captures_.empty() || filter_ || key_ || wanted_->all_args() ||
+         (wanted_->returns() && !wanted_->begins_pair() && IsValueNeeded(*wanted_, kRetvalName));
 }
 
 Result<> ValueCompiler::Compile(const ValueSite& site, sym::Site& out) const {
   // Debug info that could be read only in part may lack names and types, and so give wrong values.
   ValueSite usable = site;
+  usable.begins_pair = wanted_->begins_pair();
   if (site.info.UnreadAt(site.address)) usable.scopes.clear();
   SiteCompiler compiler(*wanted_, captures_, usable, out);
   if (filter_) compiler.AddFilter(*filter_);
+  if (key_) compiler.AddKey(*key_);
   compiler.AddValues();
   return compiler.Finish();
 }

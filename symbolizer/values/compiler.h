@@ -44,6 +44,7 @@ class ValueCompiler {
   const sym::Wanted* wanted_;
   std::vector<Capture> captures_;
   std::optional<Expression> filter_;
+  std::optional<Capture> key_;
 };
 
 }  // namespace pmud

@@ -187,6 +187,7 @@ Number Scope::RetvalRegister() {
 
 Operand Scope::Retval() {
   if (site_.marker != nullptr) return MissingNumber("a marker returns nothing", ops_);
+  if (site_.begins_pair) return MissingNumber("a pair returns nothing", ops_);
   if (site_.is_clone) {
     return MissingNumber(
         "the compiler may have dropped this copy's result. To read it anyway, add "

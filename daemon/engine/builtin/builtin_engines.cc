@@ -109,6 +109,7 @@ class BuiltinEngines final : public EngineFactory {
  public:
   Task<Result<EngineSet>> Create(EngineContext context) override {
     const pb::Header& header = context.plan.header;
+    const bool times_calls = context.plan.instrumentation.settings.returns;
     PatchedPart patched;
     Result<Monitor> monitor;
     const auto inbox = std::make_shared<RoomInbox>();
@@ -130,7 +131,7 @@ class BuiltinEngines final : public EngineFactory {
 
     EngineSet set;
     if (patched.engine) set.engines.push_back(std::move(patched.engine));
-    if (patched.claims && header.has_returns()) co_await AddHookCosts(context, set.costs);
+    if (patched.claims && times_calls) co_await AddHookCosts(context, set.costs);
     if (!needs_uprobes) {
       set.threads = *monitor;
       co_return set;
@@ -139,7 +140,7 @@ class BuiltinEngines final : public EngineFactory {
     context.services.workers.RunLater([unused = std::move(monitor)] {});
 
     // The measurement comes first, because there may be too few hardware counters for both.
-    if (header.has_returns()) co_await AddUprobeCosts(context, set.costs);
+    if (times_calls) co_await AddUprobeCosts(context, set.costs);
     Result<> loaded;
     const std::function<void()> load = [&] {
       loaded =

@@ -1,12 +1,14 @@
 #include "daemon/engine/uprobe/uprobe_engine.h"
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <set>
 #include <utility>
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "daemon/engine/under_notices.h"
 #include "daemon/engine/uprobe/calls/call_keeper.h"
 #include "daemon/engine/uprobe/calls/jump_follower.h"
 #include "daemon/engine/uprobe/kernel/kernel_rule_cache.h"
@@ -98,6 +100,9 @@ class UprobeEngine final : public Engine {
     } else {
       totals.losses.push_back({.count = kernel.lost});
     }
+    pmud_state& state = object.state();
+    AddUnderNotices(std::atomic_ref(state.unnoted_under_calls),
+                    std::atomic_ref(state.unwound_under_calls), totals.notices);
     co_return totals;
   }
 
@@ -130,6 +135,11 @@ class UprobeEngine final : public Engine {
   Result<> CheckNoExitWasRefused(const std::vector<uint32_t>& refused) const {
     if (refused.empty() || refused.back() < plan_.probes.size()) return Ok{};
     const ProbeSite& exit = tracer_->plan().sites[refused.back()];
+    if (exit.action.exit == PMUD_EXIT_NONE || exit.action.exit == PMUD_EXIT_MARKER) {
+      return Fail("the kernel refuses a probe at offset {:#x} of {}. Give {} another function.",
+                  exit.offset, plan_.PathOf(exit.file),
+                  exit.action.exit == PMUD_EXIT_NONE ? "--under" : "--until");
+    }
     return Fail(
         "the kernel refuses a probe on the exit at offset {:#x} of {}. Leave out -r, or use "
         "--uretprobe.",

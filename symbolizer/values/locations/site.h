@@ -28,6 +28,8 @@ struct ValueSite {
   // The compiler has specialised this copy of the function, and may have changed its parameters.
   bool is_clone = false;
   const Marker* marker = nullptr;
+  // The sample ends at another site, and not where the function returns.
+  bool begins_pair = false;
 
   // The entries of the debug info that the site is in, from its function to the innermost block or
   // inlined copy. It is empty without debug info.

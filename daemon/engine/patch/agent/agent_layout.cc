@@ -47,7 +47,7 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
 
   // A call's integer result is in its plain record, so that alone needs no details.
   settings.has_details = hits.max_stack > 0 || !plan.counters.empty() || !plan.ops.empty() ||
-                         hits.by_comm || hits.key_values > 0 || hits.has_sum;
+                         hits.by_comm || hits.key_values > 0 || hits.has_sum || hits.has_under;
   if (settings.has_details == 0) return settings;
   settings.has_programs = !plan.ops.empty();
   settings.kept_registers = hits.kept_registers;
@@ -61,6 +61,7 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
   settings.by_comm = hits.by_comm;
   settings.key_values = hits.key_values;
   settings.has_sum = hits.has_sum;
+  settings.has_under = hits.has_under;
   settings.max_stack = hits.max_stack;
   settings.max_value_bytes = hits.max_value_bytes;
   return settings;

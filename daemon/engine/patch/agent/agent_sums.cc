@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "common/text.h"
+#include "daemon/engine/under_notices.h"
 
 namespace pmud {
 namespace {
@@ -105,6 +106,8 @@ void AgentSums::AddThread(const AgentThread& thread, const AgentLayout& layout) 
   left_out.in_signal_handler += ReadCount(own.in_signal_handler);
   left_out.calls_without_room += ReadCount(own.calls_without_room);
   left_out.calls_not_timed += ReadCount(own.calls_not_timed);
+  left_out.unnoted_under_calls += ReadCount(own.unnoted_under_calls);
+  left_out.unwound_under_calls += ReadCount(own.unwound_under_calls);
 
   if (layout.has_tables()) {
     AddTable(thread, 0, layout);
@@ -132,6 +135,7 @@ Totals AgentSums::ToTotals() const {
   AddLoss(totals, damaged_hits, "or so, because the target wrote over their records.");
   if (left_out.calls_not_timed > 0)
     totals.notices.push_back(NoticeOfUntimedCalls(left_out.calls_not_timed));
+  AddUnderNotices(left_out.unnoted_under_calls, left_out.unwound_under_calls, totals.notices);
 
   totals.hits = totals.skipped + totals.lost() + queued_hits;
   for (const auto& [key, group] : groups) {

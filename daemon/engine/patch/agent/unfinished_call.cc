@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "abi/op_machine.h"
 #include "common/bytes.h"
+#include "daemon/engine/end_ops.h"
 
 namespace pmud {
 namespace {
@@ -15,17 +15,6 @@ pmud_agent_details DetailsOf(const UnfinishedCall& call) {
   return details;
 }
 
-// Whatever would read the target is unknown, because the memory that the call used may be gone.
-bool RunOps(std::span<const pmud_op> ops, pmud_machine& machine) {
-  for (const pmud_op& op : ops) {
-    pmud_op_result result{};
-    if (!pmud_run_pure_op(&machine, &op, &result))
-      result = pmud_unknown_because(PMUD_VALUE_NO_RETURN);
-    if (!pmud_store_result(&machine, &op, result)) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 bool FinishDetails(UnfinishedCall& call, pid_t pid, const AgentLayout& layout) {
@@ -34,16 +23,12 @@ bool FinishDetails(UnfinishedCall& call, pid_t pid, const AgentLayout& layout) {
   pmud_agent_details details = DetailsOf(call);
   std::fill_n(details.words, settings.counter_count, PMUD_UNKNOWN_COUNT);
 
-  pmud_values* values = pmud_agent_values(&settings, &details);
-  pmud_machine machine{};
-  pmud_load_values(&machine, values, settings.kept_registers);
-  pmud_set_ending(&machine, call.how, 0, 0);
-  machine.registers[PMUD_REGISTER_PID] = pid;
-  machine.registers[PMUD_REGISTER_TID] = call.entry.tid;
-  machine.registers[PMUD_REGISTER_CPU] = call.entry.cpu;
+  const HitHeader entry{
+      .pid = static_cast<uint32_t>(pid), .tid = call.entry.tid, .cpu = call.entry.cpu};
   const pmud_op_range at_end = layout.probes[call.entry.header.probe].program.at_end;
-  const bool passes = RunOps(std::span(layout.ops).subspan(at_end.first, at_end.count), machine);
-  if (settings.kept_registers > 0) pmud_save_values(&machine, values, settings.kept_registers);
+  const bool passes =
+      RunEndOps(std::span(layout.ops).subspan(at_end.first, at_end.count), entry, {.how = call.how},
+                settings.kept_registers, *pmud_agent_values(&settings, &details));
   std::memcpy(call.details.data(), &details, call.details.size());
   return passes;
 }

@@ -39,6 +39,22 @@ pmud_hook ExitHook(const pmud_site& site) {
           .displacement = site.displacement};
 }
 
+// Returns each hook with its offset, in the order in which they must run.
+std::vector<std::pair<uint64_t, pmud_hook>> HooksOf(uint32_t index, const ProbeSite& site) {
+  const pmud_site& action = site.action;
+  // A uprobe may sit after the entry, where it is cheaper. A hook has no need to.
+  const uint64_t entry = site.offset - action.moved_by;
+  const bool ends_pair = action.exit == PMUD_EXIT_MARKER;
+  std::vector<std::pair<uint64_t, pmud_hook>> hooks;
+  if (action.begins_under != 0) hooks.emplace_back(entry, pmud_hook{.begins_under = 1});
+  if (ends_pair) hooks.emplace_back(entry, ExitHook(action));
+  if (action.is_entry != 0) hooks.emplace_back(entry, EntryHook(index, action));
+  if (action.exit != PMUD_EXIT_NONE && !ends_pair)
+    hooks.emplace_back(site.offset, ExitHook(action));
+  if (action.ends_under != 0) hooks.emplace_back(site.offset, pmud_hook{.ends_under = 1});
+  return hooks;
+}
+
 std::vector<pid_t> RunningTargets(const Instrumentation& plan) {
   std::vector<pid_t> pids;
   for (const TargetProcess& target : plan.targets) {
@@ -94,12 +110,8 @@ void PatchChooser::AddSites(std::span<const ProbeSite> sites, std::span<const Ju
   for (uint32_t index = 0; index < sites.size(); ++index) {
     const ProbeSite& site = sites[index];
     const uint32_t group = groups_->group_of_site[index];
-    std::vector<Hook>& hooks = file_by_descriptor_[site.file]->hooks;
-    // A uprobe may sit after the entry, where it is cheaper. A hook has no need to.
-    if (site.action.is_entry != 0)
-      hooks.push_back({site.offset - site.action.moved_by, EntryHook(index, site.action), group});
-    if (site.action.exit != PMUD_EXIT_NONE)
-      hooks.push_back({site.offset, ExitHook(site.action), group});
+    for (const auto& [offset, hook] : HooksOf(index, site))
+      file_by_descriptor_[site.file]->hooks.push_back({offset, hook, group});
   }
   for (uint32_t index = 0; index < sites.size(); ++index) {
     const Result<> possible = CheckSiteCanBePatched(sites[index]);
@@ -146,6 +158,10 @@ void PatchChooser::Refuse(uint32_t group, const std::string& reason) {
 
 void PatchChooser::TakeOut(uint32_t group, const std::string& reason, bool gets_uprobes) {
   states_[group] = {reason, gets_uprobes};
+  if (plan_.instrumentation.settings.has_under && groups_->groups[group].probe_count > 0) {
+    states_[group].refusal =
+        "--under needs one engine for all functions, and one cannot be patched: " + reason;
+  }
   for (const uint32_t index : groups_->groups[group].sites) {
     const ProbeSite& site = sites_[index];
     file_by_descriptor_[site.file]->set.reset();

@@ -1,5 +1,6 @@
 #include "daemon/engine/patch/choice/site_groups.h"
 
+#include <algorithm>
 #include <boost/pending/disjoint_sets.hpp>
 #include <map>
 #include <set>
@@ -10,6 +11,19 @@ namespace {
 // A descriptor and an offset in its file.
 using CodeLocation = std::pair<int, uint64_t>;
 using IndexByLocation = std::map<CodeLocation, size_t>;
+
+// Each engine knows only of the calls for --under that it has seen itself. So every probe must have
+// the same engine as those functions.
+void JoinProbesWithUnder(std::span<const ProbeSite> sites,
+                         boost::disjoint_sets_with_storage<>& sets) {
+  const auto begins_under = [](const ProbeSite& site) { return site.action.begins_under != 0; };
+  if (std::ranges::none_of(sites, begins_under)) return;
+  for (size_t index = 0; index < sites.size(); ++index) {
+    const pmud_site& action = sites[index].action;
+    if (action.is_entry != 0 || action.begins_under != 0 || action.ends_under != 0)
+      sets.union_set(index, size_t{0});
+  }
+}
 
 // The elements of the result are the sites, and then the targets.
 boost::disjoint_sets_with_storage<> JoinFunctions(std::span<const ProbeSite> sites,
@@ -35,6 +49,7 @@ boost::disjoint_sets_with_storage<> JoinFunctions(std::span<const ProbeSite> sit
       if (site != site_at.end()) sets.union_set(sites.size() + index, site->second);
     }
   }
+  JoinProbesWithUnder(sites, sets);
   return sets;
 }
 

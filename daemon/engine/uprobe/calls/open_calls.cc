@@ -112,7 +112,7 @@ std::optional<uint64_t> FindFrameAddress(const pmud_call_key& key, const pmud_ca
 
 // Returns true only if that is proven.
 bool IsFrameGone(const pmud_call_key& key, const pmud_call& call) {
-  if (key.kind == PMUD_FRAME_MARKER) return false;
+  if (key.kind == PMUD_FRAME_MARKER || key.kind == PMUD_FRAME_GO_PAIR) return false;
   if (PMUD_HAS_LINK != 0) {
     // This needs the call's thread, and a goroutine may be on any.
     return key.kind == PMUD_FRAME_NATIVE && IsFrameGoneWithLinkRegister(key, call);

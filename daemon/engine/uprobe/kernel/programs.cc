@@ -64,7 +64,7 @@ bool Programs::is_muted() const { return std::atomic_ref(state().armed) == PMUD_
 Result<> Programs::DescribeSites(uint32_t first, std::span<const ProbeSite> sites) {
   // A plain hit does the same at every site, so its program never looks one up.
   const pmud_config& config = object_.config();
-  if (config.returns == 0 && config.has_programs == 0) return Ok{};
+  if (config.returns == 0 && config.has_programs == 0 && config.has_under == 0) return Ok{};
   std::vector<pmud_site> actions;
   for (const ProbeSite& site : sites) {
     PMUD_ASSIGN(const FileIdentity file, files_.IdentifyProbed(site.file));
