@@ -36,6 +36,7 @@ LiveOptions LiveOptionsOf(const OptionValues& values) {
 // The options that tell the kernel what to keep in a live trace select from a recording instead.
 PlaybackOptions PlaybackOptionsOf(const Arguments& arguments, const OptionValues& values) {
   return {.selection = {.filter = values.specs.filter,
+                        .under = values.specs.under,
                         .slower_than_ns = values.request.slower_than_ns,
                         .pids = values.targets.pids,
                         .from = values.from,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "client/cli/tree_and_pair_options.h"
 #include "client/cli/value_options.h"
 #include "client/formats/formats.h"
 #include "client/terminal/screen.h"
@@ -246,6 +247,8 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   const bool command_shows_totals =
       arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
   view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();
+  // The tree is worked out from each call, even for stat.
+  if (view.format.is_call_tree()) view.totals = false;
   if (arguments.is(kOpenCl) && !view.max_stack)
     view.max_stack = arguments.stack ? kDefaultMaxStack : 0;
   return Ok{};
@@ -319,7 +322,8 @@ OptionValues PlainValuesOf(const Arguments& arguments) {
                 .captures = arguments.captures,
                 .all_args = arguments.all_args,
                 .uretprobe = arguments.uretprobe,
-                .until = arguments.until},
+                .until = arguments.until,
+                .under = arguments.under},
       .request = {.returns = arguments.returns || arguments.uretprobe || !arguments.until.empty(),
                   .detach = arguments.detach,
                   .invocation = arguments.invocation},
@@ -337,11 +341,13 @@ Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
   PMUD_TRY(ReadOperands(arguments, values));
   PMUD_TRY(ReadNumbers(arguments, values));
   PMUD_TRY(ReadView(arguments, values.view));
+  if (values.view.format.is_call_tree()) values.request.returns = true;
   PMUD_TRY(ReadValueOptions(arguments, values));
   PMUD_TRY(ReadEngine(arguments, values.request));
   ChooseScreen(values);
   PMUD_TRY(ReadEvents(arguments, values.request));
   PMUD_TRY(ReadPids(arguments, values.targets.pids));
+  PMUD_TRY(ReadTreeAndPairOptions(arguments, values));
   return values;
 }
 

@@ -85,10 +85,9 @@ const char* GivenStackOption(const ViewOptions& view) {
   return view.no_inline ? "--no-inline" : nullptr;
 }
 
-Result<> RefuseUretprobeForMarkers(const SpecOptions& specs) {
-  const bool has_only_markers = std::ranges::all_of(specs.specs, IsMarkerSpec);
-  if (specs.uretprobe && !specs.until.empty() && has_only_markers)
-    return Fail("--uretprobe is for functions, and --until ends these markers. Leave it out.");
+Result<> RefuseUretprobeForPairs(const SpecOptions& specs) {
+  if (specs.uretprobe && !specs.until.empty())
+    return Fail("--uretprobe is for functions that return, and --until makes pairs. Leave it out.");
   return Ok{};
 }
 
@@ -114,6 +113,8 @@ bool IsMentioned(const Capture& capture, const OptionValues& values) {
   for (const std::string& other : values.specs.captures) {
     if (other != capture.source && Mentions(other, capture.name)) return true;
   }
+  if (capture.source == values.request.key || Mentions(values.request.key, capture.name))
+    return true;
   return Mentions(values.view.sum, capture.name) || Mentions(values.specs.filter, capture.name);
 }
 
@@ -127,7 +128,9 @@ bool ShowsEachValue(const OptionValues& values) {
 Result<> RefuseUnusedValues(const Arguments& arguments, const OptionValues& values) {
   const ViewOptions& view = values.view;
   const SpecOptions& specs = values.specs;
-  if (arguments.max_bytes && specs.captures.empty() && !specs.all_args && specs.filter.empty())
+  const bool reads_values =
+      !specs.captures.empty() || specs.all_args || !specs.filter.empty() || specs.pairs_by_key;
+  if (arguments.max_bytes && !reads_values)
     return Fail("--max-bytes cuts captured values, and there are none. Add -a or --args.");
   if (ShowsEachValue(values)) return Ok{};
   const std::string reason = view.totals
@@ -157,7 +160,7 @@ Result<> RefuseUnusedOptions(const Arguments& arguments, const OptionValues& val
   PMUD_TRY(RefuseOutputBesideQuiet(arguments, values));
   PMUD_TRY(RefuseWhatFormatLacks(arguments, values));
   PMUD_TRY(RefuseUnusedStacks(arguments, values.view));
-  PMUD_TRY(RefuseUretprobeForMarkers(values.specs));
+  PMUD_TRY(RefuseUretprobeForPairs(values.specs));
   return RefuseUnusedValues(arguments, values);
 }
 

@@ -120,6 +120,10 @@ void CaptureArgumentsOfTrigger(const Expression& part, ValueNames& names, SpecOp
 Result<> ReadValueOptions(const Arguments& arguments, OptionValues& values) {
   PMUD_TRY(CheckCallsAreTimed(arguments, values));
   PMUD_ASSIGN(ValueNames names, NamesOfCaptures(values));
+  if (!arguments.key.empty()) {
+    PMUD_ASSIGN(const Capture key, ParseCapture(arguments.key).Context("--key"));
+    names.insert(key.name);
+  }
   PMUD_ASSIGN(values.specs.filter, JoinedFilter(arguments.filters));
   // The header of an existing trace says which values it has.
   if (!arguments.shows_existing_trace()) PMUD_TRY(RequireValuesOfView(names, values));

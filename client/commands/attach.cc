@@ -36,7 +36,8 @@ ViewOptions KeptTotalsOf(const pb::SessionInfo& session) {
 // --detach shows nothing, so the --format and the --weight that were given beside it are obeyed
 // here, unless the user now asks for something else.
 void InheritFormat(const ViewOptions& at_detach, bool has_own_format, ViewOptions& view) {
-  const bool would_hide_totals = view.totals && at_detach.format.shows_only_hits();
+  const bool would_hide_totals =
+      view.totals && (at_detach.format.shows_only_hits() || at_detach.format.is_call_tree());
   if (!has_own_format && !would_hide_totals) view.format = at_detach.format;
   if (view.format.is_profile() && view.weight.empty()) view.weight = at_detach.weight;
 }

@@ -75,6 +75,10 @@ Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
   const bool shows_times = !options.totals || options.interval_ns > 0 || options.slowest > 0;
   if (options.time_of_day && !shows_times && !options.format.is_profile())
     return TraceLacks("these totals have no times for --time-of-day. Add -i 1s, or leave it out.");
+  if (options.format.is_call_tree() && !header.has_returns())
+    return TraceLacks("this trace has no whole calls for --format tree. Record it with -r.");
+  if (options.format.is_call_tree() && header.pairs_by_key())
+    return TraceLacks("pairs of --key span threads, so they form no tree. Use --format stat.");
   if (!options.dump_folder.empty() && !ShowsOpenCl(options, header)) {
     return TraceLacks(
         "--dump needs a recording of pmuclient opencl, shown as text, json, stat or perfetto.");

@@ -11,6 +11,7 @@
 #include "client/views/profile/profile_formats.h"
 #include "client/views/top/top_view.h"
 #include "client/views/totals/stat_views.h"
+#include "client/views/tree/tree_view.h"
 
 namespace pmud {
 namespace {
@@ -90,6 +91,13 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .make_view = MakeAnyTextView,
         .make_opencl_view = MakeOpenClText,
         .write_diff = WriteChangesText,
+    },
+    {
+        .format = {.name = "tree", .content = Content::kCallTree},
+        .shows_values = false,
+        .shows_counters = false,
+        .shows_slowest = false,
+        .make_view = MakeTreeView,
     },
     {
         .format = {.name = "folded", .content = Content::kProfile, .has_one_weight = true},

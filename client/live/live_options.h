@@ -21,6 +21,9 @@ struct SpecOptions {
   std::string filter;
   bool uretprobe = false;
   std::string until;
+  std::vector<std::string> under;
+  // Whether the request has a key, so that --until pairs across threads.
+  bool pairs_by_key = false;
 };
 
 // Whether the SPEC names USDT markers rather than functions.
@@ -34,6 +37,8 @@ struct RequestOptions {
   pb::Engine engine = pb::ENGINE_UPROBE;
   bool returns = false;
   bool why = false;
+  std::string key;
+  std::string until_key;
   uint64_t slower_than_ns = 0;
   std::vector<std::string> events;
   bool default_events = false;

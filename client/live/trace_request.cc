@@ -1,5 +1,6 @@
 #include "client/live/trace_request.h"
 
+#include "client/live/related_specs.h"
 #include "client/targets/code_copiers.h"
 #include "client/targets/debuginfod.h"
 #include "common/limits.h"
@@ -12,7 +13,10 @@ uint32_t FramesToCapture(const ViewOptions& view) {
   const bool shows_stacks =
       !view.totals || view.keeps_stacks_apart() || view.opens_to_stacks || view.slowest > 0;
   if (!shows_stacks) return view.by.frames_needed();
-  return view.max_stack.value_or(kDefaultMaxStack);
+  // A tree shows no frames, but only a whole stack can tell it where a call belongs.
+  constexpr uint32_t kDefaultFramesForTree = 1024;
+  return view.max_stack.value_or(view.format.is_call_tree() ? kDefaultFramesForTree
+                                                            : kDefaultMaxStack);
 }
 
 pb::Grouping GroupingOf(const ViewOptions& view) {
@@ -37,6 +41,8 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   pb::TraceRequest settings;
   settings.set_engine(request.engine);
   settings.set_returns(request.returns);
+  settings.set_key(request.key);
+  settings.set_until_key(request.until_key);
   settings.set_slower_than_ns(request.slower_than_ns);
   settings.mutable_events()->Add(request.events.begin(), request.events.end());
   settings.set_default_events(request.default_events);
@@ -59,6 +65,11 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   // The views of a subject, such as OpenCL, must see each call even to show only totals.
   if (view.totals && request.subject.empty()) *settings.mutable_count_by() = GroupingOf(view);
   return settings;
+}
+
+pb::Spec& AddSpecFor(PlannedSpec::Role role, pb::TraceRequest& trace) {
+  if (role == PlannedSpec::Role::kUntil) return *trace.mutable_until();
+  return role == PlannedSpec::Role::kUnder ? *trace.add_under() : *trace.add_specs();
 }
 
 void AppendFiles(const std::vector<FoundFile>& more, std::vector<FoundFile>& files) {
@@ -98,12 +109,12 @@ SpecPlanner SpecsAsTyped(const SpecOptions& options) {
     settings.set_all_args(options.all_args);
     settings.set_filter(options.filter);
     settings.set_uretprobe(options.uretprobe);
-    settings.set_until(options.until);
     std::vector<PlannedSpec> specs;
     for (const std::string& spec : options.specs) {
       PMUD_ASSIGN(FoundSpec found, finder.Find(spec));
       specs.push_back({std::move(found), settings});
     }
+    PMUD_TRY(AddRelatedSpecs(options, finder, specs));
     return specs;
   };
 }
@@ -146,7 +157,7 @@ Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
       purpose_ == Purpose::kExplain ? *request.mutable_explain() : *request.mutable_trace();
   trace = settings_;
   for (const PlannedSpec& spec : specs_) {
-    pb::Spec& message = *trace.add_specs();
+    pb::Spec& message = AddSpecFor(spec.role, trace);
     message = PassSpec(daemon, spec.found);
     message.MergeFrom(spec.settings);
   }

@@ -33,6 +33,7 @@ Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
     return Error{"this trace has only totals. Use --format text, json, folded or flamegraph.",
                  kWrongUsage};
   }
+  if (view.format.is_call_tree()) return NotKept("--format tree");
   PMUD_TRY(CheckKeysWereKept(kept, view.by));
   if (!view.sum.empty() && view.sum != kept.sum) return NotKept("--sum " + view.sum);
   if (view.slowest > kept.slowest) return NotKept(fmt::format("--slowest {}", view.slowest));

@@ -17,6 +17,7 @@ namespace {
 const char* OptionThatNeedsHits(const SelectionOptions& selection, const ViewOptions& view,
                                 const ViewOptions& kept) {
   if (!selection.filter.empty()) return "--if";
+  if (!selection.under.empty()) return "--under";
   if (selection.slower_than_ns > 0) return "--slower-than";
   if (selection.from || selection.to) return "--from and --to";
   if (selection.duration_ns > 0) return "-d";
@@ -52,6 +53,12 @@ Result<Playback> Playback::Open(const std::vector<std::string>& paths,
   PMUD_ASSIGN(self.selection_,
               Selection::Bind(options.selection, options.view.max_samples, self.header()));
   self.view_.replayed = self.selection_.range();
+  const std::vector<std::string>& under = options.selection.under;
+  // A recording that was made with the same --under has nothing more to leave out.
+  if (!under.empty() && !std::ranges::equal(under, self.header().under())) {
+    PMUD_ASSIGN(UnderFilter filter, UnderFilter::Bind(under, self.header(), paths));
+    self.selection_.KeepOnly(std::move(filter));
+  }
   return self;
 }
 

@@ -25,6 +25,7 @@ struct Moment {
 // A field that is empty, unset or 0 leaves no sample out.
 struct SelectionOptions {
   std::string filter;
+  std::vector<std::string> under;
   uint64_t slower_than_ns = 0;
   std::vector<pid_t> pids;
   std::optional<Moment> from;

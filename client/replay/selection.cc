@@ -55,8 +55,8 @@ Result<Selection> Selection::Bind(const SelectionOptions& options,
 TraceSink& Selection::InFrontOf(TraceSink& view, Output& output) {
   view_ = &view;
   output_ = &output;
-  const bool has_work = filter_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 || from_ns_ > 0 ||
-                        range_.to_ns < UINT64_MAX || is_paced_;
+  const bool has_work = filter_ || under_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 ||
+                        from_ns_ > 0 || range_.to_ns < UINT64_MAX || is_paced_;
   return has_work ? *this : view;
 }
 
@@ -68,6 +68,7 @@ bool Selection::Admit(const Sample& sample) {
   }
   if (sample.time_ns < from_ns_ || sample.time_ns >= range_.to_ns) return false;
   ++in_range_;
+  if (under_ && !under_->Admits(sample)) return false;
   if (filter_ && !filter_->Matches(sample)) return false;
   if (slower_than_ns_ == 0) return true;
   const Call& call = sample.call;
@@ -100,7 +101,15 @@ void Selection::OnSample(const Sample& sample) {
   view_->OnSample(sample);
 }
 
+void Selection::OnReset() {
+  if (under_) under_->ForgetStacks();
+  view_->OnReset();
+}
+
 void Selection::TellWhatWasMissed() {
+  if (under_) {
+    for (const std::string& notice : under_->Notices()) view_->OnNotice(notice);
+  }
   bool some_pid_passed = was_pid_seen_.empty();
   for (const auto& [pid, was_seen] : was_pid_seen_) {
     if (was_seen) {

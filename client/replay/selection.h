@@ -1,6 +1,6 @@
-// In a live trace, the kernel leaves out the hits that fail --if, --slower-than or -p. A Selection
-// does the same for a replay, and applies the time range too. It stands in front of the view, and
-// what it rejects does not count as a hit. It also keeps the pace of --realtime.
+// In a live trace, the kernel leaves out the hits that fail --if, --under, --slower-than or -p. A
+// Selection does the same for a replay, and applies the time range too. It stands in front of the
+// view, and what it rejects does not count as a hit. It also keeps the pace of --realtime.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 #include "client/filter/sample_filter.h"
 #include "client/output/output.h"
 #include "client/replay/playback_options.h"
+#include "client/replay/under/under_filter.h"
 
 namespace pmud {
 
@@ -17,6 +18,8 @@ class Selection final : public TraceSink {
   // `max_samples` is the view's limit, after which there is no more need to keep the pace.
   static Result<Selection> Bind(const SelectionOptions& options,
                                 std::optional<uint64_t> max_samples, const pb::Header& header);
+
+  void KeepOnly(UnderFilter under) { under_ = std::move(under); }
 
   // Returns the sink to play to, which is the view itself if there is nothing to select. `output`
   // is the view's, and is flushed before each wait.
@@ -27,7 +30,7 @@ class Selection final : public TraceSink {
 
   void OnHeader(const pb::Header& header) override { view_->OnHeader(header); }
   void OnNotice(std::string_view notice) override { view_->OnNotice(notice); }
-  void OnReset() override { view_->OnReset(); }
+  void OnReset() override;
   void OnSample(const Sample& sample) override;
   void OnSummary(const pb::Summary& summary) override;
   void OnCutShort() override;
@@ -41,6 +44,7 @@ class Selection final : public TraceSink {
   TraceSink* view_ = nullptr;
   Output* output_ = nullptr;
   std::optional<SampleFilter> filter_;
+  std::optional<UnderFilter> under_;
   // It has an entry for each pid of -p.
   std::map<uint32_t, bool> was_pid_seen_;
   uint64_t slower_than_ns_ = 0;

@@ -38,6 +38,9 @@ struct PlannedSpec {
   FoundSpec found;
   // All but the label, the files and the WHERE, which PassSpec fills in.
   pb::Spec settings;
+  // Which part of the request it is.
+  enum class Role { kProbe, kUntil, kUnder };
+  Role role = Role::kProbe;
 };
 
 // Each passes the descriptors with the daemon's next request, and returns the message that names

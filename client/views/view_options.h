@@ -19,7 +19,8 @@ struct Format {
     kHitsOrTotals,  // Each hit, unless an option such as --by asks for totals.
     kHits,
     kTotals,
-    kProfile,  // Totals for each stack.
+    kProfile,   // Totals for each stack.
+    kCallTree,  // Totals for each path of calls, which the view works out from each call.
   };
 
   std::string_view name = "text";
@@ -34,6 +35,7 @@ struct Format {
   bool is_text() const { return name == "text"; }
   bool is_json() const { return name == "json"; }
   bool is_profile() const { return content == Content::kProfile; }
+  bool is_call_tree() const { return content == Content::kCallTree; }
   bool shows_only_hits() const { return content == Content::kHits; }
   bool shows_only_totals() const { return content == Content::kTotals || is_profile(); }
 };

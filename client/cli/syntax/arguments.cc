@@ -177,7 +177,11 @@ class OptionAdder {
             "One sample a call, with its duration and return value");
     AddFlag("--uretprobe", arguments_.uretprobe,
             "As -r, but cheaper. It breaks programs that throw or switch stacks in the function");
-    Add("--until", "MARKER", arguments_.until, "As -r, from a marker to this one");
+    Add("--until", "SPEC", arguments_.until,
+        "As -r, but from each hit to the next hit of this SPEC in the same thread");
+    Add("--key", "EXPR", arguments_.key, "With --until, pair by this value, across threads");
+    Add("--until-key", "EXPR", arguments_.until_key,
+        "That value at the SPEC of --until. Default: as --key");
     AddRepeatable("-a,--arg", "NAME=EXPR:TYPE", arguments_.captures,
                   "Capture a value: n=arg0:u64, s=arg1:str, req->id, out=arg1:str@return");
     AddFlag("--args", arguments_.all_args, "Capture every parameter, by the debug info");
@@ -195,6 +199,8 @@ class OptionAdder {
   void AddFilter() {
     AddRepeatable("--if", "EXPR", arguments_.filters,
                   "Keep only these hits: 'n > 4096 && comm == \"ping\"'");
+    AddRepeatable("--under", "SPEC", arguments_.under,
+                  "Keep only the hits made while a call of this function is in progress");
   }
 
   void AddSelection() {

@@ -60,6 +60,8 @@ struct Arguments {
   bool uretprobe = false;
   bool why = false;
   std::string until;
+  std::string key;
+  std::string until_key;
   Texts captures;
   bool all_args = false;
   Text max_bytes;
@@ -69,6 +71,7 @@ struct Arguments {
 
   // Which hits to keep.
   Texts filters;
+  Texts under;
   Text slower_than;
   Text count;
   Text duration;

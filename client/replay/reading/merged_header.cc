@@ -25,6 +25,7 @@ void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merg
     const pb::Header& own = *recording->header();
     header.set_max_stack(std::max(header.max_stack(), own.max_stack()));
     header.set_no_inline(header.no_inline() && own.no_inline());
+    if (own.pairs_by_key()) header.set_pairs_by_key(true);
     if (own.subject() != first.subject()) header.clear_subject();
     if (!own.has_returns()) without_calls.push_back(recording->name());
     if (SampleEvery(own) != SampleEvery(first)) differ_in_sampling = true;

@@ -53,14 +53,17 @@ void AppendCountersText(const pb::Header& header, const Sample& sample, std::str
 
 void AppendEnding(const pb::Header& header, const Sample& sample, std::string& out) {
   const Call& call = sample.call;
+  const pb::Probe& probe = header.probes(static_cast<int>(sample.probe));
+  // A pair of markers is shown as the call that it usually stands for.
+  const bool is_pair = !probe.until().empty() && !probe.function().starts_with("usdt:");
   if (!call.has_returned()) {
-    out += fmt::format("  did not return: {}", EndingName(call.ending));
+    out += fmt::format("  did not {}: {}", is_pair ? "close" : "return", EndingName(call.ending));
     if (call.age_ns) out += " after " + FormatDuration(*call.age_ns);
     return;
   }
-  out += "  returned";
+  out += is_pair ? "  reached " + Printable(probe.until()) : "  returned";
   auto value = sample.values.begin();
-  for (const pb::Field& field : header.probes(static_cast<int>(sample.probe)).fields()) {
+  for (const pb::Field& field : probe.fields()) {
     if (field.is_retval() && field.missing().empty()) out += ' ' + ValueText(field, *value);
     ++value;
   }
