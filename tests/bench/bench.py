@@ -17,6 +17,7 @@ import launches
 import patches
 import real_library
 import replays
+import trees
 import whole_runs
 from processes import output_of
 from rig import Rig
@@ -26,7 +27,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    tables = "these rows, or the table fast, real, large, launches, page, replays or whole"
+    tables = "these rows, or the table fast, real, trees, large, launches, page, replays or whole"
     parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
@@ -50,6 +51,8 @@ def main() -> None:
             patches.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
+        if re.search(arguments.only, "trees"):
+            trees.report(rig, arguments.rounds)
         if re.search(arguments.only, "large files"):
             large_files.report(rig, arguments.rounds)
         if re.search(arguments.only, "launches"):

@@ -45,7 +45,10 @@ inline const Words kOptionsBeforeTheView{
     "--backlog",  "--buffer", "--cgroup", "--count",     "--detach",      "--device-time",
     "--duration", "--follow", "--if",     "--library",   "--max-rate",    "--output",
     "--pid",      "--record", "--sample", "--uretprobe", "--slower-than", "--socket",
-    "--until",    "--fast",   "--engine"};
+    "--until",    "--fast",   "--engine", "--under",     "--key",         "--until-key"};
+
+// A tree has returns even without the first, and shows no frames. trees_test.cc tries the second.
+inline const Words kOptionsUnseenInTree{"--return", "--max-stack"};
 
 inline std::string Samples(int count) {
   return fmt::format(R"([^0-9,]{0} samples|"samples":{0},)", count);
@@ -104,6 +107,20 @@ inline std::vector<OptionCase> CasesOfHits() {
       {traces, {"--uretprobe"}, kHides, "by tail jumps", {"-r"}},
       {{"explain"}, {"--uretprobe"}, kShows, "by a uretprobe, which"},
       {traces + Words{"explain"}, {"--until", "halfway"}, kShows, "viewed:halfway", {"-r"}, marker},
+      {traces, {"--key", "pid"}, kShows, "had not closed", {"--until", "right"}},
+      {{"explain"}, {"--key", "pid"}, kShows, "it ends the pairs", {"--until", "right"}},
+      {traces,
+       {"--until-key", "7"},
+       kShows,
+       "no pair closed",
+       {"--until", "right", "--key", "pid"}},
+      {{"explain"},
+       {"--until-key", "nothing"},
+       kObjects,
+       "nothing",
+       {"--until", "right", "--key", "pid"}},
+      {traces + replays, {"--under", "right"}, kShows, Samples(2)},
+      {{"explain"}, {"--under", "work"}, kShows, "calls for --under may end in"},
       {traces + replays, {"--if", "arg0 > 4"}, kShows, Samples(2)},
       {{"explain"}, {"--if", "word != 0"}, kShows, "no value at 1 of 2", {"@viewed:left"}},
       {traces + replays, {"--count", "2"}, kShows, Samples(2)},

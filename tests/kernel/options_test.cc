@@ -111,7 +111,9 @@ class EveryOptionOf : public KernelTest, public testing::WithParamInterface<std:
     if (name == "--format" || Has(own.context, "--format") || shares_views ||
         (is_live && Has(kOptionsBeforeTheView, name)))
       return {""};
-    return Words{""} + others;
+    Words formats = Words{""} + others;
+    if (Has(kOptionsUnseenInTree, name)) std::erase(formats, "tree");
+    return formats;
   }
 
   // Returns whether it had an effect. It fails the test unless it had, or was refused.
