@@ -5,6 +5,7 @@
  * call. It uses little of the thread's stack. abi/agent.h describes its memory.
  */
 #include "agent/calls.h"
+#include "agent/entries.h"
 #include "agent/markers.h"
 
 /* After this long, a thread gives up waiting for a daemon that has been stopped. */
@@ -97,6 +98,8 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 		handle_exit(thread, hook, saved, flags);
 	else if (!hook->is_entry)
 		handle_under_hook(thread, hook, saved);
+	else if (!passes_entry_report(thread, hook, saved))
+		return;
 	else if (settings()->has_marker_pairs && probe_numbered(hook->probe)->marker_pair)
 		handle_begin_marker(thread, hook, saved);
 	else if (settings()->returns)

@@ -135,6 +135,11 @@ static inline __u64 read_tsc(void)
 	return ticks;
 }
 
+static inline __u64 read_tsc_in_order(void)
+{
+	return read_tsc();
+}
+
 /* No instruction tells it. Where the kernel does not keep it up to date, it is negative. */
 static inline __u16 read_cpu(void)
 {

@@ -109,6 +109,14 @@ static inline __u64 read_tsc(void)
 	return __builtin_ia32_rdtsc();
 }
 
+/* The processor may read the TSC before the loads that come earlier are done. This waits for them.
+ */
+static inline __u64 read_tsc_in_order(void)
+{
+	__asm__ volatile("lfence" ::: "memory");
+	return read_tsc();
+}
+
 /* Linux keeps the CPU's number in the low 12 bits of a register that both instructions read. */
 static inline __u16 read_cpu(void)
 {

@@ -97,7 +97,9 @@ static __always_inline struct ending prepare_ending(struct pmud_thread *thread, 
 						    const struct pmud_hook *hook,
 						    const struct saved_thread *saved)
 {
-	struct ending ending = {how, 0, register_value(hook, saved, PMUD_REG_RESULT), hook, saved};
+	/* At a return, `base` is the register that has the result. That is nearly always 0. */
+	__u8 result = hook->exit == PMUD_EXIT_RETURN ? hook->base : PMUD_REG_RESULT;
+	struct ending ending = {how, 0, register_value(hook, saved, result), hook, saved};
 
 	if (settings()->has_details)
 		prepare_details_at_exit(thread, &ending);

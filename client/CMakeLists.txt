@@ -6,6 +6,9 @@ add_subdirectory(filter)      # Decide an expression from a sample.
 add_subdirectory(connection)  # Talk to the daemon.
 add_subdirectory(targets)     # Find and open files and processes.
 add_subdirectory(opencl)      # Choose probes on OpenCL, and interpret their samples.
+add_subdirectory(analysis)    # What leaks and locks have in common.
+add_subdirectory(leaks)       # Choose probes on allocators, and find the blocks that remain.
+add_subdirectory(locks)       # Choose probes on locks, and find the waits and their holders.
 add_subdirectory(formats)     # The table of output formats.
 add_subdirectory(live)        # Run a live trace.
 add_subdirectory(replay)      # Read, merge and select from recordings.

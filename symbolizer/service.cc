@@ -28,6 +28,13 @@ sym::Names FindExports(const Module& module, const sym::Names& asked) {
   return exported;
 }
 
+sym::Names NameVariables(Module& module, const sym::NameVariables& asked) {
+  sym::Names names;
+  for (const uint64_t distance : asked.distances())
+    names.add_names(module.variables().NameAt(asked.mapped_offset(), distance));
+  return names;
+}
+
 // Keeps the loaded modules, and passes each question to the one that it is about.
 class Service {
  public:
@@ -82,6 +89,8 @@ class Service {
       *answer.mutable_vetted() = ValidateSites(module, question.vet());
     } else if (question.has_exports()) {
       *answer.mutable_exported() = FindExports(module, question.exports());
+    } else if (question.has_variables()) {
+      *answer.mutable_variables() = NameVariables(module, question.variables());
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {

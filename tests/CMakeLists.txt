@@ -82,7 +82,7 @@ gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIE
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
 set(left_out Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
-  Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.*)
+  Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.* Leak* Lock*)
 list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

@@ -87,6 +87,7 @@ Result<> TraceDecoder::Load(std::string_view packet) {
 void TraceDecoder::FinishPacket() {
   if (!has_header_) return;
   for (const std::string& notice : batch_.notices()) sink_.OnNotice(notice);
+  if (batch_.has_progress()) PassOnProgress();
   if (!batch_.has_summary()) return;
   has_summary_ = true;
   pb::Summary summary = batch_.summary();
@@ -96,6 +97,16 @@ void TraceDecoder::FinishPacket() {
   summary.set_samples(summary.samples() - damaged);
   summary.set_lost(summary.lost() + damaged);
   sink_.OnSummary(summary);
+}
+
+// After damage, samples may be left out at any time, since their definitions may be lost.
+void TraceDecoder::PassOnProgress() {
+  pb::Progress& progress = *batch_.mutable_progress();
+  if (has_had_gap_) {
+    progress.set_has_gaps(true);
+    progress.set_losses_until_ns(UINT64_MAX);
+  }
+  sink_.OnProgress(progress);
 }
 
 void TraceDecoder::Reset() {

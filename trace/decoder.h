@@ -76,6 +76,7 @@ class TraceDecoder {
   };
 
   Result<> TakeHeader(const pb::Header& header);
+  void PassOnProgress();
   void Reset();
   // Whether the first ids of `definitions` follow on from those in the tables.
   bool Continues(const pb::Definitions& definitions) const;

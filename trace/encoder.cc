@@ -297,6 +297,7 @@ void TraceEncoder::StartBatch() {
   batch_.clear_header();
   batch_.clear_header_copy();
   batch_.clear_notices();
+  batch_.clear_progress();
   samples_ = 0;
   blob_bytes_ = 0;
   last_time_ns_ = 0;

@@ -87,6 +87,8 @@ class TraceEncoder {
   // This is much quicker than to add them one by one. They must be no more than room_for_samples().
   void AddAll(const PlainSamples& plain);
   void AddNotice(std::string notice);
+  // It speaks of the samples up to the end of the packet, so TakePacket should come next.
+  void SetProgress(pb::Progress progress) { *batch_.mutable_progress() = std::move(progress); }
 
   bool empty() const { return samples_ == 0 && !batch_.has_header() && batch_.notices().empty(); }
 

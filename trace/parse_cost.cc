@@ -23,6 +23,7 @@ enum Part {
   kDefinitions,
   kFrame,
   kSamples,
+  kProgress,
   kOther,
   kNumbers,
   kText
@@ -42,6 +43,9 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {kBatch, pb::Batch::kHeaderCopyFieldNumber, kHeader, 0},
     {kBatch, pb::Batch::kDefinitionsFieldNumber, kDefinitions, 0},
     {kBatch, pb::Batch::kSamplesFieldNumber, kSamples, 0},
+    {kBatch, pb::Batch::kProgressFieldNumber, kProgress, 0},
+    {kProgress, pb::Progress::kProcessEndsFieldNumber, kOther, sizeof(pb::Progress::ProcessEnd)},
+    {kProgress, pb::Progress::kVariablesFieldNumber, kOther, sizeof(pb::Progress::Variable)},
     {kHeader, pb::Header::kProbesFieldNumber, kProbe, sizeof(pb::Probe)},
     {kHeader, pb::Header::kOriginFieldNumber, kOther, 0},
     {kHeader, pb::Header::kReturnsFieldNumber, kNumbers, 0},

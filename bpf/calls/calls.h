@@ -48,6 +48,7 @@
 #define PMUD_BPF_CALLS_CALLS_H
 
 #include "bpf/calls/entry.h"
+#include "bpf/calls/entry_report.h"
 #include "bpf/calls/exit.h"
 #include "bpf/under.h"
 
@@ -92,7 +93,7 @@ int on_call(struct pt_regs *regs)
 	if (is_chained(site))
 		handle_exit(&calls, site);
 	/* In a function of one instruction, a site is both. */
-	if (site->is_entry)
+	if (site->is_entry && passes_entry_report(thread, site, PMUD_COOKIE_PROBE(cookie)))
 		handle_entry(&calls, site, PMUD_COOKIE_PROBE(cookie));
 	if (site->exit && !is_chained(site))
 		handle_exit(&calls, site);

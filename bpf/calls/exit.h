@@ -43,6 +43,13 @@ static __always_inline bool has_left_function(const struct pmud_call_state *firs
 	return first->jumped && first->jump_target && first->jump_target != PMUD_OWN_ENTRY;
 }
 
+/* At a return, `base` is the register that has the result. That is nearly always the usual one. */
+static __always_inline void take_result_from(struct thread *thread, __u64 base)
+{
+	if (base < PMUD_REGISTERS)
+		thread->registers[PMUD_REG_RESULT] = thread->registers[base];
+}
+
 /*
  * Returns how many of the frame's calls end at this exit. If any do, it has noted in the thread how
  * and when they ended, and has set the key to the innermost of them.
@@ -71,6 +78,8 @@ static __always_inline int prepare_ending(struct thread *thread, const struct pm
 			read_totals(&thread->end_reading);
 		if (!exit_belongs_to(thread, site, first))
 			return 0;
+		if (config.reports_entries && site->exit == PMUD_EXIT_RETURN)
+			take_result_from(thread, site->base);
 	}
 	if (site->exit == PMUD_EXIT_MARKER)
 		return prepare_marker_ending(thread, site, first_call);

@@ -64,6 +64,9 @@ Command CommandOf(const Arguments& arguments, const OptionValues& values) {
                                       .device_time = arguments.device_time},
                            .output = output,
                            .recording = arguments.record};
+    case CommandName::kLeaks:
+    case CommandName::kLocks:
+      return AnalysisCommand{LiveOptionsOf(values), arguments.libraries, output, arguments.record};
     case CommandName::kReplay:
       if (arguments.info) return InfoCommand{arguments.recordings, is_json, output};
       return ReplayCommand{arguments.recordings, PlaybackOptionsOf(arguments, values), output};

@@ -43,6 +43,16 @@ struct OpenClCommand {
   std::string recording;
 };
 
+// leaks and locks. The subject of the request says which.
+struct AnalysisCommand {
+  LiveOptions live;
+  // The files of --library.
+  std::vector<std::string> libraries;
+  std::string output;
+  // The path of --record, or empty.
+  std::string recording;
+};
+
 struct ReplayCommand {
   std::vector<std::string> recordings;
   PlaybackOptions playback;
@@ -118,6 +128,6 @@ struct CleanCommand {
 
 using Command = std::variant<ProbeCommand, RecordCommand, OpenClCommand, ReplayCommand, InfoCommand,
                              DiffCommand, ListCommand, ExplainCommand, EventsCommand, DoctorCommand,
-                             SessionsCommand, AttachCommand, CleanCommand>;
+                             SessionsCommand, AttachCommand, CleanCommand, AnalysisCommand>;
 
 }  // namespace pmud

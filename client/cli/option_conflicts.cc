@@ -44,6 +44,8 @@ Result<> CheckTargetConflicts(const Arguments& arguments, const TargetOptions& t
     return Fail("--cgroup is a target of its own. Leave out -p and -- COMMAND.");
   if (targets.follow && targets.cgroup.empty() && !has_process)
     return Fail("--follow needs a target. Add -p PID or -- COMMAND.");
+  if (arguments.is_analysis() && targets.cgroup.empty() && !has_process)
+    return Fail("a target is missing. Add -p PID, --cgroup PATH or -- COMMAND.");
   if (arguments.device_time && targets.command.empty())
     return Fail("--device-time needs -- COMMAND, because its layer must be there from the start.");
   if (arguments.device_time && !arguments.library.empty())
@@ -95,7 +97,7 @@ Result<> CheckInfoStandsAlone(const Arguments& arguments, const ViewOptions& vie
   if (!arguments.info) return Ok{};
   const bool selects = arguments.from || arguments.to || arguments.duration || arguments.count ||
                        arguments.slower_than || !arguments.filters.empty() ||
-                       !arguments.pids.empty();
+                       !arguments.pids.empty() || arguments.older_than;
   const bool shapes_view = arguments.realtime || view.totals || view.max_stack || view.no_inline ||
                            view.time_of_day || !view.dump_folder.empty();
   if (selects || shapes_view)

@@ -6,6 +6,8 @@
 #include "client/cli/tree_and_pair_options.h"
 #include "client/cli/value_options.h"
 #include "client/formats/formats.h"
+#include "client/leaks/leaks_view.h"
+#include "client/locks/locks_view.h"
 #include "client/terminal/screen.h"
 #include "common/clock.h"
 #include "common/limits.h"
@@ -107,9 +109,10 @@ Result<> CheckSpecs(const Arguments& arguments) {
 }
 
 Result<> ReadOperands(const Arguments& arguments, OptionValues& values) {
-  const bool takes_command = PlansProbes(arguments) || arguments.is(CommandName::kOpenCl);
+  const bool takes_command =
+      PlansProbes(arguments) || arguments.is(CommandName::kOpenCl) || arguments.is_analysis();
   if (!arguments.target_command.empty() && !takes_command)
-    return Fail("only probe, record, stat, top, opencl and explain take -- COMMAND.");
+    return Fail("only probe, record, stat, top, opencl, leaks, locks and explain take -- COMMAND.");
   PMUD_TRY(CheckRecordings(arguments));
   PMUD_TRY(CheckSpecs(arguments));
   if (arguments.is(CommandName::kClean) && arguments.pids.empty())
@@ -171,6 +174,7 @@ Result<> ReadNumbers(const Arguments& arguments, OptionValues& values) {
   PMUD_TRY(ReadNumber("-n", arguments.count, kCount, 1, INT64_MAX, view.max_samples));
   PMUD_TRY(ReadNumber("-d", arguments.duration, kDuration, 1, kMaxDurationNs, request.duration_ns));
   PMUD_TRY(ReadSlowerThan(arguments.slower_than, request.slower_than_ns));
+  PMUD_TRY(ReadNumber("--top", arguments.top, kCount, 1, UINT32_MAX, view.top_rows));
   PMUD_TRY(ReadNumber("--slowest", arguments.slowest, kCount, 1, kMaxSlowest, view.slowest));
   PMUD_TRY(ReadNumber("--interval", arguments.interval, kDuration,
                       arguments.reads_recordings() ? kMinReplayIntervalNs : kMinLiveIntervalNs,
@@ -179,6 +183,8 @@ Result<> ReadNumbers(const Arguments& arguments, OptionValues& values) {
       ReadNumber("--max-stack", arguments.max_stack, kCount, 0, kMaxStackFrames, view.max_stack));
   PMUD_TRY(ReadNumber("--buffer", arguments.buffer, kSize, kMinBufferBytes, kMaxBufferBytes,
                       request.buffer_bytes));
+  PMUD_TRY(ReadNumber("--older-than", arguments.older_than, kDuration, 0, kMaxDurationNs,
+                      view.older_than_ns));
   PMUD_TRY(ReadSampleEvery(arguments.sample, request.sample_every));
   PMUD_TRY(ReadMaxRate(arguments.max_rate, request.max_rate));
   PMUD_TRY(ReadMoment("--from", arguments.from, values.from));
@@ -255,7 +261,8 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
 }
 
 Result<> ReadEngine(const Arguments& arguments, RequestOptions& request) {
-  const std::string name = arguments.engine.value_or(arguments.fast ? "patch" : "uprobe");
+  const bool prefers_patches = arguments.fast || arguments.is_analysis();
+  const std::string name = arguments.engine.value_or(prefers_patches ? "patch" : "uprobe");
   if (name != "patch" && name != "uprobe")
     return Fail("--engine has no \"{}\". It takes uprobe or patch.", name);
   if (arguments.fast && name != "patch")
@@ -338,6 +345,8 @@ OptionValues PlainValuesOf(const Arguments& arguments) {
 
 Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
   OptionValues values = PlainValuesOf(arguments);
+  if (arguments.is(CommandName::kLeaks)) values.request.subject = kLeaksSubject;
+  if (arguments.is(CommandName::kLocks)) values.request.subject = kLocksSubject;
   PMUD_TRY(ReadOperands(arguments, values));
   PMUD_TRY(ReadNumbers(arguments, values));
   PMUD_TRY(ReadView(arguments, values.view));

@@ -18,6 +18,7 @@ inline constexpr int kExitDamaged = 3;
 Result<int> RunCommand(const ProbeCommand& command);
 Result<int> RunCommand(const RecordCommand& command);
 Result<int> RunCommand(const OpenClCommand& command);
+Result<int> RunCommand(const AnalysisCommand& command);
 Result<int> RunCommand(const ReplayCommand& command);
 Result<int> RunCommand(const InfoCommand& command);
 Result<int> RunCommand(const DiffCommand& command);

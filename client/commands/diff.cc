@@ -1,10 +1,12 @@
 // pmuclient diff: adds up each of two recordings into a profile, and shows what changed.
 #include "client/cli/command_line.h"
 #include "client/commands/commands.h"
+#include "client/formats/analyses.h"
 #include "client/formats/formats.h"
 #include "client/replay/playback.h"
 #include "client/views/diff/changes.h"
 #include "client/views/profile/profile.h"
+#include "expr/expression.h"
 
 namespace pmud {
 namespace {
@@ -22,6 +24,15 @@ Result<Profile> ProfileOf(Playback& playback, Output& output) {
 }
 
 Result<> ShowChanges(const DiffCommand& command, Playback& earlier, Playback& later) {
+  for (const Playback* playback : {&earlier, &later}) {
+    const std::string& subject = playback->header().subject();
+    if (!IsAnalysis(subject)) continue;
+    return Error{
+        fmt::format("diff cannot compare traces of pmuclient {}. Replay each with --format "
+                    "pprof, and use pprof -diff_base.",
+                    subject),
+        kWrongUsage};
+  }
   PMUD_ASSIGN(Output output, Output::Open(command.output));
   PMUD_ASSIGN(Profile before, ProfileOf(earlier, output));
   PMUD_ASSIGN(Profile after, ProfileOf(later, output));

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "client/formats/analyses.h"
 #include "client/formats/formats.h"
+#include "client/leaks/leaks_view.h"
 #include "client/views/profile/profile.h"
 #include "common/near_matches.h"
 #include "common/text.h"
@@ -69,6 +71,9 @@ void ResolveHostKey(const pb::Header& header, GroupBy& by) {
 
 Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
   PMUD_TRY(CheckTraceHasStacks(options, header));
+  if (options.older_than_ns > 0 && header.subject() != kLeaksSubject)
+    return TraceLacks("--older-than needs a recording of pmuclient leaks.");
+  if (IsAnalysis(header.subject())) return CheckAnalysisView(header.subject(), options);
   PMUD_TRY(CheckTraceHasValues(options, header));
   if (options.slowest > 0 && !header.has_returns())
     return TraceLacks("this trace has no durations for --slowest. Record it with -r.");

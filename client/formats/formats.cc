@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/formats/analyses.h"
 #include "client/opencl/functions.h"
 #include "client/opencl/views/opencl_views.h"
 #include "client/views/diff/changes.h"
@@ -148,6 +149,7 @@ bool ShowsOpenCl(const ViewOptions& options, const pb::Header& header) {
 
 std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,
                                Output& output) {
+  if (IsAnalysis(header.subject())) return MakeAnalysisView(header.subject(), options, output);
   const FormatRow& row = RowOf(options.format);
   if (ShowsOpenCl(options, header)) return row.make_opencl_view(options, output);
   return row.make_view(options, output);

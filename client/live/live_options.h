@@ -50,8 +50,9 @@ struct RequestOptions {
   bool detach = false;
   uint64_t backlog_bytes = 0;
   std::vector<std::string> invocation;
-  // This is "opencl" if that command chose the probes, and empty if the user chose them.
+  // This names the command that chose the probes, and is empty if the user chose them.
   std::string subject;
+  bool progress = false;
 };
 
 struct LiveOptions {

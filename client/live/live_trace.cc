@@ -257,6 +257,9 @@ Result<StartedSession> StartSession(const LiveOptions& options, const SpecPlanne
   for (const std::string& notice : request.notices()) Say(notice);
   // For a detached session, the first reply describes the session, and the stream follows it.
   PMUD_ASSIGN(FirstPacket first, detach ? ReceiveFirstPacket(*daemon) : ReadFirstPacket(reply));
+  if (first.batch.header().reports_progress() != options.request.progress)
+    return Fail("{} is too old for {}. Restart it.", daemon->description(),
+                options.request.subject);
   if (first.batch.header().engine() != options.request.engine)
     return Fail("{} is too old for --fast. Restart it, or leave --fast out.",
                 daemon->description());

@@ -55,6 +55,7 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   settings.set_backlog_bytes(request.backlog_bytes);
   settings.mutable_invocation()->Add(request.invocation.begin(), request.invocation.end());
   settings.set_subject(request.subject);
+  settings.set_progress(request.progress);
 
   settings.set_follow(targets.follow);
   settings.mutable_command()->Add(targets.command.begin(), targets.command.end());

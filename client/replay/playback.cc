@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/formats/analyses.h"
 #include "client/formats/check_view.h"
 #include "client/replay/kept_totals.h"
 #include "client/replay/reading/player.h"
@@ -28,6 +29,19 @@ const char* OptionThatNeedsHits(const SelectionOptions& selection, const ViewOpt
   return nullptr;
 }
 
+// An analysis relates the samples of one trace to each other, and reports only at the end.
+Result<> CheckAnalysisIsAlone(const std::vector<Recording*>& recordings,
+                              const SelectionOptions& selection) {
+  for (const Recording* recording : recordings) {
+    const std::string& subject = recording->header()->subject();
+    if (!IsAnalysis(subject) || (recordings.size() == 1 && !selection.realtime)) continue;
+    return Error{fmt::format("{} is a trace of pmuclient {}. Replay it {}.", recording->name(),
+                             subject, selection.realtime ? "without --realtime" : "by itself"),
+                 kWrongUsage};
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 Result<Playback> Playback::OpenWhole(const std::vector<std::string>& paths) {
@@ -46,6 +60,7 @@ Result<Playback> Playback::Open(const std::vector<std::string>& paths,
                                 const PlaybackOptions& options, ViewAtDetachParser view_at_detach) {
   PMUD_ASSIGN(Playback self, OpenWhole(paths));
   if (!self.has_trace()) return self;
+  PMUD_TRY(CheckAnalysisIsAlone(self.with_header_, options.selection));
   self.view_ = options.view;
   PMUD_TRY(self.CompleteView(options.selection, view_at_detach));
   self.shows_each_hit_ = !self.view_.totals;

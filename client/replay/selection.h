@@ -30,6 +30,7 @@ class Selection final : public TraceSink {
 
   void OnHeader(const pb::Header& header) override { view_->OnHeader(header); }
   void OnNotice(std::string_view notice) override { view_->OnNotice(notice); }
+  void OnProgress(const pb::Progress& progress) override { view_->OnProgress(progress); }
   void OnReset() override;
   void OnSample(const Sample& sample) override;
   void OnSummary(const pb::Summary& summary) override;

@@ -23,13 +23,15 @@ std::string EnginesText(const pb::EngineShares& engines) {
 }
 
 // Each sentence begins with the full stop that ends the one before.
-std::string AdviceOn(const pb::Summary& summary) {
+std::string AdviceOn(const pb::Summary& summary, bool needs_each_hit) {
   std::string advice;
   if (summary.has_engines()) advice += EnginesText(summary.engines());
   if (summary.damaged() > 0)
     advice += fmt::format(". Damage to the file cost {}", Counted(summary.damaged(), "sample"));
-  if (summary.lost() > summary.damaged())
-    advice += ". To lose fewer, raise --buffer, or use record, stat or --sample";
+  if (summary.lost() > summary.damaged()) {
+    advice += ". To lose fewer, raise --buffer";
+    if (!needs_each_hit) advice += ", or use record, stat or --sample";
+  }
   if (const uint64_t children = summary.untraced_children(); children > 0) {
     advice += fmt::format(". {} child {} went untraced; add --follow", WithCommas(children),
                           Processes(children));
@@ -101,7 +103,7 @@ void View::OnSample(const Sample& sample) {
   if (options_.max_samples && samples_ >= *options_.max_samples) return;
   samples_ += sample.count;
   if (shows_stacks() && IsCut(*sample.stack)) cut_stacks_ += sample.count;
-  if (header_.has_returns()) NoteOverhead(sample);
+  if (header_.has_returns() && header_.subject().empty()) NoteOverhead(sample);
   Show(sample);
   output_.FlushIfFull();
 }
@@ -157,7 +159,7 @@ std::string View::SummaryLine(const pb::Summary* summary) const {
 }
 
 std::string SummaryText(const pb::Summary* summary, uint64_t samples,
-                        std::optional<uint64_t> cut_stacks) {
+                        std::optional<uint64_t> cut_stacks, bool needs_each_hit) {
   std::string line = Counted(samples, "sample");
   if (summary == nullptr) {
     line += ", an unknown number of hits and losses";
@@ -167,7 +169,7 @@ std::string SummaryText(const pb::Summary* summary, uint64_t samples,
     if (summary->skipped() > 0) line += fmt::format(", {} skipped", WithCommas(summary->skipped()));
   }
   if (cut_stacks) line += ", " + Counted(*cut_stacks, "cut stack");
-  if (summary != nullptr) line += AdviceOn(*summary);
+  if (summary != nullptr) line += AdviceOn(*summary, needs_each_hit);
   return line;
 }
 

@@ -135,8 +135,9 @@ class View : public TraceSink {
 };
 
 // Returns a line such as "12 hits, 12 samples, 0 lost, 0 cut stacks", followed by any advice.
-// `summary` is null if the trace was cut short.
+// `summary` is null if the trace was cut short. A view that needs each hit gets no advice to take
+// fewer.
 std::string SummaryText(const pb::Summary* summary, uint64_t samples,
-                        std::optional<uint64_t> cut_stacks);
+                        std::optional<uint64_t> cut_stacks, bool needs_each_hit = false);
 
 }  // namespace pmud

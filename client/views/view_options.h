@@ -74,6 +74,8 @@ struct ViewOptions {
   std::string sum;
   // What a stack's width stands for in a profile. It is empty for the default.
   std::string weight;
+  // If this is not 0, only so many of the largest rows are shown.
+  uint32_t top_rows = 0;
   // How many of the slowest calls to show beneath the totals.
   uint32_t slowest = 0;
   // If this is not 0, there are totals for each interval of this length.

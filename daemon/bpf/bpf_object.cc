@@ -97,6 +97,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
 
   config.returns = Flag(settings.returns);
   config.takes_stacks_late = Flag(settings.takes_stacks_late);
+  config.reports_entries = Flag(settings.reports_entries);
   config.has_goroutines = Flag(settings.has_goroutines);
   config.has_under = Flag(settings.has_under);
   config.has_chained_pairs = Flag(std::ranges::any_of(plan.sites, [](const ProbeSite& site) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "abi/arch.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/plan/explanation.h"
@@ -11,6 +12,7 @@
 #include "daemon/plan/pair_plan.h"
 #include "daemon/plan/review/shadow_stacks.h"
 #include "daemon/plan/review/site_review.h"
+#include "daemon/plan/spec_files.h"
 #include "daemon/plan/under_plan.h"
 #include "daemon/plan/value_plan.h"
 #include "daemon/symbols/spec_question.h"
@@ -58,6 +60,20 @@ ProbeSite EntrySiteFor(const File& file, const sym::Site& site) {
   return entry;
 }
 
+// memset returns its first argument, so a call that jumps to it has its result already. To end the
+// call there saves a probe on every memset, but leaves its time out. So it is only for a trace that
+// follows what calls do, as that of `leaks` does, and not how long they take.
+void EndAtJumpsToMemset(sym::Body& body) {
+  constexpr uint32_t kAlwaysTaken = ~0U;
+  constexpr uint32_t kFirstArgument = PMUD_HAS_LINK ? 0 : 5;  // x0 or rdi
+  for (sym::Exit& exit : *body.mutable_exits()) {
+    if (exit.import() != "memset" || exit.taken_when() != kAlwaysTaken) continue;
+    exit.set_kind(sym::Exit::KIND_RETURN);
+    exit.set_base(kFirstArgument);
+    exit.clear_import();
+  }
+}
+
 ReviewedTargets TargetsToReview(const std::vector<TargetProcess>& targets) {
   ReviewedTargets reviewed;
   for (const TargetProcess& target : targets) {
@@ -91,8 +107,11 @@ class ProbePlanner {
   Task<Result<>> AddSpec(const pb::Spec& spec, File file) {
     file = exits_->Keep(file);
     const SpecQuestion question = QuestionFor(spec);
-    PMUD_CO_ASSIGN(const sym::Sites sites,
-                   co_await AskAboutSpec(question, *file, services_.symbolizer));
+    PMUD_CO_ASSIGN(sym::Sites sites, co_await AskAboutSpec(question, *file, services_.symbolizer));
+    // Every file that has the symbol is probed, so it does not matter which one the target uses.
+    if (spec.is_for_process()) {
+      for (sym::Site& site : *sites.mutable_sites()) site.clear_exported_as();
+    }
     if (!sites.import().empty()) co_return co_await ErrorForImport(spec, sites.import());
     PMUD_CO_TRY(CheckKeyHasMeaning(Key(), role_ == Role::kUntil, sites));
     for (const std::string& notice : sites.notices()) AddNoticeOnce(notice);
@@ -140,7 +159,8 @@ class ProbePlanner {
 
  private:
   // Whether the exits of the SPEC's functions are probed.
-  bool EndsAtReturn() const {
+  bool EndsAtReturn(const pb::Spec& spec) const {
+    if (spec.samples() == pb::Spec::SAMPLES_OF_ENTRIES) return false;
     if (role_ == Role::kProbe) return request_.returns() && !request_.has_until();
     return role_ == Role::kUnder;
   }
@@ -162,7 +182,7 @@ class ProbePlanner {
     wanted.set_is_optional(spec.is_optional());
     wanted.set_key(Key());
     if (role_ != Role::kProbe) {
-      wanted.set_returns(EndsAtReturn());
+      wanted.set_returns(EndsAtReturn(spec));
       wanted.set_is_for_under(role_ == Role::kUnder);
       wanted.set_only_counts(true);  // So no value is captured, but for a key.
       return question;
@@ -171,8 +191,8 @@ class ProbePlanner {
     *wanted.mutable_captures() = spec.captures();
     wanted.set_all_args(spec.all_args());
     wanted.set_filter(spec.filter());
-    wanted.set_returns(request_.returns());
-    wanted.set_uretprobe(EndsAtReturn() && spec.uretprobe());
+    wanted.set_returns(request_.returns() && spec.samples() != pb::Spec::SAMPLES_OF_ENTRIES);
+    wanted.set_uretprobe(EndsAtReturn(spec) && spec.uretprobe());
     wanted.set_until(spec.until());
     wanted.set_only_counts(request_.has_count_by() && plan_.grouping.slowest() == 0);
     *wanted.mutable_counted_fields() = plan_.grouping.values();
@@ -184,7 +204,7 @@ class ProbePlanner {
   bool NeedsBody(const pb::Spec& spec, const sym::Site& site) const {
     if (site.kind() != sym::Site::KIND_FUNCTION) return false;
     if (role_ == Role::kUnder) return true;
-    return !spec.uretprobe() && !request_.has_until() && (explains_ || EndsAtReturn());
+    return !spec.uretprobe() && !request_.has_until() && (explains_ || EndsAtReturn(spec));
   }
 
   // The SPEC names a function that its file only calls. The error says which library to probe.
@@ -263,7 +283,7 @@ class ProbePlanner {
   // Returns whether the site can be probed. If it cannot, it is added to `left_out`.
   bool Admit(const pb::Spec& spec, const CodeFile& file, const sym::Site& site,
              const sym::Body* body, LeftOut& left_out) {
-    const sym::Body* probed_body = EndsAtReturn() ? body : nullptr;
+    const sym::Body* probed_body = EndsAtReturn(spec) ? body : nullptr;
     if (probed_body != nullptr && !probed_body->refusal().empty()) {
       left_out.without_returns.push_back(site.function());
       std::string_view fix = site.is_go() ? "Leave out -r" : "Leave out -r, or use --uretprobe";
@@ -312,13 +332,13 @@ class ProbePlanner {
     }
     const uint32_t number = plan_.probes.size();
     const bool is_inside = site.kind() != sym::Site::KIND_FUNCTION;
-    plan_.probes.push_back({file, is_inside, site.view()});
+    plan_.probes.push_back({file, is_inside, site.view(), spec.names_address()});
     plan_.instrumentation.sites.push_back(EntrySiteFor(file, site));
     if (site.is_go()) plan_.instrumentation.settings.has_goroutines = true;
     const pb::Probe& probe = AddToHeader(spec, *file, site);
 
     if (explains_) plan_.explanations.push_back(ExplainProbe(probe, spec, site, body));
-    if (EndsAtReturn()) RememberExits(number, file, site, body);
+    if (EndsAtReturn(spec)) RememberExits(number, file, site, body);
     // An explanation has the remarks already.
     if (!explains_) {
       for (const std::string& remark : site.remarks())
@@ -400,6 +420,9 @@ class ProbePlanner {
   }
 
   Task<> AddExitSites() {
+    if (plan_.instrumentation.settings.reports_entries) {
+      for (ExitPlanner::Probed& probed : probed_bodies_) EndAtJumpsToMemset(probed.body);
+    }
     ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
     co_await exits_->PlanProbed(probed_bodies_, values_.may_fault_at_end(), planned);
     for (ProbeSite& site : other_exits_) {
@@ -412,7 +435,8 @@ class ProbePlanner {
   }
 
   void NoteTailJumps(const ExitPlanner::Plan& planned) {
-    if (!planned.followed.empty()) {
+    // The user of such a trace did not choose the functions.
+    if (!planned.followed.empty() && !request_.progress()) {
       plan_.notices.push_back(
           fmt::format("calls may end in {}, by tail jumps. Their exits are probed too, which slows "
                       "all of their calls.",
@@ -469,16 +493,14 @@ Task<Result<>> PlanProbes(const pb::TraceRequest& request, Purpose purpose, Pass
                           Services& services, TracePlan& plan) {
   ProbePlanner planner(request, purpose, services, plan);
   for (const pb::Spec& spec : request.specs()) {
-    if (spec.files().empty()) co_return Fail("the SPEC for {} has no file", spec.label());
     if (static_cast<size_t>(spec.captures_size()) >= kMaxFields) {
       co_return Fail("{} captures are over the limit of {}. Ask for fewer.", spec.captures_size(),
                      kMaxFields - 1);
     }
-    for (const pb::File& named : spec.files()) {
-      PMUD_CO_ASSIGN(const File file, passed.File(named));
-      PMUD_CO_TRY(co_await planner.AddSpec(spec, file));
-    }
   }
+  PMUD_CO_ASSIGN(const std::vector<SpecInFile> specs,
+                 co_await FindFilesOfSpecs(request, passed, services.symbolizer));
+  for (const SpecInFile& one : specs) PMUD_CO_TRY(co_await planner.AddSpec(*one.spec, one.file));
   if (request.has_until()) {
     planner.BeginRole(Role::kUntil);
     PMUD_CO_TRY(co_await AddSpecOfOption("--until", request.until(), passed, planner));

@@ -54,6 +54,8 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
     return Fail("only whole calls have a duration. Ask for returns.");
   }
+  if (request.progress() && (request.max_stack() == 0 || request.has_count_by()))
+    return Fail("progress is reported only for single samples with stacks.");
   return CheckPairsAndUnder(request);
 }
 
@@ -215,6 +217,7 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_subject(request.subject());
   for (const pb::Spec& spec : request.under()) header.add_under(spec.label() + ':' + spec.where());
   header.set_engine(request.engine());
+  header.set_reports_progress(request.progress());
   pb::Origin& origin = *header.mutable_origin();
   origin = ThisMachine();
   *origin.mutable_command() = request.command();

@@ -26,6 +26,8 @@ struct PlannedProbe {
   // These two say how to name the probe's own frame. CodePoint in symbolizer.proto explains them.
   bool is_inside = false;
   uint32_t view = 0;
+  // As in pb.Spec.
+  bool names_address = false;
 };
 
 // For a trace whose hits the session pairs by a key. The engines must report every hit, so it is

@@ -110,6 +110,22 @@ Result<> CheckGroupedNames(const pb::Header& header, const pb::Grouping& groupin
                kWrongUsage};
 }
 
+static_assert(int{PMUD_SAMPLES_OF_ENTRIES} == pb::Spec::SAMPLES_OF_ENTRIES &&
+              int{PMUD_SAMPLES_OF_ENTRIES_AND_CALLS} == pb::Spec::SAMPLES_OF_ENTRIES_AND_CALLS);
+
+// The engines report an entry with its values, and do nothing of what belongs to a call's end.
+Result<> CheckEntryReports(const pb::Spec& spec, const sym::Site& site) {
+  if (spec.samples() == pb::Spec::SAMPLES_OF_CALLS) return Ok{};
+  if (!pb::Spec::Samples_IsValid(spec.samples()))
+    return Fail("this pmud does not have that kind of samples. Is the client newer?");
+  const OpList& at_end = site.program().at_end();
+  if (spec.captures().empty() || !site.has_program() ||
+      !(at_end.empty() || OnlyKeepsRetval(at_end))) {
+    return Fail("samples of entries need a capture, and can read nothing at the end but retval.");
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 pmud_program ValuePlan::Store(const sym::Program& program) {
@@ -142,6 +158,7 @@ pmud_program ValuePlan::Store(const sym::Program& program) {
 
 Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site, const std::string& key) {
   PMUD_TRY(CheckSiteValues(site));
+  PMUD_TRY(CheckEntryReports(spec, site));
   if (!site.has_program()) return Ok{};
   const sym::Program& program = site.program();
   Instrumentation& instrumentation = plan_.instrumentation;
@@ -158,6 +175,8 @@ Result<> ValuePlan::Add(const pb::Spec& spec, const sym::Site& site, const std::
 
   ProbeSite& probe_site = instrumentation.sites.back();
   probe_site.action.program = stored->second;
+  probe_site.action.program.samples = spec.samples();
+  if (spec.samples() != pb::Spec::SAMPLES_OF_CALLS) instrumentation.settings.reports_entries = true;
   probe_site.may_fault = std::ranges::any_of(program.at_entry(), &sym::Op::may_fault);
   if (probe_site.may_fault || may_fault_at_end_) instrumentation.may_fault = true;
   uint32_t& kept_registers = instrumentation.settings.kept_registers;
@@ -219,6 +238,10 @@ Result<> ValuePlan::Finish(const pb::TraceRequest& request) {
   const bool rejects_at_end = filters_at_end_ || request.slower_than_ns() > 0;
   const bool may_not_report_call = rejects_at_end || settings.slowest_calls > 0;
   settings.holds_value_chunks = settings.returns && sends_value_chunks_ && may_not_report_call;
+  const bool has_only_calls = settings.returns && settings.output == PMUD_OUTPUT_RECORDS &&
+                              !may_not_report_call && plan_.instrumentation.counters.empty();
+  if (settings.reports_entries && (!has_only_calls || plan_.instrumentation.ops.empty()))
+    return Fail("samples of entries need returns, and no counters, totals or filter on the end.");
   // Totals that are not grouped by stack need one only for a call that is among the slowest.
   const bool totals_ignore_stack = settings.output == PMUD_OUTPUT_GROUPS && !settings.by_stack;
   settings.takes_stacks_late =

@@ -74,6 +74,7 @@ SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unw
       notices_(plan.notices) {
   if (plan.keyed) pairs_.emplace(plan, KeyedPairs::Limits());
   for (Engine* engine : engines.attached()) AddEngine(*engine, engines.ProbesOf(*engine));
+  if (plan.header.reports_progress()) progress_.emplace(plan, *unwinder, symbolizer);
 }
 
 void SampleStream::AddEngine(Engine& engine, const std::set<uint32_t>& probes) {
@@ -89,6 +90,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     return hits_past_limit_ % kMaxSamplesPerPacket == 0 ? Next::kPause : Next::kKeepReading;
   }
   ++single_hits_;
+  if (progress_) progress_->OnHit(hit);
   const HitStack& stack = hit.stack;
   if (stack.copy != nullptr) {
     batch_.AddHit(hit);
@@ -102,13 +104,14 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     return batch_.has_room() ? Next::kKeepReading : Next::kPause;
   }
   const bool has_lasting_stack_id = stack.is_only_id() && stack.id % 2 == 1;
+  const bool has_no_stack = progress_ && hit.call_end != nullptr && stack.id == 0;
   StackName stack_name;
-  if (has_lasting_stack_id) stack_name = encoder_.FindStack(NameOfStack(hit));
+  if (has_lasting_stack_id || has_no_stack) stack_name = encoder_.FindStack(NameOfStack(hit));
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
   if (unwinder_ != nullptr && stack_name.id == 0) {
     end = AppendFrames(hit, batch_.frames());
     // The definition of a stack can be lost, and be sent again later.
-    if (batch_.frames().empty()) stack_name = {};
+    if (batch_.frames().empty() && !has_no_stack) stack_name = {};
   }
   batch_.EncodeAtOnce(hit, end, stack_name, encoder_);
   return encoder_.full() ? Next::kPause : Next::kKeepReading;
@@ -224,7 +227,7 @@ Task<> SampleStream::PairDrainedHits() {
 
 bool SampleStream::DrainSource() {
   Engine& engine = *draining_->engine;
-  if (!pairs_) return engine.Drain(*this);
+  if (!pairs_ && !progress_) return engine.Drain(*this);
   const uint64_t gathered_ns = std::min(NowNs(), engine.gathered_up_to_ns());
   const bool is_drained = engine.Drain(*this);
   const uint64_t drained_ns = is_drained ? gathered_ns : engine.drained_up_to_ns();
@@ -370,6 +373,10 @@ Task<Result<>> SampleStream::SendTally(const TraceTotals& totals) {
   co_return co_await client_.Send(reply_);
 }
 
+void SampleStream::NoteGap() {
+  if (progress_) progress_->NoteGap();
+}
+
 void SampleStream::NoteStop() {
   if (!stopped_ns_) stopped_ns_ = NowNs();
 }
@@ -385,6 +392,22 @@ uint64_t SampleStream::FinishPairs(const TraceTotals& totals, uint64_t end_ns) {
   return missing;
 }
 
+// The totals were read after the last drain, so they have all the losses from before it.
+Task<Result<>> SampleStream::SendProgress(const TraceTotals& totals) {
+  progress_->NoteLosses(SumOverEngines(totals).lost, totals.processes.late_processes);
+  uint64_t complete_until_ns = stopped_ns_.value_or(UINT64_MAX);
+  for (const Source& source : sources_)
+    complete_until_ns = std::min(complete_until_ns, source.drained_up_to_ns);
+  return SendProgressUntil(complete_until_ns, /*is_last=*/false);
+}
+
+Task<Result<>> SampleStream::SendProgressUntil(uint64_t complete_until_ns, bool is_last) {
+  std::optional<pb::Progress> progress = co_await progress_->Take(complete_until_ns, is_last);
+  if (!progress) co_return Ok{};
+  encoder_.SetProgress(*std::move(progress));
+  co_return co_await SendPacket();
+}
+
 Task<Result<>> SampleStream::SendSummary(const TraceTotals& totals) {
   const uint64_t end_ns = NowNs();
   const uint64_t missing_halves = pairs_ ? FinishPairs(totals, end_ns) : 0;
@@ -398,6 +421,11 @@ Task<Result<>> SampleStream::SendSummary(const TraceTotals& totals) {
   const uint64_t hits = pairs_ ? summary.hits() + missing_halves : SumOverEngines(totals).hits;
   summary.set_hits(std::max(hits, not_lost));
   summary.set_lost(summary.hits() - not_lost);
+  if (progress_) {
+    progress_->NoteLosses(summary.lost(), summary.late_processes());
+    if (summary.skipped() > 0) progress_->NoteGap();
+    PMUD_CO_TRY(co_await SendProgressUntil(stopped_ns_.value_or(end_ns), /*is_last=*/true));
+  }
   *reply_.mutable_summary() = std::move(summary);
   co_return co_await client_.Send(reply_);
 }

@@ -18,6 +18,7 @@
 #include "daemon/engine/engine.h"
 #include "daemon/session/engine_list.h"
 #include "daemon/session/pairs/keyed_pairs.h"
+#include "daemon/session/progress_tracker.h"
 #include "daemon/session/sample_batch.h"
 #include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
@@ -55,6 +56,9 @@ class SampleStream final : private EventSink {
   Task<Result<>> SendTick(const TraceTotals& totals, uint64_t read_at_ns);
   Task<Result<>> SendTally(const TraceTotals& totals);
   Task<Result<>> SendSummary(const TraceTotals& totals);
+  // These are for a trace that reports its progress. SendSummary sends the last of it.
+  Task<Result<>> SendProgress(const TraceTotals& totals);
+  void NoteGap();
   void NoteStop();
   // This is valid after SendSummary.
   const pb::Summary& summary() const { return reply_.summary(); }
@@ -105,6 +109,7 @@ class SampleStream final : private EventSink {
   void AddLastNotices(const TraceTotals& totals);
   pb::EngineShares EngineShares(const TraceTotals& totals) const;
   pb::Summary SummaryOf(const TraceTotals& totals, uint64_t end_ns) const;
+  Task<Result<>> SendProgressUntil(uint64_t complete_until_ns, bool is_last);
   Task<Result<>> SendGathered();
   Task<Result<>> SendPacket();
 
@@ -129,6 +134,7 @@ class SampleStream final : private EventSink {
   std::optional<KeyedPairs> pairs_;
   // It takes the stack of a hit that `pairs_` has no use for.
   HeldHit unneeded_hit_;
+  std::optional<ProgressTracker> progress_;
 
   // The hits that became samples, one by one or as part of a group.
   uint64_t single_hits_ = 0;

@@ -125,6 +125,10 @@ void Session::SetPaused(const Engine& engine, bool is_paused) {
   listing.is_paused = !paused_engines_.empty();
 }
 
+void Session::NoteGap() {
+  if (stream_) stream_->NoteGap();
+}
+
 Task<Result<>> Session::AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) {
   Engine& added = *engine;
   PMUD_CO_ASSIGN(const std::vector<Declined> declined,
@@ -210,6 +214,9 @@ Task<Result<>> Session::AttachProbes() {
 Result<> Session::ReportDeclined(const std::vector<Declined>& declined) {
   const size_t whole_probes =
       std::ranges::count_if(declined, [](const Declined& one) { return !one.job.process; });
+  // A client that relates samples to each other would draw wrong conclusions from some of them.
+  if (whole_probes > 0 && plan_.header.reports_progress())
+    return Fail("{}, and this trace needs all of its probes.", declined.front().reason);
   if (whole_probes == plan_.probes.size())
     return Fail("{}. Probe a function that calls it instead.", declined.front().reason);
   for (const Declined& one : declined) AddNotice(fmt::format("{}, so it is left out.", one.reason));
@@ -291,10 +298,18 @@ Task<Result<>> Session::DeliverUntilStop() {
       const uint64_t done_ns = NowNs();
       next_tick_ns = NextTickNs(plan_, done_ns + std::min(done_ns - now_ns, kNsPerSecond));
     }
+    PMUD_CO_TRY(co_await SendProgressIfDue());
     const uint64_t until_tick_ns = next_tick_ns - std::min(next_tick_ns, NowNs());
     co_await delivery_waiter_.Wait(is_drained ? std::min(kTickNs, until_tick_ns) : 0);
   }
   co_return Ok{};
+}
+
+Task<Result<>> Session::SendProgressIfDue() {
+  if (!plan_.header.reports_progress() || NowNs() < next_progress_ns_) co_return Ok{};
+  const TraceTotals totals = co_await ReadTotals();
+  next_progress_ns_ = NowNs() + kTickNs;
+  co_return co_await stream_->SendProgress(totals);
 }
 
 // A thread may have been preempted in the middle of a hit. This waits for such hits, with growing
@@ -303,6 +318,7 @@ Task<Result<>> Session::DeliverTheRest() {
   uint64_t waited_ns = 0;
   while (true) {
     PMUD_CO_ASSIGN(const bool is_drained, co_await stream_->Advance());
+    PMUD_CO_TRY(co_await SendProgressIfDue());
     uint64_t pause_ns = 0;
     if (is_drained) {
       const TraceTotals totals = co_await ReadTotals();

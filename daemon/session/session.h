@@ -50,6 +50,7 @@ class Session final : private EngineHost {
 
   void AddNotice(std::string notice) override;
   void SetPaused(const Engine& engine, bool is_paused) override;
+  void NoteGap() override;
   Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) override;
   void RequestMaintenance() override { supervision_waiter_.Wake(); }
   bool reached_sample_limit() const override { return stream_ && stream_->reached_sample_limit(); }
@@ -70,6 +71,7 @@ class Session final : private EngineHost {
   Task<> Deliver(Result<>& outcome);
   Task<Result<>> DeliverUntilStop();
   Task<Result<>> DeliverTheRest();
+  Task<Result<>> SendProgressIfDue();
   Task<TraceTotals> ReadTotals();
 
   // The task that supervises.
@@ -99,6 +101,7 @@ class Session final : private EngineHost {
   std::set<pid_t> ignored_;
   std::set<const Engine*> paused_engines_;
   uint64_t maintain_within_ns_ = UINT64_MAX;
+  uint64_t next_progress_ns_ = 0;
   // When the client asked for the tally that it is waiting for.
   std::optional<uint64_t> tally_asked_ns_;
   // When all the processes that the user named were first seen to have exited.

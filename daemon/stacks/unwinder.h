@@ -47,6 +47,7 @@ class Unwinder {
                           std::vector<uint32_t>& numbers);
 
   MappingTracker& mappings() { return *mappings_; }
+  MappedFiles& files() { return files_; }
   FrameTable& frames() { return frames_; }
 
   // Returns what has gone wrong with files since the last call, for the user.

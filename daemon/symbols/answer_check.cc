@@ -51,6 +51,11 @@ void ValidateExports(const sym::Names& asked, sym::Names& exported) {
   exported = std::move(valid);
 }
 
+void ValidateVariables(const sym::NameVariables& asked, sym::Names& variables) {
+  if (variables.names_size() != asked.distances_size()) variables.clear_names();
+  for (std::string& name : *variables.mutable_names()) CutTo(name, kMaxNameBytes);
+}
+
 bool IsValidWindow(const sym::Window& window) {
   const size_t jump_bytes = window.jump().size();
   const bool is_jump =
@@ -89,6 +94,8 @@ Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
     answer.clear_pointed_to();
   if (question.has_describe())
     ValidateDescriptions(question.describe(), *answer.mutable_descriptions());
+  if (question.has_variables())
+    ValidateVariables(question.variables(), *answer.mutable_variables());
   if (question.has_exports()) ValidateExports(question.exports(), *answer.mutable_exported());
   return Ok{};
 }

@@ -44,4 +44,18 @@ std::map<Address, GotEntry> ReadGotEntries(const ElfFile& file) {
   return entries;
 }
 
+std::vector<Address> GotEntriesOfResolver(const ElfFile& file, Address resolver) {
+  std::vector<Address> entries;
+  for (const std::string_view name : {".rela.dyn", ".rela.plt"}) {
+    Elf_Data* relocations = elf_getdata(file.FindSection(name), nullptr);
+    GElf_Rela relocation;
+    for (int i = 0; gelf_getrela(relocations, i, &relocation) != nullptr; ++i) {
+      const bool has_symbol = GELF_R_SYM(relocation.r_info) != 0;
+      if (!has_symbol && static_cast<Address>(relocation.r_addend) == resolver)
+        entries.push_back(relocation.r_offset);
+    }
+  }
+  return entries;
+}
+
 }  // namespace pmud

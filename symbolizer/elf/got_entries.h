@@ -4,6 +4,7 @@
 
 #include <map>
 #include <string_view>
+#include <vector>
 
 #include "symbolizer/elf/elf_file.h"
 
@@ -17,5 +18,8 @@ struct GotEntry {
 
 // The key is the entry's address.
 std::map<Address, GotEntry> ReadGotEntries(const ElfFile& file);
+
+// Returns the entries that the loader fills by running this IFUNC resolver of the file itself.
+std::vector<Address> GotEntriesOfResolver(const ElfFile& file, Address resolver);
 
 }  // namespace pmud

@@ -65,6 +65,11 @@ const FunctionIndex& Module::functions() {
   return parts_->functions.emplace(symbols().symbols());
 }
 
+const VariableNames& Module::variables() {
+  if (parts_->variables) return *parts_->variables;
+  return parts_->variables.emplace(file_, debug_files_.separate());
+}
+
 const InlineIndex& Module::inlines() {
   if (parts_->inlines) return *parts_->inlines;
   return parts_->inlines.emplace(file_, debug_info());

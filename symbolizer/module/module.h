@@ -27,6 +27,7 @@
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/function_index.h"
 #include "symbolizer/names/symbol_table.h"
+#include "symbolizer/names/variable_names.h"
 #include "symbolizer/patches/patch_planner.h"
 #include "symbolizer/sites/exit_finder.h"
 #include "symbolizer/sites/site_planner.h"
@@ -66,6 +67,7 @@ class Module {
   const std::string& go_table_problem();
   const SymbolTable& symbols();
   const FunctionIndex& functions();
+  const VariableNames& variables();
   const InlineIndex& inlines();
   const FunctionIndex& inlined_functions();
   const std::vector<Marker>& markers();
@@ -97,6 +99,7 @@ class Module {
     std::optional<ElfFile> mini_debug_info;
     std::optional<SymbolTable> symbols;
     std::optional<FunctionIndex> functions;
+    std::optional<VariableNames> variables;
     std::optional<SiteCheck> site_check;
     std::optional<SitePlanner> planner;
     std::optional<ExitFinder> exit_finder;

@@ -6,6 +6,22 @@
 #include "symbolizer/sites/exit_search.h"
 
 namespace pmud {
+namespace {
+
+// The C library reaches its own IFUNCs through entries that have a resolver in place of a name.
+// calloc ends with a jump to memset, and its first results would be missed if that were followed
+// only once a call had taken it.
+void NameEntriesOfMemset(const ElfFile& file, const SymbolTable& table,
+                         std::map<Address, GotEntry>& got) {
+  const auto memset = std::ranges::find_if(table.symbols(), [](const Symbol& symbol) {
+    return symbol.is_ifunc && symbol.name == "memset";
+  });
+  if (memset == table.symbols().end()) return;
+  for (const Address entry : GotEntriesOfResolver(file, memset->address))
+    got[entry] = {.function = memset->name};
+}
+
+}  // namespace
 
 ExitFinder::ExitFinder(const ElfFile& file, const SymbolTable& table, Relocations& relocations,
                        SiteCheck& check, SitePlanner& sites, HasFrame has_frame)
@@ -17,6 +33,7 @@ ExitFinder::ExitFinder(const ElfFile& file, const SymbolTable& table, Relocation
       has_frame_(std::move(has_frame)),
       got_(ReadGotEntries(file)),
       landing_pads_(file) {
+  NameEntriesOfMemset(file, table, got_);
   for (const Symbol& symbol : table.symbols()) {
     if (!IsColdFragment(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
     const size_t suffix = std::min(symbol.name.rfind(".cold"), symbol.name.rfind(".__part"));

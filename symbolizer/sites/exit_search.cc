@@ -79,14 +79,30 @@ Result<> ExitFinder::Search::AddCode(Address address) {
     const Extent extent = table_.ExtentAround(address);
     if (!extent.Contains(address))
       return Fail("it runs on at {:#x}, which is in no known function", address);
-    if (extents_.size() == kMaxExtents)
-      return Fail("it is spread over more than {} pieces", kMaxExtents);
-    if (extents_.empty()) entry_extent_ = extent;
-    extents_by_start_[extent.start] = extent;
-    extents_.push_back(extent);
+    PMUD_TRY(AddExtent(extent));
   }
   pending_.push_back(address);
   return Ok{};
+}
+
+Result<> ExitFinder::Search::AddExtent(Extent extent) {
+  if (extents_.size() == kMaxExtents)
+    return Fail("it is spread over more than {} pieces", kMaxExtents);
+  if (extents_.empty()) entry_extent_ = extent;
+  extents_by_start_[extent.start] = extent;
+  extents_.push_back(extent);
+  return Ok{};
+}
+
+// In a stripped file without unwind information, such as musl's, no table lists the functions that
+// lie between the exported ones. A jump there makes all of that stretch an extent.
+Result<> ExitFinder::Search::AddUnlistedCode(Address destination) {
+  const std::optional<Extent> range = table_.RangeBetweenStarts(destination);
+  const bool is_listed = table_.ExtentAround(destination).Contains(destination);
+  if (is_listed || !range || table_.HasUnwindInfo(range->start)) return Ok{};
+  const Extent unlisted{table_.ExtentAround(range->start).end, range->end};
+  return unlisted.start > range->start && unlisted.Contains(destination) ? AddExtent(unlisted)
+                                                                         : Ok{};
 }
 
 Result<> ExitFinder::Search::TracePending() {
@@ -204,6 +220,7 @@ Result<> ExitFinder::Search::VisitJump(const Instruction& jump, Extent extent,
       GotEntryOfStub(finder_.file_.CodeAt(destination), destination);
   if (got_entry && !is_named)
     return AddJumpExit(jump, RelativeTo(jump, *got_entry), Destination::kLoaded);
+  PMUD_TRY(AddUnlistedCode(destination));
   if (!IsEntry(destination) || !finder_.file_.OffsetOf(destination)) return AddCode(destination);
   if (!is_named) unnamed_destinations_.insert(destination);
   return AddJumpExit(jump, RelativeTo(jump, destination), Destination::kComputed);

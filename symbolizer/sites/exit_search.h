@@ -61,6 +61,8 @@ class ExitFinder::Search {
   const Extent* OwnExtent(Address address) const;
   // Queues code for tracing, and takes the extent around it for a part of this function.
   Result<> AddCode(Address address);
+  Result<> AddExtent(Extent extent);
+  Result<> AddUnlistedCode(Address destination);
   Result<> TracePending();
   Result<> TraceFrom(Address at);
   Result<Path> Visit(const Instruction& instruction, Extent extent, const JumpClues& clues);

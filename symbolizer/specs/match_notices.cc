@@ -110,6 +110,8 @@ void MatchNotices::NoteProbed(const SpecMatch& match, const EntrySite& entry) {
       go_wrappers_.insert(match.name);
     return;
   }
+  // The rest is advice on what to name, and a command chooses its optional SPECs by itself.
+  if (request_.wanted().is_optional()) return;
   if (match.ifunc == nullptr) NoteSharedCode(match);
   if (match.kind != Kind::kFunction) return;
   if (IsRustSymbol(match.symbol->name)) return NoteAsyncFunction(match);

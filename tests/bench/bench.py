@@ -10,6 +10,7 @@ import tempfile
 from itertools import chain
 from pathlib import Path
 
+import analyses
 import hit_cost
 import large_files
 import large_page
@@ -27,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    tables = "these rows, or the table fast, real, trees, large, launches, page, replays or whole"
+    tables = "these rows, or the table fast, real, trees, large, launches, leaks, page or replays"
     parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
@@ -49,6 +50,8 @@ def main() -> None:
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, rows))
         if re.search(arguments.only, "fast"):
             patches.report(rig, arguments.rounds)
+        if re.search(arguments.only, "leaks and locks"):
+            analyses.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
         if re.search(arguments.only, "trees"):

@@ -236,10 +236,40 @@ inline std::vector<OptionCase> CasesOfOpenCl() {
   };
 }
 
+inline std::vector<OptionCase> CasesOfLeaksAndLocks() {
+  using enum Proof;
+  const Words both{"leaks", "locks"};
+  const std::string own_code = "leak_moved|wait_for_mutex";
+  return {
+      {{"leaks"}, {"--older-than", "1h"}, kHides, own_code},
+      {{"replay"}, {"--older-than", "1h"}, kHides, own_code, {}, "@leaks_recording"},
+      {both, {"--library", "/nowhere.so"}, kObjects, "nowhere.so"},
+      {both, {"--record", "@file"}, kShows, "<saved>"},
+      {both, {"--output", "@file"}, kShows, "<saved>"},
+      {both, {"--fast"}, kObjects, "contradicts", {"--engine", "uprobe"}},
+      {both, {"--engine", "uprobe"}, kHides, "functions patched"},
+      {both, {"--pid", "@resident"}, kObjects, "attached", {}, "", {"-d", "1ms"}},
+      {both, {"--cgroup", "/usr"}, kObjects, "not a cgroup", {}, "", {"-d", "1ms"}},
+      {both, {"--follow"}, kHides, "went untraced", {}, "", {"--", "@leaky", "fork"}},
+      {both, {"--buffer"}, kOtherTest, "AccountsForEveryHitWhenTheClientStalls"},
+      {both, {"--duration", "1ms"}, kShowsAlone, " lost", {}, "", {"-p", "@resident"}},
+      {both, {"--max-stack", "1"}, kHides, own_code},
+      {both, {"--no-inline"}, kHides, "inlined"},
+      {both, {"--format", "json"}, kShows, R"(^\{"type":)"},
+      {both,
+       {"--top", "1"},
+       kHides,
+       "leak_shrunk|wait_to_read.*wait_for_m|wait_for_m.*wait_to_read"},
+      {{"leaks"}, {"--weight", "blocks"}, kShows, "leak_malloc;malloc 3\n", {"--format", "folded"}},
+      {{"locks"}, {"--weight", "waits"}, kShows, "mutex_lock 3\n", {"--format", "folded"}},
+      {both, {"--socket", "/nowhere.sock"}, kObjects, "nowhere.sock"},
+  };
+}
+
 inline std::vector<OptionCase> AllOptionCases() {
   std::vector<OptionCase> all;
-  for (const auto& cases :
-       {CasesOfTargets(), CasesOfHits(), CasesOfValues(), CasesOfViews(), CasesOfOpenCl()})
+  for (const auto& cases : {CasesOfTargets(), CasesOfHits(), CasesOfValues(), CasesOfViews(),
+                            CasesOfOpenCl(), CasesOfLeaksAndLocks()})
     all.insert(all.end(), cases.begin(), cases.end());
   return all;
 }

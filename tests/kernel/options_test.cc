@@ -70,9 +70,9 @@ std::string PprofAsText(const std::string& gzipped) {
   return text;
 }
 
-const Words kCommands{"probe",    "record", "stat", "top",     "opencl",
-                      "replay",   "diff",   "list", "explain", "events",
-                      "sessions", "attach", "stop", "clean",   "doctor"};
+const Words kCommands{"probe",    "record", "stat", "top",   "opencl",  "leaks",
+                      "locks",    "replay", "diff", "list",  "explain", "events",
+                      "sessions", "attach", "stop", "clean", "doctor"};
 
 TEST(EveryOption, IsTriedOnEveryCommand) {
   const std::string help = Help({});
@@ -107,7 +107,8 @@ class EveryOptionOf : public KernelTest, public testing::WithParamInterface<std:
   static Words FormatsToTry(const OptionCase& own, const Words& others) {
     const std::string& name = own.option.front();
     const bool is_live = Is({"probe", "opencl"});
-    const bool shares_views = Is({"stat", "top", "stop"}) && own.commands.size() > 1;
+    const bool shares_views =
+        Is({"stat", "top", "stop", "leaks", "locks"}) && own.commands.size() > 1;
     if (name == "--format" || Has(own.context, "--format") || shares_views ||
         (is_live && Has(kOptionsBeforeTheView, name)))
       return {""};
@@ -156,12 +157,19 @@ class EveryOptionOf : public KernelTest, public testing::WithParamInterface<std:
     return resident->pid_text();
   }
 
+  std::string LeaksRecording() const {
+    if (!fs::exists(Path("leaks")))
+      RunClient({"leaks", "--record", Path("leaks"), "--", Program("leaky")});
+    return Path("leaks");
+  }
+
   std::string Expand(const std::string& word) {
     if (!word.starts_with('@')) return word;
     if (word == "@resident") return ResidentPid("viewed");
     if (word == "@resident_cl") return ResidentPid("on_mock_loader");
     if (word == "@on_loader") return Program("on_mock_loader");
     if (word == "@loader") return Program("mock_loader/libOpenCL.so.1");
+    if (word == "@leaks_recording") return LeaksRecording();
     if (word == "@file") return Path("file");
     if (word == "@opencl_recording") return Path("opencl");
     return Program(word.substr(1));
@@ -173,12 +181,15 @@ class EveryOptionOf : public KernelTest, public testing::WithParamInterface<std:
     if (Is({"diff"})) return {Path("before"), Path("after")};
     if (Is({"attach"})) return {session_};
     if (Is({"stop"})) return {StartSession()};
+    if (Is({"leaks", "locks"})) return {};
     return Is({"opencl", "events", "sessions", "doctor"}) ? Words() : Words{"@viewed:work"};
   }
 
   static Words Target(const OptionCase& own) {
     if (!own.target.empty()) return own.target;
     if (Is({"opencl"})) return {"--", "@on_loader"};
+    if (Is({"leaks"})) return {"--", "@leaky"};
+    if (Is({"locks"})) return {"--", "@contended", "two"};
     return Is({"probe", "record", "stat", "top"}) ? Words{"--", "@viewed"} : Words();
   }
 

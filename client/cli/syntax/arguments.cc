@@ -66,6 +66,13 @@ class OptionAdder {
     AddOutput();
   }
 
+  void ForLeaks() {
+    AddOlderThan();
+    AddAnalysis("an allocator", "bytes (default) or blocks");
+  }
+
+  void ForLocks() { AddAnalysis("lock functions", "time (default) or waits"); }
+
   void ForReplay() {
     AddOperand("FILE", arguments_.recordings,
                "A recording, or - for standard input. Several are merged");
@@ -73,6 +80,7 @@ class OptionAdder {
     AddFlag("--info", arguments_.info, "Say where and how it was made, and what it holds");
     AddFlag("--realtime", arguments_.realtime, "Play at the recorded pace");
     AddDump();
+    AddOlderThan();
     AddSelection();
     AddPids();
     AddDuration();
@@ -254,6 +262,30 @@ class OptionAdder {
             "Show times as a log does, in the zone of $TZ");
   }
 
+  void AddOlderThan() {
+    Add("--older-than", "TIME", arguments_.older_than,
+        "Of leaks, show only the blocks that were so old when the trace or their process ended");
+  }
+
+  // What leaks and locks have in common.
+  void AddAnalysis(const char* functions, const char* weights) {
+    const std::string library_help = fmt::format(
+        "Also look for {} in this file, which the target loads or runs later", functions);
+    AddRepeatable("--library", "FILE", arguments_.libraries, library_help.c_str());
+    Add("--record", "FILE", arguments_.record, "Also save the run, for replay");
+    AddFlag("--fast", arguments_.fast, "Patch the target's code, as is the default here");
+    Add("--engine", "NAME", arguments_.engine, "patch (default), or uprobe");
+    AddTargets();
+    AddFollowAndBuffer();
+    AddDuration();
+    AddStacks();
+    AddFormat("text (default), json, folded, flamegraph or pprof");
+    Add("--top", "N", arguments_.top, "Show only the N largest rows. Default for text: 10");
+    Add("--weight", "NAME", arguments_.weight,
+        fmt::format("What a stack's width stands for: {}", weights));
+    AddOutput();
+  }
+
   void AddDump() {
     Add("--dump", "DIR", arguments_.dump, "Save each OpenCL program and its build options here");
   }
@@ -328,6 +360,14 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
      "Show OpenCL programs, kernel launches, transfers and waits",
      "  pmuclient opencl --device-time -- clpeak --kernel-latency\n"
      "  pmuclient opencl --dump programs --record run.pmud -p 4242"},
+    {CommandName::kLeaks, "leaks", &OptionAdder::ForLeaks,
+     "Show the memory that was allocated and not freed, by stack",
+     "  pmuclient leaks -- ./server --once\n"
+     "  pmuclient leaks -p 4242 -d 1m --older-than 20s --format flamegraph -o leaks.html"},
+    {CommandName::kLocks, "locks", &OptionAdder::ForLocks,
+     "Show the time spent waiting for locks, and who held them",
+     "  pmuclient locks -p 4242 -d 10s\n"
+     "  pmuclient locks --record locks.pmud --format json -- ./server --once"},
     {CommandName::kReplay, "replay", &OptionAdder::ForReplay,
      "Show a recording; needs no root and no daemon",
      "  pmuclient replay malloc.pmud --format perf --no-inline --max-stack 3\n"

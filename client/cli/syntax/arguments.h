@@ -19,6 +19,8 @@ enum class CommandName {
   kStat,
   kTop,
   kOpenCl,
+  kLeaks,
+  kLocks,
   kReplay,
   kDiff,
   kList,
@@ -90,6 +92,7 @@ struct Arguments {
   Texts by;
   std::string sum;
   std::string weight;
+  Text top;
   Text slowest;
   Text interval;
   bool time_of_day = false;
@@ -116,7 +119,12 @@ struct Arguments {
   bool lookups = false;
   std::string dump;
 
+  // Leaks and locks.
+  Text older_than;
+  Texts libraries;
+
   bool is(CommandName name) const { return command == name; }
+  bool is_analysis() const { return is(CommandName::kLeaks) || is(CommandName::kLocks); }
   bool watches_session() const { return is(CommandName::kAttach) || is(CommandName::kStop); }
   bool reads_recordings() const { return is(CommandName::kReplay) || is(CommandName::kDiff); }
   bool shows_existing_trace() const { return watches_session() || reads_recordings(); }

@@ -17,6 +17,7 @@ Result<> PlayOne(Recording& recording, TraceSink& sink, const BeforeRead& before
     if (was_reset) sink.OnReset();
     while (const Sample* sample = recording.Next()) sink.OnSample(*sample);
     for (const std::string& notice : recording.TakeNotices()) sink.OnNotice(notice);
+    if (const auto progress = recording.TakeProgress()) sink.OnProgress(*progress);
     if (recording.summary()) sink.OnSummary(*recording.summary());
     PMUD_TRY(before_read());
   } while (recording.NextPacket());

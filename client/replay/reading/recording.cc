@@ -56,6 +56,11 @@ std::vector<std::string> Recording::TakeNotices() {
   return std::exchange(notices_, {});
 }
 
+std::optional<pb::Progress> Recording::TakeProgress() {
+  FinishPacket();
+  return std::exchange(progress_, std::nullopt);
+}
+
 bool Recording::NextPacket() {
   FinishPacket();
   if (has_ended_) return false;

@@ -38,6 +38,8 @@ class Recording final : private TraceSink {
   bool NextPacket();
   // Returns the current packet's notices. Call it after taking the packet's samples.
   std::vector<std::string> TakeNotices();
+  // The same for its progress, if it has any.
+  std::optional<pb::Progress> TakeProgress();
   // Whether the ids of threads and stacks have begun again since this was last called.
   bool TakeReset() { return std::exchange(was_reset_, false); }
 
@@ -55,6 +57,7 @@ class Recording final : private TraceSink {
   void OnHeader(const pb::Header& header) override { header_ = header; }
   void OnSample(const Sample& /*sample*/) override {}
   void OnNotice(std::string_view notice) override { notices_.emplace_back(notice); }
+  void OnProgress(const pb::Progress& progress) override { progress_ = progress; }
   void OnSummary(const pb::Summary& summary) override { summary_ = summary; }
   void OnReset() override { was_reset_ = true; }
 
@@ -77,6 +80,7 @@ class Recording final : private TraceSink {
   // A copy of a pending call that was recorded without its age, with the age filled in.
   Sample sample_with_age_;
   std::vector<std::string> notices_;
+  std::optional<pb::Progress> progress_;
   std::vector<std::string> damage_lines_;
   uint64_t damage_count_ = 0;
   bool is_loaded_ = false;

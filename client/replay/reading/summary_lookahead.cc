@@ -31,6 +31,9 @@ void SummaryLookahead::Consider(const pb::Batch& batch) {
   NoteNotices(batch);
   const pb::Samples& samples = batch.samples();
   const bool has_ages = !samples.age_ns_plus_one().empty();
+  // Such a trace is newer, and its pending samples without an age only report entries.
+  if (batch.header().reports_progress() || batch.header_copy().reports_progress())
+    has_read_ahead_ = true;
   if (has_read_ahead_ || has_ages) return;
   if (std::ranges::count(samples.ending(), pb::ENDING_PENDING) == 0) return;
   has_read_ahead_ = true;

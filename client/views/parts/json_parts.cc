@@ -95,10 +95,10 @@ std::string JsonProbe(const pb::Probe& probe) {
                      JsonString(probe.function()));
 }
 
-std::string JsonStack(const ShownStack& stack) {
-  std::string out = R"(,"stack":)" + JsonArray(stack.frames, JsonFrame);
-  out += fmt::format(R"(,"stack_complete":{})", stack.is_complete());
-  if (!stack.is_complete()) out += fmt::format(R"(,"stack_cut":"{}")", ReasonFor(stack.end).word);
+std::string JsonStack(const ShownStack& stack, std::string_view key) {
+  std::string out = fmt::format(R"(,"{}":)", key) + JsonArray(stack.frames, JsonFrame);
+  out += fmt::format(R"(,"{}_complete":{})", key, stack.is_complete());
+  if (!stack.is_complete()) out += fmt::format(R"(,"{}_cut":"{}")", key, ReasonFor(stack.end).word);
   return out;
 }
 

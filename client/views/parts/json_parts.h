@@ -44,7 +44,7 @@ std::string JsonArray(const Items& items, Render render) {
 
 // Each of these returns members.
 std::string JsonProbe(const pb::Probe& probe);
-std::string JsonStack(const ShownStack& stack);
+std::string JsonStack(const ShownStack& stack, std::string_view key = "stack");
 std::string JsonStackLine(const ShownStack& stack);  // It has only the names, in one string.
 std::string JsonThread(const Thread& thread);
 std::string JsonAge(const Call& call);  // It is empty unless the call was in progress.

@@ -28,6 +28,8 @@ void AddTexts(const std::vector<std::string>& texts, JsonBuilder& json) {
 }
 
 std::string Title(const pb::Header& header) {
+  // The user did not choose the probes of such a trace.
+  if (header.reports_progress()) return header.subject();
   constexpr size_t kMaxNamed = 3;
   std::set<std::string> names;
   std::set<std::string> files;

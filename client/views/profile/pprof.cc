@@ -57,7 +57,8 @@ class PprofBuilder {
     for (const Weight& weight : profile_.weights) {
       pprof::ValueType& type = *out_.add_value_types();
       type.set_name(Text(weight.name));
-      type.set_unit(Text(weight.is_time ? "nanoseconds" : "count"));
+      const char* unit = weight.is_bytes ? "bytes" : "count";
+      type.set_unit(Text(weight.is_time ? "nanoseconds" : unit));
     }
     out_.set_default_value_type(Text(profile_.weights[profile_.chosen_weight].name));
     const pb::Header& header = profile_.header;

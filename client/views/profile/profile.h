@@ -29,6 +29,7 @@ struct Weight {
   bool is_time = false;
   // Whether a call's value includes the values of the probed calls inside it.
   bool is_inclusive = false;
+  bool is_bytes = false;
 };
 
 // Lists the weights that a trace has. The first is always the count.

@@ -175,6 +175,7 @@ class UprobeEngine final : public Engine {
 
   void NoteRepairs(const Repairs& repairs) {
     notices_.NoteRepairs(repairs);
+    if (repairs.missed_hits() || !paused_files_.empty()) host_.NoteGap();
     if (!repairs.paused_files.empty()) last_paused_ns_ = NowNs();
     paused_files_.insert(repairs.paused_files.begin(), repairs.paused_files.end());
     for (const int file : repairs.resumed_files) paused_files_.erase(file);

@@ -59,6 +59,17 @@ const Mapping* MappingHistory::Find(pid_t pid, uint64_t time_ns, uint64_t addres
   return found;
 }
 
+const Mapping* MappingHistory::FindFileBelow(pid_t pid, uint64_t time_ns, uint64_t address) const {
+  if (time_ns < known_from_ns_) return nullptr;
+  const Mapping* found = nullptr;
+  VisitMappings(pid, time_ns, [&](const Mapping& mapping) {
+    const bool is_nearer = found == nullptr || mapping.start >= found->end;
+    if (mapping.inode != 0 && mapping.start <= address && is_nearer) found = &mapping;
+    return false;
+  });
+  return found;
+}
+
 std::vector<MappingHistory::Event> MappingHistory::Condensed(pid_t pid, uint64_t time_ns) const {
   std::vector<Event> events;
   std::map<uint64_t, uint64_t> newer;  // The end of each mapping that was visited, by its start.

@@ -32,6 +32,9 @@ class MappingHistory {
   // Returns null if no mapping is known there. The pointer is valid until the history changes.
   const Mapping* Find(pid_t pid, uint64_t time_ns, uint64_t address) const;
 
+  // The same for the mapping of a file that is nearest below the address.
+  const Mapping* FindFileBelow(pid_t pid, uint64_t time_ns, uint64_t address) const;
+
   // Frees what only earlier times need. From then on, Find returns null for those times.
   void ForgetBefore(uint64_t time_ns, const std::function<bool(pid_t)>& is_alive);
 

@@ -111,6 +111,7 @@ void MappingTracker::Update() {
   }
   if (!has_all_events) {
     fell_behind_ = true;
+    ++overflows_;
     history_ = {};
     ReadExistingMappings(NowNs());
   } else if (history_.added_since_forgetting() > kMaxWaitingEvents) {
@@ -144,12 +145,21 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
     history_.Add(pid, time_ns, ToMapping(body));
   } else if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) {
     history_.Add(pid, time_ns, MappingHistory::Execed{});
+    if (keeps_execs_) KeepExec({pid, time_ns});
   } else if (header.type == PERF_RECORD_EXIT) {
     history_.Add(pid, time_ns, MappingHistory::ThreadExited{});
   } else if (header.type == PERF_RECORD_FORK) {
     const auto task = Load<TaskRecord>(body.data());
     const bool is_new_process = task.pid == task.tid;
     if (is_new_process) history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
+  }
+}
+
+void MappingTracker::KeepExec(Exec exec) {
+  if (execs_.size() < kMaxWaitingEvents) {
+    execs_.push_back(exec);
+  } else {
+    ++overflows_;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/result.h"
@@ -38,6 +39,16 @@ class MappingTracker {
   // Whether events came faster than they could be kept, or on a CPU that had just come online.
   // Stacks from around that time are cut short.
   bool fell_behind() const { return fell_behind_; }
+  // How often events have been dropped.
+  uint64_t overflows() const { return overflows_; }
+
+  // After KeepExecs, each exec that Update sees is kept until it is taken.
+  struct Exec {
+    pid_t pid = 0;
+    uint64_t time_ns = 0;
+  };
+  void KeepExecs() { keeps_execs_ = true; }
+  std::vector<Exec> TakeExecs() { return std::exchange(execs_, {}); }
 
  private:
   MappingTracker(std::vector<pid_t> pids, bool follow) : pids_(std::move(pids)), follow_(follow) {}
@@ -46,6 +57,7 @@ class MappingTracker {
   void ReadExistingMappings(uint64_t time_ns);
   bool DrainRings();
   void OnRecord(const perf_event_header& header, std::string_view body);
+  void KeepExec(Exec exec);
   void ForgetBefore(uint64_t time_ns);
 
   const std::vector<pid_t> pids_;  // sorted
@@ -55,6 +67,9 @@ class MappingTracker {
   MappingHistory history_;
   uint64_t last_forgotten_ns_ = 0;
   bool fell_behind_ = false;
+  uint64_t overflows_ = 0;
+  bool keeps_execs_ = false;
+  std::vector<Exec> execs_;
 };
 
 }  // namespace pmud

@@ -57,6 +57,7 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
   settings.counts_only_time =
       std::ranges::count(plan.counters, PMUD_COUNTER_PERF_EVENT, &CounterEvent::source) == 0;
   settings.takes_stacks_late = hits.takes_stacks_late;
+  settings.reports_entries = hits.reports_entries;
   settings.by_stack = hits.by_stack;
   settings.by_comm = hits.by_comm;
   settings.key_values = hits.key_values;

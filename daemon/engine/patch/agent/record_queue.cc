@@ -68,7 +68,13 @@ std::optional<RecordBatch> RecordQueue::Take() {
   RecordBatch batch = std::move(batches_.front());
   batches_.pop_front();
   bytes_ -= batch.records.size();
+  ++taken_;
   return batch;
+}
+
+uint64_t RecordQueue::CountPushed() {
+  const std::scoped_lock lock(mutex_);
+  return taken_ + batches_.size();
 }
 
 bool RecordQueue::is_full() {

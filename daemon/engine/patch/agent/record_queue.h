@@ -38,6 +38,9 @@ class RecordQueue {
   // The session's thread uses these two. The descriptor signals that many records are waiting.
   int wake_fd() const { return wake_.get(); }
   std::optional<RecordBatch> Take();
+  // It also uses these, which count the batches since the start.
+  uint64_t taken() const { return taken_; }
+  uint64_t CountPushed();
 
   // The patcher's thread uses these three. It writes records to the start of the room, which any
   // one record fits in, and then says how many bytes they take.
@@ -53,6 +56,8 @@ class RecordQueue {
   const std::shared_ptr<BlockPool> pool_;
   std::shared_ptr<void> block_;
   std::span<char> rest_of_block_;
+
+  uint64_t taken_ = 0;
 
   Fd wake_;
   std::mutex mutex_;  // It guards the two below.

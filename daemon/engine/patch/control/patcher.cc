@@ -4,6 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "common/limits.h"
 #include "daemon/engine/patch/memory/engine_turn.h"
 
 namespace pmud {
@@ -32,7 +35,11 @@ size_t QueueBytes(const PatcherSetup& setup) {
   constexpr size_t kDefaultQueueBytes = size_t{256} << 20;
   // A member's quota has been charged only for the buffer.
   const bool may_use_more = setup.settings.buffer_is_default && !setup.rights.is_confined();
-  return may_use_more ? kDefaultQueueBytes : setup.settings.buffer_bytes;
+  if (!may_use_more) return setup.settings.buffer_bytes;
+  if (!setup.settings.reports_entries) return kDefaultQueueBytes;
+  // In a trace of leaks, one lost hit casts doubt on all the blocks before it.
+  const size_t memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::clamp<size_t>(memory_bytes / 8, kDefaultQueueBytes, kMaxBufferBytes);
 }
 
 }  // namespace

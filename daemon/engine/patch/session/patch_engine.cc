@@ -49,7 +49,17 @@ class PatchEngine final : public Engine {
 
   RuleCache* rule_cache() override { return &patcher_->rules(); }
 
-  bool Drain(EventSink& sink) override { return reader_.Drain(sink); }
+  bool Drain(EventSink& sink) override {
+    // The reader takes a batch only when it has delivered all of the one before.
+    RecordQueue& queue = patcher_->records();
+    if (queue.taken() > next_mark_.batches) {
+      drained_up_to_ns_ = next_mark_.collected_ns;
+      next_mark_ = {patcher_->collected_up_to_ns(), queue.CountPushed()};
+    }
+    return reader_.Drain(sink);
+  }
+
+  uint64_t drained_up_to_ns() const override { return drained_up_to_ns_; }
 
   uint64_t gathered_up_to_ns() const override { return patcher_->collected_up_to_ns(); }
 
@@ -79,6 +89,12 @@ class PatchEngine final : public Engine {
   }
 
  private:
+  // The records from before that time are all among the first so many batches.
+  struct Mark {
+    uint64_t collected_ns = 0;
+    uint64_t batches = 0;
+  };
+
   void PassOnNotices() {
     for (std::string& notice : patcher_->news().TakeNotices()) host_.AddNotice(std::move(notice));
   }
@@ -90,6 +106,8 @@ class PatchEngine final : public Engine {
   const std::shared_ptr<CodeClaims> claims_;
   const std::unique_ptr<Patcher> patcher_;
   RecordReader reader_;
+  Mark next_mark_;
+  uint64_t drained_up_to_ns_ = 0;
   ExitPatcher exits_;
   // It is null once the patches are off.
   std::shared_ptr<RoomInbox> inbox_;

@@ -54,6 +54,7 @@ Task<Result<>> RoomMaker::Grant(const RoomRequest& request) {
     for (const uint32_t probe : retreat.probes) jobs.push_back({probe});
     PMUD_CO_TRY(co_await context_.host.AddEngine(std::move(uprobes), std::move(jobs)));
   }
+  if (!retreat.probes.empty()) context_.host.NoteGap();
   Announce(retreat.probes, NowNs() - gap_began_ns);
   NoteUnreadableFloats(retreat.probes, context_);
   co_return Ok{};

@@ -114,7 +114,14 @@ class UprobeGate final : public Gate {
 }  // namespace
 
 uint64_t GateRingBytes(const Instrumentation& plan) {
-  return plan.settings.max_stack > 0 ? plan.settings.buffer_bytes : sysconf(_SC_PAGESIZE);
+  const HitSettings& settings = plan.settings;
+  if (settings.max_stack == 0) return sysconf(_SC_PAGESIZE);
+  // A program reaches the most new code as it starts, which is also when it allocates the blocks
+  // that stay. So `leaks` gets more room for the stacks that are copied then.
+  constexpr uint64_t kRoomyFactor = 4;
+  const bool is_roomy =
+      settings.reports_entries && settings.buffer_is_default && !plan.rights.is_confined();
+  return settings.buffer_bytes * (is_roomy ? kRoomyFactor : 1);
 }
 
 Result<std::shared_ptr<Gate>> OpenUprobeGate(const Instrumentation& plan,

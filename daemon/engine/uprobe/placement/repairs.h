@@ -33,6 +33,11 @@ struct Repairs {
 
   // Takes what was removed out of the targets. It blocks, perhaps for minutes.
   std::function<void()> clean_up;
+
+  // Whether some probes were out or quiet while their targets ran.
+  bool missed_hits() const {
+    return widened || moved || stayed_quiet || !paused_files.empty() || !overwritten_files.empty();
+  }
 };
 
 }  // namespace pmud

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/targets common)

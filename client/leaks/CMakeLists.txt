@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/analysis client/analysis/probes client/views/parts common trace)

@@ -1,0 +1,16 @@
+# Programs for `leaks` and `locks`.
+program(leaky SOURCES leaky.c FLAGS -g -Wno-use-after-free)
+program(leaky_static SOURCES leaky.c FLAGS -Wno-use-after-free LINK -static)
+program(leaky_own_malloc SOURCES leaky.c own_malloc.c FLAGS -g -fno-builtin -Wno-use-after-free)
+program(leaky_new SOURCES leaky_new.cc FLAGS -g)
+program(leaky_new_static SOURCES leaky_new.cc LINK -static)
+program(leaky_new_pool SOURCES leaky_new.cc FLAGS -g -DPOOL)
+program(contended SOURCES contended.c FLAGS -g)
+program(contended_static SOURCES contended.c LINK -static)
+program(contended_std SOURCES contended_std.cc FLAGS -g)
+
+if(NOT CMAKE_CROSSCOMPILING)
+  find_program(MUSL_GCC musl-gcc REQUIRED)
+  made_program(leaky_musl leaky.c ${MUSL_GCC} -O2 -Wno-use-after-free)
+  made_program(contended_musl contended.c ${MUSL_GCC} -O2)
+endif()
