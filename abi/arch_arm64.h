@@ -8,6 +8,7 @@
 #define PMUD_REG_SP 31
 #define PMUD_REG_PC 32
 #define PMUD_REG_RESULT 0
+#define PMUD_REG_FIRST_ARGUMENT 0
 #define PMUD_REG_GOROUTINE 28
 #define PMUD_HAS_LINK 1
 #define PMUD_RETURN_ADDRESS_BYTES 0
@@ -44,6 +45,17 @@ struct thread_struct {
 #define regs_argument_2(r) ((r)->regs[2])
 #define regs_argument_3(r) ((r)->regs[3])
 #define regs_argument_4(r) ((r)->regs[4])
+
+/* What the kernel has saved of a thread's user state. */
+struct saved_registers {
+	struct pt_regs regs;
+	__u64 orig_x0;
+	__s32 syscall;
+};
+
+#define user_registers_of(saved) (&(saved)->regs)
+/* It is -1 if an interrupt or a fault has brought the thread into the kernel. */
+#define syscall_of(saved) ((saved)->syscall)
 
 /* From the lowest bit, the flags are overflow, carry, zero and negative. */
 static inline __u32 packed_flags(const struct pt_regs *regs)

@@ -7,6 +7,7 @@
 #define PMUD_REG_SP 7
 #define PMUD_REG_PC 16
 #define PMUD_REG_RESULT 0
+#define PMUD_REG_FIRST_ARGUMENT 5
 #define PMUD_REG_GOROUTINE 14
 #define PMUD_HAS_LINK 0
 #define PMUD_REG_LINK PMUD_REGISTERS /* none */
@@ -37,6 +38,15 @@ struct thread_struct {
 #define regs_argument_2(regs) ((regs)->rdx)
 #define regs_argument_3(regs) ((regs)->rcx)
 #define regs_argument_4(regs) ((regs)->r8)
+
+/* What the kernel has saved of a thread's user state. */
+struct saved_registers {
+	struct pt_regs regs;
+};
+
+#define user_registers_of(saved) (&(saved)->regs)
+/* It is -1 if an interrupt or a fault has brought the thread into the kernel. */
+#define syscall_of(saved) ((__s32)(saved)->regs.orig_rax)
 
 /*
  * Packs the flags that a conditional jump can test into five bits. From the lowest, they are carry,

@@ -43,6 +43,7 @@ static __always_inline struct pmud_agent_call *add_call(struct pmud_thread *thre
 	call->hook_quarters_at_entry = thread->hook_quarters;
 	if (settings()->needs_cpu)
 		call->cpu = read_cpu();
+	watch_new_call(thread);
 	thread->open_calls++;
 	return call;
 }

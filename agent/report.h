@@ -7,6 +7,7 @@
 
 #include "agent/call_table.h"
 #include "agent/hits.h"
+#include "agent/why.h"
 
 /* How and when the calls of one frame ended. */
 struct ending {
@@ -25,6 +26,7 @@ struct ended_call {
 	__u64 ticks;
 	__u64 ns;
 	__u32 hooks;
+	bool may_have_had_events;
 };
 
 static __always_inline struct ended_call measure_call(struct pmud_thread *thread,
@@ -33,8 +35,9 @@ static __always_inline struct ended_call measure_call(struct pmud_thread *thread
 {
 	/* Two readings close together may be out of order. */
 	__u64 ticks = ending->tsc > start ? ending->tsc - start : 0;
-	struct ended_call ended = {call, ending, start, ticks, ticks_to_ns(ticks), 1};
+	struct ended_call ended = {call, ending, start, ticks, ticks_to_ns(ticks), 1, false};
 
+	ended.may_have_had_events = may_have_had_events(thread, call, start, start + ticks);
 	/* A fiber may end its call on another thread. */
 	if (call->tid == thread->tid) {
 		__u32 quarters = thread->hook_quarters - call->hook_quarters_at_entry;
@@ -59,10 +62,11 @@ static inline bool passes_slower_than(struct pmud_thread *thread, const struct e
 }
 
 /* Call this only once for a call, since it may take a place among the slowest. */
-static inline bool may_join_group(struct pmud_thread *thread, __u64 ns)
+static __always_inline bool may_join_group(struct pmud_thread *thread,
+					   const struct ended_call *ended, __u64 ns)
 {
 	return settings()->output == PMUD_OUTPUT_GROUPS && ns <= ~0U &&
-	       !is_among_slowest(thread, ns);
+	       !is_among_slowest(thread, ns) && !ended->may_have_had_events;
 }
 
 /* `details` is NULL if hits have none. */
@@ -83,6 +87,7 @@ static __always_inline void send_call(struct pmud_thread *thread, const struct e
 	end->end = ended->start + ended->ticks;
 	end->result = ended->ending->result;
 	end->hooks = ended->hooks;
+	end->watched = how_watched(thread, ended->call, ended->start);
 	if (details)
 		copy_words(end + 1, details, settings()->details_bytes);
 	commit_record(thread, settings()->hit_bytes);
@@ -98,7 +103,7 @@ static inline void report_plain_call(struct pmud_thread *thread, const struct pm
 	if (!passes_slower_than(thread, &ended))
 		return;
 	/* A key has no room for the last kind of ending. */
-	if (ending->how != PMUD_ENDED_PENDING && may_join_group(thread, ns))
+	if (ending->how != PMUD_ENDED_PENDING && may_join_group(thread, &ended, ns))
 		group = group_for(thread, group_key(call->probe, ending->how, ns), NULL);
 	if (group)
 		count_in_group(group, ns, ended.hooks);
@@ -126,7 +131,7 @@ static __attribute__((noinline)) void report_call_with_details(struct pmud_threa
 	}
 	finish_counts(details_of(call), has_counts ? &workspace_of(thread)->reading_at_exit : NULL,
 		      ended.ns);
-	may_join = has_returned && may_join_group(thread, ended.ns);
+	may_join = has_returned && may_join_group(thread, &ended, ended.ns);
 	/* When most calls are rejected at their end, only those that pass get a stack. */
 	if (settings()->takes_stacks_late && ending->exit && !details->stack_id &&
 	    (settings()->by_stack || !may_join))

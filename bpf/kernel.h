@@ -24,6 +24,9 @@
 #define SIGTRAP 5
 #define EXIT_SIGNAL_MASK 0x7f
 #define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
+#define TASK_STOPPED_BIT 0x4
+#define TASK_TRACED_BIT 0x8
 #define BINPRM_FLAGS_ENFORCE_NONDUMP 0x1
 
 #define NS_PER_SECOND 1000000000LL
@@ -134,17 +137,31 @@ struct linux_binprm {
 	unsigned int interp_flags;
 };
 
+typedef struct {
+	__u32 val;
+} kuid_t;
+
+struct cred {
+	kuid_t uid;
+	kuid_t suid;
+	kuid_t euid;
+};
+
 struct task_struct {
 	int pid;
 	int tgid;
 	unsigned int flags;
 	__u64 start_time;
+	unsigned int __state;
+	int on_cpu;
+	unsigned int in_iowait : 1;
 	char comm[PMUD_COMM_BYTES];
 	__u64 self_exec_id;
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
 
 	struct mm_struct *mm;
+	const struct cred *real_cred;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct task_struct *group_leader;

@@ -23,12 +23,17 @@
  *	before_exit	calls/thread_exit.h	marks the calls that an exit will end
  *	on_exit		this file		drops what the session knows of the thread
  *
+ * With --why, a thread that is in a probed call is watched by these, which are all in why/events.h:
+ *
+ *	why_on_switch, why_on_waking, why_on_timer, why_on_exit
+ *
  * The daemon runs these itself, with BPF_PROG_TEST_RUN:
  *
  *	note_namespace	threads/targets.h	records the daemon's pid namespace
  *	start_slice	threads/counters.h	takes the first counter readings of a CPU
  *	read_version	stacks/file_version.h	computes the version of a file
  *	end_call	calls/calls.h		reports a call that no exit will end
+ *	name_kernel_address	why/events.h	names a frame of a kernel stack
  *
  * Read session.h first. It has the state that all of them share, and explains the kernel's limits
  * that give this code its shape. What the daemon sees of it is declared in abi/.
@@ -38,6 +43,7 @@
 #include "bpf/calls/calls.h"
 #include "bpf/hits.h"
 #include "bpf/gate/requests.h"
+#include "bpf/why/events.h"
 
 SEC("raw_tp/sched_process_exit")
 int on_exit(void *ctx)

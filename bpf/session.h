@@ -109,7 +109,8 @@ struct thread {
 	__u16 new_level; /* of the call that is about to begin */
 
 	/* These describe the call that is being ended. See calls/report.h. */
-	bool is_at_exit; /* the registers are those of its exit */
+	bool is_at_exit;      /* the registers are those of its exit */
+	bool call_had_events; /* see why/watched_threads.h */
 	__u64 end_ns;
 	struct pmud_reading end_reading;
 	struct pmud_call_state ended_call; /* a copy of its state in the table */

@@ -80,7 +80,7 @@ set_tests_properties(unit.Build.RefusesALargeBpfFrame PROPERTIES
 add_subdirectory(layers)
 gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
-set(left_out Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
+set(left_out Why.* WhyViews.* Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
   Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.* Leak* Lock*)
 list(JOIN left_out : left_out)
@@ -99,8 +99,8 @@ set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenE
   Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
   Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
   Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
-  Redis.ASlow* Postgres.* Trees.* Under.* Until.*)
-set(not_with_fast *Uretprobe* *.Go* *.AGo* Until.LostHits* Counting.TheDefault* Counting.ASmallRing*
+  Redis.ASlow* Postgres.* Trees.* Under.* Until.* Why*)
+set(not_with_fast Why.*Goroutine *Uretprobe* *.Go* *.AGo* Until.LostHits* Counting.TheDefault* Counting.ASmallRing*
   Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
   Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*
   Targets.ALibraryName* ${alone})

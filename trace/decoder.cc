@@ -79,6 +79,7 @@ Result<> TraceDecoder::Load(std::string_view packet) {
   PMUD_TRY(Define(batch_.definitions()));
   PMUD_TRY(Check(batch_.samples()));
   if (has_fields_) PMUD_TRY(ReadValues(batch_.samples()));
+  if (has_why_) PMUD_TRY(CheckWhys(batch_.samples()));
   sample_ = {};
   cursor_.end = batch_.samples().time_delta_ns_size();
   return Ok{};
@@ -156,7 +157,7 @@ Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
   counter_count_ = header.counters_size();
   if (static_cast<size_t>(counter_count_) > kMaxCounters ||
       static_cast<size_t>(header.probes_size()) > kMaxProbes ||
-      header.max_stack() > kMaxStackFrames) {
+      std::max(header.max_stack(), header.why().max_stack()) > kMaxStackFrames) {
     return Fail("the header is over this release's limit on counters, probes or stack depth");
   }
   for (const pb::Probe& probe : header.probes()) {
@@ -169,6 +170,7 @@ Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
     if (!probe.fields().empty()) has_fields_ = true;
   }
   has_returns_ = header.has_returns();
+  has_why_ = has_returns_ && header.has_why();
   has_stacks_ = header.max_stack() > 0;
   has_header_ = true;
   sink_.OnHeader(header);
@@ -319,6 +321,7 @@ inline void TraceDecoder::ReadSample(const pb::Samples& samples, int i) {
     cursor_.value += sample.values.size();
   }
   if (has_returns_) sample.call = CallAt(samples, i);
+  if (has_why_) ReadWhy(samples, i);
   sample.aggregate.reset();
   if (cursor_.aggregate == samples.aggregates_size()) return;
   const pb::Aggregate& aggregate = samples.aggregates(cursor_.aggregate);

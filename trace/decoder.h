@@ -15,6 +15,7 @@
 #include "common/result.h"
 #include "trace/container.h"
 #include "trace/model.h"
+#include "trace/why.h"
 
 namespace pmud {
 
@@ -72,6 +73,7 @@ class TraceDecoder {
     int end = 0;
     int sample = 0;
     int aggregate = 0;
+    int why = 0;
     size_t value = 0;
   };
 
@@ -92,6 +94,13 @@ class TraceDecoder {
   Result<> ReadValues(const pb::Samples& samples);
   void ReadSample(const pb::Samples& samples, int i);
   bool NeedsLostDefinition(const pb::Samples& samples, int i) const;
+  // These are in why_decoding.cc.
+  Result<> CheckWhys(const pb::Samples& samples) const;
+  bool HasDefinedIds(const pb::Wait& wait) const;
+  void ReadWhy(const pb::Samples& samples, int i);
+  void ReadWhyParts(const pb::Why& encoded);
+  Wait ReadWait(const pb::Wait& encoded) const;
+  const Stack* StackOrNull(uint32_t id) const;
 
   TraceSink& sink_;
   PacketReader reader_;
@@ -108,6 +117,7 @@ class TraceDecoder {
   // What the header says.
   bool has_stacks_ = false;
   bool has_returns_ = false;
+  bool has_why_ = false;
   bool has_fields_ = false;
   std::vector<std::vector<bool>> blob_fields_;  // IsBlob for each field of each probe.
   int counter_count_ = 0;
@@ -115,6 +125,7 @@ class TraceDecoder {
   // The state of the loaded packet.
   std::vector<Value> values_;
   Sample sample_;
+  Why why_;
   Cursor cursor_;
 };
 

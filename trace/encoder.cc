@@ -169,6 +169,7 @@ void TraceEncoder::Add(const SampleToEncode& sample) {
   if (!sample.values.empty()) AddValues(sample);
   if (has_returns_) AddCall(sample.call);
   if (sample.aggregate) AddAggregate(*sample.aggregate);
+  if (sample.why != nullptr) AddWhy(*sample.why);
   ++samples_;
 }
 

@@ -52,6 +52,11 @@ struct StackName {
   uint32_t id = 0;
 };
 
+// See trace/why_to_encode.h.
+struct StackToEncode;
+struct WaitToEncode;
+struct WhyToEncode;
+
 // See Sample in trace/model.h for the meaning of the fields.
 struct SampleToEncode {
   uint64_t time_ns = 0;
@@ -68,6 +73,8 @@ struct SampleToEncode {
   std::span<const Value> values;  // There is one for each field of its probe.
   Call call;
   std::optional<Aggregate> aggregate;
+  // It is null for a call that ran all the time and was never sampled.
+  const WhyToEncode* why = nullptr;
   // The caller knows that pid, tid and comm are those of the sample before. This saves a lookup.
   bool repeats_thread = false;
   StackName stack_name;
@@ -147,6 +154,10 @@ class TraceEncoder {
   void AddValues(const SampleToEncode& sample);
   void AddCall(const Call& call);
   void AddAggregate(const Aggregate& aggregate);
+  // These three are in why_encoding.cc.
+  void AddWhy(const WhyToEncode& why);
+  void EncodeWait(const WaitToEncode& wait, pb::Wait& out);
+  uint32_t StackId(const StackToEncode& stack);
   void AddPlainValues(std::span<const PlainSample> samples);
   void AddPlainCalls(std::span<const PlainSample> samples);
   void StartBatch();

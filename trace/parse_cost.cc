@@ -24,14 +24,16 @@ enum Part {
   kFrame,
   kSamples,
   kProgress,
+  kWhy,
+  kWait,
   kOther,
   kNumbers,
   kText
 };
 
 // Protobuf's lite runtime has no reflection, so this table says which fields hold messages, and how
-// large the object for each is. Any other field is counted as text, or in Samples as numbers. That
-// covers the fields of later versions too, which stay unparsed.
+// large the object for each is. Any other field is counted as text, or as numbers where there are
+// lists of those. That covers the fields of later versions too, which stay unparsed.
 struct Nesting {
   Part parent;
   int field;
@@ -60,6 +62,9 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {kSamples, pb::Samples::kCountersFieldNumber, kNumbers, sizeof(pb::CounterColumn)},
     {kSamples, pb::Samples::kAggregatesFieldNumber, kOther, sizeof(pb::Aggregate)},
     {kSamples, pb::Samples::kBlobsFieldNumber, kText, sizeof(std::string)},
+    {kSamples, pb::Samples::kWhysFieldNumber, kWhy, sizeof(pb::Why)},
+    {kWhy, pb::Why::kWaitsFieldNumber, kWait, sizeof(pb::Wait)},
+    {kWhy, pb::Why::kProfileFieldNumber, kOther, sizeof(pb::Activity)},
 });
 
 // Each object also costs a pointer to it and the allocator's bookkeeping.
@@ -70,11 +75,16 @@ constexpr size_t kNumberBytes = 16;
 constexpr size_t kMostPerByte = 64;
 static_assert(sizeof(pb::Probe) + kAllocationBytes <= 2 * kMostPerByte);
 
+// These two have fields whose tags take two bytes.
+static_assert(std::max(sizeof(pb::Why), sizeof(pb::Wait)) + kAllocationBytes <= 3 * kMostPerByte);
+
+bool HasListsOfNumbers(Part part) { return part == kSamples || part == kWhy || part == kWait; }
+
 Nesting NestingOf(Part parent, int field) {
   const auto* found = std::ranges::find_if(
       kNestings, [&](const Nesting& own) { return own.parent == parent && own.field == field; });
   if (found != kNestings.end()) return *found;
-  return {parent, field, parent == kSamples ? kNumbers : kText, sizeof(std::string)};
+  return {parent, field, HasListsOfNumbers(parent) ? kNumbers : kText, sizeof(std::string)};
 }
 
 // Adds the memory that parsing `bytes` would take to `cost`, and stops early once that is over the
@@ -89,7 +99,7 @@ bool AddCost(std::string_view bytes, Part part, size_t& cost) {
   while (cost <= kMaxParsedBytes && in.CurrentPosition() < std::ssize(bytes)) {
     const uint32_t tag = in.ReadTag();
     if (Wire::GetTagWireType(tag) != Wire::WIRETYPE_LENGTH_DELIMITED) {
-      if (part == kSamples) cost += kNumberBytes;
+      if (HasListsOfNumbers(part)) cost += kNumberBytes;
       if (!Wire::SkipField(&in, tag)) return false;
       continue;
     }

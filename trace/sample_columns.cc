@@ -52,6 +52,10 @@ void SampleColumns::AddAggregate(const pb::Aggregate& aggregate) {
   AppendField(aggregates_, pb::Samples::kAggregatesFieldNumber, aggregate.SerializeAsString());
 }
 
+void SampleColumns::AddWhy(const pb::Why& why) {
+  AppendField(whys_, pb::Samples::kWhysFieldNumber, why.SerializeAsString());
+}
+
 void SampleColumns::MoveTo(std::string& batch) {
   using pb::Samples;
   message_.clear();
@@ -82,6 +86,8 @@ void SampleColumns::MoveTo(std::string& batch) {
   MoveColumn(message_, Samples::kTailCallerPlusOneFieldNumber, tail_caller_plus_one);
   MoveColumn(message_, Samples::kHooksFieldNumber, hooks);
   MoveColumn(message_, Samples::kGoroutineFieldNumber, goroutine);
+  message_.append(whys_);
+  whys_.clear();
   AppendField(batch, pb::Batch::kSamplesFieldNumber, message_);
 }
 

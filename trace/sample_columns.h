@@ -112,14 +112,16 @@ struct SampleColumns {
 
   void AddBlob(std::string_view blob);
   void AddAggregate(const pb::Aggregate& aggregate);
+  void AddWhy(const pb::Why& why);
 
   // Appends the field `samples` of a pb::Batch to `batch`, and empties the columns.
   void MoveTo(std::string& batch);
 
  private:
-  // These two have whole fields, with their tags.
+  // These three have whole fields, with their tags.
   std::string blobs_;
   std::string aggregates_;
+  std::string whys_;
   std::string message_;
 };
 

@@ -146,6 +146,8 @@ static __always_inline void start_call(struct thread *thread, const struct pmud_
 	if (thread->call_key.level)
 		count_new_level(thread);
 	thread->open_calls++;
+	if (config.explains_calls)
+		watch_new_call();
 
 	/* The counters and the clock come last, so that the call includes little of our work. */
 	if (config.counter_count)

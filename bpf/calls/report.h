@@ -20,6 +20,7 @@
 #include "bpf/record.h"
 #include "bpf/throttle.h"
 #include "bpf/values/values.h"
+#include "bpf/why/watched_threads.h"
 
 /* Prepares to report a call that is known to be over, though none of its exits was hit. */
 static __always_inline void set_unseen_ending(struct thread *thread, __u8 ended)
@@ -100,6 +101,8 @@ static __always_inline void measure_call(struct thread *thread)
 		ending->probe_cost = cost ? cost : PMUD_TRAP;
 		thread->open_calls--;
 	}
+	if (config.explains_calls)
+		unwatch_ended_call(thread);
 	for_each_counter(i)
 		set_count(thread, i);
 }
@@ -230,7 +233,7 @@ static __always_inline bool may_join_group(const struct thread *thread)
 {
 	if (config.output != PMUD_OUTPUT_GROUPS || thread->ending.ended != PMUD_ENDED_RETURN)
 		return false;
-	if (is_among_slowest(thread))
+	if (is_among_slowest(thread) || (config.explains_calls && thread->call_had_events))
 		return false;
 	return !config.by_stack || is_lasting_name(thread->hit.stack_hash);
 }

@@ -9,6 +9,7 @@
 #include "bpf/record.h"
 #include "bpf/stacks/stack_copy.h"
 #include "bpf/threads/counters.h"
+#include "bpf/why/watched_threads.h"
 
 static long store_bounds_of_vma(struct task_struct *task, struct vm_area_struct *vma,
 				struct pmud_stack_bounds **ref)
@@ -125,6 +126,20 @@ static __noinline bool tell_of_switches(const struct pt_regs *regs)
 	return true;
 }
 
+static __noinline bool watch_for_agent(const struct pt_regs *regs)
+{
+	struct watched_thread *watched = watch_current_thread();
+
+	if (!watched) {
+		count_lost_event();
+		return false;
+	}
+	watched->gate_index = regs_argument_1(regs);
+	watched->gate_key = regs_argument_0(regs);
+	watched->agent_counts_address = regs_argument_3(regs);
+	return true;
+}
+
 static __always_inline bool answer_request(const struct pt_regs *regs,
 					   struct pmud_gate_answer *answer)
 {
@@ -152,6 +167,8 @@ static __always_inline bool answer_request(const struct pt_regs *regs,
 			return false;
 		read_totals(&answer->reading);
 		return true;
+	case PMUD_ASK_TO_BE_WATCHED:
+		return config.explains_calls && watch_for_agent(regs);
 	default:
 		return false;
 	}

@@ -12,6 +12,7 @@
 #ifndef PMUD_BPF_STACKS_STACK_COPY_H
 #define PMUD_BPF_STACKS_STACK_COPY_H
 
+#include "abi/bpf/why.h"
 #include "bpf/stacks/split_stack.h"
 #include "bpf/stacks/uretprobes.h"
 
@@ -20,7 +21,6 @@
 /* In stack_t, from ss_sp to ss_size. */
 #define SS_SP_TO_SIZE 16
 #define RED_ZONE_BYTES 128
-#define REMEMBERED_CHUNKS 768
 #define CHUNK_WORDS (PMUD_CHUNK_BYTES / sizeof(__u64))
 
 /* A thread's working memory for copying its stack. */
@@ -34,7 +34,7 @@ struct copy {
 	__u64 segment;	    /* the current segment of a split stack, or 0 */
 	struct return_instance *next_instance;
 	/* The hashes of the chunks that were sent last, indexed by their address. */
-	__u64 sent_hashes[REMEMBERED_CHUNKS];
+	__u64 sent_hashes[PMUD_REMEMBERED_CHUNKS];
 };
 
 _Static_assert(sizeof(struct copy) < MAX_STORAGE_BYTES, "too large for task storage");
@@ -45,6 +45,23 @@ struct {
 	__type(key, int);
 	__type(value, struct copy);
 } stack_copies SEC(".maps");
+
+/* The programs of --why cannot allocate, and cannot be preempted. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct copy);
+} scheduler_copies SEC(".maps");
+
+static __always_inline struct copy *own_copy(void)
+{
+	__u32 zero = 0;
+
+	if (config.runs_in_scheduler)
+		return bpf_map_lookup_elem(&scheduler_copies, &zero);
+	return own_storage(&stack_copies);
+}
 
 static __always_inline __u64 round_down_to_chunk(__u64 address)
 {
@@ -72,7 +89,7 @@ static __noinline __u64 hash_chunk(const struct pmud_chunk *chunk)
 static __always_inline bool send_stack_chunk(struct copy *copy)
 {
 	struct pmud_chunk *chunk = &copy->chunk;
-	__u64 index = chunk->address / PMUD_CHUNK_BYTES % REMEMBERED_CHUNKS;
+	__u64 index = chunk->address / PMUD_CHUNK_BYTES % PMUD_REMEMBERED_CHUNKS;
 	__u64 bytes = sizeof(*chunk);
 	long error;
 
@@ -80,7 +97,7 @@ static __always_inline bool send_stack_chunk(struct copy *copy)
 	chunk->type = PMUD_RECORD_CHUNK;
 	/* The verifier does not know the range of a remainder, so this check has to stay. */
 	barrier_var(index);
-	if (index >= REMEMBERED_CHUNKS)
+	if (index >= PMUD_REMEMBERED_CHUNKS)
 		return false;
 	if (copy->sent_hashes[index] == chunk->hash) {
 		chunk->type = PMUD_RECORD_SAME_CHUNK;
@@ -197,7 +214,7 @@ static __always_inline bool is_on_alternate_stack(const struct task_struct *task
 __noinline int copy_to_top(__u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = own_storage(&stack_copies);
+	struct copy *copy = own_copy();
 	struct copy *ref = copy;
 
 	if (!copy)
@@ -211,7 +228,11 @@ __noinline int copy_to_top(__u64 sp)
 		limit_copy(copy, task->sas_ss_sp + task->sas_ss_size);
 	if (copy->segment)
 		limit_copy(copy, end_of_segment(&copy->word, copy->segment));
-	bpf_find_vma(task, sp, limit_copy_to_vma, &ref, 0);
+	/* With interrupts off, this costs an interrupt of its own, and mostly changes nothing. */
+	if (!config.runs_in_scheduler || copy->end - sp > PMUD_MAX_EVENT_COPY_BYTES)
+		bpf_find_vma(task, sp, limit_copy_to_vma, &ref, 0);
+	if (config.runs_in_scheduler)
+		limit_copy(copy, sp + PMUD_MAX_EVENT_COPY_BYTES);
 
 	/* The rules of an epilogue may still point at saved registers below sp. */
 	copy->chunk.address = round_down_to_chunk(sp - RED_ZONE_BYTES);
@@ -253,12 +274,13 @@ static __always_inline __u64 copy_budget_bytes(void)
 __noinline int copy_stack(__u32 tid, __u64 time_ns, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copy *copy = own_storage(&stack_copies);
+	struct copy *copy = own_copy();
 	struct copy *ref = copy;
 
 	if (!copy)
 		return 0;
 	copy->chunk.tid = tid;
+	copy->chunk.cpu = bpf_get_smp_processor_id();
 	copy->chunk.time_ns = time_ns;
 	copy->budget_bytes = copy_budget_bytes();
 	copy->older_sp = 0;

@@ -238,6 +238,7 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   PMUD_ASSIGN(const std::vector<std::string> keys, ListItems("--by", arguments.by));
   view.by = GroupByOf(keys);
   view.has_keys = !keys.empty();
+  view.why = arguments.why;
   view.time_of_day = arguments.time_of_day;
   // A diff shows two traces, whose times have nothing to do with each other.
   if (arguments.is(kDiff)) view.format.has_timeline = false;
@@ -283,7 +284,9 @@ void ChooseScreen(OptionValues& values) {
 Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
   if (arguments.events.empty()) {
     const bool shows_hits = arguments.is(CommandName::kProbe) || arguments.is(CommandName::kRecord);
-    request.default_events = shows_hits && request.engine != pb::ENGINE_PATCH;
+    // Counters are read at every context switch of the machine, and --why tells the CPU time
+    // anyway.
+    request.default_events = shows_hits && request.engine != pb::ENGINE_PATCH && !arguments.why;
     return Ok{};
   }
   PMUD_ASSIGN(std::vector<std::string> events, ListItems("-e", arguments.events));
@@ -319,26 +322,26 @@ std::string SocketOf(const Arguments& arguments) {
 
 // Fills in the fields that need no parsing.
 OptionValues PlainValuesOf(const Arguments& arguments) {
-  return {
-      .socket = SocketOf(arguments),
-      .output = arguments.output == "-" ? "" : arguments.output,
-      .targets = {.command = arguments.target_command,
-                  .cgroup = arguments.cgroup,
-                  .follow = arguments.follow},
-      .specs = {.specs = arguments.specs,
-                .captures = arguments.captures,
-                .all_args = arguments.all_args,
-                .uretprobe = arguments.uretprobe,
-                .until = arguments.until,
-                .under = arguments.under},
-      .request = {.returns = arguments.returns || arguments.uretprobe || !arguments.until.empty(),
-                  .detach = arguments.detach,
-                  .invocation = arguments.invocation},
-      .view = {.sum = arguments.sum,
-               .weight = arguments.weight,
-               .no_inline = arguments.no_inline,
-               .dump_folder = arguments.dump},
-      .flight_recorder = {.trigger = arguments.trigger}};
+  return {.socket = SocketOf(arguments),
+          .output = arguments.output == "-" ? "" : arguments.output,
+          .targets = {.command = arguments.target_command,
+                      .cgroup = arguments.cgroup,
+                      .follow = arguments.follow},
+          .specs = {.specs = arguments.specs,
+                    .captures = arguments.captures,
+                    .all_args = arguments.all_args,
+                    .uretprobe = arguments.uretprobe,
+                    .until = arguments.until,
+                    .under = arguments.under},
+          .request = {.returns = arguments.returns || arguments.uretprobe || arguments.why ||
+                                 !arguments.until.empty(),
+                      .detach = arguments.detach,
+                      .invocation = arguments.invocation},
+          .view = {.sum = arguments.sum,
+                   .weight = arguments.weight,
+                   .no_inline = arguments.no_inline,
+                   .dump_folder = arguments.dump},
+          .flight_recorder = {.trigger = arguments.trigger}};
 }
 
 }  // namespace

@@ -26,14 +26,19 @@ Result<> RefuseSecondWeight(const OptionValues& values) {
     return Fail("--format {} has one weight, and --sum and --weight name two. Keep one.",
                 view.format.name);
   }
-  const bool weighs_counter =
-      !weighs_sum && !view.weight.empty() && view.weight != "calls" && view.weight != "time";
+  const bool weighs_counter = !weighs_sum && !view.weight.empty() && view.weight != "calls" &&
+                              view.weight != "time" && view.weight != "wall";
   const std::vector<std::string>& events = values.request.events;
   if (!events.empty() && !weighs_counter) {
     return Fail("--format {} has one weight. Add --weight {}, or leave out -e.", view.format.name,
                 events.front());
   }
   return Ok{};
+}
+
+// With --why, that is the default.
+bool WeighsWallTime(const ViewOptions& view) {
+  return view.weight.empty() ? view.sum.empty() : view.weight == "wall";
 }
 
 Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& values) {
@@ -53,6 +58,10 @@ Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& v
   if (arguments.detach) return Ok{};
   if (arguments.slowest && !row.shows_slowest)
     return Fail("--format {} has no place for --slowest. Use flamegraph or text.", format.name);
+  if (arguments.why && !row.shows_why)
+    return Fail("--format {} has no place for --why. Use text, json or perfetto.", format.name);
+  if (arguments.why && format.has_one_weight && !WeighsWallTime(values.view))
+    return Fail("--format {} has one weight, and --why needs --weight wall.", format.name);
   if (!values.request.events.empty() && !row.shows_counters)
     return Fail("--format {} shows no counters. Leave out -e, or use text or json.", format.name);
   if (format.has_one_weight) return RefuseSecondWeight(values);
@@ -151,7 +160,7 @@ Result<> RefuseUnusedValues(const Arguments& arguments, const OptionValues& valu
 Result<> RefuseUnusedStackOptions(const ViewOptions& view) {
   const char* given = GivenStackOption(view);
   const bool shows_frames = !view.totals || view.keeps_stacks_apart() || view.by.caller ||
-                            view.slowest > 0 || view.opens_to_stacks;
+                            view.slowest > 0 || view.opens_to_stacks || view.why;
   if (given == nullptr || shows_frames) return Ok{};
   return Fail("{} is about stacks, and these totals have none. Add --by stack.", given);
 }

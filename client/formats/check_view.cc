@@ -55,7 +55,8 @@ Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& heade
     return TraceLacks(
         "this trace has too few frames for --by. Record it with a larger --max-stack.");
   }
-  if (header.max_stack() > 0 || options.max_stack == 0U) return Ok{};
+  if (header.max_stack() > 0 || header.why().max_stack() > 0 || options.max_stack == 0U)
+    return Ok{};
   if (!options.max_stack && !options.no_inline) return Ok{};
   return TraceLacks(fmt::format("this trace has no stacks. Leave out {}, or record it with them.",
                                 options.max_stack ? "--max-stack" : "--no-inline"));
@@ -84,6 +85,8 @@ Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
     return TraceLacks("this trace has no whole calls for --format tree. Record it with -r.");
   if (options.format.is_call_tree() && header.pairs_by_key())
     return TraceLacks("pairs of --key span threads, so they form no tree. Use --format stat.");
+  if (options.why && !header.has_why())
+    return TraceLacks("this trace does not say where the time went. Record it with --why.");
   if (!options.dump_folder.empty() && !ShowsOpenCl(options, header)) {
     return TraceLacks(
         "--dump needs a recording of pmuclient opencl, shown as text, json, stat or perfetto.");

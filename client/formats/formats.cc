@@ -83,6 +83,7 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .shows_values = false,
         .shows_counters = false,
         .shows_time_of_day = true,
+        .shows_why = false,
         .make_view = MakePerfView,
     },
     {

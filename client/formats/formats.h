@@ -28,6 +28,7 @@ struct FormatRow {
   // An option that asks for something that the format does not show is refused.
   bool shows_values = true;
   bool shows_counters = true;
+  bool shows_why = true;
   bool shows_slowest = true;
   bool shows_intervals = false;
   bool shows_time_of_day = false;

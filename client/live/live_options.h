@@ -36,7 +36,6 @@ inline bool IsMarkerSpec(const std::string& spec) {
 struct RequestOptions {
   pb::Engine engine = pb::ENGINE_UPROBE;
   bool returns = false;
-  bool why = false;
   std::string key;
   std::string until_key;
   uint64_t slower_than_ns = 0;

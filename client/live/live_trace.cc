@@ -263,6 +263,8 @@ Result<StartedSession> StartSession(const LiveOptions& options, const SpecPlanne
   if (first.batch.header().engine() != options.request.engine)
     return Fail("{} is too old for --fast. Restart it, or leave --fast out.",
                 daemon->description());
+  if (options.view.why && !first.batch.header().has_why())
+    return Fail("{} is too old for --why. Restart it, or leave --why out.", daemon->description());
   return StartedSession{std::move(daemon), reply.session().id(), std::move(first)};
 }
 

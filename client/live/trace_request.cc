@@ -61,6 +61,7 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   settings.mutable_command()->Add(targets.command.begin(), targets.command.end());
 
   settings.set_max_stack(FramesToCapture(view));
+  if (view.why) settings.mutable_why()->set_max_stack(view.max_stack.value_or(kDefaultMaxStack));
   settings.set_no_inline(view.no_inline);
   settings.set_max_samples(view.max_samples.value_or(0));
   // The views of a subject, such as OpenCL, must see each call even to show only totals.
@@ -127,7 +128,10 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
   request.purpose_ = purpose;
   request.command_ = command;
   request.settings_ = SettingsOf(options);
-  if (purpose == Purpose::kExplain) request.settings_.set_max_stack(0);
+  if (purpose == Purpose::kExplain) {
+    request.settings_.set_max_stack(0);
+    request.settings_.clear_why();
+  }
 
   PMUD_ASSIGN(request.targets_, OpenTargets(options.targets));
   const std::string program = command != nullptr ? command->program() : "";
@@ -145,7 +149,8 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
   AppendFiles(finder.FilesToCome(probed), request.expected_files_);
 
   std::vector<FoundFile> need_debug_info = probed;
-  if (request.settings_.max_stack() > 0) AppendFiles(target_files, need_debug_info);
+  if (request.settings_.max_stack() > 0 || request.settings_.why().max_stack() > 0)
+    AppendFiles(target_files, need_debug_info);
   FetchDebugFiles(need_debug_info, options.socket);
 
   request.notices_ = NoticesOfUnusedFiles(options, finder);

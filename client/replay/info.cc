@@ -45,6 +45,7 @@ std::string KindOfSamplesText(const pb::Header& header) {
   } else {
     text += ", without stacks";
   }
+  if (header.has_why()) text += ", and where their time went";
   if (header.sample_every() > 1) text += fmt::format(", 1 in {}", header.sample_every());
   return text;
 }

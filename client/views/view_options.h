@@ -97,6 +97,8 @@ struct ViewOptions {
   std::optional<uint32_t> max_stack;
   bool no_inline = false;
   std::optional<uint64_t> max_samples;
+  // Whether the user gave --why. A trace that explains its calls is shown so either way.
+  bool why = false;
   // Where the OpenCL views save programs. It is empty if they save none.
   std::string dump_folder;
   // The views of leaks leave out the blocks that are younger than this.

@@ -103,6 +103,8 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.has_chained_pairs = Flag(std::ranges::any_of(plan.sites, [](const ProbeSite& site) {
     return site.action.is_entry != 0 && site.action.exit == PMUD_EXIT_MARKER;
   }));
+  config.explains_calls = Flag(settings.explains_calls);
+  config.member_uid = plan.rights.caller().uid;
 
   config.output = settings.output;
   config.by_stack = Flag(settings.by_stack);
@@ -179,6 +181,14 @@ Result<> ShareMaps(const probe_bpf& owner, int ring_map, const Skeleton& borrowe
   return Ok{};
 }
 
+Result<> ShareWatchedThreads(const probe_bpf& owner, const probe_bpf& borrower) {
+  if (bpf_map__reuse_fd(borrower.maps.watched_threads, bpf_map__fd(owner.maps.watched_threads)) !=
+          0 ||
+      bpf_map__reuse_fd(borrower.maps.watch_filter, bpf_map__fd(owner.maps.watch_filter)) != 0)
+    return FailErrno("cannot share a BPF map");
+  return Ok{};
+}
+
 // Returns a descriptor of the program that outlives `object`.
 Result<Fd> LoadUprobeProgram(bpf_object* object, bpf_program* program,
                              std::optional<uint32_t> attach_type) {
@@ -202,7 +212,8 @@ PendingRing CreateRingInBackground(uint64_t bytes) {
   return std::async(std::launch::async, CreateRing, bytes);
 }
 
-Result<std::unique_ptr<BpfObject>> BpfObject::Load(const Instrumentation& plan, Use use) {
+Result<std::unique_ptr<BpfObject>> BpfObject::Load(const Instrumentation& plan, Use use,
+                                                   const BpfObject* earlier) {
   std::unique_ptr<BpfObject> object(new BpfObject());
   object->reviews_calls_ = plan.settings.returns && use == Use::kTrace;
   object->may_fault_ = plan.may_fault;
@@ -213,6 +224,7 @@ Result<std::unique_ptr<BpfObject>> BpfObject::Load(const Instrumentation& plan, 
   ChooseHooks(plan, object->reviews_calls_, skeleton);
   bpf_map__set_autocreate(skeleton.maps.ring, false);
   PMUD_TRY(SizeMaps(plan, object->reviews_calls_, skeleton));
+  if (earlier != nullptr) PMUD_TRY(ShareWatchedThreads(earlier->skeleton(), skeleton));
   PMUD_ASSIGN(object->table_share_, plan.table_budget.Take(MaxTableBytes(skeleton)));
   const int status = probe_bpf__load(&skeleton);
   if (status != 0) return LoadFailure(-status);
@@ -249,6 +261,23 @@ Result<Fd> BpfObject::LoadGateForMemory(int ring_map, std::optional<uint32_t> at
   PMUD_ASSIGN(const auto sleepable, OpenSkeleton<touch_bpf>(config()));
   PMUD_TRY(ShareMaps(*skeleton_, ring_map, *sleepable));
   return LoadUprobeProgram(sleepable->obj, sleepable->progs.on_gate_for_memory, attach_type);
+}
+
+Result<ProbeSkeleton> BpfObject::LoadForScheduler(uint32_t max_stack, int ring_map) const {
+  pmud_config own_config = config();
+  own_config.runs_in_scheduler = 1;
+  own_config.max_stack = max_stack;
+  PMUD_ASSIGN(ProbeSkeleton probe, OpenSkeleton<probe_bpf>(own_config));
+  PMUD_TRY(ShareMaps(*skeleton_, ring_map, *probe));
+  const auto& programs = probe->progs;
+  for (bpf_program* program : {programs.why_on_switch, programs.why_on_waking, programs.why_on_exit,
+                               programs.why_on_timer, programs.name_kernel_address})
+    bpf_program__set_autoload(program, true);
+  bpf_program__set_autoattach(programs.why_on_timer, false);
+  bpf_program__set_autoattach(programs.name_kernel_address, false);
+  const int status = bpf_object__load(probe->obj);
+  if (status != 0) return LoadFailure(-status);
+  return probe;
 }
 
 const pmud_config& BpfObject::config() const { return skeleton_->rodata->config; }

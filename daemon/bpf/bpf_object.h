@@ -41,6 +41,8 @@ struct HitPrograms {
   Fd end_call;
 };
 
+using ProbeSkeleton = std::unique_ptr<probe_bpf, void (*)(probe_bpf*)>;
+
 class BpfObject {
  public:
   // A calibration probes only the daemon's own functions. Every call of those returns, so it needs
@@ -48,7 +50,9 @@ class BpfObject {
   enum class Use { kTrace, kCalibration };
 
   // Blocks. Creates the maps and loads the programs that do not use the ring. It attaches nothing.
-  static Result<std::unique_ptr<BpfObject>> Load(const Instrumentation& plan, Use use);
+  // If the session has an `earlier` object, --why learns of this one's calls through that.
+  static Result<std::unique_ptr<BpfObject>> Load(const Instrumentation& plan, Use use,
+                                                 const BpfObject* earlier = nullptr);
 
   // Blocks. `attach_type` is the kind of link that they are for, unless that is a perf event.
   Result<HitPrograms> LoadHitPrograms(int ring_map, std::optional<uint32_t> attach_type) const;
@@ -56,6 +60,8 @@ class BpfObject {
   Result<Fd> LoadGateForRequests(const pmud_config& config, int ring_map,
                                  std::optional<uint32_t> attach_type) const;
   Result<Fd> LoadGateForMemory(int ring_map, std::optional<uint32_t> attach_type) const;
+  // Blocks. Loads the programs of bpf/why/events.h, ready for probe_bpf__attach.
+  Result<ProbeSkeleton> LoadForScheduler(uint32_t max_stack, int ring_map) const;
 
   probe_bpf& skeleton() const { return *skeleton_; }
   const pmud_config& config() const;
@@ -67,7 +73,7 @@ class BpfObject {
 
   // This is declared first so that it is given back only after the maps have gone.
   Share table_share_;
-  std::unique_ptr<probe_bpf, void (*)(probe_bpf*)> skeleton_{nullptr, nullptr};
+  ProbeSkeleton skeleton_{nullptr, nullptr};
   bool reviews_calls_ = false;
   bool may_fault_ = false;
 };

@@ -9,6 +9,7 @@
 #include "abi/bpf/calls.h"
 #include "abi/bpf/records.h"
 #include "abi/bpf/threads.h"
+#include "abi/bpf/why.h"
 #include "abi/gate.h"
 #include "abi/under.h"
 #include "common/limits.h"
@@ -108,6 +109,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.jump_targets, PMUD_MAX_JUMP_TARGETS, reviews_calls},
       {maps.named_stacks, PMUD_MAX_NAMED_STACKS, settings.returns && has_stacks},
       {maps.thread_counts, PMUD_MAX_COUNTED_THREADS, !plan.counters.empty()},
+      {maps.watched_threads, PMUD_MAX_WATCHED_THREADS, settings.explains_calls},
       {maps.events, PossibleCpus() * kMaxCounters},
       {maps.answer_maps, PMUD_GATE_MAX_MAPS, settings.prefers_patches},
       {maps.rules, PMUD_RULE_SLOTS, has_stacks},
@@ -122,7 +124,9 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
 
 uint64_t MaxTableBytes(const probe_bpf& skeleton) {
   uint64_t bytes = 0;
-  if (skeleton.rodata->config.max_stack > 0) bytes = MappingTracker::kBufferBytes * PossibleCpus();
+  const pmud_config& config = skeleton.rodata->config;
+  if (config.max_stack > 0 || config.explains_calls != 0)
+    bytes = MappingTracker::kBufferBytes * PossibleCpus();
   bpf_map* map = nullptr;
   bpf_object__for_each_map(map, skeleton.obj) bytes += MaxBytesOf(map);
   return bytes;

@@ -13,6 +13,8 @@
 
 namespace pmud {
 
+class SchedulerWatch;
+
 // What an engine is built from. It stays valid for as long as the session calls the engine.
 struct EngineContext {
   const TracePlan& plan;
@@ -27,6 +29,8 @@ struct EngineSet {
   std::vector<std::unique_ptr<Engine>> engines;
   // In a trace of whole calls, what their probes add to a call's duration and to its counters.
   pb::Returns costs;
+  // It is null unless the trace explains its calls. See daemon/why/scheduler_watch.h.
+  std::shared_ptr<SchedulerWatch> scheduler;
 };
 
 // One line of `pmuclient doctor`.

@@ -9,7 +9,8 @@ bool NeedsGate(const Instrumentation& plan) {
     return op.code >= PMUD_CODE_LOAD && op.code <= PMUD_CODE_INPUT_ELEMENT;
   };
   return plan.settings.max_stack > 0 || plan.settings.by_comm || !plan.counters.empty() ||
-         plan.settings.has_under || std::ranges::any_of(plan.ops, reads_target);
+         plan.settings.has_under || plan.settings.explains_calls ||
+         std::ranges::any_of(plan.ops, reads_target);
 }
 
 }  // namespace pmud

@@ -12,6 +12,7 @@
 #include "daemon/plan/probe_plan.h"
 #include "daemon/symbols/site_vetting.h"
 #include "trace/model.h"
+#include "trace/why.h"
 
 namespace pmud {
 namespace {
@@ -34,6 +35,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
       {static_cast<uint64_t>(request.events_size()), kMaxCounters, "events"},
       {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
       {request.max_stack(), kMaxStackFrames, "frames a stack"},
+      {request.why().max_stack(), kMaxStackFrames, "frames a stack"},
       {request.buffer_bytes(), kMaxBufferBytes, "bytes of buffer"},
       {request.backlog_bytes(), kMaxBufferBytes, "bytes of backlog"},
       {static_cast<uint64_t>(request.expected_files_size()), kMaxDescriptorsPerConnection,
@@ -51,7 +53,9 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
     return Fail("the names to group by are over the limit of {} bytes.", kMaxExpressionBytes);
   if (!pb::Engine_IsValid(request.engine()))
     return Fail("this pmud does not have that engine. Is the client newer?");
-  if (!request.returns() && (request.slower_than_ns() > 0 || request.count_by().slowest() > 0)) {
+  const bool needs_durations =
+      request.slower_than_ns() > 0 || request.count_by().slowest() > 0 || request.has_why();
+  if (needs_durations && !request.returns()) {
     return Fail("only whole calls have a duration. Ask for returns.");
   }
   if (request.progress() && (request.max_stack() == 0 || request.has_count_by()))
@@ -183,6 +187,8 @@ void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentatio
   settings.max_rate = request.max_rate();
   settings.max_value_bytes =
       request.max_value_bytes() > 0 ? request.max_value_bytes() : kDefaultValueBytes;
+  settings.explains_calls = request.has_why();
+  settings.why_max_stack = request.why().max_stack();
   // The session pairs hits by their keys, and for that it needs every one.
   if (!PairsByKey(request)) {
     settings.sample_every = request.sample_every();
@@ -214,6 +220,10 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   header.set_no_inline(request.no_inline());
   header.set_sample_every(request.sample_every());
   if (request.returns()) header.mutable_returns();
+  if (request.has_why()) {
+    header.mutable_why()->set_max_stack(request.why().max_stack());
+    header.mutable_why()->set_sample_period_ns(kWhySamplePeriodNs);
+  }
   header.set_subject(request.subject());
   for (const pb::Spec& spec : request.under()) header.add_under(spec.label() + ':' + spec.where());
   header.set_engine(request.engine());

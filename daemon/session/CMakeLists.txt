@@ -2,6 +2,6 @@ add_subdirectory(pairs)
 
 pmud_module(
   USES daemon/async daemon/engine daemon/plan daemon/session/pairs daemon/stacks daemon/state
-    daemon/threads trace
+    daemon/threads daemon/why trace
   PRIVATE pmud_common
   NEVER_SEES abi/bpf daemon/bpf)

@@ -15,6 +15,7 @@ static_assert(int{PMUD_ENDED_UNWOUND} == pb::ENDING_UNWOUND &&
               int{PMUD_ENDED_PENDING} == pb::ENDING_PENDING);
 
 constexpr size_t kMaxBatchFrames = size_t{1} << 20;
+constexpr size_t kMaxBatchWhyParts = size_t{1} << 14;
 
 // The number of an unknown value is the reason why it is unknown.
 void SetValue(uint64_t number, bool is_unknown, Value& value) {
@@ -52,7 +53,7 @@ SampleBatch::SampleBatch(const TracePlan& plan, FrameTable& frame_table)
 
 bool SampleBatch::has_room() const {
   return entries_.size() < kMaxSamplesPerPacket && frames_.size() < kMaxBatchFrames &&
-         blob_bytes_ < kPacketValueBytes;
+         blob_bytes_ < kPacketValueBytes && why_parts_ < kMaxBatchWhyParts;
 }
 
 void SampleBatch::AddHit(const Hit& hit) {
@@ -83,6 +84,7 @@ void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack
   sample_.values = values;
   sample_.count = 1;
   sample_.aggregate.reset();
+  sample_.why = nullptr;
   encoder.Add(sample_);
   ClearParts();
 }
@@ -168,6 +170,11 @@ void SampleBatch::EndStack(pb::StackEnd end) {
   entry.stack_end = end;
 }
 
+void SampleBatch::SetWhy(WhyToEncode why) {
+  why_parts_ += why.waits.size() + why.profile.size();
+  entries_.back().why = &whys_.emplace_back(std::move(why));
+}
+
 // The encoder gets every sample that is described, so `sample_` still has the one before.
 inline void SampleBatch::Describe(const HitHeader& header) {
   sample_.time_ns = header.time_ns;
@@ -201,6 +208,7 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
     sample_.values = std::span(values_).subspan(next.value, field_count);
     sample_.call = entry.call;
     sample_.aggregate = entry.aggregate;
+    sample_.why = entry.why;
     encoder.Add(sample_);
     ++next.entry;
     next.frame = entry.frames_end;
@@ -208,6 +216,8 @@ void SampleBatch::MoveTo(TraceEncoder& encoder) {
   }
   entries_.clear();
   values_.clear();
+  whys_.clear();
+  why_parts_ = 0;
   next_to_move_ = {};
   ClearParts();
 }

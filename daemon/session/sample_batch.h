@@ -20,6 +20,7 @@
 #include "daemon/plan/trace_plan.h"
 #include "daemon/stacks/frame_table.h"
 #include "trace/encoder.h"
+#include "trace/why_to_encode.h"
 
 namespace pmud {
 
@@ -36,6 +37,8 @@ class SampleBatch {
   void AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns);
   std::vector<uint32_t>& frames() { return frames_; }
   void EndStack(pb::StackEnd end);
+  // It belongs to the sample that was added last.
+  void SetWhy(WhyToEncode why);
 
   // Whether a hit has nothing to wait for: no sample is ahead of it, and every frame has its name.
   bool may_encode_at_once() const { return empty() && !frame_table_.has_unnamed(); }
@@ -54,6 +57,7 @@ class SampleBatch {
     pb::StackEnd stack_end = pb::STACK_END_UNKNOWN;
     Call call;
     std::optional<Aggregate> aggregate;
+    const WhyToEncode* why = nullptr;
   };
 
   // Where an entry and its parts begin.
@@ -86,6 +90,9 @@ class SampleBatch {
   // The values point into these, and a deque never moves its elements.
   std::deque<std::string> blobs_;
   size_t blob_bytes_ = 0;
+  std::deque<WhyToEncode> whys_;
+  // How many waits and sampled stacks those have.
+  size_t why_parts_ = 0;
   Position next_to_move_;
   // It is reused, because clearing one takes as long as filling it in.
   SampleToEncode sample_;

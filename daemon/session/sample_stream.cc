@@ -62,9 +62,11 @@ std::optional<pb::Header> HeaderOfPairs(const TracePlan& plan) {
 }  // namespace
 
 SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
-                           SymbolizerClient& symbolizer, AsyncChannel& client)
+                           CallExplainer* explainer, SymbolizerClient& symbolizer,
+                           AsyncChannel& client)
     : plan_(plan),
       unwinder_(unwinder),
+      explainer_(explainer),
       symbolizer_(symbolizer),
       client_(client),
       header_of_pairs_(HeaderOfPairs(plan)),
@@ -98,6 +100,12 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
     pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns};
     return Next::kPause;
   }
+  if (explainer_ != nullptr) pending_call_ = CallThatNeedsExplaining(hit);
+  if (pending_call_) {
+    batch_.AddHit(hit);
+    batch_.EndStack(AppendFrames(hit));
+    return Next::kPause;
+  }
   if (!batch_.may_encode_at_once()) {
     batch_.AddHit(hit);
     batch_.EndStack(AppendFrames(hit, batch_.frames()));
@@ -119,7 +127,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
 
 // The hit that fills a packet or reaches the limit is left to OnHit, which can ask for a pause.
 size_t SampleStream::room_for_plain_hits() const {
-  if (!batch_.empty() || reached_sample_limit() || pairs_) return 0;
+  if (!batch_.empty() || reached_sample_limit() || pairs_ || explainer_ != nullptr) return 0;
   size_t room = encoder_.room_for_samples();
   if (plan_.max_samples > 0) room = std::min<uint64_t>(room, plan_.max_samples - single_hits_);
   return room > 0 ? room - 1 : 0;
@@ -235,6 +243,33 @@ bool SampleStream::DrainSource() {
   return is_drained;
 }
 
+std::optional<CallToExplain> SampleStream::CallThatNeedsExplaining(const Hit& hit) {
+  if (hit.call_end == nullptr) return std::nullopt;
+  const CallEnd& end = *hit.call_end;
+  CallToExplain call{.tid = hit.header.tid,
+                     .start_ns = hit.header.time_ns,
+                     .end_ns = hit.header.time_ns + end.duration_ns,
+                     .watched = end.watched};
+  if (end.how != PMUD_ENDED_RETURN) {
+    const bool has_age = end.duration_ns != 0 && end.how >= PMUD_ENDED_EXIT;
+    if (!has_age) return std::nullopt;
+    // It is the daemon that has reported this call, so its thread has had no say.
+    const bool is_go = plan_.instrumentation.sites[hit.header.probe].action.is_go != 0;
+    call.is_in_progress = true;
+    call.watched = is_go ? PMUD_WATCHED_ON_ONE_OF_ITS_THREADS : PMUD_WATCHED_WHOLLY;
+  }
+  // A target can write any duration into its records.
+  call.end_ns = std::max(call.end_ns, call.start_ns);
+  return explainer_->HasSomethingToSay(call) ? std::optional(call) : std::nullopt;
+}
+
+Task<> SampleStream::ExplainPendingCall() {
+  const CallToExplain call = *pending_call_;
+  pending_call_.reset();
+  WhyToEncode why = co_await explainer_->Explain(call);
+  batch_.SetWhy(std::move(why));
+}
+
 // Returns whether all the engines are drained. It begins where it left off the last time, so that a
 // busy engine cannot starve the others.
 Task<bool> SampleStream::Gather() {
@@ -244,6 +279,7 @@ Task<bool> SampleStream::Gather() {
     next_source_ = (next_source_ + 1) % sources_.size();
     while (!DrainSource()) {
       if (pending_walk_) co_await WalkPendingCopy();
+      if (pending_call_) co_await ExplainPendingCall();
       const bool has_room = batch_.has_room() && !encoder_.full();
       if (!has_room || reached_sample_limit() || NowNs() > deadline_ns) co_return false;
     }
@@ -256,6 +292,7 @@ Task<Result<bool>> SampleStream::Advance() {
   for (const Source& source : sources_)
     began_ns = std::min(began_ns, source.engine->gathered_up_to_ns());
   const bool is_drained = co_await Gather();
+  if (explainer_ != nullptr) co_await explainer_->Tidy(is_drained ? began_ns : 0);
   if (is_drained && unwinder_ != nullptr) unwinder_->mappings().HitsReadUpTo(began_ns);
   if (pairs_) co_await PairDrainedHits();
   PMUD_CO_TRY(co_await SendGathered());
@@ -324,6 +361,9 @@ void SampleStream::AddLastNotices(const TraceTotals& totals) {
     for (const std::string& notice : engine.notices) AddNotice(notice);
   }
   for (const std::string& notice : totals.processes.notices) AddNotice(notice);
+  if (explainer_ != nullptr) {
+    if (std::optional<std::string> notice = explainer_->LastNotice()) AddNotice(*std::move(notice));
+  }
   if (unwinder_ != nullptr && unwinder_->mappings().fell_behind()) {
     AddNotice(
         "processes mapped code faster than pmud could keep track, or a CPU came online, so some "

@@ -23,6 +23,7 @@
 #include "daemon/stacks/named_stacks.h"
 #include "daemon/stacks/unwinder.h"
 #include "daemon/threads/thread_monitor.h"
+#include "daemon/why/call_explainer.h"
 
 namespace pmud {
 
@@ -34,9 +35,9 @@ struct TraceTotals {
 
 class SampleStream final : private EventSink {
  public:
-  // `unwinder` is null if the trace has no stacks.
+  // `unwinder` is null if the trace has no stacks, and `explainer` unless it has --why.
   SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
-               SymbolizerClient& symbolizer, AsyncChannel& client);
+               CallExplainer* explainer, SymbolizerClient& symbolizer, AsyncChannel& client);
 
   void AddEngine(Engine& engine, const std::set<uint32_t>& probes);
 
@@ -105,6 +106,8 @@ class SampleStream final : private EventSink {
   Task<bool> Gather();
   bool DrainSource();
   Task<> WalkPendingCopy();
+  std::optional<CallToExplain> CallThatNeedsExplaining(const Hit& hit);
+  Task<> ExplainPendingCall();
   void AddGroups(const TraceTotals& totals, bool is_last);
   void AddLastNotices(const TraceTotals& totals);
   pb::EngineShares EngineShares(const TraceTotals& totals) const;
@@ -115,6 +118,7 @@ class SampleStream final : private EventSink {
 
   const TracePlan& plan_;
   Unwinder* const unwinder_;
+  CallExplainer* const explainer_;
   SymbolizerClient& symbolizer_;
   AsyncChannel& client_;
   FrameTable no_frames_;
@@ -129,6 +133,8 @@ class SampleStream final : private EventSink {
 
   SampleBatch batch_;
   std::optional<PendingWalk> pending_walk_;
+  // The batch's last sample, if it has yet to be explained.
+  std::optional<CallToExplain> pending_call_;
   std::vector<std::string> notices_;
   std::optional<uint64_t> stopped_ns_;
   std::optional<KeyedPairs> pairs_;

@@ -67,13 +67,15 @@ Session::Session(TracePlan plan, Services& services, AsyncChannel& client, Waite
 Session::~Session() {
   if (listing_) listing_->stop = nullptr;
   stream_.reset();
+  explainer_.reset();
   services_.symbolizer.NoteEndOfTrace();
   // The user gets these parts of their quota back at once.
   plan_.listing = {};
   plan_.counter_share.reset();
   // The empty job owns what is slow to destroy: unloading waits for the kernel, and a plan of many
   // sites takes long to free.
-  services_.workers.RunLater([engines = std::move(engines_), threads = std::move(threads_),
+  services_.workers.RunLater([scheduler = std::move(scheduler_), engines = std::move(engines_),
+                              threads = std::move(threads_),
                               plan = std::make_shared<TracePlan>(std::move(plan_))] {});
 }
 
@@ -169,12 +171,14 @@ Task<> Session::CreateEngines(Result<>& outcome) {
   }
   if (plan_.header.has_returns()) *plan_.header.mutable_returns() = created->costs;
   threads_ = std::move(created->threads);
+  scheduler_ = std::move(created->scheduler);
   engines_ = std::make_shared<EngineList>(std::move(created->engines));
   outcome = Ok{};
 }
 
 Task<> Session::CreateUnwinder(Result<>& outcome) {
-  if (plan_.instrumentation.settings.max_stack == 0) co_return;
+  const HitSettings& settings = plan_.instrumentation.settings;
+  if (settings.max_stack == 0 && settings.why_max_stack == 0) co_return;
   Result<std::unique_ptr<Unwinder>> unwinder = co_await SetUpUnwinder(plan_, services_);
   if (unwinder.ok()) {
     unwinder_ = *std::move(unwinder);
@@ -227,6 +231,10 @@ Result<> Session::WatchDescriptors() {
   if (unwinder_) {
     for (const int fd : unwinder_->mappings().wake_fds()) PMUD_TRY(supervision_waiter_.Watch(fd));
   }
+  if (scheduler_) {
+    PMUD_TRY(supervision_waiter_.Watch(scheduler_->wake_fd()));
+    PMUD_TRY(delivery_waiter_.Watch(scheduler_->wake_fd()));
+  }
   PMUD_TRY(supervision_waiter_.Watch(client_.channel().fd()));
   for (const Fd& pidfd : plan_.pidfds) PMUD_TRY(supervision_waiter_.Watch(pidfd.get()));
   for (const Engine* engine : engines_->attached()) PMUD_TRY(WatchEngine(*engine));
@@ -243,7 +251,13 @@ Result<> Session::WatchEngine(const Engine& engine) {
 Result<> Session::BeginTrace() {
   plan_.header.set_start_time_ns(NowNs());
   plan_.header.set_start_wall_ns(NowNs(CLOCK_REALTIME));
-  stream_.emplace(plan_, *engines_, unwinder_.get(), services_.symbolizer, client_);
+  if (scheduler_) {
+    explainer_ = std::make_unique<CallExplainer>(*scheduler_, unwinder_.get(),
+                                                 plan_.instrumentation.settings.why_max_stack,
+                                                 services_.rights);
+  }
+  stream_.emplace(plan_, *engines_, unwinder_.get(), explainer_.get(), services_.symbolizer,
+                  client_);
 
   // The symbolizer is still needed to name frames, and to find the exits that tail jumps lead to.
   if (unwinder_ || plan_.exits) {
@@ -363,6 +377,7 @@ Task<> Session::SuperviseUntilStop() {
     ListenToClient();
     IgnoreOwnProcesses();
     if (unwinder_) unwinder_->mappings().Update();
+    if (explainer_) explainer_->ReadAhead();
     if (!is_stopping_) co_await MaintainEngines();
     if (!is_stopping_) co_await MaintainCounters();
   }

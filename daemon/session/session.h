@@ -26,6 +26,7 @@
 #include "daemon/stacks/unwinder.h"
 #include "daemon/state/services.h"
 #include "daemon/threads/thread_monitor.h"
+#include "daemon/why/call_explainer.h"
 
 namespace pmud {
 
@@ -90,11 +91,13 @@ class Session final : private EngineHost {
   Waiter delivery_waiter_;
   Waiter supervision_waiter_;
 
-  // These two end on a background thread, which may outlive the session.
+  // These three end on a background thread, which may outlive the session.
   std::shared_ptr<ThreadMonitor> threads_;
   std::shared_ptr<EngineList> engines_;
+  std::shared_ptr<SchedulerWatch> scheduler_;  // Null without --why, as is the explainer.
   // Null unless the trace takes stacks.
   std::unique_ptr<Unwinder> unwinder_;
+  std::unique_ptr<CallExplainer> explainer_;
   std::optional<SampleStream> stream_;
   std::shared_ptr<Listing> listing_;
 

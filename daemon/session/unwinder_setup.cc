@@ -14,7 +14,8 @@ Task<Result<std::unique_ptr<MappingTracker>>> TrackMappings(const Instrumentatio
   for (const TargetProcess& target : instrumentation.targets) pids.push_back(target.pid);
   Result<std::unique_ptr<MappingTracker>> mappings;
   const std::function<void()> start = [&] {
-    mappings = MappingTracker::Start(pids, instrumentation.settings.follow);
+    mappings = MappingTracker::Start(pids, instrumentation.settings.follow,
+                                     instrumentation.settings.explains_calls);
   };
   co_await workers.RunInTurn(start);
   co_return mappings;

@@ -152,7 +152,8 @@ sym::Rule MakeFramePointerRule() {
 
 }  // namespace
 
-StackWalk::StackWalk(const StackCopy& copy) : copy_(copy), pc_(copy.registers()[PMUD_REG_PC]) {
+StackWalk::StackWalk(const StackCopy& copy, sym::CodePoint::Kind first_kind)
+    : copy_(copy), pc_(copy.registers()[PMUD_REG_PC]), pc_kind_(first_kind) {
   for (size_t reg = 0; reg < registers_.size(); ++reg)
     registers_[reg] = {Register::State::kKnown, copy.registers()[reg]};
 }

@@ -25,7 +25,8 @@ namespace pmud {
 
 class StackWalk {
  public:
-  explicit StackWalk(const StackCopy& copy);
+  explicit StackWalk(const StackCopy& copy,
+                     sym::CodePoint::Kind first_kind = sym::CodePoint::KIND_PROBE_SITE);
 
   // The current frame's program counter, and how the thread came to be there.
   uint64_t pc() const { return pc_; }
@@ -59,7 +60,7 @@ class StackWalk {
   std::array<Register, PMUD_REGISTERS> restored_{};
   std::array<uint64_t, 16> operands_{};
   uint64_t pc_;
-  sym::CodePoint::Kind pc_kind_ = sym::CodePoint::KIND_PROBE_SITE;
+  sym::CodePoint::Kind pc_kind_;
   bool load_failed_ = false;  // A word was needed that is not in the copy.
 };
 

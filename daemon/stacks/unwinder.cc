@@ -29,9 +29,10 @@ Task<> Unwinder::Preload(std::shared_ptr<CodeFile> file, bool with_debug_info) {
 }
 
 Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
-                                  std::vector<uint32_t>& numbers) {
+                                  std::vector<uint32_t>& numbers, WalkOptions options) {
   mappings_->Update();
-  StackWalk walk(copy);
+  StackWalk walk(copy, options.is_at_probe ? sym::CodePoint::KIND_PROBE_SITE
+                                           : sym::CodePoint::KIND_INTERRUPTED);
   std::optional<Region> region;
   for (uint32_t depth = 1;; ++depth) {
     const uint64_t address = AddressInsideFunction(walk);
@@ -51,10 +52,12 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
     if (!number) {
       if (frames_.full()) co_return pb::STACK_END_TOO_MANY_FRAMES;
       number = co_await AddFrame(location);
+      // An engine has no use for the rule of each instruction at which a thread was sampled.
+      if (location.file != nullptr && (options.is_at_probe || depth > 1)) UploadRule(*number);
     }
     numbers.push_back(*number);
 
-    const bool is_last = depth == max_stack_;
+    const bool is_last = depth == options.max_stack;
     const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), is_last);
     // Above generated code, a return address of 0 does not prove that the stack is complete.
     if (end == pb::STACK_END_COMPLETE && location.file == nullptr) co_return pb::STACK_END_NO_RULE;
@@ -97,9 +100,7 @@ Task<uint32_t> Unwinder::AddFrame(CodeLocation location) {
   question.mutable_rule()->set_kind(location.kind);
   const Result<sym::Answer> answer = co_await symbolizer_.Ask(*location.file, std::move(question));
   if (!answer.ok()) NoteUnreadable(location.file->path(), answer.error().message);
-  const uint32_t number = frames_.Add(location, answer.ok() ? answer->rule() : sym::Rule());
-  UploadRule(number);
-  co_return number;
+  co_return frames_.Add(location, answer.ok() ? answer->rule() : sym::Rule());
 }
 
 void Unwinder::UploadRule(uint32_t number) {

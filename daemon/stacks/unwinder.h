@@ -42,9 +42,20 @@ class Unwinder {
   // that.
   Task<> Preload(std::shared_ptr<CodeFile> file, bool with_debug_info);
 
-  // Appends the numbers that the stack's frames have in frames(), innermost first.
+  struct WalkOptions {
+    uint32_t max_stack = 0;
+    // If not, the thread may have been interrupted at any instruction.
+    bool is_at_probe = true;
+  };
+
+  // These append the numbers that the stack's frames have in frames(), innermost first. The first
+  // is for the stack of a hit.
   Task<pb::StackEnd> Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
-                          std::vector<uint32_t>& numbers);
+                          std::vector<uint32_t>& numbers) {
+    return Walk(pid, time_ns, copy, numbers, {.max_stack = max_stack_});
+  }
+  Task<pb::StackEnd> Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
+                          std::vector<uint32_t>& numbers, WalkOptions options);
 
   MappingTracker& mappings() { return *mappings_; }
   MappedFiles& files() { return files_; }

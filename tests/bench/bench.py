@@ -20,6 +20,7 @@ import real_library
 import replays
 import trees
 import whole_runs
+import why_cost
 from processes import output_of
 from rig import Rig
 
@@ -28,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--rounds", type=int, default=15, help="each figure is a median of these")
-    tables = "these rows, or the table fast, real, trees, large, launches, leaks, page or replays"
+    tables = "these rows, or a table that docs/performance.md names, such as fast"
     parser.add_argument("--only", default="", metavar="REGEX", help=tables)
     arguments = parser.parse_args()
     if "PMUD_ISOLATED" not in os.environ:
@@ -52,6 +53,8 @@ def main() -> None:
             patches.report(rig, arguments.rounds)
         if re.search(arguments.only, "leaks and locks"):
             analyses.report(rig, arguments.rounds)
+        if re.search(arguments.only, "why"):
+            why_cost.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
         if re.search(arguments.only, "trees"):

@@ -20,6 +20,7 @@ class Rig:
         self.branches = Path(shutil.copy(build / "tests/targets/branches", scratch))
         self.crowded = build / "tests/targets/crowded"
         self.leaky = build / "tests/targets/leaky"
+        self.switcher = Path(shutil.copy(build / "tests/targets/switcher", scratch))
         self.opencl = build / "tests/targets/opencl"
         os.environ["PMUD_SOCKET"] = str(scratch / "pmud.sock")
         command: Command = [build / "bin/pmud", "--socket", scratch / "pmud.sock"]

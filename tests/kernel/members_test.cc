@@ -8,6 +8,7 @@
 
 #include "common/os/process.h"
 #include "tests/harness/protocol.h"
+#include "tests/kernel/why_fixture.h"
 
 namespace pmud::test {
 namespace {
@@ -86,6 +87,32 @@ TEST_F(Members, OthersAreRefusedEvenThroughAnOpenSocket) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("may use pmud, and you are uid 65534"));
   daemon().AwaitErr("audit: refused uid=65534");
+}
+
+TEST_F(Members, SeeOfAnothersWakerOnlyThatThereWasOne) {
+  const std::string waits = CopyIn(Program("waits"), "waits");
+  ASSERT_EQ(mkfifo(Path("fifo").c_str(), 0666) | chmod(Path("fifo").c_str(), 0666), 0);
+  for (const char* engine : {"uprobe", "patch"}) {
+    Puppet program(As(kAnn, {waits, Path("fifo")}));
+    Tracer tracer(ClientOf(
+        kAnn, {"probe", "--why", "--engine", engine, waits + ":handle", "-p", program.pid_text()}));
+    std::vector<Json> wakers;
+    for (const uid_t owner : {uid_t{0}, kBob, kAnn}) {
+      Puppet waker(
+          As(owner, {CopyIn(waits, fmt::format("{}-of-{}", engine, owner)), Path("fifo")}));
+      program.Write("fifo\n");
+      program.AwaitOut("waiting\n");
+      waker.Do("wake " + program.pid_text());
+      program.AwaitOut("\n");
+      const Json wait = LongestWait(Json::parse(tracer.AwaitOut("\n")).at("why"), "pipe");
+      EXPECT_THAT(FunctionsOf(wait.at("kernel_stack")), Contains(HasSubstr("pipe")));
+      EXPECT_THAT(wait.at("kernel_stack").dump(), Not(testing::ContainsRegex("0x|ffff")));
+      wakers.push_back(wait.at("waker"));
+    }
+    EXPECT_EQ(wakers[0], Json({{"hidden", true}}));
+    EXPECT_EQ(wakers[1], Json({{"hidden", true}}));
+    EXPECT_THAT(FunctionsOf(wakers[2].at("stack")), Contains("reply"));
+  }
 }
 
 TEST_F(Members, AreRefusedAnothersProcess) {

@@ -104,6 +104,8 @@ inline std::vector<OptionCase> CasesOfHits() {
       {traces, {"--engine", "patch"}, kShows, "functions? patched|\"engines\""},
       {{"explain"}, {"--fast"}, kShows, "engine"},
       {{"explain"}, {"--engine", "patch"}, kShows, "engine"},
+      {traces + Words{"replay"}, {"--why"}, kOtherTest, "WhyViews.AreRefusedWhereTheyHaveNoPlace"},
+      {{"explain"}, {"--why"}, kShows, "round__done", {}, marker},
       {traces, {"--uretprobe"}, kHides, "by tail jumps", {"-r"}},
       {{"explain"}, {"--uretprobe"}, kShows, "by a uretprobe, which"},
       {traces + Words{"explain"}, {"--until", "halfway"}, kShows, "viewed:halfway", {"-r"}, marker},

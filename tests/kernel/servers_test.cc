@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "common/os/process.h"
-#include "tests/harness/fixture.h"
+#include "tests/kernel/why_fixture.h"
 
 namespace pmud::test {
 namespace {
@@ -56,6 +56,17 @@ TEST_F(Redis, ASlowCommandIsFoundWithItsStack) {
   EXPECT_THAT(trace.samples[0].Functions(), Contains("processCommand"));
   EXPECT_TRUE(trace.samples[0].stack_complete);
   EXPECT_THAT(trace.err, Not(HasSubstr("overhead")));
+}
+
+TEST_F(Redis, ASlowKeysShowsWhereItRan) {
+  Ask({"debug", "populate", "300000"});
+  Tracer tracer(JsonClient({"probe", "redis-server:processCommand", "-p", server_->pid_text(),
+                            "--why", "--slower-than", "2ms"}));
+  EXPECT_EQ(Ask({"keys", "*y:49999"}), "key:49999\n");
+  const Json call = LinesOfType(tracer.Stop().out, "sample").at(0);
+  EXPECT_EQ(SumOfParts(call.at("why")), call.at("duration_ns"));
+  EXPECT_THAT(FunctionsOf(call.at("why").at("profile").at(0).at("stack")),
+              testing::IsSupersetOf({"keysCommand", "processCommand", "main"}));
 }
 
 class Postgres : public KernelTest {
@@ -114,6 +125,37 @@ class Postgres : public KernelTest {
   std::string program_;
   std::unique_ptr<Child> server_;
 };
+
+TEST_F(Postgres, ASlowQueryNamesTheBackendThatItWaitedFor) {
+  Child holder(Psql());
+  holder.Write("create table t (n int); insert into t values (1); begin; update t set n = 2;\n");
+  holder.AwaitOut("UPDATE 1\n");
+  holder.Write("select pg_backend_pid();\n");
+  const pid_t holding_backend = std::stoi(holder.AwaitOut("\n"));
+  Child waiter(Psql());
+  waiter.Write("set deadlock_timeout = '10min';\nselect pg_backend_pid();\n");
+  waiter.AwaitOut("SET\n");
+  const std::string waiting_backend = std::to_string(std::stoi(waiter.AwaitOut("\n")));
+
+  // Only the backend that waits is traced.
+  Tracer tracer(JsonClient(
+      {"probe", "postgres:usdt:postgresql:query__start", "--why", "-p", waiting_backend}));
+  waiter.Write("update t set n = 3;\n");
+  const std::string stat = fmt::format("/proc/{}/stat", waiting_backend);
+  ASSERT_TRUE(Eventually([&] {
+    return RunCommand(Psql() + Words{"-c", "select count(*) from pg_locks where not granted"})
+                   .out == "1\n" &&
+           CountOf(ReadWhole(stat), ") S ") == 1;
+  }));
+  holder.Write("commit;\n");
+  waiter.AwaitOut("UPDATE 1\n");
+
+  const Json wait = LongestWait(LinesOfType(tracer.Stop().out, "sample").at(0).at("why"), "poll");
+  EXPECT_THAT(FunctionsOf(wait.at("stack")),
+              testing::IsSupersetOf({"XactLockTableWait", "heap_update"}));
+  EXPECT_EQ(wait.at("waker").at("pid"), holding_backend);
+  EXPECT_THAT(FunctionsOf(wait.at("waker").at("stack")), Contains("CommitTransactionCommand"));
+}
 
 TEST_F(Postgres, EachBackendsWholeQueryIsSeenAndTheSemaphoreFallsAfterAKill) {
   Child early(Psql());

@@ -79,6 +79,7 @@ class OptionAdder {
     AddTimeRange();
     AddFlag("--info", arguments_.info, "Say where and how it was made, and what it holds");
     AddFlag("--realtime", arguments_.realtime, "Play at the recorded pace");
+    AddWhy("Fail unless it was recorded with --why, which is otherwise shown if it is there");
     AddDump();
     AddOlderThan();
     AddSelection();
@@ -183,6 +184,7 @@ class OptionAdder {
                "function, a glob, FUNCTION+OFFSET, an address, SOURCE:LINE or usdt:PROVIDER:NAME");
     AddFlag("-r,--return", arguments_.returns,
             "One sample a call, with its duration and return value");
+    AddWhy("As -r, and say where each call's time went: waiting, for what and whom, or running");
     AddFlag("--uretprobe", arguments_.uretprobe,
             "As -r, but cheaper. It breaks programs that throw or switch stacks in the function");
     Add("--until", "SPEC", arguments_.until,
@@ -196,6 +198,8 @@ class OptionAdder {
     Add("--max-bytes", "SIZE", arguments_.max_bytes,
         "Cut a captured string or buffer here. Default: 1M");
   }
+
+  void AddWhy(const char* help) { AddFlag("--why", arguments_.why, help); }
 
   void AddEngine() {
     AddFlag(
@@ -312,7 +316,7 @@ class OptionAdder {
         "Show totals, by function and by stack, caller, pid, comm, host or a captured value");
     Add("--sum", "NAME", arguments_.sum, "Add up a captured value");
     Add("--weight", "NAME", arguments_.weight,
-        "What a stack's width stands for: calls, time, a counter, or the value of --sum");
+        "What a stack's width stands for: calls, time, wall, a counter, or the value of --sum");
   }
 
   void AddFormat(const std::string& choices) { Add("--format", "F", arguments_.format, choices); }

@@ -44,6 +44,24 @@ void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merg
   header.set_sample_every(differ_in_sampling ? 0 : first.sample_every());
 }
 
+void MergeWhy(const std::vector<Recording*>& recordings, MergedHeader& merged) {
+  std::vector<std::string> without_why;
+  pb::WhySettings why;
+  for (const Recording* recording : recordings) {
+    const pb::Header& own = *recording->header();
+    if (!own.has_why() || !own.has_returns()) without_why.push_back(recording->name());
+    why.set_max_stack(std::max(why.max_stack(), own.why().max_stack()));
+    why.set_sample_period_ns(own.why().sample_period_ns());
+  }
+  if (without_why.empty()) {
+    *merged.header.mutable_why() = why;
+  } else if (without_why.size() < recordings.size()) {
+    merged.notices.push_back(
+        fmt::format("where the time went is not shown, because of {}, made without --why.",
+                    Several(without_why)));
+  }
+}
+
 // Views add up the probes that have the same names. A function should be one row wherever its file
 // lay and whatever the user called that file, so each probe takes the label and the path of the
 // first probe that shares its file's base name, or else its label.
@@ -186,6 +204,7 @@ MergedHeader MergeHeaders(const std::vector<Recording*>& recordings) {
   if (recordings.size() == 1) return {*recordings[0]->header()};
   MergedHeader merged{.parts = std::vector<MergedHeader::Part>(recordings.size())};
   MergeSettings(recordings, merged);
+  MergeWhy(recordings, merged);
   MergeProbes(recordings, merged);
   MergeCounters(recordings, merged);
   if (merged.header.has_returns()) MergeCosts(recordings, merged);

@@ -6,6 +6,8 @@
 #include <queue>
 #include <set>
 
+#include "trace/why.h"
+
 namespace pmud {
 namespace {
 
@@ -128,6 +130,20 @@ class Merger {
     return &copy;
   }
 
+  const Why* CopyOf(const Why& own, Input& input) {
+    const auto replace_by_copy = [&](auto*& part) {
+      if (part != nullptr) part = CopyOf(*part, input);
+    };
+    why_ = own;
+    for (Wait& wait : why_.waits) {
+      replace_by_copy(wait.stack);
+      replace_by_copy(wait.waker_thread);
+      replace_by_copy(wait.waker_stack);
+    }
+    for (Activity& activity : why_.profile) replace_by_copy(activity.stack);
+    return &why_;
+  }
+
   // Translates the input's next sample into the terms of the merged header, and passes it on.
   void Deliver(Input& input) {
     if (copied_words_ > kMaxCopiedWords) DropCopies();
@@ -144,6 +160,7 @@ class Merger {
     }
     sample.thread = CopyOf(*own.thread, input);
     sample.stack = own.stack != nullptr ? CopyOf(*own.stack, input) : &no_stack_;
+    sample.why = own.why != nullptr && merged_.header.has_why() ? CopyOf(*own.why, input) : nullptr;
     sink_.OnSample(sample);
   }
 
@@ -191,6 +208,7 @@ class Merger {
   std::priority_queue<QueuedSample, std::vector<QueuedSample>, std::greater<>> queue_;
   std::deque<Thread> threads_;
   std::deque<Stack> stacks_;
+  Why why_;
   // It stands in for the stacks of a recording that has none.
   const Stack no_stack_{.end = pb::STACK_END_MAX_STACK};
   size_t copied_words_ = 0;

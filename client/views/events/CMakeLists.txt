@@ -1,2 +1,2 @@
 pmud_module(
-  USES client/output client/views client/views/parts common trace)
+  USES client/output client/views client/views/parts client/views/why common trace)

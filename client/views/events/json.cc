@@ -2,6 +2,7 @@
 #include "client/views/events/event_views.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/view.h"
+#include "client/views/why/why_json.h"
 
 namespace pmud {
 namespace {
@@ -20,15 +21,20 @@ class JsonView final : public View {
   void Show(const Sample& sample) override {
     std::string& out = output().buffer();
     writer_->BeginSample("sample", sample, RenderedThread(*sample.thread), out);
+    if (header().has_why())
+      why_writer_.Append("why", sample.why, WhySubjectOf(options(), header(), sample), out);
     if (shows_stacks()) out += RenderedStack(*sample.stack);
     out += "}\n";
   }
+
+  void Forget() override { why_writer_.Forget(); }
 
   void End(const pb::Summary* summary) override {
     output().Write(JsonSummary(summary, samples(), cut_stacks()));
   }
 
   std::optional<SampleJsonWriter> writer_;
+  WhyJsonWriter why_writer_;
 };
 
 }  // namespace

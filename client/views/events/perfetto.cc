@@ -2,8 +2,10 @@
 // is an instant, and each counter has a track of its own.
 #include "client/views/events/event_views.h"
 #include "client/views/events/trace_events.h"
+#include "client/views/events/wait_slices.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/view.h"
+#include "client/views/why/headline.h"
 
 namespace pmud {
 namespace {
@@ -11,7 +13,7 @@ namespace {
 class PerfettoView final : public View {
  public:
   PerfettoView(const ViewOptions& options, Output& output)
-      : View(options, output), events_(output) {}
+      : View(options, output), events_(output), waits_(events_) {}
 
  private:
   void Begin() override {
@@ -32,12 +34,17 @@ class PerfettoView final : public View {
     std::string args;
     writer_->AppendValues(sample, args);
     if (shows_stacks()) args += RenderedStack(*sample.stack);
+    if (sample.why != nullptr) {
+      const WhySubject subject = WhySubjectOf(options(), header(), sample);
+      args += R"(,"why":)" + JsonString(Headline(*sample.why, subject));
+    }
 
     if (header().has_returns()) {
       events_.AddCall(track, name, sample.time_ns, sample.call, args);
     } else {
       events_.Instant(track, name, sample.time_ns, args);
     }
+    if (sample.why != nullptr) waits_.Add(sample, WhyStacks(options(), header()));
     for (size_t i = 0; i < counters_.size(); ++i) {
       if (sample.counters[i])
         events_.Counter(track, counters_[i], sample.end_ns(), *sample.counters[i]);
@@ -50,6 +57,7 @@ class PerfettoView final : public View {
   }
 
   TraceEvents events_;
+  WaitSlices waits_;
   std::optional<SampleJsonWriter> writer_;
   // The names of the probes and of the counters, as JSON.
   std::vector<std::string> names_;

@@ -4,6 +4,7 @@
 #include "client/views/events/event_views.h"
 #include "client/views/parts/text_parts.h"
 #include "client/views/view.h"
+#include "client/views/why/why_text.h"
 
 namespace pmud {
 namespace {
@@ -41,6 +42,10 @@ class TextView final : public View {
     std::string& out = output().buffer();
     AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
                      probes_[sample.probe], out, options().time_of_day);
+    if (sample.why != nullptr) {
+      out += WhyText(*sample.why, WhySubjectOf(options(), header(), sample), "  ", output());
+      out += shows_stacks() ? "  the call came from\n" : "\n";
+    }
     if (shows_stacks()) out += RenderedStack(*sample.stack);
   }
 

@@ -90,13 +90,18 @@ bool TraceEvents::Track::TryNest(Span slice) {
   return true;
 }
 
+void TraceEvents::InnerSlice(const Track& track, std::string_view name, uint64_t start_ns,
+                             uint64_t duration_ns, std::string_view args) {
+  Event(track, Phase::kComplete, name, start_ns,
+        R"(,"dur":)" + Microseconds(duration_ns) + Args(args));
+}
+
 void TraceEvents::Slice(Track& track, std::string_view name, uint64_t start_ns,
                         uint64_t duration_ns, std::string_view args) {
   const uint64_t end_ns = start_ns + duration_ns;
   const bool nests = track.TryNest({start_ns, end_ns});
   if (nests) {
-    Event(track, Phase::kComplete, name, start_ns,
-          R"(,"dur":)" + Microseconds(duration_ns) + Args(args));
+    InnerSlice(track, name, start_ns, duration_ns, args);
     return;
   }
   const std::string id = fmt::format(R"(,"id2":{{"local":"{:#x}"}})", next_id_++);
@@ -130,10 +135,11 @@ void TraceEvents::Counter(const Track& track, std::string_view name, uint64_t ti
         fmt::format(R"(,"args":{{"thread {}":{}}},"id":"{}")", track.tid_, value, track.tid_));
 }
 
-void TraceEvents::Arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns) {
+void TraceEvents::Arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns,
+                        std::string_view name) {
   const std::string id = fmt::format(R"(,"id":{})", next_id_++);
-  Event(from, Phase::kFlowStart, R"("enqueue")", from_ns, id);
-  Event(to, Phase::kFlowEnd, R"("enqueue")", to_ns, id + R"(,"bp":"e")");
+  Event(from, Phase::kFlowStart, name, from_ns, id);
+  Event(to, Phase::kFlowEnd, name, to_ns, id + R"(,"bp":"e")");
 }
 
 void TraceEvents::Finish(std::string_view summary) {

@@ -53,6 +53,9 @@ class TraceEvents {
   // track.
   void Slice(Track& track, std::string_view name, uint64_t start_ns, uint64_t duration_ns,
              std::string_view args);
+  // The caller knows that this one nests, whenever it comes.
+  void InnerSlice(const Track& track, std::string_view name, uint64_t start_ns,
+                  uint64_t duration_ns, std::string_view args);
   // A call that returned is a slice, and a pending one is a slice that stays open. Any other is an
   // instant, because its end is unknown.
   void AddCall(Track& track, std::string_view name, uint64_t start_ns, const Call& call,
@@ -60,7 +63,8 @@ class TraceEvents {
   void Instant(const Track& track, std::string_view name, uint64_t time_ns, std::string_view args);
   void Counter(const Track& track, std::string_view name, uint64_t time_ns, uint64_t value);
   // Draws an arrow from the slice that contains `from_ns` to the one that contains `to_ns`.
-  void Arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns);
+  void Arrow(const Track& from, uint64_t from_ns, const Track& to, uint64_t to_ns,
+             std::string_view name = R"("enqueue")");
 
   void Finish(std::string_view summary);
 

@@ -24,6 +24,6 @@ configure_file(page/page.h.in include/generated/page.h @ONLY)
 
 pmud_module(
   USES client/views client/views/parts client/views/profile/timeline
-    client/views/totals common expr proto trace/totals
+    client/views/totals client/views/why common expr proto trace/totals
   PRIVATE ZLIB::ZLIB)
 target_include_directories(pmud_client_views_profile PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/include)

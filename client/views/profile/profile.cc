@@ -9,6 +9,7 @@
 #include "client/views/parts/value_text.h"
 #include "client/views/profile/nested_calls.h"
 #include "client/views/profile/timeline/timeline_recorder.h"
+#include "client/views/profile/wall_time.h"
 #include "client/views/totals/totals_view.h"
 #include "common/near_matches.h"
 #include "common/text.h"
@@ -36,7 +37,8 @@ std::optional<uint64_t> SumAsWeight(const SampleTotals& totals) {
 
 std::optional<uint64_t> ValueOfWeight(const SampleTotals& totals, const Weight& weight) {
   if (weight.source == Source::kCount) return totals.count;
-  if (weight.source == Source::kTime) return totals.call.duration_ns;
+  if (weight.source == Source::kTime || weight.source == Source::kWall)
+    return totals.call.duration_ns;
   if (weight.source == Source::kSum) return SumAsWeight(totals);
   if (!totals.has_counters) return 0;  // No call returned, so nothing was counted.
   return totals.CompleteCounters()[weight.counter];
@@ -125,6 +127,7 @@ class ProfileView final : public TotalsView {
     json.Key("at").Number(since_start_ns);
     json.Members(JsonThread(*sample.thread));
     json.Key("values").TextOrNull(values);
+    json.Members(JsonWhy(sample));
     json.Key("stack").BeginArray();
     for (const ShownFrame& frame : stack.frames)
       json.TextOrNull(Printable(FunctionOrModule(frame)));
@@ -169,6 +172,37 @@ class ProfileView final : public TotalsView {
         OverheadNs(header(), row.totals.call, row.totals.durations.count()).value_or(0);
   }
 
+  void ListFrames() {
+    profile_.frames.resize(numbers_.size());
+    for (const auto& [frame, number] : numbers_) profile_.frames[number] = frame;
+  }
+
+  std::optional<size_t> ShownWallWeight() const {
+    const auto wall = std::ranges::find(profile_.weights, Source::kWall, &Weight::source);
+    const size_t index = wall - profile_.weights.begin();
+    if (wall == profile_.weights.end() || !options().format.is_profile()) return std::nullopt;
+    if (options().format.has_one_weight && index != profile_.chosen_weight) return std::nullopt;
+    return index;
+  }
+
+  void AddWallTime(const std::vector<Row*>& rows, size_t weight) {
+    std::vector<Why> whys;
+    whys.reserve(rows.size());
+    for (const Row* row : rows) whys.push_back(row->why ? row->why->returned.Total() : Why());
+    WallTime wall(profile_, weight, std::move(whys));
+    wall.CountNestedCallsOnce();
+
+    const WhyStacks stacks(options(), header());
+    const auto set_stack = [&](const Stack* stack, Profile::Row& row) {
+      const std::string key = RenderStack(stacks.Shown(stack));
+      if (key.empty()) return;
+      row.frames.clear();
+      UnpackStack(key, row);
+    };
+    wall.AddRows({set_stack, [this](std::string name) { return NumberOf({std::move(name)}); }});
+    ListFrames();
+  }
+
   void NoteUnknowns() {
     for (size_t i = 0; i < profile_.weights.size(); ++i) {
       const bool is_shown = !options().format.has_one_weight || i == profile_.chosen_weight;
@@ -202,13 +236,20 @@ class ProfileView final : public TotalsView {
     profile_.header = header();
     profile_.weights = WeightsOf(options(), header());
     profile_.chosen_weight = *ChosenWeight(options(), profile_.weights);
-    for (Row* row : SortedRows()) AddRow(*row);
-    profile_.frames.resize(numbers_.size());
-    for (const auto& [frame, number] : numbers_) profile_.frames[number] = frame;
+    const std::vector<Row*> rows = SortedRows();
+    for (Row* row : rows) AddRow(*row);
+    ListFrames();
     profile_.timeline = timeline_.Finish(header(), summary);
     profile_.time_of_day = options().time_of_day;
-    CountNestedCallsOnce(profile_);
-    std::erase_if(profile_.rows, [](const Profile::Row& row) { return row.count == 0; });
+    if (const std::optional<size_t> wall = ShownWallWeight()) {
+      AddWallTime(rows, *wall);
+    } else {
+      CountNestedCallsOnce(profile_);
+    }
+    const auto has_no_call = [](const Profile::Row& row) {
+      return row.count == 0 && !row.is_inside_call;
+    };
+    std::erase_if(profile_.rows, has_no_call);
     profile_.slowest = SlowestCalls();
     NoteUnseenNesting();
     NoteUnknowns();
@@ -232,6 +273,9 @@ std::vector<Weight> WeightsOf(const ViewOptions& options, const pb::Header& head
   if (has_calls)
     weights.push_back(
         {.name = "time", .source = Source::kTime, .is_time = true, .is_inclusive = true});
+  if (header.has_why())
+    weights.push_back(
+        {.name = "wall", .source = Source::kWall, .is_time = true, .is_inclusive = true});
   for (int i = 0; i < header.counters_size(); ++i) {
     weights.push_back({.name = header.counters(i),
                        .source = Source::kCounter,
@@ -244,8 +288,12 @@ std::vector<Weight> WeightsOf(const ViewOptions& options, const pb::Header& head
 }
 
 Result<size_t> ChosenWeight(const ViewOptions& options, const std::vector<Weight>& weights) {
-  // The default is the sum, which comes last, if there is one. Otherwise it is the count.
-  if (options.weight.empty()) return options.sum.empty() ? 0 : weights.size() - 1;
+  // The default is the sum, which comes last, if there is one. Then come wall time and the count.
+  if (options.weight.empty()) {
+    if (!options.sum.empty()) return weights.size() - 1;
+    const auto wall = std::ranges::find(weights, Source::kWall, &Weight::source);
+    return wall == weights.end() ? size_t{0} : static_cast<size_t>(wall - weights.begin());
+  }
   NearMatches near(options.weight);
   std::string names;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -255,7 +303,7 @@ Result<size_t> ChosenWeight(const ViewOptions& options, const std::vector<Weight
     names += weights[i].name;
   }
   const std::string fix =
-      fmt::format("It has {}. Time needs -r, a counter -e, and a value --sum.", names);
+      fmt::format("It has {}. Time needs -r, wall --why, a counter -e, and a value --sum.", names);
   return Error{Printable(fmt::format("this trace has no weight \"{}\". {}", options.weight,
                                      near.Suggestion(fix))),
                kWrongUsage};

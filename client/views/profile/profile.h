@@ -21,7 +21,7 @@ namespace pmud {
 // A quantity in which stacks can be measured, and which --weight can choose: the number of calls,
 // their time, a counter, or the sum of a captured value.
 struct Weight {
-  enum class Source { kCount, kTime, kSum, kCounter };
+  enum class Source { kCount, kTime, kWall, kSum, kCounter };
 
   std::string name;
   Source source = Source::kCount;
@@ -64,6 +64,8 @@ struct Profile {
     // function.
     std::vector<uint32_t> frames;
     bool is_cut = false;
+    // It is no call, but a place inside one. Its count is 0, and its only weight is wall time.
+    bool is_inside_call = false;
     uint64_t count = 0;
     // There is one for each of `weights`, and it is unset if unknown. Time and counters cover only
     // the calls that returned.

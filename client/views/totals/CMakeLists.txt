@@ -1,3 +1,3 @@
 pmud_module(
-  USES client/views client/views/parts common trace/totals
+  USES client/views client/views/parts client/views/why common trace/totals
   LIBRARIES Boost::headers)

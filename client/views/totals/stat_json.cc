@@ -74,6 +74,7 @@ class StatJsonView final : public TotalsView {
   std::string RenderCall(const Sample& sample) override {
     std::string line;
     writer().BeginSample("slowest", sample, JsonThread(*sample.thread), line);
+    line += JsonWhy(sample);
     if (shows_stacks()) line += RenderedStack(*sample.stack);
     return line + "}\n";
   }
@@ -121,6 +122,7 @@ class StatJsonView final : public TotalsView {
       AddDurations(row.totals, json);
     }
     json.Members(MeasureMembers(row.totals));
+    json.Members(JsonWhy(row));
     json.Members(row.stack->stack);
     return json.EndObject().Line();
   }

@@ -7,6 +7,8 @@
 
 #include "client/views/parts/text_parts.h"
 #include "client/views/totals/stat_views.h"
+#include "client/views/why/headline.h"
+#include "client/views/why/why_text.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -92,6 +94,10 @@ std::string StatTextView::RenderCall(const Sample& sample) {
   std::string text;
   AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
                    Printable(ProbeName(sample.probe)), text, options().time_of_day);
+  if (sample.why != nullptr) {
+    text += WhyText(*sample.why, WhySubjectOf(options(), header(), sample), "    ", output());
+    if (shows_stacks()) text += "    the call came from\n";
+  }
   return shows_stacks() ? text + RenderedStack(*sample.stack) : text;
 }
 
@@ -120,6 +126,38 @@ void StatTextView::AddTimeColumns(ColumnList& columns) const {
   columns.AddNumber("off-cpu", [](const Row& row) {
     return row.totals.call.on_cpu_ns ? FormatDuration(OffCpuNs(row.totals.call)) : "?";
   });
+}
+
+void StatTextView::AddWhyColumns(ColumnList& columns) const {
+  const auto add = [&](std::string_view heading, const std::function<uint64_t(const Why&)>& ns) {
+    columns.AddNumber(heading, [&ns](const Row& row) -> std::string {
+      if (!row.why || row.why->returned.empty()) return "-";
+      const Why& why = row.why->returned.times();
+      if (why.unknown_ns == why.total_ns()) return "?";
+      return Percentage(ns(why), why.total_ns()) + (why.unknown_calls > 0 ? "+?" : "");
+    });
+  };
+  add("running", [](const Why& why) { return why.running_ns; });
+  add("runnable", [](const Why& why) { return why.runnable_ns; });
+  add("blocked", [](const Why& why) { return TotalOf(why.blocked_ns); });
+}
+
+std::string StatTextView::WhyLead(const Row& row) const {
+  if (!row.why) return {};
+  const WhySum& sum = row.why->returned.empty() ? row.why->in_progress : row.why->returned;
+  return fmt::format("{}: {}\n\n", Title(row),
+                     Printable(Headline(sum.Total(), SubjectOf(row, sum))));
+}
+
+std::string StatTextView::WhyTextOf(const Row& row, std::string_view indent) const {
+  if (!row.why) return {};
+  const auto text_of = [&](const WhySum& sum) {
+    return WhyText(sum.Total(), SubjectOf(row, sum), indent, output());
+  };
+  std::string text = row.why->returned.empty() ? "" : text_of(row.why->returned);
+  if (row.why->in_progress.empty()) return text;
+  return fmt::format("{}{}the calls that were still in progress:\n{}", text, indent,
+                     text_of(row.why->in_progress));
 }
 
 void StatTextView::AddCounterColumns(ColumnList& columns) const {
@@ -156,6 +194,7 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
   ColumnList columns(rows);
   AddCountColumns(columns);
   if (header().has_returns()) AddTimeColumns(columns);
+  if (header().has_why()) AddWhyColumns(columns);
   AddCounterColumns(columns);
   AddKeyColumns(columns);
   const bool all_returned =
@@ -186,9 +225,10 @@ std::string StatTextView::Report(const std::vector<Row*>& rows,
   for (size_t i = 0; i < rows.size(); ++i) {
     const Row& row = *rows[i];
     table += lines[i + 1] + '\n' + row.stack->stack;
-    if (i >= kMaxHistograms || row.totals.durations.count() == 0) continue;
+    if (i >= kMaxHistograms || (row.totals.durations.count() == 0 && !row.why)) continue;
     // A stack is too long for a title, so a row that has one gets its histogram right beneath it.
-    const std::string histogram = DrawHistogram(row.totals.durations, output());
+    const std::string histogram =
+        DrawHistogram(row.totals.durations, output()) + WhyTextOf(row, "  ");
     if (row.stack->stack.empty()) {
       histograms += fmt::format("{}\n{}\n", Title(row), histogram);
     } else {
@@ -197,7 +237,7 @@ std::string StatTextView::Report(const std::vector<Row*>& rows,
   }
   // A stack ends with an empty line of its own.
   if (rows.back()->stack->stack.empty()) table += '\n';
-  return table + histograms + SlowestCallsText();
+  return WhyLead(*rows.front()) + table + histograms + SlowestCallsText();
 }
 
 std::string StatTextView::HistogramText(const Row& row) const {

@@ -20,6 +20,8 @@ class StatTextView : public TotalsView {
   std::string Report(const std::vector<Row*>& rows, const std::vector<Column>& columns) const;
   std::string SlowestCallsText() const;
   std::string HistogramText(const Row& row) const;
+  // Returns where the row's time went, or nothing unless the trace has --why.
+  std::string WhyTextOf(const Row& row, std::string_view indent) const;
   void End(const pb::Summary* summary) override;
 
  private:
@@ -28,7 +30,9 @@ class StatTextView : public TotalsView {
   void AddCountColumns(ColumnList& columns) const;
   void AddTimeColumns(ColumnList& columns) const;
   void AddCounterColumns(ColumnList& columns) const;
+  void AddWhyColumns(ColumnList& columns) const;
   void AddKeyColumns(ColumnList& columns) const;
+  std::string WhyLead(const Row& row) const;
   std::string RenderStack(const ShownStack& stack) const override;
   std::string RenderThread(const Thread& thread) const override;
   std::string RenderCall(const Sample& sample) override;

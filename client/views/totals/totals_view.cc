@@ -154,12 +154,41 @@ void TotalsView::Show(const Sample& sample) {
   totals.Add(header(), sample);
   if (!options().sum.empty()) totals.sum.Add(header(), sample, fields_[sample.probe].sum);
   OnAdded(*last_row_, sample);
+  if (sample.why != nullptr) {
+    if (!last_row_->why) last_row_->why = std::make_unique<RowWhy>();
+    RowWhy& why = *last_row_->why;
+    (sample.call.has_returned() ? why.returned : why.in_progress).Add(sample, why_copies_);
+  }
   if (options().slowest > 0) KeepIfAmongSlowest(sample);
+}
+
+std::string TotalsView::JsonWhy(const Row& row) {
+  std::string members;
+  const auto append = [&](std::string_view key, const WhySum& sum) {
+    const Why total = sum.Total();
+    why_writer_.Append(key, &total, SubjectOf(row, sum), members);
+  };
+  if (row.why && !row.why->returned.empty()) {
+    append("why", row.why->returned);
+  } else if (header().has_why()) {
+    why_writer_.Append("why", nullptr, WhySubjectOf(options(), header(), row.probe, 0), members);
+  }
+  if (row.why && !row.why->in_progress.empty()) append("why_in_progress", row.why->in_progress);
+  return members;
+}
+
+std::string TotalsView::JsonWhy(const Sample& sample) {
+  std::string members;
+  if (header().has_why())
+    why_writer_.Append("why", sample.why, WhySubjectOf(options(), header(), sample), members);
+  return members;
 }
 
 void TotalsView::Forget() {
   key_of_stack_.Clear();
   key_of_thread_.Clear();
+  why_copies_.ForgetIds();
+  why_writer_.Forget();
   last_row_ = nullptr;
 }
 

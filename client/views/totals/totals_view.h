@@ -19,6 +19,9 @@
 #include <vector>
 
 #include "client/views/view.h"
+#include "client/views/why/why_json.h"
+#include "client/views/why/why_subject.h"
+#include "client/views/why/why_sum.h"
 #include "trace/totals/totals.h"
 
 namespace pmud {
@@ -50,6 +53,12 @@ class TotalsView : public View {
   };
   using ValuesKey = std::vector<std::string>;  // They come from RenderValue.
 
+  // Like a row's other times, its main answer is for the calls that returned.
+  struct RowWhy {
+    WhySum returned;
+    WhySum in_progress;
+  };
+
   struct Row {
     uint32_t probe = 0;
     const StackKey* stack = nullptr;
@@ -58,6 +67,7 @@ class TotalsView : public View {
     std::optional<uint32_t> tail_caller;
 
     SampleTotals totals;
+    std::unique_ptr<RowWhy> why;  // It is null if no sample of the row had a Why.
   };
 
   // Puts the largest row first: by --sum, then by total time, and then by count.
@@ -79,6 +89,13 @@ class TotalsView : public View {
   virtual void OnAdded(const Row& /*row*/, const Sample& /*sample*/) {}
   // Whether calls with different tail callers get rows of their own.
   virtual bool keeps_tail_callers() const { return false; }
+
+  WhySubject SubjectOf(const Row& row, const WhySum& sum) const {
+    return WhySubjectOf(options(), header(), row.probe, sum.pid());
+  }
+  // These return members for a line of JSON, and nothing unless the trace has --why.
+  std::string JsonWhy(const Row& row);
+  std::string JsonWhy(const Sample& sample);
 
   // Returns the row that the sample belongs to, and makes it if there is none.
   Row& RowOf(const Sample& sample);
@@ -143,6 +160,8 @@ class TotalsView : public View {
   std::optional<TimeRange> interval_;  // That of `table_`.
   uint64_t written_to_ns_ = 0;         // The end of the last interval that was written.
   uint64_t latest_ns_ = 0;             // The latest time of a sample.
+  LastingCopies why_copies_;
+  WhyJsonWriter why_writer_;
   // Most samples go to the same row as the one before, and so need no lookup.
   SampleOrigin last_origin_;
   Row* last_row_ = nullptr;

@@ -10,11 +10,14 @@
 #include "daemon/engine/uprobe/probe_costs.h"
 #include "daemon/engine/uprobe/uprobe_engine.h"
 #include "daemon/threads/bpf/bpf_thread_monitor.h"
+#include "daemon/why/bpf/bpf_scheduler_watch.h"
 
 namespace pmud {
 namespace {
 
 using Monitor = std::shared_ptr<BpfThreadMonitor>;
+// The session's first monitor, once there is one.
+using FirstMonitor = std::shared_ptr<std::weak_ptr<BpfThreadMonitor>>;
 
 // Blocks. Uprobes can probe nearly anything, so they belong at the end of the list. `threads` is
 // null unless a monitor has been loaded for the whole of the same plan.
@@ -64,14 +67,19 @@ Task<> LoadMonitorAlone(EngineContext context, Result<Monitor>& monitor) {
 }
 
 // The engine gets a monitor of its own, because the two share their BPF maps.
-Task<Result<std::unique_ptr<Engine>>> LoadUprobesLate(EngineContext context,
+Task<Result<std::unique_ptr<Engine>>> LoadUprobesLate(EngineContext context, FirstMonitor first,
                                                       std::shared_ptr<CodeClaims> claims) {
   Instrumentation instrumentation = context.plan.instrumentation;
   for (TargetProcess& target : instrumentation.targets) target.from_exec = false;
   EngineSet set;
   Result<> loaded;
   const std::function<void()> load = [&] {
-    loaded = LoadUprobesAndMonitor(context, instrumentation, claims, /*threads=*/nullptr, set);
+    const Monitor earlier = first->lock();
+    const Result<Monitor> threads = BpfThreadMonitor::Load(
+        instrumentation, BpfObject::Use::kTrace,
+        instrumentation.settings.explains_calls ? &earlier->object() : nullptr);
+    loaded = threads.ok() ? LoadUprobesAndMonitor(context, instrumentation, claims, *threads, set)
+                          : threads.error();
     if (loaded.ok()) loaded = set.threads->Attach();
     if (loaded.ok()) loaded = set.threads->StartCounting();
   };
@@ -81,11 +89,11 @@ Task<Result<std::unique_ptr<Engine>>> LoadUprobesLate(EngineContext context,
 }
 
 // If the patches need a gate, this sets `monitor` too.
-Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, PatchedPart& patched,
-             Result<Monitor>& monitor) {
+Task<> Patch(EngineContext context, std::shared_ptr<RoomInbox> inbox, FirstMonitor first,
+             PatchedPart& patched, Result<Monitor>& monitor) {
   Neighbours neighbours;
   neighbours.inbox = std::move(inbox);
-  neighbours.load_uprobes = std::bind_front(LoadUprobesLate, context);
+  neighbours.load_uprobes = std::bind_front(LoadUprobesLate, context, std::move(first));
   neighbours.open_gate = std::bind_front(LoadGateAndMonitor, context, &monitor);
   patched = co_await PatchWhatCanBe(context, neighbours);
 }
@@ -108,6 +116,46 @@ void NoteUnknownCost(const Error& cause, EngineHost& host) {
 class BuiltinEngines final : public EngineFactory {
  public:
   Task<Result<EngineSet>> Create(EngineContext context) override {
+    const FirstMonitor first = std::make_shared<std::weak_ptr<BpfThreadMonitor>>();
+    PMUD_CO_ASSIGN(EngineSet set, co_await CreateEngines(context, first));
+    const Monitor threads = std::static_pointer_cast<BpfThreadMonitor>(set.threads);
+    *first = threads;
+    if (!context.plan.instrumentation.settings.explains_calls) co_return set;
+
+    Result<std::shared_ptr<SchedulerWatch>> scheduler;
+    const std::function<void()> load = [&] {
+      scheduler = WatchScheduler(context.plan.instrumentation, threads);
+      if (!scheduler.ok()) set.engines.clear();  // This blocks too.
+    };
+    co_await context.services.workers.RunInTurn(load);
+    PMUD_CO_ASSIGN(set.scheduler, std::move(scheduler));
+    co_return set;
+  }
+
+  Task<pb::Returns> Explain(TracePlan& plan, Services& services) override {
+    pb::Returns costs;
+    if (geteuid() == 0) {
+      const Result<pb::Returns> measured =
+          co_await uprobe_costs_.Measure(plan.instrumentation, services);
+      if (measured.ok()) costs = *measured;
+    }
+    if (plan.header.engine() != pb::ENGINE_PATCH) co_return costs;
+    co_await ExplainPatching(plan, services);
+    const Result<pb::HookCosts> hooks = co_await hook_costs_.Measure({}, services);
+    if (hooks.ok()) *costs.mutable_hooks() = *hooks;
+    co_return costs;
+  }
+
+  Result<uint64_t> Clean(pid_t pid) const override { return RemoveLeftPatches(pid); }
+
+  std::vector<FeatureCheck> CheckFeatures(const DaemonOptions& options) const override {
+    std::vector<FeatureCheck> checks = CheckUprobeFeatures(options);
+    checks.push_back({"--fast", CheckPatching(), /*is_optional=*/true});
+    return checks;
+  }
+
+ private:
+  Task<Result<EngineSet>> CreateEngines(EngineContext context, FirstMonitor first) {
     const pb::Header& header = context.plan.header;
     const bool times_calls = context.plan.instrumentation.settings.returns;
     PatchedPart patched;
@@ -115,11 +163,11 @@ class BuiltinEngines final : public EngineFactory {
     const auto inbox = std::make_shared<RoomInbox>();
     const bool needs_gate = NeedsGate(context.plan.instrumentation);
     if (header.engine() == pb::ENGINE_PATCH && needs_gate) {
-      co_await Patch(context, inbox, patched, monitor);
+      co_await Patch(context, inbox, first, patched, monitor);
     } else if (header.engine() == pb::ENGINE_PATCH) {
       // Most such traces need no more than this monitor, so it is loaded while they are planned.
       co_await RunTogether(LoadMonitorAlone(context, monitor),
-                           Patch(context, inbox, patched, monitor));
+                           Patch(context, inbox, first, patched, monitor));
     }
     const bool needs_uprobes = !patched.claims || patched.claims->has_uprobes() || !monitor.ok();
     if (needs_uprobes) {
@@ -153,29 +201,6 @@ class BuiltinEngines final : public EngineFactory {
     co_return set;
   }
 
-  Task<pb::Returns> Explain(TracePlan& plan, Services& services) override {
-    pb::Returns costs;
-    if (geteuid() == 0) {
-      const Result<pb::Returns> measured =
-          co_await uprobe_costs_.Measure(plan.instrumentation, services);
-      if (measured.ok()) costs = *measured;
-    }
-    if (plan.header.engine() != pb::ENGINE_PATCH) co_return costs;
-    co_await ExplainPatching(plan, services);
-    const Result<pb::HookCosts> hooks = co_await hook_costs_.Measure({}, services);
-    if (hooks.ok()) *costs.mutable_hooks() = *hooks;
-    co_return costs;
-  }
-
-  Result<uint64_t> Clean(pid_t pid) const override { return RemoveLeftPatches(pid); }
-
-  std::vector<FeatureCheck> CheckFeatures(const DaemonOptions& options) const override {
-    std::vector<FeatureCheck> checks = CheckUprobeFeatures(options);
-    checks.push_back({"--fast", CheckPatching(), /*is_optional=*/true});
-    return checks;
-  }
-
- private:
   Task<> AddUprobeCosts(EngineContext context, pb::Returns& costs) {
     const Result<pb::Returns> measured =
         co_await uprobe_costs_.Measure(context.plan.instrumentation, context.services);

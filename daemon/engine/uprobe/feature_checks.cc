@@ -49,7 +49,7 @@ Result<std::string> TryHit(const HitTrial& trial, SelfTraceOptions options) {
   }
   if (trial.takes_stack) {
     plan.settings.max_stack = kDefaultMaxStack;
-    PMUD_TRY(MappingTracker::Start({getpid()}, /*follow=*/false));
+    PMUD_TRY(MappingTracker::Start({getpid()}, /*follow=*/false, /*has_strangers=*/false));
   }
 
   PMUD_ASSIGN(SelfTrace trace, SelfTrace::Start(std::move(plan), options));

@@ -70,6 +70,24 @@ const Mapping* MappingHistory::FindFileBelow(pid_t pid, uint64_t time_ns, uint64
   return found;
 }
 
+MappingHistory::Origin MappingHistory::OriginOf(pid_t pid, uint64_t time_ns) const {
+  Origin origin;
+  const auto process = processes_.find(pid);
+  if (process == processes_.end()) return origin;
+  for (const Event& event : process->second.events) {
+    const auto* fork = std::get_if<Forked>(&event.change);
+    if (fork == nullptr && !std::holds_alternative<Execed>(event.change)) continue;
+    if (event.time_ns > time_ns) {
+      origin.is_replaced = true;
+    } else {
+      origin = {.since_ns = event.time_ns,
+                .is_complete = fork == nullptr,
+                .parent = fork != nullptr ? fork->parent : 0};
+    }
+  }
+  return origin;
+}
+
 std::vector<MappingHistory::Event> MappingHistory::Condensed(pid_t pid, uint64_t time_ns) const {
   std::vector<Event> events;
   std::map<uint64_t, uint64_t> newer;  // The end of each mapping that was visited, by its start.

@@ -35,6 +35,19 @@ class MappingHistory {
   // The same for the mapping of a file that is nearest below the address.
   const Mapping* FindFileBelow(pid_t pid, uint64_t time_ns, uint64_t address) const;
 
+  // Since when a process has had the memory that it had at some time.
+  struct Origin {
+    // It is 0 if that was before the history begins.
+    uint64_t since_ns = 0;
+    // It began with an exec, so that the history has all of its mappings.
+    bool is_complete = false;
+    // It began as a copy of this process's.
+    pid_t parent = 0;
+    // The process has other memory by now.
+    bool is_replaced = false;
+  };
+  Origin OriginOf(pid_t pid, uint64_t time_ns) const;
+
   // Frees what only earlier times need. From then on, Find returns null for those times.
   void ForgetBefore(uint64_t time_ns, const std::function<bool(pid_t)>& is_alive);
 

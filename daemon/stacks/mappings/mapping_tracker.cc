@@ -62,10 +62,11 @@ perf_event_attr MappingEventAttributes() {
 
 }  // namespace
 
-Result<std::unique_ptr<MappingTracker>> MappingTracker::Start(std::vector<pid_t> pids,
-                                                              bool follow) {
+Result<std::unique_ptr<MappingTracker>> MappingTracker::Start(std::vector<pid_t> pids, bool follow,
+                                                              bool has_strangers) {
   std::sort(pids.begin(), pids.end());
-  std::unique_ptr<MappingTracker> tracker(new MappingTracker(std::move(pids), follow));
+  std::unique_ptr<MappingTracker> tracker(
+      new MappingTracker(std::move(pids), follow, has_strangers));
   PMUD_TRY(tracker->ListenToNewCpus());
   // These are dated before every event, so that a change during the reading overrides them.
   tracker->ReadExistingMappings(0);
@@ -95,6 +96,26 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
   ForgetBefore(time_ns);
 }
 
+// Every process's changes are tracked, so only what it had before the trace can be missing. If it
+// is gone by now, then that came from its parent.
+void MappingTracker::LearnOfStranger(pid_t pid, uint64_t time_ns) {
+  if (pids_.empty() || known_strangers_.contains(pid)) return;
+  Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
+  // This comes second, so that it shows any exec from before the reading.
+  Update();
+  const MappingHistory::Origin origin = history_.OriginOf(pid, time_ns);
+  if (origin.is_complete) return;
+  if (origin.is_replaced || !mappings.ok() || mappings->empty()) {
+    if (origin.parent != 0) LearnOfStranger(origin.parent, origin.since_ns - 1);
+    return;
+  }
+  known_strangers_.insert(pid);
+  for (Mapping& mapping : *mappings) {
+    const bool is_known = history_.Find(pid, NowNs(), mapping.start) != nullptr;
+    if (!is_known) history_.Add(pid, origin.since_ns, std::move(mapping));
+  }
+}
+
 std::vector<int> MappingTracker::wake_fds() const {
   std::vector<int> fds;
   fds.reserve(rings_.size());
@@ -113,6 +134,7 @@ void MappingTracker::Update() {
     fell_behind_ = true;
     ++overflows_;
     history_ = {};
+    known_strangers_.clear();
     ReadExistingMappings(NowNs());
   } else if (history_.added_since_forgetting() > kMaxWaitingEvents) {
     fell_behind_ = true;
@@ -137,8 +159,8 @@ bool MappingTracker::DrainRings() {
 void MappingTracker::OnRecord(const perf_event_header& header, std::string_view body) {
   const auto pid = Load<pid_t>(body.data());
   const auto time_ns = Load<uint64_t>(body.data() + body.size() - sizeof(uint64_t));
-  const bool is_wanted =
-      pids_.empty() || follow_ || std::binary_search(pids_.begin(), pids_.end(), pid);
+  const bool is_wanted = pids_.empty() || follow_ || has_strangers_ ||
+                         std::binary_search(pids_.begin(), pids_.end(), pid);
   if (pid <= 0 || !is_wanted) return;
 
   if (header.type == PERF_RECORD_MMAP2) {
@@ -151,7 +173,9 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
   } else if (header.type == PERF_RECORD_FORK) {
     const auto task = Load<TaskRecord>(body.data());
     const bool is_new_process = task.pid == task.tid;
-    if (is_new_process) history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
+    if (!is_new_process) return;
+    history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
+    known_strangers_.erase(pid);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -24,8 +25,12 @@ class MappingTracker {
   static constexpr size_t kBufferBytes = size_t{512} << 10;
 
   // Blocks, to read what is mapped already. If `pids` is empty it tracks every process. With
-  // `follow` it tracks their descendants too.
-  static Result<std::unique_ptr<MappingTracker>> Start(std::vector<pid_t> pids, bool follow);
+  // `follow` it tracks their descendants too. `has_strangers` lets LearnOfStranger be called.
+  static Result<std::unique_ptr<MappingTracker>> Start(std::vector<pid_t> pids, bool follow,
+                                                       bool has_strangers);
+
+  // Makes the history cover a process that is no target, at that time, as far as it still can.
+  void LearnOfStranger(pid_t pid, uint64_t time_ns);
 
   // Each of these signals an edge when Update is due.
   std::vector<int> wake_fds() const;
@@ -51,7 +56,8 @@ class MappingTracker {
   std::vector<Exec> TakeExecs() { return std::exchange(execs_, {}); }
 
  private:
-  MappingTracker(std::vector<pid_t> pids, bool follow) : pids_(std::move(pids)), follow_(follow) {}
+  MappingTracker(std::vector<pid_t> pids, bool follow, bool has_strangers)
+      : pids_(std::move(pids)), follow_(follow), has_strangers_(has_strangers) {}
 
   Result<bool> ListenToNewCpus();
   void ReadExistingMappings(uint64_t time_ns);
@@ -62,6 +68,9 @@ class MappingTracker {
 
   const std::vector<pid_t> pids_;  // sorted
   const bool follow_;
+  const bool has_strangers_;
+  // The strangers whose mappings have been read.
+  std::set<pid_t> known_strangers_;
   CpuWatch cpus_;
   std::map<int, PerfRing> rings_;  // by CPU
   MappingHistory history_;

@@ -23,8 +23,9 @@ BpfThreadMonitor::BpfThreadMonitor(const Instrumentation& plan, std::unique_ptr<
       counters_(plan.counters, bpf_map__fd(object_->skeleton().maps.events)) {}
 
 Result<std::shared_ptr<BpfThreadMonitor>> BpfThreadMonitor::Load(const Instrumentation& plan,
-                                                                 BpfObject::Use use) {
-  PMUD_ASSIGN(std::unique_ptr<BpfObject> object, BpfObject::Load(plan, use));
+                                                                 BpfObject::Use use,
+                                                                 const BpfObject* earlier) {
+  PMUD_ASSIGN(std::unique_ptr<BpfObject> object, BpfObject::Load(plan, use, earlier));
   probe_bpf& skeleton = object->skeleton();
   PMUD_TRY(RunProgram(skeleton.progs.note_namespace));
   if (probe_bpf__attach(&skeleton) != 0)

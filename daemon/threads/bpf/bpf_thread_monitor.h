@@ -21,9 +21,10 @@ namespace pmud {
 
 class BpfThreadMonitor final : public ThreadMonitor {
  public:
-  // Blocks, to load the programs and hook them to the scheduler.
+  // Blocks, to load the programs and hook them to the scheduler. See BpfObject::Load for `earlier`.
   static Result<std::shared_ptr<BpfThreadMonitor>> Load(const Instrumentation& plan,
-                                                        BpfObject::Use use);
+                                                        BpfObject::Use use,
+                                                        const BpfObject* earlier = nullptr);
 
   Result<> Attach() override;
   Result<> StartCounting() override;

@@ -41,6 +41,7 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
       plan.sites, [](const ProbeSite& site) { return site.action.marker_pair != 0; });
   settings.has_rdpid = HasRdpid();
   settings.needs_cpu = hits.output == PMUD_OUTPUT_RECORDS || hits.slowest_calls > 0;
+  settings.explains_calls = hits.explains_calls;
   settings.sample_every = hits.sample_every;
   settings.slowest_calls = hits.slowest_calls;
   settings.slower_than_ns = hits.slower_than_ns;
@@ -126,8 +127,9 @@ void AgentLayout::PlaceThreadParts(const HitSettings& hits) {
   size_t& total = thread_bytes = sizeof(pmud_thread);
   const bool adds_up = settings.output != PMUD_OUTPUT_RECORDS;
   const bool has_details = settings.has_details != 0;
-  // Even in a trace of totals, a hit with details may have to be sent.
-  const uint64_t ratio = adds_up && !has_details ? kBufferToSmallRingRatio : kBufferToRingRatio;
+  // Even in a trace of totals, a hit with details may have to be sent, as may a call that waited.
+  const bool sends_few = adds_up && !has_details && !hits.explains_calls;
+  const uint64_t ratio = sends_few ? kBufferToSmallRingRatio : kBufferToRingRatio;
   const uint64_t usual = std::bit_floor(std::max(hits.buffer_bytes / ratio, kMinRingBytes));
   // One value may be as large as half the buffer.
   const uint64_t for_values = std::min<uint64_t>(2 * settings.max_value_bytes, hits.buffer_bytes);

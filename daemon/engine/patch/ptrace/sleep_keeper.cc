@@ -42,17 +42,22 @@ Timeout TimeoutOf(const Syscall& call, const ProcessMemory& memory) {
 
 }  // namespace
 
-void SleepKeeper::OnStop(pid_t tid, const Syscall& call, const ProcessMemory& memory) {
+void SleepKeeper::OnStop(pid_t tid, int signal, const Syscall& call, const ProcessMemory& memory) {
   if (call.result != -EINTR) return;
   std::optional<user_regs_struct> thread = RegistersOf(tid);
   if (!thread) return;
 
   const Timeout timeout = TimeoutOf(call, memory);
-  if (timeout.ns > 0 && deadline_ns_ == 0) {
+  // A watched call stops as it begins again, and fails with EINTR if the daemon dies just then. So
+  // a stop of pmud's own, which is rarely followed by another, does not have it watched.
+  const bool is_first = timeout.ns > 0 && deadline_ns_ == 0;
+  if (is_first && signal == 0 && NowNs() >= unwatched_until_ns_) {
+    unwatched_until_ns_ = NowNs() + timeout.ns;
+  } else if (is_first) {
     deadline_ns_ = NowNs() + timeout.ns;
     syscall_ = call.number;
   }
-  if (timeout.ns > 0 && NowNs() >= deadline_ns_) {
+  if (timeout.ns > 0 && deadline_ns_ != 0 && NowNs() >= deadline_ns_) {
     SetSyscallResult(*thread, timeout.result);
     deadline_ns_ = 0;
   } else {

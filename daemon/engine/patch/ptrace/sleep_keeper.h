@@ -18,8 +18,9 @@ namespace pmud {
 
 class SleepKeeper {
  public:
-  // `call` is what InterruptedCalls has found at a stop of the thread.
-  void OnStop(pid_t tid, const Syscall& call, const ProcessMemory& memory);
+  // `call` is what InterruptedCalls has found at a stop of the thread. `signal` is 0 if pmud has
+  // asked for that stop.
+  void OnStop(pid_t tid, int signal, const Syscall& call, const ProcessMemory& memory);
 
   // While this holds, the thread must stop at system calls, so that the end of its wait is seen.
   bool watches_syscalls() const { return deadline_ns_ != 0; }
@@ -28,6 +29,8 @@ class SleepKeeper {
  private:
   uint64_t deadline_ns_ = 0;
   long syscall_ = 0;
+  // The call that was last restarted without being watched is over by this time.
+  uint64_t unwatched_until_ns_ = 0;
 };
 
 }  // namespace pmud

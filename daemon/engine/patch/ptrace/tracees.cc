@@ -65,7 +65,7 @@ void HideStopFromSyscall(Tracee& thread, int signal) {
   const ProcessMemory& memory = thread.space->memory;
   const std::optional<Syscall> call = thread.interrupted.OnStop(thread.tid, signal, memory);
   if (thread.interrupted.TakeMissedCall()) thread.space->has_cut_call_short = true;
-  if (call) thread.sleep.OnStop(thread.tid, *call, memory);
+  if (call) thread.sleep.OnStop(thread.tid, signal, *call, memory);
   KeepTransferGoing(thread.tid, signal, call, memory);
 }
 

@@ -147,6 +147,9 @@ EventSink::Next RecordReader::DeliverHit(const pmud_agent_hit& record) {
     end_.duration_ns = DurationOf(record, header.time_ns);
     end_.how = static_cast<pmud_ended>(record.header.ended);
     end_.hooks = HooksOf(record);
+    const bool is_valid = EndOf(record).watched <= PMUD_WATCHED_ON_ONE_OF_ITS_THREADS;
+    end_.watched =
+        is_valid ? static_cast<pmud_watched>(EndOf(record).watched) : PMUD_WATCHED_WITH_LOSS;
   }
   if (layout_.settings.has_details != 0) return DeliverWithDetails(record);
   SetResult(record);

@@ -30,7 +30,8 @@ CallEnd ToCallEnd(const pmud_ending& ending) {
               .duration_ns = ending.duration_ns,
               .traps = ending.probe_cost % PMUD_STEP,
               .single_steps = ending.probe_cost / PMUD_STEP,
-              .goroutine = ending.goroutine};
+              .goroutine = ending.goroutine,
+              .watched = static_cast<pmud_watched>(ending.watched)};
   if (ending.tail_caller_plus_one != 0) end.tail_caller = ending.tail_caller_plus_one - 1;
   return end;
 }

@@ -1,0 +1,99 @@
+"""What --why adds to -r, and what it costs the rest of the machine."""
+
+import shutil
+from functools import partial
+from statistics import median
+from typing import Callable
+
+from patches import redis_rate
+from processes import Command, Hot
+from rig import Rig
+
+ROUND_TRIPS = 50_000
+
+
+def start(rig: Rig, words: str, spec: str, pid: int) -> Callable[[], str]:
+    """Starts a trace, and returns the function that stops it."""
+    output = rig.scratch / "why.out"
+    output.unlink(missing_ok=True)
+    command: Command = [rig.client, *words.split(), spec, "-p", str(pid), "-o", output]
+    return rig.start(command).stop
+
+
+def call_ns(words: str, rig: Rig, option: str) -> float:
+    target = Hot(rig.hot, "roomy")
+    stop = start(rig, f"{words} {option}", f"{rig.hot}:roomy", target.pid)
+    ns = target.call(3_000_000 if "--fast" in words else 100_000)
+    stop()
+    target.end()
+    return ns
+
+
+def round_trip_ns(words: str, rig: Rig, option: str) -> float:
+    target = Hot(rig.switcher, "")
+    stop = start(rig, f"{words} {option}", f"{rig.switcher}:round_trip", target.pid)
+    ns = 2 * target.call(ROUND_TRIPS)
+    stop()
+    target.end()
+    return ns
+
+
+def request_ns(rig: Rig, option: str) -> float:
+    program = rig.scratch / "redis-server"
+    if not program.exists():
+        shutil.copy(shutil.which("redis-server") or "", program)
+    socket = str(rig.scratch / "redis.sock")
+    options = ["--port", "0", "--unixsocket", socket, "--save", "", "--dir", str(rig.scratch)]
+    server = rig.start([program, *options], "eady to accept")
+    words = f"probe --fast --slower-than 5ms {option}"
+    stop = start(rig, words, f"{program}:processCommand", server.pid)
+    rate = redis_rate(socket, pipeline=16)
+    stop()
+    server.stop()
+    return 1e9 / rate
+
+
+CALLS: dict[str, Callable[[Rig, str], float]] = {
+    "never waits: `stat`": partial(call_ns, "stat"),
+    "never waits: `record`": partial(call_ns, "record -e none"),
+    "never waits: `stat --fast`": partial(call_ns, "stat --fast"),
+    "never waits: `record --fast`": partial(call_ns, "record --fast"),
+    "a pipelined request to Redis: `probe --fast --slower-than 5ms`": request_ns,
+    "waits each time: `stat --fast`": partial(round_trip_ns, "stat --fast"),
+    "... and is rejected by `--slower-than 5ms`": partial(
+        round_trip_ns, "probe --fast --slower-than 5ms"
+    ),
+}
+
+
+def switch_times(rig: Rig, rounds: int) -> list[tuple[float, float]]:
+    """Each pair is without a trace and with one, whose target has made a call and is now idle."""
+    pairs = []
+    stranger = Hot(rig.switcher, "")
+    target = Hot(rig.hot, "roomy")
+    for _ in range(3 * rounds):
+        alone = stranger.call(ROUND_TRIPS)
+        stop = start(rig, "probe --why", f"{rig.hot}:roomy", target.pid)
+        target.call(1)
+        pairs.append((alone, stranger.call(ROUND_TRIPS)))
+        stop()
+        stranger.call(2 * ROUND_TRIPS)  # The hooks are removed in the background.
+    stranger.end()
+    target.end()
+    return pairs
+
+
+def print_row(name: str, pairs: list[tuple[float, float]]) -> None:
+    without = median(pair[0] for pair in pairs)
+    with_why = median(pair[1] for pair in pairs)
+    ratio = median(pair[1] / pair[0] for pair in pairs)
+    print(f"| {name} | {without:,.0f} | {with_why:,.0f} | {ratio:.2f} |", flush=True)
+
+
+def report(rig: Rig, rounds: int) -> None:
+    print("| a call that | ns with `-r` | ns with `--why` | ratio |\n|---|--:|--:|--:|")
+    for name, measure in CALLS.items():
+        print_row(name, [(measure(rig, "-r"), measure(rig, "--why")) for _ in range(rounds)])
+    print("\n| an untraced process | ns alone | ns beside `--why` | ratio |\n|---|--:|--:|--:|")
+    print_row("a context switch", switch_times(rig, rounds))
+    print()
