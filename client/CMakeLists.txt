@@ -12,6 +12,7 @@ add_subdirectory(locks)       # Choose probes on locks, and find the waits and t
 add_subdirectory(formats)     # The table of output formats.
 add_subdirectory(live)        # Run a live trace.
 add_subdirectory(replay)      # Read, merge and select from recordings.
+add_subdirectory(gate)        # Judge two recordings by the rules of --fail-if.
 add_subdirectory(cli)         # Parse the command line into the struct of one command.
 add_subdirectory(commands)    # Run each command.
 

@@ -51,11 +51,23 @@ bool IsLastPartOf(std::string_view part, std::string_view name) {
   return before == ':' || before == '.';
 }
 
+// How many mistakes a name may have and still be taken for another. Two in a short name make a new
+// word, as from "uprobe" to "prove". A beginning that all the names share tells nothing.
+size_t AllowedMistakes(std::string_view name) {
+  if (name.size() < 3) return 0;
+  for (const std::string_view shared : {"lib", "--"}) {
+    if (name.starts_with(shared)) name.remove_prefix(shared.size());
+  }
+  if (name.size() < 2) return 0;
+  if (name.size() < 8) return 1;
+  return name.size() < 14 ? 2 : 3;
+}
+
 }  // namespace
 
 void NearMatches::Consider(std::string_view name) {
   if (wanted_.size() > kMaxLength) return;
-  const size_t limit = std::clamp<size_t>(wanted_.size() / 3, 1, 3);
+  const size_t limit = AllowedMistakes(wanted_);
   size_t distance = EditDistance(wanted_, name, limit);
   if (distance > limit) {
     // People often type only the last part of a qualified name.

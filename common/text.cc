@@ -28,6 +28,17 @@ DecodedCharacter DecodeFirstCharacter(std::string_view text) {
 
 bool IsPrintableAscii(char c) { return c >= ' ' && c <= '~'; }
 
+// Puts "..." in place of the middle of a long text. No character is split.
+std::string WithoutMiddle(std::string_view text, size_t max_bytes) {
+  if (text.size() <= max_bytes) return std::string(text);
+  const auto is_inside_character = [&](size_t at) { return (text[at] & 0xc0) == 0x80; };
+  size_t head_end = max_bytes / 2;
+  size_t tail_begin = text.size() - max_bytes / 2 + 3;
+  while (head_end > 0 && is_inside_character(head_end)) --head_end;
+  while (tail_begin < text.size() && is_inside_character(tail_begin)) ++tail_begin;
+  return fmt::format("{}...{}", text.substr(0, head_end), text.substr(tail_begin));
+}
+
 bool IsSafeInShell(unsigned char c) {
   return std::isalnum(c) != 0 || std::string_view("_-+=:,./@").find(c) != std::string_view::npos;
 }
@@ -104,13 +115,17 @@ std::string WithCommas(uint64_t number) {
 }
 
 std::string Several(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 5;
+  constexpr size_t kMaxShown = 5;
+  // A few names from C++ or Rust would otherwise fill the screen.
+  constexpr size_t kMaxBytes = 120;
   std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kShown); ++i) {
-    if (i > 0) text += ", ";
-    text += names[i];
+  size_t shown = 0;
+  for (; shown < std::min(names.size(), kMaxShown); ++shown) {
+    if (shown > 0 && text.size() + names[shown].size() > kMaxBytes) break;
+    if (shown > 0) text += ", ";
+    text += WithoutMiddle(names[shown], kMaxBytes);
   }
-  if (names.size() > kShown) text += fmt::format(" and {} more", WithCommas(names.size() - kShown));
+  if (shown < names.size()) text += fmt::format(" and {} more", WithCommas(names.size() - shown));
   return text;
 }
 

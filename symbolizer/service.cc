@@ -12,6 +12,7 @@
 #include "symbolizer/module/site_validation.h"
 #include "symbolizer/privileges.h"
 #include "symbolizer/specs/resolve.h"
+#include "symbolizer/specs/search.h"
 
 namespace pmud {
 namespace {
@@ -79,6 +80,8 @@ class Service {
       PMUD_ASSIGN(*answer.mutable_sites(), ResolveSites(module, question.resolve()));
     } else if (question.has_list()) {
       PMUD_ASSIGN(*answer.mutable_sites(), ListSites(module, question.list()));
+    } else if (question.has_search()) {
+      *answer.mutable_findings() = SearchModule(module, question.search());
     } else if (question.has_bodies()) {
       *answer.mutable_bodies() = module.Bodies(question.bodies());
     } else if (question.has_patches()) {

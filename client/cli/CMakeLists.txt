@@ -2,5 +2,5 @@ add_subdirectory(syntax)
 
 pmud_module(
   USES client/cli/syntax client/formats client/live client/opencl client/output client/replay
-    client/targets client/terminal client/views common expr
+    client/targets client/targets/search client/terminal client/views common expr
     client/leaks client/locks)

@@ -39,6 +39,7 @@ PlaybackOptions PlaybackOptionsOf(const Arguments& arguments, const OptionValues
                         .under = values.specs.under,
                         .slower_than_ns = values.request.slower_than_ns,
                         .pids = values.targets.pids,
+                        .process_names = values.targets.names,
                         .from = values.from,
                         .to = values.to,
                         .duration_ns = values.request.duration_ns,
@@ -74,9 +75,10 @@ Command CommandOf(const Arguments& arguments, const OptionValues& values) {
       return DiffCommand{.earlier = arguments.recordings[0],
                          .later = arguments.recordings[1],
                          .playback = PlaybackOptionsOf(arguments, values),
+                         .fail_if = arguments.fail_if,
                          .output = output};
     case CommandName::kList:
-      return ListCommand{socket, values.targets, arguments.specs, arguments.long_list, output};
+      return ListCommand{socket, values.targets, values.specs.specs, arguments.long_list, output};
     case CommandName::kExplain:
       return ExplainCommand{LiveOptionsOf(values), values.specs, is_json, output};
     case CommandName::kEvents:

@@ -70,6 +70,8 @@ struct DiffCommand {
   std::string earlier;
   std::string later;
   PlaybackOptions playback;
+  // The rules of --fail-if, as they were typed.
+  std::vector<std::string> fail_if;
   std::string output;
 };
 

@@ -16,7 +16,7 @@ Result<> CheckCommandOffersFormat(const Arguments& arguments, const Format& form
   if (arguments.is(kOpenCl) && RowOf(format).make_opencl_view == nullptr)
     return Fail("opencl shows text, json, stat or perfetto. For others, --record it and replay.");
   if (arguments.is(kDiff) && RowOf(format).write_diff == nullptr)
-    return Fail("diff shows text, json, folded or flamegraph.");
+    return Fail("diff shows text, json, csv, folded or flamegraph.");
   return Ok{};
 }
 
@@ -39,7 +39,7 @@ Result<> CheckViewConflicts(const Arguments& arguments, const OptionValues& valu
 }
 
 Result<> CheckTargetConflicts(const Arguments& arguments, const TargetOptions& targets) {
-  const bool has_process = !targets.pids.empty() || !targets.command.empty();
+  const bool has_process = targets.has_running_processes() || !targets.command.empty();
   if (!targets.cgroup.empty() && has_process)
     return Fail("--cgroup is a target of its own. Leave out -p and -- COMMAND.");
   if (targets.follow && targets.cgroup.empty() && !has_process)
@@ -100,7 +100,7 @@ Result<> CheckInfoStandsAlone(const Arguments& arguments, const ViewOptions& vie
                        !arguments.pids.empty() || arguments.older_than;
   const bool shapes_view = arguments.realtime || view.totals || view.max_stack || view.no_inline ||
                            view.time_of_day || view.why || !view.dump_folder.empty();
-  if (selects || shapes_view)
+  if (selects || shapes_view || view.wants_stacks)
     return Fail("--info describes whole files. Give it only --format and -o.");
   return Ok{};
 }

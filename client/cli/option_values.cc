@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "client/cli/spec_forms.h"
+#include "client/cli/target_values.h"
 #include "client/cli/tree_and_pair_options.h"
 #include "client/cli/value_options.h"
 #include "client/formats/formats.h"
@@ -87,34 +89,51 @@ Result<> CheckRecordings(const Arguments& arguments) {
   return Ok{};
 }
 
-Result<> CheckSpecs(const Arguments& arguments) {
+Error MissingSpec(const Arguments& arguments) {
+  const auto is_probe = [](const std::string& event) {
+    return event.starts_with("probe") || event.starts_with("sdt_") ||
+           event.starts_with("uprobe:") || event.starts_with("uretprobe:") ||
+           event.starts_with("usdt:");
+  };
+  if (std::ranges::any_of(arguments.events, is_probe))
+    return Fail("a SPEC is missing. Give the probe without -e, which is for counters.");
+  if (arguments.is(CommandName::kList))
+    return Fail(
+        "a SPEC is missing. Name a FILE, as in list libc, or a process, as in list -p PID.");
+  return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
+}
+
+Result<> ReadSpecs(const Arguments& arguments, OptionValues& values) {
   const bool is_list = arguments.is(CommandName::kList);
-  if ((PlansProbes(arguments) || is_list) && arguments.specs.empty())
-    return Fail("a SPEC is missing. Write FILE:function, as in libc:malloc.");
+  const std::string& file = arguments.file_of_specs;
+  if (is_list && arguments.specs.empty() && !file.empty()) {
+    values.specs.specs = {file};
+    return Ok{};
+  }
+  const bool has_target = !arguments.pids.empty() || values.targets.has_any();
+  const bool needs_spec = PlansProbes(arguments) || (is_list && !has_target);
+  if (needs_spec && arguments.specs.empty()) return MissingSpec(arguments);
   if (arguments.specs.size() > kMaxSpecs) {
     return Fail("there are {} SPECs, and the limit is {}. Use a glob.", arguments.specs.size(),
                 kMaxSpecs);
   }
-  for (const std::string& spec : arguments.specs) {
-    // Only list takes a FILE without a WHERE.
-    const bool lacks_where = !is_list && spec.find(':') == std::string::npos;
-    if (spec.empty() || lacks_where || spec.starts_with(':') || spec.ends_with(':')) {
-      return Fail(
-          "\"{}\" is not a SPEC. Write FILE:function, as in libc:malloc, and put a command after "
-          "--.",
-          spec);
-    }
-  }
+  PMUD_ASSIGN(OwnSpecs own, ToOwnSpecs(arguments.specs, arguments));
+  if (!file.empty() && !own.uses_file_option)
+    return Fail("-x is for a SPEC without a FILE, and there is none. Leave it out.");
+  values.specs.specs = std::move(own.specs);
+  if (own.returns) values.request.returns = true;
   return Ok{};
 }
 
 Result<> ReadOperands(const Arguments& arguments, OptionValues& values) {
-  const bool takes_command =
-      PlansProbes(arguments) || arguments.is(CommandName::kOpenCl) || arguments.is_analysis();
-  if (!arguments.target_command.empty() && !takes_command)
-    return Fail("only probe, record, stat, top, opencl, leaks, locks and explain take -- COMMAND.");
+  const bool takes_command = PlansProbes(arguments) || arguments.is(CommandName::kOpenCl) ||
+                             arguments.is_analysis() || arguments.is(CommandName::kList);
+  if (!arguments.target_command.empty() && !takes_command) {
+    return Fail(
+        "only probe, record, stat, top, opencl, leaks, locks, list and explain take -- COMMAND.");
+  }
   PMUD_TRY(CheckRecordings(arguments));
-  PMUD_TRY(CheckSpecs(arguments));
+  PMUD_TRY(ReadSpecs(arguments, values));
   if (arguments.is(CommandName::kClean) && arguments.pids.empty())
     return Fail("a PID is missing. Name the processes that a killed pmud had patched.");
   if (!arguments.watches_session()) return Ok{};
@@ -211,7 +230,7 @@ Result<Format> FormatNamed(std::string_view name) {
               near.Suggestion(fmt::format("It takes {}.", choices)));
 }
 
-// "host" stays among the values for now, because a captured value may have that name.
+// "host" and "tid" stay among the values for now, because a captured value may have such a name.
 GroupBy GroupByOf(const std::vector<std::string>& keys) {
   GroupBy by;
   for (const std::string& key : keys) {
@@ -228,6 +247,36 @@ GroupBy GroupByOf(const std::vector<std::string>& keys) {
     }
   }
   return by;
+}
+
+// perf's modes are ways to unwind, and pmud has its own. After fp, a number is the most frames.
+// After dwarf it is how much of the stack to copy, and pmud copies all that is needed.
+Result<> ReadCallGraph(const Arguments& arguments, ViewOptions& view) {
+  view.wants_stacks = arguments.call_graph;
+  if (arguments.call_graph_mode) {
+    const std::string_view text = *arguments.call_graph_mode;
+    const std::string_view mode = text.substr(0, text.find(','));
+    const std::string_view size = text.substr(std::min(mode.size() + 1, text.size()));
+    const bool is_none = text == "none" || text == "no";
+    const bool is_known = mode == "fp" || mode == "dwarf" || mode == "lbr";
+    if (!is_none && (!is_known || (mode != text && !ParseCount(size).ok())))
+      return Fail("--call-graph has no \"{}\". It takes fp, dwarf, lbr or none.", text);
+    const bool sets_frames = is_none || (mode == "fp" && !size.empty());
+    if (sets_frames && view.max_stack)
+      return Fail("--call-graph {} and --max-stack both limit the frames. Keep one.", text);
+    if (sets_frames) {
+      PMUD_ASSIGN(view.max_stack,
+                  ParseWithin("--call-graph", is_none ? "0" : size, kCount, 0, kMaxStackFrames));
+    }
+    if (!is_none) view.wants_stacks = true;
+  }
+  if (!view.wants_stacks) return Ok{};
+  if (view.max_stack == 0U) return Fail("-g asks for stacks, and 0 frames leave none. Keep one.");
+  if (view.totals && !arguments.is(CommandName::kOpenCl)) {
+    view.by.stack = true;
+    view.has_keys = true;
+  }
+  return Ok{};
 }
 
 Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
@@ -254,10 +303,12 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   const bool command_shows_totals =
       arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
   view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();
+  if (view.top_rows > 0) view.totals = true;
+  PMUD_TRY(ReadCallGraph(arguments, view));
   // The tree is worked out from each call, even for stat.
   if (view.format.is_call_tree()) view.totals = false;
   if (arguments.is(kOpenCl) && !view.max_stack)
-    view.max_stack = arguments.stack ? kDefaultMaxStack : 0;
+    view.max_stack = arguments.stack || view.wants_stacks ? kDefaultMaxStack : 0;
   return Ok{};
 }
 
@@ -297,20 +348,6 @@ Result<> ReadEvents(const Arguments& arguments, RequestOptions& request) {
     return Fail("-e has {} events, and the limit is {}.", events.size(), kMaxCounters);
   // Protobuf insists that a string be UTF-8.
   for (const std::string& event : events) request.events.push_back(Printable(event));
-  return Ok{};
-}
-
-Result<> ReadPids(const Arguments& arguments, std::vector<pid_t>& pids) {
-  const char* taker = arguments.is(CommandName::kClean) ? "clean" : "-p";
-  PMUD_ASSIGN(const std::vector<std::string> texts, ListItems(taker, arguments.pids));
-  for (const std::string& text : texts) {
-    const std::optional<pid_t> pid = ParseNumber<pid_t>(text);
-    if (!pid || *pid <= 0)
-      return Fail("{0} takes a process id, not \"{1}\". Try {0} $(pgrep -d, NAME).", taker, text);
-    pids.push_back(*pid);
-  }
-  if (pids.size() > kMaxTargets)
-    return Fail("{} has {} processes, and the limit is {}.", taker, pids.size(), kMaxTargets);
   return Ok{};
 }
 
@@ -358,7 +395,7 @@ Result<OptionValues> ReadOptionValues(const Arguments& arguments) {
   PMUD_TRY(ReadEngine(arguments, values.request));
   ChooseScreen(values);
   PMUD_TRY(ReadEvents(arguments, values.request));
-  PMUD_TRY(ReadPids(arguments, values.targets.pids));
+  PMUD_TRY(ReadTargets(arguments, values));
   PMUD_TRY(ReadTreeAndPairOptions(arguments, values));
   return values;
 }

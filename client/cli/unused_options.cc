@@ -13,7 +13,7 @@ Result<> RefuseOutputBesideQuiet(const Arguments& arguments, const OptionValues&
   const ViewOptions& view = values.view;
   const bool shapes_output = arguments.format || view.totals || view.max_stack || view.no_inline ||
                              view.time_of_day || !values.output.empty();
-  if (arguments.quiet && shapes_output)
+  if (arguments.quiet && (shapes_output || view.wants_stacks))
     return Fail("--quiet shows only the summary, on stderr. Give it only --record.");
   return Ok{};
 }
@@ -52,6 +52,8 @@ Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& v
     return Fail("--detach shows no times. Give --time-of-day to attach or stop.");
   if (arguments.time_of_day && !row.shows_time_of_day)
     return Fail("--format {} has no place for --time-of-day. Use text or json.", format.name);
+  if (arguments.top && !row.shows_top)
+    return Fail("--format {} has no rows for --top. Use text, json or csv.", format.name);
   if (arguments.realtime && values.view.totals)
     return Fail("--realtime paces single hits, and totals come at the end. Leave it out.");
   // Whoever attaches may choose another format.
@@ -71,7 +73,7 @@ Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& v
 Result<> RefuseUnusedOpenClStacks(const Arguments& arguments, const ViewOptions& view) {
   if (arguments.stack && view.max_stack == 0U)
     return Fail("--stack and --max-stack 0 contradict each other. Keep one.");
-  if (view.no_inline && !arguments.stack && !arguments.max_stack)
+  if (view.no_inline && !arguments.stack && !arguments.max_stack && !view.wants_stacks)
     return Fail("--no-inline is about stacks. Add --stack.");
   if (view.max_stack > 0U && view.totals && arguments.record.empty()) {
     return Fail("--format stat shows no stacks, so it has no use for {}. Use another format.",

@@ -68,14 +68,14 @@ Error NoSuchKey(std::string_view flag, const std::string& key, const ValueNames&
   for (const std::string& name : names) near.Consider(name);
   const bool is_by = flag == "--by";
   if (is_by) {
-    for (const char* name : {"function", "stack", "caller", "pid", "comm", "host"})
+    for (const char* name : {"function", "stack", "caller", "pid", "tid", "comm", "host"})
       near.Consider(name);
   } else {
     near.Consider("retval");
   }
-  const char* choices = is_by
-                            ? "It takes function, stack, caller, pid, comm, host or a name from -a."
-                            : "It takes a name from -a.";
+  const char* choices =
+      is_by ? "It takes function, stack, caller, pid, tid, comm, host or a name from -a."
+            : "It takes a name from -a.";
   return Fail("{} has no \"{}\". {}", flag, key, near.Suggestion(choices));
 }
 
@@ -103,6 +103,12 @@ Result<> RequireValuesOfView(ValueNames& names, OptionValues& values) {
     const size_t erased = std::erase(view.by.values, "host");
     view.by.host = erased > 0;
   }
+  // If nothing else has a use for --args, then tid must be one of its parameters.
+  const bool is_only_use_of_args = values.specs.all_args && view.by.values.size() == 1 &&
+                                   view.sum.empty() && values.specs.filter.empty() &&
+                                   view.slowest_or_default() == 0;
+  if (!names.contains("tid") && !is_only_use_of_args)
+    view.by.tid = std::erase(view.by.values, "tid") > 0;
   for (const std::string& key : view.by.values) PMUD_TRY(RequireValue("--by", key, names, values));
   if (!view.sum.empty()) PMUD_TRY(RequireValue("--sum", view.sum, names, values));
   return Ok{};

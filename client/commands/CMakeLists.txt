@@ -1,5 +1,6 @@
 pmud_module(
-  USES client/leaks client/locks
-    client/cli client/connection client/formats client/live client/opencl client/opencl/calls
-    client/output client/replay client/targets client/views client/views/diff client/views/parts
+  USES client/cli client/connection client/formats client/gate client/leaks client/live client/locks
+    client/opencl client/opencl/calls
+    client/output client/replay client/targets client/targets/search
+    client/views client/views/diff client/views/parts
     client/views/profile common expr trace)

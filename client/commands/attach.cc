@@ -3,6 +3,7 @@
 #include "client/cli/unused_options.h"
 #include "client/commands/commands.h"
 #include "client/formats/check_view.h"
+#include "client/formats/formats.h"
 #include "client/live/live_trace.h"
 #include "client/live/printer.h"
 #include "client/output/output.h"
@@ -19,6 +20,7 @@ ViewOptions KeptTotalsOf(const pb::SessionInfo& session) {
   ViewOptions kept{.by = {.stack = grouping.stack(),
                           .caller = grouping.caller(),
                           .pid = grouping.pid(),
+                          .tid = grouping.tid(),
                           .comm = grouping.comm(),
                           .values = {grouping.values().begin(), grouping.values().end()}},
                    .sum = grouping.sum(),
@@ -39,6 +41,7 @@ void InheritFormat(const ViewOptions& at_detach, bool has_own_format, ViewOption
   const bool would_hide_totals =
       view.totals && (at_detach.format.shows_only_hits() || at_detach.format.is_call_tree());
   if (!has_own_format && !would_hide_totals) view.format = at_detach.format;
+  if (view.top_rows == 0 && RowOf(view.format).shows_top) view.top_rows = at_detach.top_rows;
   if (view.format.is_profile() && view.weight.empty()) view.weight = at_detach.weight;
 }
 
@@ -49,7 +52,7 @@ Result<ViewOptions> ViewOfSession(const AttachCommand& command, const pb::Sessio
   const auto& invocation = header.origin().invocation();
   const std::optional<ViewOptions> at_detach = ViewAtDetach({invocation.begin(), invocation.end()});
   if (at_detach) InheritFormat(*at_detach, command.has_format, view);
-  ResolveHostKey(header, view.by);
+  ResolveThreadKeys(header, view.by);
   if (session.has_count_by()) {
     ViewOptions kept = KeptTotalsOf(session);
     kept.by.host = at_detach && at_detach->by.host;
@@ -76,7 +79,8 @@ bool AsksForParticularOutput(const AttachCommand& command) {
   const ViewOptions& view = command.view;
   const bool suits_any_session = view.format.is_text() || view.format.is_json();
   return !suits_any_session || view.totals || view.max_stack || view.no_inline ||
-         view.time_of_day || !command.output.empty() || !command.recording.empty();
+         view.time_of_day || view.wants_stacks || !command.output.empty() ||
+         !command.recording.empty();
 }
 
 // A stop cannot be undone, so a mistake that the list of sessions can reveal is refused first.
@@ -94,6 +98,7 @@ Result<> CheckBeforeStopping(const AttachCommand& command) {
   ViewOptions view = command.view;
   // Only the header can tell whether "host" means the machine, for which no key need be kept.
   std::erase(view.by.values, "host");
+  if (session->count_by().tid()) std::erase(view.by.values, "tid");
   return FitToKeptTotals(KeptTotalsOf(*session), view);
 }
 

@@ -22,8 +22,8 @@ Result<int> RunCommand(const CleanCommand& command) {
   PMUD_ASSIGN(const OpenedTargets targets, OpenTargets({.pids = command.pids}));
   PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(command.socket, DaemonLink::Need::kTracing));
   pb::Request request;
-  for (const Fd& pidfd : targets.pidfds)
-    request.mutable_clean()->add_targets()->set_descriptor(daemon->Pass(pidfd.get()));
+  for (const OpenedProcess& process : targets.processes)
+    request.mutable_clean()->add_targets()->set_descriptor(daemon->Pass(process.pidfd.get()));
   PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
   const auto& processes = reply.cleaned().processes();
   if (processes.size() != std::ssize(command.pids))

@@ -14,6 +14,10 @@ inline constexpr int kExitError = 1;
 inline constexpr int kExitUsage = 2;
 // A recording was damaged, and only its intact parts were shown.
 inline constexpr int kExitDamaged = 3;
+// A function broke a rule of --fail-if.
+inline constexpr int kExitRuleBroken = 4;
+// Such a rule could be judged for no function.
+inline constexpr int kExitUndecided = 5;
 
 Result<int> RunCommand(const ProbeCommand& command);
 Result<int> RunCommand(const RecordCommand& command);

@@ -28,7 +28,7 @@ Result<std::vector<pb::Check>> AskForChecks(const std::string& socket) {
   return checks;
 }
 
-std::string Verdict(const pb::Check& check, const Output& output) {
+std::string OutcomeCell(const pb::Check& check, const Output& output) {
   switch (check.outcome()) {
     case pb::Check::OUTCOME_WORKS:
       return output.Styled(Style::kName, "ok     ");
@@ -49,8 +49,8 @@ Result<int> RunCommand(const DoctorCommand& command) {
 
   PMUD_ASSIGN(Output output, Output::Open(command.output));
   for (const pb::Check& check : checks) {
-    output.Write(fmt::format("{}  {:<18} {}\n", Verdict(check, output), Printable(check.feature()),
-                             Printable(check.detail())));
+    output.Write(fmt::format("{}  {:<18} {}\n", OutcomeCell(check, output),
+                             Printable(check.feature()), Printable(check.detail())));
   }
   PMUD_TRY(output.Flush());
   const bool is_any_broken =

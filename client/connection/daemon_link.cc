@@ -116,7 +116,13 @@ Result<> DaemonLink::Greet() {
                 reply.hello().protocol_version(), kProtocolVersion);
   }
   description_ = fmt::format("pmud {} {}", reply.hello().software_version(), description_);
+  revision_ = reply.hello().revision();
   return Ok{};
+}
+
+Result<> DaemonLink::RequireCurrent(std::string_view feature) const {
+  if (revision_ >= kProtocolRevision) return Ok{};
+  return Fail("{} is too old for {}. Restart it.", description_, feature);
 }
 
 uint32_t DaemonLink::Pass(int fd) {

@@ -50,6 +50,10 @@ class DaemonLink {
   // Sends the request, and returns the first reply.
   Result<pb::Reply> Ask(const pb::Request& request);
 
+  // An older daemon would ignore what it does not know. So this fails if the daemon is older than
+  // the client. `feature` is what the user asked for, such as "--by tid".
+  Result<> RequireCurrent(std::string_view feature) const;
+
   int fd() const { return channel_->fd(); }
 
   // For example, "pmud 0.1.0 at /run/pmud/pmud.sock".
@@ -63,6 +67,7 @@ class DaemonLink {
   std::optional<Channel> channel_;
   std::string description_;
   pid_t private_daemon_;
+  uint32_t revision_ = 0;
   std::vector<int> unsent_fds_;
   std::map<int, uint32_t> number_of_fd_;
 };

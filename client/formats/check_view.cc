@@ -57,6 +57,8 @@ Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& heade
   }
   if (header.max_stack() > 0 || header.why().max_stack() > 0 || options.max_stack == 0U)
     return Ok{};
+  if (options.wants_stacks)
+    return TraceLacks("this trace has no stacks. Leave out -g, or record it with them.");
   if (!options.max_stack && !options.no_inline) return Ok{};
   return TraceLacks(fmt::format("this trace has no stacks. Leave out {}, or record it with them.",
                                 options.max_stack ? "--max-stack" : "--no-inline"));
@@ -64,10 +66,12 @@ Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& heade
 
 }  // namespace
 
-void ResolveHostKey(const pb::Header& header, GroupBy& by) {
-  if (!FieldsNamed(header, "host").empty()) return;
-  const size_t erased = std::erase(by.values, "host");
-  if (erased > 0) by.host = true;
+void ResolveThreadKeys(const pb::Header& header, GroupBy& by) {
+  const auto take_key = [&](const char* name) {
+    return FieldsNamed(header, name).empty() && std::erase(by.values, name) > 0;
+  };
+  if (take_key("host")) by.host = true;
+  if (take_key("tid")) by.tid = true;
 }
 
 Result<> CheckView(const ViewOptions& options, const pb::Header& header) {

@@ -8,8 +8,9 @@
 
 namespace pmud {
 
-// Makes the key "host" mean the machine, unless the trace has a captured value of that name.
-void ResolveHostKey(const pb::Header& header, GroupBy& by);
+// Makes the keys "host" and "tid" mean the machine and the thread, unless the trace has a captured
+// value of that name.
+void ResolveThreadKeys(const pb::Header& header, GroupBy& by);
 
 // Fails, as wrong usage, if the trace lacks something that the options ask for.
 Result<> CheckView(const ViewOptions& options, const pb::Header& header);

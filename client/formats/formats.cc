@@ -1,11 +1,14 @@
 #include "client/formats/formats.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "client/formats/analyses.h"
 #include "client/opencl/functions.h"
 #include "client/opencl/views/opencl_views.h"
+#include "client/views/csv/csv_views.h"
 #include "client/views/diff/changes.h"
 #include "client/views/events/event_views.h"
 #include "client/views/profile/profile.h"
@@ -25,6 +28,10 @@ std::unique_ptr<View> MakeAnyTextView(const ViewOptions& options, Output& output
 
 std::unique_ptr<View> MakeAnyJsonView(const ViewOptions& options, Output& output) {
   return options.totals ? MakeStatJsonView(options, output) : MakeJsonView(options, output);
+}
+
+std::unique_ptr<View> MakeAnyCsvView(const ViewOptions& options, Output& output) {
+  return options.totals ? MakeTotalsCsvView(options, output) : MakeSamplesCsvView(options, output);
 }
 
 std::unique_ptr<View> MakeFoldedView(const ViewOptions& options, Output& output) {
@@ -64,6 +71,7 @@ using Content = Format::Content;
 constexpr auto kFormats = std::to_array<FormatRow>({
     {
         .format = {.name = "text", .content = Content::kHitsOrTotals},
+        .shows_top = true,
         .shows_intervals = true,
         .shows_time_of_day = true,
         .make_view = MakeAnyTextView,
@@ -72,11 +80,21 @@ constexpr auto kFormats = std::to_array<FormatRow>({
     },
     {
         .format = {.name = "json", .content = Content::kHitsOrTotals},
+        .shows_top = true,
         .shows_intervals = true,
         .shows_time_of_day = true,
         .make_view = MakeAnyJsonView,
         .make_opencl_view = MakeOpenClJson,
         .write_diff = WriteChangesJson,
+    },
+    {
+        .format = {.name = "csv", .content = Content::kHitsOrTotals},
+        .shows_slowest = false,
+        .shows_top = true,
+        .shows_intervals = true,
+        .shows_time_of_day = true,
+        .make_view = MakeAnyCsvView,
+        .write_diff = WriteChangesCsv,
     },
     {
         .format = {.name = "perf", .content = Content::kHits},
@@ -88,6 +106,7 @@ constexpr auto kFormats = std::to_array<FormatRow>({
     },
     {
         .format = {.name = "stat", .content = Content::kTotals},
+        .shows_top = true,
         .shows_intervals = true,
         .shows_time_of_day = true,
         .make_view = MakeAnyTextView,
@@ -145,6 +164,7 @@ bool ShowsOpenCl(const ViewOptions& options, const pb::Header& header) {
   // Totals by a key are the same for OpenCL as for any other calls.
   const GroupBy& by = options.by;
   const bool has_keys = by.stack || by.caller || by.pid || by.comm || by.host || !by.values.empty();
+  if (by.tid || options.top_rows > 0) return false;
   return !has_keys && options.sum.empty() && options.slowest == 0 && options.interval_ns == 0;
 }
 
@@ -153,7 +173,14 @@ std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& hea
   if (IsAnalysis(header.subject())) return MakeAnalysisView(header.subject(), options, output);
   const FormatRow& row = RowOf(options.format);
   if (ShowsOpenCl(options, header)) return row.make_opencl_view(options, output);
-  return row.make_view(options, output);
+  std::unique_ptr<View> view = row.make_view(options, output);
+  // A format with one weight shows a counter only if the user has named it.
+  const bool shows_counters = row.shows_counters && !options.format.has_one_weight;
+  if (shows_counters && !header.counters().empty() && !header.why_software_counters().empty()) {
+    view->OnNotice(fmt::format("{}: counting {}.", header.why_software_counters(),
+                               fmt::join(header.counters(), " and ")));
+  }
+  return view;
 }
 
 }  // namespace pmud

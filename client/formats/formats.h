@@ -30,6 +30,7 @@ struct FormatRow {
   bool shows_counters = true;
   bool shows_why = true;
   bool shows_slowest = true;
+  bool shows_top = false;
   bool shows_intervals = false;
   bool shows_time_of_day = false;
   // A binary format is not written to a terminal.

@@ -67,7 +67,7 @@ class FlightRecorder final : public PacketConsumer, TraceSink {
 
  private:
   void OnHeader(const pb::Header& /*header*/) override {}
-  void OnNotice(std::string_view notice) override { Say(notice); }
+  void OnNotice(std::string_view notice) override { SayOnce(notice); }
   void OnReset() override {}
   void OnSummary(const pb::Summary& summary) override { status_ = Save(&summary, "at the end"); }
 

@@ -28,7 +28,7 @@ struct SpecOptions {
 
 // Whether the SPEC names USDT markers rather than functions.
 inline bool IsMarkerSpec(const std::string& spec) {
-  return spec.find(":usdt:") != std::string::npos;
+  return spec.starts_with("usdt:") || spec.find(":usdt:") != std::string::npos;
 }
 
 // The settings that hold for the whole session. They go to the daemon as they are, so TraceRequest

@@ -110,6 +110,10 @@ class PacketStream {
   // After a fork, the command is no longer this process's child.
   void ForgetCommand() { command_ = nullptr; }
 
+  // Other targets may outlive the command. As in perf, the trace ends with the command all the
+  // same.
+  void StopWhenCommandExits() { stops_with_command_ = true; }
+
   Result<> ConsumeUntilSummary() {
     pb::Reply reply;
     for (;;) {
@@ -181,13 +185,16 @@ class PacketStream {
 
   Result<> WaitUntilReadable(int fd) {
     for (;;) {
+      const int command_fd = stops_with_command_ && daemon_ ? command_->pidfd() : -1;
       const ViewNeeds needs = consumer_->Attend();
       if (needs.wants_stop) PMUD_TRY(RequestStop());
-      std::vector<pollfd> waits{{fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}};
+      std::vector<pollfd> waits{
+          {fd, POLLIN, 0}, {signals_.fd(), POLLIN, 0}, {command_fd, POLLIN, 0}};
       for (const int needed : needs.fds) waits.push_back({needed, POLLIN, 0});
       const int timeout_ms =
           consumer_->is_flight_recorder() ? kFlightRecorderPollMs : needs.timeout_ms;
       poll(waits.data(), waits.size(), timeout_ms);
+      if (waits[2].revents != 0) PMUD_TRY(RequestStop());
       while (const std::optional<Signal> signal = signals_.Take()) PMUD_TRY(OnSignal(*signal));
       if (daemon_ && consumer_->WantsHitCounts()) RequestHitCounts();
       if (waits[0].revents != 0) return Ok{};
@@ -222,6 +229,7 @@ class PacketStream {
   Result<> RequestStop() {
     if (!daemon_ || has_requested_stop_) return Ok{};
     has_requested_stop_ = true;
+    stops_with_command_ = false;
     pb::Request stop;
     stop.mutable_stop();
     return daemon_->Send(stop);
@@ -235,6 +243,7 @@ class PacketStream {
   TraceDecoder decoder_;
   int stop_signals_ = 0;
   bool has_requested_stop_ = false;
+  bool stops_with_command_ = false;
 };
 
 struct StartedSession {
@@ -315,6 +324,8 @@ Result<int> RunLiveTrace(const LiveOptions& options, const SpecPlanner& plan_spe
   if (detach) {
     PMUD_TRY(GoOnInBackground(session.id));
     stream->ForgetCommand();
+  } else if (command && options.targets.has_running_processes()) {
+    stream->StopWhenCommandExits();
   }
   PMUD_TRY(stream->ConsumeUntilSummary());
   return stream->Finish();

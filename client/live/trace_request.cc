@@ -3,7 +3,9 @@
 #include "client/live/related_specs.h"
 #include "client/targets/code_copiers.h"
 #include "client/targets/debuginfod.h"
+#include "client/targets/search/spec_search.h"
 #include "common/limits.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -24,6 +26,7 @@ pb::Grouping GroupingOf(const ViewOptions& view) {
   grouping.set_stack(view.keeps_stacks_apart());
   grouping.set_caller(view.by.caller);
   grouping.set_pid(view.by.pid);
+  grouping.set_tid(view.by.tid);
   grouping.set_comm(view.by.comm);
   grouping.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
   grouping.set_sum(view.sum);
@@ -112,10 +115,9 @@ SpecPlanner SpecsAsTyped(const SpecOptions& options) {
     settings.set_filter(options.filter);
     settings.set_uretprobe(options.uretprobe);
     std::vector<PlannedSpec> specs;
-    for (const std::string& spec : options.specs) {
-      PMUD_ASSIGN(FoundSpec found, finder.Find(spec));
-      specs.push_back({std::move(found), settings});
-    }
+    PMUD_ASSIGN(std::vector<FoundSpec> all, FindSpecs(options.specs, finder));
+    specs.reserve(all.size());
+    for (FoundSpec& found : all) specs.push_back({std::move(found), settings});
     PMUD_TRY(AddRelatedSpecs(options, finder, specs));
     return specs;
   };
@@ -135,9 +137,8 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
 
   PMUD_ASSIGN(request.targets_, OpenTargets(options.targets));
   const std::string program = command != nullptr ? command->program() : "";
-  PMUD_ASSIGN(
-      FileFinder finder,
-      FileFinder::For(options.targets, program, request.targets_.cgroup.processes, options.socket));
+  PMUD_ASSIGN(FileFinder finder,
+              FileFinder::For(options.targets, request.targets_, program, options.socket));
   PMUD_ASSIGN(request.specs_, plan_specs(finder));
 
   std::vector<FoundFile> probed;
@@ -151,9 +152,13 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
   std::vector<FoundFile> need_debug_info = probed;
   if (request.settings_.max_stack() > 0 || request.settings_.why().max_stack() > 0)
     AppendFiles(target_files, need_debug_info);
-  FetchDebugFiles(need_debug_info, options.socket);
+  FetchDebugFiles(need_debug_info, finder.reading());
 
   request.notices_ = NoticesOfUnusedFiles(options, finder);
+  if (command != nullptr && options.targets.has_running_processes() && !options.request.detach) {
+    request.notices_.push_back(fmt::format("{} is traced too, and the trace ends when it does.",
+                                           BaseName(command->program())));
+  }
   return request;
 }
 
@@ -162,6 +167,8 @@ Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
   pb::TraceRequest& trace =
       purpose_ == Purpose::kExplain ? *request.mutable_explain() : *request.mutable_trace();
   trace = settings_;
+  if (trace.count_by().tid()) PMUD_TRY(daemon.RequireCurrent("--by tid"));
+  PMUD_TRY(targets_.debug_folders.AddTo(request, daemon));
   for (const PlannedSpec& spec : specs_) {
     pb::Spec& message = AddSpecFor(spec.role, trace);
     message = PassSpec(daemon, spec.found);
@@ -169,13 +176,17 @@ Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
   }
   for (const FoundFile& file : expected_files_)
     *trace.add_expected_files() = PassFile(daemon, file);
-  for (const Fd& pidfd : targets_.pidfds)
-    trace.add_targets()->set_descriptor(daemon.Pass(pidfd.get()));
+  for (const OpenedProcess& process : targets_.processes) {
+    pb::Target& target = *trace.add_targets();
+    target.set_descriptor(daemon.Pass(process.pidfd.get()));
+    target.set_name(process.name);
+  }
   if (targets_.cgroup.folder.valid()) trace.set_cgroup(daemon.Pass(targets_.cgroup.folder.get()));
   if (command_ != nullptr) {
     pb::Target& target = *trace.add_targets();
     target.set_descriptor(daemon.Pass(command_->pidfd()));
     target.set_from_exec(true);
+    target.set_name(std::string(BaseName(command_->program())));
   }
   return daemon.Ask(request);
 }

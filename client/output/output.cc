@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <unordered_set>
 
 #include "common/text.h"
 #include "trace/container.h"
@@ -78,6 +79,15 @@ void Say(std::string_view line) {
   (void)WriteAll(STDERR_FILENO, fmt::format("pmuclient: {}\n", Printable(line)));
 }
 
+void SayOnce(std::string_view line, std::string_view topic) {
+  // A long trace, or a forged recording, may have any number of different notices.
+  constexpr size_t kMaxRemembered = 100'000;
+  static std::unordered_set<size_t> hashes;
+  if (hashes.size() == kMaxRemembered) hashes.clear();
+  const size_t hash = std::hash<std::string_view>()(topic.empty() ? line : topic);
+  if (hashes.insert(hash).second) Say(line);
+}
+
 Output::Output(Fd file, std::string name)
     : file_(std::move(file)),
       name_(std::move(name)),
@@ -114,6 +124,12 @@ Result<> Output::Flush() {
 }
 
 bool Output::is_file() const { return lseek(file_.get(), 0, SEEK_CUR) >= 0 && !is_terminal_; }
+
+std::optional<size_t> Output::TerminalColumns() const {
+  winsize size{};
+  if (ioctl(file_.get(), TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  return size.ws_col;
+}
 
 std::string Output::Styled(Style style, std::string_view text) const {
   if (!has_colour_ || text.empty()) return std::string(text);

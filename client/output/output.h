@@ -18,6 +18,10 @@ namespace pmud {
 // Writes "pmuclient: " and the line to stderr, escaped so that it is safe for a terminal.
 void Say(std::string_view line);
 
+// As Say, unless this has been called with the same line before. For a line whose figures may vary,
+// `topic` is the part that stays the same.
+void SayOnce(std::string_view line, std::string_view topic = {});
+
 // A status line is shown only if stderr is a terminal, and whatever is written next replaces it.
 void ShowStatusLine(std::string_view line);
 void EraseStatusLine();
@@ -42,6 +46,8 @@ class Output {
 
   // Whether this is a file, rather than a terminal or a pipe.
   bool is_file() const;
+  // Returns nothing unless this is a terminal that knows its width.
+  std::optional<size_t> TerminalColumns() const;
 
   // Returns `text` in colour if this is a terminal that wants colour, and unchanged otherwise.
   std::string Styled(Style style, std::string_view text) const;

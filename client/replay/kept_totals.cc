@@ -18,7 +18,8 @@ Error NotKept(std::string_view option) {
 Result<> CheckKeysWereKept(const ViewOptions& kept, const GroupBy& wanted) {
   if (wanted.stack && !kept.keeps_stacks_apart()) return NotKept("--by stack");
   if (wanted.caller && !kept.keeps_stacks_apart() && !kept.by.caller) return NotKept("--by caller");
-  if (wanted.pid && !kept.by.pid) return NotKept("--by pid");
+  if (wanted.pid && !kept.by.pid && !kept.by.tid) return NotKept("--by pid");
+  if (wanted.tid && !kept.by.tid) return NotKept("--by tid");
   if (wanted.comm && !kept.by.comm) return NotKept("--by comm");
   for (const std::string& name : wanted.values) {
     if (std::ranges::count(kept.by.values, name) == 0) return NotKept("--by " + name);
@@ -35,6 +36,7 @@ Result<> FitToKeptTotals(const ViewOptions& kept, ViewOptions& view) {
   }
   if (view.format.is_call_tree()) return NotKept("--format tree");
   PMUD_TRY(CheckKeysWereKept(kept, view.by));
+  if (view.wants_stacks && !kept.keeps_stacks_apart()) return NotKept("-g");
   if (!view.sum.empty() && view.sum != kept.sum) return NotKept("--sum " + view.sum);
   if (view.slowest > kept.slowest) return NotKept(fmt::format("--slowest {}", view.slowest));
   // If no stacks were kept, only the slowest calls have one, which is of no use to a profile.

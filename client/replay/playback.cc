@@ -25,7 +25,8 @@ const char* OptionThatNeedsHits(const SelectionOptions& selection, const ViewOpt
   if (view.interval_ns > 0) return "-i";
   if (view.max_samples) return "-n";
   if (selection.realtime) return "--realtime";
-  if (!selection.pids.empty() && !kept.by.pid) return "-p";
+  const bool selects_processes = !selection.pids.empty() || !selection.process_names.empty();
+  if (selects_processes && !kept.by.pid && !kept.by.tid) return "-p";
   return nullptr;
 }
 
@@ -79,7 +80,7 @@ Result<Playback> Playback::Open(const std::vector<std::string>& paths,
 
 Result<> Playback::CompleteView(const SelectionOptions& selection,
                                 ViewAtDetachParser view_at_detach) {
-  ResolveHostKey(header(), view_.by);
+  ResolveThreadKeys(header(), view_.by);
   bool all_have_each_hit = true;
   for (const Recording* recording : with_header_) {
     const auto& invocation = recording->header()->origin().invocation();
@@ -97,7 +98,7 @@ Result<> Playback::CompleteView(const SelectionOptions& selection,
     }
   }
   // The same pid on two hosts means two processes.
-  if (view_.by.pid && merged_.has_several_hosts) view_.by.host = true;
+  if ((view_.by.pid || view_.by.tid) && merged_.has_several_hosts) view_.by.host = true;
   if (header().has_returns() && all_have_each_hit) view_.slowest = view_.slowest_or_default();
   return Ok{};
 }

@@ -28,6 +28,7 @@ struct SelectionOptions {
   std::vector<std::string> under;
   uint64_t slower_than_ns = 0;
   std::vector<pid_t> pids;
+  std::vector<std::string> process_names;
   std::optional<Moment> from;
   std::optional<Moment> to;
   // This counts from `from`, and stands in place of `to`.

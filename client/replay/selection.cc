@@ -35,7 +35,7 @@ Result<Selection> Selection::Bind(const SelectionOptions& options,
   if (options.slower_than_ns > 0 && !header.has_returns())
     return Error{"--slower-than needs a recording that was made with -r.", kWrongUsage};
   self.slower_than_ns_ = options.slower_than_ns;
-  for (const pid_t pid : options.pids) self.was_pid_seen_[pid] = false;
+  self.processes_ = ProcessSelection(options, header);
 
   self.range_.from_ns = TimeOfMoment(options.from.value_or(Moment()), "--from", header);
   if (options.to) self.range_.to_ns = TimeOfMoment(*options.to, "--to", header);
@@ -55,17 +55,13 @@ Result<Selection> Selection::Bind(const SelectionOptions& options,
 TraceSink& Selection::InFrontOf(TraceSink& view, Output& output) {
   view_ = &view;
   output_ = &output;
-  const bool has_work = filter_ || under_ || !was_pid_seen_.empty() || slower_than_ns_ > 0 ||
+  const bool has_work = filter_ || under_ || !processes_.is_everything() || slower_than_ns_ > 0 ||
                         from_ns_ > 0 || range_.to_ns < UINT64_MAX || is_paced_;
   return has_work ? *this : view;
 }
 
 bool Selection::Admit(const Sample& sample) {
-  if (!was_pid_seen_.empty()) {
-    const auto pid = was_pid_seen_.find(sample.thread->pid);
-    if (pid == was_pid_seen_.end()) return false;
-    pid->second = true;
-  }
+  if (!processes_.is_everything() && !processes_.Admit(*sample.thread)) return false;
   if (sample.time_ns < from_ns_ || sample.time_ns >= range_.to_ns) return false;
   ++in_range_;
   if (under_ && !under_->Admits(sample)) return false;
@@ -110,15 +106,8 @@ void Selection::TellWhatWasMissed() {
   if (under_) {
     for (const std::string& notice : under_->Notices()) view_->OnNotice(notice);
   }
-  bool some_pid_passed = was_pid_seen_.empty();
-  for (const auto& [pid, was_seen] : was_pid_seen_) {
-    if (was_seen) {
-      some_pid_passed = true;
-    } else {
-      view_->OnNotice(fmt::format("no sample is of process {}. See replay --info.", pid));
-    }
-  }
-  if (some_pid_passed && in_range_ == 0 && rejected_ > 0)
+  for (const std::string& notice : processes_.NoticesOfUnseen()) view_->OnNotice(notice);
+  if (processes_.has_admitted_any() && in_range_ == 0 && rejected_ > 0)
     view_->OnNotice("no sample is in the time range. See replay --info.");
   if (not_timed_ == 0) return;
   view_->OnNotice(

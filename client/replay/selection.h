@@ -3,12 +3,12 @@
 // view, and what it rejects does not count as a hit. It also keeps the pace of --realtime.
 #pragma once
 
-#include <map>
 #include <optional>
 
 #include "client/filter/sample_filter.h"
 #include "client/output/output.h"
 #include "client/replay/playback_options.h"
+#include "client/replay/process_selection.h"
 #include "client/replay/under/under_filter.h"
 
 namespace pmud {
@@ -46,8 +46,7 @@ class Selection final : public TraceSink {
   Output* output_ = nullptr;
   std::optional<SampleFilter> filter_;
   std::optional<UnderFilter> under_;
-  // It has an entry for each pid of -p.
-  std::map<uint32_t, bool> was_pid_seen_;
+  ProcessSelection processes_;
   uint64_t slower_than_ns_ = 0;
   TimeRange range_;
   uint64_t from_ns_ = 0;  // It is 0 without --from.

@@ -71,10 +71,10 @@ class Downloader {
 };
 
 // Stops at the first failure, because each of the other files would only wait as long.
-Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
+Result<> FetchAll(std::vector<FoundFile> files, const FileReading& reading) {
   std::unique_ptr<Downloader> downloader;
   for (int round = 0; round < kRounds && !files.empty(); ++round) {
-    PMUD_ASSIGN(const std::vector<pb::InspectedFile> inspected, InspectFiles(files, socket));
+    PMUD_ASSIGN(const std::vector<pb::InspectedFile> inspected, InspectFiles(files, reading));
     std::vector<FoundFile> with_new_debug_file;
     for (size_t i = 0; i < files.size(); ++i) {
       if (inspected[i].wanted_build_id().empty()) continue;
@@ -94,7 +94,7 @@ Result<> FetchAll(std::vector<FoundFile> files, const std::string& socket) {
 
 }  // namespace
 
-void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& socket) {
+void FetchDebugFiles(const std::vector<FoundFile>& files, const FileReading& reading) {
   const char* servers = std::getenv(DEBUGINFOD_URLS_ENV_VAR);
   if (servers == nullptr || Split(servers, ' ').empty()) return;
   std::set<int> seen;
@@ -103,7 +103,7 @@ void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& soc
     const bool is_new = seen.insert(file.fd->get()).second;
     if (is_new) distinct.push_back(file);
   }
-  const Result<> fetched = FetchAll(std::move(distinct), socket);
+  const Result<> fetched = FetchAll(std::move(distinct), reading);
   if (!fetched.ok()) Say(fmt::format("going on without debuginfod: {}.", fetched.error().message));
 }
 

@@ -10,7 +10,7 @@
 namespace pmud {
 
 // Adds to the debug_files of each file that lacks debug info. A failure is told to the user, and
-// the command goes on without that debug info. `socket` is as for DaemonLink.
-void FetchDebugFiles(const std::vector<FoundFile>& files, const std::string& socket);
+// the command goes on without that debug info.
+void FetchDebugFiles(const std::vector<FoundFile>& files, const FileReading& reading);
 
 }  // namespace pmud

@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <set>
 
+#include "client/targets/named_processes.h"
+#include "common/interpreters.h"
 #include "common/near_matches.h"
 #include "common/os/copied_code.h"
 #include "common/text.h"
@@ -96,10 +98,34 @@ Error CannotOpen(const Error& error) {
   return Fail("{}. FILE must be a program or a shared library.", error.message);
 }
 
-Error NoSuchPath(const std::string& path) {
-  NearMatches near(BaseName(path));
-  for (const std::string& name : NamesInFolder(fs::path(path).parent_path())) near.Consider(name);
-  return Fail("there is no file {}. {}", path, near.Suggestion("Check the path."));
+// For PREFIX/bin/program, returns PREFIX/lib and the folders in it, unless the whole system shares
+// that prefix.
+std::vector<fs::path> OwnLibraryFolders(const fs::path& program) {
+  const fs::path prefix = program.parent_path().parent_path();
+  const bool is_shared = prefix == "/" || prefix == "/usr" || prefix == "/usr/local";
+  if (is_shared || program.parent_path().filename() != "bin") return {};
+  // Older releases of Java have lib/amd64/server.
+  constexpr int kMaxDepth = 2;
+  std::vector<fs::path> folders{prefix / "lib"};
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folders.front(), error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->is_directory(error)) folders.push_back(entry->path());
+    if (entry.depth() + 1 == kMaxDepth) entry.disable_recursion_pending();
+    error.clear();
+  }
+  return folders;
+}
+
+// `may_suggest` says which paths could have been meant.
+Error NoSuchPath(const fs::path& path, const std::function<bool(const fs::path&)>& may_suggest) {
+  NearMatches near(path.filename().native());
+  for (const std::string& name : NamesInFolder(path.parent_path())) {
+    NearMatches alone(path.filename().native());
+    alone.Consider(name);
+    if (!alone.Nearest().empty() && may_suggest(path.parent_path() / name)) near.Consider(name);
+  }
+  return Fail("there is no file {}. {}", path.native(), near.Suggestion("Check the path."));
 }
 
 bool MayNameLibrary(const std::string& label) {
@@ -109,19 +135,22 @@ bool MayNameLibrary(const std::string& label) {
 
 }  // namespace
 
-Result<FileFinder> FileFinder::For(const TargetOptions& targets, const std::string& program,
-                                   const std::vector<pid_t>& cgroup_processes,
-                                   const std::string& socket) {
+Result<FileFinder> FileFinder::For(const TargetOptions& targets, const OpenedTargets& opened,
+                                   const std::string& program, const std::string& socket) {
   FileFinder finder;
-  finder.socket_ = socket;
+  finder.reading_ = {socket, opened.debug_folders};
+  finder.has_target_ = targets.has_any();
   finder.expects_new_processes_ = targets.follow || !targets.cgroup.empty();
-  finder.knows_all_target_files_ = !targets.pids.empty();
+  finder.knows_all_target_files_ = !opened.processes.empty();
   if (!program.empty()) finder.AddFilesOfCommand(program);
-  for (const pid_t pid : targets.pids)
-    PMUD_TRY(finder.AddFilesOfProcess(pid, /*is_required=*/true));
+  std::vector<pid_t> pids;
+  for (const OpenedProcess& process : opened.processes) {
+    PMUD_TRY(finder.AddFilesOfProcess(process.pid, /*is_required=*/true));
+    pids.push_back(process.pid);
+  }
 
-  std::vector<pid_t> others = cgroup_processes;
-  if (targets.follow && others.empty()) others = ListDescendants(targets.pids);
+  std::vector<pid_t> others = opened.cgroup.processes;
+  if (targets.follow && others.empty()) others = ListDescendants(pids);
   // These may be gone by now, which is no error.
   for (const pid_t pid : others) (void)finder.AddFilesOfProcess(pid, /*is_required=*/false);
   return finder;
@@ -185,7 +214,12 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
 
   const std::optional<std::string> path =
       LookUpFile(label, [this] { return installed_libraries(); });
-  if (!path) return NotFound(label);
+  if (!path) {
+    files = FindInstalledWithCommand(label);
+    if (files.empty()) return NotFound(label);
+    unused_labels_.push_back(label);
+    return files;
+  }
   const std::string real_path = RealPath(*path);
   const auto has_this_path = [&](const TargetFile& file) { return file.mapping.path == real_path; };
   PMUD_ASSIGN(files, FindInTargets(has_this_path));
@@ -221,7 +255,7 @@ Result<std::vector<FoundFile>> FileFinder::FindInTargets(
 std::vector<FoundFile> FileFinder::FindWhereTargetsLook(const std::string& label) {
   const std::vector<FoundFile> loaded = FilesOfTargets();
   if (loaded.empty()) return {};
-  const Result<std::vector<pb::InspectedFile>> inspected = InspectFiles(loaded, socket_);
+  const Result<std::vector<pb::InspectedFile>> inspected = InspectFiles(loaded, reading_);
   if (!inspected.ok()) return {};
 
   std::vector<pid_t> pids = pids_;
@@ -262,6 +296,19 @@ std::optional<FoundFile> FileFinder::FindLibraryInFolder(const std::string& labe
   return std::nullopt;
 }
 
+// A program that has a tree of its own, as Java does, may load libraries from it by their paths.
+// Which of several it will choose is unknown, so this returns them all.
+std::vector<FoundFile> FileFinder::FindInstalledWithCommand(const std::string& label) {
+  const bool has_command = !target_files_.empty() && target_files_.front().pid == 0;
+  if (!has_command) return {};
+  std::vector<FoundFile> files;
+  for (const fs::path& folder : OwnLibraryFolders(target_files_.front().mapping.path)) {
+    const std::optional<FoundFile> found = FindLibraryInFolder(label, getpid(), folder);
+    if (found) AddIfNew(*found, files);
+  }
+  return files;
+}
+
 // Opens a file that no target maps by this path. Returns at least one file.
 Result<std::vector<FoundFile>> FileFinder::OpenUnmapped(const std::string& label,
                                                         const std::string& path) {
@@ -292,8 +339,16 @@ bool FileFinder::IsUnusedByTargets(const FoundFile& file) const {
       target_files_, [&](const TargetFile& used) { return used.mapping.inode == status.st_ino; });
 }
 
+// If the targets' files are known, no other file is suggested, since a probe there would not fire.
 Error FileFinder::NotFound(const std::string& label) {
-  if (label.find('/') != std::string::npos) return NoSuchPath(label);
+  const auto may_suggest = [this](const fs::path& path) {
+    const auto is_this = [&](const TargetFile& file) {
+      return file.mapping.path == RealPath(path);
+    };
+    return !knows_all_target_files_ || std::ranges::any_of(target_files_, is_this);
+  };
+  if (label.find('/') != std::string::npos) return NoSuchPath(label, may_suggest);
+
   NearMatches near(label);
   // Libraries are suggested in the form that the user typed: with or without ".so".
   const bool has_suffix = label.find(".so") != std::string::npos;
@@ -301,10 +356,15 @@ Error FileFinder::NotFound(const std::string& label) {
     near.Consider(has_suffix ? name : name.substr(0, name.find(".so")));
   };
   for (const TargetFile& file : target_files_) consider_library(file.name);
-  for (const Library& library : installed_libraries()) consider_library(library.name);
-  for (const std::string& command : CommandsOnPath()) near.Consider(command);
-  return Fail("no library, command or file is named \"{}\". {}", label,
-              near.Suggestion("Give its path."));
+  if (!has_target_) {
+    for (const Library& library : installed_libraries()) consider_library(library.name);
+    for (const std::string& command : CommandsOnPath()) near.Consider(command);
+  }
+  std::string otherwise = fmt::format(
+      "pmud looked {}among the installed libraries, on PATH and in this folder. Give its path.",
+      has_target_ ? "in the target, " : "");
+  if (!label.starts_with("lib")) otherwise = AdviceForInterpreter(label).value_or(otherwise);
+  return Fail("no library, command or file is named \"{}\". {}", label, near.Suggestion(otherwise));
 }
 
 Result<FoundFile> FileFinder::Open(const TargetFile& file) {
@@ -334,6 +394,22 @@ std::vector<FoundFile> FileFinder::FilesOfTargets() {
     if (file.ok()) files.push_back(*std::move(file));
   }
   return files;
+}
+
+std::vector<std::vector<FoundFile>> FileFinder::FilesOfEachTarget() {
+  std::vector<std::vector<FoundFile>> lists;
+  for (size_t i = 0; i < target_files_.size(); ++i) {
+    if (i == 0 || target_files_[i].pid != target_files_[i - 1].pid) lists.emplace_back();
+    Result<FoundFile> file = Open(target_files_[i]);
+    if (!file.ok()) continue;
+    if (lists.back().empty()) {
+      const pid_t pid = target_files_[i].pid;
+      const std::string name = pid == 0 ? target_files_[i].name : CommOf(pid);
+      if (pid == 0 || RealPath(FindOnPath(name).value_or("")) == file->path) file->known_as = name;
+    }
+    AddIfNew(*file, lists.back());
+  }
+  return lists;
 }
 
 std::vector<FoundFile> FileFinder::FilesToCome(const std::vector<FoundFile>& probed) {

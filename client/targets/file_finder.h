@@ -5,7 +5,7 @@
 // inside a container. Only without such a copy does it mean what our own shell or loader would
 // pick.
 //
-//   PMUD_ASSIGN(FileFinder finder, FileFinder::For(targets, program, cgroup.processes, socket));
+//   PMUD_ASSIGN(FileFinder finder, FileFinder::For(targets, opened, program, socket));
 //   PMUD_ASSIGN(FoundSpec spec, finder.Find("libc:malloc"));
 #pragma once
 
@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "client/targets/found_file.h"
+#include "client/targets/open_targets.h"
 #include "client/targets/target_options.h"
 #include "common/os/process.h"
 #include "common/os/system_lookup.h"
@@ -30,15 +31,18 @@ class FileFinder {
   // `program` is the path of the command that is about to start, or empty. `socket` is as for
   // DaemonLink. With --cgroup or --follow, a file that has been replaced on disk means the new copy
   // too, because later processes will load that one.
-  static Result<FileFinder> For(const TargetOptions& targets, const std::string& program,
-                                const std::vector<pid_t>& cgroup_processes,
-                                const std::string& socket);
+  static Result<FileFinder> For(const TargetOptions& targets, const OpenedTargets& opened,
+                                const std::string& program, const std::string& socket);
 
-  // A SPEC without a WHERE means all of the file's functions.
+  // A SPEC without a WHERE means all of the file's functions. For one that has no FILE, or a glob
+  // as its FILE, see search/spec_search.h.
   Result<FoundSpec> Find(const std::string& spec);
 
   // Returns the targets' programs and libraries, in the order in which the loader searches them.
   std::vector<FoundFile> FilesOfTargets();
+
+  // Returns a list like that for each target, with every file that can be opened.
+  std::vector<std::vector<FoundFile>> FilesOfEachTarget();
 
   // Returns each of the `probed` files that no target uses yet, followed by the libraries that it
   // needs. A script may be about to run it.
@@ -46,6 +50,9 @@ class FileFinder {
 
   // Each FILE that was found, but that no target uses yet.
   const std::vector<std::string>& unused_labels() const { return unused_labels_; }
+
+  bool has_target() const { return has_target_; }
+  const FileReading& reading() const { return reading_; }
 
  private:
   // A file that a running target maps, or that the command will load.
@@ -72,6 +79,7 @@ class FileFinder {
   std::vector<FoundFile> FindWhereTargetsLook(const std::string& label);
   std::optional<FoundFile> FindLibraryInFolder(const std::string& label, pid_t pid,
                                                const std::string& folder);
+  std::vector<FoundFile> FindInstalledWithCommand(const std::string& label);
   Result<std::vector<FoundFile>> OpenUnmapped(const std::string& label, const std::string& path);
   bool IsUnusedByTargets(const FoundFile& file) const;
   Error NotFound(const std::string& label);
@@ -81,7 +89,8 @@ class FileFinder {
   Result<FoundFile> Intern(Fd fd, const std::string& path, pid_t found_through);
   const std::vector<Library>& installed_libraries();
 
-  std::string socket_;
+  FileReading reading_;
+  bool has_target_ = false;
   // The running targets that added a file to target_files_.
   std::vector<pid_t> pids_;
   std::vector<TargetFile> target_files_;

@@ -1,5 +1,9 @@
 #include "client/targets/found_file.h"
 
+#include <fcntl.h>
+
+#include <filesystem>
+
 namespace pmud {
 
 pb::File PassFile(DaemonLink& daemon, const FoundFile& file) {
@@ -16,15 +20,47 @@ pb::Spec PassSpec(DaemonLink& daemon, const FoundSpec& spec) {
   pb::Spec message;
   message.set_label(spec.label);
   message.set_where(spec.where);
+  message.set_is_one_of_several(spec.is_one_of_several);
   for (const FoundFile& file : spec.files) *message.add_files() = PassFile(daemon, file);
   return message;
 }
 
+Result<DebugFolders> DebugFolders::Open(const std::vector<std::string>& paths) {
+  DebugFolders opened;
+  for (const std::string& path : paths) {
+    Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!folder.valid()) {
+      return Fail("cannot open --debug-dir {}: {}. Name the folder that has the debug files.", path,
+                  ErrnoText(errno));
+    }
+    std::error_code ignored;
+    opened.folders_.push_back({.fd = std::make_shared<Fd>(std::move(folder)),
+                               .path = std::filesystem::canonical(path, ignored)});
+  }
+  return opened;
+}
+
+Result<> DebugFolders::AddTo(pb::Request& request, DaemonLink& daemon) const {
+  if (!folders_.empty()) PMUD_TRY(daemon.RequireCurrent("--debug-dir"));
+  for (const FoundFile& folder : folders_) {
+    pb::Folder& message = *request.add_debug_folders();
+    message.set_descriptor(daemon.Pass(folder.fd->get()));
+    message.set_path(folder.path);
+  }
+  return Ok{};
+}
+
 Result<std::vector<pb::InspectedFile>> InspectFiles(const std::vector<FoundFile>& files,
-                                                    const std::string& socket) {
-  PMUD_ASSIGN(const auto daemon, DaemonLink::Connect(socket, DaemonLink::Need::kReadingFiles));
+                                                    const FileReading& reading,
+                                                    const pb::InspectRequest& search) {
+  PMUD_ASSIGN(const auto daemon,
+              DaemonLink::Connect(reading.socket, DaemonLink::Need::kReadingFiles));
+  if (!search.wheres().empty())
+    PMUD_TRY(daemon->RequireCurrent("a SPEC that names no single file"));
   pb::Request request;
+  PMUD_TRY(reading.debug_folders.AddTo(request, *daemon));
   pb::InspectRequest& inspect = *request.mutable_inspect();
+  inspect = search;
   for (const FoundFile& file : files) *inspect.add_files() = PassFile(*daemon, file);
   PMUD_ASSIGN(const pb::Reply reply, daemon->Ask(request));
   const auto& answers = reply.inspection().files();

@@ -19,6 +19,8 @@ struct FoundFile {
   std::string path;
   // The process through which it was found, or 0 if it was opened by our own path.
   pid_t found_through = 0;
+  // A program may be known by the name of a link to it, as python3 is. Otherwise this is empty.
+  std::string known_as;
   // Those that debuginfod has fetched for it.
   std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
 };
@@ -31,6 +33,10 @@ struct FoundSpec {
   // There are several if the targets use different copies.
   std::vector<FoundFile> files;
   bool has_where = true;
+  // The user did not name the file, so `label` is pmud's own name for it.
+  bool was_searched_for = false;
+  // That search found other files too.
+  bool is_one_of_several = false;
 };
 
 // A SPEC to probe, with what to capture there.
@@ -48,9 +54,30 @@ struct PlannedSpec {
 pb::File PassFile(DaemonLink& daemon, const FoundFile& file);
 pb::Spec PassSpec(DaemonLink& daemon, const FoundSpec& spec);
 
-// The client parses no ELF, so it asks the daemon for a file's run path, and for the build id of
-// any debug file that it lacks. Returns one answer for each file. `socket` is as for DaemonLink.
+// The folders of --debug-dir. Copies share their descriptors.
+class DebugFolders {
+ public:
+  static Result<DebugFolders> Open(const std::vector<std::string>& paths);
+
+  // Passes the descriptors with the daemon's next request, and names them in it.
+  Result<> AddTo(pb::Request& request, DaemonLink& daemon) const;
+
+ private:
+  std::vector<FoundFile> folders_;
+};
+
+// What it takes to have a daemon read files.
+struct FileReading {
+  // It is as for DaemonLink.
+  std::string socket;
+  DebugFolders debug_folders;
+};
+
+// The client parses no ELF, so it asks the daemon for a file's run path, for the build id of any
+// debug file that it lacks, and whether it has what `search` names. Returns one answer for each
+// file.
 Result<std::vector<pb::InspectedFile>> InspectFiles(const std::vector<FoundFile>& files,
-                                                    const std::string& socket);
+                                                    const FileReading& reading,
+                                                    const pb::InspectRequest& search = {});
 
 }  // namespace pmud

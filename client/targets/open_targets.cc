@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "client/targets/named_processes.h"
+#include "common/limits.h"
 #include "common/os/process.h"
 #include "common/text.h"
 
@@ -23,6 +25,18 @@ Result<Fd> OpenTargetProcess(pid_t pid) {
   if (!thread_group.ok()) return Fail("there is no process {}. Find its pid with pgrep.", pid);
   if (*thread_group == std::to_string(pid)) return pidfd.error();
   return Fail("{0} is a thread of process {1}. Use -p {1}.", pid, *thread_group);
+}
+
+// A server's workers come and go, so it is enough if one of the processes is still there.
+Result<> OpenProcessesNamed(const std::string& name, std::vector<OpenedProcess>& processes) {
+  PMUD_ASSIGN(const std::vector<pid_t> pids, FindProcessesNamed(name));
+  const size_t before = processes.size();
+  for (const pid_t pid : pids) {
+    Result<Fd> pidfd = OpenTargetProcess(pid);
+    if (pidfd.ok()) processes.push_back({pid, name, *std::move(pidfd)});
+    if (pid == pids.back() && processes.size() == before) return pidfd.error();
+  }
+  return Ok{};
 }
 
 void AddProcessesOfCgroup(const fs::path& folder, std::vector<pid_t>& processes) {
@@ -63,8 +77,13 @@ Result<OpenedTargets> OpenTargets(const TargetOptions& targets) {
   OpenedTargets opened;
   for (const pid_t pid : targets.pids) {
     PMUD_ASSIGN(Fd pidfd, OpenTargetProcess(pid));
-    opened.pidfds.push_back(std::move(pidfd));
+    opened.processes.push_back({pid, CommOf(pid), std::move(pidfd)});
   }
+  for (const std::string& name : targets.names)
+    PMUD_TRY(OpenProcessesNamed(name, opened.processes));
+  if (opened.processes.size() > kMaxTargets)
+    return Fail("-p has {} processes, and the limit is {}.", opened.processes.size(), kMaxTargets);
+  PMUD_ASSIGN(opened.debug_folders, DebugFolders::Open(targets.debug_folders));
   if (!targets.cgroup.empty()) {
     PMUD_ASSIGN(opened.cgroup, OpenCgroup(targets.cgroup));
   }

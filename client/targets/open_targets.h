@@ -4,8 +4,10 @@
 
 #include <sys/types.h>
 
+#include <string>
 #include <vector>
 
+#include "client/targets/found_file.h"
 #include "client/targets/target_options.h"
 #include "common/os/fd.h"
 
@@ -18,9 +20,17 @@ struct Cgroup {
   std::vector<pid_t> processes;
 };
 
+struct OpenedProcess {
+  pid_t pid = 0;
+  // The name by which the user chose it, or else the kernel's.
+  std::string name;
+  Fd pidfd;
+};
+
 struct OpenedTargets {
-  std::vector<Fd> pidfds;
+  std::vector<OpenedProcess> processes;
   Cgroup cgroup;
+  DebugFolders debug_folders;
 };
 
 // Fails, and names the fix, for a pid that is not a running process or a path that is no cgroup.

@@ -10,11 +10,18 @@ namespace pmud {
 
 struct TargetOptions {
   std::vector<pid_t> pids;
+  // What -p was given in place of pids. Each means all processes of that name.
+  std::vector<std::string> names;
   // The words after "--", which are a command to start and trace.
   std::vector<std::string> command;
   std::string cgroup;
   // Whether the targets' descendants are traced too.
   bool follow = false;
+  // Where else to look for the debug files of the targets' code.
+  std::vector<std::string> debug_folders;
+
+  bool has_running_processes() const { return !pids.empty() || !names.empty(); }
+  bool has_any() const { return has_running_processes() || !command.empty() || !cgroup.empty(); }
 };
 
 }  // namespace pmud

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "client/views/parts/short_names.h"
 #include "common/quantities.h"
 #include "common/text.h"
 
@@ -80,18 +81,23 @@ inline bool View::IsCut(const Stack& stack) {
 }
 
 void View::WarnOfOverhead() const {
+  const auto is_mostly_overhead = [](const ProbeState& probe) {
+    return probe.overhead_balance > 0;
+  };
+  // In a trace with a subject, such as OpenCL, the user did not choose the probes.
+  if (std::ranges::none_of(probes_, is_mostly_overhead) || !header_.subject().empty()) return;
+  const std::vector<std::string> all_names = ShortProbeNames(header_, ShowFile::kIfAmbiguous);
   std::vector<std::string> names;
   for (uint32_t probe = 0; probe < probes_.size(); ++probe) {
-    if (probes_[probe].overhead_balance > 0) names.push_back(ProbeName(probe));
+    if (is_mostly_overhead(probes_[probe])) names.push_back(all_names[probe]);
   }
-  // In a trace with a subject, such as OpenCL, the user did not choose the probes.
-  if (names.empty() || !header_.subject().empty()) return;
   const pb::Returns& costs = header_.returns();
   const uint64_t least_ns = costs.has_hooks() ? costs.hooks().own_ns() : costs.trap().ns();
-  Say(
-      fmt::format("warning: most durations of {} are mostly the probes' own overhead, which is {} "
-                  "or more a call. Time a caller, or count without -r.",
-                  Several(names), FormatDuration(least_ns)));
+  // The second recording of a diff would say the same with another figure.
+  SayOnce(fmt::format("warning: most durations of {} are mostly the probes' own overhead, of {} or "
+                      "more. Time a caller, or count without -r.",
+                      Several(names), FormatDuration(least_ns)),
+          /*topic=*/"overhead of " + Several(names));
 }
 
 void View::OnSample(const Sample& sample) {
@@ -152,6 +158,11 @@ std::optional<uint64_t> View::cut_stacks() const {
 
 std::string View::ProbeName(uint32_t probe) const {
   return NameOf(header_.probes(static_cast<int>(probe)));
+}
+
+const std::string& View::ShortName(uint32_t probe) const {
+  if (short_names_.empty()) short_names_ = ShortProbeNames(header_, ShowFile::kIfUseful);
+  return short_names_[probe];
 }
 
 std::string View::SummaryLine(const pb::Summary* summary) const {

@@ -6,7 +6,7 @@
 //
 // docs/design.md says how to add a format. The smallest view is this:
 //
-//   class CsvView final : public View {
+//   class TimesView final : public View {
 //    public:
 //     using View::View;
 //
@@ -52,7 +52,7 @@ class View : public TraceSink {
 
   void OnHeader(const pb::Header& header) final;
   void OnSample(const Sample& sample) final;
-  void OnNotice(std::string_view notice) override { Say(notice); }
+  void OnNotice(std::string_view notice) override { SayOnce(notice); }
   void OnSummary(const pb::Summary& summary) final;
   void OnCutShort() final { End(nullptr); }
   void OnReset() final;
@@ -103,6 +103,8 @@ class View : public TraceSink {
   uint32_t FirstCopyOf(uint32_t probe) const { return probes_[probe].first_copy; }
   // Returns a name such as "libc:malloc".
   std::string ProbeName(uint32_t probe) const;
+  // Returns as much of that name as a table needs.
+  const std::string& ShortName(uint32_t probe) const;
 
   std::string SummaryLine(const pb::Summary* summary) const;
 
@@ -123,7 +125,8 @@ class View : public TraceSink {
   pb::Header header_;
   std::vector<Ratio> ratios_;
   std::vector<ProbeState> probes_;
-  uint64_t hidden_ = 0;  // The hits of hidden probes.
+  mutable std::vector<std::string> short_names_;  // They are made when first needed.
+  uint64_t hidden_ = 0;                           // The hits of hidden probes.
   uint32_t max_stack_ = 0;
   bool no_inline_ = false;
   uint64_t samples_ = 0;

@@ -45,6 +45,7 @@ struct GroupBy {
   bool stack = false;
   bool caller = false;
   bool pid = false;
+  bool tid = false;
   bool comm = false;
   bool host = false;
   // The names of captured values.
@@ -99,6 +100,8 @@ struct ViewOptions {
   std::optional<uint64_t> max_samples;
   // Whether the user gave --why. A trace that explains its calls is shown so either way.
   bool why = false;
+  // Whether the user gave -g, which a trace without stacks cannot obey.
+  bool wants_stacks = false;
   // Where the OpenCL views save programs. It is empty if they save none.
   std::string dump_folder;
   // The views of leaks leave out the blocks that are younger than this.

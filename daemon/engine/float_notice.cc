@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/probe_names.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -28,7 +29,7 @@ void NoteUnreadableFloats(const std::set<uint32_t>& probes_with_uprobes,
   if (names.empty()) return;
   context.host.AddNotice(fmt::format(
       "a uprobe cannot read vector registers, so floats are null in {}, and fail any filter.",
-      Several({names.begin(), names.end()})));
+      SeveralProbes({names.begin(), names.end()})));
 }
 
 }  // namespace pmud

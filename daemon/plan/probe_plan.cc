@@ -6,6 +6,7 @@
 
 #include "abi/arch.h"
 #include "common/limits.h"
+#include "common/probe_names.h"
 #include "common/text.h"
 #include "daemon/plan/explanation.h"
 #include "daemon/plan/found_site.h"
@@ -131,9 +132,23 @@ class ProbePlanner {
     co_return co_await AddProbes(spec, file, sites, bodies);
   }
 
+  // A glob in FILE may also match a file in which the function is only inlined, for example.
+  Task<Result<>> AddSpecUnlessRefused(const pb::Spec& spec, File file) {
+    const size_t probes_before = plan_.probes.size();
+    Result<> added = co_await AddSpec(spec, std::move(file));
+    if (added.ok() || !spec.is_one_of_several()) co_return added;
+    if (added.error().code != 0 || plan_.probes.size() > probes_before) co_return added;
+    AddNoticeOnce(added.error().message);
+    if (!first_refusal_) first_refusal_ = added.error();
+    co_return Ok{};
+  }
+
   // Call this once, after the last SPEC.
   Task<Result<>> Finish() {
-    if (first_end_.value_or(plan_.probes.size()) == 0) co_return Fail("the SPECs match nothing");
+    if (first_end_.value_or(plan_.probes.size()) == 0)
+      co_return first_refusal_.value_or(Fail("the SPECs match nothing"));
+    for (const auto& [remark, names] : probes_by_remark_)
+      AddNoticeOnce(fmt::format("{}: {}.", SeveralProbes({names.begin(), names.end()}), remark));
     PMUD_CO_TRY(values_.Finish(request_));
     if (request_.has_until()) PMUD_CO_TRY(AddPairs());
     for (auto& file_and_review : reviews_) {
@@ -342,7 +357,7 @@ class ProbePlanner {
     // An explanation has the remarks already.
     if (!explains_) {
       for (const std::string& remark : site.remarks())
-        plan_.notices.push_back(fmt::format("{}: {}.", plan_.ProbeName(number), remark));
+        probes_by_remark_[remark].insert(plan_.ProbeName(number));
     }
     return values_.Add(spec, site, Key());
   }
@@ -463,6 +478,8 @@ class ProbePlanner {
   std::set<ProbeKey> probe_keys_;
   std::set<uint64_t> files_in_header_;
   std::set<std::string> symbolizer_notices_;
+  std::map<std::string, std::set<std::string>> probes_by_remark_;
+  std::optional<Error> first_refusal_;
 
   std::vector<ExitPlanner::Probed> probed_bodies_;
   std::vector<ProbeSite> other_exits_;  // Uretprobes, and markers that end calls.
@@ -500,7 +517,8 @@ Task<Result<>> PlanProbes(const pb::TraceRequest& request, Purpose purpose, Pass
   }
   PMUD_CO_ASSIGN(const std::vector<SpecInFile> specs,
                  co_await FindFilesOfSpecs(request, passed, services.symbolizer));
-  for (const SpecInFile& one : specs) PMUD_CO_TRY(co_await planner.AddSpec(*one.spec, one.file));
+  for (const SpecInFile& one : specs)
+    PMUD_CO_TRY(co_await planner.AddSpecUnlessRefused(*one.spec, one.file));
   if (request.has_until()) {
     planner.BeginRole(Role::kUntil);
     PMUD_CO_TRY(co_await AddSpecOfOption("--until", request.until(), passed, planner));

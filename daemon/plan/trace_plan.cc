@@ -64,16 +64,12 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
 }
 
 // Cycles and instructions if they can be had, and otherwise two software counters.
-std::vector<std::string> DefaultCounters(const Budget& budget, std::vector<std::string>& notices) {
+std::vector<std::string> DefaultCounters(const Budget& budget, pb::Header& header) {
   std::vector<std::string> hardware{"cycles", "instructions"};
   if (!HasHardwareCounters() || !HaveFreeCounters(hardware)) {
-    notices.push_back(
-        fmt::format("this machine has no {}, so the counters are task-clock and page-faults.",
-                    HasHardwareCounters() ? "free hardware counters" : "PMU"));
+    header.set_why_software_counters(HasHardwareCounters() ? "no free hardware counter" : "no PMU");
   } else if (!budget.Take(hardware.size()).ok()) {
-    notices.emplace_back(
-        "your quota of hardware counters is in use, so the counters are task-clock and "
-        "page-faults.");
+    header.set_why_software_counters("your quota of hardware counters is in use");
   } else {
     return hardware;
   }
@@ -98,7 +94,7 @@ Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, Tra
   std::vector<std::string> names(request.events().begin(), request.events().end());
   if (names.empty() && request.default_events() && !PairsByKey(request)) {
     instrumentation.counters_are_optional = true;
-    names = DefaultCounters(budget, plan.notices);
+    names = DefaultCounters(budget, plan.header);
   }
   std::set<std::string> seen;
   for (const std::string& name : names) {
@@ -132,6 +128,10 @@ Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
     if (!is_new) continue;
     instrumentation.targets.push_back({pid, target.from_exec()});
     plan.pidfds.push_back(std::move(pidfd));
+    if (target.name().empty()) continue;
+    pb::Thread& named = *plan.header.add_targets();
+    named.set_pid(pid);
+    named.set_comm(target.name().substr(0, kMaxNameBytes));
   }
   const bool has_targets = !instrumentation.targets.empty();
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/near_matches.h"
+#include "common/probe_names.h"
 #include "common/text.h"
 #include "daemon/symbols/value_check.h"
 #include "expr/expression.h"
@@ -211,9 +212,10 @@ Result<> ValuePlan::ReportExpressionErrors() {
     const std::string& error = use.first_error;
     if (use.failed_sites >= use.sites)
       return Error{fmt::format("{}: {}", Printable(use.failed_probes.front()), error), kWrongUsage};
-    plan_.notices.push_back(fmt::format(
-        "\"{}\" has no value at {} of {} sites, in {}: {}", source, WithCommas(use.failed_sites),
-        WithCommas(use.sites), Several(use.failed_probes), error.substr(0, error.find('\n'))));
+    plan_.notices.push_back(fmt::format("\"{}\" has no value at {} of {} sites, in {}: {}", source,
+                                        WithCommas(use.failed_sites), WithCommas(use.sites),
+                                        SeveralProbes(use.failed_probes),
+                                        error.substr(0, error.find('\n'))));
   }
   return Ok{};
 }

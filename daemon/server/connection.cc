@@ -22,6 +22,17 @@ Error NotDetachedError(uint64_t id) {
   return Fail("session {} belongs to its own client. Start one with --detach to share it.", id);
 }
 
+Result<> AddDebugFolders(const pb::Request& request, const PassedFiles& passed,
+                         SymbolizerClient& symbolizer) {
+  if (static_cast<size_t>(request.debug_folders_size()) > kMaxDebugFolders)
+    return Fail("the request has more than the limit of {} debug folders", kMaxDebugFolders);
+  for (const pb::Folder& named : request.debug_folders()) {
+    PMUD_ASSIGN(Fd folder, passed.Descriptor(named.descriptor()));
+    symbolizer.AddDebugFolder({std::move(folder), named.path().substr(0, kMaxNameBytes)});
+  }
+  return Ok{};
+}
+
 }  // namespace
 
 Connection::Connection(std::unique_ptr<AsyncChannel> client, Caller caller, Quota quota,
@@ -68,6 +79,7 @@ Task<Result<>> Connection::ServeRequest() {
   PMUD_CO_ASSIGN(Rights rights, RightsFor(request));
   services_ = std::make_shared<Services>(server_.daemon_state, std::move(rights), quota_);
   PassedFiles passed(client_->channel().TakeDescriptors());
+  PMUD_CO_TRY(AddDebugFolders(request, passed, services_->symbolizer));
   co_return co_await Dispatch(request, std::move(passed));
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/server/queries.h"
 
+#include "common/limits.h"
 #include "daemon/engine/engine_factory.h"
 #include "daemon/plan/trace_plan.h"
 #include "daemon/symbols/spec_question.h"
@@ -15,6 +16,35 @@ std::string_view TakeUpToNul(std::string_view& list) {
   const std::string_view first = list.substr(0, list.find('\0'));
   list.remove_prefix(std::min(first.size() + 1, list.size()));
   return first;
+}
+
+// Without any WHERE, the question only loads the file.
+Result<sym::Question> QuestionToInspect(const pb::InspectRequest& request) {
+  sym::Question question;
+  if (request.wheres().empty()) {
+    question.mutable_prepare();
+    return question;
+  }
+  if (static_cast<size_t>(request.wheres_size()) > kMaxSearchedSpecs)
+    return Fail("more than the limit of {} SPECs name no single file", kMaxSearchedSpecs);
+  if (static_cast<size_t>(request.files_size()) > kMaxDescriptorsPerConnection)
+    return Fail("a search has more than the limit of {} files", kMaxDescriptorsPerConnection);
+  for (const std::string& where : request.wheres()) {
+    if (where.size() > kMaxWhereBytes)
+      return Fail("a SPEC is too long: the limit is {} bytes for WHERE", kMaxWhereBytes);
+  }
+  *question.mutable_search()->mutable_wheres() = request.wheres();
+  question.mutable_search()->set_is_thorough(request.is_thorough());
+  return question;
+}
+
+void AddFindings(const sym::Findings& findings, pb::InspectedFile& inspected) {
+  for (const sym::Findings::Finding& found : findings.findings()) {
+    pb::Finding& finding = *inspected.add_findings();
+    if (found.is_found()) finding.set_kind(pb::Finding::KIND_PRIVATE);
+    if (found.is_exported()) finding.set_kind(pb::Finding::KIND_EXPORTED);
+    *finding.mutable_similar_names() = found.similar_names();
+  }
 }
 
 }  // namespace
@@ -68,14 +98,14 @@ Task<Result<>> AnswerInspect(const pb::InspectRequest& request, PassedFiles& pas
                              Services& services, AsyncChannel& client) {
   pb::Reply reply;
   pb::Inspection& inspection = *reply.mutable_inspection();
-  sym::Question question;
-  question.mutable_prepare();
+  PMUD_CO_ASSIGN(const sym::Question question, QuestionToInspect(request));
   for (const pb::File& named : request.files()) {
     PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> file, passed.File(named));
     // Asking anything loads the file, which fills in its notes. If something is wrong with the
     // file, the request that goes on to use it will report that.
-    (void)co_await services.symbolizer.Ask(*file, question);
+    const Result<sym::Answer> answer = co_await services.symbolizer.Ask(*file, question);
     pb::InspectedFile& inspected = *inspection.add_files();
+    if (answer.ok()) AddFindings(answer->findings(), inspected);
     inspected.set_wanted_build_id(file->notes().wanted_build_id);
     inspected.set_run_path(file->notes().run_path);
   }

@@ -56,6 +56,18 @@ void ValidateVariables(const sym::NameVariables& asked, sym::Names& variables) {
   for (std::string& name : *variables.mutable_names()) CutTo(name, kMaxNameBytes);
 }
 
+void ValidateFindings(const sym::Search& asked, sym::Findings& answered) {
+  constexpr int kMaxSimilarNames = 3;
+  auto& findings = *answered.mutable_findings();
+  while (findings.size() > asked.wheres_size()) findings.RemoveLast();
+  while (findings.size() < asked.wheres_size()) findings.Add();
+  for (sym::Findings::Finding& finding : findings) {
+    auto& names = *finding.mutable_similar_names();
+    while (names.size() > kMaxSimilarNames) names.RemoveLast();
+    for (std::string& name : names) CutTo(name, kMaxNameBytes);
+  }
+}
+
 bool IsValidWindow(const sym::Window& window) {
   const size_t jump_bytes = window.jump().size();
   const bool is_jump =
@@ -96,6 +108,7 @@ Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
     ValidateDescriptions(question.describe(), *answer.mutable_descriptions());
   if (question.has_variables())
     ValidateVariables(question.variables(), *answer.mutable_variables());
+  if (question.has_search()) ValidateFindings(question.search(), *answer.mutable_findings());
   if (question.has_exports()) ValidateExports(question.exports(), *answer.mutable_exported());
   return Ok{};
 }

@@ -23,8 +23,8 @@ uint32_t KindBits(const sym::Question& question) {
 }
 
 int MaxAttempts(const sym::Question& question) {
-  // A failure of these two ends the request, and the user can simply make it again.
-  if (question.has_resolve() || question.has_list()) return 1;
+  // After a failure of these, the user can simply make the request again.
+  if (question.has_resolve() || question.has_list() || question.has_search()) return 1;
   // One crash or hang may be the machine's fault, and not the file's.
   return 2;
 }
@@ -46,8 +46,12 @@ Result<Fd> OpenDebugFile(CodeFile& file, const std::string& path, const Rights& 
 class SymbolizerClient::Attempt {
  public:
   Attempt(std::shared_ptr<SymbolizerProcess> process, CodeFile& file, const Rights& rights,
-          uint64_t timeout_ns)
-      : process_(std::move(process)), file_(file), rights_(rights), timeout_ns_(timeout_ns) {}
+          const std::vector<DebugFolder>& debug_folders, uint64_t timeout_ns)
+      : process_(std::move(process)),
+        file_(file),
+        rights_(rights),
+        debug_folders_(debug_folders),
+        timeout_ns_(timeout_ns) {}
 
   Task<Result<sym::Answer>> Ask(const sym::Question& question) {
     PMUD_CO_ASSIGN(const SymbolizerProcess::Turn turn, co_await process_->TakeTurn());
@@ -81,6 +85,7 @@ class SymbolizerClient::Attempt {
 
     sym::Loaded loaded = answer.loaded();
     PMUD_CO_TRY(co_await AddInstalledDebugFiles(loaded));
+    PMUD_CO_TRY(co_await AddFilesOfDebugFolders(loaded));
     PMUD_CO_TRY(co_await AddOfferedDebugFiles(loaded));
     ValidateLoaded(loaded);
     notes.is_loaded = true;
@@ -110,6 +115,31 @@ class SymbolizerClient::Attempt {
       if (is_accepted) next_path = 0;
     }
     co_return Ok{};
+  }
+
+  // The first file that is found may refer to a second, which it shares with other debug files.
+  Task<Result<>> AddFilesOfDebugFolders(sym::Loaded& loaded) {
+    PMUD_CO_ASSIGN(const bool has_first, co_await AddFileOfDebugFolders(loaded));
+    if (!has_first) co_return Ok{};
+    PMUD_CO_TRY(co_await AddInstalledDebugFiles(loaded));
+    PMUD_CO_TRY(co_await AddFileOfDebugFolders(loaded));
+    co_return Ok{};
+  }
+
+  // Returns whether the symbolizer accepted one.
+  Task<Result<bool>> AddFileOfDebugFolders(sym::Loaded& loaded) {
+    if (debug_folders_.empty() || loaded.wanted_paths().empty()) co_return false;
+    const std::vector<std::string> places = PlacesInDebugFolder(file_.path(), loaded);
+    for (const DebugFolder& folder : debug_folders_) {
+      for (const std::string& place : places) {
+        const Result<Fd> debug_file = folder.Open(place, rights_);
+        if (!debug_file.ok()) continue;
+        const std::string path = folder.path + '/' + place;
+        PMUD_CO_ASSIGN(const bool is_accepted, co_await AddDebugFile(path, *debug_file, loaded));
+        if (is_accepted) co_return true;
+      }
+    }
+    co_return false;
   }
 
   // Tries the files that came with the request, for as long as debug info is lacking.
@@ -144,6 +174,7 @@ class SymbolizerClient::Attempt {
   const std::shared_ptr<SymbolizerProcess> process_;
   CodeFile& file_;
   const Rights& rights_;
+  const std::vector<DebugFolder>& debug_folders_;
   const uint64_t timeout_ns_;
   uint32_t fatal_questions_ = 0;
 };
@@ -158,7 +189,7 @@ Task<Result<sym::Answer>> SymbolizerClient::Ask(CodeFile& file, sym::Question qu
   if (!process_) process_ = pool_->Borrow(rights_);
 
   for (int attempts = 1;; ++attempts) {
-    Attempt attempt(process_, file, rights_, TimeoutNs(question));
+    Attempt attempt(process_, file, rights_, debug_folders_, TimeoutNs(question));
     Result<sym::Answer> answer = co_await attempt.Ask(question);
     if (answer.ok()) {
       if (answer->has_error())

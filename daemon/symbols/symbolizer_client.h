@@ -17,6 +17,7 @@
 #include "daemon/access/rights.h"
 #include "daemon/async/task.h"
 #include "daemon/files/code_file.h"
+#include "daemon/symbols/debug_folders.h"
 #include "daemon/symbols/symbolizer_pool.h"
 #include "proto/symbolizer.pb.h"
 
@@ -39,6 +40,9 @@ class SymbolizerClient {
 
   // The rights of the user whom this client serves. Every debug file is opened with them.
   const Rights& rights() const { return rights_; }
+
+  // Call this before the first question.
+  void AddDebugFolder(DebugFolder folder) { debug_folders_.push_back(std::move(folder)); }
 
   // How often any of the daemon's symbolizers has died or hung.
   static uint64_t failures() { return failures_; }
@@ -64,6 +68,7 @@ class SymbolizerClient {
   SymbolizerPool* const pool_ = nullptr;  // Null unless the process is borrowed.
   const Rights rights_;
   std::shared_ptr<SymbolizerProcess> process_;
+  std::vector<DebugFolder> debug_folders_;
   std::vector<std::string> notices_;
   bool is_tracing_ = false;
 };

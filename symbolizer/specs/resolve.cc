@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/limits.h"
+#include "symbolizer/dwarf/signature.h"
 #include "symbolizer/specs/cheaper_site.h"
 #include "symbolizer/specs/go_wrappers.h"
 #include "symbolizer/specs/match_notices.h"
@@ -88,6 +89,27 @@ void AppendWithNul(std::string& list, std::string_view text) {
   list.push_back('\0');
 }
 
+// Returns nothing for a match that is no function.
+std::string DeclarationOf(Module& module, const SpecMatch& match) {
+  if (match.kind == Kind::kInlined) return SignatureOf(match.view.scopes.back());
+  if (match.kind != Kind::kFunction) return {};
+  std::vector<Dwarf_Die> scopes = module.debug_info().ScopesAround(match.address);
+  if (!scopes.empty() && DescribesParameters(scopes.front())) return SignatureOf(scopes.front());
+  // A mangled name has the types, though not the names.
+  if (match.symbol != nullptr) {
+    std::string mangled_types = ToSourceName(match.symbol->name).signature;
+    if (!mangled_types.empty()) return mangled_types;
+  }
+  return "no debug info has its parameters";
+}
+
+// The declaration, and then the first thing that `explain` would remark on.
+std::string DetailsOf(Module& module, const SpecMatch& match, const sym::Site& site) {
+  std::string details = DeclarationOf(module, match);
+  if (site.remarks().empty()) return details;
+  return details.empty() ? site.remarks(0) : details + "; " + site.remarks(0);
+}
+
 // Adds the match to a listing, or says why it cannot be probed.
 Result<> AddToListing(Module& module, const sym::Wanted& wanted, const SpecMatch& match,
                       sym::Sites& listing) {
@@ -101,7 +123,7 @@ Result<> AddToListing(Module& module, const sym::Wanted& wanted, const SpecMatch
       const EntrySite probed = MoveToCheaperSite(module, wanted, match, entry, site);
       DescribeSite(module, match, probed, site);
       ExplainSite(module, match, probed, site);
-      AppendWithNul(*listing.mutable_details(), site.remarks().empty() ? "" : site.remarks(0));
+      AppendWithNul(*listing.mutable_details(), DetailsOf(module, match, site));
     }
   }
   AppendWithNul(*listing.mutable_names(), match.shown_name());

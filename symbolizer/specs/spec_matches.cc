@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/interpreters.h"
 #include "common/near_matches.h"
 #include "common/text.h"
 #include "symbolizer/dwarf/source_lines.h"
@@ -224,6 +225,11 @@ class MatchFinder {
           "Build it without -s.",
           label_, where_, problem);
     }
+    if (const std::optional<std::string> advice = AdviceForInterpreter(label_)) {
+      NearMatches near(where_);
+      module_.functions().OfferNamesTo(near);
+      return Fail("{} has no function \"{}\". {}", label_, where_, near.Suggestion(*advice));
+    }
     const std::vector<Symbol>& symbols = module_.symbols().symbols();
     if (std::ranges::any_of(symbols, IsGlibcPlaceholder)) {
       return Fail("{} is empty since glibc 2.34, which moved its functions to libc. Probe libc:{}.",
@@ -238,8 +244,8 @@ class MatchFinder {
     }
     if (symbols.empty()) {
       return Fail(
-          "{} has no function \"{}\": it is stripped of all names. Install its debug symbols, or "
-          "give an address.",
+          "{} has no function \"{}\": it is stripped of all names. Install its debug symbols, "
+          "name their folder with --debug-dir, or give an address.",
           label_, where_);
     }
     const std::string see_all = fmt::format("See all with: pmuclient list '{}:*'", label_);

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import analyses
+import gate
 import hit_cost
 import large_files
 import large_page
@@ -65,6 +66,8 @@ def main() -> None:
             launches.report(rig, arguments.rounds)
         if re.search(arguments.only, "page"):
             large_page.report(rig, arguments.rounds)
+        if re.search(arguments.only, "gate"):
+            gate.report(rig)
         if has_replays:
             replays.report(rig, arguments.rounds)
         if re.search(arguments.only, "whole runs"):

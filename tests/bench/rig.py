@@ -21,6 +21,7 @@ class Rig:
         self.crowded = build / "tests/targets/crowded"
         self.leaky = build / "tests/targets/leaky"
         self.switcher = Path(shutil.copy(build / "tests/targets/switcher", scratch))
+        self.steady = build / "tests/targets/steady"
         self.opencl = build / "tests/targets/opencl"
         os.environ["PMUD_SOCKET"] = str(scratch / "pmud.sock")
         command: Command = [build / "bin/pmud", "--socket", scratch / "pmud.sock"]

@@ -89,7 +89,7 @@ TEST_F(Mistakes, InUsageExitWithTwo) {
            {{"probe", "libc:malloc", "--follow"}, "needs a target"},
            {{"probe", "libc:malloc", "-n", "0"}, "-n must be from 1"},
            {{"probe", "libc:malloc", "-d", "soon"}, "is not a duration"},
-           {{"probe", "libc:malloc", "-p", "redis"}, "takes a process id"},
+           {{"probe", "libc:malloc", "-p", "0"}, "takes a process id"},
            {{"probe", "libc:malloc", "--max-stack", "1000000"}, "from 0 to 16,384"},
            {{"probe", "libc:malloc", "--buffer", "100G"}, "--buffer must be from"},
            {{"probe", "libc:malloc", "--format", "jsno"}, R"(Did you mean "json"?)"},

@@ -42,10 +42,11 @@ struct OptionCase {
 // These decide which hits there are, or where the output goes, before any view sees them. So a live
 // trace tries them in one format only.
 inline const Words kOptionsBeforeTheView{
-    "--backlog",  "--buffer", "--cgroup", "--count",     "--detach",      "--device-time",
-    "--duration", "--follow", "--if",     "--library",   "--max-rate",    "--output",
-    "--pid",      "--record", "--sample", "--uretprobe", "--slower-than", "--socket",
-    "--until",    "--fast",   "--engine", "--under",     "--key",         "--until-key"};
+    "--backlog",   "--buffer", "--cgroup", "--count",     "--detach",      "--device-time",
+    "--duration",  "--follow", "--if",     "--library",   "--max-rate",    "--output",
+    "--pid",       "--record", "--sample", "--uretprobe", "--slower-than", "--socket",
+    "--until",     "--fast",   "--engine", "--under",     "--key",         "--until-key",
+    "--debug-dir", "--exec"};
 
 // A tree has returns even without the first, and shows no frames. trees_test.cc tries the second.
 inline const Words kOptionsUnseenInTree{"--return", "--max-stack"};
@@ -72,6 +73,8 @@ inline std::vector<OptionCase> CasesOfTargets() {
        "",
        {"-d", "1ms"}},
       {lookups, {"--cgroup", "/usr"}, kObjects, "not a cgroup"},
+      {traces + lookups + Words{"opencl"}, {"--debug-dir", "/nowhere"}, kObjects, "/nowhere"},
+      {traces + lookups, {"--exec", "/nowhere"}, kObjects, "no file /nowhere", {}, "work"},
       {traces, {"--follow"}, kShows, Samples(6), {}, "", {"--", "@viewed", "fork"}},
       {{"opencl"}, {"--follow"}, kShows, Samples(2), {}, "", {"--", "@on_loader", "fork"}},
       {traces,
@@ -174,8 +177,9 @@ inline std::vector<OptionCase> CasesOfViews() {
   const Words views = live + later + Words{"diff"};
   const Words by_stack{"--by", "stack"};
   const std::string comm =
-      R"( comm +function|"key":\{"comm"|^viewed;|\["viewed",""\]|<comm>|comm=)";
-  const std::string sum = R"(sum\(arg0|"sum":|work 10|"name":"arg0"|<arg0>| arg0 +21)";
+      R"( comm +function|"key":\{"comm"|^viewed;|\["viewed",""\]|<comm>|comm=|function,comm)";
+  const std::string sum =
+      R"(sum\(arg0|"sum":|work 10|"name":"arg0"|<arg0>| arg0 +21|,sum,|,arg0,21,)";
   const std::string time = R"(work [0-9]{2,}|"weight":1|default time)";
   const std::string slowest = R"(slowest calls
 |"type":"slowest"|"slowest":\[\{[^{}]*\}\])";
@@ -191,6 +195,11 @@ inline std::vector<OptionCase> CasesOfViews() {
       {{"stat", "top"}, {"--max-stack", "1"}, kHides, "round_of_work", by_stack},
       {views + Words{"record"}, {"--no-inline"}, kHides, "through_inlined"},
       {{"stat", "top"}, {"--no-inline"}, kHides, "through_inlined", by_stack},
+      {views + Words{"record"}, {"--call-graph", "none"}, kHides, "round_of_work"},
+      {{"stat", "top"}, {"--call-graph", "dwarf"}, kShows, "round_of_work"},
+      {{"opencl"}, {"--call-graph", "dwarf"}, kShows, "round_of_work"},
+      {views, {"--top", "1"}, kShows, "1 row", {"--by", "caller"}},
+      {{"diff"}, {"--fail-if", "calls < -1%"}, kObjects, "1 failed"},
       {views, {"--by", "comm"}, kShows, comm},
       {views, {"--sum", "arg0"}, kShows, sum},
       {live, {"--weight", "time"}, kShows, time, {"-r"}},

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "common/probe_names.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -32,9 +33,11 @@ std::vector<std::string> NamesOf(const std::vector<NamedProbe>& probes, ShowFile
 }
 
 TEST(ShortNames, LeaveOutAFileThatWouldRepeat) {
-  const std::vector<NamedProbe> two{{"/srv/bin/shop", "f"}, {"/srv/bin/shop", "g"}};
+  const std::vector<NamedProbe> two{{"/srv/bin/shop-server", "f"}, {"/srv/bin/shop-server", "g"}};
   EXPECT_THAT(NamesOf(two, ShowFile::kIfUseful), ElementsAre("f", "g"));
-  EXPECT_THAT(NamesOf(two, ShowFile::kAlways), ElementsAre("shop:f", "shop:g"));
+  EXPECT_THAT(NamesOf(two, ShowFile::kAlways), ElementsAre("shop-server:f", "shop-server:g"));
+  EXPECT_THAT(NamesOf({{"libc", "f"}, {"libc", "g"}}, ShowFile::kIfUseful),
+              ElementsAre("libc:f", "libc:g"));
   EXPECT_THAT(NamesOf({{"./shop", "f"}}, ShowFile::kIfUseful), ElementsAre("./shop:f"));
 }
 
@@ -67,6 +70,12 @@ TEST(ShortNames, DifferWheneverTheProbesDo) {
       ASSERT_EQ(std::set(names.begin(), names.end()).size(), probes.size());
     }
   }
+}
+
+TEST(Notices, NameAFileOnceAndStayShortWhateverTheNames) {
+  EXPECT_EQ(SeveralProbes({"/srv/shop:f", "/srv/shop:ns::g", "libc:h"}), "shop:f, ns::g, libc:h");
+  const std::string list = Several(std::vector(9, "f<" + std::string(900, 'T') + ">"));
+  EXPECT_THAT(list, testing::MatchesRegex("f<T{50,60}\\.\\.\\.T{50,60}> and 8 more"));
 }
 
 TEST(CutToWidth, MarksTheCutAndKeepsBothEnds) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/cli/syntax/other_tools.h"
 #include "common/near_matches.h"
 
 namespace pmud {
@@ -96,15 +97,19 @@ class OptionAdder {
     AddPids();
     AddDuration();
     AddStacks();
-    AddFormat("text (default), json, folded or flamegraph");
+    AddFormat("text (default), json, csv, folded or flamegraph");
     AddTotals();
+    AddRepeatable("--fail-if", "RULE", arguments_.fail_if,
+                  "Exit with 4 if a function changed so, by more than the noise: 'p99 > +10%'");
     AddOutput();
   }
 
   void ForList() {
-    AddOperand("SPEC", arguments_.specs, "FILE:WHERE, or FILE for its functions and markers");
+    AddOperand("SPEC", arguments_.specs,
+               "FILE:WHERE, or FILE for its functions and markers. With none, the target's files");
+    AddFileOfSpecs();
     AddFlag("-l,--long", arguments_.long_list,
-            "Add a tab and a remark, such as a marker's arguments");
+            "Add a tab and details, such as a function's parameters");
     AddTargets();
     AddOutput();
   }
@@ -179,9 +184,12 @@ class OptionAdder {
   }
 
   void AddSpecs() {
-    AddOperand("SPEC", arguments_.specs,
-               "FILE:WHERE. FILE is a path, a library (libc, libc.so.6) or a command. WHERE is a "
-               "function, a glob, FUNCTION+OFFSET, an address, SOURCE:LINE or usdt:PROVIDER:NAME");
+    AddOperand(
+        "SPEC", arguments_.specs,
+        "FILE:WHERE. FILE is a path, a library (libc, libc.so.6), a command or a glob, and "
+        "may be left out if there is a target. WHERE is a function, a glob, FUNCTION+OFFSET, "
+        "an address, SOURCE:LINE or usdt:PROVIDER:NAME. The forms of bpftrace and perf work too");
+    AddFileOfSpecs();
     AddFlag("-r,--return", arguments_.returns,
             "One sample a call, with its duration and return value");
     AddWhy("As -r, and say where each call's time went: waiting, for what and whom, or running");
@@ -200,6 +208,10 @@ class OptionAdder {
   }
 
   void AddWhy(const char* help) { AddFlag("--why", arguments_.why, help); }
+
+  void AddFileOfSpecs() {
+    Add("-x,--exec", "FILE", arguments_.file_of_specs, "The FILE of each SPEC that has none");
+  }
 
   void AddEngine() {
     AddFlag(
@@ -224,13 +236,15 @@ class OptionAdder {
 
   void AddPids() {
     AddRepeatable("-p,--pid", "PID", arguments_.pids,
-                  "This process and its threads; repeatable. Default: every process");
+                  "This process, or each of this name; repeatable. Default: every process");
   }
 
   void AddTargets() {
     AddPids();
     Add("--cgroup", "PATH", arguments_.cgroup,
         "The processes of this cgroup, and of those below it");
+    AddRepeatable("--debug-dir", "DIR", arguments_.debug_folders,
+                  "Look for debug files here too; repeatable");
   }
 
   void AddFollowAndBuffer() {
@@ -308,12 +322,16 @@ class OptionAdder {
     Add("--max-stack", "N", arguments_.max_stack,
         "Frames a hit, inlined ones counted; 0 for none. Default: 127");
     AddFlag("--no-inline", arguments_.no_inline, "Omit inlined frames");
+    AddFlag("-g", arguments_.call_graph, "Show stacks, as in perf. For totals, that is --by stack");
+    Add("--call-graph", "MODE", arguments_.call_graph_mode,
+        "As -g for fp, dwarf and lbr, and as --max-stack 0 for none");
   }
 
   void AddTotals() {
     AddRepeatable(
         "--by", "KEY,...", arguments_.by,
-        "Show totals, by function and by stack, caller, pid, comm, host or a captured value");
+        "Show totals, by function and by stack, caller, pid, tid, comm, host or a captured value");
+    Add("--top", "N", arguments_.top, "Show totals, and only their N largest rows");
     Add("--sum", "NAME", arguments_.sum, "Add up a captured value");
     Add("--weight", "NAME", arguments_.weight,
         "What a stack's width stands for: calls, time, wall, a counter, or the value of --sum");
@@ -380,9 +398,12 @@ constexpr auto kCommands = std::to_array<CommandSyntax>({
      "  pmuclient replay malloc.pmud --info"},
     {CommandName::kDiff, "diff", &OptionAdder::ForDiff, "Show what changed between two recordings",
      "  pmuclient diff before.pmud after.pmud\n"
+     "  pmuclient diff before.pmud after.pmud --fail-if 'p50 > +10%' --fail-if 'calls > +5%'\n"
      "  pmuclient diff before.pmud after.pmud --format flamegraph --weight time -o diff.html"},
     {CommandName::kList, "list", &OptionAdder::ForList, "Print what can be probed, one SPEC a line",
      "  pmuclient list 'libc:inet_*'\n"
+     "  pmuclient list -p nginx\n"
+     "  pmuclient list '*:SSL_read' -p nginx\n"
      "  pmuclient list './server:usdt:*' --long"},
     {CommandName::kExplain, "explain", &OptionAdder::ForExplain,
      "Show each site, its cost, and what it will miss",
@@ -462,7 +483,8 @@ Result<> CheckCommandName(const std::vector<std::string>& words) {
       if (word == command.name) return Ok{};
       near.Consider(command.name);
     }
-    return Fail("there is no command \"{}\". {}", word, near.Suggestion("See pmuclient --help."));
+    return Fail("there is no command \"{}\". {}", word,
+                AdviceOnForeignWord(word).value_or(near.Suggestion("See pmuclient --help.")));
   }
   return Fail("a command is missing. Try pmuclient probe libc:inet_pton, or see pmuclient --help.");
 }
@@ -474,8 +496,9 @@ Error UnknownWord(const CLI::App& app, const std::string& word) {
   }
   const bool is_command = app.get_parent() != nullptr;
   const std::string help = is_command ? app.get_name() + " --help" : "--help";
+  const std::string advice = near.Suggestion(fmt::format("See pmuclient {}.", help));
   return Fail("{} does not take \"{}\". {}", app.get_name(), word,
-              near.Suggestion(fmt::format("See pmuclient {}.", help)));
+              AdviceOnForeignWord(word).value_or(advice));
 }
 
 // An empty value, such as an unset variable of the shell leaves, would pass for an absent option.

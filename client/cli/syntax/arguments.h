@@ -47,6 +47,8 @@ struct Arguments {
 
   // The operands.
   Texts specs;
+  // The FILE of the SPECs that have none.
+  std::string file_of_specs;
   Texts recordings;
   Text session;
   std::string glob = "*";
@@ -56,6 +58,7 @@ struct Arguments {
   Texts target_command;
   std::string cgroup;
   bool follow = false;
+  Texts debug_folders;
 
   // What to take at each hit.
   bool returns = false;
@@ -70,6 +73,8 @@ struct Arguments {
   Texts events;
   Text max_stack;
   bool no_inline = false;
+  bool call_graph = false;
+  Text call_graph_mode;
 
   // Which hits to keep.
   Texts filters;
@@ -111,6 +116,7 @@ struct Arguments {
   Text to;
   bool info = false;
   bool realtime = false;
+  Texts fail_if;
 
   // OpenCL.
   std::string library;

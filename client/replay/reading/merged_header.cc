@@ -27,6 +27,7 @@ void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merg
     header.set_no_inline(header.no_inline() && own.no_inline());
     if (own.pairs_by_key()) header.set_pairs_by_key(true);
     if (own.subject() != first.subject()) header.clear_subject();
+    header.mutable_targets()->MergeFrom(own.targets());
     if (!own.has_returns()) without_calls.push_back(recording->name());
     if (SampleEvery(own) != SampleEvery(first)) differ_in_sampling = true;
   }

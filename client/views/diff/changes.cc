@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "client/views/diff/function_keys.h"
+#include "common/probe_names.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -25,32 +27,6 @@ void KeepWeights(const std::vector<size_t>& kept, Profile& profile) {
     keep(row.self);
   }
 }
-
-// Gives a function the same key in both profiles. Two builds may have different file names, so the
-// key leaves out the file, unless one profile has the function in several files.
-class FunctionKeys {
- public:
-  FunctionKeys(const Profile& before, const Profile& after) {
-    for (const Profile* profile : {&before, &after}) {
-      std::map<std::string, std::string_view> files;
-      for (const pb::Probe& probe : profile->header.probes()) {
-        const auto [first, is_new] = files.try_emplace(WithoutFile(probe), probe.file());
-        if (first->second != probe.file()) ambiguous_.insert(WithoutFile(probe));
-      }
-    }
-  }
-
-  std::string Of(const pb::Probe& probe) const {
-    return ambiguous_.contains(WithoutFile(probe)) ? NameOf(probe) : WithoutFile(probe);
-  }
-
- private:
-  static std::string WithoutFile(const pb::Probe& probe) {
-    return probe.function() + ' ' + probe.where();
-  }
-
-  std::set<std::string> ambiguous_;
-};
 
 // Keeps the weights that both profiles measured in the same way, and returns the names of the
 // others.
@@ -84,7 +60,7 @@ std::vector<std::string> ProbedByOnlyOne(const Profile& before, const Profile& a
     bool is_in_before = false;
     bool is_in_after = false;
   };
-  const FunctionKeys keys(before, after);
+  const FunctionKeys keys(before.header, after.header);
   std::map<std::string, Function> functions;
   for (const pb::Probe& probe : before.header.probes()) {
     Function& function = functions[keys.Of(probe)];
@@ -139,7 +115,7 @@ struct BothSides {
 
 std::map<ChangeKey, BothSides> PairRows(const Profile& before, const Profile& after,
                                         bool by_stack) {
-  const FunctionKeys keys(before, after);
+  const FunctionKeys keys(before.header, after.header);
   std::map<ChangeKey, BothSides> pairs;
   for (const Profile* profile : {&before, &after}) {
     for (const Profile::Row& row : profile->rows) {
@@ -232,8 +208,15 @@ std::vector<std::string> MakeComparable(Profile& before, Profile& after) {
   }
   const std::vector<std::string> one_sided = ProbedByOnlyOne(before, after);
   if (!one_sided.empty())
-    notices.push_back(fmt::format("only one of the two probed {}.", Several(one_sided)));
+    notices.push_back(fmt::format("only one of the two probed {}.", SeveralProbes(one_sided)));
   return notices;
+}
+
+void KeepLargestChanges(const ViewOptions& options, std::vector<Change>& changes) {
+  if (options.top_rows == 0 || changes.size() <= options.top_rows) return;
+  SayOnce(fmt::format("--top left out {} that changed less.",
+                      Counted(changes.size() - options.top_rows, "row")));
+  changes.resize(options.top_rows);
 }
 
 std::vector<Change> ChangesOf(const Profile& before, const Profile& after, bool by_stack) {

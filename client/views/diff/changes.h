@@ -47,6 +47,9 @@ struct Change {
 // Lists the changes, with the largest first. They point into the profiles.
 std::vector<Change> ChangesOf(const Profile& before, const Profile& after, bool by_stack);
 
+// Obeys --top, and says how many changes it leaves out.
+void KeepLargestChanges(const ViewOptions& options, std::vector<Change>& changes);
+
 void WriteChangesText(const Profile& before, const Profile& after, const ViewOptions& options,
                       Output& output);
 void WriteChangesJson(const Profile& before, const Profile& after, const ViewOptions& options,

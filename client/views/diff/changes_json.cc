@@ -81,8 +81,9 @@ std::string_view WithoutLineEnd(std::string_view line) { return line.substr(0, l
 
 void WriteChangesJson(const Profile& before, const Profile& after, const ViewOptions& options,
                       Output& output) {
-  for (const Change& change : ChangesOf(before, after, options.by.stack))
-    output.Write(ChangeLine(change, options.by.stack));
+  std::vector<Change> changes = ChangesOf(before, after, options.by.stack);
+  KeepLargestChanges(options, changes);
+  for (const Change& change : changes) output.Write(ChangeLine(change, options.by.stack));
 
   JsonBuilder json;
   json.BeginObject();

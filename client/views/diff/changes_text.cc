@@ -2,8 +2,10 @@
 // most.
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "client/views/diff/changes.h"
+#include "client/views/parts/short_names.h"
 #include "client/views/parts/table.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -18,8 +20,18 @@ std::string Amount(const Change::Measure& measure, std::optional<uint64_t> value
   return measure.is_time ? FormatDuration(*value) : WithCommas(*value);
 }
 
-void AddRows(const Change& change, std::vector<Column>& columns) {
-  std::string name = NameOf(*change.probe);
+using ProbeNames = std::map<const pb::Probe*, std::string>;
+
+ProbeNames ShortNamesOf(const Profile& before, const Profile& after) {
+  ProbeNames names;
+  for (const pb::Header* header : {&before.header, &after.header}) {
+    std::vector<std::string> own = ShortProbeNames(*header, ShowFile::kIfUseful);
+    for (int i = 0; i < header->probes_size(); ++i) names[&header->probes(i)] = std::move(own[i]);
+  }
+  return names;
+}
+
+void AddRows(const Change& change, std::string name, std::vector<Column>& columns) {
   for (const Profile::Label& label : change.labels)
     name += fmt::format(" {}={}", label.key, label.text);
   for (const Change::Measure& measure : change.measures) {
@@ -43,14 +55,14 @@ void AddRows(const Change& change, std::vector<Column>& columns) {
 }
 
 // Each change gets its rows, and then its stack if it has one.
-void WriteTable(const std::vector<Change>& changes, Output& output) {
+void WriteTable(const std::vector<Change>& changes, const ProbeNames& names, Output& output) {
   std::vector<Column> columns{{.cells = {"function"}},
                               {.cells = {"measure"}},
                               {.is_number = true, .cells = {"before"}},
                               {.is_number = true, .cells = {"after"}},
                               {.is_number = true, .cells = {"change"}},
                               {.is_number = true, .cells = {""}}};
-  for (const Change& change : changes) AddRows(change, columns);
+  for (const Change& change : changes) AddRows(change, names.at(change.probe), columns);
   const std::vector<std::string> lines = TableLines(columns);
   output.Write(output.Styled(Style::kStrong, lines[0]) + '\n');
   size_t first_line = 1;
@@ -80,12 +92,24 @@ bool IsWorthShowing(const Change& change) {
 
 void WriteChangesText(const Profile& before, const Profile& after, const ViewOptions& options,
                       Output& output) {
-  const std::vector<Change> functions = ChangesOf(before, after, /*by_stack=*/false);
-  if (!functions.empty()) WriteTable(functions, output);
+  const ProbeNames names = ShortNamesOf(before, after);
+  std::vector<Change> functions = ChangesOf(before, after, /*by_stack=*/false);
+  KeepLargestChanges(options, functions);
+  if (!functions.empty()) WriteTable(functions, names, output);
 
   std::vector<Change> stacks = ChangesOf(before, after, /*by_stack=*/true);
   if (!options.by.stack)
     std::erase_if(stacks, [](const Change& change) { return !IsWorthShowing(change); });
+  // With --top, the stacks are those of the functions that are shown.
+  if (options.top_rows > 0) {
+    std::erase_if(stacks, [&](const Change& stack) {
+      return std::ranges::none_of(functions, [&](const Change& function) {
+        return function.probe->function() == stack.probe->function() &&
+               function.labels == stack.labels;
+      });
+    });
+    KeepLargestChanges(options, stacks);
+  }
   const size_t changed = stacks.size();
   if (!options.by.stack) stacks.resize(std::min(changed, kUsualStacks));
   if (!stacks.empty()) {
@@ -95,7 +119,7 @@ void WriteChangesText(const Profile& before, const Profile& after, const ViewOpt
             : fmt::format("the {} of {} that changed most; --by stack shows all", stacks.size(),
                           Counted(changed, "stack"));
     output.Write(output.Styled(Style::kStrong, title) + '\n');
-    WriteTable(stacks, output);
+    WriteTable(stacks, names, output);
   }
   output.Write(fmt::format("before: {}: {}\nafter:  {}: {}\n", Printable(before.name),
                            before.summary_line, Printable(after.name), after.summary_line));

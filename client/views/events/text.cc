@@ -2,6 +2,7 @@
 #include "common/text.h"
 
 #include "client/views/events/event_views.h"
+#include "client/views/parts/short_names.h"
 #include "client/views/parts/text_parts.h"
 #include "client/views/view.h"
 #include "client/views/why/why_text.h"
@@ -15,7 +16,8 @@ class TextView final : public View {
 
  private:
   void Begin() override {
-    for (int i = 0; i < header().probes_size(); ++i) probes_.push_back(Printable(ProbeName(i)));
+    for (const std::string& name : ShortProbeNames(header(), ShowFile::kAlways))
+      probes_.push_back(Printable(name));
     const size_t width = ProbeColumnWidth();
     for (std::string& name : probes_)
       name = output().Styled(Style::kStrong, fmt::format("{:<{}}", name, width));

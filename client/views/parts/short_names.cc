@@ -108,15 +108,18 @@ std::vector<std::string> ShortProbeNames(const pb::Header& header, ShowFile show
     paths.insert(probe.path());
   }
   const bool file_would_repeat = paths.size() == 1 && paths_by_function.size() > 1;
+  // A name such as "libc" costs little room, and with it a row can be pasted as a SPEC.
+  constexpr size_t kMaxRepeatedBytes = 8;
 
   std::vector<std::string> names;
   names.reserve(header.probes_size());
   for (const pb::Probe& probe : header.probes()) {
     const std::string& function = FunctionOrPlace(probe);
-    bool has_file = true;
-    if (show_file == ShowFile::kIfUseful) has_file = !file_would_repeat;
-    if (show_file == ShowFile::kIfAmbiguous) has_file = paths_by_function[function].size() > 1;
     const std::string file(file_names.at(ProbedFile(probe)));
+    bool has_file = true;
+    if (show_file == ShowFile::kIfUseful)
+      has_file = !file_would_repeat || file.size() <= kMaxRepeatedBytes;
+    if (show_file == ShowFile::kIfAmbiguous) has_file = paths_by_function[function].size() > 1;
     names.push_back(has_file ? file + ':' + function : function);
   }
   return names;

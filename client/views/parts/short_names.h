@@ -17,7 +17,7 @@ namespace pmud {
 
 enum class ShowFile {
   kAlways,
-  // The file is left out if it would be the same in front of several functions.
+  // The file is left out if it is long, and would be the same in front of several functions.
   kIfUseful,
   // The file is left out unless two files have a function of that name.
   kIfAmbiguous,

@@ -20,6 +20,28 @@ size_t ColumnWidth(const Column& column) {
 
 }  // namespace
 
+void FitToWidth(size_t width, std::vector<Column>& columns) {
+  constexpr size_t kMinTextWidth = 32;
+  constexpr size_t kGap = 2;
+  std::vector<size_t> widths;
+  for (const Column& column : columns) {
+    size_t& widest = widths.emplace_back();
+    for (const std::string& cell : column.cells) widest = std::max(widest, WidthOf(cell));
+  }
+  const auto line_width = [&](size_t max_text_width) {
+    size_t sum = 0;
+    for (size_t i = 0; i < columns.size(); ++i)
+      sum += kGap + (columns[i].is_number ? widths[i] : std::min(widths[i], max_text_width));
+    return sum - kGap;
+  };
+  size_t max_text_width = std::max(width, kMinTextWidth);
+  while (max_text_width > kMinTextWidth && line_width(max_text_width) > width) --max_text_width;
+  for (Column& column : columns) {
+    if (column.is_number) continue;
+    for (std::string& cell : column.cells) cell = CutToWidth(cell, max_text_width);
+  }
+}
+
 std::vector<std::string> TableLines(const std::vector<Column>& columns) {
   std::vector<std::string> lines(columns.front().cells.size());
   for (const Column& column : columns) {

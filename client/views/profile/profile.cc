@@ -147,6 +147,10 @@ class ProfileView final : public TotalsView {
       const std::string pid = std::to_string(row.thread->pid);
       labels.push_back({"pid", pid, pid});
     }
+    if (by.tid) {
+      const std::string tid = std::to_string(row.thread->tid);
+      labels.push_back({"tid", tid, tid});
+    }
     // A format that shows stacks shows the caller anyway.
     if (by.caller && !options().format.is_profile()) add("caller", row.stack->caller);
     for (size_t i = 0; i < by.values.size(); ++i) {

@@ -93,7 +93,7 @@ std::string StatTextView::RenderThread(const Thread& thread) const { return Thre
 std::string StatTextView::RenderCall(const Sample& sample) {
   std::string text;
   AppendSampleText(header(), ratios(), sample, RenderedThread(*sample.thread),
-                   Printable(ProbeName(sample.probe)), text, options().time_of_day);
+                   Printable(ShortName(sample.probe)), text, options().time_of_day);
   if (sample.why != nullptr) {
     text += WhyText(*sample.why, WhySubjectOf(options(), header(), sample), "    ", output());
     if (shows_stacks()) text += "    the call came from\n";
@@ -103,8 +103,7 @@ std::string StatTextView::RenderCall(const Sample& sample) {
 
 void StatTextView::AddCountColumns(ColumnList& columns) const {
   columns.AddNumber("count", [](const Row& row) { return WithCommas(row.totals.count); });
-  columns.AddNumber("share",
-                    [&](const Row& row) { return Percentage(row.totals.count, counted()); });
+  columns.AddNumber("share", [&](const Row& row) { return ShareOf(row); });
   if (options().sum.empty()) return;
   columns.AddNumber("sum(" + options().sum + ')',
                     [](const Row& row) { return SumCell(row.totals); });
@@ -179,8 +178,10 @@ void StatTextView::AddKeyColumns(ColumnList& columns) const {
   if (by.host) columns.AddText("host", [](const Row& row) { return row.thread->host; });
   if (by.pid)
     columns.AddNumber("pid", [](const Row& row) { return std::to_string(row.thread->pid); });
+  if (by.tid)
+    columns.AddNumber("tid", [](const Row& row) { return std::to_string(row.thread->tid); });
   if (by.comm) columns.AddText("comm", [](const Row& row) { return row.thread->comm; });
-  columns.AddText("function", [&](const Row& row) { return ProbeName(row.probe); });
+  columns.AddText("function", [&](const Row& row) { return ShortName(row.probe); });
   if (by.caller) {
     columns.AddText("caller", [](const Row& row) {
       return row.stack->caller.empty() ? "?" : row.stack->caller;
@@ -206,9 +207,10 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
 
 std::string StatTextView::Title(const Row& row) const {
   const GroupBy& by = options().by;
-  std::string title = ProbeName(row.probe);
+  std::string title = ShortName(row.probe);
   if (by.host) title += " host=" + row.thread->host;
   if (by.pid) title += fmt::format(" pid={}", row.thread->pid);
+  if (by.tid) title += fmt::format(" tid={}", row.thread->tid);
   if (by.comm) title += " comm=" + row.thread->comm;
   if (by.caller) title += " caller=" + row.stack->caller;
   for (size_t i = 0; i < by.values.size(); ++i)
@@ -235,8 +237,10 @@ std::string StatTextView::Report(const std::vector<Row*>& rows,
       table += histogram + '\n';
     }
   }
+  const std::string left_out = LeftOutByTop();
+  if (!left_out.empty()) table += output().Styled(Style::kFaint, "... and " + left_out) + '\n';
   // A stack ends with an empty line of its own.
-  if (rows.back()->stack->stack.empty()) table += '\n';
+  if (rows.back()->stack->stack.empty() || !left_out.empty()) table += '\n';
   return WhyLead(*rows.front()) + table + histograms + SlowestCallsText();
 }
 
@@ -255,7 +259,9 @@ std::string StatTextView::SlowestCallsText() const {
 
 void StatTextView::End(const pb::Summary* summary) {
   const std::vector<Row*> rows = SortedRows();
-  output().Write(Report(rows, Columns(rows)));
+  std::vector<Column> columns = Columns(rows);
+  if (const std::optional<size_t> width = output().TerminalColumns()) FitToWidth(*width, columns);
+  output().Write(Report(rows, columns));
   output().Write(output().Styled(Style::kStrong, SummaryLine(summary)) + '\n');
 }
 

@@ -41,6 +41,7 @@ void TotalsView::Tick(const TickReport& tick) {
 void TotalsView::WriteRemainingRows(const pb::Summary* summary) {
   if (!has_intervals()) {
     WriteRows();
+    SayWhatTopLeftOut();
     return;
   }
   uint64_t end_ns = std::max(summary != nullptr ? summary->end_time_ns() : 0, latest_ns_ + 1);
@@ -56,6 +57,7 @@ void TotalsView::WriteRemainingRows(const pb::Summary* summary) {
   const bool has_all = !options().max_samples || samples() < *options().max_samples;
   if ((end_ns > written_to_ns_ && has_all) || !main_table_.rows.empty())
     WriteInterval({written_to_ns_, std::max(end_ns, written_to_ns_ + 1)}, main_table_);
+  SayWhatTopLeftOut();
 }
 
 }  // namespace pmud

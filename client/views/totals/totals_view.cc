@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "client/views/parts/value_text.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -118,6 +119,7 @@ TotalsView::ThreadKey TotalsView::KeyOf(const Thread& thread) const {
   ThreadKey key;
   if (by.host) key.host = thread.host.empty() ? header().origin().host() : std::string(thread.host);
   if (by.pid) key.pid = thread.pid;
+  if (by.tid) key.tid = thread.tid;
   if (by.comm) key.comm = thread.comm;
   return key;
 }
@@ -160,6 +162,7 @@ void TotalsView::Show(const Sample& sample) {
     (sample.call.has_returned() ? why.returned : why.in_progress).Add(sample, why_copies_);
   }
   if (options().slowest > 0) KeepIfAmongSlowest(sample);
+  OnAdded(*last_row_, sample);
 }
 
 std::string TotalsView::JsonWhy(const Row& row) {
@@ -208,7 +211,46 @@ std::vector<TotalsView::Row*> TotalsView::SortedRows() {
     return std::tie(a->probe, *a->thread, *a->stack, *a->values) <
            std::tie(b->probe, *b->thread, *b->stack, *b->values);
   });
+  size_of_all_rows_ = 0;
+  for (const Row* row : rows) {
+    const double size = SizeOf(*row);
+    if (size < 0 || !std::isfinite(size)) size_of_all_rows_.reset();
+    if (size_of_all_rows_) *size_of_all_rows_ += size;
+  }
+  if (options().top_rows > 0) KeepTopRows(rows);
   return rows;
+}
+
+double TotalsView::SizeOf(const Row& row) const {
+  const SampleTotals& totals = row.totals;
+  if (!options().sum.empty()) return totals.sum.real + static_cast<double>(totals.sum.integer);
+  return static_cast<double>(header().has_returns() ? totals.call.duration_ns : totals.count);
+}
+
+std::string TotalsView::ShareOf(const Row& row) const {
+  const bool is_known = options().sum.empty()
+                            ? !header().has_returns() || row.totals.durations.count() > 0
+                            : row.totals.has_sum();
+  if (!is_known || size_of_all_rows_.value_or(0) == 0) return "-";
+  return fmt::format("{:.1f}%", 100 * SizeOf(row) / *size_of_all_rows_);
+}
+
+void TotalsView::KeepTopRows(std::vector<Row*>& rows) {
+  // Each interval is sorted once, but the same totals may be sorted again and again.
+  if (!has_intervals()) rows_left_out_ = hits_left_out_ = 0;
+  for (; rows.size() > options().top_rows; rows.pop_back()) {
+    ++rows_left_out_;
+    hits_left_out_ += rows.back()->totals.count;
+  }
+}
+
+std::string TotalsView::LeftOutByTop() const {
+  if (rows_left_out_ == 0) return {};
+  return fmt::format("{}, with {}", Counted(rows_left_out_, "row"), Counted(hits_left_out_, "hit"));
+}
+
+void TotalsView::SayWhatTopLeftOut() {
+  if (rows_left_out_ > 0) OnNotice(fmt::format("--top left out {}.", LeftOutByTop()));
 }
 
 }  // namespace pmud

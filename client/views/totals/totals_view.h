@@ -47,6 +47,7 @@ class TotalsView : public View {
   struct ThreadKey {
     std::string host;
     uint32_t pid = 0;
+    uint32_t tid = 0;
     std::string comm;
 
     auto operator<=>(const ThreadKey&) const = default;
@@ -70,8 +71,14 @@ class TotalsView : public View {
     std::unique_ptr<RowWhy> why;  // It is null if no sample of the row had a Why.
   };
 
-  // Puts the largest row first: by --sum, then by total time, and then by count.
+  // Puts the largest row first: by --sum, then by total time, and then by count. With --top, it
+  // returns only the first few.
   std::vector<Row*> SortedRows();
+  // Returns the row's share of what the rows are sorted by, among all of them. It is as of the
+  // last SortedRows, and is "-" if there is no such thing, as for sums of both signs.
+  std::string ShareOf(const Row& row) const;
+  // Returns text such as "12 rows, with 3,400 hits" for all that --top has left out so far, or "".
+  std::string LeftOutByTop() const;
   // Returns the calls that --slowest asks for, as RenderCall wrote them, with the slowest first.
   std::vector<std::string> SlowestCalls() const;
 
@@ -85,7 +92,7 @@ class TotalsView : public View {
   // By default, a value is rendered as text.
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
   virtual std::string RenderCall(const Sample& /*sample*/) { return {}; }
-  // For a format that keeps more than the row's totals.
+  // It is called for each sample, once that has been added to its row.
   virtual void OnAdded(const Row& /*row*/, const Sample& /*sample*/) {}
   // Whether calls with different tail callers get rows of their own.
   virtual bool keeps_tail_callers() const { return false; }
@@ -143,6 +150,9 @@ class TotalsView : public View {
   ThreadKey KeyOf(const Thread& thread) const;
   const ValuesKey* ValuesOf(const Sample& sample);
   void KeepIfAmongSlowest(const Sample& sample);
+  double SizeOf(const Row& row) const;
+  void KeepTopRows(std::vector<Row*>& rows);
+  void SayWhatTopLeftOut();
   bool has_intervals() const { return options().interval_ns > 0 && !options().is_top; }
   void TurnToIntervalOf(uint64_t time_ns);
   void WriteInterval(const TimeRange& range, Table& table);
@@ -162,6 +172,9 @@ class TotalsView : public View {
   uint64_t latest_ns_ = 0;             // The latest time of a sample.
   LastingCopies why_copies_;
   WhyJsonWriter why_writer_;
+  std::optional<double> size_of_all_rows_;
+  uint64_t rows_left_out_ = 0;
+  uint64_t hits_left_out_ = 0;
   // Most samples go to the same row as the one before, and so need no lookup.
   SampleOrigin last_origin_;
   Row* last_row_ = nullptr;

@@ -1,4 +1,5 @@
 #include "daemon/engine/patch/patching.h"
+#include "common/probe_names.h"
 #include "common/quantities.h"
 #include "common/text.h"
 #include "daemon/engine/patch/agent/machine.h"
@@ -22,8 +23,8 @@ void NoteUprobes(const TracePlan& plan, const PatchChoice& choice, EngineHost& h
     const std::string why = reasons.size() == 1
                                 ? fmt::format(": {}.", *reasons.begin())
                                 : ". pmuclient explain, with the same options, says why.";
-    host.AddNotice(
-        fmt::format("--fast uses uprobes for {}{}", Several({names.begin(), names.end()}), why));
+    host.AddNotice(fmt::format("--fast uses uprobes for {}{}",
+                               SeveralProbes({names.begin(), names.end()}), why));
   }
   if (choice.has_unfollowed_jumps) {
     host.AddNotice(

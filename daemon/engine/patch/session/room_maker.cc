@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "common/probe_names.h"
 #include "common/quantities.h"
 #include "common/text.h"
 #include "daemon/engine/float_notice.h"
@@ -68,7 +69,7 @@ void RoomMaker::Announce(const std::set<uint32_t>& probes, uint64_t gap_ns) {
     notice += fmt::format(
         " From now on, --fast uses uprobes for {}. Hits there in the {} between "
         "may be missing.",
-        Several({names.begin(), names.end()}), FormatDuration(gap_ns));
+        SeveralProbes({names.begin(), names.end()}), FormatDuration(gap_ns));
   }
   if (context_.plan.exits) {
     notice +=

@@ -1,0 +1,5 @@
+add_library(pick SHARED pick.c)
+target_compile_options(pick PRIVATE -Wall -O2 -g)
+program(app SOURCES app.c FLAGS -g)
+target_link_libraries(app PRIVATE pick)
+program(steady SOURCES ../bench/steady.c)
