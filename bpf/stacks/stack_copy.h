@@ -228,11 +228,12 @@ __noinline int copy_to_top(__u64 sp)
 		limit_copy(copy, task->sas_ss_sp + task->sas_ss_size);
 	if (copy->segment)
 		limit_copy(copy, end_of_segment(&copy->word, copy->segment));
-	/* With interrupts off, this costs an interrupt of its own, and mostly changes nothing. */
-	if (!config.runs_in_scheduler || copy->end - sp > PMUD_MAX_EVENT_COPY_BYTES)
-		bpf_find_vma(task, sp, limit_copy_to_vma, &ref, 0);
+	/* To find a mapping takes the process's lock, which is no work for the scheduler's hooks.
+	 */
 	if (config.runs_in_scheduler)
 		limit_copy(copy, sp + PMUD_MAX_EVENT_COPY_BYTES);
+	else
+		bpf_find_vma(task, sp, limit_copy_to_vma, &ref, 0);
 
 	/* The rules of an epilogue may still point at saved registers below sp. */
 	copy->chunk.address = round_down_to_chunk(sp - RED_ZONE_BYTES);

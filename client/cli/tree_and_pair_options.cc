@@ -49,6 +49,8 @@ Result<> ReadKeys(const Arguments& arguments, OptionValues& values) {
     return Fail("--until-key is for the second SPEC. Give the first its key with --key.");
   }
   if (specs.until.empty()) return Fail("--key pairs two SPECs. Name the second with --until.");
+  if (arguments.why)
+    return Fail("--why follows one thread, and --key pairs across threads. Leave one out.");
   if (!values.request.events.empty())
     return Fail("counters belong to one thread, and --key pairs across threads. Leave out -e.");
   if (!specs.under.empty())

@@ -100,8 +100,8 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .format = {.name = "perf", .content = Content::kHits},
         .shows_values = false,
         .shows_counters = false,
-        .shows_time_of_day = true,
         .shows_why = false,
+        .shows_time_of_day = true,
         .make_view = MakePerfView,
     },
     {
@@ -117,6 +117,7 @@ constexpr auto kFormats = std::to_array<FormatRow>({
         .format = {.name = "tree", .content = Content::kCallTree},
         .shows_values = false,
         .shows_counters = false,
+        .shows_why = false,
         .shows_slowest = false,
         .make_view = MakeTreeView,
     },

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "client/targets/search/spec_search.h"
+#include "client/targets/search/spec_shape.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -16,16 +18,16 @@ bool NamesMarker(const PlannedSpec& spec) { return spec.found.where.starts_with(
 // Returns "usdt:PROVIDER:".
 std::string ProviderOf(const std::string& where) { return where.substr(0, where.rfind(':') + 1); }
 
-// Whether it is only a WHERE, such as parse, ns::parse or usdt:shop:done.
-bool LacksFile(const std::string& typed) {
-  if (typed.starts_with(kUsdt)) return Split(typed, ':').size() == 3;
-  const size_t separator = SeparatorOf(typed);
-  return separator == std::string::npos || typed.compare(separator, 2, "::") == 0;
-}
-
-Result<FoundSpec> FindBeside(const FoundSpec& first, const std::string& typed, FileFinder& finder) {
-  if (!LacksFile(typed)) return finder.Find(typed);
-  return FoundSpec{.label = first.label, .where = typed, .files = first.files};
+// A name without a FILE is looked for among the target's files, as a probe's is. If that finds
+// nothing, it means the file of the first SPEC, which the target may not have loaded yet.
+Result<std::vector<FoundSpec>> FindBeside(const FoundSpec& first, const std::string& typed,
+                                          FileFinder& finder) {
+  if (!LacksFile(typed)) return FindSpecs({typed}, finder);
+  if (!finder.FilesOfTargets().empty()) {
+    Result<std::vector<FoundSpec>> found = FindSpecs({typed}, finder);
+    if (found.ok()) return found;
+  }
+  return std::vector{FoundSpec{.label = first.label, .where = typed, .files = first.files}};
 }
 
 // After a marker, --until may name another of the same file as NAME, PROVIDER:NAME or
@@ -59,9 +61,13 @@ Result<> AddUntil(const SpecOptions& options, FileFinder& finder, std::vector<Pl
     for (PlannedSpec& spec : specs) spec.settings.set_until(options.until);
     return Ok{};
   }
-  PMUD_ASSIGN(FoundSpec found,
+  PMUD_ASSIGN(std::vector<FoundSpec> found,
               FindBeside(first, marker.value_or(options.until), finder).Context("--until"));
-  specs.push_back({.found = std::move(found), .role = PlannedSpec::Role::kUntil});
+  if (found.size() > 1) {
+    return Fail("--until {} is in both {} and {}. Name one of them, as FILE:WHERE.", options.until,
+                found[0].label, found[1].label);
+  }
+  specs.push_back({.found = std::move(found.front()), .role = PlannedSpec::Role::kUntil});
   return Ok{};
 }
 
@@ -72,8 +78,10 @@ Result<> AddRelatedSpecs(const SpecOptions& options, FileFinder& finder,
   if (specs.empty()) return Ok{};
   if (!options.until.empty()) PMUD_TRY(AddUntil(options, finder, specs));
   for (const std::string& typed : options.under) {
-    PMUD_ASSIGN(FoundSpec found, FindBeside(specs.front().found, typed, finder).Context("--under"));
-    specs.push_back({.found = std::move(found), .role = PlannedSpec::Role::kUnder});
+    PMUD_ASSIGN(std::vector<FoundSpec> all,
+                FindBeside(specs.front().found, typed, finder).Context("--under"));
+    for (FoundSpec& found : all)
+      specs.push_back({.found = std::move(found), .role = PlannedSpec::Role::kUnder});
   }
   return Ok{};
 }

@@ -28,11 +28,11 @@ inline ProbeSite SiteFor(const CodeFile& file, const sym::Site& site) {
 }
 
 // A descriptor, and an offset in its file.
-using CodeLocation = std::pair<int, uint64_t>;
+using FileAndOffset = std::pair<int, uint64_t>;
 
 // Where the SPEC has put the site. Its probe may have moved on from there, to a cheaper
 // instruction.
-inline CodeLocation NamedLocationOf(const ProbeSite& site) {
+inline FileAndOffset NamedLocationOf(const ProbeSite& site) {
   return {site.file, site.offset - site.action.moved_by};
 }
 

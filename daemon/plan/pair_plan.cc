@@ -30,7 +30,7 @@ Result<> CheckKeyedRequest(const pb::TraceRequest& request) {
 // Two probes on one instruction run in no certain order.
 Result<> CheckSidesAreApart(const TracePlan& plan, uint32_t first_end) {
   const std::vector<ProbeSite>& sites = plan.instrumentation.sites;
-  std::set<CodeLocation> begins;
+  std::set<FileAndOffset> begins;
   for (uint32_t probe = 0; probe < first_end; ++probe) begins.insert(NamedLocationOf(sites[probe]));
   for (uint32_t probe = first_end; probe < plan.probes.size(); ++probe) {
     if (!begins.contains(NamedLocationOf(sites[probe]))) continue;
@@ -96,7 +96,7 @@ Result<> CheckKeyHasMeaning(const std::string& key, bool is_end, const sym::Site
 Result<std::vector<ProbeSite>> PairInThread(const std::vector<FoundSite>& ends, TracePlan& plan) {
   std::vector<ProbeSite>& begins = plan.instrumentation.sites;
   // The value is the probe that begins a pair there, if any does.
-  std::map<CodeLocation, std::optional<uint32_t>> taken;
+  std::map<FileAndOffset, std::optional<uint32_t>> taken;
   for (uint32_t probe = 0; probe < begins.size(); ++probe) {
     begins[probe].action.marker_pair = kOnlyPair;
     taken.try_emplace(NamedLocationOf(begins[probe]), probe);

@@ -44,8 +44,8 @@ class UnderSites {
 
  private:
   std::vector<ProbeSite>& sites_;
-  std::map<CodeLocation, size_t> by_function_;
-  std::map<CodeLocation, size_t> by_instruction_;
+  std::map<FileAndOffset, size_t> by_function_;
+  std::map<FileAndOffset, size_t> by_instruction_;
 };
 
 }  // namespace

@@ -103,7 +103,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
   if (explainer_ != nullptr) pending_call_ = CallThatNeedsExplaining(hit);
   if (pending_call_) {
     batch_.AddHit(hit);
-    batch_.EndStack(AppendFrames(hit));
+    batch_.EndStack(AppendFrames(hit, batch_.frames()));
     return Next::kPause;
   }
   if (!batch_.may_encode_at_once()) {

@@ -24,7 +24,7 @@
 #include "daemon/stacks/unwinder.h"
 #include "daemon/why/episode_sum.h"
 #include "daemon/why/scheduler_watch.h"
-#include "daemon/why/timeline.h"
+#include "daemon/why/thread_timeline.h"
 
 namespace pmud {
 
@@ -66,7 +66,7 @@ class CallExplainer {
     EpisodeSum sum;
   };
   struct ThreadHistory {
-    Timeline timeline;
+    ThreadTimeline timeline;
     std::optional<AddedUp> added_up;
     // Episodes up to this time are gone from `added_up`.
     uint64_t dropped_until_ns = 0;

@@ -9,7 +9,7 @@
 #include <map>
 #include <vector>
 
-#include "daemon/why/timeline.h"
+#include "daemon/why/thread_timeline.h"
 #include "trace/why_to_encode.h"
 
 namespace pmud {

@@ -55,7 +55,9 @@ void Show(const std::string& path, uint8_t choice, size_t length) {
   const std::string output = "/dev/null";
   const std::vector<std::string> paths(has(kTwoRecordings) ? 2 : 1, path);
   if (is_diff) {
-    (void)RunCommand(DiffCommand{path, path, options, output});
+    std::vector<std::string> rules;
+    if (has(kSecondFilter)) rules = {"p50 > +10%", "calls < -5%"};
+    (void)RunCommand(DiffCommand{path, path, options, rules, output});
   } else if (has(kInfoOrDiff)) {
     (void)RunCommand(InfoCommand{paths, view.format.is_json(), output});
   } else {

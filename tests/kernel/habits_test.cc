@@ -38,6 +38,14 @@ TEST_F(SpecForms, OfAReturnAreASafeDashR) {
   EXPECT_EQ(Type("explain uretprobe:./app:flush").out.find("by a uretprobe"), std::string::npos);
 }
 
+TEST_F(SpecForms, OfUnderAndUntilNeedNoFileEither) {
+  EXPECT_THAT(TypeJson("stat", "libpick:pick --under one_round -- ./app").HitsByFunction(),
+              ElementsAre(Pair("pick", 3)));
+  const Trace pairs = TypeJson("probe", "one_round --until pick -- ./app");
+  ASSERT_EQ(pairs.samples.size(), 1);
+  EXPECT_EQ(pairs.samples[0].ended, "return");
+}
+
 TEST_F(SpecForms, OfAMarker) {
   for (const char* spec :
        {"usdt:./app:app:round__start", "U:./app:round__start", "usdt:app:round__start",

@@ -123,6 +123,20 @@ TEST_F(WhyViews, TheTimelineHasEachWaitOnceAndAnArrowFromItsWaker) {
   EXPECT_NEAR(end.at("ts"), slice.at("ts").get<double>() + slice.at("dur").get<double>(), 0.01);
 }
 
+TEST_F(WhyViews, ASpreadsheetHasTheTimesAndTheHeadline) {
+  const std::string file = Record({"lock"});
+  const Json why = LinesOfType(Replay({file, "--format", "json"}), "sample").at(0).at("why");
+  const std::string times = fmt::format(",{},{},{},{},", why.at("running_ns").get<uint64_t>(),
+                                        why.at("runnable_ns").get<uint64_t>(),
+                                        BlockedNs(why, "other"), BlockedNs(why, "lock"));
+  for (const Words& options : {Words{}, Words{"--by", "pid"}}) {
+    const std::string table = Replay(Words{file, "--format", "csv"} + options);
+    EXPECT_THAT(table, HasSubstr(",running_ns,runnable_ns,blocked_ns.other,blocked_ns.lock,"));
+    EXPECT_THAT(table, HasSubstr(times));
+    EXPECT_THAT(table, HasSubstr("waiting for a lock in flush_log"));
+  }
+}
+
 TEST_F(WhyViews, AreRefusedWhereTheyHaveNoPlace) {
   const std::string spec = Program("waits") + ":handle";
   const auto refusal = [&](const Words& arguments) {
@@ -134,6 +148,10 @@ TEST_F(WhyViews, AreRefusedWhereTheyHaveNoPlace) {
               HasSubstr("no place for --why"));
   EXPECT_THAT(refusal({"probe", spec, "--why", "--format", "folded", "--weight", "calls"}),
               HasSubstr("needs --weight wall"));
+  EXPECT_THAT(refusal({"stat", spec, "--why", "--format", "tree"}),
+              HasSubstr("no place for --why"));
+  EXPECT_THAT(refusal({"stat", spec, "--why", "--until", "nap", "--key", "arg0"}),
+              HasSubstr("--why follows one thread"));
   const std::string old = SourceFile("tests/recordings/v1.2.pmud");
   EXPECT_THAT(refusal({"replay", old, "--why"}), HasSubstr("Record it with --why"));
   EXPECT_THAT(refusal({"replay", old, "--format", "folded", "--weight", "wall"}),

@@ -1,2 +1,3 @@
 pmud_module(
-  USES client/views client/views/diff client/views/parts client/views/totals common trace)
+  USES client/views client/views/diff client/views/parts client/views/totals client/views/why
+    common trace)

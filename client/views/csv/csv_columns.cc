@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "client/views/why/headline.h"
+
 namespace pmud {
 
 std::string HeadingLine(const std::vector<std::string>& before,
@@ -44,6 +46,28 @@ void AddMeasureCells(const pb::Header& header, const std::vector<Ratio>& ratios,
     const std::optional<double> value = ratio.Of(counters);
     line.Cell(value ? fmt::format("{:.4g}", *value) : "");
   }
+}
+
+void AddWhyHeadings(std::vector<std::string>& headings) {
+  headings.insert(headings.end(), {"running_ns", "runnable_ns"});
+  for (int kind = 0; kind < pb::Wait::Kind_ARRAYSIZE; ++kind) {
+    const std::string_view name = WaitKindName(static_cast<pb::Wait::Kind>(kind));
+    headings.push_back(fmt::format("blocked_ns.{}", name));
+  }
+  headings.insert(headings.end(), {"unknown_ns", "why"});
+}
+
+void AddWhyCells(const Why* why, const WhySubject& subject, CsvLine& line) {
+  const Why no_answer{.state = pb::Why::STATE_LOST};
+  const Why& times = why != nullptr ? *why : no_answer;
+  const auto add = [&](uint64_t ns) {
+    line.Number(times.is_known() ? std::optional(ns) : std::nullopt);
+  };
+  add(times.running_ns);
+  add(times.runnable_ns);
+  for (const uint64_t ns : times.blocked_ns) add(ns);
+  add(times.unknown_ns);
+  line.Text(why != nullptr ? Headline(*why, subject) : "");
 }
 
 }  // namespace pmud

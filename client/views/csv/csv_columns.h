@@ -6,6 +6,7 @@
 
 #include "client/views/csv/csv_line.h"
 #include "client/views/parts/measures.h"
+#include "client/views/why/why_subject.h"
 
 namespace pmud {
 
@@ -21,5 +22,9 @@ void AddMeasureHeadings(const pb::Header& header, const std::vector<Ratio>& rati
 // `call` is one call, or the total of several. `returned` is how many of them returned.
 void AddMeasureCells(const pb::Header& header, const std::vector<Ratio>& ratios, const Call& call,
                      uint64_t returned, const CounterValues& counters, CsvLine& line);
+
+// Where the time went, in a trace with --why. The cells are empty if `why` is null or not known.
+void AddWhyHeadings(std::vector<std::string>& headings);
+void AddWhyCells(const Why* why, const WhySubject& subject, CsvLine& line);
 
 }  // namespace pmud

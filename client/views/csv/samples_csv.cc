@@ -47,6 +47,7 @@ class SamplesCsvView final : public View {
     if (may_cut_values_) after.emplace_back("cut");
     if (header().has_returns()) after.insert(after.end(), {"ended", "duration_ns", "age_ns"});
     AddMeasureHeadings(header(), ratios(), after);
+    if (header().has_why()) AddWhyHeadings(after);
     if (shows_stacks()) after.emplace_back("stack");
     output().Write(HeadingLine(before, value_names_, after));
   }
@@ -92,6 +93,8 @@ class SamplesCsvView final : public View {
     }
     const uint64_t returned = call.has_returned() ? sample.count : 0;
     AddMeasureCells(header(), ratios(), call, returned, sample.counters, line);
+    if (header().has_why())
+      AddWhyCells(sample.why, WhySubjectOf(options(), header(), sample), line);
     if (shows_stacks()) line.Cell(RenderedStack(*sample.stack));
     output().buffer() += line.End();
   }

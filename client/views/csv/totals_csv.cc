@@ -67,6 +67,7 @@ class TotalsCsvView final : public TotalsView {
       after.insert(after.end(), kDurationHeadings.begin(), kDurationHeadings.end());
     }
     AddMeasureHeadings(header(), ratios(), after);
+    if (header().has_why()) AddWhyHeadings(after);
     if (has_stack_column()) after.emplace_back("stack");
     output().Write(HeadingLine(before, by.values, after));
   }
@@ -89,6 +90,13 @@ class TotalsCsvView final : public TotalsView {
     for (const std::string& cell : *row.values) line.Cell(cell);
   }
 
+  void AddWhyOf(const Row& row, CsvLine& line) const {
+    if (!row.why || row.why->returned.empty())
+      return AddWhyCells(nullptr, WhySubjectOf(options(), header(), row.probe, 0), line);
+    const Why total = row.why->returned.Total();
+    AddWhyCells(&total, SubjectOf(row, row.why->returned), line);
+  }
+
   std::string LineOf(const Row& row) const {
     const SampleTotals& totals = row.totals;
     CsvLine line;
@@ -98,6 +106,7 @@ class TotalsCsvView final : public TotalsView {
     if (header().has_returns()) AddDurationCells(totals, line);
     AddMeasureCells(header(), ratios(), totals.call, totals.durations.count(),
                     totals.CompleteCounters(), line);
+    if (header().has_why()) AddWhyOf(row, line);
     if (has_stack_column()) line.Cell(row.stack->stack);
     return line.End();
   }

@@ -148,6 +148,8 @@ class TopScreenView final : public RunningTotalsView {
     // Only SortedRows hands out rows, and they are not const.
     text += CellsText(ColumnsWithRates({const_cast<Row*>(&row)}), width) + '\n';
     if (row.totals.durations.count() > 0) text += HistogramText(row) + '\n';
+    const std::string why = WhyTextOf(row, "");
+    if (!why.empty()) text += why + '\n';
     return text + StacksText(row);
   }
 

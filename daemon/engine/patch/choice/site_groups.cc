@@ -9,8 +9,8 @@ namespace pmud {
 namespace {
 
 // A descriptor and an offset in its file.
-using CodeLocation = std::pair<int, uint64_t>;
-using IndexByLocation = std::map<CodeLocation, size_t>;
+using FileAndOffset = std::pair<int, uint64_t>;
+using IndexByLocation = std::map<FileAndOffset, size_t>;
 
 // Each engine knows only of the calls for --under that it has seen itself. So every probe must have
 // the same engine as those functions.

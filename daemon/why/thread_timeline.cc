@@ -1,4 +1,4 @@
-#include "daemon/why/timeline.h"
+#include "daemon/why/thread_timeline.h"
 
 #include <algorithm>
 #include <iterator>
@@ -14,7 +14,7 @@ constexpr uint64_t kMaxEarlyWakeNs = kNsPerMs;
 
 }  // namespace
 
-void Timeline::Add(SchedulerEvent event) {
+void ThreadTimeline::Add(SchedulerEvent event) {
   using enum SchedulerEvent::Type;
   switch (event.type) {
     case kBlocked:
@@ -42,21 +42,21 @@ void Timeline::Add(SchedulerEvent event) {
   }
 }
 
-void Timeline::NotePeriod(const SchedulerEvent& event) {
+void ThreadTimeline::NotePeriod(const SchedulerEvent& event) {
   // If it had exited, then this is a new thread with the same id.
   exit_ns_.reset();
   if (period_ != event.period) period_starts_ns_.push_back(event.time_ns);
   period_ = event.period;
 }
 
-void Timeline::BeginAbsence(SchedulerEvent event, Episode::Type type) {
+void ThreadTimeline::BeginAbsence(SchedulerEvent event, Episode::Type type) {
   NotePeriod(event);
   absence_number_ = event.absence;
   absence_ = {.type = type, .start_ns = event.time_ns, .thread = std::move(event.snapshot)};
 }
 
 // If the two ends do not match, events were lost, and the calls around them say so themselves.
-void Timeline::EndAbsence(const SchedulerEvent& event) {
+void ThreadTimeline::EndAbsence(const SchedulerEvent& event) {
   std::optional<Episode> absence = std::exchange(absence_, std::nullopt);
   std::shared_ptr<ThreadSnapshot> waker = std::exchange(waker_, nullptr);
   if (!absence || event.absence != absence_number_) return;
@@ -72,21 +72,21 @@ void Timeline::EndAbsence(const SchedulerEvent& event) {
   episodes_.push_back(*std::move(absence));
 }
 
-Timeline::Position Timeline::FirstFrom(uint64_t time_ns) const {
+ThreadTimeline::Position ThreadTimeline::FirstFrom(uint64_t time_ns) const {
   return std::ranges::lower_bound(episodes_, time_ns, {}, &Episode::middle_ns);
 }
 
-bool Timeline::HasEpisodesBetween(uint64_t from_ns, uint64_t to_ns) const {
+bool ThreadTimeline::HasEpisodesBetween(uint64_t from_ns, uint64_t to_ns) const {
   if (episodes_.empty() || episodes_.back().end_ns < from_ns) return false;
   const auto first = FirstFrom(from_ns);
   return first != episodes_.end() && first->middle_ns() < to_ns;
 }
 
-std::vector<Episode> Timeline::EpisodesBetween(uint64_t from_ns, uint64_t to_ns) const {
+std::vector<Episode> ThreadTimeline::EpisodesBetween(uint64_t from_ns, uint64_t to_ns) const {
   return {FirstFrom(from_ns), FirstFrom(to_ns)};
 }
 
-std::optional<Episode> Timeline::AbsenceAtEnd(uint64_t from_ns, uint64_t to_ns) const {
+std::optional<Episode> ThreadTimeline::AbsenceAtEnd(uint64_t from_ns, uint64_t to_ns) const {
   // The thread may have come back since that time.
   const auto next = FirstFrom(to_ns);
   std::optional<Episode> absence = next != episodes_.end() ? *next : absence_;
@@ -103,7 +103,7 @@ std::optional<Episode> Timeline::AbsenceAtEnd(uint64_t from_ns, uint64_t to_ns) 
   return absence;
 }
 
-void Timeline::DropPeriodsBefore(uint64_t time_ns) {
+void ThreadTimeline::DropPeriodsBefore(uint64_t time_ns) {
   // A period has ended by the time that the next one starts.
   while (period_starts_ns_.size() > 1 && period_starts_ns_[1] <= time_ns)
     period_starts_ns_.pop_front();
@@ -113,7 +113,7 @@ void Timeline::DropPeriodsBefore(uint64_t time_ns) {
   }
 }
 
-std::vector<Episode> Timeline::TakeOldest(size_t count) {
+std::vector<Episode> ThreadTimeline::TakeOldest(size_t count) {
   const auto end = episodes_.begin() + static_cast<ptrdiff_t>(count);
   std::vector<Episode> oldest(std::make_move_iterator(episodes_.begin()),
                               std::make_move_iterator(end));

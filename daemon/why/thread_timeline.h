@@ -37,7 +37,7 @@ struct Episode {
   uint64_t middle_ns() const { return start_ns + (end_ns - start_ns) / 2; }
 };
 
-class Timeline {
+class ThreadTimeline {
  public:
   void Add(SchedulerEvent event);
 
