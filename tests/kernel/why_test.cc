@@ -248,8 +248,8 @@ TEST_F(Why, IsUnknownForACallThatChangesThread) {
 }
 
 TEST_F(Why, IsUnknownForAGoroutine) {
-  const Outcome outcome = RunCommand(
-      JsonClient({"stat", "--why", Program("calls_go") + ":main.*", "--", Program("calls_go")}));
+  const Outcome outcome = RunCommand(JsonClient(
+      {"stat", "--why", Program("calls_go") + ":main.*", "--", Program("calls_go"), "nap"}));
   size_t returned = 0;
   for (const Json& row : LinesOfType(outcome.out, "stat")) {
     EXPECT_EQ(row.at("why"), nullptr);

@@ -162,11 +162,15 @@ REAL void save(void) {
   KEEP_FRAME();
 }
 
-static long disk_sync(void) {
+static void write_file(void) {
   static char block[8 << 20] = {1};
 
   ends[0] = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
   check(write(ends[0], block, sizeof(block)) == sizeof(block), path);
+}
+
+static long disk_sync(void) {
+  write_file();
   return timed(save);
 }
 
@@ -213,7 +217,8 @@ static long missing_page(void) {
 }
 
 static long evicted_page(void) {
-  disk_sync();
+  write_file();
+  save();
   ends[1] = open(path, O_RDONLY);
   posix_fadvise(ends[1], 0, 0, POSIX_FADV_DONTNEED);
   pages = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, ends[1], 0);

@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 from page_rig import PageCase
 from rig import PROGRAMS, run
 from selenium.webdriver import ActionChains
+from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
@@ -88,6 +89,26 @@ class Page(PageCase):
         self.assertIn('why="slowest"', slowest[0].text)
         slowest[0].click()
         self.assertIn("from main", slowest[0].text)
+
+    def test_says_why_a_call_was_slow(self):
+        (self.folder / "orders").write_text("lock\nsleep\n")
+        waits = PROGRAMS / "waits"
+        self.client("record", f"{waits}:handle", "--why", "-o", "trace", "--",
+                    "sh", "-c", f"exec {waits} <orders")
+        self.open(self.replay("trace", "flamegraph", "page.html"))
+        self.assertAlmostEqual(self.share("[lock]") + self.share("[sleep]"), 1, delta=0.5)
+        row = self.table()["handle"]
+        self.assertEqual(row["wall"], row["total time"])
+
+        call = next(call for call in self.all("#slowest details") if "a lock" in call.text)
+        self.assertRegex(call.text, 'waiting for a lock in flush_log, released by "checkpointer"')
+        call.find_element(By.TAG_NAME, "summary").click()
+        self.assertRegex(call.text, "(?s)flush_log.*in the kernel.*woken by checkpointer.*sync_all")
+
+        # A selection has no wall time, and so falls back on the calls' own.
+        self.drag_over_map((0, 1), (1, 1))
+        self.assertEqual(self.frames("[lock]"), [])
+        self.assertIn("waiting for a lock", self.text("#slowest"))
 
     def test_a_diff_shows_what_grew_and_what_is_gone(self):
         self.record_puppet("before", "f 10\ng 10\n")

@@ -21,9 +21,9 @@ class Top(Case):
         self.addCleanup(self.terminal.close)
         shutil.copy(PROGRAMS / "puppet", self.folder)
 
-    def start_puppet(self):
+    def start_puppet(self, program="puppet"):
         self.puppet = self.enterContext(subprocess.Popen(
-            [self.folder / "puppet"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+            [self.folder / program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
         self.puppet.stdout.readline()
 
     def order(self, *orders):
@@ -101,6 +101,15 @@ class Top(Case):
         self.assertRegex(text, r": 1 call in .*\n(?:.*\n){1,3} +use_plugin")
         self.terminal.type("left")
         self.terminal.wait_for("total▼")
+
+    def test_a_row_opens_to_why_its_calls_were_slow(self):
+        self.start_puppet(PROGRAMS / "waits")
+        self.run_top(f"handle --why -p {self.puppet.pid}")
+        self.terminal.wait_for("no hits yet")
+        self.order("lock")
+        self.terminal.wait_for("handle$")
+        self.terminal.type("enter")
+        self.terminal.wait_for("waiting for a lock in flush_log")
 
     def test_names_are_whole_or_have_a_marked_cut_at_any_size(self):
         run("objcopy", "--redefine-sym", f"g={LONG_NAME}", "--redefine-sym", "f=slow_flush_界面",

@@ -82,6 +82,8 @@ ProbedFunctions AddUpFunctions(const Profile& profile) {
            .values = std::vector(row.values.size(), std::optional<uint64_t>(0))});
     }
     functions.of_rows.push_back(index->second);
+    // Its time is part of its call's.
+    if (row.is_inside_call) continue;
     FunctionTotals& totals = functions.totals[index->second];
     for (size_t i = 0; i < row.values.size(); ++i) {
       std::optional<uint64_t>& sum = totals.values[i];

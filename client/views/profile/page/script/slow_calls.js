@@ -39,9 +39,11 @@ function waitParts(wait) {
   const heading = [`${duration(wait.duration_ns)} ${wait.kind}`, ...how].join(', ');
   const parts = [element('h4', '', heading), stackLines(wait.stack ?? [])];
   if (wait.kernel_stack?.length) parts.push(element('p', 'faint', 'in the kernel'), stackLines(wait.kernel_stack));
-  if (wait.waker) {
+  if (wait.waker?.hidden) {
+    parts.push(element('p', 'faint', "woken by another user's thread"));
+  } else if (wait.waker) {
     const { comm, pid, tid, stack } = wait.waker;
-    parts.push(element('p', 'faint', `woken by ${comm ?? '?'} ${pid}/${tid}`), stackLines(stack ?? []));
+    parts.push(element('p', 'faint', `woken by ${comm ?? '?'} ${pid ?? '?'}/${tid ?? '?'}`), stackLines(stack ?? []));
   }
   return parts;
 }
@@ -59,7 +61,8 @@ function slowCall(call) {
   const values = call.values ?? '';
   const summary = element('summary', '', element('b', '', duration(call.duration)),
     element('span', 'code', (call.stack[0] ?? call.name) + values), element('span', 'faint', place));
-  if (call.headline) summary.append(element('span', 'headline', call.headline));
+  if (call.why) summary.append(element('span', 'headline', call.why.summary));
+  if (call.why_missing) summary.append(element('span', 'headline', `--why has no answer: ${call.why_missing}`));
 
   // There may be ten thousand calls, so each gets its content only when it is opened.
   const body = element('div', 'call');
