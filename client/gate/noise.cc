@@ -87,13 +87,23 @@ struct PartPair {
   Values after;
 };
 
-std::vector<PartPair> PartsWithoutSlowSpells(Values all_before, Values all_after, size_t count) {
+bool IsTail(const Rule& rule) {
+  return rule.measure == Rule::Measure::kPercentile && rule.percentile > 75;
+}
+
+std::vector<PartPair> PartsWithoutSlowSpells(const Rule& rule, Values all_before, Values all_after,
+                                             size_t count) {
   const Parts before(all_before, count);
   const Parts after(all_after, count);
+  const auto has_spell = [&](size_t i) {
+    return i < count && (before.HasSlowSpell(i, after) || after.HasSlowSpell(i, before));
+  };
   std::vector<PartPair> pairs;
   for (size_t i = 0; i < count; ++i) {
-    if (!before.HasSlowSpell(i, after) && !after.HasSlowSpell(i, before))
-      pairs.push_back({before.at(i), after.at(i)});
+    // The edge of a spell is too short to move a part's median, but long enough to be its tail.
+    const bool is_beside_spell = (i > 0 && has_spell(i - 1)) || has_spell(i + 1);
+    if (has_spell(i) || (IsTail(rule) && is_beside_spell)) continue;
+    pairs.push_back({before.at(i), after.at(i)});
   }
   if (pairs.empty()) pairs.push_back({before.fastest(), after.fastest()});
   return pairs;
@@ -147,8 +157,7 @@ double ErrorsOfPercentile(const Rule& rule, double limit, const std::vector<Part
   double variance = pooled * (1 - pooled) * one_call_each;
 
   // The slow spells that move the middle of the calls have been left out already.
-  const bool is_tail = rule.percentile > 75;
-  if (is_tail) {
+  if (IsTail(rule)) {
     std::vector<double> changes;
     changes.reserve(pairs.size());
     for (const PartPair& pair : pairs)
@@ -177,7 +186,7 @@ Judgement JudgeCalls(const Rule& rule, const std::vector<double>& before,
   if (calls < kMinCalls) return whole;
 
   whole.parts = std::min(calls / kMinCalls, kMaxParts);
-  const std::vector<PartPair> pairs = PartsWithoutSlowSpells(before, after, whole.parts);
+  const std::vector<PartPair> pairs = PartsWithoutSlowSpells(rule, before, after, whole.parts);
   const std::vector<double> steady_before = Joined(pairs, &PartPair::before);
   const std::vector<double> steady_after = Joined(pairs, &PartPair::after);
   const PartPair all_steady{steady_before, steady_after};

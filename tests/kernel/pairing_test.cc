@@ -36,6 +36,19 @@ class Pairs : public KernelTest {
   Puppet program_{{Program("pairs")}};
 };
 
+// The page has its lists of numbers as varints, in base64 without padding.
+uint64_t SumOfPacked(std::string packed) {
+  packed.append((4 - packed.size() % 4) % 4, '=');
+  Child decoder({"base64", "-d"});
+  decoder.Write(packed);
+  const std::string bytes = decoder.Finish().out;
+  google::protobuf::io::CodedInputStream varints(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                 static_cast<int>(bytes.size()));
+  uint64_t sum = 0;
+  for (uint64_t number = 0; varints.ReadVarint64(&number);) sum += number;
+  return sum;
+}
+
 // Of a profile with --weight time.
 uint64_t TotalNs(const std::string& format, const std::string& profile) {
   uint64_t total = 0;
@@ -43,10 +56,10 @@ uint64_t TotalNs(const std::string& format, const std::string& profile) {
     for (const std::string_view line : Split(profile, '\n'))
       total += std::stoull(std::string(line.substr(line.rfind(' '))));
   } else if (format == "flamegraph") {
-    const size_t start = profile.find(R"("self":[[)") + std::string_view(R"("self":)").size();
-    const auto self =
-        nlohmann::json::parse(profile.substr(start, profile.find("]]", start) + 2 - start));
-    for (const uint64_t ns : self.at(1)) total += ns;
+    const size_t start = profile.find('[', profile.find(R"("row_self":)"));
+    const auto by_weight =
+        nlohmann::json::parse(profile.substr(start, profile.find(']', start) + 1 - start));
+    total = SumOfPacked(by_weight.at(1));
   } else {
     Child gunzip({"gzip", "-dc"});
     gunzip.Write(profile);

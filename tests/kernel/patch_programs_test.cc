@@ -105,7 +105,11 @@ TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   EXPECT_LT(left_out.size(), FunctionsWithTailCalls(uprobed).size());
   left_out.merge(FunctionsWithTailCalls(uprobed));
   EXPECT_LT(left_out.size(), uprobed.HitsByFunction().size() / 5);
-  EXPECT_EQ(CallTree(patched, left_out), CallTree(uprobed, left_out));
+  // As one text each, they get a diff if they differ.
+  const auto text_of = [&](const Trace& trace) {
+    return fmt::format("{}", fmt::join(CallTree(trace, left_out), "\n"));
+  };
+  EXPECT_EQ(text_of(patched), text_of(uprobed));
 }
 
 TEST_F(BothEngines, AreComparedByDiffOnlyWithANotice) {

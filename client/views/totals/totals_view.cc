@@ -155,7 +155,6 @@ void TotalsView::Show(const Sample& sample) {
   SampleTotals& totals = last_row_->totals;
   totals.Add(header(), sample);
   if (!options().sum.empty()) totals.sum.Add(header(), sample, fields_[sample.probe].sum);
-  OnAdded(*last_row_, sample);
   if (sample.why != nullptr) {
     if (!last_row_->why) last_row_->why = std::make_unique<RowWhy>();
     RowWhy& why = *last_row_->why;
