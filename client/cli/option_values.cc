@@ -272,7 +272,7 @@ Result<> ReadCallGraph(const Arguments& arguments, ViewOptions& view) {
   }
   if (!view.wants_stacks) return Ok{};
   if (view.max_stack == 0U) return Fail("-g asks for stacks, and 0 frames leave none. Keep one.");
-  if (view.totals && !arguments.is(CommandName::kOpenCl)) {
+  if (view.totals && !arguments.is(CommandName::kOpenCl) && !arguments.is_analysis()) {
     view.by.stack = true;
     view.has_keys = true;
   }
@@ -303,7 +303,7 @@ Result<> ReadView(const Arguments& arguments, ViewOptions& view) {
   const bool command_shows_totals =
       arguments.is(kStat) || arguments.is(kTop) || arguments.is(kDiff);
   view.totals = option_asks_for_totals || command_shows_totals || view.format.shows_only_totals();
-  if (view.top_rows > 0) view.totals = true;
+  if (view.top_rows > 0 && !arguments.is_analysis()) view.totals = true;
   PMUD_TRY(ReadCallGraph(arguments, view));
   // The tree is worked out from each call, even for stat.
   if (view.format.is_call_tree()) view.totals = false;

@@ -84,7 +84,8 @@ Result<> RefuseUnusedOpenClStacks(const Arguments& arguments, const ViewOptions&
 
 Result<> RefuseUnusedStacks(const Arguments& arguments, const ViewOptions& view) {
   if (arguments.is(CommandName::kOpenCl)) return RefuseUnusedOpenClStacks(arguments, view);
-  const bool compares_stacks = arguments.is(CommandName::kDiff) && !view.format.is_json();
+  const bool is_plain_table = view.format.is_json() || view.format.name == "csv";
+  const bool compares_stacks = arguments.is(CommandName::kDiff) && !is_plain_table;
   if (compares_stacks || arguments.watches_session()) return Ok{};
   return RefuseUnusedStackOptions(view);
 }

@@ -31,13 +31,14 @@ LockState::PresentHold* LockState::HoldOf(uint32_t tid) {
 void LockState::Lock(const LockEvent& event, uint64_t losses_until_ns) {
   const bool is_shared = event.mode == LockMode::kRead;
   PresentHold* own = HoldOf(event.thread.tid);
-  if (own != nullptr && own->hold.from_ns > event.began_ns) {
+  if (own != nullptr && own->last_locked_ns > event.began_ns) {
     // One lock function has called another, which has been counted already.
-    own->hold.stack = event.stack;
+    if (own->depth == 1) own->hold.stack = event.stack;
     return;
   }
   if (own != nullptr && own->hold.from_ns > losses_until_ns && own->is_shared == is_shared) {
     ++own->depth;
+    own->last_locked_ns = event.time_ns;
     return;
   }
   // Whatever would have kept this call out has ended unseen.
@@ -46,8 +47,8 @@ void LockState::Lock(const LockEvent& event, uint64_t losses_until_ns) {
   };
   present_.erase(std::remove_if(present_.begin(), present_.end(), has_ended), present_.end());
   if (present_.size() == kMaxPresentHolds) present_.erase(present_.begin());
-  present_.push_back(
-      {{.from_ns = event.time_ns, .thread = event.thread, .stack = event.stack}, is_shared});
+  const Hold hold{.from_ns = event.time_ns, .thread = event.thread, .stack = event.stack};
+  present_.push_back({.hold = hold, .is_shared = is_shared, .last_locked_ns = event.time_ns});
 }
 
 void LockState::AddEnded(const Hold& hold, bool is_shared) {

@@ -47,6 +47,7 @@ class LockState {
     bool is_shared = false;
     // A recursive mutex, or a read lock, can be locked again by its holder.
     uint32_t depth = 1;
+    uint64_t last_locked_ns = 0;
   };
   // A hold that is no longer than a later one can never be the longest of a wait, and is dropped.
   // So these get shorter from the first to the last, and are few.

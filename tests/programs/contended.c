@@ -211,7 +211,7 @@ static void* run_holder(void* way) {
   return NULL;
 }
 
-static void contend(const struct way* way) {
+static inline __attribute__((always_inline)) void contend(const struct way* way) {
   pthread_t holder;
   step = 0;
   pthread_create(&holder, NULL, run_holder, (void*)way);

@@ -108,7 +108,7 @@ REAL void t_exits() {
 REAL void t_waits() {
   t_leaf(0);
   puts("waiting");
-  while (getchar() != EOF) continue;
+  for (;;) pause();
 }
 
 REAL void t_outer(void (*inner)()) {

@@ -236,7 +236,7 @@ class OptionAdder {
 
   void AddPids() {
     AddRepeatable("-p,--pid", "PID", arguments_.pids,
-                  "This process, or each of this name; repeatable. Default: every process");
+                  "This process, or each of this name; repeatable");
   }
 
   void AddTargets() {

@@ -8,6 +8,11 @@ namespace {
 
 constexpr uint64_t kMaxGapNotices = 20;
 
+// A client shows a notice only once, and each gap is news.
+std::string NumberOfGap(uint64_t number) {
+  return number == 1 ? "" : fmt::format(" This is gap {}.", number);
+}
+
 }  // namespace
 
 void RepairNotices::NoteRepairs(const Repairs& repairs) {
@@ -51,8 +56,8 @@ void RepairNotices::NoteWrittenFiles(const Repairs& repairs) {
     if (gaps_ >= kMaxGapNotices) break;
     host_.AddNotice(fmt::format(
         "took the probes out of {}, which was opened for writing. Its calls are missed until it is "
-        "closed unchanged.",
-        plan_.PathOf(file)));
+        "closed unchanged.{}",
+        plan_.PathOf(file), NumberOfGap(gaps_ + 1)));
   }
   for (const int file : repairs.resumed_files) {
     NoteGap(fmt::format("{} is unchanged, so its probes were placed again", plan_.PathOf(file)),
@@ -69,7 +74,8 @@ void RepairNotices::NoteGap(std::string_view what, std::optional<uint64_t> gap_n
   ++gaps_;
   if (gaps_ > kMaxGapNotices) return;
   const std::string length = gap_ns ? fmt::format("the {} ", FormatDuration(*gap_ns)) : "";
-  host_.AddNotice(fmt::format("{}. Calls in {}between may be missing.", what, length));
+  host_.AddNotice(
+      fmt::format("{}. Calls in {}between may be missing.{}", what, length, NumberOfGap(gaps_)));
 }
 
 void RepairNotices::NoteOverRateLimit(const std::vector<uint32_t>& probes) {
