@@ -11,6 +11,14 @@
 
 #include "agent/gate.h"
 
+/* What happened while no call was in progress concerns none. */
+static __always_inline void skip_past_events(struct pmud_thread *thread,
+					     const struct pmud_gate_answer *answer)
+{
+	thread->watch.events = read_shared(answer->events);
+	thread->watch.lost_events = read_shared(answer->lost_events);
+}
+
 static __attribute__((noinline)) void ask_to_be_watched(struct pmud_thread *thread)
 {
 	const struct pmud_gate_answer *answer =
@@ -20,10 +28,8 @@ static __attribute__((noinline)) void ask_to_be_watched(struct pmud_thread *thre
 	thread->watch.was_refused = !answer;
 	thread->watch.event_tsc = answer ? 0 : ~0ULL;
 	thread->watch.loss_tsc = answer ? 0 : ~0ULL;
-	if (!answer)
-		return;
-	thread->watch.events = read_shared(answer->events);
-	thread->watch.lost_events = read_shared(answer->lost_events);
+	if (answer)
+		skip_past_events(thread, answer);
 }
 
 /* Call this before open_calls is raised. */
@@ -34,6 +40,8 @@ static __always_inline void watch_new_call(struct pmud_thread *thread)
 	thread->outermost_calls += !thread->open_calls;
 	if (thread->watch.tid != thread->tid)
 		ask_to_be_watched(thread);
+	else if (!thread->open_calls && !thread->watch.was_refused)
+		skip_past_events(thread, answer_of(thread));
 }
 
 static __attribute__((noinline)) void note_new_events(struct pmud_thread *thread, __u64 tsc)

@@ -11,6 +11,8 @@
 namespace pmud {
 namespace {
 
+constexpr uint64_t kLargestAddressSpaceBytes = uint64_t{1} << 57;
+
 // Where a probe has the values that client/leaks/allocators.cc asks for.
 struct AllocatorFields {
   std::optional<size_t> size;
@@ -57,7 +59,8 @@ class LeaksView final : public AnalysisView {
       return;
     }
     const std::optional<uint64_t> size = NumberAt(sample, fields.size);
-    const std::optional<uint64_t> block = NewBlockOf(sample, fields);
+    const bool must_fail = size >= kLargestAddressSpaceBytes;
+    const std::optional<uint64_t> block = must_fail ? 0 : NewBlockOf(sample, fields);
     // A realloc that fails keeps the old block. With a size of 0, null is no failure.
     const bool has_failed = block == 0U && size != 0U;
     if (fields.freed && !has_failed) Free(sample, fields, heap);

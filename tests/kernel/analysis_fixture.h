@@ -8,6 +8,7 @@
 
 #include "common/text.h"
 #include "tests/harness/fixture.h"
+#include "tests/kernel/stopped_daemon.h"
 
 namespace pmud::test {
 
@@ -64,15 +65,6 @@ class AnalysisTest : public KernelTest, public testing::WithParamInterface<std::
       EXPECT_EQ(report.summary()["engines"]["uprobe"]["hits"], 0) << report.err;
     }
     return report;
-  }
-
-  // Nothing empties the buffers while `work` runs.
-  void WhileDaemonIsStopped(const std::function<void()>& work) {
-    daemon().Signal(SIGSTOP);
-    const std::string status = "/proc/" + daemon().pid_text() + "/status";
-    EXPECT_TRUE(Eventually([&] { return CountOf(ReadWhole(status), "(stopped)") > 0; }));
-    work();
-    daemon().Signal(SIGCONT);
   }
 };
 

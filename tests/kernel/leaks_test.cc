@@ -167,7 +167,7 @@ TEST_P(Leaks, AreNeverMadeUpByLostHits) {
   Puppet target({OwnProgram("leaky"), "obey", "20000"});
   Tracer tracer(Attach(target, {"--buffer", "64K"}));
   target.Do("h");
-  WhileDaemonIsStopped([&] { target.Do("f"); });
+  WhileDaemonIsStopped(daemon(), [&] { target.Do("f"); });
   const Report report(Stop(tracer));
   ASSERT_GT(report.summary()["lost"], 0);
   EXPECT_EQ(report.summary()["exact"], false);

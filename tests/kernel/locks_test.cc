@@ -148,7 +148,7 @@ TEST_P(Locks, HaveNoFalseHolderAfterLostHits) {
   Tracer tracer(JsonClient(
       With("locks", {"-p", target.pid_text(), "--buffer", "64K", "--record", Path("run")})));
   target.Do("warm up");
-  WhileDaemonIsStopped([&] { target.Do("flood"); });
+  WhileDaemonIsStopped(daemon(), [&] { target.Do("flood"); });
   // Once the daemon has sent on what the buffer held, there is room for the wait.
   const uintmax_t recorded = std::filesystem::file_size(Path("run"));
   ASSERT_TRUE(Eventually([&] { return std::filesystem::file_size(Path("run")) > recorded; }));

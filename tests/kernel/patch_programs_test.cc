@@ -69,10 +69,14 @@ Words CallTree(const Trace& trace, const std::set<std::string>& left_out) {
   Words lines;
   std::vector<uint64_t> ends_ns;
   for (const JsonRecord& call : calls) {
-    while (!ends_ns.empty() && ends_ns.back() <= call.time_ns) ends_ns.pop_back();
+    const bool has_returned = call.ended == "return";
+    const uint64_t end_ns =
+        call.time_ns + (has_returned ? static_cast<uint64_t>(call.numbers.at("duration_ns")) : 0);
+    // A tail call can be shorter than a tick of the clock, and then begins as its caller ends.
+    const uint64_t over_by_ns = has_returned && end_ns == call.time_ns ? end_ns - 1 : call.time_ns;
+    while (!ends_ns.empty() && ends_ns.back() <= over_by_ns) ends_ns.pop_back();
     lines.push_back(std::string(ends_ns.size(), ' ') + call.function + ' ' + call.ended);
-    if (call.ended == "return")
-      ends_ns.push_back(call.time_ns + static_cast<uint64_t>(call.numbers.at("duration_ns")));
+    if (has_returned) ends_ns.push_back(end_ns);
   }
   return lines;
 }

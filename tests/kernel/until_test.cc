@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "tests/harness/fixture.h"
+#include "tests/kernel/stopped_daemon.h"
 
 namespace pmud::test {
 namespace {
@@ -170,15 +171,11 @@ TEST_F(Until, LostHitsMakeNoFalsePair) {
   make_whole_pair("2");
   tracer.AwaitOut("\"id\":2");
 
-  daemon().Signal(SIGSTOP);
-  ASSERT_TRUE(Eventually([&] {
-    return ReadWhole("/proc/" + daemon().pid_text() + "/status").find("State:\tT") !=
-           std::string::npos;
-  }));
-  for (int i = 0; i < 100; ++i) program.Do("answer 3");
-  program.Do("answer 1");
-  program.Do("arrive 1");
-  daemon().Signal(SIGCONT);
+  WhileDaemonIsStopped(daemon(), [&] {
+    for (int i = 0; i < 100; ++i) program.Do("answer 3");
+    program.Do("answer 1");
+    program.Do("arrive 1");
+  });
   // This usually gives the daemon time to empty its buffer. The result is the same if it does not.
   RunClient({"sessions"});
   program.Do("answer 1");

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "tests/kernel/stopped_daemon.h"
 #include "tests/kernel/why_fixture.h"
 
 namespace pmud::test {
@@ -264,9 +265,7 @@ TEST_F(Why, LostEventsMakeOnlyTheirOwnCallUnknown) {
   Tracer tracer(JsonClient(TraceArguments("probe", program, {"--buffer", "256K"})));
   program.Write("chatter-on-order 20000\n");
   program.AwaitOut("waiting\n");
-  daemon().Signal(SIGSTOP);
-  program.Do("");
-  daemon().Signal(SIGCONT);
+  WhileDaemonIsStopped(daemon(), [&] { program.Do(""); });
   program.AwaitOut("\n");
   tracer.AwaitOut("\n");
   program.Do("sleep");

@@ -335,9 +335,11 @@ static void announce_and_receive(void) {
 
 static void ask_on_order(void) {
   char line[8];
+  // This shows that the other thread has started.
+  ask_once();
   puts("waiting");
   check(fgets(line, sizeof line, stdin) != NULL, "stdin");
-  ask_often();
+  for (long i = 1; i < round_trips; i++) ask_once();
   puts("done");
 }
 

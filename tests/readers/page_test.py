@@ -106,7 +106,9 @@ class Page(PageCase):
         self.assertRegex(call.text, "(?s)flush_log.*in the kernel.*woken by checkpointer.*sync_all")
 
         # A selection has no wall time, and so falls back on the calls' own.
+        self.script("scrollTo(0, 0)")
         self.drag_over_map((0, 1), (1, 1))
+        self.assertRegex(self.text("#selection"), "^2 of 2 calls")
         self.assertEqual(self.frames("[lock]"), [])
         self.assertIn("waiting for a lock", self.text("#slowest"))
 
@@ -214,7 +216,9 @@ class Page(PageCase):
         papers = []
         for scheme in "light", "dark":
             self.prefer(scheme)
-            self.frames("naps")[0].click()
+            # The page draws its frames anew for the other colours, at a moment of its own.
+            self.script("[...document.querySelectorAll('.frame')]"
+                        ".find((frame) => frame.textContent === 'naps').click()")
             pairs = self.script("""
                 const behind = (one) => {
                   const colour = getComputedStyle(one).backgroundColor;
