@@ -52,6 +52,8 @@ include(unit/one_definition.cmake)
 
 add_executable(floor bench/floor.cc)
 pmud_use(floor daemon/engine/uprobe/kernel)
+add_executable(empty_hooks bench/empty_hooks.cc)
+pmud_use(empty_hooks daemon/bpf)
 
 # Every build compiles the fuzzers. Only scripts/fuzz links them.
 foreach(name config_fuzzer module_fuzzer parsers_fuzzer recording_fuzzer request_fuzzer rings_fuzzer

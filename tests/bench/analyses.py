@@ -44,8 +44,10 @@ def report_leaks(rig: Rig, rounds: int) -> None:
     }
     seconds: dict[str, list[float]] = {name: [] for name in launchers}
     seen = {}
-    for _ in range(rounds):
+    for number in range(rounds):
         for name, launcher in launchers.items():
+            if "uprobe" in launcher and number > 0:
+                continue  # It takes half a minute.
             shutil.rmtree(peer_data, ignore_errors=True)
             peer_data.mkdir()
             seconds[name].append(timed(launcher))

@@ -56,6 +56,8 @@ def main() -> None:
             analyses.report(rig, arguments.rounds)
         if re.search(arguments.only, "why"):
             why_cost.report(rig, arguments.rounds)
+        if re.search(arguments.only, "switches"):
+            why_cost.report_switches(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
         if re.search(arguments.only, "trees"):

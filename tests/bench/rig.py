@@ -13,6 +13,7 @@ class Rig:
         self.scratch = scratch
         self.client = build / "bin/pmuclient"
         self.floor = build / "tests/floor"
+        self.empty_hooks = build / "tests/empty_hooks"
         self.bpftrace = os.environ.get("BPFTRACE", "bpftrace")
         # Copies, because perf and bpftrace probe a file for every process that runs it.
         self.hot = Path(shutil.copy(build / "tests/targets/hot", scratch))

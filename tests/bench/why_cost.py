@@ -23,7 +23,7 @@ def start(rig: Rig, words: str, spec: str, pid: int) -> Callable[[], str]:
 def call_ns(words: str, rig: Rig, option: str) -> float:
     target = Hot(rig.hot, "roomy")
     stop = start(rig, f"{words} {option}", f"{rig.hot}:roomy", target.pid)
-    ns = target.call(3_000_000 if "--fast" in words else 100_000)
+    ns = target.call(3_000_000 if "--fast" in words else 30_000)
     stop()
     target.end()
     return ns
@@ -66,16 +66,24 @@ CALLS: dict[str, Callable[[Rig, str], float]] = {
 }
 
 
-def switch_times(rig: Rig, rounds: int) -> list[tuple[float, float]]:
+def least_switch_ns(stranger: Hot) -> float:
+    """The effect is smaller than what a neighbour adds, so this takes the best of many spells."""
+    return min(stranger.call(2000) for _ in range(25))
+
+
+def switch_times(rig: Rig, rounds: int, is_floor: bool) -> list[tuple[float, float]]:
     """Each pair is without a trace and with one, whose target has made a call and is now idle."""
     pairs = []
     stranger = Hot(rig.switcher, "")
     target = Hot(rig.hot, "roomy")
-    for _ in range(3 * rounds):
-        alone = stranger.call(ROUND_TRIPS)
-        stop = start(rig, "probe --why", f"{rig.hot}:roomy", target.pid)
+    for _ in range(rounds):
+        alone = least_switch_ns(stranger)
+        if is_floor:
+            stop = rig.start([rig.empty_hooks]).stop
+        else:
+            stop = start(rig, "probe --why", f"{rig.hot}:roomy", target.pid)
         target.call(1)
-        pairs.append((alone, stranger.call(ROUND_TRIPS)))
+        pairs.append((alone, least_switch_ns(stranger)))
         stop()
         stranger.call(2 * ROUND_TRIPS)  # The hooks are removed in the background.
     stranger.end()
@@ -94,6 +102,11 @@ def report(rig: Rig, rounds: int) -> None:
     print("| a call that | ns with `-r` | ns with `--why` | ratio |\n|---|--:|--:|--:|")
     for name, measure in CALLS.items():
         print_row(name, [(measure(rig, "-r"), measure(rig, "--why")) for _ in range(rounds)])
-    print("\n| an untraced process | ns alone | ns beside `--why` | ratio |\n|---|--:|--:|--:|")
-    print_row("a context switch", switch_times(rig, rounds))
+    print()
+
+
+def report_switches(rig: Rig, rounds: int) -> None:
+    print("| an untraced context switch | ns alone | ns beside it | ratio |\n|---|--:|--:|--:|")
+    print_row("empty BPF programs on the two tracepoints", switch_times(rig, rounds, is_floor=True))
+    print_row("`--why`", switch_times(rig, rounds, is_floor=False))
     print()
