@@ -98,8 +98,8 @@ TEST_F(Under, GoesWithAGoroutineFromThreadToThread) {
   const std::string go = Program("nesting_go");
   for (const Words& how : {Words{}, Words{"-r"}}) {
     const Trace trace = RunJson(
-        Words{"probe", go + ":main.tLeaf", "--under", "main.tInside", "-a", "mark=arg0:s64"} +
-        how + Words{"--", go});
+        Words{"probe", go + ":main.tLeaf", "--under", "main.tInside", "-a", "mark=arg0:s64"} + how +
+        Words{"--", go});
     EXPECT_EQ(Marks(trace), Words(40, "1"));
   }
 }
