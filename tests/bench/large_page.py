@@ -8,8 +8,8 @@ from statistics import median
 
 from processes import Command, output_of, seconds_for, summary_of
 from rig import Rig
-from selenium import webdriver  # type: ignore
-from selenium.webdriver.chrome.service import Service  # type: ignore
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
 
 CALLS = 1_000_000
 STACKS = 100_000
