@@ -4,6 +4,7 @@ add_subdirectory(elf)     # segments, sections, relocations and debug files
 add_subdirectory(names)   # functions, by name and by address
 add_subdirectory(usdt)    # USDT markers and their arguments
 add_subdirectory(dwarf)   # source lines, inlined calls and unwind rules
+add_subdirectory(frames)  # unwind rules for code that has no unwind table
 add_subdirectory(sites)   # which instructions are safe to probe, and where functions exit
 add_subdirectory(patches) # how to write jumps over instructions, for the patch engine
 add_subdirectory(module)  # all of the above for one file, read on demand

@@ -84,7 +84,8 @@ gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIE
 # Those left out do not depend on the way of attaching, or have many probes, which are slow to remove.
 set(left_out Why.* WhyViews.* Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
-  Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.* Leak* Lock*)
+  Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.* Leak* Lock*
+  Musl.* *MuslBuilds.* Generics.* Node.* Jvm.*)
 list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)
@@ -101,7 +102,8 @@ set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenE
   Places.ACgroup* Recordings.Pass* Recordings.KeepWhatCame*
   Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
   Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
-  Redis.ASlow* Postgres.* Trees.* Under.* Until.* Why*)
+  Redis.ASlow* Postgres.* Trees.* Under.* Until.* Why*
+  *MuslBuilds.* Musl.TheKernel* MemoryFiles.Have* MemoryFiles.Of* Generics.RustNames* Node.Stacks* Jvm.Stacks*)
 set(not_with_fast Why.*Goroutine *Uretprobe* *.Go* *.AGo* Until.LostHits* Counting.TheDefault* Counting.ASmallRing*
   Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
   Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*

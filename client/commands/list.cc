@@ -62,11 +62,14 @@ class Lister {
   }
 
   Result<std::vector<FoundSpec>> FilesNamed(const std::string& word) {
-    if (!IsFileGlob(word)) {
+    std::vector<FoundFile> files;
+    if (IsFileGlob(word)) {
+      PMUD_ASSIGN(files, FilesMatching(word, finder_));
+    } else {
       PMUD_ASSIGN(FoundSpec found, finder_.Find(word));
-      return std::vector{std::move(found)};
+      if (!AreDifferentLibraries(found.files)) return std::vector{std::move(found)};
+      files = found.files;
     }
-    PMUD_ASSIGN(const std::vector<FoundFile> files, FilesMatching(word, finder_));
     std::vector<FoundSpec> specs;
     specs.reserve(files.size());
     for (const FoundFile& file : files) specs.push_back({file.path, "*", {file}});

@@ -325,7 +325,11 @@ Result<std::vector<FoundFile>> FileFinder::OpenUnmapped(const std::string& label
 
   Result<Fd> fd = OpenRegularFile(path);
   if (!fd.ok()) return fd.error().code == ENOENT ? NotFound(label) : CannotOpen(fd.error());
-  PMUD_ASSIGN(const FoundFile file, Intern(*std::move(fd), real_path, 0));
+  // A file in memory has no path, and /proc/PID/fd/3 would make a poor name for it.
+  std::error_code ignored;
+  const std::string own_name = fs::read_symlink(PathToDescriptor(fd->get()), ignored);
+  const std::string shown = IsInMemory(own_name) ? WithoutDeletedMark(own_name) : real_path;
+  PMUD_ASSIGN(const FoundFile file, Intern(*std::move(fd), shown, 0));
   return std::vector{file};
 }
 
@@ -347,6 +351,13 @@ Error FileFinder::NotFound(const std::string& label) {
     };
     return !knows_all_target_files_ || std::ranges::any_of(target_files_, is_this);
   };
+  const bool is_in_memory = IsInMemory(label) || IsInMemory('/' + label);
+  if (is_in_memory) {
+    return Fail(
+        "no running target has a file in memory that is named \"{}\". Wait until the process has "
+        "made it, and see its files with: pmuclient list -p PID",
+        label);
+  }
   if (label.find('/') != std::string::npos) return NoSuchPath(label, may_suggest);
 
   NearMatches near(label);
@@ -355,7 +366,8 @@ Error FileFinder::NotFound(const std::string& label) {
   const auto consider_library = [&](std::string_view name) {
     near.Consider(has_suffix ? name : name.substr(0, name.find(".so")));
   };
-  for (const TargetFile& file : target_files_) consider_library(file.name);
+  for (const TargetFile& file : target_files_)
+    consider_library(IsInMemory(file.mapping.path) ? ShortNameOfFile(file.name) : file.name);
   if (!has_target_) {
     for (const Library& library : installed_libraries()) consider_library(library.name);
     for (const std::string& command : CommandsOnPath()) near.Consider(command);

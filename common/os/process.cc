@@ -185,7 +185,20 @@ Result<Fd> OpenMappedFile(pid_t pid, const Mapping& mapping) {
     Result<Fd> file = OpenRegularFile(path);
     if (file.ok() && IsFileOf(file->get(), mapping)) return file;
   }
-  return Fail("cannot open {} as process {} maps it", mapping.path, pid);
+  if (!IsInMemory(mapping.path))
+    return Fail("cannot open {} as process {} maps it", mapping.path, pid);
+
+  // Only root may use map_files, but the process may have kept its descriptor.
+  const std::string folder = fmt::format("/proc/{}/fd", pid);
+  for (const int number : NumericEntries(folder)) {
+    const std::string path = fmt::format("{}/{}", folder, number);
+    std::error_code ignored;
+    if (!IsInMemory(std::filesystem::read_symlink(path, ignored).native())) continue;
+    Result<Fd> file = OpenRegularFile(path);
+    if (file.ok() && IsFileOf(file->get(), mapping)) return file;
+  }
+  return SystemError(EPERM, fmt::format("cannot open {}, whose descriptor process {} has closed",
+                                        mapping.path, pid));
 }
 
 Fd OpenRootOf(pid_t pid) {

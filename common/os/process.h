@@ -37,6 +37,9 @@ struct Mapping {
 Result<std::vector<Mapping>> ReadMappings(pid_t pid);
 Result<std::vector<Mapping>> ReadCodeMappings(pid_t pid);
 
+// Whether this is how the kernel names a file that memfd_create has made.
+inline bool IsInMemory(std::string_view path) { return path.starts_with("/memfd:"); }
+
 // Whether `mapping` maps the file that is open as `file`.
 bool IsFileOf(int file, const Mapping& mapping);
 

@@ -77,8 +77,7 @@ bool IsInSystemFolder(const std::string& path) {
 
 // A program may name any file as its loader, and we are about to run that file, perhaps as root. So
 // only a loader that root has installed is used. Otherwise our own stands in for it.
-std::string LoaderFor(const std::string& program) {
-  const std::string named = InterpreterOf(program);
+std::string LoaderFor(const std::string& named) {
   const bool is_trusted = named.starts_with('/') && IsLoader(named) &&
                           IsWritableOnlyByRoot(named) && IsInSystemFolder(named);
   return is_trusted ? named : OwnLoader();
@@ -130,6 +129,30 @@ bool Exists(const std::string& path) {
   return fs::exists(path, ignored);
 }
 
+constexpr std::string_view kMemoryPrefix = "memfd:";
+
+// Returns "libshop.so" for "/memfd:libshop.so" and "memfd:libshop.so".
+std::optional<std::string_view> NameInMemory(std::string_view path) {
+  if (path.starts_with('/')) path.remove_prefix(1);
+  if (!path.starts_with(kMemoryPrefix)) return std::nullopt;
+  return path.substr(kMemoryPrefix.size());
+}
+
+// The name of a file in memory has a colon, and those that libstapsdt makes have two. Returns
+// nothing if the SPEC is more likely one of a program that is called memfd.
+std::optional<size_t> SeparatorAfterNameInMemory(std::string_view spec) {
+  std::optional<std::string_view> rest = NameInMemory(spec);
+  if (!rest) return std::nullopt;
+  if (const size_t marker = spec.find(":usdt:"); marker != std::string_view::npos) return marker;
+  constexpr std::string_view kOfLibstapsdt = "libstapsdt:";
+  const bool is_surely_file = spec.starts_with('/') || rest->starts_with("lib");
+  if (rest->starts_with(kOfLibstapsdt)) rest->remove_prefix(kOfLibstapsdt.size());
+  const size_t colon = spec.find(':', spec.size() - rest->size());
+  const bool has_where = colon != std::string_view::npos && !spec.substr(colon).starts_with("::");
+  if (has_where || is_surely_file) return colon;
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool IsScript(const std::string& path) {
@@ -138,6 +161,7 @@ bool IsScript(const std::string& path) {
 }
 
 size_t SeparatorOf(const std::string& spec) {
+  if (const std::optional<size_t> separator = SeparatorAfterNameInMemory(spec)) return *separator;
   const size_t first_colon = spec.find(':');
   const size_t first_slash = spec.find('/');
   for (size_t at = first_colon; at != std::string::npos; at = spec.find(':', at + 1)) {
@@ -148,8 +172,13 @@ size_t SeparatorOf(const std::string& spec) {
 }
 
 bool NamesLibrary(std::string_view name, std::string_view file_name) {
-  // musl's loader is its C library too.
-  if (file_name.starts_with("ld-musl-") && (name == "libc" || name == "libc.so")) return true;
+  if (const std::optional<std::string_view> given = NameInMemory(file_name)) {
+    name = NameInMemory(name).value_or(name);
+    return name == ShortNameOfFile(file_name) || NamesLibrary(name, *given);
+  }
+  // Alpine's programs ask for libc.musl-x86_64.so.1.
+  const bool is_libc = name == "libc" || name == "libc.so" || name.starts_with("libc.musl-");
+  if (is_libc && IsMuslLoader(file_name)) return true;
   if (!file_name.starts_with(name)) return false;
   const std::string_view rest = file_name.substr(name.size());
   if (rest.empty() || rest == ".so" || rest.starts_with(".so.")) return true;
@@ -159,8 +188,23 @@ bool NamesLibrary(std::string_view name, std::string_view file_name) {
          rest.find(".so") != std::string_view::npos;
 }
 
+std::string ShortNameOfFile(std::string_view path) {
+  std::string_view name = BaseName(path);
+  if (IsMuslLoader(name)) return "libc";
+  if (const std::optional<std::string_view> given = NameInMemory(name)) {
+    name = given->substr(0, given->find(':'));
+    if (name.empty()) return "memfd";
+  }
+  const std::string_view stem = name.substr(0, name.find(".so"));
+  return std::string(!stem.empty() && NamesLibrary(stem, name) ? stem : name);
+}
+
 std::vector<Library> LibrariesOf(const std::string& program) {
-  std::vector<Library> libraries = AskLoader(LoaderFor(program), {program});
+  const std::string named = InterpreterOf(program);
+  const std::string loader = LoaderFor(named);
+  // Our own loader would name the wrong C library, so of such a program's only that is known.
+  if (loader != named && IsMuslLoader(named)) return {{std::string(BaseName(named)), named}};
+  std::vector<Library> libraries = AskLoader(loader, {program});
   // The loader may list itself first, though its symbols are searched last.
   std::stable_partition(libraries.begin(), libraries.end(),
                         [](const Library& library) { return !IsLoader(library.path); });
@@ -168,6 +212,8 @@ std::vector<Library> LibrariesOf(const std::string& program) {
 }
 
 bool IsLoader(std::string_view path) { return BaseName(path).starts_with("ld-"); }
+
+bool IsMuslLoader(std::string_view path) { return BaseName(path).starts_with("ld-musl-"); }
 
 std::vector<Library> InstalledLibraries() {
   std::vector<Library> libraries;

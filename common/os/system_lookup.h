@@ -18,8 +18,13 @@ struct Library {
 };
 
 // Whether `name` means the library `file_name`. "libc", "libc.so" and "libc.so.6" all mean
-// libc.so.6.
+// libc.so.6. A file in memory, such as memfd:libshop.so, is also meant by the name that it was
+// given.
 bool NamesLibrary(std::string_view name, std::string_view file_name);
+
+// The shortest name that means the file, such as "libc" for /lib/libc.so.6. It has no colon, if it
+// is that of a file in memory.
+std::string ShortNameOfFile(std::string_view path);
 
 // Lists the libraries that the loader would load for a program, in the order in which it searches
 // them for a symbol. The list is empty for a static program or a script.
@@ -27,6 +32,8 @@ std::vector<Library> LibrariesOf(const std::string& program);
 
 // Whether the file is named like a dynamic loader.
 bool IsLoader(std::string_view path);
+// musl's loader is its C library too.
+bool IsMuslLoader(std::string_view path);
 
 // Lists the libraries in LD_LIBRARY_PATH, and then those in the loader's cache.
 std::vector<Library> InstalledLibraries();

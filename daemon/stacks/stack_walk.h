@@ -31,6 +31,9 @@ class StackWalk {
   // The current frame's program counter, and how the thread came to be there.
   uint64_t pc() const { return pc_; }
   sym::CodePoint::Kind pc_kind() const { return pc_kind_; }
+  // A register of the current frame, unless it is lost.
+  std::optional<uint64_t> ValueOf(uint32_t reg);
+  const StackCopy& copy() const { return copy_; }
 
   // Moves to the caller's frame, or returns why the walk ends here. `rule` is the one for pc().
   // `is_last` says that no further frame is wanted.
@@ -48,7 +51,6 @@ class StackWalk {
   static Register KnownOrLost(std::optional<uint64_t> value);
   void RestoreCallersRegisters(const sym::Rule& rule);
   std::optional<uint64_t> Load(uint64_t address);
-  std::optional<uint64_t> ValueOf(uint32_t reg);
   Register Restore(const Program& program, std::optional<uint64_t> cfa);
   // Runs a program for the stack machine of sym::Operation. Returns nothing if it is malformed or
   // needs something that is unknown.

@@ -33,6 +33,7 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
   mappings_->Update();
   StackWalk walk(copy, options.is_at_probe ? sym::CodePoint::KIND_PROBE_SITE
                                            : sym::CodePoint::KIND_INTERRUPTED);
+  const RuntimeChecks::Moment moment{pid, time_ns};
   std::optional<Region> region;
   for (uint32_t depth = 1;; ++depth) {
     const uint64_t address = AddressInsideFunction(walk);
@@ -44,8 +45,10 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
     location.kind = walk.pc_kind();
     const bool is_generated = location.pid != 0;
     if (is_generated) {
-      if (!jit_names_.IsReadUpTo(pid, time_ns)) co_await jit_names_.Update(pid);
+      if (!jit_names_.IsReadUpTo(pid, time_ns))
+        co_await jit_names_.Update(pid, runtime_checks_.StartOf(moment));
       location.generated = jit_names_.Find(pid, time_ns, address);
+      if (location.generated == nullptr) runtime_checks_.NoteUnnamedGeneratedFrame(moment);
     }
 
     std::optional<uint32_t> number = frames_.Find(location);
@@ -55,9 +58,19 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
       // An engine has no use for the rule of each instruction at which a thread was sampled.
       if (location.file != nullptr && (options.is_at_probe || depth > 1)) UploadRule(*number);
     }
+    const bool is_v8_builtin = frames_.RuleOf(*number).is_v8_builtin();
+    if (is_v8_builtin) {
+      if (!jit_names_.IsReadUpTo(pid, time_ns))
+        co_await jit_names_.Update(pid, runtime_checks_.StartOf(moment));
+      runtime_checks_.NoteV8Frame(moment);
+      number = FrameOfV8Builtin(moment, walk, *number);
+    }
     numbers.push_back(*number);
 
     const bool is_last = depth == options.max_stack;
+    const bool needs_frame_pointer = (is_generated || is_v8_builtin) && !is_last;
+    if (needs_frame_pointer && !runtime_checks_.MayFollowFramePointer(moment, walk))
+      co_return pb::STACK_END_NO_RULE;
     const std::optional<pb::StackEnd> end = walk.Step(frames_.RuleOf(*number), is_last);
     // Above generated code, a return address of 0 does not prove that the stack is complete.
     if (end == pb::STACK_END_COMPLETE && location.file == nullptr) co_return pb::STACK_END_NO_RULE;
@@ -103,7 +116,31 @@ Task<uint32_t> Unwinder::AddFrame(CodeLocation location) {
   co_return frames_.Add(location, answer.ok() ? answer->rule() : sym::Rule());
 }
 
+// Where the file has no name for a built-in function, this shows it as generated code, with the
+// name from this process's perf map.
+uint32_t Unwinder::FrameOfV8Builtin(RuntimeChecks::Moment moment, const StackWalk& walk,
+                                    uint32_t number) {
+  if (!frames_.RuleOf(number).is_unnamed_builtin()) return number;
+  // V8 also makes frames that return to the very start of a built-in, and not to after a call.
+  const JitNames::Function* function = jit_names_.Find(moment.pid, moment.time_ns, walk.pc());
+  const bool is_at_start = function != nullptr && function->start == walk.pc();
+  if (!is_at_start)
+    function = jit_names_.Find(moment.pid, moment.time_ns, AddressInsideFunction(walk));
+  if (function == nullptr) return number;
+  const CodeLocation named{.offset = walk.pc(),
+                           .kind = is_at_start ? sym::CodePoint::KIND_INTERRUPTED : walk.pc_kind(),
+                           .pid = moment.pid,
+                           .generated = function};
+  if (const std::optional<uint32_t> known = frames_.Find(named)) return *known;
+  if (frames_.full()) return number;
+  // This one rewrites the frames of its caller, so for a while there are none to be found.
+  const bool has_rule = !function->name.starts_with("Builtin:DeoptimizationEntry");
+  return frames_.Add(named, has_rule ? FramePointerRule() : sym::Rule());
+}
+
 void Unwinder::UploadRule(uint32_t number) {
+  // Its name depends on the process, and an engine would give every process the same frame.
+  if (frames_.RuleOf(number).is_unnamed_builtin()) return;
   std::optional<pmud_rule> rule = ToKernelRule(frames_.RuleOf(number));
   if (!rule) return;
   rule->frame = number;

@@ -20,6 +20,7 @@
 #include "daemon/stacks/mappings/mapped_files.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/stacks/rule_cache.h"
+#include "daemon/stacks/runtime_checks.h"
 #include "daemon/stacks/stack_walk.h"
 #include "daemon/symbols/symbolizer_client.h"
 
@@ -33,7 +34,8 @@ class Unwinder {
         mappings_(std::move(mappings)),
         max_stack_(max_stack),
         files_(symbolizer.rights()),
-        jit_names_(symbolizer.rights()) {}
+        jit_names_(symbolizer.rights()),
+        runtime_checks_(*mappings_, jit_names_, symbolizer.rights(), notices_) {}
 
   // Call this before the first walk. An engine whose cache is not given here copies every stack.
   void UploadRulesTo(RuleCache& cache) { caches_.push_back({&cache}); }
@@ -81,6 +83,7 @@ class Unwinder {
 
   std::optional<Region> FindRegion(pid_t pid, uint64_t time_ns, uint64_t address);
   Task<uint32_t> AddFrame(CodeLocation location);
+  uint32_t FrameOfV8Builtin(RuntimeChecks::Moment moment, const StackWalk& walk, uint32_t number);
   void UploadRule(uint32_t number);
   static std::optional<uint64_t> FileVersionIn(Cache& cache, const CodeFile& file);
   void UploadRulesAgain(const CodeFile& file);
@@ -95,6 +98,7 @@ class Unwinder {
   std::vector<Cache> caches_;
   std::set<std::string> unreadable_paths_;
   std::vector<std::string> notices_;
+  RuntimeChecks runtime_checks_;
 };
 
 }  // namespace pmud

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace pmud {
 
@@ -48,9 +49,14 @@ struct NamedRegister {
 };
 std::optional<NamedRegister> RegisterNamed(std::string_view name);
 
-// Recognizes the kernel's code for returning from a signal handler, on processors where that has no
-// unwind information. If `code` begins with it, this returns how far above the stack pointer the
-// interrupted registers are saved, in the order of their numbers.
-std::optional<int64_t> SignalRegistersAt(std::string_view code);
+// Recognizes the code that returns from a signal handler, which may have no unwind information. If
+// `code` begins with it, this returns how far above the stack pointer each interrupted register is
+// saved, in the order of their numbers. Otherwise the result is empty.
+std::vector<int64_t> SignalRegistersAt(std::string_view code);
+// That code is two instructions, and this is the length of the first.
+extern const uint64_t kSignalReturnSetupBytes;
+
+// Whether `code` ends with the call by which musl's clone starts a thread on its new stack.
+bool EndsWithThreadStart(std::string_view code);
 
 }  // namespace pmud

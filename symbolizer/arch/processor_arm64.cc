@@ -36,14 +36,25 @@ std::optional<NamedRegister> RegisterNamed(std::string_view name) {
   return NamedRegister{.number = *number, .low_bit = 0};
 }
 
-std::optional<int64_t> SignalRegistersAt(std::string_view code) {
+const uint64_t kSignalReturnSetupBytes = kInstructionBytes;
+
+std::vector<int64_t> SignalRegistersAt(std::string_view code) {
   // mov x8, #__NR_rt_sigreturn; svc #0
   constexpr std::string_view kReturnFromSignal{"\x68\x11\x80\xd2\x01\x00\x00\xd4", 8};
   // The signal frame has a siginfo, and then a ucontext.
   constexpr int64_t kSiginfoBytes = 128;
   constexpr int64_t kRegistersInUcontext = 184;
-  if (!code.starts_with(kReturnFromSignal)) return std::nullopt;
-  return kSiginfoBytes + kRegistersInUcontext;
+  if (!code.starts_with(kReturnFromSignal)) return {};
+  std::vector<int64_t> offsets(kRegisters.count);
+  for (int64_t reg = 0; reg < kRegisters.count; ++reg)
+    offsets[reg] = kSiginfoBytes + kRegistersInUcontext + reg * int64_t{sizeof(uint64_t)};
+  return offsets;
+}
+
+bool EndsWithThreadStart(std::string_view code) {
+  // ldp x1, x0, [sp], #16; blr x1
+  constexpr std::string_view kPopAndCall{"\xe1\x03\xc1\xa8\x20\x00\x3f\xd6", 8};
+  return code.ends_with(kPopAndCall);
 }
 
 }  // namespace pmud

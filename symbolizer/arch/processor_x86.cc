@@ -1,6 +1,8 @@
 #include <elf.h>
+#include <ucontext.h>
 
 #include <array>
+#include <cstddef>
 
 #include "symbolizer/arch/decoding_x86.h"
 #include "symbolizer/arch/processor.h"
@@ -37,7 +39,30 @@ std::optional<NamedRegister> RegisterNamed(std::string_view name) {
   return std::nullopt;
 }
 
-// On x86-64 that code is part of libc, and has unwind information.
-std::optional<int64_t> SignalRegistersAt(std::string_view /*code*/) { return std::nullopt; }
+const uint64_t kSignalReturnSetupBytes = 7;
+
+std::vector<int64_t> SignalRegistersAt(std::string_view code) {
+  // mov $__NR_rt_sigreturn,%rax; syscall. An assembler may shorten the first to use %eax.
+  constexpr std::string_view kLongForm{"\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9};
+  constexpr std::string_view kShortForm{"\xb8\x0f\x00\x00\x00\x0f\x05", 7};
+  if (!code.starts_with(kLongForm) && !code.starts_with(kShortForm)) return {};
+
+  // The stack pointer points at a ucontext.
+  using enum x86::Register;
+  constexpr auto kInUcontextOrder =
+      std::to_array<uint32_t>({kR8, kR9, kR10, kR11, kR12, kR13, kR14, kR15, kRdi, kRsi, kRbp, kRbx,
+                               kRdx, kRax, kRcx, kRsp, kRip});
+  std::vector<int64_t> offsets(kRegisters.count);
+  int64_t offset = offsetof(ucontext_t, uc_mcontext);
+  for (const uint32_t reg : kInUcontextOrder) {
+    offsets[reg] = offset;
+    offset += sizeof(uint64_t);
+  }
+  return offsets;
+}
+
+bool EndsWithThreadStart(std::string_view code) {
+  return code.ends_with("\x31\xed\x5f\x41\xff\xd1");  // xor %ebp,%ebp; pop %rdi; call *%r9
+}
 
 }  // namespace pmud

@@ -8,8 +8,7 @@
 #include <memory>
 #include <span>
 
-#include "symbolizer/arch/instruction.h"
-#include "symbolizer/arch/prologue.h"
+#include "symbolizer/arch/processor.h"
 
 namespace pmud {
 namespace {
@@ -18,7 +17,6 @@ using Op = sym::Operation;
 using Program = google::protobuf::RepeatedPtrField<Op>;
 using Expression = std::span<const Dwarf_Op>;
 
-constexpr int64_t kWordBytes = 8;
 constexpr size_t kMaxExpressionLength = 64;
 
 void Emit(Program& program, Op::Code code, uint64_t operand = 0, uint64_t reg = 0) {
@@ -134,6 +132,8 @@ void AddReturnByLink(sym::Rule& rule) {
   Emit(*restore.mutable_value(), Op::CODE_REGISTER, 0, kRegisters.link.value_or(kRegisters.count));
 }
 
+}  // namespace
+
 sym::Rule CallRule(const FrameShape& shape) {
   sym::Rule rule;
   rule.set_kind(sym::Rule::KIND_CALL);
@@ -147,28 +147,6 @@ sym::Rule CallRule(const FrameShape& shape) {
   LoseLink(rule);
   return rule;
 }
-
-// Whether all that ran from `start` up to `address` left the stack alone.
-bool OnlyPaddingBefore(const ElfFile& file, Address start, Address address) {
-  while (start < address) {
-    const std::optional<Instruction> instruction = Decode(file.CodeAt(start), start);
-    if (!instruction || !instruction->does_nothing) return false;
-    start = instruction->end;
-  }
-  return true;
-}
-
-// Where calls use a link register, a PLT stub leaves the stack alone, and linkers give it no unwind
-// information.
-bool IsInStub(const ElfFile& file, Address address) {
-  if (!kRegisters.link) return false;
-  const std::vector<ElfFile::Stubs> all = file.FindStubs();
-  return std::any_of(all.begin(), all.end(), [address](const ElfFile::Stubs& stubs) {
-    return address >= stubs.first_stub && address < stubs.end;
-  });
-}
-
-}  // namespace
 
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address) {
   Dwarf_Frame* found = nullptr;
@@ -228,41 +206,24 @@ std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address) {
   return rule;
 }
 
-sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address) {
-  constexpr uint64_t kMaxStartupBytes = 128;
-  sym::Rule rule;
-  const std::optional<Extent> range = table.RangeBetweenStarts(address);
-  if (!range) return rule;
-  if (range->start == file.entry() && address - file.entry() < kMaxStartupBytes) {
-    rule.set_kind(sym::Rule::KIND_OUTERMOST);  // The loader's start-up code has no CFI.
-    return rule;
-  }
-
-  const Symbol* function = table.SymbolAround(address);
-  if (function == nullptr) return IsInStub(file, address) ? CallRule(PlainFrame(0)) : rule;
-  if (OnlyPaddingBefore(file, function->address, address)) return CallRule(PlainFrame(0));
-  // V8 generates its built-in functions as it does the rest of its code, with a frame pointer.
-  if (function->name.starts_with("Builtins_")) {
-    return CallRule({.base = kRegisters.fp,
-                     .cfa_offset = 2 * kWordBytes,
-                     .return_address = -kWordBytes,
-                     .frame_pointer = -2 * kWordBytes});
-  }
-  const std::optional<FrameShape> shape =
-      FrameShapeAt(file.CodeAt(function->address), address - function->address);
-  return shape ? CallRule(*shape) : rule;
-}
-
-// That code is two instructions. The address is one of theirs or, if it stands for a return
-// address, that of the byte before them.
+// The address is that of one of the code's two instructions or, if it stands for a return address,
+// that of the byte before them.
 std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address) {
-  for (const Address start : {address + 1, address, address - kFixedInstructionBytes}) {
-    const std::optional<int64_t> offset = SignalRegistersAt(file.CodeAt(start));
-    if (!offset) continue;
+  for (const Address start : {address + 1, address, address - kSignalReturnSetupBytes}) {
+    const std::vector<int64_t> offsets = SignalRegistersAt(file.CodeAt(start));
+    if (offsets.empty()) continue;
     sym::Rule rule;
     rule.set_kind(sym::Rule::KIND_SIGNAL);
-    Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, *offset, kRegisters.sp);
-    for (uint32_t reg = 0; reg < kRegisters.count; ++reg) AddSavedAt(rule, reg, reg * kWordBytes);
+    Emit(*rule.mutable_cfa(), Op::CODE_REGISTER, offsets[kRegisters.sp], kRegisters.sp);
+    // With the interrupted stack pointer as its CFA, the rule is one that an engine can follow. But
+    // an engine could not restore a link register.
+    if (!kRegisters.link) Emit(*rule.mutable_cfa(), Op::CODE_LOAD);
+    for (uint32_t reg = 0; reg < kRegisters.count; ++reg) {
+      sym::Restore& restore = *rule.add_restores();
+      restore.set_reg(reg);
+      Emit(*restore.mutable_value(), Op::CODE_REGISTER, offsets[reg], kRegisters.sp);
+      Emit(*restore.mutable_value(), Op::CODE_LOAD);
+    }
     return rule;
   }
   return std::nullopt;

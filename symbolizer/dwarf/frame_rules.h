@@ -11,6 +11,7 @@
 #include <optional>
 
 #include "proto/symbolizer.pb.h"
+#include "symbolizer/arch/prologue.h"
 #include "symbolizer/elf/elf_file.h"
 #include "symbolizer/names/symbol_table.h"
 
@@ -33,15 +34,13 @@ bool HasFrame(const sym::Rule& rule);
 // Returns nothing if `cfi` is null or does not cover the instruction that contains `address`.
 std::optional<sym::Rule> RuleFromCfi(Dwarf_CFI* cfi, Address address);
 
-// Returns nothing unless the address is in the kernel's code for returning from a signal handler,
-// on a processor where that has no CFI.
+// Returns nothing unless the address is in the code for returning from a signal handler.
 std::optional<sym::Rule> RuleOfSignalReturn(const ElfFile& file, Address address);
 
 // Returns nothing if the address is not in Go code.
 std::optional<sym::Rule> RuleFromGo(const GoTable& table, Address address);
 
-// For code without call frame information. It gives a rule only where the code itself shows one:
-// at a function's entry, where FrameShapeAt can tell, and at the program's entry point.
-sym::Rule RuleFromCode(const ElfFile& file, const SymbolTable& table, Address address);
+// The rule for a frame of that shape, which was entered by a call.
+sym::Rule CallRule(const FrameShape& shape);
 
 }  // namespace pmud

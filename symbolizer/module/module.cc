@@ -113,6 +113,11 @@ ExitFinder& Module::exit_finder() {
                                      has_frame);
 }
 
+CodeRules& Module::code_rules() {
+  if (parts_->code_rules) return *parts_->code_rules;
+  return parts_->code_rules.emplace(file_, symbols());
+}
+
 std::set<Address> Module::IfuncCandidates(const Symbol& resolver) {
   std::set<Address> candidates;
   const Extent code = symbols().ExtentOf(resolver);
@@ -155,10 +160,11 @@ std::optional<Address> Module::AddressInside(const sym::CodePoint& point) const 
 
 sym::Rule Module::RuleAt(const sym::CodePoint& point) {
   const std::optional<Address> address = AddressInside(point);
-  return address ? RuleAt(*address) : sym::Rule();
+  const bool is_after_call = point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS;
+  return address ? RuleAt(*address, is_after_call) : sym::Rule();
 }
 
-sym::Rule Module::RuleAt(Address address) {
+sym::Rule Module::RuleAt(Address address, bool is_after_call) {
   std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, address);
   if (!rule) rule = RuleFromCfi(eh_frame_.get(), address);
   if (!rule) rule = RuleFromGo(go_table(), address);
@@ -169,7 +175,7 @@ sym::Rule Module::RuleAt(Address address) {
                                  with_dwarf.FindSection(".zdebug_frame") != nullptr;
     if (has_debug_frame) rule = RuleFromCfi(debug_info().frame_info(), address);
   }
-  return rule ? *std::move(rule) : RuleFromCode(file_, symbols(), address);
+  return rule ? *std::move(rule) : code_rules().RuleAt(address, is_after_call);
 }
 
 std::optional<CfaRule> Module::CfaAt(Address address) { return CfaOf(RuleAt(address)); }
@@ -210,25 +216,26 @@ sym::Description Module::Describe(const sym::CodePoint& point) {
   sym::Description description;
   std::optional<Address> address = AddressInside(point);
   if (!address) return description;
-  // A signal handler returns to the first byte of its trampoline, and no call precedes that. So
-  // there the byte that AddressInside took off is put back.
+  // A signal handler returns to the first byte of its trampoline, and V8 to that of a built-in
+  // function. No call precedes those, so there the byte that AddressInside took off is put back.
   std::optional<sym::Rule> rule = RuleOfSignalReturn(file_, *address);
   if (!rule) rule = RuleFromCfi(eh_frame_.get(), *address);
-  if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && rule &&
-      rule->kind() == sym::Rule::KIND_SIGNAL) {
-    ++*address;
-  }
+  const bool follows_no_call =
+      rule ? rule->kind() == sym::Rule::KIND_SIGNAL : code_rules().BeginsV8Builtin(*address + 1);
+  if (point.kind() == sym::CodePoint::KIND_RETURN_ADDRESS && follows_no_call) ++*address;
   description.set_address(*address);
 
   std::vector<sym::Location> locations = Locate(*address, point);
   if (locations.empty()) locations.emplace_back();
   // Without a symbol the offset is unknown, and a name beside offset 0 would mislead.
-  const Symbol* function = symbols().SymbolAround(*address);
+  const bool has_cfi = rule && rule->kind() != sym::Rule::KIND_SIGNAL;
+  const Symbol* function =
+      has_cfi ? symbols().SymbolAround(*address) : code_rules().FunctionAround(*address);
   locations.back().set_function(function == nullptr ? "" : FrameName(function->name));
   if (function != nullptr) {
     description.set_offset(*address - function->address);
   } else if (const Extent unnamed = symbols().ExtentAround(*address);
-             rule && unnamed.Contains(*address)) {
+             has_cfi && unnamed.Contains(*address)) {
     description.set_offset(*address - unnamed.start);
     description.set_knows_start(true);
   }

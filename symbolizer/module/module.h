@@ -25,6 +25,7 @@
 #include "symbolizer/dwarf/inline_index.h"
 #include "symbolizer/elf/debug_files.h"
 #include "symbolizer/elf/elf_file.h"
+#include "symbolizer/frames/code_rules.h"
 #include "symbolizer/names/function_index.h"
 #include "symbolizer/names/symbol_table.h"
 #include "symbolizer/names/variable_names.h"
@@ -100,6 +101,7 @@ class Module {
     std::optional<SymbolTable> symbols;
     std::optional<FunctionIndex> functions;
     std::optional<VariableNames> variables;
+    std::optional<CodeRules> code_rules;
     std::optional<SiteCheck> site_check;
     std::optional<SitePlanner> planner;
     std::optional<ExitFinder> exit_finder;
@@ -112,7 +114,8 @@ class Module {
   };
 
   ExitFinder& exit_finder();
-  sym::Rule RuleAt(Address address);
+  CodeRules& code_rules();
+  sym::Rule RuleAt(Address address, bool is_after_call = false);
   std::vector<sym::Location> Locate(Address address, const sym::CodePoint& point);
 
   // An address inside the instruction that the code point stands for.

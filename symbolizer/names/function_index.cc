@@ -6,6 +6,8 @@
 #include <array>
 #include <unordered_map>
 
+#include "symbolizer/names/generic_names.h"
+
 namespace pmud {
 namespace {
 
@@ -33,7 +35,8 @@ bool IsGlob(std::string_view where) { return where.find_first_of("*?[\\") != std
 FunctionIndex::FunctionIndex(const std::vector<Symbol>& symbols) {
   entries_.reserve(symbols.size());
   for (const Symbol& symbol : symbols) {
-    entries_.push_back({&symbol, ToSourceName(symbol.name)});
+    Entry& entry = entries_.emplace_back(Entry{&symbol, ToSourceName(symbol.name)});
+    entry.generic_names = GenericNamesOf(symbol.name, entry.name.plain);
   }
 
   IndexNames();
@@ -45,6 +48,8 @@ void FunctionIndex::IndexNames() {
     for (const std::string_view name : NamesOf(*entries_[i].symbol, entries_[i].name)) {
       if (!name.empty()) by_name_.push_back({std::hash<std::string_view>()(name), i});
     }
+    for (const std::string_view name : entries_[i].generic_names)
+      by_name_.push_back({std::hash<std::string_view>()(name), i});
   }
   std::sort(by_name_.begin(), by_name_.end());
   by_name_.erase(std::unique(by_name_.begin(), by_name_.end()), by_name_.end());
@@ -111,20 +116,39 @@ bool FunctionIndex::HasVersion(const Entry& entry, std::string_view version) {
   return !entry.symbol->is_old_version || !entry.has_new_version;
 }
 
+void FunctionIndex::AddEntriesNamed(std::string_view name, std::vector<uint32_t>& entries) const {
+  const size_t hash = std::hash<std::string_view>()(name);
+  for (auto it = std::lower_bound(by_name_.begin(), by_name_.end(), NameHash{hash, 0});
+       it != by_name_.end() && it->hash == hash; ++it) {
+    const Entry& entry = entries_[it->entry];
+    const bool has_name = std::ranges::count(NamesOf(*entry.symbol, entry.name), name) > 0 ||
+                          std::ranges::count(entry.generic_names, name) > 0;
+    if (has_name) entries.push_back(it->entry);
+  }
+}
+
 std::vector<Function> FunctionIndex::FindExact(std::string_view where) const {
   std::string_view version;
   if (const size_t at = where.find('@'); at != std::string_view::npos && at > 0) {
     version = where.substr(std::min(where.find_first_not_of('@', at), where.size()));
     where = where.substr(0, at);
   }
+  std::vector<uint32_t> named;
+  AddEntriesNamed(where, named);
+  if (const std::string bare = WithoutTypeParameters(where); !bare.empty()) {
+    // A function that is not generic is left out, since its name and [A] would be a glob.
+    std::vector<uint32_t> instances;
+    AddEntriesNamed(bare, instances);
+    std::erase_if(instances, [this](uint32_t i) { return entries_[i].generic_names.empty(); });
+    named.insert(named.end(), instances.begin(), instances.end());
+    std::sort(named.begin(), named.end());
+    named.erase(std::unique(named.begin(), named.end()), named.end());
+  }
+
   std::vector<Function> found;
-  const size_t hash = std::hash<std::string_view>()(where);
-  for (auto it = std::lower_bound(by_name_.begin(), by_name_.end(), NameHash{hash, 0});
-       it != by_name_.end() && it->hash == hash; ++it) {
-    const Entry& entry = entries_[it->entry];
+  for (const uint32_t index : named) {
+    const Entry& entry = entries_[index];
     const Symbol& symbol = *entry.symbol;
-    const auto names = NamesOf(symbol, entry.name);
-    if (std::find(names.begin(), names.end(), where) == names.end()) continue;
     if (!HasVersion(entry, version)) continue;
     if (IsEntryOfCalls(entry)) {
       found.push_back(ToFunction(entry));
@@ -158,6 +182,7 @@ void FunctionIndex::OfferNamesTo(NearMatches& near) const {
   for (const Entry& entry : entries_) {
     near.Consider(entry.name.plain);
     if (!entry.name.signature.empty()) near.Consider(entry.name.signature);
+    for (const std::string& name : entry.generic_names) near.Consider(name);
   }
 }
 

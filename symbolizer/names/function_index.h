@@ -8,6 +8,8 @@
 //   index.FindExact("ns::twice<int>");
 //   index.FindExact("ns::twice");  // And all other instances of the template.
 //   index.FindGlob("ns::tw*");
+//
+// generic_names.h has the names that mean all instances in Go and Rust.
 #pragma once
 
 #include <span>
@@ -48,6 +50,7 @@ class FunctionIndex {
   struct Entry {
     const Symbol* symbol;
     SourceName name;
+    std::vector<std::string> generic_names;
     // Another entry has the same plain name and a different signature.
     bool is_overloaded = false;
     // What is among the entries that have this name and this signature.
@@ -65,6 +68,7 @@ class FunctionIndex {
 
   void IndexNames();
   void CompareNamesakes();
+  void AddEntriesNamed(std::string_view name, std::vector<uint32_t>& entries) const;
   static void NoteRelatives(std::span<Entry*> same_signature, bool is_overloaded);
 
   static Function ToFunction(const Entry& entry);

@@ -153,7 +153,9 @@ void SymbolTable::ReadSymbols(const ElfFile& source) {
         continue;
       }
       // Clang gives the fragments of a function no type, just as a plain label has none.
-      const bool is_label = type == STT_NOTYPE && !IsColdFragment(symbol.name);
+      // Nor has musl's _start.
+      const bool is_label =
+          type == STT_NOTYPE && !IsColdFragment(symbol.name) && symbol.name != "_start";
       if (!is_label && !symbol.name.empty() && !file_.CodeAt(symbol.address).empty())
         symbols_.push_back(symbol);
     }

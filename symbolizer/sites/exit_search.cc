@@ -213,7 +213,10 @@ Result<> ExitFinder::Search::VisitJump(const Instruction& jump, Extent extent,
   }
 
   // A tail call comes only after the frame has been taken down.
-  if (finder_.has_frame_(jump.address)) return AddCode(destination);
+  if (finder_.has_frame_(jump.address)) {
+    PMUD_TRY(AddUnlistedCode(destination));
+    return AddCode(destination);
+  }
 
   const bool is_named = table_.SymbolAround(destination) != nullptr;
   const std::optional<Address> got_entry =

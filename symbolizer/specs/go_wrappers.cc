@@ -1,6 +1,9 @@
 #include "symbolizer/specs/go_wrappers.h"
 
 #include <map>
+#include <set>
+
+#include "symbolizer/names/generic_names.h"
 
 namespace pmud {
 namespace {
@@ -11,14 +14,18 @@ std::string NameInSource(std::string_view name) {
   for (const std::string_view suffix : {".abi0", "-fm"}) {
     if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
   }
-  std::string plain;
-  int depth = 0;
-  for (const char c : name) {
-    if (c == '[') ++depth;
-    if (depth == 0) plain += c;
-    if (c == ']') --depth;
-  }
+  const std::string plain = WithoutGoTypeArguments(name);
   return plain.substr(plain.rfind('.') + 1);
+}
+
+// The code of a generic function is shared by all types of one shape, as in Map[go.shape.int]. An
+// instance for a real type, as in Map[int], is a wrapper.
+bool IsSharedInstance(std::string_view name) {
+  return name.find("[go.shape.") != std::string_view::npos;
+}
+
+bool IsInstanceOfRealType(std::string_view name) {
+  return !IsSharedInstance(name) && WithoutGoTypeArguments(name) != name;
 }
 
 using MatchesByAddress = std::multimap<Address, const SpecMatch*>;
@@ -57,14 +64,23 @@ void DropGoWrappers(Module& module, bool probes_copies, std::vector<SpecMatch>& 
   const GoTable& table = module.go_table();
   if (table.functions().empty()) return;
   MatchesByAddress by_address;
-  for (const SpecMatch& match : matches) by_address.emplace(match.address, &match);
+  std::set<std::string> with_shared_instance;
+  for (const SpecMatch& match : matches) {
+    by_address.emplace(match.address, &match);
+    if (IsSharedInstance(match.name)) with_shared_instance.insert(NameInSource(match.name));
+  }
+  const auto is_second_hit = [&](const SpecMatch& match) {
+    if (match.kind == SpecMatch::Kind::kInlined) {
+      return IsInstanceOfRealType(match.name) &&
+             with_shared_instance.contains(NameInSource(match.name));
+    }
+    return match.kind == SpecMatch::Kind::kFunction && table.IsWrapper(match.address) &&
+           PassesCallOn(module, by_address, match, probes_copies);
+  };
 
   std::vector<SpecMatch> kept;
   for (const SpecMatch& match : matches) {
-    const bool is_wrapper =
-        match.kind == SpecMatch::Kind::kFunction && table.IsWrapper(match.address);
-    if (!is_wrapper || !PassesCallOn(module, by_address, match, probes_copies))
-      kept.push_back(match);
+    if (!is_second_hit(match)) kept.push_back(match);
   }
   matches = std::move(kept);
 }

@@ -1,6 +1,7 @@
 // Go's compiler writes wrappers that only pass a call on: from Larger[int] to the code that all
-// integer types share, from (*T).M to T.M, and between its two calling conventions. A glob matches
-// both the wrapper and the function, and one call would then be two hits.
+// integer types share, from (*T).M to T.M, and between its two calling conventions. A glob, or the
+// name of a generic function, matches both the wrapper and the function, and one call would then be
+// two hits.
 #pragma once
 
 #include <vector>

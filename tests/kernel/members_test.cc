@@ -66,6 +66,22 @@ class Members : public KernelTest {
   }
 };
 
+TEST_F(Members, ReachAFileInMemoryWhileItsProcessKeepsItOpen) {
+  CopyIn(Program("in_memory"), "in_memory");
+  CopyIn(Program("libshop_marker.so"), "marker.so");
+  const auto with = [&](const char* descriptor) {
+    return As(kAnn, {Path("in_memory"), descriptor, "libshop.so", Path("marker.so")});
+  };
+  Puppet keeps(with("keep"));
+  Tracer tracer(ClientOf(kAnn, {"probe", "libshop:usdt:shop:order", "-p", keeps.pid_text()}));
+  keeps.Do("7");
+  EXPECT_THAT(tracer.Stop().Calls(), ElementsAre("usdt:shop:order(7)"));
+
+  Puppet closes(with("close"));
+  EXPECT_THAT(RunCommand(ClientOf(kAnn, {"stat", "libshop:order", "-p", closes.pid_text()})).err,
+              ::testing::AllOf(HasSubstr("has closed"), HasSubstr("with sudo")));
+}
+
 TEST_F(Members, TraceTheirOwnCommandsAndEachSessionIsAudited) {
   const std::string calls = CopyIn(Program("family"), "family");
   const Trace trace =

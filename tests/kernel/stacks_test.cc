@@ -39,21 +39,26 @@ TEST_P(Builds, GiveAddressesAsNmDoes) {
 INSTANTIATE_TEST_SUITE_P(, Builds,
                          ::testing::Values("chain", "chain_O0", "chain_protected", "chain_no_pie",
                                            "chain_static", "chain_lld", "chain_debug_frame",
-                                           "chain_frame_pointers"),
+                                           "chain_frame_pointers", "chain_no_unwind_info"),
                          [](const auto& build) { return build.param; });
 
 TEST_F(Stacks, AreCompleteInAStrippedProgram) {
-  const JsonRecord sample = ProbeProgram("chain_stripped", "c").samples.at(0);
   const JsonRecord named = ProbeProgram("chain", "c").samples.at(0);
-  EXPECT_TRUE(sample.stack_complete);
-  ASSERT_EQ(sample.stack.size(), named.stack.size());
-  EXPECT_EQ(sample.stack[0].function, "c");
-  for (const size_t i : {1, 2, 3}) EXPECT_EQ(sample.stack[i].function, "");
+  for (const char* program : {"chain_stripped", "chain_bare"}) {
+    const JsonRecord sample = ProbeProgram(program, "c").samples.at(0);
+    EXPECT_TRUE(sample.stack_complete) << program;
+    ASSERT_EQ(sample.stack.size(), named.stack.size()) << program;
+    EXPECT_EQ(sample.stack[0].function, "c");
+    for (const size_t i : {1, 2, 3}) {
+      EXPECT_EQ(sample.stack[i].function, "");
+      EXPECT_EQ(sample.stack[i].module, Program(program));
+    }
+  }
 }
 
-TEST_F(Stacks, SayThatTheyWereCutWhereUnwindInfoEnds) {
-  const Trace trace = ProbeProgram("chain_no_unwind_info", "c");
-  EXPECT_THAT(trace.samples.at(0).Functions(), ElementsAre("c", ""));
+TEST_F(Stacks, SayThatTheyWereCutWhereTheCodeHidesItsFrame) {
+  const Trace trace = ProbeProgram("hidden_frame", "leaf");
+  EXPECT_THAT(trace.samples.at(0).Functions(), ElementsAre("leaf", "hides_frame"));
   EXPECT_FALSE(trace.samples[0].stack_complete);
   EXPECT_EQ(trace.samples[0].stack_cut, "no-unwind-info");
   EXPECT_EQ(trace.summary.at("cut_stacks"), 1);

@@ -50,7 +50,8 @@ program(chain_stripped SOURCES chain.c LINK -s -Wl,--export-dynamic-symbol=c)
 program(chain_debug_frame SOURCES chain.c FLAGS -g ${no_unwind_tables})
 program(chain_frame_pointers SOURCES chain.c
   FLAGS -g0 ${no_unwind_tables} -fno-omit-frame-pointer)
-program(chain_no_unwind_info SOURCES chain.c FLAGS -g0 ${no_unwind_tables}
+program(chain_no_unwind_info SOURCES chain.c FLAGS -g0 ${no_unwind_tables})
+program(chain_bare SOURCES chain.c FLAGS -g0 ${no_unwind_tables}
   LINK -s -Wl,--export-dynamic-symbol=c)
 program(churn SOURCES churn.c)
 program(clones SOURCES clones.c FLAGS -g -freorder-blocks-and-partition)

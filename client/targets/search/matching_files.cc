@@ -90,6 +90,11 @@ Result<std::vector<FoundFile>> FilesMatching(const std::string& glob, FileFinder
   return MatchingFilesOnDisk(glob, finder);
 }
 
+bool AreDifferentLibraries(const std::vector<FoundFile>& files) {
+  return files.size() > 1 &&
+         std::ranges::any_of(files, [](const FoundFile& file) { return IsInMemory(file.path); });
+}
+
 Result<std::vector<FoundFile>> AllFilesOfTargets(FileFinder& finder) {
   constexpr size_t kMaxFiles = 2048;
   std::vector<FoundFile> files;
@@ -113,10 +118,7 @@ Result<std::vector<FoundFile>> AllFilesOfTargets(FileFinder& finder) {
 }
 
 std::string ShortNameOf(const FoundFile& file) {
-  if (!file.known_as.empty()) return file.known_as;
-  const std::string_view name = BaseName(file.path);
-  const std::string_view stem = name.substr(0, name.find(".so"));
-  return std::string(!stem.empty() && NamesLibrary(stem, name) ? stem : name);
+  return file.known_as.empty() ? ShortNameOfFile(file.path) : file.known_as;
 }
 
 std::string SeveralFiles(const std::vector<FoundFile>& files) {

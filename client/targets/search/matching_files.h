@@ -22,4 +22,8 @@ std::string ShortNameOf(const FoundFile& file);
 // Lists the first few short names, for a message.
 std::string SeveralFiles(const std::vector<FoundFile>& files);
 
+// The files of one name are usually copies of one library. But libstapsdt gives one name to all the
+// files that it makes in memory, so each must be searched.
+bool AreDifferentLibraries(const std::vector<FoundFile>& files);
+
 }  // namespace pmud

@@ -89,7 +89,9 @@ const FoundFile* FileThatGetsCalls(const Search& search, const Files& files) {
 
 // The loader has private copies of many of libc's functions, which nobody means by their names.
 Files WithoutLoaderUnlessAlone(Files files) {
-  const auto is_loader = [](const FoundFile& file) { return IsLoader(file.path); };
+  const auto is_loader = [](const FoundFile& file) {
+    return IsLoader(file.path) && !IsMuslLoader(file.path);
+  };
   if (!std::ranges::all_of(files, is_loader)) std::erase_if(files, is_loader);
   return files;
 }
@@ -104,9 +106,14 @@ class SpecSearcher {
     if (search.has_file_glob) {
       const size_t separator = SeparatorOf(spec);
       const std::string glob = spec.substr(0, separator);
-      if (!IsFileGlob(glob)) return Ok{};
       search.where = spec.substr(separator + 1);
-      PMUD_ASSIGN(search.candidates, FilesMatching(glob, finder_));
+      if (IsFileGlob(glob)) {
+        PMUD_ASSIGN(search.candidates, FilesMatching(glob, finder_));
+      } else {
+        PMUD_ASSIGN(const FoundSpec named, finder_.Find(spec));
+        if (!AreDifferentLibraries(named.files)) return Ok{};
+        search.candidates = named.files;
+      }
     } else {
       if (targets_.empty()) {
         targets_ = finder_.FilesOfEachTarget();

@@ -17,6 +17,7 @@ namespace {
 constexpr size_t kMaxPerfMapBytes = size_t{256} << 20;  // Of all maps together.
 constexpr size_t kPerfMapBlockBytes = size_t{64} << 10;
 constexpr size_t kMaxPerfMaps = 1024;
+constexpr size_t kComparedBytes = 256;
 
 bool BelongsToRootOrUserOf(const struct stat& file, pid_t pid) {
   if (file.st_uid == 0) return true;
@@ -42,6 +43,18 @@ Fd OpenPerfMap(pid_t pid, const Rights& rights) {
   if (!map.ok() || fstat(map->get(), &file) != 0) return {};
   if (is_alive && !BelongsToRootOrUserOf(file, pid)) return {};
   return *std::move(map);
+}
+
+bool IsOlderThan(const Fd& file, uint64_t wall_clock_ns) {
+  // A file's times come from a clock that is up to a tick behind.
+  constexpr uint64_t kMarginNs = 20 * kNsPerMs;
+  return ToNs(StatusOf(file.get()).st_mtim) + kMarginNs < wall_clock_ns;
+}
+
+bool HasBytesBefore(const Fd& file, off_t end, const std::string& expected) {
+  std::string found(expected.size(), '\0');
+  const ssize_t count = pread(file.get(), found.data(), found.size(), end - std::ssize(found));
+  return count == std::ssize(found) && found == expected;
 }
 
 // Removes the first word from the line, and parses it.
@@ -84,15 +97,28 @@ JitNames::Function* JitNames::AddLine(PerfMap& map, std::string_view line) {
 
 // A runtime starts its map afresh after an exec, and so does the next process with the same pid.
 // This also opens a map for the first time, since the status of no file has no links.
-void JitNames::ReopenIfReplaced(pid_t pid, PerfMap& map) const {
-  const struct stat status = StatusOf(map.file.get());
-  const bool is_same_map = status.st_nlink > 0 && status.st_size >= map.bytes_read;
+void JitNames::ReopenIfReplaced(pid_t pid, uint64_t started_ns, PerfMap& map) const {
+  const bool is_same_map = StatusOf(map.file.get()).st_nlink > 0 &&
+                           HasBytesBefore(map.file, map.bytes_read, map.last_bytes);
   if (is_same_map) return;
   Fd file = OpenPerfMap(pid, rights_);
-  if (!file.valid()) return;
+  if (!file.valid() || IsOlderThan(file, started_ns)) return;
   map.file = std::move(file);
   map.bytes_read = 0;
   map.unfinished_line.clear();
+  map.last_bytes.clear();
+}
+
+bool JitNames::HasMap(pid_t pid) const {
+  const auto map = maps_.find(pid);
+  return map != maps_.end() && map->second.file.valid();
+}
+
+bool JitNames::HasAny(pid_t pid, const std::function<bool(const Function&)>& test) const {
+  const auto map = maps_.find(pid);
+  if (map == maps_.end()) return false;
+  return std::ranges::any_of(map->second.by_start,
+                             [&](const auto& entry) { return test(*entry.second); });
 }
 
 bool JitNames::IsReadUpTo(pid_t pid, uint64_t time_ns) const {
@@ -100,11 +126,12 @@ bool JitNames::IsReadUpTo(pid_t pid, uint64_t time_ns) const {
   return map != maps_.end() && map->second.read_ns > time_ns;
 }
 
-Task<> JitNames::Update(pid_t pid) {
+Task<> JitNames::Update(pid_t pid, uint64_t started_ns) {
   if (maps_.size() == kMaxPerfMaps && !maps_.contains(pid)) maps_.erase(maps_.begin());
   PerfMap& map = maps_[pid];
   const uint64_t began_ns = NowNs();
-  ReopenIfReplaced(pid, map);
+  if (map.file.valid() && IsOlderThan(map.file, started_ns)) map = {};
+  ReopenIfReplaced(pid, started_ns, map);
 
   Function* last_line = nullptr;
   while (total_bytes_read_ < kMaxPerfMapBytes &&
@@ -114,6 +141,9 @@ Task<> JitNames::Update(pid_t pid) {
     if (!count.ok() || *count == 0) break;
     total_bytes_read_ += *count;
     map.bytes_read += static_cast<off_t>(*count);
+    map.last_bytes.append(block, 0, *count);
+    map.last_bytes.erase(0,
+                         map.last_bytes.size() - std::min(map.last_bytes.size(), kComparedBytes));
 
     const std::string text = map.unfinished_line + block.substr(0, *count);
     const size_t last_newline = text.rfind('\n');

@@ -4,13 +4,15 @@
 //   7f3a1c004000 1a0 LazyCompile:*parse app.js:12
 //
 // A runtime reuses addresses, and then appends a line with the new name. The map has no times, so a
-// hit gets the latest name that is not known to have been written after it.
+// hit gets the latest name that is not known to have been written after it. A JVM writes
+// its map only on request, and each time from the start.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -35,8 +37,13 @@ class JitNames {
 
   // Whether everything has been read that was in the process's map at that time.
   bool IsReadUpTo(pid_t pid, uint64_t time_ns) const;
-  // Reads what has been appended to the process's map.
-  Task<> Update(pid_t pid);
+  // Reads what is new in the process's map. A map that was last written before `started_ns`, by the
+  // wall clock, was left by an earlier process with that pid, and is ignored.
+  Task<> Update(pid_t pid, uint64_t started_ns);
+
+  // These two go by the last Update.
+  bool HasMap(pid_t pid) const;
+  bool HasAny(pid_t pid, const std::function<bool(const Function&)>& test) const;
 
   // Returns the function that was at the address at that time, or null if the map has none. The
   // function lives as long as this object.
@@ -48,10 +55,11 @@ class JitNames {
     off_t bytes_read = 0;
     uint64_t read_ns = 0;  // Everything that was written before this time has been read.
     std::string unfinished_line;
+    std::string last_bytes;                        // The end of what has been read.
     std::map<uint64_t, const Function*> by_start;  // The current functions. They do not overlap.
   };
 
-  void ReopenIfReplaced(pid_t pid, PerfMap& map) const;
+  void ReopenIfReplaced(pid_t pid, uint64_t started_ns, PerfMap& map) const;
   // Returns null if the line is not an entry.
   Function* AddLine(PerfMap& map, std::string_view line);
 

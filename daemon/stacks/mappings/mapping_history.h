@@ -51,6 +51,7 @@ class MappingHistory {
   // Frees what only earlier times need. From then on, Find returns null for those times.
   void ForgetBefore(uint64_t time_ns, const std::function<bool(pid_t)>& is_alive);
 
+  bool Has(pid_t pid) const { return processes_.contains(pid); }
   size_t added_since_forgetting() const { return added_; }
   size_t process_count() const { return processes_.size(); }
 

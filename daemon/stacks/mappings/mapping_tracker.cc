@@ -91,7 +91,10 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
     Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
     if (!mappings.ok() || mappings->empty()) continue;
     history_.Add(pid, time_ns, MappingHistory::Execed{});
-    for (Mapping& mapping : *mappings) history_.Add(pid, time_ns, std::move(mapping));
+    for (Mapping& mapping : *mappings) {
+      runtimes_.NoteMapping(pid, mapping, std::nullopt);
+      history_.Add(pid, time_ns, std::move(mapping));
+    }
   }
   ForgetBefore(time_ns);
 }
@@ -111,6 +114,7 @@ void MappingTracker::LearnOfStranger(pid_t pid, uint64_t time_ns) {
   }
   known_strangers_.insert(pid);
   for (Mapping& mapping : *mappings) {
+    runtimes_.NoteMapping(pid, mapping, std::nullopt);
     const bool is_known = history_.Find(pid, NowNs(), mapping.start) != nullptr;
     if (!is_known) history_.Add(pid, origin.since_ns, std::move(mapping));
   }
@@ -164,7 +168,9 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
   if (pid <= 0 || !is_wanted) return;
 
   if (header.type == PERF_RECORD_MMAP2) {
-    history_.Add(pid, time_ns, ToMapping(body));
+    Mapping mapping = ToMapping(body);
+    runtimes_.NoteMapping(pid, mapping, time_ns);
+    history_.Add(pid, time_ns, std::move(mapping));
   } else if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) {
     history_.Add(pid, time_ns, MappingHistory::Execed{});
     if (keeps_execs_) KeepExec({pid, time_ns});
@@ -199,6 +205,7 @@ void MappingTracker::ForgetBefore(uint64_t time_ns) {
   last_forgotten_ns_ = time_ns;
   const auto exists = [](pid_t pid) { return kill(pid, 0) == 0 || errno != ESRCH; };
   history_.ForgetBefore(time_ns, exists);
+  runtimes_.KeepOnlyThoseOf(history_);
 }
 
 }  // namespace pmud

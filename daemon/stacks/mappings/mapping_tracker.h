@@ -14,6 +14,7 @@
 
 #include "common/result.h"
 #include "daemon/stacks/mappings/mapping_history.h"
+#include "daemon/stacks/mappings/runtimes.h"
 #include "daemon/threads/perf_event.h"
 #include "daemon/threads/perf_ring.h"
 
@@ -40,6 +41,7 @@ class MappingTracker {
   void HitsReadUpTo(uint64_t time_ns);
 
   const MappingHistory& history() const { return history_; }
+  const Runtimes& runtimes() const { return runtimes_; }
 
   // Whether events came faster than they could be kept, or on a CPU that had just come online.
   // Stacks from around that time are cut short.
@@ -74,6 +76,7 @@ class MappingTracker {
   CpuWatch cpus_;
   std::map<int, PerfRing> rings_;  // by CPU
   MappingHistory history_;
+  Runtimes runtimes_;
   uint64_t last_forgotten_ns_ = 0;
   bool fell_behind_ = false;
   uint64_t overflows_ = 0;

@@ -1,0 +1,2 @@
+pmud_module(
+  USES proto symbolizer/arch symbolizer/dwarf symbolizer/elf symbolizer/names)
