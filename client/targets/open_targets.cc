@@ -33,8 +33,11 @@ Result<> OpenProcessesNamed(const std::string& name, std::vector<OpenedProcess>&
   const size_t before = processes.size();
   for (const pid_t pid : pids) {
     Result<Fd> pidfd = OpenTargetProcess(pid);
-    if (pidfd.ok()) processes.push_back({pid, name, *std::move(pidfd)});
-    if (pid == pids.back() && processes.size() == before) return pidfd.error();
+    if (pidfd.ok()) {
+      processes.push_back({pid, name, *std::move(pidfd)});
+    } else if (pid == pids.back() && processes.size() == before) {
+      return pidfd.error();
+    }
   }
   return Ok{};
 }
