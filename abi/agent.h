@@ -40,7 +40,7 @@
 #define PMUD_AGENT_MAX_PATTERN_ENTRIES 262144
 #define PMUD_AGENT_MAX_SEMAPHORES 4096
 /* The room that a thread has for working on stacks, values and counters. See agent/workspace.h. */
-#define PMUD_AGENT_WORKSPACE_BYTES 131072
+#define PMUD_AGENT_WORKSPACE_BYTES 196608
 
 /*
  * The daemon gives each thread a number as it begins: the thread's index plus 1, or this. On x86-64
@@ -187,6 +187,9 @@ struct pmud_control {
 	__u32 wants_no_new_groups;
 	/* It is raised when unwind rules are withdrawn, because their code has been unmapped. */
 	__u32 rules_version;
+	/* It is raised when every piece of abi/python.h has to be sent again. */
+	__u32 python_epoch;
+	struct pmud_loaded_python python;
 
 	/* The loader raises the first, and waits until the daemon has copied it to the second. */
 	__u32 loader_requests __attribute__((aligned(64)));

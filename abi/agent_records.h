@@ -9,6 +9,7 @@
 
 #include "abi/hash.h"
 #include "abi/hits.h"
+#include "abi/python.h"
 #include "abi/values.h"
 
 /* The agent walks this many frames itself. It has the kernel copy a deeper stack. */
@@ -23,7 +24,7 @@ enum pmud_agent_record_type {
 	PMUD_AGENT_HIT = 1,
 	/* pmud_agent_stack. It says which frames an id stands for. */
 	PMUD_AGENT_STACK,
-	/* pmud_agent_reference, with the id of a stack that the kernel has just copied. */
+	/* pmud_agent_copied_stack. */
 	PMUD_AGENT_COPIED_STACK,
 	/* pmud_agent_value_chunk. */
 	PMUD_AGENT_VALUE_CHUNK,
@@ -33,6 +34,8 @@ enum pmud_agent_record_type {
 	PMUD_AGENT_END_OF_RING,
 	/* Only a header. The next record is in the thread's other ring. */
 	PMUD_AGENT_OTHER_RING,
+	/* pmud_python_piece. */
+	PMUD_AGENT_PYTHON_PIECE,
 };
 
 struct pmud_agent_header {
@@ -77,6 +80,13 @@ struct pmud_agent_stack {
 	__u32 end; /* enum pmud_stack_end */
 	__u32 frame_count;
 	__u32 frames[PMUD_AGENT_FRAMES]; /* it is cut short after the last */
+};
+
+/* The kernel has just copied the stack that has this id. */
+struct pmud_agent_copied_stack {
+	struct pmud_agent_header header;
+	__u64 id;
+	__u64 python_id; /* that of its Python frames, or 0 */
 };
 
 struct pmud_agent_reference {

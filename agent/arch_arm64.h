@@ -126,6 +126,24 @@ static inline __u64 own_thread_number(void)
 	return number;
 }
 
+/*
+ * Returns the word at `address`, or `otherwise` if it cannot be read. The daemon sees the fault
+ * before the program does, knows this instruction by its unusual form, and skips it.
+ */
+static inline __u64 guarded_load(__u64 address, __u64 otherwise)
+{
+	__asm__ volatile("ldtr %0, [%1]" : "+r"(otherwise) : "r"(address));
+	return otherwise;
+}
+
+static inline __u64 own_thread_pointer(void)
+{
+	__u64 pointer;
+
+	__asm__ volatile("mrs %0, tpidr_el0" : "=r"(pointer));
+	return pointer;
+}
+
 /* The generic timer stands in for the TSC. Without the barrier it might be read much too early. */
 static inline __u64 read_tsc(void)
 {

@@ -104,6 +104,24 @@ static inline __u64 own_thread_number(void)
 	return base;
 }
 
+/*
+ * Returns the word at `address`, or `otherwise` if it cannot be read. The daemon sees the fault
+ * before the program does, knows this instruction by its needless prefix, and skips it.
+ */
+static inline __u64 guarded_load(__u64 address, __u64 otherwise)
+{
+	__asm__ volatile(".byte 0x3e; mov (%1), %0" : "+a"(otherwise) : "D"(address));
+	return otherwise;
+}
+
+static inline __u64 own_thread_pointer(void)
+{
+	__u64 pointer;
+
+	__asm__ volatile("rdfsbase %0" : "=r"(pointer));
+	return pointer;
+}
+
 static inline __u64 read_tsc(void)
 {
 	return __builtin_ia32_rdtsc();

@@ -11,6 +11,7 @@
 #ifndef PMUD_AGENT_STACKS_H
 #define PMUD_AGENT_STACKS_H
 
+#include "agent/python.h"
 #include "agent/ring.h"
 #include "agent/target_memory.h"
 
@@ -127,7 +128,11 @@ static inline bool move_to_caller(struct known_memory *memory, struct walk *walk
 static inline enum pmud_stack_end walk_stack(struct workspace *work, struct walk walk)
 {
 	__u32 max_stack = settings()->max_stack;
+	const struct pmud_loaded_python *python = &control()->python;
+	__u64 python_start = python->bias + python->file.image_start;
+	__u64 python_bytes = python->file.image_bytes;
 
+	work->has_met_python = false;
 	for (__u32 depth = 1; depth <= PMUD_AGENT_FRAMES; depth++) {
 		const struct pmud_rule *rule = rule_for(work, &walk);
 
@@ -135,6 +140,9 @@ static inline enum pmud_stack_end walk_stack(struct workspace *work, struct walk
 			break;
 		work->stack.frames[depth - 1] = rule->frame;
 		work->stack.frame_count = depth;
+		work->frame_starts[depth - 1] = walk.sp;
+		if (walk.pc - python_start < python_bytes)
+			work->has_met_python = true;
 		if (rule->kind == PMUD_RULE_OUTERMOST)
 			return PMUD_STACK_COMPLETE;
 		if (rule->kind == PMUD_RULE_NONE)
@@ -215,14 +223,16 @@ static __attribute__((noinline)) __u64 name_copied_stack(struct pmud_thread *thr
 {
 	__u64 *registers = workspace_of(thread)->registers;
 	__u64 id = new_single_use_id(thread);
-	struct pmud_agent_reference *record =
+	__u64 python_id = python_of_copied_stack(thread, sp_at_hook(saved));
+	struct pmud_agent_copied_stack *record =
 		begin_record(thread, PMUD_AGENT_COPIED_STACK, sizeof(*record));
 
 	for (__u8 number = 0; number < PMUD_REGISTERS; number++)
 		registers[number] = register_value(hook, saved, number);
 	registers[PMUD_REG_PC] = pc;
 	if (record && copy_stack(thread, id)) {
-		record->number = id;
+		record->id = id;
+		record->python_id = python_id;
 		commit_record(thread, sizeof(*record));
 	}
 	return id;
@@ -250,6 +260,8 @@ static __attribute__((noinline)) __u64 name_stack(struct pmud_thread *thread,
 	forget_withdrawn_rules(work);
 	work->stack.end = walk_stack(work, walk);
 	if (work->stack.end == PMUD_STACK_UNFINISHED)
+		return name_copied_stack(thread, hook, saved, pc);
+	if (work->has_met_python && has_python() && !add_python_to_walked_stack(thread))
 		return name_copied_stack(thread, hook, saved, pc);
 	return name_walked_stack(thread, work);
 }

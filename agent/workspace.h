@@ -10,10 +10,14 @@
 #include "abi/stacks.h"
 #include "abi/under.h"
 #include "agent/memory.h"
+/* It needs __always_inline. */
+#include "abi/python_walk.h"
 
 #define RECENT_RULES 1024
 #define RECENT_STACKS 8192
 #define RECENT_MISSES 256
+#define RECENT_CODE_SLOTS 1024
+#define RECENT_PIECES 4096
 
 /* See agent/target_memory.h. */
 struct known_memory {
@@ -41,6 +45,14 @@ struct tail_caller {
 	__u32 probe_plus_one;
 };
 
+/* The starts of abi/python.h that the thread has sent last. */
+struct last_starts {
+	__u64 id;
+	__u64 salt;
+	__u64 count;
+	__u64 starts[PMUD_AGENT_FRAMES];
+};
+
 struct workspace {
 	struct known_memory memory;
 	__u64 last_serial;
@@ -65,6 +77,16 @@ struct workspace {
 	__u64 recent_misses[RECENT_MISSES];
 	/* The lasting ids that this thread has defined, each at a place that its hash chooses. */
 	__u64 recent_stacks[RECENT_STACKS];
+
+	/* These are for agent/python.h. The first has the stack pointer of each frame of `stack`.
+	 */
+	__u64 frame_starts[PMUD_AGENT_FRAMES];
+	bool has_met_python; /* one of those frames is in the interpreter */
+	struct last_starts last_starts;
+	__u32 python_epoch;
+	struct python_walk python;
+	struct known_codes python_codes[RECENT_CODE_SLOTS];
+	__u64 python_pieces[RECENT_PIECES];
 };
 
 _Static_assert(sizeof(struct workspace) <= PMUD_AGENT_WORKSPACE_BYTES, "");

@@ -17,23 +17,26 @@
 
 #include "bpf/groups.h"
 #include "bpf/record.h"
+#include "bpf/stacks/python.h"
 #include "bpf/stacks/stack_copy.h"
-#include "bpf/stacks/unwind.h"
 #include "bpf/throttle.h"
 #include "bpf/under.h"
 #include "bpf/values/values.h"
 
 /* Sends a hit whose stack could not be walked here, with all that the daemon needs to walk it. */
-static __noinline bool send_with_stack_copy(struct thread *thread, struct pmud_hit *hit,
+static __noinline bool send_with_stack_copy(struct thread *thread, struct scratch *scratch,
 					    const struct pt_regs *regs)
 {
+	struct pmud_hit *hit = &scratch->hit;
+
+	add_python_to_copied_stack(scratch, regs_sp(regs));
 	hit->type = PMUD_RECORD_COPIED_HIT;
 	hit->stack_hash = 0;
 	save_registers(regs, after_details(hit));
 	restore_link_register(after_details(hit));
 	copy_stack(hit->tid, hit->time_ns, regs_sp(regs));
 	/* The sooner the daemon uploads the missing rules, the fewer stacks are copied. */
-	return send_record(thread, hit, PMUD_REGISTERS * sizeof(__u64), WAKE_READER);
+	return send_record(thread, hit, (PMUD_REGISTERS + 1) * sizeof(__u64), WAKE_READER);
 }
 
 /* Returns false if the hit was lost. */
@@ -102,10 +105,11 @@ static __always_inline bool deliver_hit(const struct pt_regs *regs, struct threa
 	hit->time_ns = bpf_ktime_get_ns();
 	describe_hit(hit, thread, regs_pc(regs));
 	if (scratch) {
-		bool has_stack = take_stack(scratch, regs_sp(regs), regs_fp(regs), regs_link(regs));
+		bool has_stack =
+			take_whole_stack(scratch, regs_sp(regs), regs_fp(regs), regs_link(regs));
 
 		if (!has_stack)
-			return send_with_stack_copy(thread, hit, regs);
+			return send_with_stack_copy(thread, scratch, regs);
 	}
 	return count_or_send(thread, hit, is_plain);
 }

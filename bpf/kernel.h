@@ -107,6 +107,7 @@ struct uprobe_task {
 struct mm_struct {
 	struct uprobes_state uprobes_state;
 	unsigned long start_stack;
+	unsigned long start_code;
 	struct seqcount mm_lock_seq;
 };
 

@@ -50,4 +50,9 @@ std::optional<std::string> AdviceForInterpreter(std::string_view file) {
       found->own_code, found->native_code, runtime);
 }
 
+bool HasPythonsName(std::string_view path) {
+  const std::string_view name = BaseName(path);
+  return name == "python" || name.starts_with("python3") || name.starts_with("libpython3");
+}
+
 }  // namespace pmud

@@ -12,4 +12,7 @@ namespace pmud {
 // cannot be probed there, and what can.
 std::optional<std::string> AdviceForInterpreter(std::string_view file);
 
+// Whether the last part of the path is like "python3" or "libpython3.13.so.1.0".
+bool HasPythonsName(std::string_view path);
+
 }  // namespace pmud

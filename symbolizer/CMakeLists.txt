@@ -10,8 +10,9 @@ add_subdirectory(patches) # how to write jumps over instructions, for the patch 
 add_subdirectory(module)  # all of the above for one file, read on demand
 add_subdirectory(values)  # where variables are
 add_subdirectory(specs)   # from a SPEC to its sites
+add_subdirectory(python)  # which files hold CPython, and the names of its frames
 
 # The sandboxed processes themselves.
 pmud_module(
-  USES common common/os expr proto symbolizer/module symbolizer/specs
+  USES common common/os expr proto symbolizer/module symbolizer/python symbolizer/specs
   PRIVATE PkgConfig::libseccomp)

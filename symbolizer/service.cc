@@ -11,6 +11,8 @@
 #include "symbolizer/module/module.h"
 #include "symbolizer/module/site_validation.h"
 #include "symbolizer/privileges.h"
+#include "symbolizer/python/python_code.h"
+#include "symbolizer/python/python_file.h"
 #include "symbolizer/specs/resolve.h"
 #include "symbolizer/specs/search.h"
 
@@ -94,6 +96,11 @@ class Service {
       *answer.mutable_exported() = FindExports(module, question.exports());
     } else if (question.has_variables()) {
       *answer.mutable_variables() = NameVariables(module, question.variables());
+    } else if (question.has_python()) {
+      *answer.mutable_python() = FindPython(module.file());
+    } else if (question.has_python_frames()) {
+      *answer.mutable_python_frames() =
+          DescribePythonFrames(module.file(), question.python_frames());
     } else if (question.has_rule()) {
       *answer.mutable_rule() = module.RuleAt(question.rule());
     } else if (question.has_describe()) {

@@ -19,6 +19,7 @@ function(python_test prefix test)
   set_tests_properties(${prefix}.${test} PROPERTIES TIMEOUT 900 ENVIRONMENT PMUD_BUILD=${PROJECT_BINARY_DIR})
 endfunction()
 add_subdirectory(readers)
+add_subdirectory(python)
 add_subdirectory(service)
 
 # Tests compile in half the time without optimisation, and spend theirs in other processes.
@@ -103,7 +104,8 @@ set(with_fast Calls.* BothBuilds.* LeftOutBegins.* Ages.* Exits.* Builds/HiddenE
   Stacks.* Builds.* Shapes.* AgainstGdb.* RealPrograms.Ping* RealPrograms.TheKernel*
   Values.* ByDebugInfo.* Markers.* CxxRules.* Rules.* Conventions.* SeededExpressions.*
   Redis.ASlow* Postgres.* Trees.* Under.* Until.* Why*
-  *MuslBuilds.* Musl.TheKernel* MemoryFiles.Have* MemoryFiles.Of* Generics.RustNames* Node.Stacks* Jvm.Stacks*)
+  *MuslBuilds.* Musl.TheKernel* MemoryFiles.Have* MemoryFiles.Of* Generics.RustNames* Node.Stacks* Jvm.Stacks*
+  PythonFrames.*)
 set(not_with_fast Why.*Goroutine *Uretprobe* *.Go* *.AGo* Until.LostHits* Counting.TheDefault* Counting.ASmallRing*
   Sites.*SteppedPast Sites.AProbe* Targets.TwoClients*
   Targets.FollowHasEvery* Targets.ProbesSurviveTheMain* Targets.ExecsBy* Targets.AGap*

@@ -208,7 +208,8 @@ Result<> TraceDecoder::DefineFrame(const pb::Frame& frame) {
             .address = frame.address(),
             .is_file_offset = frame.is_file_offset(),
             .offset = frame.offset(),
-            .knows_start = frame.knows_start()};
+            .knows_start = frame.knows_start(),
+            .language = frame.language()};
   out.locations.reserve(frame.locations_size());
   for (const pb::Location& location : frame.locations()) {
     if (std::max(location.function(), location.file()) >= strings.size()) return Undefined();

@@ -84,6 +84,7 @@ uint32_t TraceEncoder::FrameId(uint32_t number) {
   out.set_is_file_offset(frame.is_file_offset);
   out.set_offset(frame.offset);
   out.set_knows_start(frame.knows_start);
+  out.set_language(frame.language);
   for (const Location& location : frame.locations) {
     pb::Location& encoded = *out.add_locations();
     encoded.set_function(StringId(location.function));

@@ -44,6 +44,9 @@ struct Frame {
   uint64_t offset = 0;
   std::vector<Location> locations;
   bool knows_start = false;
+  pb::Language language = pb::LANGUAGE_NATIVE;
+
+  bool is_python() const { return language == pb::LANGUAGE_PYTHON; }
 };
 
 struct Stack {

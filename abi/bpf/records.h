@@ -8,6 +8,7 @@
 #include <linux/types.h>
 
 #include "abi/hits.h"
+#include "abi/python.h"
 #include "abi/stacks.h"
 #include "abi/values.h"
 
@@ -18,6 +19,9 @@
 #define PMUD_CHUNK_PERIOD_NS (1ULL << 29)
 /* The sender remembers the last chunk of each address, modulo so many chunks. */
 #define PMUD_REMEMBERED_CHUNKS 768
+/* The sizes of the tables of Python's code objects and pieces that have been sent. */
+#define PMUD_PYTHON_CODE_SLOTS 4096
+#define PMUD_PYTHON_PIECE_SLOTS 16384
 
 /* The hits of one probe on one CPU. Those that are neither lost nor skipped were delivered. */
 struct pmud_hit_counts {
@@ -41,7 +45,10 @@ struct pmud_throttle {
 enum pmud_record_type {
 	/* pmud_hit, its details, a __u32 for each frame. */
 	PMUD_RECORD_HIT,
-	/* pmud_hit, its details, a __u64 for each register. Its chunks came before it. */
+	/*
+	 * pmud_hit, its details, a __u64 for each register and, except from the gate, the id of its
+	 * Python frames. Its chunks came before it.
+	 */
 	PMUD_RECORD_COPIED_HIT,
 	/* Like those two, but they only say which stack a stack_hash means. Ignore the details. */
 	PMUD_RECORD_STACK,
@@ -58,6 +65,8 @@ enum pmud_record_type {
 	PMUD_RECORD_VALUE_CHUNK,
 	/* pmud_jump. */
 	PMUD_RECORD_JUMP,
+	/* pmud_python_piece. */
+	PMUD_RECORD_PYTHON_PIECE,
 };
 
 struct pmud_hit {

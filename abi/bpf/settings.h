@@ -8,6 +8,7 @@
 #include <linux/types.h>
 
 #include "abi/hits.h"
+#include "abi/python.h"
 
 #define PMUD_MAX_KEPT_VERSIONS 4096
 
@@ -28,6 +29,7 @@ struct pmud_config {
 	__u32 max_value_bytes;
 	__u8 counter_sources[PMUD_MAX_COUNTERS];
 	__u8 output; /* enum pmud_output */
+	__u8 takes_python;
 	/* What groups are keyed by, besides the probe. */
 	__u8 by_stack;
 	__u8 by_pid;
@@ -79,6 +81,8 @@ struct pmud_state {
 	__u32 link_generation;	/* raised when new links replace the old ones */
 	__u32 roles_epoch;	/* raised after each change of a role; starts at 1 */
 	__u64 slowest_floor_ns; /* for --slowest: a longer call is sent as a record */
+	__u32 python_epoch;	/* raised when every piece has to be sent again */
+	__u32 python_count;	/* raised after each write to `pythons` */
 
 	/* Set by the hit that wakes the reader, and cleared by the reader before it sleeps. */
 	__u32 reader_woken;
@@ -116,6 +120,8 @@ struct pmud_state {
 	/* Why a process's probes must be attached again. See bpf/threads/lifecycle.h. */
 	__u64 pid_filter_broke;	   /* the bits below */
 	__u64 pid_filter_broke_ns; /* when the first of those was set */
+
+	struct pmud_python pythons[PMUD_MAX_PYTHONS];
 };
 
 #define PMUD_FILTER_MAIN_THREAD_EXIT 1

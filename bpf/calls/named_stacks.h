@@ -12,8 +12,8 @@
 #define PMUD_BPF_CALLS_NAMED_STACKS_H
 
 #include "bpf/record.h"
+#include "bpf/stacks/python.h"
 #include "bpf/stacks/stack_copy.h"
-#include "bpf/stacks/unwind.h"
 
 /* The set of the lasting names that the daemon knows. */
 struct {
@@ -71,7 +71,7 @@ static __noinline void send_copied_stack(struct thread *thread, struct scratch *
 	hit->stack_hash = new_single_use_name(thread);
 	hit->time_ns = bpf_ktime_get_ns();
 	copy_stack(hit->tid, hit->time_ns, sp);
-	send_record(thread, hit, PMUD_REGISTERS * sizeof(__u64), WAKE_READER);
+	send_record(thread, hit, (PMUD_REGISTERS + 1) * sizeof(__u64), WAKE_READER);
 }
 
 /*
@@ -91,12 +91,14 @@ __noinline int name_stack(struct thread *thread, __u64 pc, __u64 sp)
 	if (!scratch)
 		return 0;
 	describe_hit(&scratch->hit, thread, pc);
-	is_walked = take_stack(scratch, sp, thread->registers[PMUD_REG_FP],
-			       thread->registers[PMUD_REG_LINK]);
-	if (is_walked)
+	is_walked = take_whole_stack(scratch, sp, thread->registers[PMUD_REG_FP],
+				     thread->registers[PMUD_REG_LINK]);
+	if (is_walked) {
 		send_walked_stack(thread, &scratch->hit);
-	else
+	} else {
+		add_python_to_copied_stack(scratch, sp);
 		send_copied_stack(thread, scratch, sp);
+	}
 	thread->word = scratch->hit.stack_hash;
 	return 0;
 }

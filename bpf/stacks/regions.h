@@ -38,6 +38,9 @@ static __always_inline void forget_stale_regions(struct walk *walk)
 {
 	__u64 version = mappings_version();
 
+	/* A region that is cached already may be that of an interpreter that is new. */
+	if (config.takes_python && version)
+		version += (__u64)state.python_count << 56;
 	if (version && version == walk->mappings_version)
 		return;
 	walk->mappings_version = version;
@@ -65,6 +68,31 @@ static __always_inline bool in_region(const struct region *region, __u64 address
 	return address - region->start < region->bytes;
 }
 
+/* Notes it if walk->region is the code of one of the session's interpreters. See python.h. */
+__noinline int note_python(struct walk *walk)
+{
+	const struct pmud_python *python;
+	__u64 address;
+	__u64 number;
+
+	if (!walk)
+		return 0;
+	for (number = 0; number < PMUD_MAX_PYTHONS; number++) {
+		if (state.pythons[number].file_version == walk->region.file_version)
+			break;
+	}
+	if (number == PMUD_MAX_PYTHONS)
+		return 0;
+	python = &state.pythons[number % PMUD_MAX_PYTHONS];
+	address = python->loop_offset - walk->region.offset_minus_start;
+	if (!in_region(&walk->region, address))
+		return 0;
+	walk->python_number_plus_one = number + 1;
+	walk->python_bias = address - python->loop_address;
+	walk->python_execs = bpf_get_current_task_btf()->self_exec_id;
+	return 0;
+}
+
 /*
  * Asks the kernel for the region that contains `address`. It fails if no file's code is there, and
  * also while another thread maps or unmaps, since bpf_find_vma does not wait for the lock.
@@ -80,6 +108,8 @@ __noinline int look_up_region(struct walk *walk, __u64 address)
 	bpf_find_vma(bpf_get_current_task_btf(), address, store_region, &ref, 0);
 	if (!walk->region.bytes)
 		return false;
+	if (config.takes_python && state.python_count)
+		note_python(walk);
 	oldest = walk->regions_added % CACHED_REGIONS;
 	walk->regions_added++;
 	walk->regions[oldest] = walk->region;

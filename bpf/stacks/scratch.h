@@ -44,6 +44,11 @@ struct walk {
 	struct region regions[CACHED_REGIONS];
 	__u64 regions_added;
 	__u64 mappings_version;
+
+	/* The interpreter that the thread's stack has passed through, since so many execs. */
+	__u64 python_number_plus_one;
+	__u64 python_bias;
+	__u64 python_execs;
 };
 
 struct scratch {

@@ -40,6 +40,9 @@ struct cached_stack {
 
 	__u64 stack_hash;
 	__u64 last_sp;
+	/* For python.h: the id of the frames' starts, or 0, and the epoch in which it was sent. */
+	__u64 python_starts;
+	__u32 python_epoch;
 	/* fp and link have to match only if the walk used them. */
 	__u8 uses_fp;
 	__u8 uses_link;
@@ -91,6 +94,7 @@ static __always_inline void begin_cache_entry(struct cached_stack *entry, const 
 	entry->uses_fp = false;
 	entry->uses_link = false;
 	entry->word_count = 0;
+	entry->python_starts = 0;
 }
 
 static __always_inline void remember_word(struct cached_stack *entry, __u64 address, __u64 value)

@@ -70,7 +70,7 @@ Result<size_t> ChosenAnalysisWeight(const ViewOptions& options,
 
 void AnalysisView::Begin() {
   const uint32_t max_frames = options().max_stack.value_or(header().max_stack());
-  stacks_.KeepOnly(max_frames, options().no_inline || header().no_inline());
+  stacks_.KeepOnly(max_frames, hidden_frames());
   Prepare();
 }
 

@@ -2,9 +2,9 @@
 
 namespace pmud {
 
-void KeptStacks::KeepOnly(uint32_t max_frames, bool no_inline) {
+void KeptStacks::KeepOnly(uint32_t max_frames, HiddenFrames hidden) {
   max_frames_ = max_frames;
-  no_inline_ = no_inline;
+  hidden_ = hidden;
 }
 
 void KeptStacks::ForgetIds() {
@@ -29,8 +29,9 @@ uint32_t KeptStacks::KeepFrame(const Frame& frame) {
     location.file = KeepText(location.file);
   }
   const Location& innermost = copy.locations.front();
-  const FrameKey key{copy.module.data(), copy.build_id.data(), copy.address,
-                     innermost.function.data(), innermost.line};
+  const FrameKey key{
+      copy.module.data(),    copy.build_id.data(), copy.address, innermost.function.data(),
+      innermost.file.data(), innermost.line,       copy.language};
   const auto [known, is_new] = frame_numbers_.try_emplace(key, frames_.size());
   if (is_new) frames_.push_back(std::move(copy));
   frame_numbers_by_pointer_[&frame] = known->second;
@@ -43,12 +44,13 @@ StackNumber KeptStacks::Keep(const Stack& stack) {
   key.push_back(stack.end);
   size_t shown_frames = 0;
   for (const Frame* frame : stack.frames) {
+    if (hidden_.Includes(*frame)) continue;
     if (shown_frames >= max_frames_) {
       key.front() = pb::STACK_END_MAX_STACK;
       break;
     }
     key.push_back(KeepFrame(*frame));
-    shown_frames += no_inline_ ? 1 : frame->locations.size();
+    shown_frames += hidden_.inlined ? 1 : frame->locations.size();
   }
   const auto [known, is_new] = numbers_.try_emplace(std::move(key), keys_.size());
   if (is_new) keys_.push_back(&known->first);

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "client/views/by_id.h"
+#include "client/views/parts/shown_stack.h"
 #include "trace/model.h"
 
 namespace pmud {
@@ -23,7 +24,7 @@ using StackNumber = uint32_t;
 class KeptStacks {
  public:
   // Stacks that differ only in frames that will not be shown get the same number.
-  void KeepOnly(uint32_t max_frames, bool no_inline);
+  void KeepOnly(uint32_t max_frames, HiddenFrames hidden);
 
   StackNumber NumberOf(const Stack& stack) {
     return numbers_by_id_.Get(stack.id, [&] { return Keep(stack); });
@@ -39,14 +40,15 @@ class KeptStacks {
   using StackKey = std::vector<uint32_t>;
   // The module, its build id, the address, and the innermost function and line there. Probes that
   // share an instruction, and generated code, can give one address several names.
-  using FrameKey = std::tuple<const char*, const char*, uint64_t, const char*, uint32_t>;
+  using FrameKey = std::tuple<const char*, const char*, uint64_t, const char*, const char*,
+                              uint32_t, pb::Language>;
 
   StackNumber Keep(const Stack& stack);
   uint32_t KeepFrame(const Frame& frame);
   std::string_view KeepText(std::string_view text);
 
   uint32_t max_frames_ = UINT32_MAX;
-  bool no_inline_ = false;
+  HiddenFrames hidden_;
 
   std::set<std::string, std::less<>> texts_;
   std::deque<Frame> frames_;

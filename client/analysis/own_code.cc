@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "common/text.h"
 
@@ -22,6 +23,7 @@ constexpr auto kAllocatingWrappers =
     std::to_array<std::string_view>({"strdup", "strndup", "reallocarray"});
 
 bool IsRuntime(const ShownFrame& shown) {
+  if (shown.frame.is_python()) return shown.location.function.empty();
   const std::string_view module = BaseName(shown.frame.module);
   const std::string_view function = shown.location.function;
   const auto begins_module = [&](std::string_view start) { return module.starts_with(start); };
@@ -34,6 +36,15 @@ bool IsRuntime(const ShownFrame& shown) {
          std::ranges::any_of(kRuntimeFunctions, begins_function);
 }
 
+// Returns the file that runs the stack's Python frames, or nothing if it has none.
+std::optional<std::string_view> InterpreterOf(const std::vector<ShownFrame>& frames) {
+  const auto is_python = [](const ShownFrame& shown) { return shown.frame.is_python(); };
+  const auto first = std::find_if(frames.begin() + 1, frames.end(), is_python);
+  if (first == frames.end()) return std::nullopt;
+  const auto loop = std::find_if_not(first, frames.end(), is_python);
+  return (loop != frames.end() ? loop : first - 1)->frame.module;
+}
+
 }  // namespace
 
 std::string OwnCodeText(const ShownStack& stack) {
@@ -41,10 +52,13 @@ std::string OwnCodeText(const ShownStack& stack) {
   // The first frame is the probed function itself.
   if (frames.size() < 2) return "a place that the stack does not reach";
   const auto caller = frames.begin() + 1;
-  auto own = std::find_if_not(caller, frames.end(), IsRuntime);
+  const std::optional<std::string_view> interpreter = InterpreterOf(frames);
+  auto own = std::find_if_not(caller, frames.end(), [&](const ShownFrame& shown) {
+    return IsRuntime(shown) || (!shown.frame.is_python() && shown.frame.module == interpreter);
+  });
   if (own == frames.end()) own = caller;
 
-  const std::string function = Printable(FunctionOrModule(*own));
+  std::string function = Printable(FunctionOrModule(*own));
   const Location& location = own->location;
   if (location.line == 0) return function;
   return fmt::format("{} ({}:{})", function, Printable(BaseName(location.file)), location.line);

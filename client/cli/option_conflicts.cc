@@ -99,7 +99,7 @@ Result<> CheckInfoStandsAlone(const Arguments& arguments, const ViewOptions& vie
                        arguments.slower_than || !arguments.filters.empty() ||
                        !arguments.pids.empty() || arguments.older_than;
   const bool shapes_view = arguments.realtime || view.totals || view.max_stack || view.no_inline ||
-                           view.time_of_day || view.why || !view.dump_folder.empty();
+                           view.native || view.time_of_day || view.why || !view.dump_folder.empty();
   if (selects || shapes_view || view.wants_stacks)
     return Fail("--info describes whole files. Give it only --format and -o.");
   return Ok{};

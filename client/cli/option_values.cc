@@ -377,6 +377,7 @@ OptionValues PlainValuesOf(const Arguments& arguments) {
           .view = {.sum = arguments.sum,
                    .weight = arguments.weight,
                    .no_inline = arguments.no_inline,
+                   .native = arguments.native,
                    .dump_folder = arguments.dump},
           .flight_recorder = {.trigger = arguments.trigger}};
 }

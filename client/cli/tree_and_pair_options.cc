@@ -21,6 +21,7 @@ Result<> CheckTreeOptions(const Arguments& arguments) {
   if (arguments.realtime)
     return Fail("--realtime paces single hits, and a tree comes at the end. Leave it out.");
   if (arguments.no_inline) return Fail("--format tree shows no frames. Leave out --no-inline.");
+  if (arguments.native) return Fail("--format tree shows no frames. Leave out --native.");
   if (!arguments.key.empty())
     return Fail("pairs of --key span threads, so they form no tree. Use --format stat.");
   return Ok{};

@@ -12,7 +12,7 @@ namespace {
 Result<> RefuseOutputBesideQuiet(const Arguments& arguments, const OptionValues& values) {
   const ViewOptions& view = values.view;
   const bool shapes_output = arguments.format || view.totals || view.max_stack || view.no_inline ||
-                             view.time_of_day || !values.output.empty();
+                             view.native || view.time_of_day || !values.output.empty();
   if (arguments.quiet && (shapes_output || view.wants_stacks))
     return Fail("--quiet shows only the summary, on stderr. Give it only --record.");
   return Ok{};
@@ -73,8 +73,9 @@ Result<> RefuseWhatFormatLacks(const Arguments& arguments, const OptionValues& v
 Result<> RefuseUnusedOpenClStacks(const Arguments& arguments, const ViewOptions& view) {
   if (arguments.stack && view.max_stack == 0U)
     return Fail("--stack and --max-stack 0 contradict each other. Keep one.");
-  if (view.no_inline && !arguments.stack && !arguments.max_stack && !view.wants_stacks)
-    return Fail("--no-inline is about stacks. Add --stack.");
+  const char* hiding = view.option_that_hides_frames();
+  if (hiding != nullptr && !arguments.stack && !arguments.max_stack && !view.wants_stacks)
+    return Fail("{} is about stacks. Add --stack.", hiding);
   if (view.max_stack > 0U && view.totals && arguments.record.empty()) {
     return Fail("--format stat shows no stacks, so it has no use for {}. Use another format.",
                 arguments.stack ? "--stack" : "--max-stack");
@@ -94,7 +95,7 @@ Result<> RefuseUnusedStacks(const Arguments& arguments, const ViewOptions& view)
 // no inlined frame either.
 const char* GivenStackOption(const ViewOptions& view) {
   if (view.max_stack) return *view.max_stack > 0 ? "--max-stack" : nullptr;
-  return view.no_inline ? "--no-inline" : nullptr;
+  return view.option_that_hides_frames();
 }
 
 Result<> RefuseUretprobeForPairs(const SpecOptions& specs) {

@@ -11,8 +11,8 @@ namespace pmud {
 
 Result<> RefuseUnusedOptions(const Arguments& arguments, const OptionValues& values);
 
-// The check of --max-stack and --no-inline. attach and stop can make it only once they know what
-// their session keeps.
+// The check of --max-stack, --no-inline and --native. attach and stop can make it only once they
+// know what their session keeps.
 Result<> RefuseUnusedStackOptions(const ViewOptions& view);
 
 }  // namespace pmud

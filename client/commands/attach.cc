@@ -78,7 +78,7 @@ Result<std::optional<pb::SessionInfo>> FindSession(const AttachCommand& command)
 bool AsksForParticularOutput(const AttachCommand& command) {
   const ViewOptions& view = command.view;
   const bool suits_any_session = view.format.is_text() || view.format.is_json();
-  return !suits_any_session || view.totals || view.max_stack || view.no_inline ||
+  return !suits_any_session || view.totals || view.max_stack || view.no_inline || view.native ||
          view.time_of_day || view.wants_stacks || !command.output.empty() ||
          !command.recording.empty();
 }

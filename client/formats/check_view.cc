@@ -59,9 +59,10 @@ Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& heade
     return Ok{};
   if (options.wants_stacks)
     return TraceLacks("this trace has no stacks. Leave out -g, or record it with them.");
-  if (!options.max_stack && !options.no_inline) return Ok{};
-  return TraceLacks(fmt::format("this trace has no stacks. Leave out {}, or record it with them.",
-                                options.max_stack ? "--max-stack" : "--no-inline"));
+  const char* given = options.max_stack ? "--max-stack" : options.option_that_hides_frames();
+  if (given == nullptr) return Ok{};
+  return TraceLacks(
+      fmt::format("this trace has no stacks. Leave out {}, or record it with them.", given));
 }
 
 }  // namespace

@@ -66,6 +66,7 @@ pb::TraceRequest SettingsOf(const LiveOptions& options) {
   settings.set_max_stack(FramesToCapture(view));
   if (view.why) settings.mutable_why()->set_max_stack(view.max_stack.value_or(kDefaultMaxStack));
   settings.set_no_inline(view.no_inline);
+  settings.set_native(view.native);
   settings.set_max_samples(view.max_samples.value_or(0));
   // The views of a subject, such as OpenCL, must see each call even to show only totals.
   if (view.totals && request.subject.empty()) *settings.mutable_count_by() = GroupingOf(view);
@@ -148,6 +149,8 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
     PMUD_TRY(CheckCommandSurvivesProbes(options.targets.command, probed, target_files));
   request.expected_files_ = target_files;
   AppendFiles(finder.FilesToCome(probed), request.expected_files_);
+  if (request.settings_.max_stack() > 0 && !request.settings_.native())
+    AppendFiles(finder.PythonsToCome(options.targets.command), request.expected_files_);
 
   std::vector<FoundFile> need_debug_info = probed;
   if (request.settings_.max_stack() > 0 || request.settings_.why().max_stack() > 0)

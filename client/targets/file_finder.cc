@@ -8,6 +8,7 @@
 #include <set>
 
 #include "client/targets/named_processes.h"
+#include "client/targets/python_programs.h"
 #include "common/interpreters.h"
 #include "common/near_matches.h"
 #include "common/os/copied_code.h"
@@ -21,6 +22,7 @@ namespace fs = std::filesystem;
 // The daemon reads the expected files before it attaches. Reading more than this many would cost
 // more than it saves.
 constexpr size_t kMaxExpectedFiles = 500;
+constexpr size_t kMaxPythonFiles = 8;
 
 std::string RealPath(const std::string& path) {
   std::error_code error;
@@ -422,6 +424,17 @@ std::vector<std::vector<FoundFile>> FileFinder::FilesOfEachTarget() {
     AddIfNew(*file, lists.back());
   }
   return lists;
+}
+
+std::vector<FoundFile> FileFinder::PythonsToCome(std::span<const std::string> command) {
+  std::vector<FoundFile> files;
+  for (const std::string& path : PythonFilesOfCommand(command)) {
+    const auto is_that = [&](const TargetFile& file) { return file.mapping.path == path; };
+    if (std::ranges::any_of(target_files_, is_that) || files.size() == kMaxPythonFiles) continue;
+    Result<FoundFile> file = Open({.name = std::string(BaseName(path)), .mapping = {.path = path}});
+    if (file.ok()) files.push_back(*std::move(file));
+  }
+  return files;
 }
 
 std::vector<FoundFile> FileFinder::FilesToCome(const std::vector<FoundFile>& probed) {

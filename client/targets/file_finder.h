@@ -15,6 +15,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -47,6 +48,9 @@ class FileFinder {
   // Returns each of the `probed` files that no target uses yet, followed by the libraries that it
   // needs. A script may be about to run it.
   std::vector<FoundFile> FilesToCome(const std::vector<FoundFile>& probed);
+
+  // Returns the files of Python that the command is likely to run, and that are not its own.
+  std::vector<FoundFile> PythonsToCome(std::span<const std::string> command);
 
   // Each FILE that was found, but that no target uses yet.
   const std::vector<std::string>& unused_labels() const { return unused_labels_; }

@@ -52,7 +52,7 @@ std::string AdviceOn(const pb::Summary& summary, bool needs_each_hit) {
 void View::OnHeader(const pb::Header& header) {
   header_ = header;
   max_stack_ = std::min(header.max_stack(), options_.max_stack.value_or(header.max_stack()));
-  no_inline_ = options_.no_inline || header.no_inline();
+  hidden_frames_ = {options_.no_inline || header.no_inline(), options_.native};
   if (cut_stacks() && options_.max_stack > max_stack_) {
     Say(fmt::format("this trace has at most {} a stack. Record it with a larger --max-stack.",
                     Counted(max_stack_, "frame")));

@@ -82,7 +82,10 @@ class View : public TraceSink {
   // What a format can use.
   const std::string& RenderedStack(const Stack& stack);
   const std::string& RenderedThread(const Thread& thread);
-  ShownStack Shown(const Stack& stack) const { return ShowStack(stack, max_stack_, no_inline_); }
+  HiddenFrames hidden_frames() const { return hidden_frames_; }
+  ShownStack Shown(const Stack& stack) const {
+    return ShowStack(stack, max_stack_, hidden_frames_);
+  }
 
   // Sends the probe's samples to OnPassedOver instead of Show, and leaves them out of the summary.
   void Hide(uint32_t probe) { probes_[probe].is_hidden = true; }
@@ -128,7 +131,7 @@ class View : public TraceSink {
   mutable std::vector<std::string> short_names_;  // They are made when first needed.
   uint64_t hidden_ = 0;                           // The hits of hidden probes.
   uint32_t max_stack_ = 0;
-  bool no_inline_ = false;
+  HiddenFrames hidden_frames_;
   uint64_t samples_ = 0;
   uint64_t cut_stacks_ = 0;
   ById<bool> is_cut_;

@@ -98,6 +98,8 @@ struct ViewOptions {
   std::optional<uint32_t> max_stack;
   bool no_inline = false;
   std::optional<uint64_t> max_samples;
+  // Leave out the frames of interpreters.
+  bool native = false;
   // Whether the user gave --why. A trace that explains its calls is shown so either way.
   bool why = false;
   // Whether the user gave -g, which a trace without stacks cannot obey.
@@ -109,6 +111,11 @@ struct ViewOptions {
 
   // The value for `slowest` once the trace is known to have whole calls.
   uint32_t slowest_or_default() const { return slowest > 0 ? slowest : format.default_slowest; }
+  // Returns null if none is given.
+  const char* option_that_hides_frames() const {
+    if (no_inline) return "--no-inline";
+    return native ? "--native" : nullptr;
+  }
   bool keeps_stacks_apart() const { return by.stack || format.is_profile(); }
 };
 

@@ -83,6 +83,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.max_rate = settings.max_rate;
   config.slower_than_ns = settings.slower_than_ns;
   config.max_stack = settings.max_stack;
+  config.takes_python = Flag(settings.takes_python);
 
   config.counter_count = plan.counters.size();
   for (size_t i = 0; i < plan.counters.size(); ++i)

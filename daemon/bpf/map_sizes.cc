@@ -113,6 +113,8 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.events, PossibleCpus() * kMaxCounters},
       {maps.answer_maps, PMUD_GATE_MAX_MAPS, settings.prefers_patches},
       {maps.rules, PMUD_RULE_SLOTS, has_stacks},
+      {maps.python_codes, PMUD_PYTHON_CODE_SLOTS, settings.takes_python},
+      {maps.python_pieces, PMUD_PYTHON_PIECE_SLOTS, settings.takes_python},
       {maps.groups, MaxGroups(plan.rights), settings.output == PMUD_OUTPUT_GROUPS}};
   for (const MapSize& size : sizes) {
     // The kernel allows no map without entries.

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "abi/hits.h"
+#include "abi/python.h"
 #include "abi/stacks.h"
 #include "abi/values.h"
 #include "daemon/stacks/stack_copy.h"
@@ -45,6 +46,17 @@ struct HitStack {
 
   // The sink pauses after an event that has a copy. The copy must stay valid until the next Drain.
   const StackCopy* copy = nullptr;
+
+  // The id of its Python frames, or 0. See abi/python.h.
+  uint64_t python_id = 0;
+  // Only for the definition of a copied stack: that id comes later, by EventSink::OnPythonFrames.
+  bool python_comes_later = false;
+
+  // Sets `frames` and `python_id` from the list of an engine's walk.
+  void SetWalkedFrames(std::span<const uint32_t> numbers) {
+    python_id = pmud_python_stack_id(numbers.data(), numbers.size());
+    frames = numbers.first(numbers.size() - (python_id != 0 ? PMUD_PYTHON_TAIL : 0));
+  }
 
   bool is_only_id() const { return id != 0 && end == PMUD_STACK_UNFINISHED && copy == nullptr; }
 };
@@ -92,6 +104,11 @@ class EventSink {
   virtual Next OnHit(const Hit& hit) = 0;
   // Says which stack an id stands for. This is not a hit, and is not counted as one.
   virtual Next OnStackDefinition(const HitHeader& header, const HitStack& stack) = 0;
+
+  // A piece comes before any event that refers to it. Its count has been checked.
+  virtual void OnPythonPiece(const pmud_python_piece& /*piece*/) {}
+  // Completes a stack that was defined with python_comes_later.
+  virtual void OnPythonFrames(uint64_t /*stack_id*/, uint64_t /*python_id*/) {}
 
   // An engine may pass on up to this many plain hits at once, which is quicker than OnHit. While it
   // is 0, the next hit must go to OnHit.

@@ -67,6 +67,7 @@ struct HitSettings {
 
   // What is taken at a hit.
   uint32_t max_stack = 0;  // in frames; 0 means no stacks
+  bool takes_python = false;
   uint32_t max_value_bytes = 0;
   uint32_t kept_registers = 0;  // the most that any site's program keeps
 

@@ -184,6 +184,7 @@ void PlanOutput(const pb::TraceRequest& request, Instrumentation& instrumentatio
   HitSettings& settings = instrumentation.settings;
   settings.prefers_patches = request.engine() == pb::ENGINE_PATCH;
   settings.max_stack = request.max_stack();
+  settings.takes_python = request.max_stack() > 0 && !request.native();
   settings.max_rate = request.max_rate();
   settings.max_value_bytes =
       request.max_value_bytes() > 0 ? request.max_value_bytes() : kDefaultValueBytes;

@@ -22,6 +22,7 @@ class EngineList {
   // Offers jobs to one more engine. It may be called while another method is suspended.
   Task<Result<std::vector<Declined>>> AttachLate(std::unique_ptr<Engine> engine,
                                                  std::vector<Job> jobs);
+  std::span<const std::unique_ptr<Engine>> all() const { return all_; }
   // The engines that were offered a job. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }
   const std::set<uint32_t>& ProbesOf(const Engine& engine) const { return probes_.at(&engine); }

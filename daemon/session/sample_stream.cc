@@ -85,6 +85,46 @@ void SampleStream::AddEngine(Engine& engine, const std::set<uint32_t>& probes) {
 }
 
 EventSink::Next SampleStream::OnHit(const Hit& hit) {
+  if (hit.stack.frames.empty() || hit.stack.copy != nullptr || !has_python()) return TakeHit(hit);
+  Hit whole = hit;
+  whole.stack = WithPython(hit.stack);
+  return TakeHit(whole);
+}
+
+// The result's frames are valid until the next call.
+HitStack SampleStream::WithPython(HitStack stack) {
+  const PythonFrames::Merged merged = unwinder_->python().Merge(stack.frames, stack.python_id, {});
+  stack.frames = merged.frames;
+  if (merged.is_cut) stack.end = PMUD_STACK_MAX_STACK;
+  return stack;
+}
+
+void SampleStream::AddPython(uint64_t python_id, WalkedStack& stack) {
+  const std::vector<uint64_t> starts = std::exchange(stack.starts, {});
+  if (starts.empty() || !has_python()) return;
+  const PythonFrames::Merged merged = unwinder_->python().Merge(stack.frames, python_id, starts);
+  stack.frames.assign(merged.frames.begin(), merged.frames.end());
+  if (merged.is_cut) stack.end = pb::STACK_END_MAX_STACK;
+}
+
+void SampleStream::OnPythonPiece(const pmud_python_piece& piece) {
+  if (has_python()) unwinder_->python().AddPiece(piece);
+}
+
+void SampleStream::OnPythonFrames(uint64_t stack_id, uint64_t python_id) {
+  WalkedStack* stack = draining_->stacks.Find(stack_id);
+  if (stack != nullptr) AddPython(python_id, *stack);
+}
+
+SampleStream::PendingWalk SampleStream::WalkFor(const HitHeader& header, const HitStack& stack) {
+  return {.copy = stack.copy,
+          .pid = static_cast<pid_t>(header.pid),
+          .time_ns = header.time_ns,
+          .python_id = stack.python_id,
+          .python_comes_later = stack.python_comes_later};
+}
+
+EventSink::Next SampleStream::TakeHit(const Hit& hit) {
   if (pairs_) return HoldForPairing(hit);
   if (reached_sample_limit()) {
     ++hits_past_limit_;
@@ -97,7 +137,7 @@ EventSink::Next SampleStream::OnHit(const Hit& hit) {
   if (stack.copy != nullptr) {
     batch_.AddHit(hit);
     // A walk may have to wait for the symbolizer, which cannot be done inside Drain.
-    pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns};
+    pending_walk_ = WalkFor(hit.header, stack);
     return Next::kPause;
   }
   if (explainer_ != nullptr) pending_call_ = CallThatNeedsExplaining(hit);
@@ -157,10 +197,12 @@ pb::StackEnd SampleStream::AppendFrames(const Hit& hit, std::vector<uint32_t>& f
 EventSink::Next SampleStream::OnStackDefinition(const HitHeader& header, const HitStack& stack) {
   if (reached_sample_limit()) return Next::kKeepReading;
   if (stack.copy != nullptr) {
-    pending_walk_ = {stack.copy, static_cast<pid_t>(header.pid), header.time_ns, stack.id};
+    pending_walk_ = WalkFor(header, stack);
+    pending_walk_->defines_id = stack.id;
     return Next::kPause;
   }
-  if (stack.id != 0) RememberStack(stack);
+  if (stack.id != 0 && !draining_->stacks.Has(stack.id))
+    RememberStack(has_python() ? WithPython(stack) : stack);
   return Next::kKeepReading;
 }
 
@@ -173,17 +215,18 @@ void SampleStream::RememberStack(const HitStack& stack) {
 Task<> SampleStream::WalkPendingCopy() {
   const PendingWalk walk = *pending_walk_;
   pending_walk_.reset();
+  WalkedStack stack;
+  stack.end =
+      co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, stack.frames, stack.starts);
+  if (!walk.python_comes_later || !has_python()) AddPython(walk.python_id, stack);
   if (walk.defines_id) {
-    WalkedStack stack;
-    stack.end = co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, stack.frames);
     draining_->stacks.Add(*walk.defines_id, std::move(stack));
   } else if (walk.held != nullptr) {
-    walk.held->stack_end =
-        co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, walk.held->frames);
+    walk.held->frames = std::move(stack.frames);
+    walk.held->stack_end = stack.end;
   } else {
-    const pb::StackEnd end =
-        co_await unwinder_->Walk(walk.pid, walk.time_ns, *walk.copy, batch_.frames());
-    batch_.EndStack(end);
+    batch_.frames().insert(batch_.frames().end(), stack.frames.begin(), stack.frames.end());
+    batch_.EndStack(stack.end);
   }
   ++copied_stacks_;
 }
@@ -195,7 +238,8 @@ EventSink::Next SampleStream::HoldForPairing(const Hit& hit) {
   held = held != nullptr ? held : &unneeded_hit_;
   unneeded_hit_.frames.clear();
   if (stack.copy != nullptr) {
-    pending_walk_ = {stack.copy, static_cast<pid_t>(hit.header.pid), hit.header.time_ns, {}, held};
+    pending_walk_ = WalkFor(hit.header, stack);
+    pending_walk_->held = held;
     return Next::kPause;
   }
   if (unwinder_ != nullptr) held->stack_end = AppendFrames(hit, held->frames);
@@ -291,6 +335,7 @@ Task<Result<bool>> SampleStream::Advance() {
   uint64_t began_ns = NowNs();
   for (const Source& source : sources_)
     began_ns = std::min(began_ns, source.engine->gathered_up_to_ns());
+  if (unwinder_ != nullptr) co_await unwinder_->LookForNewPythons();
   const bool is_drained = co_await Gather();
   if (explainer_ != nullptr) co_await explainer_->Tidy(is_drained ? began_ns : 0);
   if (is_drained && unwinder_ != nullptr) unwinder_->mappings().HitsReadUpTo(began_ns);
@@ -301,7 +346,12 @@ Task<Result<bool>> SampleStream::Advance() {
 
 Task<Result<>> SampleStream::SendGathered() {
   if (unwinder_ != nullptr) {
-    if (unwinder_->frames().has_unnamed()) co_await unwinder_->frames().NameNewFrames(symbolizer_);
+    if (unwinder_->frames().has_unnamed()) {
+      co_await unwinder_->python().NameNewFrames(symbolizer_);
+      co_await unwinder_->frames().NameNewFrames(symbolizer_);
+    }
+    for (std::string& notice : unwinder_->python_files().TakeNotices())
+      AddNotice(std::move(notice));
     for (std::string& notice : unwinder_->TakeNotices()) AddNotice(std::move(notice));
   }
   for (std::string& notice : symbolizer_.TakeNotices()) AddNotice(std::move(notice));
@@ -363,6 +413,9 @@ void SampleStream::AddLastNotices(const TraceTotals& totals) {
   for (const std::string& notice : totals.processes.notices) AddNotice(notice);
   if (explainer_ != nullptr) {
     if (std::optional<std::string> notice = explainer_->LastNotice()) AddNotice(*std::move(notice));
+  }
+  if (has_python()) {
+    for (std::string& notice : unwinder_->python().LastNotices()) AddNotice(std::move(notice));
   }
   if (unwinder_ != nullptr && unwinder_->mappings().fell_behind()) {
     AddNotice(

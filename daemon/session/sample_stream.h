@@ -84,6 +84,8 @@ class SampleStream final : private EventSink {
     const StackCopy* copy = nullptr;
     pid_t pid = 0;
     uint64_t time_ns = 0;
+    uint64_t python_id = 0;
+    bool python_comes_later = false;
     // The id that it defines. Without one, it is the stack of the batch's last sample.
     std::optional<uint64_t> defines_id;
     // If this is set, it is the stack of that hit instead.
@@ -92,8 +94,15 @@ class SampleStream final : private EventSink {
 
   Next OnHit(const Hit& hit) override;
   Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  void OnPythonPiece(const pmud_python_piece& piece) override;
+  void OnPythonFrames(uint64_t stack_id, uint64_t python_id) override;
   size_t room_for_plain_hits() const override;
   void OnPlainHits(const PlainSamples& hits) override;
+  Next TakeHit(const Hit& hit);
+  bool has_python() const { return unwinder_ != nullptr && unwinder_->has_python(); }
+  HitStack WithPython(HitStack stack);
+  void AddPython(uint64_t python_id, WalkedStack& stack);
+  static PendingWalk WalkFor(const HitHeader& header, const HitStack& stack);
   uint64_t NameOfStack(const Hit& hit) const;
   pb::StackEnd AppendFrames(const Hit& hit, std::vector<uint32_t>& frames);
   void RememberStack(const HitStack& stack);

@@ -133,6 +133,7 @@ void Session::NoteGap() {
 
 Task<Result<>> Session::AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) {
   Engine& added = *engine;
+  TellOfPythons(added);
   PMUD_CO_ASSIGN(const std::vector<Declined> declined,
                  co_await engines_->AttachLate(std::move(engine), std::move(jobs)));
   stream_->AddEngine(added, engines_->ProbesOf(added));
@@ -202,6 +203,7 @@ Task<Result<>> Session::AttachProbes() {
   co_await services_.workers.Run(attach);
   PMUD_CO_TRY(std::move(attached));
 
+  for (const std::unique_ptr<Engine>& engine : engines_->all()) TellOfPythons(*engine);
   PMUD_CO_ASSIGN(const std::vector<Declined> declined,
                  co_await engines_->Attach(plan_.probes.size()));
   PMUD_CO_TRY(ReportDeclined(declined));
@@ -212,6 +214,11 @@ Task<Result<>> Session::AttachProbes() {
     }
   }
   co_return Ok{};
+}
+
+void Session::TellOfPythons(Engine& engine) {
+  RuleCache* cache = engine.rule_cache();
+  if (unwinder_ && cache != nullptr) unwinder_->python_files().UploadTo(*cache);
 }
 
 // The trace goes on without the jobs that no engine would take, unless that leaves nothing.

@@ -62,6 +62,7 @@ class Session final : private EngineHost {
   Task<> CreateUnwinder(Result<>& outcome);
   Result<> CheckFilesAreUnchanged() const;
   Task<Result<>> AttachProbes();
+  void TellOfPythons(Engine& engine);
   Result<> ReportDeclined(const std::vector<Declined>& declined);
   Result<> WatchDescriptors();
   Result<> WatchEngine(const Engine& engine);

@@ -50,10 +50,12 @@ Task<> PreloadExpectedFiles(const TracePlan& plan, Unwinder& unwinder) {
 Task<Result<std::unique_ptr<Unwinder>>> SetUpUnwinder(const TracePlan& plan, Services& services) {
   PMUD_CO_ASSIGN(std::unique_ptr<MappingTracker> mappings,
                  co_await TrackMappings(plan.instrumentation, services.workers));
+  const HitSettings& settings = plan.instrumentation.settings;
   auto unwinder = std::make_unique<Unwinder>(services.symbolizer, std::move(mappings),
-                                             plan.instrumentation.settings.max_stack);
+                                             settings.max_stack, settings.takes_python);
   co_await PreloadProbedFiles(plan, *unwinder);
   co_await PreloadExpectedFiles(plan, *unwinder);
+  co_await unwinder->LookForNewPythons();
   co_return unwinder;
 }
 

@@ -1,5 +1,6 @@
 add_subdirectory(mappings)
+add_subdirectory(python)
 
 pmud_module(
-  USES abi common daemon/async daemon/files daemon/stacks/mappings daemon/symbols
-    proto trace)
+  USES abi common daemon/async daemon/files daemon/stacks/mappings daemon/stacks/python
+    daemon/symbols proto trace)

@@ -56,6 +56,13 @@ uint32_t FrameTable::Add(const CodeLocation& location, const sym::Rule& rule) {
   return number;
 }
 
+uint32_t FrameTable::AddPythonFrame() {
+  const uint32_t number = frames_.size();
+  frames_.push_back({.rule = &sym::Rule::default_instance()});
+  python_frames_[number] = {};
+  return number;
+}
+
 Task<> FrameTable::NameNewFrames(SymbolizerClient& symbolizer) {
   std::map<CodeFile*, std::vector<Entry*>> by_file;
   for (; named_count_ < frames_.size(); ++named_count_) {
@@ -106,6 +113,8 @@ sym::Question FrameTable::DescribeQuestion(std::span<Entry* const> entries) {
 }
 
 Frame FrameTable::Describe(uint32_t number) const {
+  if (const auto python = python_frames_.find(number); python != python_frames_.end())
+    return {.locations = {python->second}, .language = pb::LANGUAGE_PYTHON};
   const CodeLocation& location = frames_[number].location;
   const sym::Description& description = frames_[number].description;
   Frame frame{};

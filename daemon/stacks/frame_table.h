@@ -75,6 +75,11 @@ class FrameTable final : public FrameSource {
   std::optional<uint32_t> Find(const CodeLocation& location) const;
   uint32_t Add(const CodeLocation& location, const sym::Rule& rule);
 
+  // A Python frame has no location and no rule. It is unknown until it is named, with text that
+  // outlives the table's use.
+  uint32_t AddPythonFrame();
+  void NamePythonFrame(uint32_t number, Location source) { python_frames_[number] = source; }
+
   const CodeLocation& LocationOf(uint32_t number) const { return frames_[number].location; }
   const sym::Rule& RuleOf(uint32_t number) const { return *frames_[number].rule; }
 
@@ -122,6 +127,7 @@ class FrameTable final : public FrameSource {
   std::set<std::string> paths_;
   std::map<SiteKey, Site> sites_;
   boost::unordered_flat_map<uint32_t, SharingProbe> sharing_probes_;
+  boost::unordered_flat_map<uint32_t, Location> python_frames_;
 };
 
 }  // namespace pmud

@@ -41,6 +41,11 @@ void NamedStacks::AddSingleUse(uint64_t id, WalkedStack stack) {
   }
 }
 
+WalkedStack* NamedStacks::Find(uint64_t id) {
+  const auto found = stacks_.find(id);
+  return found == stacks_.end() ? nullptr : &found->second;
+}
+
 pb::StackEnd NamedStacks::Use(uint64_t id, std::vector<uint32_t>& frames) {
   const auto found = stacks_.find(id);
   if (found == stacks_.end()) return id == 0 ? pb::STACK_END_NOT_TAKEN : pb::STACK_END_NOT_COPIED;

@@ -14,6 +14,8 @@ namespace pmud {
 struct WalkedStack {
   std::vector<uint32_t> frames;
   pb::StackEnd end = pb::STACK_END_UNKNOWN;
+  // Only until its Python frames are added. See Unwinder::WalkOptions.
+  std::vector<uint64_t> starts;
 };
 
 // An odd id lasts for the whole trace. An even one is for a single use.
@@ -24,6 +26,8 @@ class NamedStacks {
 
   bool Has(uint64_t id) const { return stacks_.contains(id); }
   void Add(uint64_t id, WalkedStack stack);
+  // Returns null if it is not here.
+  WalkedStack* Find(uint64_t id);
 
   // Appends the stack's frames, and returns why it ends, or why it is not here.
   pb::StackEnd Use(uint64_t id, std::vector<uint32_t>& frames);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "abi/python.h"
 #include "abi/stacks.h"
 #include "common/result.h"
 
@@ -18,6 +19,11 @@ class RuleCache {
   virtual Result<uint64_t> FileVersion(int file) = 0;
   // A rule for which there is no room may be dropped.
   virtual void Upload(const pmud_rule& rule) = 0;
+
+  // Has the engine take the frames of an interpreter. Its number is below PMUD_MAX_PYTHONS.
+  virtual void UploadPython(uint32_t number, const pmud_python& python) = 0;
+  // In a new epoch, the engine sends each piece of abi/python.h again.
+  virtual void SetPythonEpoch(uint32_t epoch) = 0;
 };
 
 }  // namespace pmud

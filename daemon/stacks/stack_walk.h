@@ -34,6 +34,8 @@ class StackWalk {
   // A register of the current frame, unless it is lost.
   std::optional<uint64_t> ValueOf(uint32_t reg);
   const StackCopy& copy() const { return copy_; }
+  // Its stack pointer, or 0 if that is lost.
+  uint64_t sp() { return ValueOf(PMUD_REG_SP).value_or(0); }
 
   // Moves to the caller's frame, or returns why the walk ends here. `rule` is the one for pc().
   // `is_last` says that no further frame is wanted.

@@ -1,5 +1,7 @@
 #include "daemon/stacks/unwinder.h"
 
+#include "common/clock.h"
+
 namespace pmud {
 namespace {
 
@@ -21,11 +23,23 @@ uint64_t AddressInsideFunction(const StackWalk& walk) {
 }  // namespace
 
 Task<> Unwinder::Preload(std::shared_ptr<CodeFile> file, bool with_debug_info) {
-  files_.Offer(file);
+  CodeFile* kept = files_.Offer(file);
   sym::Question question;
   question.mutable_prepare()->set_debug_info(with_debug_info);
   // A failure will happen again, and be reported, if a stack does pass through the file.
   (void)co_await symbolizer_.Ask(*file, std::move(question));
+  if (takes_python_ && kept != nullptr) co_await python_files_.LookAt(*kept, symbolizer_);
+}
+
+Task<> Unwinder::LookForNewPythons() {
+  const std::vector<MappingTracker::NewMapping> mappings = mappings_->TakePythonMappings();
+  if (!takes_python_) co_return;
+  for (const MappingTracker::NewMapping& mapped : mappings) {
+    CodeFile* file = files_.Find(mapped.pid, NowNs(), mapped.mapping);
+    if (file == nullptr) continue;
+    UploadAgainIfTouched(*file);
+    co_await python_files_.LookAt(*file, symbolizer_);
+  }
 }
 
 Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& copy,
@@ -66,6 +80,8 @@ Task<pb::StackEnd> Unwinder::Walk(pid_t pid, uint64_t time_ns, const StackCopy& 
       number = FrameOfV8Builtin(moment, walk, *number);
     }
     numbers.push_back(*number);
+    if (options.starts != nullptr)
+      options.starts->push_back(walk.sp() - copy.registers()[PMUD_REG_SP]);
 
     const bool is_last = depth == options.max_stack;
     const bool needs_frame_pointer = (is_generated || is_v8_builtin) && !is_last;
@@ -95,9 +111,8 @@ std::optional<Unwinder::Region> Unwinder::FindRegion(pid_t pid, uint64_t time_ns
                           ? "it was changed or removed, or you may not read it"
                           : "it was changed or removed before it could be read";
     if (is_from_file) NoteUnreadable(mapping->path, why);
-  } else if (location.file->notes().was_touched) {
-    location.file->notes().was_touched = false;
-    UploadRulesAgain(*location.file);
+  } else {
+    UploadAgainIfTouched(*location.file);
   }
   return Region{mapping->start, mapping->end, location};
 }
@@ -107,6 +122,10 @@ Task<uint32_t> Unwinder::AddFrame(CodeLocation location) {
   if (location.file == nullptr) {
     const bool is_generated = location.path == nullptr;
     co_return frames_.Add(location, is_generated ? FramePointerRule() : sym::Rule());
+  }
+  if (takes_python_) {
+    co_await python_files_.LookAt(*location.file, symbolizer_);
+    python_files_.NoteUse(*location.file);
   }
   sym::Question question;
   question.mutable_rule()->set_offset(location.offset);
@@ -164,7 +183,9 @@ std::optional<uint64_t> Unwinder::FileVersionIn(Cache& cache, const CodeFile& fi
 }
 
 // A file that was touched has the same content, but engines may know it by a new version.
-void Unwinder::UploadRulesAgain(const CodeFile& file) {
+void Unwinder::UploadAgainIfTouched(CodeFile& file) {
+  if (!std::exchange(file.notes().was_touched, false)) return;
+  python_files_.UploadAgain(file);
   for (Cache& cache : caches_) cache.file_versions.erase(&file);
   for (uint32_t number = 0; number < frames_.size(); ++number) {
     if (frames_.LocationOf(number).file == &file) UploadRule(number);

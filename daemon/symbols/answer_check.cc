@@ -68,6 +68,25 @@ void ValidateFindings(const sym::Search& asked, sym::Findings& answered) {
   }
 }
 
+void ValidatePython(sym::Python& python) {
+  CutTo(*python.mutable_unsupported(), kMaxNameBytes);
+  // Its content needs no check, because an engine only reads at the offsets in it.
+  if (python.description().size() != sizeof(pmud_python)) python.clear_description();
+}
+
+Result<> ValidatePythonFrames(const sym::PythonFrames& asked, sym::Descriptions& answered) {
+  int count = 0;
+  for (const sym::PythonFrames::Code& code : asked.codes()) count += code.instructions_size();
+  const Error incomplete = Fail("the symbolizer's answer is incomplete");
+  if (answered.descriptions_size() != count) return incomplete;
+  for (sym::Description& description : *answered.mutable_descriptions()) {
+    if (description.locations_size() != 1) return incomplete;
+    CutTo(*description.mutable_locations(0)->mutable_function(), kMaxNameBytes);
+    CutTo(*description.mutable_locations(0)->mutable_file(), kMaxNameBytes);
+  }
+  return Ok{};
+}
+
 bool IsValidWindow(const sym::Window& window) {
   const size_t jump_bytes = window.jump().size();
   const bool is_jump =
@@ -101,6 +120,9 @@ Result<> ValidatePatches(const sym::PlanPatches& asked, sym::Patches& patches) {
 Result<> ValidateAnswer(const sym::Question& question, sym::Answer& answer) {
   if (question.has_bodies()) return ValidateBodies(question.bodies(), *answer.mutable_bodies());
   if (question.has_patches()) return ValidatePatches(question.patches(), *answer.mutable_patches());
+  if (question.has_python_frames())
+    return ValidatePythonFrames(question.python_frames(), *answer.mutable_python_frames());
+  if (question.has_python()) ValidatePython(*answer.mutable_python());
   if (question.has_pointed_to() &&
       static_cast<size_t>(answer.pointed_to().instructions_size()) > question.pointed_to())
     answer.clear_pointed_to();

@@ -39,8 +39,9 @@ def report_leaks(rig: Rig, rounds: int) -> None:
     launchers: dict[str, Command] = {
         "untraced": [],
         "heaptrack": ["heaptrack", "-o", peer_data / "data"],
-        "pmud `leaks`": [*leaks, "--"],
-        "... `--engine uprobe`": [*leaks, "--engine", "uprobe", "--"],
+        "pmud `leaks --native`": [*leaks, "--native", "--"],
+        "... `--engine uprobe`": [*leaks, "--native", "--engine", "uprobe", "--"],
+        "pmud `leaks`, with Python's frames": [*leaks, "--"],
     }
     seconds: dict[str, list[float]] = {name: [] for name in launchers}
     seen = {}

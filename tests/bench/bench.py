@@ -17,6 +17,7 @@ import large_files
 import large_page
 import launches
 import patches
+import python_frames
 import real_library
 import replays
 import trees
@@ -58,6 +59,8 @@ def main() -> None:
             why_cost.report(rig, arguments.rounds)
         if re.search(arguments.only, "switches"):
             why_cost.report_switches(rig, arguments.rounds)
+        if re.search(arguments.only, "python"):
+            python_frames.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):
             real_library.report(rig, arguments.rounds)
         if re.search(arguments.only, "trees"):

@@ -56,8 +56,10 @@ def report_mallocs(rig: Rig, rounds: int) -> None:
     launchers: dict[str, Command] = {
         "untraced": [],
         "heaptrack": ["heaptrack", "-o", peer_data / "data"],
-        "pmud `record`": [*record, "-e", "none", "--"],
-        "pmud `record --fast`": [*record, "--fast", "--"],
+        "pmud `record --native`": [*record, "--native", "-e", "none", "--"],
+        "pmud `record --native --fast`": [*record, "--native", "--fast", "--"],
+        "pmud `record`, with Python's frames": [*record, "-e", "none", "--"],
+        "... and `--fast`": [*record, "--fast", "--"],
     }
     seconds: dict[str, list[float]] = {name: [] for name in launchers}
     seen = {name: "" for name in launchers}

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "symbolizer/python/python_file.h"
 #include "symbolizer/specs/resolve.h"
 
 namespace pmud {
@@ -31,6 +32,7 @@ void Follow(Module& module, const sym::Site& site) {
 
 void Ask(Module& module) {
   module.Status();
+  FindPython(module.file());
   for (const char* where : {"*", "usdt:*"}) {
     sym::Match match;
     match.set_where(where);

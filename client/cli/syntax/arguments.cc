@@ -322,6 +322,7 @@ class OptionAdder {
     Add("--max-stack", "N", arguments_.max_stack,
         "Frames a hit, inlined ones counted; 0 for none. Default: 127");
     AddFlag("--no-inline", arguments_.no_inline, "Omit inlined frames");
+    AddFlag("--native", arguments_.native, "Omit Python frames");
     AddFlag("-g", arguments_.call_graph, "Show stacks, as in perf. For totals, that is --by stack");
     Add("--call-graph", "MODE", arguments_.call_graph_mode,
         "As -g for fp, dwarf and lbr, and as --max-stack 0 for none");

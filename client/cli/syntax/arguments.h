@@ -73,6 +73,7 @@ struct Arguments {
   Texts events;
   Text max_stack;
   bool no_inline = false;
+  bool native = false;
   bool call_graph = false;
   Text call_graph_mode;
 

@@ -13,6 +13,14 @@
 namespace pmud {
 namespace {
 
+// It stands where perf has a frame's file. Readers of this format allow no space there.
+std::string PythonSource(const Location& location) {
+  if (location.file.empty()) return std::string(kPythonModule);
+  std::string source = Printable(location.file);
+  std::ranges::replace(source, ' ', '_');
+  return location.line == 0 ? source : fmt::format("{}:{}", source, location.line);
+}
+
 // Readers split an event's name at spaces and colons, so it may have only letters, digits and "_".
 std::string Identifier(std::string_view name) {
   std::string word(name);
@@ -49,6 +57,7 @@ class PerfView final : public View {
           function.empty() ? "[unknown]"
                            : fmt::format("{}+{:#x}", Printable(function), shown.frame.offset);
       std::string module = shown.frame.module.empty() ? "[unknown]" : Printable(shown.frame.module);
+      if (shown.frame.is_python()) module = PythonSource(shown.location);
       if (shown.is_inlined) module = "inlined";
       text += fmt::format("\t{:16x} {} ({})\n", shown.frame.address, symbol, module);
     }

@@ -16,6 +16,12 @@ namespace {
 std::string JsonFrame(const ShownFrame& shown) {
   const Frame& frame = shown.frame;
   const Location& location = shown.location;
+  const std::string line = location.line == 0 ? "null" : std::to_string(location.line);
+  if (frame.is_python()) {
+    return fmt::format(R"({{"function":{},"offset":null,"address":null,"module":null,"file":{},)"
+                       R"("line":{},"inlined":false,"language":"python"}})",
+                       JsonString(location.function), JsonString(location.file), line);
+  }
   // An inlined call has no start of its own to count from.
   const bool has_offset = !shown.is_inlined && !location.function.empty();
   std::string out = fmt::format(R"({{"function":{},"offset":{},)", JsonString(location.function),
@@ -29,8 +35,7 @@ std::string JsonFrame(const ShownFrame& shown) {
   if (frame.knows_start)
     out += fmt::format(R"(,"function_address":"{:#x}")", frame.address - frame.offset);
   return out + fmt::format(R"(,"file":{},"line":{},"inlined":{}}})", JsonString(location.file),
-                           location.line == 0 ? "null" : std::to_string(location.line),
-                           shown.is_inlined);
+                           line, shown.is_inlined);
 }
 
 void AddEngineShare(pb::Engine engine, const pb::EngineShares::Share& share, JsonBuilder& json) {

@@ -6,12 +6,13 @@
 
 namespace pmud {
 
-ShownStack ShowStack(const Stack& stack, uint32_t max_frames, bool no_inline) {
+ShownStack ShowStack(const Stack& stack, uint32_t max_frames, HiddenFrames hidden) {
   ShownStack shown{.end = stack.end};
   for (const Frame* frame : stack.frames) {
+    if (hidden.Includes(*frame)) continue;
     // The last location is the real function, and those before it were inlined.
     const size_t last = frame->locations.size() - 1;
-    const size_t first = no_inline ? last : 0;
+    const size_t first = hidden.inlined ? last : 0;
     for (size_t i = first; i <= last; ++i) {
       if (shown.frames.size() == max_frames) {
         shown.end = pb::STACK_END_MAX_STACK;
@@ -46,6 +47,7 @@ CutReason ReasonFor(pb::StackEnd end) {
 
 std::string FunctionOrModule(const ShownFrame& frame) {
   if (!frame.location.function.empty()) return std::string(frame.location.function);
+  if (frame.frame.is_python()) return std::string(kPythonModule);
   const std::string_view module = BaseName(frame.frame.module);
   if (frame.frame.knows_start)
     return fmt::format("[{}+{:#x}]", module, frame.frame.address - frame.frame.offset);

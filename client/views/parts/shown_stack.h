@@ -25,7 +25,20 @@ struct ShownStack {
   bool is_complete() const { return end == pb::STACK_END_COMPLETE; }
 };
 
-ShownStack ShowStack(const Stack& stack, uint32_t max_frames, bool no_inline);
+// The frames that --no-inline and --native leave out.
+struct HiddenFrames {
+  bool inlined = false;
+  bool interpreted = false;
+
+  bool Includes(const Frame& frame) const {
+    return interpreted && frame.language != pb::LANGUAGE_NATIVE;
+  }
+};
+
+ShownStack ShowStack(const Stack& stack, uint32_t max_frames, HiddenFrames hidden);
+
+// A Python frame belongs to no file of code. Views that need a module for it give it this one.
+inline constexpr std::string_view kPythonModule = "[python]";
 
 // Why a stack was cut, as a word for scripts and as advice for people.
 struct CutReason {

@@ -17,6 +17,7 @@ constexpr size_t kMaxColumn = 56;
 
 std::string FunctionText(const ShownFrame& shown) {
   const std::string function = Printable(shown.location.function);
+  if (shown.frame.is_python()) return function.empty() ? "?" : function;
   if (shown.is_inlined) return (function.empty() ? "?" : function) + " (inlined)";
   if (!function.empty()) return fmt::format("{}+{:#x}", function, shown.frame.offset);
   return fmt::format("{}{:#x}", shown.frame.is_file_offset ? "file offset " : "",
@@ -36,7 +37,8 @@ struct FrameCells {
 };
 
 FrameCells CellsOf(const ShownFrame& shown) {
-  const std::string_view module = BaseName(shown.frame.module);
+  const std::string_view module =
+      shown.frame.is_python() ? kPythonModule : BaseName(shown.frame.module);
   return {.function = FunctionText(shown),
           .module = module.empty() ? "[generated code]" : Printable(module),
           .source = SourceText(shown.location)};

@@ -82,13 +82,14 @@ class ProfileView final : public TotalsView {
     AppendBytes(key, static_cast<uint32_t>(!stack.is_complete()));
     for (const ShownFrame& shown : stack.frames) {
       const Frame& frame = shown.frame;
-      const uint32_t number = NumberOf({.name = FunctionOrModule(shown),
-                                        .file = std::string(shown.location.file),
-                                        .line = shown.location.line,
-                                        .module = std::string(frame.module),
-                                        .build_id = std::string(frame.build_id),
-                                        .address = frame.address,
-                                        .is_inlined = shown.is_inlined});
+      const uint32_t number =
+          NumberOf({.name = FunctionOrModule(shown),
+                    .file = std::string(shown.location.file),
+                    .line = shown.location.line,
+                    .module = std::string(frame.is_python() ? kPythonModule : frame.module),
+                    .build_id = std::string(frame.build_id),
+                    .address = frame.address,
+                    .is_inlined = shown.is_inlined});
       AppendBytes(key, number);
     }
     return key;

@@ -107,7 +107,7 @@ TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
     // begin, if that is known. Otherwise the address of the call has to do.
     const ShownFrame& caller = shown.frames[1];
     key.caller = FunctionOrModule(caller);
-    if (caller.location.function.empty() && !caller.frame.knows_start)
+    if (caller.location.function.empty() && !caller.frame.knows_start && !caller.frame.is_python())
       key.caller += fmt::format("+{:#x}", caller.frame.address);
   }
   if (options().keeps_stacks_apart()) key.stack = RenderStack(shown);

@@ -10,6 +10,11 @@ namespace {
 uint64_t HashOfPlace(const Frame& frame) {
   size_t hash = std::hash<std::string_view>()(frame.module);
   boost::hash_combine(hash, frame.address);
+  if (!frame.is_python()) return hash;
+  const Location& source = frame.locations.front();
+  boost::hash_combine(hash, std::hash<std::string_view>()(source.function));
+  boost::hash_combine(hash, std::hash<std::string_view>()(source.file));
+  boost::hash_combine(hash, source.line);
   return hash;
 }
 

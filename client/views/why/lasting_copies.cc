@@ -8,8 +8,12 @@ std::string_view LastingCopies::Of(std::string_view text) {
 }
 
 const Frame* LastingCopies::Of(const Frame& frame) {
-  const FrameKey key{Of(frame.module), Of(frame.build_id), frame.address,
-                     Of(frame.locations.front().function)};
+  const FrameKey key{Of(frame.module),
+                     Of(frame.build_id),
+                     frame.address,
+                     Of(frame.locations.front().function),
+                     Of(frame.locations.front().file),
+                     frame.locations.front().line};
   const auto [known, is_new] = frames_.try_emplace(key, frame);
   Frame& copy = known->second;
   if (!is_new) return &copy;

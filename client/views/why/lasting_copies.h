@@ -26,7 +26,8 @@ class LastingCopies {
 
  private:
   // The module, its build id, the address and the innermost function.
-  using FrameKey = std::tuple<std::string_view, std::string_view, uint64_t, std::string_view>;
+  using FrameKey = std::tuple<std::string_view, std::string_view, uint64_t, std::string_view,
+                              std::string_view, uint32_t>;
   using StackKey = std::pair<std::vector<const Frame*>, pb::StackEnd>;
   // The host, the pid, the tid and the name.
   using ThreadKey = std::tuple<std::string_view, uint32_t, uint32_t, std::string>;

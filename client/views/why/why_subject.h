@@ -16,16 +16,16 @@ class WhyStacks {
  public:
   WhyStacks(const ViewOptions& options, const pb::Header& header)
       : max_frames_(std::min(header.why().max_stack(), options.max_stack.value_or(UINT32_MAX))),
-        no_inline_(options.no_inline || header.no_inline()) {}
+        hidden_{options.no_inline || header.no_inline(), options.native} {}
 
   // The result has no frames if the stack is null.
   ShownStack Shown(const Stack* stack) const {
-    return stack == nullptr ? ShownStack() : ShowStack(*stack, max_frames_, no_inline_);
+    return stack == nullptr ? ShownStack() : ShowStack(*stack, max_frames_, hidden_);
   }
 
  private:
   uint32_t max_frames_;
-  bool no_inline_;
+  HiddenFrames hidden_;
 };
 
 struct WhySubject {

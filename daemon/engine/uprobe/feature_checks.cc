@@ -49,6 +49,7 @@ Result<std::string> TryHit(const HitTrial& trial, SelfTraceOptions options) {
   }
   if (trial.takes_stack) {
     plan.settings.max_stack = kDefaultMaxStack;
+    plan.settings.takes_python = true;
     PMUD_TRY(MappingTracker::Start({getpid()}, /*follow=*/false, /*has_strangers=*/false));
   }
 

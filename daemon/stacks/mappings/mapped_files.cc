@@ -10,9 +10,12 @@ CodeFile* MappedFiles::Keep(Result<std::shared_ptr<CodeFile>> file) {
   return kept->second.get();
 }
 
-void MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
+CodeFile* MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
   struct stat status {};
-  if (fstat(file->fd(), &status) == 0) by_inode_[InodeOf(status)].file = Keep(file);
+  if (fstat(file->fd(), &status) != 0) return nullptr;
+  CodeFile* kept = Keep(file);
+  by_inode_[InodeOf(status)].file = kept;
+  return kept;
 }
 
 CodeFile* MappedFiles::Open(pid_t pid, const Mapping& mapping) {

@@ -20,8 +20,9 @@ class MappedFiles {
  public:
   explicit MappedFiles(Rights rights) : rights_(std::move(rights)) {}
 
-  // Adds a file that the client passed. It can then be used even if it is deleted.
-  void Offer(const std::shared_ptr<CodeFile>& file);
+  // Adds a file that the client passed. It can then be used even if it is deleted. Returns the
+  // object by which that file is known here.
+  CodeFile* Offer(const std::shared_ptr<CodeFile>& file);
 
   // Returns the file as it was when process `pid` had its hit at `time_ns`, or null if that is not
   // available. The file lives as long as this object.

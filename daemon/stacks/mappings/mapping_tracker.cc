@@ -8,6 +8,7 @@
 
 #include "common/bytes.h"
 #include "common/clock.h"
+#include "common/interpreters.h"
 
 namespace pmud {
 namespace {
@@ -93,7 +94,7 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
     history_.Add(pid, time_ns, MappingHistory::Execed{});
     for (Mapping& mapping : *mappings) {
       runtimes_.NoteMapping(pid, mapping, std::nullopt);
-      history_.Add(pid, time_ns, std::move(mapping));
+      AddMapping(pid, time_ns, std::move(mapping));
     }
   }
   ForgetBefore(time_ns);
@@ -170,7 +171,7 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
   if (header.type == PERF_RECORD_MMAP2) {
     Mapping mapping = ToMapping(body);
     runtimes_.NoteMapping(pid, mapping, time_ns);
-    history_.Add(pid, time_ns, std::move(mapping));
+    AddMapping(pid, time_ns, std::move(mapping));
   } else if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) {
     history_.Add(pid, time_ns, MappingHistory::Execed{});
     if (keeps_execs_) KeepExec({pid, time_ns});
@@ -183,6 +184,17 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
     history_.Add(pid, time_ns, MappingHistory::Forked{task.parent_pid});
     known_strangers_.erase(pid);
   }
+}
+
+void MappingTracker::AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping) {
+  constexpr size_t kMaxPythonMappings = 64;
+  const auto is_same_file = [&](const NewMapping& other) {
+    return other.mapping.inode == mapping.inode && other.mapping.device == mapping.device;
+  };
+  if (HasPythonsName(mapping.path) && python_mappings_.size() < kMaxPythonMappings &&
+      std::ranges::none_of(python_mappings_, is_same_file))
+    python_mappings_.push_back({pid, mapping});
+  history_.Add(pid, time_ns, std::move(mapping));
 }
 
 void MappingTracker::KeepExec(Exec exec) {

@@ -57,6 +57,14 @@ class MappingTracker {
   void KeepExecs() { keeps_execs_ = true; }
   std::vector<Exec> TakeExecs() { return std::exchange(execs_, {}); }
 
+  // Returns the mappings of files with Python's name that have been seen since the last call. It
+  // has one for each such file.
+  struct NewMapping {
+    pid_t pid = 0;
+    Mapping mapping;
+  };
+  std::vector<NewMapping> TakePythonMappings() { return std::exchange(python_mappings_, {}); }
+
  private:
   MappingTracker(std::vector<pid_t> pids, bool follow, bool has_strangers)
       : pids_(std::move(pids)), follow_(follow), has_strangers_(has_strangers) {}
@@ -66,6 +74,7 @@ class MappingTracker {
   bool DrainRings();
   void OnRecord(const perf_event_header& header, std::string_view body);
   void KeepExec(Exec exec);
+  void AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping);
   void ForgetBefore(uint64_t time_ns);
 
   const std::vector<pid_t> pids_;  // sorted
@@ -82,6 +91,7 @@ class MappingTracker {
   uint64_t overflows_ = 0;
   bool keeps_execs_ = false;
   std::vector<Exec> execs_;
+  std::vector<NewMapping> python_mappings_;
 };
 
 }  // namespace pmud

@@ -24,6 +24,9 @@ uint64_t ReadTsc();
 // If `code` begins with an instruction that reads the TSC, this does to the registers what that
 // would, and returns true.
 bool EmulateReadingTsc(std::string_view code, user_regs_struct& thread);
+// If `code` begins with the load of the agent's guarded_load, this moves the thread past it, and
+// returns true.
+bool SkipGuardedLoad(std::string_view code, user_regs_struct& thread);
 
 // Gives the calling thread the number 1, for an agent that is mapped in the daemon itself.
 void BecomeFirstThread(pmud_control& control);

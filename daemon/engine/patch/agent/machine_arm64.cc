@@ -52,6 +52,15 @@ bool EmulateReadingTsc(std::string_view code, user_regs_struct& thread) {
   return true;
 }
 
+bool SkipGuardedLoad(std::string_view code, user_regs_struct& thread) {
+  constexpr uint32_t kLoad = 0xf8400800;  // ldtr x0, [x0]
+  constexpr uint32_t kRegisterBits = 0x3ff;
+  if (code.size() < sizeof kLoad || (Load<uint32_t>(code.data()) & ~kRegisterBits) != kLoad)
+    return false;
+  thread.pc += sizeof kLoad;
+  return true;
+}
+
 void BecomeFirstThread(pmud_control& control) { control.thread_numbers.only_number = 1; }
 
 }  // namespace pmud

@@ -73,6 +73,13 @@ bool EmulateReadingTsc(std::string_view code, user_regs_struct& thread) {
   return true;
 }
 
+bool SkipGuardedLoad(std::string_view code, user_regs_struct& thread) {
+  constexpr std::string_view kLoad = "\x3e\x48\x8b\x07";  // ds mov (%rdi), %rax
+  if (!code.starts_with(kLoad)) return false;
+  thread.rip += kLoad.size();
+  return true;
+}
+
 void BecomeFirstThread(pmud_control& /*control*/) {
   asm volatile("wrgsbase %0" : : "r"(uint64_t{1}));
 }

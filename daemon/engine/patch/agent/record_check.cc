@@ -26,13 +26,20 @@ bool IsValidStack(std::span<const char> record, const AgentLayout& layout,
                   const SessionRules& rules) {
   if (record.size() < pmud_agent_stack_bytes(1)) return false;
   const auto& stack = StructAt<pmud_agent_stack>(record);
-  const uint32_t max_frames = std::min<uint32_t>(layout.settings.max_stack, PMUD_AGENT_FRAMES);
-  if (stack.frame_count == 0 || stack.frame_count > max_frames) return false;
+  if (stack.frame_count == 0 || stack.frame_count > PMUD_AGENT_FRAMES) return false;
   if (record.size() != pmud_agent_stack_bytes(stack.frame_count)) return false;
   if (stack.end == PMUD_STACK_UNFINISHED || stack.end > PMUD_STACK_NO_RULE) return false;
-  if (std::ranges::max(std::span(stack.frames, stack.frame_count)) >= rules.frame_limit())
-    return false;
+  const bool has_python = pmud_python_stack_id(stack.frames, stack.frame_count) != 0;
+  const std::span native(stack.frames, stack.frame_count - (has_python ? PMUD_PYTHON_TAIL : 0));
+  if (native.size() > layout.settings.max_stack) return false;
+  if (std::ranges::max(native) >= rules.frame_limit()) return false;
   return stack.id % 2 == 0 || stack.id == pmud_lasting_stack_id(&stack);
+}
+
+bool IsValidPiece(std::span<const char> record) {
+  if (record.size() < pmud_python_piece_bytes(0)) return false;
+  const uint64_t count = StructAt<pmud_python_piece>(record).count;
+  return count <= PMUD_PYTHON_PIECE_WORDS && record.size() == pmud_python_piece_bytes(count);
 }
 
 bool IsValidChunk(std::span<const char> record, const AgentLayout& layout) {
@@ -67,7 +74,9 @@ bool IsValidRecord(std::span<const char> record, const AgentLayout& layout,
     case PMUD_AGENT_VALUE_CHUNK:
       return IsValidChunk(record, layout);
     case PMUD_AGENT_COPIED_STACK:
-      return layout.settings.max_stack > 0 && record.size() == sizeof(pmud_agent_reference);
+      return layout.settings.max_stack > 0 && record.size() == sizeof(pmud_agent_copied_stack);
+    case PMUD_AGENT_PYTHON_PIECE:
+      return IsValidPiece(record);
     case PMUD_AGENT_UNUSED_CHUNKS:
       return record.size() == sizeof(pmud_agent_reference);
     default:

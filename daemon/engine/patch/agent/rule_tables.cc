@@ -37,6 +37,17 @@ void SessionRules::Upload(const pmud_rule& rule) {
   ++count_;
 }
 
+void SessionRules::UploadPython(uint32_t number, const pmud_python& python) {
+  const std::scoped_lock lock(mutex_);
+  files_[python.file_version >> kFileShift].python = {.number_plus_one = number + 1,
+                                                      .file = python};
+  ++count_;
+}
+
+void SessionRules::SetPythonEpoch(uint32_t epoch) {
+  if (python_epoch_.exchange(epoch) != epoch) ++count_;
+}
+
 // A file that has been written to may have other code, so its rules are not used any more.
 std::vector<ProcessRules::Code> ProcessRules::FindCode(const std::vector<Mapping>& mappings) const {
   std::vector<Code> found;
@@ -53,6 +64,7 @@ void ProcessRules::Update(const std::vector<Mapping>& mappings) {
   const std::scoped_lock lock(session_.mutex_);
   known_count_ = session_.count();
   const std::vector<Code> mapped = FindCode(mappings);
+  UpdatePython(mapped);
   std::erase_if(rule_counts_, [&](const auto& code_and_count) {
     const bool is_gone = std::ranges::count(mapped, code_and_count.first) == 0;
     if (is_gone) Withdraw(code_and_count.first);
@@ -62,6 +74,26 @@ void ProcessRules::Update(const std::vector<Mapping>& mappings) {
     const std::vector<pmud_rule>& rules = session_.files_[code.file].rules;
     for (size_t& next = rule_counts_[code]; next < rules.size(); ++next) Add(code, rules[next]);
   }
+}
+
+void ProcessRules::UpdatePython(const std::vector<Code>& mapped) {
+  std::atomic_ref(control_.python_epoch) = session_.python_epoch_.load();
+  pmud_loaded_python found{};
+  for (const Code& code : mapped) {
+    const pmud_loaded_python& python = session_.files_[code.file].python;
+    const uint64_t distance = python.file.loop_offset - code.file_offset;
+    if (python.number_plus_one == 0 || distance >= code.end - code.start) continue;
+    found = python;
+    found.bias = code.start + distance - python.file.loop_address;
+    // A program that is Python itself may load another as a library, and will not run that one.
+    break;
+  }
+  if (found.number_plus_one == python_.number_plus_one && found.bias == python_.bias) return;
+  python_ = found;
+  std::atomic_ref(control_.python.number_plus_one) = 0;
+  control_.python.bias = found.bias;
+  control_.python.file = found.file;
+  std::atomic_ref(control_.python.number_plus_one) = found.number_plus_one;
 }
 
 // A rule for which there is no room is left out, and stacks that need it are copied.

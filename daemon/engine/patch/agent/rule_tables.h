@@ -20,7 +20,10 @@ class SessionRules final : public RuleCache {
  public:
   Result<uint64_t> FileVersion(int file) override;
   void Upload(const pmud_rule& rule) override;
+  void UploadPython(uint32_t number, const pmud_python& python) override;
+  void SetPythonEpoch(uint32_t epoch) override;
 
+  // It is raised by each of those three.
   size_t count() const { return count_; }
   // Every frame number that an agent has been given is below this.
   uint32_t frame_limit() const { return frame_limit_; }
@@ -33,12 +36,15 @@ class SessionRules final : public RuleCache {
     uint64_t modified_ns = 0;
     // Their keys have only the offset in the file.
     std::vector<pmud_rule> rules;
+    // It is set if the file holds an interpreter, but for its bias.
+    pmud_loaded_python python{};
   };
 
   mutable std::mutex mutex_;  // It guards files_.
   std::deque<File> files_;
   std::atomic<size_t> count_ = 0;
   std::atomic<uint32_t> frame_limit_ = 0;
+  std::atomic<uint32_t> python_epoch_ = 0;
 };
 
 class ProcessRules {
@@ -65,12 +71,14 @@ class ProcessRules {
   std::vector<Code> FindCode(const std::vector<Mapping>& mappings) const;
   void Add(const Code& code, pmud_rule rule);
   void Withdraw(const Code& code);
+  void UpdatePython(const std::vector<Code>& mapped);
 
   const SessionRules& session_;
   pmud_rule* const table_;
   pmud_control& control_;
   size_t known_count_ = 0;
   uint32_t version_ = 0;
+  pmud_loaded_python python_{};
   // How many of its file's rules each has been given.
   std::map<Code, size_t> rule_counts_;
   // For each slot that is in use, where its rule's code begins.

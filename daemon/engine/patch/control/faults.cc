@@ -6,11 +6,12 @@
 
 namespace pmud {
 
-bool ReadTscForAgent(pid_t tid, const PatchedProcess& process, const ProcessMemory& memory) {
+bool MendFaultOfAgent(pid_t tid, const PatchedProcess& process, const ProcessMemory& memory) {
   constexpr size_t kEnoughBytes = 4;
   std::optional<user_regs_struct> thread = RegistersOf(tid);
   if (!thread || !process.IsInAgent(PcOf(*thread))) return false;
-  if (!EmulateReadingTsc(memory.Read(PcOf(*thread), kEnoughBytes), *thread)) return false;
+  const std::string code = memory.Read(PcOf(*thread), kEnoughBytes);
+  if (!EmulateReadingTsc(code, *thread) && !SkipGuardedLoad(code, *thread)) return false;
   SetRegisters(tid, *thread);
   return true;
 }

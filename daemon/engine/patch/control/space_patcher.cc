@@ -96,7 +96,8 @@ TraceeListener::Delivery SpacePatcher::OnSignal(const Tracee& thread, int signal
   using enum TraceeListener::Delivery;
   if (!process_) return kDeliver;
   if (IsFault(thread.tid, signal)) {
-    if (signal == SIGSEGV && ReadTscForAgent(thread.tid, *process_, space_.memory)) return kDrop;
+    const bool is_bad_access = signal == SIGSEGV || signal == SIGBUS;
+    if (is_bad_access && MendFaultOfAgent(thread.tid, *process_, space_.memory)) return kDrop;
     std::optional<std::string> notice = PutFaultAtOriginal(thread.tid, signal, process_->patches());
     if (notice) context_.AddNotice(*std::move(notice));
   }

@@ -39,6 +39,8 @@ Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
   std::unique_ptr<PatchedProcess> process(
       new PatchedProcess(pid, memory, collector, std::move(agent)));
   if (inheritance) process->patches_ = inheritance->patches;
+  // The agent has to know of an interpreter at its first hit.
+  if (process->rules_ && process->rules_->lacks_new_rules()) process->UpdateRules();
   return process;
 }
 
@@ -193,6 +195,11 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
     collector_.AddUnfinishedCall(is_alive ? thread->second.collected.identity : last_thread_,
                                  std::move(call));
   }
+}
+
+void PatchedProcess::UpdateRules() {
+  const Result<std::vector<Mapping>> mappings = ReadMappings(pid_);
+  if (mappings.ok() && rules_) rules_->Update(*mappings);
 }
 
 void PatchedProcess::FollowMappings() {

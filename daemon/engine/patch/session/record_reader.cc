@@ -129,8 +129,12 @@ EventSink::Next RecordReader::Deliver(const pmud_agent_header& record) {
     case PMUD_AGENT_UNUSED_CHUNKS:
       value_chunks_.Take(OwnNumber(pid, RecordOf<pmud_agent_reference>(record).number));
       break;
+    case PMUD_AGENT_PYTHON_PIECE:
+      sink_->OnPythonPiece(RecordOf<pmud_python_piece>(record));
+      break;
     default:
-      awaited_copy_ = OwnStackId(pid, RecordOf<pmud_agent_reference>(record).number & ~1ULL);
+      awaited_copy_ = OwnStackId(pid, RecordOf<pmud_agent_copied_stack>(record).id & ~1ULL);
+      awaited_python_id_ = RecordOf<pmud_agent_copied_stack>(record).python_id;
   }
   return Next::kKeepReading;
 }
@@ -189,9 +193,9 @@ EventSink::Next RecordReader::DeliverWithDetails(const pmud_agent_hit& record) {
 }
 
 EventSink::Next RecordReader::DefineStack(const pmud_agent_stack& record) {
-  const HitStack stack{.id = OwnStackId(hit_.header.pid, record.id),
-                       .frames = {record.frames, record.frame_count},
-                       .end = static_cast<pmud_stack_end>(record.end)};
+  HitStack stack{.id = OwnStackId(hit_.header.pid, record.id),
+                 .end = static_cast<pmud_stack_end>(record.end)};
+  stack.SetWalkedFrames({record.frames, record.frame_count});
   return sink_->OnStackDefinition(hit_.header, stack);
 }
 
@@ -210,6 +214,7 @@ bool RecordReader::DeliverCopiesEarly() {
 bool RecordReader::DeliverAwaitedCopy() {
   // If the gate's ring runs dry, the target has made the id up.
   if (early_copies_.erase(*awaited_copy_) == 0 && !gate_->DrainCopiedStacks(*this)) return false;
+  sink_->OnPythonFrames(*awaited_copy_, awaited_python_id_);
   awaited_copy_.reset();
   return true;
 }
@@ -218,6 +223,7 @@ bool RecordReader::DeliverAwaitedCopy() {
 EventSink::Next RecordReader::OnStackDefinition(const HitHeader& header, const HitStack& stack) {
   HitStack own = stack;
   own.id = OwnStackId(header.pid, stack.id & ~1ULL);
+  own.python_comes_later = true;
   if (early_copies_.size() == kMaxEarlyCopies) early_copies_.clear();
   early_copies_.insert(own.id);
   sink_->OnStackDefinition(header, own);

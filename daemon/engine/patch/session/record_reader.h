@@ -59,6 +59,7 @@ class RecordReader final : private EventSink {
   // records that follow its PMUD_AGENT_COPIED_STACK. That ring may have other threads' stacks
   // first.
   std::optional<uint64_t> awaited_copy_;
+  uint64_t awaited_python_id_ = 0;
   boost::unordered_flat_set<uint64_t> early_copies_;
 
   // These are reused for every record.

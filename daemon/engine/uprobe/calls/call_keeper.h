@@ -48,6 +48,7 @@ class CallKeeper final : private EventSink {
 
   Next OnHit(const Hit& hit) override;
   Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
+  void OnPythonPiece(const pmud_python_piece& piece) override { sink_->OnPythonPiece(piece); }
   void NoteDuration(uint64_t duration_ns);
 
   const Instrumentation& plan_;

@@ -2,6 +2,7 @@
 
 #include <bpf/libbpf.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "probe.skel.h"
@@ -13,7 +14,8 @@ Result<std::unique_ptr<KernelRuleCache>> KernelRuleCache::Open(Programs& program
   PMUD_ASSIGN(
       MemoryMap<pmud_rule> slots,
       MapDescriptor<pmud_rule>(map, PMUD_RULE_SLOTS * sizeof(pmud_rule), PROT_READ | PROT_WRITE));
-  return std::make_unique<KernelRuleCache>(programs.files(), std::move(slots));
+  return std::make_unique<KernelRuleCache>(programs.files(), std::move(slots),
+                                           programs.object().state());
 }
 
 Result<uint64_t> KernelRuleCache::FileVersion(int file) {
@@ -34,6 +36,20 @@ void KernelRuleCache::Upload(const pmud_rule& rule) {
     std::atomic_ref(slot.key).store(rule.key, std::memory_order_release);
     return;
   }
+}
+
+// The version is written last, so that a program never finds half a description. The count only
+// has to change, and to cover the number.
+void KernelRuleCache::UploadPython(uint32_t number, const pmud_python& python) {
+  pmud_python without_version = python;
+  without_version.file_version = 0;
+  state_.pythons[number] = without_version;
+  std::atomic_ref(state_.pythons[number].file_version) = python.file_version;
+  std::atomic_ref(state_.python_count) = std::max(state_.python_count, number) + 1;
+}
+
+void KernelRuleCache::SetPythonEpoch(uint32_t epoch) {
+  std::atomic_ref(state_.python_epoch) = epoch;
 }
 
 }  // namespace pmud

@@ -15,15 +15,18 @@ class KernelRuleCache final : public RuleCache {
   // The programs must take stacks, and must outlive the result.
   static Result<std::unique_ptr<KernelRuleCache>> Open(Programs& programs);
 
-  KernelRuleCache(const FileIdentities& files, MemoryMap<pmud_rule> slots)
-      : files_(files), slots_(std::move(slots)) {}
+  KernelRuleCache(const FileIdentities& files, MemoryMap<pmud_rule> slots, pmud_state& state)
+      : files_(files), slots_(std::move(slots)), state_(state) {}
 
   Result<uint64_t> FileVersion(int file) override;
   void Upload(const pmud_rule& rule) override;
+  void UploadPython(uint32_t number, const pmud_python& python) override;
+  void SetPythonEpoch(uint32_t epoch) override;
 
  private:
   const FileIdentities& files_;
   const MemoryMap<pmud_rule> slots_;
+  pmud_state& state_;
 };
 
 }  // namespace pmud

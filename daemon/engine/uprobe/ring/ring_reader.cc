@@ -48,8 +48,8 @@ Result<std::unique_ptr<RingReader>> RingReader::Open(int ring_map, const pmud_co
                                                      pmud_state& state) {
   std::unique_ptr<RingReader> reader(new RingReader(config, state));
   // After a negative result, libbpf consumes the record and stops.
-  const auto on_record = [](void* self, void* record, size_t /*size*/) {
-    const EventSink::Next next = static_cast<RingReader*>(self)->OnRecord(record);
+  const auto on_record = [](void* self, void* record, size_t bytes) {
+    const EventSink::Next next = static_cast<RingReader*>(self)->OnRecord(record, bytes);
     return next == EventSink::Next::kKeepReading ? 0 : -1;
   };
   reader->ring_.reset(ring_buffer__new(ring_map, on_record, reader.get(), nullptr));
@@ -66,7 +66,7 @@ bool RingReader::Drain(EventSink& sink) {
 }
 
 // The first byte of every record is its type.
-EventSink::Next RingReader::OnRecord(const void* record) {
+EventSink::Next RingReader::OnRecord(const void* record, size_t bytes) {
   switch (*static_cast<const uint8_t*>(record)) {
     case PMUD_RECORD_CHUNK:
     case PMUD_RECORD_SAME_CHUNK:
@@ -80,8 +80,11 @@ EventSink::Next RingReader::OnRecord(const void* record) {
     case PMUD_RECORD_JUMP:
       jumps_.push_back(*static_cast<const pmud_jump*>(record));
       return EventSink::Next::kKeepReading;
+    case PMUD_RECORD_PYTHON_PIECE:
+      sink_->OnPythonPiece(*static_cast<const pmud_python_piece*>(record));
+      return EventSink::Next::kKeepReading;
     default:
-      return OnHitRecord(*static_cast<const pmud_hit*>(record));
+      return OnHitRecord(*static_cast<const pmud_hit*>(record), bytes);
   }
 }
 
@@ -96,7 +99,7 @@ void RingReader::OnStackChunk(const pmud_chunk& chunk) {
 }
 
 // The record goes on with its counts, its values, and a last part that depends on its type.
-EventSink::Next RingReader::OnHitRecord(const pmud_hit& record) {
+EventSink::Next RingReader::OnHitRecord(const pmud_hit& record, size_t bytes) {
   const uint8_t type = record.type;
   const auto* counts = reinterpret_cast<const __u64*>(&record + 1);
   const __u64* last_part = counts + pmud_detail_words(counter_count_, kept_registers_);
@@ -113,11 +116,14 @@ EventSink::Next RingReader::OnHitRecord(const pmud_hit& record) {
     StackCopy& copy = copies_[record.tid];
     copy.SetHit(record.time_ns, last_part);
     hit.stack.copy = &copy;
+    const __u64* python_id = last_part + PMUD_REGISTERS;
+    const char* end = reinterpret_cast<const char*>(&record) + bytes;
+    if (reinterpret_cast<const char*>(python_id) < end) hit.stack.python_id = *python_id;
   } else if (type == PMUD_RECORD_CALL) {
     call_end = ToCallEnd(*reinterpret_cast<const pmud_ending*>(last_part));
     hit.call_end = &call_end;
   } else {
-    hit.stack.frames = {reinterpret_cast<const uint32_t*>(last_part), record.frame_count};
+    hit.stack.SetWalkedFrames({reinterpret_cast<const uint32_t*>(last_part), record.frame_count});
   }
   if (type == PMUD_RECORD_STACK || type == PMUD_RECORD_COPIED_STACK)
     return sink_->OnStackDefinition(hit.header, hit.stack);

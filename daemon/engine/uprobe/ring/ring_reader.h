@@ -37,9 +37,9 @@ class RingReader {
  private:
   RingReader(const pmud_config& config, pmud_state& state);
 
-  EventSink::Next OnRecord(const void* record);
+  EventSink::Next OnRecord(const void* record, size_t bytes);
   void OnStackChunk(const pmud_chunk& chunk);
-  EventSink::Next OnHitRecord(const pmud_hit& record);
+  EventSink::Next OnHitRecord(const pmud_hit& record, size_t bytes);
   void ForgetOldCopies(uint64_t time_ns);
 
   const size_t counter_count_;

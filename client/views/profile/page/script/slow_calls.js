@@ -12,7 +12,7 @@ const TIME_COLOURS = {
 };
 
 const baseName = (path) => path?.split('/').at(-1);
-const nameOfFrame = (frame) => frame.function ?? `[${baseName(frame.module) ?? frame.address}]`;
+const nameOfFrame = (frame) => frame.function ?? `[${baseName(frame.module) ?? frame.language ?? frame.address}]`;
 const sourceOfFrame = (frame) => (frame.file && frame.line ? `  ${baseName(frame.file)}:${frame.line}` : '');
 
 function stackLines(frames) {

@@ -1,0 +1,1 @@
+pmud_module(USES abi)
