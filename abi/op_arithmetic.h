@@ -32,6 +32,11 @@ PMUD_INLINE bool pmud_is_logical_op(const struct pmud_op *op)
 	return op->code == PMUD_CODE_LOGICAL_AND || op->code == PMUD_CODE_LOGICAL_OR;
 }
 
+PMUD_INLINE bool pmud_is_contents_op(const struct pmud_op *op)
+{
+	return op->code >= PMUD_CODE_JUMP && op->code <= PMUD_CODE_CLOSE;
+}
+
 PMUD_INLINE bool pmud_is_float_op(const struct pmud_op *op)
 {
 	return op->code >= PMUD_CODE_INTEGER_TO_DOUBLE;

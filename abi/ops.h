@@ -21,6 +21,7 @@
 #include <linux/types.h>
 
 #define PMUD_MAX_KEPT_REGISTERS 64
+#define PMUD_MAX_REPEATED_OPS (1 << 18)
 
 /* The registers below PMUD_REGISTER_ZERO hold those of the processor, by their DWARF numbers. */
 enum pmud_register {
@@ -71,6 +72,10 @@ enum pmud_code {
 	 * its high half. BPF cannot read those, so under a uprobe the result is missing.
 	 */
 	PMUD_CODE_VECTOR,
+	/* Yields the processor's register number `operand`, as it is where the call returns. */
+	PMUD_CODE_EXIT_REGISTER,
+	/* Yields the address from which the thread's own variables are found. */
+	PMUD_CODE_THREAD_POINTER,
 
 	/* Reads the target's memory at the sum of the two sides. */
 	PMUD_CODE_LOAD,
@@ -92,6 +97,22 @@ enum pmud_code {
 	PMUD_CODE_SEND_LIST,
 
 	/*
+	 * Unless left is known and is not 0, it moves on by `operand` ops, counted from the next.
+	 * Once a run has repeated PMUD_MAX_REPEATED_OPS, a jump back is not taken.
+	 */
+	PMUD_CODE_JUMP,
+	/*
+	 * These four send a value's contents, piece by piece. trace.proto describes the pieces. The
+	 * first and the last have the value's register as `to`, and the last yields what was sent.
+	 */
+	PMUD_CODE_OPEN,
+	/* Adds the right side, or why it is unknown. */
+	PMUD_CODE_PUT_NUMBER,
+	/* Adds the registers[right] bytes at left, or why they cannot be read. */
+	PMUD_CODE_PUT_MEMORY,
+	PMUD_CODE_CLOSE,
+
+	/*
 	 * An input is a value that is handed to the machine, and has no address in the target. Left
 	 * is its number. In the kernel the only one is PMUD_INPUT_COMM, and in a replay there is
 	 * one for each value of the sample.
@@ -100,9 +121,10 @@ enum pmud_code {
 	PMUD_CODE_INPUT_MATCH,
 	/* Yields the element number `right` of an input that is text, a buffer or an array. */
 	PMUD_CODE_INPUT_ELEMENT,
-	/* The kernel does not run these two, which take the input's number from the operand. */
+	/* The kernel does not run these three, which take the input's number from the operand. */
 	PMUD_CODE_INPUT_NUMBER,
 	PMUD_CODE_INPUT_NOT_NULL,
+	PMUD_CODE_INPUT_LENGTH,
 
 	/* These two convert right to the bits of a double. */
 	PMUD_CODE_INTEGER_TO_DOUBLE,
@@ -135,6 +157,9 @@ enum pmud_unknown {
 	PMUD_VALUE_DIVISION_BY_ZERO,
 	PMUD_VALUE_OUT_OF_BOUNDS,
 	PMUD_VALUE_NEGATIVE_LENGTH,
+	PMUD_VALUE_OTHER_VARIANT = 40,
+	PMUD_VALUE_NO_END,
+	PMUD_VALUE_NO_THREAD_STORAGE,
 };
 
 struct pmud_op {

@@ -9,16 +9,6 @@
 #include "agent/hits.h"
 #include "agent/why.h"
 
-/* How and when the calls of one frame ended. */
-struct ending {
-	enum pmud_ended how;
-	__u64 tsc;
-	__u64 result;
-	/* These are NULL unless the thread is at the exit at which the calls ended. */
-	const struct pmud_hook *exit;
-	const struct saved_thread *saved;
-};
-
 struct ended_call {
 	const struct pmud_agent_call *call;
 	const struct ending *ending;
@@ -124,8 +114,8 @@ static __attribute__((noinline)) void report_call_with_details(struct pmud_threa
 	bool may_join;
 
 	if (!passes_slower_than(thread, &ended) ||
-	    !finish_values(thread, &probe_numbered(call->probe)->program, details, ending->how,
-			   ending->result, ended.ns)) {
+	    !finish_values(thread, &probe_numbered(call->probe)->program, details, ending,
+			   ended.ns)) {
 		drop_values(thread, details);
 		return;
 	}

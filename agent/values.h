@@ -10,7 +10,18 @@
 #ifndef PMUD_AGENT_VALUES_H
 #define PMUD_AGENT_VALUES_H
 
+#include "agent/contents.h"
 #include "agent/texts.h"
+
+/* How and when the calls of one frame ended. */
+struct ending {
+	enum pmud_ended how;
+	__u64 tsc;
+	__u64 result;
+	/* These are NULL unless the thread is at the exit at which the calls ended. */
+	const struct pmud_hook *exit;
+	const struct saved_thread *saved;
+};
 
 /* One run through some ops. */
 struct run {
@@ -20,6 +31,13 @@ struct run {
 	/* The call has ended without a return, so the memory that it used may be gone. */
 	bool has_not_returned;
 	__u64 list_lengths;
+	const struct ending *ending; /* NULL at an entry */
+};
+
+/* What the ops of contents keep from one to the next. */
+struct contents {
+	struct blob blob;
+	__u64 repeated_ops;
 };
 
 static inline struct pmud_op_result run_comm_op(const struct pmud_thread *thread,
@@ -76,6 +94,13 @@ static __attribute__((noinline)) struct pmud_op_result run_target_op(struct run 
 	switch (op->code) {
 	case PMUD_CODE_VECTOR:
 		return pmud_known(vector_register_value(op->operand / 2, op->operand % 2));
+	case PMUD_CODE_EXIT_REGISTER:
+		if (!run->ending || !run->ending->exit)
+			return pmud_unknown_because(PMUD_VALUE_NO_RETURN);
+		return pmud_known(
+			register_value(run->ending->exit, run->ending->saved, op->operand));
+	case PMUD_CODE_THREAD_POINTER:
+		return pmud_known(own_thread_pointer());
 	case PMUD_CODE_LOAD:
 		if (!read_integer(&work->memory, text.address + right, 8 - op->spare_bits / 8 % 8,
 				  &value))
@@ -94,16 +119,61 @@ static __attribute__((noinline)) struct pmud_op_result run_target_op(struct run 
 	}
 }
 
+/* Returns how many ops to move on by, counted from the next. */
+static inline __s64 run_jump(const struct run *run, struct contents *contents,
+			     const struct pmud_machine *m, const struct pmud_op *op)
+{
+	if (run->has_not_returned || (!m->unknown[op->left] && m->registers[op->left]))
+		return 0;
+	if (op->operand >= 0)
+		return op->operand;
+	contents->repeated_ops -= op->operand;
+	if (contents->repeated_ops <= PMUD_MAX_REPEATED_OPS)
+		return op->operand;
+	contents->blob.length |= PMUD_BLOB_CUT;
+	return 0;
+}
+
+static __attribute__((noinline)) struct pmud_op_result
+run_contents_op(const struct run *run, struct blob *blob, const struct pmud_op *op)
+{
+	const struct pmud_machine *m = &workspace_of(run->thread)->machine;
+	__u8 why_unknown = m->unknown[op->left] ? m->unknown[op->left] : m->unknown[op->right];
+	struct text text = {m->registers[op->left], m->registers[op->right], false};
+
+	if (run->has_not_returned)
+		return pmud_unknown_because(PMUD_VALUE_NO_RETURN);
+	if (op->code == PMUD_CODE_OPEN)
+		*blob = (struct blob){run->thread, run->details, op->to - PMUD_REGISTER_KEPT, 0};
+	if (!blob->details)
+		return pmud_unknown_because(PMUD_VALUE_MISSING);
+	if (op->code == PMUD_CODE_PUT_NUMBER)
+		put_number(blob, why_unknown, pmud_right_side(m, op), 8 - op->spare_bits / 8 % 8);
+	if (op->code == PMUD_CODE_PUT_MEMORY)
+		put_memory(blob, why_unknown, &text);
+	return pmud_known(blob->length);
+}
+
 /* Returns whether the hit passes. */
 static bool run_ops(struct run *run, struct pmud_op_range range)
 {
 	struct pmud_machine *m = &workspace_of(run->thread)->machine;
+	struct contents contents;
 
+	contents.blob.details = NULL;
+	contents.blob.length = 0;
+	contents.repeated_ops = 0;
 	for (__u32 i = 0; i < range.count; i++) {
 		const struct pmud_op *op = &agent()->ops[range.first + i];
 		struct pmud_op_result result;
 
-		if (!pmud_run_pure_op(m, op, &result))
+		if (op->code == PMUD_CODE_JUMP) {
+			i += run_jump(run, &contents, m, op);
+			continue;
+		}
+		if (pmud_is_contents_op(op))
+			result = run_contents_op(run, &contents.blob, op);
+		else if (!pmud_run_pure_op(m, op, &result))
 			result = run_target_op(run, op);
 		if (!pmud_store_result(m, op, result))
 			return false;
@@ -155,21 +225,24 @@ static inline void take_values(struct pmud_thread *thread, const struct pmud_hoo
 
 /* Returns whether the call passes the filter on its end. */
 static inline bool finish_values(struct pmud_thread *thread, const struct pmud_program *program,
-				 struct pmud_agent_details *details, enum pmud_ended how,
-				 __u64 retval, __u64 duration_ns)
+				 struct pmud_agent_details *details, const struct ending *ending,
+				 __u64 duration_ns)
 {
 	struct pmud_values *values = pmud_agent_values(settings(), details);
 	struct pmud_machine *m = &workspace_of(thread)->machine;
-	struct run run = {thread, details, how != PMUD_ENDED_RETURN, 0};
+	struct run run = {.thread = thread,
+			  .details = details,
+			  .has_not_returned = ending->how != PMUD_ENDED_RETURN,
+			  .ending = ending};
 	__u32 kept = settings()->kept_registers;
 	bool passes;
 
 	if (program->retval_register_plus_one && kept)
-		pmud_keep_retval(program, how, retval, values);
+		pmud_keep_retval(program, ending->how, ending->result, values);
 	if (!program->at_end.count)
 		return true;
 	pmud_load_values(m, values, kept);
-	pmud_set_ending(m, how, retval, duration_ns);
+	pmud_set_ending(m, ending->how, ending->result, duration_ns);
 	set_thread_registers(m, thread);
 	passes = run_ops(&run, program->at_end);
 	if (kept)

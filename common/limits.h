@@ -44,6 +44,13 @@ inline constexpr int kMaxExpressionDepth = 200;
 // The most fields that one probe may have. A struct that is shown member by member takes a field
 // for each member.
 inline constexpr size_t kMaxFields = 48;
+// Contents are cut beyond this many levels, elements of one list, and members of one struct. A list
+// of plain numbers is limited only in bytes.
+inline constexpr int kMaxContentsDepth = 8;
+inline constexpr uint32_t kMaxContentsElements = 1000;
+inline constexpr size_t kMaxContentsMembers = 64;
+// How far pmud looks for the NUL of a wide string, of a string inside contents, or for len().
+inline constexpr uint32_t kMaxMeasuredCharacters = 4096;
 // How much of one string, buffer, array or list is captured by default, and how much a trace may
 // ask for.
 inline constexpr uint64_t kDefaultValueBytes = uint64_t{1} << 20;

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 namespace pmud {
@@ -61,6 +62,15 @@ std::string QuoteForShell(const std::string& word) {
 size_t Utf8Length(std::string_view text) { return DecodeFirstCharacter(text).length; }
 
 char32_t CodePointOf(std::string_view character) { return DecodeFirstCharacter(character).code; }
+
+std::string CharacterOf(char32_t code) {
+  constexpr utf8proc_int32_t kReplacement = 0xfffd;
+  const auto wanted = static_cast<utf8proc_int32_t>(code);
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t length =
+      utf8proc_encode_char(utf8proc_codepoint_valid(wanted) ? wanted : kReplacement, bytes.data());
+  return {bytes.begin(), bytes.begin() + length};
+}
 
 // The ranges are spelt out because Unicode's own category of formatting characters is wider. It
 // includes harmless ones, such as the joiner inside many emoji.

@@ -17,6 +17,9 @@ size_t Utf8Length(std::string_view text);
 // Decodes one well-formed character, as measured by Utf8Length.
 char32_t CodePointOf(std::string_view character);
 
+// Encodes one character as UTF-8. A number that is no character gives U+FFFD.
+std::string CharacterOf(char32_t code);
+
 // Whether the character could move a terminal's cursor, or recolour, end or reorder a line.
 bool IsControl(char32_t code);
 

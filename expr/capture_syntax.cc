@@ -36,6 +36,8 @@ constexpr auto kNamedTypes = std::to_array<NamedType>({
     {"f32", Field::KIND_FLOAT, 4},
     {"f64", Field::KIND_FLOAT, 8},
     {"str", Field::KIND_STRING, 1},
+    {"str16", Field::KIND_STRING, 2},
+    {"wstr", Field::KIND_STRING, 4},
     {"bytes", Field::KIND_BYTES, 1},
     {"strs", Field::KIND_STRING, 1, /*is_list=*/true},
     {"bufs", Field::KIND_BYTES, 1, /*is_list=*/true},
@@ -107,7 +109,7 @@ Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capt
     return ErrorInSource(
         source, at,
         "this is not a TYPE. Use u8 to u64, s8 to s64, x8 to x64, int, ptr, f32, f64, "
-        "str, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
+        "str, wstr, str16, bytes[N], TYPE[N], strs[N] or bufs[N, LENGTHS].");
   }
   at += name.size();
   const bool is_list = capture.type->is_list();
@@ -122,7 +124,8 @@ Result<> ParseType(std::string_view source, size_t& at, uint64_t max_bytes, Capt
   if (!source.substr(at).starts_with(']')) return ErrorInSource(source, at, "a ] is missing here.");
   ++at;
   PMUD_TRY(CheckCount(source, *capture.count, capture.type->bytes(), max_bytes));
-  capture.type->set_is_array(name != "str" && name != "bytes" && !is_list);
+  capture.type->set_is_array(capture.type->kind() != Field::KIND_STRING && name != "bytes" &&
+                             !is_list);
   if (is_list && source.substr(at).starts_with('[')) return ParseRowLength(source, at, capture);
   return Ok{};
 }

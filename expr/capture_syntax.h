@@ -36,5 +36,9 @@ Result<Capture> ParseCapture(std::string_view source, uint64_t max_bytes = kMaxV
 std::optional<uint32_t> ArgumentNumber(std::string_view name);
 
 inline constexpr std::string_view kRetvalName = "retval";
+// This stands for all the results of a Go function.
+inline constexpr std::string_view kResultsName = "results";
+// This stands for the last of them, if its type is error.
+inline constexpr std::string_view kGoErrorName = "error";
 
 }  // namespace pmud

@@ -145,9 +145,11 @@ class Parser {
     return inside;
   }
 
-  // Reads "id", or "Base::id" for the member of one base class.
+  // Reads "id", or "Base::id" for the member of one base class, or "0" for that of a tuple.
   Result<std::string_view> MemberName() {
     const size_t start = at_;
+    while (!rest().empty() && IsDigit(rest()[0])) ++at_;
+    if (at_ > start) return source_.substr(start, at_ - start);
     for (;;) {
       const std::string_view name = LeadingName(rest());
       if (name.empty()) return ErrorHere("the name of a member is missing here.");
@@ -183,7 +185,9 @@ class Parser {
     if (name.text.empty())
       return ErrorHere("a value is missing here: a name, a number or a \"string\".");
     at_ += name.text.size();
-    return name;
+    if (name.text != "len" || !Take("(")) return name;
+    PMUD_ASSIGN(Expression whole, Enclosed(")"));
+    return Node(Kind::kLength, name.at, "", Operands(std::move(whole)));
   }
 
   Result<Expression> NumberLiteral() {

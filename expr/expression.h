@@ -24,7 +24,7 @@ inline constexpr int kWrongUsage = EDOM;
 Error ErrorInSource(std::string_view source, size_t at, std::string_view message);
 
 struct Expression {
-  enum class Kind { kInteger, kReal, kString, kName, kMember, kIndex, kUnary, kBinary };
+  enum class Kind { kInteger, kReal, kString, kName, kMember, kIndex, kLength, kUnary, kBinary };
 
   Kind kind = Kind::kInteger;
   // The offset in the source at which an error about this part points.

@@ -21,6 +21,7 @@ endfunction()
 add_subdirectory(readers)
 add_subdirectory(python)
 add_subdirectory(service)
+add_subdirectory(values)
 
 # Tests compile in half the time without optimisation, and spend theirs in other processes.
 add_compile_options(-O0 -Wno-sign-compare)

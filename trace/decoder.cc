@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include "trace/contents.h"
 
 namespace pmud {
 namespace {
@@ -17,6 +18,7 @@ bool AllBelow(const Ids& ids, size_t end) {
 }
 
 bool IsValidField(const pb::Field& field) {
+  if (!HasValidParts(field)) return false;
   if (!field.is_array()) return true;
   return field.bytes() >= 1 && field.bytes() <= sizeof(uint64_t) && !field.is_list();
 }

@@ -54,6 +54,7 @@ constexpr auto kNestings = std::to_array<Nesting>({
     {kHeader, pb::Header::kModulesFieldNumber, kOther, sizeof(pb::Module)},
     {kProbe, pb::Probe::kFieldsFieldNumber, kField, sizeof(pb::Field)},
     {kField, pb::Field::kEnumeratorsFieldNumber, kOther, sizeof(pb::Enumerator)},
+    {kField, pb::Field::kPartsFieldNumber, kField, sizeof(pb::Field)},
     {kDefinitions, pb::Definitions::kModulesFieldNumber, kOther, sizeof(pb::Module)},
     {kDefinitions, pb::Definitions::kFramesFieldNumber, kFrame, sizeof(pb::Frame)},
     {kDefinitions, pb::Definitions::kStacksFieldNumber, kNumbers, sizeof(pb::Stack)},
@@ -72,7 +73,8 @@ constexpr size_t kAllocationBytes = 24;
 // One byte can become a 64-bit number, in an array that has just doubled its capacity.
 constexpr size_t kNumberBytes = 16;
 // No input costs more than this for each byte, so a small batch needs no closer look.
-constexpr size_t kMostPerByte = 64;
+constexpr size_t kMostPerByte = 80;
+static_assert(sizeof(pb::Field) + kAllocationBytes <= 2 * kMostPerByte);
 static_assert(sizeof(pb::Probe) + kAllocationBytes <= 2 * kMostPerByte);
 
 // These two have fields whose tags take two bytes.
@@ -89,7 +91,10 @@ Nesting NestingOf(Part parent, int field) {
 
 // Adds the memory that parsing `bytes` would take to `cost`, and stops early once that is over the
 // limit. Returns false if the bytes are malformed.
-bool AddCost(std::string_view bytes, Part part, size_t& cost) {
+bool AddCost(std::string_view bytes, Part part, int depth, size_t& cost) {
+  // A field's parts are fields too. Protobuf itself refuses what is nested deeper than this.
+  constexpr int kMaxMessageDepth = 100;
+  if (depth > kMaxMessageDepth) return false;
   if (part == kNumbers || part == kText) {
     cost += bytes.size() * (part == kNumbers ? kNumberBytes : 1);
     return true;
@@ -109,7 +114,7 @@ bool AddCost(std::string_view bytes, Part part, size_t& cost) {
     const Nesting nesting = NestingOf(part, Wire::GetTagFieldNumber(tag));
     cost += nesting.bytes + kAllocationBytes;
     if (!in.Skip(length)) return false;
-    if (!AddCost(bytes.substr(start, length), nesting.part, cost)) return false;
+    if (!AddCost(bytes.substr(start, length), nesting.part, depth + 1, cost)) return false;
   }
   return true;
 }
@@ -119,7 +124,7 @@ bool AddCost(std::string_view bytes, Part part, size_t& cost) {
 Result<> CheckParseCost(std::string_view content) {
   if (content.size() * kMostPerByte <= kMaxParsedBytes) return Ok{};
   size_t cost = 0;
-  if (!AddCost(content, kBatch, cost)) return Fail("a frame's content is malformed");
+  if (!AddCost(content, kBatch, /*depth=*/0, cost)) return Fail("a frame's content is malformed");
   if (cost <= kMaxParsedBytes) return Ok{};
   return Fail("a frame would take more than the limit of {} MiB to read", kMaxParsedBytes >> 20);
 }

@@ -43,6 +43,8 @@ struct pmud_config {
 
 	__u8 has_programs; /* some site has a filter or captures, which need the interpreter */
 	__u8 has_lists;
+	__u8 has_contents;
+	__u8 reads_exit_registers;
 	__u8 kept_registers; /* how many captured values a record has room for */
 	__u8 key_values;     /* how many of them groups are keyed by */
 	__u8 has_sum;

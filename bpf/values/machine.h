@@ -49,7 +49,10 @@ struct machine {
 	__u64 registers[PMUD_REGISTER_COUNT];
 	__u8 unknown[PMUD_REGISTER_COUNT]; /* 0, or an enum pmud_unknown */
 
+	/* The op that runs in an iteration is this one plus the iteration's number. */
 	__u32 first_op;
+	__u32 end_op;
+	__u32 repeated_ops;
 	bool is_rejected;
 	/* The call ended without returning, so the memory that it used may be gone. */
 	bool has_not_returned;
@@ -62,12 +65,19 @@ struct machine {
 	__u64 block_at;
 	__u8 block[BLOCK_BYTES + sizeof(__u64)];
 
+	__u64 exit_registers[PMUD_REGISTERS];
+	/* Of the open contents: their length and PMUD_BLOB_CUT, and whether a chunk was lost. */
+	__u64 contents_length;
+	bool contents_lack_room;
+
 	/* The rest belongs to the op that is running. */
 	__u64 result;
 	__u8 why_unknown;
 	struct text text;
 	struct list list;
 	struct pmud_value_chunk chunk;
+	/* The verifier cannot see that a piece which is added to the chunk ends within it. */
+	char past_chunk[PMUD_VALUE_CHUNK_BYTES];
 };
 
 _Static_assert(sizeof(struct machine) < MAX_STORAGE_BYTES, "");

@@ -18,6 +18,7 @@
 #define PMUD_BPF_VALUES_H
 
 #include "abi/op_arithmetic.h"
+#include "bpf/values/contents.h"
 #include "bpf/values/lists.h"
 #include "bpf/values/patterns.h"
 
@@ -117,6 +118,18 @@ static __always_inline void run_check(struct machine *m, const struct pmud_op *o
 		m->why_unknown = m->why_unknown ?: op->operand;
 }
 
+static __always_inline void read_thread_state(struct machine *m, const struct pmud_op *op)
+{
+	__u64 number = op->operand;
+
+	if (m->has_not_returned)
+		fail_op(m, PMUD_VALUE_NO_RETURN);
+	else if (op->code == PMUD_CODE_THREAD_POINTER)
+		m->result = thread_pointer(bpf_get_current_task_btf());
+	else if (number < PMUD_REGISTERS)
+		m->result = m->exit_registers[number];
+}
+
 /* Runs all but the most common ops. It is global so that the verifier checks it only once. */
 __noinline int run_rare_op(const struct pmud_op *op)
 {
@@ -131,8 +144,12 @@ __noinline int run_rare_op(const struct pmud_op *op)
 		run_logical_op(m, op);
 	else if (op->code == PMUD_CODE_CHECK)
 		run_check(m, op);
+	else if (config.has_contents && pmud_is_contents_op(op))
+		run_contents_op(&ref, m, op);
 	else if (m->why_unknown)
 		return 0;
+	else if (op->code == PMUD_CODE_EXIT_REGISTER || op->code == PMUD_CODE_THREAD_POINTER)
+		read_thread_state(m, op);
 	else if (pmud_is_float_op(op))
 		m->result = pmud_compute_float_op(op, m->registers[op->left], right_side(m, op));
 	else if (op->code == PMUD_CODE_INPUT_ELEMENT)
@@ -150,7 +167,7 @@ static long run_op(__u64 index, struct machine **ref)
 	const struct pmud_op *op = bpf_map_lookup_elem(&steps, &number);
 	__u64 result;
 
-	if (!op)
+	if (!op || (config.has_contents && number >= m->end_op))
 		return 1;
 
 	m->why_unknown = m->unknown[op->left] ?: m->unknown[op->right];
@@ -184,6 +201,11 @@ __noinline int run_ops(struct machine *m, __u32 first, __u32 count)
 	m->first_op = first;
 	m->is_rejected = false;
 	m->block_at = 0;
+	if (config.has_contents) {
+		m->end_op = first + count;
+		m->repeated_ops = 0;
+		count += PMUD_MAX_REPEATED_OPS;
+	}
 	bpf_loop(count, run_op, &ref, 0);
 	return !m->is_rejected;
 }
@@ -257,6 +279,8 @@ static __always_inline bool run_at_end(struct machine *m, const struct thread *t
 {
 	m->has_not_returned = thread->ending.ended != PMUD_ENDED_RETURN;
 	m->registers[PMUD_REGISTER_RETVAL] = thread->registers[PMUD_REG_RESULT];
+	if (config.reads_exit_registers)
+		__builtin_memcpy(m->exit_registers, thread->registers, sizeof(m->exit_registers));
 	m->registers[PMUD_REGISTER_DURATION] = thread->ending.duration_ns;
 	m->registers[PMUD_REGISTER_ENDING] = thread->ending.ended;
 	/* This is a product, not a branch, so that the verifier has only one path to follow. */

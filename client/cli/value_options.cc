@@ -83,7 +83,7 @@ Error NoSuchKey(std::string_view flag, const std::string& key, const ValueNames&
 Result<> RequireValue(std::string_view flag, const std::string& key, ValueNames& names,
                       OptionValues& values) {
   if (IsCaptured(key, names)) return Ok{};
-  if (key == kRetvalName) {
+  if (key == kRetvalName || (key == kResultsName && values.request.returns)) {
     if (!values.request.returns) return Fail("{} retval needs -r.", flag);
     return Ok{};
   }

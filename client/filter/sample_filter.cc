@@ -17,8 +17,7 @@ std::string FieldsKeyOf(const pb::Probe& probe) {
 }
 
 Result<OpRunner> CompileForProbe(std::string_view source, const Expression& filter,
-                                 const pb::Header& header, const pb::Probe& probe) {
-  SampleNames names(header, probe);
+                                 SampleNames& names) {
   OpBuilder ops;
   PMUD_TRY(ExpressionCompiler(source, names, ops).CompileFilter(filter));
   return OpRunner(ops.FinishForRunner());
@@ -37,10 +36,12 @@ Result<SampleFilter> SampleFilter::Bind(std::string_view source, const pb::Heade
     const auto [entry, is_new] = runner_by_fields.try_emplace(FieldsKeyOf(probe));
     std::optional<size_t>& runner = entry->second;
     if (is_new) {
-      Result<OpRunner> compiled = CompileForProbe(source, expression, header, probe);
+      SampleNames names(header, probe);
+      Result<OpRunner> compiled = CompileForProbe(source, expression, names);
       if (compiled.ok()) {
         runner = filter.runners_.size();
         filter.runners_.push_back(*std::move(compiled));
+        filter.paths_.push_back(names.paths());
       } else if (!first_error) {
         first_error = compiled.error();
       }
@@ -60,7 +61,8 @@ Result<SampleFilter> SampleFilter::Bind(std::string_view source, const pb::Heade
 bool SampleFilter::Matches(const Sample& sample) const {
   const ProbeFilter& probe = probes_[sample.probe];
   if (!probe.runner) return false;
-  return runners_[*probe.runner].Passes(SampleInputs(sample, probe.function, host_));
+  return runners_[*probe.runner].Passes(
+      SampleInputs(sample, probe.function, host_, paths_[*probe.runner]));
 }
 
 }  // namespace pmud

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/filter/recorded_parts.h"
 #include "common/result.h"
 #include "expr/ops/op_runner.h"
 #include "trace/model.h"
@@ -42,6 +43,8 @@ class SampleFilter {
   std::vector<ProbeFilter> probes_;
   // Probes with the same fields share a runner. A run changes only its scratch registers.
   mutable std::vector<OpRunner> runners_;
+  // For each runner, the parts of contents that it reads.
+  std::vector<std::vector<PartPath>> paths_;
 };
 
 }  // namespace pmud

@@ -6,7 +6,10 @@
 #include "common/limits.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "expr/capture_syntax.h"
 #include "expr/compile/built_ins.h"
+#include "expr/compile/operators.h"
+#include "trace/contents.h"
 #include "trace/unknown_cpu.h"
 
 namespace pmud {
@@ -23,12 +26,21 @@ enum InputNumber : uint32_t {
   kEndingInput,
   kFirstCounterInput,
   kFirstFieldInput = kFirstCounterInput + kMaxCounters,
+  kFirstPartInput = kFirstFieldInput + kMaxFields,
 };
 
 // Spaces do not matter, nor whether a member is reached by . or by ->.
 bool IsSameExpression(const Expression& a, const Expression& b) {
   return a.kind == b.kind && a.text == b.text && a.integer == b.integer && a.real == b.real &&
          std::ranges::equal(a.operands, b.operands, IsSameExpression);
+}
+
+bool IsFirstResult(const Expression& part) {
+  if (part.kind != Expression::Kind::kIndex) return false;
+  const Expression& index = part.operands[1];
+  return part.operands[0].kind == Expression::Kind::kName &&
+         part.operands[0].text == kResultsName && index.kind == Expression::Kind::kInteger &&
+         index.integer == 0;
 }
 
 // "page-faults" is page_faults in an expression.
@@ -43,7 +55,8 @@ Value KnownText(std::string_view text) { return {.state = pb::VALUE_KNOWN, .blob
 
 }  // namespace
 
-SampleNames::SampleNames(const pb::Header& header, const pb::Probe& probe) : probe_(probe) {
+SampleNames::SampleNames(const pb::Header& header, const pb::Probe& probe)
+    : probe_(probe), paths_{kFirstPartInput} {
   for (const pb::Field& field : probe.fields())
     parsed_field_names_.push_back(ParseFilter(field.name()));
 
@@ -68,6 +81,7 @@ std::optional<int> SampleNames::FieldOf(const Expression& part) const {
   for (int i = 0; i < probe_.fields_size(); ++i) {
     const Result<Expression>& name = parsed_field_names_[i];
     if (name.ok() && IsSameExpression(*name, part)) return i;
+    if (probe_.fields(i).role() == pb::Field::ROLE_ONLY_RESULT && IsFirstResult(part)) return i;
   }
   return std::nullopt;
 }
@@ -77,13 +91,46 @@ Operand SampleNames::Read(const Input& input, OpBuilder& ops) {
   return Number{ops.InputNumber(input.number), input.type};
 }
 
+std::optional<Operand> SampleNames::PartOfContents(const Expression& part,
+                                                   ExpressionCompiler& compiler) {
+  if (part.operands.empty()) return std::nullopt;
+  const Result<Operand> whole = compiler.Compile(part.operands[0]);
+  if (!whole.ok()) return std::nullopt;
+  if (part.kind == Expression::Kind::kMember) return MemberOfContents(*whole, part.text);
+  return TargetOfContents(*whole);
+}
+
+Operand SampleNames::ReadField(int index, OpBuilder& ops) {
+  const pb::Field& field = probe_.fields(index);
+  if (HasContents(field)) return OperandOfContents(field, index, paths_);
+  return Read({kFirstFieldInput + index, field}, ops);
+}
+
+std::optional<Operand> SampleNames::GoError(OpBuilder& ops) {
+  for (int i = 0; i < probe_.fields_size(); ++i) {
+    const pb::Field& field = probe_.fields(i);
+    if (!HasContents(field)) continue;
+    const pb::Field& root = field.parts(0);
+    if (field.role() == pb::Field::ROLE_ONLY_RESULT && root.label() == kGoErrorName)
+      return ReadField(i, ops);
+    const int last = root.parts_size() - 1;
+    if (field.role() != pb::Field::ROLE_ALL_RESULTS || last < 0) continue;
+    Result<Operand> result = ApplyIndex(ReadField(i, ops), Term::Constant(last), ops);
+    if (result.ok() && root.parts(last).label() == kGoErrorName) return *std::move(result);
+  }
+  return std::nullopt;
+}
+
 Result<Operand> SampleNames::Resolve(const Expression& part, ExpressionCompiler& compiler) {
-  if (const std::optional<int> field = FieldOf(part))
-    return Read({kFirstFieldInput + *field, probe_.fields(*field)}, compiler.ops());
+  if (const std::optional<int> field = FieldOf(part)) return ReadField(*field, compiler.ops());
+  if (std::optional<Operand> inside = PartOfContents(part, compiler)) return *std::move(inside);
   if (part.kind == Expression::Kind::kName) {
     if (const std::optional<Number> constant = ConstantNamed(part.text)) return {*constant};
     const auto built_in = built_ins_.find(part.text);
     if (built_in != built_ins_.end()) return Read(built_in->second, compiler.ops());
+    if (part.text == kGoErrorName) {
+      if (std::optional<Operand> error = GoError(compiler.ops())) return *std::move(error);
+    }
   }
   return compiler.ErrorAt(part, ExplainNotRecorded(part));
 }
@@ -106,6 +153,7 @@ std::string SampleNames::ExplainNotRecorded(const Expression& part) const {
 }
 
 Value SampleInputs::Get(uint32_t input) const {
+  if (input >= kFirstPartInput) return ValueAtPath(paths_[input - kFirstPartInput], sample_);
   if (input >= kFirstFieldInput) return sample_.values[input - kFirstFieldInput];
   switch (input) {
     case kCommInput:

@@ -92,6 +92,10 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   const auto sends_list = [](const pmud_op& op) { return op.code == PMUD_CODE_SEND_LIST; };
   config.has_programs = Flag(!plan.ops.empty());
   config.has_lists = Flag(std::ranges::any_of(plan.ops, sends_list));
+  config.has_contents = Flag(std::ranges::count(plan.ops, PMUD_CODE_JUMP, &pmud_op::code) > 0 ||
+                             std::ranges::count(plan.ops, PMUD_CODE_OPEN, &pmud_op::code) > 0);
+  config.reads_exit_registers =
+      Flag(std::ranges::count(plan.ops, PMUD_CODE_EXIT_REGISTER, &pmud_op::code) > 0);
   config.kept_registers = settings.kept_registers;
   config.max_value_bytes = settings.max_value_bytes;
   config.holds_value_chunks = Flag(settings.holds_value_chunks);

@@ -21,7 +21,8 @@ constexpr size_t kMaxOps = 4'000'000;
 constexpr size_t kMaxPatternBytes = 16'000'000;
 
 bool IsSend(const sym::Op& op) {
-  return op.code() == PMUD_CODE_SEND || op.code() == PMUD_CODE_SEND_LIST;
+  return op.code() == PMUD_CODE_SEND || op.code() == PMUD_CODE_SEND_LIST ||
+         op.code() == PMUD_CODE_OPEN;
 }
 
 // The filter is the ops up to the last one that can reject a hit.

@@ -23,7 +23,8 @@ void SetValue(uint64_t number, bool is_unknown, Value& value) {
   value.number = number;
   value.blob = {};
   if (!is_unknown) return;
-  const bool is_valid_reason = number > pb::VALUE_MISSING && number <= pb::ValueState_MAX;
+  const bool is_valid_reason = number > pb::VALUE_MISSING && number <= pb::ValueState_MAX &&
+                               pb::ValueState_IsValid(static_cast<int>(number));
   value = {is_valid_reason ? static_cast<pb::ValueState>(number) : pb::VALUE_MISSING};
 }
 

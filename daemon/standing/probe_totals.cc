@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "common/clock.h"
+#include "trace/contents.h"
 
 namespace pmud {
 namespace {
@@ -35,7 +36,17 @@ std::optional<int> FindKnownValue(const pb::Probe& probe, const Sample& sample,
   return std::nullopt;
 }
 
+// A label has few values, so of contents it has only the text, the variant or the type.
+std::string ContentsAsLabel(const Contents::Node& node) {
+  const pb::Field::Form form = node.type->form();
+  if (!node.value.is_known()) return std::string(kUnknown);
+  if (form == pb::Field::FORM_TYPED) return ContentsAsLabel(node.children[0]);
+  if (node.type->kind() == pb::Field::KIND_STRING) return Utf8Of(node).substr(0, kMaxLabelBytes);
+  return node.type->label().empty() ? std::string(kOther) : node.type->label();
+}
+
 std::string ValueAsLabel(const pb::Field& field, const Value& value) {
+  if (HasContents(field)) return ContentsAsLabel(ReadContents(field, value).root);
   if (IsBlob(field)) return std::string(value.blob.substr(0, kMaxLabelBytes));
   for (const pb::Enumerator& enumerator : field.enumerators()) {
     if (static_cast<uint64_t>(enumerator.value()) == value.number) return enumerator.name();

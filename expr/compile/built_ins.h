@@ -10,7 +10,8 @@
 
 namespace pmud {
 
-inline constexpr std::array<std::string_view, 4> kConstantNames{"true", "false", "null", "NULL"};
+inline constexpr std::array<std::string_view, 7> kConstantNames{"true", "false",   "null",   "NULL",
+                                                                "nil",  "nullptr", "nullopt"};
 
 // Returns nothing unless the name is one of kConstantNames.
 std::optional<Number> ConstantNamed(std::string_view name);

@@ -5,6 +5,7 @@
 
 #include "common/near_matches.h"
 #include "expr/ops/text_pattern.h"
+#include "trace/contents.h"
 
 namespace pmud {
 namespace {
@@ -158,6 +159,9 @@ Result<Term> CompareWithString(Comparison comparison, const Operand& left,
   if (!IsEquality(comparison) && !IsGlob(comparison))
     return Fail("a string can be compared only by ==, != or a glob with ~.");
   PMUD_ASSIGN(const Operand value, ReadValue(left, ops));
+  const auto* blob = std::get_if<Blob>(&value);
+  if (blob != nullptr && IsWideText(blob->type))
+    return Fail("wide text cannot be compared with a string. Compare its elements or its len().");
   const TextPattern pattern = PatternOfLiteral(literal, IsGlob(comparison));
   const std::optional<Term> matches = MatchText(value, pattern, ops);
   if (matches) {

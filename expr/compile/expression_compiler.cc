@@ -55,6 +55,8 @@ Result<Operand> ExpressionCompiler::Compile(const Expression& expression) {
       return {StringLiteral{expression.text}};
     case Kind::kIndex:
       return CompileIndex(expression);
+    case Kind::kLength:
+      return CompileLength(expression);
     case Kind::kUnary:
       return CompileUnary(expression);
     case Kind::kBinary:
@@ -73,6 +75,12 @@ Result<Operand> ExpressionCompiler::CompileIndex(const Expression& index) {
   PMUD_ASSIGN(const Operand whole, Compile(index.operands[0]));
   PMUD_ASSIGN(const Number position, CompileInteger(index.operands[1]));
   return At(index, ApplyIndex(whole, position.term, ops_));
+}
+
+Result<Operand> ExpressionCompiler::CompileLength(const Expression& length) {
+  PMUD_ASSIGN(const Operand whole, Compile(length.operands[0]));
+  PMUD_ASSIGN(const Term count, At(length, LengthOf(whole, ops_)));
+  return {Number{count}};
 }
 
 Result<Operand> ExpressionCompiler::CompileUnary(const Expression& unary) {

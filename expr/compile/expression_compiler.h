@@ -59,6 +59,7 @@ class ExpressionCompiler {
 
  private:
   Result<Operand> CompileIndex(const Expression& index);
+  Result<Operand> CompileLength(const Expression& length);
   Result<Operand> CompileUnary(const Expression& unary);
   Result<Operand> CompileBinary(const Expression& binary);
 

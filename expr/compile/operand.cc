@@ -50,6 +50,9 @@ Result<Number> ToInteger(const Operand& operand, OpBuilder& ops) {
 }
 
 Result<Number> ToNullTest(const Operand& operand, OpBuilder& ops) {
+  if (const ProgramObject* object = ProgramObjectIn(operand)) {
+    if (const std::optional<Term> presence = object->Presence(ops)) return Number{*presence};
+  }
   Result<Number> number = ToNumber(operand, ops);
   if (number.ok()) return number;
   const Result<Operand> value = ReadValue(operand, ops);

@@ -66,7 +66,7 @@ using ObjectPointer = std::shared_ptr<const ProgramObject>;
 using Operand = std::variant<Number, Blob, RealLiteral, StringLiteral, ObjectPointer>;
 
 // A variable of the traced program, or a part of one, that is yet to be read. What that means
-// depends on the debug info, so the symbolizer implements this. A recording has no such operands.
+// depends on the debug info, so the symbolizer implements this. In a recording, contents are such.
 class ProgramObject {
  public:
   virtual ~ProgramObject() = default;
@@ -76,6 +76,12 @@ class ProgramObject {
   // Here a char* is its address.
   virtual Result<Number> ReadNumber(OpBuilder& ops) const = 0;
   virtual Result<Operand> Element(Term index, OpBuilder& ops) const = 0;
+
+  // Returns how many elements it has.
+  virtual Result<Term> Length(OpBuilder& ops) const = 0;
+  // Returns a term that is 0 if it holds nothing. It is unset unless this is an interface, a smart
+  // pointer or an optional.
+  virtual std::optional<Term> Presence(OpBuilder& ops) const = 0;
 
   // Unset unless it is a number, an enum or a pointer.
   virtual std::optional<pb::Field> number_type() const = 0;

@@ -1,5 +1,6 @@
 #include "expr/compile/operators.h"
 
+#include "common/limits.h"
 #include "expr/compile/comparisons.h"
 
 namespace pmud {
@@ -56,8 +57,10 @@ Result<Number> CompileLogical(pmud_code code, const Operand& left, const Operand
 
 // The elements of a string or a buffer are unsigned bytes.
 Number ElementOfBlob(const Blob& blob, Term index, OpBuilder& ops) {
-  pb::Field type = blob.type.is_array() ? blob.type : ScalarType(pb::Field::KIND_UNSIGNED, 1);
+  pb::Field type = blob.type;
+  if (!type.is_array()) type = ScalarType(pb::Field::KIND_UNSIGNED, std::max(type.bytes(), 1U));
   type.set_is_array(false);
+  type.set_is_container(false);
   if (blob.input) {
     const bool ends_at_nul = blob.type.kind() == pb::Field::KIND_STRING;
     return {ops.InputElement(*blob.input, index, WidthOf(type), ends_at_nul), type};
@@ -67,6 +70,15 @@ Number ElementOfBlob(const Blob& blob, Term index, OpBuilder& ops) {
   const Term checked = ops.CheckBelow(index, count, pb::VALUE_OUT_OF_BOUNDS);
   const Term offset = ops.Apply(PMUD_CODE_MULTIPLY, checked, element_bytes);
   return {ops.Load(ops.Add(blob.memory.address, offset), WidthOf(type)), type};
+}
+
+Term LengthOfText(const MemoryRange& text, uint32_t character_bytes, OpBuilder& ops) {
+  const ReadTime outer_read_time = ops.read_time();
+  if (text.address.is_at_end || text.bytes.is_at_end) ops.set_read_time(ReadTime::kAtEnd);
+  const Term bytes = MeasureText(text, character_bytes, ops);
+  ops.set_read_time(outer_read_time);
+  const Term length = ops.Apply(PMUD_CODE_DIVIDE, bytes, Term::Constant(character_bytes));
+  return ops.CheckBelow(length, Term::Constant(kMaxMeasuredCharacters + 1), pb::VALUE_NO_END);
 }
 
 // The machine has no memory for literals. So this adds up, for each byte, the product of the byte
@@ -122,10 +134,47 @@ Result<Operand> ApplyIndex(const Operand& whole, Term index, OpBuilder& ops) {
   return {ElementOfBlob(*blob, index, ops)};
 }
 
+Term MeasureText(const MemoryRange& text, uint32_t character_bytes, OpBuilder& ops) {
+  const Term too_many = Term::Constant(uint64_t{kMaxMeasuredCharacters + 1} * character_bytes);
+  const Term most =
+      ops.Select(ops.Apply(PMUD_CODE_LESS, text.bytes, too_many), text.bytes, too_many);
+  const Term end = ops.Add(text.address, most);
+  const Term at = ops.Variable(text.address);
+  const Term goes_on = ops.Variable({});
+  const auto is_inside = [&] {
+    const Term character = ops.Load(at, {.bits = 8 * character_bytes});
+    ops.Assign(goes_on,
+               ops.Apply(PMUD_CODE_LOGICAL_AND, ops.Apply(PMUD_CODE_LESS, at, end), character));
+    return goes_on;
+  };
+  ops.While(is_inside, [&] { ops.Assign(at, at.Plus(character_bytes)); });
+  // The loop also ends at memory that cannot be read, and when the run has repeated too many ops.
+  const Term bytes = ops.Apply(PMUD_CODE_SUBTRACT, at, text.address);
+  return ops.Check(bytes, ops.Apply(PMUD_CODE_EQUAL, goes_on, {}), pb::VALUE_NO_END);
+}
+
+Result<Term> LengthOf(const Operand& whole, OpBuilder& ops) {
+  if (const ProgramObject* object = ProgramObjectIn(whole)) return object->Length(ops);
+  const auto* blob = std::get_if<Blob>(&whole);
+  if (blob == nullptr || (blob->input && blob->type.is_list())) return HasNoLength();
+  if (blob->type.is_list())
+    return ops.Apply(PMUD_CODE_MULTIPLY, blob->list.count,
+                     Term::Constant(std::max(blob->list.row_length, 1U)));
+  if (blob->input == PMUD_INPUT_COMM) return HasNoLength();
+  const Term element_bytes = Term::Constant(blob->type.bytes());
+  if (blob->input) return ops.Apply(PMUD_CODE_DIVIDE, ops.InputLength(*blob->input), element_bytes);
+  if (blob->memory.ends_at_nul) return LengthOfText(blob->memory, blob->type.bytes(), ops);
+  return ops.Apply(PMUD_CODE_DIVIDE, blob->memory.bytes, element_bytes);
+}
+
+Error HasNoLength() {
+  return Fail("len() needs a string, a buffer, an array or a container of the program's.");
+}
+
 Error HasNoElements() {
   return Fail(
-      "only a pointer or a plain array of a known type has elements. Write the offset, as in "
-      "*(arg0+8):u32.");
+      "only a pointer, an array or a container of a known type has elements. Write the offset, as "
+      "in *(arg0+8):u32.");
 }
 
 }  // namespace pmud

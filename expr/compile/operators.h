@@ -20,6 +20,14 @@ Result<Operand> ApplyUnaryOperator(std::string_view name, const Operand& operand
 // Compiles whole[index].
 Result<Operand> ApplyIndex(const Operand& whole, Term index, OpBuilder& ops);
 
+// Compiles len(whole).
+Result<Term> LengthOf(const Operand& whole, OpBuilder& ops);
+Error HasNoLength();
+
+// Returns how many bytes the text has before its NUL, as it is at the ReadTime. It stops one
+// character past kMaxMeasuredCharacters.
+Term MeasureText(const MemoryRange& text, uint32_t character_bytes, OpBuilder& ops);
+
 // The error of ApplyIndex for an operand that cannot be indexed.
 Error HasNoElements();
 

@@ -51,10 +51,12 @@ Term OpBuilder::WithoutOffset(Term term, bool is_used_at_end) {
 
 Term OpBuilder::CarriedToEnd(Term term) {
   if (term.is_at_end || term.is_constant()) return term;
-  const uint32_t carrier = kFirstCarried + carried_;
-  ++carried_;
-  Emit(PMUD_CODE_ADD, {}, {term.reg}, /*is_at_end=*/false).set_to(carrier);
-  return {.reg = carrier, .offset = term.offset, .is_at_end = true};
+  if (!carriers_.contains(term.reg)) {
+    Emit(PMUD_CODE_ADD, {}, {term.reg}, /*is_at_end=*/false).set_to(kFirstCarried + carried_);
+    carriers_[term.reg] = kFirstCarried + carried_;
+    ++carried_;
+  }
+  return {.reg = carriers_[term.reg], .offset = term.offset, .is_at_end = true};
 }
 
 sym::Op& OpBuilder::Emit(pmud_code code, Term left, Term right, bool is_at_end) {
@@ -69,6 +71,7 @@ sym::Op& OpBuilder::Emit(pmud_code code, Term left, Term right, bool is_at_end) 
   op.set_left(left.reg);
   op.set_right(right.reg);
   op.set_operand(right.offset);
+  carriers_.erase(op.to());
   ++temporaries_;
   most_temporaries_ = std::max(most_temporaries_, temporaries_);
   return op;
@@ -104,15 +107,33 @@ Term OpBuilder::Narrow(Term term, Width width) {
 
 Term OpBuilder::Missing(std::string_view why) {
   if (missing_.empty()) missing_ = why;
-  return {Emit(PMUD_CODE_MISSING, {}, {}, /*is_at_end=*/false).to()};
+  return ResultOf(Emit(PMUD_CODE_MISSING, {}, {}, reads_at_end()), reads_at_end());
 }
 
 Term OpBuilder::CheckBelow(Term value, Term limit, pb::ValueState otherwise) {
-  const Term is_below = Apply(PMUD_CODE_LESS, value, limit);
-  if (is_below.is_constant() && is_below.offset != 0) return value;
-  sym::Op& op = Emit(PMUD_CODE_CHECK, value, is_below, is_below.is_at_end);
+  return Check(value, Apply(PMUD_CODE_LESS, value, limit), otherwise);
+}
+
+Term OpBuilder::Check(Term value, Term condition, pb::ValueState otherwise) {
+  if (condition.is_constant() && condition.offset != 0) return value;
+  const bool is_at_end = value.is_at_end || condition.is_at_end;
+  sym::Op& op = Emit(PMUD_CODE_CHECK, value, WithoutOffset(condition, is_at_end), is_at_end);
   op.set_operand(otherwise);
-  return ResultOf(op, is_below.is_at_end);
+  return ResultOf(op, is_at_end);
+}
+
+Term OpBuilder::Select(Term condition, Term if_true, Term if_false) {
+  const Term difference = Apply(PMUD_CODE_SUBTRACT, if_true, if_false);
+  return Add(if_false, Apply(PMUD_CODE_MULTIPLY, condition, difference));
+}
+
+Term OpBuilder::ExitRegister(uint32_t number) {
+  return ResultOf(Emit(PMUD_CODE_EXIT_REGISTER, {}, Term::Constant(number), /*is_at_end=*/true),
+                  /*is_at_end=*/true);
+}
+
+Term OpBuilder::ThreadPointer() {
+  return ResultOf(Emit(PMUD_CODE_THREAD_POINTER, {}, {}, reads_at_end()), reads_at_end());
 }
 
 Term OpBuilder::VectorRegister(uint32_t number, bool is_high_half, ReadTime time) {
@@ -173,6 +194,69 @@ Term OpBuilder::SendList(const MemoryRange& pointers, const PointerList& list) {
   op.set_ends_at_nul(pointers.ends_at_nul);
   op.set_may_fault(true);
   return ResultOf(op, is_at_end);
+}
+
+void OpBuilder::OpenContents(uint32_t field) {
+  Emit(PMUD_CODE_OPEN, {}, {}, reads_at_end()).set_to(PMUD_REGISTER_KEPT + field);
+}
+
+void OpBuilder::PutNumber(Term number, uint32_t bytes) {
+  SetWidth(Emit(PMUD_CODE_PUT_NUMBER, {}, number, reads_at_end()), {.bits = 8 * bytes});
+}
+
+void OpBuilder::PutMemory(Term address, Term bytes) {
+  const Term length = WithoutOffset(bytes, reads_at_end());
+  Emit(PMUD_CODE_PUT_MEMORY, address, length, reads_at_end()).set_may_fault(true);
+}
+
+void OpBuilder::CloseContents(uint32_t field) {
+  Emit(PMUD_CODE_CLOSE, {}, {}, reads_at_end()).set_to(PMUD_REGISTER_KEPT + field);
+}
+
+// Returns the jump's index.
+int OpBuilder::EmitJumpUnless(Term condition) {
+  Emit(PMUD_CODE_JUMP, condition, {}, reads_at_end());
+  return OpsAt(reads_at_end()).size() - 1;
+}
+
+void OpBuilder::SetDestination(int jump, int destination) {
+  OpsAt(reads_at_end())[jump].set_operand(destination - (jump + 1));
+}
+
+void OpBuilder::Scoped(const std::function<void()>& body) {
+  const uint32_t outer_temporaries = temporaries_;
+  body();
+  temporaries_ = outer_temporaries;
+}
+
+void OpBuilder::If(Term condition, const std::function<void()>& body) {
+  Scoped([&] {
+    const int skip = EmitJumpUnless(condition);
+    body();
+    SetDestination(skip, OpsAt(reads_at_end()).size());
+  });
+}
+
+void OpBuilder::While(const std::function<Term()>& condition, const std::function<void()>& body) {
+  Scoped([&] {
+    const int start = OpsAt(reads_at_end()).size();
+    If(condition(), [&] {
+      body();
+      SetDestination(EmitJumpUnless(Term::Constant(0)), start);
+    });
+  });
+}
+
+Term OpBuilder::Variable(Term initial) {
+  return ResultOf(Emit(PMUD_CODE_ADD, {}, initial, reads_at_end()), reads_at_end());
+}
+
+void OpBuilder::Assign(Term variable, Term value) {
+  Emit(PMUD_CODE_ADD, {}, value, variable.is_at_end).set_to(variable.reg);
+}
+
+Term OpBuilder::InputLength(uint32_t input) {
+  return {Emit(PMUD_CODE_INPUT_LENGTH, {}, Term::Constant(input), /*is_at_end=*/false).to()};
 }
 
 Term OpBuilder::InputNumber(uint32_t input) {

@@ -13,8 +13,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "abi/ops.h"
 #include "common/result.h"
@@ -80,6 +83,17 @@ class OpBuilder {
   // count as unsigned.
   Term CheckBelow(Term value, Term limit, pb::ValueState otherwise);
 
+  // The same, unless `condition` is not 0.
+  Term Check(Term value, Term condition, pb::ValueState otherwise);
+  // Returns `if_true` or `if_false`, both of which must be known. `condition` is 0 or 1.
+  Term Select(Term condition, Term if_true, Term if_false);
+  // Returns the same value, but what is loaded through it is read at the call's end.
+  Term CarriedToEnd(Term term);
+
+  // Returns one of the processor's registers, as it is where the call returns.
+  Term ExitRegister(uint32_t number);
+  Term ThreadPointer();
+
   // Returns 8 bytes of a vector register, as it is at the entry or at the call's end. They are
   // missing unless AllowVectorRegisters has been called.
   Term VectorRegister(uint32_t number, bool is_high_half, ReadTime time);
@@ -93,8 +107,31 @@ class OpBuilder {
   // The stack above its pointer is resident, and is always read at the entry.
   Term LoadFromStack(Term address, Width width);
 
+  // These send the contents of the field with that index, piece by piece, at the ReadTime.
+  void OpenContents(uint32_t field);
+  void PutNumber(Term number, uint32_t bytes);
+  void PutMemory(Term address, Term bytes);
+  void CloseContents(uint32_t field);
+
+  // The ops that `body` adds run at the ReadTime, and only if the condition is known and is not 0.
+  // The terms that it makes must not be used after it.
+  void If(Term condition, const std::function<void()>& body);
+  // The same, for as long as the term that `condition` makes holds.
+  void While(const std::function<Term()>& condition, const std::function<void()>& body);
+  // Runs `body`, and frees the registers of the terms that it makes.
+  void Scoped(const std::function<void()>& body);
+  // A variable is a register that Assign may change, for a loop or a branch.
+  Term Variable(Term initial);
+  void Assign(Term variable, Term value);
+
+  // Returns what missing() does, and forgets it.
+  std::string TakeMissing() { return std::exchange(missing_, {}); }
+  int size() const { return program_.at_entry_size() + program_.at_end_size(); }
+
   // These read one of the machine's inputs.
   Term InputNumber(uint32_t input);
+  // It counts bytes.
+  Term InputLength(uint32_t input);
   Term InputNotNull(uint32_t input);
   Term InputMatch(uint32_t input, const TextPattern& pattern);
   Term InputElement(uint32_t input, Term index, Width width, bool ends_at_nul);
@@ -119,9 +156,12 @@ class OpBuilder {
   int64_t AddPattern(const TextPattern& pattern);
   sym::Op& OpThatComputes(Term term);
   Term WithoutOffset(Term term, bool is_used_at_end);
-  Term CarriedToEnd(Term term);
+  int EmitJumpUnless(Term condition);
+  void SetDestination(int jump, int destination);
 
   sym::Program program_;
+  // The kept register that carries a register's present value, for those that have one.
+  std::map<uint32_t, uint32_t> carriers_;
   uint32_t temporaries_ = 0;
   uint32_t most_temporaries_ = 0;
   uint32_t carried_ = 0;

@@ -43,6 +43,11 @@ inline OpRunner::Register OpRunner::Run(const pmud_op& op, Register left, Regist
       const Value number = inputs.Get(op.operand);
       return {number.number, !number.is_known()};
     }
+    case PMUD_CODE_INPUT_LENGTH: {
+      // The length of a value that was cut is not recorded.
+      const Value blob = inputs.Get(op.operand);
+      return {blob.blob.size(), blob.state != pb::VALUE_KNOWN};
+    }
     case PMUD_CODE_INPUT_NOT_NULL:
       return IsNotNull(inputs.Get(op.operand));
     case PMUD_CODE_INPUT_MATCH: {

@@ -27,6 +27,9 @@ extern const int64_t kReturnAddressBytes;
 // On both processors, the first this many floats are passed in vector registers, from number 0 on.
 inline constexpr uint32_t kVectorArgumentRegisters = 8;
 
+// Go passes this many there.
+extern const uint32_t kGoVectorArgumentRegisters;
+
 struct RegisterNumbers {
   uint32_t count;
   uint32_t sp;

@@ -20,6 +20,8 @@ const RegisterNumbers kRegisters{.count = 33,
                                  .first_vector = 64,
                                  .vector_count = 32};
 
+const uint32_t kGoVectorArgumentRegisters = 16;
+
 std::span<const uint32_t> ArgumentRegisters(bool is_go) {
   static constexpr auto kInC = std::to_array<uint32_t>({0, 1, 2, 3, 4, 5, 6, 7});
   static constexpr auto kInGo =

@@ -20,6 +20,8 @@ const RegisterNumbers kRegisters{.count = x86::kRip + 1,
                                  .first_vector = 17,
                                  .vector_count = 16};
 
+const uint32_t kGoVectorArgumentRegisters = 15;
+
 std::span<const uint32_t> ArgumentRegisters(bool is_go) {
   using enum x86::Register;
   static constexpr auto kInC = std::to_array<uint32_t>({kRdi, kRsi, kRdx, kRcx, kR8, kR9});

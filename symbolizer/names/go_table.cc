@@ -26,6 +26,7 @@ enum HeaderField : uint64_t {
 // Offsets in a function's record, which is runtime._func.
 enum RecordField : uint64_t {
   kName = 4,
+  kArgumentBytes = 8,
   kFrameSizes = 16,
   kFileNumbers = 20,
   kLineNumbers = 24,
@@ -113,6 +114,12 @@ const GoTable::Function* GoTable::Around(Address address) const {
 bool GoTable::IsGoCode(Address address) const {
   const Function* function = Around(address);
   return function != nullptr && Read<uint32_t>(function->record + kFrameSizes) != 0;
+}
+
+std::optional<uint64_t> GoTable::ArgumentBytesAt(Address address) const {
+  const Function* function = Around(address);
+  if (function == nullptr) return std::nullopt;
+  return Read<uint32_t>(function->record + kArgumentBytes);
 }
 
 bool GoTable::IsWrapper(Address address) const {

@@ -51,6 +51,8 @@ class GoTable {
   bool IsGoCode(Address address) const;
   // Whether the compiler wrote the function, to pass calls on to another.
   bool IsWrapper(Address address) const;
+  // The room on the stack for the function's arguments and results, including those in registers.
+  std::optional<uint64_t> ArgumentBytesAt(Address address) const;
   // Where the function's frame size changes, and last where its code ends.
   std::vector<Address> FrameRowEnds(const Function& function) const;
   std::optional<Frame> FrameAt(Address address) const;

@@ -218,6 +218,27 @@ Result<> SiteCheck::AskCodeAround(Address start, std::string_view source) {
       source, start);
 }
 
+std::vector<Address> SiteCheck::EndsOfCallsTo(Address start) {
+  constexpr size_t kMaxCalls = 64;
+  const std::vector<PossibleBranch>& branches = BranchesToStarts();
+  std::vector<Address> ends;
+  auto branch = std::lower_bound(branches.begin(), branches.end(), PossibleBranch{start, 0});
+  for (; branch != branches.end() && branch->destination == start && ends.size() < kMaxCalls;
+       ++branch) {
+    const auto call = DecodeFlow(file_.CodeAt(branch->source), branch->source);
+    const bool is_call = call && call->flow == Instruction::Flow::kCall;
+    ends.push_back(is_call ? call->end : 0);
+  }
+  const Extent* section = SectionAround(start);
+  const Address from =
+      start - (section != nullptr ? std::min(start - section->start, kShortReachBytes) : 0);
+  const std::string_view nearby = file_.CodeAt(from).substr(0, 2 * kShortReachBytes);
+  for (const PossibleBranch& jump : FindPossibleBranches(nearby, from, Reach::kShort)) {
+    if (jump.destination == start) ends.push_back(0);
+  }
+  return ends;
+}
+
 bool SiteCheck::IsCalled(Address start) {
   const std::vector<PossibleBranch>& branches = BranchesToStarts();
   auto branch = std::lower_bound(branches.begin(), branches.end(), PossibleBranch{start, 0});

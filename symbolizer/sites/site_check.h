@@ -39,6 +39,9 @@ class SiteCheck {
   // Confirms that a function begins at `start`.
   Result<> CheckFunction(Address start);
 
+  // Returns the address after each direct call of the function, and 0 for each jump to it.
+  std::vector<Address> EndsOfCallsTo(Address start);
+
   // Confirms that an instruction begins at `address`, and runs as the file has it.
   Result<> CheckInstruction(Address address);
 

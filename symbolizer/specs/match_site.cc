@@ -176,6 +176,9 @@ Result<> AddValues(Module& module, const ValueCompiler& compiler, const SpecMatc
   ValueSite site{.file = module.file(),
                  .info = module.debug_info(),
                  .cfa_at = [&module](Address address) { return module.CfaAt(address); },
+                 .ends_of_calls_to =
+                     [&module](Address start) { return module.site_check().EndsOfCallsTo(start); },
+                 .go_argument_bytes = module.go_table().ArgumentBytesAt(match.address),
                  .address = entry.address,
                  .function = match.function,
                  .is_entry = match.kind == Kind::kFunction,

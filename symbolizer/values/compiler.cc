@@ -6,7 +6,9 @@
 
 #include "common/limits.h"
 #include "symbolizer/values/objects/reading.h"
+#include "symbolizer/values/objects/result_list.h"
 #include "symbolizer/values/site_resolver.h"
+#include "trace/contents.h"
 
 namespace pmud {
 namespace {
@@ -38,14 +40,24 @@ Result<> CheckHasParameterInfo(const Scope& scope) {
       "position, as in -a n=arg0:u64.");
 }
 
+// Returns the members of a struct that is small enough for each to be a value of its own.
+std::vector<Member> FlatMembersOf(const Object& object) {
+  const std::optional<SequenceLayout> layout = SequenceLayoutOf(object.type);
+  if (layout && !NeedsContents(object)) return {};
+  std::vector<Member> members = MembersOf(object.type);
+  if (members.size() > kMaxStructFields) return {};
+  return members;
+}
+
 // Writes the program and the fields of one site.
 class SiteCompiler {
  public:
   SiteCompiler(const sym::Wanted& wanted, std::span<const Capture> captures, const ValueSite& site,
-               sym::Site& out)
+               ContentsBudget& budget, sym::Site& out)
       : wanted_(wanted),
         captures_(captures),
         site_(site),
+        budget_(budget),
         out_(out),
         scope_(site, ops_),
         resolver_(scope_, captures, wanted.returns(), ops_) {
@@ -82,8 +94,7 @@ class SiteCompiler {
     } else if (wanted_.all_args()) {
       AddParameters();
     }
-    if (wanted_.returns() && !wanted_.begins_pair())
-      AddValue({std::string(kRetvalName), [&] { return RetvalAsNumber(); }});
+    if (wanted_.returns() && !wanted_.begins_pair()) AddResults();
   }
 
   Result<> Finish() {
@@ -101,6 +112,7 @@ class SiteCompiler {
     ReadTime read_time = ReadTime::kAtEntry;
     // How many structs it is inside.
     int depth = 0;
+    pb::Field::Role role = pb::Field::ROLE_VALUE;
   };
 
   void AddError(std::string_view expression, const Error& error) {
@@ -155,12 +167,27 @@ class SiteCompiler {
       AddValue({parameter.name, [&] { return AsOperand(scope_.Read(parameter)); }});
   }
 
+  void AddResults() {
+    const size_t go_results = scope_.go_result_count();
+    if (go_results > 1 || (go_results == 1 && wanted_.only_counts())) {
+      // A parameter may have that name.
+      const bool is_taken = std::ranges::count(out_.fields(), kResultsName, &pb::Field::name) > 0;
+      AddValue({.name = is_taken ? "all results" : std::string(kResultsName),
+                .compile = [&] { return scope_.GoResults(); },
+                .role = pb::Field::ROLE_ALL_RESULTS});
+    }
+    AddValue({.name = std::string(kRetvalName),
+              .compile = [&] { return PlainRetval(); },
+              .role = go_results == 1 ? pb::Field::ROLE_ONLY_RESULT : pb::Field::ROLE_VALUE});
+  }
+
   // Unless the user asks for more, a returned pointer or reference is not followed.
-  Operand RetvalAsNumber() {
+  Operand PlainRetval() {
     Operand retval = scope_.Retval();
     const Object* object = ObjectIn(retval);
-    if (object == nullptr) return retval;
-    return ReadAs(*object, *object->type.AsNumber(), ops_);
+    const std::optional<pb::Field> number =
+        object != nullptr ? object->type.AsNumber() : std::nullopt;
+    return number ? ReadAs(*object, *number, ops_) : retval;
   }
 
   // Adds a field for the value, or one for each of its members if it is a small struct.
@@ -168,39 +195,60 @@ class SiteCompiler {
     if (std::ranges::count(out_.fields(), named.name, &pb::Field::name) > 0) return;
     const OpBuilder before = ops_;
     ops_.BeginExpression(named.read_time);
-    std::vector<Member> members;
     Result<Operand> value = named.compile();
+    std::vector<Member> members;
+    bool has_contents = false;
     if (const Object* object = value.ok() ? ObjectIn(*value) : nullptr) {
       const Object whole = WithoutReferences(*object, ops_);
-      value = ReadValue(AsOperand(whole), ops_);
-      if (!value.ok()) members = MembersOf(whole.type);
+      if (named.depth < kMaxStructDepth && named.name != kRetvalName)
+        members = FlatMembersOf(whole);
+      has_contents =
+          named.role != pb::Field::ROLE_INTERNAL && ShowsAsContents(whole, named, members);
+      value = has_contents ? AsOperand(whole) : ReadValue(AsOperand(whole), ops_);
     }
 
-    if (!members.empty() && members.size() <= kMaxStructFields && named.depth < kMaxStructDepth) {
-      ops_ = before;
-      for (const Member& member : members) AddMember(named, member);
-      return;
-    }
-    if (named.name != key_name_ && !IsValueNeeded(wanted_, named.name)) {
-      ops_ = before;
-      return;
-    }
-    if (!HasRoomFor(named.name)) {
-      RemarkOnNoRoom(named.name);
-      ops_ = before;
-      return;
-    }
-    const pb::Field& field = AddField(named.name, value);
-    // A value that is always missing needs no ops.
-    if (!field.missing().empty()) ops_ = before;
+    const bool is_only_members = !has_contents && !members.empty();
+    if (is_only_members || !AddFieldIfWanted(named, value)) ops_ = before;
+    if (has_contents && named.name == key_name_) return;
+    // Scripts may read the members of a container's own struct, so JSON has those too.
+    for (const Member& member : members)
+      AddMember(named, member, has_contents ? pb::Field::ROLE_INTERNAL : named.role);
   }
 
-  void AddMember(const NamedValue& record, const Member& member) {
+  static bool ShowsAsContents(const Object& object, const NamedValue& named,
+                              const std::vector<Member>& flat_members) {
+    if (NeedsContents(object)) return true;
+    const std::optional<SequenceLayout> layout = SequenceLayoutOf(object.type);
+    if (layout && layout->character_bytes > 0) return false;
+    // retval is only ever a number or text.
+    if (named.name == kRetvalName) return object.type.is_record() || object.type.is_array();
+    return object.type.is_record() && !layout && flat_members.empty();
+  }
+
+  void AddMember(const NamedValue& record, const Member& member, pb::Field::Role role) {
     const auto compile = [&]() -> Result<Operand> {
       PMUD_ASSIGN(const Operand whole, record.compile());
       return AsOperand(MemberOf(WithoutReferences(*ObjectIn(whole), ops_), member, ops_));
     };
-    AddValue({record.name + '.' + member.name, compile, record.read_time, record.depth + 1});
+    AddValue({record.name + '.' + member.name, compile, record.read_time, record.depth + 1, role});
+  }
+
+  // Returns whether the ops that it has added are of any use.
+  bool AddFieldIfWanted(const NamedValue& named, const Result<Operand>& value) {
+    if (named.name != key_name_ && !IsValueNeeded(wanted_, named.name)) return false;
+    const bool is_internal = named.role == pb::Field::ROLE_INTERNAL;
+    if (!HasRoomFor(named.name)) {
+      if (!is_internal) RemarkOnNoRoom(named.name);
+      return false;
+    }
+    pb::Field field = CompileField(value, out_.fields_size());
+    const bool is_known = field.missing().empty();
+    if (is_internal && (!is_known || HasContents(field))) return false;
+    field.set_name(named.name.substr(0, kMaxNameBytes));
+    field.set_is_retval(wanted_.returns() && named.name == kRetvalName);
+    field.set_role(named.role);
+    *out_.add_fields() = std::move(field);
+    return is_known;
   }
 
   // The last field is reserved for the return value.
@@ -217,15 +265,21 @@ class SiteCompiler {
                     name, kMaxFields));
   }
 
-  // `value` is a Number, a Blob, or the reason why the field is always missing.
-  const pb::Field& AddField(const std::string& name, const Result<Operand>& value) {
-    const uint32_t index = out_.fields_size();
-    pb::Field& field = *out_.add_fields();
+  // `value` is a Number, a Blob, something that has contents, or the reason why the field is always
+  // missing.
+  pb::Field CompileField(const Result<Operand>& value, uint32_t index) {
+    pb::Field field;
+    ContentsWriter contents(site_, budget_, ops_);
     if (!value.ok()) {
       std::string_view why = value.error().message;
       if (why.ends_with('.')) why.remove_suffix(1);
       ops_.Missing(why);
+    } else if (const Object* object = ObjectIn(*value)) {
+      return contents.Capture(*object, index);
+    } else if (const std::vector<Object>* results = ResultListIn(*value)) {
+      return contents.Capture(*results, index);
     } else if (const auto* blob = std::get_if<Blob>(&*value)) {
+      if (IsWideText(blob->type)) return contents.Capture(*blob, index);
       field = blob->type;
       const Term length =
           field.is_list() ? ops_.SendList(blob->memory, blob->list) : ops_.Send(blob->memory);
@@ -235,15 +289,14 @@ class SiteCompiler {
       field = number.type;
       ops_.Keep(number.term, index);
     }
-    field.set_name(name.substr(0, kMaxNameBytes));
     field.set_missing(ops_.missing().substr(0, kMaxNameBytes));
-    field.set_is_retval(wanted_.returns() && name == kRetvalName);
     return field;
   }
 
   const sym::Wanted& wanted_;
   std::span<const Capture> captures_;
   const ValueSite& site_;
+  ContentsBudget& budget_;
   sym::Site& out_;
   OpBuilder ops_;
   Scope scope_;
@@ -271,15 +324,17 @@ Result<ValueCompiler> ValueCompiler::For(const sym::Wanted& wanted) {
 
 bool ValueCompiler::has_work() const {
   return !captures_.empty() || filter_ || key_ || wanted_->all_args() ||
-         (wanted_->returns() && !wanted_->begins_pair() && IsValueNeeded(*wanted_, kRetvalName));
+         (wanted_->returns() && !wanted_->begins_pair() &&
+          (IsValueNeeded(*wanted_, kRetvalName) || IsValueNeeded(*wanted_, kResultsName)));
 }
 
 Result<> ValueCompiler::Compile(const ValueSite& site, sym::Site& out) const {
   // Debug info that could be read only in part may lack names and types, and so give wrong values.
   ValueSite usable = site;
+  usable.lookups = &lookups_;
   usable.begins_pair = wanted_->begins_pair();
   if (site.info.UnreadAt(site.address)) usable.scopes.clear();
-  SiteCompiler compiler(*wanted_, captures_, usable, out);
+  SiteCompiler compiler(*wanted_, captures_, usable, budget_, out);
   if (filter_) compiler.AddFilter(*filter_);
   if (key_) compiler.AddKey(*key_);
   compiler.AddValues();

@@ -8,7 +8,9 @@
 //
 //   site_resolver.h  chooses between captures, pmud's own names and the program's
 //   scope.h          finds the program's arguments and variables
+//   contents/        captures containers, enums and whole structs, part by part
 //   objects/         follows members, pointers and arrays, and reads them as values
+//   conventions/     finds results, and what the debug info lacks, by the calling convention
 //   locations/       finds where a variable or an argument is at the site
 //   types/           describes the source's types
 //
@@ -21,6 +23,7 @@
 #include "common/result.h"
 #include "expr/capture_syntax.h"
 #include "proto/symbolizer.pb.h"
+#include "symbolizer/values/contents/contents_writer.h"
 #include "symbolizer/values/locations/site.h"
 
 namespace pmud {
@@ -34,6 +37,7 @@ class ValueCompiler {
   // The debug info can then stay unread.
   bool has_work() const;
 
+  // All sites must be in one file.
   // Sets the site's fields, program and errors. An expression that has no meaning at the site is
   // listed in its errors, and is no failure, since it may have one at other sites.
   Result<> Compile(const ValueSite& site, sym::Site& out) const;
@@ -45,6 +49,8 @@ class ValueCompiler {
   std::vector<Capture> captures_;
   std::optional<Expression> filter_;
   std::optional<Capture> key_;
+  mutable ContentsBudget budget_;
+  mutable FileLookups lookups_;
 };
 
 }  // namespace pmud

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "symbolizer/values/conventions/parameters.h"
 #include "symbolizer/values/locations/locations.h"
 #include "symbolizer/values/locations/producer.h"
 #include "symbolizer/values/objects/reading.h"
@@ -30,8 +31,6 @@ bool IsVariadic(Dwarf_Die function) {
   return is_variadic;
 }
 
-Operand MissingNumber(std::string_view why, OpBuilder& ops) { return Number{ops.Missing(why)}; }
-
 }  // namespace
 
 Scope::Scope(const ValueSite& site, OpBuilder& ops)
@@ -44,12 +43,9 @@ Scope::Scope(const ValueSite& site, OpBuilder& ops)
   // comes from the function as the source declares it.
   const std::vector<Dwarf_Die> of_this_copy = ParametersIn(*call);
   for (Dwarf_Die& declared : ParametersIn(OriginOf(*call))) {
-    const bool is_go_result = site.is_go && FlagOf(declared, DW_AT_variable_parameter);
-    if (!is_go_result) {
+    // Go's debug info lists a function's results among its parameters.
+    if (!site.is_go || !FlagOf(declared, DW_AT_variable_parameter))
       AddParameter(declared, of_this_copy);
-    } else if (!go_result_) {
-      go_result_ = declared;
-    }
   }
 }
 
@@ -64,14 +60,24 @@ void Scope::AddParameter(Dwarf_Die declared, const std::vector<Dwarf_Die>& of_th
   parameters_.push_back({std::move(name), was_dropped ? declared : *own});
 }
 
+std::vector<Dwarf_Die> Scope::ParameterEntries() const {
+  std::vector<Dwarf_Die> dies;
+  dies.reserve(parameters_.size());
+  for (const Variable& parameter : parameters_) dies.push_back(parameter.die);
+  return dies;
+}
+
+const GoConvention* Scope::go_convention() {
+  if (!site_.is_go || !site_.is_entry || !has_debug_info()) return nullptr;
+  if (!go_convention_) go_convention_.emplace(site_);
+  return &*go_convention_;
+}
+
 // Past the entry, the debug info alone says where things are.
 const Convention& Scope::convention() {
   if (convention_) return *convention_;
   if (!site_.is_entry) return convention_.emplace();
-  std::vector<Dwarf_Die> dies;
-  dies.reserve(parameters_.size());
-  for (const Variable& parameter : parameters_) dies.push_back(parameter.die);
-  convention_ = ConventionAt(site_, dies);
+  convention_ = ConventionAt(site_, ParameterEntries());
   if (convention_->kind == Convention::Kind::kUnexpected) {
     argument_warning_ =
         "its debug info does not have the parameters where the default calling convention puts "
@@ -82,6 +88,14 @@ const Convention& Scope::convention() {
 
 Object Scope::Read(const Variable& variable) {
   const SourceType type = SourceType::Of(variable.die, site_.info);
+  if (const GoConvention* go = go_convention()) {
+    if (std::optional<Storage> storage = go->LocateParameter(variable.die))
+      return {*std::move(storage), type};
+  }
+  for (size_t i = 0; site_.is_entry && i < parameters_.size(); ++i) {
+    if (parameters_[i].die.addr == variable.die.addr)
+      return {LocateParameter(site_, convention(), ParameterEntries(), i, ops_), type};
+  }
   return {LocateVariable(site_, convention(), variable.die, type.bytes(), ops_), type};
 }
 
@@ -177,45 +191,6 @@ Number Scope::VariadicArgument(uint32_t number) {
   if (position < convention().registers.size())
     return {.term = {convention().registers[position]}, .is_from_abi = true};
   return StackArgument(kReturnAddressBytes + sizeof(uint64_t) * position);
-}
-
-Number Scope::RetvalRegister() {
-  return {.term = {.reg = PMUD_REGISTER_RETVAL, .is_at_end = true},
-          .is_from_abi = true,
-          .vector_register = 0};
-}
-
-Operand Scope::Retval() {
-  if (site_.marker != nullptr) return MissingNumber("a marker returns nothing", ops_);
-  if (site_.begins_pair) return MissingNumber("a pair returns nothing", ops_);
-  if (site_.is_clone) {
-    return MissingNumber(
-        "the compiler may have dropped this copy's result. To read it anyway, add "
-        "-a retval=retval:int",
-        ops_);
-  }
-  if (!has_debug_info()) return RetvalRegister();
-  Dwarf_Die function = site_.scopes.front();
-  if (!ReturnsInDefaultRegister(function)) {
-    return MissingNumber(
-        "pmud does not know the function's calling convention. To read the default "
-        "register anyway, add -a retval=retval:int",
-        ops_);
-  }
-  const SourceType type = SourceType::Of(go_result_.value_or(function), site_.info);
-  const std::optional<Field> number = type.AsNumber();
-  if (type.is_void()) return MissingNumber("the function returns nothing", ops_);
-  if (!number) return MissingNumber("the function returns neither a number nor a pointer", ops_);
-  const bool is_float = number->kind() == Field::KIND_FLOAT;
-  if (HasDroppedResult(site_, is_float)) {
-    return Number{ops_.Missing("the compiler has dropped the result, which no caller uses"),
-                  *number};
-  }
-  if (is_float) {
-    const Term bits = ops_.VectorRegister(0, /*is_high_half=*/false, ReadTime::kAtEnd);
-    return Number{ops_.Narrow(bits, WidthOf(*number)), *number};
-  }
-  return AsOperand({Storage::Holding(RetvalRegister().term), type});
 }
 
 }  // namespace pmud

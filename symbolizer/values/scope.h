@@ -4,8 +4,8 @@
 //   const NameLookup size = scope.Find("size");
 //   PMUD_ASSIGN(const Operand first, scope.Argument(0));
 //
-// scope.cc finds arguments and results by the calling convention, and scope_lookup.cc finds names
-// by the rules of the language. The errors are whole sentences without a position.
+// scope.cc finds arguments and scope_results.cc results, by the calling convention. scope_lookup.cc
+// finds names by the rules of the language. The errors are whole sentences without a position.
 #pragma once
 
 #include <functional>
@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "expr/compile/operand.h"
+#include "symbolizer/values/conventions/go_convention.h"
 #include "symbolizer/values/locations/convention.h"
 #include "symbolizer/values/locations/site.h"
 #include "symbolizer/values/objects/object.h"
@@ -24,6 +25,10 @@ namespace pmud {
 // This is unset if nothing has the name, so that the search goes on. It holds an error if the name
 // means something that cannot be read, which ends the search.
 using NameLookup = std::optional<Result<Operand>>;
+
+inline Operand MissingNumber(std::string_view why, OpBuilder& ops) {
+  return Number{ops.Missing(why)};
+}
 
 class Scope {
  public:
@@ -54,8 +59,12 @@ class Scope {
   // Finds argN. For a function, N counts only the arguments that are not floats.
   Result<Operand> Argument(uint32_t number);
 
-  // The result has the type that the debug info gives it. It is missing if that is not a number.
+  // The result has the type that the debug info gives it. In Go this is the first result.
   Operand Retval();
+  // These are about the results of a Go function. A site that is no such entry has none.
+  size_t go_result_count();
+  Operand GoResults();
+  NameLookup FindGoResult(std::string_view name);
   // The whole register, whatever the debug info says.
   static Number RetvalRegister();
 
@@ -65,6 +74,12 @@ class Scope {
  private:
   void AddParameter(Dwarf_Die declared, const std::vector<Dwarf_Die>& of_this_copy);
   const Convention& convention();
+  std::vector<Dwarf_Die> ParameterEntries() const;
+  // Returns null unless the site is the entry of a Go function that has debug info.
+  const GoConvention* go_convention();
+  Object ReadGoResult(size_t index);
+  Operand RetvalByType(const SourceType& type);
+  NameLookup FindThreadLocal(std::string_view name);
   Result<Operand> ArgumentOfMarker(uint32_t number);
   Number ArgumentByDefaultConvention(uint32_t number);
   Result<Operand> ArgumentByDebugInfo(uint32_t number);
@@ -88,11 +103,10 @@ class Scope {
   const ValueSite& site_;
   OpBuilder& ops_;
   std::vector<Variable> parameters_;
-  // Go's debug info lists a function's results among its parameters. This is the first.
-  std::optional<Dwarf_Die> go_result_;
   std::optional<UnreadDebugInfo> unread_;
-  // These two are slow to find, so each is set when it is first needed.
+  // These are slow to find, so each is set when it is first needed.
   std::optional<Convention> convention_;
+  std::optional<GoConvention> go_convention_;
   std::optional<std::vector<Dwarf_Die>> enclosing_;
   bool lacks_types_ = false;
   std::string argument_warning_;

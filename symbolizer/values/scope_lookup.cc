@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "symbolizer/values/globals.h"
+#include "symbolizer/values/locations/thread_locals.h"
 #include "symbolizer/values/objects/reading.h"
 #include "symbolizer/values/scope.h"
 #include "symbolizer/values/types/declarations.h"
@@ -12,6 +13,24 @@ namespace {
 
 // This is GCC's name for the `this` of a lambda.
 constexpr std::string_view kGccClosure = "__closure";
+
+constexpr std::string_view kErrnoName = "errno";
+
+// A local of a function, or a constant, may share its name with another variable's symbol.
+std::optional<DataSymbol> SymbolOfGlobal(Dwarf_Die variable, const ValueSite& site) {
+  if (!IsVariableEntry(variable) || dwarf_hasattr_integrate(&variable, DW_AT_const_value) != 0)
+    return std::nullopt;
+  const std::string_view linkage_name = TextOf(variable, DW_AT_linkage_name);
+  if (!linkage_name.empty()) return FindSymbolAt(site, linkage_name);
+  // The one scope of a global is its unit.
+  if (ScopesEnclosing(variable).size() > 1) return std::nullopt;
+  const std::string_view name = TextOf(variable, DW_AT_name);
+  // GCC does not give the mangled name of a static variable of C++.
+  if (!FlagOf(variable, DW_AT_external)) {
+    if (auto symbol = FindSymbolAt(site, fmt::format("_ZL{}{}", name.size(), name))) return symbol;
+  }
+  return FindSymbolAt(site, name);
+}
 
 bool IsNameless(Dwarf_Die die) { return TextOf(die, DW_AT_name).empty(); }
 
@@ -89,7 +108,8 @@ NameLookup Scope::Find(std::string_view name) {
 }
 
 NameLookup Scope::FindFurtherOut(std::string_view name) {
-  if (site_.scopes.empty()) return std::nullopt;
+  // In the source, errno is a macro.
+  if (site_.scopes.empty() || name == kErrnoName) return FindThreadLocal(name);
   const Dwarf_Die function = Blocks().back();
   // GCC lists a lambda's captures as artificial locals too.
   std::optional<Dwarf_Die> local = LocalIn(function, name);
@@ -104,8 +124,25 @@ NameLookup Scope::FindFurtherOut(std::string_view name) {
   if (NameLookup found = FindInClassesAndFunctions(name)) return found;
   const Result<std::optional<Dwarf_Die>> global = Globals(site_.scopes, name).Nearest(*enclosing_);
   if (!global.ok()) return global.error();
-  if (!*global) return std::nullopt;
+  if (!*global) return FindThreadLocal(name);
   return ValueOf(**global, name);
+}
+
+// The symbol table gives such a variable's place and size, but no type.
+NameLookup Scope::FindThreadLocal(std::string_view name) {
+  const auto integer_in = [&](const Storage& storage, uint32_t bytes) {
+    return Operand(ReadAs({storage}, ScalarType(pb::Field::KIND_SIGNED, bytes), ops_));
+  };
+  if (name == kErrnoName) {
+    const Result<Storage> storage = LocateErrno(site_, ops_);
+    if (!storage.ok()) return storage.error();
+    return integer_in(*storage, sizeof(int));
+  }
+  const std::optional<DataSymbol> symbol = FindSymbolAt(site_, name);
+  if (!symbol || !symbol->is_thread_local) return std::nullopt;
+  const Storage storage = LocateThreadLocal(site_, symbol->value, ops_);
+  if (symbol->bytes == 0 || symbol->bytes > sizeof(uint64_t)) return AsOperand({storage});
+  return integer_in(storage, symbol->bytes);
 }
 
 // The way to an object is compiled only once a lookup has found the name there, so that one which
@@ -186,6 +223,12 @@ Result<Operand> Scope::ValueOf(Dwarf_Die entry, std::string_view name) {
   if (dwarf_tag(&entry) == DW_TAG_subprogram)
     return Fail("\"{}\" is a function here. Name a variable.", name);
   if (dwarf_hasattr(&entry, DW_AT_location) == 0) {
+    // On arm64, the debug info gives no thread-local variable a location.
+    const std::optional<DataSymbol> symbol = SymbolOfGlobal(entry, site_);
+    if (symbol && symbol->is_thread_local) {
+      return AsOperand(
+          {LocateThreadLocal(site_, symbol->value, ops_), SourceType::Of(entry, site_.info)});
+    }
     PMUD_ASSIGN(entry, Globals(site_.scopes, name).DefinitionOf(entry));
   }
   return AsOperand(Read({std::string(name), entry}));

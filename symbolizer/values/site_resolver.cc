@@ -5,6 +5,7 @@
 #include "common/near_matches.h"
 #include "common/text.h"
 #include "expr/compile/built_ins.h"
+#include "symbolizer/values/objects/containers.h"
 #include "symbolizer/values/objects/conversion.h"
 #include "symbolizer/values/objects/reading.h"
 
@@ -118,10 +119,27 @@ Result<Operand> SiteResolver::ResolveMember(const Expression& member,
   }
   Object record = WithoutReferences(*object, ops_);
   if (record.type.is_pointer()) record = Pointee(record, ops_);
+  PMUD_ASSIGN(Object found, compiler.At(member, FindInside(record, member.text)));
+  return AsOperand(std::move(found));
+}
+
+// The name is that of a member, of a variant, or of a member of what a smart pointer holds.
+Result<Object> SiteResolver::FindInside(const Object& record, const std::string& name) {
+  if (const std::optional<VariantLayout> layout = VariantLayoutOf(record.type)) {
+    if (std::optional<Object> data = VariantNamed(record, *layout, name, ops_)) return *data;
+    std::vector<std::string> names;
+    for (const Variant& variant : layout->variants) names.push_back(variant.name);
+    return Fail("{} has no variant \"{}\". It has {}.", record.type.name(), name, Several(names));
+  }
+  const bool is_of_tuple = record.type.is_of_rust() && ParseNumber<uint32_t>(name);
   PMUD_ASSIGN(const std::optional<Member> found,
-              compiler.At(member, FindMember(record.type, member.text)));
-  if (!found) return compiler.ErrorAt(member, ExplainUnknownMember(record.type, member.text));
-  return AsOperand(MemberOf(record, *found, ops_));
+              FindMember(record.type, is_of_tuple ? "__" + name : name));
+  if (found) return MemberOf(record, *found, ops_);
+  const std::optional<HolderLayout> holder = HolderLayoutOf(record.type);
+  if (!holder) return Error{ExplainUnknownMember(record.type, name)};
+  const Object held = HeldBy(record, *holder, ops_);
+  if (HolderLayoutOf(held.type)) return Fail("what this holds may be empty too. Put * before it.");
+  return FindInside(held, name);
 }
 
 Result<Operand> SiteResolver::ResolveDereference(const Expression& unary,
@@ -129,6 +147,11 @@ Result<Operand> SiteResolver::ResolveDereference(const Expression& unary,
   PMUD_ASSIGN(const Operand operand, compiler.Compile(unary.operands[0]));
   const Object* object = ObjectIn(operand);
   if (object != nullptr && object->type.is_pointer()) return AsOperand(Pointee(*object, ops_));
+  if (object != nullptr) {
+    const SourceType& type = object->type;
+    if (const auto holder = HolderLayoutOf(type.is_reference() ? type.Target() : type))
+      return AsOperand(HeldBy(WithoutReferences(*object, ops_), *holder, ops_));
+  }
   PMUD_ASSIGN(const Number address, compiler.At(unary, ToNumber(operand, ops_)));
   return AsOperand({.storage = Storage::InMemory(address.term)});
 }
@@ -155,6 +178,9 @@ Result<Operand> SiteResolver::ResolveName(const Expression& name,
 NameLookup SiteResolver::FindInProgram(const Expression& name, const ExpressionCompiler& compiler) {
   if (const std::optional<uint32_t> number = ArgumentNumber(name.text))
     return compiler.At(name, scope_.Argument(*number));
+  if (returns_) {
+    if (NameLookup result = scope_.FindGoResult(name.text)) return result;
+  }
   return WithPosition(scope_.Find(name.text), name, compiler);
 }
 
@@ -174,6 +200,14 @@ NameLookup SiteResolver::FindCapture(const Expression& name, const ExpressionCom
 
 // An expression that names a capture with @return must read it when the capture would.
 Result<Operand> SiteResolver::ReadAtReturn(const Operand& operand) {
+  // Its parts are read later, by whatever uses them.
+  if (const Object* object = ObjectIn(operand); object != nullptr && !object->type.AsNumber()) {
+    Object later = *object;
+    if (later.storage.is_in_memory() && (later.type.is_record() || later.type.is_array())) {
+      later.storage = Storage::InMemory(ops_.CarriedToEnd(later.storage.AddressOf(ops_)));
+      return AsOperand(std::move(later));
+    }
+  }
   const ReadTime outer_read_time = ops_.read_time();
   ops_.set_read_time(ReadTime::kAtEnd);
   Result<Operand> value = ReadValue(operand, ops_);
@@ -194,6 +228,10 @@ NameLookup SiteResolver::FindBuiltIn(const Expression& name, const ExpressionCom
   if (text == "tid") return Operand(Number{{PMUD_REGISTER_TID}});
   if (text == "cpu") return Operand(Number{{PMUD_REGISTER_CPU}});
   if (text == "comm") return Operand(Blob::OfInput(PMUD_INPUT_COMM, StringType()));
+  if (text == kResultsName && scope_.go_result_count() > 0) {
+    if (!returns_) return compiler.ErrorAt(name, "results needs -r.");
+    return scope_.GoResults();
+  }
   if (!IsNameOfCallEnd(text)) return std::nullopt;
   if (!returns_) return compiler.ErrorAt(name, fmt::format("{} needs -r.", text));
   if (text == kRetvalName) return scope_.Retval();

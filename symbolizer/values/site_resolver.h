@@ -29,6 +29,7 @@ class SiteResolver : public NameResolver {
  private:
   Result<Operand> CompileWithType(const Capture& capture);
   Result<Operand> ResolveMember(const Expression& member, ExpressionCompiler& compiler);
+  Result<Object> FindInside(const Object& record, const std::string& name);
   Result<Operand> ResolveDereference(const Expression& unary, ExpressionCompiler& compiler);
   Result<Operand> ResolveName(const Expression& name, const ExpressionCompiler& compiler);
 

@@ -76,13 +76,11 @@ TEST_P(ByDebugInfo, ArgsHasEveryParameter) {
   // Optimising clang describes this member only from a later instruction on, so gdb lacks it too.
   if (GetParam() == std::string("values_clang") && calls["ByValue"].missing.contains("peer.port"))
     calls["ByValue"].args["peer.port"] = "443";
-  // There, GCC moves the struct's address to another register, and describes only that.
-  const bool is_moved = kIsArm64 && GetParam() == std::string("values_O0");
   EXPECT_EQ(calls["ByValue"].args, (Args{{"peer.address", "3"},
                                          {"peer.port", "443"},
-                                         {"large.first", is_moved ? "null" : "10"},
-                                         {"large.second", is_moved ? "null" : "20"},
-                                         {"large.third", is_moved ? "null" : "30"},
+                                         {"large.first", "10"},
+                                         {"large.second", "20"},
+                                         {"large.third", "30"},
                                          {"text", "\"short\""}}));
   EXPECT_EQ(calls["TakesAddress"].Call(), "TakesAddress(55) = null");
   EXPECT_EQ(calls["Scale"].Call(), RunsWithFast() ? "Scale(1.5, 4) = 6" : "Scale(null, 4) = null");
@@ -171,6 +169,14 @@ TEST_F(Values, GoAndRustHaveTheirStrings) {
     EXPECT_THAT(Capture(program, "calls::work::greet", {"--args"}).Calls(),
                 ElementsAre(R"(calls::work::greet("wne", "ownedowned", 1))"));
   }
+}
+
+// tests/values has the types. This is here to be run on the oldest verifier, with chunks that wait.
+TEST_F(Values, ContentsWaitForAFilterOnTheirCallsEnd) {
+  const Outcome outcome = RunClient({"probe", Program("wide_values") + ":Find", "-r", "--args",
+                                     "--if", "*retval == 4", "--", Program("wide_values")});
+  EXPECT_THAT(outcome.out, HasSubstr(R"(wanted={id=2, name="bob"}  returned 4 in)"));
+  EXPECT_EQ(CountOf(outcome.out, "wanted="), 1);
 }
 
 TEST_F(Values, AListHasEachStringOrBufferThatItsPointersLeadTo) {

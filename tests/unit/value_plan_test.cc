@@ -91,6 +91,23 @@ TEST(ValuePlan, RefusesEachImpossibleSizeAndIndex) {
       {"a send to no field", [](Site& site) { SendOf(site).set_to(PMUD_REGISTER_TEMPORARY); }},
       {"a long row", [](Site& site) { Recode(SendOf(site), PMUD_CODE_SEND_LIST, -1); }},
       {"a check without a reason", [](Site& site) { Recode(MatchOf(site), PMUD_CODE_CHECK, 0); }},
+      {"a jump before the first", [](Site& site) { Recode(MatchOf(site), PMUD_CODE_JUMP, -2); }},
+      {"a jump past the last", [](Site& site) { Recode(MatchOf(site), PMUD_CODE_JUMP, 1); }},
+      {"a loop around a match",
+       [](Site& site) {
+         Op& jump = *ProgramOf(site).add_at_entry();
+         jump.set_to(PMUD_REGISTER_TEMPORARY);
+         Recode(jump, PMUD_CODE_JUMP, -2);
+       }},
+      {"a piece of no contents", [](Site& site) { Recode(SendOf(site), PMUD_CODE_PUT_MEMORY, 0); }},
+      {"contents without an end", [](Site& site) { Recode(SendOf(site), PMUD_CODE_OPEN, 0); }},
+      {"no such exit register",
+       [](Site& site) { Recode(SendOf(site), PMUD_CODE_EXIT_REGISTER, 33); }},
+      {"a list without an element",
+       [](Site& site) {
+         FieldOf(site).set_kind(pb::Field::KIND_BYTES);
+         FieldOf(site).add_parts()->set_form(pb::Field::FORM_LIST);
+       }},
       {"a pattern before the first", [](Site& site) { MatchOf(site).set_operand(-1); }},
       {"a pattern past the last", [](Site& site) { MatchOf(site).set_operand(2); }},
       {"an endless pattern", [](Site& site) { ProgramOf(site).add_patterns('b'); }},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/views/parts/contents_text.h"
 #include "client/views/parts/value_text.h"
 #include "common/text.h"
 
@@ -49,6 +50,13 @@ std::string WithEscapedBackslashes(std::string_view bytes) {
   return out;
 }
 
+std::string CsvContents(const Contents::Node& root) {
+  if (!root.value.is_known()) return {};
+  if (root.type->kind() == pb::Field::KIND_STRING) return CsvText(Utf8Of(root));
+  if (root.type->bytes() > sizeof(uint64_t)) return ContentsJson(root);
+  return CsvText(ContentsJson(root));
+}
+
 }  // namespace
 
 std::string CsvText(std::string_view text) {
@@ -63,6 +71,7 @@ std::string CsvText(std::string_view text) {
 
 std::string CsvValue(const pb::Field& field, const Value& value) {
   if (!value.is_known()) return {};
+  if (HasContents(field)) return CsvContents(ReadContents(field, value).root);
   if (IsPlainNumber(field, value)) return ValueText(field, value);
   if (!IsBlob(field)) return CsvText(ValueText(field, value));
   if (field.is_array() || field.is_list()) return CsvText(JsonValue(field, value));

@@ -5,6 +5,7 @@
 #include "client/views/csv/csv_columns.h"
 #include "client/views/csv/csv_views.h"
 #include "client/views/parts/time_of_day.h"
+#include "client/views/parts/value_text.h"
 #include "trace/unknown_cpu.h"
 
 namespace pmud {
@@ -67,7 +68,7 @@ class SamplesCsvView final : public View {
     for (int i = 0; i < probe.fields_size(); ++i) {
       const Value& value = sample.values[i];
       cells[probes_[sample.probe].columns[i]] = CsvValue(probe.fields(i), value);
-      if (value.state != pb::VALUE_CUT) continue;
+      if (!IsValueCut(probe.fields(i), value)) continue;
       if (!cut_names.empty()) cut_names += ' ';
       cut_names += probe.fields(i).name();
     }

@@ -6,7 +6,7 @@
 
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/time_of_day.h"
-#include "client/views/parts/value_text.h"
+#include "client/views/parts/values_json.h"
 #include "common/text.h"
 #include "trace/unknown_cpu.h"
 
@@ -163,26 +163,7 @@ void SampleJsonWriter::AppendTimeSplit(const Call& call, uint64_t calls,
 }
 
 void SampleJsonWriter::AppendValues(const Sample& sample, std::string& out) const {
-  std::string args;
-  std::string missing;
-  std::string cut;
-  std::string retval = "null";
-  auto value = sample.values.begin();
-  for (const pb::Field& field : header_.probes(static_cast<int>(sample.probe)).fields()) {
-    if (field.is_retval()) {
-      retval = JsonValue(field, *value);
-    } else {
-      args += ',' + JsonKey(field.name()) + JsonValue(field, *value);
-    }
-    if (!value->is_known())
-      missing += ',' + JsonKey(field.name()) + JsonString(WhyUnknown(field, *value));
-    if (value->state == pb::VALUE_CUT) cut += ',' + JsonString(field.name());
-    ++value;
-  }
-  AppendGroup("args", "{}", args, out);
-  if (header_.has_returns()) out += R"(,"retval":)" + retval;
-  AppendGroup("missing", "{}", missing, out);
-  AppendGroup("cut", "[]", cut, out);
+  AppendValuesJson(header_, sample, out);
 }
 
 void SampleJsonWriter::BeginSample(std::string_view type, const Sample& sample,

@@ -53,6 +53,19 @@ void AppendCountersText(const pb::Header& header, const Sample& sample, std::str
   }
 }
 
+// It is empty, or begins with a space.
+std::string ResultText(const pb::Probe& probe, const Sample& sample) {
+  std::string text;
+  for (int i = 0; i < probe.fields_size(); ++i) {
+    const pb::Field& field = probe.fields(i);
+    if (field.role() == pb::Field::ROLE_ALL_RESULTS)
+      return ' ' + ExplainedValueText(field, sample.values[i]);
+    if (field.is_retval() && !field.missing().ends_with("returns nothing"))
+      text = ' ' + ExplainedValueText(field, sample.values[i]);
+  }
+  return text;
+}
+
 void AppendEnding(const pb::Header& header, const Sample& sample, std::string& out) {
   const Call& call = sample.call;
   const pb::Probe& probe = header.probes(static_cast<int>(sample.probe));
@@ -64,11 +77,7 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
     return;
   }
   out += is_pair ? "  reached " + Printable(probe.until()) : "  returned";
-  auto value = sample.values.begin();
-  for (const pb::Field& field : probe.fields()) {
-    if (field.is_retval() && field.missing().empty()) out += ' ' + ValueText(field, *value);
-    ++value;
-  }
+  out += ResultText(probe, sample);
   out += " in " + FormatDuration(call.duration_ns);
   std::vector<std::string> parts;
   if (const std::optional<uint64_t> overhead_ns = OverheadNs(header, call))
@@ -83,11 +92,8 @@ void AppendEnding(const pb::Header& header, const Sample& sample, std::string& o
 void AppendValuesText(const pb::Probe& probe, const Sample& sample, std::string& out) {
   auto value = sample.values.begin();
   for (const pb::Field& field : probe.fields()) {
-    if (!field.is_retval()) {
-      out += fmt::format("  {}={}", Printable(field.name()), ValueText(field, *value));
-      if (!value->is_known() && value->state != pb::VALUE_NULL_POINTER)
-        out += fmt::format(" ({})", Printable(WhyUnknown(field, *value)));
-    }
+    if (!field.is_retval() && field.role() == pb::Field::ROLE_VALUE)
+      out += fmt::format("  {}={}", Printable(field.name()), ExplainedValueText(field, *value));
     ++value;
   }
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "client/views/parts/contents_text.h"
 #include "client/views/parts/json_parts.h"
 #include "common/text.h"
 
@@ -14,6 +15,8 @@ namespace pmud {
 namespace {
 
 using Field = pb::Field;
+
+constexpr std::string_view kNullPointerReason = "a pointer is null";
 
 enum class Syntax { kJson, kText };
 
@@ -95,10 +98,15 @@ std::string BlobText(const Field& field, std::string_view blob) {
   return QuotedText(blob);
 }
 
+std::string Marked(const std::string& text, bool is_cut) {
+  return is_cut ? text + "...(cut)" : text;
+}
+
 }  // namespace
 
 std::string JsonValue(const Field& field, const Value& value) {
   if (!value.is_known()) return "null";
+  if (HasContents(field)) return ContentsJson(ReadContents(field, value).root);
   if (field.is_array()) return ArrayText(field, value.blob, Syntax::kJson);
   if (field.is_list() && IsBlob(field)) return ListText(field, value.blob, JsonValue);
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kJson);
@@ -111,15 +119,35 @@ std::string JsonValue(const Field& field, const Value& value) {
 std::string ValueText(const Field& field, const Value& value) {
   if (!value.is_known()) return value.state == pb::VALUE_NULL_POINTER ? "null" : "?";
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kText);
-  const std::string text = BlobText(field, value.blob);
-  return value.state == pb::VALUE_CUT ? text + "...(cut)" : text;
+  if (!HasContents(field)) return Marked(BlobText(field, value.blob), value.state == pb::VALUE_CUT);
+  const Contents contents = ReadContents(field, value);
+  return Marked(ContentsText(contents.root), contents.is_cut);
+}
+
+std::string ExplainedValueText(const Field& field, const Value& value) {
+  const auto explained = [](const std::string& text, std::string_view why) {
+    return fmt::format("{} ({})", text, Printable(why));
+  };
+  if (!value.is_known() && value.state != pb::VALUE_NULL_POINTER)
+    return explained("?", WhyUnknown(field, value));
+  if (!HasContents(field)) return ValueText(field, value);
+  const Contents contents = ReadContents(field, value);
+  std::string text = Marked(ContentsText(contents.root), contents.is_cut);
+  for (const UnknownPart& part : UnknownPartsOf(contents.root, field.name())) {
+    if (part.why != kNullPointerReason) return explained(text, part.why);
+  }
+  return text;
+}
+
+bool IsValueCut(const Field& field, const Value& value) {
+  return HasContents(field) ? ReadContents(field, value).is_cut : value.state == pb::VALUE_CUT;
 }
 
 std::string_view WhyUnknown(const Field& field, const Value& value) {
   if (!field.missing().empty()) return field.missing();
   switch (value.state) {
     case pb::VALUE_NULL_POINTER:
-      return "a pointer is null";
+      return kNullPointerReason;
     case pb::VALUE_UNREADABLE:
       return "its memory cannot be read";
     case pb::VALUE_NO_ROOM:
@@ -132,6 +160,12 @@ std::string_view WhyUnknown(const Field& field, const Value& value) {
       return "an index is outside the bounds of its array";
     case pb::VALUE_NEGATIVE_LENGTH:
       return "its length is negative, or too large to be one";
+    case pb::VALUE_OTHER_VARIANT:
+      return "it is empty, or holds another variant";
+    case pb::VALUE_NO_END:
+      return "its end was not found within the limit";
+    case pb::VALUE_NO_THREAD_STORAGE:
+      return "the way to this thread's copy of it is not set up, or pmud cannot follow that";
     default:
       return "it is unknown";
   }

@@ -11,6 +11,11 @@ namespace pmud {
 // An unknown value is null in JSON. In text it is "?", or "null" if a null pointer was the cause.
 std::string JsonValue(const pb::Field& field, const Value& value);
 std::string ValueText(const pb::Field& field, const Value& value);
+// As ValueText, followed by the reason for the first "?" in it.
+std::string ExplainedValueText(const pb::Field& field, const Value& value);
+
+// Whether some of the value is left out because of a limit.
+bool IsValueCut(const pb::Field& field, const Value& value);
 
 // Explains an unknown value, in words for the user.
 std::string_view WhyUnknown(const pb::Field& field, const Value& value);

@@ -73,7 +73,7 @@ bool FrameCountsFromCfa(Dwarf_Die function) {
 Arrival ArrivalOf(Dwarf_Die parameter, const ValueSite& site) {
   const Dwarf_Op* op = FirstOperationAt(parameter, site.function.start);
   if (op == nullptr) return {};
-  const std::span<const uint32_t> registers = ArgumentRegisters(false);
+  const std::span<const uint32_t> registers = ArgumentRegisters(site.is_go);
   for (const uint32_t reg : registers) {
     if (op->atom == DW_OP_reg0 + reg || op->atom == DW_OP_breg0 + reg) return {reg};
   }
@@ -164,10 +164,6 @@ std::optional<Convention::Kind> KindByParameters(const ValueSite& site,
   return fits_default || !is_c ? Convention::Kind::kDefault : Convention::Kind::kUnexpected;
 }
 
-std::string_view FunctionCodeOf(const ValueSite& site) {
-  return site.file.CodeAt(site.function.start).substr(0, site.function.end - site.function.start);
-}
-
 // Before version 15, Clang does not mark a function from which it has dropped a parameter. But it
 // can change only a function whose callers it knows, and it gives the dropped parameter no
 // location.
@@ -201,6 +197,27 @@ Convention::Kind KindAt(const ValueSite& site, std::span<const Dwarf_Die> parame
                                                       : Convention::Kind::kDefault;
 }
 
+bool HasDroppedResult(const ValueSite& site, bool is_float) {
+  // In Go and under regcall, an argument comes in the result's register.
+  if (!site.is_entry || site.is_go || NamedConventionOf(site.scopes.front()) == kRegcall)
+    return false;
+  // The first float comes in the result's register too, so a function may return it untouched. A
+  // compiler drops a result only if it knows all the callers.
+  Dwarf_Die function = site.scopes.front();
+  if (is_float && FlagOf(function, DW_AT_external)) return false;
+  return NeverSetsResult(FunctionCodeOf(site), site.function.start,
+                         is_float ? ResultKind::kFloat : ResultKind::kInteger);
+}
+
+// A function that nothing calls directly is called through a pointer, and so has not been changed.
+bool HasNeededResult(const ValueSite& site, ResultKind kind) {
+  if (SetsResult(FunctionCodeOf(site), kind)) return true;
+  const std::vector<Address> calls = site.ends_of_calls_to(site.function.start);
+  return calls.empty() || std::ranges::any_of(calls, [&](Address after_call) {
+           return UsesResult(site.file.CodeAt(after_call), kind);
+         });
+}
+
 }  // namespace
 
 Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parameters) {
@@ -212,22 +229,26 @@ Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parame
   return {kind, 0, ArgumentRegisters(site.is_go)};
 }
 
+std::optional<uint32_t> ArrivalRegisterOf(Dwarf_Die parameter, const ValueSite& site) {
+  return ArrivalOf(parameter, site).reg;
+}
+
 bool ReturnsInDefaultRegister(Dwarf_Die function) {
   const Dwarf_Word named = NamedConventionOf(function);
   return named == kSystemV || named == kWin64 || named == kVectorcall || named == kSwift ||
          named == kRegcall;
 }
 
-bool HasDroppedResult(const ValueSite& site, bool is_float) {
-  // In Go and under regcall, an argument comes in the result's register.
-  if (!site.is_entry || site.is_go || NamedConventionOf(site.scopes.front()) == kRegcall)
-    return false;
-  // The first float comes in the result's register too, so a function may return it untouched. A
-  // compiler drops a result only if it knows all the callers.
-  Dwarf_Die function = site.scopes.front();
-  if (is_float && FlagOf(function, DW_AT_external)) return false;
-  return NeverSetsResult(FunctionCodeOf(site), site.function.start,
-                         is_float ? ResultKind::kFloat : ResultKind::kInteger);
+Result<> CheckResultIsKept(const ValueSite& site, bool is_float) {
+  if (HasDroppedResult(site, is_float))
+    return Fail("the compiler has dropped the result, which no caller uses");
+  const Dwarf_Die function = site.scopes.front();
+  if (!site.is_entry || !MayBeChangedByLlvm(function) || MarksChangedFunctions(function))
+    return Ok{};
+  if (HasNeededResult(site, is_float ? ResultKind::kFloat : ResultKind::kInteger)) return Ok{};
+  return Fail(
+      "no caller is seen to use the result, so this compiler may have dropped it. To read it "
+      "anyway, add -a retval=retval:int");
 }
 
 }  // namespace pmud

@@ -6,6 +6,7 @@
 // only the code can give a hint.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "symbolizer/values/locations/site.h"
@@ -36,11 +37,14 @@ struct Convention {
 // The site must be a function's entry. `parameters` are in the source's order.
 Convention ConventionAt(const ValueSite& site, std::span<const Dwarf_Die> parameters);
 
+// Returns the register in which the parameter's first bytes or its address arrive, if the debug
+// info tells.
+std::optional<uint32_t> ArrivalRegisterOf(Dwarf_Die parameter, const ValueSite& site);
+
 // Returns false if the debug info names a convention whose register for results pmud does not know.
 bool ReturnsInDefaultRegister(Dwarf_Die function);
 
-// Returns true only if the code proves that the compiler has dropped the function's result. Many
-// dropped results cannot be proven.
-bool HasDroppedResult(const ValueSite& site, bool is_float);
+// Fails, with the reason, if the compiler may have dropped the function's result without saying so.
+Result<> CheckResultIsKept(const ValueSite& site, bool is_float);
 
 }  // namespace pmud

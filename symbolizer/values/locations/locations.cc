@@ -6,9 +6,12 @@
 #include <memory>
 #include <span>
 
+#include "symbolizer/arch/effects.h"
 #include "symbolizer/arch/instruction.h"
 #include "symbolizer/arch/prologue.h"
 #include "symbolizer/dwarf/dies.h"
+#include "symbolizer/values/locations/producer.h"
+#include "symbolizer/values/locations/thread_locals.h"
 
 namespace pmud {
 namespace {
@@ -68,6 +71,11 @@ std::optional<uint32_t> RegisterOf(const Dwarf_Op& operation) {
   return operation.atom == DW_OP_regx ? std::optional<uint32_t>(operation.number) : std::nullopt;
 }
 
+// Such an operation follows a constant, which is the variable's offset in its file's storage.
+bool IsThreadLocal(const Dwarf_Op& operation) {
+  return operation.atom == DW_OP_form_tls_address || operation.atom == DW_OP_GNU_push_tls_address;
+}
+
 // The block holds the variable's constant value.
 Storage StorageOfBlock(const Dwarf_Block& block) {
   Storage storage;
@@ -93,6 +101,8 @@ class Locator {
     const std::optional<DwarfOperations> operations = FindLocationAtPc();
     if (!operations) return Storage::Nowhere(kOptimisedOut);
     if (operations->size() > kMaxDwarfOperations) return Storage::Nowhere(kTooComplex);
+    if (operations->size() == 2 && IsThreadLocal(operations->back()))
+      return LocateThreadLocal(site_, operations->front().number, ops_);
 
     // A variable that is split up has a location for each part, followed by a DW_OP_piece.
     Storage storage;
@@ -132,12 +142,44 @@ class Locator {
     Dwarf_Addr end = 0;
     Dwarf_Op* first = nullptr;
     size_t count = 0;
-    if (dwarf_getlocations(&attribute_, 0, &base, &start, &end, &first, &count) <= 0 || count == 0)
-      return std::nullopt;
+    const ptrdiff_t next = dwarf_getlocations(&attribute_, 0, &base, &start, &end, &first, &count);
+    if (next <= 0 || count == 0) return std::nullopt;
     const bool is_in_frame = first[0].atom == DW_OP_breg0 + kRegisters.fp &&
                              site_.cfa_at(start).value_or(CfaRule()).reg == kRegisters.fp;
-    if (!is_in_frame) return std::nullopt;
+    if (is_in_frame || IsUnchangedPointer({first, count}, start))
+      return DwarfOperations(first, count);
+
+    // LLVM describes a parameter that is passed by its address through the place in the frame where
+    // it stores that. A register may have the address for a while before.
+    const bool is_pointer = count == 1 && first[0].number == 0 && first[0].atom >= DW_OP_breg0 &&
+                            first[0].atom <= DW_OP_breg31;
+    if (is_pointer &&
+        dwarf_getlocations(&attribute_, next, &base, &start, &end, &first, &count) <= 0)
+      return std::nullopt;
+    if (count != 2 || first[1].atom != DW_OP_deref || site_.is_go) return std::nullopt;
+    if (first[0].atom != DW_OP_breg0 + kRegisters.sp &&
+        first[0].atom != DW_OP_breg0 + kRegisters.fp)
+      return std::nullopt;
     return DwarfOperations(first, count);
+  }
+
+  // Unoptimised LLVM describes a parameter that is passed by its address only from a few
+  // instructions into the function. That holds at the entry too, if those leave the register alone.
+  bool IsUnchangedPointer(DwarfOperations location, Address start) const {
+    const uint32_t reg = location[0].atom - DW_OP_breg0;
+    if (location.size() != 1 || std::ranges::count(convention_.registers, reg) == 0) return false;
+    if (IsBuiltByGcc(site_.scopes.front()) || site_.is_go) return false;
+    Address at = pc_;
+    while (at < start) {
+      const std::optional<Effects> effects = EffectsOf(site_.file.CodeAt(at), at);
+      if (!effects || std::ranges::count(effects->changed, reg) > 0) return false;
+      const auto writes_elsewhere = [](const Effects::Access& access) {
+        return access.writes && access.base != Effects::Access::Base::kStack;
+      };
+      if (std::ranges::any_of(effects->accesses, writes_elsewhere)) return false;
+      at = effects->end;
+    }
+    return at == start;
   }
 
   // Returns nothing unless the operation converts to an integer. With no type, that has 64 bits.
@@ -320,7 +362,6 @@ class Locator {
     return Register(*reg, /*after_prologue=*/false);
   }
 
-  // The file may be loaded anywhere, so an address in it is computed from the program counter.
   Result<StackValue> StaticAddress(Dwarf_Op& operation) {
     Dwarf_Addr address = operation.number;
     Dwarf_Attribute inner;
@@ -329,7 +370,7 @@ class Locator {
          dwarf_formaddr(&inner, &address) != 0)) {
       return Error{std::string(kTooComplex)};
     }
-    return StackValue{Term{kRegisters.pc}.Plus(address - site_.address)};
+    return StackValue{AddressInTarget(site_, address)};
   }
 
   static Result<StackValue> Plus(Result<StackValue> entry, uint64_t offset) {

@@ -3,6 +3,8 @@
 #include <set>
 #include <string_view>
 
+#include "common/text.h"
+
 namespace pmud {
 namespace {
 
@@ -33,11 +35,51 @@ bool MentionsType(Dwarf_Die die, int depth, std::set<const void*>& seen) {
   return false;
 }
 
+std::string_view ProducerOf(Dwarf_Die function) {
+  std::optional<Dwarf_Die> unit = SourceUnitOf(function);
+  return unit ? TextOf(*unit, DW_AT_producer) : "";
+}
+
+std::optional<int> NumberAfter(std::string_view prefix, std::string_view producer) {
+  const size_t at = producer.find(prefix);
+  if (at == std::string_view::npos) return std::nullopt;
+  producer.remove_prefix(at + prefix.size());
+  return ParseNumber<int>(producer.substr(0, producer.find_first_not_of("0123456789")));
+}
+
 }  // namespace
 
+std::optional<int> RustReleaseOf(Dwarf_Die function) {
+  return NumberAfter("rustc version 1.", ProducerOf(function));
+}
+
+bool IsBuiltByGcc(Dwarf_Die function) { return ProducerOf(function).starts_with("GNU "); }
+
+bool MayBeChangedByLlvm(Dwarf_Die function) {
+  if (RustReleaseOf(function)) return true;
+  const bool is_optimised =
+      FlagOf(function, DW_AT_call_all_calls) || FlagOf(function, DW_AT_GNU_all_call_sites);
+  return IsBuiltByClang(function) && is_optimised && !FlagOf(function, DW_AT_external);
+}
+
+bool MarksChangedFunctions(Dwarf_Die function) {
+  // Distributions may build a release of Rust with an LLVM that is a year older than its own.
+  constexpr int kFirstRustThatNeedsLlvm15 = 73;
+  return RustReleaseOf(function) >= kFirstRustThatNeedsLlvm15 ||
+         NumberAfter("clang version ", ProducerOf(function)) >= 15;
+}
+
+bool GoListsNamelessParameters(Dwarf_Die function) {
+  constexpr int kFirstTestedRelease = 26;
+  return NumberAfter(" go1.", ProducerOf(function)) >= kFirstTestedRelease;
+}
+
+bool GoPassesInRegisters(Dwarf_Die function) {
+  return HasSubstring(ProducerOf(function), "regabi");
+}
+
 bool IsBuiltByClang(Dwarf_Die function) {
-  std::optional<Dwarf_Die> unit = SourceUnitOf(function);
-  return unit && HasSubstring(TextOf(*unit, DW_AT_producer), "clang version");
+  return HasSubstring(ProducerOf(function), "clang version");
 }
 
 bool OmitsTypes(Dwarf_Die call, Dwarf_Die code) {

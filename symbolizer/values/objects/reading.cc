@@ -6,13 +6,14 @@
 #include "abi/values.h"
 #include "expr/compile/operators.h"
 #include "symbolizer/values/objects/arrays.h"
-#include "symbolizer/values/types/library_types.h"
+#include "symbolizer/values/objects/containers.h"
 
 namespace pmud {
 namespace {
 
-Blob TextAt(Term address, Term most_bytes) {
-  return {.memory = {address, most_bytes, /*ends_at_nul=*/true}, .type = StringType()};
+Blob TextAt(Term address, Term most_bytes, const SourceType& character) {
+  return {.memory = {address, most_bytes, /*ends_at_nul=*/true},
+          .type = ScalarType(pb::Field::KIND_STRING, character.bytes())};
 }
 
 std::optional<Blob> ArrayAsBlob(const Object& array, OpBuilder& ops) {
@@ -22,8 +23,9 @@ std::optional<Blob> ArrayAsBlob(const Object& array, OpBuilder& ops) {
   const Term bytes = has_end ? Term::Constant(*extent->bytes) : kNoLimit;
   // Text needs no bounds, since it ends at its NUL.
   const bool is_row = extent.ok() ? extent->dimensions == 1 : array.type.has_one_dimension();
-  if (element_type.is_char() && is_row && CheckHasNoDescriptor(array.type).ok())
-    return TextAt(array.storage.AddressOf(ops), bytes);
+  const bool is_text = element_type.is_char() || element_type.wide_character_bytes() > 0;
+  if (is_text && is_row && CheckHasNoDescriptor(array.type).ok())
+    return TextAt(array.storage.AddressOf(ops), bytes, element_type);
   std::optional<pb::Field> type = element_type.AsNumber();
   if (!type || !has_end) return std::nullopt;
   type->set_is_array(true);
@@ -32,6 +34,12 @@ std::optional<Blob> ArrayAsBlob(const Object& array, OpBuilder& ops) {
 
 Error WhyNotANumber(const Object& object) {
   const SourceType& type = object.type;
+  if (type.AsWideNumber()) return Fail("this has 128 bits. For its low half, give it a TYPE.");
+  if (SequenceLayoutOf(type))
+    return Fail("this is a {}. Use its len(), or an element.", type.name());
+  if (HolderLayoutOf(type))
+    return Fail("this is a {}. Compare it with null, or put * before it.", type.name());
+  if (IsGoInterface(type)) return Fail("an interface can be compared only with nil.");
   const std::vector<Member> members = MembersOf(type);
   if (!members.empty()) {
     return Fail("this is a {}. Name one of its members, such as .{}.",
@@ -47,6 +55,8 @@ Error WhyNotANumber(const Object& object) {
 Result<Number> ReadAsOwnType(const Object& object, OpBuilder& ops) {
   // Memory of no known type, such as *(arg0+8), is read as a signed word.
   if (object.type.is_void()) return ReadAs(object, ScalarType(pb::Field::KIND_SIGNED), ops);
+  if (const std::optional<VariantLayout> layout = VariantLayoutOf(object.type))
+    return VariantIn(object, *layout, ops);
   const std::optional<pb::Field> type = object.type.AsNumber();
   if (!type) return WhyNotANumber(object);
   return ReadAs(object, *type, ops);
@@ -85,7 +95,10 @@ class DwarfObject : public ProgramObject {
   }
 
   Result<Operand> Element(Term index, OpBuilder& ops) const override {
-    const Object whole = WithoutReferences(object_, ops);
+    const Object whole = WithoutWrapper(WithoutReferences(object_, ops), ops);
+    const std::optional<SequenceLayout> layout = SequenceLayoutOf(whole.type);
+    if (layout && layout->character_bytes == 0)
+      return AsOperand(ElementOfSequence(whole, *layout, index, ops));
     if (whole.type.is_pointer()) return ElementOfPointer(whole, index, ops);
     if (whole.type.is_array()) {
       PMUD_ASSIGN(Object element, ElementOfArray(whole, index, ops));
@@ -96,7 +109,33 @@ class DwarfObject : public ProgramObject {
     return ApplyIndex(*sequence, index, ops);
   }
 
-  std::optional<pb::Field> number_type() const override { return object_.type.AsNumber(); }
+  Result<Term> Length(OpBuilder& ops) const override {
+    const Object whole = WithoutWrapper(WithoutReferences(object_, ops), ops);
+    if (const std::optional<SequenceLayout> layout = SequenceLayoutOf(whole.type))
+      return SequenceIn(whole, *layout, ops).count;
+    if (const std::optional<Blob> blob = AsBlob(whole, ops); blob && blob->memory.ends_at_nul)
+      return LengthOf(*blob, ops);
+    if (!whole.type.is_array()) return HasNoLength();
+    PMUD_ASSIGN(const ArrayExtent extent, ArrayExtentOf(whole));
+    const uint64_t element_bytes = whole.type.Target().bytes();
+    if (!extent.bytes) return Fail("this array has no declared end.");
+    return Term::Constant(*extent.bytes / element_bytes);
+  }
+
+  std::optional<Term> Presence(OpBuilder& ops) const override {
+    const SourceType type = object_.type.is_reference() ? object_.type.Target() : object_.type;
+    if (IsGoInterface(type)) return object_.storage.Read(ops, {});
+    const std::optional<HolderLayout> layout = HolderLayoutOf(type);
+    if (!layout) return std::nullopt;
+    return PresenceIn(WithoutReferences(object_, ops), *layout, ops);
+  }
+
+  std::optional<pb::Field> number_type() const override {
+    const SourceType type = object_.type.is_reference() ? object_.type.Target() : object_.type;
+    if (const std::optional<VariantLayout> layout = VariantLayoutOf(type))
+      return VariantTypeOf(*layout);
+    return object_.type.AsNumber();
+  }
 
   bool is_typed_pointer() const override {
     return object_.type.is_pointer() && object_.type.Target().bytes() > 1;
@@ -126,12 +165,13 @@ Number ReadAs(const Object& object, const pb::Field& type, OpBuilder& ops) {
 }
 
 std::optional<Blob> AsBlob(const Object& object, OpBuilder& ops) {
-  if (object.type.is_pointer() && object.type.Target().is_char())
-    return TextAt(object.storage.Read(ops, {}), kNoLimit);
+  if (IsPointerToText(object.type))
+    return TextAt(object.storage.Read(ops, {}), kNoLimit, object.type.Target());
   if (const std::optional<SequenceLayout> layout = SequenceLayoutOf(object.type)) {
-    const Term address = object.storage.From(layout->pointer_offset).Read(ops, {});
-    const Term length = object.storage.From(layout->length_offset).Read(ops, {});
-    return CountedBlob(address, length, layout->type, ops);
+    const std::optional<pb::Field> type = BlobTypeOf(*layout);
+    if (!type) return std::nullopt;
+    const Sequence sequence = SequenceIn(object, *layout, ops);
+    return CountedBlob(sequence.address, sequence.count, *type, ops);
   }
   if (object.type.is_array()) return ArrayAsBlob(object, ops);
   return std::nullopt;

@@ -3,7 +3,7 @@
 //
 // To make pmud show another type:
 //  - for a number, extend SourceType::AsNumber in types/source_type.cc;
-//  - for a library's string or slice, add its layout to types/library_types.cc;
+//  - for a library's string, container or smart pointer, add its layout to types/library_types.cc;
 //  - for anything else that is text or an array, add a case to AsBlob in reading.cc;
 //  - for a new TYPE of `-a EXPR:TYPE`, see conversion.h.
 #pragma once

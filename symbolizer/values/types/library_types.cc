@@ -1,112 +1,265 @@
 #include "symbolizer/values/types/library_types.h"
 
 #include <algorithm>
+#include <functional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "expr/compile/operand.h"
-#include "symbolizer/values/types/members.h"
+#include "common/text.h"
 
 namespace pmud {
 namespace {
 
-// A struct that may be one of a library's types.
-struct LibraryRecord {
-  const SourceType& type;
-  std::string name;
-  std::vector<Member> members;
-};
+using Length = SequenceLayout::Length;
+using MemberNames = std::initializer_list<std::string_view>;
 
-const Member* MemberNamed(const std::vector<Member>& members, std::string_view name) {
-  const auto found = std::ranges::find(members, name, &Member::name);
-  return found == members.end() ? nullptr : &*found;
-}
+constexpr uint64_t kLibstdcxxStringBytes = 32;
+constexpr uint64_t kLibcxxStringBytes = 24;
 
-// Returns nothing unless the record has both members.
-std::optional<SequenceLayout> TextLayout(const LibraryRecord& record, std::string_view pointer_name,
-                                         std::string_view length_name) {
-  const Member* pointer = MemberNamed(record.members, pointer_name);
-  const Member* length = MemberNamed(record.members, length_name);
-  if (pointer == nullptr || length == nullptr) return std::nullopt;
-  return SequenceLayout{pointer->offset, length->offset, StringType()};
-}
-
-// As TextLayout, for a slice of numbers. One of unsigned bytes is a buffer.
-std::optional<SequenceLayout> SliceLayout(const LibraryRecord& record,
-                                          std::string_view pointer_name,
-                                          std::string_view length_name) {
-  std::optional<SequenceLayout> layout = TextLayout(record, pointer_name, length_name);
-  if (!layout) return std::nullopt;
-  const std::optional<pb::Field> element =
-      MemberNamed(record.members, pointer_name)->type.Target().AsNumber();
-  if (!element) return std::nullopt;
-  layout->type = *element;
-  if (element->kind() == pb::Field::KIND_UNSIGNED && element->bytes() == 1) {
-    layout->type.set_kind(pb::Field::KIND_BYTES);
-  } else {
-    layout->type.set_is_array(true);
+// Follows the names from member to member. The result's offset counts from the outermost record.
+std::optional<Member> MemberAt(const SourceType& record, MemberNames path) {
+  Member reached{.type = record};
+  for (const std::string_view name : path) {
+    const Result<std::optional<Member>> next = FindMember(reached.type, name);
+    if (!next.ok() || !*next || !(*next)->virtual_bases.empty()) return std::nullopt;
+    reached = {.type = (*next)->type, .offset = reached.offset + (*next)->offset};
   }
+  return reached;
+}
+
+// The libraries, and the releases of each, have different names for the same member.
+std::optional<Member> AnyMemberOf(const SourceType& record, MemberNames names) {
+  for (const std::string_view name : names) {
+    if (std::optional<Member> member = MemberAt(record, {name})) return member;
+  }
+  return std::nullopt;
+}
+
+// Looks through members at any depth, for a pointer that is nested differently in each release.
+std::optional<Member> FirstPointerIn(const SourceType& record,
+                                     const std::function<bool(const SourceType&)>& is_wanted,
+                                     int& members_left) {
+  for (const Member& member : MembersOf(record)) {
+    if (--members_left < 0) break;
+    if (member.type.is_pointer() && is_wanted(member.type.Target())) return member;
+    if (std::optional<Member> inner = FirstPointerIn(member.type, is_wanted, members_left))
+      return Member{.type = inner->type, .offset = member.offset + inner->offset};
+  }
+  return std::nullopt;
+}
+
+std::optional<Member> FirstPointerIn(const SourceType& record,
+                                     const std::function<bool(const SourceType&)>& is_wanted) {
+  int members_left = 64;
+  return FirstPointerIn(record, is_wanted, members_left);
+}
+
+std::optional<Member> FirstPointerIn(const SourceType& record) {
+  return FirstPointerIn(record, [](const SourceType&) { return true; });
+}
+
+std::optional<SequenceLayout> PointerAndLength(const std::optional<Member>& pointer,
+                                               const std::optional<Member>& length) {
+  if (!pointer || !length || !pointer->type.is_pointer()) return std::nullopt;
+  return SequenceLayout{.pointer_offset = pointer->offset,
+                        .length_offset = length->offset,
+                        .element = pointer->type.Target()};
+}
+
+std::optional<SequenceLayout> AsText(std::optional<SequenceLayout> layout, uint32_t bytes) {
+  if (!layout || bytes == 0) return std::nullopt;
+  layout->character_bytes = bytes;
   return layout;
 }
 
-std::optional<SequenceLayout> CxxStringView(const LibraryRecord& record) {
-  if (!record.name.starts_with("basic_string_view<char,")) return std::nullopt;
-  if (auto of_libstdcxx = TextLayout(record, "_M_str", "_M_len")) return of_libstdcxx;
-  return TextLayout(record, "__data_", "__size_");  // libc++
+std::optional<SequenceLayout> AsSlice(std::optional<SequenceLayout> layout) {
+  if (layout) layout->is_slice = true;
+  return layout;
 }
 
-std::optional<SequenceLayout> GoStringOrSlice(const LibraryRecord& record) {
-  if (!record.type.has_go_kind()) return std::nullopt;
-  if (record.members.size() == 2) return TextLayout(record, "str", "len");
-  if (record.members.size() == 3) return SliceLayout(record, "array", "len");
+// `name` is such as "basic_string<wchar_t, ...>". Returns 0 if it is not of that template.
+uint32_t CharacterBytesIn(std::string_view name, std::string_view of_template) {
+  if (!name.starts_with(of_template) || !name.substr(of_template.size()).starts_with('<')) return 0;
+  name.remove_prefix(of_template.size() + 1);
+  return CharacterBytesOf(name.substr(0, name.find_first_of(",>")));
+}
+
+// The layouts are part of each library's ABI, whose version its namespace names.
+std::optional<SequenceLayout> CxxString(const SourceType& type) {
+  const uint32_t bytes = CharacterBytesIn(type.name(), "basic_string");
+  // An allocator with state, such as that of std::pmr, moves the members.
+  if (bytes == 0 || type.name().find("::allocator<") == std::string::npos) return std::nullopt;
+  if (type.name().find("std::__1::") != std::string::npos)
+    return AsText(SequenceLayout{2 * sizeof(Address), sizeof(Address), Length::kLibcxxString},
+                  bytes);
+  // Finding the namespace is slow.
+  if (type.bytes() != kLibstdcxxStringBytes && !type.IsInNamespace("__cxx11")) return std::nullopt;
+  return AsText(SequenceLayout{0, sizeof(Address)}, bytes);
+}
+
+std::optional<SequenceLayout> CxxView(const SourceType& type) {
+  return PointerAndLength(
+      AnyMemberOf(type, {"_M_str", "_M_array", "__data_", "__data", "__begin_"}),
+      AnyMemberOf(type, {"_M_len", "__size_", "__size"}));
+}
+
+std::optional<SequenceLayout> CxxSpan(const SourceType& type) {
+  const std::optional<Member> pointer = AnyMemberOf(type, {"_M_ptr", "__data_", "__data"});
+  std::optional<Member> length = MemberAt(type, {"_M_extent", "_M_extent_value"});
+  if (!length) length = AnyMemberOf(type, {"__size_", "__size"});
+  if (length) return PointerAndLength(pointer, length);
+
+  // The name ends with the extent, as in "span<int, 3UL>".
+  const std::string name = type.name();
+  std::string_view digits = std::string_view(name).substr(name.rfind(' ') + 1);
+  const std::optional<uint32_t> count =
+      ParseNumber<uint32_t>(digits.substr(0, digits.find_first_of("U>")));
+  std::optional<SequenceLayout> layout = PointerAndLength(pointer, pointer);
+  if (!layout || !count) return std::nullopt;
+  layout->length = Length::kFixed;
+  layout->fixed_count = *count;
+  return layout;
+}
+
+// A vector<bool> packs its bits, and lacks these members.
+std::optional<SequenceLayout> CxxVector(const SourceType& type) {
+  std::optional<SequenceLayout> layout = PointerAndLength(MemberAt(type, {"_M_impl", "_M_start"}),
+                                                          MemberAt(type, {"_M_impl", "_M_finish"}));
+  if (!layout) layout = PointerAndLength(MemberAt(type, {"__begin_"}), MemberAt(type, {"__end_"}));
+  if (!layout || StoredBytesOf(layout->element) == 0) return std::nullopt;
+  layout->length = Length::kUpToPointer;
+  return layout;
+}
+
+std::optional<SequenceLayout> CxxSequence(const SourceType& type) {
+  const std::string name = type.name();
+  if (name.starts_with("vector<")) return CxxVector(type);
+  if (name.starts_with("span<")) return CxxSpan(type);
+  if (name.starts_with("initializer_list<")) return CxxView(type);
+  if (const uint32_t bytes = CharacterBytesIn(name, "basic_string_view"))
+    return AsText(CxxView(type), bytes);
+  return CxxString(type);
+}
+
+std::optional<SequenceLayout> GoSequence(const SourceType& type) {
+  constexpr uint64_t kSliceKind = 23;
+  constexpr uint64_t kStringKind = 24;
+  const auto up_to_length = [&](std::string_view pointer) {
+    return PointerAndLength(MemberAt(type, {pointer}), MemberAt(type, {"len"}));
+  };
+  if (type.go_kind() == kStringKind) return AsText(up_to_length("str"), 1);
+  if (type.go_kind() == kSliceKind) return AsSlice(up_to_length("array"));
   return std::nullopt;
 }
 
-std::optional<SequenceLayout> RustStrOrSlice(const LibraryRecord& record) {
-  const std::string& name = record.name;
-  if (name == "&str" || name.ends_with(" str") || name.starts_with("alloc::boxed::Box<str"))
-    return TextLayout(record, "data_ptr", "length");
-  if (name.find('[') != std::string::npos) return SliceLayout(record, "data_ptr", "length");
-  return std::nullopt;
+std::optional<SequenceLayout> RustVec(const SourceType& type) {
+  if (!type.name().starts_with("Vec<")) return std::nullopt;
+  const std::optional<Member> buffer = MemberAt(type, {"buf"});
+  if (!buffer || !buffer->type.name().starts_with("RawVec<")) return std::nullopt;
+  std::optional<SequenceLayout> layout =
+      PointerAndLength(FirstPointerIn(type), MemberAt(type, {"len"}));
+  if (!layout) return std::nullopt;
+  // In newer releases the pointer is one to bytes.
+  layout->element = type.FirstTemplateArgument();
+  return layout;
 }
 
-std::optional<uint64_t> OffsetOfFirstPointer(const SourceType& record, int depth) {
-  constexpr int kMaxMemberDepth = 16;
-  if (depth == kMaxMemberDepth) return std::nullopt;
-  for (const Member& member : MembersOf(record)) {
-    if (member.type.is_pointer()) return member.offset;
-    if (const std::optional<uint64_t> inner = OffsetOfFirstPointer(member.type, depth + 1))
-      return member.offset + *inner;
+std::optional<SequenceLayout> RustSequence(const SourceType& type) {
+  const std::string name = type.name();
+  if (name == "String") {
+    const std::optional<Member> vec = MemberAt(type, {"vec"});
+    return vec && vec->offset == 0 ? AsText(RustVec(vec->type), 1) : std::nullopt;
   }
-  return std::nullopt;
+  // These are the names of pointers, and a struct of the program's cannot have one of them.
+  for (const std::string_view pointer : {"&mut ", "&", "*const ", "*mut ", "alloc::boxed::Box<"}) {
+    if (!name.starts_with(pointer)) continue;
+    const std::string_view target = std::string_view(name).substr(pointer.size());
+    const std::optional<SequenceLayout> layout =
+        PointerAndLength(MemberAt(type, {"data_ptr"}), MemberAt(type, {"length"}));
+    if (target.substr(0, target.find_first_of(",>")) == "str") return AsText(layout, 1);
+    return target.starts_with('[') ? AsSlice(layout) : std::nullopt;
+  }
+  return RustVec(type);
 }
 
-// A String holds a Vec, whose members are nested differently in each release of Rust.
-std::optional<SequenceLayout> RustString(const LibraryRecord& record) {
-  const Member* vec = record.name == "String" ? MemberNamed(record.members, "vec") : nullptr;
-  if (vec == nullptr) return std::nullopt;
-  const std::vector<Member> vec_members = MembersOf(vec->type);
-  const Member* length = MemberNamed(vec_members, "len");
-  const std::optional<uint64_t> pointer_offset = OffsetOfFirstPointer(vec->type, 0);
-  if (length == nullptr || !pointer_offset) return std::nullopt;
-  return SequenceLayout{vec->offset + *pointer_offset, vec->offset + length->offset, StringType()};
+std::optional<HolderLayout> SmartPointer(const std::optional<Member>& pointer) {
+  if (!pointer || !pointer->type.is_pointer()) return std::nullopt;
+  return HolderLayout{.presence_offset = pointer->offset,
+                      .is_pointer = true,
+                      .value = pointer->type.Target(),
+                      .nil = "nullptr"};
+}
+
+std::optional<HolderLayout> CxxOptional(const SourceType& type) {
+  std::optional<Member> flag = MemberAt(type, {"_M_payload", "_M_engaged"});
+  std::optional<Member> value = MemberAt(type, {"_M_payload", "_M_payload", "_M_value"});
+  if (!flag) {
+    flag = MemberAt(type, {"__engaged_"});
+    value = MemberAt(type, {"__val_"});
+  }
+  if (!flag || !value) return std::nullopt;
+  return HolderLayout{.presence_offset = flag->offset,
+                      .value_offset = value->offset,
+                      .value = value->type,
+                      .nil = "nullopt"};
+}
+
+std::optional<HolderLayout> CxxHolder(const SourceType& type) {
+  const std::string name = type.name();
+  if (name.starts_with("optional<")) return CxxOptional(type);
+  const bool is_unique = name.starts_with("unique_ptr<");
+  if (!is_unique && !name.starts_with("shared_ptr<")) return std::nullopt;
+  // A pointer to an array does not know its length.
+  if (name.find("[]") != std::string::npos) return std::nullopt;
+  if (!is_unique) return SmartPointer(AnyMemberOf(type, {"_M_ptr", "__ptr_"}));
+  if (!AnyMemberOf(type, {"_M_t", "__ptr_"})) return std::nullopt;
+  // The deleter may be a pointer too.
+  const std::string held = type.FirstTemplateArgument().name();
+  return SmartPointer(FirstPointerIn(type, [&](const SourceType& target) {
+    return target.name() == held && !target.is_function();
+  }));
+}
+
+// An Rc or an Arc points to its counts, which the value follows.
+std::optional<HolderLayout> RustHolder(const SourceType& type) {
+  const bool is_counted = type.name().starts_with("Rc<") || type.name().starts_with("Arc<");
+  if (!is_counted || type.bytes() != sizeof(Address)) return std::nullopt;
+  std::optional<HolderLayout> layout = SmartPointer(FirstPointerIn(type));
+  if (!layout || !MemberAt(layout->value, {"strong"})) return std::nullopt;
+  const std::optional<Member> value = AnyMemberOf(layout->value, {"value", "data"});
+  if (!value) return std::nullopt;
+  layout->value_offset = value->offset;
+  layout->value = value->type;
+  return layout;
 }
 
 }  // namespace
 
 std::optional<SequenceLayout> SequenceLayoutOf(const SourceType& type) {
   if (!type.is_record()) return std::nullopt;
-  const std::string name = type.name();
-  // Debug info often only declares std::string, but its layout is part of libstdc++'s ABI.
-  if (name.starts_with("basic_string<char,") && type.IsInNamespace("__cxx11"))
-    return SequenceLayout{0, sizeof(Address), StringType()};
+  if (type.is_of_go()) return GoSequence(type);
+  return type.is_of_rust() ? RustSequence(type) : CxxSequence(type);
+}
 
-  const LibraryRecord record{type, name, MembersOf(type)};
-  for (const auto recognise : {CxxStringView, GoStringOrSlice, RustStrOrSlice, RustString}) {
-    if (std::optional<SequenceLayout> layout = recognise(record)) return layout;
-  }
-  return std::nullopt;
+std::optional<HolderLayout> HolderLayoutOf(const SourceType& type) {
+  if (!type.is_record() || type.is_of_go()) return std::nullopt;
+  return type.is_of_rust() ? RustHolder(type) : CxxHolder(type);
+}
+
+std::optional<Member> WrappedMemberOf(const SourceType& type) {
+  if (!type.is_record() || !type.name().starts_with("array<")) return std::nullopt;
+  const std::optional<Member> array = AnyMemberOf(type, {"_M_elems", "__elems_"});
+  return array && array->type.is_array() ? array : std::nullopt;
+}
+
+bool IsCxxString(const SourceType& type) { return type.is_record() && CxxString(type); }
+
+uint64_t StoredBytesOf(const SourceType& type) {
+  if (!type.is_record() || type.bytes() > 0) return type.bytes();
+  if (const std::optional<SequenceLayout> text = CxxString(type))
+    return text->length == Length::kLibcxxString ? kLibcxxStringBytes : kLibstdcxxStringBytes;
+  std::optional<Dwarf_Die> definition = type.Definition();
+  return definition ? NumberOf(*definition, DW_AT_byte_size).value_or(0) : 0;
 }
 
 }  // namespace pmud

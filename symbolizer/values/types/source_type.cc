@@ -1,5 +1,7 @@
 #include "symbolizer/values/types/source_type.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <memory>
 
@@ -17,6 +19,9 @@ constexpr int kMaxEnumerators = 4096;
 constexpr unsigned kGoKindAttribute = DW_AT_lo_user + 0x900;
 
 // These languages are newer than elfutils 0.188.
+constexpr int kCxx17 = 0x2a;
+constexpr int kCxx20 = 0x2b;
+constexpr int kC17 = 0x2c;
 constexpr int kFortran18 = 0x2d;
 constexpr int kAda2005 = 0x2e;
 constexpr int kAda2012 = 0x2f;
@@ -76,13 +81,45 @@ SourceType SourceType::Itself(Dwarf_Die record, DebugInfo& info) {
 SourceType SourceType::TypeOf(Dwarf_Die owner) const {
   SourceType type = *this;
   type.die_.reset();
+  type.wide_character_bytes_ = 0;
+  type.is_go_error_ = false;
   Dwarf_Attribute attribute;
   Dwarf_Die die;
   if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &die) == nullptr)
     return type;
+  const Dwarf_Die declared = die;
   if (dwarf_peel_type(&die, &die) != 0) return type;
   type.die_ = ReferenceOf(die, DW_AT_signature).value_or(die);
+  type.NoteNames(declared);
   return type;
+}
+
+void SourceType::NoteNames(Dwarf_Die declared) {
+  constexpr int kMaxTypedefs = 16;
+  for (int i = 0; i < kMaxTypedefs; ++i) {
+    const std::string_view own = TextOf(declared, DW_AT_name);
+    if (own == "error" && is_of_go()) is_go_error_ = true;
+    if (CharacterBytesOf(own) > 1 && !is_of_rust() && tag() == DW_TAG_base_type &&
+        (bytes() == 2 || bytes() == 4))
+      wide_character_bytes_ = bytes();
+    const std::optional<Dwarf_Die> next = ReferenceOf(declared, DW_AT_type);
+    if (declared.addr == die_->addr || !next) return;
+    declared = *next;
+  }
+}
+
+uint32_t CharacterBytesOf(std::string_view type_name) {
+  if (type_name == "char" || type_name == "char8_t") return 1;
+  if (type_name == "char16_t") return 2;
+  return type_name == "wchar_t" || type_name == "char32_t" ? 4 : 0;
+}
+
+SourceType SourceType::FirstTemplateArgument() const {
+  std::optional<SourceType> first;
+  ForEachChild(Definition().value_or(Dwarf_Die()), [&](Dwarf_Die& child) {
+    if (!first && dwarf_tag(&child) == DW_TAG_template_type_parameter) first = TypeOf(child);
+  });
+  return first.value_or(SourceType());
 }
 
 int SourceType::language() const {
@@ -108,8 +145,32 @@ bool SourceType::counts_from_one() const {
   return own == kFortran18 || own == kAda2005 || own == kAda2012;
 }
 
-bool SourceType::has_go_kind() const {
-  return die_ && dwarf_hasattr(&*die_, kGoKindAttribute) != 0;
+bool SourceType::is_of_c_or_cxx() const {
+  const auto languages = std::to_array<int>(
+      {DW_LANG_C89, DW_LANG_C, DW_LANG_C99, DW_LANG_C11, kC17, DW_LANG_C_plus_plus,
+       DW_LANG_C_plus_plus_03, DW_LANG_C_plus_plus_11, DW_LANG_C_plus_plus_14, kCxx17, kCxx20});
+  return std::ranges::count(languages, language()) > 0;
+}
+
+std::optional<uint64_t> SourceType::go_kind() const {
+  return die_ ? NumberOf(*die_, kGoKindAttribute) : std::nullopt;
+}
+
+uint64_t SourceType::encoding() const {
+  return tag() == DW_TAG_base_type ? NumberOf(*die_, DW_AT_encoding).value_or(0) : 0;
+}
+
+uint64_t SourceType::alignment() const {
+  if (!die_) return 0;
+  return NumberOf(*die_, DW_AT_alignment).value_or(is_record() || is_array() ? 0 : bytes());
+}
+
+std::optional<Field> SourceType::AsWideNumber() const {
+  constexpr uint32_t kWideBytes = 16;
+  if (bytes() != kWideBytes) return std::nullopt;
+  if (encoding() == DW_ATE_signed) return ScalarType(Field::KIND_SIGNED, kWideBytes);
+  if (encoding() == DW_ATE_unsigned) return ScalarType(Field::KIND_UNSIGNED, kWideBytes);
+  return std::nullopt;
 }
 
 int SourceType::tag() const { return die_ ? dwarf_tag(&*die_) : 0; }
@@ -130,7 +191,7 @@ std::string SourceType::name() const {
 }
 
 uint64_t SourceType::bytes() const {
-  if (is_pointer() || is_reference()) return sizeof(Address);
+  if (is_address()) return sizeof(Address);
   Dwarf_Word size = 0;
   if (!die_ || dwarf_aggregate_size(&*die_, &size) != 0) return 0;
   return size;
@@ -147,7 +208,7 @@ bool SourceType::has_one_dimension() const {
 std::optional<Field> SourceType::AsNumber() const {
   const uint64_t size = bytes();
   if (size == 0 || size > sizeof(uint64_t)) return std::nullopt;
-  if (is_pointer() || is_reference()) return ScalarType(Field::KIND_HEX);
+  if (is_address()) return ScalarType(Field::KIND_HEX);
   if (tag() != DW_TAG_base_type && tag() != DW_TAG_enumeration_type) return std::nullopt;
   std::optional<Dwarf_Word> encoding = NumberOf(*die_, DW_AT_encoding);
   // An enum may have only the encoding of its underlying type.

@@ -32,17 +32,33 @@ class SourceType {
   bool is_array() const { return tag() == DW_TAG_array_type; }
   // A record is a struct, a class or a union.
   bool is_record() const;
+  bool is_union() const { return tag() == DW_TAG_union_type; }
+  bool is_function() const { return tag() == DW_TAG_subroutine_type; }
+  bool is_complex() const { return encoding() == DW_ATE_complex_float; }
+  // It is an array that belongs in a vector register, such as __m128.
+  bool is_vector() const { return die_ && FlagOf(*die_, DW_AT_GNU_vector); }
   bool is_char() const;
+  // This is 2 for char16_t, 4 for wchar_t and char32_t, and otherwise 0.
+  uint32_t wide_character_bytes() const { return wide_character_bytes_; }
+  bool is_go_error() const { return is_go_error_; }
 
   // These are about the language that declares the type.
   bool is_of_c_family() const;
   bool is_of_fortran() const;
   bool counts_from_one() const;
-  // Go's compiler marks each of its types with an attribute of its own.
-  bool has_go_kind() const;
+  bool is_of_c_or_cxx() const;
+  bool is_of_go() const { return language() == DW_LANG_Go; }
+  bool is_of_rust() const { return language() == DW_LANG_Rust; }
+  // This is the type's reflect.Kind, with which Go's compiler marks each of its types.
+  std::optional<uint64_t> go_kind() const;
 
   std::string name() const;
   uint64_t bytes() const;
+  // For a struct this is 0 unless the debug info states it, as Rust's does.
+  uint64_t alignment() const;
+  // It is one of the DW_ATE_ constants, or 0.
+  uint64_t encoding() const;
+  SourceType FirstTemplateArgument() const;
   bool IsInNamespace(std::string_view name) const;
 
   // Returns the type that it points to, or is an array of.
@@ -52,6 +68,8 @@ class SourceType {
   // Returns how to record an integer, a float, an enum or a pointer of up to 64 bits. Any other
   // type gives nothing.
   std::optional<pb::Field> AsNumber() const;
+  // The same, for an integer of 128 bits.
+  std::optional<pb::Field> AsWideNumber() const;
 
   // Returns the type's entry. If its unit only declares the struct, that is the entry of another
   // unit that defines it, if there is one.
@@ -60,12 +78,23 @@ class SourceType {
  private:
   int tag() const;
   int language() const;
+  // A func of Go is a pointer, though it is not described as one.
+  bool is_address() const {
+    return is_pointer() || is_reference() || (is_function() && is_of_go());
+  }
+  void NoteNames(Dwarf_Die declared);
 
   mutable std::optional<Dwarf_Die> die_;  // libdw caches in it
   DebugInfo* info_ = nullptr;
   // The language of the variable by which the type was reached. It is needed because the units that
   // dwz shares name no language.
   int users_language_ = -1;
+  // These two may be told only by a typedef's name.
+  uint32_t wide_character_bytes_ = 0;
+  bool is_go_error_ = false;
 };
+
+// Returns the size of char, wchar_t and the like, and 0 for any other name.
+uint32_t CharacterBytesOf(std::string_view type_name);
 
 }  // namespace pmud
