@@ -85,6 +85,22 @@ static void handle_under_hook(struct pmud_thread *thread, const struct pmud_hook
 		end_under_call(thread, saved);
 }
 
+static __always_inline void handle_entry_hook(struct pmud_thread *thread,
+					      const struct pmud_hook *hook,
+					      const struct saved_thread *saved)
+{
+	if (settings()->has_marker_pairs && probe_numbered(hook->probe)->marker_pair)
+		handle_begin_marker(thread, hook, saved);
+	else if (settings()->returns)
+		handle_entry(thread, hook, saved);
+	else if (!is_armed())
+		return;
+	else if (settings()->has_details)
+		report_hit_with_details(thread, hook, saved);
+	else
+		report_plain_hit(thread, hook);
+}
+
 static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook,
 			const struct saved_thread *saved, __u32 flags)
 {
@@ -98,18 +114,8 @@ static void handle_hook(struct pmud_thread *thread, const struct pmud_hook *hook
 		handle_exit(thread, hook, saved, flags);
 	else if (!hook->is_entry)
 		handle_under_hook(thread, hook, saved);
-	else if (!passes_entry_report(thread, hook, saved))
-		return;
-	else if (settings()->has_marker_pairs && probe_numbered(hook->probe)->marker_pair)
-		handle_begin_marker(thread, hook, saved);
-	else if (settings()->returns)
-		handle_entry(thread, hook, saved);
-	else if (!is_armed())
-		return;
-	else if (settings()->has_details)
-		report_hit_with_details(thread, hook, saved);
-	else
-		report_plain_hit(thread, hook);
+	else if (passes_entry_report(thread, hook, saved))
+		handle_entry_hook(thread, hook, saved);
 }
 
 void pmud_on_hook(const struct saved_thread *saved, __u32 flags)

@@ -1,5 +1,7 @@
 #include "client/views/parts/short_names.h"
 
+#include <fmt/core.h>
+
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -120,7 +122,7 @@ std::vector<std::string> ShortProbeNames(const pb::Header& header, ShowFile show
     if (show_file == ShowFile::kIfUseful)
       has_file = !file_would_repeat || file.size() <= kMaxRepeatedBytes;
     if (show_file == ShowFile::kIfAmbiguous) has_file = paths_by_function[function].size() > 1;
-    names.push_back(has_file ? file + ':' + function : function);
+    names.push_back(has_file ? fmt::format("{}:{}", file, function) : function);
   }
   return names;
 }

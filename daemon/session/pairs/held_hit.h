@@ -24,7 +24,7 @@ struct HeldHit {
   size_t CountBytes() const {
     size_t bytes = sizeof *this + key.size() + values.size() * sizeof(uint64_t) +
                    frames.size() * sizeof(uint32_t);
-    for (const std::string& blob : blobs) bytes += sizeof blob + blob.size();
+    for (const std::string& blob : blobs) bytes += sizeof(std::string) + blob.size();
     return bytes;
   }
 };
