@@ -110,7 +110,8 @@ std::optional<LockEvent> LockProbe::LockCallEvent(const Sample& sample, LockEven
   }
   const std::optional<uint64_t> error = NumberAt(sample, retval_);
   // A robust mutex whose holder has died is locked all the same.
-  if (error == 0U || error == uint64_t{EOWNERDEAD}) {
+  const bool has_dead_holder = error == uint64_t{EOWNERDEAD};
+  if (error == 0U || has_dead_holder) {
     event.kind = role_ == Role::kTry ? kTried : kLocked;
     return event;
   }

@@ -20,6 +20,7 @@ struct Hold {
   std::optional<StackNumber> stack;
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): to move a small_vector of one kind allocates nothing
 class LockState {
  public:
   // The hold that kept a call out for the longest.

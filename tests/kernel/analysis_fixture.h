@@ -56,7 +56,7 @@ class AnalysisTest : public KernelTest, public testing::WithParamInterface<std::
   }
 
   static Report Whole(Outcome outcome) {
-    const Report report(std::move(outcome));
+    Report report(std::move(outcome));
     EXPECT_EQ(report.status, 0) << report.err;
     EXPECT_EQ(report.summary()["lost"], 0) << report.err;
     EXPECT_EQ(report.summary()["exact"], true) << report.err;

@@ -182,6 +182,7 @@ REAL void t_many(long count) {
 
 }  // extern "C"
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 int main(int argc, char** argv) {
   (void)setvbuf(stdout, nullptr, _IOLBF, 0);
   const std::string_view job = argc > 1 ? argv[1] : "plain";

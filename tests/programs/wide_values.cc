@@ -57,6 +57,7 @@ KEPT int Follow(const std::unique_ptr<Link>& chain) { return chain->depth; }
 KEPT void Grow(std::vector<int>* numbers) { numbers->push_back(9); }
 KEPT size_t Long(const wchar_t* text) { return *text; }
 
+// NOLINTNEXTLINE(bugprone-exception-escape)
 int main() {
   Next(static_cast<__int128>(1) << 64 | 5, 2);
   Next(-(static_cast<__int128>(1) << 100), 0);

@@ -64,6 +64,7 @@ TEST(ShortNames, DifferWheneverTheProbesDo) {
       distinct.emplace(random() % 2 ? file : file.substr(1), random() % 2 ? "f" : "g");
     }
     std::vector<NamedProbe> probes;
+    probes.reserve(distinct.size());
     for (const auto& [file, function] : distinct) probes.push_back({file, function});
     for (const ShowFile show : {ShowFile::kAlways, ShowFile::kIfUseful, ShowFile::kIfAmbiguous}) {
       const std::vector<std::string> names = NamesOf(probes, show);

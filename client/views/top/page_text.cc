@@ -1,5 +1,7 @@
 #include "client/views/top/page_text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <sstream>
 
@@ -55,7 +57,7 @@ std::string CellsText(const std::vector<Column>& columns, size_t width) {
     // The page begins with the function's whole name.
     if (column.cells[0] == "function" || column.cells[1].empty()) continue;
     const std::string pair = column.cells[0] + ' ' + column.cells[1];
-    const std::string longer = line.empty() ? pair : line + "   " + pair;
+    const std::string longer = line.empty() ? pair : fmt::format("{}   {}", line, pair);
     if (WidthOf(longer) <= width) {
       line = longer;
     } else {
