@@ -71,6 +71,16 @@ class WhyOnDisk : public Why {
     Why::TearDown();
   }
 
+  // A quick disk may have answered before the thread gets to wait for it.
+  Json WhyOfBlocked(const std::string& name) {
+    Json why;
+    EXPECT_TRUE(Eventually([&] {
+      why = WhyOf(name, file_);
+      return !why.at("blocked_ns").empty();
+    }));
+    return why;
+  }
+
   std::string file_ = "/var/tmp/pmud-test-XXXXXX";
 };
 
@@ -127,7 +137,7 @@ TEST_F(Why, SleepsAreJoinedAndHaveNoWaker) {
 }
 
 TEST_F(WhyOnDisk, ASyncWaitsForTheDisk) {
-  const Json why = WhyOf("disk", file_);
+  const Json why = WhyOfBlocked("disk");
   const Json wait = LongestWait(why, "disk");
   EXPECT_EQ(wait.at("syscall"), "fsync");
   ExpectStack(wait, {"save", "handle"});
@@ -137,7 +147,7 @@ TEST_F(WhyOnDisk, ASyncWaitsForTheDisk) {
 }
 
 TEST_F(WhyOnDisk, AnEvictedPageIsAPageFault) {
-  const Json wait = LongestWait(WhyOf("evicted", file_), "page-fault");
+  const Json wait = LongestWait(WhyOfBlocked("evicted"), "page-fault");
   EXPECT_EQ(wait.at("syscall"), nullptr);
   EXPECT_EQ(FunctionsOf(wait.at("stack")).at(0), "touch_page");
 }

@@ -222,6 +222,8 @@ static long evicted_page(void) {
   ends[1] = open(path, O_RDONLY);
   posix_fadvise(ends[1], 0, 0, POSIX_FADV_DONTNEED);
   pages = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, ends[1], 0);
+  // To read ahead could take longer than the disk does.
+  madvise((void*)pages, PAGE, MADV_RANDOM);
   return timed(touch_page);
 }
 
