@@ -142,6 +142,8 @@ static __noinline enum counting count_in_group(struct thread *thread, struct pmu
 		key->tid = hit->tid;
 	if (config.by_comm)
 		__builtin_memcpy(key->comm, hit->comm, sizeof(key->comm));
+	if (config.by_cgroup)
+		key->cgroup = hit->cgroup;
 	if (config.key_values || config.has_sum) {
 		bool can_be_counted = add_values_to_key(thread, values_of(hit));
 

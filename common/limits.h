@@ -8,7 +8,7 @@ namespace pmud {
 
 inline constexpr uint32_t kProtocolVersion = 1;
 // See Hello.revision in proto/control.proto.
-inline constexpr uint32_t kProtocolRevision = 1;
+inline constexpr uint32_t kProtocolRevision = 2;
 inline constexpr const char* kDefaultSocketPath = "/run/pmud/pmud.sock";
 
 // The connection between a client and the daemon.
@@ -25,6 +25,7 @@ inline constexpr size_t kMaxProbes = 100'000;
 // one for each exit.
 inline constexpr size_t kMaxSites = 1'000'000;
 inline constexpr size_t kMaxTargets = 1024;
+inline constexpr size_t kMaxTargetCgroups = 1024;
 inline constexpr size_t kMaxDebugFolders = 16;
 // How many SPECs may leave it to pmud to find their files.
 inline constexpr size_t kMaxSearchedSpecs = 1024;

@@ -1,7 +1,7 @@
 set(out ${PROJECT_BINARY_DIR}/generated/protobuf)
 file(MAKE_DIRECTORY ${out}/proto)
 
-foreach(schema control pprof symbolizer trace)
+foreach(schema control cri pprof symbolizer trace)
   add_custom_command(
     OUTPUT ${out}/proto/${schema}.pb.cc ${out}/proto/${schema}.pb.h
     COMMAND protobuf::protoc --cpp_out=lite:${out}/proto -I ${CMAKE_CURRENT_SOURCE_DIR}

@@ -13,7 +13,7 @@ namespace pmud {
 namespace {
 
 constexpr uint16_t kMajorVersion = 1;
-constexpr uint16_t kMinorVersion = 5;
+constexpr uint16_t kMinorVersion = 6;
 
 constexpr int kCompressionLevel = 1;
 constexpr size_t kMaxReusedBytes = size_t{1} << 20;

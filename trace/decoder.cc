@@ -195,8 +195,13 @@ Result<> TraceDecoder::Define(const pb::Definitions& definitions) {
   for (const pb::Module& module : definitions.modules()) tables_.modules.Add(module);
   for (const pb::Frame& frame : definitions.frames()) PMUD_TRY(DefineFrame(frame));
   for (const pb::Stack& stack : definitions.stacks()) PMUD_TRY(DefineStack(stack));
-  for (const pb::Thread& thread : definitions.threads())
-    tables_.threads.Add({tables_.threads.size(), thread.pid(), thread.tid(), thread.comm()});
+  for (const pb::Thread& thread : definitions.threads()) {
+    tables_.threads.Add({.id = tables_.threads.size(),
+                         .pid = thread.pid(),
+                         .tid = thread.tid(),
+                         .comm = thread.comm(),
+                         .in = {thread.container(), thread.pod(), thread.pod_namespace()}});
+  }
   return Ok{};
 }
 

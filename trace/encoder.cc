@@ -138,8 +138,16 @@ uint32_t TraceEncoder::DefineStack(StackView stack) {
   return id;
 }
 
-uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view comm) {
+uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view comm,
+                                const ContainerName* container) {
   thread_key_.assign(comm);
+  if (container != nullptr) {
+    for (const std::string* name :
+         {&container->container, &container->pod, &container->pod_namespace}) {
+      thread_key_ += '\0';
+      thread_key_ += *name;
+    }
+  }
   AppendBytes(thread_key_, pid);
   AppendBytes(thread_key_, tid);
   return Intern(threads_, thread_key_, [&](pb::Definitions& out) {
@@ -147,12 +155,16 @@ uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view com
     thread.set_pid(pid);
     thread.set_tid(tid);
     thread.set_comm(std::string(comm));
+    if (container == nullptr) return;
+    thread.set_container(container->container);
+    thread.set_pod(container->pod);
+    thread.set_pod_namespace(container->pod_namespace);
   });
 }
 
 void TraceEncoder::Add(const SampleToEncode& sample) {
   if (!sample.repeats_thread || thread_id_ == 0)
-    thread_id_ = ThreadId(sample.pid, sample.tid, sample.comm);
+    thread_id_ = ThreadId(sample.pid, sample.tid, sample.comm, sample.container);
   columns_.time_delta_ns.Add(ZigZag(sample.time_ns - last_time_ns_));
   columns_.address_delta.Add(ZigZag(sample.address - last_address_));
   last_time_ns_ = sample.time_ns;
@@ -219,7 +231,8 @@ void TraceEncoder::AddAll(const PlainSamples& plain) {
   last_time_ns_ = samples.back().time_ns;
   last_address_ = samples.back().address;
   columns_.probe.AddEach(samples, &PlainSample::probe);
-  columns_.thread.AddRepeated(ThreadId(plain.pid, plain.tid, plain.comm), samples.size());
+  columns_.thread.AddRepeated(ThreadId(plain.pid, plain.tid, plain.comm, plain.container),
+                              samples.size());
   columns_.cpu.AddEach(samples, &PlainSample::cpu);
   if (!columns_.count.empty()) columns_.count.AddRepeated(1, samples.size());
   if (has_fields_) AddPlainValues(samples);

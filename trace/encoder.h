@@ -75,7 +75,9 @@ struct SampleToEncode {
   std::optional<Aggregate> aggregate;
   // It is null for a call that ran all the time and was never sampled.
   const WhyToEncode* why = nullptr;
-  // The caller knows that pid, tid and comm are those of the sample before. This saves a lookup.
+  const ContainerName* container = nullptr;  // It is null if there is none.
+  // The caller knows that pid, tid, comm and container are those of the sample before. This saves
+  // a lookup.
   bool repeats_thread = false;
   StackName stack_name;
 };
@@ -150,7 +152,8 @@ class TraceEncoder {
   uint32_t FrameId(uint32_t number);
   uint32_t StackId(const SampleToEncode& sample);
   uint32_t DefineStack(StackView stack);
-  uint32_t ThreadId(uint32_t pid, uint32_t tid, std::string_view comm);
+  uint32_t ThreadId(uint32_t pid, uint32_t tid, std::string_view comm,
+                    const ContainerName* container = nullptr);
   void AddValues(const SampleToEncode& sample);
   void AddCall(const Call& call);
   void AddAggregate(const Aggregate& aggregate);

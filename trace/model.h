@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "common/bytes.h"
+#include "common/container_name.h"
 #include "common/limits.h"
 #include "proto/trace.pb.h"
 
@@ -61,6 +62,7 @@ struct Thread {
   uint32_t tid = 0;
   std::string comm;
   std::string_view host;  // It is set only when recordings from several hosts are merged.
+  ContainerName in;
 };
 
 // A count for each of the header's counters, which is unset if it is unknown.

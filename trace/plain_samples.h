@@ -9,6 +9,8 @@
 #include <span>
 #include <string_view>
 
+#include "common/container_name.h"
+
 namespace pmud {
 
 // The fields are as in Sample and Call of trace/model.h.
@@ -29,6 +31,7 @@ struct PlainSamples {
   uint32_t tid = 0;
   std::string_view comm;
   std::span<const PlainSample> samples;
+  const ContainerName* container = nullptr;  // It is null if there is none.
 };
 
 }  // namespace pmud

@@ -83,7 +83,8 @@ struct pmud_hit {
 	__u64 stack_hash;
 	__u32 pid;
 	__u32 probe;
-	__u64 cpu;
+	__u32 cpu;
+	__u32 cgroup; /* the low half of its id, which tells apart all those that exist at once */
 	char comm[PMUD_COMM_BYTES];
 };
 
@@ -108,7 +109,7 @@ struct pmud_group_key {
 	__u32 tid;
 	char comm[PMUD_COMM_BYTES];
 	__u8 unknown[PMUD_MAX_KEY_VALUES]; /* if set, the value only says why there is none */
-	__u32 padding;
+	__u32 cgroup;
 	__u64 values[PMUD_MAX_KEY_VALUES];
 };
 

@@ -18,7 +18,6 @@ struct pmud_config {
 	__u64 ring_bytes;
 	__u64 max_rate;
 	__u64 slower_than_ns;
-	__u64 cgroup_id;    /* 0 for any */
 	__u64 address_mask; /* from pmud_address_mask */
 	/* Its children are never traced. This is 0 if it may have others than its symbolizers. */
 	__u32 daemon_pid;
@@ -35,9 +34,11 @@ struct pmud_config {
 	__u8 by_pid;
 	__u8 by_tid;
 	__u8 by_comm;
+	__u8 by_cgroup;
 
 	__u8 every_process;
-	__u8 follow; /* the children of a target are targets too */
+	__u8 has_cgroups; /* only the processes in or below those of target_cgroups are traced */
+	__u8 follow;	  /* the children of a target are targets too */
 	/* The caller is not root, so a target that gains privileges ceases to be one. */
 	__u8 is_confined;
 

@@ -32,6 +32,14 @@ struct {
 	__type(value, __u32); /* enum pmud_role */
 } roles SEC(".maps");
 
+/* The ids of the cgroups that the session traces. The daemon fills it in before any hit counts. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1); /* the daemon sets it */
+	__type(key, __u64);
+	__type(value, __u8); /* unused */
+} target_cgroups SEC(".maps");
+
 /* Returns &pid->numbers[level], with the sizes of the running kernel. */
 static __always_inline struct upid *upid_at(struct pid *pid, __u64 level)
 {
@@ -70,17 +78,19 @@ static __noinline __u32 role_of(__u32 pid)
 }
 
 /*
- * Whether the current thread is in the session's cgroup or below it. It is global so that the
+ * Whether the current thread is in or below one of the session's cgroups. It is global so that the
  * verifier goes through the loop only once.
  */
 __noinline int is_in_cgroup(void)
 {
-	for (int level = 0; config.cgroup_id && level < MAX_CGROUP_DEPTH; level++) {
+	for (int level = 0; config.has_cgroups && level < MAX_CGROUP_DEPTH; level++) {
 		__u64 id = bpf_get_current_ancestor_cgroup_id(level);
 
 		/* The id is 0 past the thread's own cgroup. */
-		if (id == 0 || id == config.cgroup_id)
-			return id != 0;
+		if (id == 0)
+			return false;
+		if (bpf_map_lookup_elem(&target_cgroups, &id))
+			return true;
 	}
 	return false;
 }
@@ -105,7 +115,7 @@ static __noinline bool is_traced(__u32 pid)
 
 	if (!pid)
 		return false;
-	if (config.cgroup_id && !is_in_cgroup())
+	if (config.has_cgroups && !is_in_cgroup())
 		return false;
 	role = role_of(pid);
 	traced_role = config.every_process ? PMUD_ROLE_NONE : PMUD_ROLE_TARGET;
@@ -116,7 +126,7 @@ static __noinline void refresh_identity(struct thread *thread)
 {
 	thread->roles_epoch = read_once(state.roles_epoch);
 	thread->kernel_pid_tgid = bpf_get_current_pid_tgid();
-	if (config.cgroup_id)
+	if (config.has_cgroups)
 		thread->cgroup_id = bpf_get_current_cgroup_id();
 	thread->pid = current_pid();
 	thread->tid = current_tid();
@@ -131,7 +141,7 @@ static __always_inline bool identity_is_stale(const struct thread *thread,
 	/* A thread that calls exec takes over the id of the main thread. */
 	if ((__u32)thread->kernel_pid_tgid != (__u32)task->pid)
 		return true;
-	return config.cgroup_id && thread->cgroup_id != bpf_get_current_cgroup_id();
+	return config.has_cgroups && thread->cgroup_id != bpf_get_current_cgroup_id();
 }
 
 /*

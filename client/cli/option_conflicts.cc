@@ -42,10 +42,14 @@ Result<> CheckTargetConflicts(const Arguments& arguments, const TargetOptions& t
   const bool has_process = targets.has_running_processes() || !targets.command.empty();
   if (!targets.cgroup.empty() && has_process)
     return Fail("--cgroup is a target of its own. Leave out -p and -- COMMAND.");
-  if (targets.follow && targets.cgroup.empty() && !has_process)
+  if (targets.has_containers() && (has_process || !targets.cgroup.empty())) {
+    return Fail("{} is a target of its own. Leave out -p, --cgroup and -- COMMAND.",
+                targets.containers.empty() ? "--pod" : "--container");
+  }
+  if (targets.follow && !targets.has_any())
     return Fail("--follow needs a target. Add -p PID or -- COMMAND.");
-  if (arguments.is_analysis() && targets.cgroup.empty() && !has_process)
-    return Fail("a target is missing. Add -p PID, --cgroup PATH or -- COMMAND.");
+  if (arguments.is_analysis() && !targets.has_any())
+    return Fail("a target is missing. Add -p PID, --container NAME, --cgroup PATH or -- COMMAND.");
   if (arguments.device_time && targets.command.empty())
     return Fail("--device-time needs -- COMMAND, because its layer must be there from the start.");
   if (arguments.device_time && !arguments.library.empty())

@@ -230,7 +230,8 @@ Result<Format> FormatNamed(std::string_view name) {
               near.Suggestion(fmt::format("It takes {}.", choices)));
 }
 
-// "host" and "tid" stay among the values for now, because a captured value may have such a name.
+// Keys such as "host" and "tid" stay among the values for now, because a captured value may have
+// such a name.
 GroupBy GroupByOf(const std::vector<std::string>& keys) {
   GroupBy by;
   for (const std::string& key : keys) {
@@ -363,6 +364,8 @@ OptionValues PlainValuesOf(const Arguments& arguments) {
           .output = arguments.output == "-" ? "" : arguments.output,
           .targets = {.command = arguments.target_command,
                       .cgroup = arguments.cgroup,
+                      .containers = arguments.containers,
+                      .pods = arguments.pods,
                       .follow = arguments.follow},
           .specs = {.specs = arguments.specs,
                     .captures = arguments.captures,

@@ -80,7 +80,8 @@ class SpecTranslator {
   explicit SpecTranslator(const Arguments& arguments)
       : arguments_(arguments),
         has_target_(!arguments.pids.empty() || !arguments.target_command.empty() ||
-                    !arguments.cgroup.empty()) {}
+                    !arguments.cgroup.empty() || !arguments.containers.empty() ||
+                    !arguments.pods.empty()) {}
 
   Result<> Add(const std::string& typed) {
     PMUD_ASSIGN(std::string spec, FromBpftrace(typed));

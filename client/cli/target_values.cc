@@ -72,7 +72,7 @@ std::optional<double> SecondsOfSleep(const std::vector<std::string>& command) {
 // Beside another target, sleep is only a timer. It is not run, so that its own calls are no hits.
 Result<> TurnSleepIntoDuration(const Arguments& arguments, OptionValues& values) {
   TargetOptions& targets = values.targets;
-  if (!targets.has_running_processes() && targets.cgroup.empty()) return Ok{};
+  if (!targets.has_running_processes() && !targets.has_cgroups()) return Ok{};
   const std::optional<double> seconds = SecondsOfSleep(targets.command);
   if (!seconds) return Ok{};
   if (arguments.duration) return Fail("-d and -- sleep both say when to stop. Keep one.");
@@ -86,6 +86,11 @@ Result<> TurnSleepIntoDuration(const Arguments& arguments, OptionValues& values)
 
 Result<> ReadTargets(const Arguments& arguments, OptionValues& values) {
   PMUD_TRY(ReadProcesses(arguments, values.targets));
+  const size_t containers = arguments.containers.size() + arguments.pods.size();
+  if (containers > kMaxTargetCgroups) {
+    return Fail("{} containers and pods are named, and the limit is {}.", containers,
+                kMaxTargetCgroups);
+  }
   const size_t folders = arguments.debug_folders.size();
   if (folders > kMaxDebugFolders)
     return Fail("--debug-dir has {} folders, and the limit is {}.", folders, kMaxDebugFolders);

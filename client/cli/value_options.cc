@@ -68,14 +68,16 @@ Error NoSuchKey(std::string_view flag, const std::string& key, const ValueNames&
   for (const std::string& name : names) near.Consider(name);
   const bool is_by = flag == "--by";
   if (is_by) {
-    for (const char* name : {"function", "stack", "caller", "pid", "tid", "comm", "host"})
+    for (const char* name : {"function", "stack", "caller", "pid", "tid", "comm", "container",
+                             "pod", "namespace", "host"})
       near.Consider(name);
   } else {
     near.Consider("retval");
   }
-  const char* choices =
-      is_by ? "It takes function, stack, caller, pid, tid, comm, host or a name from -a."
-            : "It takes a name from -a.";
+  const char* choices = is_by ? "It takes function, stack, caller, pid, tid, comm, container, pod, "
+                                "namespace, host or a "
+                                "name from -a."
+                              : "It takes a name from -a.";
   return Fail("{} has no \"{}\". {}", flag, key, near.Suggestion(choices));
 }
 
@@ -98,11 +100,10 @@ Result<> RequireValue(std::string_view flag, const std::string& key, ValueNames&
 
 Result<> RequireValuesOfView(ValueNames& names, OptionValues& values) {
   ViewOptions& view = values.view;
-  const bool may_capture_host = names.contains("host") || values.specs.all_args;
-  if (!may_capture_host) {
-    const size_t erased = std::erase(view.by.values, "host");
-    view.by.host = erased > 0;
-  }
+  // With --args such a name may be a parameter's, unless the user has shown interest in containers.
+  const bool may_be_parameter = values.specs.all_args && !values.targets.has_containers();
+  view.by.TakePlaces(
+      [&](const std::string& name) { return may_be_parameter || names.contains(name); });
   // If nothing else has a use for --args, then tid must be one of its parameters.
   const bool is_only_use_of_args = values.specs.all_args && view.by.values.size() == 1 &&
                                    view.sum.empty() && values.specs.filter.empty() &&

@@ -22,6 +22,9 @@ ViewOptions KeptTotalsOf(const pb::SessionInfo& session) {
                           .pid = grouping.pid(),
                           .tid = grouping.tid(),
                           .comm = grouping.comm(),
+                          .pod_namespace = grouping.pod_namespace(),
+                          .pod = grouping.pod(),
+                          .container = grouping.container(),
                           .values = {grouping.values().begin(), grouping.values().end()}},
                    .sum = grouping.sum(),
                    .slowest = grouping.slowest(),
@@ -96,8 +99,9 @@ Result<> CheckBeforeStopping(const AttachCommand& command) {
   }
   if (!session->has_count_by()) return Ok{};
   ViewOptions view = command.view;
-  // Only the header can tell whether "host" means the machine, for which no key need be kept.
-  std::erase(view.by.values, "host");
+  const auto& kept_values = session->count_by().values();
+  view.by.TakePlaces(
+      [&](const std::string& name) { return std::ranges::count(kept_values, name) > 0; });
   if (session->count_by().tid()) std::erase(view.by.values, "tid");
   return FitToKeptTotals(KeptTotalsOf(*session), view);
 }

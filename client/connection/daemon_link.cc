@@ -120,8 +120,8 @@ Result<> DaemonLink::Greet() {
   return Ok{};
 }
 
-Result<> DaemonLink::RequireCurrent(std::string_view feature) const {
-  if (revision_ >= kProtocolRevision) return Ok{};
+Result<> DaemonLink::RequireRevision(uint32_t revision, std::string_view feature) const {
+  if (revision_ >= revision) return Ok{};
   return Fail("{} is too old for {}. Restart it.", description_, feature);
 }
 

@@ -50,9 +50,9 @@ class DaemonLink {
   // Sends the request, and returns the first reply.
   Result<pb::Reply> Ask(const pb::Request& request);
 
-  // An older daemon would ignore what it does not know. So this fails if the daemon is older than
-  // the client. `feature` is what the user asked for, such as "--by tid".
-  Result<> RequireCurrent(std::string_view feature) const;
+  // An older daemon would ignore what it does not know. So this fails if its revision is lower than
+  // this one. `feature` is what the user asked for, such as "--by tid".
+  Result<> RequireRevision(uint32_t revision, std::string_view feature) const;
 
   int fd() const { return channel_->fd(); }
 

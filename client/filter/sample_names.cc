@@ -21,6 +21,9 @@ enum InputNumber : uint32_t {
   kTidInput,
   kCpuInput,
   kHostInput,
+  kContainerInput,
+  kPodInput,
+  kNamespaceInput,
   kFunctionInput,
   kDurationInput,
   kEndingInput,
@@ -64,6 +67,11 @@ SampleNames::SampleNames(const pb::Header& header, const pb::Probe& probe)
   built_ins_ = {{"pid", {kPidInput, integer}},        {"tid", {kTidInput, integer}},
                 {"cpu", {kCpuInput, integer}},        {"comm", {kCommInput, StringType()}},
                 {"host", {kHostInput, StringType()}}, {"function", {kFunctionInput, StringType()}}};
+  if (header.names_containers()) {
+    built_ins_["container"] = {kContainerInput, StringType()};
+    built_ins_["pod"] = {kPodInput, StringType()};
+    built_ins_["namespace"] = {kNamespaceInput, StringType()};
+  }
   if (header.has_returns()) {
     built_ins_["duration"] = {kDurationInput, integer};
     built_ins_["duration_ns"] = {kDurationInput, integer};
@@ -167,6 +175,12 @@ Value SampleInputs::Get(uint32_t input) const {
     case kHostInput:
       // A thread names its host only where the recordings of several hosts are merged.
       return KnownText(sample_.thread->host.empty() ? host_ : sample_.thread->host);
+    case kContainerInput:
+      return KnownText(sample_.thread->in.container);
+    case kPodInput:
+      return KnownText(sample_.thread->in.pod);
+    case kNamespaceInput:
+      return KnownText(sample_.thread->in.pod_namespace);
     case kFunctionInput:
       return KnownText(function_);
     case kDurationInput:

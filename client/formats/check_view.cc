@@ -68,11 +68,11 @@ Result<> CheckTraceHasStacks(const ViewOptions& options, const pb::Header& heade
 }  // namespace
 
 void ResolveThreadKeys(const pb::Header& header, GroupBy& by) {
-  const auto take_key = [&](const char* name) {
-    return FieldsNamed(header, name).empty() && std::erase(by.values, name) > 0;
+  const auto is_captured = [&](const std::string& name) {
+    return !FieldsNamed(header, name).empty();
   };
-  if (take_key("host")) by.host = true;
-  if (take_key("tid")) by.tid = true;
+  by.TakePlaces(is_captured);
+  if (!is_captured("tid") && std::erase(by.values, "tid") > 0) by.tid = true;
 }
 
 Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
@@ -81,6 +81,11 @@ Result<> CheckView(const ViewOptions& options, const pb::Header& header) {
     return TraceLacks("--older-than needs a recording of pmuclient leaks.");
   if (IsAnalysis(header.subject())) return CheckAnalysisView(header.subject(), options);
   PMUD_TRY(CheckTraceHasValues(options, header));
+  if (options.by.needs_containers() && !header.names_containers()) {
+    return TraceLacks(
+        "this trace does not say which containers its samples are from. It was made by an older "
+        "pmud, or without cgroups of version 2.");
+  }
   if (options.slowest > 0 && !header.has_returns())
     return TraceLacks("this trace has no durations for --slowest. Record it with -r.");
   const bool shows_times = !options.totals || options.interval_ns > 0 || options.slowest > 0;

@@ -8,8 +8,8 @@
 
 namespace pmud {
 
-// Makes the keys "host" and "tid" mean the machine and the thread, unless the trace has a captured
-// value of that name.
+// Makes keys such as "host" and "tid" mean the machine and the thread, unless the trace has a
+// captured value of that name.
 void ResolveThreadKeys(const pb::Header& header, GroupBy& by);
 
 // Fails, as wrong usage, if the trace lacks something that the options ask for.

@@ -62,10 +62,7 @@ class CallCollector final : public TotalsView {
   std::vector<RecordedCalls::Label> LabelsOf(const Row& row) const {
     const GroupBy& by = options().by;
     std::vector<RecordedCalls::Label> labels;
-    if (by.host) labels.emplace_back("host", JsonString(row.thread->host));
-    if (by.comm) labels.emplace_back("comm", JsonString(row.thread->comm));
-    if (by.pid) labels.emplace_back("pid", std::to_string(row.thread->pid));
-    if (by.tid) labels.emplace_back("tid", std::to_string(row.thread->tid));
+    for (const Label& label : ThreadLabelsOf(row)) labels.emplace_back(label.key, label.json);
     if (by.caller) labels.emplace_back("caller", JsonString(row.stack->caller));
     for (size_t i = 0; i < by.values.size(); ++i)
       labels.emplace_back(by.values[i], (*row.values)[i]);

@@ -28,6 +28,9 @@ pb::Grouping GroupingOf(const ViewOptions& view) {
   grouping.set_pid(view.by.pid);
   grouping.set_tid(view.by.tid);
   grouping.set_comm(view.by.comm);
+  grouping.set_container(view.by.container);
+  grouping.set_pod(view.by.pod);
+  grouping.set_pod_namespace(view.by.pod_namespace);
   grouping.mutable_values()->Add(view.by.values.begin(), view.by.values.end());
   grouping.set_sum(view.sum);
   grouping.set_slowest(view.slowest);
@@ -158,6 +161,14 @@ Result<TraceRequest> TraceRequest::Prepare(Purpose purpose, const LiveOptions& o
   FetchDebugFiles(need_debug_info, finder.reading());
 
   request.notices_ = NoticesOfUnusedFiles(options, finder);
+  // A patch is in a process, so it cannot wait for whoever enters a cgroup.
+  if (options.targets.has_containers() && options.request.engine == pb::ENGINE_PATCH) {
+    PMUD_TRY(OpenFirstProcessesOfContainers(request.targets_));
+    request.settings_.set_follow(true);
+    request.notices_.emplace_back(
+        "patches follow the processes that are in the container now, and their children. One that "
+        "the runtime starts later, as for exec or a restart, is traced only with --engine uprobe.");
+  }
   if (command != nullptr && options.targets.has_running_processes() && !options.request.detach) {
     request.notices_.push_back(fmt::format("{} is traced too, and the trace ends when it does.",
                                            BaseName(command->program())));
@@ -170,7 +181,10 @@ Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
   pb::TraceRequest& trace =
       purpose_ == Purpose::kExplain ? *request.mutable_explain() : *request.mutable_trace();
   trace = settings_;
-  if (trace.count_by().tid()) PMUD_TRY(daemon.RequireCurrent("--by tid"));
+  if (trace.count_by().tid()) PMUD_TRY(daemon.RequireRevision(1, "--by tid"));
+  const pb::Grouping& by = trace.count_by();
+  if (by.container() || by.pod() || by.pod_namespace() || !targets_.containers.cgroups.empty())
+    PMUD_TRY(daemon.RequireRevision(2, "containers and pods"));
   PMUD_TRY(targets_.debug_folders.AddTo(request, daemon));
   for (const PlannedSpec& spec : specs_) {
     pb::Spec& message = AddSpecFor(spec.role, trace);
@@ -185,6 +199,13 @@ Result<pb::Reply> TraceRequest::Ask(DaemonLink& daemon) const {
     target.set_name(process.name);
   }
   if (targets_.cgroup.folder.valid()) trace.set_cgroup(daemon.Pass(targets_.cgroup.folder.get()));
+  for (const OpenedContainers::Cgroup& cgroup : targets_.containers.cgroups) {
+    pb::CgroupTarget& target = *trace.add_cgroups();
+    target.set_descriptor(daemon.Pass(cgroup.folder.get()));
+    target.set_container(cgroup.name.container);
+    target.set_pod(cgroup.name.pod);
+    target.set_pod_namespace(cgroup.name.pod_namespace);
+  }
   if (command_ != nullptr) {
     pb::Target& target = *trace.add_targets();
     target.set_descriptor(daemon.Pass(command_->pidfd()));

@@ -21,6 +21,8 @@ Result<> CheckKeysWereKept(const ViewOptions& kept, const GroupBy& wanted) {
   if (wanted.pid && !kept.by.pid && !kept.by.tid) return NotKept("--by pid");
   if (wanted.tid && !kept.by.tid) return NotKept("--by tid");
   if (wanted.comm && !kept.by.comm) return NotKept("--by comm");
+  if (wanted.needs_containers() && !kept.by.needs_containers())
+    return NotKept("--by " + wanted.PlaceNames().back());
   for (const std::string& name : wanted.values) {
     if (std::ranges::count(kept.by.values, name) == 0) return NotKept("--by " + name);
   }

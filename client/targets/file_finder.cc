@@ -13,6 +13,7 @@
 #include "common/near_matches.h"
 #include "common/os/copied_code.h"
 #include "common/text.h"
+#include "containers/files_inside.h"
 
 namespace pmud {
 namespace {
@@ -142,7 +143,8 @@ Result<FileFinder> FileFinder::For(const TargetOptions& targets, const OpenedTar
   FileFinder finder;
   finder.reading_ = {socket, opened.debug_folders};
   finder.has_target_ = targets.has_any();
-  finder.expects_new_processes_ = targets.follow || !targets.cgroup.empty();
+  finder.expects_new_processes_ = targets.follow || targets.has_cgroups();
+  finder.container_pids_ = opened.containers.main_processes;
   finder.knows_all_target_files_ = !opened.processes.empty();
   if (!program.empty()) finder.AddFilesOfCommand(program);
   std::vector<pid_t> pids;
@@ -151,7 +153,8 @@ Result<FileFinder> FileFinder::For(const TargetOptions& targets, const OpenedTar
     pids.push_back(process.pid);
   }
 
-  std::vector<pid_t> others = opened.cgroup.processes;
+  std::vector<pid_t> others =
+      targets.has_containers() ? opened.containers.processes : opened.cgroup.processes;
   if (targets.follow && others.empty()) others = ListDescendants(pids);
   // These may be gone by now, which is no error.
   for (const pid_t pid : others) (void)finder.AddFilesOfProcess(pid, /*is_required=*/false);
@@ -206,6 +209,7 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
     return NamesLibrary(label, file.name) || NamesLibrary(label, BaseName(file.mapping.path));
   };
   PMUD_ASSIGN(std::vector<FoundFile> files, FindInTargets(has_this_name));
+  if (!container_pids_.empty()) return AddFilesOfContainers(label, std::move(files));
   if (!files.empty()) return files;
 
   if (MayNameLibrary(label)) files = FindWhereTargetsLook(label);
@@ -230,6 +234,33 @@ Result<std::vector<FoundFile>> FileFinder::FindFile(const std::string& label) {
   PMUD_ASSIGN(files, OpenUnmapped(label, *path));
   if (IsUnusedByTargets(files.front())) unused_labels_.push_back(label);
   return files;
+}
+
+// A container that does not map the file yet may run it later. The host's own copy is never meant.
+Result<std::vector<FoundFile>> FileFinder::AddFilesOfContainers(const std::string& label,
+                                                                std::vector<FoundFile> files) {
+  const auto has_this_path = [&](const TargetFile& file) { return file.mapping.path == label; };
+  if (files.empty()) {
+    PMUD_ASSIGN(files, FindInTargets(has_this_path));
+  }
+  if (files.empty() && MayNameLibrary(label)) files = FindWhereTargetsLook(label);
+  for (const pid_t pid : container_pids_) {
+    std::optional<FileInside> inside = FindInside(pid, label);
+    if (!inside) continue;
+    PMUD_ASSIGN(const FoundFile file, Intern(std::move(inside->file), inside->path, pid));
+    AddIfNew(file, files);
+  }
+  if (!files.empty()) return files;
+
+  if (target_files_.empty())
+    return Fail("cannot look into the container's processes. Run pmuclient with sudo.");
+  NearMatches near(label);
+  for (const TargetFile& file : target_files_) {
+    near.Consider(ShortNameOfFile(file.name));
+    near.Consider(file.mapping.path);
+  }
+  return Fail("the container has no library, command or file named \"{}\". {}", label,
+              near.Suggestion("Give the path that it has in there."));
 }
 
 Result<std::vector<FoundFile>> FileFinder::FindInTargets(

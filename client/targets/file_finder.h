@@ -79,6 +79,8 @@ class FileFinder {
   Result<> AddFilesOfProcess(pid_t pid, bool is_required);
 
   Result<std::vector<FoundFile>> FindFile(const std::string& label);
+  Result<std::vector<FoundFile>> AddFilesOfContainers(const std::string& label,
+                                                      std::vector<FoundFile> files);
   Result<std::vector<FoundFile>> FindInTargets(const std::function<bool(const TargetFile&)>& test);
   std::vector<FoundFile> FindWhereTargetsLook(const std::string& label);
   std::optional<FoundFile> FindLibraryInFolder(const std::string& label, pid_t pid,
@@ -97,6 +99,8 @@ class FileFinder {
   bool has_target_ = false;
   // The running targets that added a file to target_files_.
   std::vector<pid_t> pids_;
+  // One process of each container that the user has named.
+  std::vector<pid_t> container_pids_;
   std::vector<TargetFile> target_files_;
   bool expects_new_processes_ = false;
   // It is false without a target, and for a script, which may run anything.

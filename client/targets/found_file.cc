@@ -41,7 +41,7 @@ Result<DebugFolders> DebugFolders::Open(const std::vector<std::string>& paths) {
 }
 
 Result<> DebugFolders::AddTo(pb::Request& request, DaemonLink& daemon) const {
-  if (!folders_.empty()) PMUD_TRY(daemon.RequireCurrent("--debug-dir"));
+  if (!folders_.empty()) PMUD_TRY(daemon.RequireRevision(1, "--debug-dir"));
   for (const FoundFile& folder : folders_) {
     pb::Folder& message = *request.add_debug_folders();
     message.set_descriptor(daemon.Pass(folder.fd->get()));
@@ -56,7 +56,7 @@ Result<std::vector<pb::InspectedFile>> InspectFiles(const std::vector<FoundFile>
   PMUD_ASSIGN(const auto daemon,
               DaemonLink::Connect(reading.socket, DaemonLink::Need::kReadingFiles));
   if (!search.wheres().empty())
-    PMUD_TRY(daemon->RequireCurrent("a SPEC that names no single file"));
+    PMUD_TRY(daemon->RequireRevision(1, "a SPEC that names no single file"));
   pb::Request request;
   PMUD_TRY(reading.debug_folders.AddTo(request, *daemon));
   pb::InspectRequest& inspect = *request.mutable_inspect();

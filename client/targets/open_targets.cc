@@ -2,17 +2,16 @@
 
 #include <fcntl.h>
 
-#include <filesystem>
+#include <set>
 
 #include "client/targets/named_processes.h"
 #include "common/limits.h"
+#include "common/os/cgroups.h"
 #include "common/os/process.h"
 #include "common/text.h"
 
 namespace pmud {
 namespace {
-
-namespace fs = std::filesystem;
 
 Result<Fd> OpenTargetProcess(pid_t pid) {
   Result<Fd> pidfd = OpenPidfd(pid);
@@ -42,31 +41,13 @@ Result<> OpenProcessesNamed(const std::string& name, std::vector<OpenedProcess>&
   return Ok{};
 }
 
-void AddProcessesOfCgroup(const fs::path& folder, std::vector<pid_t>& processes) {
-  const Result<std::string> listed = ReadFile(folder / "cgroup.procs");
-  if (!listed.ok()) return;
-  for (const std::string_view line : Split(*listed, '\n'))
-    processes.push_back(ParseNumber<pid_t>(line).value_or(0));
-}
-
-std::vector<pid_t> ProcessesInAndBelow(const fs::path& folder) {
-  std::vector<pid_t> processes;
-  AddProcessesOfCgroup(folder, processes);
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->is_directory(error)) AddProcessesOfCgroup(entry->path(), processes);
-  }
-  return processes;
-}
-
 // `name` is the cgroup's folder, or its name as /proc/PID/cgroup has it.
 Result<Cgroup> OpenCgroup(const std::string& name) {
   for (const char* root : {"", "/sys/fs/cgroup/", "/sys/fs/cgroup/unified/"}) {
     const std::string path = root + name;
     Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     const bool is_cgroup = CgroupIdOf(folder.get()).ok();
-    if (is_cgroup) return Cgroup{std::move(folder), ProcessesInAndBelow(path)};
+    if (is_cgroup) return Cgroup{std::move(folder), ProcessesOfCgroup(path)};
   }
   return Fail(
       "{} is not a cgroup of version 2. Give its folder in /sys/fs/cgroup, or what follows 0:: in "
@@ -90,7 +71,22 @@ Result<OpenedTargets> OpenTargets(const TargetOptions& targets) {
   if (!targets.cgroup.empty()) {
     PMUD_ASSIGN(opened.cgroup, OpenCgroup(targets.cgroup));
   }
+  if (targets.has_containers()) {
+    PMUD_ASSIGN(opened.containers, OpenContainers(targets));
+  }
   return opened;
+}
+
+Result<> OpenFirstProcessesOfContainers(OpenedTargets& opened) {
+  const std::set<pid_t> all(opened.containers.processes.begin(), opened.containers.processes.end());
+  for (const pid_t pid : all) {
+    const Result<std::string> parent = ReadStatusField(pid, "PPid");
+    if (!parent.ok() || all.contains(ParseNumber<pid_t>(*parent).value_or(0))) continue;
+    Result<Fd> pidfd = OpenTargetProcess(pid);
+    if (pidfd.ok()) opened.processes.push_back({pid, CommOf(pid), *std::move(pidfd)});
+  }
+  if (opened.processes.empty()) return Fail("the container has just stopped. Name a running one.");
+  return Ok{};
 }
 
 }  // namespace pmud

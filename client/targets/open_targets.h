@@ -1,5 +1,6 @@
-// Opens the processes of -p and the cgroup of --cgroup. The daemon gets their descriptors rather
-// than numbers or paths, so a pid that is used again can never be taken for the target.
+// Opens the processes of -p and the cgroups of the other targets. The daemon gets their
+// descriptors rather than numbers or paths, so a pid that is used again can never be taken for the
+// target.
 #pragma once
 
 #include <sys/types.h>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "client/targets/found_file.h"
+#include "client/targets/open_containers.h"
 #include "client/targets/target_options.h"
 #include "common/os/fd.h"
 
@@ -30,10 +32,14 @@ struct OpenedProcess {
 struct OpenedTargets {
   std::vector<OpenedProcess> processes;
   Cgroup cgroup;
+  OpenedContainers containers;
   DebugFolders debug_folders;
 };
 
 // Fails, and names the fix, for a pid that is not a running process or a path that is no cgroup.
 Result<OpenedTargets> OpenTargets(const TargetOptions& targets);
+
+// Adds to `opened.processes` those from which all the others in the containers descend.
+Result<> OpenFirstProcessesOfContainers(OpenedTargets& opened);
 
 }  // namespace pmud

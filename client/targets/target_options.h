@@ -15,13 +15,18 @@ struct TargetOptions {
   // The words after "--", which are a command to start and trace.
   std::vector<std::string> command;
   std::string cgroup;
+  // As the user typed them.
+  std::vector<std::string> containers;
+  std::vector<std::string> pods;
   // Whether the targets' descendants are traced too.
   bool follow = false;
   // Where else to look for the debug files of the targets' code.
   std::vector<std::string> debug_folders;
 
   bool has_running_processes() const { return !pids.empty() || !names.empty(); }
-  bool has_any() const { return has_running_processes() || !command.empty() || !cgroup.empty(); }
+  bool has_containers() const { return !containers.empty() || !pods.empty(); }
+  bool has_cgroups() const { return !cgroup.empty() || has_containers(); }
+  bool has_any() const { return has_running_processes() || !command.empty() || has_cgroups(); }
 };
 
 }  // namespace pmud

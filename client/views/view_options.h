@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -47,9 +48,19 @@ struct GroupBy {
   bool pid = false;
   bool tid = false;
   bool comm = false;
+  // These four are called places, since they say where a thread runs.
   bool host = false;
+  bool pod_namespace = false;
+  bool pod = false;
+  bool container = false;
   // The names of captured values.
   std::vector<std::string> values;
+
+  bool needs_containers() const { return pod_namespace || pod || container; }
+  // The names of the places that are keys, from the largest to the smallest.
+  std::vector<std::string> PlaceNames() const;
+  // Makes places of the `values` that are named like one, unless a value is captured by that name.
+  void TakePlaces(const std::function<bool(const std::string&)>& is_captured);
 
   // The fewest frames of each stack that these keys need.
   uint32_t frames_needed() const {

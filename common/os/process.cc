@@ -1,13 +1,11 @@
 #include "common/os/process.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -222,16 +220,6 @@ std::string EnvironmentVariableOf(pid_t pid, std::string_view name) {
     if (key == name) return std::string(entry);
   }
   return {};
-}
-
-Result<uint64_t> CgroupIdOf(int folder) {
-  struct statfs system {};
-  struct stat status {};
-  if (fstatfs(folder, &system) != 0 || system.f_type != CGROUP2_SUPER_MAGIC ||
-      fstat(folder, &status) != 0 || !S_ISDIR(status.st_mode)) {
-    return Fail("the descriptor is not of a cgroup of version 2");
-  }
-  return uint64_t{status.st_ino};
 }
 
 std::string WithoutDeletedMark(std::string path) {

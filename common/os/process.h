@@ -60,9 +60,6 @@ Result<Fd> OpenInRoot(const Fd& root, const std::string& path, Links links = Lin
 // Looks in the environment that the process started with. Returns "" if the variable is not set.
 std::string EnvironmentVariableOf(pid_t pid, std::string_view name);
 
-// Fails unless `folder` is a cgroup of version 2.
-Result<uint64_t> CgroupIdOf(int folder);
-
 // Removes the " (deleted)" that the kernel appends to the path of an unlinked file.
 std::string WithoutDeletedMark(std::string path);
 

@@ -77,7 +77,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.every_process = Flag(plan.traces_everyone());
   config.is_confined = Flag(plan.rights.is_confined());
   config.follow = Flag(settings.follow);
-  config.cgroup_id = settings.cgroup_id;
+  config.has_cgroups = Flag(!plan.cgroups.empty());
 
   config.sample_every = settings.sample_every;
   config.max_rate = settings.max_rate;
@@ -116,6 +116,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   config.by_pid = Flag(settings.by_pid);
   config.by_tid = Flag(settings.by_tid);
   config.by_comm = Flag(settings.by_comm);
+  config.by_cgroup = Flag(settings.by_cgroup);
   config.key_values = settings.key_values;
   config.has_sum = Flag(settings.has_sum);
   config.has_slowest = Flag(settings.slowest_calls > 0);

@@ -24,7 +24,7 @@ static_assert(kMaxSites + kMaxLateSites <= PMUD_COOKIE_PROBE(~0ULL));
 
 // A shorter key is quicker to hash, so it ends after the last field that is in use.
 size_t GroupKeyBytes(const HitSettings& settings) {
-  if (settings.key_values > 0)
+  if (settings.key_values > 0 || settings.by_cgroup)
     return offsetof(pmud_group_key, values) + settings.key_values * sizeof(uint64_t);
   if (settings.by_comm) return offsetof(pmud_group_key, unknown);
   if (settings.by_stack || settings.by_pid) return offsetof(pmud_group_key, comm);
@@ -97,6 +97,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
   const std::vector<MapSize> sizes{
       {maps.alarms, static_cast<size_t>(sysconf(_SC_PAGESIZE))},
       {maps.tallies, probes},
+      {maps.target_cgroups, plan.cgroups.size()},
       {maps.guards, probes},
       {maps.sites, sites, settings.returns || settings.has_under || !plan.ops.empty()},
       {maps.under_goroutines, MaxUnderGoroutines(plan.rights),

@@ -12,6 +12,7 @@
 #include "common/os/system_lookup.h"
 #include "common/quantities.h"
 #include "common/text.h"
+#include "containers/label_selector.h"
 #include "daemon/config/plain_text.h"
 #include "daemon/config/table_reader.h"
 #include "daemon/threads/counter_event.h"
@@ -151,6 +152,19 @@ void ReadEngine(TableReader& table, ProbeConfig& probe) {
                  R"(a patch does not obey max_rate. Leave out that, or engine = "patch".)");
 }
 
+void CheckPods(TableReader& table, const ProbeConfig& probe) {
+  if (!table.Has("pods")) return;
+  table.Check("pods", LabelSelector::Parse(probe.pods));
+  if (!probe.cgroup.empty())
+    table.Refuse("pods", "pods and cgroup both say what to trace. Keep one.");
+  if (probe.uses_patches)
+    table.Refuse("pods", R"(pods are traced with uprobes. Leave out engine = "patch".)");
+  for (const std::string& key : probe.by) {
+    if (key == "namespace" || key == "pod" || key == "container")
+      table.Refuse("by", fmt::format("with pods, \"{}\" is a label already.", key));
+  }
+}
+
 void ReadProbe(TableReader& table, Config& config) {
   ProbeConfig probe;
   table.Read("name", probe.name);
@@ -162,6 +176,7 @@ void ReadProbe(TableReader& table, Config& config) {
   table.Read("by", probe.by);
   table.Read("sum", probe.sum);
   table.Read("cgroup", probe.cgroup);
+  table.Read("pods", probe.pods);
   table.Read("max_rate", probe.max_rate, 0, UINT32_MAX, ParseCount);
   table.Read("max_series", probe.max_series, 1, kMaxSeries, ParseCount);
   ReadEngine(table, probe);
@@ -174,6 +189,7 @@ void ReadProbe(TableReader& table, Config& config) {
   if (!probe.cgroup.empty() && !probe.cgroup.starts_with('/'))
     table.Refuse("cgroup",
                  "cgroup must be a whole path, as in /sys/fs/cgroup/system.slice/redis.service.");
+  CheckPods(table, probe);
   CheckValues(table, probe);
   config.probes.push_back(std::move(probe));
   config.spec_lines.push_back(table.LineOf("spec"));

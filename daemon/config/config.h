@@ -50,6 +50,8 @@ struct ProbeConfig {
   std::vector<std::string> by;
   std::string sum;
   std::string cgroup;
+  // A selector of pods by their labels.
+  std::string pods;
   // engine = "patch"
   bool uses_patches = false;
   uint64_t max_rate = 0;

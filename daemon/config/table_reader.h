@@ -39,6 +39,7 @@ class TableReader {
   void ReadChild(const char* key, const ReadTable& read);
   void ReadChildren(const char* key, size_t most, const ReadTable& read);
 
+  bool Has(std::string_view key) const { return table_.contains(key); }
   // Returns the line of the key's value, or that of the table if the key is absent.
   uint32_t LineOf(std::string_view key) const;
 

@@ -30,6 +30,8 @@ struct HitHeader {
   uint32_t pid = 0;
   uint32_t tid = 0;
   uint32_t cpu = 0;
+  // The low half of the id of the thread's cgroup, or 0.
+  uint32_t cgroup = 0;
   Comm comm{};
 };
 
@@ -110,10 +112,10 @@ class EventSink {
   // Completes a stack that was defined with python_comes_later.
   virtual void OnPythonFrames(uint64_t /*stack_id*/, uint64_t /*python_id*/) {}
 
-  // An engine may pass on up to this many plain hits at once, which is quicker than OnHit. While it
-  // is 0, the next hit must go to OnHit.
-  virtual size_t room_for_plain_hits() const { return 0; }
-  virtual void OnPlainHits(const PlainSamples& /*hits*/) {}
+  // An engine may pass on up to this many plain hits of one cgroup at once, which is quicker than
+  // OnHit. While it is 0, the next hit must go to OnHit.
+  virtual size_t room_for_plain_hits(uint32_t /*cgroup*/) const { return 0; }
+  virtual void OnPlainHits(PlainSamples /*hits*/, uint32_t /*cgroup*/) {}
 };
 
 }  // namespace pmud

@@ -37,6 +37,7 @@ struct GroupKey {
   uint64_t stack_id = 0;
   uint32_t pid = 0;
   uint32_t tid = 0;
+  uint32_t cgroup = 0;
   Comm comm{};
   std::array<KeyValue, PMUD_MAX_KEY_VALUES> values{};
 

@@ -59,7 +59,6 @@ struct HitSettings {
   uint32_t sample_every = 0;
   uint64_t max_rate = 0;  // in hits a second, beyond which a probe is removed
   uint64_t slower_than_ns = 0;
-  uint64_t cgroup_id = 0;
   // The children of targets become targets.
   bool follow = false;
   // Only hits within a call that some site begins, by pmud_site::begins_under, are wanted.
@@ -95,6 +94,7 @@ struct HitSettings {
   bool by_pid = false;
   bool by_tid = false;  // only with by_pid
   bool by_comm = false;
+  bool by_cgroup = false;
   int key_values = 0;  // how many captured values are part of a group's key
   bool has_sum = false;
   // A call that may be among this many slowest is sent as a hit of its own.
@@ -114,6 +114,8 @@ struct Instrumentation {
   // If there are no targets, every process is traced that the caller may trace.
   std::vector<TargetProcess> targets;
   std::vector<pid_t> ignored;
+  // If there are any, only the processes in or below the cgroups with these ids are traced.
+  std::vector<uint64_t> cgroups;
 
   std::vector<CounterEvent> counters;
   // The user did not name the counters, so the trace goes on where a CPU cannot count them.

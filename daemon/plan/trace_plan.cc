@@ -5,11 +5,12 @@
 #include <set>
 
 #include "common/limits.h"
-#include "common/os/process.h"
+#include "common/os/cgroups.h"
 #include "common/text.h"
 #include "daemon/plan/origin.h"
 #include "daemon/plan/pair_plan.h"
 #include "daemon/plan/probe_plan.h"
+#include "daemon/plan/target_plan.h"
 #include "daemon/symbols/site_vetting.h"
 #include "trace/model.h"
 #include "trace/why.h"
@@ -20,6 +21,10 @@ namespace {
 // This holds half a second of hits with stacks, at full speed. Each megabyte delays the start of a
 // trace by nearly 1 ms.
 constexpr uint64_t kDefaultBufferBytes = uint64_t{32} << 20;
+
+bool GroupsByContainer(const pb::Grouping& by) {
+  return by.container() || by.pod() || by.pod_namespace();
+}
 
 Result<> CheckLimits(const pb::TraceRequest& request) {
   struct Limit {
@@ -32,6 +37,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
       {static_cast<uint64_t>(request.specs_size()), kMaxSpecs, "SPECs"},
       {static_cast<uint64_t>(request.under_size()), kMaxSpecs, "SPECs for --under"},
       {static_cast<uint64_t>(request.targets_size()), kMaxTargets, "target processes"},
+      {static_cast<uint64_t>(request.cgroups_size()), kMaxTargetCgroups, "containers and pods"},
       {static_cast<uint64_t>(request.events_size()), kMaxCounters, "events"},
       {request.count_by().slowest(), kMaxSlowest, "slowest calls"},
       {request.max_stack(), kMaxStackFrames, "frames a stack"},
@@ -60,6 +66,7 @@ Result<> CheckLimits(const pb::TraceRequest& request) {
   }
   if (request.progress() && (request.max_stack() == 0 || request.has_count_by()))
     return Fail("progress is reported only for single samples with stacks.");
+  if (GroupsByContainer(request.count_by())) PMUD_TRY(CgroupRoot());
   return CheckPairsAndUnder(request);
 }
 
@@ -114,47 +121,6 @@ Result<> PlanCounters(const pb::TraceRequest& request, const Budget& budget, Tra
   return Ok{};
 }
 
-Result<> PlanTargets(const pb::TraceRequest& request, const PassedFiles& passed,
-                     const Services& services, TracePlan& plan) {
-  Instrumentation& instrumentation = plan.instrumentation;
-  std::set<pid_t> seen;
-  for (const pb::Target& target : request.targets()) {
-    PMUD_ASSIGN(Fd pidfd, passed.Descriptor(target.descriptor()));
-    PMUD_ASSIGN(const pid_t pid, PidOfPidfd(pidfd.get()));
-    PMUD_TRY(services.rights.MayTrace(pid));
-    if (pid == getpid() || std::ranges::count(SymbolizerProcess::Running(), pid) > 0)
-      return Fail("process {} is pmud, which cannot trace itself. Use a second pmud.", pid);
-    const bool is_new = seen.insert(pid).second;
-    if (!is_new) continue;
-    instrumentation.targets.push_back({pid, target.from_exec()});
-    plan.pidfds.push_back(std::move(pidfd));
-    if (target.name().empty()) continue;
-    pb::Thread& named = *plan.header.add_targets();
-    named.set_pid(pid);
-    named.set_comm(target.name().substr(0, kMaxNameBytes));
-  }
-  const bool has_targets = !instrumentation.targets.empty();
-
-  if (request.has_cgroup()) {
-    if (has_targets) return Fail("a trace has either a cgroup or target processes");
-    PMUD_ASSIGN(const Fd folder, passed.Descriptor(request.cgroup()));
-    PMUD_ASSIGN(instrumentation.settings.cgroup_id, CgroupIdOf(folder.get()));
-    if (!services.rights.is_confined()) {
-      plan.notices.emplace_back(
-          "with --cgroup, other processes that run this code pay the trap too. They are not "
-          "recorded.");
-    }
-  }
-  instrumentation.settings.follow = request.follow() && has_targets;
-  if (instrumentation.finds_targets()) {
-    // Following children finds most new processes sooner than a search would.
-    instrumentation.settings.follow = true;
-    plan.notices.emplace_back(
-        "only the processes that you could ptrace are traced, which may be none.");
-  }
-  return Ok{};
-}
-
 // Has the engines add hits up where they happen, and send only the totals.
 void PlanGrouping(const pb::TraceRequest& request, Instrumentation& instrumentation) {
   const pb::Grouping& by = request.count_by();
@@ -163,10 +129,12 @@ void PlanGrouping(const pb::TraceRequest& request, Instrumentation& instrumentat
   settings.by_pid = by.pid() || by.tid();
   settings.by_tid = by.tid();
   settings.by_comm = by.comm();
+  settings.by_cgroup = GroupsByContainer(by);
   settings.by_stack = has_stacks && !(by.ignores_stacks() && request.returns());
   settings.slowest_calls = by.slowest();
 
-  const bool has_keys = settings.by_pid || by.comm() || has_stacks || !by.values().empty();
+  const bool has_keys =
+      settings.by_pid || by.comm() || settings.by_cgroup || has_stacks || !by.values().empty();
   const bool has_sums = !instrumentation.counters.empty() || request.returns() || !by.sum().empty();
   settings.output = has_keys || has_sums ? PMUD_OUTPUT_GROUPS : PMUD_OUTPUT_TALLY;
 }
@@ -229,6 +197,7 @@ void FillHeader(const pb::TraceRequest& request, pb::Header& header) {
   for (const pb::Spec& spec : request.under()) header.add_under(spec.label() + ':' + spec.where());
   header.set_engine(request.engine());
   header.set_reports_progress(request.progress());
+  header.set_names_containers(CgroupRoot().ok());
   pb::Origin& origin = *header.mutable_origin();
   origin = ThisMachine();
   *origin.mutable_command() = request.command();

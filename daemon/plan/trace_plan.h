@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "common/container_name.h"
 #include "daemon/files/passed_files.h"
 #include "daemon/plan/exit_planner.h"
 #include "daemon/plan/instrumentation.h"
@@ -39,6 +40,13 @@ struct KeyedPairing {
   uint64_t slower_than_ns = 0;
 };
 
+// A container or a pod that the user named.
+struct TargetContainer {
+  Fd cgroup_folder;
+  uint64_t cgroup = 0;
+  ContainerName name;
+};
+
 struct TracePlan {
   // A probe has the same index in `probes`, instrumentation.sites, header.probes and
   // `explanations`.
@@ -60,6 +68,7 @@ struct TracePlan {
 
   // One for each of instrumentation.targets. They become readable when their process exits.
   std::vector<Fd> pidfds;
+  std::vector<TargetContainer> containers;
   // The targets' program and libraries, as the client found them.
   std::vector<std::shared_ptr<CodeFile>> expected_files;
 

@@ -44,8 +44,8 @@ void SetCall(const CallEnd& end, Call& call) {
 
 }  // namespace
 
-SampleBatch::SampleBatch(const TracePlan& plan, FrameTable& frame_table)
-    : plan_(plan), frame_table_(frame_table) {
+SampleBatch::SampleBatch(const TracePlan& plan, FrameTable& frame_table, ContainerNames& containers)
+    : plan_(plan), frame_table_(frame_table), containers_(containers) {
   for (const pb::Probe& probe : plan.header.probes()) {
     const ProbeSite& site = plan.instrumentation.sites[probes_.size()];
     probes_.push_back({site.action.moved_by, FieldLayout(probe)});
@@ -57,8 +57,13 @@ bool SampleBatch::has_room() const {
          blob_bytes_ < kPacketValueBytes && why_parts_ < kMaxBatchWhyParts;
 }
 
+SampleBatch::Entry& SampleBatch::AddEntry(const Entry& entry) {
+  if (!containers_.Knows(entry.header.cgroup)) containers_.Want(entry.header.cgroup);
+  return entries_.emplace_back(entry);
+}
+
 void SampleBatch::AddHit(const Hit& hit) {
-  Entry& entry = entries_.emplace_back(Entry{.header = hit.header});
+  Entry& entry = AddEntry({.header = hit.header});
   if (hit.call_end != nullptr) SetCall(*hit.call_end, entry.call);
   AddCounts(hit.counts, entry.call);
   if (hit.values == nullptr) return;
@@ -91,22 +96,22 @@ void SampleBatch::EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack
 }
 
 void SampleBatch::AddGroup(const GroupKey& key, const GroupTotals& totals, uint64_t time_ns) {
-  entries_.push_back(
-      {.header = {.time_ns = time_ns,
-                  .probe = key.probe,
-                  .pid = key.pid,
-                  .tid = key.tid,
-                  .comm = key.comm},
-       .count = totals.count,
-       .call = {.ending = static_cast<pb::Ending>(key.ended),
-                .duration_ns = totals.duration_ns,
-                .traps = totals.traps,
-                .steps = totals.single_steps,
-                .hooks = totals.hooks,
-                .tail_caller = key.tail_caller},
-       .aggregate = Aggregate{.min_ns = plan_.header.has_returns() ? totals.min_ns : 0,
-                              .max_ns = totals.max_ns,
-                              .sum = static_cast<int64_t>(totals.sum)}});
+  AddEntry({.header = {.time_ns = time_ns,
+                       .probe = key.probe,
+                       .pid = key.pid,
+                       .tid = key.tid,
+                       .cgroup = key.cgroup,
+                       .comm = key.comm},
+            .count = totals.count,
+            .call = {.ending = static_cast<pb::Ending>(key.ended),
+                     .duration_ns = totals.duration_ns,
+                     .traps = totals.traps,
+                     .steps = totals.single_steps,
+                     .hooks = totals.hooks,
+                     .tail_caller = key.tail_caller},
+            .aggregate = Aggregate{.min_ns = plan_.header.has_returns() ? totals.min_ns : 0,
+                                   .max_ns = totals.max_ns,
+                                   .sum = static_cast<int64_t>(totals.sum)}});
   AddCounts(totals.counters, entries_.back().call);
 
   // Of the probe's fields, a group has values only for those in its key.
@@ -185,11 +190,14 @@ inline void SampleBatch::Describe(const HitHeader& header) {
   sample_.address = header.pc == 0 ? 0 : header.pc - probes_[header.probe].moved_by;
 
   sample_.repeats_thread = sample_.pid == header.pid && sample_.tid == header.tid &&
+                           cgroup_ == header.cgroup &&
                            std::memcmp(comm_.data(), header.comm.data(), comm_.size()) == 0;
   if (sample_.repeats_thread) return;
   sample_.pid = header.pid;
   sample_.tid = header.tid;
   comm_ = header.comm;
+  cgroup_ = header.cgroup;
+  sample_.container = containers_.Of(header.cgroup);
   sample_.comm = {comm_.data(), strnlen(comm_.data(), comm_.size())};
 }
 

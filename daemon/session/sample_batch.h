@@ -1,5 +1,6 @@
-// Holds samples from when they are drained until their frames have been named, and then gives them
-// to the encoder. Its vectors are reused, so in a steady state a sample allocates nothing.
+// Holds samples from when they are drained until their frames and containers have been named, and
+// then gives them to the encoder. Its vectors are reused, so in a steady state a sample allocates
+// nothing.
 //
 //   batch.AddHit(hit);
 //   batch.frames().push_back(number);   // For each frame of its stack.
@@ -18,6 +19,7 @@
 #include "daemon/engine/events.h"
 #include "daemon/engine/totals.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/session/container_names.h"
 #include "daemon/stacks/frame_table.h"
 #include "trace/encoder.h"
 #include "trace/why_to_encode.h"
@@ -26,7 +28,7 @@ namespace pmud {
 
 class SampleBatch {
  public:
-  SampleBatch(const TracePlan& plan, FrameTable& frame_table);
+  SampleBatch(const TracePlan& plan, FrameTable& frame_table, ContainerNames& containers);
 
   bool empty() const { return entries_.empty(); }
   bool has_room() const;
@@ -40,8 +42,11 @@ class SampleBatch {
   // It belongs to the sample that was added last.
   void SetWhy(WhyToEncode why);
 
-  // Whether a hit has nothing to wait for: no sample is ahead of it, and every frame has its name.
-  bool may_encode_at_once() const { return empty() && !frame_table_.has_unnamed(); }
+  // Whether a hit has nothing to wait for: no sample is ahead of it, and every frame has its name,
+  // as has its container.
+  bool may_encode_at_once(const Hit& hit) const {
+    return empty() && !frame_table_.has_unnamed() && containers_.Knows(hit.header.cgroup);
+  }
   // This is much quicker than AddHit, EndStack and MoveTo, and does the same.
   void EncodeAtOnce(const Hit& hit, pb::StackEnd end, StackName stack_name, TraceEncoder& encoder);
 
@@ -73,6 +78,7 @@ class SampleBatch {
     FieldLayout fields;
   };
 
+  Entry& AddEntry(const Entry& entry);
   void AddCounts(std::span<const __u64> counts, Call& call);
   void ReadValues(const Hit& hit, std::span<Value> values);
   void AttachBlob(std::string* blob, size_t max_batch_bytes, Value& value);
@@ -82,6 +88,7 @@ class SampleBatch {
 
   const TracePlan& plan_;
   FrameTable& frame_table_;
+  ContainerNames& containers_;
   std::vector<ProbeFacts> probes_;
   std::vector<Entry> entries_;
   std::vector<uint64_t> counts_;
@@ -98,6 +105,8 @@ class SampleBatch {
   SampleToEncode sample_;
   // What sample_.comm points to.
   Comm comm_{};
+  // What sample_.container is the name of.
+  uint32_t cgroup_ = 0;
   std::array<Value, kMaxFields> sample_values_;
 };
 

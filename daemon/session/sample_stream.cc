@@ -62,21 +62,22 @@ std::optional<pb::Header> HeaderOfPairs(const TracePlan& plan) {
 }  // namespace
 
 SampleStream::SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
-                           CallExplainer* explainer, SymbolizerClient& symbolizer,
-                           AsyncChannel& client)
+                           CallExplainer* explainer, Services& services, AsyncChannel& client)
     : plan_(plan),
       unwinder_(unwinder),
       explainer_(explainer),
-      symbolizer_(symbolizer),
+      symbolizer_(services.symbolizer),
+      workers_(services.workers),
       client_(client),
       header_of_pairs_(HeaderOfPairs(plan)),
       encoder_(header_of_pairs_ ? *header_of_pairs_ : plan.header,
                unwinder != nullptr ? unwinder->frames() : no_frames_),
-      batch_(plan, unwinder != nullptr ? unwinder->frames() : no_frames_),
+      containers_(plan.containers),
+      batch_(plan, unwinder != nullptr ? unwinder->frames() : no_frames_, containers_),
       notices_(plan.notices) {
   if (plan.keyed) pairs_.emplace(plan, KeyedPairs::Limits());
   for (Engine* engine : engines.attached()) AddEngine(*engine, engines.ProbesOf(*engine));
-  if (plan.header.reports_progress()) progress_.emplace(plan, *unwinder, symbolizer);
+  if (plan.header.reports_progress()) progress_.emplace(plan, *unwinder, symbolizer_);
 }
 
 void SampleStream::AddEngine(Engine& engine, const std::set<uint32_t>& probes) {
@@ -146,7 +147,7 @@ EventSink::Next SampleStream::TakeHit(const Hit& hit) {
     batch_.EndStack(AppendFrames(hit, batch_.frames()));
     return Next::kPause;
   }
-  if (!batch_.may_encode_at_once()) {
+  if (!batch_.may_encode_at_once(hit)) {
     batch_.AddHit(hit);
     batch_.EndStack(AppendFrames(hit, batch_.frames()));
     return batch_.has_room() ? Next::kKeepReading : Next::kPause;
@@ -166,14 +167,16 @@ EventSink::Next SampleStream::TakeHit(const Hit& hit) {
 }
 
 // The hit that fills a packet or reaches the limit is left to OnHit, which can ask for a pause.
-size_t SampleStream::room_for_plain_hits() const {
+size_t SampleStream::room_for_plain_hits(uint32_t cgroup) const {
+  if (!containers_.Knows(cgroup)) return 0;
   if (!batch_.empty() || reached_sample_limit() || pairs_ || explainer_ != nullptr) return 0;
   size_t room = encoder_.room_for_samples();
   if (plan_.max_samples > 0) room = std::min<uint64_t>(room, plan_.max_samples - single_hits_);
   return room > 0 ? room - 1 : 0;
 }
 
-void SampleStream::OnPlainHits(const PlainSamples& hits) {
+void SampleStream::OnPlainHits(PlainSamples hits, uint32_t cgroup) {
+  hits.container = containers_.Of(cgroup);
   single_hits_ += hits.samples.size();
   encoder_.AddAll(hits);
 }
@@ -345,6 +348,9 @@ Task<Result<bool>> SampleStream::Advance() {
 }
 
 Task<Result<>> SampleStream::SendGathered() {
+  // This comes first, because a container may be gone soon.
+  std::optional<std::string> unnamed = co_await containers_.NameWanted(workers_);
+  if (unnamed) AddNotice(*std::move(unnamed));
   if (unwinder_ != nullptr) {
     if (unwinder_->frames().has_unnamed()) {
       co_await unwinder_->python().NameNewFrames(symbolizer_);

@@ -37,7 +37,7 @@ class SampleStream final : private EventSink {
  public:
   // `unwinder` is null if the trace has no stacks, and `explainer` unless it has --why.
   SampleStream(const TracePlan& plan, const EngineList& engines, Unwinder* unwinder,
-               CallExplainer* explainer, SymbolizerClient& symbolizer, AsyncChannel& client);
+               CallExplainer* explainer, Services& services, AsyncChannel& client);
 
   void AddEngine(Engine& engine, const std::set<uint32_t>& probes);
 
@@ -96,8 +96,8 @@ class SampleStream final : private EventSink {
   Next OnStackDefinition(const HitHeader& header, const HitStack& stack) override;
   void OnPythonPiece(const pmud_python_piece& piece) override;
   void OnPythonFrames(uint64_t stack_id, uint64_t python_id) override;
-  size_t room_for_plain_hits() const override;
-  void OnPlainHits(const PlainSamples& hits) override;
+  size_t room_for_plain_hits(uint32_t cgroup) const override;
+  void OnPlainHits(PlainSamples hits, uint32_t cgroup) override;
   Next TakeHit(const Hit& hit);
   bool has_python() const { return unwinder_ != nullptr && unwinder_->has_python(); }
   HitStack WithPython(HitStack stack);
@@ -129,6 +129,7 @@ class SampleStream final : private EventSink {
   Unwinder* const unwinder_;
   CallExplainer* const explainer_;
   SymbolizerClient& symbolizer_;
+  Workers& workers_;
   AsyncChannel& client_;
   FrameTable no_frames_;
   // With --key, this is the header without the probes that only end pairs.
@@ -140,6 +141,7 @@ class SampleStream final : private EventSink {
   Source* draining_ = nullptr;
   size_t next_source_ = 0;
 
+  ContainerNames containers_;
   SampleBatch batch_;
   std::optional<PendingWalk> pending_walk_;
   // The batch's last sample, if it has yet to be explained.

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
+#include "common/os/cgroups.h"
 #include "common/text.h"
 #include "daemon/engine/engine_factory.h"
 #include "daemon/session/unwinder_setup.h"
@@ -263,8 +264,7 @@ Result<> Session::BeginTrace() {
                                                  plan_.instrumentation.settings.why_max_stack,
                                                  services_.rights);
   }
-  stream_.emplace(plan_, *engines_, unwinder_.get(), explainer_.get(), services_.symbolizer,
-                  client_);
+  stream_.emplace(plan_, *engines_, unwinder_.get(), explainer_.get(), services_, client_);
 
   // The symbolizer is still needed to name frames, and to find the exits that tail jumps lead to.
   if (unwinder_ || plan_.exits) {
@@ -377,7 +377,7 @@ Task<> Session::SuperviseUntilStop() {
   const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
   while (!is_stopping_) {
     const uint64_t now_ns = NowNs();
-    if (now_ns >= end_ns || AreTargetsGone()) break;
+    if (now_ns >= end_ns || AreTargetsGone() || AreContainersGone()) break;
     const uint64_t tick_ns = std::min(kTickNs, maintain_within_ns_);
     co_await supervision_waiter_.Wait(std::min(tick_ns, end_ns - now_ns));
 
@@ -449,6 +449,21 @@ bool Session::AreTargetsGone() {
                           Counted(orphans, "descendant")));
   }
   return false;
+}
+
+// A container that is started again gets a new cgroup, which the trace does not cover. A pod keeps
+// its own cgroup when its containers restart.
+bool Session::AreContainersGone() {
+  if (plan_.containers.empty() || !plan_.pidfds.empty()) return false;
+  if (NowNs() < next_container_check_ns_) return false;
+  next_container_check_ns_ = NowNs() + kTickNs;
+  std::erase_if(plan_.containers, [this](const TargetContainer& target) {
+    if (!IsCgroupRemoved(target.cgroup_folder.get())) return false;
+    AddNotice(fmt::format("{} has stopped. If it is started again, that is not traced.",
+                          WholeName(target.name)));
+    return true;
+  });
+  return plan_.containers.empty();
 }
 
 void Session::NoteReplacedFiles() {

@@ -1,3 +1,3 @@
 pmud_module(
-  USES common daemon/async daemon/config daemon/files daemon/plan daemon/state trace trace/totals
+  USES common containers daemon/async daemon/config daemon/files daemon/plan daemon/state trace trace/totals
   PRIVATE pmud_common_os pmud_daemon_log pmud_daemon_session)

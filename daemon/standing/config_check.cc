@@ -13,6 +13,8 @@ namespace {
 // Logs what is wrong with the probe, and returns whether it passes. `source_line` is "PATH:LINE".
 Task<bool> CheckProbe(const ProbeConfig& probe, const std::string& source_line,
                       Services& services) {
+  // Its file is inside pods that need not exist yet.
+  if (!probe.pods.empty()) co_return true;
   const Result<std::string> path = FindProbedFile(probe);
   Result<Fd> file = path.ok() ? OpenRegularFile(*path) : path.error();
   if (!file.ok()) {

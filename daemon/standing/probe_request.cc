@@ -25,7 +25,7 @@ pb::TraceRequest RequestFor(const ProbeConfig& config, const std::string& path) 
   pb::Spec& spec = *request.add_specs();
   spec.set_label(config.file);
   spec.set_where(config.where);
-  spec.add_files()->set_path(WithoutSymlinks(path));
+  spec.add_files()->set_path(path);
   spec.mutable_captures()->Add(config.captures.begin(), config.captures.end());
   spec.set_filter(config.filter);
 
@@ -67,7 +67,7 @@ Result<std::string> FindProbedFile(const ProbeConfig& config) {
 
 Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, std::string path,
                                           Purpose purpose, Services& services) {
-  pb::TraceRequest request = RequestFor(config, path);
+  pb::TraceRequest request = RequestFor(config, WithoutSymlinks(path));
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(file));
   if (!config.cgroup.empty() && purpose == Purpose::kTrace) {
@@ -82,7 +82,7 @@ Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, st
 
 Task<Result<TracePlan>> PlanStandingPatches(const ProbeConfig& config, FileUser user,
                                             std::string path, Services& services) {
-  pb::TraceRequest request = RequestFor(config, path);
+  pb::TraceRequest request = RequestFor(config, WithoutSymlinks(path));
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(user.file));
   request.add_targets()->set_descriptor(descriptors.size());
@@ -93,6 +93,28 @@ Task<Result<TracePlan>> PlanStandingPatches(const ProbeConfig& config, FileUser 
     expected.set_path(file_path);
     descriptors.push_back(std::move(file));
   }
+  co_return co_await Plan(request, std::move(descriptors), Purpose::kTrace, services);
+}
+
+Task<Result<TracePlan>> PlanStandingProbeInContainer(const ProbeConfig& config,
+                                                     const MatchingContainer& container,
+                                                     FileOfContainer file, Services& services) {
+  pb::TraceRequest request = RequestFor(config, file.inside.path);
+  request.mutable_specs(0)->mutable_files(0)->set_user(file.user);
+  // A node may have hundreds of these sessions.
+  constexpr uint64_t kRingBytes = uint64_t{1} << 20;
+  request.set_buffer_bytes(kRingBytes);
+  std::vector<Fd> descriptors;
+  descriptors.push_back(std::move(file.inside.file));
+
+  Fd cgroup(open(container.cgroup_folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!cgroup.valid()) co_return FailErrno("cannot open the cgroup {}", container.cgroup_folder);
+  pb::CgroupTarget& target = *request.add_cgroups();
+  target.set_descriptor(descriptors.size());
+  target.set_container(container.name.container);
+  target.set_pod(container.name.pod);
+  target.set_pod_namespace(container.name.pod_namespace);
+  descriptors.push_back(std::move(cgroup));
   co_return co_await Plan(request, std::move(descriptors), Purpose::kTrace, services);
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/config/config.h"
 #include "daemon/plan/trace_plan.h"
+#include "daemon/standing/pod_finder.h"
 #include "daemon/standing/user_finder.h"
 
 namespace pmud {
@@ -19,5 +20,10 @@ Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, st
 // The same for one process alone, with patches.
 Task<Result<TracePlan>> PlanStandingPatches(const ProbeConfig& config, FileUser user,
                                             std::string path, Services& services);
+
+// The same for one container of a pod.
+Task<Result<TracePlan>> PlanStandingProbeInContainer(const ProbeConfig& config,
+                                                     const MatchingContainer& container,
+                                                     FileOfContainer file, Services& services);
 
 }  // namespace pmud

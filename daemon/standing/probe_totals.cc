@@ -130,7 +130,7 @@ void ProbeTotals::WriteCounters(const std::string& labels, const SampleTotals& t
 
 void ProbeTotals::Write(Exposition& out) const {
   for (const auto& [own_labels, totals] : series_) {
-    const std::string labels = Label("probe", config_.name) + own_labels;
+    const std::string labels = Label("probe", config_.name) + shared_labels_ + own_labels;
     out.Add(kCalls, labels, totals.count);
     if (!config_.sum.empty()) {
       const long double sum = static_cast<long double>(totals.sum.integer) + totals.sum.wide_real;

@@ -21,8 +21,9 @@ inline constexpr uint64_t kMaxLabelBytes = 128;
 
 class ProbeTotals {
  public:
-  // `config` must outlive this object.
-  explicit ProbeTotals(const ProbeConfig& config) : config_(config) {}
+  // `config` must outlive this object. Every series has the `shared_labels`.
+  ProbeTotals(const ProbeConfig& config, std::string shared_labels)
+      : config_(config), shared_labels_(std::move(shared_labels)) {}
 
   // Must be called with each new header. It starts the series that are known in advance at 0,
   // because Prometheus's rate() misses the calls with which a series first appears.
@@ -37,6 +38,7 @@ class ProbeTotals {
   void WriteCounters(const std::string& labels, const SampleTotals& totals, Exposition& out) const;
 
   const ProbeConfig& config_;
+  const std::string shared_labels_;
   std::map<std::string, SampleTotals> series_;  // The key is the series' labels.
   // The index of each event's counter. Every attachment asks for the same events in the same order.
   std::map<std::string, int> counter_of_event_;

@@ -1,14 +1,8 @@
-// Keeps one probe of the config attached, whatever happens to its file.
+// One probe of the config. It keeps sessions attached, and adds up what they count.
 //
-// A uprobe sits on an inode, and an upgrade puts a new inode at the same path. So a standing probe
-// has one session for the current version of its file, and one for each older version that some
-// process still runs. All of them add to the same totals. It looks at the path five times a second,
-// and also waits for a file or a cgroup that does not exist yet.
-//
-// With patches, it has a session for each process that runs any version of the file instead.
+// A subclass decides what to attach to: host_probe.h follows a file of this machine, and
+// pod_probe.h follows the pods of a selector. Each session is called an attachment.
 #pragma once
-
-#include <sys/stat.h>
 
 #include <map>
 #include <memory>
@@ -19,7 +13,6 @@
 #include "daemon/files/file_status.h"
 #include "daemon/plan/trace_plan.h"
 #include "daemon/standing/probe_totals.h"
-#include "daemon/standing/user_finder.h"
 #include "daemon/state/services.h"
 
 namespace pmud {
@@ -27,6 +20,7 @@ namespace pmud {
 class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
  public:
   StandingProbe(ProbeConfig config, std::shared_ptr<Services> services, Waiter waiter);
+  virtual ~StandingProbe() = default;
 
   const ProbeConfig& config() const { return config_; }
 
@@ -40,56 +34,51 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
   bool IsRefreshing() const;
   void Write(Exposition& out) const;
 
- private:
-  class Attachment;
+ protected:
+  // How long a probe rests after it failed to attach or was detached, if nothing changes.
+  static constexpr uint64_t kRetryNs = 60 * kNsPerSecond;
+  // How often the slow things are done, such as searching for a library.
+  static constexpr uint64_t kScanNs = 5 * kNsPerSecond;
 
-  // The state of the file and the cgroup at one moment. If it changes, an attempt to attach that
-  // failed is worth repeating at once.
-  struct TargetState {
-    InodeId file;
-    off_t bytes = 0;
-    uint64_t changed_ns = 0;
-    ino_t cgroup = 0;
-    bool operator==(const TargetState&) const = default;
-  };
-
-  // A version of the file, and with patches a process.
+  // A version of the file, and with patches a process, or with pods a container's cgroup.
   struct AttachmentKey {
     InodeId file;
     pid_t pid = 0;
+    uint64_t cgroup = 0;
     auto operator<=>(const AttachmentKey&) const = default;
   };
+
+  // It is called five times a second.
+  virtual Task<Result<>> AttachWhatIsDue() = 0;
+  virtual void OnDetached(const AttachmentKey& key) = 0;
+  virtual bool IsUp() const = 0;
+  // Writes the totals, and the metrics that only this kind of probe has.
+  virtual void WriteOwn(const std::string& label, Exposition& out) const = 0;
+
+  // `totals` must last until OnDetached. `where` is for the log.
+  Task<Result<>> StartAttachment(AttachmentKey key, TracePlan plan, ProbeTotals& totals,
+                                 std::string where);
+  std::vector<AttachmentKey> AttachmentKeys() const;
+  bool IsAttached(const AttachmentKey& key) const { return attachments_.contains(key); }
+  // The probes are out for a while, because the file is being written to.
+  bool IsPaused(const AttachmentKey& key) const;
+  void StopAttachment(const AttachmentKey& key);
+  void StopAttachments();
+
+  Services& services() { return *services_; }
+  bool is_stopping() const { return is_stopping_; }
+  void LogLine(std::string_view line) const;
+
+ private:
+  class Attachment;
 
   static Task<> Run(std::shared_ptr<StandingProbe> self);
   static Task<> RunAttachment(std::shared_ptr<StandingProbe> self, AttachmentKey key);
 
-  Task<> KeepAttached();
-  Task<Result<>> AttachIfDue();
-  Task<Result<TargetState>> ReadTargetState();
-  Task<> LookUpPath();
-  Task<Result<>> Attach(Fd file);
-  Task<Result<>> AttachToNewProcesses();
-  Task<Result<>> AttachToProcess(FileUser user);
-  Task<Result<>> StartAttachment(AttachmentKey key, TracePlan plan, std::string where);
-  enum class DeletedFiles { kIgnore, kAttach };
-  Task<> ScanProcesses(DeletedFiles deleted_files);
-  void StopAttachments();
-  void LogLine(std::string_view line) const;
-
   const ProbeConfig config_;
   const std::shared_ptr<Services> services_;
   Waiter waiter_;
-  ProbeTotals totals_;
   std::map<AttachmentKey, std::shared_ptr<Attachment>> attachments_;
-  UserFinder users_;
-  // The processes whose sessions have ended or failed, and when each may have another.
-  std::map<pid_t, uint64_t> detached_users_;
-  std::string path_;  // Empty until the file is found.
-  TargetState last_seen_;
-  TargetState last_tried_;  // As of the last attempt to attach.
-  uint64_t next_lookup_ns_ = 0;
-  uint64_t next_try_ns_ = 0;
-  uint64_t next_scan_ns_ = 0;
   uint64_t times_attached_ = 0;
   uint64_t lost_calls_ = 0;
   bool is_stopping_ = false;

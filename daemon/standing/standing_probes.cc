@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "common/clock.h"
+#include "daemon/standing/host_probe.h"
+#include "daemon/standing/pod_probe.h"
 
 namespace pmud {
 
@@ -41,7 +43,11 @@ Result<std::shared_ptr<StandingProbe>> StandingProbes::FindOrMakeProbe(const Pro
   if (running != probes_.end()) return *running;
   PMUD_ASSIGN(Waiter waiter, Waiter::Create(daemon_state_.executor));
   auto services = std::make_shared<Services>(daemon_state_, Rights(), Quota(), symbolizer_);
-  return std::make_shared<StandingProbe>(config, std::move(services), std::move(waiter));
+  if (config.pods.empty())
+    return {std::make_shared<HostProbe>(config, std::move(services), std::move(waiter))};
+  PMUD_ASSIGN(LabelSelector selector, LabelSelector::Parse(config.pods));
+  return {std::make_shared<PodProbe>(config, std::move(selector), std::move(services),
+                                     std::move(waiter))};
 }
 
 Result<> StandingProbes::MoveEndpoint(const std::optional<Endpoint>& address) {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "common/clock.h"
+#include "common/os/cgroups.h"
 #include "common/os/process.h"
-#include "common/text.h"
 
 namespace pmud {
 namespace {
@@ -14,14 +14,6 @@ namespace {
 // A young process is likely to run exec or to load libraries. An older one seldom does.
 constexpr uint64_t kYouthNs = 2 * kNsPerSecond;
 constexpr uint64_t kLookAgainNs = 5 * kNsPerSecond;
-
-void AddProcessesOfCgroup(const std::filesystem::path& folder, std::vector<pid_t>& pids) {
-  const Result<std::string> list = ReadFile(folder / "cgroup.procs");
-  if (!list.ok()) return;
-  for (const std::string_view line : Split(*list, '\n')) {
-    if (const std::optional<pid_t> pid = ParseNumber<pid_t>(line)) pids.push_back(*pid);
-  }
-}
 
 // Returns the process's own version of the file, or nothing if it runs none.
 std::optional<std::pair<uint64_t, Fd>> FindVersion(pid_t pid, const std::vector<Mapping>& mappings,
@@ -52,15 +44,7 @@ std::map<std::string, Fd> OpenAllFiles(pid_t pid, const std::vector<Mapping>& ma
 }  // namespace
 
 std::vector<pid_t> UserFinder::ListCandidates() const {
-  if (cgroup_.empty()) return ListProcesses();
-  std::vector<pid_t> pids;
-  AddProcessesOfCgroup(cgroup_, pids);
-  std::error_code error;
-  std::filesystem::recursive_directory_iterator entry(cgroup_, error);
-  for (; !error && entry != end(entry); entry.increment(error)) {
-    if (entry->is_directory(error)) AddProcessesOfCgroup(entry->path(), pids);
-  }
-  return pids;
+  return cgroup_.empty() ? ListProcesses() : ProcessesOfCgroup(cgroup_);
 }
 
 UserFinder::Changes UserFinder::FindChanges(const std::string& path,

@@ -62,7 +62,7 @@ Result<std::vector<FoundFile>> FilesToSearch(const TargetOptions& targets,
   }
   std::vector<std::string> guesses = FilesNamedByLauncher(targets.command);
   const bool is_script = !in_use.empty() && !FileStartsWith(in_use.front().fd->get(), kElfMagic);
-  if (is_script || targets.follow || !targets.cgroup.empty()) guesses.emplace_back("libc");
+  if (is_script || targets.follow || targets.has_cgroups()) guesses.emplace_back("libc");
   for (const std::string& guess : guesses) {
     const Result<FoundSpec> found = finder.Find(guess + ":*");
     if (found.ok()) AddNewFiles(found->files, later);

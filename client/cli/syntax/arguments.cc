@@ -243,6 +243,10 @@ class OptionAdder {
     AddPids();
     Add("--cgroup", "PATH", arguments_.cgroup,
         "The processes of this cgroup, and of those below it");
+    AddRepeatable("--container", "NAME", arguments_.containers,
+                  "The processes of this container, by its name or id; repeatable");
+    AddRepeatable("--pod", "NAMESPACE/NAME", arguments_.pods,
+                  "The processes of this pod, which runs on this machine; repeatable");
     AddRepeatable("--debug-dir", "DIR", arguments_.debug_folders,
                   "Look for debug files here too; repeatable");
   }
@@ -329,9 +333,9 @@ class OptionAdder {
   }
 
   void AddTotals() {
-    AddRepeatable(
-        "--by", "KEY,...", arguments_.by,
-        "Show totals, by function and by stack, caller, pid, tid, comm, host or a captured value");
+    AddRepeatable("--by", "KEY,...", arguments_.by,
+                  "Show totals, by function and by stack, caller, pid, tid, comm, container, pod, "
+                  "namespace, host or a captured value");
     Add("--top", "N", arguments_.top, "Show totals, and only their N largest rows");
     Add("--sum", "NAME", arguments_.sum, "Add up a captured value");
     Add("--weight", "NAME", arguments_.weight,

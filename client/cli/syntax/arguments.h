@@ -57,6 +57,8 @@ struct Arguments {
   Texts pids;
   Texts target_command;
   std::string cgroup;
+  std::vector<std::string> containers;
+  std::vector<std::string> pods;
   bool follow = false;
   Texts debug_folders;
 

@@ -19,6 +19,7 @@ void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merg
   pb::Header& header = merged.header;
   header.set_subject(first.subject());
   header.set_no_inline(true);
+  header.set_names_containers(true);
   std::vector<std::string> without_calls;
   bool differ_in_sampling = false;
   for (const Recording* recording : recordings) {
@@ -26,6 +27,7 @@ void MergeSettings(const std::vector<Recording*>& recordings, MergedHeader& merg
     header.set_max_stack(std::max(header.max_stack(), own.max_stack()));
     header.set_no_inline(header.no_inline() && own.no_inline());
     if (own.pairs_by_key()) header.set_pairs_by_key(true);
+    if (!own.names_containers()) header.set_names_containers(false);
     if (own.subject() != first.subject()) header.clear_subject();
     header.mutable_targets()->MergeFrom(own.targets());
     if (!own.has_returns()) without_calls.push_back(recording->name());

@@ -36,13 +36,15 @@ class SamplesCsvView final : public View {
     }
   }
 
-  // Only a sample shows whether the trace is merged from several hosts.
-  void WriteHeadings(bool has_hosts) {
+  // Only a sample shows whether the trace is merged from several hosts, or is of containers.
+  void WriteHeadings(const Thread& first) {
     has_headings_ = true;
-    has_hosts_ = has_hosts;
+    has_hosts_ = !first.host.empty();
+    has_containers_ = first.in != ContainerName();
     std::vector<std::string> before{"time_ns"};
     if (options().time_of_day) before.emplace_back("time_of_day");
-    if (has_hosts) before.emplace_back("host");
+    if (has_hosts_) before.emplace_back("host");
+    if (has_containers_) before.insert(before.end(), {"namespace", "pod", "container"});
     before.insert(before.end(), {"pid", "tid", "comm", "cpu", "probe", "function"});
     std::vector<std::string> after;
     if (may_cut_values_) after.emplace_back("cut");
@@ -56,6 +58,8 @@ class SamplesCsvView final : public View {
   std::string RenderThread(const Thread& thread) const override {
     CsvLine line;
     if (has_hosts_) line.Text(thread.host);
+    if (has_containers_)
+      line.Text(thread.in.pod_namespace).Text(thread.in.pod).Text(thread.in.container);
     return line.Number(thread.pid).Number(thread.tid).Text(thread.comm).cells();
   }
 
@@ -77,7 +81,12 @@ class SamplesCsvView final : public View {
   }
 
   void Show(const Sample& sample) override {
-    if (!has_headings_) WriteHeadings(/*has_hosts=*/!sample.thread->host.empty());
+    if (!has_headings_) WriteHeadings(*sample.thread);
+    if (!has_containers_ && !sample.thread->in.container.empty() && !has_told_of_containers_) {
+      has_told_of_containers_ = true;
+      Say("some samples are from containers, but the first was not, so there are no columns for "
+          "that. --format json has them.");
+    }
     CsvLine line;
     line.Number(sample.time_ns);
     if (options().time_of_day) line.Text(TimestampText(header(), sample.time_ns));
@@ -101,7 +110,7 @@ class SamplesCsvView final : public View {
   }
 
   void End(const pb::Summary* summary) override {
-    if (!has_headings_) WriteHeadings(/*has_hosts=*/false);
+    if (!has_headings_) WriteHeadings(Thread());
     if (output().Flush().ok()) Say(SummaryLine(summary));
   }
 
@@ -110,6 +119,8 @@ class SamplesCsvView final : public View {
   bool may_cut_values_ = false;
   bool has_headings_ = false;
   bool has_hosts_ = false;
+  bool has_containers_ = false;
+  bool has_told_of_containers_ = false;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ class TotalsCsvView final : public TotalsView {
         before.insert(before.end(), {"from_time_of_day", "to_time_of_day"});
     }
     before.insert(before.end(), {"probe", "function"});
-    if (by.host) before.emplace_back("host");
+    for (const std::string& name : by.PlaceNames()) before.push_back(name);
     if (by.pid) before.emplace_back("pid");
     if (by.tid) before.emplace_back("tid");
     if (by.comm) before.emplace_back("comm");
@@ -82,7 +82,7 @@ class TotalsCsvView final : public TotalsView {
     }
     const GroupBy& by = options().by;
     line.Text(ProbeName(row.probe)).Text(header().probes(static_cast<int>(row.probe)).function());
-    if (by.host) line.Text(row.thread->host);
+    for (const std::string& place : row.thread->places) line.Text(place);
     if (by.pid) line.Number(row.thread->pid);
     if (by.tid) line.Number(row.thread->tid);
     if (by.comm) line.Text(row.thread->comm);

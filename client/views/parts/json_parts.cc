@@ -90,8 +90,15 @@ std::string JsonAge(const Call& call) {
 }
 
 std::string JsonThread(const Thread& thread) {
-  const std::string host = thread.host.empty() ? "" : R"(,"host":)" + JsonString(thread.host);
-  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})", host, thread.pid, thread.tid,
+  std::string places;
+  const auto add_place = [&](const char* key, std::string_view name) {
+    if (!name.empty()) places += fmt::format(R"(,"{}":{})", key, JsonString(name));
+  };
+  add_place("host", thread.host);
+  add_place("namespace", thread.in.pod_namespace);
+  add_place("pod", thread.in.pod);
+  add_place("container", thread.in.container);
+  return fmt::format(R"({},"pid":{},"tid":{},"comm":{})", places, thread.pid, thread.tid,
                      JsonString(thread.comm));
 }
 

@@ -107,7 +107,10 @@ std::string RatioText(const Ratio& ratio, const CounterValues& counters) {
 std::string ThreadText(const Thread& thread) {
   const std::string host =
       thread.host.empty() ? "" : fmt::format("{:<12} ", Printable(thread.host));
-  return fmt::format("{}{:<15} {:>7}/{:<7}", host, Printable(thread.comm), thread.pid, thread.tid);
+  const std::string name = WholeName(thread.in);
+  const std::string container = name.empty() ? "" : fmt::format("{:<12} ", Printable(name));
+  return fmt::format("{}{}{:<15} {:>7}/{:<7}", host, container, Printable(thread.comm), thread.pid,
+                     thread.tid);
 }
 
 void AppendSampleText(const pb::Header& header, const std::vector<Ratio>& ratios,

@@ -139,21 +139,11 @@ class ProfileView final : public TotalsView {
   std::vector<Profile::Label> LabelsOf(const Row& row) const {
     const GroupBy& by = options().by;
     std::vector<Profile::Label> labels;
-    const auto add = [&](const char* key, const std::string& text) {
-      labels.push_back({key, text, JsonString(text)});
-    };
-    if (by.host) add("host", row.thread->host);
-    if (by.comm) add("comm", row.thread->comm);
-    if (by.pid) {
-      const std::string pid = std::to_string(row.thread->pid);
-      labels.push_back({"pid", pid, pid});
-    }
-    if (by.tid) {
-      const std::string tid = std::to_string(row.thread->tid);
-      labels.push_back({"tid", tid, tid});
-    }
+    for (const Label& label : ThreadLabelsOf(row))
+      labels.push_back({label.key, label.text, label.json});
     // A format that shows stacks shows the caller anyway.
-    if (by.caller && !options().format.is_profile()) add("caller", row.stack->caller);
+    if (by.caller && !options().format.is_profile())
+      labels.push_back({"caller", row.stack->caller, JsonString(row.stack->caller)});
     for (size_t i = 0; i < by.values.size(); ++i) {
       const std::string& both = (*row.values)[i];
       const size_t end = both.find('\n');

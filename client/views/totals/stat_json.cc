@@ -83,10 +83,7 @@ class StatJsonView final : public TotalsView {
     const GroupBy& by = options().by;
     json.Key("key").BeginObject();
     if (by.caller) json.Key("caller").TextOrNull(row.stack->caller);
-    if (by.host) json.Key("host").TextOrNull(row.thread->host);
-    if (by.pid) json.Key("pid").Number(row.thread->pid);
-    if (by.tid) json.Key("tid").Number(row.thread->tid);
-    if (by.comm) json.Key("comm").TextOrNull(row.thread->comm);
+    for (const Label& label : ThreadLabelsOf(row)) json.Key(label.key).Raw(label.json);
     for (size_t i = 0; i < by.values.size(); ++i) json.Key(by.values[i]).Raw((*row.values)[i]);
     json.EndObject();
   }

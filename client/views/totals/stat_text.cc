@@ -175,7 +175,12 @@ void StatTextView::AddCounterColumns(ColumnList& columns) const {
 
 void StatTextView::AddKeyColumns(ColumnList& columns) const {
   const GroupBy& by = options().by;
-  if (by.host) columns.AddText("host", [](const Row& row) { return row.thread->host; });
+  const std::vector<std::string> place_names = by.PlaceNames();
+  for (size_t i = 0; i < place_names.size(); ++i) {
+    columns.AddText(place_names[i], [i](const Row& row) {
+      return row.thread->places[i].empty() ? "-" : row.thread->places[i];
+    });
+  }
   if (by.pid)
     columns.AddNumber("pid", [](const Row& row) { return std::to_string(row.thread->pid); });
   if (by.tid)
@@ -208,10 +213,8 @@ std::vector<Column> StatTextView::Columns(const std::vector<Row*>& rows) const {
 std::string StatTextView::Title(const Row& row) const {
   const GroupBy& by = options().by;
   std::string title = ShortName(row.probe);
-  if (by.host) title += " host=" + row.thread->host;
-  if (by.pid) title += fmt::format(" pid={}", row.thread->pid);
-  if (by.tid) title += fmt::format(" tid={}", row.thread->tid);
-  if (by.comm) title += " comm=" + row.thread->comm;
+  for (const Label& label : ThreadLabelsOf(row))
+    title += fmt::format(" {}={}", label.key, label.text);
   if (by.caller) title += " caller=" + row.stack->caller;
   for (size_t i = 0; i < by.values.size(); ++i)
     title += fmt::format(" {}={}", by.values[i], (*row.values)[i]);

@@ -117,11 +117,33 @@ TotalsView::StackKey TotalsView::KeyOf(const Stack* stack) const {
 TotalsView::ThreadKey TotalsView::KeyOf(const Thread& thread) const {
   const GroupBy& by = options().by;
   ThreadKey key;
-  if (by.host) key.host = thread.host.empty() ? header().origin().host() : std::string(thread.host);
+  if (by.host)
+    key.places.emplace_back(thread.host.empty() ? header().origin().host() : thread.host);
+  if (by.pod_namespace) key.places.push_back(thread.in.pod_namespace);
+  if (by.pod) key.places.push_back(thread.in.pod);
+  if (by.container) key.places.push_back(thread.in.container);
   if (by.pid) key.pid = thread.pid;
   if (by.tid) key.tid = thread.tid;
   if (by.comm) key.comm = thread.comm;
   return key;
+}
+
+std::vector<TotalsView::Label> TotalsView::ThreadLabelsOf(const Row& row) const {
+  const GroupBy& by = options().by;
+  const ThreadKey& thread = *row.thread;
+  std::vector<Label> labels;
+  const auto add_text = [&](const std::string& key, const std::string& text) {
+    labels.push_back({key, text, text.empty() ? "null" : JsonString(text)});
+  };
+  const auto add_number = [&](const char* key, uint32_t number) {
+    labels.push_back({key, std::to_string(number), std::to_string(number)});
+  };
+  const std::vector<std::string> place_names = by.PlaceNames();
+  for (size_t i = 0; i < place_names.size(); ++i) add_text(place_names[i], thread.places[i]);
+  if (by.pid) add_number("pid", thread.pid);
+  if (by.tid) add_number("tid", thread.tid);
+  if (by.comm) add_text("comm", thread.comm);
+  return labels;
 }
 
 TotalsView::Row& TotalsView::RowOf(const Sample& sample) {

@@ -45,7 +45,8 @@ class TotalsView : public View {
     auto operator<=>(const StackKey&) const = default;
   };
   struct ThreadKey {
-    std::string host;
+    // One for each of GroupBy::PlaceNames. It is empty if the thread has no such place.
+    std::vector<std::string> places;
     uint32_t pid = 0;
     uint32_t tid = 0;
     std::string comm;
@@ -100,6 +101,15 @@ class TotalsView : public View {
   WhySubject SubjectOf(const Row& row, const WhySum& sum) const {
     return WhySubjectOf(options(), header(), row.probe, sum.pid());
   }
+  // One of the keys of --by, and what a row has for it.
+  struct Label {
+    std::string key;
+    std::string text;
+    std::string json;
+  };
+  // Returns those that are about the row's thread, in the order in which tables have them.
+  std::vector<Label> ThreadLabelsOf(const Row& row) const;
+
   // These return members for a line of JSON, and nothing unless the trace has --why.
   std::string JsonWhy(const Row& row);
   std::string JsonWhy(const Sample& sample);

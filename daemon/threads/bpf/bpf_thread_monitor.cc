@@ -28,6 +28,12 @@ Result<std::shared_ptr<BpfThreadMonitor>> BpfThreadMonitor::Load(const Instrumen
   PMUD_ASSIGN(std::unique_ptr<BpfObject> object, BpfObject::Load(plan, use, earlier));
   probe_bpf& skeleton = object->skeleton();
   PMUD_TRY(RunProgram(skeleton.progs.note_namespace));
+  for (const uint64_t cgroup : plan.cgroups) {
+    const uint8_t unused = 0;
+    const int map = bpf_map__fd(skeleton.maps.target_cgroups);
+    if (bpf_map_update_elem(map, &cgroup, &unused, BPF_ANY) != 0)
+      return FailErrno("cannot note a cgroup to trace");
+  }
   if (probe_bpf__attach(&skeleton) != 0)
     return FailErrno("cannot hook the scheduler's tracepoints");
   // This kprobe may fail to attach. More calls that were unwound are then reported as having been

@@ -74,6 +74,7 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
 AgentLayout::AgentLayout(const Instrumentation& plan, uint64_t ns_per_tick)
     : settings(SettingsFor(plan)),
       probe_count(plan.CountProbes()),
+      by_cgroup(plan.settings.by_cgroup),
       by_pid(plan.settings.by_pid),
       by_tid(plan.settings.by_tid),
       ops(plan.ops),

@@ -19,6 +19,7 @@ struct AgentLayout {
   pmud_agent_settings settings{};
   size_t probe_count = 0;
   // The daemon adds the pid to a group's key.
+  bool by_cgroup = false;
   bool by_pid = false;
   bool by_tid = false;
   // These are for the tables of the same names in pmud_agent. They are empty if it needs none.

@@ -45,6 +45,7 @@ void AddGroup(const pmud_agent_group& group, GroupTotals& totals) {
 GroupKey WithThread(GroupKey key, const AgentThread& thread, const AgentLayout& layout) {
   if (layout.by_pid) key.pid = thread.identity.pid;
   if (layout.by_tid) key.tid = thread.identity.tid;
+  if (layout.by_cgroup) key.cgroup = thread.identity.cgroup;
   return key;
 }
 
@@ -58,7 +59,7 @@ void AddLoss(Totals& totals, uint64_t count, std::string_view cause) {
 size_t AgentSums::KeyHash::operator()(const GroupKey& key) const {
   uint64_t hash =
       pmud_mix(key.probe, uint64_t{key.duration_bucket} << 32 | uint64_t{key.ended} << 24);
-  hash = pmud_mix(hash, key.stack_id + key.pid + (uint64_t{key.tid} << 32));
+  hash = pmud_mix(hash, key.stack_id + key.cgroup + key.pid + (uint64_t{key.tid} << 32));
   for (const GroupKey::KeyValue& value : key.values) hash = pmud_mix(hash, value.number);
   return pmud_mix(hash, std::hash<std::string_view>()({key.comm.data(), key.comm.size()}));
 }

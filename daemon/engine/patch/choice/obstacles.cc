@@ -13,7 +13,7 @@ Result<> CheckTraceCanBePatched(const TracePlan& plan, Purpose purpose) {
   const HitSettings& settings = instrumentation.settings;
   // Anyone may ask what would be patched, and need not say in which process.
   const bool is_trace = purpose == Purpose::kTrace;
-  if (settings.cgroup_id != 0 || (is_trace && instrumentation.targets.empty()))
+  if (!instrumentation.cgroups.empty() || (is_trace && instrumentation.targets.empty()))
     return Fail("patches go only into the processes of -p PID or -- COMMAND");
   if (settings.max_rate > 0) return Fail("a patch does not obey --max-rate");
   if (instrumentation.ops.size() > PMUD_AGENT_MAX_OPS ||

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "common/clock.h"
+#include "common/os/cgroups.h"
 #include "daemon/engine/patch/agent/tsc_clock.h"
 #include "daemon/engine/patch/process/semaphores.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
@@ -63,6 +64,7 @@ Result<uint64_t> PatchedProcess::AddThread(pid_t pid, Injector& injector) {
   Thread& thread = threads_[injector.tid()];
   thread = {{{pid, injector.tid()}, &memory}, index};
   thread.collected.identity.ReadComm();
+  thread.collected.identity.cgroup = CgroupIdOfProcess(pid);
   return index + 1;
 }
 

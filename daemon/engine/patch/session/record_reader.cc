@@ -55,6 +55,7 @@ bool RecordReader::Drain(EventSink& sink) {
       batch_ = *std::move(next);
       hit_.header.pid = batch_.thread.pid;
       hit_.header.comm = batch_.thread.comm;
+      hit_.header.cgroup = batch_.thread.cgroup;
     }
     if (layout_.settings.has_details == 0 && DeliverPlainHits() > 0) continue;
     const auto& record = *reinterpret_cast<const pmud_agent_header*>(batch_.records.data());
@@ -70,8 +71,8 @@ size_t RecordReader::DeliverPlainHits() {
   const size_t hit_bytes = layout_.settings.hit_bytes;
   const bool returns = plan_.settings.returns;
   const char* const records = batch_.records.data();
-  const size_t most = std::min(
-      {plain_hits_.size(), sink_->room_for_plain_hits(), batch_.records.size() / hit_bytes});
+  const size_t room = sink_->room_for_plain_hits(batch_.thread.cgroup);
+  const size_t most = std::min({plain_hits_.size(), room, batch_.records.size() / hit_bytes});
   if (most == 0) return 0;
   const uint32_t tid = reinterpret_cast<const pmud_agent_hit*>(records)->tid;
 
@@ -96,7 +97,8 @@ size_t RecordReader::DeliverPlainHits() {
   sink_->OnPlainHits({.pid = static_cast<uint32_t>(batch_.thread.pid),
                       .tid = tid,
                       .comm = {comm.data(), strnlen(comm.data(), comm.size())},
-                      .samples = std::span(plain_hits_).first(count)});
+                      .samples = std::span(plain_hits_).first(count)},
+                     batch_.thread.cgroup);
   batch_.records = batch_.records.subspan(count * hit_bytes);
   return count;
 }

@@ -23,6 +23,7 @@ GroupKey ToGroupKey(const pmud_group_key& raw) {
                .stack_id = raw.stack_hash,
                .pid = raw.pid,
                .tid = raw.tid,
+               .cgroup = raw.cgroup,
                .comm = std::to_array(raw.comm)};
   const uint32_t tail_caller_plus_one = raw.duration_bucket >> PMUD_BUCKET_BITS;
   if (tail_caller_plus_one != 0) key.tail_caller = tail_caller_plus_one - 1;

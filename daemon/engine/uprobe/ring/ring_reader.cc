@@ -20,7 +20,8 @@ HitHeader ToHitHeader(const pmud_hit& record) {
                    .probe = record.probe,
                    .pid = record.pid,
                    .tid = record.tid,
-                   .cpu = static_cast<uint32_t>(record.cpu)};
+                   .cpu = record.cpu,
+                   .cgroup = record.cgroup};
   std::memcpy(header.comm.data(), record.comm, sizeof record.comm);
   return header;
 }

@@ -1,0 +1,54 @@
+#include <filesystem>
+
+#include "common/os/fd.h"
+#include "common/text.h"
+#include "containers/runtimes/json_reading.h"
+#include "containers/runtimes/runtimes.h"
+
+namespace pmud {
+namespace {
+
+// It has a folder for each of containerd's namespaces, and in that one for each running container.
+constexpr const char* kContainerdState = "/run/containerd/io.containerd.runtime.v2.task";
+
+std::vector<std::filesystem::path> EntriesOfFolder(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  return paths;
+}
+
+// The OCI config gives a path, or else "slice:prefix:name" for a cgroup that systemd makes.
+std::string CgroupSuffixOf(const std::string& cgroups_path) {
+  const std::vector<std::string_view> parts = Split(cgroups_path, ':');
+  if (parts.size() == 3) return fmt::format("/{}-{}.scope", parts[1], parts[2]);
+  return cgroups_path.empty() || cgroups_path.starts_with('/') ? cgroups_path : '/' + cgroups_path;
+}
+
+}  // namespace
+
+Result<std::vector<RuntimeEntry>> AskContainerd() {
+  std::vector<RuntimeEntry> entries;
+  for (const std::filesystem::path& space : EntriesOfFolder(kContainerdState)) {
+    // The kubelet's containers and Docker's have their names elsewhere.
+    if (space.filename() == "k8s.io" || space.filename() == "moby") continue;
+    for (const std::filesystem::path& bundle : EntriesOfFolder(space)) {
+      const Result<std::string> text = ReadFile(bundle / "config.json");
+      rapidjson::Document config;
+      // The container may be just starting, or just gone.
+      if (!text.ok() || !ParseJson(*text, config).ok()) continue;
+      const std::string id = bundle.filename();
+      const std::string name =
+          JsonText(JsonMember(JsonMember(config, "annotations"), "nerdctl/name"));
+      const std::string cgroup = JsonText(JsonMember(JsonMember(config, "linux"), "cgroupsPath"));
+      entries.push_back(
+          {.id = id, .name = {name.empty() ? id : name}, .cgroup_suffix = CgroupSuffixOf(cgroup)});
+    }
+  }
+  return entries;
+}
+
+}  // namespace pmud
