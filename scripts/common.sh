@@ -54,6 +54,24 @@ debian_sources() {
     fail "apt has no source for Debian 12. Enable bookworm and bookworm-security, and run apt-get update."
 }
 
+# systemd_root NAME PACKAGE MORE: prints the folder of a minimal Debian 12 with systemd, and makes it
+# if need be. Apart from MORE it has only what PACKAGE asks for, so a dependency that it does not name
+# is missed.
+systemd_root() {
+  local needed system
+  needed="$(dpkg-deb --field "$2" Depends), systemd, busybox-static, ${3//$'\n'/}"
+  system=$cache/root-$1-$(cksum <<<"$needed" | cut -d ' ' -f 1)
+  if [[ ! -d $system ]]; then
+    mkdir -p "$cache"
+    as_root rm -rf "$system.new"
+    debian_sources bookworm | as_root mmdebstrap --quiet --variant=essential --format=directory \
+      --include="$(sed -E 's/ \([^)]*\)//g; s/ \|[^,]*//g' <<<"$needed")" bookworm "$system.new" - >&2 ||
+      fail "cannot make a root of Debian 12"
+    mv "$system.new" "$system"
+  fi
+  echo "$system"
+}
+
 # QEMU translates code again for each address that it runs at, so addresses are not randomised.
 # All its CPUs read one TSC, which the kernel cannot know, and --fast needs it to.
 # shellcheck disable=SC2034

@@ -13,7 +13,9 @@ namespace pmud {
 // It serves for one look through the calls in progress. The process may be running.
 class GoneFrames {
  public:
-  explicit GoneFrames(const ProcessMemory& memory) : memory_(memory), stacks_(memory) {}
+  // `tids` are the process's threads.
+  GoneFrames(const ProcessMemory& memory, std::set<pid_t> tids)
+      : memory_(memory), stacks_(memory), tids_(std::move(tids)) {}
 
   // `first` is the first call in the frame at `frame_address`.
   bool IsReturnAddressGone(const pmud_agent_call& first, uint64_t frame_address);
@@ -21,8 +23,12 @@ class GoneFrames {
  private:
   const ProcessMemory& memory_;
   PageReader stacks_;
-  // Nothing can be proven of these on arm64, so they are not asked about again.
-  std::set<pid_t> running_tids_;
+
+  // The rest is for arm64. A target can write any tid and any address into its calls, so only its
+  // own threads are looked at, and only so much is searched. That is enough for a page for each
+  // call.
+  std::set<pid_t> tids_;
+  uint64_t pages_left_ = uint64_t{2} * PMUD_AGENT_MAX_CALLS;
 };
 
 }  // namespace pmud

@@ -43,10 +43,12 @@ bool IsReturnAddress(const pmud_agent_call& first, uint64_t word) {
   return (word & mask) == first.return_address;
 }
 
-// Searches from the top down, a page at a time.
-bool HoldsReturnAddress(const pmud_agent_call& first, uint64_t start, uint64_t end,
-                        const ProcessMemory& memory) {
+// Searches from the top down, a page at a time. With no pages left, it cannot rule the address out.
+bool MayHoldReturnAddress(const pmud_agent_call& first, uint64_t start, uint64_t end,
+                          const ProcessMemory& memory, uint64_t& pages_left) {
   while (end > start) {
+    if (pages_left == 0) return true;
+    --pages_left;
     const uint64_t from = std::max<uint64_t>(start, (end - 1) / PMUD_PAGE_BYTES * PMUD_PAGE_BYTES);
     const std::string words = memory.Read(from, end - from);
     for (size_t at = 0; at + sizeof(uint64_t) <= words.size(); at += sizeof(uint64_t)) {
@@ -71,22 +73,23 @@ bool MayBeInLinkRegister(const pmud_agent_call& first, const StillThread& thread
 bool GoneFrames::IsReturnAddressGone(const pmud_agent_call& first, uint64_t frame_address) {
   constexpr uint64_t kSignalHandlerBytes = 64 << 10;
   const auto tid = static_cast<pid_t>(first.tid);
-  if (running_tids_.contains(tid)) return false;
+  if (!tids_.contains(tid) || pages_left_ == 0) return false;
   const std::optional<StillThread> thread = ReadStillThread(tid);
   if (!thread) {
-    running_tids_.insert(tid);
+    // Nothing can be proven of a thread that runs, so it is not asked about again.
+    tids_.erase(tid);
     return false;
   }
+  const auto may_hold = [&](uint64_t start, uint64_t end) {
+    return MayHoldReturnAddress(first, start, end, memory_, pages_left_);
+  };
   const bool is_below_frame = frame_address - thread->sp <= kMaxSearchedBytes;
   if (is_below_frame) {
-    if (MayBeInLinkRegister(first, *thread)) return false;
-    if (HoldsReturnAddress(first, thread->sp, frame_address, memory_)) return false;
+    if (MayBeInLinkRegister(first, *thread) || may_hold(thread->sp, frame_address)) return false;
   } else {
     // The thread may be on another stack, such as a fiber's or a signal handler's.
-    if (HoldsReturnAddress(first, frame_address - kMaxSearchedBytes, frame_address, memory_))
-      return false;
-    if (HoldsReturnAddress(first, thread->sp, thread->sp + kSignalHandlerBytes, memory_))
-      return false;
+    if (may_hold(frame_address - kMaxSearchedBytes, frame_address)) return false;
+    if (may_hold(thread->sp, thread->sp + kSignalHandlerBytes)) return false;
   }
   return ReadStillThread(tid) == thread;
 }

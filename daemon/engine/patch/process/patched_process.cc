@@ -172,7 +172,9 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
     if (start != 0) open.emplace_back(&entry, entry).second.start = start;
   }
   const uint64_t now = ReadTsc();
-  GoneFrames frames(memory_);
+  std::set<pid_t> tids;
+  for (const auto& [tid, thread] : threads_) tids.insert(tid);
+  GoneFrames frames(memory_, std::move(tids));
   std::vector<UnfinishedCall> ended;
   size_t calls_left = calls.size();
   for (auto& [entry, first] : open) {
