@@ -126,8 +126,11 @@ Result<ContainerList> FindContainers() {
 
 // CRI comes first, because CRI-O shares Podman's storage, and only CRI knows the pods.
 void NameContainers(ContainerList& list) {
+  const auto is_settled = [&](const Container& container) {
+    return container.is_named || !IsPlacedByTrustedUser(list, container);
+  };
   for (const auto ask : {AskCri, AskPodman, AskDocker}) {
-    if (std::ranges::all_of(list.containers, &Container::is_named)) break;
+    if (std::ranges::all_of(list.containers, is_settled)) break;
     const Result<std::vector<RuntimeEntry>> entries = ask();
     if (entries.ok()) {
       GiveNames(*entries, list);
@@ -135,7 +138,7 @@ void NameContainers(ContainerList& list) {
       list.problems.push_back(entries.error().message);
     }
   }
-  if (std::ranges::all_of(list.containers, &Container::is_named)) list.problems.clear();
+  if (std::ranges::all_of(list.containers, is_settled)) list.problems.clear();
 }
 
 Result<const Container*> FindContainer(const ContainerList& list, std::string_view wanted) {

@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "abi/arch.h"
 #include "common/limits.h"
 #include "common/probe_names.h"
 #include "common/text.h"
+#include "daemon/plan/call_ends.h"
 #include "daemon/plan/explanation.h"
 #include "daemon/plan/found_site.h"
 #include "daemon/plan/pair_plan.h"
@@ -35,14 +35,6 @@ struct ProbeKey {
   auto operator<=>(const ProbeKey&) const = default;
 };
 
-// Identifies a pair of USDT markers by the first site of the one that ends a call.
-struct MarkerEndKey {
-  uint64_t file_id = 0;
-  uint64_t offset = 0;
-
-  auto operator<=>(const MarkerEndKey&) const = default;
-};
-
 // The functions that one SPEC matches in one file but that cannot be probed.
 struct LeftOut {
   std::vector<std::string> without_returns;
@@ -59,20 +51,6 @@ ProbeSite EntrySiteFor(const File& file, const sym::Site& site) {
   ProbeSite entry = SiteFor(*file, site);
   entry.action.is_entry = 1;
   return entry;
-}
-
-// memset returns its first argument, so a call that jumps to it has its result already. To end the
-// call there saves a probe on every memset, but leaves its time out. So it is only for a trace that
-// follows what calls do, as that of `leaks` does, and not how long they take.
-void EndAtJumpsToMemset(sym::Body& body) {
-  constexpr uint32_t kAlwaysTaken = ~0U;
-  constexpr uint32_t kFirstArgument = PMUD_HAS_LINK ? 0 : 5;  // x0 or rdi
-  for (sym::Exit& exit : *body.mutable_exits()) {
-    if (exit.import() != "memset" || exit.taken_when() != kAlwaysTaken) continue;
-    exit.set_kind(sym::Exit::KIND_RETURN);
-    exit.set_base(kFirstArgument);
-    exit.clear_import();
-  }
 }
 
 ReviewedTargets TargetsToReview(const std::vector<TargetProcess>& targets) {
@@ -93,6 +71,7 @@ class ProbePlanner {
         services_(services),
         plan_(plan),
         values_(plan),
+        call_ends_(plan),
         loaded_files_(services.symbolizer, plan.expected_files),
         exits_(std::make_unique<ExitPlanner>(services.symbolizer, plan.expected_files,
                                              request.max_rate() > 0)) {}
@@ -157,7 +136,7 @@ class ProbePlanner {
       plan_.notices.insert(plan_.notices.end(), notices.begin(), notices.end());
     }
     const bool has_exits = plan_.instrumentation.settings.returns;
-    if (has_exits) co_await AddExitSites();
+    if (has_exits) co_await call_ends_.AddSites(*exits_, values_.may_fault_at_end());
     if (!request_.under().empty()) {
       if (under_.empty()) co_return Fail("the SPECs of --under match nothing");
       co_await AddUnderSites(under_, *exits_, services_.symbolizer, plan_);
@@ -353,7 +332,7 @@ class ProbePlanner {
     const pb::Probe& probe = AddToHeader(spec, *file, site);
 
     if (explains_) plan_.explanations.push_back(ExplainProbe(probe, spec, site, body));
-    if (EndsAtReturn(spec)) RememberExits(number, file, site, body);
+    if (EndsAtReturn(spec)) call_ends_.Remember(number, file, site, body);
     // An explanation has the remarks already.
     if (!explains_) {
       for (const std::string& remark : site.remarks())
@@ -374,7 +353,8 @@ class ProbePlanner {
     if (ends_.empty() && first_end_ == plan_.probes.size())
       return Fail("the SPEC of --until matches nothing");
     if (PairsByKey(request_)) return PairByKey(request_, *first_end_, plan_);
-    PMUD_ASSIGN(other_exits_, PairInThread(ends_, plan_));
+    PMUD_ASSIGN(const std::vector<ProbeSite> ends, PairInThread(ends_, plan_));
+    call_ends_.RememberEndsOfPairs(ends);
     return Ok{};
   }
 
@@ -397,79 +377,12 @@ class ProbePlanner {
     return probe;
   }
 
-  // Exits come after all entries in the list of sites, so they wait here for AddExitSites.
-  void RememberExits(uint32_t probe, const File& file, const sym::Site& site, sym::Body* body) {
-    if (body != nullptr) {
-      probed_bodies_.push_back({probe, file, std::move(*body)});
-      return;
-    }
-    if (site.kind() == sym::Site::KIND_FUNCTION) RememberUretprobe(probe, file, site);
-    if (!site.ends().empty()) RememberEndMarkers(probe, file, site);
-  }
-
-  void RememberUretprobe(uint32_t probe, const File& file, const sym::Site& site) {
-    plan_.instrumentation.sites[probe].action.has_uretprobe = 1;
-    other_exits_.push_back({.file = file->fd(),
-                            .offset = site.offset(),
-                            .action = {.probe_cost = PMUD_TRAP, .exit = PMUD_EXIT_URETPROBE},
-                            .owner = probe});
-  }
-
-  void RememberEndMarkers(uint32_t probe, const File& file, const sym::Site& site) {
-    // A marker may have many sites. They all get the same number, and their ends are added once.
-    const MarkerEndKey key{file->id(), site.ends(0).offset()};
-    const uint32_t next_number = marker_pairs_.size() + 1;
-    const auto [pair, is_new] = marker_pairs_.try_emplace(key, next_number);
-    const uint32_t pair_number = pair->second;
-    plan_.instrumentation.sites[probe].action.marker_pair = pair_number;
-    if (!is_new) return;
-
-    plan_.notices.push_back(
-        fmt::format("{} is paired with {}.", plan_.ProbeName(probe), site.ends(0).function()));
-    for (const sym::Site& end : site.ends()) {
-      ProbeSite exit = SiteFor(*file, end);
-      exit.action.exit = PMUD_EXIT_MARKER;
-      exit.action.marker_pair = pair_number;
-      other_exits_.push_back(exit);
-    }
-  }
-
-  Task<> AddExitSites() {
-    if (plan_.instrumentation.settings.reports_entries) {
-      for (ExitPlanner::Probed& probed : probed_bodies_) EndAtJumpsToMemset(probed.body);
-    }
-    ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
-    co_await exits_->PlanProbed(probed_bodies_, values_.may_fault_at_end(), planned);
-    for (ProbeSite& site : other_exits_) {
-      site.may_fault = values_.may_fault_at_end();
-      planned.sites.push_back(site);
-    }
-    NoteTailJumps(planned);
-    plan_.instrumentation.sites = std::move(planned.sites);
-    plan_.instrumentation.jump_targets = std::move(planned.targets);
-  }
-
-  void NoteTailJumps(const ExitPlanner::Plan& planned) {
-    // The user of such a trace did not choose the functions.
-    if (!planned.followed.empty() && !request_.progress()) {
-      plan_.notices.push_back(
-          fmt::format("calls may end in {}, by tail jumps. Their exits are probed too, which slows "
-                      "all of their calls.",
-                      Several(planned.followed)));
-    }
-    if (!planned.unknown_imports.empty()) {
-      plan_.notices.push_back(
-          fmt::format("calls may jump to {}, which no library that pmud knows of defines. They end "
-                      "as tail-call until it has seen where that is.",
-                      Several(planned.unknown_imports)));
-    }
-  }
-
   const pb::TraceRequest& request_;
   const bool explains_;
   Services& services_;
   TracePlan& plan_;
   ValuePlan values_;
+  CallEnds call_ends_;
   LoadedFiles loaded_files_;
   std::unique_ptr<ExitPlanner> exits_;
   std::map<uint64_t, std::unique_ptr<SiteReview>> reviews_;  // By file id.
@@ -480,10 +393,6 @@ class ProbePlanner {
   std::set<std::string> symbolizer_notices_;
   std::map<std::string, std::set<std::string>> probes_by_remark_;
   std::optional<Error> first_refusal_;
-
-  std::vector<ExitPlanner::Probed> probed_bodies_;
-  std::vector<ProbeSite> other_exits_;  // Uretprobes, and markers that end calls.
-  std::map<MarkerEndKey, uint32_t> marker_pairs_;
 
   Role role_ = Role::kProbe;
   std::vector<FoundSite> under_;

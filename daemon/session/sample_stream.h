@@ -4,7 +4,7 @@
 // a copied stack is urgent, because it uploads the rules that stop the copying. Naming is slow, and
 // this way the walks do not wait for it. Once all frames have names, hits go straight to the
 // encoder. With --key, hits go to pairs/keyed_pairs.h first, and the batch gets whole pairs from
-// it.
+// it. The methods that account for the hits are in stream_reports.cc.
 #pragma once
 
 #include <deque>

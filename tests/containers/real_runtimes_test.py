@@ -2,33 +2,38 @@
 
 import glob
 import os
+import shutil
 
-from rig import PATIENCE, eventually, run
+from rig import PATIENCE, SOURCE, eventually, run
 from traced import CLIENT, TracingCase, lines_of, obey
 
 IMAGE = os.environ["PMUD_TEST_IMAGE"]
 JSON = ("--format", "json")
 PODMAN_RUN = ("podman", "run", "-i", "--rm", "--network=none", "--name")
+DROP_INS = "/etc/systemd/system/pmud.service.d"
+
+
+def restart_service():
+    run("systemctl", "daemon-reload")
+    run("systemctl", "restart", "pmud")
 
 
 def setUpModule():
     assert not glob.glob("/lib/ld-musl*")
-    run("systemctl", "stop", "docker.socket", "docker", "containerd")
     # The guest's root is an overlay, which cannot hold the layers of another.
     for folder in ("/var/lib/containers", "/var/lib/containerd", "/var/lib/docker", "/home"):
         os.makedirs(folder, exist_ok=True)
         run("mount", "-t", "tmpfs", "-o", "mode=755", "storage", folder)
     run("dpkg", "-i", os.environ["PMUD_TEST_PACKAGE"])
+    os.mkdir(DROP_INS)
     run("podman", "import", IMAGE, "localhost/puppet")
 
 
 class Runtimes(TracingCase):
-    def check(self, name, puppet, enter, client=()):
+    def check(self, name, puppet, enter):
         """`enter` is the runtime's command that starts one more process in the container."""
         def trace(*words):
-            tracer = self.start(*client, CLIENT, *words, "--container", name, *JSON)
-            tracer.says("attached")
-            return tracer
+            return self.trace(*words, "--container", name, *JSON)
 
         totals = trace("stat", "libc:random", "--by", "container")
         self.assertIn("ld-musl", totals.err.read_text())
@@ -40,11 +45,14 @@ class Runtimes(TracingCase):
         self.assertEqual([call["container"] for call in calls], [name] * 7)
         self.assertLessEqual({"f", "obey", "main"}, {at["function"] for at in calls[0]["stack"]})
 
-        patched = trace("stat", "puppet:f", "--fast", "--by", "container")
+    def check_fast(self, name, puppet, engine):
+        tracer = self.trace("stat", "puppet:f", "--fast", "--container", name, "--by", "container",
+                            *JSON)
         obey(puppet, "f 500")
-        self.assertEqual(self.counts(patched), {name: 500})
-        summary = lines_of(patched.out.read_text(), "summary")[0]
-        self.assertEqual(summary["engines"]["patch"]["hits"], 500)
+        self.assertEqual(self.counts(tracer), {name: 500})
+        summary = lines_of(tracer.out.read_text(), "summary")[0]
+        self.assertEqual(summary["engines"][engine]["hits"], 500, tracer.err.read_text())
+        return tracer.err.read_text()
 
     def check_that_the_service_names_it(self, name, puppet):
         """With -p, the client does not say what the container is called."""
@@ -62,6 +70,12 @@ class Runtimes(TracingCase):
         web = self.ready(*PODMAN_RUN, "web", "puppet", "/app/puppet")
         self.check("web", web, ("podman", "exec", "-i", "web"))
         self.check_that_the_service_names_it("web", web)
+        self.assertIn("seccomp", self.check_fast("web", web, "uprobe"))
+        shutil.copy(SOURCE / "examples/no-seccomp.conf", DROP_INS)
+        self.addCleanup(restart_service)
+        self.addCleanup(os.unlink, f"{DROP_INS}/no-seccomp.conf")
+        restart_service()
+        self.check_fast("web", web, "patch")
 
         twin = self.ready(*PODMAN_RUN, "twin", "puppet", "/app/puppet")
         tracer = self.trace("stat", "libc:random", "--container", "web", "--container", "twin",
@@ -81,12 +95,12 @@ class Runtimes(TracingCase):
         api = self.ready("ctr", "run", "--rm", "localhost/puppet:latest", "api", "/app/puppet")
         self.check("api", api, ("ctr", "task", "exec", "--exec-id", "second", "api"))
         self.check_that_the_service_names_it("api", api)
+        self.check_fast("api", api, "patch")
 
     def test_docker(self):
         os.makedirs("/etc/docker", exist_ok=True)
         with open("/etc/docker/daemon.json", "w") as config:
             config.write('{"iptables": false, "bridge": "none"}')
-        run("systemctl", "reset-failed")
         run("systemctl", "start", "docker")
         run("docker", "import", IMAGE, "puppet")
         cache = self.ready("docker", "run", "-i", "--network=none", "--name", "cache", "puppet",

@@ -60,7 +60,7 @@ TEST_F(Recordings, ReplayNeedsNoRootNoDaemonAndNoBinaries) {
 
 TEST_F(Recordings, OfEveryFormatVersionStillOpen) {
   for (const std::string name : {"v1.0", "v1.1", "v1.2", "v1.2-opencl", "v1.2-pending", "v1.3",
-                                 "v1.4", "v1.5", "v1.5-leaks", "v1.5-locks"}) {
+                                 "v1.4", "v1.5", "v1.5-leaks", "v1.5-locks", "v1.6"}) {
     const Outcome trace =
         RunClient({"replay", "--format", "json", SourceFile("tests/recordings/" + name + ".pmud")});
     EXPECT_EQ(trace.status, 0);

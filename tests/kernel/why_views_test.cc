@@ -51,7 +51,12 @@ TEST_F(WhyViews, LiveTotalsAddUpToTheTotalDuration) {
   const Json row = LinesOfType(out, "stat").at(0);
   EXPECT_EQ(row.at("count"), 1003);
   EXPECT_EQ(SumOfParts(row.at("why")), row.at("duration_ns").at("total"));
-  EXPECT_EQ(LongestWait(row.at("why"), "sleep").at("count"), 2);
+  // They need not be one entry, since that takes the same waker and the same kernel stack.
+  int sleeps = 0;
+  for (const Json& wait : row.at("why").at("waits")) {
+    if (wait.at("kind") == "sleep") sleeps += wait.at("count").get<int>();
+  }
+  EXPECT_EQ(sleeps, 2);
   EXPECT_THAT(FunctionsOf(LongestWait(row.at("why"), "lock").at("waker").at("stack")),
               Contains("sync_all"));
   for (const Json& call : LinesOfType(out, "slowest"))

@@ -92,10 +92,7 @@ void MappingTracker::ReadExistingMappings(uint64_t time_ns) {
     Result<std::vector<Mapping>> mappings = ReadCodeMappings(pid);
     if (!mappings.ok() || mappings->empty()) continue;
     history_.Add(pid, time_ns, MappingHistory::Execed{});
-    for (Mapping& mapping : *mappings) {
-      runtimes_.NoteMapping(pid, mapping, std::nullopt);
-      AddMapping(pid, time_ns, std::move(mapping));
-    }
+    for (Mapping& mapping : *mappings) AddMapping(pid, time_ns, std::move(mapping), Seen::kLater);
   }
   ForgetBefore(time_ns);
 }
@@ -115,9 +112,12 @@ void MappingTracker::LearnOfStranger(pid_t pid, uint64_t time_ns) {
   }
   known_strangers_.insert(pid);
   for (Mapping& mapping : *mappings) {
-    runtimes_.NoteMapping(pid, mapping, std::nullopt);
     const bool is_known = history_.Find(pid, NowNs(), mapping.start) != nullptr;
-    if (!is_known) history_.Add(pid, origin.since_ns, std::move(mapping));
+    if (is_known) {
+      runtimes_.NoteMapping(pid, mapping, std::nullopt);
+    } else {
+      AddMapping(pid, origin.since_ns, std::move(mapping), Seen::kLater);
+    }
   }
 }
 
@@ -169,9 +169,7 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
   if (pid <= 0 || !is_wanted) return;
 
   if (header.type == PERF_RECORD_MMAP2) {
-    Mapping mapping = ToMapping(body);
-    runtimes_.NoteMapping(pid, mapping, time_ns);
-    AddMapping(pid, time_ns, std::move(mapping));
+    AddMapping(pid, time_ns, ToMapping(body), Seen::kAsItWasMade);
   } else if (header.type == PERF_RECORD_COMM && (header.misc & PERF_RECORD_MISC_COMM_EXEC) != 0) {
     history_.Add(pid, time_ns, MappingHistory::Execed{});
     if (keeps_execs_) KeepExec({pid, time_ns});
@@ -186,7 +184,8 @@ void MappingTracker::OnRecord(const perf_event_header& header, std::string_view 
   }
 }
 
-void MappingTracker::AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping) {
+void MappingTracker::AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping, Seen seen) {
+  runtimes_.NoteMapping(pid, mapping, seen == Seen::kLater ? std::nullopt : std::optional(time_ns));
   constexpr size_t kMaxPythonMappings = 64;
   const auto is_same_file = [&](const NewMapping& other) {
     return other.mapping.inode == mapping.inode && other.mapping.device == mapping.device;

@@ -74,7 +74,8 @@ class MappingTracker {
   bool DrainRings();
   void OnRecord(const perf_event_header& header, std::string_view body);
   void KeepExec(Exec exec);
-  void AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping);
+  enum class Seen { kAsItWasMade, kLater };
+  void AddMapping(pid_t pid, uint64_t time_ns, Mapping mapping, Seen seen);
   void ForgetBefore(uint64_t time_ns);
 
   const std::vector<pid_t> pids_;  // sorted

@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
+#include "daemon/plan/found_site.h"
+
 namespace pmud {
 namespace {
 
-// A descriptor and an offset in its file.
-using FileAndOffset = std::pair<int, uint64_t>;
 using IndexByLocation = std::map<FileAndOffset, size_t>;
 
 // Each engine knows only of the calls for --under that it has seen itself. So every probe must have
