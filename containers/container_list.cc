@@ -78,6 +78,19 @@ void AddThoseOfContainerd(ContainerList& list) {
   }
 }
 
+// The ids of ctr's containers are not digits, but NAMESPACE/NAME.
+std::string ShortIdOf(const Container& container) {
+  return ContainerIdIn(container.id).empty() ? container.id
+                                             : container.id.substr(0, kShortIdDigits);
+}
+
+bool MeansId(std::string_view wanted, const Container& container) {
+  // Fewer letters may begin an id by chance, as "db" would.
+  constexpr size_t kMinIdDigits = 4;
+  if (ContainerIdIn(container.id).empty()) return wanted == container.id;
+  return wanted.size() >= kMinIdDigits && container.id.starts_with(wanted);
+}
+
 std::string PodNameOf(const Container& container) {
   return container.name.pod_namespace + '/' + container.name.pod;
 }
@@ -151,11 +164,8 @@ Result<const Container*> FindContainer(const ContainerList& list, std::string_vi
     if (!container.is_sandbox) names.insert(container.name.container);
     if (container.name.container == wanted || WholeName(container.name) == wanted)
       by_name.push_back(&container);
-    if (container.id.starts_with(wanted)) by_id.push_back(&container);
+    if (MeansId(wanted, container)) by_id.push_back(&container);
   }
-  // A few letters may begin an id by chance, as "db" would.
-  constexpr size_t kMinIdDigits = 4;
-  if (wanted.size() < kMinIdDigits) by_id.clear();
   const std::vector<const Container*>& found = by_name.empty() ? by_id : by_name;
   if (found.empty()) return NoSuch("container", wanted, names, list);
   if (found.size() == 1) return found.front();
@@ -164,8 +174,7 @@ Result<const Container*> FindContainer(const ContainerList& list, std::string_vi
   choices.reserve(found.size());
   for (const Container* container : found) {
     const bool has_pod = !container->name.pod.empty();
-    choices.push_back(has_pod ? WholeName(container->name)
-                              : container->id.substr(0, kShortIdDigits));
+    choices.push_back(has_pod ? WholeName(container->name) : ShortIdOf(*container));
   }
   return Fail("\"{}\" could be any of {} containers. Name one of {}.", wanted, found.size(),
               Several(choices));

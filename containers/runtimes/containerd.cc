@@ -44,8 +44,11 @@ Result<std::vector<RuntimeEntry>> AskContainerd() {
       const std::string name =
           JsonText(JsonMember(JsonMember(config, "annotations"), "nerdctl/name"));
       const std::string cgroup = JsonText(JsonMember(JsonMember(config, "linux"), "cgroupsPath"));
-      entries.push_back(
-          {.id = id, .name = {name.empty() ? id : name}, .cgroup_suffix = CgroupSuffixOf(cgroup)});
+      // nerdctl makes up ids. Those that users choose are unique only within their namespace.
+      const std::string unique_id = name.empty() ? space.filename().native() + '/' + id : id;
+      entries.push_back({.id = unique_id,
+                         .name = {name.empty() ? id : name},
+                         .cgroup_suffix = CgroupSuffixOf(cgroup)});
     }
   }
   return entries;

@@ -42,6 +42,10 @@ class Containers(MockedCase):
                     obey(puppet, f"f {calls}")
                 self.assertEqual(self.counts(tracer),
                                  {"kept": 1, "by-rm": 2, "by-docker": 3, "by-ctr": 4})
+        namesake = self.podman("by-ctr")
+        self.assertIn(f"Name one of {namesake.id[:12]}, default/by-ctr",
+                      self.refusal("list", "--container", "by-ctr"))
+        self.assertIn("/app/puppet", run(CLIENT, "list", "--container", "default/by-ctr"))
 
     def test_a_trace_of_every_process_tells_containers_from_the_host(self):
         web, host = self.podman("web"), self.ready(self.image / "app/puppet")

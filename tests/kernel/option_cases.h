@@ -39,14 +39,17 @@ struct OptionCase {
   Words target;
 };
 
+// The guests have no cgroups. tests/containers shows these options at work.
+inline constexpr const char* kNoContainer = "no running (container|pod)|cgroups of version 2";
+
 // These decide which hits there are, or where the output goes, before any view sees them. So a live
 // trace tries them in one format only.
 inline const Words kOptionsBeforeTheView{
-    "--backlog",   "--buffer", "--cgroup", "--count",     "--detach",      "--device-time",
-    "--duration",  "--follow", "--if",     "--library",   "--max-rate",    "--output",
-    "--pid",       "--record", "--sample", "--uretprobe", "--slower-than", "--socket",
-    "--until",     "--fast",   "--engine", "--under",     "--key",         "--until-key",
-    "--debug-dir", "--exec"};
+    "--backlog",   "--buffer", "--cgroup",    "--count",     "--detach",      "--device-time",
+    "--duration",  "--follow", "--if",        "--library",   "--max-rate",    "--output",
+    "--pid",       "--record", "--sample",    "--uretprobe", "--slower-than", "--socket",
+    "--until",     "--fast",   "--engine",    "--under",     "--key",         "--until-key",
+    "--debug-dir", "--exec",   "--container", "--pod"};
 
 // A tree has returns even without the first, and shows no frames. trees_test.cc tries the second.
 inline const Words kOptionsUnseenInTree{"--return", "--max-stack"};
@@ -73,6 +76,16 @@ inline std::vector<OptionCase> CasesOfTargets() {
        "",
        {"-d", "1ms"}},
       {lookups, {"--cgroup", "/usr"}, kObjects, "not a cgroup"},
+      {traces + Words{"opencl"},
+       {"--container", "none"},
+       kObjects,
+       kNoContainer,
+       {},
+       "",
+       {"-d", "1ms"}},
+      {traces + Words{"opencl"}, {"--pod", "no/ne"}, kObjects, kNoContainer, {}, "", {"-d", "1ms"}},
+      {lookups, {"--container", "none"}, kObjects, kNoContainer},
+      {lookups, {"--pod", "no/ne"}, kObjects, kNoContainer},
       {traces + lookups + Words{"opencl"}, {"--debug-dir", "/nowhere"}, kObjects, "/nowhere"},
       {traces + lookups, {"--exec", "/nowhere"}, kObjects, "no file /nowhere", {}, "work"},
       {traces, {"--follow"}, kShows, Samples(6), {}, "", {"--", "@viewed", "fork"}},
@@ -278,6 +291,8 @@ inline std::vector<OptionCase> CasesOfLeaksAndLocks() {
       {both, {"--engine", "uprobe"}, kHides, "functions patched"},
       {both, {"--pid", "@resident"}, kObjects, "attached", {}, "", {"-d", "1ms"}},
       {both, {"--cgroup", "/usr"}, kObjects, "not a cgroup", {}, "", {"-d", "1ms"}},
+      {both, {"--container", "none"}, kObjects, kNoContainer, {}, "", {"-d", "1ms"}},
+      {both, {"--pod", "no/ne"}, kObjects, kNoContainer, {}, "", {"-d", "1ms"}},
       {both, {"--follow"}, kHides, "went untraced", {}, "", {"--", "@leaky", "fork"}},
       {both, {"--buffer"}, kOtherTest, "AccountsForEveryHitWhenTheClientStalls"},
       {both, {"--duration", "1ms"}, kShowsAlone, " lost", {}, "", {"-p", "@resident"}},

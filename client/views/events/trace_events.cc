@@ -58,9 +58,10 @@ TraceEvents::Track& TraceEvents::TrackOf(const Thread& thread) {
   track.name_ = thread.comm;
   Name(track, "thread_name", thread.comm);
   if (is_new_process || thread.tid == thread.pid) {
-    Name(track, "process_name",
-         thread.host.empty() ? thread.comm
-                             : fmt::format("{} {} on {}", thread.comm, thread.pid, thread.host));
+    std::string name = thread.comm;
+    if (!thread.host.empty()) name += fmt::format(" {} on {}", thread.pid, thread.host);
+    if (!thread.in.container.empty()) name += " in " + WholeName(thread.in);
+    Name(track, "process_name", name);
   }
   return track;
 }

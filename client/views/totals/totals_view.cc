@@ -133,7 +133,7 @@ std::vector<TotalsView::Label> TotalsView::ThreadLabelsOf(const Row& row) const 
   const ThreadKey& thread = *row.thread;
   std::vector<Label> labels;
   const auto add_text = [&](const std::string& key, const std::string& text) {
-    labels.push_back({key, text, text.empty() ? "null" : JsonString(text)});
+    labels.push_back(text.empty() ? Label{key, "-", "null"} : Label{key, text, JsonString(text)});
   };
   const auto add_number = [&](const char* key, uint32_t number) {
     labels.push_back({key, std::to_string(number), std::to_string(number)});
