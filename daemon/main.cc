@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "common/limits.h"
+#include "common/os/portable.h"
 #include "daemon/config/config.h"
 #include "daemon/log/log.h"
 #include "daemon/server/server.h"
@@ -70,6 +71,8 @@ int Run(int argc, char** argv) {
   if (*is_symbolizer) return ExitStatus(pmud::RunSymbolizer(pmud::Fd(STDIN_FILENO)));
   if (*is_ifunc_trial)
     return ExitStatus(pmud::RunIfuncResolvers(pmud::Fd(STDIN_FILENO), user.first, user.second));
+  // iconv reads this once, and the environment must not change while there are threads.
+  const pmud::PortableData config_encodings("GCONV_PATH", "gconv");
   if (*check) {
     if (checked.empty())
       checked = options.config.empty() ? pmud::kDefaultConfigPath : options.config;

@@ -1,5 +1,6 @@
 # What cmake --install and the Debian package hold, besides libpmu.
 include(GNUInstallDirs)
+add_subdirectory(portable)
 
 # pmuclient finds the daemon and the layer from its own path, as in the build folder.
 install(TARGETS pmud pmuclient DESTINATION bin)
@@ -14,7 +15,6 @@ install(SCRIPT install_service.cmake)
 
 # These come from the programs' --help, so the programs must be able to run.
 if(NOT CMAKE_CROSSCOMPILING)
-  find_program(SYSTEM_PYTHON python3 HINTS /usr/bin REQUIRED)
   add_custom_command(OUTPUT help/made
     COMMAND ${SYSTEM_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/from_help.py $<TARGET_FILE_DIR:pmud> help
     COMMAND ${CMAKE_COMMAND} -E touch help/made

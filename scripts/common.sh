@@ -25,33 +25,47 @@ as_root() {
 build() {
   local folder=$root/$1 target=$2 log
   shift 2
+  type -P cmake ninja c++ >/dev/null || fail "the build needs CMake, Ninja and a C++ compiler. Install them."
   log=$(cmake -S "$root" -B "$folder" -G Ninja "$@" 2>&1) || fail "cmake failed:"$'\n'"$log"
   if [[ $(ninja -C "$folder" -n "$target") != *"no work to do"* ]]; then
     ninja -C "$folder" -j "$(nproc)" "$target" >&2
   fi
 }
 
-build_for_arm64() {
-  local system
-  system=$("$root/scripts/arm64-root")
-  build build-arm64 kernel_tests --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
+# build_without_tests FOLDER TARGET [CMAKE_OPTION...]
+# A new build folder leaves the tests out altogether, since they need more packages.
+build_without_tests() {
+  if [[ -f $root/$1/CMakeCache.txt ]]; then build "$@"; else build "$@" -DPMUD_TESTS=OFF; fi
 }
 
-# Builds no test. A new build folder leaves them out altogether, since they need more packages.
-build_product() {
-  if [[ -f $root/build/CMakeCache.txt ]]; then
-    build build product
-  else
-    build build product -DPMUD_TESTS=OFF
-  fi
+build_product() { build_without_tests build product; }
+
+# for_arm64 COMMAND...: runs one of the above with the options of the cross build.
+for_arm64() {
+  local system
+  system=$("$root/scripts/arm64-root")
+  "$@" --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
+
+build_for_arm64() { for_arm64 build build-arm64 kernel_tests -DPMUD_TESTS=ON; }
+
+# Prints such as "debian bookworm".
+distribution() (
+  # shellcheck source=/dev/null
+  [[ ! -r /etc/os-release ]] || source /etc/os-release
+  echo "${ID:-unknown} ${VERSION_CODENAME:-}"
+)
 
 # debian_sources RELEASE: apt's lines for it, from the mirrors that this machine uses.
 debian_sources() {
+  local suites='(|-security)'
+  # Unstable has no suite for security updates.
+  [[ $1 != sid ]] || suites='()'
   # shellcheck disable=SC2016
   apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' 'Component: main' |
-    sed -En "s/ bookworm(|-security)\$/ $1\\1 main/p" | sort -u | sed 's/^/deb /' | grep . ||
-    fail "apt has no source for Debian 12. Enable bookworm and bookworm-security, and run apt-get update."
+    sed -En "s/ (bookworm|trixie|forky|sid|stable|testing|unstable)$suites\$/ $1\\2 main/p" |
+    sort -u | sed 's/^/deb /' | grep . ||
+    fail "apt has no source for Debian. Enable one, and run apt-get update."
 }
 
 # systemd_root NAME PACKAGE MORE: prints the folder of a minimal Debian 12 with systemd, and makes it

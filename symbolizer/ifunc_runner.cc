@@ -1,12 +1,15 @@
 #include "symbolizer/ifunc_runner.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "common/limits.h"
 #include "common/os/channel.h"
@@ -28,6 +31,23 @@ Result<Fd> CopyOf(const Fd& file) {
     if (sent == 0) return copy;
     if (sent < 0) return FailErrno("cannot copy the library");
   }
+}
+
+// The resolvers of glibc's libraries read the processor's features from a private struct of the
+// loader, whose layout differs from one build to the next. Under another loader than their own they
+// may choose wrongly, and nothing would show it.
+bool NeedsAnotherLoader(const Fd& library) {
+  const Result<std::string> bytes = ReadFile(PathToDescriptor(library.get()));
+  if (!bytes.ok()) return true;
+  if (bytes->find("_rtld_global_ro") == std::string::npos) return false;
+  Dl_info own_libc{};
+  if (dladdr(gnu_get_libc_version(), &own_libc) == 0) return true;
+  for (const char* name : {"libc.so.6", "libm.so.6", "libmvec.so.1"}) {
+    const Result<std::string> own =
+        ReadFile(std::filesystem::path(own_libc.dli_fname).replace_filename(name));
+    if (own.ok() && *own == *bytes) return false;
+  }
+  return true;
 }
 
 // Passes the arguments that the loader passes on arm64. On x86-64 a resolver takes none.
@@ -64,14 +84,13 @@ Result<> RunIfuncResolvers(Fd socket, uid_t uid, gid_t gid) {
   const std::vector<Fd> files = channel.TakeDescriptors();
   if (files.empty()) return Fail("no library was passed");
   PMUD_ASSIGN(const Fd copy, CopyOf(files[0]));
+  if (NeedsAnotherLoader(copy)) return channel.Send(sym::Trial());
 
   // It gets a namespace of its own, so that it may even be another libc.
   void* handle = dlmopen(LM_ID_NEWLM, PathToDescriptor(copy.get()).c_str(), RTLD_LAZY);
   link_map* library = nullptr;
-  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0) {
-    message.Clear();
-    return channel.Send(message);
-  }
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0)
+    return channel.Send(sym::Trial());
   for (uint64_t& address : *message.mutable_addresses()) address = ChoiceOf(library, address);
   PMUD_TRY(channel.Send(message));
   _exit(0);  // Unlike exit, this does not run the library's destructors.

@@ -8,6 +8,7 @@
 
 #include "client/output/output.h"
 #include "client/output/progress_bar.h"
+#include "common/os/portable.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -23,6 +24,11 @@ constexpr int kRounds = 2;
 class Downloader {
  public:
   static Result<std::unique_ptr<Downloader>> Start() {
+    if (IsPortable()) {
+      return Fail(
+          "the portable pmuclient has no client for it. Fetch debug files with debuginfod-find, "
+          "and give its cache to --debug-dir");
+    }
     void* library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
     if (library == nullptr) return Fail("{} is missing. Install libdebuginfod1", DEBUGINFOD_SONAME);
     setenv(DEBUGINFOD_TIMEOUT_ENV_VAR, kDefaultTimeoutSeconds, 0);

@@ -15,6 +15,7 @@
 
 #include "client/terminal/rescue.h"
 #include "common/os/fd.h"
+#include "common/os/portable.h"
 #include "common/os/signals.h"
 #include "common/text.h"
 
@@ -188,10 +189,13 @@ struct Screen::State {
 };
 
 bool Screen::IsAvailable() {
+  const PortableData terminals("TERMINFO_DIRS", "terminfo");
   return isatty(STDOUT_FILENO) == 1 && IsInForeground(STDOUT_FILENO) && HasKnownTerminal();
 }
 
 Result<std::unique_ptr<Screen>> Screen::Open() {
+  const PortableData terminals("TERMINFO_DIRS", "terminfo");
+  const PortableData locales("LOCPATH", "locale");
   // pmuclient writes UTF-8, whatever the locale is.
   (void)std::setlocale(LC_CTYPE, "C.UTF-8");
   PMUD_ASSIGN(Signals signals, Signals::Catch({SIGWINCH, SIGTSTP, SIGCONT}));

@@ -1,8 +1,6 @@
 #include "common/os/system_lookup.h"
 
-#include <dlfcn.h>
 #include <elf.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/os/portable.h"
 #include "common/os/process.h"
 #include "common/text.h"
 
@@ -33,13 +32,6 @@ std::string OutputOf(const std::vector<std::string>& command) {
   Result<std::string> output = ReadAll(our_end.get());
   waitpid(*pid, nullptr, 0);
   return output.ok() ? *std::move(output) : "";
-}
-
-// Returns the path of the loader that started this process.
-std::string OwnLoader() {
-  Dl_info loader{};
-  if (dladdr(reinterpret_cast<void*>(getauxval(AT_BASE)), &loader) == 0) return {};
-  return loader.dli_fname;
 }
 
 // Returns the path in a program's PT_INTERP, or "" if it has none. This is the only ELF that is
@@ -76,11 +68,18 @@ bool IsInSystemFolder(const std::string& path) {
 }
 
 // A program may name any file as its loader, and we are about to run that file, perhaps as root. So
-// only a loader that root has installed is used. Otherwise our own stands in for it.
-std::string LoaderFor(const std::string& named) {
-  const bool is_trusted = named.starts_with('/') && IsLoader(named) &&
-                          IsWritableOnlyByRoot(named) && IsInSystemFolder(named);
-  return is_trusted ? named : OwnLoader();
+// only a loader that root has installed is used.
+bool IsTrustedLoader(const std::string& path) {
+  return path.starts_with('/') && IsLoader(path) && IsWritableOnlyByRoot(path) &&
+         IsInSystemFolder(path);
+}
+
+// Returns glibc's loader. That of a portable program may not know the host's folders, so it is
+// used only if the host has none.
+std::string SystemLoader() {
+  if (!IsPortable()) return OwnLoader();
+  const std::string of_shell = InterpreterOf("/bin/sh");
+  return IsTrustedLoader(of_shell) && !IsMuslLoader(of_shell) ? of_shell : OwnLoader();
 }
 
 // Runs `loader --list`, which prints lines such as "\tlibc.so.6 => /lib/libc.so.6 (0x7f00)" and
@@ -201,8 +200,8 @@ std::string ShortNameOfFile(std::string_view path) {
 
 std::vector<Library> LibrariesOf(const std::string& program) {
   const std::string named = InterpreterOf(program);
-  const std::string loader = LoaderFor(named);
-  // Our own loader would name the wrong C library, so of such a program's only that is known.
+  const std::string loader = IsTrustedLoader(named) ? named : SystemLoader();
+  // glibc's loader would name the wrong C library, so of such a program's only that is known.
   if (loader != named && IsMuslLoader(named)) return {{std::string(BaseName(named)), named}};
   std::vector<Library> libraries = AskLoader(loader, {program});
   // The loader may list itself first, though its symbols are searched last.
@@ -238,7 +237,7 @@ std::vector<Library> InstalledLibraries() {
 
 std::string PreferredPath(const Library& library) {
   if (library.path.find("/glibc-hwcaps/") == std::string::npos) return library.path;
-  for (Library& loaded : AskLoader(OwnLoader(), {"--preload", library.name, "/bin/sh"})) {
+  for (Library& loaded : AskLoader(SystemLoader(), {"--preload", library.name, "/bin/sh"})) {
     if (loaded.name == library.name) return std::move(loaded.path);
   }
   return library.path;

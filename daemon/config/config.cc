@@ -9,6 +9,7 @@
 #include "abi/values.h"
 #include "common/limits.h"
 #include "common/os/fd.h"
+#include "common/os/portable.h"
 #include "common/os/system_lookup.h"
 #include "common/quantities.h"
 #include "common/text.h"
@@ -252,6 +253,12 @@ Result<Config> ReadConfig(const std::string& path) {
 Result<gid_t> FindGroup(const std::string& name) {
   if (const std::optional<gid_t> number = ParseNumber<gid_t>(name)) return *number;
   if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
+  if (IsPortable()) {
+    return Fail(
+        "there is no group \"{0}\" in /etc/group, and the portable pmud looks nowhere else. Give "
+        "the group's number, or make it with: groupadd --system {0}",
+        Printable(name));
+  }
   return Fail("there is no group \"{0}\". Make it with: groupadd --system {0}", Printable(name));
 }
 

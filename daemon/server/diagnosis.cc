@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "common/os/portable.h"
 #include "common/os/process.h"
+#include "common/os/system_lookup.h"
 #include "common/text.h"
 #include "daemon/engine/engine_factory.h"
 
@@ -31,9 +33,18 @@ Result<std::shared_ptr<CodeFile>> OpenOwnLibc() {
   return Fail("pmud cannot find its own code. Mount /proc.");
 }
 
+// A portable daemon's own libc is not the one that programs use. It stands in if the host has none.
+Result<std::shared_ptr<CodeFile>> OpenLibc() {
+  if (!IsPortable()) return OpenOwnLibc();
+  const std::optional<std::string> path = LookUpFile("libc", InstalledLibraries);
+  if (!path) return OpenOwnLibc();
+  PMUD_ASSIGN(Fd descriptor, OpenRegularFile(*path));
+  return CodeFile::Adopt(std::move(descriptor), *path);
+}
+
 // Resolves libc:malloc, and returns whether libc has debug info.
 Task<Result<bool>> TrySymbolizer(SymbolizerClient& symbolizer) {
-  PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> libc, OpenOwnLibc());
+  PMUD_CO_ASSIGN(const std::shared_ptr<CodeFile> libc, OpenLibc());
   sym::Question question;
   question.mutable_resolve()->set_where("malloc");
   question.mutable_resolve()->set_label("libc");

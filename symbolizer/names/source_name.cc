@@ -6,7 +6,11 @@
 
 // Or libiberty.h declares a basename that clashes with glibc's.
 #define HAVE_DECL_BASENAME 1
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 #include "common/limits.h"
 

@@ -1,4 +1,6 @@
 // Each form of WHERE means what the user meant, says what it resolved to, and counts a call once.
+#include <fstream>
+
 #include "common/text.h"
 #include "tests/harness/fixture.h"
 
@@ -45,6 +47,13 @@ TEST_F(Names, AnIfuncIsChosenWithTheTargetsOwnTunables) {
   EXPECT_EQ(trace.rows[0].stack.at(0).function, "__strlen_sse2");
 }
 #endif
+
+TEST_F(Names, TheResolversOfAnotherBuildOfGlibcAreNotTrusted) {
+  const std::string libc = CopyIn(kLibc, "libc.so.6");
+  EXPECT_THAT(RunClient({"explain", libc + ":strlen"}).out, Not(HasSubstr("each variant")));
+  std::ofstream(libc, std::ios::app) << "another build";
+  EXPECT_THAT(RunClient({"explain", libc + ":strlen"}).out, HasSubstr("each variant"));
+}
 
 TEST_F(Names, ALibrarysResolverIsNotRunAsRoot) {
   EXPECT_THAT(RunClient({"explain", Program("liblibrary.so") + ":chosen"}).out,
