@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(pmud VERSION 0.1.0 LANGUAGES C CXX ASM)
 
-option(PMUD_TESTS "Build the tests and the benchmark's programs" ON)
+option(PMUD_TESTS "Build the tests and the benchmark's programs" OFF)
 option(PMUD_UNITY "Compile each module as one file" ON)
 set(PMUD_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 

@@ -32,22 +32,14 @@ build() {
   fi
 }
 
-# build_without_tests FOLDER TARGET [CMAKE_OPTION...]
-# A new build folder leaves the tests out altogether, since they need more packages.
-build_without_tests() {
-  if [[ -f $root/$1/CMakeCache.txt ]]; then build "$@"; else build "$@" -DPMUD_TESTS=OFF; fi
-}
-
-build_product() { build_without_tests build product; }
-
-# for_arm64 COMMAND...: runs one of the above with the options of the cross build.
-for_arm64() {
+# cross_build TARGET [CMAKE_OPTION...]: the same for arm64, into build-arm64.
+cross_build() {
   local system
   system=$("$root/scripts/arm64-root")
-  "$@" --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
+  build build-arm64 "$@" --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
 
-build_for_arm64() { for_arm64 build build-arm64 kernel_tests -DPMUD_TESTS=ON; }
+build_for_arm64() { cross_build kernel_tests -DPMUD_TESTS=ON; }
 
 # Prints such as "debian bookworm".
 distribution() (

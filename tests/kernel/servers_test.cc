@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "common/os/process.h"
 #include "tests/kernel/why_fixture.h"
@@ -71,16 +72,20 @@ TEST_F(Redis, ASlowKeysShowsWhereItRan) {
 
 class Postgres : public KernelTest {
  protected:
-  static constexpr std::string_view kInstalled = "/usr/lib/postgresql/15/";
+  // Returns the folder, below /usr, of the release that has made the cluster.
+  std::string Release() const {
+    std::string number;
+    std::ifstream(Program("cluster/PG_VERSION")) >> number;
+    return "lib/postgresql/" + number;
+  }
 
   // The server finds its other files by their place beside it.
   void SetUp() override {
     KernelTest::SetUp();
-    std::filesystem::create_directories(Path("lib/postgresql/15/bin"));
-    std::filesystem::create_directory_symlink(std::string(kInstalled) + "lib",
-                                              Path("lib/postgresql/15/lib"));
+    std::filesystem::create_directories(Path(Release() + "/bin"));
+    std::filesystem::create_directory_symlink("/usr/" + Release() + "/lib", Path(Release() + "/lib"));
     std::filesystem::create_directory_symlink("/usr/share", Path("share"));
-    program_ = CopyIn(std::string(kInstalled) + "bin/postgres", "lib/postgresql/15/bin/postgres");
+    program_ = CopyIn("/usr/" + Release() + "/bin/postgres", Release() + "/bin/postgres");
     ASSERT_EQ(RunCommand({"cp", "-r", Program("cluster"), Path("data")}).status, 0);
     RunCommand({"chown", "-R", "65534", Path("data")});
     RunCommand({"chmod", "700", Path("data")});
@@ -99,7 +104,7 @@ class Postgres : public KernelTest {
   }
 
   Words Psql() const {
-    return {std::string(kInstalled) + "bin/psql",
+    return {"/usr/" + Release() + "/bin/psql",
             "-XAt",
             "-h",
             Path("data"),

@@ -1,4 +1,4 @@
-# Tests that the build refuses what would break the layers.
+# Tests that the build refuses what would break the layers, and says what it lacks.
 
 # The include paths of a module, with those that it inherits.
 function(include_paths_of result folder)
@@ -22,3 +22,10 @@ endfunction()
 layers_test(AcceptsLayers none "the layers are accepted")
 layers_test(RefusesACycle cycle "form a cycle:[ \n]+top -> middle -> bottom -> top")
 layers_test(RefusesAHiddenModule leak "NEVER_SEES names:[ \n]+top -> middle -> bottom")
+
+add_test(NAME unit.Build.NamesAllThatIsMissing
+  COMMAND ${CMAKE_COMMAND} --fresh -S ${PROJECT_SOURCE_DIR} -B missing -G ${CMAKE_GENERATOR}
+    -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF)
+set_tests_properties(unit.Build.NamesAllThatIsMissing PROPERTIES
+  ENVIRONMENT PKG_CONFIG_LIBDIR=${CMAKE_CURRENT_BINARY_DIR}
+  PASS_REGULAR_EXPRESSION "Install these.* fmt .* libbpf 1.1 or later .* Protobuf .* libiberty")
