@@ -83,7 +83,8 @@ class Postgres : public KernelTest {
   void SetUp() override {
     KernelTest::SetUp();
     std::filesystem::create_directories(Path(Release() + "/bin"));
-    std::filesystem::create_directory_symlink("/usr/" + Release() + "/lib", Path(Release() + "/lib"));
+    std::filesystem::create_directory_symlink("/usr/" + Release() + "/lib",
+                                              Path(Release() + "/lib"));
     std::filesystem::create_directory_symlink("/usr/share", Path("share"));
     program_ = CopyIn("/usr/" + Release() + "/bin/postgres", Release() + "/bin/postgres");
     ASSERT_EQ(RunCommand({"cp", "-r", Program("cluster"), Path("data")}).status, 0);
@@ -104,13 +105,8 @@ class Postgres : public KernelTest {
   }
 
   Words Psql() const {
-    return {"/usr/" + Release() + "/bin/psql",
-            "-XAt",
-            "-h",
-            Path("data"),
-            "-U",
-            "owner",
-            "postgres"};
+    return {
+        "/usr/" + Release() + "/bin/psql", "-XAt", "-h", Path("data"), "-U", "owner", "postgres"};
   }
 
   // In the memory of a process of the server.

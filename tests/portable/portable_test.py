@@ -76,7 +76,7 @@ class InAnEmptyRoot(Case):
     def test_traces_records_and_replays_with_both_engines(self) -> None:
         trace = ["/subject:price", "-r", "-a", "item->count", "-a", "item->name",
                  "--", "/subject", "3"]
-        for engine in [], ["--fast"]:
+        for engine in (), ("--fast",):
             with self.subTest(engine):
                 self.check_calls(self.samples("probe", *engine, *trace))
                 said = self.run_program("pmuclient", "record", "-o", "/a.pmud", *engine, *trace)
@@ -169,7 +169,8 @@ class OnThisSystem(Case):
         self.addCleanup(daemon.terminate)
         assert daemon.stderr is not None
         daemon.stderr.readline()
-        files = re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", Path(f"/proc/{daemon.pid}/maps").read_text())
+        mappings = Path(f"/proc/{daemon.pid}/maps").read_text()
+        files = re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", mappings)
         self.assertGreater(len(files), 10)
         self.assertEqual([file for file in files if PLACE not in file], [])
 
