@@ -263,8 +263,7 @@ __noinline int read_python_frames(struct python_work *work)
 	if (!work)
 		return 0;
 	for (int i = 0; i < FRAMES_PER_STEP && work->walk.stage == PYTHON_READING_FRAMES; i++) {
-		/* Or newer Clangs work out the members' addresses before the loop, and spill them.
-		 */
+		/* Or newer Clangs compute addresses before the loop, and spill them. */
 		barrier_var(work);
 		read_next_frame(&work->walk);
 	}

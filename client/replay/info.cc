@@ -1,6 +1,7 @@
 #include "client/replay/info.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"

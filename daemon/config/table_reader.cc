@@ -1,6 +1,7 @@
 #include "daemon/config/table_reader.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/limits.h"
 #include "common/near_matches.h"

@@ -1,6 +1,7 @@
 #include "daemon/state/session_table.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/text.h"
 #include "daemon/log/log.h"

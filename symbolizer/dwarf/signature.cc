@@ -1,6 +1,7 @@
 #include "symbolizer/dwarf/signature.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <optional>
 #include <vector>

@@ -1,5 +1,6 @@
 // Real programs run unchanged with all of their libraries patched, and both engines see the same.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,5 +1,6 @@
 // What stat and top count in the kernel is what the samples would have added up to.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/text.h"
 #include "tests/harness/fixture.h"

@@ -1,5 +1,6 @@
 // --format tree puts each call beneath the one that made it, however calls nest and end.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <csignal>
 #include <regex>

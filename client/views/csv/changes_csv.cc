@@ -1,6 +1,7 @@
 // `diff --format csv`: writes a line for each measure of each function, or with --by stack of each
 // stack. Times are in nanoseconds.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/views/csv/csv_line.h"
 #include "client/views/csv/csv_views.h"

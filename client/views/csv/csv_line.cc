@@ -1,6 +1,7 @@
 #include "client/views/csv/csv_line.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "client/views/events/wait_slices.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/views/parts/json_parts.h"
 

@@ -1,6 +1,7 @@
 #include "client/views/parts/contents_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/value_text.h"

@@ -1,6 +1,7 @@
 #include "client/views/tree/tree_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "client/views/tree/tree_view.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/views/parts/call_nesting.h"
 #include "client/views/parts/short_names.h"

@@ -1,6 +1,7 @@
 #include "client/views/why/why_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <functional>
 #include <map>
