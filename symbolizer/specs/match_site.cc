@@ -76,7 +76,7 @@ std::vector<std::string> NamesOfEndMarker(const std::string& start, const std::s
 // Corrects what the symbol suggested, by the function's debug info.
 void ApplyDebugInfoOfEntry(ValueSite& site) {
   // At the entry, no block and no inlined call has begun.
-  site.scopes.resize(1);
+  site.scopes.erase(site.scopes.begin() + 1, site.scopes.end());
   Dwarf_Die& function = site.scopes.front();
   // LLVM changes a function's parameters without renaming it, and says so only here.
   if (NumberOf(function, DW_AT_calling_convention) == DW_CC_nocall) site.is_clone = true;

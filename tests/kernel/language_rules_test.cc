@@ -201,8 +201,11 @@ TEST_F(Rules, ANegativeLengthIsNullWhateverItsWidth) {
 TEST_F(Rules, AResultThatTheCodeNeverSetsIsNull) {
   EXPECT_THAT(Capture("unused_clang", "ignored", {}, {"-r"}).samples.at(0).missing,
               ElementsAre(Pair("retval", HasSubstr("dropped"))));
+  // Newer Clangs mark a function that they have changed, but do not say that its result is kept.
+  const std::string debug_info = RunCommand({"readelf", "-wi", Program("unused_clang")}).out;
+  const bool is_marked = debug_info.find("(nocall)") != std::string::npos;
   EXPECT_THAT(Capture("unused_clang", "skips_first", {}, {"-r"}).Calls(),
-              ElementsAre("skips_first() = 55"));
+              ElementsAre(is_marked ? "skips_first() = null" : "skips_first() = 55"));
 }
 
 TEST_F(Rules, VariableArgumentsHaveNumbersUnderMicrosoftsConvention) {

@@ -227,7 +227,7 @@ TEST_F(Hazards, AProcessUnderADebuggerGetsUprobes) {
 TEST_F(Hazards, AnotherSessionsUprobeKeepsItsFunctionOnUprobes) {
   for (const Words& whom : {Words{"-p", program_->pid_text()}, Words{}}) {
     Tracer first(JsonClient(Words{"stat", OwnProgram("hazards") + ":f"} + whom));
-    Tracer second(Fast("stat", {"hazards:call_once"}));
+    Tracer second(Fast("stat", {"hazards:one_call"}));
     Do("small-stack 4096");
     EXPECT_EQ(first.Stop().summary.at("hits"), 1);
     Do("small-stack 4096");
@@ -242,7 +242,7 @@ TEST_F(Hazards, SessionsShareAFunctionAndEndInAnyOrder) {
   const std::string before = StateOfCode(program_->pid());
   for (const Words& other : {Fast("stat", {"-r"}), of_everyone, with_stacks}) {
     for (const bool first_ends_first : {true, false}) {
-      Tracer first(Fast("stat", {"-r", "hazards:call_once"}));
+      Tracer first(Fast("stat", {"-r", "hazards:one_call"}));
       Do("call 1");
       Tracer second(other);
       Do("call 10");
@@ -272,7 +272,7 @@ TEST_F(Hazards, AnotherDaemonIsRefusedOnlyThePatchedCode) {
   EXPECT_THAT(refused.err, HasSubstr("a trace with --fast has patched that code"));
 
   Tracer second(
-      JsonClient(Words{"stat", "--fast", "hazards:call_once", "-p", program_->pid_text()} + there));
+      JsonClient(Words{"stat", "--fast", "hazards:one_call", "-p", program_->pid_text()} + there));
   Do("small-stack 4096");
   ExpectAllPatched(first.Stop());
   Do("small-stack 4096");

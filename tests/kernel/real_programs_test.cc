@@ -10,14 +10,31 @@
 namespace pmud::test {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ContainsRegex;
 using ::testing::EndsWith;
 using ::testing::MatchesRegex;
+using ::testing::SizeIs;
 using ::testing::StartsWith;
 
 using RealPrograms = KernelTest;
 
 Words Ping() { return {"ping", "-6", "-c", "1", "::1"}; }
+
+// Newer releases of ping also call inet_pton themselves, before getaddrinfo does. gdb counts them.
+size_t CallsByPing() {
+  const Words gdb{"gdb",
+                  "-nx",
+                  "-batch",
+                  "-ex",
+                  "set breakpoint pending on",
+                  "-ex",
+                  "dprintf inet_pton,\"a call\\n\"",
+                  "-ex",
+                  "run",
+                  "--args"};
+  return CountOf(RunCommand(gdb + Ping()).out, "a call\n");
+}
 
 Words Inserts(int rows) {
   std::string script = "create table t(a, b); create index i on t(b);";
@@ -41,10 +58,10 @@ void ExpectPingStack(const JsonRecord& sample) {
 TEST_F(RealPrograms, PingShowsItsStackWithLibcsDebugInfo) {
   const Trace trace = RunJson(Words{"probe", "libc:inet_pton", "--"} + Ping());
   EXPECT_EQ(trace.status, 0) << trace.err;
-  ASSERT_EQ(trace.samples.size(), 1);
-  ExpectPingStack(trace.samples[0]);
-  EXPECT_EQ(trace.samples[0].stack[0].file, "resolv/inet_pton.c");
-  EXPECT_TRUE(trace.samples[0].stack[1].inlined);
+  ASSERT_THAT(trace.samples, AllOf(SizeIs(CallsByPing()), SizeIs(testing::Gt(0))));
+  ExpectPingStack(trace.samples.back());
+  EXPECT_EQ(trace.samples.back().stack[0].file, "resolv/inet_pton.c");
+  EXPECT_TRUE(trace.samples.back().stack[1].inlined);
 }
 
 TEST_F(RealPrograms, PingShowsItsStackWithoutLibcsDebugInfo) {
@@ -52,12 +69,13 @@ TEST_F(RealPrograms, PingShowsItsStackWithoutLibcsDebugInfo) {
   const Outcome outcome = RunCommand(JsonClient(Words{"probe", "libc:inet_pton", "--"} + Ping()));
   umount2("/usr/lib/debug", MNT_DETACH);
   const Trace trace = ParseTrace(outcome);
-  ASSERT_EQ(trace.samples.size(), 1);
-  ExpectPingStack(trace.samples[0]);
-  EXPECT_EQ(trace.samples[0].stack[0].file, "");
+  ASSERT_THAT(trace.samples, AllOf(SizeIs(CallsByPing()), SizeIs(testing::Gt(0))));
+  ExpectPingStack(trace.samples.back());
+  EXPECT_EQ(trace.samples.back().stack[0].file, "");
 }
 
 TEST_F(RealPrograms, ABareProbeShowsAPingFromElsewhere) {
+  const size_t calls = CallsByPing();
   Tracer tracer(Client({"probe", "libc:inet_pton"}));
   RunCommand(Ping());
   EXPECT_THAT(tracer.AwaitOut("\n\n"),
@@ -65,7 +83,8 @@ TEST_F(RealPrograms, ABareProbeShowsAPingFromElsewhere) {
   tracer.Signal(SIGINT);
   const Outcome outcome = tracer.Finish();
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.out, EndsWith("1 hit, 1 sample, 0 lost, 0 cut stacks\n"));
+  EXPECT_THAT(outcome.out, EndsWith(fmt::format("\n{}, {}, 0 lost, 0 cut stacks\n",
+                                                Counted(calls, "hit"), Counted(calls, "sample"))));
 }
 
 TEST_F(RealPrograms, ARecordedPingReplaysAsPerfScriptWouldPrintIt) {
@@ -76,15 +95,21 @@ TEST_F(RealPrograms, ARecordedPingReplaysAsPerfScriptWouldPrintIt) {
   EXPECT_THAT(
       replayed,
       MatchesRegex(
+          "(.*\n\n)?"
           "ping +[0-9]+ \\[[0-9]{3}\\] +[0-9]+\\.[0-9]{6}: probe_libc:inet_pton: \\([0-9a-f]+\\)\n"
           "\t[ 0-9a-f]{16} inet_pton\\+0x0 \\(/usr/lib/[a-z0-9_]+-linux-gnu/libc.so.6\\)\n"
           "\t[ 0-9a-f]{16} getaddrinfo\\+0x[0-9a-f]+ "
           "\\(/usr/lib/[a-z0-9_]+-linux-gnu/libc.so.6\\)\n"
           "\t[ 0-9a-f]{16} \\[unknown\\] \\((/usr)?/bin/ping\\)\n\n"));
-  // Two runs differ in their first line: in pid, time and load address.
+  // Two runs differ in the first line of each sample: in pid, time and load address.
   const std::string live =
       RunClient(Words{"probe", "libc:inet_pton"} + view + Words{"--"} + Ping()).out;
-  EXPECT_EQ(live.substr(live.find('\n')), replayed.substr(replayed.find('\n')));
+  const auto frames = [](const std::string& text) {
+    std::vector<std::string_view> lines = Split(text, '\n');
+    std::erase_if(lines, [](std::string_view line) { return line.starts_with("ping "); });
+    return lines;
+  };
+  EXPECT_EQ(frames(live), frames(replayed));
 }
 
 struct Case {
@@ -184,10 +209,10 @@ TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   const Words arguments =
       Words{"probe", "libc:malloc", "--follow", "--", "sh", "-c", R"("$@"; read -r go; exec "$@")",
             "sh"} +
-      Inserts(7);
+      Inserts(17);
   const auto run = [&] {
     Tracer tracer(JsonClient(arguments));
-    tracer.AwaitErr("7\n");
+    tracer.AwaitErr("17\n");
     tracer.AwaitOut("sqlite3_step");
     return tracer.Wait();
   };

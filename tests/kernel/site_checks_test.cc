@@ -26,13 +26,13 @@ class SiteChecks : public KernelTest {
   // A copy of a Go program, in which the table's header has another address for the code.
   std::string WithTextInHeader(const std::string& name, int64_t change, bool clears) const {
     std::string bytes = ReadWhole(Program(name));
-    const std::string header("\xf0\xff\xff\xff\0\0", 6);
     const size_t section = std::stoull(
         RunCommand({"sh", "-c", "readelf -SW $0 | sed -n 's/.* .gopclntab *[A-Z]* *[0-9a-f]* //p'",
                     Program(name)})
             .out,
         nullptr, 16);
-    EXPECT_EQ(bytes.substr(section, header.size()), header);
+    // The tables of Go 1.18 and of Go 1.20 have the field at the same place.
+    EXPECT_THAT(Load<uint32_t>(&bytes[section]), testing::AnyOf(0xfffffff0, 0xfffffff1));
     const size_t field = section + 24;
     std::string text;
     AppendBytes(text, clears ? 0 : Load<uint64_t>(&bytes[field]) + change);

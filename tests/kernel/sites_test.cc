@@ -63,9 +63,13 @@ TEST_F(Sites, ALongNopIsSteppedPast) {
   EXPECT_EQ(BreakpointOffset("begins_with_long_nop"), 5);
 }
 
-TEST_F(Sites, ASpinLockIsRefused) {
+// It begins with the locked instruction in glibc 2.36, and with another in 2.41.
+TEST_F(Sites, ASpinLockIsRefusedIfItBeginsWithTheLock) {
+  const std::string code =
+      RunCommand({"objdump", "--disassemble=pthread_spin_lock", "--no-show-raw-insn", kLibc}).out;
+  const bool begins_with_lock = testing::Value(code, testing::ContainsRegex(">:\n[^\n]*\tlock "));
   EXPECT_THAT(RunClient({"probe", "libc:pthread_spin_lock", "--", Program("sites")}).err,
-              HasSubstr(kLockRefusal));
+              HasSubstr(begins_with_lock ? kLockRefusal : "attached to pthread_spin_lock"));
 }
 
 #endif

@@ -45,7 +45,7 @@ static char* new_stack(void) {
   return stack;
 }
 
-static void call_once(void) { call(1); }
+static void one_call(void) { call(1); }
 
 static void on_small_stack(long bytes) {
   ucontext_t fiber;
@@ -53,7 +53,7 @@ static void on_small_stack(long bytes) {
   getcontext(&fiber);
   fiber.uc_stack = (stack_t){.ss_sp = new_stack() + kGuardBytes, .ss_size = bytes};
   fiber.uc_link = &back;
-  makecontext(&fiber, call_once, 0);
+  makecontext(&fiber, one_call, 0);
   swapcontext(&back, &fiber);
 }
 

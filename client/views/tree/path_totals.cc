@@ -12,6 +12,12 @@ void AddWrapping(int64_t& sum, uint64_t ns) {
 
 // Makes the end of a call that did not return agree with its parent's.
 void FitIntoParent(const OpenCall& parent, TimedCall& call) {
+  const bool seems_in_progress = !call.has_returned() && call.has_end() && call.is_pair == 0;
+  if (seems_in_progress && parent.call.ending == pb::ENDING_UNWOUND) {
+    // What unwound the parent went through this frame too, though nothing has written over it.
+    call.ending = pb::ENDING_UNWOUND;
+    call.end_ns = TimedCall::kUnknownEnd;
+  }
   if (call.has_returned() || call.end_ns <= parent.over_by_ns) return;
   if (parent.call.has_returned()) {
     // It seemed to be in progress only because nothing had written over its frame.
