@@ -17,7 +17,8 @@ ByFunction LeaksOf(const Report& report, const std::string& type = "leak") {
   for (const Json& row : report.Rows(type)) {
     const std::string function =
         FunctionIn(row["stack"], "leak_") + FunctionIn(row["stack"], "keep_");
-    if (function.empty()) continue;
+    // In a static program, a newer libgcc keeps the table that it makes at the first exception.
+    if (function.empty() || !FunctionIn(row["stack"], "_Unwind_Find_FDE").empty()) continue;
     leaks[function].first += row["bytes"].get<uint64_t>();
     leaks[function].second += row["count"].get<uint64_t>();
   }
