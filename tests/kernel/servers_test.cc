@@ -75,7 +75,7 @@ class Postgres : public KernelTest {
   // Returns the folder, below /usr, of the release that has made the cluster.
   std::string Release() const {
     std::string number;
-    std::ifstream(Program("cluster/PG_VERSION")) >> number;
+    std::ifstream(Program("cluster") + "/PG_VERSION") >> number;
     return "lib/postgresql/" + number;
   }
 
