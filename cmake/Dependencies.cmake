@@ -54,12 +54,18 @@ pmud_find_modules(libnghttp2 libnghttp2-dev libnghttp2 libnghttp2)
 pmud_find_modules(libseccomp libseccomp-dev libseccomp libseccomp)
 pmud_find_modules(libsystemd libsystemd-dev libsystemd libsystemd)
 pmud_find_modules(ncursesw libncurses-dev ncursesw ncursesw)
-# Unlike CMake's own FindProtobuf, this knows of the Abseil libraries that newer releases need.
-pmud_find_modules(Protobuf libprotobuf-dev protobuf protobuf-lite)
 pmud_find_modules(RapidJSON rapidjson-dev RapidJSON RapidJSON)
 pmud_find_modules(toml++ libtomlplusplus-dev tomlplusplus tomlplusplus)
 pmud_find_modules(utf8proc libutf8proc-dev libutf8proc libutf8proc)
 pmud_find_modules(libzstd libzstd-dev libzstd libzstd)
+
+# Protobuf's own description names the Abseil libraries that newer releases need. Debian has none.
+find_package(Protobuf CONFIG QUIET)
+set(PROTOBUF protobuf::libprotobuf-lite)
+if(NOT Protobuf_FOUND)
+  pmud_find_modules(Protobuf libprotobuf-dev protobuf protobuf-lite)
+  set(PROTOBUF PkgConfig::protobuf)
+endif()
 
 find_path(DEBUGINFOD_HEADERS elfutils/debuginfod.h)
 pmud_require(DEBUGINFOD_HEADERS "libdebuginfod, of elfutils" libdebuginfod-dev)

@@ -12,6 +12,6 @@ endforeach()
 
 add_library(pmud_proto STATIC ${sources})
 target_include_directories(pmud_proto SYSTEM PUBLIC ${out})
-target_link_libraries(pmud_proto PUBLIC PkgConfig::protobuf)
+target_link_libraries(pmud_proto PUBLIC ${PROTOBUF})
 # The Debian library is built without its debug checks, and the inline code must match.
 target_compile_definitions(pmud_proto PUBLIC NDEBUG)
