@@ -8,7 +8,7 @@
 // Until the loader has run, there is no libc and no pointer in the program's data is valid.
 #include <elf.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <nss.h>
 #include <stdbool.h>
 #include <stddef.h>
