@@ -8,6 +8,7 @@
 #include "common/interpreters.h"
 #include "common/near_matches.h"
 #include "common/text.h"
+#include "symbolizer/dwarf/dies.h"
 #include "symbolizer/dwarf/source_lines.h"
 #include "symbolizer/specs/ifuncs.h"
 #include "symbolizer/specs/wanted.h"
@@ -35,6 +36,12 @@ struct SourceKey {
 // glibc 2.34 moved the functions of libpthread and others to libc, and left only such symbols.
 bool IsGlibcPlaceholder(const Symbol& symbol) {
   return symbol.name.ends_with("_version_placeholder");
+}
+
+// With _FORTIFY_SOURCE, a header gives a C function an inline wrapper of the same name, which
+// checks the arguments and then calls it.
+bool IsFortifyWrapper(Dwarf_Die copy) {
+  return FlagOf(copy, DW_AT_artificial) && FlagOf(copy, DW_AT_external);
 }
 
 class MatchFinder {
@@ -105,17 +112,23 @@ class MatchFinder {
       const auto nearest = real_names.lower_bound(key);
       const bool is_same = nearest != real_names.end() && nearest->first.plain == key.plain &&
                            (key.signature.empty() || nearest->first.signature == key.signature);
-      AddCopies(function, is_same ? std::string(nearest->second) : function.name);
+      const bool has_real_c_function =
+          is_same && nearest->first.signature.empty() && key.plain.find(':') == std::string::npos;
+      AddCopies(function, is_same ? std::string(nearest->second) : function.name,
+                has_real_c_function);
     }
   }
 
-  void AddCopies(const Function& function, const std::string& name) {
+  void AddCopies(const Function& function, const std::string& name, bool has_real_c_function) {
     for (const InlineIndex::Copy& copy : module_.inlines().CopiesOf(*function.symbol)) {
+      std::vector<Dwarf_Die> scopes = module_.inlines().ScopesOf(copy);
+      // The call would count twice.
+      if (has_real_c_function && IsFortifyWrapper(scopes.back())) continue;
       found_.matches.push_back({.kind = Kind::kInlined,
                                 .function = module_.symbols().ExtentAround(copy.address),
                                 .address = copy.address,
                                 .name = name,
-                                .view = {module_.inlines().ScopesOf(copy)}});
+                                .view = {std::move(scopes)}});
     }
   }
 
