@@ -34,7 +34,7 @@ struct thread_struct {
 };
 #pragma clang attribute pop
 
-#define thread_pointer(task) ((task)->thread.uw.tp_value)
+#define thread_pointer(task) kernel_field(task, thread.uw.tp_value)
 #define regs_pc(r) ((r)->pc)
 #define regs_sp(r) ((r)->sp)
 #define regs_fp(r) ((r)->regs[PMUD_REG_FP])

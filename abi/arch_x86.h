@@ -27,7 +27,7 @@ struct thread_struct {
 	unsigned long fsbase;
 } __attribute__((preserve_access_index));
 
-#define thread_pointer(task) ((task)->thread.fsbase)
+#define thread_pointer(task) kernel_field(task, thread.fsbase)
 #define regs_pc(regs) ((regs)->rip)
 #define regs_sp(regs) ((regs)->rsp)
 #define regs_fp(regs) ((regs)->rbp)

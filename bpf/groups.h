@@ -63,7 +63,7 @@ static __always_inline void atomic_max(__u64 *maximum, __u64 value)
 
 		if (expected >= value)
 			return;
-		found = __sync_val_compare_and_swap(maximum, expected, value);
+		found = compare_and_swap(*maximum, expected, value);
 		if (found == expected)
 			return;
 	}

@@ -17,8 +17,10 @@
 #include "abi/bpf/settings.h"
 #include "abi/bpf/threads.h"
 
+#define ENOENT 2
 #define EBUSY 16
 #define MAX_ERRNO 4095
+#define VM_READ 0x1
 #define VM_EXEC 0x4
 #define SIGNAL_GROUP_EXIT 0x4
 #define SIGTRAP 5
@@ -37,7 +39,29 @@
 
 #define compiler_barrier() asm volatile("" ::: "memory")
 #define read_once(x) (*(const volatile typeof(x) *)&(x))
+
+/* The build for older kernels has its own form of the names below. See probe_fallback.bpf.c. */
+#ifndef IS_FALLBACK
+#define IS_FALLBACK 0
+
 #define atomic_add(x, n) ((void)__sync_fetch_and_add(&(x), n))
+#define fetch_and_add(x, n) __sync_fetch_and_add(&(x), n)
+#define compare_and_swap(x, expected, wanted) __sync_val_compare_and_swap(&(x), expected, wanted)
+#define store_after_all_else(x, value) ((void)__sync_lock_test_and_set(&(x), value))
+
+/* Reads a field of one of the kernel's structs. */
+#define kernel_field(pointer, field) ((pointer)->field)
+#define copy_comm(to, task)                                                                        \
+	__builtin_memcpy(to, __builtin_assume_aligned((task)->comm, 8), PMUD_COMM_BYTES)
+
+/* The first line of a global function, for each of its pointers into the thread's storage. */
+#define FIND_AGAIN(argument)
+/* The fallback's loops nest more functions, so it inlines these to stay within the 8 allowed. */
+#define __noinline_if_room __noinline
+#endif
+
+/* Reads pointer->first->second. */
+#define kernel_subfield(pointer, first, second) kernel_field(kernel_field(pointer, first), second)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 

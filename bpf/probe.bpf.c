@@ -53,5 +53,8 @@ int on_exit(void *ctx)
 	if (config.counter_count)
 		forget_counts();
 	note_exit();
+	forget_storage(&threads);
+	if (config.has_under)
+		forget_storage(&under_threads);
 	return 0;
 }

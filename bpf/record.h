@@ -55,8 +55,7 @@ static __always_inline void describe_hit(struct pmud_hit *hit, const struct thre
 	hit->tid = thread->tid;
 	hit->cpu = bpf_get_smp_processor_id();
 	hit->cgroup = bpf_get_current_cgroup_id();
-	__builtin_memcpy(hit->comm, __builtin_assume_aligned(bpf_get_current_task_btf()->comm, 8),
-			 sizeof(hit->comm));
+	copy_comm(hit->comm, bpf_get_current_task_btf());
 }
 
 /*

@@ -20,6 +20,9 @@
  *
  * 4. The context of a callback, as for bpf_loop, must point to the BPF stack. So a callback that
  *    works in task storage gets a pointer to a local pointer, which is always called `ref`.
+ *
+ * The same code is also built for kernels that are older than 6.1. probe_fallback.bpf.c says what
+ * a new loop or global function needs for that.
  */
 #ifndef PMUD_BPF_SESSION_H
 #define PMUD_BPF_SESSION_H
@@ -121,34 +124,16 @@ struct thread {
 	__u64 after_hit[MAX_DETAIL_WORDS + sizeof(struct pmud_ending) / sizeof(__u64)];
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct thread);
-} threads SEC(".maps");
-
 /* The kernel allocates a task storage value in one block with a header. 8 KiB in all is safe. */
 #define MAX_STORAGE_BYTES 7800
 
-#define STORAGE_TRIES 8
+#if IS_FALLBACK
+#include "bpf/fallback/storage.h"
+#else
+#include "bpf/storage.h"
+#endif
 
-/*
- * Returns the current thread's value in a task storage map, and creates it if need be.
- *
- * The kernel does not wait for an allocator's lock on a program's behalf, so creating the value
- * fails while another CPU happens to hold one. That lasts only a moment, so this tries again. It
- * can still return NULL.
- */
-static __always_inline void *own_storage(void *map)
-{
-	void *storage = NULL;
-
-	for (int attempt = 0; attempt < STORAGE_TRIES && !storage; attempt++)
-		storage = bpf_task_storage_get(map, bpf_get_current_task_btf(), NULL,
-					       BPF_LOCAL_STORAGE_GET_F_CREATE);
-	return storage;
-}
+LASTING_STORAGE(threads, struct thread);
 
 static __always_inline const struct pmud_site *site_at(__u32 site)
 {
@@ -179,13 +164,16 @@ static __always_inline __u64 next_serial(struct thread *thread)
 {
 	bool needs_block = (__u32)thread->last_serial == 0;
 
-	if (needs_block) {
-		__u64 block = __sync_fetch_and_add(&state.serials, 1) + 1;
-
-		thread->last_serial = block << 32;
-	}
+	if (needs_block)
+		thread->last_serial = reserve_serials();
 	thread->last_serial++;
 	return thread->last_serial;
+}
+
+/* It changes with each exec of the current process. */
+static __always_inline __u64 current_exec_id(void)
+{
+	return kernel_field(bpf_get_current_task_btf(), self_exec_id);
 }
 
 /*

@@ -38,7 +38,7 @@ static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
 		throttle->second_start_ns = now;
 		throttle->hits_this_second = 0;
 	}
-	earlier_hits = __sync_fetch_and_add(&throttle->hits_this_second, 1);
+	earlier_hits = fetch_and_add(throttle->hits_this_second, 1);
 	if (earlier_hits < config.max_rate)
 		return true;
 	throttle->ran_away = 1;
@@ -49,7 +49,7 @@ static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
 /* Counts a hit for --sample. */
 static __always_inline bool passes_sampling(struct pmud_throttle *throttle)
 {
-	return pmud_is_sampled(__sync_fetch_and_add(&throttle->seen, 1), config.sample_every);
+	return pmud_is_sampled(fetch_and_add(throttle->seen, 1), config.sample_every);
 }
 
 static __always_inline bool has_throttle(void)

@@ -11,12 +11,7 @@
 #include "abi/under.h"
 #include "bpf/calls/table.h"
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct pmud_under_calls);
-} under_threads SEC(".maps");
+LASTING_STORAGE(under_threads, struct pmud_under_calls);
 
 /* The key is that of a call in Go, with a frame address of 0. */
 struct {

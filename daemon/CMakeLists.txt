@@ -18,5 +18,5 @@ add_subdirectory(standing)
 add_subdirectory(server)
 
 add_executable(pmud main.cc)
-pmud_use(pmud daemon/config daemon/log daemon/server daemon/standing symbolizer)
+pmud_use(pmud daemon/bpf daemon/config daemon/log daemon/server daemon/standing symbolizer)
 target_link_libraries(pmud PRIVATE CLI11::CLI11)

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "common/limits.h"
+#include "daemon/bpf/kernel_features.h"
 #include "daemon/config/config.h"
 #include "daemon/log/log.h"
 #include "daemon/server/server.h"
@@ -51,6 +52,9 @@ int Run(int argc, char** argv) {
   const CLI::Option* no_multi =
       app.add_flag("--no-uprobe-multi")
           ->description("Attach through perf events, as on kernels without uprobe_multi");
+  const CLI::Option* fallback_bpf =
+      app.add_flag("--fallback-bpf")
+          ->description("Use the BPF programs for kernels that are older than Linux 6.1");
   const CLI::Option* no_kernel_unwind =
       app.add_flag("--no-kernel-unwind")->description("Copy every stack and walk it in the daemon");
   // How pmuclient and pmud start it. Each has its socket as descriptor 0.
@@ -75,6 +79,7 @@ int Run(int argc, char** argv) {
       checked = options.config.empty() ? pmud::kDefaultConfigPath : options.config;
     return ExitStatus(pmud::CheckConfig(checked));
   }
+  if (*fallback_bpf) pmud::ForceFallbackBpf();
   options.daemon = {.use_uprobe_multi = !*no_multi, .unwind_in_kernel = !*no_kernel_unwind};
   return ExitStatus(pmud::Serve(options));
 }

@@ -12,6 +12,15 @@
 
 #define PMUD_MAX_KEPT_VERSIONS 4096
 
+/* The fallback build has these in place of PMUD_MAX_LEVELS and PMUD_MAX_LIST_ELEMENTS. */
+#define PMUD_FALLBACK_LEVELS 256
+#define PMUD_FALLBACK_LIST_ELEMENTS 65536
+/* It has this in place of PMUD_FAR_CALLS, because its tables take all their memory at once. */
+#define PMUD_FALLBACK_FAR_CALLS 32768
+/* The most ops in one part of a site's program, and the most steps in matching one pattern. */
+#define PMUD_FALLBACK_OPS 32768
+#define PMUD_FALLBACK_MATCH_STEPS 131072
+
 /* Fixed before the load, so that the verifier removes the code that a session does not use. */
 struct pmud_config {
 	__u64 wake_bytes; /* how full the ring must be to wake the reader */
@@ -67,6 +76,12 @@ struct pmud_config {
 	/* These programs run inside the scheduler, where they must not allocate or take long. */
 	__u8 runs_in_scheduler;
 	__u32 member_uid; /* of a confined caller */
+
+	/*
+	 * The fallback build runs on a kernel whose uprobes' programs cannot be preempted. It then
+	 * works in per-CPU memory, and gets no cookie from the kernel. See bpf/fallback/storage.h.
+	 */
+	__u8 works_per_cpu;
 };
 
 /* The values of pmud_state.armed. */
@@ -120,6 +135,13 @@ struct pmud_state {
 	__u64 last_lost_scheduler_event_ns;
 	__u32 scheduler_reader_woken; /* as reader_woken, for the ring of those events */
 
+	/* Only the fallback build writes these five. See bpf/fallback. */
+	__u64 absent_pages; /* reads of a value that failed only as its page was not resident */
+	__u64 absent_pages_at_gate;
+	__u64 unfinished_matches;     /* of a pattern, that took too many steps */
+	__u64 refused_storages;	      /* times that a table of threads had no room */
+	__u64 saved_registers_offset; /* from the start of a thread's kernel stack */
+
 	/* Why a process's probes must be attached again. See bpf/threads/lifecycle.h. */
 	__u64 pid_filter_broke;	   /* the bits below */
 	__u64 pid_filter_broke_ns; /* when the first of those was set */
@@ -139,5 +161,11 @@ struct pmud_state {
 #define PMUD_COOKIE_PROBE(cookie) ((cookie)&0xfffff)
 #define PMUD_COOKIE_PID(cookie) ((cookie) >> 20 & 0xffffff)
 #define PMUD_COOKIE_GENERATION(cookie) ((cookie) >> 44)
+
+/* Before Linux 5.15 a link has no cookie, so a small program passes it on in one of these. */
+struct pmud_passed_cookie {
+	__u64 cookie;
+	__u64 zero;
+};
 
 #endif

@@ -67,7 +67,7 @@ static __noinline int make_room(struct thread *thread, const struct pmud_site *s
 	/* The jump has led to a traced function, so its return will be seen. */
 	if (first->jumped)
 		first->jumped = PMUD_JUMPED_TO_FOLLOWED;
-	if (first->levels == PMUD_MAX_LEVELS)
+	if (first->levels == MAX_LEVELS)
 		drop_innermost_level(thread, first_call);
 	if (!site->marker_pair)
 		note_tail_caller(thread, first_call, frame_at_entry(thread, site));
@@ -114,7 +114,7 @@ static __always_inline void publish_call(struct pmud_call_state *call, __u64 ser
 {
 	compiler_barrier();
 	if (HAS_WEAK_ORDER)
-		__sync_lock_test_and_set(&call->serial, serial);
+		store_after_all_else(call->serial, serial);
 	else
 		call->serial = serial;
 }

@@ -13,6 +13,7 @@
 /* It is global so that the verifier checks it only once. */
 __noinline int report_entry(struct thread *thread, __u32 probe)
 {
+	FIND_AGAIN(thread);
 	const struct pmud_site *site = site_at(probe);
 	struct pmud_hit_counts *counts;
 	struct pmud_ending *ending;

@@ -10,6 +10,8 @@
 
 #include "bpf/calls/table.h"
 
+#define MAX_LEVELS (IS_FALLBACK ? PMUD_FALLBACK_LEVELS : PMUD_MAX_LEVELS)
+
 /* Returns the call with the highest level among those that have the thread's key. */
 static __noinline struct pmud_call *innermost_call(struct thread *thread, struct pmud_call *first)
 {

@@ -80,6 +80,7 @@ static __noinline void send_copied_stack(struct thread *thread, struct scratch *
  */
 __noinline int name_stack(struct thread *thread, __u64 pc, __u64 sp)
 {
+	FIND_AGAIN(thread);
 	struct scratch *scratch;
 	bool is_walked;
 

@@ -48,7 +48,7 @@ static __always_inline bool claim_call(struct thread *thread, struct pmud_call *
 		thread->after_hit[i] = call->details[i];
 	if (!serial)
 		return false;
-	found_serial = __sync_val_compare_and_swap(&call->state.serial, serial, 0);
+	found_serial = compare_and_swap(call->state.serial, serial, 0);
 	return found_serial == serial;
 }
 
@@ -70,6 +70,8 @@ static __always_inline __u64 count_of_call(const struct thread *thread, __u32 i)
 /* It is global, or the verifier would try each combination of known and unknown counts. */
 __noinline int set_count(struct thread *thread, __u32 i)
 {
+	FIND_AGAIN(thread);
+
 	if (thread && i < PMUD_MAX_COUNTERS)
 		thread->after_hit[i] = count_of_call(thread, i);
 	return 0;
@@ -206,6 +208,8 @@ static __always_inline void release_held_values(const struct thread *thread, boo
 /* Returns whether the call is wanted. It is global so that the verifier checks it only once. */
 __noinline int measure_and_filter(struct thread *thread)
 {
+	FIND_AGAIN(thread);
+
 	if (!thread)
 		return false;
 	measure_call(thread);

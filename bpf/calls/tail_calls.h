@@ -58,7 +58,7 @@ static long store_destination_key(struct task_struct *task, struct vm_area_struc
 	struct file *file = vma->vm_file;
 
 	if (file && (vma->vm_flags & VM_EXEC)) {
-		__u64 version = file_version(file->f_inode);
+		__u64 version = file_version(kernel_field(file, f_inode));
 		__u64 offset = jump->address - vma->vm_start + (vma->vm_pgoff << config.page_shift);
 
 		jump->key = pmud_target_key(version, offset);

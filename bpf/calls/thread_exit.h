@@ -33,12 +33,7 @@ struct exiting {
 	bool has_memory; /* false if the kernel has already released it */
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct exiting);
-} exiting_threads SEC(".maps");
+WORKING_STORAGE(exiting_threads, struct exiting);
 
 /* Goes one word down the stack. It stops at the return address, or else below the stack pointer. */
 static long search_next_word(__u64 index, struct exiting **ref)
@@ -159,8 +154,8 @@ static __noinline void describe_exit(struct exiting *exiting, struct thread *thr
 	exiting->link = without_signature(thread->registers[PMUD_REG_LINK]);
 	exiting->pid = thread->pid;
 	exiting->tid = thread->tid;
-	exiting->ends_process = task->signal->flags & SIGNAL_GROUP_EXIT;
-	exiting->has_memory = task->mm != NULL;
+	exiting->ends_process = kernel_subfield(task, signal, flags) & SIGNAL_GROUP_EXIT;
+	exiting->has_memory = kernel_field(task, mm) != NULL;
 	/* These bounds stand if the lookup fails, as it does while another thread maps memory. */
 	exiting->stack_start = 0;
 	exiting->stack_end = exiting->ends_process ? ~0ULL : 0;

@@ -80,7 +80,7 @@ static __noinline bool find_stack_bounds(struct pmud_stack_bounds *bounds, __u64
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct pmud_stack_bounds *ref = bounds;
-	__u64 top_of_main_stack = task->mm->start_stack;
+	__u64 top_of_main_stack = kernel_subfield(task, mm, start_stack);
 
 	if (bpf_find_vma(task, sp, store_bounds_of_vma, &ref, 0))
 		return false;

@@ -22,6 +22,9 @@ struct {
 	__type(value, __u64);
 } kept_versions SEC(".maps");
 
+#define TIME_NS(inode, seconds, ns)                                                                \
+	((__u64)kernel_field(inode, seconds) * NS_PER_SECOND + kernel_field(inode, ns))
+
 /* The kernel has had three forms of this field. */
 static __always_inline __u64 modified_ns(struct inode *inode)
 {
@@ -29,10 +32,10 @@ static __always_inline __u64 modified_ns(struct inode *inode)
 	struct inode___6_1 *in_6_1 = (void *)inode;
 
 	if (bpf_core_field_exists(inode->i_mtime_sec))
-		return (__u64)inode->i_mtime_sec * NS_PER_SECOND + inode->i_mtime_nsec;
+		return TIME_NS(inode, i_mtime_sec, i_mtime_nsec);
 	if (bpf_core_field_exists(in_6_7->__i_mtime))
-		return (__u64)in_6_7->__i_mtime.tv_sec * NS_PER_SECOND + in_6_7->__i_mtime.tv_nsec;
-	return (__u64)in_6_1->i_mtime.tv_sec * NS_PER_SECOND + in_6_1->i_mtime.tv_nsec;
+		return TIME_NS(in_6_7, __i_mtime.tv_sec, __i_mtime.tv_nsec);
+	return TIME_NS(in_6_1, i_mtime.tv_sec, i_mtime.tv_nsec);
 }
 
 static __always_inline __u64 file_version(struct inode *inode)
@@ -43,9 +46,10 @@ static __always_inline __u64 file_version(struct inode *inode)
 
 	if (kept)
 		return *kept;
-	hash = pmud_mix(0, inode->i_ino);
-	hash = pmud_mix(hash, (__u64)inode->i_sb->s_dev << 32 | inode->i_generation);
-	hash = pmud_mix(hash, inode->i_size);
+	hash = pmud_mix(0, kernel_field(inode, i_ino));
+	hash = pmud_mix(hash, (__u64)kernel_subfield(inode, i_sb, s_dev) << 32 |
+				      kernel_field(inode, i_generation));
+	hash = pmud_mix(hash, kernel_field(inode, i_size));
 	return pmud_mix(hash, modified_ns(inode));
 }
 
@@ -54,8 +58,8 @@ static long store_file_identity(struct task_struct *task, struct vm_area_struct 
 	struct file *file = vma->vm_file;
 
 	if (file) {
-		state.file_version = file_version(file->f_inode);
-		state.file_inode = (__u64)file->f_inode;
+		state.file_version = file_version(kernel_field(file, f_inode));
+		state.file_inode = (__u64)kernel_field(file, f_inode);
 	}
 	return 0;
 }

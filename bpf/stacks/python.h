@@ -20,8 +20,7 @@
 
 static __always_inline bool runs_python(const struct walk *walk)
 {
-	return walk->python_number_plus_one &&
-	       walk->python_execs == bpf_get_current_task_btf()->self_exec_id;
+	return walk->python_number_plus_one && walk->python_execs == current_exec_id();
 }
 
 /* Returns NULL unless the thread has Python frames. */
@@ -94,6 +93,8 @@ static __always_inline bool find_starts(struct scratch *scratch, struct cached_s
 __noinline int append_python_tail(struct scratch *scratch, struct python_work *work,
 				  __u64 starts_id)
 {
+	FIND_AGAIN(scratch);
+	FIND_AGAIN(work);
 	struct pmud_hit *hit;
 	__u32 *frames;
 	__u64 count;
@@ -121,6 +122,7 @@ __noinline int append_python_tail(struct scratch *scratch, struct python_work *w
 /* Call this after take_stack. It returns false if the stack has to be copied after all. */
 __noinline int add_python_to_walked_stack(struct scratch *scratch, __u64 sp)
 {
+	FIND_AGAIN(scratch);
 	struct cached_stack *entry;
 	struct python_work *work;
 
@@ -165,7 +167,7 @@ static long search_for_python(__u64 index, struct walk **ref)
 
 /* Mostly the program itself is the interpreter. If a library is, a return address points into it.
  */
-__noinline int find_python(struct walk *walk, __u64 sp)
+__noinline_if_room int find_python(struct walk *walk, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct walk *ref = walk;
@@ -173,11 +175,11 @@ __noinline int find_python(struct walk *walk, __u64 sp)
 
 	if (!walk)
 		return false;
-	look_up_region(walk, task->mm->start_code);
+	look_up_region(walk, kernel_subfield(task, mm, start_code));
 	if (runs_python(walk))
 		return true;
 	/* argv lies above the main stack, and a thread's TLS above that thread's stack. */
-	bytes = task->mm->start_stack - sp;
+	bytes = kernel_subfield(task, mm, start_stack) - sp;
 	if (bytes > thread_pointer(task) - sp)
 		bytes = thread_pointer(task) - sp;
 	if (bytes > PYTHON_SEARCH_WORDS * sizeof(__u64))
@@ -191,6 +193,7 @@ __noinline int find_python(struct walk *walk, __u64 sp)
 /* Puts the id of the Python frames, or 0, after the registers of a copied stack's record. */
 __noinline int add_python_to_copied_stack(struct scratch *scratch, __u64 sp)
 {
+	FIND_AGAIN(scratch);
 	struct python_work *work;
 	__u64 *id;
 

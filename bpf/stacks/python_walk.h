@@ -45,12 +45,7 @@ struct python_work {
 
 _Static_assert(sizeof(struct python_work) < MAX_STORAGE_BYTES, "too large for task storage");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct python_work);
-} python_works SEC(".maps");
+WORKING_STORAGE(python_works, struct python_work);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -92,6 +87,7 @@ static __always_inline __u64 start_of_page(__u64 address)
 /* Reads a frame that is not in the window, and returns its handle. */
 __noinline int fetch_frame(struct python_work *work, __u64 frame)
 {
+	FIND_AGAIN(work);
 	__u64 end = frame + FRAME_HEAD_BYTES;
 	__u64 start = end - PYTHON_WINDOW_BYTES;
 
@@ -134,6 +130,7 @@ static __always_inline __u64 python_frame_word(struct python_walk *walk, __u64 h
 /* If the reads are moving through memory in one direction, this reads ahead in that direction. */
 __noinline int move_object_window(struct python_work *work, __u64 address)
 {
+	FIND_AGAIN(work);
 	__u64 start = address & ~7ULL;
 	__u64 end = start + OBJECT_HEAD_BYTES;
 	__u64 page = start_of_page(address);
@@ -176,6 +173,7 @@ static __always_inline __u64 python_word(struct python_walk *walk, __u64 address
 /* A short content has mostly been read along with the head of its object. */
 __noinline int append_words(struct python_work *work, __u64 address, __u64 count)
 {
+	FIND_AGAIN(work);
 	struct pmud_python_piece *piece;
 	__u64 offset;
 	__u64 *to;
@@ -253,6 +251,8 @@ static __always_inline void send_python_piece(struct python_walk *walk,
  */
 __noinline int find_python_thread(struct python_work *work)
 {
+	FIND_AGAIN(work);
+
 	if (work)
 		look_at_next_thread(&work->walk);
 	return 0;
@@ -260,6 +260,8 @@ __noinline int find_python_thread(struct python_work *work)
 
 __noinline int read_python_frames(struct python_work *work)
 {
+	FIND_AGAIN(work);
+
 	if (!work)
 		return 0;
 	for (int i = 0; i < FRAMES_PER_STEP && work->walk.stage == PYTHON_READING_FRAMES; i++)
@@ -269,6 +271,8 @@ __noinline int read_python_frames(struct python_work *work)
 
 __noinline int leave_python_frames(struct python_work *work)
 {
+	FIND_AGAIN(work);
+
 	if (work)
 		leave_frames(&work->walk);
 	return 0;
@@ -276,6 +280,8 @@ __noinline int leave_python_frames(struct python_work *work)
 
 __noinline int begin_python_code(struct python_work *work)
 {
+	FIND_AGAIN(work);
+
 	if (work)
 		begin_code(&work->walk);
 	return 0;
@@ -283,6 +289,8 @@ __noinline int begin_python_code(struct python_work *work)
 
 __noinline int read_python_object(struct python_work *work)
 {
+	FIND_AGAIN(work);
+
 	if (work && work->walk.stage == PYTHON_BEGINNING_OBJECT)
 		begin_object(&work->walk);
 	if (work && work->walk.stage == PYTHON_COPYING_OBJECT)
@@ -317,6 +325,8 @@ static long next_python_step(__u64 index, struct python_work **ref)
 /* Prepares a walk of the interpreter that the native walk has come upon. */
 __noinline int begin_python(struct python_work *work, const struct walk *native, __u64 sp)
 {
+	FIND_AGAIN(work);
+	FIND_AGAIN(native);
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct python_walk *walk;
 	__u64 number;
@@ -333,12 +343,20 @@ __noinline int begin_python(struct python_work *work, const struct walk *native,
 	walk->thread_pointer = thread_pointer(task);
 	walk->sp = sp;
 	walk->frames_left = config.max_stack;
-	walk->salt = pmud_mix(task->group_leader->start_time, task->tgid);
-	walk->salt = pmud_mix(walk->salt, task->self_exec_id << 32 | state.python_epoch);
+	walk->salt =
+		pmud_mix(kernel_subfield(task, group_leader, start_time), kernel_field(task, tgid));
+	walk->salt =
+		pmud_mix(walk->salt, kernel_field(task, self_exec_id) << 32 | state.python_epoch);
 	work->frame_window.bytes = 0;
 	work->object_window.bytes = 0;
 	work->object_window.start = 0;
 	work->lone_frame = 0;
+	/* There, the memory of a walk belongs to a CPU, so it may have served another process. */
+	if (IS_FALLBACK) {
+		walk->known_interpreter = 0;
+		walk->known_thread = 0;
+		walk->code_type = 0;
+	}
 	begin_python_walk(walk);
 	return 0;
 }

@@ -36,8 +36,11 @@ static __always_inline __u64 mappings_version(void)
 
 static __always_inline void forget_stale_regions(struct walk *walk)
 {
-	__u64 version = mappings_version();
+	__u64 version = IS_FALLBACK ? 0 : mappings_version();
 
+	/* There, the memory of a walk belongs to a CPU, so it may have served another process. */
+	if (IS_FALLBACK)
+		walk->python_number_plus_one = 0;
 	/* A region that is cached already may be that of an interpreter that is new. */
 	if (config.takes_python && version)
 		version += (__u64)state.python_count << 56;
@@ -59,7 +62,7 @@ static long store_region(struct task_struct *task, struct vm_area_struct *vma, s
 	region->start = vma->vm_start;
 	region->bytes = vma->vm_end - vma->vm_start;
 	region->offset_minus_start = (vma->vm_pgoff << config.page_shift) - vma->vm_start;
-	region->file_version = file_version(file->f_inode);
+	region->file_version = file_version(kernel_field(file, f_inode));
 	return 0;
 }
 
@@ -71,6 +74,7 @@ static __always_inline bool in_region(const struct region *region, __u64 address
 /* Notes it if walk->region is the code of one of the session's interpreters. See python.h. */
 __noinline int note_python(struct walk *walk)
 {
+	FIND_AGAIN(walk);
 	const struct pmud_python *python;
 	__u64 address;
 	__u64 number;
@@ -89,7 +93,7 @@ __noinline int note_python(struct walk *walk)
 		return 0;
 	walk->python_number_plus_one = number + 1;
 	walk->python_bias = address - python->loop_address;
-	walk->python_execs = bpf_get_current_task_btf()->self_exec_id;
+	walk->python_execs = current_exec_id();
 	return 0;
 }
 
@@ -99,6 +103,7 @@ __noinline int note_python(struct walk *walk)
  */
 __noinline int look_up_region(struct walk *walk, __u64 address)
 {
+	FIND_AGAIN(walk);
 	struct walk *ref = walk;
 	__u64 oldest;
 

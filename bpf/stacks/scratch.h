@@ -61,11 +61,6 @@ struct scratch {
 
 _Static_assert(sizeof(struct scratch) < MAX_STORAGE_BYTES, "too large for task storage");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct scratch);
-} scratches SEC(".maps");
+WORKING_STORAGE(scratches, struct scratch);
 
 #endif

@@ -18,7 +18,8 @@
 #include "bpf/record.h"
 #include "bpf/stacks/window.h"
 
-#define CACHED_STACKS 8
+/* The fallback caches no stack, but a walk still needs an entry to write to. */
+#define CACHED_STACKS (IS_FALLBACK ? 1 : 8)
 /* A walk that loads more words than this, or finds more frames, is not cached. */
 #define MAX_CACHED_WORDS 44
 /* A word_count that keeps a walk out of the cache. */
@@ -60,12 +61,7 @@ struct stack_cache {
 
 _Static_assert(sizeof(struct stack_cache) < MAX_STORAGE_BYTES, "too large for task storage");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct stack_cache);
-} stack_caches SEC(".maps");
+WORKING_STORAGE(stack_caches, struct stack_cache);
 
 /*
  * Returns the one entry that may hold this stack, or NULL if the thread has no storage. Different

@@ -39,12 +39,7 @@ struct copy {
 
 _Static_assert(sizeof(struct copy) < MAX_STORAGE_BYTES, "too large for task storage");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct copy);
-} stack_copies SEC(".maps");
+WORKING_STORAGE(stack_copies, struct copy);
 
 /* The programs of --why cannot allocate, and cannot be preempted. */
 struct {
@@ -201,9 +196,14 @@ static long limit_copy_to_vma(struct task_struct *task, struct vm_area_struct *v
 	return 0;
 }
 
+static __always_inline __u64 end_of_alternate_stack(const struct task_struct *task)
+{
+	return kernel_field(task, sas_ss_sp) + kernel_field(task, sas_ss_size);
+}
+
 static __always_inline bool is_on_alternate_stack(const struct task_struct *task, __u64 sp)
 {
-	return sp - task->sas_ss_sp < task->sas_ss_size;
+	return sp - kernel_field(task, sas_ss_sp) < kernel_field(task, sas_ss_size);
 }
 
 /*
@@ -222,10 +222,10 @@ __noinline int copy_to_top(__u64 sp)
 	copy->chunk.address = sp;
 	copy->end = ~0ULL;
 	/* argv lies above the main stack, and a thread's TLS above that thread's stack. */
-	limit_copy(copy, task->mm->start_stack + sizeof(__u64));
+	limit_copy(copy, kernel_subfield(task, mm, start_stack) + sizeof(__u64));
 	limit_copy(copy, thread_pointer(task));
 	if (is_on_alternate_stack(task, sp))
-		limit_copy(copy, task->sas_ss_sp + task->sas_ss_size);
+		limit_copy(copy, end_of_alternate_stack(task));
 	if (copy->segment)
 		limit_copy(copy, end_of_segment(&copy->word, copy->segment));
 	/* To find a mapping takes the process's lock, which is no work for the scheduler's hooks.
@@ -250,11 +250,11 @@ static long search_for_signal_frame(__u64 index, struct copy **ref)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct copy *copy = *ref;
-	__u64 top = (task->sas_ss_sp + task->sas_ss_size) & ~7ULL;
+	__u64 top = end_of_alternate_stack(task) & ~7ULL;
 	__u64 uc_stack = top - UC_STACK_TO_SP - index * sizeof(__u64);
 
-	if (user_word(&copy->word, uc_stack) != task->sas_ss_sp ||
-	    user_word(&copy->word, uc_stack + SS_SP_TO_SIZE) != task->sas_ss_size)
+	if (user_word(&copy->word, uc_stack) != kernel_field(task, sas_ss_sp) ||
+	    user_word(&copy->word, uc_stack + SS_SP_TO_SIZE) != kernel_field(task, sas_ss_size))
 		return LOOP_CONTINUE;
 	copy->older_sp = user_word(&copy->word, uc_stack + UC_STACK_TO_SP);
 	return LOOP_STOP;

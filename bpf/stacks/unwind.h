@@ -28,7 +28,7 @@
  * Where the kernel guards against speculative returns, a call costs as much as the work on a frame.
  * So one call walks this many. The verifier goes through the code once for each.
  */
-#define FRAMES_PER_CALL 32
+#define FRAMES_PER_CALL (IS_FALLBACK ? 2 : 32)
 
 /* A hash table with linear probing. The daemon maps it, and writes rules straight into it. */
 struct {
@@ -256,6 +256,8 @@ static __always_inline long walk_frame(struct scratch *scratch, struct cached_st
 /* Returns as walk_frame does. */
 __noinline int walk_some_frames(struct scratch *scratch, struct cached_stack *entry)
 {
+	FIND_AGAIN(scratch);
+	FIND_AGAIN(entry);
 	__u32 *frames;
 
 	if (!scratch || !entry)
@@ -290,6 +292,7 @@ static __always_inline bool walk_frames(struct scratch *scratch, struct cached_s
  */
 __noinline int take_stack(struct scratch *scratch, __u64 sp, __u64 fp, __u64 link)
 {
+	FIND_AGAIN(scratch);
 	struct cached_stack *entry;
 
 	if (!scratch)

@@ -24,10 +24,11 @@ static __always_inline struct return_instance *first_return_instance(void)
 /* Returns 0 if the process has no trampoline yet. */
 static __always_inline __u64 trampoline_address(void)
 {
-	const struct xol_area *area = bpf_get_current_task_btf()->mm->uprobes_state.xol_area;
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct xol_area *area = kernel_subfield(task, mm, uprobes_state.xol_area);
 
 	/* On arm64, a load through NULL is a real page fault, and would count as the thread's. */
-	return area ? area->vaddr : 0;
+	return area ? kernel_field(area, vaddr) : 0;
 }
 
 static __always_inline bool is_trampoline(__u64 address)
@@ -37,7 +38,7 @@ static __always_inline bool is_trampoline(__u64 address)
 
 static __always_inline bool can_add_uretprobe(void)
 {
-	return bpf_get_current_task_btf()->utask->depth < MAX_URETPROBES;
+	return kernel_subfield(bpf_get_current_task_btf(), utask, depth) < MAX_URETPROBES;
 }
 
 /*

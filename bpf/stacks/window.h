@@ -32,6 +32,7 @@ static __always_inline bool read_window(struct walk *walk, __u64 address, __u64 
  */
 __noinline int move_window(struct walk *walk, __u64 address)
 {
+	FIND_AGAIN(walk);
 	__u64 bytes_to_end;
 
 	if (!walk)

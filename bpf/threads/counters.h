@@ -74,7 +74,8 @@ static __noinline struct pmud_thread_counts *create_counts(void)
 	thread = bpf_map_lookup_elem(&thread_counts, &task);
 	if (!thread) {
 		state.last_lost_slice_ns = bpf_ktime_get_ns();
-	} else if (bpf_get_current_task_btf()->start_time < state.last_lost_slice_ns) {
+	} else if (kernel_field(bpf_get_current_task_btf(), start_time) <
+		   state.last_lost_slice_ns) {
 		/* The table was full earlier, and the slice that was lost may be this thread's. */
 		for_each_counter(i)
 			thread->counters[i].failures++;
@@ -158,7 +159,7 @@ static __always_inline bool thread_needs_counts(void)
 	if (!read_once(state.armed))
 		return false;
 	/* on_exit may have run already, and then nothing would remove the entry. */
-	if (bpf_get_current_task_btf()->flags & PF_EXITING)
+	if (kernel_field(bpf_get_current_task_btf(), flags) & PF_EXITING)
 		return false;
 	return is_traced(current_pid());
 }

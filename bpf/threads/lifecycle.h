@@ -101,7 +101,7 @@ int on_exec(struct bpf_raw_tracepoint_args *ctx)
 
 static __always_inline bool is_main_thread(const struct task_struct *task)
 {
-	return task->pid == task->tgid;
+	return kernel_field(task, pid) == kernel_field(task, tgid);
 }
 
 /*
@@ -114,7 +114,7 @@ static __noinline void count_death_by_sigtrap(__u32 pid)
 
 	if (!is_main_thread(task))
 		return;
-	if ((task->signal->group_exit_code & EXIT_SIGNAL_MASK) != SIGTRAP)
+	if ((kernel_subfield(task, signal, group_exit_code) & EXIT_SIGNAL_MASK) != SIGTRAP)
 		return;
 	if (is_traced(pid) || role_of(pid) == PMUD_ROLE_UNTRACED_CHILD)
 		atomic_add(state.trap_deaths, 1);
@@ -130,14 +130,14 @@ static __always_inline void note_exit(void)
 	count_death_by_sigtrap(pid);
 	if (role_of(pid) == PMUD_ROLE_NONE)
 		return;
-	is_last_thread = task->signal->live.counter == 0;
+	is_last_thread = kernel_subfield(task, signal, live.counter) == 0;
 	if (is_last_thread) {
 		bpf_map_delete_elem(&roles, &pid);
 		return;
 	}
 	if (!is_main_thread(task))
 		return;
-	leaves_others_running = !(task->signal->flags & SIGNAL_GROUP_EXIT);
+	leaves_others_running = !(kernel_subfield(task, signal, flags) & SIGNAL_GROUP_EXIT);
 	if (leaves_others_running && role_of(pid) == PMUD_ROLE_TARGET)
 		ask_to_reattach(PMUD_FILTER_MAIN_THREAD_EXIT);
 }

@@ -62,7 +62,7 @@ static __noinline __u32 visible_id(struct task_struct *task)
 
 static __always_inline __u32 current_pid(void)
 {
-	return visible_id(bpf_get_current_task_btf()->group_leader);
+	return visible_id(kernel_field(bpf_get_current_task_btf(), group_leader));
 }
 
 static __always_inline __u32 current_tid(void)
@@ -105,7 +105,7 @@ static __always_inline bool is_child_of_daemon(void)
 
 	if (!config.every_process || !config.daemon_pid)
 		return false;
-	return visible_id(task->real_parent->group_leader) == config.daemon_pid;
+	return visible_id(kernel_subfield(task, real_parent, group_leader)) == config.daemon_pid;
 }
 
 /* Whether the session traces the current process, whose pid the caller passes. */
@@ -139,7 +139,7 @@ static __always_inline bool identity_is_stale(const struct thread *thread,
 	if (thread->roles_epoch != read_once(state.roles_epoch))
 		return true;
 	/* A thread that calls exec takes over the id of the main thread. */
-	if ((__u32)thread->kernel_pid_tgid != (__u32)task->pid)
+	if ((__u32)thread->kernel_pid_tgid != (__u32)kernel_field(task, pid))
 		return true;
 	return config.has_cgroups && thread->cgroup_id != bpf_get_current_cgroup_id();
 }
@@ -220,10 +220,10 @@ static __always_inline struct thread *thread_of_hit(__u64 cookie)
 SEC("raw_tp")
 int note_namespace(void *ctx)
 {
-	struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+	struct pid *pid = kernel_field(bpf_get_current_task_btf(), thread_pid);
 	struct upid *upid;
 
-	state.pid_level = pid->level;
+	state.pid_level = kernel_field(pid, level);
 	/* The verifier allows upid_at's arithmetic only on a pointer that was read as a number. */
 	pid = BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), thread_pid);
 	upid = upid_at(pid, state.pid_level);

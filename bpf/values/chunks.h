@@ -35,7 +35,7 @@ static __always_inline bool send_value_chunk(struct pmud_value_chunk *chunk)
 }
 
 /* Sends the machine's chunk or holds it. Returns false if there is no room for it. */
-static __noinline bool keep_value_chunk(struct machine *m)
+static __noinline_if_room bool keep_value_chunk(struct machine *m)
 {
 	struct value_chunk_key key = {m->chunk.serial, m->held_value_chunks};
 
@@ -69,8 +69,10 @@ static __always_inline long read_value_chunk(struct machine *m, __u64 address, _
 		return bytes;
 	}
 	length = bpf_probe_read_user_str(data, bytes, (void *)address);
-	if (length < 0)
+	if (length < 0) {
+		note_unreadable(address);
 		return -1;
+	}
 	/* The length includes the NUL, except that older kernels return 0 for an empty string. */
 	length -= length > 0;
 	if (length != bytes - 1)

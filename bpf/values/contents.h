@@ -28,6 +28,7 @@ static __always_inline void flush_contents(struct machine *m)
 /* Adds m->why_unknown and the low `bytes` of m->result. It is global to be verified only once. */
 __noinline int append_number(struct machine *m, __u32 bytes)
 {
+	FIND_AGAIN(m);
 	char *to;
 
 	if (!m || !config.has_contents)

@@ -10,6 +10,7 @@
 #include "bpf/values/chunks.h"
 
 #define POINTER_BYTES 8
+#define MAX_LIST_ELEMENTS (IS_FALLBACK ? PMUD_FALLBACK_LIST_ELEMENTS : PMUD_MAX_LIST_ELEMENTS)
 
 /* Points the text at the next element. Returns whether its pointer and length could be read. */
 static __always_inline bool find_element(struct machine *m)
@@ -47,7 +48,7 @@ static __always_inline long begin_element(struct machine *m)
 {
 	if (m->list.next >= m->list.count)
 		return 1;
-	if (m->list.next == PMUD_MAX_LIST_ELEMENTS || m->result > config.max_value_bytes)
+	if (m->list.next == MAX_LIST_ELEMENTS || m->result > config.max_value_bytes)
 		return cut_blob(m);
 	if (!find_element(m)) {
 		if (!m->list.next)

@@ -78,16 +78,21 @@ struct machine {
 	struct pmud_value_chunk chunk;
 	/* The verifier cannot see that a piece which is added to the chunk ends within it. */
 	char past_chunk[PMUD_VALUE_CHUNK_BYTES];
+	__u64 unreadable_address;
 };
 
 _Static_assert(sizeof(struct machine) < MAX_STORAGE_BYTES, "");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct machine);
-} machines SEC(".maps");
+WORKING_STORAGE(machines, struct machine);
+
+/* The fallback cannot bring a page in, so after each op it asks why such a read has failed. */
+static __always_inline void note_unreadable(__u64 address)
+{
+	struct machine *m = IS_FALLBACK ? own_storage(&machines) : NULL;
+
+	if (m)
+		m->unreadable_address = address;
+}
 
 /* Only the program that may sleep can read a page that is not resident. */
 static __always_inline bool read_target(void *to, __u32 bytes, __u64 address)
@@ -97,7 +102,10 @@ static __always_inline bool read_target(void *to, __u32 bytes, __u64 address)
 		return false;
 	if (MAY_SLEEP)
 		return !bpf_copy_from_user(to, bytes, (void *)address);
-	return !bpf_probe_read_user(to, bytes, (void *)address);
+	if (!bpf_probe_read_user(to, bytes, (void *)address))
+		return true;
+	note_unreadable(address);
+	return false;
 }
 
 /* Makes the op's result unknown. Returns 1, which ends a bpf_loop. */

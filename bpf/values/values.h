@@ -131,7 +131,7 @@ static __always_inline void read_thread_state(struct machine *m, const struct pm
 }
 
 /* Runs all but the most common ops. It is global so that the verifier checks it only once. */
-__noinline int run_rare_op(const struct pmud_op *op)
+__noinline_if_room int run_rare_op(const struct pmud_op *op)
 {
 	struct machine *m = own_storage(&machines);
 	struct machine *ref = m;
@@ -194,6 +194,7 @@ static long run_op(__u64 index, struct machine **ref)
 /* Returns whether the hit passes. */
 __noinline int run_ops(struct machine *m, __u32 first, __u32 count)
 {
+	FIND_AGAIN(m);
 	struct machine *ref = m;
 
 	if (!m || !config.has_programs)

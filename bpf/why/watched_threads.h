@@ -104,7 +104,7 @@ static __noinline struct watched_thread *add_current_thread(void)
 	watched = find_watched(task);
 	if (!watched)
 		return NULL;
-	watched->exec_id = bpf_get_current_task_btf()->self_exec_id;
+	watched->exec_id = current_exec_id();
 	watched->tid = current_tid();
 	/* A call that began before this has not been seen whole. */
 	watched->last_loss_ns = bpf_ktime_get_ns() - 1;
@@ -117,7 +117,7 @@ static __always_inline struct watched_thread *watch_current_thread(void)
 {
 	struct watched_thread *watched = find_watched(bpf_get_current_task());
 
-	if (watched && watched->exec_id == bpf_get_current_task_btf()->self_exec_id)
+	if (watched && watched->exec_id == current_exec_id())
 		return watched;
 	return add_current_thread();
 }
@@ -149,6 +149,7 @@ __noinline int watch_new_call(void)
  */
 __noinline int unwatch_ended_call(struct thread *thread)
 {
+	FIND_AGAIN(thread);
 	struct watched_thread *watched = find_watched(bpf_get_current_task());
 
 	if (!thread)

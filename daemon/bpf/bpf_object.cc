@@ -11,6 +11,8 @@
 
 #include "abi/arch.h"
 #include "common/limits.h"
+#include "daemon/bpf/fallback.h"
+#include "daemon/bpf/kernel_features.h"
 #include "daemon/bpf/kernel_types.h"
 #include "daemon/bpf/map_sizes.h"
 #include "probe.skel.h"
@@ -43,14 +45,23 @@ Error LoadFailure(int code) {
   if (code == ENOMEM)
     return Fail("the kernel has no memory for this session. Try a smaller --buffer.");
   return Fail(
-      "the kernel refused pmud's BPF programs: {}. They need Linux 6.1; run pmud in a terminal for "
+      "the kernel refused pmud's BPF programs: {}. They need Linux 5.10; run pmud in a terminal "
+      "for "
       "details.",
       ErrnoText(code));
 }
 
+template <typename Skeleton>
+SkeletonPtr<Skeleton> OpenBuildForKernel(const bpf_object_open_opts* options) {
+  if constexpr (std::is_same_v<Skeleton, probe_bpf>) {
+    if (UsesFallbackBpf()) return {OpenFallbackSkeleton(options), Skeleton::destroy};
+  }
+  return {Skeleton::open(options), Skeleton::destroy};
+}
+
 Result<Fd> ExtractTypes() {
   libbpf_set_print(LogLibbpf);
-  const SkeletonPtr<probe_bpf> skeleton(probe_bpf__open(), probe_bpf__destroy);
+  const SkeletonPtr<probe_bpf> skeleton = OpenBuildForKernel<probe_bpf>(nullptr);
   if (!skeleton) return FailErrno("cannot open pmud's BPF programs");
   return ExtractKernelTypes(*bpf_object__btf(skeleton->obj));
 }
@@ -68,6 +79,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   pmud_config config{};
   config.ring_bytes = settings.buffer_bytes;
   config.wake_bytes = std::min<uint64_t>(settings.buffer_bytes / 4, kMaxWakeBytes);
+  config.works_per_cpu = Flag(FallbackWorksPerCpu());
   config.address_mask = pmud_address_mask();
   config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
 
@@ -131,7 +143,7 @@ Result<SkeletonPtr<Skeleton>> OpenSkeleton(const pmud_config& config) {
   const std::string path = types.ok() ? PathToDescriptor(types->get()) : "";
   const bpf_object_open_opts options{.sz = sizeof options,
                                      .btf_custom_path = types.ok() ? path.c_str() : nullptr};
-  SkeletonPtr<Skeleton> skeleton(Skeleton::open(&options), Skeleton::destroy);
+  SkeletonPtr<Skeleton> skeleton = OpenBuildForKernel<Skeleton>(&options);
   if (!skeleton) return FailErrno("cannot open pmud's BPF programs");
   skeleton->rodata->config = config;
   bpf_program* program = nullptr;
@@ -220,9 +232,10 @@ PendingRing CreateRingInBackground(uint64_t bytes) {
 
 Result<std::unique_ptr<BpfObject>> BpfObject::Load(const Instrumentation& plan, Use use,
                                                    const BpfObject* earlier) {
+  if (UsesFallbackBpf()) PMUD_TRY(CheckFallbackCanServe(plan));
   std::unique_ptr<BpfObject> object(new BpfObject());
   object->reviews_calls_ = plan.settings.returns && use == Use::kTrace;
-  object->may_fault_ = plan.may_fault;
+  object->may_fault_ = plan.may_fault && !UsesFallbackBpf();
   PMUD_ASSIGN(object->skeleton_, OpenSkeleton<probe_bpf>(ConfigFor(plan)));
 
   probe_bpf& skeleton = object->skeleton();
@@ -264,6 +277,12 @@ Result<Fd> BpfObject::LoadGateForRequests(const pmud_config& config, int ring_ma
 }
 
 Result<Fd> BpfObject::LoadGateForMemory(int ring_map, std::optional<uint32_t> attach_type) const {
+  if (UsesFallbackBpf()) {
+    PMUD_ASSIGN(const auto probe, OpenSkeleton<probe_bpf>(config()));
+    PMUD_TRY(ShareMaps(*skeleton_, ring_map, *probe));
+    bpf_program* program = bpf_object__find_program_by_name(probe->obj, "on_gate_for_memory");
+    return LoadUprobeProgram(probe->obj, program, attach_type);
+  }
   PMUD_ASSIGN(const auto sleepable, OpenSkeleton<touch_bpf>(config()));
   PMUD_TRY(ShareMaps(*skeleton_, ring_map, *sleepable));
   return LoadUprobeProgram(sleepable->obj, sleepable->progs.on_gate_for_memory, attach_type);
@@ -287,6 +306,11 @@ Result<ProbeSkeleton> BpfObject::LoadForScheduler(uint32_t max_stack, int ring_m
 }
 
 const pmud_config& BpfObject::config() const { return skeleton_->rodata->config; }
+
+std::optional<int> BpfObject::cookie_map() const {
+  if (config().works_per_cpu == 0) return std::nullopt;
+  return bpf_object__find_map_fd_by_name(skeleton_->obj, "passed_cookies");
+}
 
 pmud_state& BpfObject::state() const { return skeleton_->bss->state; }
 

@@ -35,7 +35,8 @@ PendingRing CreateRingInBackground(uint64_t bytes);
 struct HitPrograms {
   // Runs at every site.
   Fd record;
-  // Runs before that, at sites whose values may be in pages that are not resident.
+  // Runs before that, at sites whose values may be in pages that are not resident. The
+  // fallback for older kernels has none.
   Fd prefault;
   // The daemon runs this itself, to report a call that will pass no exit.
   Fd end_call;
@@ -65,6 +66,8 @@ class BpfObject {
 
   probe_bpf& skeleton() const { return *skeleton_; }
   const pmud_config& config() const;
+  // Where the programs look for their cookie, if the kernel gives them none.
+  std::optional<int> cookie_map() const;
   // Running programs use this too, so read and write its fields atomically.
   pmud_state& state() const;
 

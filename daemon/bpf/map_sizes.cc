@@ -13,6 +13,7 @@
 #include "abi/gate.h"
 #include "abi/under.h"
 #include "common/limits.h"
+#include "daemon/bpf/kernel_features.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
 #include "daemon/threads/perf_event.h"
 #include "probe.skel.h"
@@ -34,15 +35,24 @@ size_t GroupKeyBytes(const HitSettings& settings) {
 // A group has a copy for each CPU. A hit that finds no room for its group is sent as a record.
 size_t MaxGroups(const Rights& rights) {
   constexpr size_t kMaxConfinedBytes = size_t{32} << 20;
-  if (!rights.is_confined()) return PMUD_MAX_GROUPS;
+  // The fallback's tables take all their memory, and the time to clear it, as a trace starts.
+  constexpr size_t kMaxFallbackGroups = 16'384;
   const size_t group_bytes = sizeof(pmud_group) * PossibleCpus();
+  if (UsesFallbackBpf()) return std::min(kMaxFallbackGroups, kMaxConfinedBytes / group_bytes);
+  if (!rights.is_confined()) return PMUD_MAX_GROUPS;
   return std::min<size_t>(PMUD_MAX_GROUPS, kMaxConfinedBytes / group_bytes);
 }
 
 size_t MaxUnderGoroutines(const Rights& rights) {
   // This is small enough for the table to fit a member's quota.
   constexpr size_t kMaxConfinedGoroutines = 16'384;
-  return rights.is_confined() ? kMaxConfinedGoroutines : PMUD_UNDER_GOROUTINES;
+  const bool is_small = rights.is_confined() || UsesFallbackBpf();
+  return is_small ? kMaxConfinedGoroutines : PMUD_UNDER_GOROUTINES;
+}
+
+size_t MaxJumpTargets(const Instrumentation& plan) {
+  if (!UsesFallbackBpf()) return PMUD_MAX_JUMP_TARGETS;
+  return std::min<size_t>(plan.jump_targets.size() + kMaxLateSites, PMUD_MAX_JUMP_TARGETS);
 }
 
 // What a map takes when it is full, with an estimate of the kernel's own overhead.
@@ -73,8 +83,11 @@ void SizeEntries(const Instrumentation& plan, const probe_bpf& skeleton) {
 size_t MaxOpenCalls(const Rights& rights) {
   // This is small enough for the tables to fit a member's quota.
   constexpr size_t kMaxConfinedCalls = 131'072;
+  if (UsesFallbackBpf()) return PMUD_FALLBACK_FAR_CALLS;
   return rights.is_confined() ? kMaxConfinedCalls : PMUD_FAR_CALLS;
 }
+
+size_t MaxFallbackThreads(const Rights& rights) { return rights.is_confined() ? 4096 : 16'384; }
 
 size_t CallEntryBytes(const pmud_config& config) {
   return offsetof(pmud_call, details) +
@@ -94,7 +107,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
   const size_t probes = plan.CountProbes();
   const size_t sites = plan.sites.size() + (reviews_calls ? kMaxLateSites : 0);
   const bool has_stacks = settings.max_stack > 0;
-  const std::vector<MapSize> sizes{
+  std::vector<MapSize> sizes{
       {maps.alarms, static_cast<size_t>(sysconf(_SC_PAGESIZE))},
       {maps.tallies, probes},
       {maps.target_cgroups, plan.cgroups.size()},
@@ -107,7 +120,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.held_value_chunks, PMUD_MAX_HELD_VALUE_CHUNKS, settings.holds_value_chunks},
       {maps.near_calls, PMUD_NEAR_CALLS, settings.returns},
       {maps.far_calls, MaxOpenCalls(plan.rights), reviews_calls},
-      {maps.jump_targets, PMUD_MAX_JUMP_TARGETS, reviews_calls},
+      {maps.jump_targets, MaxJumpTargets(plan), reviews_calls},
       {maps.named_stacks, PMUD_MAX_NAMED_STACKS, settings.returns && has_stacks},
       {maps.thread_counts, PMUD_MAX_COUNTED_THREADS, !plan.counters.empty()},
       {maps.watched_threads, PMUD_MAX_WATCHED_THREADS, settings.explains_calls},
@@ -117,6 +130,10 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.python_codes, PMUD_PYTHON_CODE_SLOTS, settings.takes_python},
       {maps.python_pieces, PMUD_PYTHON_PIECE_SLOTS, settings.takes_python},
       {maps.groups, MaxGroups(plan.rights), settings.output == PMUD_OUTPUT_GROUPS}};
+  if (UsesFallbackBpf()) {
+    sizes.push_back({maps.threads, MaxFallbackThreads(plan.rights)});
+    sizes.push_back({maps.under_threads, MaxFallbackThreads(plan.rights), settings.has_under});
+  }
   for (const MapSize& size : sizes) {
     // The kernel allows no map without entries.
     const size_t entries = size.is_used ? std::max<size_t>(size.entries, 1) : 1;

@@ -17,6 +17,8 @@ inline constexpr size_t kMaxLateSites = 32'768;
 
 // The most calls that may be under way at once.
 size_t MaxOpenCalls(const Rights& rights);
+// The most living threads that the fallback for older kernels can tell apart.
+size_t MaxFallbackThreads(const Rights& rights);
 // The size of an entry in the tables of calls: a pmud_call with only the details that are in use.
 size_t CallEntryBytes(const pmud_config& config);
 

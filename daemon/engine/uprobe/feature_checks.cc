@@ -8,6 +8,7 @@
 #include "abi/arch.h"
 #include "common/limits.h"
 #include "common/quantities.h"
+#include "daemon/bpf/fallback.h"
 #include "daemon/engine/uprobe/calibration.h"
 #include "daemon/engine/uprobe/kernel/uprobe_links.h"
 #include "daemon/stacks/mappings/mapping_tracker.h"
@@ -103,6 +104,7 @@ std::vector<FeatureCheck> CheckUprobeFeatures(const DaemonOptions& daemon_option
   std::vector<FeatureCheck> checks;
   checks.push_back({"probes", TryHit({.success = "a trial probe fired"}, options)});
   if (!checks.back().outcome.ok()) return checks;
+  checks.push_back({"BPF features", DescribeBpfFeatures(), /*is_optional=*/true});
   checks.push_back({"uprobe_multi", TryUprobeMulti(options), /*is_optional=*/true});
   checks.push_back({"software counters", TrySoftwareCounters(options)});
   checks.push_back({"hardware counters", TryHardwareCounters(options), /*is_optional=*/true});

@@ -8,6 +8,7 @@
 
 #include "common/clock.h"
 #include "common/text.h"
+#include "daemon/bpf/fallback.h"
 #include "daemon/engine/under_notices.h"
 #include "daemon/engine/uprobe/calls/call_keeper.h"
 #include "daemon/engine/uprobe/calls/jump_follower.h"
@@ -103,6 +104,7 @@ class UprobeEngine final : public Engine {
     pmud_state& state = object.state();
     AddUnderNotices(std::atomic_ref(state.unnoted_under_calls),
                     std::atomic_ref(state.unwound_under_calls), totals.notices);
+    AddFallbackNotices(state, plan_.instrumentation.rights, totals.notices);
     co_return totals;
   }
 

@@ -8,6 +8,7 @@
 
 #include "common/os/process.h"
 #include "common/text.h"
+#include "daemon/bpf/fallback.h"
 #include "probe.skel.h"
 
 namespace pmud {
@@ -195,6 +196,7 @@ ProcessTotals BpfThreadMonitor::ReadTotals() const {
                     "read. Only root can go on there.",
                     Counted(privileged_execs, "exec")));
   }
+  AddFallbackNoticesOfGate(state, totals.notices);
   return totals;
 }
 

@@ -1,6 +1,7 @@
 #include "daemon/engine/uprobe/kernel/uprobe_links.h"
 
 #include <bpf/bpf.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include <array>
 
 #include "common/text.h"
+#include "daemon/bpf/kernel_features.h"
 #include "daemon/threads/perf_event.h"
 
 namespace pmud {
@@ -67,7 +69,21 @@ Result<uint32_t> UprobeEventType() {
   return Fail("this kernel has no uprobes. Boot one with CONFIG_UPROBE_EVENTS, and mount /sys.");
 }
 
-Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, const Uprobe& probe) {
+// Before Linux 5.15 there is no link. The event itself holds the program, and gives it no cookie.
+Result<Fd> SetProgramOfEvent(Fd event, int program, const CookiePrograms* cookie_programs,
+                             uint64_t cookie) {
+  Fd with_cookie;
+  if (cookie_programs != nullptr) {
+    PMUD_ASSIGN(with_cookie, cookie_programs->Load(cookie));
+    program = with_cookie.get();
+  }
+  if (ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program) != 0)
+    return FailErrno("cannot attach a probe");
+  return event;
+}
+
+Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, const Uprobe& probe,
+                          const CookiePrograms* cookie_programs) {
   static const Result<uint32_t> type = UprobeEventType();
   if (!type.ok()) return type.error();
   // The kernel gives this layout in /sys/bus/event_source/devices/uprobe/format.
@@ -81,7 +97,9 @@ Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, con
   const bool is_for_all = batch.pid == 0;
   const pid_t pid = is_for_all ? -1 : batch.pid;
   const int cpu = is_for_all ? 0 : -1;
-  PMUD_ASSIGN(const Fd event, OpenPerfEvent(attributes, pid, cpu).Context("cannot attach a probe"));
+  PMUD_ASSIGN(Fd event, OpenPerfEvent(attributes, pid, cpu).Context("cannot attach a probe"));
+  if (FallbackWorksPerCpu())
+    return SetProgramOfEvent(std::move(event), batch.program, cookie_programs, probe.cookie);
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = probe.cookie;
   Fd link(bpf_link_create(batch.program, event.get(), BPF_PERF_EVENT, &options));
@@ -90,6 +108,7 @@ Result<Fd> CreatePerfLink(const UprobeBatch& batch, const std::string& path, con
 }
 
 bool TryUprobeMulti() {
+  if (FallbackWorksPerCpu()) return false;
   const Result<Fd> program = LoadEmptyProgram(true);
   if (!program.ok()) return false;
   // A folder cannot be probed, so both tries fail. A kernel with uprobe_multi blames the path, and
@@ -150,13 +169,18 @@ Result<> AttachUprobes(const UprobeBatch& batch, std::span<const Uprobe> probes,
   for (size_t at = 0; at < probes.size(); at += per_link)
     pending.push_back(probes.subspan(at, per_link));
 
+  std::shared_ptr<CookiePrograms> cookie_programs;
+  if (batch.cookie_map) {
+    PMUD_ASSIGN(cookie_programs, CookiePrograms::LeadingTo(batch.program, *batch.cookie_map));
+  }
+
   while (!pending.empty()) {
     const std::span<const Uprobe> part = pending.back();
     pending.pop_back();
-    Result<Fd> link =
-        batch.use_multi ? CreateMultiLink(batch, path, part) : CreatePerfLink(batch, path, part[0]);
+    Result<Fd> link = batch.use_multi ? CreateMultiLink(batch, path, part)
+                                      : CreatePerfLink(batch, path, part[0], cookie_programs.get());
     if (link.ok()) {
-      links.push_back({batch.share, *std::move(link), part[0].cookie});
+      links.push_back({batch.share, cookie_programs, *std::move(link), part[0].cookie});
       continue;
     }
     const int code = link.error().code;

@@ -8,12 +8,15 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "common/os/fd.h"
 #include "common/result.h"
 #include "daemon/access/budget.h"
+#include "daemon/engine/uprobe/kernel/cookie_programs.h"
 
 namespace pmud {
 
@@ -42,6 +45,8 @@ struct Uprobe {
 struct UprobeLink {
   // This is declared first so that it is given back only after the probes have gone.
   Share share;
+  // This is null if the kernel has cookies.
+  std::shared_ptr<CookiePrograms> cookie_programs;
   Fd fd;
   uint64_t cookie = 0;  // of its first probe
 };
@@ -54,6 +59,8 @@ struct UprobeBatch {
   // 0 means every process. A perf event accepts any thread of the process.
   pid_t pid = 0;
   bool is_return = false;
+  // Set this if the program needs cookies, and the kernel has none. See BpfObject::cookie_map.
+  std::optional<int> cookie_map;
   Share share;
 };
 

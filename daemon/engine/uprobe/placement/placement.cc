@@ -425,7 +425,8 @@ Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndex
   PMUD_TRY(CheckNoSiteIsPatched(points, sites_, sites));
   SiteIndexes faulting_sites;
   for (const uint32_t index : sites) {
-    if (sites_[index].may_fault) faulting_sites.push_back(index);
+    if (sites_[index].may_fault && programs_.prefault_program() >= 0)
+      faulting_sites.push_back(index);
   }
   const size_t probes_per_point = sites.size() + faulting_sites.size();
   // This only checks that the quota has room for all, since probes placed in vain are slow to
@@ -484,6 +485,7 @@ Result<> Placement::LinkProgram(Program program, const AttachPoint& point, const
                             .file = file,
                             .pid = point.thread,
                             .is_return = is_return,
+                            .cookie_map = programs_.object().cookie_map(),
                             .share = share};
     Result<> attached = AttachUprobes(batch, probes, links, refused);
     const bool is_process_gone = !attached.ok() && attached.error().code == ESRCH;

@@ -42,6 +42,7 @@ CallEnd ToCallEnd(const pmud_ending& ending) {
 RingReader::RingReader(const pmud_config& config, pmud_state& state)
     : counter_count_(config.counter_count),
       kept_registers_(config.kept_registers),
+      works_per_cpu_(config.works_per_cpu != 0),
       state_(state),
       ring_(nullptr, ring_buffer__free) {}
 
@@ -89,8 +90,14 @@ EventSink::Next RingReader::OnRecord(const void* record, size_t bytes) {
   }
 }
 
+// The programs remember which chunks they have sent for each thread, or in the fallback for each
+// CPU. A thread then has one copy for each CPU that it has run on.
+StackCopy& RingReader::CopyOf(uint32_t tid, uint32_t cpu) {
+  return copies_[works_per_cpu_ ? uint64_t{cpu} << 32 | tid : tid];
+}
+
 void RingReader::OnStackChunk(const pmud_chunk& chunk) {
-  StackCopy& copy = copies_[chunk.tid];
+  StackCopy& copy = CopyOf(chunk.tid, chunk.cpu);
   const StackCopy::ChunkId id{chunk.time_ns, chunk.address, chunk.hash};
   if (chunk.type == PMUD_RECORD_CHUNK) {
     copy.AddChunk(id, chunk.words);
@@ -114,7 +121,7 @@ EventSink::Next RingReader::OnHitRecord(const pmud_hit& record, size_t bytes) {
           .counts = {counts, counter_count_}};
   CallEnd call_end;
   if (type == PMUD_RECORD_COPIED_HIT || type == PMUD_RECORD_COPIED_STACK) {
-    StackCopy& copy = copies_[record.tid];
+    StackCopy& copy = CopyOf(record.tid, record.cpu);
     copy.SetHit(record.time_ns, last_part);
     hit.stack.copy = &copy;
     const __u64* python_id = last_part + PMUD_REGISTERS;

@@ -40,15 +40,17 @@ class RingReader {
   EventSink::Next OnRecord(const void* record, size_t bytes);
   void OnStackChunk(const pmud_chunk& chunk);
   EventSink::Next OnHitRecord(const pmud_hit& record, size_t bytes);
+  StackCopy& CopyOf(uint32_t tid, uint32_t cpu);
   void ForgetOldCopies(uint64_t time_ns);
 
   const size_t counter_count_;
   const size_t kept_registers_;
+  const bool works_per_cpu_;
   pmud_state& state_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
   EventSink* sink_ = nullptr;  // only during Drain
 
-  std::unordered_map<uint32_t, StackCopy> copies_;  // by thread id
+  std::unordered_map<uint64_t, StackCopy> copies_;  // See CopyOf.
   uint64_t next_cleanup_ns_ = 0;
   ValueChunks value_chunks_;
   std::vector<pmud_jump> jumps_;

@@ -1,0 +1,51 @@
+/*
+ * Before Linux 5.12, BPF's only atomic instruction is an add that returns nothing. Counts need no
+ * more than that. The few other uses are served here.
+ */
+#ifndef PMUD_BPF_FALLBACK_ATOMICS_H
+#define PMUD_BPF_FALLBACK_ATOMICS_H
+
+#include "bpf/kernel.h"
+
+/* With any stronger order, Clang 20 and later use the instruction that returns a value. */
+#define atomic_add(x, n) ((void)__atomic_fetch_add(&(x), n, __ATOMIC_RELAXED))
+
+/*
+ * No add is lost, but the result may include another CPU's. It decides only which hit --sample
+ * keeps, and at which hit --max-rate sees that its limit has been passed.
+ */
+#define fetch_and_add(x, n) (atomic_add(x, n), read_once(x) - (n))
+
+/* A word is locked while this has its key. Only one of several threads can add a key. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096); /* more than there are CPUs */
+	__type(key, __u64);
+	__type(value, __u64); /* unused */
+} locked_words SEC(".maps");
+
+extern struct pmud_state state;
+
+/* Returns `expected` if it has stored `wanted`. It fails if another thread is at the same word. */
+static __noinline __u64 swap_under_lock(__u64 *word, __u64 expected, __u64 wanted)
+{
+	/* The verifier takes no pointer as a key, but the distance between two is a number. */
+	__u64 key = (__u64)word - (__u64)&state;
+	__u64 found;
+
+	if (bpf_map_update_elem(&locked_words, &key, &key, BPF_NOEXIST))
+		return ~expected;
+	found = read_once(*word);
+	/* A thread that has failed here may go on to store a word, which must not become 0. */
+	if (found == expected)
+		atomic_add(*word, wanted - expected);
+	bpf_map_delete_elem(&locked_words, &key);
+	return found;
+}
+
+#define compare_and_swap(x, expected, wanted) swap_under_lock(&(x), expected, wanted)
+
+/* The map's own lock is released and taken again, which keeps all earlier stores before this. */
+#define store_after_all_else(x, value) ((void)swap_under_lock(&(x), 0, 0), (x) = (value))
+
+#endif
