@@ -12,15 +12,21 @@
 
 #define __noinline_if_room __always_inline
 
+/*
+ * The verifier checks a global function even if the settings rule out every call of it. With NULL
+ * in place of its storage, such a function returns at once.
+ */
+#define storage_if(is_used, map) ((is_used) ? own_storage(map) : NULL)
+
 /* A walk is the first member of its scratch, and the cache of stacks has one entry. */
 #define FIND_AGAIN(argument) FIND_##argument
 #define FIND_thread struct thread *thread = bpf_task_storage_get(&threads, NULL, NULL, 0)
-#define FIND_m struct machine *m = own_storage(&machines)
-#define FIND_scratch struct scratch *scratch = own_storage(&scratches)
-#define FIND_walk struct walk *walk = own_storage(&scratches)
-#define FIND_native const struct walk *native = own_storage(&scratches)
-#define FIND_entry struct cached_stack *entry = own_storage(&stack_caches)
-#define FIND_work struct python_work *work = own_storage(&python_works)
+#define FIND_m struct machine *m = storage_if(config.has_programs, &machines)
+#define FIND_scratch struct scratch *scratch = storage_if(config.max_stack, &scratches)
+#define FIND_walk struct walk *walk = storage_if(config.max_stack, &scratches)
+#define FIND_native const struct walk *native = storage_if(config.max_stack, &scratches)
+#define FIND_entry struct cached_stack *entry = storage_if(config.max_stack, &stack_caches)
+#define FIND_work struct python_work *work = storage_if(config.takes_python, &python_works)
 
 #define report_entry(thread, probe) report_entry(probe)
 #define name_stack(thread, pc, sp) name_stack(pc, sp)

@@ -6,8 +6,7 @@
  * a second global function, a round, that does many turns. The verifier then sees 512 turns and 512
  * rounds, for a loop of 262,144.
  *
- * The verifier checks a global function even if the settings rule out every call of it. So each
- * loop says when it is used, and its functions return at once when it is not.
+ * Each loop says when it is used. Its functions return at once otherwise, to spare the verifier.
  */
 #ifndef PMUD_BPF_FALLBACK_LOOPS_H
 #define PMUD_BPF_FALLBACK_LOOPS_H
@@ -78,7 +77,7 @@ __noinline int turn_of_match_byte(__u32 index)
 {
 	FIND_AGAIN(m);
 
-	if (!config.has_programs || !m || match_byte(index, &m))
+	if (!m || match_byte(index, &m))
 		return LOOP_STOP;
 	if (index == PMUD_FALLBACK_MATCH_STEPS - 1)
 		atomic_add(state.unfinished_matches, 1);
@@ -91,7 +90,7 @@ __noinline int turn_of_run_op(__u32 index)
 	FIND_AGAIN(m);
 	long result;
 
-	if (!config.has_programs || !m)
+	if (!m)
 		return LOOP_STOP;
 	m->unreadable_address = 0;
 	result = run_op(index, &m);

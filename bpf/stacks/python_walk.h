@@ -17,7 +17,7 @@
 #define OBJECT_HEAD_BYTES 256
 /* An address within this distance of a window's is likely to be followed by more of the kind. */
 #define NEARBY_BYTES 4096
-#define FRAMES_PER_STEP 16
+#define FRAMES_PER_STEP (IS_FALLBACK ? 2 : 16)
 
 /* Which part of the target's memory a buffer holds. */
 struct window {
