@@ -13,7 +13,7 @@
 #define PMUD_MAX_KEPT_VERSIONS 4096
 
 /* The fallback build has these in place of PMUD_MAX_LEVELS and PMUD_MAX_LIST_ELEMENTS. */
-#define PMUD_FALLBACK_LEVELS 256
+#define PMUD_FALLBACK_LEVELS 512
 #define PMUD_FALLBACK_LIST_ELEMENTS 65536
 /* It has this in place of PMUD_FAR_CALLS, because its tables take all their memory at once. */
 #define PMUD_FALLBACK_FAR_CALLS 32768
@@ -31,6 +31,7 @@ struct pmud_config {
 	/* Its children are never traced. This is 0 if it may have others than its symbolizers. */
 	__u32 daemon_pid;
 	__u32 page_shift;
+	__u32 possible_cpus;
 	__u32 sample_every;
 	__u32 max_stack; /* in frames; 0 for no stacks */
 	__u32 counter_count;

@@ -9,6 +9,11 @@
 #define PMUD_BPF_FALLBACK_OPEN_CALLS_H
 
 #define KEYS_PER_ROUND 256
+/* The array has one more element for each CPU, and any of its elements may be in use. */
+#define SPARE_ELEMENTS config.possible_cpus
+#define MAX_ELEMENTS (PMUD_FALLBACK_FAR_CALLS + SPARE_ELEMENTS)
+
+_Static_assert(PMUD_NEAR_CALLS <= PMUD_FALLBACK_FAR_CALLS, "");
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -51,24 +56,22 @@ __noinline int round_of_marks(__u64 table_address, __u32 first)
 	struct bpf_htab *table = (void *)table_address;
 	__u64 address = address_of_key(table, first);
 	__u64 step = kernel_field(table, elem_size);
+	__u32 count = kernel_field(table, map.max_entries) + SPARE_ELEMENTS;
 
-	if (!config.returns || first + KEYS_PER_ROUND > kernel_field(table, map.max_entries))
-		return LOOP_STOP;
-	for (__u32 i = 0; i < KEYS_PER_ROUND; i++)
+	for (__u32 i = 0; config.returns && i < KEYS_PER_ROUND; i++) {
+		if (first + i >= count)
+			break;
 		mark_call_with_key_at(address + i * step);
-	return LOOP_CONTINUE;
+	}
+	return first + KEYS_PER_ROUND < count ? LOOP_CONTINUE : LOOP_STOP;
 }
-
-_Static_assert(PMUD_NEAR_CALLS % KEYS_PER_ROUND == 0, "");
-_Static_assert(PMUD_FALLBACK_FAR_CALLS % KEYS_PER_ROUND == 0, "");
-_Static_assert(PMUD_NEAR_CALLS <= PMUD_FALLBACK_FAR_CALLS, "");
 
 static __always_inline void for_each_of_mark_call(void *map, void *context)
 {
 	struct exiting **ref = context;
 	__u64 table_address = as_number(map, &(*ref)->word);
 
-	for (__u32 first = 0; first < PMUD_FALLBACK_FAR_CALLS; first += KEYS_PER_ROUND) {
+	for (__u32 first = 0; first < MAX_ELEMENTS; first += KEYS_PER_ROUND) {
 		if (round_of_marks(table_address, first))
 			break;
 	}

@@ -15,6 +15,7 @@
 #include "daemon/bpf/kernel_features.h"
 #include "daemon/bpf/kernel_types.h"
 #include "daemon/bpf/map_sizes.h"
+#include "daemon/threads/perf_event.h"
 #include "probe.skel.h"
 #include "touch.skel.h"
 
@@ -79,6 +80,7 @@ pmud_config ConfigFor(const Instrumentation& plan) {
   pmud_config config{};
   config.ring_bytes = settings.buffer_bytes;
   config.wake_bytes = std::min<uint64_t>(settings.buffer_bytes / 4, kMaxWakeBytes);
+  config.possible_cpus = PossibleCpus();
   config.works_per_cpu = Flag(FallbackWorksPerCpu());
   config.address_mask = pmud_address_mask();
   config.page_shift = std::countr_zero(static_cast<uint64_t>(sysconf(_SC_PAGESIZE)));
@@ -242,7 +244,7 @@ Result<std::unique_ptr<BpfObject>> BpfObject::Load(const Instrumentation& plan, 
   skeleton.bss->state.roles_epoch = 1;
   ChooseHooks(plan, object->reviews_calls_, skeleton);
   bpf_map__set_autocreate(skeleton.maps.ring, false);
-  PMUD_TRY(SizeMaps(plan, object->reviews_calls_, skeleton));
+  PMUD_TRY(SizeMaps(plan, use == Use::kCalibration, skeleton));
   if (earlier != nullptr) PMUD_TRY(ShareWatchedThreads(earlier->skeleton(), skeleton));
   PMUD_ASSIGN(object->table_share_, plan.table_budget.Take(MaxTableBytes(skeleton)));
   const int status = probe_bpf__load(&skeleton);

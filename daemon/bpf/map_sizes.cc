@@ -94,7 +94,7 @@ size_t CallEntryBytes(const pmud_config& config) {
          pmud_detail_words(config.counter_count, config.kept_registers) * sizeof(uint64_t);
 }
 
-Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_bpf& skeleton) {
+Result<> SizeMaps(const Instrumentation& plan, bool is_calibration, const probe_bpf& skeleton) {
   struct MapSize {
     bpf_map* map;
     size_t entries;
@@ -104,6 +104,7 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
 
   const HitSettings& settings = plan.settings;
   const auto& maps = skeleton.maps;
+  const bool reviews_calls = settings.returns && !is_calibration;
   const size_t probes = plan.CountProbes();
   const size_t sites = plan.sites.size() + (reviews_calls ? kMaxLateSites : 0);
   const bool has_stacks = settings.max_stack > 0;
@@ -131,8 +132,12 @@ Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_b
       {maps.python_pieces, PMUD_PYTHON_PIECE_SLOTS, settings.takes_python},
       {maps.groups, MaxGroups(plan.rights), settings.output == PMUD_OUTPUT_GROUPS}};
   if (UsesFallbackBpf()) {
-    sizes.push_back({maps.threads, MaxFallbackThreads(plan.rights)});
-    sizes.push_back({maps.under_threads, MaxFallbackThreads(plan.rights), settings.has_under});
+    // A calibration has one thread, which makes one call at a time.
+    constexpr size_t kFew = 256;
+    const size_t threads = is_calibration ? kFew : MaxFallbackThreads(plan.rights);
+    sizes.push_back({maps.threads, threads});
+    sizes.push_back({maps.under_threads, threads, settings.has_under});
+    if (is_calibration) sizes.insert(sizes.end(), {{maps.near_calls, kFew}, {maps.roles, kFew}});
   }
   for (const MapSize& size : sizes) {
     // The kernel allows no map without entries.

@@ -22,8 +22,8 @@ size_t MaxFallbackThreads(const Rights& rights);
 // The size of an entry in the tables of calls: a pmud_call with only the details that are in use.
 size_t CallEntryBytes(const pmud_config& config);
 
-// Call this before the load. `reviews_calls` says whether calls may end without passing an exit.
-Result<> SizeMaps(const Instrumentation& plan, bool reviews_calls, const probe_bpf& skeleton);
+// Call this before the load. In a calibration, no call ends without passing an exit.
+Result<> SizeMaps(const Instrumentation& plan, bool is_calibration, const probe_bpf& skeleton);
 
 // What the session's tables take when they are full, for a member's quota. It leaves out the ring,
 // and the storage that the kernel keeps for each thread.
