@@ -88,7 +88,7 @@ gtest_discover_tests(kernel_tests TEST_PREFIX kernel. NO_PRETTY_VALUES PROPERTIE
 set(left_out Why.* WhyViews.* Windows.* Displaced.* OnArm64.* *Floats.* Hazards.* Cycles.* AllPatched.* BothEngines.* Replays.* Diffs.* *.Bombs* OnPocl.* *.SaveSources* EveryOption* UnusedOptions.*
   SeededAgreement.* Symbolizers.*Huge* CpuFaults.*Online* DebugInfos.* Conventions.* CxxRules.*
   Trees.* Meanings.* HiddenNames.* SiteChecks.* Builds/HiddenExits.* Leak* Lock*
-  Musl.* *MuslBuilds.* Generics.* Node.* Jvm.*)
+  Musl.* *MuslBuilds.* Generics.* Node.* Jvm.* Fallback.*)
 list(JOIN left_out : left_out)
 gtest_discover_tests(kernel_tests TEST_PREFIX perf_events. NO_PRETTY_VALUES TEST_FILTER -${left_out}
   PROPERTIES TIMEOUT 600 ENVIRONMENT PMUD_TEST_DAEMON_FLAG=--no-uprobe-multi)

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "common/os/process.h"
+#include "tests/harness/fallback.h"
 #include "tests/harness/protocol.h"
 
 namespace pmud::test {
@@ -228,6 +229,7 @@ TEST_F(Daemon, DoctorTriesEachFeature) {
        {"daemon", "probes", "software counters", "whole calls", "stacks", "symbols"}) {
     EXPECT_THAT(outcome.out, HasSubstr(fmt::format("ok       {} ", feature)));
   }
+  EXPECT_EQ(CountOf(outcome.out, "ok       BPF features "), UsesFallbackBpf() ? 0 : 1);
   const Outcome powerless =
       RunCommand({"-u", "PMUD_SOCKET", "setpriv", "--bounding-set=-sys_admin,-bpf,-perfmon",
                   ClientPath(), "doctor"});

@@ -106,6 +106,7 @@ TEST_F(Members, OthersAreRefusedEvenThroughAnOpenSocket) {
 }
 
 TEST_F(Members, SeeOfAnothersWakerOnlyThatThereWasOne) {
+  SKIP_WITH_FALLBACK_BPF("--why");
   const std::string waits = CopyIn(Program("waits"), "waits");
   ASSERT_EQ(mkfifo(Path("fifo").c_str(), 0666) | chmod(Path("fifo").c_str(), 0666), 0);
   for (const char* engine : {"uprobe", "patch"}) {
@@ -355,7 +356,8 @@ TEST_F(Members, TheKernelsTablesCountAgainstAQuota) {
   const Words count = ClientOf(kAnn, {"stat", Path("puppet") + ":f", "-p", puppet.pid_text()});
   EXPECT_THAT(RunCommand(count).err, HasSubstr("quotas.tables"));
 
-  Configure("[quotas]\ntables = '8M'\n");
+  // The fallback also has a table of threads.
+  Configure(fmt::format("[quotas]\ntables = '{}M'\n", UsesFallbackBpf() ? 16 : 8));
   EXPECT_THAT(RunCommand(count + Words{"-r"}).err, HasSubstr("quotas.tables"));
   Tracer first(count);
   EXPECT_THAT(RunCommand(count).err, HasSubstr("quotas.tables"));

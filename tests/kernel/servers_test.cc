@@ -59,6 +59,7 @@ TEST_F(Redis, ASlowCommandIsFoundWithItsStack) {
 }
 
 TEST_F(Redis, ASlowKeysShowsWhereItRan) {
+  SKIP_WITH_FALLBACK_BPF("--why");
   Ask({"debug", "populate", "300000"});
   Tracer tracer(JsonClient({"probe", "redis-server:processCommand", "-p", server_->pid_text(),
                             "--why", "--slower-than", "2ms"}));
@@ -127,6 +128,7 @@ class Postgres : public KernelTest {
 };
 
 TEST_F(Postgres, ASlowQueryNamesTheBackendThatItWaitedFor) {
+  SKIP_WITH_FALLBACK_BPF("--why");
   Child holder(Psql());
   holder.Write("create table t (n int); insert into t values (1); begin; update t set n = 2;\n");
   holder.AwaitOut("UPDATE 1\n");

@@ -1,6 +1,7 @@
 // A captured value is right, or it is null with the reason. A filter keeps exactly its hits.
 #include <random>
 
+#include "tests/harness/fallback.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
@@ -133,6 +134,7 @@ TEST_F(Values, ByPositionNeedNoDebugInfo) {
 }
 
 TEST_F(Values, StringsAreWholeFromPagesThatAreNotResident) {
+  SKIP_WITH_FALLBACK_BPF("a way to bring a page in");
   const auto text = [](size_t length) { return '"' + std::string(length - 1, 'x') + "!\""; };
   for (const Words& options : {Words{}, Words{"-r", "--slower-than", "1ns"}}) {
     const Trace trace =
@@ -151,6 +153,7 @@ TEST_F(Values, StringsAreWholeFromPagesThatAreNotResident) {
 }
 
 TEST_F(Values, AStringThatFindsNoRoomIsMarkedOrItsHitIsLost) {
+  SKIP_WITH_FALLBACK_BPF("a way to bring a page in");
   const Trace trace = Capture(
       "values", "Text",
       {"-a", "s=arg0:str", "--buffer", "16K", "--if", "s ~ \"*xxxxxxxxxxxxxxxxxxxxxxxx!\""});
@@ -184,9 +187,12 @@ TEST_F(Values, AListHasEachStringOrBufferThatItsPointersLeadTo) {
       Each({"a=arg1:strs[arg0]", "b=arg1:strs[arg0, arg2]", "c=arg1:bufs[arg0, arg2]@return"});
   const Trace trace = Capture("lists", "takes", captures + Words{"-r"});
   ASSERT_EQ(trace.samples.size(), 4);
-  EXPECT_THAT(trace.samples[0].args.at("a"), ::testing::StartsWith(R"(["one",null,"","t","ELF)"));
-  EXPECT_EQ(trace.samples[0].args.at("b"), R"(["one",null,"","t\u0000wo","ELF"])");
-  EXPECT_EQ(trace.samples[0].args.at("c"), R"(["","","","t\u0000wo","ELF"])");
+  // The last element is in a page that is not resident.
+  const std::string last = UsesFallbackBpf() ? "null" : "\"ELF\"";
+  EXPECT_THAT(trace.samples[0].args.at("a"),
+              ::testing::StartsWith(R"(["one",null,"","t",)" + last.substr(0, 4)));
+  EXPECT_EQ(trace.samples[0].args.at("b"), R"(["one",null,"","t\u0000wo",)" + last + "]");
+  EXPECT_EQ(trace.samples[0].args.at("c"), R"(["","","","t\u0000wo",)" + last + "]");
   EXPECT_EQ(trace.samples[1].args.at("b"), R"(["one"])");
   EXPECT_EQ(trace.samples[2].args.at("a"), "[]");
   EXPECT_EQ(trace.samples[3].missing.at("a"), "a pointer is null");

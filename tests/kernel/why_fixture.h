@@ -5,6 +5,7 @@
 #include <optional>
 #include <sstream>
 
+#include "tests/harness/fallback.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
@@ -52,6 +53,11 @@ inline Json LongestWait(const Json& why, const std::string& kind) {
 
 class WhyTest : public KernelTest {
  protected:
+  void SetUp() override {
+    SKIP_WITH_FALLBACK_BPF("--why");
+    KernelTest::SetUp();
+  }
+
   Words TraceArguments(const std::string& command, const Puppet& program,
                        const Words& options = {}) const {
     return Words{command, "--why", Program("waits") + ":handle", "-p", program.pid_text()} +
