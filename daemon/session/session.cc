@@ -402,9 +402,8 @@ Task<> Session::MaintainEngines() {
 }
 
 Task<> Session::MaintainCounters() {
-  if (!threads_->HasNewCpus()) co_return;
   const std::function<void()> count = [&] { threads_->CountOnNewCpus(); };
-  co_await services_.workers.Run(count);
+  if (threads_->HasNewCpus()) co_await services_.workers.Run(count);
   for (std::string& notice : threads_->TakeNotices()) AddNotice(std::move(notice));
 }
 

@@ -45,7 +45,7 @@ class ThreadMonitor {
   // A CPU that comes online has no counters until CountOnNewCpus, which blocks.
   virtual bool HasNewCpus() = 0;
   virtual void CountOnNewCpus() = 0;
-  // Returns what has gone wrong with counters since the last call, for the user.
+  // Returns what has gone wrong with counters and values since the last call, for the user.
   virtual std::vector<std::string> TakeNotices() = 0;
 
   virtual ProcessTotals ReadTotals() const = 0;

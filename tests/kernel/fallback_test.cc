@@ -63,6 +63,14 @@ TEST_F(Fallback, AStringThatIsNotResidentIsNullWithANotice) {
   }
 }
 
+TEST_F(Fallback, ALongTraceTellsOfAnAbsentPageBeforeItEnds) {
+  const std::string program = OwnProgram("extremes");
+  Tracer tracer(JsonClient({"stat", program + ":take", "--by", "s", "-a", "s=arg0:str"}));
+  RunCommand({program, "pages"});
+  tracer.AwaitErr("1 read met a page that was not resident");
+  EXPECT_EQ(tracer.Stop().summary.at("hits"), 3);
+}
+
 TEST_F(Fallback, AFilterThatCannotBeDecidedGetsANotice) {
   const auto filter = [&](const Words& arguments, const char* pattern) {
     return Take(arguments, {"-a", "s=arg0:str", "--max-stack", "0", "--if", pattern});

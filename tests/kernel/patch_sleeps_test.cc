@@ -143,6 +143,14 @@ TEST_F(Sleeps, NoSignalIsLostWhenTheDaemonIsKilled) {
   EXPECT_EQ(Do("lost-signals"), 0);
 }
 
+TEST_F(Sleeps, AThreadThatIsStoppedInARestartableSequenceIsStillAborted) {
+  EXPECT_EQ(program_->Do("spin"), "spinning\n");
+  Tracer tracer(Fast());
+  EXPECT_EQ(tracer.Stop().summary.at("engines/patch/functions"), 1);
+  program_->Signal(SIGUSR1);
+  EXPECT_EQ(program_->AwaitOut("\n"), "0\n");
+}
+
 TEST_F(Sleeps, ARestartableSequenceIsNotDisplaced) {
   Tracer tracer(Fast("sleeper:in_sequence"));
   EXPECT_EQ(Do("sequence"), 7);

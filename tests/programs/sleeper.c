@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/rseq.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -195,6 +196,35 @@ __asm__(
     ".pushsection __rseq_cs, \"aw\"\n.balign 32\n.quad 0, 1b, 2b - 1b, 3b\n.popsection");
 int in_sequence(void);
 
+// Stores its sequence's address at `pointer`, and spins in it until the kernel aborts it.
+__asm__(
+    ".text\n.globl spin_in_sequence\nspin_in_sequence:\n"
+#ifdef __aarch64__
+    "adrp x1, 4f\nadd x1, x1, :lo12:4f\nstr x1, [x0]\n"
+    "1: b 1b\n"
+    "2: .inst 0xd428bc00\n"
+#else
+    "lea 4f(%rip), %rax\nmov %rax, (%rdi)\n"
+    "1: jmp 1b\n"
+    "2: .byte 0x0f, 0xb9, 0x3d\n.long 0x53053053\n"
+#endif
+    "3: ret\n"
+    ".pushsection __rseq_cs, \"aw\"\n.balign 32\n4: .quad 0, 1b, 2b - 1b, 3b\n.popsection");
+void spin_in_sequence(void* pointer);
+
+static volatile sig_atomic_t may_stop_spinning;
+
+static void stop_spinning(int number) { may_stop_spinning = 1; }
+
+// It never ends if the kernel forgets that the thread is in a sequence.
+static long spin_until_signal(void) {
+  struct rseq* own = (void*)((char*)__builtin_thread_pointer() + __rseq_offset);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = stop_spinning}, NULL);
+  puts("spinning");
+  while (!may_stop_spinning) spin_in_sequence(&own->rseq_cs);
+  return 0;
+}
+
 static long obey(const char* order) {
   if (!strcmp(order, "send")) return transfer_among_signals(1);
   if (!strcmp(order, "receive")) return transfer_among_signals(0);
@@ -206,6 +236,7 @@ static long obey(const char* order) {
   if (!strcmp(order, "profile")) return profile_self();
   if (!strcmp(order, "start-raising")) return start_raising();
   if (!strcmp(order, "lost-signals")) return lost_signals;
+  if (!strcmp(order, "spin")) return spin_until_signal();
   if (!strcmp(order, "sequence")) return in_sequence();
   return write_to_fifo(order);
 }

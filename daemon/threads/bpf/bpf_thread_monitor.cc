@@ -9,6 +9,7 @@
 #include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/bpf/fallback.h"
+#include "daemon/bpf/kernel_features.h"
 #include "probe.skel.h"
 
 namespace pmud {
@@ -153,7 +154,17 @@ void BpfThreadMonitor::CountOnNewCpus() {
   (void)OpenCounters(/*must_succeed=*/false);  // Every failure has become a notice.
 }
 
-std::vector<std::string> BpfThreadMonitor::TakeNotices() { return std::exchange(notices_, {}); }
+std::vector<std::string> BpfThreadMonitor::TakeNotices() {
+  // The summary has these too, but that of a long trace or a standing probe may never come.
+  constexpr uint64_t kShortTraceNs = 2 * kNsPerSecond;
+  if (!has_told_of_fallback_ && UsesFallbackBpf() && NowNs() - created_ns_ > kShortTraceNs) {
+    const size_t earlier = notices_.size();
+    AddFallbackNotices(object_->state(), rights_, notices_);
+    AddFallbackNoticesOfGate(object_->state(), notices_);
+    has_told_of_fallback_ = notices_.size() > earlier;
+  }
+  return std::exchange(notices_, {});
+}
 
 Result<> BpfThreadMonitor::StartCounting() {
   if (object_->config().counter_count == 0) return Ok{};

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "abi/bpf/threads.h"
+#include "common/clock.h"
 #include "daemon/bpf/bpf_object.h"
 #include "daemon/plan/instrumentation.h"
 #include "daemon/threads/bpf/cpu_counters.h"
@@ -73,6 +74,8 @@ class BpfThreadMonitor final : public ThreadMonitor {
 
   CpuCounters counters_;
   std::vector<std::string> notices_;
+  const uint64_t created_ns_ = NowNs();
+  bool has_told_of_fallback_ = false;
 
   std::set<pid_t> given_up_;
   bool has_searched_ = false;

@@ -1,12 +1,12 @@
 #include "daemon/engine/patch/ptrace/injector.h"
 
-#include <linux/rseq.h>
 #include <sys/ptrace.h>
 
 #include <algorithm>
 
 #include "common/text.h"
 #include "daemon/engine/patch/ptrace/detour.h"
+#include "daemon/engine/patch/ptrace/restartable_sequences.h"
 
 namespace pmud {
 namespace {
@@ -20,15 +20,6 @@ uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>
   const bool is_free =
       content == std::string(kDetourCodeBytes, '\0') || content.starts_with(kDetourSignature);
   return is_free ? address : 0;
-}
-
-// The thread may be inside a restartable sequence, as an allocator's fast path is. The kernel
-// clears this word when it finds the thread elsewhere, and would then not abort the sequence.
-uint64_t AddressOfSequencePointer(pid_t tid) {
-  __ptrace_rseq_configuration registration{};
-  ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, sizeof registration, &registration);
-  if (registration.rseq_abi_pointer == 0) return 0;
-  return registration.rseq_abi_pointer + offsetof(rseq, rseq_cs);
 }
 
 Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
@@ -73,7 +64,7 @@ Result<std::optional<uint64_t>> Injector::TryCall(long number, const Arguments& 
   if (PcOf(*original) - code_address_ < kDetourCodeBytes)
     return Fail("it has yet to finish a system call for a pmud that was killed");
   PMUD_ASSIGN(const Detour detour, PlanDetour(tid_, *original, code_address_, number, arguments));
-  const uint64_t sequence_pointer = AddressOfSequencePointer(tid_);
+  const uint64_t sequence_pointer = AddressOfSequencePointer(tid_, *original, memory_);
   const uint64_t sequence = memory_.ReadAs<uint64_t>(sequence_pointer).value_or(0);
   // A small stack may have something else just below it.
   const uint64_t sp = SpOf(detour.registers);

@@ -18,6 +18,9 @@ namespace pmud {
 std::optional<user_regs_struct> RegistersOf(pid_t tid);
 void SetRegisters(pid_t tid, const user_regs_struct& registers);
 
+// Returns 0 if the thread has been killed.
+uint64_t ThreadPointerOf(pid_t tid);
+
 uint64_t PcOf(const user_regs_struct& thread);
 uint64_t SpOf(const user_regs_struct& thread);
 void SetPc(user_regs_struct& thread, uint64_t pc);

@@ -16,6 +16,10 @@ void SetRegisters(pid_t tid, const user_regs_struct& registers) {
   WriteRegisterSet(tid, NT_PRSTATUS, &registers, sizeof registers);
 }
 
+uint64_t ThreadPointerOf(pid_t tid) {
+  return ReadRegisterSetAs<uint64_t>(tid, NT_ARM_TLS).value_or(0);
+}
+
 uint64_t PcOf(const user_regs_struct& thread) { return thread.pc; }
 uint64_t SpOf(const user_regs_struct& thread) { return thread.sp; }
 void SetPc(user_regs_struct& thread, uint64_t pc) { thread.pc = pc; }

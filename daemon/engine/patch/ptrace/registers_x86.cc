@@ -17,6 +17,10 @@ void SetRegisters(pid_t tid, const user_regs_struct& registers) {
   ptrace(PTRACE_SETREGS, tid, nullptr, &registers);
 }
 
+uint64_t ThreadPointerOf(pid_t tid) {
+  return RegistersOf(tid).value_or(user_regs_struct{}).fs_base;
+}
+
 uint64_t PcOf(const user_regs_struct& thread) { return thread.rip; }
 uint64_t SpOf(const user_regs_struct& thread) { return thread.rsp; }
 void SetPc(user_regs_struct& thread, uint64_t pc) { thread.rip = pc; }
