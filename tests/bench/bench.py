@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import analyses
+import fallback_cost
 import gate
 import hit_cost
 import large_files
@@ -59,6 +60,8 @@ def main() -> None:
             why_cost.report(rig, arguments.rounds)
         if re.search(arguments.only, "switches"):
             why_cost.report_switches(rig, arguments.rounds)
+        if re.search(arguments.only, "older kernels"):
+            fallback_cost.report(rig, arguments.rounds)
         if re.search(arguments.only, "python"):
             python_frames.report(rig, arguments.rounds)
         if re.search(arguments.only, "real library"):

@@ -21,7 +21,8 @@ inline bool KernelNeedsFallbackBpf() {
 
 inline bool UsesFallbackBpf() {
   const char* flag = std::getenv("PMUD_TEST_DAEMON_FLAG");
-  return KernelNeedsFallbackBpf() || (flag != nullptr && flag == std::string_view("--fallback-bpf"));
+  return KernelNeedsFallbackBpf() ||
+         (flag != nullptr && flag == std::string_view("--fallback-bpf"));
 }
 
 }  // namespace pmud::test

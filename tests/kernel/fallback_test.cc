@@ -44,8 +44,8 @@ TEST_F(Fallback, DoctorSaysWhatIsMissingAndWhatThatCosts) {
 
 TEST_F(Fallback, RefusesWhyBeforeTheCommandRuns) {
   for (const char* engine : {"uprobe", "patch"}) {
-    const Outcome outcome = RunClient({"probe", "--why", "--engine", engine, "libc:mkdir", "--",
-                                       "mkdir", Path("made")});
+    const Outcome outcome = RunClient(
+        {"probe", "--why", "--engine", engine, "libc:mkdir", "--", "mkdir", Path("made")});
     EXPECT_EQ(outcome.status, 1);
     EXPECT_THAT(outcome.err, HasSubstr("--why needs "));
     EXPECT_THAT(outcome.err, HasSubstr(Remedy("sched_switch (Linux 5.18)")));
@@ -55,7 +55,8 @@ TEST_F(Fallback, RefusesWhyBeforeTheCommandRuns) {
 
 TEST_F(Fallback, AStringThatIsNotResidentIsNullWithANotice) {
   for (const char* engine : {"uprobe", "patch"}) {
-    const Trace trace = Take({"pages"}, {"-a", "s=arg0:str", "--max-stack", "0", "--engine", engine});
+    const Trace trace =
+        Take({"pages"}, {"-a", "s=arg0:str", "--max-stack", "0", "--engine", engine});
     EXPECT_THAT(trace.Calls(), ElementsAre("take(\"text\")", "take(null)", "take(null)"));
     // The pointer to nothing is not counted.
     EXPECT_THAT(trace.err, HasSubstr(" 1 read met a page that was not resident"));
@@ -109,8 +110,8 @@ TEST_F(Fallback, CopiedStacksStayWholeAsAThreadChangesCpus) {
 
 TEST_F(Fallback, TailCallsPastTheLimitSaySo) {
   const std::string program = Program("calls");
-  const Trace trace =
-      RunJson({"probe", program + ":is_*", "-r", "--max-stack", "0", "--", program, "parity", "599"});
+  const Trace trace = RunJson(
+      {"probe", program + ":is_*", "-r", "--max-stack", "0", "--", program, "parity", "599"});
   std::map<std::string, int> endings;
   for (const JsonRecord& sample : trace.samples) ++endings[sample.ended];
   EXPECT_THAT(endings, ElementsAre(Pair("return", 512), Pair("tail-call", 88)));
