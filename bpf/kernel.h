@@ -19,6 +19,7 @@
 
 #define ENOENT 2
 #define EBUSY 16
+#define EEXIST 17
 #define MAX_ERRNO 4095
 #define VM_READ 0x1
 #define VM_EXEC 0x4

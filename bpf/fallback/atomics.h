@@ -16,30 +16,40 @@
  */
 #define fetch_and_add(x, n) (atomic_add(x, n), read_once(x) - (n))
 
-/* A word is locked while this has its key. Only one of several threads can add a key. */
+struct swap {
+	__u64 place; /* of the word, counted from `state`, as the verifier takes no pointer in a key
+		      */
+	__u64 expected;
+};
+
+/* The swaps that are under way. Only one of several threads can add a key, so it is a lock. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 4096); /* more than there are CPUs */
-	__type(key, __u64);
-	__type(value, __u64); /* unused */
-} locked_words SEC(".maps");
+	__type(key, struct swap);
+	__type(value, __u8); /* unused */
+} swaps SEC(".maps");
 
 extern struct pmud_state state;
 
-/* Returns `expected` if it has stored `wanted`. It fails if another thread is at the same word. */
+/*
+ * Returns `expected` if it has stored `wanted`. If another thread is swapping the same value out of
+ * the same word, that one wins.
+ */
 static __noinline __u64 swap_under_lock(__u64 *word, __u64 expected, __u64 wanted)
 {
-	/* The verifier takes no pointer as a key, but the distance between two is a number. */
-	__u64 key = (__u64)word - (__u64)&state;
+	struct swap swap = {(__u64)word - (__u64)&state, expected};
+	int error = bpf_map_update_elem(&swaps, &swap, &swap, BPF_NOEXIST);
 	__u64 found;
 
-	if (bpf_map_update_elem(&locked_words, &key, &key, BPF_NOEXIST))
+	if (error == -EEXIST)
 		return ~expected;
 	found = read_once(*word);
-	/* A thread that has failed here may go on to store a word, which must not become 0. */
+	/* This is an add, since the loser may store a new serial meanwhile, which must not become
+	 * 0. */
 	if (found == expected)
 		atomic_add(*word, wanted - expected);
-	bpf_map_delete_elem(&locked_words, &key);
+	bpf_map_delete_elem(&swaps, &swap);
 	return found;
 }
 

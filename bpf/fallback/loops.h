@@ -60,8 +60,8 @@
 /* Values. A turn takes a whole chunk, unless a page ends first. */
 
 #define MAX_VALUE_TURNS (config.max_value_bytes / PMUD_VALUE_CHUNK_BYTES * 5 / 4 + 4)
-/* Each element takes a turn to find, and at most two more than its whole chunks do. */
-#define MAX_LIST_TURNS (3 * PMUD_FALLBACK_LIST_ELEMENTS + MAX_VALUE_TURNS)
+/* Each element takes a turn to find, and at most three more than its whole chunks do. */
+#define MAX_LIST_TURNS (4 * PMUD_FALLBACK_LIST_ELEMENTS + MAX_VALUE_TURNS)
 #define MAX_OP_TURNS (PMUD_FALLBACK_OPS + (config.has_contents ? PMUD_MAX_REPEATED_OPS : 0))
 
 TURN(take_value_chunk, config.has_programs, struct machine, own_storage(&machines))

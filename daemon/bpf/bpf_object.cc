@@ -38,7 +38,8 @@ int LogLibbpf(libbpf_print_level level, const char* format, va_list arguments) {
 Error LoadFailure(int code) {
   if (code == EPERM) {
     return Fail(
-        "pmud may not load BPF programs. Run it as root, with CAP_SYS_ADMIN, outside lockdown.");
+        "pmud may not load BPF programs. Run it as root, with CAP_SYS_ADMIN, outside lockdown. "
+        "Before Linux 5.11 it also needs CAP_SYS_RESOURCE, or ulimit -l unlimited.");
   }
   if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
     return Fail("this kernel has no BTF. Boot one with CONFIG_DEBUG_INFO_BTF, and mount /sys.");
@@ -221,6 +222,9 @@ Result<Fd> LoadUprobeProgram(bpf_object* object, bpf_program* program,
 }
 
 Result<Fd> CreateRing(uint64_t bytes) {
+  // Before Linux 5.11, libbpf's first call raises RLIMIT_MEMLOCK, and another thread's would not
+  // wait for that. This makes that call, or waits for it.
+  MissingKernelFeatures();
   const int ring = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, bytes, nullptr);
   if (ring < 0) return LoadFailure(-ring);
   return Fd(ring);
