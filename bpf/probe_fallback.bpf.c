@@ -10,10 +10,11 @@
  *	cookies.h		a link's cookie, and a thread's saved registers
  *	mappings.h		bpf_find_vma
  *	global_functions.h	global functions that take pointers
- *	loop_names.h, loops.h	bpf_loop and bpf_for_each_map_elem
+ *	loop_names.h, loops.h	bpf_loop
+ *	open_calls.h		bpf_for_each_map_elem
  *
- * So a new callback of bpf_loop needs an entry in both of the last two files, or this build does
- *not compile. A new global function that takes a pointer needs one in global_functions.h, or Linux
+ * So a new callback of bpf_loop needs an entry in loop_names.h and in loops.h, or this build does
+ * not compile. A new global function that takes a pointer needs one in global_functions.h, or Linux
  * 5.10 refuses the program.
  */
 #define IS_FALLBACK 1
@@ -30,6 +31,7 @@
 #include "bpf/probe.bpf.c" /* NOLINT(bugprone-suspicious-include) */
 
 #include "bpf/fallback/loops.h"
+#include "bpf/fallback/open_calls.h"
 
 /* This stands in for the program of touch.bpf.c, but cannot bring the page in. */
 SEC("uprobe")

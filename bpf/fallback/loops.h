@@ -15,7 +15,7 @@
 #define TURN(callback, is_used, type, find)                                                        \
 	__noinline int turn_of_##callback(__u32 index)                                             \
 	{                                                                                          \
-		type *ref = (is_used) ? (find) : NULL;                                             \
+		typeof(type) *ref = (is_used) ? (find) : NULL;                                     \
                                                                                                    \
 		return ref ? callback(index, &ref) : LOOP_STOP;                                    \
 	}
@@ -43,16 +43,6 @@
 	{                                                                                          \
 		for (__u32 first = 0; first < (max_turns); first += (turns_per_round)) {           \
 			if (round_of_##callback(first, count))                                     \
-				break;                                                             \
-		}                                                                                  \
-	}
-
-/* The verifier goes through these callbacks in every turn, so their context may be anywhere. */
-#define PLAIN_LOOP(callback, max_turns)                                                            \
-	DECLARE_LOOP(callback)                                                                     \
-	{                                                                                          \
-		for (__u32 i = 0; i < (max_turns); i++) {                                          \
-			if (callback(i, context))                                                  \
 				break;                                                             \
 		}                                                                                  \
 	}
@@ -154,7 +144,12 @@ DECLARE_LOOP(search_next_instance)
 	search->instance = (void *)search_instances(search->stack_address);
 }
 
-PLAIN_LOOP(look_for_stack_in_descriptor, THREAD_DESCRIPTOR_BYTES / sizeof(__u64))
+/* Its context cannot be found again, so the verifier goes through the callback in every turn. */
+DECLARE_LOOP(look_for_stack_in_descriptor)
+{
+	for (__u32 i = 0; i < THREAD_DESCRIPTOR_BYTES / sizeof(__u64); i++)
+		look_for_stack_in_descriptor(i, context);
+}
 
 /* Python's frames. */
 
@@ -221,7 +216,5 @@ SHORT_LOOP(end_level, PMUD_FALLBACK_LEVELS)
 
 TURN(search_next_word, config.returns, struct exiting, own_storage(&exiting_threads))
 LONG_LOOP(search_next_word, config.returns, PMUD_MAX_COPY_BYTES / sizeof(__u64) + 1, 512)
-
-#include "bpf/fallback/open_calls.h"
 
 #endif
