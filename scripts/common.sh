@@ -74,8 +74,9 @@ systemd_root() {
 
 # QEMU translates code again for each address that it runs at, so addresses are not randomised.
 # All its CPUs read one TSC, which the kernel cannot know, and --fast needs it to.
+# On a busy machine the timer can be late, and the kernel would panic as it checks that.
 # shellcheck disable=SC2034
-guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off norandmaps tsc=reliable ${GUEST_OPTIONS:-}"
+guest_options="quiet panic=-1 oops=panic cryptomgr.notests mitigations=off norandmaps tsc=reliable no_timer_check ${GUEST_OPTIONS:-}"
 
 # shellcheck disable=SC2034
 qemu_x86_64=(qemu-system-x86_64 -M q35 -cpu max)
