@@ -12,9 +12,13 @@ add_subdirectory(locks)       # Choose probes on locks, and find the waits and t
 add_subdirectory(formats)     # The table of output formats.
 add_subdirectory(live)        # Run a live trace.
 add_subdirectory(replay)      # Read, merge and select from recordings.
+add_subdirectory(cluster)     # Run a live trace on the nodes of a cluster, and merge their streams.
 add_subdirectory(gate)        # Judge two recordings by the rules of --fail-if.
 add_subdirectory(cli)         # Parse the command line into the struct of one command.
 add_subdirectory(commands)    # Run each command.
 
 add_executable(pmuclient main.cc)
 pmud_use(pmuclient client/commands)
+# kubectl runs the program of this name for "kubectl pmud".
+add_custom_command(TARGET pmuclient POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink pmuclient $<TARGET_FILE_DIR:pmuclient>/kubectl-pmud)

@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "client/cli/command_line.h"
+#include "client/cli/kubectl_line.h"
 #include "client/commands/commands.h"
 #include "client/output/output.h"
 #include "common/text.h"
@@ -36,9 +36,9 @@ void Report(const Error& error) {
     (void)WriteAll(STDERR_FILENO, Printable(line) + '\n');
 }
 
-int Main(std::vector<std::string> words) {
+int Main(std::string_view program, std::vector<std::string> words) {
   FillClosedStandardDescriptors();
-  const Result<std::optional<Command>> parsed = ParseCommandLine(std::move(words));
+  const Result<std::optional<Command>> parsed = ParseAnyCommandLine(program, std::move(words));
   if (!parsed.ok()) {
     Report(parsed.error());
     return kExitUsage;
@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
   try {
     // A program can be started without even a name.
     char** first_word = argc > 0 ? argv + 1 : argv;
-    return pmud::Main({first_word, argv + argc});
+    return pmud::Main(argc > 0 ? argv[0] : "", {first_word, argv + argc});
   } catch (const std::exception& exception) {
     pmud::Say(exception.what());
     return pmud::kExitError;

@@ -40,6 +40,8 @@ int Run(int argc, char** argv) {
   app.add_option("--config", options.config,
                  "Standing probes, metrics and quotas, in TOML. SIGHUP reloads it")
       ->type_name("FILE");
+  app.add_flag("--watch-config", options.watches_config,
+               "Also reload the config whenever its content changes");
   app.add_option("--allow-group", options.allow_group,
                  "Let this group's members trace their own processes")
       ->type_name("NAME");
@@ -68,6 +70,10 @@ int Run(int argc, char** argv) {
     return 2;
   }
 
+  if (options.watches_config && options.config.empty()) {
+    pmud::Log("--watch-config has no config to watch. Add --config FILE.");
+    return 2;
+  }
   if (*is_symbolizer) return ExitStatus(pmud::RunSymbolizer(pmud::Fd(STDIN_FILENO)));
   if (*is_ifunc_trial)
     return ExitStatus(pmud::RunIfuncResolvers(pmud::Fd(STDIN_FILENO), user.first, user.second));

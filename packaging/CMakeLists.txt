@@ -4,6 +4,8 @@ add_subdirectory(portable)
 
 # pmuclient finds the daemon and the layer from its own path, as in the build folder.
 install(TARGETS pmud pmuclient DESTINATION bin)
+install(PROGRAMS $<TARGET_FILE_DIR:pmuclient>/kubectl-pmud DESTINATION bin)
+install(DIRECTORY kubernetes DESTINATION ${CMAKE_INSTALL_DATADIR}/pmud)
 install(TARGETS pmud_opencl_layer DESTINATION lib)
 install(FILES ../proto/control.proto ../proto/trace.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/pmud/proto)
 install(FILES ../README.md TYPE DOC)

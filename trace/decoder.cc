@@ -195,13 +195,20 @@ Result<> TraceDecoder::Define(const pb::Definitions& definitions) {
   for (const pb::Module& module : definitions.modules()) tables_.modules.Add(module);
   for (const pb::Frame& frame : definitions.frames()) PMUD_TRY(DefineFrame(frame));
   for (const pb::Stack& stack : definitions.stacks()) PMUD_TRY(DefineStack(stack));
-  for (const pb::Thread& thread : definitions.threads()) {
-    tables_.threads.Add({.id = tables_.threads.size(),
-                         .pid = thread.pid(),
-                         .tid = thread.tid(),
-                         .comm = thread.comm(),
-                         .in = {thread.container(), thread.pod(), thread.pod_namespace()}});
-  }
+  for (const pb::Thread& thread : definitions.threads()) PMUD_TRY(DefineThread(thread));
+  return Ok{};
+}
+
+Result<> TraceDecoder::DefineThread(const pb::Thread& thread) {
+  constexpr size_t kMaxHosts = 4096;
+  const std::string& host = *hosts_.insert(thread.host().substr(0, kMaxNameBytes)).first;
+  if (hosts_.size() > kMaxHosts) return Fail("there are over {} hosts", kMaxHosts);
+  tables_.threads.Add({.id = tables_.threads.size(),
+                       .pid = thread.pid(),
+                       .tid = thread.tid(),
+                       .comm = thread.comm(),
+                       .host = host,
+                       .in = {thread.container(), thread.pod(), thread.pod_namespace()}});
   return Ok{};
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -89,6 +90,7 @@ class TraceDecoder {
   Result<> Define(const pb::Definitions& definitions);
   Result<> DefineFrame(const pb::Frame& frame);
   Result<> DefineStack(const pb::Stack& stack);
+  Result<> DefineThread(const pb::Thread& thread);
   Result<> Check(const pb::Samples& samples) const;
   bool HasRightColumnLengths(const pb::Samples& samples) const;
   Result<> ReadValues(const pb::Samples& samples);
@@ -106,6 +108,8 @@ class TraceDecoder {
   PacketReader reader_;
   pb::Batch batch_;
   Tables tables_;
+  // Views keep pointing to these after a reset.
+  std::set<std::string> hosts_;
   uint32_t sequence_ = 0;
   uint32_t epoch_ = 0;
   bool is_after_gap_ = false;  // No packet has been loaded since the last SkipTo.

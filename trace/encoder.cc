@@ -148,6 +148,7 @@ uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view com
       thread_key_ += *name;
     }
   }
+  if (!host_.empty()) thread_key_.append(1, '\0').append(host_);
   AppendBytes(thread_key_, pid);
   AppendBytes(thread_key_, tid);
   return Intern(threads_, thread_key_, [&](pb::Definitions& out) {
@@ -155,6 +156,7 @@ uint32_t TraceEncoder::ThreadId(uint32_t pid, uint32_t tid, std::string_view com
     thread.set_pid(pid);
     thread.set_tid(tid);
     thread.set_comm(std::string(comm));
+    if (!host_.empty()) thread.set_host(host_);
     if (container == nullptr) return;
     thread.set_container(container->container);
     thread.set_pod(container->pod);

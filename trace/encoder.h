@@ -92,6 +92,8 @@ class TraceEncoder {
   TraceEncoder(const pb::Header& header, const FrameSource& frames,
                size_t reset_bytes = kDefaultResetBytes);
 
+  // Only for a merged trace: the threads that are added from now on are those of this host.
+  void SetHost(std::string_view host) { host_ = host; }
   void Add(const SampleToEncode& sample);
   // This is much quicker than to add them one by one. They must be no more than room_for_samples().
   void AddAll(const PlainSamples& plain);
@@ -190,6 +192,7 @@ class TraceEncoder {
   // That of the last sample, or 0 at the start of an epoch.
   uint32_t thread_id_ = 0;
   std::string thread_key_;
+  std::string host_;
 
   // The packet that is being filled. Its samples are not in `batch_`, but in `columns_`.
   pb::Batch batch_;

@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "client/cluster/cluster_options.h"
 #include "client/live/live_options.h"
 #include "client/opencl/opencl_options.h"
 #include "client/replay/playback_options.h"
@@ -128,8 +129,22 @@ struct CleanCommand {
   std::vector<pid_t> pids;
 };
 
+// kubectl pmud
+struct ClusterCommand {
+  ClusterOptions cluster;
+  // There is none for list and explain.
+  std::variant<std::monostate, ProbeCommand, RecordCommand> trace;
+};
+
+// What kubectl pmud runs on each node.
+struct RelayCommand {
+  LiveOptions live;
+  SpecOptions specs;
+};
+
 using Command = std::variant<ProbeCommand, RecordCommand, OpenClCommand, ReplayCommand, InfoCommand,
                              DiffCommand, ListCommand, ExplainCommand, EventsCommand, DoctorCommand,
-                             SessionsCommand, AttachCommand, CleanCommand, AnalysisCommand>;
+                             SessionsCommand, AttachCommand, CleanCommand, AnalysisCommand,
+                             ClusterCommand, RelayCommand>;
 
 }  // namespace pmud

@@ -18,6 +18,8 @@ inline constexpr int kExitDamaged = 3;
 inline constexpr int kExitRuleBroken = 4;
 // Such a rule could be judged for no function.
 inline constexpr int kExitUndecided = 5;
+// The hits of some node of a cluster are missing, and those of the others were shown.
+inline constexpr int kExitHostFailed = 6;
 
 Result<int> RunCommand(const ProbeCommand& command);
 Result<int> RunCommand(const RecordCommand& command);
@@ -33,5 +35,7 @@ Result<int> RunCommand(const DoctorCommand& command);
 Result<int> RunCommand(const SessionsCommand& command);
 Result<int> RunCommand(const AttachCommand& command);
 Result<int> RunCommand(const CleanCommand& command);
+Result<int> RunCommand(const ClusterCommand& command);
+Result<int> RunCommand(const RelayCommand& command);
 
 }  // namespace pmud

@@ -108,6 +108,7 @@ Result<int> RunCommand(const DiffCommand& command) {
   later.ReportDamage();
   if (outcome == GateOutcome::kFailed) return kExitRuleBroken;
   if (earlier.is_damaged() || later.is_damaged()) return kExitDamaged;
+  if (earlier.has_failed_hosts() || later.has_failed_hosts()) return kExitHostFailed;
   return outcome == GateOutcome::kUndecided ? kExitUndecided : 0;
 }
 

@@ -19,7 +19,8 @@ Result<int> RunCommand(const ReplayCommand& command) {
     PMUD_TRY(view->status());
   }
   playback.ReportDamage();
-  return playback.is_damaged() ? kExitDamaged : 0;
+  if (playback.is_damaged()) return kExitDamaged;
+  return playback.has_failed_hosts() ? kExitHostFailed : 0;
 }
 
 }  // namespace pmud

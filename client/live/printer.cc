@@ -1,5 +1,7 @@
 #include "client/live/printer.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 
 #include "client/formats/check_view.h"
@@ -99,6 +101,19 @@ Result<std::unique_ptr<PacketConsumer>> MakePrinter(const PrinterOptions& option
     PMUD_ASSIGN(recording, Output::Open(*options.recording));
   }
   return {std::make_unique<Printer>(options, header, std::move(output), std::move(recording))};
+}
+
+Result<> CheckPlaceOfRecording(const std::string& path) {
+  if (!path.empty() || isatty(STDOUT_FILENO) != 1) return Ok{};
+  return Fail("a recording is not for a terminal. Give -o a file, or redirect stdout.");
+}
+
+// The view must not hold stdout: in the background, that would keep its reader waiting.
+Result<std::unique_ptr<PacketConsumer>> MakeRecorder(const ViewOptions& view,
+                                                     const std::string& path,
+                                                     const pb::Header& header) {
+  return MakePrinter({.view = view, .output = "/dev/null", .only_summary = true, .recording = path},
+                     header);
 }
 
 }  // namespace pmud

@@ -25,6 +25,12 @@ struct PrinterOptions {
 Result<std::unique_ptr<PacketConsumer>> MakePrinter(const PrinterOptions& options,
                                                     const pb::Header& header);
 
+// These two are for `record`, which shows only the summary. `path` is empty for stdout.
+Result<> CheckPlaceOfRecording(const std::string& path);
+Result<std::unique_ptr<PacketConsumer>> MakeRecorder(const ViewOptions& view,
+                                                     const std::string& path,
+                                                     const pb::Header& header);
+
 // Makes room for a new recording by moving an earlier file to FILE.old. It overwrites FILE.old only
 // if that is a recording.
 Result<> MoveAside(const std::string& named_path);

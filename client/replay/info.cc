@@ -160,7 +160,9 @@ std::string InfoSink::Text(const Recording& recording) const {
   add("made with", CommandText(origin.invocation()));
   add("command", CommandText(origin.command()));
   add("host", origin.host());
-  add("kernel", fmt::format("Linux {} {}", origin.kernel(), origin.architecture()));
+  // A trace of several nodes has no one kernel.
+  if (!origin.kernel().empty())
+    add("kernel", fmt::format("Linux {} {}", origin.kernel(), origin.architecture()));
   if (origin.cpu_count() > 0) add("cpu", fmt::format("{} x {}", origin.cpu_count(), origin.cpu()));
   add("started", StartText(header));
   add("duration", DurationText(recording));

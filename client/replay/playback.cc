@@ -136,4 +136,10 @@ bool Playback::is_damaged() const {
   return std::ranges::any_of(recordings_, &Recording::is_damaged);
 }
 
+bool Playback::has_failed_hosts() const {
+  return std::ranges::any_of(with_header_, [](const Recording* recording) {
+    return recording->summary() && !recording->summary()->failed_hosts().empty();
+  });
+}
+
 }  // namespace pmud

@@ -45,6 +45,8 @@ class Playback {
   // Call these after PlayTo, which is what finds the damage.
   void ReportDamage() const;
   bool is_damaged() const;
+  // Whether a recording of kubectl pmud lacks the hits of some node.
+  bool has_failed_hosts() const;
 
   const Recording& first() const { return *recordings_.front(); }
 

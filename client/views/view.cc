@@ -23,9 +23,20 @@ std::string EnginesText(const pb::EngineShares& engines) {
                             Counted(engines.uprobe().hits(), "hit"));
 }
 
+std::string FailedHostsText(const pb::Summary& summary) {
+  constexpr int kMaxNamed = 5;
+  const auto& hosts = summary.failed_hosts();
+  std::string text = ". Hits are missing from ";
+  for (int i = 0; i < std::min(hosts.size(), kMaxNamed); ++i)
+    text += fmt::format("{}{} ({})", i > 0 ? ", " : "", hosts[i].host(), hosts[i].reason());
+  if (hosts.size() > kMaxNamed) text += fmt::format(" and {} more", hosts.size() - kMaxNamed);
+  return Printable(text);
+}
+
 // Each sentence begins with the full stop that ends the one before.
 std::string AdviceOn(const pb::Summary& summary, bool needs_each_hit) {
   std::string advice;
+  if (!summary.failed_hosts().empty()) advice += FailedHostsText(summary);
   if (summary.has_engines()) advice += EnginesText(summary.engines());
   if (summary.damaged() > 0)
     advice += fmt::format(". Damage to the file cost {}", Counted(summary.damaged(), "sample"));

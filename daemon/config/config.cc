@@ -241,12 +241,16 @@ Result<Config> ParseConfig(std::string_view bytes, const std::string& path) {
   return config;
 }
 
-Result<Config> ReadConfig(const std::string& path) {
+Result<std::string> ReadConfigBytes(const std::string& path) {
   PMUD_ASSIGN(const Fd file, OpenRegularFile(path));
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || static_cast<size_t>(status.st_size) > kMaxConfigBytes)
     return Fail("{} is over the limit of {} for a config.", path, FormatSize(kMaxConfigBytes));
-  PMUD_ASSIGN(const std::string bytes, ReadAll(file.get()).Context(path));
+  return ReadAll(file.get()).Context(path);
+}
+
+Result<Config> ReadConfig(const std::string& path) {
+  PMUD_ASSIGN(const std::string bytes, ReadConfigBytes(path));
   return ParseConfig(bytes, path);
 }
 

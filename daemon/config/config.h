@@ -73,6 +73,7 @@ struct Config {
 // An error's message begins with "PATH:LINE: ".
 Result<Config> ParseConfig(std::string_view bytes, const std::string& path);
 Result<Config> ReadConfig(const std::string& path);
+Result<std::string> ReadConfigBytes(const std::string& path);
 
 // Looks a group up by its name or its number.
 Result<gid_t> FindGroup(const std::string& name);

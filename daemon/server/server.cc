@@ -13,6 +13,7 @@
 #include "daemon/async/event_loop.h"
 #include "daemon/engine/builtin/builtin_engines.h"
 #include "daemon/log/log.h"
+#include "daemon/server/config_watch.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/detached_session.h"
 #include "daemon/server/socket_file.h"
@@ -32,6 +33,7 @@ constexpr uint64_t kTickNs = 200 * kNsPerMs;
 constexpr uint64_t kShutdownGraceNs = 5 * kNsPerSecond;
 constexpr uint64_t kSymbolizerIdleNs = 600 * kNsPerSecond;
 constexpr uint64_t kMaxIdleTickNs = kSymbolizerIdleNs / 10;
+constexpr uint64_t kConfigWatchNs = kNsPerSecond;
 
 // Tells a client why it gets no connection, without waiting for it to read that.
 Result<> SendRefusal(Fd socket, const std::string& reason) {
@@ -62,6 +64,7 @@ class Server {
     if (options_.is_private) return StartConnection(Fd(STDIN_FILENO));
     PMUD_ASSIGN(socket_, SocketFile::Open(options_.socket));
     PMUD_TRY(waiter_.Watch(socket_->fd()));
+    if (options_.watches_config) config_watch_.emplace(options_.config);
     PMUD_TRY(ApplyConfig());
     Log(fmt::format("version " PMUD_VERSION ", listening at {}", socket_->path()));
     NotifyReady();
@@ -82,6 +85,10 @@ class Server {
       AcceptClients();
       // An idle daemon wakes less and less often.
       tick_ns = connections_.empty() ? std::min(2 * tick_ns, kMaxIdleTickNs) : kTickNs;
+      if (config_watch_) {
+        if (config_watch_->HasChanged()) Reload();
+        tick_ns = std::min(tick_ns, kConfigWatchNs);
+      }
       watchdog_.FeedIfDue();
       co_await waiter_.Wait(std::min(tick_ns, watchdog_.interval_ns()));
       state_.daemon_state.symbolizers.StopIdle(kSymbolizerIdleNs);
@@ -206,6 +213,7 @@ class Server {
   Quotas quotas_;
   QuotaLimits limits_;
   bool is_config_current_ = true;
+  std::optional<ConfigWatch> config_watch_;
   std::unique_ptr<SocketFile> socket_;  // Null in a private daemon, and after the shutdown began.
   std::set<Connection*> connections_;
 };

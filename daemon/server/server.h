@@ -15,6 +15,8 @@ struct ServerOptions {
   std::string socket;
   // The path of the config, or empty for none.
   std::string config;
+  // Whether to reload it when its content changes.
+  bool watches_config = false;
   // If not empty, this takes the place of the config's allow_group.
   std::string allow_group;
   // A private daemon serves only the client that started it, on descriptor 0, and ends with it.

@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import analyses
+import cluster
 import gate
 import hit_cost
 import large_files
@@ -73,6 +74,8 @@ def main() -> None:
             large_page.report(rig, arguments.rounds)
         if re.search(arguments.only, "gate"):
             gate.report(rig)
+        if re.search(arguments.only, "cluster"):
+            cluster.report(rig, arguments.rounds)
         if has_replays:
             replays.report(rig, arguments.rounds)
         if re.search(arguments.only, "whole runs"):

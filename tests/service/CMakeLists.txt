@@ -1,4 +1,5 @@
-foreach(test install_test.Installed prometheus_test.Fleet stress_test.Crowd stress_test.Kills)
+foreach(test cluster_test.Failures cluster_test.Merging cluster_test.WatchedConfig
+    install_test.Installed prometheus_test.Fleet stress_test.Crowd stress_test.Kills)
   python_test(service ${test})
 endforeach()
 # They count the machine's BPF objects.

@@ -30,6 +30,12 @@ class Installed(Case):
         out = self.use("pmuclient", "probe", "libc:inet_pton", "--", "ping", "-c1", "::1")
         self.assertRegex(out, r"inet_pton\+0x0(.|\n)*getaddrinfo(.|\n)* 0 lost, 0 cut stacks")
 
+    def test_the_plugin_and_the_manifest_are_of_this_release(self):
+        self.assertIn("Usage: kubectl pmud", self.use("kubectl-pmud", "--help"))
+        version = self.use("kubectl-pmud", "--version").split()[1]
+        manifest = (self.prefix / "share/pmud/kubernetes/pmud.yaml").read_text()
+        self.assertIn(f"image: localhost/pmud:{version}\n", manifest)
+
     def test_the_unit_names_a_sound_config_that_a_second_install_keeps(self):
         config = self.prefix / "etc/pmud/pmud.toml"
         self.assertIn(f"={self.prefix}/bin/pmud --allow-group pmud --config {config}\n",

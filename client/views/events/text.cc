@@ -52,7 +52,8 @@ class TextView final : public View {
   }
 
   void End(const pb::Summary* summary) override {
-    const bool lost_nothing = summary != nullptr && summary->lost() == 0;
+    const bool lost_nothing =
+        summary != nullptr && summary->lost() == 0 && summary->failed_hosts().empty();
     const Style style = lost_nothing ? Style::kStrong : Style::kWarning;
     output().Write(output().Styled(style, SummaryLine(summary)) + '\n');
   }

@@ -217,6 +217,16 @@ std::string JsonSummary(const pb::Summary* summary, uint64_t samples,
       AddEngineShare(pb::ENGINE_UPROBE, summary->engines().uprobe(), json);
       json.EndObject();
     }
+    if (!summary->failed_hosts().empty()) {
+      json.Key("failed_hosts").BeginArray();
+      for (const pb::FailedHost& failed : summary->failed_hosts()) {
+        json.BeginObject();
+        json.Key("host").TextOrNull(failed.host());
+        json.Key("reason").TextOrNull(failed.reason());
+        json.EndObject();
+      }
+      json.EndArray();
+    }
     if (summary->has_command_status())
       json.Key("command_status").Raw(std::to_string(summary->command_status()));
   }

@@ -1,0 +1,2 @@
+pmud_module(
+  USES client/live client/replay/reading common trace)
