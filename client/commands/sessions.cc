@@ -34,6 +34,9 @@ std::string SessionJson(const pb::SessionInfo& session) {
   json.Key("pids").BeginArray();
   for (const uint32_t pid : session.pids()) json.Number(pid);
   json.EndArray();
+  json.Key("cgroups").BeginArray();
+  for (const std::string& cgroup : session.cgroups()) json.TextOrNull(cgroup);
+  json.EndArray();
   json.Key("watchers").Number(session.watchers());
   json.Key("samples").Number(session.has_samples() ? std::optional(session.samples())
                                                    : std::nullopt);
@@ -44,8 +47,8 @@ std::string SessionJson(const pb::SessionInfo& session) {
 
 // The cells are in the order of SessionTable's columns.
 std::vector<std::string> SessionCells(const pb::SessionInfo& session) {
-  std::vector<std::string> pids;
-  for (const uint32_t pid : session.pids()) pids.push_back(std::to_string(pid));
+  std::vector<std::string> targets(session.cgroups().begin(), session.cgroups().end());
+  for (const uint32_t pid : session.pids()) targets.push_back(std::to_string(pid));
   // The wall clock may have been set back.
   const uint64_t now_ns = std::max(NowNs(CLOCK_REALTIME), session.start_wall_ns());
   return {std::to_string(session.id()),
@@ -54,7 +57,7 @@ std::vector<std::string> SessionCells(const pb::SessionInfo& session) {
           FormatDuration(now_ns - session.start_wall_ns()),
           std::to_string(session.watchers()),
           session.has_samples() ? WithCommas(session.samples()) : "-",
-          pids.empty() ? "all" : Several(pids),
+          targets.empty() ? "all" : Printable(Several(targets)),
           Printable(Several({session.specs().begin(), session.specs().end()}))};
 }
 

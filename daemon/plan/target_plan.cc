@@ -1,6 +1,7 @@
 #include "daemon/plan/target_plan.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "common/limits.h"
@@ -34,6 +35,8 @@ Result<> PlanProcesses(const pb::TraceRequest& request, const PassedFiles& passe
 
 Result<> PlanCgroups(const pb::TraceRequest& request, const PassedFiles& passed, TracePlan& plan) {
   Instrumentation& instrumentation = plan.instrumentation;
+  constexpr int kMaxListedContainers = 16;
+  pb::SessionInfo& listed = plan.listing.info;
   const bool has_processes = !instrumentation.targets.empty();
   if (request.has_cgroup()) {
     if (has_processes) return Fail("a trace has either a cgroup or target processes");
@@ -41,6 +44,9 @@ Result<> PlanCgroups(const pb::TraceRequest& request, const PassedFiles& passed,
     PMUD_ASSIGN(const Fd folder, passed.Descriptor(request.cgroup()));
     PMUD_ASSIGN(const uint64_t id, CgroupIdOf(folder.get()));
     instrumentation.cgroups.push_back(id);
+    std::error_code ignored;
+    listed.add_cgroups(
+        std::filesystem::read_symlink(PathToDescriptor(folder.get()), ignored).native());
   }
   for (const pb::CgroupTarget& target : request.cgroups()) {
     PMUD_ASSIGN(Fd folder, passed.Descriptor(target.descriptor()));
@@ -50,6 +56,7 @@ Result<> PlanCgroups(const pb::TraceRequest& request, const PassedFiles& passed,
                              target.pod_namespace().substr(0, kMaxNameBytes)};
     plan.containers.push_back({std::move(folder), id, name});
     if (!has_processes) instrumentation.cgroups.push_back(id);
+    if (listed.cgroups_size() < kMaxListedContainers) listed.add_cgroups(WholeName(name));
   }
   return Ok{};
 }

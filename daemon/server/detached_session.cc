@@ -40,8 +40,12 @@ Result<> DetachedSession::OnReply(pb::Reply& reply) {
 
 void DetachedSession::NoteChange() {
   pb::SessionInfo& info = trace_->listing()->info;
-  info.set_samples(backlog_.samples());
-  info.set_kept_samples(backlog_.kept_samples());
+  // Hits that are being added up in the kernel have not reached the backlog.
+  const bool has_all_samples = !info.has_count_by() || latest_checkpoint_.is_final;
+  if (has_all_samples) {
+    info.set_samples(backlog_.samples());
+    info.set_kept_samples(backlog_.kept_samples());
+  }
   info.set_watchers(watchers_.size());
   for (Waiter* watcher : watchers_) watcher->Wake();
 }

@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 import tempfile
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
@@ -27,6 +28,24 @@ import whole_runs
 import why_cost
 from processes import output_of
 from rig import Rig
+
+# The tables that --only can name, in the order in which they are printed.
+TABLES: dict[str, Callable[[Rig, int], None]] = {
+    "fast": patches.report,
+    "leaks and locks": analyses.report,
+    "why": why_cost.report,
+    "switches": why_cost.report_switches,
+    "older kernels": fallback_cost.report,
+    "python": python_frames.report,
+    "real library": real_library.report,
+    "trees": trees.report,
+    "large files": large_files.report,
+    "launches": launches.report,
+    "page": large_page.report,
+    "gate": lambda rig, _rounds: gate.report(rig),
+    "cluster": cluster.report,
+    "replays": replays.report,
+}
 
 
 def main() -> None:
@@ -49,38 +68,13 @@ def main() -> None:
         peers = [output_of([tool, "--version"]).strip() for tool in ("perf", rig.bpftrace)]
         print(f"Linux {platform.release()}, {os.cpu_count()} CPUs, {', '.join(peers)}\n")
         at_start = list(whole_runs.idle_memory(rig, "just started"))
+        # Replays are compared with the replay of perf's row.
         has_replays = re.search(arguments.only, "replays")
-        # They are compared with the replay of perf's row.
         rows = f"{arguments.only}|DWARF" if has_replays else arguments.only
         hit_cost.report(hit_cost.measure(rig, arguments.rounds, rows))
-        if re.search(arguments.only, "fast"):
-            patches.report(rig, arguments.rounds)
-        if re.search(arguments.only, "leaks and locks"):
-            analyses.report(rig, arguments.rounds)
-        if re.search(arguments.only, "why"):
-            why_cost.report(rig, arguments.rounds)
-        if re.search(arguments.only, "switches"):
-            why_cost.report_switches(rig, arguments.rounds)
-        if re.search(arguments.only, "older kernels"):
-            fallback_cost.report(rig, arguments.rounds)
-        if re.search(arguments.only, "python"):
-            python_frames.report(rig, arguments.rounds)
-        if re.search(arguments.only, "real library"):
-            real_library.report(rig, arguments.rounds)
-        if re.search(arguments.only, "trees"):
-            trees.report(rig, arguments.rounds)
-        if re.search(arguments.only, "large files"):
-            large_files.report(rig, arguments.rounds)
-        if re.search(arguments.only, "launches"):
-            launches.report(rig, arguments.rounds)
-        if re.search(arguments.only, "page"):
-            large_page.report(rig, arguments.rounds)
-        if re.search(arguments.only, "gate"):
-            gate.report(rig)
-        if re.search(arguments.only, "cluster"):
-            cluster.report(rig, arguments.rounds)
-        if has_replays:
-            replays.report(rig, arguments.rounds)
+        for table, report in TABLES.items():
+            if re.search(arguments.only, table):
+                report(rig, arguments.rounds)
         if re.search(arguments.only, "whole runs"):
             print("| figure | value |\n|---|---|")
             for figure, value in chain(

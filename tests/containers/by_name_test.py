@@ -100,6 +100,18 @@ class Containers(MockedCase):
         self.assertIn("web has stopped", tracer.err.read_text())
         self.assertEqual(lines_of(tracer.out.read_text(), "stat")[0]["count"], 6)
 
+    def test_a_detached_session_is_listed_with_its_container(self):
+        web = self.podman("web")
+        self.daemon("pmud.sock")
+        daemon = ("--socket", self.folder / "pmud.sock")
+        session = run(CLIENT, "stat", "puppet:f", "--container", "web", "--by", "container",
+                      "--detach", *daemon).strip()
+        obey(web, "f 2")
+        [listed] = lines_of(run(CLIENT, "sessions", *JSON, *daemon), "session")
+        self.assertEqual((listed["cgroups"], listed["samples"]), (["web"], None))
+        [row] = lines_of(run(CLIENT, "stop", session, *JSON, *daemon), "stat")
+        self.assertEqual((row["key"], row["count"]), ({"container": "web"}, 2))
+
     def test_a_wrong_name_gets_the_right_ones(self):
         self.assertIn("sees none", self.refusal("stat", "libc:free", "--container", "web"))
         self.podman("frontend")
