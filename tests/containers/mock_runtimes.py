@@ -117,8 +117,9 @@ class MockedCase(TracingCase):
         server = socketserver.UnixStreamServer("/run/docker.sock", DockerHandler)
         server.containers = [{"Id": container, "Names": ["/other/alias", "/" + name]}]
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        for cleanup in (lambda: os.unlink("/run/docker.sock"), server.server_close, server.shutdown):
-            self.addCleanup(cleanup)
+        self.addCleanup(os.unlink, "/run/docker.sock")
+        self.addCleanup(server.server_close)
+        self.addCleanup(server.shutdown)
         return self.enter(self.cgroup(self.top / f"docker-{container}.scope"))
 
     def serve_cri(self):
