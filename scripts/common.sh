@@ -36,6 +36,9 @@ build() {
 cross_build() {
   local system
   system=$("$root/scripts/arm64-root")
+  # CMake would keep the paths that it has found in an earlier root.
+  grep -qsF "$system/usr/include" "$root"/build-arm64/CMakeFiles/*/CMakeCXXCompiler.cmake ||
+    rm -rf "$root/build-arm64"
   build build-arm64 "$@" --toolchain "$root/cmake/Arm64.cmake" -DCMAKE_SYSROOT="$system"
 }
 
