@@ -40,10 +40,14 @@ class Page:
 
 
 def entries(text: str, heading: str) -> list[Option]:
-    """An entry's text begins at column 30, on its own line if the names are long."""
-    section = re.search(rf"^{heading}:\n((?: .*\n)+)", text, re.M)
+    """An entry's text begins at column 30, on its own line if the names are long.
+
+    From CLI11 2.5 on, headings are in capitals, and long names have a column of their own.
+    """
+    section = re.search(rf"^{heading}:\n((?: .*\n)+)", text, re.M | re.I)
+    lines = re.sub(r"(?m)^(  -\w,) +", r"\1", section[1]) if section else ""
     found = []
-    for entry in re.split(r"\n(?=  \S)", section[1]) if section else []:
+    for entry in re.split(r"\n(?= {2,10}\S)", lines) if lines else []:
         head, about = re.split(r"\s{2,}", entry.strip(), maxsplit=1)
         names, *rest = head.split()
         value = rest[0] if rest and rest[0] not in ("...", "REQUIRED") else ""
@@ -54,7 +58,11 @@ def entries(text: str, heading: str) -> list[Option]:
 def read_page(folder: Path, words: list[str]) -> Page:
     text = subprocess.check_output([folder / words[0], *words[1:], "--help"], text=True)
     commands = [read_page(folder, words + entry.names) for entry in entries(text, "Subcommands")]
-    return Page(words, text.splitlines()[0], entries(text, "Positionals"), entries(text, "Options"),
+    text = re.sub(r"(?m) +$", "", text)
+    options = entries(text, "Options")
+    if not options:
+        raise ValueError(f"no options were found in the help of {words}. Has its layout changed?")
+    return Page(words, text.splitlines()[0], entries(text, "Positionals"), options,
                 text.partition("Examples:\n")[2].splitlines(), commands)
 
 

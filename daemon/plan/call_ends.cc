@@ -1,27 +1,9 @@
 #include "daemon/plan/call_ends.h"
 
-#include "abi/arch.h"
 #include "common/text.h"
 #include "daemon/plan/found_site.h"
 
 namespace pmud {
-namespace {
-
-// memset returns its first argument, so a call that jumps to it has its result already. To end the
-// call there saves a probe on every memset, but leaves its time out. So it is only for a trace that
-// follows what calls do, as that of `leaks` does, and not how long they take.
-void EndAtJumpsToMemset(sym::Body& body) {
-  constexpr uint32_t kAlwaysTaken = ~0U;
-  constexpr uint32_t kFirstArgument = PMUD_HAS_LINK ? 0 : 5;  // x0 or rdi
-  for (sym::Exit& exit : *body.mutable_exits()) {
-    if (exit.import() != "memset" || exit.taken_when() != kAlwaysTaken) continue;
-    exit.set_kind(sym::Exit::KIND_RETURN);
-    exit.set_base(kFirstArgument);
-    exit.clear_import();
-  }
-}
-
-}  // namespace
 
 void CallEnds::Remember(uint32_t probe, const std::shared_ptr<CodeFile>& file,
                         const sym::Site& site, sym::Body* body) {
@@ -65,9 +47,7 @@ void CallEnds::RememberEndsOfPairs(const std::vector<ProbeSite>& ends) {
 }
 
 Task<> CallEnds::AddSites(ExitPlanner& planner, bool may_fault) {
-  if (plan_.instrumentation.settings.reports_entries) {
-    for (ExitPlanner::Probed& probed : probed_bodies_) EndAtJumpsToMemset(probed.body);
-  }
+  if (plan_.instrumentation.settings.reports_entries) planner.EndCallsAtMemset();
   ExitPlanner::Plan planned{std::move(plan_.instrumentation.sites)};
   co_await planner.PlanProbed(probed_bodies_, may_fault, planned);
   for (ProbeSite& site : other_exits_) {

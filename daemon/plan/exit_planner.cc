@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "abi/arch.h"
 #include "common/limits.h"
 
 namespace pmud {
@@ -43,6 +44,15 @@ JumpTarget TargetOf(const CodeFile& file, const sym::Body& body) {
     if (exit.kind() != sym::Exit::KIND_LOOP) target.exits.push_back(exit.offset());
   }
   return target;
+}
+
+void MakeReturnOfJumpToMemset(sym::Exit& exit) {
+  constexpr uint32_t kAlwaysTaken = ~0U;
+  constexpr uint32_t kFirstArgument = PMUD_HAS_LINK ? 0 : 5;  // x0 or rdi
+  if (exit.import() != "memset" || exit.taken_when() != kAlwaysTaken) return;
+  exit.set_kind(sym::Exit::KIND_RETURN);
+  exit.set_base(kFirstArgument);
+  exit.clear_import();
 }
 
 }  // namespace
@@ -125,7 +135,8 @@ Task<ExitPlanner::Plan> ExitPlanner::PlanPointedTo(File file, uint32_t limit) {
 // `owner` is the function's probe. A function that is only followed has none.
 void ExitPlanner::AddExits(const File& file, const sym::Body& body, std::optional<uint32_t> owner,
                            Plan& plan) {
-  for (const sym::Exit& exit : body.exits()) {
+  for (sym::Exit exit : body.exits()) {
+    if (ends_calls_at_memset_) MakeReturnOfJumpToMemset(exit);
     // A jump back to the entry matters only if a probe there could mistake it for a new call.
     if (exit.kind() == sym::Exit::KIND_LOOP && !owner) continue;
     const FileOffset location{file->id(), exit.offset()};

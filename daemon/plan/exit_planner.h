@@ -54,6 +54,11 @@ class ExitPlanner {
   Task<Result<std::vector<sym::Body>>> FindBodies(CodeFile& file,
                                                   const std::vector<uint64_t>& offsets);
 
+  // memset returns its first argument, so a call that jumps to it has its result already. To end
+  // the call there saves a probe on every memset, but leaves its time out. So it is only for a
+  // trace that follows what calls do, as that of `leaks` does, and not how long they take.
+  void EndCallsAtMemset() { ends_calls_at_memset_ = true; }
+
   // `plan` must have the probes' entries. `may_fault` is for the values that are read at a return.
   Task<> PlanProbed(const std::vector<Probed>& probed, bool may_fault, Plan& plan);
   // Returns only what no earlier plan has. The error is worded to come after "cannot follow ".
@@ -93,6 +98,7 @@ class ExitPlanner {
   LoadedFiles libraries_;
   const bool removes_over_rate_limit_;
   bool may_fault_ = false;
+  bool ends_calls_at_memset_ = false;
   std::map<int, File> files_;  // by descriptor
 
   // The starts of functions.

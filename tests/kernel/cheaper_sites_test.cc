@@ -133,8 +133,8 @@ Words DescribeHits(const Trace& trace) {
 // With --fast no probe moves this far, so such a trace of the same process is the reference.
 TEST_F(CheaperSites, EveryFunctionOfALibraryGivesTheSameHitsAsAtItsEntry) {
   if (!UsesUprobeMulti()) GTEST_SKIP() << "so many probes are slow to remove without uprobe_multi";
-  Child sqlite({"sqlite3", "-init", "/dev/null"});
-  sqlite.Write(".print ready\n");
+  Child sqlite({Program("sql_shell")});
+  sqlite.Write("select 'ready'\n");
   sqlite.AwaitOut("ready\n");
   const Words probe = Words{"probe", "libsqlite3:*", "-p", sqlite.pid_text(), "-e", "none"} +
                       Words{"--buffer", "64M", "--max-stack", "4", "-a", "c=arg2:s32"} +

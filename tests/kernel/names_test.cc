@@ -217,7 +217,7 @@ TEST_P(Everything, OfLibcAndLibstdcxxAtOnceChangesNoProgram) {
 }
 
 TEST_P(Everything, OfSqliteCountsEachCallOnce) {
-  const Words command{"sqlite3", "-init", "/dev/null", ":memory:", "select 1; select 2; select 3"};
+  const Words command{Program("sql_shell"), "select 1; select 2; select 3"};
   const Trace trace =
       Stat(Words{UsesUprobeMulti() ? "libsqlite3:sqlite3*" : "libsqlite3:sqlite3_open*",
                  "libsqlite3:sqlite3_step"} +

@@ -76,7 +76,8 @@ const Words kCommands{"probe",    "record", "stat", "top",   "opencl",  "leaks",
 
 TEST(EveryOption, IsTriedOnEveryCommand) {
   const std::string help = Help({});
-  const size_t start = help.find("Subcommands:");
+  // CLI11 has written this in capitals since 2.5.
+  const size_t start = std::min(help.find("Subcommands:"), help.find("SUBCOMMANDS:"));
   EXPECT_EQ(Matches(help.substr(start, help.find("\n\n", start) - start), R"(\n  (\w+))"),
             kCommands);
   EXPECT_THAT(OptionsIn(help), ElementsAre("--version", "--socket"));

@@ -97,9 +97,10 @@ using BothEngines = PatchTest;
 TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
   const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:*"};
   const std::string query =
-      "create table t(n); insert into t select * from generate_series(1, 50); "
+      "create table t as with s(n) as (select 1 union select n + 1 from s limit 50) select n from "
+      "s;"
       "select count(*) from t a, t b where a.n % 7 = b.n";
-  const Words command{"sqlite3", "-init", "/dev/null", ":memory:", query};
+  const Words command{Program("sql_shell"), query};
   const Trace patched = TraceUnchanged(arguments, command);
   const Trace uprobed = RunJson(arguments + Words{"--"} + command);
   ExpectAllPatched(patched);

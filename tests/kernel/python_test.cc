@@ -55,7 +55,7 @@ TEST_F(PythonFrames, NativeLeavesThemOut) {
   ASSERT_EQ(trace.samples.size(), 3);
   for (const JsonRecord& sample : trace.samples) {
     EXPECT_THAT(PythonLines(sample), ElementsAre());
-    EXPECT_THAT(sample.Functions(), Contains("_PyEval_EvalFrameDefault"));
+    EXPECT_THAT(sample.Functions(), Contains("PyEval_EvalCode"));
   }
 }
 

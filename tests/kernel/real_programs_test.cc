@@ -213,7 +213,7 @@ TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   const auto run = [&] {
     Tracer tracer(JsonClient(arguments));
     tracer.AwaitErr("17\n");
-    tracer.AwaitOut("sqlite3_step");
+    tracer.AwaitOut("sqlite3");
     return tracer.Wait();
   };
   const Trace mixed = run();

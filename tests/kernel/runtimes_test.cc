@@ -85,7 +85,7 @@ TEST_F(Node, StacksAreWholeThroughInterpretedCompiledAndDeoptimizedFrames) {
       FunctionsWith(trace.samples[0], "allocates.js"),
       ElementsAre(HasSubstr("inner "), HasSubstr(":~middle "), HasSubstr(":~outer "), top_level));
   EXPECT_THAT(FunctionsWith(trace.samples[1], "allocates.js"),
-              ElementsAre(HasSubstr("inner "), HasSubstr(":*outer "), top_level));
+              ElementsAre(HasSubstr("inner "), testing::ContainsRegex(":\\*'?outer "), top_level));
   // These are V8's own functions, which Debian's build has no symbols for.
   EXPECT_THAT(trace.samples[0].Functions(), Contains(HasSubstr("JSEntryTrampoline")));
   EXPECT_THAT(trace.samples[2].Functions(), Contains(HasSubstr("EnterAtNextBytecode")));

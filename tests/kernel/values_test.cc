@@ -174,6 +174,13 @@ TEST_F(Values, GoAndRustHaveTheirStrings) {
   }
 }
 
+// It is in a register, but the debug info of a class that is returned in memory can look the same.
+TEST_F(Values, AResultWhosePlaceDependsOnAConstraintIsUnknown) {
+  const Outcome outcome =
+      RunClient({"probe", Program("constrained") + ":MakeBox", "-r", "--", Program("constrained")});
+  EXPECT_THAT(outcome.out, HasSubstr("does not know where a result of this type is returned"));
+}
+
 // tests/values has the types. This is here to be run on the oldest verifier, with chunks that wait.
 TEST_F(Values, ContentsWaitForAFilterOnTheirCallsEnd) {
   const Outcome outcome = RunClient({"probe", Program("wide_values") + ":Find", "-r", "--args",

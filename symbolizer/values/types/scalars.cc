@@ -1,5 +1,7 @@
 #include "symbolizer/values/types/scalars.h"
 
+#include <set>
+
 #include "symbolizer/values/types/library_types.h"
 #include "symbolizer/values/types/members.h"
 
@@ -83,12 +85,25 @@ class TrivialityFinder {
     Findings findings;
     ForEachChild(*definition, [&](Dwarf_Die& child) { Look(child, type, findings); });
     if (findings.has_code || (findings.has_deleted_copy && !findings.has_usable_copy)) return false;
+    for (const Signature signature : findings.written) {
+      if (!findings.defaulted.contains(signature)) return false;
+    }
+    // With constraints, a class may have both forms of one function, and the debug info does not
+    // say which holds. In libstdc++'s optional, it is the defaulted one if the value is trivial.
+    if (!findings.written.empty() && !type.name().starts_with("_Optional_base<"))
+      return std::nullopt;
     if (findings.has_unknown_member) return std::nullopt;
     return true;
   }
 
  private:
+  // The type of the parameter of a copy or move constructor. It is null for the destructor.
+  using Signature = const void*;
+
   struct Findings {
+    // Those that the source spells out, and those that the compiler makes.
+    std::set<Signature> written;
+    std::set<Signature> defaulted;
     bool has_code = false;
     bool has_deleted_copy = false;
     bool has_usable_copy = false;
@@ -106,6 +121,16 @@ class TrivialityFinder {
            parameters[0].Target().name() == type.name();
   }
 
+  static Signature SignatureOf(Dwarf_Die function) {
+    Signature signature = nullptr;
+    ForEachChild(function, [&](Dwarf_Die& child) {
+      if (dwarf_tag(&child) != DW_TAG_formal_parameter || FlagOf(child, DW_AT_artificial)) return;
+      if (const std::optional<Dwarf_Die> type = ReferenceOf(child, DW_AT_type))
+        signature = type->addr;
+    });
+    return signature;
+  }
+
   static void LookAtFunction(Dwarf_Die& function, const SourceType& type, Findings& findings) {
     const std::string_view name = TextOf(function, DW_AT_name);
     const std::string class_name = type.name();
@@ -119,7 +144,7 @@ class TrivialityFinder {
     if (copies) findings.has_usable_copy = true;
     const bool is_compilers = FlagOf(function, DW_AT_artificial) ||
                               NumberOf(function, DW_AT_defaulted) == DW_DEFAULTED_in_class;
-    if (!is_compilers) findings.has_code = true;
+    (is_compilers ? findings.defaulted : findings.written).insert(SignatureOf(function));
   }
 
   void Look(Dwarf_Die& child, const SourceType& type, Findings& findings) {
