@@ -99,8 +99,10 @@ static __always_inline struct vm_area_struct *search_red_black_tree(__u64 addres
 /*
  * Linux 6.1 has this tree in place of the other. After its first word, a node has its pivots and
  * then its slots. A pivot is the last address of its slot, and the unused ones are 0.
+ *
+ * If this were inlined, its caller's frame would be over the limit with Clang 19 and later.
  */
-static __always_inline struct vm_area_struct *search_maple_tree(__u64 address)
+static __noinline struct vm_area_struct *search_maple_tree(__u64 address)
 {
 	__u64 node = (__u64)kernel_field(current_mm(), mm_mt.ma_root);
 

@@ -29,6 +29,8 @@
 	} name SEC(".maps")
 
 static const struct thread empty_storage;
+/* It is not on the stack, where it would push some frames over their limit. */
+static const __u32 only_key;
 
 static __always_inline void *lasting_storage(void *map, __u64 flags)
 {
@@ -44,10 +46,8 @@ static __always_inline void *lasting_storage(void *map, __u64 flags)
 
 static __always_inline void *working_storage(void *map)
 {
-	__u32 zero = 0;
-
 	if (config.works_per_cpu)
-		return bpf_map_lookup_elem(map, &zero);
+		return bpf_map_lookup_elem(map, &only_key);
 	return bpf_task_storage_get(map, typed_current_task(), NULL,
 				    BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
