@@ -29,8 +29,13 @@ Words Matches(const std::string& text, const char* pattern) {
   return found;
 }
 
+// From CLI11 2.5 on, long names have a column of their own, and descriptions wrap. This undoes
+// that.
 std::string Help(const Words& command) {
-  return RunCommand(Words{ClientPath()} + command + Words{"--help"}).out;
+  std::string help = RunCommand(Words{ClientPath()} + command + Words{"--help"}).out;
+  help = std::regex_replace(help, std::regex("\n {30}"), "  ");
+  help = std::regex_replace(help, std::regex("\n {10}--"), "\n  --");
+  return std::regex_replace(help, std::regex("(\n  -\\w,) +"), "$1");
 }
 
 // By their last long name.

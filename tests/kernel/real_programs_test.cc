@@ -206,14 +206,20 @@ std::vector<std::vector<JsonFrame>> StacksOf(const Trace& trace) {
 
 TEST_F(RealPrograms, TheKernelAndTheDaemonWalkTheSameStacks) {
   // The shell runs it twice, so that its unwind rules are uploaded by the second time.
-  const Words arguments =
-      Words{"probe", "libc:malloc", "--follow", "--", "sh", "-c", R"("$@"; read -r go; exec "$@")",
-            "sh"} +
-      Inserts(17);
+  const Words arguments = Words{"probe",
+                                "libc:malloc",
+                                "--follow",
+                                "--",
+                                "sh",
+                                "-c",
+                                R"("$@"; read -r go; exec "$@")",
+                                "sh",
+                                Program("sql_shell"),
+                                Inserts(17).back()};
   const auto run = [&] {
     Tracer tracer(JsonClient(arguments));
     tracer.AwaitErr("17\n");
-    tracer.AwaitOut("sqlite3");
+    tracer.AwaitOut("sqlite3_step");
     return tracer.Wait();
   };
   const Trace mixed = run();

@@ -212,6 +212,7 @@ TEST_F(Stacks, FollowTwoLibrariesAtOneAddress) {
     daemon().Signal(SIGCONT);
     ASSERT_EQ(addresses.size(), 1) << "the libraries must share an address";
     const Trace trace = tracer.Stop();
+    SCOPED_TRACE(trace.err);
     ExpectPlugins(trace, names);
     EXPECT_EQ(trace.summary.at("copied_stacks"), keeps_up ? 2 : names.size());
   }
