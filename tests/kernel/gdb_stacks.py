@@ -20,6 +20,9 @@ def elf_address(pc):
 def describe_stack():
     frames = []
     frame = gdb.newest_frame()
+    # A probe's own frame is that of its function, whatever the first instruction was inlined from.
+    while frame.type() == gdb.INLINE_FRAME:
+        frame = frame.older()
     while frame is not None:
         # gdb invents frames for tail calls, which have left nothing on the stack.
         if frame.type() != gdb.TAILCALL_FRAME:
