@@ -60,6 +60,11 @@ struct mapping {
 	unsigned long vm_flags;
 	unsigned long vm_pgoff;
 	struct file *vm_file;
+
+	/* What search_mappings leaves for check_found_mapping. */
+	__u64 sought;
+	struct vm_area_struct *vma;
+	int count_before;
 };
 
 WORKING_STORAGE(found_mappings, struct mapping);
@@ -99,10 +104,8 @@ static __always_inline struct vm_area_struct *search_red_black_tree(__u64 addres
 /*
  * Linux 6.1 has this tree in place of the other. After its first word, a node has its pivots and
  * then its slots. A pivot is the last address of its slot, and the unused ones are 0.
- *
- * If this were inlined, its caller's frame would be over the limit with Clang 19 and later.
  */
-static __noinline struct vm_area_struct *search_maple_tree(__u64 address)
+static __always_inline struct vm_area_struct *search_maple_tree(__u64 address)
 {
 	__u64 node = (__u64)kernel_field(current_mm(), mm_mt.ma_root);
 
@@ -152,25 +155,45 @@ static __always_inline bool copy_mapping(struct mapping *copy, struct vm_area_st
 	return copy->vm_start == kernel_field(vma, vm_start);
 }
 
-/* Fills in the thread's entry of found_mappings. Returns 0, -ENOENT or -EBUSY. */
-__noinline int find_mapping(__u64 address)
+__noinline int search_mappings(__u64 address)
 {
-	int count = count_settled_mappings();
-	struct vm_area_struct *vma;
-	struct mapping *copy;
+	struct mapping *found = own_storage(&found_mappings);
 
-	if (!count)
-		return -EBUSY;
+	if (!found)
+		return 0;
+	found->sought = address;
+	found->count_before = count_settled_mappings();
+	if (!found->count_before)
+		return 0;
 	if (bpf_core_field_exists(struct mm_struct___fallback, mm_rb))
-		vma = search_red_black_tree(address);
+		found->vma = search_red_black_tree(address);
 	else
-		vma = search_maple_tree(address);
-	copy = own_storage(&found_mappings);
-	if (!copy || (vma && !copy_mapping(copy, vma, address)))
+		found->vma = search_maple_tree(address);
+	return 0;
+}
+
+__noinline int check_found_mapping(void)
+{
+	struct mapping *found = own_storage(&found_mappings);
+
+	if (!found || !found->count_before)
 		return -EBUSY;
-	if (count_settled_mappings() != count)
+	if (found->vma && !copy_mapping(found, found->vma, found->sought))
 		return -EBUSY;
-	return vma ? 0 : -ENOENT;
+	if (count_settled_mappings() != found->count_before)
+		return -EBUSY;
+	return found->vma ? 0 : -ENOENT;
+}
+
+/*
+ * Fills in the thread's entry of found_mappings. Returns 0, -ENOENT or -EBUSY.
+ *
+ * As one function this would need too large a frame, and the calls may go no deeper.
+ */
+static __always_inline int find_mapping(__u64 address)
+{
+	search_mappings(address);
+	return check_found_mapping();
 }
 
 #define vm_area_struct mapping

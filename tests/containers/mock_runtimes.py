@@ -27,7 +27,7 @@ mount -t overlay -o "lowerdir=$1:$1-empty" layers "$1-root"
 cd "$1-root"
 mount -t proc proc proc
 pivot_root . old
-exec /app/puppet
+PATH=/usr/local/bin exec /app/puppet
 """
 
 
