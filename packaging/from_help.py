@@ -45,7 +45,9 @@ def entries(text: str, heading: str) -> list[Option]:
     From CLI11 2.5 on, headings are in capitals, and long names have a column of their own.
     """
     section = re.search(rf"^{heading}:\n((?: .*\n)+)", text, re.M | re.I)
-    lines = re.sub(r"(?m)^(  -\w,) +", r"\1", section[1]) if section else ""
+    lines = section[1] if section else ""
+    first_names = r"(?m)^ {2,10}(-[-\w]+, +)+"
+    lines = re.sub(first_names, lambda names: "  " + names[0].replace(" ", ""), lines)
     found = []
     for entry in re.split(r"\n(?= {2,10}\S)", lines) if lines else []:
         head, about = re.split(r"\s{2,}", entry.strip(), maxsplit=1)

@@ -35,7 +35,7 @@ std::string Help(const Words& command) {
   std::string help = RunCommand(Words{ClientPath()} + command + Words{"--help"}).out;
   help = std::regex_replace(help, std::regex("\n {30}"), "  ");
   help = std::regex_replace(help, std::regex("\n {10}--"), "\n  --");
-  return std::regex_replace(help, std::regex("(\n  -\\w,) +"), "$1");
+  return std::regex_replace(help, std::regex("(-\\w[-\\w]*,) +(?=--)"), "$1");
 }
 
 // By their last long name.
