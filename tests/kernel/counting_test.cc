@@ -112,7 +112,8 @@ TEST_F(Counting, HardwareEventsCountOrAreRefused) {
   const uint64_t instructions =
       ParseTrace(outcome).samples.at(25).counters.at("instructions:u").value();
   EXPECT_GT(instructions, 10);
-  EXPECT_LT(instructions, 100);
+  // A patch's own work is in user mode too, and most of it is to walk the stack.
+  EXPECT_LT(instructions, RunsWithFast() ? 5000 : 100);
 }
 
 // A real PMU may count a few more around an interrupt. The emulated one counts exactly.
