@@ -16,9 +16,9 @@ static int print_row(void* unused, int count, char** values, char** names) {
 
 int main(int argc, char** argv) {
   void* database = NULL;
-  (void)setvbuf(stdout, NULL, _IOLBF, 0);
   if (sqlite3_open_v2(":memory:", &database, kReadWrite, NULL) != 0) return 2;
   if (argc > 1) return sqlite3_exec(database, argv[1], print_row, NULL, NULL);
+  (void)setvbuf(stdout, NULL, _IOLBF, 0);
   for (char line[512]; fgets(line, sizeof line, stdin);) {
     if (sqlite3_exec(database, line, print_row, NULL, NULL) != 0) return 1;
   }

@@ -18,7 +18,7 @@ struct ThreadIdentity {
   pid_t pid = 0;
   pid_t tid = 0;
   Comm comm{};
-  // As in HitHeader. It is read once, when the thread is first met.
+  // As in HitHeader. It is read once, when the process is first met.
   uint32_t cgroup = 0;
 
   // Reads the thread's name again. It stays as it was if the thread is gone.

@@ -61,10 +61,15 @@ Result<uint64_t> PatchedProcess::AddThread(pid_t pid, Injector& injector) {
   memory.pid = pid;
   memory.tid = injector.tid();
   if (pid != pid_) memory.frame_tag = uint64_t{index + 1} << PMUD_FRAME_TAG_SHIFT;
+  // The new thread waits meanwhile, and in a container this lookup searches all cgroups.
+  const bool has_sibling =
+      !threads_.empty() && threads_.begin()->second.collected.identity.pid == pid;
+  const uint32_t cgroup =
+      has_sibling ? threads_.begin()->second.collected.identity.cgroup : CgroupIdOfProcess(pid);
   Thread& thread = threads_[injector.tid()];
   thread = {{{pid, injector.tid()}, &memory}, index};
   thread.collected.identity.ReadComm();
-  thread.collected.identity.cgroup = CgroupIdOfProcess(pid);
+  thread.collected.identity.cgroup = cgroup;
   return index + 1;
 }
 
