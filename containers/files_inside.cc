@@ -1,10 +1,10 @@
 #include "containers/files_inside.h"
 
-#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include <filesystem>
 
+#include "common/os/folders.h"
 #include "common/os/process.h"
 #include "common/os/system_lookup.h"
 #include "common/text.h"
@@ -55,12 +55,10 @@ std::vector<std::string> LibraryFoldersInside(pid_t pid) {
 std::optional<FileInside> FindLibraryInside(pid_t pid, const std::string& name) {
   for (const std::string& folder : LibraryFoldersInside(pid)) {
     // A symbolic link could lead this listing out of the container, but not OpenInside.
-    std::error_code error;
-    for (fs::directory_iterator entry(fmt::format("/proc/{}/root/{}", pid, folder), error), end;
-         !error && entry != end; entry.increment(error)) {
-      const fs::path file_name = entry->path().filename();
-      if (!NamesLibrary(name, file_name.native())) continue;
-      std::optional<FileInside> found = OpenInside(pid, folder / file_name);
+    for (const std::string& file_name :
+         NamesInFolder(fmt::format("/proc/{}/root/{}", pid, folder))) {
+      if (!NamesLibrary(name, file_name)) continue;
+      std::optional<FileInside> found = OpenInside(pid, fs::path(folder) / file_name);
       // A file such as libc.so may be a linker script.
       if (found && FileStartsWith(found->file.get(), kElfMagic)) return found;
     }

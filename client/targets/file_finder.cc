@@ -12,6 +12,7 @@
 #include "common/interpreters.h"
 #include "common/near_matches.h"
 #include "common/os/copied_code.h"
+#include "common/os/folders.h"
 #include "common/text.h"
 #include "containers/files_inside.h"
 
@@ -35,17 +36,6 @@ std::string RealPath(const std::string& path) {
 fs::path ProcessLink(pid_t pid, const char* name) {
   std::error_code ignored;
   return fs::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);
-}
-
-// Returns as many as can be read.
-std::vector<std::string> NamesInFolder(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  return names;
 }
 
 // Opens the file that is now at a mapping's path, which may have replaced the mapped one.

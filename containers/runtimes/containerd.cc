@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "common/os/fd.h"
+#include "common/os/folders.h"
 #include "common/text.h"
 #include "containers/runtimes/json_reading.h"
 #include "containers/runtimes/runtimes.h"
@@ -10,16 +11,6 @@ namespace {
 
 // It has a folder for each of containerd's namespaces, and in that one for each running container.
 constexpr const char* kContainerdState = "/run/containerd/io.containerd.runtime.v2.task";
-
-std::vector<std::filesystem::path> EntriesOfFolder(const std::filesystem::path& folder) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    paths.push_back(entry->path());
-  }
-  return paths;
-}
 
 // The OCI config gives a path, or else "slice:prefix:name" for a cgroup that systemd makes.
 std::string CgroupSuffixOf(const std::string& cgroups_path) {
@@ -32,20 +23,20 @@ std::string CgroupSuffixOf(const std::string& cgroups_path) {
 
 Result<std::vector<RuntimeEntry>> AskContainerd() {
   std::vector<RuntimeEntry> entries;
-  for (const std::filesystem::path& space : EntriesOfFolder(kContainerdState)) {
+  const std::filesystem::path state = kContainerdState;
+  for (const std::string& space : NamesInFolder(state)) {
     // The kubelet's containers and Docker's have their names elsewhere.
-    if (space.filename() == "k8s.io" || space.filename() == "moby") continue;
-    for (const std::filesystem::path& bundle : EntriesOfFolder(space)) {
-      const Result<std::string> text = ReadFile(bundle / "config.json");
+    if (space == "k8s.io" || space == "moby") continue;
+    for (const std::string& id : NamesInFolder(state / space)) {
+      const Result<std::string> text = ReadFile(state / space / id / "config.json");
       rapidjson::Document config;
       // The container may be just starting, or just gone.
       if (!text.ok() || !ParseJson(*text, config).ok()) continue;
-      const std::string id = bundle.filename();
       const std::string name =
           JsonText(JsonMember(JsonMember(config, "annotations"), "nerdctl/name"));
       const std::string cgroup = JsonText(JsonMember(JsonMember(config, "linux"), "cgroupsPath"));
       // nerdctl makes up ids. Those that users choose are unique only within their namespace.
-      const std::string unique_id = name.empty() ? space.filename().native() + '/' + id : id;
+      const std::string unique_id = name.empty() ? fmt::format("{}/{}", space, id) : id;
       entries.push_back({.id = unique_id,
                          .name = {name.empty() ? id : name},
                          .cgroup_suffix = CgroupSuffixOf(cgroup)});

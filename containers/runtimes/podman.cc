@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "common/os/fd.h"
+#include "common/os/folders.h"
 #include "containers/runtimes/json_reading.h"
 #include "containers/runtimes/runtimes.h"
 
@@ -56,14 +57,13 @@ Result<> AddPodmanList(const std::string& path, std::vector<RuntimeEntry>& entri
 Result<std::vector<RuntimeEntry>> AskPodman() {
   PMUD_ASSIGN(const std::string storage, PodmanStorage());
   std::vector<RuntimeEntry> entries;
-  std::error_code error;
-  for (std::filesystem::directory_iterator folder(storage, error), end; !error && folder != end;
-       folder.increment(error)) {
+  for (const std::string& name : NamesInFolder(storage)) {
     // It is named for the storage driver, as overlay-containers is.
-    if (!folder->path().native().ends_with("-containers")) continue;
-    PMUD_TRY(AddPodmanList(folder->path() / "containers.json", entries));
+    if (!name.ends_with("-containers")) continue;
+    const std::filesystem::path folder = std::filesystem::path(storage) / name;
+    PMUD_TRY(AddPodmanList(folder / "containers.json", entries));
     // This one has those that were started with --rm.
-    PMUD_TRY(AddPodmanList(folder->path() / "volatile-containers.json", entries));
+    PMUD_TRY(AddPodmanList(folder / "volatile-containers.json", entries));
   }
   return entries;
 }
