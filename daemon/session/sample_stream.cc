@@ -234,13 +234,12 @@ KeyedPairs::Deliver SampleStream::PairDeliverer() {
 
 // The losses are read after the drain, so that none from before its hits is unknown.
 Task<> SampleStream::PairDrainedHits() {
-  uint64_t drained_ns = UINT64_MAX;
+  const uint64_t drained_ns = drained_up_to_ns();
   uint64_t counted_ns = NowNs();
   uint64_t lost = 0;
   // An engine may be added while this waits.
   for (size_t i = 0; i < sources_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     Engine& engine = *sources_[i].engine;
-    drained_ns = std::min(drained_ns, sources_[i].drained_up_to_ns);
     counted_ns = std::min(counted_ns, engine.gathered_up_to_ns());
     const Totals totals = co_await engine.Flush();
     lost += totals.lost();
@@ -249,9 +248,15 @@ Task<> SampleStream::PairDrainedHits() {
   pairs_->PairUpTo(drained_ns, PairDeliverer());
 }
 
+uint64_t SampleStream::drained_up_to_ns() const {
+  uint64_t earliest_ns = UINT64_MAX;
+  for (const Source& source : sources_)
+    earliest_ns = std::min(earliest_ns, source.drained_up_to_ns);
+  return earliest_ns;
+}
+
 bool SampleStream::DrainSource() {
   Engine& engine = *draining_->engine;
-  if (!pairs_ && !progress_) return engine.Drain(*this);
   const uint64_t gathered_ns = std::min(NowNs(), engine.gathered_up_to_ns());
   const bool is_drained = engine.Drain(*this);
   const uint64_t drained_ns = is_drained ? gathered_ns : engine.drained_up_to_ns();

@@ -47,6 +47,9 @@ class SampleStream final : private EventSink {
   // Drains up to a packet's worth of hits and sends them. Returns whether that was all there were.
   // While the client is not reading, this waits, and the engines' buffers fill.
   Task<Result<bool>> Advance();
+  // Every hit before this time has been drained or lost. That can be earlier than the last Advance
+  // that returned true, because an engine may gather its hits in the background.
+  uint64_t drained_up_to_ns() const;
 
   bool reached_sample_limit() const {
     return plan_.max_samples > 0 && single_hits_ >= plan_.max_samples;

@@ -20,6 +20,7 @@ constexpr uint64_t kTickNs = 50 * kNsPerMs;
 constexpr uint64_t kLastHitPatienceNs = 2 * kNsPerSecond;
 // A tally waits for the engines to be drained, but only this long, since a busy one never is.
 constexpr uint64_t kTallyPatienceNs = kNsPerSecond;
+constexpr uint64_t kTallyPollNs = 2 * kNsPerMs;
 
 // Runs a function when it goes out of scope, even if that is by an exception.
 template <typename Function>
@@ -302,16 +303,10 @@ Task<> Session::Deliver(Result<>& outcome) {
 Task<Result<>> Session::DeliverUntilStop() {
   uint64_t next_tick_ns = NextTickNs(plan_, plan_.header.start_time_ns());
   while (!is_stopping_) {
-    // A tally covers the hits up to its request, so it needs a drain that began after that.
-    const std::optional<uint64_t> tally_asked_ns = tally_asked_ns_;
     PMUD_CO_ASSIGN(const bool is_drained, co_await stream_->Advance());
     if (stream_->reached_sample_limit()) Stop();
 
-    if (tally_asked_ns && (is_drained || NowNs() - *tally_asked_ns > kTallyPatienceNs)) {
-      tally_asked_ns_.reset();
-      const TraceTotals totals = co_await ReadTotals();
-      PMUD_CO_TRY(co_await stream_->SendTally(totals));
-    }
+    PMUD_CO_TRY(co_await SendTallyIfDue());
     if (const uint64_t now_ns = NowNs(); now_ns >= next_tick_ns) {
       const TraceTotals totals = co_await ReadTotals();
       PMUD_CO_TRY(co_await stream_->SendTick(totals, now_ns));
@@ -321,9 +316,20 @@ Task<Result<>> Session::DeliverUntilStop() {
     }
     PMUD_CO_TRY(co_await SendProgressIfDue());
     const uint64_t until_tick_ns = next_tick_ns - std::min(next_tick_ns, NowNs());
-    co_await delivery_waiter_.Wait(is_drained ? std::min(kTickNs, until_tick_ns) : 0);
+    const uint64_t pause_ns = tally_asked_ns_ ? kTallyPollNs : kTickNs;
+    co_await delivery_waiter_.Wait(is_drained ? std::min(pause_ns, until_tick_ns) : 0);
   }
   co_return Ok{};
+}
+
+// A tally covers all the hits up to its request.
+Task<Result<>> Session::SendTallyIfDue() {
+  if (!tally_asked_ns_) co_return Ok{};
+  const bool has_all_hits = stream_->drained_up_to_ns() >= *tally_asked_ns_;
+  if (!has_all_hits && NowNs() - *tally_asked_ns_ < kTallyPatienceNs) co_return Ok{};
+  tally_asked_ns_.reset();
+  const TraceTotals totals = co_await ReadTotals();
+  co_return co_await stream_->SendTally(totals);
 }
 
 Task<Result<>> Session::SendProgressIfDue() {

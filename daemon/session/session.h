@@ -73,6 +73,7 @@ class Session final : private EngineHost {
   Task<> Deliver(Result<>& outcome);
   Task<Result<>> DeliverUntilStop();
   Task<Result<>> DeliverTheRest();
+  Task<Result<>> SendTallyIfDue();
   Task<Result<>> SendProgressIfDue();
   Task<TraceTotals> ReadTotals();
 

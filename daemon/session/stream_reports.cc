@@ -156,9 +156,7 @@ uint64_t SampleStream::FinishPairs(const TraceTotals& totals, uint64_t end_ns) {
 // The totals were read after the last drain, so they have all the losses from before it.
 Task<Result<>> SampleStream::SendProgress(const TraceTotals& totals) {
   progress_->NoteLosses(SumOverEngines(totals).lost, totals.processes.late_processes);
-  uint64_t complete_until_ns = stopped_ns_.value_or(UINT64_MAX);
-  for (const Source& source : sources_)
-    complete_until_ns = std::min(complete_until_ns, source.drained_up_to_ns);
+  const uint64_t complete_until_ns = std::min(stopped_ns_.value_or(UINT64_MAX), drained_up_to_ns());
   return SendProgressUntil(complete_until_ns, /*is_last=*/false);
 }
 

@@ -27,6 +27,9 @@ struct Script {
   uint64_t delivered = 0;
   uint64_t lost = 0;
   uint64_t skipped = 0;
+  // If this is set, it gathers its hits in the background, has them only after so many drains, and
+  // runs until it is stopped.
+  uint64_t drains_to_gather = 0;
 };
 
 // Makes up all its hits at the start, and then says that its probes are gone, which ends the trace.
@@ -58,7 +61,11 @@ class FakeEngine : public Engine {
   WakeFds wake_fds() const override { return {}; }
   RuleCache* rule_cache() override { return nullptr; }
 
+  uint64_t gathered_up_to_ns() const override { return has_gathered() ? UINT64_MAX : 0; }
+
   bool Drain(EventSink& sink) override {
+    ++drains_;
+    if (!has_gathered()) return true;
     while (!waiting_.empty()) {
       const Hit hit{.header = {.probe = waiting_.back(), .pid = script_.pid, .tid = script_.pid}};
       waiting_.pop_back();
@@ -78,7 +85,10 @@ class FakeEngine : public Engine {
     co_return totals;
   }
 
-  Task<Result<Status>> Maintain() override { co_return Status{.has_probes = false}; }
+  Task<Result<Status>> Maintain() override {
+    co_return Status{.has_probes = script_.drains_to_gather > 0};
+  }
+
   void Stop() override {}
 
   Task<> Finish() override {
@@ -87,10 +97,13 @@ class FakeEngine : public Engine {
   }
 
  private:
+  bool has_gathered() const { return drains_ >= script_.drains_to_gather; }
+
   const Script script_;
   Lines& calls_;
   std::vector<uint32_t> probes_;
   std::vector<uint32_t> waiting_;  // The probe of each hit that has yet to be drained.
+  uint64_t drains_ = 0;
 };
 
 class FakeThreadMonitor : public ThreadMonitor {
@@ -156,6 +169,7 @@ struct SessionOutcome : TraceSink {
   Lines probes;
   std::map<std::string, uint64_t> samples;
   Lines notices;
+  pb::Summary tally;
   pb::Summary summary;
   Lines engine_calls;
 };
@@ -175,7 +189,9 @@ TracePlan PlanTwoProbes() {
   return plan;
 }
 
-Task<> ReadWholeTrace(TracePlan plan, DaemonState& daemon_state, SessionOutcome& outcome) {
+enum class Until { kSummary, kTally };
+
+Task<> ReadTrace(TracePlan plan, Until until, DaemonState& daemon_state, SessionOutcome& outcome) {
   const auto services = std::make_shared<Services>(daemon_state, Rights());
   const Result<std::shared_ptr<LocalTrace>> trace =
       co_await LocalTrace::Start(std::move(plan), services);
@@ -186,19 +202,25 @@ Task<> ReadWholeTrace(TracePlan plan, DaemonState& daemon_state, SessionOutcome&
   TraceDecoder decoder(outcome);
   const std::function<Result<>(pb::Reply&)> on_reply = [&](const pb::Reply& reply) -> Result<> {
     if (reply.has_frame()) return decoder.Decode(reply.frame());
+    if (reply.has_tally()) {
+      outcome.tally = reply.tally();
+      (*trace)->Stop();
+    }
     outcome.summary = reply.summary();
     return Ok{};
   };
+  if (until == Until::kTally) (*trace)->AskForTally();
   const Result<> ran = co_await (*trace)->Run(on_reply);
   if (!ran.ok()) outcome.error = ran.error().message;
 }
 
-SessionOutcome RunSession(std::vector<Script> engines, TracePlan plan = PlanTwoProbes()) {
+SessionOutcome RunSession(std::vector<Script> engines, TracePlan plan = PlanTwoProbes(),
+                          Until until = Until::kSummary) {
   SessionOutcome outcome;
   EventLoop loop;
   DaemonState daemon_state(loop.executor(), {});
   daemon_state.engines = std::make_shared<FakeFactory>(std::move(engines), outcome.engine_calls);
-  StartTask(loop.executor(), ReadWholeTrace(std::move(plan), daemon_state, outcome));
+  StartTask(loop.executor(), ReadTrace(std::move(plan), until, daemon_state, outcome));
   loop.Run();
   return outcome;
 }
@@ -263,6 +285,13 @@ TEST(Sessions, CountTheHitsPastTheSampleLimitAsSkipped) {
   ASSERT_EQ(outcome.error, "");
   EXPECT_THAT(outcome.samples, ElementsAre(Pair("program:g from 1", 3)));
   EXPECT_EQ(outcome.Counts(), "hits=10 samples=3 lost=0 skipped=7");
+}
+
+TEST(Sessions, AnswerATallyOnlyOnceAnEngineHasGatheredTheHitsBeforeIt) {
+  const SessionOutcome outcome = RunSession({{.pid = 1, .delivered = 5, .drains_to_gather = 5}},
+                                            PlanTwoProbes(), Until::kTally);
+  ASSERT_EQ(outcome.error, "");
+  EXPECT_EQ(outcome.tally.samples(), 10);
 }
 
 }  // namespace
