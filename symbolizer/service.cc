@@ -13,6 +13,7 @@
 #include "symbolizer/privileges.h"
 #include "symbolizer/python/python_code.h"
 #include "symbolizer/python/python_file.h"
+#include "symbolizer/python/python_loop.h"
 #include "symbolizer/specs/resolve.h"
 #include "symbolizer/specs/search.h"
 
@@ -97,7 +98,8 @@ class Service {
     } else if (question.has_variables()) {
       *answer.mutable_variables() = NameVariables(module, question.variables());
     } else if (question.has_python()) {
-      *answer.mutable_python() = FindPython(module.file());
+      sym::Python& python = *answer.mutable_python() = FindPython(module.file());
+      if (!python.description().empty()) FindPythonLoop(module.file(), module.symbols(), python);
     } else if (question.has_python_frames()) {
       *answer.mutable_python_frames() =
           DescribePythonFrames(module.file(), question.python_frames());

@@ -1,5 +1,7 @@
 #include "daemon/stacks/python_files.h"
 
+#include <algorithm>
+
 #include "common/bytes.h"
 
 namespace pmud {
@@ -42,7 +44,9 @@ Task<> PythonFiles::LookAt(CodeFile& file, SymbolizerClient& symbolizer) {
         file.path(), PMUD_MAX_PYTHONS);
     co_return;
   }
-  pythons_.push_back({&file, Load<pmud_python>(found.description().data()), found.loop_bytes()});
+  pythons_.push_back({.file = &file,
+                      .description = Load<pmud_python>(found.description().data()),
+                      .loop = {found.loop().begin(), found.loop().end()}});
   for (RuleCache* cache : caches_) Upload(*cache, pythons_.size() - 1);
 }
 
@@ -65,9 +69,11 @@ CodeFile* PythonFiles::FileNumbered(size_t number) const {
 PythonRole PythonFiles::RoleOf(const CodeLocation& location) const {
   for (const Python& python : pythons_) {
     if (python.file != location.file) continue;
-    const bool is_in_loop =
-        location.kind == sym::CodePoint::KIND_RETURN_ADDRESS &&
-        location.offset - 1 - python.description.loop_offset < python.loop_bytes;
+    const auto has_call = [&](const sym::FileRange& part) {
+      return location.offset - 1 - part.offset() < part.bytes();
+    };
+    const bool is_in_loop = location.kind == sym::CodePoint::KIND_RETURN_ADDRESS &&
+                            std::ranges::any_of(python.loop, has_call);
     return is_in_loop ? PythonRole::kInLoop : PythonRole::kInInterpreter;
   }
   return PythonRole::kNone;

@@ -41,7 +41,7 @@ class PythonFiles {
   struct Python {
     CodeFile* file = nullptr;
     pmud_python description{};
-    uint64_t loop_bytes = 0;
+    std::vector<sym::FileRange> loop;
   };
 
   void Upload(RuleCache& cache, size_t number);

@@ -72,6 +72,9 @@ void ValidatePython(sym::Python& python) {
   CutTo(*python.mutable_unsupported(), kMaxNameBytes);
   // Its content needs no check, because an engine only reads at the offsets in it.
   if (python.description().size() != sizeof(pmud_python)) python.clear_description();
+  // A compiler splits a function into two or three parts.
+  constexpr int kMaxLoopParts = 16;
+  while (python.loop_size() > kMaxLoopParts) python.mutable_loop()->RemoveLast();
 }
 
 Result<> ValidatePythonFrames(const sym::PythonFrames& asked, sym::Descriptions& answered) {

@@ -77,7 +77,7 @@ constexpr pmud_python_layout Layout314() {
 
 constexpr std::array kLayouts{kLayout311, Layout312(), Layout313(), Layout314()};
 
-using Symbols = std::map<std::string_view, Extent>;
+using Symbols = std::map<std::string_view, Address>;
 
 // A program that embeds Python may export nothing, so its full symbol table is read too. Only a
 // file that has Python's own section is worth that.
@@ -98,8 +98,7 @@ Symbols FindPythonSymbols(const ElfFile& file, bool has_runtime_section) {
       const char* name = elf_strptr(file.get(), header.sh_link, entry.st_name);
       if (name == nullptr || (name[0] != 'P' && name[0] != '_')) continue;
       const auto* wanted = std::ranges::find(kWanted, std::string_view(name));
-      if (wanted != kWanted.end())
-        found[*wanted] = {entry.st_value, entry.st_value + entry.st_size};
+      if (wanted != kWanted.end()) found[*wanted] = entry.st_value;
     }
   }
   return found;
@@ -139,11 +138,11 @@ sym::Python Unsupported(std::string what) {
 
 sym::Python DescribePython(const ElfFile& file, Symbols& symbols,
                            const pmud_python_layout& layout) {
-  const Extent loop = symbols["_PyEval_EvalFrameDefault"];
+  const Address loop = symbols["_PyEval_EvalFrameDefault"];
   pmud_python description{
-      .loop_offset = static_cast<uint64_t>(file.OffsetOf(loop.start).value_or(FileOffset())),
-      .loop_address = loop.start,
-      .runtime_address = symbols["_PyRuntime"].start,
+      .loop_offset = static_cast<uint64_t>(file.OffsetOf(loop).value_or(FileOffset())),
+      .loop_address = loop,
+      .runtime_address = symbols["_PyRuntime"],
       .image_start = UINT64_MAX,
       .layout = layout};
   Address image_end = 0;
@@ -155,7 +154,6 @@ sym::Python DescribePython(const ElfFile& file, Symbols& symbols,
 
   sym::Python python;
   AppendBytes(*python.mutable_description(), description);
-  python.set_loop_bytes(loop.end - loop.start);
   return python;
 }
 
@@ -169,7 +167,7 @@ sym::Python FindPython(const ElfFile& file) {
   if (!symbols.contains("Py_Version")) return Unsupported("a Python older than 3.11");
 
   // Its bytes are the major and the minor version, the patch level, and the stage of the release.
-  const auto version = static_cast<uint32_t>(WordAt(file, symbols["Py_Version"].start));
+  const auto version = static_cast<uint32_t>(WordAt(file, symbols["Py_Version"]));
   const uint32_t major = version >> 24;
   const uint32_t minor = version >> 16 & 0xff;
   const bool is_final = (version & 0xf0) == 0xf0;
@@ -181,12 +179,11 @@ sym::Python FindPython(const ElfFile& file) {
   if (symbols.contains("_Py_NegativeRefcount")) return Unsupported("a debug build of " + name);
 
   pmud_python_layout layout = kLayouts[minor - kFirstMinor];
-  const uint64_t code_bytes =
-      WordAt(file, symbols["PyCode_Type"].start + PMUD_PYTHON_TYPE_BASIC_SIZE);
+  const uint64_t code_bytes = WordAt(file, symbols["PyCode_Type"] + PMUD_PYTHON_TYPE_BASIC_SIZE);
   const bool is_as_expected =
       code_bytes == layout.code_instructions && symbols.contains("_PyRuntime") &&
       symbols.contains("_PyEval_EvalFrameDefault") &&
-      (minor < 13 || ReadPublishedOffsets(file, symbols["_PyRuntime"].start, minor, layout));
+      (minor < 13 || ReadPublishedOffsets(file, symbols["_PyRuntime"], minor, layout));
   if (!is_as_expected) return Unsupported("an unusual build of " + name);
   return DescribePython(file, symbols, layout);
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "symbolizer/python/python_file.h"
+#include "symbolizer/python/python_loop.h"
 #include "symbolizer/specs/resolve.h"
 
 namespace pmud {
@@ -32,7 +33,8 @@ void Follow(Module& module, const sym::Site& site) {
 
 void Ask(Module& module) {
   module.Status();
-  FindPython(module.file());
+  sym::Python python = FindPython(module.file());
+  if (!python.description().empty()) FindPythonLoop(module.file(), module.symbols(), python);
   for (const char* where : {"*", "usdt:*"}) {
     sym::Match match;
     match.set_where(where);

@@ -96,7 +96,10 @@ class Places(Case):
             names = functions(sample)
             self.assertEqual([name for name in names if name in wanted], wanted)
             self.assertEqual(names[names.index("checkout") + 1], "<module>")
-            self.assertEqual(names[names.index("Cart.total") + 1], LOOP)
+            loop = sample["stack"][names.index("Cart.total") + 1]
+            # The loop's cold fragment has no name in a stripped file.
+            self.assertIn(loop["function"], [LOOP, LOOP + ".cold", None])
+            self.assertIn("python", loop["module"])
             self.assertEqual(
                 sample["stack"][names.index("Cart.total")],
                 {"function": "Cart.total", "offset": None, "address": None, "module": None,

@@ -1,12 +1,17 @@
-// The daemon's and the symbolizer's parts of Python's frames, on input that no engine would send.
+// The daemon's and the symbolizer's parts of Python's frames, mostly on input that no engine would
+// send.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <numeric>
 
+#include "common/os/fd.h"
 #include "daemon/stacks/python/piece_store.h"
 #include "daemon/stacks/python/placement.h"
+#include "symbolizer/module/module.h"
 #include "symbolizer/python/python_code.h"
+#include "symbolizer/python/python_file.h"
+#include "symbolizer/python/python_loop.h"
 
 namespace pmud {
 namespace {
@@ -82,6 +87,29 @@ TEST(PythonLines, OfATableThatIsCutShortAreRightOrUnknown) {
       EXPECT_THAT(PythonLineAt(table.substr(0, bytes), 7, offset), testing::AnyOf(0, lines[unit]));
   }
 }
+
+// GCC makes cold fragments only on x86-64.
+#ifdef __x86_64__
+TEST(PythonLoops, IncludeTheColdFragmentOfDebiansStrippedInterpreter) {
+  const std::string path = "/usr/bin/python3";
+  Module module(*ElfFile::Open(*OpenRegularFile(path), path, ElfFile::Purpose::kCode), path);
+  sym::Python python = FindPython(module.file());
+  ASSERT_NE(python.description(), "");
+  FindPythonLoop(module.file(), module.symbols(), python);
+
+  std::vector<std::string> names;
+  for (const sym::FileRange& part : python.loop()) {
+    sym::CodePoint inside;
+    inside.set_kind(sym::CodePoint::KIND_RETURN_ADDRESS);
+    inside.set_offset(part.offset() + 1);
+    const sym::Description description = module.Describe(inside);
+    names.push_back(description.locations().empty() ? "" : description.locations(0).function());
+  }
+  // It has a name only where the interpreter's debug package is installed.
+  EXPECT_THAT(names, ElementsAre("_PyEval_EvalFrameDefault",
+                                 testing::AnyOf("", "_PyEval_EvalFrameDefault.cold")));
+}
+#endif
 
 }  // namespace
 }  // namespace pmud
