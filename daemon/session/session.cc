@@ -5,9 +5,8 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
-#include "common/os/cgroups.h"
-#include "common/text.h"
 #include "daemon/engine/engine_factory.h"
+#include "daemon/session/target_watch.h"
 #include "daemon/session/unwinder_setup.h"
 #include "trace/session_state.h"
 
@@ -381,9 +380,12 @@ Task<> Session::Supervise() {
 
 Task<> Session::SuperviseUntilStop() {
   const uint64_t end_ns = plan_.duration_ns == 0 ? UINT64_MAX : NowNs() + plan_.duration_ns;
+  TargetWatch targets(plan_, *threads_);
   while (!is_stopping_) {
     const uint64_t now_ns = NowNs();
-    if (now_ns >= end_ns || AreTargetsGone() || AreContainersGone()) break;
+    const bool is_over = now_ns >= end_ns || targets.AreAllGone();
+    for (std::string& notice : targets.TakeNotices()) AddNotice(std::move(notice));
+    if (is_over) break;
     const uint64_t tick_ns = std::min(kTickNs, maintain_within_ns_);
     co_await supervision_waiter_.Wait(std::min(tick_ns, end_ns - now_ns));
 
@@ -437,38 +439,6 @@ void Session::IgnoreOwnProcesses() {
     if (!ignored_.contains(pid)) threads_->Ignore(pid);
   }
   ignored_ = {own.begin(), own.end()};
-}
-
-// With --follow the trace lasts as long as any descendant does, and says so if that may surprise.
-bool Session::AreTargetsGone() {
-  const auto has_exited = [](const Fd& pidfd) { return IsReadable(pidfd.get()); };
-  if (plan_.pidfds.empty() || !std::ranges::all_of(plan_.pidfds, has_exited)) return false;
-  if (!plan_.instrumentation.settings.follow) return true;
-  const size_t orphans = threads_->CountLiveTargets();
-  if (orphans == 0) return true;
-
-  if (!targets_exited_ns_) targets_exited_ns_ = NowNs();
-  if (!told_of_orphans_ && NowNs() - *targets_exited_ns_ > kNsPerSecond) {
-    told_of_orphans_ = true;
-    AddNotice(fmt::format("the target has exited; still following {}. Ctrl-C stops.",
-                          Counted(orphans, "descendant")));
-  }
-  return false;
-}
-
-// A container that is started again gets a new cgroup, which the trace does not cover. A pod keeps
-// its own cgroup when its containers restart.
-bool Session::AreContainersGone() {
-  if (plan_.containers.empty() || !plan_.pidfds.empty()) return false;
-  if (NowNs() < next_container_check_ns_) return false;
-  next_container_check_ns_ = NowNs() + kTickNs;
-  std::erase_if(plan_.containers, [this](const TargetContainer& target) {
-    if (!IsCgroupRemoved(target.cgroup_folder.get())) return false;
-    AddNotice(fmt::format("{} has stopped. If it is started again, that is not traced.",
-                          WholeName(target.name)));
-    return true;
-  });
-  return plan_.containers.empty();
 }
 
 void Session::NoteReplacedFiles() {

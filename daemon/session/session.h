@@ -84,8 +84,6 @@ class Session final : private EngineHost {
   Task<> MaintainEngines();
   void ListenToClient();
   void IgnoreOwnProcesses();
-  bool AreTargetsGone();
-  bool AreContainersGone();
   void NoteReplacedFiles();
 
   TracePlan plan_;
@@ -108,12 +106,8 @@ class Session final : private EngineHost {
   std::set<const Engine*> paused_engines_;
   uint64_t maintain_within_ns_ = UINT64_MAX;
   uint64_t next_progress_ns_ = 0;
-  uint64_t next_container_check_ns_ = 0;
   // When the client asked for the tally that it is waiting for.
   std::optional<uint64_t> tally_asked_ns_;
-  // When all the processes that the user named were first seen to have exited.
-  std::optional<uint64_t> targets_exited_ns_;
-  bool told_of_orphans_ = false;
   bool is_stopping_ = false;
   bool is_supervising_ = true;
 };

@@ -1,7 +1,7 @@
-// The syntax of the command line: which commands there are, which options each takes, and --help.
+// Sorts the words of the command line into fields, by the syntax that commands.h declares.
 //
-// This only sorts the words into fields. The rest of client/cli gives them their meaning, so that
-// an error can quote what the user typed and say what would be right.
+// The rest of client/cli gives them their meaning, so that an error can quote what the user typed
+// and say what would be right.
 #pragma once
 
 #include <optional>

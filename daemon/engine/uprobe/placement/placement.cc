@@ -8,8 +8,6 @@
 #include "common/clock.h"
 #include "common/os/process.h"
 #include "daemon/bpf/map_sizes.h"
-#include "daemon/engine/patch/memory/engine_turn.h"
-#include "daemon/engine/patch/memory/patched_code.h"
 #include "daemon/engine/uprobe/kernel/call_table.h"
 #include "daemon/engine/uprobe/kernel/kernel_totals.h"
 
@@ -53,32 +51,6 @@ void RetireProcesses(std::vector<UprobeLink>& links, std::vector<UprobeLink>& re
               [&](uint64_t cookie) { return pids.contains(PMUD_COOKIE_PID(cookie)); });
 }
 
-Result<> CheckUretprobesAreSafe(const std::vector<AttachPoint>& points) {
-  if (!UretprobesTripSeccomp()) return Ok{};
-  for (const AttachPoint& point : points) {
-    if (point.pid != 0 && !IsUnderSeccomp(point.pid)) continue;
-    const std::string danger = point.pid == 0 ? "these would be placed in every process"
-                                              : fmt::format("process {} has one", point.pid);
-    return Fail(
-        "on this kernel a uretprobe kills a process that has a seccomp filter, and {}. Use Linux "
-        "6.12.14, 6.13.3 or later, or -r without --uretprobe.",
-        danger);
-  }
-  return Ok{};
-}
-
-Result<> CheckNoSiteIsPatched(const std::vector<AttachPoint>& points,
-                              const std::vector<ProbeSite>& sites,
-                              const std::vector<uint32_t>& chosen) {
-  OffsetsByFile offsets;
-  for (const uint32_t index : chosen) offsets[sites[index].file].push_back(sites[index].offset);
-  for (const AttachPoint& point : points) {
-    const std::vector<pid_t> pids = point.pid == 0 ? ListProcesses() : std::vector{point.pid};
-    PMUD_TRY(CheckNothingIsPatched(pids, offsets));
-  }
-  return Ok{};
-}
-
 bool HasLostMainThread(const TargetProcess& target) {
   const Result<std::string> state = ReadStatusField(target.pid, "State");
   return !state.ok() || state->starts_with('Z');
@@ -86,18 +58,14 @@ bool HasLostMainThread(const TargetProcess& target) {
 
 }  // namespace
 
-bool HasUretprobes(const Instrumentation& plan) {
-  return std::ranges::any_of(
-      plan.sites, [](const ProbeSite& site) { return site.action.exit == PMUD_EXIT_URETPROBE; });
-}
-
 Placement::Placement(const Instrumentation& plan, BpfThreadMonitor& threads, Programs& programs)
     : plan_(plan),
       threads_(threads),
       programs_(programs),
       state_(programs.state()),
       probe_count_(plan.CountProbes()),
-      sites_(plan.sites) {
+      sites_(plan.sites),
+      linker_(plan, programs, sites_) {
   if (plan.rights.is_confined()) processes_.emplace(plan, threads);
 }
 
@@ -196,7 +164,7 @@ void Placement::SelectJobs(std::span<const Job> jobs) {
   std::vector<bool> has_job(probe_count_);
   for (const Job& job : jobs) {
     has_job[job.probe] = true;
-    if (job.process) only_processes_[job.probe].insert(*job.process);
+    if (job.process) linker_.AddOnlyProcess(job.probe, *job.process);
   }
   for (uint32_t probe = 0; probe < probe_count_; ++probe) {
     if (!has_job[probe]) removed_.insert(probe);
@@ -391,7 +359,7 @@ std::vector<AttachPoint> Placement::AttachPoints() const {
   return points;
 }
 
-// Making links.
+// Replacing links.
 
 // Brings the links into line with the sites that are to be placed.
 Result<> Placement::UpdateLinks(const Repairs& repairs, bool has_fewer_sites, Links& retired) {
@@ -420,90 +388,13 @@ Result<Placement::Links> Placement::Relink() {
 // Appends to `links`. The sites that the kernel refuses are added to removed_.
 Result<> Placement::Link(const std::vector<AttachPoint>& points, const SiteIndexes& sites,
                          uint32_t generation, Links& links) {
-  if (HasUretprobes(plan_)) PMUD_TRY(CheckUretprobesAreSafe(points));
-  const EngineTurn no_new_patches(EngineTurn::Engine::kUprobe);
-  PMUD_TRY(CheckNoSiteIsPatched(points, sites_, sites));
-  SiteIndexes faulting_sites;
-  for (const uint32_t index : sites) {
-    if (sites_[index].may_fault && programs_.prefault_program() >= 0)
-      faulting_sites.push_back(index);
-  }
-  const size_t probes_per_point = sites.size() + faulting_sites.size();
-  // This only checks that the quota has room for all, since probes placed in vain are slow to
-  // remove.
-  PMUD_TRY(plan_.probe_budget.Take(probes_per_point * points.size()));
-
-  std::vector<uint64_t> refused;
-  for (const AttachPoint& point : points) {
-    PMUD_ASSIGN(const Share share, plan_.probe_budget.Take(probes_per_point));
-    PMUD_TRY(LinkProgram(Program::kRecord, point, sites, generation, share, links, refused));
-    // The newest probe on a site runs first, so the one that brings pages in is attached last.
-    PMUD_TRY(
-        LinkProgram(Program::kPrefault, point, faulting_sites, generation, share, links, refused));
-  }
+  PMUD_ASSIGN(const std::vector<uint64_t> refused, linker_.Link(points, sites, generation, links));
   if (processes_) {
     Links misplaced;
     RetireProcesses(links, misplaced, processes_->Confirm(points));
   }
   for (const uint64_t cookie : refused) removed_.insert(PMUD_COOKIE_PROBE(cookie));
   return Ok{};
-}
-
-Result<> Placement::LinkProgram(Program program, const AttachPoint& point, const SiteIndexes& sites,
-                                uint32_t generation, const Share& share, Links& links,
-                                std::vector<uint64_t>& refused) {
-  // One link can hold only probes of one file and one kind.
-  struct FileProbes {
-    std::vector<Uprobe> uprobes;
-    std::vector<Uprobe> uretprobes;
-  };
-  std::map<int, FileProbes> by_file;
-  for (const uint32_t index : sites) {
-    const ProbeSite& site = sites_[index];
-    FileProbes& of_file = by_file[site.file];
-    const bool is_return = site.action.exit == PMUD_EXIT_URETPROBE;
-    std::vector<Uprobe>& probes = is_return ? of_file.uretprobes : of_file.uprobes;
-    const auto add_for = [&](pid_t pid) {
-      probes.push_back({site.offset, PMUD_COOKIE(index, pid, generation), site.semaphore});
-    };
-    const std::set<pid_t>* only_processes = OnlyProcessesOf(index);
-    if (only_processes == nullptr) {
-      add_for(point.pid);
-      continue;
-    }
-    for (const pid_t pid : *only_processes) {
-      if (point.pid == 0 || point.pid == pid) add_for(pid);
-    }
-  }
-
-  const int program_fd =
-      program == Program::kRecord ? programs_.record_program() : programs_.prefault_program();
-  const auto attach = [&](int file, bool is_return, const std::vector<Uprobe>& probes) -> Result<> {
-    if (probes.empty()) return Ok{};
-    const UprobeBatch batch{.program = program_fd,
-                            .use_multi = programs_.use_uprobe_multi(),
-                            .file = file,
-                            .pid = point.thread,
-                            .is_return = is_return,
-                            .cookie_map = programs_.object().cookie_map(),
-                            .share = share};
-    Result<> attached = AttachUprobes(batch, probes, links, refused);
-    const bool is_process_gone = !attached.ok() && attached.error().code == ESRCH;
-    if (is_process_gone) return Ok{};
-    return attached;
-  };
-  for (const auto& [file, probes] : by_file) {
-    PMUD_TRY(attach(file, /*is_return=*/false, probes.uprobes));
-    PMUD_TRY(attach(file, /*is_return=*/true, probes.uretprobes));
-  }
-  return Ok{};
-}
-
-// Returns null if the site is for all the processes of the trace.
-const std::set<pid_t>* Placement::OnlyProcessesOf(uint32_t site) const {
-  const uint32_t probe = site < probe_count_ ? site : sites_[site].owner.value_or(site);
-  const auto found = only_processes_.find(probe);
-  return found == only_processes_.end() ? nullptr : &found->second;
 }
 
 }  // namespace pmud

@@ -21,6 +21,7 @@
 #include "daemon/engine/leases/overwrite_watch.h"
 #include "daemon/engine/uprobe/kernel/programs.h"
 #include "daemon/engine/uprobe/kernel/uprobe_links.h"
+#include "daemon/engine/uprobe/placement/linker.h"
 #include "daemon/engine/uprobe/placement/repairs.h"
 #include "daemon/engine/uprobe/placement/traced_processes.h"
 
@@ -50,7 +51,6 @@ class Placement {
   uint64_t complete_since_ns() const { return complete_since_ns_; }
 
  private:
-  enum class Program { kRecord, kPrefault };
   using Links = std::vector<UprobeLink>;
   using SiteIndexes = std::vector<uint32_t>;
 
@@ -78,15 +78,11 @@ class Placement {
   Result<> CleanUpUntracedChildren();
   std::vector<AttachPoint> AttachPoints() const;
 
-  // Making links.
+  // Replacing links.
   Result<> UpdateLinks(const Repairs& repairs, bool has_fewer_sites, Links& retired);
   Result<Links> Relink();
   Result<> Link(const std::vector<AttachPoint>& points, const SiteIndexes& sites,
                 uint32_t generation, Links& links);
-  Result<> LinkProgram(Program program, const AttachPoint& point, const SiteIndexes& sites,
-                       uint32_t generation, const Share& share, Links& links,
-                       std::vector<uint64_t>& refused);
-  const std::set<pid_t>* OnlyProcessesOf(uint32_t site) const;
 
   const Instrumentation& plan_;
   BpfThreadMonitor& threads_;
@@ -98,8 +94,7 @@ class Placement {
   std::vector<ProbeSite> sites_;
   // The sites that are never to be placed again.
   std::set<uint32_t> removed_;
-  // The probes whose jobs cover only some processes, with those processes.
-  std::map<uint32_t, std::set<pid_t>> only_processes_;
+  Linker linker_;
   // Set only for a confined caller.
   std::optional<TracedProcesses> processes_;
   bool traps_everyone_ = false;
@@ -116,8 +111,5 @@ class Placement {
   uint64_t untraced_children_seen_ = 0;
   uint64_t next_child_cleanup_ns_ = 0;
 };
-
-// Whether the plan catches any return with a uretprobe.
-bool HasUretprobes(const Instrumentation& plan);
 
 }  // namespace pmud
