@@ -14,6 +14,7 @@
 #include <filesystem>
 #include <map>
 
+#include "common/os/folders.h"
 #include "common/text.h"
 
 namespace pmud {
@@ -21,10 +22,8 @@ namespace {
 
 std::vector<pid_t> NumericEntries(const std::string& directory) {
   std::vector<pid_t> ids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (auto id = ParseNumber<pid_t>(entry->path().filename().native())) ids.push_back(*id);
+  for (const std::string& name : NamesInFolder(directory)) {
+    if (const std::optional<pid_t> id = ParseNumber<pid_t>(name)) ids.push_back(*id);
   }
   return ids;
 }

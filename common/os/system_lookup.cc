@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/os/folders.h"
 #include "common/os/portable.h"
 #include "common/os/process.h"
 #include "common/text.h"
@@ -112,11 +113,7 @@ std::vector<std::string> SearchPath(const char* variable, const char* otherwise)
 std::vector<fs::path> FilesIn(const std::vector<std::string>& folders) {
   std::vector<fs::path> files;
   for (const std::string& folder : folders) {
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-         entry.increment(error)) {
-      files.push_back(entry->path());
-    }
+    for (const std::string& name : NamesInFolder(folder)) files.push_back(fs::path(folder) / name);
   }
   return files;
 }

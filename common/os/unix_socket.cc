@@ -14,7 +14,7 @@ struct Endpoint {
   const sockaddr* generic() const { return reinterpret_cast<const sockaddr*>(&address); }
 };
 
-Result<Endpoint> MakeEndpoint(const std::string& path) {
+Result<Endpoint> MakeEndpoint(const std::string& path, int flags) {
   Endpoint endpoint;
   constexpr size_t kMaxPath = sizeof endpoint.address.sun_path - 1;
   if (path.empty() || path.size() > kMaxPath) {
@@ -22,15 +22,15 @@ Result<Endpoint> MakeEndpoint(const std::string& path) {
                 kMaxPath, path, path.size());
   }
   path.copy(endpoint.address.sun_path, kMaxPath);
-  endpoint.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  endpoint.socket = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   if (!endpoint.socket.valid()) return FailErrno("cannot make a socket");
   return endpoint;
 }
 
 }  // namespace
 
-Result<Fd> ConnectTo(const std::string& path) {
-  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path));
+Result<Fd> ConnectTo(const std::string& path, int flags) {
+  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path, flags));
   if (connect(endpoint.socket.get(), endpoint.generic(), sizeof endpoint.address) != 0) {
     return FailErrno("cannot connect to {}", path);
   }
@@ -38,7 +38,7 @@ Result<Fd> ConnectTo(const std::string& path) {
 }
 
 Result<Fd> ListenAt(const std::string& path) {
-  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path));
+  PMUD_ASSIGN(Endpoint endpoint, MakeEndpoint(path, /*flags=*/0));
   const int fd = endpoint.socket.get();
   const auto failure = [&path] { return FailErrno("cannot listen at {}", path); };
   // The file takes its mode from the socket, so there is no moment at which others can open it.

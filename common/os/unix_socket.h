@@ -8,7 +8,8 @@
 
 namespace pmud {
 
-Result<Fd> ConnectTo(const std::string& path);
+// `flags` are those of socket(2), such as SOCK_NONBLOCK.
+Result<Fd> ConnectTo(const std::string& path, int flags = 0);
 
 // The new socket file has mode 0600.
 Result<Fd> ListenAt(const std::string& path);

@@ -1,13 +1,13 @@
 #include "containers/runtimes/runtime_socket.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "common/clock.h"
+#include "common/os/unix_socket.h"
 
 namespace pmud {
 namespace {
@@ -34,12 +34,7 @@ RuntimeSocket::RuntimeSocket(Fd socket)
 
 // The socket does not block, because connect would wait for ever on a runtime that is stuck.
 Result<RuntimeSocket> RuntimeSocket::Connect(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  if (path.size() >= sizeof address.sun_path) return Fail("the path is too long for a socket");
-  path.copy(address.sun_path, path.size());
-  Fd connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (connect(connection.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0)
-    return FailErrno("cannot connect");
+  PMUD_ASSIGN(Fd connection, ConnectTo(path, SOCK_NONBLOCK));
   return RuntimeSocket(std::move(connection));
 }
 

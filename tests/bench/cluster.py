@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
-from processes import Command, Hot, cpu_ns
+from processes import Command, cpu_ns
 from rig import Rig
 
 NODES = 100
@@ -21,16 +21,6 @@ VIEWS = {
     "`probe --format perf`": ("probe --format perf -o /dev/null", "--format perf -o /dev/null"),
     "`record`": ("record -o -", "--format folded"),
 }
-
-
-def record(rig: Rig, samples: int) -> Path:
-    target = Hot(rig.hot, "plain")
-    tracer = rig.record(target, "plain", ["-e", "none"], f"node-{samples}")
-    target.call(samples)
-    tracer.stop()
-    target.end()
-    assert rig.complete_samples(f"node-{samples}") == samples
-    return rig.scratch / f"node-{samples}"
 
 
 def describe_cluster(rig: Rig, recording: Path) -> dict[str, str]:
@@ -61,7 +51,7 @@ def cost_of(rig: Rig, command: Command, environment: dict[str, str],
 
 
 def report(rig: Rig, rounds: int) -> None:
-    recordings = [record(rig, samples) for samples in SIZES]
+    recordings = [rig.record_plain_calls(samples, f"node-{samples}") for samples in SIZES]
     plugin = rig.client.with_name("kubectl-pmud")
     print("| 100 nodes | 2 million, CPU s | 20 million, CPU s | ratio | peak MB | × `replay` |")
     print("|---|--:|--:|--:|--:|--:|")

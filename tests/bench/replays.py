@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from processes import Command, Hot, output_of, seconds_for
+from processes import Command, output_of, seconds_for
 from rig import Rig
 
 SIZES = (1_000_000, 10_000_000)
@@ -26,19 +26,14 @@ select count(*), max(b) from t group by a % 3; drop table t;
 
 
 def record(rig: Rig, samples: int) -> None:
-    target = Hot(rig.hot, "plain")
-    tracer = rig.record(target, "plain", ["-e", "none"], f"hot-{samples}")
-    target.call(samples)
-    tracer.stop()
-    target.end()
+    rig.record_plain_calls(samples, f"hot-{samples}")
 
     script = rig.scratch / "rounds.sql"
     script.write_text(ROUND * (samples // 1000))
     command: Command = [rig.client, "record", "libc:malloc", "libc:free", "--uretprobe"]
     options: Command = ["-n", str(samples), "-o", rig.scratch / f"sqlite-{samples}"]
     output_of([*command, *options, "--", "sqlite3", ":memory:", f".read {script}"])
-    for program in ("hot", "sqlite"):
-        assert rig.complete_samples(f"{program}-{samples}") == samples
+    assert rig.complete_samples(f"sqlite-{samples}") == samples
 
 
 def replay(rig: Rig, recording: Path, options: str) -> tuple[float, float]:

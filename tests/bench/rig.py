@@ -38,6 +38,16 @@ class Rig:
         command: Command = [self.client, "record", spec, "-p", str(target.pid), "-o", output]
         return self.start([*command, *options])
 
+    def record_plain_calls(self, calls: int, name: str) -> Path:
+        """Makes a recording of so many calls, each with its whole stack."""
+        target = Hot(self.hot, "plain")
+        tracer = self.record(target, "plain", ["-e", "none"], name)
+        target.call(calls)
+        tracer.stop()
+        target.end()
+        assert self.complete_samples(name) == calls
+        return self.scratch / name
+
     def complete_samples(self, name: str) -> int:
         """The samples of a recording, less those whose stack was cut."""
         replay: Command = [self.client, "replay", self.scratch / name, "--format", "json"]
