@@ -14,7 +14,7 @@ namespace {
 
 // Rust promises no convention. pmud's rules have been tested on the releases 1.N between these.
 constexpr int kOldestKnownRust = 63;
-constexpr int kNewestKnownRust = 96;
+constexpr int kNewestKnownRust = 97;
 
 // No convention returns more than this in registers.
 constexpr uint64_t kMostBytesInRegisters = 64;
