@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/probe_names.h"
-#include "common/text.h"
 
 namespace pmud {
 namespace {

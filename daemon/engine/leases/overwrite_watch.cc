@@ -1,7 +1,6 @@
 #include "daemon/engine/leases/overwrite_watch.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "common/clock.h"
 #include "daemon/files/content_hash.h"

@@ -1,7 +1,6 @@
 #include "daemon/engine/patch/patching.h"
 #include "common/probe_names.h"
 #include "common/quantities.h"
-#include "common/text.h"
 #include "daemon/engine/patch/agent/machine.h"
 #include "daemon/engine/patch/choice/obstacles.h"
 #include "daemon/engine/patch/choice/patch_chooser.h"

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "common/clock.h"
-#include "common/text.h"
 #include "daemon/bpf/fallback.h"
 #include "daemon/engine/under_notices.h"
 #include "daemon/engine/uprobe/calls/call_keeper.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/clock.h"
 #include "daemon/engine/patch/memory/patch_table.h"
 #include "daemon/files/file_status.h"
 

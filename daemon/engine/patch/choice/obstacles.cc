@@ -1,7 +1,5 @@
 #include "daemon/engine/patch/choice/obstacles.h"
 
-#include <unistd.h>
-
 #include "abi/agent.h"
 #include "common/text.h"
 #include "daemon/engine/patch/agent/machine.h"

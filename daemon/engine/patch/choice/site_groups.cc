@@ -73,10 +73,6 @@ SiteGroups::SiteGroups(std::span<const ProbeSite> sites, std::span<const JumpTar
     groups[group].sites.push_back(index);
     groups[group].probe_count += sites[index].action.is_entry;
   }
-  for (uint32_t index = 0; index < targets.size(); ++index) {
-    const uint32_t group = group_of(sites.size() + index);
-    groups[group].targets.push_back(index);
-  }
 
   for (uint32_t index = 0; index < sites.size(); ++index) {
     const ProbeSite& site = sites[index];

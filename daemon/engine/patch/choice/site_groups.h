@@ -16,10 +16,9 @@ namespace pmud {
 // If there are more than this, speed matters more.
 inline constexpr size_t kMaxProbesMovedTogether = 16;
 
-// The numbers are indexes into the sites, the targets and the groups.
+// The numbers are indexes into the sites and the groups.
 struct SiteGroup {
   std::vector<uint32_t> sites;
-  std::vector<uint32_t> targets;
   size_t probe_count = 0;
   // The groups that its direct jumps lead to, and those whose direct jumps lead to it.
   std::vector<uint32_t> neighbours;

@@ -1,7 +1,5 @@
 #include "daemon/engine/patch/control/patched_targets.h"
 
-#include <algorithm>
-
 #include "common/clock.h"
 #include "daemon/engine/patch/control/detaching.h"
 #include "daemon/engine/patch/memory/engine_turn.h"

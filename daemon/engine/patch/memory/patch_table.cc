@@ -15,12 +15,9 @@ constexpr size_t kMaxUndos = 4 * kMaxSites;
 // Each pmud takes away the agents that it finds, so only a target that forges them has many.
 constexpr size_t kMaxTables = 16;
 
-template <typename T>
-std::vector<T> ReadArray(const ProcessMemory& memory, uint64_t address, size_t count) {
-  const std::string bytes = memory.Read(address, count * sizeof(T));
-  std::vector<T> entries(bytes.size() / sizeof(T));
-  for (size_t i = 0; i < entries.size(); ++i) entries[i] = Load<T>(&bytes[i * sizeof(T)]);
-  return entries;
+// Whether this is what the kernel shows for anonymous shared memory.
+bool IsSharedAnonymous(const Mapping& mapping) {
+  return mapping.path == "/dev/zero" && mapping.is_writable_or_shared;
 }
 
 bool IsValid(const pmud_undo& undo) {
@@ -30,10 +27,6 @@ bool IsValid(const pmud_undo& undo) {
 
 }  // namespace
 
-bool IsSharedAnonymous(const Mapping& mapping) {
-  return mapping.path == "/dev/zero" && mapping.is_writable_or_shared;
-}
-
 uint64_t AddressOfRegionEntry(uint64_t agent_address, size_t index) {
   return agent_address + offsetof(pmud_agent, regions) + index * sizeof(pmud_region);
 }
@@ -41,8 +34,8 @@ uint64_t AddressOfRegionEntry(uint64_t agent_address, size_t index) {
 std::vector<pmud_region> ReadRegions(const ProcessMemory& memory, uint64_t agent_address) {
   const uint64_t count =
       memory.ReadAs<uint64_t>(agent_address + offsetof(pmud_agent, region_count)).value_or(0);
-  return ReadArray<pmud_region>(memory, AddressOfRegionEntry(agent_address, 0),
-                                std::min<uint64_t>(count, PMUD_AGENT_MAX_REGIONS));
+  return memory.ReadArray<pmud_region>(AddressOfRegionEntry(agent_address, 0),
+                                       std::min<uint64_t>(count, PMUD_AGENT_MAX_REGIONS));
 }
 
 std::vector<PatchTable> ReadPatchTables(const ProcessMemory& memory,
@@ -63,7 +56,7 @@ std::vector<PatchTable> ReadPatchTables(const ProcessMemory& memory,
     for (const pmud_region& region : table.regions) {
       const size_t count = std::min<size_t>(region.undo_count, undos_left);
       undos_left -= count;
-      std::ranges::copy_if(ReadArray<pmud_undo>(memory, region.undo_address, count),
+      std::ranges::copy_if(memory.ReadArray<pmud_undo>(region.undo_address, count),
                            std::back_inserter(table.undos), IsValid);
     }
   }

@@ -19,9 +19,6 @@ struct PatchTable {
   std::vector<pmud_undo> undos;
 };
 
-// Whether this is what the kernel shows for anonymous shared memory.
-bool IsSharedAnonymous(const Mapping& mapping);
-
 uint64_t AddressOfRegionEntry(uint64_t agent_address, size_t index);
 std::vector<pmud_region> ReadRegions(const ProcessMemory& memory, uint64_t agent_address);
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/bytes.h"
 #include "common/os/fd.h"
@@ -29,6 +30,15 @@ class ProcessMemory {
     const std::string bytes = Read(address, sizeof(T));
     if (bytes.size() < sizeof(T)) return std::nullopt;
     return Load<T>(bytes.data());
+  }
+
+  // The result is shorter if the memory ends.
+  template <typename T>
+  std::vector<T> ReadArray(uint64_t address, size_t count) const {
+    const std::string bytes = Read(address, count * sizeof(T));
+    std::vector<T> entries(bytes.size() / sizeof(T));
+    for (size_t i = 0; i < entries.size(); ++i) entries[i] = Load<T>(&bytes[i * sizeof(T)]);
+    return entries;
   }
 
   template <typename T>

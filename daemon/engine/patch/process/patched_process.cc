@@ -7,7 +7,7 @@
 
 #include "common/clock.h"
 #include "common/os/cgroups.h"
-#include "daemon/engine/patch/agent/tsc_clock.h"
+#include "daemon/engine/patch/agent/machine.h"
 #include "daemon/engine/patch/process/semaphores.h"
 #include "daemon/engine/patch/ptrace/resume_points.h"
 
@@ -41,7 +41,10 @@ Result<std::unique_ptr<PatchedProcess>> PatchedProcess::Create(
       new PatchedProcess(pid, memory, collector, std::move(agent)));
   if (inheritance) process->patches_ = inheritance->patches;
   // The agent has to know of an interpreter at its first hit.
-  if (process->rules_ && process->rules_->lacks_new_rules()) process->UpdateRules();
+  if (process->rules_ && process->rules_->lacks_new_rules()) {
+    const Result<std::vector<Mapping>> mappings = ReadMappings(pid);
+    if (mappings.ok()) process->rules_->Update(*mappings);
+  }
   return process;
 }
 
@@ -204,11 +207,6 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
     collector_.AddUnfinishedCall(is_alive ? thread->second.collected.identity : last_thread_,
                                  std::move(call));
   }
-}
-
-void PatchedProcess::UpdateRules() {
-  const Result<std::vector<Mapping>> mappings = ReadMappings(pid_);
-  if (mappings.ok() && rules_) rules_->Update(*mappings);
 }
 
 void PatchedProcess::FollowMappings() {

@@ -74,7 +74,6 @@ class PatchedProcess {
   PatchedProcess(pid_t pid, const ProcessMemory& memory, Collector& collector,
                  std::unique_ptr<AgentMemory> agent);
 
-  void UpdateRules();
   bool CollectRecords(Collector::WhenFull when_full);
   std::vector<UnfinishedCall> ReadChain(size_t number, pmud_agent_call first,
                                         size_t max_calls) const;

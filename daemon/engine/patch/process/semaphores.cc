@@ -22,13 +22,8 @@ bool IsStillMapped(const pmud_semaphore& semaphore, const std::vector<Mapping>& 
 std::vector<pmud_semaphore> ReadList(const ProcessMemory& memory, uint64_t agent_address) {
   const uint64_t count =
       memory.ReadAs<uint64_t>(agent_address + offsetof(pmud_agent, semaphore_count)).value_or(0);
-  const std::string bytes =
-      memory.Read(agent_address + offsetof(pmud_agent, semaphores),
-                  std::min<uint64_t>(count, PMUD_AGENT_MAX_SEMAPHORES) * sizeof(pmud_semaphore));
-  std::vector<pmud_semaphore> list(bytes.size() / sizeof(pmud_semaphore));
-  for (size_t i = 0; i < list.size(); ++i)
-    list[i] = Load<pmud_semaphore>(&bytes[i * sizeof list[i]]);
-  return list;
+  return memory.ReadArray<pmud_semaphore>(agent_address + offsetof(pmud_agent, semaphores),
+                                          std::min<uint64_t>(count, PMUD_AGENT_MAX_SEMAPHORES));
 }
 
 // The writes here fail only if the process is gone.

@@ -1,5 +1,6 @@
 #include "daemon/engine/patch/ptrace/interrupted_calls.h"
 
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -15,6 +16,12 @@ bool IsSafeToRestart(long number) {
                            SYS_recvmmsg,    SYS_sendto,       SYS_sendmsg,         SYS_sendmmsg,
                            SYS_sendfile,    SYS_splice,       SYS_preadv2,         SYS_pwritev2});
   return std::ranges::count(kNumbers, number) > 0;
+}
+
+bool IsShortTransfer(const Syscall& call) {
+  if (call.result <= 0 || static_cast<uint64_t>(call.result) >= call.arguments[2]) return false;
+  if (call.number == SYS_recvfrom) return static_cast<int>(call.arguments[3]) == MSG_WAITALL;
+  return call.number == SYS_write || call.number == SYS_sendto;
 }
 
 }  // namespace pmud

@@ -13,6 +13,8 @@ namespace pmud {
 
 // When these fail with EINTR they have done nothing. Those for sockets do so if one has a timeout.
 bool IsSafeToRestart(long number);
+// Whether a write, a send, or a recv with MSG_WAITALL has moved only some of its bytes.
+bool IsShortTransfer(const Syscall& call);
 
 class InterruptedCalls {
  public:

@@ -5,7 +5,6 @@
 // thread slept in the call, or while it was stopped at the call's exit. A thread that is found in
 // such a call therefore stops at system calls until that one has ended. Any other call keeps its
 // result, as it would after Ctrl-Z, because a guess could send data to the wrong descriptor.
-#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -74,11 +73,7 @@ bool IsSameCall(const Syscall& about_to_be_made, const Syscall& made) {
 }
 
 bool MayHaveBeenCutShort(const Syscall& call) {
-  const bool waits_for_all =
-      call.number == SYS_recvfrom && static_cast<int>(call.arguments[3]) == MSG_WAITALL;
-  const bool is_transfer = call.number == SYS_write || call.number == SYS_sendto || waits_for_all;
-  const bool is_short = call.result > 0 && static_cast<uint64_t>(call.result) < call.arguments[2];
-  return (call.result == -EINTR && IsSafeToRestart(call.number)) || (is_transfer && is_short);
+  return (call.result == -EINTR && IsSafeToRestart(call.number)) || IsShortTransfer(call);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "daemon/engine/patch/ptrace/transfer_keeper.h"
 
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
@@ -8,6 +7,7 @@
 #include <csignal>
 
 #include "daemon/engine/patch/ptrace/injector.h"
+#include "daemon/engine/patch/ptrace/interrupted_calls.h"
 #include "daemon/engine/patch/ptrace/signal_actions.h"
 #include "daemon/engine/patch/ptrace/transfer_code.h"
 
@@ -36,12 +36,6 @@ bool IsStreamSocket(pid_t tid, uint64_t descriptor) {
   getxattr(path.c_str(), "system.sockprotoname", name.data(), name.size() - 1);
   const std::string_view protocol = name.data();
   return protocol.starts_with("TCP") || protocol == "UNIX-STREAM";
-}
-
-bool IsShortTransfer(const Syscall& call) {
-  if (call.result <= 0 || static_cast<uint64_t>(call.result) >= call.arguments[2]) return false;
-  if (call.number == SYS_recvfrom) return static_cast<int>(call.arguments[3]) == MSG_WAITALL;
-  return call.number == SYS_write || call.number == SYS_sendto;
 }
 
 // This changes only the copy of the registers.

@@ -5,7 +5,6 @@
 #include "common/clock.h"
 #include "common/probe_names.h"
 #include "common/quantities.h"
-#include "common/text.h"
 #include "daemon/engine/float_notice.h"
 #include "daemon/engine/patch/choice/retreat.h"
 
@@ -54,8 +53,8 @@ Task<Result<>> RoomMaker::Grant(const RoomRequest& request) {
     std::vector<Job> jobs;
     for (const uint32_t probe : retreat.probes) jobs.push_back({probe});
     PMUD_CO_TRY(co_await context_.host.AddEngine(std::move(uprobes), std::move(jobs)));
+    context_.host.NoteGap();
   }
-  if (!retreat.probes.empty()) context_.host.NoteGap();
   Announce(retreat.probes, NowNs() - gap_began_ns);
   NoteUnreadableFloats(retreat.probes, context_);
   co_return Ok{};
