@@ -17,7 +17,7 @@ bool ChangedJustNow(const struct stat& status) {
 
 }  // namespace
 
-WriteGuard::WriteGuard(int file, Rights rights)
+OverwriteWatch::OverwriteWatch(int file, Rights rights)
     : file_(fcntl(file, F_DUPFD_CLOEXEC, 0)),
       rights_(std::move(rights)),
       version_(file),
@@ -27,7 +27,7 @@ WriteGuard::WriteGuard(int file, Rights rights)
   if (!lease_) content_hash_ = HashContent(file_.get());
 }
 
-void WriteGuard::ConfirmUnchanged(const struct stat& status) {
+void OverwriteWatch::ConfirmUnchanged(const struct stat& status) {
   // The pointer is weak, since a strong one would keep writers waiting.
   version_.ConfirmUnchanged(status, [weak_lease = std::weak_ptr<FileLease>(lease_)] {
     const std::shared_ptr<FileLease> lease = weak_lease.lock();
@@ -35,7 +35,7 @@ void WriteGuard::ConfirmUnchanged(const struct stat& status) {
   });
 }
 
-bool WriteGuard::NeedsReview() {
+bool OverwriteWatch::NeedsReview() {
   if (state_ == State::kOverwritten) return false;
   if (state_ == State::kUnchanged) {
     if (lease_) return lease_->HasWriter();
@@ -46,7 +46,7 @@ bool WriteGuard::NeedsReview() {
   return lease_ != nullptr;
 }
 
-WriteGuard::State WriteGuard::Review() {
+OverwriteWatch::State OverwriteWatch::Review() {
   if (!NeedsReview()) return state_;
   const bool is_writer_waiting = state_ == State::kUnchanged && lease_;
   if (is_writer_waiting) {
@@ -58,7 +58,7 @@ WriteGuard::State WriteGuard::Review() {
   return state_;
 }
 
-void WriteGuard::LetWriterIn() {
+void OverwriteWatch::LetWriterIn() {
   const struct stat status = StatusOf(file_.get());
   if (lease_->IsHeld()) ConfirmUnchanged(status);
   if (!content_hash_) {
@@ -70,7 +70,7 @@ void WriteGuard::LetWriterIn() {
   lease_.reset();
 }
 
-WriteGuard::State WriteGuard::CompareContent() {
+OverwriteWatch::State OverwriteWatch::CompareContent() {
   const struct stat status = StatusOf(file_.get());
   // In that case the status is not confirmed, so the next review compares the content again.
   const bool may_be_written_unseen = !lease_ && ChangedJustNow(status);
@@ -82,7 +82,7 @@ WriteGuard::State WriteGuard::CompareContent() {
   return State::kUnchanged;
 }
 
-bool WriteGuard::HasSameContent(const struct stat& status) const {
+bool OverwriteWatch::HasSameContent(const struct stat& status) const {
   const struct stat& confirmed = version_.confirmed_status();
   if (LooksUnchanged(confirmed, status)) return true;
   if (content_hash_)
@@ -91,11 +91,11 @@ bool WriteGuard::HasSameContent(const struct stat& status) const {
   return state_ == State::kUnchanged && !LooksOverwritten();
 }
 
-bool WriteGuard::LooksOverwritten() const {
+bool OverwriteWatch::LooksOverwritten() const {
   return LooksWritten(version_.confirmed_status(), StatusOf(file_.get()));
 }
 
-void WriteGuard::Release() {
+void OverwriteWatch::Release() {
   const struct stat status = StatusOf(file_.get());
   if (state_ == State::kUnchanged && lease_ && lease_->IsHeld()) ConfirmUnchanged(status);
   lease_.reset();

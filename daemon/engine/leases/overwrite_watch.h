@@ -21,12 +21,12 @@
 
 namespace pmud {
 
-class WriteGuard {
+class OverwriteWatch {
  public:
   enum class State { kUnchanged, kOpenForWriting, kOverwritten };
 
   // Blocks, since it may have to read the file.
-  WriteGuard(int file, Rights rights);
+  OverwriteWatch(int file, Rights rights);
 
   State state() const { return state_; }
 

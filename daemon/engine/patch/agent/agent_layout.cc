@@ -25,9 +25,12 @@ constexpr uint64_t kMinRingBytes = 4096;
 // Room for the functions that calls turn out to jump to.
 constexpr size_t kLateFollowedFunctions = 2048;
 
+size_t RoundUp(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
 // Adds a part to a piece of memory whose size is `total`, and returns the part's offset.
-size_t AppendPart(size_t& total, size_t bytes, size_t alignment = 64) {
-  const size_t offset = (total + alignment - 1) / alignment * alignment;
+size_t AppendPart(size_t& total, size_t bytes) {
+  constexpr size_t kCacheLineBytes = 64;
+  const size_t offset = RoundUp(total, kCacheLineBytes);
   total = offset + bytes;
   return offset;
 }
@@ -111,7 +114,7 @@ void AgentLayout::SizeStructs() {
 }
 
 void AgentLayout::PlaceControlParts() {
-  size_t& total = control_bytes = sizeof(pmud_control);
+  size_t total = sizeof(pmud_control);
   AppendPart(total, probe_count * sizeof(uint64_t));  // for --sample
   if (settings.max_stack > 0)
     settings.rules_offset = AppendPart(total, PMUD_RULE_SLOTS * sizeof(pmud_rule));
@@ -121,11 +124,11 @@ void AgentLayout::PlaceControlParts() {
     settings.call_details_offset =
         AppendPart(total, size_t{PMUD_AGENT_MAX_CALLS} * settings.call_details_bytes);
   }
-  AppendPart(total, 0, kAgentMemoryUnit);
+  control_bytes = RoundUp(total, kAgentMemoryUnit);
 }
 
 void AgentLayout::PlaceThreadParts(const HitSettings& hits) {
-  size_t& total = thread_bytes = sizeof(pmud_thread);
+  size_t total = sizeof(pmud_thread);
   const bool adds_up = settings.output != PMUD_OUTPUT_RECORDS;
   const bool has_details = settings.has_details != 0;
   // Even in a trace of totals, a hit with details may have to be sent, as may a call that waited.
@@ -148,7 +151,7 @@ void AgentLayout::PlaceThreadParts(const HitSettings& hits) {
     settings.slowest_offset = AppendPart(total, hits.slowest_calls * sizeof(uint64_t));
   }
   if (has_details) settings.workspace_offset = AppendPart(total, PMUD_AGENT_WORKSPACE_BYTES);
-  AppendPart(total, 0, kAgentMemoryUnit);
+  thread_bytes = RoundUp(total, kAgentMemoryUnit);
 }
 
 std::string_view AgentImage() { return {pmud_agent_image, pmud_agent_image_end}; }

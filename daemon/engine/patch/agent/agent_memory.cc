@@ -68,6 +68,7 @@ Result<std::unique_ptr<AgentMemory>> AgentMemory::Inject(AgentContext& context,
                                                          const ProcessMemory& memory,
                                                          Injector& injector) {
   const AgentLayout& layout = context.layout;
+  // This only checks the quotas, before the target is changed. MapControl takes the shares.
   PMUD_TRY(TakeShares(context));
   // No memory of the target is ever both writable and executable.
   PMUD_ASSIGN(const uint64_t address,

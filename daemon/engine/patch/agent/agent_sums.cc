@@ -131,8 +131,7 @@ Totals AgentSums::ToTotals() const {
                       WithCommas(PMUD_AGENT_MAX_CALLS)));
   AddLoss(totals, hits_of_unknown_threads,
           "in threads that " PMUD_WHY_THREADS_LACK_NUMBERS
-          ", or that could not be given memory. Without --fast "
-          "they are seen.");
+          ", or that could not be given memory. Without --fast they are seen.");
   AddLoss(totals, damaged_hits, "or so, because the target wrote over their records.");
   if (left_out.calls_not_timed > 0)
     totals.notices.push_back(NoticeOfUntimedCalls(left_out.calls_not_timed));

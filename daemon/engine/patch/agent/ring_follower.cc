@@ -94,12 +94,14 @@ size_t RingFollower::CopySome(AgentThread& thread, bool drops) {
   Consume(thread, scan.bytes);
 
   using enum Scan::Next;
+  // A record that only the size of the copy has cut off is read whole at the next step.
+  const bool has_rest_in_ring = scan.next == kPartOfRecord && copy.size() < available;
   if (scan.next == kEndOfRing && unread >= to_end_of_ring) {
     Consume(thread, to_end_of_ring - scan.bytes);
   } else if (scan.next == kOtherRing) {
     Consume(thread, sizeof(pmud_agent_header));
     thread.current_ring = 1 - thread.current_ring;
-  } else if (scan.next != kNothing && (scan.next != kPartOfRecord || copy.size() == available)) {
+  } else if (scan.next != kNothing && !has_rest_in_ring) {
     SkipDamage(thread);
   }
   return scan.bytes;

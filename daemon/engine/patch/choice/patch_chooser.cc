@@ -135,8 +135,8 @@ Task<Result<>> PatchChooser::AddLoaderHooks() {
     if (!answer.ok() || answer->bodies().bodies().empty()) continue;
     const uint64_t offset = answer->bodies().bodies(0).offset();
     std::vector<Hook>& hooks = PatchesOf(loader).hooks;
-    const auto is_same = [](const Hook& hook) { return hook.action.is_loader != 0; };
-    if (std::ranges::none_of(hooks, is_same)) hooks.push_back({offset, {.is_loader = 1}});
+    const auto is_for_loader = [](const Hook& hook) { return hook.action.is_loader != 0; };
+    if (std::ranges::none_of(hooks, is_for_loader)) hooks.push_back({offset, {.is_loader = 1}});
   }
   co_return Ok{};
 }

@@ -136,10 +136,12 @@ Result<uint64_t> PatchSet::FindRoom(const std::vector<Mapping>& mappings, uint64
     const uint64_t start = std::max(own_start, least_start);
     const uint64_t end = std::min(next.start, most_end);
     if (end < start + MappingBytes()) continue;
-    if (next.path != "[stack]" || next.start - end >= kFarFromStackBytes) {
+    const bool is_near_stack = next.path == "[stack]" && next.start - end < kFarFromStackBytes;
+    const bool leaves_room_for_stack =
+        start == own_start && next.start - start > MappingBytes() + kLeastStackBytes;
+    if (!is_near_stack) {
       if (!best || end <= lowest) best = end - MappingBytes();
-    } else if (!best && start == own_start &&
-               next.start - start > MappingBytes() + kLeastStackBytes) {
+    } else if (!best && leaves_room_for_stack) {
       best = start;
     }
   }

@@ -177,7 +177,10 @@ void PatchedProcess::EndCalls(const EndingOf& ending_of) {
   std::vector<std::pair<pmud_agent_call*, pmud_agent_call>> open;
   for (pmud_agent_call& entry : calls) {
     const uint64_t start = std::atomic_ref(entry.start);
-    if (start != 0) open.emplace_back(&entry, entry).second.start = start;
+    if (start == 0) continue;
+    pmud_agent_call copy = entry;
+    copy.start = start;
+    open.emplace_back(&entry, copy);
   }
   const uint64_t now = ReadTsc();
   std::set<pid_t> tids;

@@ -134,7 +134,7 @@ EventSink::Next RecordReader::Deliver(const pmud_agent_header& record) {
     case PMUD_AGENT_PYTHON_PIECE:
       sink_->OnPythonPiece(RecordOf<pmud_python_piece>(record));
       break;
-    default:
+    default:  // Only PMUD_AGENT_COPIED_STACK is left, since the records have been checked.
       awaited_copy_ = OwnStackId(pid, RecordOf<pmud_agent_copied_stack>(record).id & ~1ULL);
       awaited_python_id_ = RecordOf<pmud_agent_copied_stack>(record).python_id;
   }

@@ -14,7 +14,7 @@
 namespace pmud {
 namespace {
 
-using FileState = WriteGuard::State;
+using FileState = OverwriteWatch::State;
 
 // What a repair has taken out of use. The links are destroyed first, so a writer waits for them.
 struct Retired {

@@ -100,7 +100,7 @@ class Placement {
   bool traps_everyone_ = false;
 
   // A writer must wait until the probes are gone, so these two are declared before the links.
-  std::map<int, WriteGuard> watches_;  // by file
+  std::map<int, OverwriteWatch> watches_;  // by file
   // Leases that the watches have let go of, although their probes could not be taken out.
   std::vector<std::shared_ptr<FileLease>> leases_to_keep_;
   Links links_;
