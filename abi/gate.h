@@ -3,8 +3,8 @@
  *
  * A load through a bad pointer would fault in the target, and a system call could break its seccomp
  * filter. So the agent calls an empty function that has a uprobe, the gate. A BPF program runs
- *there, and leaves its answer in a map that the target has mapped. If the daemon dies, the kernel
- *removes the uprobe, and the call merely goes unanswered.
+ * there, and leaves its answer in a map that the target has mapped. If the daemon dies, the kernel
+ * removes the uprobe, and the call merely goes unanswered.
  *
  *	gate(key, index, request, first, second);
  *

@@ -68,7 +68,7 @@ struct pmud_undo {
 struct pmud_region {
 	__u64 address;
 	__u64 bytes;
-	/* These are 0 unless it holds stubs. */
+	/* These are for stubs. Otherwise they are 0, but the gate's answers have the address 1. */
 	__u64 undo_address;
 	__u64 undo_count;
 };

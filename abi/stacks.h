@@ -52,8 +52,8 @@ enum pmud_base {
  *	pc  = *(pc_base + pc_offset), or the link register itself
  *	fp  = *(fp_base + fp_offset), or unchanged if fp_base is none
  *
- * The rules are in a hash table. The daemon writes each slot only once, and the key last, so a
- * reader never sees half a rule.
+ * The rules are in a hash table. The daemon writes a slot's key last, so a reader never sees half a
+ * rule.
  */
 struct pmud_rule {
 	__u64 key;
@@ -76,7 +76,8 @@ struct pmud_rule {
 /*
  * A rule is a fact about a file, so its key is a file version and an offset, not an address. It
  * serves every process, and no exec or dlclose can make it wrong. Keys are odd, and a slot whose
- * key is 0 is free.
+ * key is 0 is free. An agent's table is for one process, so there the version is 0 and the offset
+ * is an address.
  */
 static inline __u64 pmud_rule_key(__u64 file_version, __u64 offset, __u64 pc_kind)
 {

@@ -1,5 +1,5 @@
 // The engine of --fast. It writes a jump over each site, to code of ours that runs in the target
-// and leaves the hit in shared memory. docs/design.md follows a hit through it.
+// and leaves the hit in shared memory. docs/patching.md follows a hit through it.
 //
 //   memory/   reads a process's memory, and the tables that any pmud has left there
 //   ptrace/   stops threads, and makes system calls in them

@@ -5,6 +5,7 @@
 //   placement/  which links exist, as processes and files change
 //   ring/       from records to events
 //   calls/      tail jumps, and calls that never return
+//   gate/       the uprobes at which the patch engine's agent asks the kernel for help
 //   this folder the Engine that ties those together, and the daemon's trials on itself
 #pragma once
 

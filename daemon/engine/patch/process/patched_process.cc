@@ -171,7 +171,7 @@ std::vector<UnfinishedCall> PatchedProcess::ReadChain(size_t number, pmud_agent_
 }
 
 // The process may be running. So the entries are copied first, and then the stacks are read. A call
-// that has not returned even after that was in its frame at neither time.
+// is ended only if its entry is still the same after that, so it cannot have returned meanwhile.
 void PatchedProcess::EndCalls(const EndingOf& ending_of) {
   const std::span<pmud_agent_call> calls = agent_->calls();
   std::vector<std::pair<pmud_agent_call*, pmud_agent_call>> open;

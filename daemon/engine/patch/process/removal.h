@@ -19,10 +19,10 @@ Result<std::set<pid_t>> RestoreCode(const ProcessMemory& memory, const std::vect
 Result<> TakeOffSome(const std::vector<pmud_undo>& undos, const ProcessMemory& memory,
                      const std::vector<pid_t>& tids);
 
-// Leaves their mappings for good, so that no later pmud unmaps them. The code must be restored.
+// Leaves the agents mapped for good, so that no later pmud unmaps them. Restore the code first.
 Result<> AbandonAgents(const ProcessMemory& memory, pid_t tid);
 
-// Call this only once no thread is left in them.
+// Call this only once no thread is left in a stub or an agent.
 Result<> UnmapAgents(const ProcessMemory& memory, Injector& injector);
 
 }  // namespace pmud

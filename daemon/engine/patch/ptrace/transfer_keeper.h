@@ -19,7 +19,7 @@ void KeepTransferGoing(pid_t tid, int signal, const std::optional<Syscall>& call
                        const ProcessMemory& memory);
 
 bool HasTransferCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings);
-// Leaves the instructions if one of the points is in them.
+// Does nothing if one of the points is in the instructions.
 void EraseTransferCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings,
                        const std::vector<ResumePoint>& points);
 

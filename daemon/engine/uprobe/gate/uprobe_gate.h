@@ -1,4 +1,4 @@
-// The gate of the patch engine: a file in memory, with two empty functions that have uprobes.
+// The gate of the patch engine: a file in memory, with three empty functions that have uprobes.
 #pragma once
 
 #include <memory>
