@@ -25,6 +25,10 @@ bool IsPlacedByTrustedUser(const ContainerList& list, const Container& container
   return owner == 0 || owner == geteuid();
 }
 
+bool AwaitsName(const ContainerList& list, const Container& container) {
+  return !container.is_named && IsPlacedByTrustedUser(list, container);
+}
+
 // The kubelet gives a pod a cgroup such as "pod1234-ab" or "kubepods-pod1234_ab.slice".
 std::optional<size_t> PodCgroupOf(const ContainerList& list, const Container& container,
                                   const std::string& pod_uid) {
@@ -52,7 +56,7 @@ void GiveNames(const std::vector<RuntimeEntry>& entries, ContainerList& list) {
     if (!entry.name.container.empty()) by_id[entry.id] = &entry;
   }
   for (Container& container : list.containers) {
-    if (container.is_named || !IsPlacedByTrustedUser(list, container)) continue;
+    if (!AwaitsName(list, container)) continue;
     // Of several cgroups with one id, this names the one that is nearest to the top.
     const auto entry = by_id.extract(container.id);
     if (entry) GiveName(*entry.mapped(), list, container);
@@ -61,9 +65,7 @@ void GiveNames(const std::vector<RuntimeEntry>& entries, ContainerList& list) {
 
 // containerd lets the user choose an id, so its containers cannot be told by their cgroups' names.
 void AddThoseOfContainerd(ContainerList& list) {
-  const Result<std::vector<RuntimeEntry>> entries = AskContainerd();
-  if (!entries.ok()) return;
-  for (const RuntimeEntry& entry : *entries) {
+  for (const RuntimeEntry& entry : AskContainerd()) {
     const auto cgroup = std::ranges::find_if(list.cgroups, [&](const CgroupFolder& folder) {
       return !entry.cgroup_suffix.empty() && folder.path.ends_with(entry.cgroup_suffix);
     });
@@ -139,11 +141,9 @@ Result<ContainerList> FindContainers() {
 
 // CRI comes first, because CRI-O shares Podman's storage, and only CRI knows the pods.
 void NameContainers(ContainerList& list) {
-  const auto is_settled = [&](const Container& container) {
-    return container.is_named || !IsPlacedByTrustedUser(list, container);
-  };
+  const auto awaits_name = [&](const Container& container) { return AwaitsName(list, container); };
   for (const auto ask : {AskCri, AskPodman, AskDocker}) {
-    if (std::ranges::all_of(list.containers, is_settled)) break;
+    if (std::ranges::none_of(list.containers, awaits_name)) break;
     const Result<std::vector<RuntimeEntry>> entries = ask();
     if (entries.ok()) {
       GiveNames(*entries, list);
@@ -151,7 +151,7 @@ void NameContainers(ContainerList& list) {
       list.problems.push_back(entries.error().message);
     }
   }
-  if (std::ranges::all_of(list.containers, is_settled)) list.problems.clear();
+  if (std::ranges::none_of(list.containers, awaits_name)) list.problems.clear();
 }
 
 Result<const Container*> FindContainer(const ContainerList& list, std::string_view wanted) {

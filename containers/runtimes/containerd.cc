@@ -21,7 +21,7 @@ std::string CgroupSuffixOf(const std::string& cgroups_path) {
 
 }  // namespace
 
-Result<std::vector<RuntimeEntry>> AskContainerd() {
+std::vector<RuntimeEntry> AskContainerd() {
   std::vector<RuntimeEntry> entries;
   const std::filesystem::path state = kContainerdState;
   for (const std::string& space : NamesInFolder(state)) {

@@ -1,7 +1,6 @@
 // Finds and opens the Unix socket of a container runtime.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -33,7 +33,8 @@ Result<std::vector<RuntimeEntry>> AskCri();
 // Reads the lists in the storage of the user that we run as.
 Result<std::vector<RuntimeEntry>> AskPodman();
 Result<std::vector<RuntimeEntry>> AskDocker();
-// Reads the state of the containers that were started by ctr or nerdctl.
-Result<std::vector<RuntimeEntry>> AskContainerd();
+// Reads the state of the containers that were started by ctr or nerdctl. It leaves out those whose
+// state cannot be read.
+std::vector<RuntimeEntry> AskContainerd();
 
 }  // namespace pmud

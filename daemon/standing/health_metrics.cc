@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "common/clock.h"
+#include "common/os/folders.h"
 #include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/symbols/symbolizer_client.h"
@@ -50,11 +50,9 @@ void WriteProcessMetrics(uint64_t start_wall_ns, Exposition& out) {
     out.Add(kMemory, "", 1024 * ParseNumber<uint64_t>(kilobytes).value_or(0));
   }
 
-  std::error_code error;
-  const auto descriptors =
-      std::distance(std::filesystem::directory_iterator("/proc/self/fd", error), {});
+  const size_t descriptors = NamesInFolder("/proc/self/fd").size();
   // One of them is the descriptor through which the directory is read.
-  if (!error) out.Add(kDescriptors, "", descriptors - 1);
+  if (descriptors > 0) out.Add(kDescriptors, "", descriptors - 1);
 }
 
 }  // namespace

@@ -25,10 +25,7 @@ struct RunningFiles {
   std::vector<Fd> deleted;
 };
 
-bool IsDeleted(const Fd& file) {
-  struct stat status {};
-  return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
-}
+bool IsDeleted(const Fd& file) { return StatusOf(file.get()).st_nlink == 0; }
 
 // Blocks. If `path` is empty, no deleted files are looked for.
 RunningFiles FindRunningFiles(const std::string& path) {
@@ -122,18 +119,15 @@ Task<Result<>> HostProbe::AttachIfDue() {
 }
 
 Task<Result<>> HostProbe::Attach(Fd file) {
-  const struct stat status = StatusOf(file.get());
-  const InodeId inode = InodeOf(status);
-  if (IsAttached({inode})) co_return Ok{};
+  const AttachmentKey key{InodeOf(StatusOf(file.get()))};
+  const std::string where = IsDeleted(file) ? "an older " + path_ : path_;
+  if (IsAttached(key)) co_return Ok{};
   if (AttachmentKeys().size() == kMaxVersions)
     co_return Fail("processes still run {} older versions of {}. Restart them.", kMaxVersions,
                    path_);
   PMUD_CO_ASSIGN(TracePlan plan, co_await PlanStandingProbe(config(), std::move(file), path_,
                                                             Purpose::kTrace, services()));
-  const bool is_deleted = status.st_nlink == 0;
-  const AttachmentKey key{inode};
-  co_return co_await StartAttachment(key, std::move(plan), totals_,
-                                     (is_deleted ? "an older " : "") + path_);
+  co_return co_await StartAttachment(key, std::move(plan), totals_, where);
 }
 
 Task<Result<>> HostProbe::AttachToNewProcesses() {

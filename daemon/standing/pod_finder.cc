@@ -1,7 +1,5 @@
 #include "daemon/standing/pod_finder.h"
 
-#include <algorithm>
-
 #include "common/clock.h"
 #include "common/os/process.h"
 #include "common/os/system_lookup.h"

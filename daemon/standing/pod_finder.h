@@ -52,7 +52,8 @@ struct FileOfContainer {
   pid_t user = 0;
 };
 
-// Blocks. `label` is the FILE of a SPEC. The copy that a process has mapped comes first.
+// Blocks. `label` is the FILE of a SPEC. The copy that the container's main process has mapped
+// comes first.
 std::optional<FileOfContainer> FindFileOf(const MatchingContainer& container,
                                           const std::string& label);
 

@@ -89,8 +89,9 @@ Task<Result<>> PodProbe::Attach(ContainerRun& run) {
 ProbeTotals& PodProbe::TotalsOf(const ContainerName& name) {
   const std::string labels = Label("namespace", name.pod_namespace) + Label("pod", name.pod) +
                              Label("container", name.container);
-  return totals_.try_emplace(name, Totals{ProbeTotals(config(), labels), NowNs()})
-      .first->second.totals;
+  const auto [kept, is_new] =
+      totals_.try_emplace(name, Totals{ProbeTotals(config(), labels), NowNs()});
+  return kept->second.totals;
 }
 
 // A container that lacks the file is no problem, so long as another in its pod has it.

@@ -47,7 +47,7 @@ class PodProbe final : public StandingProbe {
   std::map<uint64_t, ContainerRun> runs_;  // The key is the id of the container's cgroup.
   std::map<ContainerName, Totals> totals_;
   uint64_t next_look_ns_ = 0;
-  Result<> state_ = Ok{};
+  Result<> state_ = Ok{};  // The outcome of the last look, which stands until the next.
 };
 
 }  // namespace pmud

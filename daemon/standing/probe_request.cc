@@ -17,6 +17,12 @@ std::string WithoutSymlinks(const std::string& path) {
   return error ? path : real_path;
 }
 
+Result<Fd> OpenCgroupFolder(const std::string& path) {
+  Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder.valid()) return FailErrno("cannot open the cgroup {}", path);
+  return folder;
+}
+
 // The request refers to the probed file as descriptor 0.
 pb::TraceRequest RequestFor(const ProbeConfig& config, const std::string& path) {
   // A small ring is enough, since most hits are counted in the kernel and never reach it.
@@ -71,8 +77,7 @@ Task<Result<TracePlan>> PlanStandingProbe(const ProbeConfig& config, Fd file, st
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(file));
   if (!config.cgroup.empty() && purpose == Purpose::kTrace) {
-    Fd cgroup(open(config.cgroup.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!cgroup.valid()) co_return FailErrno("cannot open the cgroup {}", config.cgroup);
+    PMUD_CO_ASSIGN(Fd cgroup, OpenCgroupFolder(config.cgroup));
     request.set_cgroup(descriptors.size());
     descriptors.push_back(std::move(cgroup));
   }
@@ -107,8 +112,7 @@ Task<Result<TracePlan>> PlanStandingProbeInContainer(const ProbeConfig& config,
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(file.inside.file));
 
-  Fd cgroup(open(container.cgroup_folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!cgroup.valid()) co_return FailErrno("cannot open the cgroup {}", container.cgroup_folder);
+  PMUD_CO_ASSIGN(Fd cgroup, OpenCgroupFolder(container.cgroup_folder));
   pb::CgroupTarget& target = *request.add_cgroups();
   target.set_descriptor(descriptors.size());
   target.set_container(container.name.container);

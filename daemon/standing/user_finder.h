@@ -37,7 +37,7 @@ class UserFinder {
   // must run the file at `path`, or a deleted one that had that path. Those `ignored` are never
   // users.
   Changes FindChanges(const std::string& path, const std::vector<pid_t>& ignored);
-  // Has the process found again, though not before this time.
+  // FindChanges will report the process as a new user again, but not before this time.
   void Forget(pid_t pid, uint64_t until_ns);
 
  private:
