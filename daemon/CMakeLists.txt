@@ -1,4 +1,4 @@
-# Each module uses only those above it.
+# Each module uses only those above it, except that plan/review uses engine/patch/memory.
 add_subdirectory(log)
 add_subdirectory(async)
 add_subdirectory(access)

@@ -22,7 +22,7 @@ struct AllowedGroup {
 // Asks the kernel who is at the other end of a connected Unix socket.
 Result<Caller> IdentifyCaller(int socket);
 
-// A query is any request but a trace.
+// A query is any request but a trace or a `pmuclient clean`, which both change processes.
 enum class RequestKind { kQuery, kTrace };
 
 // Returns the rights with which everything for this request must be done.

@@ -48,8 +48,7 @@ Error LoadFailure(int code) {
     return Fail("the kernel has no memory for this session. Try a smaller --buffer.");
   return Fail(
       "the kernel refused pmud's BPF programs: {}. They need Linux 5.10; run pmud in a terminal "
-      "for "
-      "details.",
+      "for details.",
       ErrnoText(code));
 }
 

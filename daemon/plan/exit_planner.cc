@@ -73,7 +73,7 @@ Task<Result<std::vector<sym::Body>>> ExitPlanner::FindBodies(CodeFile& file,
     const std::span<const uint64_t> part = std::span(offsets).subspan(first, count);
     sym::Question question;
     question.mutable_bodies()->mutable_offsets()->Add(part.begin(), part.end());
-    // The client has checked that the answer has a body for each offset.
+    // A validated answer has a body for each offset.
     PMUD_CO_ASSIGN(sym::Answer answer, co_await symbolizer_.Ask(file, std::move(question)));
     for (sym::Body& body : *answer.mutable_bodies()->mutable_bodies())
       bodies.push_back(std::move(body));

@@ -2,7 +2,7 @@
 //
 // - In one thread, the engines pair them as they pair two markers, and time them like a call.
 // - With a key, the two may be in any threads, and under different engines. The engines then report
-//   plain hits of both SPECs, and the session pairs those. See daemon/session/keyed_pairs.h.
+//   plain hits of both SPECs, and the session pairs those. See daemon/session/pairs/keyed_pairs.h.
 #pragma once
 
 #include <vector>

@@ -4,7 +4,6 @@
 
 #include "common/clock.h"
 #include "common/limits.h"
-#include "common/text.h"
 #include "daemon/log/log.h"
 #include "daemon/server/cleaning.h"
 #include "daemon/server/detached_session.h"

@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include "common/clock.h"
 #include "common/limits.h"
 
 namespace pmud {

@@ -14,7 +14,8 @@ constexpr size_t kMaxKnownAddresses = size_t{1} << 20;
 // The most that one Progress looks up.
 constexpr size_t kMaxUnnamedAddresses = size_t{1} << 16;
 
-bool HasExited(uint32_t pid) { return kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH; }
+// Unlike HasExited, this is false for a zombie.
+bool HasBeenReaped(uint32_t pid) { return kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH; }
 
 pb::Progress::ProcessEnd EndOfProcess(uint32_t pid, uint64_t time_ns, bool is_exec) {
   pb::Progress::ProcessEnd end;
@@ -73,7 +74,7 @@ void ProgressTracker::NoteProcessEnds() {
   for (const MappingTracker::Exec& exec : mappings.TakeExecs())
     ends_.push_back(EndOfProcess(exec.pid, exec.time_ns, /*is_exec=*/true));
   for (auto& [pid, process] : processes_) {
-    if (process.has_exited || !HasExited(pid)) continue;
+    if (process.has_exited || !HasBeenReaped(pid)) continue;
     process.has_exited = true;
     ends_.push_back(EndOfProcess(pid, NowNs(), /*is_exec=*/false));
   }

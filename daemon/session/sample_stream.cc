@@ -121,7 +121,7 @@ EventSink::Next SampleStream::TakeHit(const Hit& hit) {
     batch_.EndStack(AppendFrames(hit, batch_.frames()));
     return batch_.has_room() ? Next::kKeepReading : Next::kPause;
   }
-  const bool has_lasting_stack_id = stack.is_only_id() && stack.id % 2 == 1;
+  const bool has_lasting_stack_id = stack.is_only_id() && NamedStacks::IsLasting(stack.id);
   const bool has_no_stack = progress_ && hit.call_end != nullptr && stack.id == 0;
   StackName stack_name;
   if (has_lasting_stack_id || has_no_stack) stack_name = encoder_.FindStack(NameOfStack(hit));

@@ -6,15 +6,10 @@
 #include "abi/hits.h"
 
 namespace pmud {
-namespace {
 
 // An engine enters an id into its own table only after it has sent the stack. The factor of two
 // covers threads that race for the last entries of that table.
 static_assert(NamedStacks::kMaxLasting >= 2 * std::max(PMUD_MAX_GROUPS, PMUD_MAX_NAMED_STACKS));
-
-bool IsLasting(uint64_t id) { return id % 2 == 1; }
-
-}  // namespace
 
 void NamedStacks::Add(uint64_t id, WalkedStack stack) {
   if (!IsLasting(id)) {

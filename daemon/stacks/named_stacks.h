@@ -24,6 +24,8 @@ class NamedStacks {
   static constexpr size_t kMaxLasting = 1 << 20;
   static constexpr size_t kMaxSingleUse = 1 << 18;
 
+  static bool IsLasting(uint64_t id) { return id % 2 == 1; }
+
   bool Has(uint64_t id) const { return stacks_.contains(id); }
   void Add(uint64_t id, WalkedStack stack);
   // Returns null if it is not here.

@@ -69,8 +69,10 @@ CodeFile* PythonFiles::FileNumbered(size_t number) const {
 PythonRole PythonFiles::RoleOf(const CodeLocation& location) const {
   for (const Python& python : pythons_) {
     if (python.file != location.file) continue;
-    const auto has_call = [&](const sym::FileRange& part) {
-      return location.offset - 1 - part.offset() < part.bytes();
+    // A return address points just past its call.
+    const uint64_t call = location.offset - 1;
+    const auto has_call = [call](const sym::FileRange& part) {
+      return call >= part.offset() && call - part.offset() < part.bytes();
     };
     const bool is_in_loop = location.kind == sym::CodePoint::KIND_RETURN_ADDRESS &&
                             std::ranges::any_of(python.loop, has_call);

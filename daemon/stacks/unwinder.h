@@ -3,7 +3,7 @@
 // through the same code needs no copy.
 //
 //   unwinder.UploadRulesTo(*engine.rule_cache());
-//   pb::StackEnd end = co_await unwinder.Walk(pid, time_ns, copy, frame_numbers);
+//   pb::StackEnd end = co_await unwinder.Walk(pid, time_ns, copy, frame_numbers, starts);
 //   co_await unwinder.frames().NameNewFrames(symbolizer);
 #pragma once
 

@@ -89,7 +89,8 @@ bool HasValidFlow(const google::protobuf::RepeatedPtrField<sym::Op>& ops) {
   for (int i = 0; i < ops.size(); ++i) {
     const sym::Op& op = ops[i];
     const bool needs_open = op.code() > PMUD_CODE_OPEN && op.code() <= PMUD_CODE_CLOSE;
-    if (is_open ? op.code() != PMUD_CODE_CLOSE && MayNotBeJumpedOver(op) : needs_open) return false;
+    const bool needs_closed = op.code() != PMUD_CODE_CLOSE && MayNotBeJumpedOver(op);
+    if (is_open ? needs_closed : needs_open) return false;
     if (op.code() == PMUD_CODE_OPEN) is_open = true;
     if (op.code() == PMUD_CODE_CLOSE) is_open = false;
     if (op.code() != PMUD_CODE_JUMP) continue;

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "common/near_matches.h"
-#include "common/text.h"
 #include "daemon/threads/perf_event.h"
 #include "daemon/threads/vendor_events.h"
 

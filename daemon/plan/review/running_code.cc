@@ -1,7 +1,6 @@
 #include "daemon/plan/review/running_code.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,11 +50,11 @@ RunningCode::RunningCode(const CodeFile& file, const std::vector<pid_t>& pids,
 }
 
 void RunningCode::AddProcess(const CodeFile& file, pid_t pid, const Rights& rights) {
-  struct stat status {};
   const Result<std::vector<Mapping>> mappings = rights.As([&] { return ReadMappings(pid); });
-  if (!mappings.ok() || fstat(file.fd(), &status) != 0) return;
+  if (!mappings.ok()) return;
+  const uint64_t inode = StatusOf(file.fd()).st_ino;
   const auto is_of_file = [&](const Mapping& mapping) {
-    return mapping.inode == status.st_ino && IsFileOf(file.fd(), mapping);
+    return mapping.inode == inode && IsFileOf(file.fd(), mapping);
   };
 
   std::vector<Mapping> code;

@@ -142,8 +142,8 @@ Task<> JitNames::Update(pid_t pid, uint64_t started_ns) {
     total_bytes_read_ += *count;
     map.bytes_read += static_cast<off_t>(*count);
     map.last_bytes.append(block, 0, *count);
-    map.last_bytes.erase(0,
-                         map.last_bytes.size() - std::min(map.last_bytes.size(), kComparedBytes));
+    if (map.last_bytes.size() > kComparedBytes)
+      map.last_bytes.erase(0, map.last_bytes.size() - kComparedBytes);
 
     const std::string text = map.unfinished_line + block.substr(0, *count);
     const size_t last_newline = text.rfind('\n');

@@ -11,10 +11,8 @@ CodeFile* MappedFiles::Keep(Result<std::shared_ptr<CodeFile>> file) {
 }
 
 CodeFile* MappedFiles::Offer(const std::shared_ptr<CodeFile>& file) {
-  struct stat status {};
-  if (fstat(file->fd(), &status) != 0) return nullptr;
   CodeFile* kept = Keep(file);
-  by_inode_[InodeOf(status)].file = kept;
+  by_inode_[InodeOf(StatusOf(file->fd()))].file = kept;
   return kept;
 }
 

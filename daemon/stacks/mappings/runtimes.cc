@@ -155,11 +155,10 @@ bool PublishesPreservedFramePointer(pid_t pid, const Rights& rights) {
   Options options;
   const std::vector<std::string_view> strings = Split(content, '\0');
   for (const std::string_view name : {"java.rt.vmFlags", "java.rt.vmArgs"}) {
-    auto text = std::ranges::find(strings, name);
-    if (text == strings.end()) continue;
-    text = std::find_if(text + 1, strings.end(), [](std::string_view s) { return !s.empty(); });
-    if (text == strings.end()) continue;
-    for (const std::string_view word : Split(*text, ' '))
+    const auto entry = std::ranges::find(strings, name);
+    if (entry == strings.end() || entry + 1 == strings.end()) continue;
+    const std::string_view text = *(entry + 1);
+    for (const std::string_view word : Split(text, ' '))
       options.push_back(fmt::format("{}{}", name.ends_with("Flags") ? "-XX:" : "", word));
   }
   return HasJvmFlag(options, kPreserveFramePointer);

@@ -19,10 +19,8 @@ namespace {
 
 class BpfSchedulerWatch final : public SchedulerWatch {
  public:
-  BpfSchedulerWatch(std::shared_ptr<BpfThreadMonitor> threads, uint64_t sample_period_ns)
-      : threads_(std::move(threads)),
-        sample_period_ns_(sample_period_ns),
-        events_(std::bind_front(&BpfSchedulerWatch::NameOf, this)) {}
+  explicit BpfSchedulerWatch(std::shared_ptr<BpfThreadMonitor> threads)
+      : threads_(std::move(threads)), events_(std::bind_front(&BpfSchedulerWatch::NameOf, this)) {}
 
   Result<> Start(const Instrumentation& plan) {
     PMUD_ASSIGN(ring_share_, plan.table_budget.Take(plan.settings.buffer_bytes));
@@ -84,7 +82,7 @@ class BpfSchedulerWatch final : public SchedulerWatch {
 
   Result<> StartSampling(int cpu) {
     perf_event_attr attributes{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
-    attributes.sample_period = sample_period_ns_;
+    attributes.sample_period = kWhySamplePeriodNs;
     attributes.exclude_idle = 1;
     PMUD_ASSIGN(Fd timer, OpenPerfEvent(attributes, /*pid=*/-1, cpu));
     const int program = bpf_program__fd(programs_->progs.why_on_timer);
@@ -108,7 +106,6 @@ class BpfSchedulerWatch final : public SchedulerWatch {
   }
 
   const std::shared_ptr<BpfThreadMonitor> threads_;
-  const uint64_t sample_period_ns_;
   const size_t page_bytes_ = sysconf(_SC_PAGESIZE);
   EventReader events_;
   Share ring_share_;
@@ -128,7 +125,7 @@ class BpfSchedulerWatch final : public SchedulerWatch {
 
 Result<std::shared_ptr<SchedulerWatch>> WatchScheduler(const Instrumentation& plan,
                                                        std::shared_ptr<BpfThreadMonitor> threads) {
-  const auto watch = std::make_shared<BpfSchedulerWatch>(std::move(threads), kWhySamplePeriodNs);
+  const auto watch = std::make_shared<BpfSchedulerWatch>(std::move(threads));
   PMUD_TRY(watch->Start(plan));
   return std::shared_ptr<SchedulerWatch>(watch);
 }
