@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "common/bytes.h"
+#include "symbolizer/arch/instruction.h"
 #include "symbolizer/arch/processor.h"
 
 namespace pmud {
@@ -132,6 +133,20 @@ bool ElfFile::IsWritable(Address address) const {
 std::string_view ElfFile::BytesAt(Address address) const {
   const Segment* segment = SegmentAt(address);
   return segment == nullptr ? "" : segment->bytes.substr(address - segment->address);
+}
+
+std::vector<PossibleBranch> ElfFile::FindLongBranches(
+    const std::function<bool(Address)>& is_wanted) const {
+  std::vector<PossibleBranch> kept;
+  for (const Segment& segment : segments_) {
+    if (!segment.is_code) continue;
+    for (const PossibleBranch& branch :
+         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
+      if (!is_wanted || is_wanted(branch.destination)) kept.push_back(branch);
+    }
+  }
+  std::sort(kept.begin(), kept.end());
+  return kept;
 }
 
 std::vector<ElfFile::Stubs> ElfFile::FindStubs() const {

@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -25,6 +26,8 @@ struct Elf;
 struct Elf_Scn;
 
 namespace pmud {
+
+struct PossibleBranch;  // From arch/instruction.h.
 
 // An address as nm prints it. Probes and mappings use a FileOffset, which is often, but not always,
 // the same number.
@@ -50,6 +53,9 @@ struct Segment {
   uint64_t memory_bytes = 0;  // With the zeroes that the loader adds after `bytes`.
   bool is_code = false;
   bool is_writable = false;
+
+  // The offset in `bytes` of the first word that is aligned for a pointer.
+  uint64_t FirstAlignedOffset() const { return -address % sizeof(Address); }
 };
 
 class ElfFile {
@@ -71,7 +77,16 @@ class ElfFile {
   std::string_view BytesAt(Address address) const;
   // The same, but empty unless the segment is executable.
   std::string_view CodeAt(Address address) const;
+  // The same, but it stops at the extent's end.
+  std::string_view CodeIn(Extent code) const {
+    return CodeAt(code.start).substr(0, code.end - code.start);
+  }
   bool IsWritable(Address address) const;
+
+  // Makes one pass over all of the code, for what may be calls and long jumps. The result is sorted
+  // by destination. With `is_wanted`, it has only the destinations for which that holds.
+  std::vector<PossibleBranch> FindLongBranches(
+      const std::function<bool(Address)>& is_wanted = nullptr) const;
 
   // A PLT: the section of stubs through which the file calls other files and IFUNCs.
   struct Stubs {

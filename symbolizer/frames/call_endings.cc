@@ -61,16 +61,7 @@ bool CallEndings::MayReturn(const Instruction& call, int depth) {
 }
 
 std::span<const PossibleBranch> CallEndings::FarBranchesTo(Address address) {
-  if (!far_branches_) {
-    std::vector<PossibleBranch>& all = far_branches_.emplace();
-    for (const Segment& segment : file_.segments()) {
-      if (!segment.is_code) continue;
-      const std::vector<PossibleBranch> found =
-          FindPossibleBranches(segment.bytes, segment.address, Reach::kLong);
-      all.insert(all.end(), found.begin(), found.end());
-    }
-    std::sort(all.begin(), all.end());
-  }
+  if (!far_branches_) far_branches_ = file_.FindLongBranches();
   const auto is_before = [](const PossibleBranch& a, const PossibleBranch& b) {
     return a.destination < b.destination;
   };

@@ -16,9 +16,6 @@ enum ModuleData : uint64_t {
   kText = 176,
 };
 
-// The offset in the segment of its first word that is aligned for a pointer.
-uint64_t FirstAlignedOffset(const Segment& segment) { return -segment.address % sizeof(Address); }
-
 // Where a table may begin. Without a section that says so there may be several, because other bytes
 // can look like a header, as in a program that embeds another.
 std::vector<Address> PossibleTables(const ElfFile& file) {
@@ -28,7 +25,7 @@ std::vector<Address> PossibleTables(const ElfFile& file) {
   }
   std::vector<Address> found;
   for (const Segment& segment : file.segments()) {
-    for (uint64_t at = FirstAlignedOffset(segment); at < segment.bytes.size();
+    for (uint64_t at = segment.FirstAlignedOffset(); at < segment.bytes.size();
          at += sizeof(Address)) {
       if (GoTable::ReadHeader(segment.bytes.substr(at))) found.push_back(segment.address + at);
     }
@@ -41,7 +38,7 @@ std::optional<Address> FindModuleData(const ElfFile& file, Relocations& relocati
                                       const std::vector<Address>& tables) {
   for (const Segment& segment : file.segments()) {
     if (!segment.is_writable) continue;
-    for (uint64_t at = FirstAlignedOffset(segment); at < segment.bytes.size();
+    for (uint64_t at = segment.FirstAlignedOffset(); at < segment.bytes.size();
          at += sizeof(Address)) {
       const Address data = segment.address + at;
       const Address table = relocations.PointerAt(data + kTable).value_or(0);

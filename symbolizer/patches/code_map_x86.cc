@@ -70,7 +70,7 @@ CodeMap::Range* CodeMap::RangeAround(Address address) {
 }
 
 CodeMap::Range CodeMap::Decode(Extent extent) {
-  const std::string_view code = file_.CodeAt(extent.start).substr(0, extent.end - extent.start);
+  const std::string_view code = file_.CodeIn(extent);
   Range range;
   bool jumps_to_register = false;
   ZydisDecodedInstruction in;

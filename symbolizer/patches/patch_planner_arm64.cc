@@ -117,20 +117,9 @@ class Arm64Planner final : public PatchPlanner {
   }
 
   bool IsEnteredDirectly(Address address) {
-    if (!destinations_) destinations_ = FindDestinations();
-    return table_.IsFunctionStart(address) || std::ranges::binary_search(*destinations_, address);
-  }
-
-  std::vector<Address> FindDestinations() const {
-    std::vector<Address> destinations;
-    for (const Segment& segment : file_.segments()) {
-      if (!segment.is_code) continue;
-      for (const PossibleBranch& branch :
-           FindPossibleBranches(segment.bytes, segment.address, Reach::kLong))
-        destinations.push_back(branch.destination);
-    }
-    std::ranges::sort(destinations);
-    return destinations;
+    if (!branches_) branches_ = file_.FindLongBranches();
+    return table_.IsFunctionStart(address) ||
+           std::ranges::binary_search(*branches_, address, {}, &PossibleBranch::destination);
   }
 
   Result<> CheckCanBeDisplaced(Address address, bool may_call) {
@@ -169,8 +158,7 @@ class Arm64Planner final : public PatchPlanner {
   Relocations& relocations_;
   const RestartableSequences sequences_;
   const bool needs_landing_pads_;
-  // Of all that may be direct branches. They are sorted, and found when first needed.
-  std::optional<std::vector<Address>> destinations_;
+  std::optional<std::vector<PossibleBranch>> branches_;  // Found when first needed.
 };
 
 }  // namespace

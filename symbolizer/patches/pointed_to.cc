@@ -9,7 +9,7 @@ constexpr uint64_t kMaxShortFunctionBytes = 512;
 void AddPointersIn(const Segment& segment, const SymbolTable& table, Relocations& relocations,
                    std::set<Address>& functions) {
   const Address end = segment.address + segment.bytes.size();
-  const Address first = segment.address + -segment.address % sizeof(Address);
+  const Address first = segment.address + segment.FirstAlignedOffset();
   for (Address word = first; word < end; word += sizeof(Address)) {
     const Address pointer = relocations.PointerAt(word).value_or(0);
     if (pointer != 0 && table.IsFunctionStart(pointer)) functions.insert(pointer);

@@ -62,14 +62,9 @@ SideEntries::SideEntries(const ElfFile& file, const SymbolTable& table)
   }
   for (const Segment& segment : file.segments()) {
     FindPointers(segment);
-    if (!segment.is_code) continue;
-    FindTakenAddresses(segment);
-    for (const PossibleBranch& branch :
-         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-      if (IsInCode(branch.destination)) long_branches_.push_back(branch);
-    }
+    if (segment.is_code) FindTakenAddresses(segment);
   }
-  std::sort(long_branches_.begin(), long_branches_.end());
+  long_branches_ = file.FindLongBranches([this](Address address) { return IsInCode(address); });
   SortAndDropRepeats(taken_);
 
   // Nothing marks a jump table, so every address that the code takes is read as one.
@@ -104,7 +99,7 @@ void SideEntries::FindTakenAddresses(const Segment& segment) {
 
 // The table of relocations is in a segment too, so this also finds what the loader will fill in.
 void SideEntries::FindPointers(const Segment& segment) {
-  const size_t first = -segment.address % sizeof(Address);
+  const size_t first = segment.FirstAlignedOffset();
   for (size_t at = first; at + sizeof(Address) <= segment.bytes.size(); at += sizeof(Address)) {
     const auto word = Load<Address>(&segment.bytes[at]);
     if (IsInCode(word)) indirect_entries_.push_back(word);

@@ -111,8 +111,7 @@ class StubWriter {
     sym::Window& window = *patches_.add_windows();
     window.set_offset(static_cast<uint64_t>(file_.OffsetOf(extent.start).value_or(FileOffset{})));
     window.set_address(extent.start);
-    window.set_original(
-        std::string(file_.CodeAt(extent.start).substr(0, extent.end - extent.start)));
+    window.set_original(std::string(file_.CodeIn(extent)));
     window.set_stage(stage);
     NoteAddress(extent.start);
     return window;

@@ -93,7 +93,6 @@ class ExitFinder::Search {
   static bool HasAny(const std::set<Address>& addresses, Extent span);
   bool HoldsData(Extent gap);
   bool Decodes(Extent gap) const;
-  bool RunsStraightToReturn(Extent gap) const;
   bool IsCode(Extent gap);
   Address SkipRestOfHardenedExit(Extent gap) const;
   bool MayBeEnteredIndirectly(Extent extent) const;

@@ -71,7 +71,7 @@ Result<> ExitFinder::Search::ProbeSwitchesWithoutTable() {
 
 // Some linkers fill the room between functions with zeros, which would decode as instructions.
 bool ExitFinder::Search::IsZeroFilled(Extent gap) const {
-  return IsAllZeros(finder_.file_.CodeAt(gap.start).substr(0, gap.end - gap.start));
+  return IsAllZeros(finder_.file_.CodeIn(gap));
 }
 
 bool ExitFinder::Search::HasAny(const std::set<Address>& addresses, Extent span) {
@@ -98,18 +98,6 @@ bool ExitFinder::Search::Decodes(Extent gap) const {
     at = instruction->end;
   }
   return at == gap.end;
-}
-
-bool ExitFinder::Search::RunsStraightToReturn(Extent gap) const {
-  Address at = gap.start;
-  while (at < gap.end) {
-    const std::optional<Instruction> instruction = DecodeFlow(finder_.file_.CodeAt(at), at);
-    if (!instruction) return false;
-    if (instruction->flow != Instruction::Flow::kNext)
-      return instruction->flow == Instruction::Flow::kReturn;
-    at = instruction->end;
-  }
-  return false;
 }
 
 bool ExitFinder::Search::IsCode(Extent gap) {
@@ -153,7 +141,7 @@ Result<> ExitFinder::Search::CheckReferencedGaps(Extent extent) {
     if (read_as_data_.contains(address) || IsEntry(address)) continue;
     const Extent gap{address, next == seen_.end() ? extent.end : std::min(next->first, extent.end)};
     if (!Decodes(gap) || HoldsData(gap)) continue;
-    if (!return_addresses_.contains(address) || !RunsStraightToReturn(gap))
+    if (!return_addresses_.contains(address) || !finder_.sites_.RunsStraightToReturn(gap))
       return Fail("it takes the address {:#x}, which may be that of code or of data", address);
     pending_.push_back(address);
     PMUD_TRY(TracePending());

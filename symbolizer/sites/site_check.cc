@@ -249,19 +249,10 @@ bool SiteCheck::IsCalled(Address start) {
   return false;
 }
 
-// Makes one pass over all of the code. The result is sorted by destination.
 const std::vector<PossibleBranch>& SiteCheck::BranchesToStarts() {
   if (branches_to_starts_) return *branches_to_starts_;
-  std::vector<PossibleBranch> kept;
-  for (const Segment& segment : file_.segments()) {
-    if (!segment.is_code) continue;
-    for (const PossibleBranch& branch :
-         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-      if (table_.IsFunctionStart(branch.destination)) kept.push_back(branch);
-    }
-  }
-  std::sort(kept.begin(), kept.end());
-  return branches_to_starts_.emplace(std::move(kept));
+  const auto is_start = [this](Address address) { return table_.IsFunctionStart(address); };
+  return branches_to_starts_.emplace(file_.FindLongBranches(is_start));
 }
 
 const Extent* SiteCheck::SectionAround(Address address) const {

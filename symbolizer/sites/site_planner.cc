@@ -230,7 +230,7 @@ Address SitePlanner::FirstSideEntry(Extent span) {
 }
 
 bool SitePlanner::JumpsBackTo(Address entry, Extent function) const {
-  const std::string_view code = file_.CodeAt(entry).substr(0, function.end - entry);
+  const std::string_view code = file_.CodeIn({entry, function.end});
   for (const Reach reach : {Reach::kShort, Reach::kLong}) {
     const std::string_view bytes = reach == Reach::kShort ? code.substr(0, kShortReachBytes) : code;
     for (const PossibleBranch& branch : FindPossibleBranches(bytes, entry, reach)) {
@@ -280,6 +280,17 @@ std::optional<Instruction> SitePlanner::InstructionAround(Address address) const
   }
 }
 
+bool SitePlanner::RunsStraightToReturn(Extent code) const {
+  for (Address at = code.start; at < code.end;) {
+    const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
+    if (!instruction) return false;
+    if (instruction->flow != Instruction::Flow::kNext)
+      return instruction->flow == Instruction::Flow::kReturn;
+    at = instruction->end;
+  }
+  return false;
+}
+
 bool SitePlanner::IsJustPastEntry(Address address) const {
   const std::vector<Address>& starts = table_.function_starts();
   if (starts.empty() || address <= starts.front() || address > starts.back() + kMaxDistanceBytes)
@@ -295,8 +306,7 @@ const std::set<Address>& SitePlanner::PointersPastEntries() {
   if (pointers_) return *pointers_;
   pointers_.emplace();
   for (const Segment& segment : file_.segments()) {
-    const size_t first_aligned = -segment.address % sizeof(Address);
-    for (size_t at = first_aligned; at + sizeof(Address) <= segment.bytes.size();
+    for (size_t at = segment.FirstAlignedOffset(); at + sizeof(Address) <= segment.bytes.size();
          at += sizeof(Address)) {
       const auto word = Load<Address>(&segment.bytes[at]);
       if (IsJustPastEntry(word)) pointers_->insert(word);
@@ -305,20 +315,10 @@ const std::set<Address>& SitePlanner::PointersPastEntries() {
   return *pointers_;
 }
 
-// Makes one pass over all of the code, and keeps the few branches that lead just past a function's
-// start. The result is sorted by destination.
 const std::vector<PossibleBranch>& SitePlanner::LongBranchesPastEntries() {
   if (long_branches_) return *long_branches_;
-  std::vector<PossibleBranch> kept;
-  for (const Segment& segment : file_.segments()) {
-    if (!segment.is_code) continue;
-    for (const PossibleBranch& branch :
-         FindPossibleBranches(segment.bytes, segment.address, Reach::kLong)) {
-      if (IsJustPastEntry(branch.destination)) kept.push_back(branch);
-    }
-  }
-  std::sort(kept.begin(), kept.end());
-  return long_branches_.emplace(std::move(kept));
+  const auto is_past_entry = [this](Address address) { return IsJustPastEntry(address); };
+  return long_branches_.emplace(file_.FindLongBranches(is_past_entry));
 }
 
 }  // namespace pmud

@@ -70,6 +70,8 @@ class SitePlanner {
 
   // Decodes from the previous function start. The result is as that of DecodeFlow.
   std::optional<Instruction> InstructionAround(Address address) const;
+  // Whether the code reaches a return with no branch or call before that.
+  bool RunsStraightToReturn(Extent code) const;
 
   // Whether the file has any Go code.
   bool is_go() const { return is_go_; }

@@ -65,19 +65,6 @@ bool ReturnsRustFuture(Dwarf_Die function) {
   return IsRustFuture(TextOf(type, DW_AT_name));
 }
 
-// Whether it reaches a return with no branch or call. An async fn does, since it only stores its
-// arguments in its future.
-bool RunsStraightThrough(const ElfFile& file, Extent function) {
-  for (Address at = function.start; at < function.end;) {
-    const std::optional<Instruction> instruction = DecodeFlow(file.CodeAt(at), at);
-    if (!instruction) return false;
-    if (instruction->flow != Instruction::Flow::kNext)
-      return instruction->flow == Instruction::Flow::kReturn;
-    at = instruction->end;
-  }
-  return false;
-}
-
 std::string_view WhyCopiesAreMissed(const sym::Wanted& wanted) {
   if (wanted.is_for_under())
     return " that were inlined have no return, so --under misses the hits under them.";
@@ -160,7 +147,8 @@ void MatchNotices::NoteAsyncFunction(const SpecMatch& match) {
     // Without debug info there is only a guess, which is not worth making for every match of a
     // glob.
     if (IsGlob(request_.where()) || !request_.wanted().returns()) return;
-    if (find_body() || RunsStraightThrough(module_.file(), match.function))
+    // An async fn has no branch or call, since it only stores its arguments in its future.
+    if (find_body() || module_.planner().RunsStraightToReturn(match.function))
       maybe_async_.insert(match.name);
     return;
   }

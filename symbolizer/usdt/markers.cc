@@ -4,6 +4,7 @@
 
 #include "common/bytes.h"
 #include "common/text.h"
+#include "symbolizer/elf/data_symbols.h"
 #include "symbolizer/usdt/marker_operand.h"
 
 namespace pmud {
@@ -47,24 +48,6 @@ std::optional<int64_t> ParseInteger(std::string_view text) {
   return static_cast<int64_t>(is_negative ? -*value : *value);
 }
 
-// Returns nothing unless just one object has the name.
-std::optional<Address> AddressOfObject(const ElfFile& file, std::string_view name) {
-  std::optional<Address> address;
-  for (const char* table : {".symtab", ".dynsym"}) {
-    Elf_Scn* section = file.FindSection(table);
-    GElf_Shdr header;
-    GElf_Sym symbol;
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    for (int i = 1; gelf_getsym(elf_getdata(section, nullptr), i, &symbol) != nullptr; ++i) {
-      const char* own = elf_strptr(file.get(), header.sh_link, symbol.st_name);
-      if (own == nullptr || own != name || symbol.st_shndx == SHN_UNDEF) continue;
-      if (address && address != symbol.st_value) return std::nullopt;
-      address = symbol.st_value;
-    }
-  }
-  return address;
-}
-
 // `base` is the address of .stapsdt.base, if the file has that section.
 std::optional<Marker> ParseNote(const ElfFile& file, std::string_view note,
                                 std::optional<Address> base) {
@@ -94,10 +77,10 @@ bool ParseDisplacement(const ElfFile& file, const Marker& marker, std::string_vi
       sum.displacement += *number;
       continue;
     }
-    const std::optional<Address> object = AddressOfObject(file, term);
+    const std::optional<DataSymbol> object = FindDataSymbol(file.get(), term);
     if (!object || has_symbol) return false;
     has_symbol = true;
-    sum.displacement += static_cast<int64_t>(*object - marker.address);
+    sum.displacement += static_cast<int64_t>(object->value - marker.address);
   }
   if (!has_symbol) return sum.base != kRegisters.pc;
   // The file may be loaded anywhere, so a symbol is counted from the pc. Any other base register

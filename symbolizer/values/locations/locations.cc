@@ -317,8 +317,7 @@ class Locator {
   // The prologue has yet to store these bytes of the frame. This finds where it will take them
   // from.
   Storage BeforeSpills(int64_t cfa_offset, uint64_t bytes) const {
-    const std::vector<Spill> spills =
-        FindSpills(site_.file.CodeAt(pc_).substr(0, site_.function.end - pc_));
+    const std::vector<Spill> spills = FindSpills(site_.file.CodeIn({pc_, site_.function.end}));
     Storage storage;
     const int64_t end = cfa_offset + static_cast<int64_t>(std::min(bytes, kMaxSpilledBytes));
     for (int64_t at = cfa_offset; at < end;) {

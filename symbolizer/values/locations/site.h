@@ -61,7 +61,7 @@ inline Term AddressInTarget(const ValueSite& site, Address address) {
 }
 
 inline std::string_view FunctionCodeOf(const ValueSite& site) {
-  return site.file.CodeAt(site.function.start).substr(0, site.function.end - site.function.start);
+  return site.file.CodeIn(site.function);
 }
 
 }  // namespace pmud
