@@ -3,9 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
-#include <memory>
 
 #include "common/limits.h"
 #include "common/text.h"
@@ -113,15 +111,11 @@ void SetSourceLineIn(sym::Location& location, Dwarf_Die& unit, Dwarf_Die scope, 
 std::string QualifierOf(Dwarf_Die die) {
   die = OriginOf(die);
   die = ReferenceOf(die, DW_AT_specification).value_or(die);
-  Dwarf_Die* scopes = nullptr;
-  const int count = dwarf_getscopes_die(&die, &scopes);
-  const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(count > 0 ? scopes : nullptr,
-                                                               std::free);
   std::string qualifier;
-  for (int i = count - 1; i > 0; --i) {
-    const std::string_view name = TextOf(scopes[i], DW_AT_name);
-    if (!name.empty() && (dwarf_tag(&scopes[i]) == DW_TAG_namespace || IsRecord(scopes[i])))
-      qualifier += fmt::format("{}::", name);
+  for (Dwarf_Die& parent : ParentsOf(die)) {
+    const std::string_view name = TextOf(parent, DW_AT_name);
+    if (!name.empty() && (dwarf_tag(&parent) == DW_TAG_namespace || IsRecord(parent)))
+      qualifier.insert(0, fmt::format("{}::", name));
   }
   return qualifier;
 }

@@ -9,8 +9,10 @@
 
 #include <algorithm>
 #include <boost/iterator/counting_iterator.hpp>
+#include <cstdlib>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 namespace pmud {
 
@@ -20,8 +22,8 @@ inline constexpr int kMaxNesting = 256;
 // When a linker discards a function, it leaves the debug info, with 0 or 1 as the address.
 inline bool IsDiscarded(Dwarf_Addr start) { return start <= 1; }
 
-// TextOf, NumberOf and FlagOf also look in the declaration or the abstract function that the entry
-// refers to. ReferenceOf does not.
+// TextOf, NumberOf, FlagOf and TypeEntryOf also look in the declaration or the abstract function
+// that the entry refers to. ReferenceOf does not.
 inline std::string_view TextOf(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
   const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
@@ -42,6 +44,14 @@ inline bool FlagOf(Dwarf_Die& die, unsigned name) {
   return dwarf_formflag(dwarf_attr_integrate(&die, name, &attribute), &flag) == 0 && flag;
 }
 
+inline std::optional<Dwarf_Die> TypeEntryOf(Dwarf_Die& die) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die type;
+  if (dwarf_formref_die(dwarf_attr_integrate(&die, DW_AT_type, &attribute), &type) == nullptr)
+    return std::nullopt;
+  return type;
+}
+
 inline std::optional<Dwarf_Die> ReferenceOf(Dwarf_Die& die, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Die other;
@@ -58,6 +68,21 @@ inline Dwarf_Die OriginOf(Dwarf_Die die) {
     die = *origin;
   }
   return die;
+}
+
+// With -fdebug-types-section, a type's entry only refers to its description. This returns that.
+inline Dwarf_Die FullDescriptionOf(Dwarf_Die die) {
+  return ReferenceOf(die, DW_AT_signature).value_or(die);
+}
+
+// The entries that this one lies inside, from its parent out to its unit. Finding them is slow.
+inline std::vector<Dwarf_Die> ParentsOf(Dwarf_Die die) {
+  Dwarf_Die* scopes = nullptr;
+  const int count = dwarf_getscopes_die(&die, &scopes);
+  if (count <= 0) return {};
+  std::vector<Dwarf_Die> parents(scopes + 1, scopes + count);
+  std::free(scopes);
+  return parents;
 }
 
 // Whether it is a struct, a class or a union.

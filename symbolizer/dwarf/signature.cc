@@ -14,12 +14,9 @@ namespace pmud {
 namespace {
 
 std::optional<Dwarf_Die> DeclaredTypeOf(Dwarf_Die owner) {
-  Dwarf_Attribute attribute;
-  Dwarf_Die type;
-  if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &type) == nullptr)
-    return std::nullopt;
-  // With -fdebug-types-section, the entry only refers to the type's description.
-  return ReferenceOf(type, DW_AT_signature).value_or(type);
+  const std::optional<Dwarf_Die> type = TypeEntryOf(owner);
+  if (!type) return std::nullopt;
+  return FullDescriptionOf(*type);
 }
 
 // Includes the "..." of a variadic function, and the members of a template's pack.

@@ -58,11 +58,8 @@ bool IsRustFuture(std::string_view type) {
 }
 
 bool ReturnsRustFuture(Dwarf_Die function) {
-  Dwarf_Attribute attribute;
-  Dwarf_Die type;
-  if (dwarf_formref_die(dwarf_attr_integrate(&function, DW_AT_type, &attribute), &type) == nullptr)
-    return false;
-  return IsRustFuture(TextOf(type, DW_AT_name));
+  std::optional<Dwarf_Die> type = TypeEntryOf(function);
+  return type && IsRustFuture(TextOf(*type, DW_AT_name));
 }
 
 std::string_view WhyCopiesAreMissed(const sym::Wanted& wanted) {

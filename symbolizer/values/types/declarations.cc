@@ -1,8 +1,6 @@
 #include "symbolizer/values/types/declarations.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
 
 namespace pmud {
 
@@ -13,10 +11,6 @@ bool DefinesValue(Dwarf_Die die) {
 bool IsDeclaredElsewhere(Dwarf_Die die) {
   return dwarf_hasattr(&die, DW_AT_specification) != 0 ||
          dwarf_hasattr(&die, DW_AT_abstract_origin) != 0;
-}
-
-Dwarf_Die FullDescriptionOf(Dwarf_Die die) {
-  return ReferenceOf(die, DW_AT_signature).value_or(die);
 }
 
 std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child) {
@@ -55,16 +49,12 @@ std::vector<Dwarf_Die> ScopesEnclosing(Dwarf_Die die) {
   while (enclosing.size() < kMaxNesting) {
     die = OriginOf(die);
     die = ReferenceOf(die, DW_AT_specification).value_or(die);
-    Dwarf_Die* scopes = nullptr;
-    const int count = dwarf_getscopes_die(&die, &scopes);
-    if (count <= 0) break;
-    const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(scopes, std::free);
+    const std::vector<Dwarf_Die> parents = ParentsOf(die);
     // A lambda lies in the definition of a function, which may stand outside its class. The search
     // then goes on from where that function was declared.
-    Dwarf_Die* const end = scopes + count;
-    Dwarf_Die* const moved = std::find_if(scopes + 1, end, IsDeclaredElsewhere);
-    enclosing.insert(enclosing.end(), scopes + 1, moved);
-    if (moved == end) break;
+    const auto moved = std::find_if(parents.begin(), parents.end(), IsDeclaredElsewhere);
+    enclosing.insert(enclosing.end(), parents.begin(), moved);
+    if (moved == parents.end()) break;
     die = *moved;
     enclosing.push_back(die);
   }

@@ -21,9 +21,6 @@ bool DefinesValue(Dwarf_Die die);
 // Whether the entry belongs to the scope of another that it refers to, wherever it stands itself.
 bool IsDeclaredElsewhere(Dwarf_Die die);
 
-// With -fdebug-types-section, a type's entry only refers to its description. This returns that.
-Dwarf_Die FullDescriptionOf(Dwarf_Die die);
-
 // Returns the variables, constants and functions that one child of a scope declares there.
 std::vector<Dwarf_Die> DeclaredBy(Dwarf_Die child);
 

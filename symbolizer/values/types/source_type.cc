@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <memory>
+#include <vector>
 
 #include "abi/op_arithmetic.h"
 #include "common/limits.h"
@@ -74,7 +73,7 @@ SourceType SourceType::Of(Dwarf_Die owner, DebugInfo& info) {
 
 SourceType SourceType::Itself(Dwarf_Die record, DebugInfo& info) {
   SourceType type = Of(record, info);
-  type.die_ = ReferenceOf(record, DW_AT_signature).value_or(record);
+  type.die_ = FullDescriptionOf(record);
   return type;
 }
 
@@ -83,14 +82,11 @@ SourceType SourceType::TypeOf(Dwarf_Die owner) const {
   type.die_.reset();
   type.wide_character_bytes_ = 0;
   type.is_go_error_ = false;
-  Dwarf_Attribute attribute;
-  Dwarf_Die die;
-  if (dwarf_formref_die(dwarf_attr_integrate(&owner, DW_AT_type, &attribute), &die) == nullptr)
-    return type;
-  const Dwarf_Die declared = die;
-  if (dwarf_peel_type(&die, &die) != 0) return type;
-  type.die_ = ReferenceOf(die, DW_AT_signature).value_or(die);
-  type.NoteNames(declared);
+  std::optional<Dwarf_Die> declared = TypeEntryOf(owner);
+  Dwarf_Die peeled;
+  if (!declared || dwarf_peel_type(&*declared, &peeled) != 0) return type;
+  type.die_ = FullDescriptionOf(peeled);
+  type.NoteNames(*declared);
   return type;
 }
 
@@ -229,11 +225,8 @@ std::optional<Dwarf_Die> SourceType::Definition() const {
 }
 
 bool SourceType::IsInNamespace(std::string_view wanted) const {
-  Dwarf_Die* scopes = nullptr;
-  const int count = dwarf_getscopes_die(&*die_, &scopes);
-  const std::unique_ptr<Dwarf_Die, decltype(&std::free)> owner(count > 0 ? scopes : nullptr,
-                                                               std::free);
-  return count > 1 && TextOf(scopes[1], DW_AT_name) == wanted;
+  std::vector<Dwarf_Die> parents = ParentsOf(*die_);
+  return !parents.empty() && TextOf(parents.front(), DW_AT_name) == wanted;
 }
 
 }  // namespace pmud
