@@ -35,9 +35,7 @@ std::vector<FrameStep> FrameStepsOf(std::string_view code) {
     return {{StepKind::kSet, word->rd(), word->rn(), *addend}};
   // SVE's addvl and addpl add a multiple of the vector length, which only the processor knows.
   constexpr Encoding kAddVectorLength{0xffa0f000, 0x04205000};
-  const bool drops_result = word->rd() == kSpOrZero && !word->may_write_sp();
-  if (word->Is(kAddVectorLength) || (MayWriteRd(*word) && !drops_result))
-    return {{StepKind::kOverwrite, word->rd()}};
+  if (word->Is(kAddVectorLength) || MayWriteRd(*word)) return {{StepKind::kOverwrite, word->rd()}};
   return {};
 }
 

@@ -58,8 +58,7 @@ class FrameTracker {
     // Nearly all instructions of this group compute a vector register.
     constexpr uint32_t kFloatAndVectorGroup = 0b111;
     if (word.Field(25, 3) == kFloatAndVectorGroup) vectors_as_passed_[word.rd()] = false;
-    const bool drops_result = word.rd() == kSpOrZero && !word.may_write_sp();
-    if (MayWriteRd(word) && !drops_result) registers_[word.rd()] = ResultOf(word);
+    if (MayWriteRd(word)) registers_[word.rd()] = ResultOf(word);
   }
 
   // A callee may change x0 to x18, and the call itself overwrites the link register.

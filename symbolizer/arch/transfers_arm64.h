@@ -56,8 +56,10 @@ inline std::optional<Transfer> TransferOf(Word word) {
   return std::nullopt;
 }
 
-// Whether rd may be a general register that it writes.
+// Whether rd may be a general register that it writes, or sp.
 inline bool MayWriteRd(Word word) {
+  const bool drops_result = word.rd() == kSpOrZero && !word.may_write_sp();
+  if (drops_result) return false;
   const bool loads_integer =
       word.Is(arm64::kLoadOrStore) && !word.moves_vector() && word.Field(22, 2) != 0;
   return word.is_data_processing() || loads_integer || word.Is(arm64::kConvertFloatAndInteger) ||

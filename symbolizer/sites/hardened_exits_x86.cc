@@ -58,10 +58,14 @@ std::optional<HardenedExit> Retpoline(const ElfFile& file, const Decoded& call) 
 // Every instruction is asked about, and this spares most of them a second decoding.
 bool MayBeCallPushOrPop(std::string_view code) {
   constexpr std::string_view kPrefixes = "\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3";
+  // The high four bits of a REX prefix, and of a push or pop of a register.
+  constexpr int kRex = 4;
+  constexpr int kPushOrPopRegister = 5;
   for (const char byte : code.substr(0, ZYDIS_MAX_INSTRUCTION_LENGTH)) {
-    const int row = static_cast<uint8_t>(byte) / 16;
-    const bool is_prefix = row == 4 || kPrefixes.find(byte) != std::string_view::npos;
-    if (!is_prefix) return row == 5 || IsOneOf(byte, {'\x8f', '\xe8', '\xff'});
+    const int high_bits = static_cast<uint8_t>(byte) >> 4;
+    if (high_bits == kRex || kPrefixes.find(byte) != std::string_view::npos) continue;
+    // The others are the indirect pop, the direct call, and the indirect call or push.
+    return high_bits == kPushOrPopRegister || IsOneOf(byte, {'\x8f', '\xe8', '\xff'});
   }
   return false;
 }

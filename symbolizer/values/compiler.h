@@ -34,12 +34,11 @@ class ValueCompiler {
   static Result<ValueCompiler> For(const sym::Wanted& wanted);
 
   // If this is false, only markers need to be compiled, since their arguments are always captured.
-  // The debug info can then stay unread.
   bool has_work() const;
 
-  // All sites must be in one file.
   // Sets the site's fields, program and errors. An expression that has no meaning at the site is
-  // listed in its errors, and is no failure, since it may have one at other sites.
+  // listed in its errors, and is no failure, since it may have one at other sites. All sites must
+  // be in one file.
   Result<> Compile(const ValueSite& site, sym::Site& out) const;
 
  private:

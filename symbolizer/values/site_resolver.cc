@@ -148,8 +148,7 @@ Result<Operand> SiteResolver::ResolveDereference(const Expression& unary,
   const Object* object = ObjectIn(operand);
   if (object != nullptr && object->type.is_pointer()) return AsOperand(Pointee(*object, ops_));
   if (object != nullptr) {
-    const SourceType& type = object->type;
-    if (const auto holder = HolderLayoutOf(type.is_reference() ? type.Target() : type))
+    if (const auto holder = HolderLayoutOf(object->type.WithoutReference()))
       return AsOperand(HeldBy(WithoutReferences(*object, ops_), *holder, ops_));
   }
   PMUD_ASSIGN(const Number address, compiler.At(unary, ToNumber(operand, ops_)));

@@ -150,13 +150,9 @@ pb::Field ContentsWriter::WriteByType(const Object& object) {
   if (type.is_array()) return WriteArray(object);
   if (const std::optional<SequenceLayout> layout = SequenceLayoutOf(type)) {
     const Sequence sequence = SequenceIn(object, *layout, ops_);
-    const Term stride = Term::Constant(StoredBytesOf(layout->element));
-    if (stride.offset == 0 && type.is_of_c_or_cxx())
+    if (StoredBytesOf(layout->element) == 0 && type.is_of_c_or_cxx())
       return MissingPart("the debug info does not describe its elements");
-    return WriteList(sequence, [&](Term index) {
-      const Term offset = ops_.Apply(PMUD_CODE_MULTIPLY, index, stride);
-      return Object{Storage::InMemory(ops_.Add(sequence.address, offset)), layout->element};
-    });
+    return WriteList(sequence, layout->element);
   }
   if (const std::optional<HolderLayout> layout = HolderLayoutOf(type))
     return WriteHolder(object, *layout);
@@ -216,8 +212,7 @@ pb::Field ContentsWriter::WriteBlob(const Blob& blob) {
   return part;
 }
 
-pb::Field ContentsWriter::WriteList(const Sequence& sequence,
-                                    const std::function<Object(Term index)>& element_at) {
+pb::Field ContentsWriter::WriteList(const Sequence& sequence, const SourceType& element) {
   if (!ops_.missing().empty()) return MissingPart(ops_.TakeMissing());
   const Term count = ops_.CheckBelow(sequence.count, Term::Constant(PMUD_NEGATIVE_LENGTH_BYTES),
                                      pb::VALUE_NEGATIVE_LENGTH);
@@ -227,11 +222,14 @@ pb::Field ContentsWriter::WriteList(const Sequence& sequence,
   const Term most = Term::Constant(kMaxContentsElements);
   const Term stored = ops_.Select(ops_.Apply(PMUD_CODE_LESS, count, most), count, most);
   const Term index = ops_.Variable({});
-  ops_.While([&] { return ops_.Apply(PMUD_CODE_LESS, index, stored); },
-             [&] {
-               *list.add_parts() = Write(element_at(index));
-               ops_.Assign(index, index.Plus(1));
-             });
+  const Term stride = Term::Constant(StoredBytesOf(element));
+  const auto write_next = [&] {
+    const Term offset = ops_.Apply(PMUD_CODE_MULTIPLY, index, stride);
+    const Term address = ops_.Add(sequence.address, offset);
+    *list.add_parts() = Write({Storage::InMemory(address), element});
+    ops_.Assign(index, index.Plus(1));
+  };
+  ops_.While([&] { return ops_.Apply(PMUD_CODE_LESS, index, stored); }, write_next);
   return list;
 }
 
@@ -246,10 +244,7 @@ pb::Field ContentsWriter::WriteArray(const Object& array) {
   const uint64_t count = *extent->bytes / stride;
   if (array.storage.is_in_memory()) {
     const Term address = array.storage.AddressOf(ops_);
-    return WriteList({address, Term::Constant(count)}, [&](Term index) {
-      const Term offset = ops_.Apply(PMUD_CODE_MULTIPLY, index, Term::Constant(stride));
-      return Object{Storage::InMemory(ops_.Add(address, offset)), array.type.Target()};
-    });
+    return WriteList({address, Term::Constant(count)}, array.type.Target());
   }
   if (count > kMaxElementsInRegisters) {
     array.storage.AddressOf(ops_);
@@ -273,8 +268,8 @@ pb::Field ContentsWriter::WriteMembers(const Object& record, std::span<const Mem
   if (!ops_.missing().empty()) return MissingPart(ops_.TakeMissing());
   for (const Member& member : members) {
     Part& part = *whole.add_parts();
-    const bool is_last = static_cast<size_t>(whole.parts_size()) > kMaxContentsMembers;
-    if (is_last) {
+    const bool is_over_limit = static_cast<size_t>(whole.parts_size()) > kMaxContentsMembers;
+    if (is_over_limit) {
       part = MissingPart(
           fmt::format("a struct is shown with at most {} members", kMaxContentsMembers));
       part.set_form(Part::FORM_CUT);
@@ -282,7 +277,7 @@ pb::Field ContentsWriter::WriteMembers(const Object& record, std::span<const Mem
       ops_.Scoped([&] { part = Write(MemberOf(record, member, ops_)); });
     }
     part.set_name(std::string(WithoutTuplePrefix(member.name).substr(0, kMaxNameBytes)));
-    if (is_last) break;
+    if (is_over_limit) break;
   }
   return WithCommonReason(std::move(whole));
 }

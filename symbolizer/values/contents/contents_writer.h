@@ -60,7 +60,7 @@ class ContentsWriter {
   Part WriteNumber(const Number& number);
   Part WriteWideNumber(const Object& object, const pb::Field& type);
   Part WriteBlob(const Blob& blob);
-  Part WriteList(const Sequence& sequence, const std::function<Object(Term index)>& element_at);
+  Part WriteList(const Sequence& sequence, const SourceType& element);
   Part WriteArray(const Object& array);
   Part WriteComplex(const Object& object);
   Part WriteMembers(const Object& record, std::span<const Member> members);

@@ -7,25 +7,18 @@
 namespace pmud {
 namespace {
 
-constexpr uint32_t kRax = 0;
-
 bool HoldsResult(ZydisRegister reg, ResultKind kind) {
-  if (kind == ResultKind::kInteger) return NumberOf(reg) == kRax;
+  if (kind == ResultKind::kInteger) return NumberOf(reg) == x86::kRax;
   if (kind == ResultKind::kSecondInteger) return NumberOf(reg) == x86::kRdx;
   return IsOneOf(reg, {ZYDIS_REGISTER_XMM0, ZYDIS_REGISTER_YMM0, ZYDIS_REGISTER_ZMM0});
 }
 
 bool MayWriteResult(std::string_view code, ResultKind kind) {
-  ZydisDecodedInstruction instruction;
-  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands{};
-  if (ZYAN_FAILED(ZydisDecoderDecodeFull(&Decoder(), code.data(), code.size(), &instruction,
-                                         operands.data())) != 0)
+  const std::optional<X86Instruction> in = DecodeX86(code);
+  if (!in || IsOneOf(in->info.meta.category, {ZYDIS_CATEGORY_SYSCALL, ZYDIS_CATEGORY_INTERRUPT}))
     return true;
-  if (IsOneOf(instruction.meta.category, {ZYDIS_CATEGORY_SYSCALL, ZYDIS_CATEGORY_INTERRUPT}))
-    return true;
-  return std::ranges::any_of(operands, [kind](const ZydisDecodedOperand& operand) {
-    return operand.type == ZYDIS_OPERAND_TYPE_REGISTER && HoldsResult(operand.reg.value, kind) &&
-           (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+  return std::ranges::any_of(in->all_operands(), [kind](const ZydisDecodedOperand& operand) {
+    return IsRegister(operand) && HoldsResult(operand.reg.value, kind) && IsWritten(operand);
   });
 }
 

@@ -66,10 +66,8 @@ Result<Operand> ConvertToNumber(const Operand& operand, const Field& type, OpBui
 
 Result<Operand> ConvertToType(const Operand& operand, const Field& type, std::optional<Term> count,
                               OpBuilder& ops) {
-  if (const Object* object = ObjectIn(operand)) {
-    const SourceType& own = object->type;
-    PMUD_TRY(CheckHasNoDescriptor(own.is_reference() ? own.Target() : own));
-  }
+  if (const Object* object = ObjectIn(operand))
+    PMUD_TRY(CheckHasNoDescriptor(object->type.WithoutReference()));
   if (IsBlob(type)) return ConvertToBlob(operand, type, count, ops);
   return ConvertToNumber(operand, type, ops);
 }

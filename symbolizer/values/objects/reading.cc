@@ -123,7 +123,7 @@ class DwarfObject : public ProgramObject {
   }
 
   std::optional<Term> Presence(OpBuilder& ops) const override {
-    const SourceType type = object_.type.is_reference() ? object_.type.Target() : object_.type;
+    const SourceType type = object_.type.WithoutReference();
     if (IsGoInterface(type)) return object_.storage.Read(ops, {});
     const std::optional<HolderLayout> layout = HolderLayoutOf(type);
     if (!layout) return std::nullopt;
@@ -131,7 +131,7 @@ class DwarfObject : public ProgramObject {
   }
 
   std::optional<pb::Field> number_type() const override {
-    const SourceType type = object_.type.is_reference() ? object_.type.Target() : object_.type;
+    const SourceType type = object_.type.WithoutReference();
     if (const std::optional<VariantLayout> layout = VariantLayoutOf(type))
       return VariantTypeOf(*layout);
     return object_.type.AsNumber();

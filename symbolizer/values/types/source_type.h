@@ -63,6 +63,8 @@ class SourceType {
 
   // Returns the type that it points to, or is an array of.
   SourceType Target() const;
+  // Returns what a reference refers to, and any other type as it is.
+  SourceType WithoutReference() const { return is_reference() ? Target() : *this; }
   bool has_one_dimension() const;
 
   // Returns how to record an integer, a float, an enum or a pointer of up to 64 bits. Any other
