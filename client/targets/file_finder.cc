@@ -26,12 +26,6 @@ namespace fs = std::filesystem;
 constexpr size_t kMaxExpectedFiles = 500;
 constexpr size_t kMaxPythonFiles = 8;
 
-std::string RealPath(const std::string& path) {
-  std::error_code error;
-  const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? path : real.native();
-}
-
 void AddIfNew(const FoundFile& file, std::vector<FoundFile>& files) {
   if (std::ranges::count(files, file.fd, &FoundFile::fd) == 0) files.push_back(file);
 }

@@ -11,6 +11,12 @@ namespace pmud {
 
 namespace fs = std::filesystem;
 
+std::string RealPath(const std::string& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : real.native();
+}
+
 fs::path ProcessLink(pid_t pid, const char* name) {
   std::error_code ignored;
   return fs::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);

@@ -12,6 +12,9 @@
 
 namespace pmud {
 
+// Makes the path absolute, and resolves its links. Returns it unchanged if that fails.
+std::string RealPath(const std::string& path);
+
 // Returns where /proc/PID/NAME leads, or an empty path if that cannot be read.
 std::filesystem::path ProcessLink(pid_t pid, const char* name);
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "client/targets/loaded_files.h"
 #include "common/interpreters.h"
 #include "common/os/fd.h"
 #include "common/os/system_lookup.h"
