@@ -214,13 +214,10 @@ class ClusterTrace {
   }
 
   void Stop(LiveMerger& merger) {
-    // `timeout` signals both the client and its group, so it takes a third signal to show that the
-    // user has lost patience.
-    constexpr int kMaxSignals = 3;
     merger.NoteStop();
     for (NodeLink* link : tracing_) {
       link->Stop();
-      if (stop_signals_ >= kMaxSignals) link->GiveUp("it had not ended at the third signal");
+      if (stop_signals_ >= kMaxStopSignals) link->GiveUp("it had not ended at the third signal");
     }
   }
 

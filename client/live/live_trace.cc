@@ -219,11 +219,9 @@ class PacketStream {
     if (command_ != nullptr && signal.is_from_process && command_->IsRunning())
       kill(command_->pid(), signal.number);
 
-    // `timeout` signals both the client and its group, so it takes a third signal to show that the
-    // user has lost patience.
-    constexpr int kMaxSignals = 3;
     ++stop_signals_;
-    if (stop_signals_ == kMaxSignals) return Fail("gave up waiting after {} signals", kMaxSignals);
+    if (stop_signals_ == kMaxStopSignals)
+      return Fail("gave up waiting after {} signals", kMaxStopSignals);
     return RequestStop();
   }
 

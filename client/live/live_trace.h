@@ -17,6 +17,10 @@
 
 namespace pmud {
 
+// `timeout` signals both the client and its group, so it takes a third signal to show that the
+// user has lost patience.
+inline constexpr int kMaxStopSignals = 3;
+
 // It is called only once the probes are attached, so a mistake in the request costs the user no
 // file.
 using MakeConsumer = std::function<Result<std::unique_ptr<PacketConsumer>>(const pb::Header&)>;

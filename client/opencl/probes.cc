@@ -42,11 +42,7 @@ Result<FoundSpec> FindLoader(FileFinder& finder) {
   FoundSpec loader{.label = "libOpenCL"};
   for (const char* spec : {"libOpenCL.so.1:*", "libOpenCL.so:*"}) {
     const Result<FoundSpec> found = finder.Find(spec);
-    if (!found.ok()) continue;
-    for (const FoundFile& file : found->files) {
-      const bool is_new = std::ranges::count(loader.files, file.fd, &FoundFile::fd) == 0;
-      if (is_new && FileStartsWith(file.fd->get(), kElfMagic)) loader.files.push_back(file);
-    }
+    if (found.ok()) AddNewElfFiles(found->files, loader.files);
   }
   if (!loader.files.empty()) return loader;
   return Fail(

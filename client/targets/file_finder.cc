@@ -27,7 +27,7 @@ constexpr size_t kMaxExpectedFiles = 500;
 constexpr size_t kMaxPythonFiles = 8;
 
 void AddIfNew(const FoundFile& file, std::vector<FoundFile>& files) {
-  if (std::ranges::count(files, file.fd, &FoundFile::fd) == 0) files.push_back(file);
+  if (!Includes(files, file)) files.push_back(file);
 }
 
 Error CannotOpen(const Error& error) {
@@ -209,8 +209,7 @@ std::vector<FoundFile> FileFinder::FindWhereTargetsLook(const std::string& label
 
   std::vector<pid_t> pids = pids_;
   // The command will inherit our own environment, root and working folder.
-  const bool has_command = target_files_.front().pid == 0;
-  if (has_command) pids.push_back(getpid());
+  if (has_command()) pids.push_back(getpid());
 
   std::vector<FoundFile> files;
   for (const pid_t pid : pids) {
@@ -248,8 +247,7 @@ std::optional<FoundFile> FileFinder::FindLibraryInFolder(const std::string& labe
 // A program that has a tree of its own, as Java does, may load libraries from it by their paths.
 // Which of several it will choose is unknown, so this returns them all.
 std::vector<FoundFile> FileFinder::FindInstalledWithCommand(const std::string& label) {
-  const bool has_command = !target_files_.empty() && target_files_.front().pid == 0;
-  if (!has_command) return {};
+  if (!has_command()) return {};
   std::vector<FoundFile> files;
   for (const fs::path& folder : OwnLibraryFolders(target_files_.front().mapping.path)) {
     const std::optional<FoundFile> found = FindLibraryInFolder(label, getpid(), folder);

@@ -75,6 +75,7 @@ class FileFinder {
     auto operator<=>(const Inode&) const = default;
   };
 
+  bool has_command() const { return !target_files_.empty() && target_files_.front().pid == 0; }
   void AddFilesOfCommand(const std::string& program);
   Result<> AddFilesOfProcess(pid_t pid, bool is_required);
 

@@ -2,9 +2,20 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <filesystem>
 
 namespace pmud {
+
+bool Includes(const std::vector<FoundFile>& files, const FoundFile& file) {
+  return std::ranges::count(files, file.fd, &FoundFile::fd) > 0;
+}
+
+void AddNewElfFiles(const std::vector<FoundFile>& more, std::vector<FoundFile>& files) {
+  for (const FoundFile& file : more) {
+    if (!Includes(files, file) && FileStartsWith(file.fd->get(), kElfMagic)) files.push_back(file);
+  }
+}
 
 pb::File PassFile(DaemonLink& daemon, const FoundFile& file) {
   pb::File message;

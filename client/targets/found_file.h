@@ -25,6 +25,10 @@ struct FoundFile {
   std::shared_ptr<std::vector<Fd>> debug_files = std::make_shared<std::vector<Fd>>();
 };
 
+bool Includes(const std::vector<FoundFile>& files, const FoundFile& file);
+// Appends those of `more` that are not in `files` yet, but no script or linker script.
+void AddNewElfFiles(const std::vector<FoundFile>& more, std::vector<FoundFile>& files);
+
 // A SPEC, which is FILE:WHERE, with its FILE opened.
 struct FoundSpec {
   // FILE as the user wrote it.

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "client/output/output.h"
+#include "client/targets/loaded_files.h"
 #include "common/limits.h"
 #include "common/near_matches.h"
 #include "common/os/process.h"
@@ -56,11 +57,8 @@ std::vector<RunningProcess> ListRunningProcesses() {
     std::vector<std::string_view> words = Split(command_line, '\0');
     if (words.empty()) continue;
     words.resize(std::min(words.size(), kMaxWords));
-    std::error_code ignored;
-    const std::string program =
-        std::filesystem::read_symlink(fmt::format("/proc/{}/exe", thread), ignored);
-    processes.push_back(
-        {pid, CommOf(pid), WithoutDeletedMark(program), {words.begin(), words.end()}});
+    const std::string program = WithoutDeletedMark(ProcessLink(thread, "exe"));
+    processes.push_back({pid, CommOf(pid), program, {words.begin(), words.end()}});
   }
   return processes;
 }

@@ -31,12 +31,9 @@ Result<std::string> FindProgram(const std::string& name) {
 
 // Runs in the child. A byte on the socket releases it, and the end of the stream makes it exit. A
 // successful exec closes the socket, and a failed one sends the reason through it.
-[[noreturn]] void RunWhenReleased(const std::string& program, std::vector<std::string>& words,
+[[noreturn]] void RunWhenReleased(const std::string& program, const std::vector<std::string>& words,
                                   int socket) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
+  const std::vector<char*> argv = PointersTo(words);
   char go = 0;
   const ssize_t received = TEMP_FAILURE_RETRY(read(socket, &go, 1));
   if (received == 1) {

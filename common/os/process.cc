@@ -121,15 +121,6 @@ Result<std::vector<Mapping>> ReadMaps(pid_t pid, bool code_only) {
   return std::vector<Mapping>();
 }
 
-// Returns the null-terminated array that exec wants. It points into `words`.
-std::vector<char*> PointersTo(const std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // Makes `descriptors` the child's 0, 1, 2 and so on, and closes all its others. They are first
 // copied to higher numbers, so that placing one cannot overwrite another. The returned copies must
 // stay open until the child has started.
@@ -292,6 +283,14 @@ pid_t LiveThreadOf(pid_t pid) {
     if (IsLiveThread(pid, tid)) return tid;
   }
   return pid;
+}
+
+std::vector<char*> PointersTo(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 Result<pid_t> Spawn(const Launch& launch) {

@@ -81,6 +81,9 @@ bool IsLiveThread(pid_t pid, pid_t tid);
 // Returns the main thread, or another thread if the main one has exited before it.
 pid_t LiveThreadOf(pid_t pid);
 
+// Returns the null-terminated array that exec wants. It points into `words`.
+std::vector<char*> PointersTo(const std::vector<std::string>& words);
+
 // A program for Spawn to start.
 struct Launch {
   std::string path;

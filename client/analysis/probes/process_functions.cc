@@ -41,13 +41,6 @@ std::vector<std::string> FilesNamedByLauncher(const std::vector<std::string>& co
   return names;
 }
 
-void AddNewFiles(const std::vector<FoundFile>& more, std::vector<FoundFile>& files) {
-  for (const FoundFile& file : more) {
-    const bool is_new = std::ranges::count(files, file.fd, &FoundFile::fd) == 0;
-    if (is_new && FileStartsWith(file.fd->get(), kElfMagic)) files.push_back(file);
-  }
-}
-
 }  // namespace
 
 Result<std::vector<FoundFile>> FilesToSearch(const TargetOptions& targets,
@@ -57,7 +50,7 @@ Result<std::vector<FoundFile>> FilesToSearch(const TargetOptions& targets,
   std::vector<FoundFile> later;
   for (const std::string& library : libraries) {
     PMUD_ASSIGN(const FoundSpec found, finder.Find(library + ":*"));
-    AddNewFiles(found.files, later);
+    AddNewElfFiles(found.files, later);
     if (later.empty()) return Fail("--library {} is no program and no shared library.", library);
   }
   std::vector<std::string> guesses = FilesNamedByLauncher(targets.command);
@@ -65,13 +58,13 @@ Result<std::vector<FoundFile>> FilesToSearch(const TargetOptions& targets,
   if (is_script || targets.follow || targets.has_cgroups()) guesses.emplace_back("libc");
   for (const std::string& guess : guesses) {
     const Result<FoundSpec> found = finder.Find(guess + ":*");
-    if (found.ok()) AddNewFiles(found->files, later);
+    if (found.ok()) AddNewElfFiles(found->files, later);
   }
 
   std::vector<FoundFile> files;
-  AddNewFiles(in_use, files);
-  AddNewFiles(later, files);
-  AddNewFiles(finder.FilesToCome(later), files);
+  AddNewElfFiles(in_use, files);
+  AddNewElfFiles(later, files);
+  AddNewElfFiles(finder.FilesToCome(later), files);
   if (files.empty()) return Fail("the target has no program file. Is it a kernel thread?");
   return files;
 }

@@ -42,10 +42,6 @@ struct Search {
   }
 };
 
-bool Includes(const Files& files, const FoundFile& file) {
-  return std::ranges::count(files, file.fd, &FoundFile::fd) > 0;
-}
-
 Files CandidatesOfAll(const std::vector<Search*>& searches) {
   Files files;
   std::set<const Fd*> seen;
