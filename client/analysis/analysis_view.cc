@@ -1,7 +1,6 @@
 #include "client/analysis/analysis_view.h"
 
 #include <algorithm>
-#include <map>
 
 #include "client/views/parts/json_parts.h"
 #include "common/text.h"

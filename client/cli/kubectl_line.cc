@@ -73,7 +73,7 @@ class WordReader {
   size_t next_ = 0;
 };
 
-Result<> SetOnce(const char* flag, const std::string& value, std::string& field) {
+Result<> SetOnce(std::string_view flag, const std::string& value, std::string& field) {
   if (!field.empty()) return Fail("{} is given twice. Keep one.", flag);
   field = value;
   return Ok{};
@@ -108,10 +108,10 @@ Result<> AddPod(const std::string& value, ClusterOptions& options) {
 // `name` is the option's long name, but for -n.
 Result<> SetOption(std::string_view name, const std::string& value, ClusterOptions& options) {
   if (value.empty()) return Fail("{} has no value. Give it one, or leave it out.", name);
-  if (name == "--selector") return SetOnce("--selector", value, options.selector);
-  if (name == "--field-selector") return SetOnce("--field-selector", value, options.field_selector);
-  if (name == "--container") return SetOnce("--container", value, options.container);
-  if (name == "--namespace") return SetOnce("--namespace", value, options.pod_namespace);
+  if (name == "--selector") return SetOnce(name, value, options.selector);
+  if (name == "--field-selector") return SetOnce(name, value, options.field_selector);
+  if (name == "--container") return SetOnce(name, value, options.container);
+  if (name == "--namespace") return SetOnce(name, value, options.pod_namespace);
   if (name == "-n") return SetNamespaceOrCount(value, options);
   if (name == "--pod") return AddPod(value, options);
   if (name == "--timeout") return SetTimeout(value, options);

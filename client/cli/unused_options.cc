@@ -1,6 +1,5 @@
 #include "client/cli/unused_options.h"
 
-#include <algorithm>
 #include <cctype>
 
 #include "client/formats/formats.h"

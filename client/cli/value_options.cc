@@ -75,8 +75,7 @@ Error NoSuchKey(std::string_view flag, const std::string& key, const ValueNames&
     near.Consider("retval");
   }
   const char* choices = is_by ? "It takes function, stack, caller, pid, tid, comm, container, pod, "
-                                "namespace, host or a "
-                                "name from -a."
+                                "namespace, host or a name from -a."
                               : "It takes a name from -a.";
   return Fail("{} has no \"{}\". {}", flag, key, near.Suggestion(choices));
 }

@@ -38,13 +38,13 @@ void KeepCommonSettings(const std::vector<pb::Header>& headers, pb::Header& merg
     for (const pb::Module& module : header.modules())
       modules.try_emplace({module.path(), module.build_id()}, &module);
   }
+  for (const auto& [key, module] : modules) *merged.add_modules() = *module;
   const std::string& why = headers[0].why_software_counters();
   const auto has_same_why = [&](const pb::Header& own) {
     return own.why_software_counters() == why;
   };
   const bool do_all_agree = std::ranges::all_of(headers, has_same_why);
   merged.set_why_software_counters(do_all_agree ? why : "only some nodes have hardware counters");
-  for (const auto& [key, module] : modules) *merged.add_modules() = *module;
 }
 
 class ClusterTrace {

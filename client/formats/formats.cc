@@ -165,10 +165,10 @@ bool ShowsOpenCl(const ViewOptions& options, const pb::Header& header) {
   if (RowOf(options.format).make_opencl_view == nullptr) return false;
   // Totals by a key are the same for OpenCL as for any other calls.
   const GroupBy& by = options.by;
-  const bool has_keys =
-      by.stack || by.caller || by.pid || by.comm || !by.PlaceNames().empty() || !by.values.empty();
-  if (by.tid || options.top_rows > 0) return false;
-  return !has_keys && options.sum.empty() && options.slowest == 0 && options.interval_ns == 0;
+  const bool has_keys = by.stack || by.caller || by.pid || by.tid || by.comm ||
+                        !by.PlaceNames().empty() || !by.values.empty();
+  return !has_keys && options.top_rows == 0 && options.sum.empty() && options.slowest == 0 &&
+         options.interval_ns == 0;
 }
 
 std::unique_ptr<View> MakeView(const ViewOptions& options, const pb::Header& header,

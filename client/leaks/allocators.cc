@@ -1,6 +1,5 @@
 #include "client/leaks/allocators.h"
 
-#include <algorithm>
 #include <array>
 
 #include "common/text.h"

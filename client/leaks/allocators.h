@@ -1,7 +1,6 @@
 // The functions that `pmuclient leaks` probes.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "client/analysis/probes/process_functions.h"

@@ -50,7 +50,10 @@ class LeakFinder {
   explicit LeakFinder(uint64_t older_than_ns) : older_than_ns_(older_than_ns) {}
 
   Heap& HeapOf(uint32_t pid) {
-    if (last_heap_ == nullptr || pid != last_pid_) last_heap_ = &heaps_[last_pid_ = pid];
+    if (last_heap_ == nullptr || pid != last_pid_) {
+      last_pid_ = pid;
+      last_heap_ = &heaps_[pid];
+    }
     return *last_heap_;
   }
 

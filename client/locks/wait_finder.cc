@@ -31,7 +31,10 @@ void WaitFinder::HandleUntil(uint64_t time_ns) {
   uint32_t pid = 0;
   auto event = held_.begin();
   for (; event != held_.end() && event->time_ns <= time_ns; ++event) {
-    if (process == nullptr || event->pid != pid) process = &processes_[pid = event->pid];
+    if (process == nullptr || event->pid != pid) {
+      pid = event->pid;
+      process = &processes_[pid];
+    }
     process->OnEvent(*event, losses_until_ns_);
   }
   held_.erase(held_.begin(), event);

@@ -2,7 +2,6 @@
 // so that it happens with the user's rights and goes into the user's cache.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "client/targets/found_file.h"

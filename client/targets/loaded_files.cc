@@ -52,9 +52,10 @@ std::vector<Mapping> CodeFilesInSearchOrder(pid_t pid, const std::vector<Mapping
   const auto rank_of = [&](const Mapping& file) {
     // A later library may fill a gap above an earlier one, so addresses alone can mislead.
     const bool is_preloaded = std::ranges::any_of(Split(preloads, ':'), [&](std::string_view name) {
-      return !name.empty() && BaseName(file.path).starts_with(BaseName(name));
+      return BaseName(file.path).starts_with(BaseName(name));
     });
-    return std::tuple(file.path != program, !is_preloaded, IsLoader(file.path), ~file.start);
+    const uint64_t distance_from_top = UINT64_MAX - file.start;
+    return std::tuple(file.path != program, !is_preloaded, IsLoader(file.path), distance_from_top);
   };
   std::ranges::sort(files, {}, rank_of);
   return files;

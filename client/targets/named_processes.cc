@@ -103,8 +103,12 @@ Result<std::vector<pid_t>> FindProcessesNamed(const std::string& name) {
   std::vector<std::string> of_others;
   for (const RunningProcess& process : processes) {
     if (!IsNamed(process, name, real_path)) continue;
-    (process.program.empty() ? of_others : shown).push_back(std::to_string(process.pid));
-    if (!process.program.empty()) pids.push_back(process.pid);
+    if (process.program.empty()) {
+      of_others.push_back(std::to_string(process.pid));
+    } else {
+      pids.push_back(process.pid);
+      shown.push_back(std::to_string(process.pid));
+    }
   }
   if (pids.empty() && of_others.empty()) return NoProcessNamed(name, processes);
   if (pids.empty()) {

@@ -41,7 +41,9 @@ std::string StartOfScript(const std::string& path) {
 }  // namespace
 
 std::set<std::string> PythonFilesOfCommand(std::span<const std::string> command) {
-  std::set<std::string> given(command.begin(), command.begin() + (command.empty() ? 0 : 1));
+  if (command.empty()) return {};
+  // The program's path is also taken whole, since it may have spaces.
+  std::set<std::string> given{command.front()};
   for (const std::string& word : command) AddShellWords(word, given);
   std::set<std::string> words = given;
   for (const std::string& word : given) {
