@@ -2,7 +2,7 @@
 // one line for the user to read, and callers add context to it as they pass it up:
 //
 //   Result<Config> ReadConfig(const std::string& path) {
-//     PMUD_ASSIGN(Fd file, OpenForReading(path));
+//     PMUD_ASSIGN(Fd file, OpenRegularFile(path));
 //     return Parse(file).Context("in " + path);
 //   }
 #pragma once

@@ -8,7 +8,7 @@
 //   unused_options.h     refuses options that would have no effect
 //   command_line.cc      hands each command the groups of options that it needs
 //
-// To add an option, declare it in syntax/arguments.cc, add a field to the group of the module that
+// To add an option, declare it in syntax/commands.cc, add a field to the group of the module that
 // will obey it, and fill that field in option_values.cc.
 #pragma once
 

@@ -1,7 +1,7 @@
 // What each of pmuclient's commands does. Each function is in the file that is named after its
 // command, and returns the exit status.
 //
-// To add a command, declare its options in client/cli/syntax/arguments.cc, give it a struct in
+// To add a command, declare its options in client/cli/syntax/commands.cc, give it a struct in
 // client/cli/command_options.h, and add its RunCommand here.
 #pragma once
 

@@ -1,7 +1,6 @@
 // `diff --fail-if`: holds each function against each rule.
 //
-//   PMUD_ASSIGN(const RuleSet rule_set, RuleSet::For(rules, options, earlier_header,
-//   later_header));
+//   PMUD_ASSIGN(const RuleSet rule_set, RuleSet::For(rules, options, old_header, new_header));
 //   ... play each recording to MakeCallCollector(options, rule_set.sources(), ...) ...
 //   PMUD_ASSIGN(const std::vector<Check> checks, rule_set.Judge(before, after));
 #pragma once

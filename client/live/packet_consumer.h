@@ -27,7 +27,7 @@ class PacketConsumer {
   virtual ViewNeeds Attend() { return {}; }
 
   // The rest is for the flight recorder. It writes a window at SIGUSR1, and for that it first needs
-  // the daemon's counts of hits and losses so far.
+  // the daemon's counts of hits and losses so far. The relay of kubectl pmud asks for those too.
   virtual bool is_flight_recorder() const { return false; }
   virtual void OnUserSignal() {}
   virtual bool WantsHitCounts() const { return false; }

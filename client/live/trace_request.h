@@ -21,7 +21,7 @@ namespace pmud {
 // Chooses what to probe, once the targets' files are known.
 using SpecPlanner = std::function<Result<std::vector<PlannedSpec>>(FileFinder&)>;
 
-// The planner for SPECs that the user gave. `pmuclient opencl` has a planner of its own.
+// The planner for SPECs that the user gave. opencl, leaks and locks have planners of their own.
 SpecPlanner SpecsAsTyped(const SpecOptions& options);
 
 class TraceRequest {

@@ -30,8 +30,8 @@ namespace pmud {
 class FileFinder {
  public:
   // `program` is the path of the command that is about to start, or empty. `socket` is as for
-  // DaemonLink. With --cgroup or --follow, a file that has been replaced on disk means the new copy
-  // too, because later processes will load that one.
+  // DaemonLink. With a cgroup, a container or --follow, a file that has been replaced on disk means
+  // the new copy too, because later processes will load that one.
   static Result<FileFinder> For(const TargetOptions& targets, const OpenedTargets& opened,
                                 const std::string& program, const std::string& socket);
 
