@@ -158,8 +158,9 @@ static int handle_request(struct file *file, unsigned int command, struct pmu_re
 		request->value = counter->base + count_of(counter->event);
 		if (!counter->is_running || !cpu_online(request->cpu))
 			return 0;
-		return counter->event && counter->event->state == PERF_EVENT_STATE_ACTIVE ? 0
-											  : -ENOSPC;
+		if (!counter->event || counter->event->state != PERF_EVENT_STATE_ACTIVE)
+			return -ENOSPC;
+		return 0;
 	}
 	if (!cpu_online(request->cpu))
 		return -ENXIO;

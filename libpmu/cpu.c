@@ -13,8 +13,8 @@ enum PMU_CPU_Vendor pmu_get_cpu_vendor(void) {
   const struct cpuid_answer name = libpmu_cpuid(0);
   if (!memcmp(&name.ebx, "Genu", 4)) return CPU_VENDOR_INTEL;
   // Hygon's are AMD's design.
-  return !memcmp(&name.ebx, "Auth", 4) || !memcmp(&name.ebx, "Hygo", 4) ? CPU_VENDOR_AMD
-                                                                        : CPU_VENDOR_UNKNOWN;
+  if (!memcmp(&name.ebx, "Auth", 4) || !memcmp(&name.ebx, "Hygo", 4)) return CPU_VENDOR_AMD;
+  return CPU_VENDOR_UNKNOWN;
 }
 
 struct x86_counters libpmu_x86_counters(void) {

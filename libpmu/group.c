@@ -199,8 +199,11 @@ static int add_event(struct pmu_group* group, struct perf_event_attr* attributes
   group->fds[group->size++] = fd;
   (void)snprintf(group->names[index], kNameBytes, "%s", name);
   void* page = group->reader ? mmap(NULL, page_bytes(), PROT_READ, MAP_SHARED, fd, 0) : MAP_FAILED;
-  if (page == MAP_FAILED) group->reader = NULL;
-  if (page != MAP_FAILED) group->pages[index] = page;
+  if (page == MAP_FAILED) {
+    group->reader = NULL;
+  } else {
+    group->pages[index] = page;
+  }
   return 0;
 }
 

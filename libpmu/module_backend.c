@@ -61,9 +61,10 @@ static int init(void) {
 static int open_core(int core) {
   (void)core;
   const int status = init();
+  if (status < 0) return status;
   // The device is opened again. A dup of the library's descriptor would keep its counters taken.
-  const int fd = status < 0 ? status : open(PMU_DEVICE_PATH, O_RDWR | O_CLOEXEC);
-  return status < 0 || fd >= 0 ? fd : libpmu_fail(errno, "cannot open " PMU_DEVICE_PATH ": %m");
+  const int fd = open(PMU_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+  return fd >= 0 ? fd : libpmu_fail(errno, "cannot open " PMU_DEVICE_PATH ": %m");
 }
 
 static int ask(unsigned long command, int core, size_t id, uint64_t* value) {

@@ -61,10 +61,12 @@ static uint32_t counter_of(size_t id) { return layout.counter + id * layout.stri
 
 // Leaves the other counters' bits as they are.
 static int set_global_bit(int core, size_t id, bool value, bool* before) {
+  *before = false;
+  if (!layout.global_control) return 0;
   uint64_t bits = 0;
-  const int status = layout.global_control ? get(core, layout.global_control, &bits) : 0;
+  const int status = get(core, layout.global_control, &bits);
   *before = bits >> id & 1;
-  if (status < 0 || !layout.global_control || *before == value) return status;
+  if (status < 0 || *before == value) return status;
   return put(core, layout.global_control, bits ^ UINT64_C(1) << id);
 }
 
@@ -198,8 +200,7 @@ static int program(int core, uint64_t code, size_t id) {
                          "MSR %#x does not keep what is written to it, so this machine has no PMU",
                          selector_of(id));
   counter->is_taken = status == 0;
-  if (status < 0 && layout.global_control && !counter->was_globally_enabled)
-    set_global_bit(core, id, false, &(bool){false});
+  if (status < 0 && !counter->was_globally_enabled) set_global_bit(core, id, false, &(bool){false});
   return status;
 }
 

@@ -85,8 +85,10 @@ static int check_core(int core) {
 
 static int open_core(int core) {
   const int status = check_core(core);
-  const int fd = status < 0 ? status : backend->open_core(core);
-  if (fd >= 0 && (size_t)fd >= fd_room) {
+  if (status < 0) return status;
+  const int fd = backend->open_core(core);
+  if (fd < 0) return fd;
+  if ((size_t)fd >= fd_room) {
     const size_t room = 2 * (size_t)fd + 1;
     int* grown = realloc(cores_of_fds, room * sizeof *grown);
     if (!grown) {
@@ -97,7 +99,7 @@ static int open_core(int core) {
     cores_of_fds = grown;
     fd_room = room;
   }
-  if (fd >= 0) cores_of_fds[fd] = core + 1;
+  cores_of_fds[fd] = core + 1;
   return fd;
 }
 
