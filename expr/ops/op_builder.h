@@ -82,8 +82,7 @@ class OpBuilder {
   // Returns `value`, which is unknown for the reason `otherwise` unless it is below `limit`. Both
   // count as unsigned.
   Term CheckBelow(Term value, Term limit, pb::ValueState otherwise);
-
-  // The same, unless `condition` is not 0.
+  // Returns `value`, which is unknown for the reason `otherwise` if `condition` is 0.
   Term Check(Term value, Term condition, pb::ValueState otherwise);
   // Returns `if_true` or `if_false`, both of which must be known. `condition` is 0 or 1.
   Term Select(Term condition, Term if_true, Term if_false);

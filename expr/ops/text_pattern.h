@@ -1,5 +1,4 @@
-// The form in which ops hold the string of `path == "/etc/passwd"` or the glob of `path ~
-// "/etc/*"`.
+// The form in which ops hold a string or a glob, as in `path == "/etc/hosts"` or `path ~ "/etc/*"`.
 #pragma once
 
 #include <cstdint>
