@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+
 #include "trace/contents.h"
 
 namespace pmud {

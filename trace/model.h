@@ -24,9 +24,14 @@
 
 namespace pmud {
 
+// Returns the part of a probe's name that follows its file.
+inline const std::string& FunctionOrPlace(const pb::Probe& probe) {
+  return probe.where().empty() ? probe.function() : probe.where();
+}
+
 // Returns a name such as "libc:malloc".
 inline std::string NameOf(const pb::Probe& probe) {
-  return probe.file() + ':' + (probe.where().empty() ? probe.function() : probe.where());
+  return probe.file() + ':' + FunctionOrPlace(probe);
 }
 
 // A position in the source code.

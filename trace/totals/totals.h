@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -63,6 +64,7 @@ struct SampleTotals {
 
   // Whether the summed value was known at any hit.
   bool has_sum() const { return sum.unknown_hits < count; }
+  bool has_finite_sum() const { return has_sum() && std::isfinite(sum.real); }
   // Returns each counter's total, or unknown if it was unknown at any hit.
   CounterValues CompleteCounters() const;
 };

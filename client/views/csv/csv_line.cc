@@ -43,14 +43,6 @@ bool IsPlainNumber(const pb::Field& field, const Value& value) {
   return field.kind() != pb::Field::KIND_FLOAT || std::isfinite(FloatOf(field, value.number));
 }
 
-// A buffer's own backslashes are escaped, so that every \xNN in the result stands for one byte.
-std::string WithEscapedBackslashes(std::string_view bytes) {
-  std::string out;
-  for (const char byte : bytes)
-    out += byte == '\\' ? std::string_view(R"(\x5c)") : std::string_view(&byte, 1);
-  return out;
-}
-
 std::string CsvContents(const Contents::Node& root) {
   if (!root.value.is_known()) return {};
   if (root.type->kind() == pb::Field::KIND_STRING) return CsvText(Utf8Of(root));

@@ -1,6 +1,5 @@
 // --format csv for totals: writes a line for each row, with the figures that JSON has.
 #include <array>
-#include <cmath>
 
 #include "client/views/csv/csv_columns.h"
 #include "client/views/csv/csv_views.h"
@@ -11,8 +10,7 @@ namespace pmud {
 namespace {
 
 void AddSumCells(const SampleTotals& totals, CsvLine& line) {
-  const bool is_number = totals.has_sum() && std::isfinite(totals.sum.real);
-  line.Cell(is_number ? SumText(totals.sum) : "").Number(totals.sum.unknown_hits);
+  line.Cell(totals.has_finite_sum() ? SumText(totals.sum) : "").Number(totals.sum.unknown_hits);
 }
 
 constexpr std::array kDurationHeadings{"total_ns", "min_ns", "p50_ns", "p99_ns", "max_ns"};

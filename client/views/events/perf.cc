@@ -33,7 +33,7 @@ std::string Identifier(std::string_view name) {
 std::string EventName(const pb::Probe& probe) {
   const std::string_view file = BaseName(probe.path());
   return fmt::format("probe_{}:{}", Identifier(file.substr(0, file.find_first_of(".-"))),
-                     Identifier(probe.where().empty() ? probe.function() : probe.where()));
+                     Identifier(FunctionOrPlace(probe)));
 }
 
 class PerfView final : public View {

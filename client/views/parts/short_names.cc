@@ -9,15 +9,12 @@
 #include <set>
 
 #include "common/text.h"
+#include "trace/model.h"
 
 namespace pmud {
 namespace {
 
 constexpr std::string_view kCutMark = "...";
-
-const std::string& FunctionOrPlace(const pb::Probe& probe) {
-  return probe.where().empty() ? probe.function() : probe.where();
-}
 
 // Returns the last `count` parts of a path, or all of it if it has no more.
 std::string_view LastParts(std::string_view path, size_t count) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -104,6 +103,10 @@ std::string Marked(const std::string& text, bool is_cut) {
 
 }  // namespace
 
+std::string WithEscapedBackslashes(std::string_view bytes) {
+  return Replaced(bytes, {{'\\', R"(\x5c)"}});
+}
+
 std::string JsonValue(const Field& field, const Value& value) {
   if (!value.is_known()) return "null";
   if (HasContents(field)) return ContentsJson(ReadContents(field, value).root);
@@ -112,8 +115,7 @@ std::string JsonValue(const Field& field, const Value& value) {
   if (!IsBlob(field)) return NumberText(field, value.number, Syntax::kJson);
   if (value.blob.empty()) return R"("")";
   if (field.kind() != Field::KIND_BYTES) return JsonString(value.blob);
-  // A buffer's own backslashes are escaped, so that every \xNN in the result stands for one byte.
-  return JsonString(Replaced(value.blob, {{'\\', R"(\x5c)"}}));
+  return JsonString(WithEscapedBackslashes(value.blob));
 }
 
 std::string ValueText(const Field& field, const Value& value) {

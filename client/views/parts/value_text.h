@@ -14,6 +14,9 @@ std::string ValueText(const pb::Field& field, const Value& value);
 // As ValueText, followed by the reason for the first "?" in it.
 std::string ExplainedValueText(const pb::Field& field, const Value& value);
 
+// Escapes a buffer's own backslashes, so that every \xNN in the output stands for one byte.
+std::string WithEscapedBackslashes(std::string_view bytes);
+
 // Whether some of the value is left out because of a limit.
 bool IsValueCut(const pb::Field& field, const Value& value);
 

@@ -30,7 +30,7 @@ struct FrameHash {
 
 // Profile formats have only whole numbers from 0 up, so a sum is rounded and clamped.
 std::optional<uint64_t> SumAsWeight(const SampleTotals& totals) {
-  if (!totals.has_sum() || !std::isfinite(totals.sum.real)) return std::nullopt;
+  if (!totals.has_finite_sum()) return std::nullopt;
   const auto real = static_cast<__int128_t>(std::round(std::clamp(totals.sum.real, -1e30, 1e30)));
   return static_cast<uint64_t>(std::clamp<__int128_t>(totals.sum.integer + real, 0, UINT64_MAX));
 }
@@ -163,8 +163,7 @@ class ProfileView final : public TotalsView {
     for (const Weight& weight : profile_.weights)
       out.values.push_back(ValueOfWeight(row.totals, weight));
     out.durations = std::move(row.totals.durations);
-    out.overhead_ns =
-        OverheadNs(header(), row.totals.call, row.totals.durations.count()).value_or(0);
+    out.overhead_ns = OverheadNs(header(), row.totals.call, out.durations.count()).value_or(0);
   }
 
   void ListFrames() {

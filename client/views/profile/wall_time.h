@@ -6,7 +6,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -22,14 +21,15 @@ struct FrameNumbers {
   std::function<uint32_t(std::string)> of_name;
 };
 
-// There is a Why for each row. The first is called in place of CountNestedCallsOnce. The second
-// then adds rows whose count is 0, and which have no weight but this one.
 class WallTime {
  public:
+  // `whys` has one for each of the profile's rows.
   WallTime(Profile& profile, size_t weight, std::vector<Why> whys)
       : profile_(profile), weight_(weight), whys_(std::move(whys)) {}
 
+  // Call this in place of the function of nested_calls.h.
   void CountNestedCallsOnce();
+  // Call this next. The rows that it adds have a count of 0, and no weight but wall time.
   void AddRows(const FrameNumbers& numbers);
 
  private:

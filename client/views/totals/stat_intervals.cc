@@ -6,7 +6,6 @@
 #include "client/views/totals/stat_text.h"
 #include "client/views/totals/stat_views.h"
 #include "common/clock.h"
-#include "common/text.h"
 
 namespace pmud {
 namespace {

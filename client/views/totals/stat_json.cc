@@ -1,6 +1,4 @@
 // --format json for totals: writes one JSON object for each row, on a line of its own.
-#include <cmath>
-
 #include "client/views/parts/json_builder.h"
 #include "client/views/parts/json_parts.h"
 #include "client/views/parts/time_of_day.h"
@@ -13,8 +11,7 @@ namespace {
 
 void AddSum(const SampleTotals& totals, JsonBuilder& json) {
   // JSON has no infinity and no NaN.
-  const bool is_number = totals.has_sum() && std::isfinite(totals.sum.real);
-  json.Key("sum").Raw(is_number ? SumText(totals.sum) : "null");
+  json.Key("sum").Raw(totals.has_finite_sum() ? SumText(totals.sum) : "null");
   if (totals.sum.unknown_hits > 0) json.Key("not_in_sum").Number(totals.sum.unknown_hits);
 }
 

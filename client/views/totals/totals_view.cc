@@ -27,6 +27,8 @@ const Key* Intern(std::set<Key>& keys, Key key) {
   return &*keys.insert(std::move(key)).first;
 }
 
+double AsDouble(const ValueSum& sum) { return sum.real + static_cast<double>(sum.integer); }
+
 // A sum in a form that can be sorted.
 struct SumRank {
   double approximate = 0;  // NaN counts as the smallest.
@@ -37,14 +39,14 @@ struct SumRank {
 
 SumRank RankOf(const ValueSum& sum) {
   if (std::isnan(sum.real)) return {-HUGE_VAL, sum.integer};
-  return {sum.real + static_cast<double>(sum.integer), sum.integer};
+  return {AsDouble(sum), sum.integer};
 }
 
 }  // namespace
 
 std::string SumText(const ValueSum& sum) {
   if (!sum.has_real) return fmt::format("{}", sum.integer);
-  return fmt::format("{}", sum.real + static_cast<double>(sum.integer));
+  return fmt::format("{}", AsDouble(sum));
 }
 
 size_t TotalsView::RowKeyHash::operator()(const RowKey& key) const {
@@ -166,7 +168,6 @@ TotalsView::Row& TotalsView::RowOf(const Sample& sample) {
 
 void TotalsView::Show(const Sample& sample) {
   if (has_intervals()) TurnToIntervalOf(sample.time_ns);
-  table_->count += sample.count;
   const SampleOrigin origin{sample.probe, sample.call.tail_caller, sample.stack, sample.thread};
   const bool has_last_row =
       last_row_ != nullptr && origin == last_origin_ && options().by.values.empty();
@@ -244,14 +245,13 @@ std::vector<TotalsView::Row*> TotalsView::SortedRows() {
 
 double TotalsView::SizeOf(const Row& row) const {
   const SampleTotals& totals = row.totals;
-  if (!options().sum.empty()) return totals.sum.real + static_cast<double>(totals.sum.integer);
+  if (!options().sum.empty()) return AsDouble(totals.sum);
   return static_cast<double>(header().has_returns() ? totals.call.duration_ns : totals.count);
 }
 
 std::string TotalsView::ShareOf(const Row& row) const {
-  const bool is_known = options().sum.empty()
-                            ? !header().has_returns() || row.totals.durations.count() > 0
-                            : row.totals.has_sum();
+  const bool lacks_time = header().has_returns() && row.totals.durations.count() == 0;
+  const bool is_known = options().sum.empty() ? !lacks_time : row.totals.has_sum();
   if (!is_known || size_of_all_rows_.value_or(0) == 0) return "-";
   return fmt::format("{:.1f}%", 100 * SizeOf(row) / *size_of_all_rows_);
 }

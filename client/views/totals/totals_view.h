@@ -86,9 +86,8 @@ class TotalsView : public View {
   // It is called for each interval in order, or once if there are no intervals.
   virtual void WriteRows() {}
   void WriteRemainingRows(const pb::Summary* summary);
-  // The interval of SortedRows(), if there is one, and the number of hits in all of those rows.
+  // The interval of SortedRows(), if there is one.
   const std::optional<TimeRange>& interval() const { return interval_; }
-  uint64_t counted() const { return table_->count; }
 
   // By default, a value is rendered as text.
   virtual std::string RenderValue(const pb::Field& field, const Value& value) const;
@@ -150,7 +149,6 @@ class TotalsView : public View {
   struct Table {
     std::deque<Row> rows;
     boost::unordered_flat_map<RowKey, Row*, RowKeyHash> rows_by_key;
-    uint64_t count = 0;
   };
 
   void Begin() final;

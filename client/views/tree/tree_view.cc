@@ -14,8 +14,7 @@ namespace {
 
 constexpr std::string_view kWhereMissingCallsGo =
     "A call that is missing adds to the own time of the call around it, and the calls within it "
-    "are "
-    "shown there.";
+    "are shown there.";
 
 // An older recording does not say that a marker's samples are pairs.
 bool IsPair(const pb::Probe& probe) {
@@ -120,8 +119,8 @@ class TreeView final : public View {
     if (totals.overlapping_calls() > 0) {
       Say(
           fmt::format("{} outlasted the call before, as those of fibers do. Without whole stacks, "
-                      "a call of one "
-                      "fiber may be shown beneath another's. Trace with a larger --max-stack.",
+                      "a call of one fiber may be shown beneath another's. Trace with a larger "
+                      "--max-stack.",
                       Counted(totals.overlapping_calls(), "call")));
     }
     if (totals.calls_without_room() > 0) {

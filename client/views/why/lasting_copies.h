@@ -25,7 +25,7 @@ class LastingCopies {
   void ForgetIds();
 
  private:
-  // The module, its build id, the address and the innermost function.
+  // The module, its build id, the address, and the innermost function, file and line.
   using FrameKey = std::tuple<std::string_view, std::string_view, uint64_t, std::string_view,
                               std::string_view, uint32_t>;
   using StackKey = std::pair<std::vector<const Frame*>, pb::StackEnd>;

@@ -28,8 +28,9 @@ void WhySum::Add(const Sample& sample, LastingCopies& copies) {
   sum_.omitted_samples += why.omitted_samples;
   for (const Wait& wait : why.waits) AddWait(wait, copies);
   for (const Activity& activity : why.profile) AddActivity(activity, copies);
-  if (!why.waits.empty())
-    pid_ = pid_.value_or(sample.thread->pid) == sample.thread->pid ? sample.thread->pid : 0;
+  if (why.waits.empty()) return;
+  const bool is_other_process = pid_ && *pid_ != sample.thread->pid;
+  pid_ = is_other_process ? 0 : sample.thread->pid;
 }
 
 void WhySum::AddWait(const Wait& wait, LastingCopies& copies) {

@@ -21,7 +21,7 @@ class WhySum {
   void Add(const Sample& sample, LastingCopies& copies);
 
   bool empty() const { return calls_ == 0; }
-  // The process that made all the calls for which one is known, or 0.
+  // The process that made all the calls that waited, or 0 if there were several or none.
   uint32_t pid() const { return pid_.value_or(0); }
   // Its state is unknown only if that of every call was. Its waits have no spans.
   Why Total() const;

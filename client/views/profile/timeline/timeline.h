@@ -8,7 +8,6 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
-#include <optional>
 #include <tuple>
 #include <vector>
 
