@@ -8,7 +8,7 @@ set(PMUD_BPF_FLAGS
   -iquote ${PROJECT_SOURCE_DIR}
   -D__TARGET_ARCH_${PMUD_ARCH} -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
-# scripts/lint gives clang-tidy the same flags.
+# scripts/tidy.py gives clang-tidy the same flags.
 list(JOIN PMUD_BPF_FLAGS "\n" flag_lines)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/bpf_flags.txt CONTENT "${flag_lines}\n")
 

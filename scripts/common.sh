@@ -2,7 +2,7 @@
 # Sourced by the other scripts.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-# For what is slow to make and does not depend on the checkout: guest kernels and lint results.
+# For what is slow to make and does not depend on the checkout: kernels, roots, tools and lint results.
 # shellcheck disable=SC2034
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/pmud
 
@@ -18,6 +18,15 @@ as_root() {
     command -v sudo >/dev/null || fail "$1 needs root. Run this as root, or install sudo."
     sudo "$@"
   fi
+}
+
+# Prints a number that stands for its input. A folder of the cache has that of its recipe in its name.
+checksum() { cksum | cut -d ' ' -f 1; }
+
+# conda_install FOLDER [OPTION...] PACKAGE...: makes the folder, with these packages of conda-forge.
+conda_install() {
+  command -v micromamba >/dev/null || fail "this needs micromamba. Install it from conda-forge."
+  micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}" >&2
 }
 
 # build FOLDER TARGET [CMAKE_OPTION...]: configures and builds. Prints to stderr, and only if there
@@ -69,7 +78,7 @@ debian_sources() {
 systemd_root() {
   local needed system
   needed="$(dpkg-deb --field "$2" Depends), systemd, busybox-static, ${3//$'\n'/}"
-  system=$cache/root-$1-$(cksum <<<"$needed" | cut -d ' ' -f 1)
+  system=$cache/root-$1-$(checksum <<<"$needed")
   if [[ ! -d $system ]]; then
     mkdir -p "$cache"
     as_root rm -rf "$system.new"
