@@ -100,8 +100,8 @@ def bash_case(page: Page) -> str:
     lines = ["case $previous in"]
     for option in page.options:
         if option.value:
-            offer = "$(command ps -e -o pid=)" if option.value == "PID" else " ".join(
-                option.choices())
+            choices = " ".join(option.choices())
+            offer = "$(command ps -e -o pid=)" if option.value == "PID" else choices
             lines.append(f'  {"|".join(option.names)}) offer="{offer}" ;;')
     rest = f'offer="{" ".join(command.words[1] for command in page.commands)}"'
     if page.takes_spec():
@@ -140,13 +140,19 @@ complete -o default -F _{name} {name}
 """
 
 
+def zsh_action(option: Option) -> str:
+    """What completes the option's value. A space stands for nothing."""
+    if option.choices():
+        return f"({' '.join(option.choices())})"
+    if option.value == "PID":
+        return "_pids"
+    return "_files" if option.value in PATH_KINDS else " "
+
+
 def zsh_arguments(page: Page) -> str:
     rules = []
     for option in page.options:
-        action = "_files" if option.value in PATH_KINDS else " "
-        action = "_pids" if option.value == "PID" else action
-        action = f"({' '.join(option.choices())})" if option.choices() else action
-        value = f":{option.value.partition(':')[0]}:{action}" if option.value else ""
+        value = f":{option.value.partition(':')[0]}:{zsh_action(option)}" if option.value else ""
         text = re.sub(r"([\[\]:])", r"\\\1", option.text)
         rules += [f"*{name}[{text}]{value}" for name in option.names]
     if page.commands:
@@ -184,8 +190,8 @@ _pmuclient_specs() {{
 
 def write(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(text.encode(), mtime=0) if path.suffix == ".gz" else
-                     text.encode())
+    data = text.encode()
+    path.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
 
 
 def main() -> None:
