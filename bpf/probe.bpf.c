@@ -29,11 +29,11 @@
  *
  * The daemon runs these itself, with BPF_PROG_TEST_RUN:
  *
- *	note_namespace	threads/targets.h	records the daemon's pid namespace
- *	start_slice	threads/counters.h	takes the first counter readings of a CPU
- *	read_version	stacks/file_version.h	computes the version of a file
- *	end_call	calls/calls.h		reports a call that no exit will end
- *	name_kernel_address	why/events.h	names a frame of a kernel stack
+ *	note_namespace		threads/targets.h	records the daemon's pid namespace
+ *	start_slice		threads/counters.h	takes the first counter readings of a CPU
+ *	read_version		stacks/file_version.h	computes the version of a file
+ *	end_call		calls/calls.h		reports a call that no exit will end
+ *	name_kernel_address	why/events.h		names a frame of a kernel stack
  *
  * Read session.h first. It has the state that all of them share, and explains the kernel's limits
  * that give this code its shape. What the daemon sees of it is declared in abi/.

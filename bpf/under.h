@@ -1,6 +1,6 @@
 /*
  * Applies --under, by the rules that abi/under.h explains. The program on each site calls
- * passes_under first. It need not know more than that says.
+ * passes_under first, and needs nothing else of this file.
  *
  * A thread that is in no such call has no storage here, or has a count of 0. So a rejected hit
  * costs one lookup.

@@ -42,7 +42,8 @@
  * query__done, is timed like a call (markers.h).
  *
  * The rest of the folder: levels.h is for calls that share a key, named_stacks.h sends a call's
- * stack, and missed_hits.h keeps a missed exit from causing a wrong duration.
+ * stack, entry_report.h reports an entry without waiting for its end, and missed_hits.h keeps a
+ * missed exit from causing a wrong duration.
  */
 #ifndef PMUD_BPF_CALLS_CALLS_H
 #define PMUD_BPF_CALLS_CALLS_H

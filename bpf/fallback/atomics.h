@@ -17,8 +17,8 @@
 #define fetch_and_add(x, n) (atomic_add(x, n), read_once(x) - (n))
 
 struct swap {
-	__u64 place; /* of the word, counted from `state`, as the verifier takes no pointer in a key
-		      */
+	/* The word's distance from `state`, since the verifier takes no pointer in a key. */
+	__u64 place;
 	__u64 expected;
 };
 
@@ -45,8 +45,7 @@ static __noinline __u64 swap_under_lock(__u64 *word, __u64 expected, __u64 wante
 	if (error == -EEXIST)
 		return ~expected;
 	found = read_once(*word);
-	/* This is an add, since the loser may store a new serial meanwhile, which must not become
-	 * 0. */
+	/* It adds, since a store could wipe out a new serial that the loser has just stored. */
 	if (found == expected)
 		atomic_add(*word, wanted - expected);
 	bpf_map_delete_elem(&swaps, &swap);

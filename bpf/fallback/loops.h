@@ -47,8 +47,9 @@
 		}                                                                                  \
 	}
 
-/* Values. A turn takes a whole chunk, unless a page ends first. */
+/* Values. */
 
+/* A turn takes a whole chunk, unless a page ends first. So four chunks take at most five turns. */
 #define MAX_VALUE_TURNS (config.max_value_bytes / PMUD_VALUE_CHUNK_BYTES * 5 / 4 + 4)
 /* Each element takes a turn to find, and at most three more than its whole chunks do. */
 #define MAX_LIST_TURNS (4 * PMUD_FALLBACK_LIST_ELEMENTS + MAX_VALUE_TURNS)

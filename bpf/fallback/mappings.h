@@ -118,6 +118,7 @@ static __always_inline struct vm_area_struct *search_maple_tree(__u64 address)
 		__u64 first_slot = pivot + bytes_of_pivots;
 
 		for (int i = 0; i < MAPLE_PIVOTS && pivot < first_slot; i++) {
+			/* An unused pivot wraps around, and so ends the search too. */
 			if (kernel_word(pivot) - 1 >= address - 1)
 				break;
 			pivot += sizeof(__u64);

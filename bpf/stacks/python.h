@@ -165,8 +165,7 @@ static long search_for_python(__u64 index, struct walk **ref)
 	return runs_python(walk) || walk->fp == PYTHON_SEARCH_LOOKUPS ? LOOP_STOP : LOOP_CONTINUE;
 }
 
-/* Mostly the program itself is the interpreter. If a library is, a return address points into it.
- */
+/* Mostly the program is the interpreter. If a library is, a return address points into it. */
 __noinline_if_room int find_python(struct walk *walk, __u64 sp)
 {
 	struct task_struct *task = bpf_get_current_task_btf();

@@ -354,7 +354,7 @@ __noinline int begin_python(struct python_work *work, const struct walk *native,
 	work->object_window.bytes = 0;
 	work->object_window.start = 0;
 	work->lone_frame = 0;
-	/* There, the memory of a walk belongs to a CPU, so it may have served another process. */
+	/* The fallback's walk belongs to a CPU, so it may have served another process. */
 	if (IS_FALLBACK) {
 		walk->known_interpreter = 0;
 		walk->known_thread = 0;

@@ -38,7 +38,7 @@ static __always_inline void forget_stale_regions(struct walk *walk)
 {
 	__u64 version = IS_FALLBACK ? 0 : mappings_version();
 
-	/* There, the memory of a walk belongs to a CPU, so it may have served another process. */
+	/* The fallback's walk belongs to a CPU, so it may have served another process. */
 	if (IS_FALLBACK)
 		walk->python_number_plus_one = 0;
 	/* A region that is cached already may be that of an interpreter that is new. */
@@ -124,8 +124,7 @@ __noinline int look_up_region(struct walk *walk, __u64 address)
 /* Sets walk->region to the region that contains `address`, and returns whether there is one. */
 static __always_inline bool find_region(struct walk *walk, __u64 address)
 {
-	/* Or else the compiler keeps the regions' address on the BPF stack, which has little room.
-	 */
+	/* Or else the compiler keeps the regions' address on the small BPF stack. */
 	barrier_var(walk);
 	for (int i = 0; i < CACHED_REGIONS; i++) {
 		if (in_region(&walk->regions[i], address)) {

@@ -34,8 +34,7 @@ struct walk {
 	__u64 window_start;
 	__u64 window_bytes;
 	__u64 window[WINDOW_BYTES / sizeof(__u64)];
-	/* The stack pointer at which a recent walk ended. It is only a guide to how much to read.
-	 */
+	/* The stack pointer at which a recent walk ended, as a guide to how much to read. */
 	__u64 likely_end;
 
 	/* The region that contains pc. */
@@ -45,7 +44,7 @@ struct walk {
 	__u64 regions_added;
 	__u64 mappings_version;
 
-	/* The interpreter that the thread's stack has passed through, since so many execs. */
+	/* The interpreter that the thread's stack has passed through, and the exec id then. */
 	__u64 python_number_plus_one;
 	__u64 python_bias;
 	__u64 python_execs;

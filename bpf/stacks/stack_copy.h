@@ -228,8 +228,7 @@ __noinline int copy_to_top(__u64 sp)
 		limit_copy(copy, end_of_alternate_stack(task));
 	if (copy->segment)
 		limit_copy(copy, end_of_segment(&copy->word, copy->segment));
-	/* To find a mapping takes the process's lock, which is no work for the scheduler's hooks.
-	 */
+	/* To find a mapping takes the process's lock, which the scheduler's hooks must not do. */
 	if (config.runs_in_scheduler)
 		limit_copy(copy, sp + PMUD_MAX_EVENT_COPY_BYTES);
 	else

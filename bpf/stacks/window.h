@@ -57,8 +57,7 @@ static __always_inline bool bring_into_window(struct walk *walk, __u64 address)
 
 static __always_inline __u64 word_in_window(const struct walk *walk, __u64 address)
 {
-	/* The offset is always within the window, and aligned. The mask proves that to the
-	 * verifier. */
+	/* The mask only proves to the verifier that the offset is aligned and in the window. */
 	__u64 offset = (address - walk->window_start) & (WINDOW_BYTES - sizeof(__u64));
 
 	return *(const __u64 *)((const void *)walk->window + offset);

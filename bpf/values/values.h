@@ -22,6 +22,7 @@
 #include "bpf/values/lists.h"
 #include "bpf/values/patterns.h"
 
+/* The ops of all the session's sites. A struct pmud_program names ranges of them. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1); /* set by the daemon */
@@ -267,9 +268,7 @@ static __noinline void load_values(struct machine *m, const struct pmud_values *
 		__u64 is_unknown = values->unknown >> i & 1;
 
 		m->registers[PMUD_REGISTER_KEPT + i] = values->slots[i];
-		/*
-		 * A branch in place of the product would make the verifier try every combination.
-		 */
+		/* A branch here would make the verifier try every combination. */
 		m->unknown[PMUD_REGISTER_KEPT + i] = values->slots[i] * is_unknown;
 	}
 }
