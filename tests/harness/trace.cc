@@ -10,8 +10,6 @@
 namespace pmud::test {
 namespace {
 
-using Json = nlohmann::json;
-
 template <typename T>
 void Read(const Json& object, const char* key, T& value) {
   if (const auto found = object.find(key); found != object.end() && !found->is_null())
@@ -165,6 +163,18 @@ Trace ParseTrace(Outcome outcome) {
   }
   CheckSummary(trace);
   return trace;
+}
+
+std::vector<Json> JsonLines(const std::string& out) {
+  std::vector<Json> lines;
+  for (const std::string_view line : Split(out, '\n')) lines.push_back(Json::parse(line));
+  return lines;
+}
+
+std::vector<Json> LinesOfType(const std::string& out, const std::string& type) {
+  std::vector<Json> lines = JsonLines(out);
+  std::erase_if(lines, [&](const Json& line) { return line.at("type") != type; });
+  return lines;
 }
 
 }  // namespace pmud::test

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "tests/harness/child.h"
 
 namespace pmud::test {
+
+using Json = nlohmann::json;
 
 // Whether $PMUD_TEST_FAST is set, in which case every trace of a test gets --fast.
 bool RunsWithFast();
@@ -76,5 +79,9 @@ struct Trace : Outcome {
 
 // Throws unless each line is JSON, the summary is last, and its numbers add up and match the lines.
 Trace ParseTrace(Outcome outcome);
+
+// For what a Trace leaves out. These throw unless each line is JSON.
+std::vector<Json> JsonLines(const std::string& out);
+std::vector<Json> LinesOfType(const std::string& out, const std::string& type);
 
 }  // namespace pmud::test

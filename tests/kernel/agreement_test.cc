@@ -10,8 +10,6 @@
 namespace pmud::test {
 namespace {
 
-using Json = nlohmann::json;
-
 // Each of the options is valid beside the others.
 struct Choice {
   Words capture;    // what a hit holds

@@ -1,35 +1,24 @@
 // For the tests of `leaks` and `locks`, which run once with each engine.
 #pragma once
 
-#include <csignal>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
-#include "common/text.h"
 #include "tests/harness/fixture.h"
 #include "tests/kernel/stopped_daemon.h"
 
 namespace pmud::test {
 
-using Json = nlohmann::json;
-
 // What one of the two commands printed with --format json.
 struct Report : Outcome {
-  explicit Report(Outcome outcome) : Outcome(std::move(outcome)) {
-    for (const std::string_view line : Split(out, '\n')) lines.push_back(Json::parse(line));
+  explicit Report(Outcome outcome) : Outcome(std::move(outcome)), lines(JsonLines(out)) {
     if (lines.empty() || lines.back()["type"] != "summary")
       throw std::runtime_error("there is no summary. stderr: " + err);
   }
 
   const Json& summary() const { return lines.back(); }
-  std::vector<Json> Rows(const std::string& type) const {
-    std::vector<Json> rows;
-    for (const Json& line : lines) {
-      if (line["type"] == type) rows.push_back(line);
-    }
-    return rows;
-  }
+  std::vector<Json> Rows(const std::string& type) const { return LinesOfType(out, type); }
 
   std::vector<Json> lines;
 };

@@ -4,14 +4,12 @@
 #include <random>
 #include <set>
 
-#include "common/text.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::json;
 using ::testing::ContainsRegex;
 
 constexpr const char* kLaunch = "clEnqueueNDRangeKernel";
@@ -19,7 +17,7 @@ constexpr const char* kLaunch = "clEnqueueNDRangeKernel";
 struct ClTrace : Outcome {
   explicit ClTrace(Outcome outcome) : Outcome(std::move(outcome)) {
     EXPECT_EQ(status, 0) << err;
-    for (const std::string_view line : Split(out, '\n')) objects.push_back(Json::parse(line));
+    objects = JsonLines(out);
     const Json summary = objects.empty() ? Json::object() : objects.back();
     EXPECT_EQ(summary.at("lost"), 0);
     EXPECT_EQ(summary.at("hits"), All("type", "opencl").size());

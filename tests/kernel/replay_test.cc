@@ -4,14 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "common/clock.h"
-#include "common/text.h"
 #include "tests/harness/fixture.h"
 #include "trace/container.h"
 
 namespace pmud::test {
 namespace {
 
-using Json = nlohmann::json;
 using ::testing::ContainsRegex;
 
 class Replays : public KernelTest {
@@ -39,11 +37,7 @@ class Replays : public KernelTest {
   }
 
   std::vector<Json> Objects(const Words& arguments) const {
-    const Outcome outcome = RunCommand(JsonClient(arguments));
-    std::vector<Json> objects;
-    for (const std::string_view line : Split(outcome.out, '\n'))
-      objects.push_back(Json::parse(line));
-    return objects;
+    return JsonLines(RunCommand(JsonClient(arguments)).out);
   }
 };
 

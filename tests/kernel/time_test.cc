@@ -9,17 +9,7 @@
 namespace pmud::test {
 namespace {
 
-using Json = nlohmann::json;
 using ::testing::ContainsRegex;
-
-std::vector<Json> ObjectsOfType(const std::string& type, const std::string& lines) {
-  std::vector<Json> objects;
-  for (const std::string_view line : Split(lines, '\n')) {
-    Json object = Json::parse(line);
-    if (object.at("type") == type) objects.push_back(std::move(object));
-  }
-  return objects;
-}
 
 // As --from and --to take a time on the samples' clock.
 std::string At(uint64_t ns) { return fmt::format("@{}ns", ns); }
@@ -40,7 +30,7 @@ TEST_F(LiveIntervals, ComeWhileTheTraceRunsAndAddUp) {
     const Trace trace = tracer.Stop();
     EXPECT_THAT(trace.HitsByFunction(), ElementsAre(Pair("f", 1201), Pair("g", 34)));
 
-    const std::vector<Json> rows = ObjectsOfType("stat", trace.out);
+    const std::vector<Json> rows = LinesOfType(trace.out, "stat");
     EXPECT_EQ(rows.at(0).at("count"), 1);
     EXPECT_LT(rows[0].at("from_ns"), after_ns);
     EXPECT_GT(rows[1].at("to_ns"), before_ns);
@@ -67,7 +57,7 @@ class RecordedTimes : public KernelTest {
     KernelTest::SetUp();
     RunClient({"record", Program("calls") + ":naps", "-r", "-e", "none", "-o", Path("naps"), "--",
                Program("calls"), "nap", "40"});
-    calls_ = ObjectsOfType("sample", Replay({"--format", "json"}).out);
+    calls_ = LinesOfType(Replay({"--format", "json"}).out, "sample");
     ASSERT_EQ(calls_.size(), 42);
   }
 
@@ -75,8 +65,7 @@ class RecordedTimes : public KernelTest {
     return RunCommand(Words{"env", "TZ=" + zone, ClientPath(), "replay", Path("naps")} + options);
   }
   std::vector<Json> Rows(const Words& options) const {
-    return ObjectsOfType("stat",
-                         Replay(Words{"--format", "json", "--by", "function"} + options).out);
+    return LinesOfType(Replay(Words{"--format", "json", "--by", "function"} + options).out, "stat");
   }
 
   std::vector<Json> calls_;
@@ -110,7 +99,7 @@ TEST_F(RecordedTimes, ARangeSelectsTheSameCallsInEveryFormat) {
     const auto as = [&](const char* format) {
       return Replay(range + Words{"--format", format}).out;
     };
-    EXPECT_THAT(ObjectsOfType("sample", as("json")),
+    EXPECT_THAT(LinesOfType(as("json"), "sample"),
                 testing::ElementsAreArray(&calls_[first], count));
     EXPECT_EQ(CountOf(as("text"), "calls:naps"), count);
     EXPECT_EQ(CountOf(as("perf"), "probe_calls:naps"), count);
@@ -127,7 +116,7 @@ TEST_F(RecordedTimes, ARangeSelectsTheSameCallsInEveryFormat) {
 
 TEST_F(RecordedTimes, TheTimeOfDayIsTheOneThatDatePrints) {
   const std::string zone = "XXX-5:30";
-  const Json info = ObjectsOfType("info", Replay({"--info", "--format", "json"}).out).at(0);
+  const Json info = LinesOfType(Replay({"--info", "--format", "json"}).out, "info").at(0);
   const uint64_t wall_ns = info.at("start_wall_ns").get<uint64_t>() +
                            calls_[5].at("time_ns").get<uint64_t>() -
                            info.at("start_time_ns").get<uint64_t>();
@@ -137,7 +126,7 @@ TEST_F(RecordedTimes, TheTimeOfDayIsTheOneThatDatePrints) {
     return line.substr(0, line.size() - 1);
   };
 
-  EXPECT_EQ(ObjectsOfType("sample", Replay({"-t", "--format", "json"}, zone).out)[5]["time_of_day"],
+  EXPECT_EQ(LinesOfType(Replay({"-t", "--format", "json"}, zone).out, "sample")[5]["time_of_day"],
             date(zone, "+%FT%T.%N%:z"));
   EXPECT_THAT(Replay({"-t"}, zone).out, HasSubstr('\n' + date(zone, "+%T.%6N") + "  calls "));
   EXPECT_THAT(Replay({"-t", "--format", "perf"}, zone).out, HasSubstr(date(zone, "+%F %T.%6N")));
@@ -147,12 +136,11 @@ TEST_F(RecordedTimes, TheTimeOfDayIsTheOneThatDatePrints) {
   for (const std::string& typed :
        {date(zone, "+%T.%N"), date(zone, "+%F %T.%N"), date("UTC", "+%FT%T.%NZ"),
         date("UTC", "+%F %T.%N UTC"), date("XXX+8", "+%FT%T,%N%:z")}) {
-    EXPECT_EQ(ObjectsOfType("sample", Replay({"--to", typed, "--format", "json"}, zone).out).size(),
+    EXPECT_EQ(LinesOfType(Replay({"--to", typed, "--format", "json"}, zone).out, "sample").size(),
               5)
         << typed;
-    EXPECT_EQ(
-        ObjectsOfType("sample", Replay({"--from", typed, "--format", "json"}, zone).out).at(0),
-        calls_[5]);
+    EXPECT_EQ(LinesOfType(Replay({"--from", typed, "--format", "json"}, zone).out, "sample").at(0),
+              calls_[5]);
   }
 }
 

@@ -2,28 +2,14 @@
 #pragma once
 
 #include <nlohmann/json.hpp>
-#include <optional>
-#include <sstream>
 
 #include "tests/harness/fallback.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {
 
-using Json = nlohmann::json;
-
 // A waker of that program lets the other thread wait at least this long.
 inline constexpr uint64_t kDelayNs = 40'000'000;
-
-inline std::vector<Json> LinesOfType(const std::string& out, const std::string& type) {
-  std::vector<Json> lines;
-  std::istringstream stream(out);
-  for (std::string line; std::getline(stream, line);) {
-    Json parsed = Json::parse(line);
-    if (parsed.at("type") == type) lines.push_back(std::move(parsed));
-  }
-  return lines;
-}
 
 // An unnamed frame is "".
 inline Words FunctionsOf(const Json& stack) {

@@ -1,6 +1,5 @@
 // Totals, profiles, timelines and replays all show what --why has found, and agree with each other.
-#include <csignal>
-#include <regex>
+#include <sstream>
 
 #include "tests/kernel/why_fixture.h"
 
