@@ -105,6 +105,11 @@ Outcome Child::Finish() {
   return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), out_.text, err_.text};
 }
 
+Outcome Child::Interrupt() {
+  Signal(SIGINT);
+  return Finish();
+}
+
 Outcome RunCommand(const Words& command) { return Child(command).Finish(); }
 
 bool Eventually(const std::function<bool()>& condition) {

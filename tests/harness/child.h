@@ -41,6 +41,8 @@ class Child {
 
   // Closes its stdin, and waits for its exit and for the end of its output.
   Outcome Finish();
+  // The same after a SIGINT, as from Ctrl-C.
+  Outcome Interrupt();
 
  private:
   struct Stream {

@@ -65,6 +65,10 @@ size_t CountOf(const std::string& text, const std::string& part) {
   return count;
 }
 
+bool StatusHas(pid_t pid, const std::string& text) {
+  return CountOf(ReadWhole(fmt::format("/proc/{}/status", pid)), text) > 0;
+}
+
 std::string LineOf(const std::string& file, const std::string& text, int after) {
   const std::string source = ReadWhole(SourceFile("tests/programs/" + file));
   return fmt::format("{}:{}", file, CountOf(source.substr(0, source.find(text)), "\n") + 1 + after);
@@ -73,11 +77,6 @@ std::string LineOf(const std::string& file, const std::string& text, int after) 
 std::string Puppet::Do(const std::string& order) {
   Write(order + "\n");
   return AwaitOut("\n");
-}
-
-Trace Tracer::Stop() {
-  Signal(SIGINT);
-  return Wait();
 }
 
 void KernelTest::SetUp() {
@@ -96,11 +95,15 @@ void KernelTest::TearDown() {
   if (!folder_.empty()) fs::remove_all(folder_);
 }
 
-std::string KernelTest::StartDaemon(const Words& flags) {
-  if (daemon_) EndDaemon(SIGTERM);
+Words KernelTest::DaemonCommand(const Words& flags) const {
   Words command = Words{DaemonPath(), "--socket", socket_path()} + flags;
   if (const char* flag = std::getenv("PMUD_TEST_DAEMON_FLAG")) command.emplace_back(flag);
-  daemon_ = std::make_unique<Child>(command);
+  return command;
+}
+
+std::string KernelTest::StartDaemon(const Words& flags) {
+  if (daemon_) EndDaemon(SIGTERM);
+  daemon_ = std::make_unique<Child>(DaemonCommand(flags));
   return daemon_->AwaitErr("listening");
 }
 

@@ -48,6 +48,8 @@ void WriteWhole(const std::string& path, const std::string& content);
 // "FILE:LINE" for the line of one of tests/programs that has `text`, or one so many after it.
 std::string LineOf(const std::string& file, const std::string& text, int after = 0);
 size_t CountOf(const std::string& text, const std::string& part);
+// Whether /proc/PID/status has the text, such as "(stopped)".
+bool StatusHas(pid_t pid, const std::string& text);
 
 // tests/programs/puppet.c, ready for orders.
 class Puppet : public Child {
@@ -67,7 +69,7 @@ class Tracer : public Child {
   explicit Tracer(const Words& command) : Child(command) { AwaitErr("attached"); }
 
   Trace Wait() { return ParseTrace(Finish()); }
-  Trace Stop();
+  Trace Stop() { return ParseTrace(Interrupt()); }
 };
 
 class KernelTest : public ::testing::Test {
@@ -75,7 +77,9 @@ class KernelTest : public ::testing::Test {
   void SetUp() override;
   void TearDown() override;
 
-  // Replaces the test's daemon. $PMUD_TEST_DAEMON_FLAG is always added. Returns its first lines.
+  // pmud with the test's socket, and with $PMUD_TEST_DAEMON_FLAG if that is set.
+  Words DaemonCommand(const Words& flags) const;
+  // Replaces the test's daemon. Returns its first lines.
   std::string StartDaemon(const Words& flags = {});
   Child& daemon() { return *daemon_; }
   Outcome EndDaemon(int signal);

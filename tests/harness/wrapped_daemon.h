@@ -2,7 +2,6 @@
 #pragma once
 
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 
 #include "tests/harness/fixture.h"
@@ -18,9 +17,7 @@ class WrappedDaemonTest : public KernelTest {
     } else {
       EndDaemon(SIGTERM);
     }
-    Words command = wrapper + Words{DaemonPath(), "--socket", socket_path()} + flags;
-    if (const char* flag = std::getenv("PMUD_TEST_DAEMON_FLAG")) command.emplace_back(flag);
-    wrapped_ = std::make_unique<Child>(command);
+    wrapped_ = std::make_unique<Child>(wrapper + DaemonCommand(flags));
     wrapped_->AwaitErr("listening");
   }
 

@@ -1,6 +1,5 @@
 // The same hits look the same whether they are watched live, attached to later, or replayed.
 #include <algorithm>
-#include <csignal>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -100,11 +99,6 @@ class Agreement : public KernelTest {
     return outcome.out.substr(0, outcome.out.find('\n'));
   }
 
-  static Outcome Interrupt(Child& client) {
-    client.Signal(SIGINT);
-    return client.Finish();
-  }
-
   void ExpectAllAgree(const Choice& choice) {
     const auto& [capture, selection, view] = choice;
     SCOPED_TRACE(testing::PrintToString(capture + selection + view));
@@ -114,9 +108,9 @@ class Agreement : public KernelTest {
     Tracer recorder(Client(Traced("record", capture + Words{"-o", Path("all")})));
     Work();
 
-    const Words expected = Lines(Interrupt(live));
+    const Words expected = Lines(live.Interrupt());
     ASSERT_FALSE(expected.empty());
-    Interrupt(recorder);
+    recorder.Interrupt();
     EXPECT_EQ(Lines(RunClient(Words{"replay", Path("all")} + selection + view)), expected);
     EXPECT_EQ(Lines(RunClient(Words{"stop", without_view} + view)), expected);
     Tracer attached(Client({"attach", with_view}));
@@ -156,7 +150,7 @@ TEST_F(Agreement, KeptTotalsAreAddedUpFurtherButNotTakenApart) {
   EXPECT_THAT(RunClient({"sessions"}).out, Not(HasSubstr("ended")))
       << "a refused stop stops nothing";
 
-  const Words expected = Lines(Interrupt(live));
+  const Words expected = Lines(live.Interrupt());
   EXPECT_EQ(Lines(RunCommand(JsonClient({"stop", id, "--by", "caller", "--record", Path("kept")}))),
             expected);
   EXPECT_EQ(Lines(RunCommand(JsonClient({"replay", Path("kept"), "--by", "caller"}))), expected);

@@ -198,10 +198,9 @@ TEST_F(Daemon, ParsesFilesInAProcessWithoutPrivileges) {
 TEST_F(Daemon, ReplacesASymbolizerThatDiedBetweenQuestions) {
   Puppet puppet;
   Tracer tracer(JsonClient(ProbeF(puppet)));
-  const std::string symbolizer = SymbolizerPid();
-  kill(std::stoi(symbolizer), SIGKILL);
-  ASSERT_TRUE(Eventually(
-      [&] { return CountOf(ReadWhole("/proc/" + symbolizer + "/status"), "zombie") > 0; }));
+  const pid_t symbolizer = std::stoi(SymbolizerPid());
+  kill(symbolizer, SIGKILL);
+  ASSERT_TRUE(Eventually([&] { return StatusHas(symbolizer, "zombie"); }));
   puppet.Do("f 1");
   EXPECT_THAT(tracer.Stop().samples.at(0).Functions(), Contains("main"));
 }

@@ -1,5 +1,4 @@
 // What people type, coming from perf and bpftrace: SPECs, targets, and the answers to mistakes.
-#include <csignal>
 #include <filesystem>
 
 #include "tests/kernel/app_fixture.h"
@@ -182,8 +181,7 @@ TEST_F(NamedProcesses, AreAllTracedAndNamed) {
   const auto other = StartApp("apple");
   Tracer tracer(Typed("pmuclient record flush -p app -o all.pmud"));
   for (Puppet* puppet : {first.get(), second.get(), other.get()}) puppet->Do("");
-  tracer.Signal(SIGINT);
-  EXPECT_THAT(tracer.Finish().err,
+  EXPECT_THAT(tracer.Interrupt().err,
               HasSubstr(fmt::format("app is processes {}, {}.", first->pid(), second->pid())));
   for (const char* words : {"all.pmud", "all.pmud -p app"}) {
     EXPECT_THAT(TypeJson("replay", words).HitsByPid(),

@@ -63,11 +63,6 @@ class Leaks : public AnalysisTest {
   Words Attach(const Child& target, const Words& options = {}) const {
     return JsonClient(With("leaks", Words{"-p", target.pid_text()} + options));
   }
-
-  static Outcome Stop(Child& tracer) {
-    tracer.Signal(SIGINT);
-    return tracer.Finish();
-  }
 };
 INSTANTIATE_TEST_SUITE_P(, Leaks, BothEngines(), EngineName);
 
@@ -143,7 +138,7 @@ TEST_P(Leaks, OfARunningProcessAreOnlyThoseOfTheTrace) {
   target.Do("h");
   Tracer tracer(Attach(target));
   for (const char* order : {"f", "c", "h", "f"}) target.Do(order);
-  const Report report = Whole(Stop(tracer));
+  const Report report = Whole(tracer.Interrupt());
   EXPECT_EQ(LeaksOf(report), (ByFunction{{"leak_calloc", {77, 1}}}));
   EXPECT_EQ(TotalOf(report), Amount(77, 1));
 }
@@ -152,7 +147,7 @@ TEST_P(Leaks, ThatAreYoungCanBeLeftOutAndReplaysAgree) {
   Puppet target({OwnProgram("leaky"), "obey"});
   Tracer tracer(Attach(target, {"--record", Path("run")}));
   for (const char* order : {"m", "w", "c"}) target.Do(order);
-  const Report live = Whole(Stop(tracer));
+  const Report live = Whole(tracer.Interrupt());
   EXPECT_EQ(RunCommand(JsonClient({"replay", Path("run")})).out, live.out);
 
   ASSERT_EQ(live.Rows("leak").size(), 2);
@@ -169,7 +164,7 @@ TEST_P(Leaks, AreNeverMadeUpByLostHits) {
   Tracer tracer(Attach(target, {"--buffer", "64K"}));
   target.Do("h");
   WhileDaemonIsStopped(daemon(), [&] { target.Do("f"); });
-  const Report report(Stop(tracer));
+  const Report report(tracer.Interrupt());
   ASSERT_GT(report.summary()["lost"], 0);
   EXPECT_EQ(report.summary()["exact"], false);
   EXPECT_EQ(TotalOf(report), Amount(0, 0));
@@ -235,8 +230,7 @@ TEST_F(LeakReports, OfARecordingThatIsCutAnywhereMakeUpNothing) {
   Puppet target({OwnProgram("leaky"), "obey", "30000"});
   Tracer tracer(Client({"leaks", "-p", target.pid_text(), "--record", Path("run")}));
   for (const char* order : {"h", "f"}) target.Do(order);
-  tracer.Signal(SIGINT);
-  ASSERT_EQ(tracer.Finish().status, 0);
+  ASSERT_EQ(tracer.Interrupt().status, 0);
   const std::string whole = ReadWhole(Path("run"));
   for (const size_t eighths : {2, 4, 6, 7}) {
     const size_t at = whole.size() * eighths / 8;

@@ -28,11 +28,6 @@ class Pairs : public KernelTest {
     return NowNs() - start_ns;
   }
 
-  static std::string Interrupt(Child& client) {
-    client.Signal(SIGINT);
-    return client.Finish().out;
-  }
-
   Puppet program_{{Program("pairs")}};
 };
 
@@ -95,7 +90,7 @@ class TailCalls : public Pairs {
     Tracer recorder(Client(Traced("record", functions, Words{"-o", Path("trace")} + how)));
     // The kernel adds up from a stack's second call on.
     const uint64_t elapsed_ns = Do(jobs + jobs + jobs);
-    Interrupt(recorder);
+    recorder.Interrupt();
 
     uint64_t expected_ns = 0;
     for (const JsonRecord& call : RunJson({"replay", Path("trace")}).samples) {
@@ -107,7 +102,7 @@ class TailCalls : public Pairs {
       SCOPED_TRACE(format);
       const std::string replayed = RunClient(Words{"replay", Path("trace")} + view(format)).out;
       EXPECT_EQ(TotalNs(format, replayed), expected_ns);
-      const std::string shown = Interrupt(*live[format]);
+      const std::string shown = live[format]->Interrupt().out;
       EXPECT_LE(TotalNs(format, shown), elapsed_ns);
       EXPECT_GE(TotalNs(format, shown), 60 * kNsPerMs);
       if (format != "folded") continue;
@@ -159,7 +154,7 @@ TEST_F(TailCalls, CountOnceInALoop) {
 TEST_F(TailCalls, CountOnceWhenAReplayLeavesOutALinkOrMergesFiles) {
   Tracer recorder(Client(Traced("record", {"outer", "middle", "nap"}, {"-o", Path("trace")})));
   Do({"outer 20"});
-  Interrupt(recorder);
+  recorder.Interrupt();
   const double outer_ns =
       RunJson({"replay", Path("trace")}).samples.at(2).numbers.at("duration_ns");
   const Words replay{"replay", Path("trace"), "--format", "folded", "--weight", "time"};

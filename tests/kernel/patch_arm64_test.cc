@@ -98,8 +98,7 @@ TEST_F(OnArm64, TheCpuOfAThreadWithoutRseqIsShownAsUnknown) {
     Tracer tracer(
         Client({"probe", "--fast", "--format", format, "hazards:f", "-p", program.pid_text()}));
     program.Do("call 1");
-    tracer.Signal(SIGINT);
-    EXPECT_THAT(tracer.Finish().out, HasSubstr(shown));
+    EXPECT_THAT(tracer.Interrupt().out, HasSubstr(shown));
   }
 }
 

@@ -110,10 +110,8 @@ TEST_F(Cycles, OfKillingTheDaemonWhileItPatchesLeaveRightResults) {
     if (kill % 2 == 0) {
       std::this_thread::sleep_for(Clock::duration(random() % whole_trace.count()));
     } else {
-      const std::string status = fmt::format("/proc/{}/status", program_->pid());
       const Clock::time_point deadline = Clock::now() + 10 * whole_trace;
-      while (CountOf(ReadWhole(status), "TracerPid:\t0\n") == 1 && Clock::now() < deadline)
-        continue;
+      while (StatusHas(program_->pid(), "TracerPid:\t0\n") && Clock::now() < deadline) continue;
       std::this_thread::sleep_for(std::chrono::microseconds(random() % 3000));
     }
     EndDaemon(SIGKILL);

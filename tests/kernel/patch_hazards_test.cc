@@ -300,8 +300,7 @@ TEST_F(Hazards, ScribblingOverTheSharedMemoryCannotHurtTheDaemon) {
     for (const Words& options : {Words{}, Words{"-r"}}) {
       Tracer scribbled(Fast(command, options + Words{"-o", "/dev/null"}));
       Do(fmt::format("scribble {}", ++seed));
-      scribbled.Signal(SIGINT);
-      EXPECT_EQ(scribbled.Finish().status, 0);
+      EXPECT_EQ(scribbled.Interrupt().status, 0);
     }
   }
   Tracer tracer(Fast("probe"));
@@ -321,10 +320,7 @@ TEST_F(Hazards, TimesAreThoseOfClockMonotonic) {
 }
 
 TEST_F(Hazards, AStoppedProcessIsPatchedAndStaysStopped) {
-  const auto is_stopped = [&] {
-    const std::string status = ReadWhole(fmt::format("/proc/{}/status", program_->pid()));
-    return status.find("(stopped)") != std::string::npos;
-  };
+  const auto is_stopped = [&] { return StatusHas(program_->pid(), "(stopped)"); };
   program_->Signal(SIGSTOP);
   ASSERT_TRUE(Eventually(is_stopped));
   EXPECT_EQ(RunCommand(Fast("probe", {"-d", "1ms"})).status, 0);

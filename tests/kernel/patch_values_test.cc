@@ -103,16 +103,14 @@ TEST_F(BadPointers, ATargetThatScribblesOverItsMemoryHarmsNoOtherTarget) {
   for (const Words& view : {Words{"probe"}, Words{"stat", "--by", "pid,text,stack"}}) {
     Puppet vandal({program_, "obey"});
     Puppet neighbour({program_, "obey"});
-    Child tracer(JsonClient(view + Words{"--fast", "-r", program_ + ":take", "-a", "text", "-p",
-                                         vandal.pid_text(), "-p", neighbour.pid_text()}));
-    tracer.AwaitErr("attached");
+    Tracer tracer(JsonClient(view + Words{"--fast", "-r", program_ + ":take", "-a", "text", "-p",
+                                          vandal.pid_text(), "-p", neighbour.pid_text()}));
     vandal.Do("call");
     for (int round = 0; round < 20; ++round) {
       vandal.Do("scribble");
       neighbour.Do("call");
     }
-    tracer.Signal(SIGINT);
-    const Trace trace = ParseTrace(tracer.Finish());
+    const Trace trace = tracer.Stop();
     uint64_t calls = 0;
     for (const JsonRecord& record : view[0] == "probe" ? trace.samples : trace.rows) {
       if (record.pid != neighbour.pid()) continue;

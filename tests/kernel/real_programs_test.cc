@@ -1,7 +1,6 @@
 // Debian's own programs, stripped and without frame pointers, checked against gdb.
 #include <sys/mount.h>
 
-#include <csignal>
 #include <utility>
 
 #include "common/text.h"
@@ -80,8 +79,7 @@ TEST_F(RealPrograms, ABareProbeShowsAPingFromElsewhere) {
   RunCommand(Ping());
   EXPECT_THAT(tracer.AwaitOut("\n\n"),
               ContainsRegex("ping .* libc:inet_pton .*\n    inet_pton\\+0x0 +libc.so.6"));
-  tracer.Signal(SIGINT);
-  const Outcome outcome = tracer.Finish();
+  const Outcome outcome = tracer.Interrupt();
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, EndsWith(fmt::format("\n{}, {}, 0 lost, 0 cut stacks\n",
                                                 Counted(calls, "hit"), Counted(calls, "sample"))));

@@ -12,8 +12,7 @@ namespace pmud::test {
 // starts and ends, so `work` must not depend on either.
 inline void WhileDaemonIsStopped(Child& daemon, const std::function<void()>& work) {
   daemon.Signal(SIGSTOP);
-  const std::string status = "/proc/" + daemon.pid_text() + "/status";
-  EXPECT_TRUE(Eventually([&] { return CountOf(ReadWhole(status), "(stopped)") > 0; }));
+  EXPECT_TRUE(Eventually([&] { return StatusHas(daemon.pid(), "(stopped)"); }));
   work();
   daemon.Signal(SIGCONT);
 }

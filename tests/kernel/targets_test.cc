@@ -7,7 +7,6 @@ namespace pmud::test {
 namespace {
 
 using ::testing::Each;
-using ::testing::UnorderedElementsAre;
 
 using Targets = KernelTest;
 
@@ -169,8 +168,7 @@ TEST_F(Targets, AGapAtTheVeryEndOfATraceIsAnnounced) {
 TEST_F(Targets, AProcessWhoseMainThreadHasExitedCanBeProbed) {
   Puppet puppet;
   puppet.Do("leave-main-thread");
-  ASSERT_TRUE(Eventually(
-      [&] { return CountOf(ReadWhole("/proc/" + puppet.pid_text() + "/status"), "zombie") > 0; }));
+  ASSERT_TRUE(Eventually([&] { return StatusHas(puppet.pid(), "zombie"); }));
   Tracer tracer(JsonClient(ProbeF(puppet)));
   puppet.Do("f 3");
   EXPECT_EQ(tracer.Stop().CompleteStacks(), 3);

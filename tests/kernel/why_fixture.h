@@ -56,8 +56,7 @@ class WhyTest : public KernelTest {
     Puppet program({Program("waits"), file});
     Tracer tracer(Client(TraceArguments(command, program, options)));
     for (const std::string& name : cases) seen_ns_ = std::stoll(program.Do(name));
-    tracer.Signal(SIGINT);
-    Outcome outcome = tracer.Finish();
+    Outcome outcome = tracer.Interrupt();
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     return outcome;
   }

@@ -242,8 +242,7 @@ TEST_F(Why, AStopIsNotTakenForTheWaitThatItInterrupted) {
   program.Write("fifo\n");
   program.AwaitOut("waiting\n");
   program.Signal(SIGSTOP);
-  const std::string status = fmt::format("/proc/{}/status", program.pid());
-  ASSERT_TRUE(Eventually([&] { return CountOf(ReadWhole(status), "stop") > 0; }));
+  ASSERT_TRUE(Eventually([&] { return StatusHas(program.pid(), "stop"); }));
   program.Signal(SIGCONT);
   WriteWhole(Path("fifo"), "!");
   const Json why = LinesOfType(tracer.Finish().out, "sample").at(0).at("why");

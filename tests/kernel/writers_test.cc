@@ -134,9 +134,7 @@ TEST_F(Writers, ACallThatReturnsWhileItsProbesAreOutIsLostAndNotUnwound) {
   Tracer tracer(JsonClient({"probe", library + ":fgets", "-r", "-p", puppet.pid_text()}));
   const auto obey_and_wait_for_more = [&] {
     puppet.Do("");
-    ASSERT_TRUE(Eventually([&] {
-      return CountOf(ReadWhole("/proc/" + puppet.pid_text() + "/status"), "sleeping") > 0;
-    }));
+    ASSERT_TRUE(Eventually([&] { return StatusHas(puppet.pid(), "sleeping"); }));
   };
   obey_and_wait_for_more();
   {
