@@ -6,11 +6,11 @@ import time
 from functools import partial
 from statistics import median
 
-from hit_cost import CALLS, FLOOR, Contender, Run, floor, pmud_record, pmud_stat, report_table
+from hit_cost import (CALLS, FLOOR, VARIED, Contender, Run, floor, pmud_record, pmud_stat,
+                      report_table)
 from processes import Command, Hot, output_of, summary_of
 from rig import Rig
 
-VARIED = "... each stack unlike the last"
 FAST = partial(pmud_record, "plain")
 NO_STACK = "--fast --max-stack 0"
 CONTENDERS: dict[str, Contender] = {

@@ -4,12 +4,13 @@ import re
 import shutil
 import time
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Callable, Iterator
 
 import patch_details
 from hit_cost import Run
-from processes import Command, Hot, cpu_ns, megabytes, output_of, summary_of
+from processes import Command, Hot, Process, cpu_ns, megabytes, output_of, summary_of
 from rig import Rig
 
 CALLS = 3_000_000
@@ -132,11 +133,18 @@ def redis_rate(socket: str, pipeline: int) -> float:
     return len(rates) / sum(1 / rate for rate in rates)
 
 
-def redis_figures(rig: Rig, rounds: int) -> Iterator[tuple[str, str]]:
-    program = shutil.copy(shutil.which("redis-server") or "", rig.scratch)
+def start_redis(rig: Rig) -> tuple[Process, Path, str]:
+    """Runs a copy of the server. Also returns that copy, and the socket."""
+    program = rig.scratch / "redis-server"
+    if not program.exists():
+        shutil.copy(shutil.which("redis-server") or "", program)
     socket = str(rig.scratch / "redis.sock")
     options = ["--port", "0", "--unixsocket", socket, "--save", "", "--dir", str(rig.scratch)]
-    server = rig.start([program, *options], "eady to accept")
+    return rig.start([program, *options], "eady to accept"), program, socket
+
+
+def redis_figures(rig: Rig, rounds: int) -> Iterator[tuple[str, str]]:
+    server, program, socket = start_redis(rig)
     stat: Command = [rig.client, "stat", "--fast", "-r", f"{program}:*Command", "--format", "json"]
     for pipeline in (1, 16):
         ratios = []

@@ -1,11 +1,10 @@
 """What --why adds to -r, and what it costs the rest of the machine."""
 
-import shutil
 from functools import partial
 from statistics import median
 from typing import Callable
 
-from patches import redis_rate
+from patches import redis_rate, start_redis
 from processes import Command, Hot
 from rig import Rig
 
@@ -39,12 +38,7 @@ def round_trip_ns(words: str, rig: Rig, option: str) -> float:
 
 
 def request_ns(rig: Rig, option: str) -> float:
-    program = rig.scratch / "redis-server"
-    if not program.exists():
-        shutil.copy(shutil.which("redis-server") or "", program)
-    socket = str(rig.scratch / "redis.sock")
-    options = ["--port", "0", "--unixsocket", socket, "--save", "", "--dir", str(rig.scratch)]
-    server = rig.start([program, *options], "eady to accept")
+    server, program, socket = start_redis(rig)
     words = f"probe --fast --slower-than 5ms {option}"
     stop = start(rig, words, f"{program}:processCommand", server.pid)
     rate = redis_rate(socket, pipeline=16)

@@ -14,6 +14,7 @@ import shutil
 import socketserver
 import threading
 from pathlib import Path
+from unittest import mock
 
 import grpc
 from rig import BUILD, eventually, run
@@ -58,16 +59,11 @@ class MockedCase(TracingCase):
         run("unshare", "--cgroup", "mount", "-t", "cgroup2", "none", CGROUPS)
         self.addCleanup(run, "umount", "--lazy", CGROUPS)
         self.top = self.cgroup(CGROUPS / f"pmud-test-{secrets.token_hex(4)}")
-        self.enterContext(self.variable("CONTAINERS_STORAGE_CONF", self.folder / "storage.conf"))
-        (self.folder / "storage.conf").write_text(f'[storage]\ngraphroot = "{self.folder}"\n')
+        storage = self.folder / "storage.conf"
+        self.enterContext(mock.patch.dict(os.environ, CONTAINERS_STORAGE_CONF=str(storage)))
+        storage.write_text(f'[storage]\ngraphroot = "{self.folder}"\n')
         self.podman_list, self.sandboxes, self.cri_containers = [], b"", b""
         self.image = self.make_image("image")
-
-    @contextlib.contextmanager
-    def variable(self, name, value):
-        os.environ[name] = str(value)
-        yield
-        del os.environ[name]
 
     def cgroup(self, path):
         path.mkdir()

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import zstandard
 
+PREAMBLE_BYTES = 12
+PACKET_HEADER_BYTES = 20
+
 
 def batches_of(recording: bytes) -> bytes:
-    batches, at = b"", 12
+    batches, at = b"", PREAMBLE_BYTES
     while at < len(recording):
-        end = at + 20 + struct.unpack_from("<I", recording, at + 12)[0]
-        content = zstandard.decompress(recording[at + 20:end])
+        stored_bytes = struct.unpack_from("<5I", recording, at)[3]
+        start = at + PACKET_HEADER_BYTES
+        end = start + stored_bytes
+        content = zstandard.decompress(recording[start:end])
         batches += struct.pack("<H", len(content)) + content
         at = end
     return batches

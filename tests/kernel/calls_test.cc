@@ -1,7 +1,6 @@
 // With -r, each return is paired with its own entry, every other call is reported as what it was,
 // and the target behaves as it would untraced.
 #include <csignal>
-#include <set>
 
 #include "tests/harness/fixture.h"
 

@@ -101,7 +101,7 @@ TEST_F(Daemon, AllocatesNothingForASample) {
   EXPECT_THAT(recorder.Finish().err, HasSubstr("100,000 samples"));
   std::map<std::string, uint64_t> calls = watcher.Stop().HitsByFunction();
   ASSERT_GT(calls["sendmsg"], kCalls / 8192);
-  // Each frame and each tick allocates, and a slow machine has many of those.
+  // Each packet and each tick allocates, and a slow machine has many of those.
   EXPECT_LT(calls["malloc"], kCalls / 2);
 }
 

@@ -27,9 +27,7 @@ class MemoryFiles : public KernelTest {
   Words List(const Puppet& program, const Words& specs) const {
     const std::string out = RunClient(Words{"list", "-p", program.pid_text()} + specs).out;
     Words lines;
-    for (const std::string_view line : Split(out, '\n')) {
-      if (!line.empty()) lines.emplace_back(line);
-    }
+    for (const std::string_view line : Split(out, '\n')) lines.emplace_back(line);
     return lines;
   }
 };

@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <regex>
 
-#include "common/text.h"
 #include "proto/pprof.pb.h"
 #include "tests/harness/fixture.h"
 #include "tests/kernel/option_cases.h"

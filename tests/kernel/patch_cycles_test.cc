@@ -19,7 +19,6 @@ class Cycles : public PatchTest {
  protected:
   void SetUp() override {
     PatchTest::SetUp();
-    if (IsSkipped()) return;
     // Under emulation with exact counts, threads that never rest leave the daemon too little time.
     program_.emplace(Words{OwnProgram("busy"), kIsArm64 ? "5" : "7"});
     untraced_ = StateOfCode(program_->pid());

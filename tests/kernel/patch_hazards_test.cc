@@ -14,7 +14,7 @@ class Hazards : public PatchTest {
  protected:
   void SetUp() override {
     PatchTest::SetUp();
-    if (!IsSkipped()) program_.emplace(Words{OwnProgram("hazards")});
+    program_.emplace(Words{OwnProgram("hazards")});
   }
 
   Words Fast(const std::string& command, const Words& options = {}) const {

@@ -18,7 +18,7 @@ class Sleeps : public PatchTest {
 
   void SetUp() override {
     PatchTest::SetUp();
-    if (!IsSkipped()) program_.emplace(Words{OwnProgram("sleeper")});
+    program_.emplace(Words{OwnProgram("sleeper")});
   }
 
   Words Fast(const std::string& spec = "sleeper:f") const {

@@ -1,9 +1,7 @@
 // What only patches risk or can do with stacks, values and counters. The other tests of those run
-// with
-// --fast too: see tests/CMakeLists.txt.
+// with --fast too: see tests/CMakeLists.txt.
 #include <csignal>
 
-#include "common/os/process.h"
 #include "common/text.h"
 #include "tests/kernel/patch_fixture.h"
 

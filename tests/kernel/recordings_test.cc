@@ -199,14 +199,14 @@ TEST_F(Recordings, OfANewerMajorVersionAreRefusedByName) {
   EXPECT_THAT(outcome.err, HasSubstr("format version 2.0, and this pmuclient reads version 1"));
 }
 
-std::string FrameOf(std::string_view content, uint32_t claimed_bytes) {
+std::string PacketOf(std::string_view content, uint32_t claimed_bytes) {
   std::string stored(ZSTD_compressBound(content.size()), ' ');
   stored.resize(ZSTD_compress(stored.data(), stored.size(), content.data(), content.size(), 1));
-  std::string frame = std::string(kPacketMarker) + std::string(8, ' ');
-  AppendBytes(frame, static_cast<uint32_t>(stored.size()));
-  AppendBytes(frame, claimed_bytes);
-  Renumber(frame += stored, 0);
-  return frame;
+  std::string packet = std::string(kPacketMarker) + std::string(8, ' ');
+  AppendBytes(packet, static_cast<uint32_t>(stored.size()));
+  AppendBytes(packet, claimed_bytes);
+  Renumber(packet += stored, 0);
+  return packet;
 }
 
 TEST_F(Recordings, BombsAreRefusedUnderAMemoryCap) {
@@ -215,23 +215,23 @@ TEST_F(Recordings, BombsAreRefusedUnderAMemoryCap) {
   const auto filled = [](char field, std::string_view element) {
     std::string content{field, '\x80', '\x80', '\x80', kBytes >> 21};
     while (content.size() < 5 + kBytes) content += element;
-    return FrameOf(content, content.size());
+    return PacketOf(content, content.size());
   };
-  std::string huge = FrameOf("", 0);
+  std::string huge = PacketOf("", 0);
   huge.replace(12, 4, "\xff\xff\xff\xff");
   std::string overlapping;
   while (overlapping.size() < 70 << 20)
     overlapping += huge.substr(0, 12) + std::string("\0\0\0\4\0\0\0\0", 8);
 
-  for (const auto& [frames, cause] : std::initializer_list<std::pair<std::string, const char*>>{
+  for (const auto& [packets, cause] : std::initializer_list<std::pair<std::string, const char*>>{
            {huge, "claims more than the limit"},
-           {FrameOf(std::string(200 << 20, '\0'), 100), "malformed"},
-           {FrameOf("", UINT32_MAX), "claims more than the limit"},
+           {PacketOf(std::string(200 << 20, '\0'), 100), "malformed"},
+           {PacketOf("", UINT32_MAX), "claims more than the limit"},
            {filled('\x0a', {"\x0a\0", 2}), "would take more than the limit"},
            {filled('\x1a', {"\x32\0", 2}), "would take more than the limit"},
            {filled('\x22', {"\x08\0", 2}), "would take more than the limit"},
            {overlapping, "checksum is wrong"}}) {
-    WriteWhole(Path("bomb"), MakePreamble() + frames);
+    WriteWhole(Path("bomb"), MakePreamble() + packets);
 #ifdef __SANITIZE_ADDRESS__  // which reserves terabytes
     const Words cap;
 #else

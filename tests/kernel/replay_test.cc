@@ -161,9 +161,9 @@ void MoveToAnotherHost(const std::string& path, int64_t later_ns) {
   header.set_start_wall_ns(header.start_wall_ns() + later_ns);
   header.mutable_origin()->set_host("other");
   header.mutable_origin()->set_boot_id("another boot");
-  std::string frame;
-  ASSERT_TRUE(PacketWriter().Write(batch, frame).ok());
-  WriteWhole(path, MakePreamble() + frame + bytes.substr(kPreambleBytes + size));
+  std::string packet;
+  ASSERT_TRUE(PacketWriter().Write(batch, packet).ok());
+  WriteWhole(path, MakePreamble() + packet + bytes.substr(kPreambleBytes + size));
 }
 
 TEST_F(Replays, OfSeveralHostsMergeInTheOrderOfTheWallClock) {

@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "common/os/process.h"
-#include "common/text.h"
 #include "tests/harness/fixture.h"
 
 namespace pmud::test {

@@ -1,8 +1,6 @@
 // Output that fits: the table of stat, notices, and CSV.
-#include <algorithm>
 #include <regex>
 
-#include "common/text.h"
 #include "tests/kernel/app_fixture.h"
 
 namespace pmud::test {

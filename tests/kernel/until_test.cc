@@ -1,5 +1,4 @@
 // --until makes one sample of two hits: in one thread, or with --key in any two.
-#include <csignal>
 
 #include "tests/harness/fixture.h"
 #include "tests/kernel/stopped_daemon.h"

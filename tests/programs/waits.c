@@ -324,10 +324,6 @@ REAL void ask_once(void) {
   check(write(ends[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1, "ask");
 }
 
-REAL void ask_often(void) {
-  for (long i = 0; i < round_trips; i++) ask_once();
-}
-
 // These two say when the call has begun. The second then waits for a line, and says when it is
 // done.
 static void announce_and_receive(void) {
@@ -393,7 +389,6 @@ static long run(const char* name, long number) {
   if (!strcmp(name, "unix") || !strcmp(name, "tcp") || !strcmp(name, "pipe"))
     return timed_beside(receive, reply, "peer");
   if (!strcmp(name, "poll")) return timed_beside(await_event, reply, "peer");
-  if (!strcmp(name, "chatter")) return timed_beside(ask_often, echo, "echo");
   if (!strcmp(name, "chatter-on-order")) return timed_beside(ask_on_order, echo, "echo");
   if (!strcmp(name, "chatty-calls")) return timed_beside(ask_in_calls, echo, "echo");
   if (!strcmp(name, "fifo")) {

@@ -63,7 +63,7 @@ struct Encoded {
 
 // With `times_rise`, sample i is at 10 * i, and each stands for one hit.
 inline Encoded EncodeRandom(uint64_t seed, size_t count, size_t reset_bytes,
-                            size_t most_per_frame = SIZE_MAX, bool times_rise = false) {
+                            size_t most_per_packet = SIZE_MAX, bool times_rise = false) {
   std::mt19937_64 random(seed);
   const auto below = [&](uint32_t end) { return static_cast<uint32_t>(random() % end); };
   pb::Header header;
@@ -89,7 +89,7 @@ inline Encoded EncodeRandom(uint64_t seed, size_t count, size_t reset_bytes,
     encoded.samples.push_back(Text(sample, sample.pid, sample.tid, sample.comm, sample.stack_end));
     for (const uint32_t frame : frames) encoded.samples.back() += Text(source.Describe(frame));
     encoder.Add(sample);
-    if (encoder.full() || i + 1 == count || (i + 1) % most_per_frame == 0) {
+    if (encoder.full() || i + 1 == count || (i + 1) % most_per_packet == 0) {
       encoded.ends.push_back(i + 1);
       EXPECT_TRUE(encoder.TakePacket(encoded.packets.emplace_back()).ok());
     }

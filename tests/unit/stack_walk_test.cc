@@ -59,7 +59,7 @@ StackCopy CopyAt(uint64_t pc) {
   return copy;
 }
 
-TEST(StackWalk, FollowsThePltsExpressionWhichTheKernelIsNotTaught) {
+TEST(StackWalk, FollowsThePltsExpressionWhichTheKernelHasNoRuleFor) {
   const sym::Rule plt = CallWithCfa({{Op::CODE_REGISTER, 8, PMUD_REG_SP},
                                      {Op::CODE_REGISTER, 0, PMUD_REG_PC},
                                      {Op::CODE_CONSTANT, 15},
