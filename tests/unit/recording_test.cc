@@ -172,5 +172,38 @@ TEST(PacketWindow, WritesExactlyTheSamplesFromAnyTimeOn) {
   }
 }
 
+TEST(PacketWindow, LeavesEachCallItsOwnGoroutineAndItsOwnWhy) {
+  pb::Batch batch;
+  batch.mutable_header()->add_probes();
+  pb::Samples& samples = *batch.mutable_samples();
+  // The calls are at 10, 20, 30 and 40, and the third has no Why.
+  for (uint32_t call = 0; call < 4; ++call) {
+    samples.add_time_delta_ns(10);
+    samples.add_probe(0);
+    samples.add_goroutine(100 + call);
+    if (call == 2) continue;
+    pb::Why& why = *samples.add_whys();
+    why.set_index(call);
+    why.set_runnable_ns(100 + call);
+  }
+  std::string packet;
+  ASSERT_TRUE(PacketWriter().Write(batch, packet).ok());
+  PacketWindow window(batch.header(), SIZE_MAX);
+  ASSERT_TRUE(window.Add(packet, 0).ok());
+
+  const auto keep_last = [&packet](std::string_view bytes) -> Result<> {
+    packet = bytes;
+    return Ok{};
+  };
+  ASSERT_TRUE(window.Write(20, nullptr, keep_last).ok());
+  pb::Batch trimmed;
+  ASSERT_TRUE(PacketReader().Read(packet, trimmed).ok());
+  EXPECT_THAT(trimmed.samples().goroutine(), testing::ElementsAre(101, 102, 103));
+  std::vector<std::pair<uint32_t, uint64_t>> whys;
+  for (const pb::Why& why : trimmed.samples().whys())
+    whys.emplace_back(why.index(), why.runnable_ns());
+  EXPECT_THAT(whys, testing::ElementsAre(testing::Pair(0, 101), testing::Pair(2, 103)));
+}
+
 }  // namespace
 }  // namespace pmud

@@ -74,6 +74,13 @@ void DropFirstDeltas(int count, google::protobuf::RepeatedField<int64_t>* deltas
   DropFirst(count, deltas);
 }
 
+// A Why names its sample by index.
+void DropFirstWhys(uint32_t count, google::protobuf::RepeatedPtrField<pb::Why>& whys) {
+  const auto is_dropped = [count](const pb::Why& why) { return why.index() < count; };
+  DropFirst(static_cast<int>(std::count_if(whys.begin(), whys.end(), is_dropped)), &whys);
+  for (pb::Why& why : whys) why.set_index(why.index() - count);
+}
+
 // Aggregates need no care here, because only traces of totals have them and those have no window.
 void DropFirstSamples(const pb::Header& header, int count, pb::Samples& samples) {
   DropFirstValues(header, count, samples);
@@ -82,11 +89,13 @@ void DropFirstSamples(const pb::Header& header, int count, pb::Samples& samples)
   for (auto* column : {samples.mutable_probe(), samples.mutable_thread(), samples.mutable_cpu(),
                        samples.mutable_stack(), samples.mutable_tail_caller_plus_one()})
     DropFirst(count, column);
-  for (auto* column : {samples.mutable_count(), samples.mutable_duration_ns(),
-                       samples.mutable_traps(), samples.mutable_steps(), samples.mutable_hooks(),
-                       samples.mutable_on_cpu_ns_plus_one(), samples.mutable_age_ns_plus_one()})
+  for (auto* column :
+       {samples.mutable_count(), samples.mutable_duration_ns(), samples.mutable_traps(),
+        samples.mutable_steps(), samples.mutable_hooks(), samples.mutable_on_cpu_ns_plus_one(),
+        samples.mutable_age_ns_plus_one(), samples.mutable_goroutine()})
     DropFirst(count, column);
   DropFirst(count, samples.mutable_ending());
+  DropFirstWhys(count, *samples.mutable_whys());
   for (pb::CounterColumn& column : *samples.mutable_counters())
     DropFirst(count, column.mutable_value_plus_one());
 }
