@@ -18,6 +18,23 @@ double ShareIn(const std::string& table, const std::string& name) {
 
 using Tables = AppTest;
 
+TEST_F(Tables, HaveNoTimeOffTheCpuIfNoCallReturned) {
+  EXPECT_THAT(Type("stat libc:_exit -r -e task-clock -- ./app").out,
+              ContainsRegex("off-cpu.*\n *1 [-? ]* libc:_exit "));
+}
+
+TEST_F(Tables, OfTopHaveThePresentRateOfARowThatWasLeftOutBefore) {
+  Puppet puppet;
+  Tracer top(Client({"top", "puppet:[fg]", "-p", puppet.pid_text(), "--top", "1", "-i", "100ms"}));
+  puppet.Do("f 20000");
+  puppet.Do("g 19999");
+  top.AwaitOut("39,999 samples");
+  puppet.Do("g 2");
+  const std::string table = top.AwaitOut("puppet:g");
+  // Two hits in a tenth of a second are 20 a second, where all of them would be 200,000.
+  EXPECT_THAT(table, ContainsRegex("20,001 +([0-9],)?[0-9]+ "));
+}
+
 TEST_F(Tables, HaveSharesOfWhatTheyAreSortedBy) {
   const std::string counts = Type("stat slow quick -- ./app").out;
   EXPECT_EQ(ShareIn(counts, "slow"), 4.8);
@@ -164,6 +181,25 @@ TEST_F(Csv, KeepsTextsAsTextAndNumbersAsNumbers) {
       ParseCsv(Type("stat note --args --by text --sum number --format csv -- ./app").out);
   EXPECT_THAT(ColumnOf(rows, "text"), testing::UnorderedElementsAreArray(texts));
   EXPECT_EQ(rows.at(9).at("sum"), "-5");
+}
+
+TEST_F(Csv, AndJsonKeepAKeyThatWasCutApartFromAWholeOne) {
+  const std::string options = "note -a text --by text --max-bytes 2 ";
+  const Words texts =
+      ColumnOf(ParseCsv(Type("stat " + options + "--format csv -- ./app").out), "text");
+  EXPECT_THAT(texts, IsSupersetOf({"pl...(cut)", "'+1"}));
+  const std::string json = Type("stat " + options + "--format json -- ./app").out;
+  EXPECT_THAT(json, HasSubstr(R"("key":{"text":"pl"},"cut":["text"],)"));
+  EXPECT_THAT(json, HasSubstr(R"("key":{"text":"+1"},"count")"));
+}
+
+TEST_F(Csv, HasAVariantInOneCell) {
+  const std::string program = Program("rust_values");
+  Type(fmt::format("record {0}:rust_values::find -a limit -o find.pmud -- {0}", program));
+  EXPECT_THAT(ColumnOf(ParseCsv(Type("replay find.pmud --by limit --format csv").out), "limit"),
+              testing::Contains(R"({"Some":700})"));
+  const Outcome changes = Type("diff find.pmud find.pmud --by limit --format csv");
+  EXPECT_THAT(ColumnOf(ParseCsv(changes.out), "limit"), testing::Contains("Some(700)"));
 }
 
 TEST_F(Csv, KeepsNamesAsText) {

@@ -13,8 +13,7 @@ namespace {
 // A label has its value only as JSON and as text, where a string is in quotes.
 std::string LabelCell(const Profile::Label& label) {
   if (label.json == "null") return {};
-  const bool is_number = !label.json.starts_with('"') && !label.json.starts_with('[');
-  if (is_number) return label.json;
+  if (IsJsonNumber(label.json)) return label.json;
   const std::string_view text = label.text;
   const bool has_quotes = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
   return CsvText(has_quotes ? text.substr(1, text.size() - 2) : text);

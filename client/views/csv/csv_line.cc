@@ -43,11 +43,11 @@ bool IsPlainNumber(const pb::Field& field, const Value& value) {
   return field.kind() != pb::Field::KIND_FLOAT || std::isfinite(FloatOf(field, value.number));
 }
 
-std::string CsvContents(const Contents::Node& root) {
+std::string CsvContents(const Contents::Node& root, const std::string& suffix) {
   if (!root.value.is_known()) return {};
-  if (root.type->kind() == pb::Field::KIND_STRING) return CsvText(Utf8Of(root));
-  if (root.type->bytes() > sizeof(uint64_t)) return ContentsJson(root);
-  return CsvText(ContentsJson(root));
+  if (root.type->kind() == pb::Field::KIND_STRING) return CsvText(Utf8Of(root) + suffix);
+  const std::string json = ContentsJson(root);
+  return IsJsonNumber(json) ? json : CsvText(json + suffix);
 }
 
 }  // namespace
@@ -62,14 +62,17 @@ std::string CsvText(std::string_view text) {
   return quoted + '"';
 }
 
-std::string CsvValue(const pb::Field& field, const Value& value) {
+bool IsJsonNumber(std::string_view json) { return json.find_first_of("-0123456789") == 0; }
+
+std::string CsvValue(const pb::Field& field, const Value& value, const std::string& suffix) {
   if (!value.is_known()) return {};
-  if (HasContents(field)) return CsvContents(ReadContents(field, value).root);
+  if (HasContents(field)) return CsvContents(ReadContents(field, value).root, suffix);
   if (IsPlainNumber(field, value)) return ValueText(field, value);
   if (!IsBlob(field)) return CsvText(ValueText(field, value));
-  if (field.is_array() || field.is_list()) return CsvText(JsonValue(field, value));
-  if (field.kind() == pb::Field::KIND_BYTES) return CsvText(WithEscapedBackslashes(value.blob));
-  return CsvText(value.blob);
+  if (field.is_array() || field.is_list()) return CsvText(JsonValue(field, value) + suffix);
+  if (field.kind() == pb::Field::KIND_BYTES)
+    return CsvText(WithEscapedBackslashes(value.blob) + suffix);
+  return CsvText(std::string(value.blob) + suffix);
 }
 
 std::string CsvStack(const ShownStack& stack) {

@@ -19,7 +19,9 @@ namespace pmud {
 
 // Each of these returns a cell. What is unknown is an empty cell, and an empty string is "".
 std::string CsvText(std::string_view text);
-std::string CsvValue(const pb::Field& field, const Value& value);
+// `suffix` is put after a value that is not a number.
+std::string CsvValue(const pb::Field& field, const Value& value, const std::string& suffix = "");
+bool IsJsonNumber(std::string_view json);
 // The cell has the functions' names, as in "inner < outer < main".
 std::string CsvStack(const ShownStack& stack);
 

@@ -33,12 +33,9 @@ class TotalsCsvView final : public TotalsView {
  private:
   std::string RenderStack(const ShownStack& stack) const override { return CsvStack(stack); }
 
-  // Two strings that were cut alike may differ, so the cell says that they were cut.
+  // Two values that were cut alike may differ, so the cell says that they were cut.
   std::string RenderValue(const pb::Field& field, const Value& value) const override {
-    if (value.state != pb::VALUE_CUT || field.is_array() || field.is_list())
-      return CsvValue(field, value);
-    const std::string marked = std::string(value.blob) + "...(cut)";
-    return CsvValue(field, {.state = value.state, .blob = marked});
+    return CsvValue(field, value, IsValueCut(field, value) ? "...(cut)" : "");
   }
 
   bool has_stack_column() const { return options().by.stack && shows_stacks(); }

@@ -11,18 +11,18 @@ namespace pmud {
 
 void RunningTotalsView::Tick(const TickReport& tick) {
   const std::vector<Row*> rows = SortedRows();
-  MeasureRates(rows, tick.time_ns);
+  MeasureRates(tick.time_ns);
   output().Write(ProgressText(tick) + ". Ctrl-C stops.\n" + Report(rows, ColumnsWithRates(rows)));
 }
 
-void RunningTotalsView::MeasureRates(const std::vector<Row*>& rows, uint64_t now_ns) {
+void RunningTotalsView::MeasureRates(uint64_t now_ns) {
   const uint64_t since_ns = std::max(ticked_ns_, header().start_time_ns());
   ticked_ns_ = now_ns;
   const double seconds = static_cast<double>(now_ns - since_ns) / kNsPerSecond;
-  for (const Row* row : rows) {
-    Rate& rate = rates_[row];
-    const uint64_t new_hits = row->totals.count - rate.count_at_tick;
-    rate.count_at_tick = row->totals.count;
+  for (const Row& row : all_rows()) {
+    Rate& rate = rates_[&row];
+    const uint64_t new_hits = row.totals.count - rate.count_at_tick;
+    rate.count_at_tick = row.totals.count;
     rate.per_second = std::llround(static_cast<double>(new_hits) / seconds);
   }
 }

@@ -13,8 +13,9 @@ class RunningTotalsView : public StatTextView {
   void Tick(const TickReport& tick) override;
 
  protected:
-  // Works out each row's rate since the last tick, and starts the next interval.
-  void MeasureRates(const std::vector<Row*>& rows, uint64_t now_ns);
+  // Works out each row's rate since the last tick, and starts the next interval. That includes the
+  // rows that --top leaves out, since they may be shown later.
+  void MeasureRates(uint64_t now_ns);
   std::vector<Column> ColumnsWithRates(const std::vector<Row*>& rows) const;
   // Returns text such as "1,200 samples in 3.00s".
   std::string ProgressText(const TickReport& tick) const;

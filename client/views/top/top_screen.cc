@@ -38,7 +38,7 @@ class TopScreenView final : public RunningTotalsView {
   void Tick(const TickReport& tick) override {
     last_tick_ = tick;
     const std::vector<Row*> rows = SortedRows();
-    MeasureRates(rows, tick.time_ns);
+    MeasureRates(tick.time_ns);
     if (!pages_.is_paused()) ShowRows(rows);
   }
 

@@ -59,8 +59,13 @@ class StatJsonView final : public TotalsView {
  private:
   std::string RenderStack(const ShownStack& stack) const override { return JsonStack(stack); }
 
+  // No JSON ends with this. It keeps a value that was cut apart from a whole one that looks alike.
+  static constexpr char kCutMark = '~';
+
   std::string RenderValue(const pb::Field& field, const Value& value) const override {
-    return JsonValue(field, value);
+    std::string json = JsonValue(field, value);
+    if (IsValueCut(field, value)) json += kCutMark;
+    return json;
   }
 
   const SampleJsonWriter& writer() {
@@ -81,8 +86,20 @@ class StatJsonView final : public TotalsView {
     json.Key("key").BeginObject();
     if (by.caller) json.Key("caller").TextOrNull(row.stack->caller);
     for (const Label& label : ThreadLabelsOf(row)) json.Key(label.key).Raw(label.json);
-    for (size_t i = 0; i < by.values.size(); ++i) json.Key(by.values[i]).Raw((*row.values)[i]);
+    std::vector<std::string_view> cut_names;
+    for (size_t i = 0; i < by.values.size(); ++i) {
+      std::string_view value = (*row.values)[i];
+      if (value.ends_with(kCutMark)) {
+        value.remove_suffix(1);
+        cut_names.push_back(by.values[i]);
+      }
+      json.Key(by.values[i]).Raw(value);
+    }
     json.EndObject();
+    if (cut_names.empty()) return;
+    json.Key("cut").BeginArray();
+    for (const std::string_view name : cut_names) json.Text(name);
+    json.EndArray();
   }
 
   void AddInterval(const TimeRange& range, JsonBuilder& json) const {

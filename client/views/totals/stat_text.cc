@@ -123,7 +123,8 @@ void StatTextView::AddTimeColumns(ColumnList& columns) const {
   });
   // Time on a CPU is measured only together with counters.
   if (header().counters().empty()) return;
-  columns.AddNumber("off-cpu", [](const Row& row) {
+  columns.AddNumber("off-cpu", [](const Row& row) -> std::string {
+    if (row.totals.durations.count() == 0) return "-";
     return row.totals.call.on_cpu_ns ? FormatDuration(OffCpuNs(row.totals.call)) : "?";
   });
 }

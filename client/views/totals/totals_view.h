@@ -75,6 +75,7 @@ class TotalsView : public View {
   // Puts the largest row first: by --sum, then by total time, and then by count. With --top, it
   // returns only the first few.
   std::vector<Row*> SortedRows();
+  const std::deque<Row>& all_rows() const { return table_->rows; }
   // Returns the row's share of what the rows are sorted by, among all of them. It is as of the
   // last SortedRows, and is "-" if there is no such thing, as for sums of both signs.
   std::string ShareOf(const Row& row) const;
