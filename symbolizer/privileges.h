@@ -14,7 +14,8 @@ inline constexpr uid_t kNobody = 65534;
 enum class HelperJob { kParsing, kLoading };
 
 // Names the process, and makes it that user's if it is root's. From then on it can only compute,
-// use the descriptors that it is given, and exit. Every other system call fails with EPERM.
+// use the descriptors that it is given, make files in memory, stat a path, and exit. Every other
+// system call fails with EPERM.
 Result<> GiveUpPrivileges(const char* name, HelperJob job, uid_t uid = kNobody,
                           gid_t gid = kNobody);
 

@@ -133,7 +133,8 @@ Result<Term> CompareNumbers(Comparison comparison, const Operand& left, const Op
 // Returns nothing if the operand is not text.
 std::optional<Term> MatchText(const Operand& operand, const TextPattern& pattern, OpBuilder& ops) {
   if (const auto* literal = std::get_if<StringLiteral>(&operand)) {
-    const std::optional<bool> matches = MatchPattern(pattern, {pb::VALUE_KNOWN, 0, literal->text});
+    const std::string bytes = BytesOfLiteral(literal->text);
+    const std::optional<bool> matches = MatchPattern(pattern, {pb::VALUE_KNOWN, 0, bytes});
     return Term::Constant(matches.value_or(false) ? 1 : 0);
   }
   const auto* blob = std::get_if<Blob>(&operand);

@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "expr/compile/comparisons.h"
+#include "expr/ops/text_pattern.h"
 
 namespace pmud {
 namespace {
@@ -128,7 +129,7 @@ Result<Operand> ApplyUnaryOperator(std::string_view name, const Operand& operand
 Result<Operand> ApplyIndex(const Operand& whole, Term index, OpBuilder& ops) {
   if (const ProgramObject* object = ProgramObjectIn(whole)) return object->Element(index, ops);
   if (const auto* literal = std::get_if<StringLiteral>(&whole))
-    return {ElementOfLiteral(literal->text, index, ops)};
+    return {ElementOfLiteral(BytesOfLiteral(literal->text), index, ops)};
   const auto* blob = std::get_if<Blob>(&whole);
   if (blob == nullptr || blob->type.is_list()) return HasNoElements();
   return {ElementOfBlob(*blob, index, ops)};

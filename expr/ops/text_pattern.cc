@@ -26,6 +26,11 @@ TextPattern PatternOfLiteral(std::string_view literal, bool is_glob) {
   return pattern;
 }
 
+std::string BytesOfLiteral(std::string_view literal) {
+  const TextPattern pattern = PatternOfLiteral(literal, /*is_glob=*/false);
+  return {pattern.begin(), pattern.end() - 1};
+}
+
 // fnmatch cannot do this, because it stops at a NUL and cannot tell of a text that was cut.
 std::optional<bool> MatchPattern(std::span<const uint32_t> pattern, const Value& text) {
   if (!text.is_known()) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,7 @@ using TextPattern = std::vector<uint32_t>;
 
 // `literal` is as the parser left it. In a glob only * and ? are special.
 TextPattern PatternOfLiteral(std::string_view literal, bool is_glob);
+std::string BytesOfLiteral(std::string_view literal);
 
 // Returns nothing if the text is unknown, or was cut before the part that would decide. This is the
 // algorithm that bpf/values/patterns.h runs on the target's memory.

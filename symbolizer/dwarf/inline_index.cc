@@ -86,6 +86,8 @@ void InlineIndex::Read(Dwarf_Die die, const std::string& qualifier, int depth) {
     ReadChildren(die, fmt::format("{}{}::", qualifier, name), depth);
     return;
   }
+  // Fortran's procedures are in one.
+  if (tag == DW_TAG_module) return ReadChildren(die, qualifier, depth);
   const bool is_block =
       tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
   if (!IsCall(die) && !is_block) return;

@@ -154,12 +154,14 @@ Result<FoundLine> StartsOfFirstLine(DebugInfo& info, PathTest& test, const std::
 Result<FoundLine> FindLine(DebugInfo& info, std::string_view file, int line) {
   PathTest test(file);
   std::vector<Row> rows;
-  bool has_damaged_table = false;
+  std::vector<Dwarf_Die> damaged_units;
   ForEachUnit(info.dwarf(), [&](Dwarf_Die& unit) {
     const bool was_read = AddRows(unit, test, line, rows);
-    if (!was_read) has_damaged_table = true;
+    if (!was_read) damaged_units.push_back(unit);
   });
-  if (!test.has_matched()) return NoSuchFile(info, file, test, has_damaged_table);
+  if (!test.has_matched()) return NoSuchFile(info, file, test, !damaged_units.empty());
+  // Those may have further copies of a header's line, so the user is told.
+  for (const Dwarf_Die& unit : damaged_units) info.NoteDamage(unit);
   std::sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
     return std::tie(a.line, a.address) < std::tie(b.line, b.address);
   });

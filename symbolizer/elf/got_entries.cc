@@ -9,8 +9,11 @@ namespace {
 
 enum class Binding { kAtLoad, kLazy };
 
-void AddGotEntries(const ElfFile& file, std::string_view section_name, Binding binding,
-                   std::map<Address, GotEntry>& entries) {
+using VisitRelocation =
+    std::function<void(const GElf_Rela& relocation, const GElf_Sym& symbol, const char* name)>;
+
+void ForEachNamedRelocation(const ElfFile& file, std::string_view section_name,
+                            const VisitRelocation& visit) {
   Elf_Scn* section = file.FindSection(section_name);
   GElf_Shdr header;
   if (gelf_getshdr(section, &header) == nullptr) return;
@@ -25,14 +28,21 @@ void AddGotEntries(const ElfFile& file, std::string_view section_name, Binding b
     const int index = static_cast<int>(GELF_R_SYM(relocation.r_info));
     if (index == 0 || gelf_getsym(elf_getdata(symbols, nullptr), index, &symbol) == nullptr)
       continue;
-    const char* function = elf_strptr(file.get(), symbols_header.sh_link, symbol.st_name);
-    if (function == nullptr) continue;
+    const char* name = elf_strptr(file.get(), symbols_header.sh_link, symbol.st_name);
+    if (name != nullptr) visit(relocation, symbol, name);
+  }
+}
+
+void AddGotEntries(const ElfFile& file, std::string_view section_name, Binding binding,
+                   std::map<Address, GotEntry>& entries) {
+  const auto add = [&](const GElf_Rela& relocation, const GElf_Sym&, const char* function) {
     GotEntry entry{.function = function};
     const std::string_view word = file.BytesAt(relocation.r_offset);
     if (binding == Binding::kLazy && word.size() >= sizeof(Address))
       entry.unbound = Load<Address>(word.data());
     entries[relocation.r_offset] = entry;
-  }
+  };
+  ForEachNamedRelocation(file, section_name, add);
 }
 
 }  // namespace
@@ -41,6 +51,18 @@ std::map<Address, GotEntry> ReadGotEntries(const ElfFile& file) {
   std::map<Address, GotEntry> entries;
   AddGotEntries(file, ".rela.dyn", Binding::kAtLoad, entries);
   AddGotEntries(file, ".rela.plt", Binding::kLazy, entries);
+  return entries;
+}
+
+std::vector<VariableEntry> ReadVariableEntries(const ElfFile& file) {
+  std::vector<VariableEntry> entries;
+  const auto add = [&](const GElf_Rela& relocation, const GElf_Sym& symbol, const char*) {
+    const uint32_t type = GELF_R_TYPE(relocation.r_info);
+    if (type != R_X86_64_GLOB_DAT && type != R_AARCH64_GLOB_DAT) return;
+    if (symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) != STT_OBJECT) return;
+    entries.push_back({{symbol.st_value, symbol.st_value + symbol.st_size}, relocation.r_offset});
+  };
+  ForEachNamedRelocation(file, ".rela.dyn", add);
   return entries;
 }
 

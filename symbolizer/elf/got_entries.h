@@ -19,6 +19,14 @@ struct GotEntry {
 // The key is the entry's address.
 std::map<Address, GotEntry> ReadGotEntries(const ElfFile& file);
 
+// A variable that a library exports may be replaced by one in an earlier file. A program that uses
+// it usually has such a copy. The library's own code then reaches it through an entry.
+struct VariableEntry {
+  Extent own_copy;
+  Address entry = 0;
+};
+std::vector<VariableEntry> ReadVariableEntries(const ElfFile& file);
+
 // Returns the entries that the loader fills by running this IFUNC resolver of the file itself.
 std::vector<Address> GotEntriesOfResolver(const ElfFile& file, Address resolver);
 

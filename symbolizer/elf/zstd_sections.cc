@@ -74,7 +74,9 @@ class Copier {
     if (index == 0 || header.sh_type == SHT_NOBITS) return Ok{};
     const char* known_name = elf_strptr(elf_, names_, header.sh_name);
     const std::string_view name = known_name == nullptr ? "" : known_name;
-    if (index != names_ && name.find("debug") == std::string_view::npos) {
+    // The symbols of a stripped file's variables are looked for here too.
+    const bool has_symbols = header.sh_type == SHT_SYMTAB || header.sh_type == SHT_STRTAB;
+    if (index != names_ && !has_symbols && name.find("debug") == std::string_view::npos) {
       header.sh_type = SHT_NOBITS;
       return Ok{};
     }

@@ -87,7 +87,7 @@ Result<Address> SitePlanner::PlanInside(Address address) {
               first ? first->hazard : "cannot be decoded");
 }
 
-bool SitePlanner::IsStraight(Extent span, Extent function) const {
+bool SitePlanner::IsStraight(Extent span, Extent function) {
   for (Address at = function.start; at < function.end;) {
     const std::optional<Instruction> instruction = DecodeFlow(file_.CodeAt(at), at);
     if (!instruction || instruction->flow == Instruction::Flow::kIndirectJump) return false;
@@ -95,7 +95,19 @@ bool SitePlanner::IsStraight(Extent span, Extent function) const {
     if (destination && *destination > span.start && *destination <= span.end) return false;
     at = instruction->end;
   }
-  return true;
+  // A cold fragment jumps back from far away.
+  if (!all_long_branches_) all_long_branches_ = file_.FindLongBranches();
+  const std::vector<PossibleBranch>& far = *all_long_branches_;
+  const auto first = std::lower_bound(far.begin(), far.end(), PossibleBranch{span.start + 1, 0});
+  const auto last = std::lower_bound(far.begin(), far.end(), PossibleBranch{span.end + 1, 0});
+  return std::none_of(first, last,
+                      [this](const PossibleBranch& branch) { return MayBeReal(branch); });
+}
+
+// What cannot be decoded may be a branch.
+bool SitePlanner::MayBeReal(const PossibleBranch& branch) const {
+  const std::optional<Instruction> source = InstructionAround(branch.source);
+  return !source || source->destination == branch.destination;
 }
 
 std::optional<Instruction> SitePlanner::At(Address address, Extent function) const {
@@ -222,9 +234,7 @@ Address SitePlanner::FirstSideEntry(Extent span) {
 
   for (const PossibleBranch& branch : branches) {
     if (!span.Contains(branch.destination) || branch.destination >= first) continue;
-    // What cannot be decoded may be a branch.
-    const std::optional<Instruction> source = InstructionAround(branch.source);
-    if (!source || source->destination == branch.destination) first = branch.destination;
+    if (MayBeReal(branch)) first = branch.destination;
   }
   return first;
 }

@@ -105,8 +105,9 @@ class SitePlanner {
   // The first address in `span` at which control may arrive other than from the instruction before.
   Address FirstSideEntry(Extent span);
   bool JumpsBackTo(Address entry, Extent function) const;
-  // Whether no jump of the function leads past the start of `span`, up to and including its end.
-  bool IsStraight(Extent span, Extent function) const;
+  // Whether no jump leads past the start of `span`, up to and including its end.
+  bool IsStraight(Extent span, Extent function);
+  bool MayBeReal(const PossibleBranch& branch) const;
   bool HasIndirectJump(Extent function) const;
   // Whether the function takes that address, or refers to a jump table that has it.
   bool IsInJumpTable(Address address, Extent function);
@@ -122,6 +123,7 @@ class SitePlanner {
   SiteCheck& check_;
   const bool is_go_;
   std::optional<std::vector<PossibleBranch>> long_branches_;
+  std::optional<std::vector<PossibleBranch>> all_long_branches_;
   std::optional<std::set<Address>> pointers_;
   std::map<std::pair<Address, Address>, bool> side_entries_;
   std::map<PlanKey, Result<EntrySite>> plans_;

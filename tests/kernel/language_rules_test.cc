@@ -43,6 +43,21 @@ class Rules : public KernelTest {
   }
 };
 
+TEST_F(Rules, ALibrarysVariableIsTheProgramsCopyOfIt) {
+  const Trace trace = RunJson({"probe", "libexported_globals:is_allowed", "-a", "level", "-a",
+                               "limits.most", "--", Program("shared_globals")});
+  EXPECT_EQ(trace.samples.at(0).args, (Args{{"level", "5"}, {"limits.most", "7"}}));
+}
+
+TEST_F(Rules, AVariableThatTheLinkerDiscardedIsUnknown) {
+  EXPECT_THAT(Capture("shared_globals", "main", {"never_used"}).samples.at(0).missing,
+              ElementsAre(Pair("never_used", HasSubstr("optimised"))));
+}
+
+TEST_F(Rules, AnEscapeInALiteralIsOneByte) {
+  ExpectValues("shared_globals", "main", {{R"("\x41\n"[0])", "65"}, {R"("\x41" == "A")", "true"}});
+}
+
 class CxxRules : public Rules, public ::testing::WithParamInterface<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, CxxRules, ::testing::Values("cxx_rules", "cxx_rules_clang"),
                          [](const auto& build) { return build.param; });
@@ -211,6 +226,10 @@ TEST_F(Rules, AResultThatTheCodeNeverSetsIsNull) {
 TEST_F(Rules, VariableArgumentsHaveNumbersUnderMicrosoftsConvention) {
   ExpectValues("unused_clang", "several",
                {{"arg0", "1"}, {"arg1", "2"}, {"arg3", "4"}, {"arg4", "5"}});
+}
+
+TEST_F(Rules, AProcedureThatIsInlinedInAFortranModuleIsFound) {
+  EXPECT_EQ(Capture("inlined_fortran", "add", {}).samples.size(), 2);
 }
 
 TEST_F(Rules, FortranArraysHaveTheirOwnBoundsAndOrder) {

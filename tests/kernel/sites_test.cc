@@ -63,6 +63,11 @@ TEST_F(Sites, ALongNopIsSteppedPast) {
   EXPECT_EQ(BreakpointOffset("begins_with_long_nop"), 5);
 }
 
+TEST_F(Sites, ALongNopIsNotSteppedPastOntoWhereAColdFragmentComesBack) {
+  const Outcome outcome = RunClient({"explain", Program("sites") + ":rejoins_after_nop+9"});
+  EXPECT_THAT(outcome.err, HasSubstr("No later instruction sees exactly the same hits"));
+}
+
 // It begins with the locked instruction in glibc 2.36, and with another in 2.41.
 TEST_F(Sites, ASpinLockIsRefusedIfItBeginsWithTheLock) {
   const std::string code =

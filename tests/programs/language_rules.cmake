@@ -13,6 +13,10 @@ set_source_files_properties(no_types.cc PROPERTIES COMPILE_OPTIONS -g)
 program(lengths SOURCES lengths.c)
 program(lengths_typed SOURCES lengths.c FLAGS -g)
 program(row_marks SOURCES row_marks.c FLAGS -g -ffunction-sections LINK -Wl,--gc-sections)
+add_library(exported_globals SHARED shared_globals.c)
+target_compile_options(exported_globals PRIVATE -Wall -O2 -g -DLIBRARY)
+program(shared_globals SOURCES shared_globals.c FLAGS -g -fno-pie -fdata-sections LINK -no-pie -Wl,--gc-sections)
+target_link_libraries(shared_globals PRIVATE exported_globals)
 
 if(PMUD_ARCH STREQUAL x86)
   program(conventions SOURCES conventions.c FLAGS -g)
@@ -22,6 +26,7 @@ if(PMUD_ARCH STREQUAL x86)
 
   find_program(GFORTRAN gfortran REQUIRED)
   made_program(arrays_fortran arrays.f90 ${GFORTRAN} -g -J${CMAKE_CURRENT_BINARY_DIR})
+  made_program(inlined_fortran inlined.f90 ${GFORTRAN} -g -O2 -J${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
 # Debug info that is packed, or in other files.

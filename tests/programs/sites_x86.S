@@ -29,6 +29,22 @@ function begins_with_long_nop
         ret
 end begins_with_long_nop
 
+// Its cold fragment comes back just past the nop.
+function rejoins_after_nop
+        test %rdi, %rdi
+        js .Lcold
+        .byte 0x0f, 0x1f, 0x44, 0x00, 0x00
+.Lrejoin:
+        lea 1(%rdi), %rax
+        ret
+end rejoins_after_nop
+        .section .text.unlikely
+function rejoins_after_nop.cold
+.Lcold: neg %rdi
+        jmp .Lrejoin
+end rejoins_after_nop.cold
+        .text
+
 function begins_with_lock
         lock incl (%rdi)
         ret

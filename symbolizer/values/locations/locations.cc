@@ -369,6 +369,14 @@ class Locator {
          dwarf_formaddr(&inner, &address) != 0)) {
       return Error{std::string(kTooComplex)};
     }
+    if (IsDiscarded(address)) return Error{std::string(kOptimisedOut)};
+    std::optional<std::vector<VariableEntry>>& entries = site_.lookups->variable_entries;
+    if (!entries) entries = ReadVariableEntries(site_.file);
+    for (const VariableEntry& variable : *entries) {
+      if (!variable.own_copy.Contains(address)) continue;
+      const Term live_copy = ops_.Load(AddressInTarget(site_, variable.entry), {});
+      return StackValue{live_copy.Plus(address - variable.own_copy.start)};
+    }
     return StackValue{AddressInTarget(site_, address)};
   }
 

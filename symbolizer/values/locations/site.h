@@ -24,6 +24,7 @@ struct FileLookups {
   std::map<std::string, std::optional<DataSymbol>, std::less<>> symbols;
   std::map<uint64_t, std::optional<ThreadAccess>> thread_accesses;
   std::optional<std::map<Address, GotEntry>> got_entries;
+  std::optional<std::vector<VariableEntry>> variable_entries;
 };
 
 struct ValueSite {
