@@ -151,7 +151,10 @@ void NameContainers(ContainerList& list) {
       list.problems.push_back(entries.error().message);
     }
   }
-  if (std::ranges::none_of(list.containers, awaits_name)) list.problems.clear();
+  const auto is_incomplete = [&](const Container& container) {
+    return AwaitsName(list, container) || list.LacksPod(container);
+  };
+  if (std::ranges::none_of(list.containers, is_incomplete)) list.problems.clear();
 }
 
 Result<const Container*> FindContainer(const ContainerList& list, std::string_view wanted) {

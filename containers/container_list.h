@@ -47,6 +47,11 @@ struct ContainerList {
   const std::string& FolderOf(const Container& container) const {
     return cgroups[container.cgroup].path;
   }
+  // Whether it is the kubelet's, and its pod is not known. Podman's storage has the names of
+  // CRI-O's containers, but only CRI has their pods.
+  bool LacksPod(const Container& container) const {
+    return container.name.pod.empty() && FolderOf(container).find("kubepods") != std::string::npos;
+  }
 };
 
 // These two block. The first is quick, and fails if there is no tree of cgroups.

@@ -2,6 +2,8 @@
 
 #include <sys/utsname.h>
 
+#include <algorithm>
+#include <cstring>
 #include <filesystem>
 
 #include "common/os/folders.h"
@@ -52,12 +54,17 @@ std::vector<std::string> LibraryFoldersInside(pid_t pid) {
   return folders;
 }
 
+bool IsNewerVersion(const std::string& one, const std::string& other) {
+  return strverscmp(one.c_str(), other.c_str()) > 0;
+}
+
 std::optional<FileInside> FindLibraryInside(pid_t pid, const std::string& name) {
   for (const std::string& folder : LibraryFoldersInside(pid)) {
     // A symbolic link could lead this listing out of the container, but not OpenInside.
-    for (const std::string& file_name :
-         NamesInFolder(fmt::format("/proc/{}/root/{}", pid, folder))) {
-      if (!NamesLibrary(name, file_name)) continue;
+    std::vector<std::string> names = NamesInFolder(fmt::format("/proc/{}/root/{}", pid, folder));
+    std::erase_if(names, [&](const std::string& other) { return !NamesLibrary(name, other); });
+    std::ranges::sort(names, IsNewerVersion);
+    for (const std::string& file_name : names) {
       std::optional<FileInside> found = OpenInside(pid, fs::path(folder) / file_name);
       // A file such as libc.so may be a linker script.
       if (found && FileStartsWith(found->file.get(), kElfMagic)) return found;
@@ -68,12 +75,10 @@ std::optional<FileInside> FindLibraryInside(pid_t pid, const std::string& name) 
 
 }  // namespace
 
-std::optional<pid_t> MainProcessOf(const std::vector<pid_t>& processes) {
-  for (const pid_t pid : processes) {
-    if (!HasRootOfHost(pid)) return pid;
-  }
-  if (processes.empty()) return std::nullopt;
-  return processes.front();
+std::vector<pid_t> ProcessesInside(std::vector<pid_t> processes) {
+  const bool is_any_inside = !std::ranges::all_of(processes, HasRootOfHost);
+  if (is_any_inside) std::erase_if(processes, HasRootOfHost);
+  return processes;
 }
 
 std::optional<FileInside> FindInside(pid_t pid, const std::string& label) {

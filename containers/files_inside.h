@@ -19,9 +19,9 @@ struct FileInside {
   std::string path;  // It is as the container sees it.
 };
 
-// Returns the process whose root, environment and working folder stand for the container's. That is
-// not one of the runtime's, which has the host's root while it enters.
-std::optional<pid_t> MainProcessOf(const std::vector<pid_t>& processes);
+// Leaves out the runtime's own, which have the host's root while they enter the container. The
+// root, the environment and the working folder of the first that is left stand for the container's.
+std::vector<pid_t> ProcessesInside(std::vector<pid_t> processes);
 
 // `label` is a path, a command on the process's PATH, or the name of a library.
 std::optional<FileInside> FindInside(pid_t pid, const std::string& label);

@@ -18,8 +18,10 @@ std::vector<std::string_view> FormatNames() {
   return names;
 }
 
-Result<OptionValues> ReadAndCheckOptions(const Arguments& arguments) {
+Result<OptionValues> ReadAndCheckOptions(const Arguments& arguments,
+                                         bool is_for_remote_screen = false) {
   PMUD_ASSIGN(OptionValues values, ReadOptionValues(arguments));
+  if (is_for_remote_screen) values.view.opens_to_stacks = true;
   PMUD_TRY(RefuseConflicts(arguments, values));
   PMUD_TRY(RefuseUnusedOptions(arguments, values));
   if (values.request.returns) values.view.slowest = values.view.slowest_or_default();
@@ -105,11 +107,12 @@ Command CommandOf(const Arguments& arguments, const OptionValues& values) {
 
 }  // namespace
 
-Result<std::optional<Command>> ParseCommandLine(std::vector<std::string> words) {
+Result<std::optional<Command>> ParseCommandLine(std::vector<std::string> words,
+                                                bool is_for_remote_screen) {
   PMUD_ASSIGN(const std::optional<Arguments> arguments,
               ParseArguments(std::move(words), FormatNames()));
   if (!arguments) return std::optional<Command>();
-  PMUD_ASSIGN(const OptionValues values, ReadAndCheckOptions(*arguments));
+  PMUD_ASSIGN(const OptionValues values, ReadAndCheckOptions(*arguments, is_for_remote_screen));
   // This is no error, because wrapper scripts give --socket to every command.
   if (arguments->reads_recordings() && arguments->command_has_socket) {
     Say(fmt::format("{} uses no daemon, so it has no use for --socket.",

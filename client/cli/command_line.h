@@ -22,8 +22,10 @@
 namespace pmud {
 
 // `words` are those after the program's name. An error means wrong usage. Returns nothing if it has
-// printed the help or the version.
-Result<std::optional<Command>> ParseCommandLine(std::vector<std::string> words);
+// printed the help or the version. `is_for_remote_screen` says that the trace is shown on another
+// machine, by a `top` whose rows open to their stacks.
+Result<std::optional<Command>> ParseCommandLine(std::vector<std::string> words,
+                                                bool is_for_remote_screen = false);
 
 // Returns the view that a detached trace was started with. `invocation` is the command line from
 // the trace's header, with the program's name. Returns nothing if the trace was not detached, or if

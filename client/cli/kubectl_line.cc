@@ -160,6 +160,14 @@ Result<ClusterOptions> ReadClusterOptions(const std::vector<std::string>& words)
   for (WordReader reader(words); !reader.is_at_end();) PMUD_TRY(TakeNextWord(reader, options));
   if (options.all_namespaces && !options.pod_namespace.empty())
     return Fail("-A and --namespace both say where the pods are. Keep one.");
+  const auto has_namespace = [](const std::string& pod) {
+    return pod.find('/') != std::string::npos;
+  };
+  const bool do_pods_say_where =
+      !options.pods.empty() && std::ranges::all_of(options.pods, has_namespace);
+  if (do_pods_say_where && (options.all_namespaces || !options.pod_namespace.empty()))
+    return Fail(
+        "each --pod has its namespace, so -A or --namespace would have no effect. Leave it out.");
   return options;
 }
 
@@ -237,7 +245,8 @@ Result<std::optional<Command>> ParseKubectlLine(const std::vector<std::string>& 
 // The options that shape the view are read here too, since they decide what the kernel takes.
 Result<std::optional<Command>> ParseRelayLine(std::vector<std::string> words) {
   const bool wants_stacks = std::erase(words, kRelayStacksFlag) > 0;
-  PMUD_ASSIGN(const std::optional<Command> command, ParseCommandLine(std::move(words)));
+  PMUD_ASSIGN(const std::optional<Command> command,
+              ParseCommandLine(std::move(words), wants_stacks));
   if (!command) return command;
   RelayCommand relay;
   if (const auto* probe = std::get_if<ProbeCommand>(&*command)) {
@@ -247,7 +256,7 @@ Result<std::optional<Command>> ParseRelayLine(std::vector<std::string> words) {
   } else {
     return Fail("relay is for kubectl pmud, and takes probe, record, stat or top.");
   }
-  relay.live.view.opens_to_stacks = wants_stacks;
+  relay.live.targets.skips_stopped_containers = true;
   return std::optional<Command>(std::move(relay));
 }
 

@@ -86,27 +86,39 @@ Result<std::string> ReadAnswer(int fd, uint64_t timeout_ns, const Signals& signa
     if (size == 0) return answer;
     answer.append(piece.data(), size);
   }
-  return Fail("the list of pods is over {}. Choose fewer.", FormatSize(kMaxListBytes));
+  return Fail("its answer is over {}. Choose fewer pods or functions.", FormatSize(kMaxListBytes));
 }
 
-// kubectl has the user's stdin and stderr, for a login's questions and for its own errors.
-Result<std::vector<Pod>> ListPods(const ClusterOptions& options, std::vector<std::string> filters,
+struct KubectlOutcome {
+  std::string output;
+  int status = 0;  // from waitpid
+};
+
+// kubectl has the user's stderr, for a login's questions and for its own errors.
+Result<KubectlOutcome> RunKubectl(Launch launch, int input, const ClusterOptions& options,
                                   const Signals& signals) {
-  filters.insert(filters.begin(), {"get", "pods", kPodLines});
-  PMUD_ASSIGN(Launch launch, KubectlLaunch(options, filters));
   PMUD_ASSIGN(auto ends, MakeSocketPair());
-  launch.descriptors = {STDIN_FILENO, ends.second.get(), STDERR_FILENO};
+  launch.descriptors = {input, ends.second.get(), STDERR_FILENO};
   PMUD_ASSIGN(const pid_t pid, Spawn(launch));
   ends.second = Fd();
   Result<std::string> answer = ReadAnswer(ends.first.get(), options.timeout_ns, signals);
   if (!answer.ok()) kill(-pid, SIGKILL);
-  int status = 0;
-  waitpid(pid, &status, 0);
-  PMUD_ASSIGN(const std::string lines, std::move(answer));
-  if (status != 0) return Fail("kubectl failed. Its own message is above.");
+  KubectlOutcome outcome;
+  waitpid(pid, &outcome.status, 0);
+  PMUD_ASSIGN(outcome.output, std::move(answer));
+  return outcome;
+}
+
+Result<std::vector<Pod>> ListPods(const ClusterOptions& options, std::vector<std::string> filters,
+                                  const Signals& signals) {
+  filters.insert(filters.begin(), {"get", "pods", kPodLines});
+  PMUD_ASSIGN(Launch launch, KubectlLaunch(options, filters));
+  PMUD_ASSIGN(const KubectlOutcome outcome,
+              RunKubectl(std::move(launch), STDIN_FILENO, options, signals));
+  if (outcome.status != 0) return Fail("kubectl failed. Its own message is above.");
 
   std::vector<Pod> pods;
-  for (const std::string_view line : Split(lines, '\n')) {
+  for (const std::string_view line : Split(outcome.output, '\n')) {
     PMUD_ASSIGN(pods.emplace_back(), ParsePod(line));
   }
   return pods;
@@ -205,7 +217,8 @@ Result<std::vector<std::string>> FindLaterPods(const std::vector<Node>& nodes,
   std::vector<std::string> later;
   if (!options.pods.empty()) return later;
   // The user is waiting for the results.
-  options.timeout_ns /= 10;
+  constexpr uint64_t kLeastPatienceNs = 2 * kNsPerSecond;
+  options.timeout_ns = std::max(options.timeout_ns / 10, kLeastPatienceNs);
   PMUD_ASSIGN(const std::vector<Pod> pods, ListPods(options, FiltersFor(options, ""), signals));
   std::set<std::string> traced;
   for (const Node& node : nodes) traced.insert(node.pods.begin(), node.pods.end());
@@ -245,14 +258,10 @@ Result<int> RunForFirstPod(const ClusterOptions& options) {
   node.pods.resize(1);
   PMUD_ASSIGN(Launch launch, LaunchOn(node, options, {}).Context(node.name));
   Say(fmt::format("this is for the pod {}, on {}.", node.pods.front(), node.name));
-  launch.descriptors = {-1, STDOUT_FILENO, STDERR_FILENO};
-  PMUD_ASSIGN(const pid_t pid, Spawn(launch));
-  PMUD_ASSIGN(const Fd pidfd, OpenPidfd(pid));
-  std::array<pollfd, 2> waits{{{pidfd.get(), POLLIN, 0}, {signals.fd(), POLLIN, 0}}};
-  TEMP_FAILURE_RETRY(poll(waits.data(), waits.size(), -1));
-  if (signals.Take()) kill(-pid, SIGKILL);
-  int status = 0;
-  waitpid(pid, &status, 0);
+  PMUD_ASSIGN(const KubectlOutcome outcome,
+              RunKubectl(std::move(launch), /*input=*/-1, options, signals).Context(node.name));
+  PMUD_TRY(WriteAll(STDOUT_FILENO, outcome.output));
+  const int status = outcome.status;
   return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 

@@ -71,7 +71,8 @@ class CallCollector final : public TotalsView {
 
   void End(const pb::Summary* summary) override {
     calls_.header = header();
-    calls_.lacks_hits = summary == nullptr || summary->lost() > 0;
+    calls_.lacks_hits =
+        summary == nullptr || summary->lost() > 0 || !summary->failed_hosts().empty();
     for (const Row* row : SortedRows()) {
       const SampleTotals& totals = row->totals;
       RecordedCalls::Row& out = calls_.rows.emplace_back();

@@ -113,10 +113,13 @@ Result<FoundSpec> FileFinder::Find(const std::string& spec) {
   if (files.empty()) {
     PMUD_ASSIGN(files, FindFile(label));
   }
+  // The containers of a pod may have files of one name, and not all of those the function.
+  const bool is_in_several_containers = container_pids_.size() > 1 && files.size() > 1;
   return FoundSpec{.label = label,
                    .where = has_where ? spec.substr(separator + 1) : "*",
                    .files = files,
-                   .has_where = has_where};
+                   .has_where = has_where,
+                   .is_one_of_several = is_in_several_containers};
 }
 
 // Tries each meaning of FILE in turn, beginning with those that are nearest to the targets.
@@ -164,7 +167,8 @@ Result<std::vector<FoundFile>> FileFinder::AddFilesOfContainers(const std::strin
     std::optional<FileInside> inside = FindInside(pid, label);
     if (!inside) continue;
     PMUD_ASSIGN(const FoundFile file, Intern(std::move(inside->file), inside->path, pid));
-    AddIfNew(file, files);
+    // A command's name often leads to a script, which only starts the program.
+    if (files.empty() || FileStartsWith(file.fd->get(), kElfMagic)) AddIfNew(file, files);
   }
   if (!files.empty()) return files;
 
@@ -348,9 +352,10 @@ const std::vector<Library>& FileFinder::installed_libraries() {
 
 std::vector<FoundFile> FileFinder::FilesOfTargets() {
   std::vector<FoundFile> files;
-  for (size_t i = 0; i < std::min(target_files_.size(), kMaxExpectedFiles); ++i) {
-    Result<FoundFile> file = Open(target_files_[i]);
-    if (file.ok()) files.push_back(*std::move(file));
+  for (const TargetFile& target_file : target_files_) {
+    if (files.size() == kMaxExpectedFiles) break;
+    const Result<FoundFile> file = Open(target_file);
+    if (file.ok()) AddIfNew(*file, files);
   }
   return files;
 }

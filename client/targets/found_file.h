@@ -39,7 +39,7 @@ struct FoundSpec {
   bool has_where = true;
   // The user did not name the file, so `label` is pmud's own name for it.
   bool was_searched_for = false;
-  // That search found other files too.
+  // pmud chose several files for it, so one that refuses the SPEC is only left out, with a notice.
   bool is_one_of_several = false;
 };
 

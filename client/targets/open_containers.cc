@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "client/output/output.h"
 #include "containers/container_list.h"
 #include "containers/files_inside.h"
 
@@ -32,14 +33,29 @@ void ChoosePod(const std::vector<const Container*>& containers, ChosenContainers
 
 Result<ChosenContainers> Choose(const TargetOptions& targets, const ContainerList& list) {
   ChosenContainers chosen;
+  std::map<std::string, Error> missing;
   for (const std::string& name : targets.containers) {
-    PMUD_ASSIGN(const Container* container, FindContainer(list, name));
-    chosen.containers.insert(container);
-    chosen.cgroups[container->cgroup] = container->name;
+    const Result<const Container*> container = FindContainer(list, name);
+    if (container.ok()) {
+      chosen.containers.insert(*container);
+      chosen.cgroups[(*container)->cgroup] = (*container)->name;
+    } else {
+      missing.emplace(name, container.error());
+    }
   }
   for (const std::string& name : targets.pods) {
-    PMUD_ASSIGN(const std::vector<const Container*> containers, FindPod(list, name));
-    ChoosePod(containers, chosen);
+    const Result<std::vector<const Container*>> containers = FindPod(list, name);
+    if (containers.ok()) {
+      ChoosePod(*containers, chosen);
+    } else {
+      missing.emplace(name, containers.error());
+    }
+  }
+  // If a runtime did not answer, those that are missing may well be running.
+  const bool may_skip = targets.skips_stopped_containers && list.problems.empty();
+  for (const auto& [name, error] : missing) {
+    if (!may_skip || chosen.containers.empty()) return error;
+    Say(fmt::format("left out as not running: {}", name));
   }
   return chosen;
 }
@@ -62,8 +78,7 @@ Result<OpenedContainers> OpenContainers(const TargetOptions& targets) {
     if (container->is_starting) continue;
     const std::vector<pid_t> processes = ProcessesOfCgroup(list.FolderOf(*container));
     opened.processes.insert(opened.processes.end(), processes.begin(), processes.end());
-    if (const std::optional<pid_t> main = MainProcessOf(processes))
-      opened.main_processes.push_back(*main);
+    if (!processes.empty()) opened.main_processes.push_back(ProcessesInside(processes).front());
   }
   if (opened.processes.empty()) {
     return Fail(

@@ -18,6 +18,8 @@ struct TargetOptions {
   // As the user typed them.
   std::vector<std::string> containers;
   std::vector<std::string> pods;
+  // Set if a selector chose those some time ago. One that is not running is then only left out.
+  bool skips_stopped_containers = false;
   // Whether the targets' descendants are traced too.
   bool follow = false;
   // Where else to look for the debug files of the targets' code.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/clock.h"
 #include "containers/container_list.h"
 
 namespace pmud {
@@ -9,6 +10,8 @@ namespace {
 
 // The containers of any further cgroups are unknown.
 constexpr size_t kMaxNamedCgroups = 262'144;
+constexpr uint64_t kStuckAfterNs = 3 * kNsPerSecond;
+constexpr uint64_t kRestNs = 60 * kNsPerSecond;
 
 struct FoundNames {
   std::map<uint32_t, ContainerName> names;
@@ -35,7 +38,7 @@ ContainerName GivenNameAround(const ContainerList& list, size_t cgroup,
 
 // Blocks.
 FoundNames FindNames(const std::set<uint32_t>& wanted,
-                     const std::map<uint32_t, ContainerName>& given) {
+                     const std::map<uint32_t, ContainerName>& given, bool may_ask) {
   FoundNames found;
   Result<ContainerList> list = FindContainers();
   // A cgroup that is gone already, or is hidden from us, may have been a container's.
@@ -43,7 +46,6 @@ FoundNames FindNames(const std::set<uint32_t>& wanted,
   for (const uint32_t cgroup : wanted) found.names[cgroup] = if_absent;
   if (!list.ok()) return found;
 
-  bool has_asked = false;
   for (size_t i = 0; i < list->cgroups.size(); ++i) {
     const auto id = static_cast<uint32_t>(list->cgroups[i].id);
     if (!wanted.contains(id)) continue;
@@ -51,13 +53,11 @@ FoundNames FindNames(const std::set<uint32_t>& wanted,
     name = GivenNameAround(*list, i, given);
     const Container* container = ContainerAround(*list, i);
     if (container == nullptr || !name.container.empty()) continue;
-    if (!container->is_named && !std::exchange(has_asked, true)) NameContainers(*list);
-    if (container->is_named) {
-      name = container->name;
-    } else {
-      name.container = container->name.container;
-      if (!list->problems.empty()) found.problem = list->problems.front();
-    }
+    if (!container->is_named && std::exchange(may_ask, false)) NameContainers(*list);
+    name.container = container->name.container;
+    if (!container->name.pod.empty()) name = container->name;
+    const bool is_incomplete = !container->is_named || list->LacksPod(*container);
+    if (is_incomplete && !list->problems.empty()) found.problem = list->problems.front();
   }
   return found;
 }
@@ -81,13 +81,17 @@ bool ContainerNames::LookUp(uint32_t cgroup) const {
 Task<std::optional<std::string>> ContainerNames::NameWanted(Workers& workers) {
   if (wanted_.empty()) co_return std::nullopt;
   FoundNames found;
-  const std::function<void()> find = [&] { found = FindNames(wanted_, given_); };
+  const uint64_t began_ns = NowNs();
+  const bool may_ask = began_ns >= next_question_ns_;
+  const std::function<void()> find = [&] { found = FindNames(wanted_, given_, may_ask); };
   co_await workers.Run(find);
+  // Samples wait for the names, so a runtime that is stuck is left alone for a while.
+  if (found.problem && NowNs() - began_ns > kStuckAfterNs) next_question_ns_ = NowNs() + kRestNs;
   wanted_.clear();
   names_.merge(found.names);
   if (!found.problem || std::exchange(has_told_of_problem_, true)) co_return std::nullopt;
   co_return fmt::format(
-      "some containers are shown by their ids, and without their pods, because a runtime could not "
+      "some containers are shown by their ids, or without their pods, because a runtime could not "
       "be asked ({}).",
       *found.problem);
 }

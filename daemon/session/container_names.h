@@ -48,6 +48,7 @@ class ContainerNames {
   std::set<uint32_t> wanted_;
   // Most hits are in the cgroup of the one before.
   mutable uint32_t last_known_ = 0;
+  uint64_t next_question_ns_ = 0;
   bool has_told_of_problem_ = false;
 };
 

@@ -59,9 +59,8 @@ Result<std::vector<MatchingContainer>> PodFinder::Look() {
 void PodFinder::NoteAnswer(const ContainerList& list, const Container& container,
                            SeenContainer& seen) const {
   if (!seen.next_question_ns) return;
-  // If CRI-O does not answer, Podman's storage still names its containers, but not their pods.
-  const bool is_answered = container.is_named && !container.is_starting &&
-                           (!container.name.pod.empty() || list.problems.empty());
+  const bool is_answered =
+      container.is_named && !container.is_starting && !list.LacksPod(container);
   if (!is_answered) {
     const bool is_young = NowNs() - seen.first_seen_ns < kStartNs;
     seen.next_question_ns = NowNs() + (is_young ? 0 : kAskAgainNs);
@@ -75,12 +74,15 @@ void PodFinder::NoteAnswer(const ContainerList& list, const Container& container
 
 std::optional<FileOfContainer> FindFileOf(const MatchingContainer& container,
                                           const std::string& label) {
-  const std::optional<pid_t> pid = MainProcessOf(ProcessesOfCgroup(container.cgroup_folder));
-  if (!pid) return std::nullopt;
-  std::optional<FileInside> found = FindMappedBy(*pid, label);
-  if (!found) found = FindInside(*pid, label);
+  const std::vector<pid_t> processes = ProcessesInside(ProcessesOfCgroup(container.cgroup_folder));
+  if (processes.empty()) return std::nullopt;
+  for (const pid_t pid : processes) {
+    std::optional<FileInside> mapped = FindMappedBy(pid, label);
+    if (mapped) return FileOfContainer{*std::move(mapped), pid};
+  }
+  std::optional<FileInside> found = FindInside(processes.front(), label);
   if (!found) return std::nullopt;
-  return FileOfContainer{*std::move(found), *pid};
+  return FileOfContainer{*std::move(found), processes.front()};
 }
 
 }  // namespace pmud

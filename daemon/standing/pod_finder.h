@@ -52,7 +52,7 @@ struct FileOfContainer {
   pid_t user = 0;
 };
 
-// Blocks. `label` is the FILE of a SPEC. The copy that the container's main process has mapped
+// Blocks. `label` is the FILE of a SPEC. A copy that one of the container's processes has mapped
 // comes first.
 std::optional<FileOfContainer> FindFileOf(const MatchingContainer& container,
                                           const std::string& label);

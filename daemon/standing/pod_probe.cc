@@ -113,6 +113,7 @@ Result<> PodProbe::FirstProblem() const {
 void PodProbe::OnDetached(const AttachmentKey& key) {
   ContainerRun& run = runs_.at(key.cgroup);
   run.is_attached = false;
+  run.has_stopped = ProcessesOfCgroup(run.container.cgroup_folder).empty();
   // The session may have ended for going over max_rate, so it is not started again at once.
   run.next_try_ns = NowNs() + kRetryNs;
 }
@@ -120,7 +121,8 @@ void PodProbe::OnDetached(const AttachmentKey& key) {
 // It is up on a node that has no matching pod, since nothing is missed there.
 bool PodProbe::IsUp() const {
   const auto is_left_out = [](const auto& entry) {
-    return entry.second.has_had_file && !entry.second.is_attached;
+    const ContainerRun& run = entry.second;
+    return run.has_had_file && !run.is_attached && !run.has_stopped;
   };
   const auto is_paused = [this](const AttachmentKey& key) { return IsPaused(key); };
   return state_.ok() && std::ranges::none_of(runs_, is_left_out) &&

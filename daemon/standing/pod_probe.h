@@ -23,6 +23,8 @@ class PodProbe final : public StandingProbe {
   struct ContainerRun {
     MatchingContainer container;
     bool is_attached = false;
+    // Its session has ended because it has. The next look drops it.
+    bool has_stopped = false;
     bool has_had_file = false;
     uint64_t next_try_ns = 0;
     // Why the last attempt to attach failed.

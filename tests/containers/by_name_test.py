@@ -4,12 +4,13 @@ import csv
 import json
 import os
 import re
+import shutil
 import socket
 from pathlib import Path
 
 from mock_runtimes import CRI_SOCKET, MockedCase, field
 from prometheus_test import get
-from rig import PATIENCE, SOURCE, eventually, run
+from rig import BUILD, PATIENCE, SOURCE, eventually, run
 from traced import CLIENT, lines_of, obey
 
 JSON = ("--format", "json")
@@ -88,6 +89,24 @@ class Containers(MockedCase):
         eventually(lambda: web.out.read_text().count("ready") == 2)
         obey(web, "f 5")
         self.assertEqual(self.counts(tracer), {"": 5})
+
+    def test_a_script_of_the_programs_name_is_passed_over(self):
+        script = self.image / "usr/local/bin/puppet"
+        script.write_text("#!/bin/sh\nexec /app/puppet\n")
+        script.chmod(0o755)
+        web = self.podman("web")
+        tracer = self.trace("stat", "puppet:f", "--container", "web", *JSON)
+        obey(web, "f 5")
+        self.assertEqual(self.counts(tracer), {"": 5})
+
+    def test_the_newest_version_of_a_library_is_meant(self):
+        (self.image / "usr/lib").mkdir(exist_ok=True)
+        for version in (2, 10, 1, 9):
+            shutil.copy(BUILD / "tests/targets/libpick.so",
+                        self.image / f"usr/lib/libpick.so.{version}")
+        self.podman("web")
+        self.assertIn("/usr/lib/libpick.so.10\n",
+                      run(CLIENT, "explain", "libpick:pick", "--container", "web"))
 
     def test_the_trace_ends_with_its_container(self):
         web = self.podman("web")
@@ -187,6 +206,52 @@ class Pods(MockedCase):
         self.assertEqual(self.counts(tracer), {short_id: 2})
         self.assertIn("shown by their ids", tracer.err.read_text())
 
+    def test_a_stuck_runtime_is_not_asked_again_for_each_container(self):
+        pod = self.pod("shop", "web")
+        Path(CRI_SOCKET).parent.mkdir(exist_ok=True)
+        stuck = self.enterContext(socket.socket(socket.AF_UNIX))
+        stuck.bind(CRI_SOCKET)
+        self.addCleanup(os.unlink, CRI_SOCKET)
+        stuck.listen()
+        tracer = self.trace("probe", f"{self.image}/app/puppet:f", *JSON)
+        for count, name in enumerate(("first", "second"), 1):
+            obey(self.container(pod, name), "f 1")
+            eventually(lambda: tracer.out.read_text().count('"sample"') == count)
+        stuck.accept()[0].close()
+        stuck.setblocking(False)
+        self.assertRaises(BlockingIOError, stuck.accept)
+
+    def test_a_sidecar_whose_file_lacks_the_function_is_left_out(self):
+        self.serve_cri()
+        pod, image = self.pod("shop", "web"), self.make_image("sidecar")
+        run("strip", "--strip-symbol=f", image / "app/puppet")
+        app = self.container(pod, "app")
+        self.container(pod, "sidecar", image)
+        tracer = self.trace("stat", "puppet:f", "--pod", "shop/web", *JSON)
+        obey(app, "f 2")
+        self.assertEqual(self.counts(tracer), {"": 2})
+        self.assertIn('no function "f"', tracer.err.read_text())
+
+    def test_kubectl_pmud_traces_a_node_on_which_one_of_the_pods_has_gone(self):
+        self.serve_cri()
+        app = self.container(self.pod("shop", "web"), "app")
+        self.daemon("pmud.sock")
+        pods = [{"namespace": "shop", "name": name, "label": "app=web"} for name in ("web", "gone")]
+        pods.append({"namespace": "pmud", "name": "pmud", "label": "app.kubernetes.io/name=pmud"})
+        cluster = self.folder / "cluster.json"
+        cluster.write_text(json.dumps({
+            "client": str(CLIENT), "pods": [pod | {"node": "east"} for pod in pods],
+            "nodes": {"east": {"socket": str(self.folder / "pmud.sock")}}}))
+        (self.folder / "kubectl").symlink_to(SOURCE / "tests/cluster/stand_in_kubectl.py")
+        for choice in ([], ["-c", "app"]):
+            tracer = self.start("env", f"PATH={self.folder}", f"STAND_IN_CLUSTER={cluster}",
+                                CLIENT.with_name("kubectl-pmud"), "stat", "puppet:f", "-n", "shop",
+                                "-l", "app=web", "--by", "pod", *JSON, *choice)
+            tracer.says("attached")
+            obey(app, "f 2")
+            self.assertEqual(self.counts(tracer), {"shop/web": 2})
+            self.assertIn("left out as not running: shop/gone", tracer.err.read_text())
+
 
 CONFIG = """
 [metrics]
@@ -241,3 +306,32 @@ class StandingProbes(MockedCase):
         daemon = self.daemon("pmud.sock", "--config", "pmud.toml")
         daemon.says("no container of shop/web-1 has libsqlite3")
         self.assertIn('pmud_probe_up{probe="work"} 0\n', get(daemon.says(r"http://\S+/metrics")[0]))
+
+    def test_it_takes_the_library_that_a_later_process_has_mapped(self):
+        self.serve_cri()
+        (self.folder / "pmud.toml").write_text(CONFIG.replace("puppet:f", "libown:in_first"))
+        pod = self.pod("shop", "web-1", app="web")
+        (self.image / "usr/lib").mkdir(exist_ok=True)
+        for folder in ("app", "usr/lib"):
+            shutil.copy(BUILD / "tests/targets/libfirst.so", self.image / folder / "libown.so")
+        first = self.container(pod, "app")
+        self.enter(first.cgroup, preload="/app/libown.so")
+        daemon = self.daemon("pmud.sock", "--config", "pmud.toml")
+        daemon.says("attached to 1 site in /app/libown.so")
+
+    def test_it_asks_again_if_only_podmans_storage_has_named_a_container(self):
+        (self.folder / "pmud.toml").write_text(CONFIG)
+        app = self.container(self.pod("shop", "web-1", app="web"), "app")
+        storage = self.folder / "overlay-containers"
+        storage.mkdir()
+        (storage / "containers.json").write_text(json.dumps(
+            [{"id": cgroup.name[-70:-6], "names": [f"k8s_{number}"]}
+             for number, cgroup in enumerate(app.cgroup.parent.glob("*.scope"))]))
+        Path(CRI_SOCKET).parent.mkdir(exist_ok=True)
+        with socket.socket(socket.AF_UNIX) as dead:
+            dead.bind(CRI_SOCKET)
+        daemon = self.daemon("pmud.sock", "--config", "pmud.toml")
+        daemon.says("could not be asked")
+        os.unlink(CRI_SOCKET)
+        self.serve_cri()
+        daemon.says("attached to 1 site")

@@ -28,7 +28,7 @@ mount -t overlay -o "lowerdir=$1:$1-empty" layers "$1-root"
 cd "$1-root"
 mount -t proc proc proc
 pivot_root . old
-PATH=/usr/local/bin exec /app/puppet
+LD_PRELOAD=$2 PATH=/usr/local/bin exec /app/puppet
 """
 
 
@@ -91,8 +91,9 @@ class MockedCase(TracingCase):
             shutil.copy(library, copy)
         return image
 
-    def enter(self, cgroup, image=None):
-        puppet = self.ready("unshare", "--mount", "sh", "-ec", ENTER, cgroup, image or self.image)
+    def enter(self, cgroup, image=None, preload=""):
+        puppet = self.ready("unshare", "--mount", "sh", "-ec", ENTER, cgroup, image or self.image,
+                            preload)
         puppet.cgroup = cgroup
         return puppet
 

@@ -176,7 +176,8 @@ class Merging(TwoNodes):
         self.describe_cluster()
         terminal, far = pty.openpty()
         self.addCleanup(os.close, terminal)
-        command = [BUILD / "bin/kubectl-pmud", "top", "web:f", "-i", "100ms", "-l", "app=web"]
+        command = [BUILD / "bin/kubectl-pmud", "top", "web:f", "-i", "100ms", "-l", "app=web",
+                   "--max-stack", "20"]
         top = subprocess.Popen(["setsid", "-c", *command], stdin=far, stdout=far, stderr=far,
                                env=os.environ | {"TERM": "screen"})
         self.addCleanup(top.kill)
@@ -249,6 +250,7 @@ class Merging(TwoNodes):
             ("stat web:f -l", 2, "--selector has no value"),
             ("stat web:f -l a=b -l c=d", 2, "given twice"),
             ("stat web:f -l app=web -A -n shop", 2, "Keep one"),
+            ("stat web:f --pod shop/web-1 -n test", 2, "would have no effect"),
             ("stat web:f -l app=web -p 1", 2, "about one machine"),
             ("stat web:f -l app=web --detach", 2, "standing probe"),
             ("stat web:f -l app=web -- sleep 1", 2, "starts no command"),
@@ -261,7 +263,7 @@ class Merging(TwoNodes):
             ("stat web:f -l app=web -c none", 1, "no container none"),
             ("stat web:f -l app=web --pmud-namespace none", 1, "there is no pmud"),
             ("stat web:none -l app=web", 1, "no node could be traced"),
-            ("stat web:f -l app=web --if none>1", 2, "\n"),
+            ("stat web:f -l app=web --if none>1", 2, '"none"'),
         ):
             client = self.plugin(words)
             self.assertEqual(client.wait(PATIENCE), status, words)
@@ -276,16 +278,32 @@ class Failures(TwoNodes):
             self.add_pod(f"web-{node}", node)
             if node != "bare":
                 self.add_pmud(node)
-        client = self.trace("record web:f -o some.pmud --timeout 3s")
+        client = self.trace("record web:f -o some.pmud --timeout 8s")
         self.call()
         self.end(client, status=6)
         summary = lines_of(self.replay("some.pmud --format json", status=6))[-1]
         self.assertEqual((summary["hits"], failures_in(summary)), (123, {
             "bare": "no pmud pod is running there",
-            "hangs": "it was silent for 3.00s before its trace began",
+            "hangs": "it was silent for 8.00s before its trace began",
             "refuses": "Error from server (Forbidden)"}))
         for text in (client.err.read_text(), self.replay("some.pmud --format stat", status=6)):
             self.assertRegex(text, r"123 samples.*Hits are missing from bare \(no pmud.*refuses")
+
+    def test_the_counts_of_a_recording_that_lacks_a_node_fail_no_build(self) -> None:
+        for name, status in (("all", 0), ("some", 6)):
+            client = self.trace(f"record web:f -o {name}.pmud")
+            self.call()
+            self.end(client, status)
+            self.nodes["west"] = {"error": "Error from server (Forbidden)"}
+        done = subprocess.run([CLIENT, "diff", "all.pmud", "some.pmud", "--fail-if", "calls < -1%"],
+                              cwd=self.folder, text=True, capture_output=True, timeout=PATIENCE)
+        self.assertIn("0 failed, 0 passed, 1 undecided", done.stderr)
+
+    def test_list_gives_up_on_a_silent_node(self) -> None:
+        self.nodes["west"] = {"hangs": 1}
+        lister = self.plugin("list web:f --pod web-3 --timeout 2s")
+        self.assertEqual(lister.wait(PATIENCE), 1)
+        self.assertIn("has not answered for 2.00s", lister.err.read_text())
 
     def test_a_node_that_is_cut_off_keeps_what_it_had_sent(self) -> None:
         client = self.trace("probe web:f --format json")
@@ -310,12 +328,12 @@ class Failures(TwoNodes):
         self.assertIn("ended early", failures_in(summary)["west"])
 
     def test_a_stuck_daemon_holds_up_no_other_node(self) -> None:
-        client = self.trace("probe web:f --format json --timeout 3s")
+        client = self.trace("probe web:f --format json --timeout 8s")
         self.daemons["west"].send_signal(signal.SIGSTOP)
         self.tell("web-1", "f 7")
         eventually(lambda: client.out.read_text().count('"sample"') == 7)
         summary = lines_of(self.end(client, status=6))[-1]
-        self.assertEqual(failures_in(summary), {"west": "it was silent for 3.00s"})
+        self.assertEqual(failures_in(summary), {"west": "it was silent for 8.00s"})
 
     def test_a_client_that_falls_behind_counts_what_it_loses_and_fails_no_node(self) -> None:
         client = self.trace("record web:g -a arg0 --max-stack 0 -e none --buffer 64K -o all.pmud")

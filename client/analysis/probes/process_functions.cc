@@ -50,8 +50,10 @@ Result<std::vector<FoundFile>> FilesToSearch(const TargetOptions& targets,
   std::vector<FoundFile> later;
   for (const std::string& library : libraries) {
     PMUD_ASSIGN(const FoundSpec found, finder.Find(library + ":*"));
-    AddNewElfFiles(found.files, later);
-    if (later.empty()) return Fail("--library {} is no program and no shared library.", library);
+    std::vector<FoundFile> own;
+    AddNewElfFiles(found.files, own);
+    if (own.empty()) return Fail("--library {} is no program and no shared library.", library);
+    AddNewElfFiles(own, later);
   }
   std::vector<std::string> guesses = FilesNamedByLauncher(targets.command);
   const bool is_script = !in_use.empty() && !FileStartsWith(in_use.front().fd->get(), kElfMagic);
