@@ -136,6 +136,7 @@ Task<Result<>> SampleStream::SendTally(const TraceTotals& totals) {
 
 void SampleStream::NoteGap() {
   if (progress_) progress_->NoteGap();
+  if (pairs_) pairs_->NoteGap();
 }
 
 void SampleStream::NoteStop() {

@@ -171,5 +171,17 @@ TEST_F(Writers, NobodyRunsNewCodeUnderProbesThatOutlastTheLease) {
   EXPECT_THAT(tracer.Wait().err, HasSubstr("which is being overwritten"));
 }
 
+TEST_F(Writers, NoPairOfAKeySpansTheTimeInWhichTheProbesWereOut) {
+  Puppet puppet;
+  Tracer tracer(ProbePlugin(puppet, {"--until", "puppet:g", "--key", "7"}));
+  puppet.Do("plugin " + plugin_);
+  Shell("true >>plugin.so");
+  tracer.AwaitErr("the probes out");
+  puppet.Do("g 1");
+  const Trace trace = tracer.Stop();
+  EXPECT_EQ(trace.samples.size(), 0);
+  EXPECT_EQ(trace.summary.at("lost"), 1);
+}
+
 }  // namespace
 }  // namespace pmud::test
