@@ -39,7 +39,8 @@ static __always_inline bool passes_rate_limit(struct pmud_throttle *throttle)
 		throttle->hits_this_second = 0;
 	}
 	earlier_hits = fetch_and_add(throttle->hits_this_second, 1);
-	if (earlier_hits < config.max_rate)
+	/* With the fallback, that is -1 if another CPU has just begun a new second. */
+	if ((__s64)earlier_hits < (__s64)config.max_rate)
 		return true;
 	throttle->ran_away = 1;
 	atomic_add(state.silenced_probes, 1);

@@ -1,6 +1,7 @@
 #include "daemon/engine/end_ops.h"
 
 #include "abi/op_machine.h"
+#include "trace/unknown_cpu.h"
 
 namespace pmud {
 
@@ -13,6 +14,7 @@ bool RunEndOps(std::span<const pmud_op> ops, const HitHeader& entry, const CallE
   machine.registers[PMUD_REGISTER_PID] = entry.pid;
   machine.registers[PMUD_REGISTER_TID] = entry.tid;
   machine.registers[PMUD_REGISTER_CPU] = entry.cpu;
+  if (entry.cpu == kUnknownCpu) machine.unknown[PMUD_REGISTER_CPU] = PMUD_VALUE_MISSING;
   for (const pmud_op& op : ops) {
     pmud_op_result result{};
     if (!pmud_run_pure_op(&machine, &op, &result))

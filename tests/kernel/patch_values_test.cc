@@ -182,5 +182,17 @@ TEST_F(PlainFloats, PointToFastUnderAUprobe) {
   EXPECT_THAT(declined.err, HasSubstr("floats are null in " + program + ":halve"));
 }
 
+using PatchedTotals = PatchTest;
+
+TEST_F(PatchedTotals, KnowTheCpu) {
+  Puppet puppet({OwnProgram("puppet")});
+  Tracer tracer(
+      JsonClient({"stat", "--fast", "puppet:f", "-p", puppet.pid_text(), "--if", "cpu < 8192"}));
+  puppet.Do("f 5");
+  const Trace trace = tracer.Stop();
+  ExpectAllPatched(trace);
+  EXPECT_EQ(trace.summary.at("hits"), 5);
+}
+
 }  // namespace
 }  // namespace pmud::test

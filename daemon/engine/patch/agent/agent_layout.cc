@@ -43,7 +43,11 @@ pmud_agent_settings SettingsFor(const Instrumentation& plan) {
   settings.has_marker_pairs = std::ranges::any_of(
       plan.sites, [](const ProbeSite& site) { return site.action.marker_pair != 0; });
   settings.has_rdpid = HasRdpid();
-  settings.needs_cpu = hits.output == PMUD_OUTPUT_RECORDS || hits.slowest_calls > 0;
+  const auto reads_cpu = [](const pmud_op& op) {
+    return op.left == PMUD_REGISTER_CPU || op.right == PMUD_REGISTER_CPU;
+  };
+  settings.needs_cpu = hits.output == PMUD_OUTPUT_RECORDS || hits.slowest_calls > 0 ||
+                       std::ranges::any_of(plan.ops, reads_cpu);
   settings.explains_calls = hits.explains_calls;
   settings.sample_every = hits.sample_every;
   settings.slowest_calls = hits.slowest_calls;

@@ -120,7 +120,10 @@ Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
   using enum StopEvent::Kind;
   Continue(tid_, until, signal);
   const std::optional<StopEvent> event = events_.NextOf(tid_);
-  if (!event) return ThreadHasGone();
+  if (!event) {
+    const bool is_alive = !events_.HasKept(tid_) && TracerOf(tid_) != 0;
+    return is_alive ? Fail("one of its threads did not stop in time") : ThreadHasGone();
+  }
   if (event->kind == kParked || event->kind == kGroupStop) {
     is_in_group_stop_ = event->kind == kGroupStop;
   } else if (event->kind != kSignal && event->kind != kSyscall) {

@@ -51,6 +51,7 @@ class StopEvents {
   std::optional<StopEvent> NextOf(pid_t tid);
   void KeepForLater(const StopEvent& event) { kept_.push_back(event); }
   bool has_kept() const { return !kept_.empty(); }
+  bool HasKept(pid_t tid) const;
 
  private:
   explicit StopEvents(timer_t timer) : timer_(timer) {}

@@ -102,6 +102,8 @@ void ExitPatcher::AddNotice(std::string notice) {
   if (notices_ == kMaxNotices) return;
   ++notices_;
   context_.host.AddNotice(std::move(notice));
+  if (notices_ == kMaxNotices)
+    context_.host.AddNotice("further notices about tail jumps are left out.");
 }
 
 }  // namespace pmud

@@ -73,6 +73,7 @@ void JumpFollower::AddNotice(std::string notice) {
   if (notices_ == kMaxNotices) return;
   ++notices_;
   host_.AddNotice(std::move(notice));
+  if (notices_ == kMaxNotices) host_.AddNotice("further notices about tail jumps are left out.");
 }
 
 }  // namespace pmud

@@ -55,6 +55,17 @@ class MapShares {
   std::map<uint32_t, Share> by_map_id_;
 };
 
+// If the daemon may start no more threads, this waits for the change.
+std::future<int> InBackground(const std::function<int()>& change) {
+  try {
+    return std::async(std::launch::async, change);
+  } catch (const std::system_error&) {
+    std::promise<int> done;
+    done.set_value(change());
+    return done.get_future();
+  }
+}
+
 bool IsOver(const std::future<int>& change, std::chrono::microseconds patience = 0us) {
   return change.wait_for(patience) == std::future_status::ready;
 }
@@ -81,7 +92,7 @@ Result<std::unique_ptr<AnswerMap>> AnswerMaps::Add(size_t threads) {
   PMUD_TRY(shares.Take(*map, budget_, threads * sizeof(pmud_gate_answer)));
 
   MakeRoomForChange();
-  std::future<int>& change = changes_.emplace_back(std::async(std::launch::async, [this, map, key] {
+  std::future<int>& change = changes_.emplace_back(InBackground([this, map, key] {
     const int descriptor = map->get();
     return -bpf_map_update_elem(table_, &key, &descriptor, BPF_NOEXIST);
   }));
@@ -97,8 +108,7 @@ Result<std::unique_ptr<AnswerMap>> AnswerMaps::Add(size_t threads) {
 
 void AnswerMaps::Remove(uint64_t key) {
   MakeRoomForChange();
-  changes_.push_back(
-      std::async(std::launch::async, [this, key] { return -bpf_map_delete_elem(table_, &key); }));
+  changes_.push_back(InBackground([this, key] { return -bpf_map_delete_elem(table_, &key); }));
 }
 
 }  // namespace pmud
