@@ -74,6 +74,7 @@ spec:
                 - SETGID
                 - KILL
                 - LEASE
+                - SYS_RESOURCE
           # The answer comes from the one thread that runs every trace.
           readinessProbe:
             exec: {command: [pmuclient, sessions]}
