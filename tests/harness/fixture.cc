@@ -56,7 +56,10 @@ std::string ReadWhole(const std::string& path) {
 }
 
 void WriteWhole(const std::string& path, const std::string& content) {
-  std::ofstream(path) << content;
+  std::ofstream file(path);
+  file << content;
+  file.close();
+  if (!file) throw std::runtime_error("cannot write " + path);
 }
 
 size_t CountOf(const std::string& text, const std::string& part) {
@@ -102,7 +105,10 @@ Words KernelTest::DaemonCommand(const Words& flags) const {
 }
 
 std::string KernelTest::StartDaemon(const Words& flags) {
-  if (daemon_) EndDaemon(SIGTERM);
+  if (daemon_) {
+    const Outcome outcome = EndDaemon(SIGTERM);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+  }
   daemon_ = std::make_unique<Child>(DaemonCommand(flags));
   return daemon_->AwaitErr("listening");
 }

@@ -34,7 +34,7 @@ TEST_F(SpecForms, OfAReturnAreASafeDashR) {
     const Trace trace = TypeJson("probe", fmt::format("{} -- ./app", spec));
     EXPECT_THAT(trace.Calls(), ElementsAre("pick() = 1", "pick() = 2", "pick() = 3")) << spec;
   }
-  EXPECT_EQ(Type("explain uretprobe:./app:flush").out.find("by a uretprobe"), std::string::npos);
+  EXPECT_THAT(Type("explain uretprobe:./app:flush").out, HasSubstr("probes on its own exits"));
 }
 
 TEST_F(SpecForms, OfUnderAndUntilNeedNoFileEither) {

@@ -142,17 +142,17 @@ TEST_F(Meanings, LibcIsTheTargetsOwnOnMusl) {
 
 class RunningCode : public KernelTest {
  protected:
-  static std::string Spec(const std::string& where) { return Program("restless") + ":" + where; }
+  static std::string Spec(const std::string& where) { return OwnProgram("restless") + ":" + where; }
 };
 
 TEST_F(RunningCode, AProcessThatRunsACopyIsRefusedOrNamed) {
-  Puppet copier({Program("restless"), "copy"});
+  Puppet copier({OwnProgram("restless"), "copy"});
   const Outcome alone = RunClient({"stat", Spec("untouched"), "-p", copier.pid_text()});
   EXPECT_EQ(alone.status, 1);
   EXPECT_THAT(alone.err, HasSubstr("process " + copier.pid_text() + " runs a copy of that code"));
 
   const std::string missed = "are missed in process " + copier.pid_text() + ",";
-  Puppet plain({Program("restless")});
+  Puppet plain({OwnProgram("restless")});
   Tracer tracer(JsonClient({"stat", Spec("untouched")}));
   EXPECT_THAT(copier.Finish().out, HasSubstr("2001 6"));
   EXPECT_THAT(plain.Finish().out, HasSubstr("1001 3"));
@@ -162,7 +162,7 @@ TEST_F(RunningCode, AProcessThatRunsACopyIsRefusedOrNamed) {
 }
 
 TEST_F(RunningCode, AFunctionThatTheTargetHasRewrittenIsLeftOut) {
-  Puppet target({Program("restless"), "hook"});
+  Puppet target({OwnProgram("restless"), "hook"});
   EXPECT_THAT(RunClient({"stat", Spec("hooked"), "-p", target.pid_text()}).err,
               HasSubstr("has changed that code in its memory"));
   Tracer tracer(JsonClient({"stat", Spec("[hu]*ed"), "-r", "-p", target.pid_text()}));
@@ -173,14 +173,14 @@ TEST_F(RunningCode, AFunctionThatTheTargetHasRewrittenIsLeftOut) {
 }
 
 TEST_F(RunningCode, CodeThatIsWritableIsRefused) {
-  Puppet target({Program("restless"), "open"});
+  Puppet target({OwnProgram("restless"), "open"});
   const Outcome outcome = RunClient({"stat", Spec("untouched"), "-p", target.pid_text()});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("has that code in writable or shared memory"));
 }
 
 TEST_F(RunningCode, ACommandThatIsToldToCopyItsCodeIsRefused) {
-  const std::string node = CopyIn(Program("restless"), "node");
+  const std::string node = CopyIn(OwnProgram("restless"), "node");
   const Words stat{"stat", node + ":untouched", "--", node, "copy"};
   for (const Words& command : {Client(stat + Words{"--use-largepages=on"}),
                                Words{"NODE_OPTIONS=--use-largepages=silent"} + Client(stat),
@@ -194,12 +194,13 @@ TEST_F(RunningCode, ACommandThatIsToldToCopyItsCodeIsRefused) {
 }
 
 TEST_F(RunningCode, ADeathByACopiedBreakpointIsNamed) {
-  const Trace trace = RunJson({"stat", Spec("untouched"), "--", Program("restless"), "copy"});
+  const Trace trace = RunJson({"stat", Spec("untouched"), "--", OwnProgram("restless"), "copy"});
   EXPECT_EQ(trace.status, 128 + SIGTRAP);
   EXPECT_THAT(trace.err, AllOf(HasSubstr("died of SIGTRAP"), HasSubstr("copies its code")));
-  EXPECT_THAT(RunClient({"stat", Spec("untouched"), "--", Program("restless"), "copy", "fork"}).err,
-              HasSubstr("died of SIGTRAP"));
-  EXPECT_THAT(RunClient({"stat", Spec("untouched"), "--", Program("restless")}).err,
+  EXPECT_THAT(
+      RunClient({"stat", Spec("untouched"), "--", OwnProgram("restless"), "copy", "fork"}).err,
+      HasSubstr("died of SIGTRAP"));
+  EXPECT_THAT(RunClient({"stat", Spec("untouched"), "--", OwnProgram("restless")}).err,
               Not(HasSubstr("SIGTRAP")));
 }
 

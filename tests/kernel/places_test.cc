@@ -89,8 +89,9 @@ TEST_F(Places, ACgroupHasItsProcessesAsTheyComeAndGo) {
       "groups/" + std::filesystem::path(Path("")).parent_path().filename().native();
   Shell("mkdir groups; unshare --cgroup mount -t cgroup2 none groups; mkdir -p " + name + "/below");
   {
-    Puppet member;
-    Puppet later;
+    // The probe is in every process that runs the file, so other tests must not.
+    Puppet member({OwnProgram("puppet")});
+    Puppet later({OwnProgram("puppet")});
     const auto move = [&](const Puppet& puppet, const std::string& to) {
       Shell(fmt::format("echo {} > {}/cgroup.procs", puppet.pid(), to));
     };

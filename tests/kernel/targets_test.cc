@@ -52,10 +52,11 @@ TEST_F(Targets, FollowHasEveryDescendantAndNobodyElse) {
 }
 
 TEST_F(Targets, FollowHasDescendantsThatExistAlready) {
-  Puppet puppet;
+  // The probe is in every process that runs the file, so other tests must not.
+  Puppet puppet({OwnProgram("puppet")});
   puppet.Do("fork");
   puppet.Do("fork");
-  Tracer tracer(JsonClient(ProbeF(puppet, {"--follow"})));
+  Tracer tracer(JsonClient({"probe", "puppet:f", "-p", puppet.pid_text(), "--follow"}));
   puppet.Do("f 4");
   const Trace trace = tracer.Stop();
   EXPECT_EQ(trace.CompleteStacks(), 4);

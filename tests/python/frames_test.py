@@ -28,6 +28,8 @@ libc.pthread_mutex_lock(mutex)
 def wait_for_it():
     libc.pthread_mutex_lock(mutex)
 threading.Thread(target=wait_for_it).start()
+while mutex[0] != bytes([2]):  # glibc's mark of a mutex that has a waiter
+    time.sleep(0.01)
 time.sleep(0.5)
 libc.pthread_mutex_unlock(mutex)
 """
