@@ -16,7 +16,7 @@ import zstandard
 from control_pb2 import Reply, Request
 from trace_pb2 import Batch
 
-FRAME_HEADER_BYTES = 20
+PACKET_HEADER_BYTES = 20
 
 
 def send(daemon: socket.socket, request: Any, descriptors: Sequence[int] = ()) -> None:
@@ -57,7 +57,7 @@ def main(path: str, file: str, function: str, pid: str, count: str) -> None:
         if reply.HasField("summary"):
             print(f"{reply.summary.samples} samples, {reply.summary.lost} lost")
             return
-        batch = Batch.FromString(zstandard.decompress(reply.frame[FRAME_HEADER_BYTES:]))
+        batch = Batch.FromString(zstandard.decompress(reply.frame[PACKET_HEADER_BYTES:]))
         if batch.HasField("header"):
             print("attached", file=sys.stderr, flush=True)
         if batch.HasField("header") or batch.reset:

@@ -66,11 +66,11 @@ Result<FormatVersion> CheckPreamble(std::string_view bytes) {
 }
 
 Result<size_t> PacketSize(std::string_view header) {
-  if (header.size() < kPacketHeaderBytes) return Fail("a frame is cut short");
+  if (header.size() < kPacketHeaderBytes) return Fail("a packet is cut short");
   const auto fields = Load<PacketHeader>(header.data());
-  if (!header.starts_with(kPacketMarker)) return Fail("a frame's marker is missing");
+  if (!header.starts_with(kPacketMarker)) return Fail("a packet's marker is missing");
   if (fields.stored_bytes > kMaxPacketBytes || fields.content_bytes > kMaxPacketBytes) {
-    return Fail("a frame claims more than the limit of {} bytes", kMaxPacketBytes);
+    return Fail("a packet claims more than the limit of {} bytes", kMaxPacketBytes);
   }
   return kPacketHeaderBytes + fields.stored_bytes;
 }
@@ -96,7 +96,7 @@ Result<> PacketWriter::WriteSerialized(std::string_view content, Content kind,
                                        std::string& packet) {
   const size_t room = ZSTD_compressBound(content.size());
   if (room > kMaxPacketBytes) {
-    return Fail("a frame of {} bytes is over the limit of {}", content.size(), kMaxPacketBytes);
+    return Fail("a packet of {} bytes is over the limit of {}", content.size(), kMaxPacketBytes);
   }
   if (compressed_.size() < room) compressed_.resize(room);
   ChooseSearch(*zstd_, kind);
@@ -117,14 +117,14 @@ Result<> PacketWriter::WriteSerialized(std::string_view content, Content kind,
 
 Result<> PacketReader::Read(std::string_view packet, pb::Batch& batch) {
   PMUD_ASSIGN(const size_t size, PacketSize(packet));
-  if (packet.size() != size) return Fail("a frame is cut short");
+  if (packet.size() != size) return Fail("a packet is cut short");
   const auto header = Load<PacketHeader>(packet.data());
-  if (!HasRightChecksum(packet)) return Fail("a frame's checksum is wrong");
+  if (!HasRightChecksum(packet)) return Fail("a packet's checksum is wrong");
   content_.resize(header.content_bytes);
   const size_t content_bytes =
       ZSTD_decompressDCtx(zstd_.get(), content_.data(), content_.size(),
                           packet.data() + kPacketHeaderBytes, header.stored_bytes);
-  if (content_bytes != content_.size()) return Fail("a frame's content is malformed");
+  if (content_bytes != content_.size()) return Fail("a packet's content is malformed");
   PMUD_TRY(CheckParseCost(content_));
   // A protobuf message keeps the memory of each field for its next use. A series of packets that
   // are each large in a different field would add up, so the message is replaced now and then.
@@ -138,7 +138,7 @@ Result<> PacketReader::Read(std::string_view packet, pb::Batch& batch) {
   batch.Clear();
   batch.set_allocated_samples(columns);
   if (columns != nullptr) columns->Clear();
-  if (!batch.MergeFromString(content_)) return Fail("a frame's content is malformed");
+  if (!batch.MergeFromString(content_)) return Fail("a packet's content is malformed");
   return Ok{};
 }
 

@@ -43,7 +43,7 @@ Call CallAt(const pb::Samples& samples, int i) {
           .goroutine = samples.goroutine().empty() ? 0 : samples.goroutine(i)};
 }
 
-Error Undefined() { return Fail("a frame uses an id that was never defined"); }
+Error Undefined() { return Fail("a packet uses an id that was never defined"); }
 
 }  // namespace
 
@@ -65,7 +65,7 @@ Result<> TraceDecoder::Load(std::string_view packet) {
   if (has_summary_) return Fail("there is more after the end of the trace");
   PMUD_TRY(reader_.Read(packet, batch_));
   if (SequenceOf(packet) != sequence_)
-    return Fail("frame {} stands where frame {} should", SequenceOf(packet), sequence_);
+    return Fail("packet {} stands where packet {} should", SequenceOf(packet), sequence_);
   ++sequence_;
 
   if (has_had_gap_ && !has_header_) {
@@ -181,7 +181,7 @@ Result<> TraceDecoder::TakeHeader(const pb::Header& header) {
 }
 
 Result<> TraceDecoder::Define(const pb::Definitions& definitions) {
-  if (!Continues(definitions)) return Fail("a frame's definitions are out of order");
+  if (!Continues(definitions)) return Fail("a packet's definitions are out of order");
   const size_t entries = definitions.strings().size() + definitions.modules().size() +
                          definitions.frames().size() + definitions.stacks().size() +
                          definitions.threads().size();
@@ -281,9 +281,9 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
   const int count = samples.time_delta_ns_size();
   if (count == 0) return Ok{};
   if (static_cast<size_t>(count) > kMaxSamplesPerPacket) {
-    return Fail("a frame has more than the limit of {} samples", kMaxSamplesPerPacket);
+    return Fail("a packet has more than the limit of {} samples", kMaxSamplesPerPacket);
   }
-  if (!HasRightColumnLengths(samples)) return Fail("a frame's columns differ in length");
+  if (!HasRightColumnLengths(samples)) return Fail("a packet's columns differ in length");
   if (!AllBelow(samples.probe(), blob_fields_.size()) ||
       !AllBelow(samples.tail_caller_plus_one(), blob_fields_.size() + 1) ||
       !AllBelow(samples.thread(), tables_.threads.size()) ||
@@ -295,7 +295,7 @@ Result<> TraceDecoder::Check(const pb::Samples& samples) const {
 
 Result<> TraceDecoder::ReadValues(const pb::Samples& samples) {
   values_.clear();
-  const auto too_few = [] { return Fail("a frame has too few values"); };
+  const auto too_few = [] { return Fail("a packet has too few values"); };
   int next_number = 0;
   int next_blob = 0;
   for (int i = 0; i < samples.time_delta_ns_size(); ++i) {

@@ -55,10 +55,10 @@ Result<std::string_view> PacketScanner::PeekPacket() {
   if (offset_ == 0) return Fail("its preamble is cut or changed");
   PMUD_ASSIGN(const size_t size, PacketSize(Peek(kPacketHeaderBytes)));
   const std::string_view packet = Peek(size);
-  if (packet.size() < size) return read_error_.value_or(Fail("a frame is cut short"));
+  if (packet.size() < size) return read_error_.value_or(Fail("a packet is cut short"));
   if (HasRightChecksum(packet)) return packet;
   wasted_bytes_ += size;
-  return Fail("a frame's checksum is wrong");
+  return Fail("a packet's checksum is wrong");
 }
 
 void PacketScanner::AdvanceToMarker() {

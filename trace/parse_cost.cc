@@ -124,9 +124,9 @@ bool AddCost(std::string_view bytes, Part part, int depth, size_t& cost) {
 Result<> CheckParseCost(std::string_view content) {
   if (content.size() * kMostPerByte <= kMaxParsedBytes) return Ok{};
   size_t cost = 0;
-  if (!AddCost(content, kBatch, /*depth=*/0, cost)) return Fail("a frame's content is malformed");
+  if (!AddCost(content, kBatch, /*depth=*/0, cost)) return Fail("a packet's content is malformed");
   if (cost <= kMaxParsedBytes) return Ok{};
-  return Fail("a frame would take more than the limit of {} MiB to read", kMaxParsedBytes >> 20);
+  return Fail("a packet would take more than the limit of {} MiB to read", kMaxParsedBytes >> 20);
 }
 
 }  // namespace pmud

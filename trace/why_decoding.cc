@@ -34,7 +34,7 @@ Result<> TraceDecoder::CheckWhys(const pb::Samples& samples) const {
   };
   int64_t last_index = -1;
   for (const pb::Why& why : samples.whys()) {
-    if (why.index() <= last_index) return Fail("a frame's waits are out of order");
+    if (why.index() <= last_index) return Fail("a packet's waits are out of order");
     last_index = why.index();
     if (static_cast<size_t>(why.waits_size()) > kMaxWaitsPerCall ||
         static_cast<size_t>(why.profile_size()) > kMaxActivitiesPerCall) {

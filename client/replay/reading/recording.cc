@@ -88,7 +88,7 @@ PacketScanner::Found Recording::FindPacketInOrder() {
   std::optional<PacketScanner::Damage> first_damage = found.damage;
   while (!found.packet.empty() && !summary_ &&
          SequenceOf(found.packet) < decoder_.next_sequence()) {
-    if (!first_damage) first_damage = {found.offset, "a frame is out of order"};
+    if (!first_damage) first_damage = {found.offset, "a packet is out of order"};
     found = lookahead_.NextPacket();
   }
   found.damage = std::move(first_damage);
@@ -109,7 +109,7 @@ void Recording::NoteEndOfFile(const PacketScanner::Found& found) {
 Result<> Recording::Load(PacketScanner::Found& found) {
   const uint32_t sequence = SequenceOf(found.packet);
   if (sequence != decoder_.next_sequence()) {
-    if (!found.damage) found.damage = {found.offset, "a frame is missing"};
+    if (!found.damage) found.damage = {found.offset, "a packet is missing"};
     decoder_.SkipTo(sequence);
   }
   if (found.damage) NoteDamage(*found.damage, found.offset);
