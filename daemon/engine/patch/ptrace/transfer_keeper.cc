@@ -1,11 +1,14 @@
 #include "daemon/engine/patch/ptrace/transfer_keeper.h"
 
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 #include <csignal>
 
+#include "common/text.h"
 #include "daemon/engine/patch/ptrace/injector.h"
 #include "daemon/engine/patch/ptrace/interrupted_calls.h"
 #include "daemon/engine/patch/ptrace/signal_actions.h"
@@ -29,12 +32,29 @@ uint64_t PutCode(pid_t tid, const ProcessMemory& memory) {
   return is_free && memory.Write(address, kTransferCode).ok() ? address : 0;
 }
 
+// `path` leads to a Unix socket of the thread.
+bool IsListedAsStream(pid_t tid, const std::string& path) {
+  constexpr size_t kTypeColumn = 4;
+  constexpr size_t kInodeColumn = 6;
+  struct stat socket {};
+  const Result<std::string> table = ReadFile(fmt::format("/proc/{}/net/unix", tid));
+  if (!table.ok() || stat(path.c_str(), &socket) != 0) return false;
+  for (const std::string_view line : Split(*table, '\n')) {
+    const std::vector<std::string_view> columns = Split(line, ' ');
+    if (columns.size() > kInodeColumn && ParseNumber<ino_t>(columns[kInodeColumn]) == socket.st_ino)
+      return ParseNumber<int>(columns[kTypeColumn]) == SOCK_STREAM;
+  }
+  return false;
+}
+
 // On any other socket, a short result is a whole message.
 bool IsStreamSocket(pid_t tid, uint64_t descriptor) {
   const std::string path = fmt::format("/proc/{}/fd/{}", tid, static_cast<int>(descriptor));
   std::array<char, 32> name{};
   getxattr(path.c_str(), "system.sockprotoname", name.data(), name.size() - 1);
   const std::string_view protocol = name.data();
+  // Older kernels have this one name for every type of Unix socket.
+  if (protocol == "UNIX") return IsListedAsStream(tid, path);
   return protocol.starts_with("TCP") || protocol == "UNIX-STREAM";
 }
 
