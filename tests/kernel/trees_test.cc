@@ -271,8 +271,8 @@ std::set<std::string> FunctionsThatJumpToTheirEntry(const std::string& disassemb
 }
 
 TEST_F(Trees, OfSqliteHaveTheCountsThatUftraceHas) {
-  if (kIsArm64 || access("/usr/bin/uftrace", X_OK) != 0)
-    GTEST_SKIP() << "the guests have no uftrace";
+  if (kIsArm64) GTEST_SKIP() << "the arm64 guest has no uftrace";
+  if (!UsesUprobeMulti()) GTEST_SKIP() << "its probes would take many minutes to remove";
   const Words command{
       Path("queries"),
       "create table t(a, b); with recursive n(i) as (select 1 union all select i + "
