@@ -85,7 +85,8 @@ class LeaksView final : public AnalysisView {
   void Conclude(const pb::Summary* summary) override {
     report_ = finder_.Finish(summary);
     if (report_.gone_at_exec.count > 0) {
-      OnNotice(fmt::format("a process ran another program, which freed its {}.",
+      // A block is not counted here if the new program got its address before the exec was known.
+      OnNotice(fmt::format("a process ran another program, which freed at least {}.",
                            BlocksText(report_.gone_at_exec)));
     }
     if ((!has_allocations_ || report_.has_unseen_program) && finder_.lost() == 0) {

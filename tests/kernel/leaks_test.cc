@@ -121,7 +121,10 @@ TEST_P(Leaks, CountOnceInTheProcessThatAllocatedThem) {
 TEST_P(Leaks, EndWithAnExec) {
   const Report report = Of({OwnProgram("leaky"), "exec"});
   EXPECT_EQ(LeaksOf(report), (ByFunction{{"leak_calloc", {77, 1}}}));
-  EXPECT_THAT(report.err, HasSubstr("ran another program, which freed its 300B in 3 blocks"));
+  // Where addresses are not random, as in the guests, the new program reuses one of them.
+  const bool is_random = ReadWhole("/proc/sys/kernel/randomize_va_space") != "0\n";
+  const std::string freed = is_random ? "300B in 3" : "(300B in 3|200B in 2)";
+  EXPECT_THAT(report.err, testing::ContainsRegex("another program, which freed at least " + freed));
 }
 
 TEST_P(Leaks, AreFoundInAProgramThatAScriptRunsIfItIsNamed) {
