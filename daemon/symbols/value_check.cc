@@ -1,5 +1,7 @@
 #include "daemon/symbols/value_check.h"
 
+#include <linux/types.h>
+
 #include <algorithm>
 #include <vector>
 

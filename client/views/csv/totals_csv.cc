@@ -4,6 +4,7 @@
 #include "client/views/csv/csv_columns.h"
 #include "client/views/csv/csv_views.h"
 #include "client/views/parts/time_of_day.h"
+#include "client/views/parts/value_text.h"
 #include "client/views/totals/totals_view.h"
 
 namespace pmud {

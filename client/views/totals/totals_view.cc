@@ -7,6 +7,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "client/views/parts/json_parts.h"
 #include "client/views/parts/value_text.h"
 #include "common/text.h"
 
