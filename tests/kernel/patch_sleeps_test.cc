@@ -52,8 +52,11 @@ TEST_F(Sleeps, SignalsThatAreIgnoredDoNotCutATransferShort) {
   if (kIsArm64) GTEST_SKIP() << kForgetsArgument;
   const std::string before = StateOfCode(program_->pid());
   Tracer tracer(Fast());
-  EXPECT_EQ(Do("send"), kBytes);
-  EXPECT_EQ(Do("receive"), kBytes);
+  // In a guest, one round in four has a signal that comes just as the kernel restarts the call.
+  for (int round = 0; round < 10; ++round) {
+    EXPECT_EQ(Do("send"), kBytes);
+    EXPECT_EQ(Do("receive"), kBytes);
+  }
   EXPECT_EQ(tracer.Stop().summary.at("engines/patch/functions"), 1);
   EXPECT_EQ(StateOfCode(program_->pid()), before);
 }
