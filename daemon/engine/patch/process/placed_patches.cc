@@ -142,6 +142,7 @@ Result<std::vector<Error>> PlacedPatches::Update(const PatchSets& sets, const Pr
   }
 
   // A system call may have let a signal through, so the threads are looked at only after the last.
+  PMUD_TRY(injector.CheckIsParked());
   std::vector<ResumePoint> points = FindResumePoints(tids, memory, mappings);
   for (LinkedPatches& linked : added) {
     MoveThreadsToStubs(linked, points, memory);

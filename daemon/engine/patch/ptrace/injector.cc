@@ -23,6 +23,7 @@ uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>
 }
 
 Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
+Error ThreadIsLate() { return Fail("one of its threads did not stop in time"); }
 
 }  // namespace
 
@@ -47,6 +48,7 @@ Result<> Injector::Prepare() {
 
 Result<uint64_t> Injector::Call(std::string_view name, long number, const Arguments& arguments) {
   constexpr uint64_t kMaxErrno = 4095;
+  PMUD_TRY(CheckIsParked());
   PMUD_TRY(Prepare());
   PMUD_TRY(RevealRestart());
   for (int attempt = 0; attempt < kMaxSignalsFirst; ++attempt) {
@@ -56,6 +58,11 @@ Result<uint64_t> Injector::Call(std::string_view name, long number, const Argume
     return SystemError(static_cast<int>(-*result), fmt::format("{} fails in it", name));
   }
   return Fail("it gets signals without a pause");
+}
+
+Result<> Injector::CheckIsParked() const {
+  if (!thread_.is_parked) return ThreadIsLate();
+  return Ok{};
 }
 
 Result<std::optional<uint64_t>> Injector::TryCall(long number, const Arguments& arguments) {
@@ -90,9 +97,9 @@ Result<std::optional<uint64_t>> Injector::TryCall(long number, const Arguments& 
   // The filter is suspended for this one call, and only once the target can no longer change it.
   const Syscall entered = SyscallOf(tid_).value_or(Syscall());
   const bool is_ours = entered.number == number && entered.arguments == arguments;
-  if (has_seccomp_ && is_ours) (void)SetSeccomp(tid_, Seccomp::kSuspended);
+  if (has_seccomp_ && is_ours) thread_.lacks_seccomp = SetSeccomp(tid_, Seccomp::kSuspended).ok();
   PMUD_TRY(RunToNextStop(Until::kSyscall));
-  if (has_seccomp_) (void)SetSeccomp(tid_, Seccomp::kApplies);
+  RestoreSeccomp(thread_);
   const std::optional<Syscall> ended = SyscallOf(tid_);
   PMUD_TRY(Park(/*signal=*/0));
   restore();
@@ -121,11 +128,13 @@ Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
   Continue(tid_, until, signal);
   const std::optional<StopEvent> event = events_.NextOf(tid_);
   if (!event) {
-    const bool is_alive = !events_.HasKept(tid_) && TracerOf(tid_) != 0;
-    return is_alive ? Fail("one of its threads did not stop in time") : ThreadHasGone();
+    const bool is_alive = !events_.HasKeptFor(tid_) && TracerOf(tid_) != 0;
+    if (!is_alive) return ThreadHasGone();
+    thread_.is_parked = false;
+    return ThreadIsLate();
   }
   if (event->kind == kParked || event->kind == kGroupStop) {
-    is_in_group_stop_ = event->kind == kGroupStop;
+    thread_.is_in_group_stop = event->kind == kGroupStop;
   } else if (event->kind != kSignal && event->kind != kSyscall) {
     events_.KeepForLater(*event);
     return ThreadHasGone();
@@ -135,10 +144,16 @@ Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
 
 // The kernel parks a thread before it takes another signal, and before it runs an instruction.
 Result<> Injector::Park(int signal) {
-  if (signal != 0) interrupted_.OnStop(tid_, signal, memory_);
+  if (signal != 0) thread_.interrupted.OnStop(tid_, signal, memory_);
   Interrupt(tid_);
   PMUD_TRY(RunToNextStop(Until::kEvent, signal));
   return Ok{};
+}
+
+void RestoreSeccomp(Tracee& thread) {
+  if (!thread.lacks_seccomp) return;
+  thread.lacks_seccomp = false;
+  (void)SetSeccomp(thread.tid, Seccomp::kApplies);  // This fails only if it has been killed.
 }
 
 bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {

@@ -6,9 +6,8 @@
 #pragma once
 
 #include "common/os/process.h"
-#include "daemon/engine/patch/memory/process_memory.h"
-#include "daemon/engine/patch/ptrace/interrupted_calls.h"
 #include "daemon/engine/patch/ptrace/stop_events.h"
+#include "daemon/engine/patch/ptrace/tracee.h"
 
 namespace pmud {
 
@@ -16,14 +15,8 @@ class Injector {
  public:
   using Arguments = Syscall::Arguments;
 
-  // The thread may get a signal or a group stop meanwhile. The last two are told of that.
-  Injector(StopEvents& events, const ProcessMemory& memory, pid_t tid,
-           InterruptedCalls& interrupted, bool& is_in_group_stop)
-      : events_(events),
-        memory_(memory),
-        tid_(tid),
-        interrupted_(interrupted),
-        is_in_group_stop_(is_in_group_stop) {}
+  Injector(StopEvents& events, Tracee& thread)
+      : events_(events), thread_(thread), memory_(thread.space->memory), tid_(thread.tid) {}
 
   pid_t tid() const { return tid_; }
 
@@ -31,6 +24,9 @@ class Injector {
   Result<> Prepare();
   // `name` is for the error.
   Result<uint64_t> Call(std::string_view name, long number, const Arguments& arguments);
+  // Fails once a call has taken too long. The thread then finishes it by itself, and may run on at
+  // any instant, so the process's code must not be changed.
+  Result<> CheckIsParked() const;
 
  private:
   // Returns nothing if a signal came first. The thread is then parked at the start of its handler.
@@ -41,13 +37,15 @@ class Injector {
   Result<> Park(int signal);
 
   StopEvents& events_;
+  Tracee& thread_;
   const ProcessMemory& memory_;
   const pid_t tid_;
-  InterruptedCalls& interrupted_;
-  bool& is_in_group_stop_;
   uint64_t code_address_ = 0;
   bool has_seccomp_ = false;
 };
+
+// Call this at each stop of a thread. It acts only after an injected call that took too long.
+void RestoreSeccomp(Tracee& thread);
 
 // Returns 0 if the process has no vDSO.
 uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings);

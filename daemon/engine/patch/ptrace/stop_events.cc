@@ -96,13 +96,13 @@ std::optional<StopEvent> StopEvents::Next() {
   return event;
 }
 
-bool StopEvents::HasKept(pid_t tid) const {
+bool StopEvents::HasKeptFor(pid_t tid) const {
   return std::ranges::count(kept_, tid, &StopEvent::tid) > 0;
 }
 
 std::optional<StopEvent> StopEvents::NextOf(pid_t tid) {
   // A parked thread can have another event only if it has been killed.
-  if (HasKept(tid)) return std::nullopt;
+  if (HasKeptFor(tid)) return std::nullopt;
   const uint64_t deadline_ns = NowNs() + kPatienceNs;
   while (NowNs() < deadline_ns) {
     if (const std::optional<StopEvent> event = WaitForEvent(tid)) return event;

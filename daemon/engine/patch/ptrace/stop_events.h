@@ -50,8 +50,8 @@ class StopEvents {
   // Returns nothing if the thread has none in 2 s.
   std::optional<StopEvent> NextOf(pid_t tid);
   void KeepForLater(const StopEvent& event) { kept_.push_back(event); }
-  bool has_kept() const { return !kept_.empty(); }
-  bool HasKept(pid_t tid) const;
+  bool HasAnyKept() const { return !kept_.empty(); }
+  bool HasKeptFor(pid_t tid) const;
 
  private:
   explicit StopEvents(timer_t timer) : timer_(timer) {}

@@ -146,7 +146,7 @@ bool Tracees::Hold(AddressSpace& space) {
     if (MustPark(thread) && !thread.is_parked && !thread.is_new) AskToPark(thread);
   }
   const uint64_t deadline_ns = NowNs() + kMaxHoldWaitNs;
-  while (!IsParked(space) || events_.has_kept()) {
+  while (!IsParked(space) || events_.HasAnyKept()) {
     if (NowNs() > deadline_ns) return false;
     HandleNextEvent();
   }
@@ -167,10 +167,7 @@ bool Tracees::RunBriefly(AddressSpace& space, const std::set<pid_t>& tids, uint6
   return Hold(space);
 }
 
-Injector Tracees::InjectorFor(pid_t tid) {
-  Tracee& thread = threads_.at(tid);
-  return {events_, thread.space->memory, tid, thread.interrupted, thread.is_in_group_stop};
-}
+Injector Tracees::InjectorFor(pid_t tid) { return {events_, threads_.at(tid)}; }
 
 void Tracees::Detach(AddressSpace& space) {
   for (const pid_t tid : space.ListTids()) {
@@ -187,7 +184,7 @@ void Tracees::HandleNextEvent() {
     Handle(*event);
     ++events_since_turns_;
   }
-  if (events_.has_kept()) return;
+  if (events_.HasAnyKept()) return;
   if (events_since_turns_ > kMinEventsBetweenTurns + threads_.size()) GiveEachThreadATurn();
   if (!early_stops_.empty()) AdoptOrphans();
 }
@@ -215,6 +212,7 @@ void Tracees::Handle(const StopEvent& event) {
   if (found == threads_.end()) return HandleUnknownThread(event);
   Tracee& thread = found->second;
   thread.is_parked = false;
+  RestoreSeccomp(thread);
   switch (event.kind) {
     case kParked:
     case kGroupStop:
@@ -252,7 +250,8 @@ void Tracees::HandlePark(Tracee& thread, const StopEvent& event) {
   HideStopFromSyscall(thread, /*signal=*/0);
   listener_.OnParked(thread);
   thread.is_new = false;
-  if (!MustPark(thread)) Unpark(thread);
+  // The listener may have left it in an injected call.
+  if (thread.is_parked && !MustPark(thread)) Unpark(thread);
 }
 
 void Tracees::HandleSignal(Tracee& thread, int signal) {
