@@ -75,6 +75,12 @@ TEST_F(Faults, ACallThatTheKernelFailsToEndIsCountedAsLost) {
   EXPECT_THAT(trace.err, HasSubstr("the kernel failed to report"));
 }
 
+TEST_F(Faults, ATableOfCallsThatCannotBeReadIsAnnounced) {
+  StartDaemonWithFault("READ_CALLS_FAILS=1");
+  const Trace trace = RunJson({"probe", "libc:exit", "-r", "--", Program("chain")});
+  EXPECT_THAT(trace.err, HasSubstr("calls that did not return may be missing"));
+}
+
 class CpuFaults : public WrappedDaemonTest {
  protected:
   void SetUp() override {

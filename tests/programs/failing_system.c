@@ -3,6 +3,7 @@
 //   KERNEL_RELEASE=6.11.0    what uname says
 //   COUNTER_ERRNO=24         how a pinned counter fails to open on CPU 1
 //   END_CALL_FAILS=1         the program that ends a call cannot be run
+//   READ_CALLS_FAILS=1       no table of the kernel can be read in batches
 //   FATAL_FILE=libx.so       a symbolizer is lost whenever it is handed a file of that name
 #define _GNU_SOURCE
 #include <bpf/bpf.h>
@@ -59,4 +60,13 @@ int bpf_prog_test_run_opts(int program, struct bpf_test_run_opts* options) {
     return -ENOMEM;
   }
   return ORIGINAL(bpf_prog_test_run_opts)(program, options);
+}
+
+int bpf_map_lookup_batch(int map, void* resume_at, void* cursor, void* keys, void* values,
+                         __u32* count, const struct bpf_map_batch_opts* options) {
+  if (getenv("READ_CALLS_FAILS")) {
+    errno = ENOMEM;
+    return -ENOMEM;
+  }
+  return ORIGINAL(bpf_map_lookup_batch)(map, resume_at, cursor, keys, values, count, options);
 }

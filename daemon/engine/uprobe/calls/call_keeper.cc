@@ -23,13 +23,19 @@ Task<> CallKeeper::Review(bool is_last) {
   // long.
   constexpr uint64_t kMinPauseFactor = 20;
   const uint64_t began_ns = NowNs();
-  std::vector<pmud_verdict> found;
+  Result<std::vector<pmud_verdict>> found;
   const std::function<void()> review = [&] {
     found = ReviewOpenCalls(programs_, threads_, is_last);
     if (is_last) programs_.Mute();
   };
   co_await workers_.Run(review);
-  verdicts_.insert(verdicts_.end(), found.begin(), found.end());
+  if (found.ok()) {
+    verdicts_.insert(verdicts_.end(), found->begin(), found->end());
+  } else if (is_last) {
+    // After any other failure, the next review finds the same calls.
+    host_.AddNotice(fmt::format("calls that did not return may be missing, even from the count: {}",
+                                found.error().message));
+  }
   const uint64_t took_ns = NowNs() - began_ns;
   next_review_ns_ = NowNs() + std::max(kMinIntervalNs, kMinPauseFactor * took_ns);
 }

@@ -24,7 +24,7 @@ namespace pmud {
 class CallKeeper final : private EventSink {
  public:
   CallKeeper(const Instrumentation& plan, const BpfThreadMonitor& threads, Programs& programs,
-             const Placement& placement, Workers& workers, const EngineHost& host)
+             const Placement& placement, Workers& workers, EngineHost& host)
       : plan_(plan),
         threads_(threads),
         programs_(programs),
@@ -56,7 +56,7 @@ class CallKeeper final : private EventSink {
   Programs& programs_;
   const Placement& placement_;
   Workers& workers_;
-  const EngineHost& host_;
+  EngineHost& host_;
   EventSink* sink_ = nullptr;  // only during Drain
 
   std::deque<pmud_verdict> verdicts_;

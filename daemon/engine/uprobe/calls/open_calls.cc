@@ -185,12 +185,13 @@ class CallReview {
 
 }  // namespace
 
-std::vector<pmud_verdict> ReviewOpenCalls(const Programs& programs, const BpfThreadMonitor& threads,
-                                          bool is_last) {
+Result<std::vector<pmud_verdict>> ReviewOpenCalls(const Programs& programs,
+                                                  const BpfThreadMonitor& threads, bool is_last) {
   CallReview review(threads, is_last);
-  VisitCalls(programs, [&review](const pmud_call_key& key, const pmud_call& call) {
+  const auto visit = [&review](const pmud_call_key& key, const pmud_call& call) {
     return review.Visit(key, call);
-  });
+  };
+  PMUD_TRY(VisitCalls(programs, visit));
   return review.OldestFirst();
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "abi/bpf/calls.h"
+#include "common/result.h"
 #include "daemon/engine/uprobe/kernel/programs.h"
 #include "daemon/threads/bpf/bpf_thread_monitor.h"
 
@@ -13,7 +14,7 @@ namespace pmud {
 // Blocks. Returns a verdict for each such call, oldest first. With `is_last` every call gets one,
 // and those that are really under way end as pending. It also deletes the unused entries of
 // processes that are gone.
-std::vector<pmud_verdict> ReviewOpenCalls(const Programs& programs, const BpfThreadMonitor& threads,
-                                          bool is_last);
+Result<std::vector<pmud_verdict>> ReviewOpenCalls(const Programs& programs,
+                                                  const BpfThreadMonitor& threads, bool is_last);
 
 }  // namespace pmud

@@ -14,8 +14,8 @@ namespace pmud {
 namespace {
 
 // `on_delete` is called for each entry that this has deleted.
-void VisitTable(int map, size_t entry_bytes, const CallVisitor& visit,
-                const std::function<void()>& on_delete) {
+Result<> VisitTable(int map, size_t entry_bytes, const CallVisitor& visit,
+                    const std::function<void()>& on_delete) {
   constexpr uint32_t kEntriesPerBatch = 1024;
   std::vector<pmud_call_key> keys(kEntriesPerBatch);
   std::vector<char> entries(kEntriesPerBatch * entry_bytes);
@@ -26,29 +26,30 @@ void VisitTable(int map, size_t entry_bytes, const CallVisitor& visit,
     const int status =
         bpf_map_lookup_batch(map, resume_at, &cursor, keys.data(), entries.data(), &count, nullptr);
     const bool is_last_batch = status == -ENOENT;
-    if (status != 0 && !is_last_batch) return;
+    if (status != 0 && !is_last_batch)
+      return SystemError(-status, "cannot read the table of calls");
     for (uint32_t i = 0; i < count; ++i) {
       pmud_call call{};
       std::memcpy(&call, &entries[i * entry_bytes], entry_bytes);
       if (visit(keys[i], call) == CallEntry::kKeep) continue;
       if (bpf_map_delete_elem(map, &keys[i]) == 0) on_delete();
     }
-    if (is_last_batch) return;
+    if (is_last_batch) return Ok{};
     resume_at = &cursor;
   }
 }
 
 }  // namespace
 
-void VisitCalls(const Programs& programs, const CallVisitor& visit) {
+Result<> VisitCalls(const Programs& programs, const CallVisitor& visit) {
   const auto& maps = programs.object().skeleton().maps;
   const size_t entry_bytes = CallEntryBytes(programs.object().config());
   pmud_state& state = programs.state();
   // The programs know from this count whether the small table has room.
   const auto count_deletion = [&state] { --std::atomic_ref(state.near_calls); };
-  VisitTable(bpf_map__fd(maps.near_calls), entry_bytes, visit, count_deletion);
-  if (std::atomic_ref(state.has_far_calls) != 0)
-    VisitTable(bpf_map__fd(maps.far_calls), entry_bytes, visit, [] {});
+  PMUD_TRY(VisitTable(bpf_map__fd(maps.near_calls), entry_bytes, visit, count_deletion));
+  if (std::atomic_ref(state.has_far_calls) == 0) return Ok{};
+  return VisitTable(bpf_map__fd(maps.far_calls), entry_bytes, visit, [] {});
 }
 
 Result<bool> EndCall(const Programs& programs, const pmud_verdict& verdict) {

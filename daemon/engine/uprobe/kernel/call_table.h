@@ -17,7 +17,7 @@ enum class CallEntry { kKeep, kDelete };
 using CallVisitor = std::function<CallEntry(const pmud_call_key&, const pmud_call&)>;
 
 // Blocks. Visits each entry of both tables, and deletes it if the visitor says so.
-void VisitCalls(const Programs& programs, const CallVisitor& visit);
+Result<> VisitCalls(const Programs& programs, const CallVisitor& visit);
 
 // Has the kernel report a call that will pass no exit, by a record in the ring. Returns false, and
 // does nothing, if the ring must be read first.

@@ -247,7 +247,6 @@ void Placement::ReviewFiles(Repairs& repairs) {
       case FileState::kUnchanged:
         repairs.resumed_files.push_back(file);
         (void)programs_.files().KeepVersion(file);  // The file is known, so this cannot fail.
-        AbandonCalls(file);
         break;
       case FileState::kOpenForWriting:
         repairs.paused_files.push_back(file);
@@ -267,9 +266,9 @@ void Placement::ReviewFiles(Repairs& repairs) {
 
 // Ends the calls that were under way in a file while its probes were out. One of them may have
 // returned unseen. Another call may have its frame by now, and would end it at the wrong time.
-void Placement::AbandonCalls(int file) {
-  if (!plan_.settings.returns) return;
-  VisitCalls(programs_, [&](const pmud_call_key& key, const pmud_call& call) {
+Result<> Placement::AbandonCalls(int file) {
+  if (!plan_.settings.returns) return Ok{};
+  return VisitCalls(programs_, [&](const pmud_call_key& key, const pmud_call& call) {
     const bool is_under_way = call.state.serial != 0 && call.state.end_reason == 0;
     if (is_under_way && sites_[call.hit.probe].file == file) {
       // If this fails, the call stays, and is reviewed like any other.
@@ -363,6 +362,7 @@ std::vector<AttachPoint> Placement::AttachPoints() const {
 
 // Brings the links into line with the sites that are to be placed.
 Result<> Placement::UpdateLinks(const Repairs& repairs, bool has_fewer_sites, Links& retired) {
+  for (const int file : repairs.resumed_files) PMUD_TRY(AbandonCalls(file));
   if (repairs.widened || (has_fewer_sites && programs_.use_uprobe_multi())) {
     PMUD_ASSIGN(retired, Relink());
     return Ok{};

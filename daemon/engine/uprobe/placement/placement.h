@@ -66,7 +66,7 @@ class Placement {
   // Files that may be overwritten.
   Result<> WatchFiles(std::span<const ProbeSite> sites);
   void ReviewFiles(Repairs& repairs);
-  void AbandonCalls(int file);
+  Result<> AbandonCalls(int file);
   Result<> Resume(int file);
   void NoteEndOfGap();
 
