@@ -140,7 +140,9 @@ Task<Result<>> HostProbe::AttachToNewProcesses() {
   co_await services().workers.Run(find);
 
   for (const AttachmentKey& key : AttachmentKeys()) {
-    if (std::ranges::count(changes.former_users, key.pid) > 0) StopAttachment(key);
+    if (std::ranges::count(changes.former_users, key.pid) == 0) continue;
+    former_users_.insert(key.pid);
+    StopAttachment(key);
   }
   Result<> outcome = Ok{};
   if (changes.is_over_limit) {
@@ -168,7 +170,11 @@ Task<Result<>> HostProbe::AttachToProcess(FileUser user) {
 }
 
 void HostProbe::OnDetached(const AttachmentKey& key) {
-  if (key.pid != 0) detached_users_[key.pid] = NowNs();
+  if (key.pid != 0) {
+    // A former user may run another version by now. Any other's session has failed, or it is gone.
+    const bool is_former_user = former_users_.erase(key.pid) > 0;
+    detached_users_[key.pid] = NowNs() + (is_former_user ? 0 : kRetryNs);
+  }
   // The session may have ended for going over max_rate, so it is not started again at once.
   if (key.file == last_tried_.file) next_try_ns_ = NowNs() + kRetryNs;
 }

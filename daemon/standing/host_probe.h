@@ -12,6 +12,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "daemon/standing/standing_probe.h"
@@ -52,6 +53,8 @@ class HostProbe final : public StandingProbe {
   UserFinder users_;
   // The processes whose sessions have ended or failed, and when each may have another.
   std::map<pid_t, uint64_t> detached_users_;
+  // Their sessions are being stopped, because they no longer run that version of the file.
+  std::set<pid_t> former_users_;
   std::string path_;  // Empty until the file is found.
   TargetState last_seen_;
   TargetState last_tried_;  // As of the last attempt to attach.

@@ -67,7 +67,12 @@ class StandingProbe::Attachment : private TraceSink {
 StandingProbe::StandingProbe(ProbeConfig config, std::shared_ptr<Services> services, Waiter waiter)
     : config_(std::move(config)), services_(std::move(services)), waiter_(std::move(waiter)) {}
 
-void StandingProbe::Start() {
+void StandingProbe::Start(const std::vector<std::weak_ptr<StandingProbe>>& stopped) {
+  for (const std::weak_ptr<StandingProbe>& entry : stopped) {
+    const std::shared_ptr<StandingProbe> other = entry.lock();
+    if (other && (config_.uses_patches || other->config_.uses_patches))
+      predecessors_.push_back(entry);
+  }
   StartTask(services_->daemon_state.executor, Run(shared_from_this()));
 }
 
@@ -100,7 +105,16 @@ bool StandingProbe::IsPaused(const AttachmentKey& key) const {
   return attachments_.at(key)->trace().listing()->is_paused;
 }
 
+Task<> StandingProbe::AwaitPredecessors() {
+  constexpr uint64_t kPauseNs = 5 * kNsPerMs;
+  for (const std::weak_ptr<StandingProbe>& other : predecessors_) {
+    while (!other.expired() && !is_stopping_) co_await waiter_.Wait(kPauseNs);
+  }
+  predecessors_.clear();
+}
+
 Task<> StandingProbe::Run(std::shared_ptr<StandingProbe> self) {
+  co_await self->AwaitPredecessors();
   std::string last_error;  // The same error is logged only once between two attachments.
   while (!self->is_stopping_) {
     const uint64_t times_attached_before = self->times_attached_;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "daemon/async/waiter.h"
 #include "daemon/config/config.h"
@@ -24,8 +25,9 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
 
   const ProbeConfig& config() const { return config_; }
 
-  // Its tasks keep the object alive from Start until they have finished after Stop.
-  void Start();
+  // Its tasks keep the object alive from Start until they have finished after Stop. Patches and
+  // other probes stand in each other's way, so it may first wait for some of the `stopped` ones.
+  void Start(const std::vector<std::weak_ptr<StandingProbe>>& stopped);
   void Stop();
 
   // Asks the kernel for its counts. Once IsRefreshing is false, Write covers every call that was
@@ -72,12 +74,14 @@ class StandingProbe : public std::enable_shared_from_this<StandingProbe> {
  private:
   class Attachment;
 
+  Task<> AwaitPredecessors();
   static Task<> Run(std::shared_ptr<StandingProbe> self);
   static Task<> RunAttachment(std::shared_ptr<StandingProbe> self, AttachmentKey key);
 
   const ProbeConfig config_;
   const std::shared_ptr<Services> services_;
   Waiter waiter_;
+  std::vector<std::weak_ptr<StandingProbe>> predecessors_;
   std::map<AttachmentKey, std::shared_ptr<Attachment>> attachments_;
   uint64_t times_attached_ = 0;
   uint64_t lost_calls_ = 0;

@@ -22,11 +22,14 @@ Result<> StandingProbes::Apply(const Config& config) {
   }
   PMUD_TRY(MoveEndpoint(config.metrics));
 
+  std::erase_if(stopped_, [](const auto& probe) { return probe.expired(); });
   for (const auto& probe : probes_) {
-    if (std::ranges::count(wanted, probe) == 0) probe->Stop();
+    if (std::ranges::count(wanted, probe) > 0) continue;
+    probe->Stop();
+    stopped_.push_back(probe);
   }
   for (const auto& probe : wanted) {
-    if (std::ranges::count(probes_, probe) == 0) probe->Start();
+    if (std::ranges::count(probes_, probe) == 0) probe->Start(stopped_);
   }
   probes_ = std::move(wanted);
   return Ok{};

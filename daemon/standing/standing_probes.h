@@ -41,6 +41,8 @@ class StandingProbes {
   const std::shared_ptr<SymbolizerProcess> symbolizer_ =
       std::make_shared<SymbolizerProcess>(daemon_state_.executor);
   std::vector<std::shared_ptr<StandingProbe>> probes_;
+  // Each of these expires once its probes are out.
+  std::vector<std::weak_ptr<StandingProbe>> stopped_;
   std::optional<Endpoint> address_;
   std::unique_ptr<MetricsEndpoint> endpoint_;
 };

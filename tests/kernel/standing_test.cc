@@ -104,6 +104,21 @@ TEST_F(Standing, WithPatchesFindEachProcessAndEachVersion) {
   EXPECT_TRUE(Eventually([&] { return *ReadStatusField(first.pid(), "TracerPid") == "0"; }));
 }
 
+TEST_F(Standing, AChangedProbeWaitsForThePatchesOfTheOldOneToGo) {
+  const std::string patch = "engine = 'patch'\n";
+  Puppet server({Path("server")});
+  Start(Probe("f", patch));
+  for (const std::string& more : {patch + "returns = true", patch, std::string()}) {
+    Reload(Probe("f", more));
+    const std::string log = daemon().AwaitErr("attached to");
+    EXPECT_THAT(log, Not(HasSubstr("not attached")));
+    server.Do("f 7");
+    EXPECT_EQ(Value("pmud_calls_total"), "7") << more;
+    const bool has_uprobe = server.IsProbed();
+    EXPECT_EQ(has_uprobe, more.empty()) << more << log;
+  }
+}
+
 TEST_F(Standing, TwoWithPatchesOnOneProcessBothCount) {
   Puppet server({Path("server")});
   Start(Probe("f", "engine = 'patch'") + Probe("g", "engine = 'patch'"));
