@@ -130,7 +130,7 @@ std::optional<FrameShape> CodeRules::ShapeIn(Extent stretch, Address address, bo
   if (stretches_.size() == kMaxKeptStretches && !stretches_.contains(stretch.start))
     stretches_.clear();
   const std::span<const Symbol> names = table_.SymbolsAt(stretch.start);
-  const bool is_entry = !names.empty() && !IsColdFragment(names.front().name);
+  const bool is_entry = !names.empty() && !names.front().is_cold_fragment;
   const auto first = is_entry ? FunctionFrames::Entry::kKnown : FunctionFrames::Entry::kSupposed;
   const auto [frames, is_new] =
       stretches_.try_emplace(stretch.start, file_, calls_, stretch, first);
@@ -149,7 +149,7 @@ sym::Rule CodeRules::RuleAt(Address address, bool is_after_call) {
   if (is_after_call && BeginsV8Builtin(address + 1)) return RuleOfV8Builtin(/*is_named=*/true);
 
   const Symbol* function = FunctionAround(address);
-  const bool has_entry = function != nullptr && !IsColdFragment(function->name);
+  const bool has_entry = function != nullptr && !function->is_cold_fragment;
   if (has_entry && !is_after_call && address <= SkipPadding(file_, function->address))
     return CallRule(PlainFrame(0));
   // This one rewrites the frames of its caller, so for a while there are none to be found.

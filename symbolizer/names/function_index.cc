@@ -24,6 +24,12 @@ std::string_view WithoutTemplateArguments(std::string_view name) {
   return name;
 }
 
+SourceName SourceNameOf(const Symbol& symbol) {
+  const bool only_looks_cold = !symbol.is_cold_fragment && HasColdSuffix(symbol.name);
+  if (only_looks_cold) return {.plain = std::string(symbol.name)};
+  return ToSourceName(symbol.name);
+}
+
 std::array<std::string_view, 4> NamesOf(const Symbol& symbol, const SourceName& name) {
   return {symbol.name, name.plain, name.signature, WithoutTemplateArguments(name.plain)};
 }
@@ -35,7 +41,7 @@ bool IsGlob(std::string_view where) { return where.find_first_of("*?[\\") != std
 FunctionIndex::FunctionIndex(const std::vector<Symbol>& symbols) {
   entries_.reserve(symbols.size());
   for (const Symbol& symbol : symbols) {
-    Entry& entry = entries_.emplace_back(Entry{&symbol, ToSourceName(symbol.name)});
+    Entry& entry = entries_.emplace_back(Entry{&symbol, SourceNameOf(symbol)});
     entry.generic_names = GenericNamesOf(symbol.name, entry.name.plain);
   }
 

@@ -93,7 +93,7 @@ bool IsRustSymbol(std::string_view symbol) {
   return symbol.starts_with("_R") || (symbol.starts_with("_ZN") && has_hash);
 }
 
-bool IsColdFragment(std::string_view symbol) { return RemoveSuffixes(symbol) == Fragment::kCold; }
+bool HasColdSuffix(std::string_view symbol) { return RemoveSuffixes(symbol) == Fragment::kCold; }
 
 std::string_view WithoutCompilerSuffix(std::string_view symbol) {
   RemoveSuffixes(symbol);

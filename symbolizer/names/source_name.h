@@ -36,7 +36,7 @@ std::string FrameName(std::string_view symbol);
 
 bool IsMangled(std::string_view symbol);
 bool IsRustSymbol(std::string_view symbol);
-bool IsColdFragment(std::string_view symbol);
+bool HasColdSuffix(std::string_view symbol);
 // The result is the same for all fragments and copies of one function.
 std::string_view WithoutCompilerSuffix(std::string_view symbol);
 

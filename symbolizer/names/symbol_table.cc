@@ -85,8 +85,8 @@ bool SymbolTable::HasUnwindInfo(Address start) const {
 
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug_file, const GoTable& go_table)
     : file_(file), with_unwind_info_(file.FunctionsWithUnwindInfo()), starts_(with_unwind_info_) {
-  ReadSymbols(file);
-  if (debug_file != nullptr) ReadSymbols(*debug_file);
+  ReadSymbols(file, go_table);
+  if (debug_file != nullptr) ReadSymbols(*debug_file, go_table);
   std::sort(symbols_.begin(), symbols_.end(), ComesFirst);
   AddFunctionsKnownOnlyToGo(go_table);
   CollectStarts();
@@ -122,7 +122,7 @@ void SymbolTable::CollectStarts() {
   starts_.erase(std::unique(starts_.begin(), starts_.end()), starts_.end());
 }
 
-void SymbolTable::ReadSymbols(const ElfFile& source) {
+void SymbolTable::ReadSymbols(const ElfFile& source, const GoTable& go_table) {
   Elf* elf = source.get();
   const std::map<uint16_t, std::string_view> version_names = VersionNames(elf);
   Elf_Data* versions = SectionOfType(elf, SHT_GNU_versym).data;
@@ -152,10 +152,11 @@ void SymbolTable::ReadSymbols(const ElfFile& source) {
         imports_.push_back(symbol.name);
         continue;
       }
+      symbol.is_cold_fragment = HasColdSuffix(symbol.name) && !go_table.IsGoCode(symbol.address);
       // Clang gives the fragments of a function no type, just as a plain label has none.
       // Nor has musl's _start.
       const bool is_label =
-          type == STT_NOTYPE && !IsColdFragment(symbol.name) && symbol.name != "_start";
+          type == STT_NOTYPE && !symbol.is_cold_fragment && symbol.name != "_start";
       if (!is_label && !symbol.name.empty() && !file_.CodeAt(symbol.address).empty())
         symbols_.push_back(symbol);
     }

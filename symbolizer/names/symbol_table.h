@@ -27,6 +27,8 @@ struct Symbol {
   bool is_exported = false;
   bool is_ifunc = false;
   bool is_from_go_table = false;
+  // The name alone does not tell, since a function of Go may be named main.cold.
+  bool is_cold_fragment = false;
 };
 
 class SymbolTable {
@@ -64,7 +66,7 @@ class SymbolTable {
   const Symbol* Export(std::string_view name) const;
 
  private:
-  void ReadSymbols(const ElfFile& source);
+  void ReadSymbols(const ElfFile& source, const GoTable& go_table);
   void AddFunctionsKnownOnlyToGo(const GoTable& go_table);
   void CollectStarts();
 

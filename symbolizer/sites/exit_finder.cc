@@ -35,7 +35,7 @@ ExitFinder::ExitFinder(const ElfFile& file, const SymbolTable& table, Relocation
       landing_pads_(file) {
   NameEntriesOfMemset(file, table, got_);
   for (const Symbol& symbol : table.symbols()) {
-    if (!IsColdFragment(symbol.name) || table.SymbolAround(symbol.address) == nullptr) continue;
+    if (!symbol.is_cold_fragment || table.SymbolAround(symbol.address) == nullptr) continue;
     const size_t suffix = std::min(symbol.name.rfind(".cold"), symbol.name.rfind(".__part"));
     cold_fragments_.emplace(symbol.name.substr(0, suffix), symbol.address);
   }

@@ -338,7 +338,7 @@ Result<> ExitFinder::Search::AddReturnThunk(Address thunk) {
 bool ExitFinder::Search::IsEntry(Address address) const {
   if (!table_.IsFunctionStart(address)) return false;
   const Symbol* symbol = table_.SymbolAround(address);
-  return symbol == nullptr || !IsColdFragment(symbol->name);
+  return symbol == nullptr || !symbol->is_cold_fragment;
 }
 
 bool ExitFinder::Search::IsNamedEntry(Address address) const {

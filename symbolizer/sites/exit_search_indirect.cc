@@ -31,7 +31,7 @@ bool ExitFinder::Search::MayBeCase(Address destination, TableForm form) {
   // Bytes that are no table hardly ever give the very start of a function, when read as offsets.
   if (form == TableForm::kOffsets && destination == extent.start) return true;
   if (const Symbol* symbol = table_.SymbolAround(destination))
-    return IsColdFragment(symbol->name) && WithoutCompilerSuffix(symbol->name) == name_;
+    return symbol->is_cold_fragment && WithoutCompilerSuffix(symbol->name) == name_;
   // Code that already has a frame at its start is not a function, but a fragment of one.
   return finder_.has_frame_(extent.start) || unnamed_destinations_.contains(extent.start);
 }

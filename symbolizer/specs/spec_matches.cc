@@ -136,7 +136,7 @@ class MatchFinder {
   SpecMatch& AddInstruction(Address address, std::string where) {
     const Symbol* symbol = module_.symbols().SymbolAround(address);
     const Extent function = module_.symbols().ExtentAround(address);
-    const bool is_cold = symbol != nullptr && IsColdFragment(symbol->name);
+    const bool is_cold = symbol != nullptr && symbol->is_cold_fragment;
     const bool is_entry = function.start == address && function.Contains(address) && !is_cold;
     std::string name =
         symbol != nullptr ? FrameName(symbol->name) : fmt::format("{:#x}", function.start);

@@ -250,6 +250,13 @@ TEST_F(Calls, GoSurvivesAndPairsAsItsStacksGrowAndMove) {
                                    "main.fail(1) unwound", "main.survive(1) = -1"));
 }
 
+TEST_F(Calls, GoMayNameAFunctionCold) {
+  for (const char* program : {"calls_go", "calls_go_stripped"}) {
+    EXPECT_THAT(TraceCalls(program, {"main.cold"}, {"cold"}, plain_).Calls(),
+                ElementsAre("main.cold(4) = 5"));
+  }
+}
+
 TEST_F(Calls, AUretprobeOnGoIsRefused) {
   const Outcome outcome = RunClient({"probe", Program("calls_go") + ":main.nap", "--uretprobe"});
   EXPECT_EQ(outcome.status, 1);

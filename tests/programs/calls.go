@@ -52,6 +52,13 @@ func serve(name string, req *request, body []byte) int {
 	return len(name) + req.id + len(body)
 }
 
+// Its symbol, main.cold, is what GCC would call a fragment of main.
+//
+//go:noinline
+func cold(n int) int {
+	return n + 1
+}
+
 func main() {
 	switch os.Args[1] {
 	case "descend":
@@ -69,6 +76,8 @@ func main() {
 		fmt.Println("result 0")
 	case "panic":
 		fmt.Println("result", survive(0)+survive(1))
+	case "cold":
+		fmt.Println("result", cold(4))
 	case "serve":
 		fmt.Println("result", serve(os.Args[1][:3], &request{7, "/index"}, []byte("body")))
 	}

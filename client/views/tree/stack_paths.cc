@@ -20,9 +20,11 @@ uint64_t HashOfPlace(const Frame& frame) {
 
 uint64_t HashOfFunction(const Frame& frame) {
   if (frame.locations.empty() || frame.locations.back().function.empty()) return 0;
-  const std::string_view name = frame.locations.back().function;
+  std::string_view name = frame.locations.back().function;
   // The compiler moves a function's rare paths to a part that may have a symbol of its own.
-  return std::hash<std::string_view>()(name.substr(0, name.find(".cold"))) | 1;
+  constexpr std::string_view kColdSuffix = ".cold";
+  if (name.ends_with(kColdSuffix)) name.remove_suffix(kColdSuffix.size());
+  return std::hash<std::string_view>()(name) | 1;
 }
 
 }  // namespace
