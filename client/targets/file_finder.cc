@@ -352,10 +352,16 @@ const std::vector<Library>& FileFinder::installed_libraries() {
 
 std::vector<FoundFile> FileFinder::FilesOfTargets() {
   std::vector<FoundFile> files;
+  // Hundreds of processes may map one file.
+  std::set<Inode> opened;
   for (const TargetFile& target_file : target_files_) {
     if (files.size() == kMaxExpectedFiles) break;
+    const Inode inode{target_file.mapping.device, target_file.mapping.inode};
+    if (target_file.pid != 0 && opened.contains(inode)) continue;
     const Result<FoundFile> file = Open(target_file);
-    if (file.ok()) AddIfNew(*file, files);
+    if (!file.ok()) continue;
+    opened.insert(inode);
+    AddIfNew(*file, files);
   }
   return files;
 }
