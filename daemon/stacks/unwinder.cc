@@ -195,7 +195,7 @@ void Unwinder::UploadAgainIfTouched(CodeFile& file) {
 void Unwinder::NoteUnreadable(const std::string& path, std::string_view why) {
   constexpr size_t kMaxNotices = 20;
   // A sample of --why can land in the code that --fast has put into the target.
-  if (path.starts_with("/memfd:pmud")) return;
+  if (path.starts_with("/memfd:pmud-gate")) return;
   if (unreadable_paths_.size() == kMaxNotices || unreadable_paths_.contains(path)) return;
   unreadable_paths_.insert(path);
   notices_.push_back(fmt::format("stacks are cut at {}: {}", path, why));
