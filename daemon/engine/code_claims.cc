@@ -19,7 +19,7 @@ bool CodeClaims::has_uprobes() const {
 }
 
 Instrumentation CodeClaims::PartForUprobes(Instrumentation plan) {
-  // A probe's number is its index, so all the entries stay. Those that are patched get no job.
+  // A probe's number is its index, so all the entries stay. The patched ones are not offered.
   std::erase_if(plan.sites, [this](const ProbeSite& site) {
     return site.action.is_entry == 0 && !files_[site.file].uprobes.contains(site.offset);
   });

@@ -2,7 +2,7 @@
 // several ways to do that, each with code that it cannot probe, so a session works with a list of
 // engines and knows them only by this interface. It uses one like this:
 //
-//   declined = co_await engine.Attach(jobs);   // The next engine is offered the declined jobs.
+//   declined = co_await engine.Attach(probes); // The next engine is offered the declined ones.
 //   engine.Start();
 //   while (the trace runs) {
 //     engine.Drain(sink);                      // In one task, which waits for a slow client.
@@ -28,12 +28,20 @@
 #include "common/result.h"
 #include "daemon/async/task.h"
 #include "daemon/engine/events.h"
-#include "daemon/engine/job.h"
 #include "daemon/engine/totals.h"
 #include "daemon/stacks/rule_cache.h"
 #include "proto/trace.pb.h"
 
 namespace pmud {
+
+// A probe that an engine will not take. Each probe ends up with at most one engine, which is why
+// the engines' counts can be added up.
+struct Declined {
+  uint32_t probe = 0;  // an index into Instrumentation::sites
+  // A clause that names the probe, such as "the kernel refuses a probe on libc:malloc". The user
+  // sees it if no other engine takes the probe.
+  std::string reason;
+};
 
 // Every method is called on the daemon's Asio thread and must not block it. Work that waits for the
 // kernel belongs on Services::workers. Drain, Flush and Stop may be called while Maintain or Finish
@@ -59,9 +67,9 @@ class Engine {
 
   virtual pb::Engine kind() const = 0;
 
-  // Places the probes, which report nothing until Start. Returns the jobs that this engine cannot
-  // do. It is called once. An error fails the whole request.
-  virtual Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) = 0;
+  // Places the probes, which report nothing until Start. Returns those that this engine cannot
+  // take. It is called once. An error fails the whole request.
+  virtual Task<Result<std::vector<Declined>>> Attach(std::span<const uint32_t> probes) = 0;
   virtual Result<> Start() = 0;
 
   virtual WakeFds wake_fds() const = 0;
@@ -100,8 +108,9 @@ class EngineHost {
   virtual void SetPaused(const Engine& engine, bool is_paused) = 0;
   // Says that hits may have been missed until now, without being counted as lost.
   virtual void NoteGap() {}
-  // Offers jobs to a further engine while the trace runs, and starts it. Call this from Maintain.
-  virtual Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) = 0;
+  // Offers probes to a further engine while the trace runs, and starts it. Call this from Maintain.
+  virtual Task<Result<>> AddEngine(std::unique_ptr<Engine> engine,
+                                   std::vector<uint32_t> probes) = 0;
   // Has Maintain called as soon as possible.
   virtual void RequestMaintenance() = 0;
   // Whether the trace has all the samples that were asked for, so that further hits are skipped.

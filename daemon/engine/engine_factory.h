@@ -25,7 +25,7 @@ struct EngineContext {
 struct EngineSet {
   // The engines share this, so they agree on which processes are targets.
   std::shared_ptr<ThreadMonitor> threads;
-  // Jobs are offered to them in this order.
+  // Probes are offered to them in this order.
   std::vector<std::unique_ptr<Engine>> engines;
   // In a trace of whole calls, what their probes add to a call's duration and to its counters.
   pb::Returns costs;

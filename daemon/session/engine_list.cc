@@ -1,39 +1,38 @@
 #include "daemon/session/engine_list.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace pmud {
 
 Task<Result<std::vector<Declined>>> EngineList::Attach(size_t probe_count) {
-  std::vector<Job> jobs(probe_count);
-  for (uint32_t probe = 0; probe < probe_count; ++probe) jobs[probe].probe = probe;
+  std::vector<uint32_t> probes(probe_count);
+  std::iota(probes.begin(), probes.end(), 0);
 
   std::vector<Declined> declined;
   for (const std::unique_ptr<Engine>& engine : all_) {
-    PMUD_CO_ASSIGN(declined, co_await Offer(*engine, jobs));
+    PMUD_CO_ASSIGN(declined, co_await Offer(*engine, probes));
     if (declined.empty()) break;
-    jobs.clear();
-    for (const Declined& one : declined) jobs.push_back(one.job);
+    probes.clear();
+    for (const Declined& one : declined) probes.push_back(one.probe);
   }
   co_return declined;
 }
 
 Task<Result<std::vector<Declined>>> EngineList::AttachLate(std::unique_ptr<Engine> engine,
-                                                           std::vector<Job> jobs) {
+                                                           std::vector<uint32_t> probes) {
   all_.push_back(std::move(engine));
-  co_return co_await Offer(*all_.back(), jobs);
+  co_return co_await Offer(*all_.back(), probes);
 }
 
 Task<Result<std::vector<Declined>>> EngineList::Offer(Engine& engine,
-                                                      const std::vector<Job>& jobs) {
-  PMUD_CO_ASSIGN(std::vector<Declined> declined, co_await engine.Attach(jobs));
+                                                      const std::vector<uint32_t>& probes) {
+  PMUD_CO_ASSIGN(std::vector<Declined> declined, co_await engine.Attach(probes));
   attached_.push_back(&engine);
-  std::set<uint32_t>& probes = probes_[&engine];
-  for (const Job& job : jobs) probes.insert(job.probe);
-  for (const Declined& one : declined) {
-    if (!one.job.process) probes.erase(one.job.probe);
-  }
+  std::set<uint32_t>& taken = probes_[&engine];
+  taken.insert(probes.begin(), probes.end());
+  for (const Declined& one : declined) taken.erase(one.probe);
   co_return declined;
 }
 

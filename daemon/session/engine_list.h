@@ -1,4 +1,4 @@
-// A session's engines, driven as one. It shares out the jobs so that each has exactly one engine.
+// A session's engines, driven as one. It shares out the probes so that each has exactly one engine.
 #pragma once
 
 #include <map>
@@ -17,13 +17,13 @@ class EngineList {
   explicit EngineList(std::vector<std::unique_ptr<Engine>> engines) : all_(std::move(engines)) {}
 
   // Offers every probe to the first engine, what that declines to the second, and so on. Returns
-  // the jobs that none has taken.
+  // the probes that none has taken.
   Task<Result<std::vector<Declined>>> Attach(size_t probe_count);
-  // Offers jobs to one more engine. It may be called while another method is suspended.
+  // Offers probes to one more engine. It may be called while another method is suspended.
   Task<Result<std::vector<Declined>>> AttachLate(std::unique_ptr<Engine> engine,
-                                                 std::vector<Job> jobs);
+                                                 std::vector<uint32_t> probes);
   std::span<const std::unique_ptr<Engine>> all() const { return all_; }
-  // The engines that were offered a job. The methods below call only those.
+  // The engines that were offered a probe. The methods below call only those.
   std::span<Engine* const> attached() const { return attached_; }
   const std::set<uint32_t>& ProbesOf(const Engine& engine) const { return probes_.at(&engine); }
 
@@ -35,7 +35,7 @@ class EngineList {
   Task<> Finish();
 
  private:
-  Task<Result<std::vector<Declined>>> Offer(Engine& engine, const std::vector<Job>& jobs);
+  Task<Result<std::vector<Declined>>> Offer(Engine& engine, const std::vector<uint32_t>& probes);
 
   std::vector<std::unique_ptr<Engine>> all_;
   std::vector<Engine*> attached_;

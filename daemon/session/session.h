@@ -52,15 +52,14 @@ class Session final : private EngineHost {
   void AddNotice(std::string notice) override;
   void SetPaused(const Engine& engine, bool is_paused) override;
   void NoteGap() override;
-  Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<Job> jobs) override;
+  Task<Result<>> AddEngine(std::unique_ptr<Engine> engine, std::vector<uint32_t> probes) override;
   void RequestMaintenance() override { supervision_waiter_.Wake(); }
   bool reached_sample_limit() const override { return stream_ && stream_->reached_sample_limit(); }
 
-  // Starting.
+  // These are in session_setup.cc.
   Task<Result<>> Prepare();
   Task<> CreateEngines(Result<>& outcome);
   Task<> CreateUnwinder(Result<>& outcome);
-  Result<> CheckFilesAreUnchanged() const;
   Task<Result<>> AttachProbes();
   void TellOfPythons(Engine& engine);
   Result<> ReportDeclined(const std::vector<Declined>& declined);
@@ -84,6 +83,9 @@ class Session final : private EngineHost {
   Task<> MaintainEngines();
   void ListenToClient();
   void IgnoreOwnProcesses();
+
+  // Files that change.
+  Result<> CheckFilesAreUnchanged() const;
   void NoteReplacedFiles();
 
   TracePlan plan_;

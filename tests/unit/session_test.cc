@@ -39,14 +39,14 @@ class FakeEngine : public Engine {
 
   pb::Engine kind() const override { return pb::ENGINE_UPROBE; }
 
-  Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
+  Task<Result<std::vector<Declined>>> Attach(std::span<const uint32_t> probes) override {
     std::vector<Declined> declined;
-    for (const Job& job : jobs) {
-      calls_.push_back(fmt::format("{} is offered {}", script_.pid, job.probe));
-      if (script_.declined_probes.contains(job.probe)) {
-        declined.push_back({job, fmt::format("engine {} declines {}", script_.pid, job.probe)});
+    for (const uint32_t probe : probes) {
+      calls_.push_back(fmt::format("{} is offered {}", script_.pid, probe));
+      if (script_.declined_probes.contains(probe)) {
+        declined.push_back({probe, fmt::format("engine {} declines {}", script_.pid, probe)});
       } else {
-        probes_.push_back(job.probe);
+        probes_.push_back(probe);
       }
     }
     co_return declined;
@@ -253,7 +253,7 @@ TEST(Sessions, OfferASecondEngineWhatTheFirstDeclinesAndAddUpTheirCounts) {
             fmt::format("hits={} samples={} lost=3 skipped=30", 2 * kMany + 34, 2 * kMany + 1));
 }
 
-TEST(Sessions, LeaveASecondEngineAloneIfTheFirstTakesEveryJob) {
+TEST(Sessions, LeaveASecondEngineAloneIfTheFirstTakesEveryProbe) {
   const SessionOutcome outcome = RunSession({{.pid = 1}, {.pid = 2, .delivered = 1}});
   ASSERT_EQ(outcome.error, "");
   EXPECT_THAT(outcome.engine_calls,
@@ -261,7 +261,7 @@ TEST(Sessions, LeaveASecondEngineAloneIfTheFirstTakesEveryJob) {
   EXPECT_THAT(outcome.samples, IsEmpty());
 }
 
-TEST(Sessions, GoOnWithoutAJobThatNoEngineTakesAndSaySo) {
+TEST(Sessions, GoOnWithoutAProbeThatNoEngineTakesAndSaySo) {
   const SessionOutcome outcome = RunSession(
       {{.pid = 1, .declined_probes = {0}, .delivered = 3}, {.pid = 2, .declined_probes = {0}}});
   ASSERT_EQ(outcome.error, "");
@@ -270,7 +270,7 @@ TEST(Sessions, GoOnWithoutAJobThatNoEngineTakesAndSaySo) {
   EXPECT_EQ(outcome.Counts(), "hits=3 samples=3 lost=0 skipped=0");
 }
 
-TEST(Sessions, DoNotStartIfNoEngineTakesAnyJob) {
+TEST(Sessions, DoNotStartIfNoEngineTakesAnyProbe) {
   const SessionOutcome outcome =
       RunSession({{.pid = 1, .declined_probes = {0, 1}}, {.pid = 2, .declined_probes = {0, 1}}});
   EXPECT_EQ(outcome.error, "engine 2 declines 0. Probe a function that calls it instead.");

@@ -131,9 +131,9 @@ Result<SelfTrace> SelfTrace::Start(Instrumentation plan, SelfTraceOptions option
               BpfThreadMonitor::Load(plan, BpfObject::Use::kCalibration));
   PMUD_ASSIGN(trace.tracer_, UprobeTracer::Load(std::move(plan), threads, std::move(ring),
                                                 options.may_use_uprobe_multi));
-  const std::array jobs{Job{kEmulated}, Job{kSingleStepped}};
+  const std::array<uint32_t, 2> probes{kEmulated, kSingleStepped};
   PMUD_TRY(threads->Attach());
-  PMUD_TRY(trace.tracer_->Attach(jobs));
+  PMUD_TRY(trace.tracer_->Attach(probes));
   PMUD_TRY(threads->StartCounting());
   trace.tracer_->programs().Arm();
   return trace;

@@ -44,20 +44,20 @@ class UprobeEngine final : public Engine {
 
   pb::Engine kind() const override { return pb::ENGINE_UPROBE; }
 
-  Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
+  Task<Result<std::vector<Declined>>> Attach(std::span<const uint32_t> probes) override {
     Result<std::vector<uint32_t>> refused;
-    const std::function<void()> attach = [&] { refused = tracer_->Attach(jobs); };
+    const std::function<void()> attach = [&] { refused = tracer_->Attach(probes); };
     co_await workers_.Run(attach);
     if (!refused.ok()) co_return refused.error();
     PMUD_CO_TRY(CheckNoExitWasRefused(*refused));
 
     std::vector<Declined> declined;
-    for (const Job& job : jobs) {
-      if (!std::ranges::binary_search(*refused, job.probe)) continue;
+    for (const uint32_t probe : probes) {
+      if (!std::ranges::binary_search(*refused, probe)) continue;
       declined.push_back(
-          {job, fmt::format("the kernel refuses a probe on {}", plan_.ProbeName(job.probe))});
+          {probe, fmt::format("the kernel refuses a probe on {}", plan_.ProbeName(probe))});
     }
-    has_probes_ = declined.size() < jobs.size();
+    has_probes_ = declined.size() < probes.size();
     co_return declined;
   }
 

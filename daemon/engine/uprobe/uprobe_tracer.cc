@@ -32,9 +32,9 @@ Result<std::shared_ptr<UprobeTracer>> UprobeTracer::Load(Instrumentation plan,
                                                         std::move(programs), std::move(reader)));
 }
 
-Result<std::vector<uint32_t>> UprobeTracer::Attach(std::span<const Job> jobs) {
+Result<std::vector<uint32_t>> UprobeTracer::Attach(std::span<const uint32_t> probes) {
   PMUD_TRY(programs_->AddJumpTargets(plan_.jump_targets));
-  return placement_.Place(jobs);
+  return placement_.Place(probes);
 }
 
 void UprobeTracer::Detach() {

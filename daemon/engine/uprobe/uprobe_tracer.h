@@ -9,7 +9,6 @@
 #include <span>
 #include <vector>
 
-#include "daemon/engine/job.h"
 #include "daemon/engine/uprobe/kernel/programs.h"
 #include "daemon/engine/uprobe/placement/placement.h"
 #include "daemon/engine/uprobe/ring/ring_reader.h"
@@ -25,7 +24,7 @@ class UprobeTracer {
                                                     PendingRing ring, bool may_use_uprobe_multi);
 
   // Blocks. Returns the sites that the kernel refused, in ascending order.
-  Result<std::vector<uint32_t>> Attach(std::span<const Job> jobs);
+  Result<std::vector<uint32_t>> Attach(std::span<const uint32_t> probes);
   // Blocks, perhaps for minutes.
   void Detach();
 

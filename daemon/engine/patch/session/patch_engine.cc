@@ -27,11 +27,11 @@ class PatchEngine final : public Engine {
 
   pb::Engine kind() const override { return pb::ENGINE_PATCH; }
 
-  Task<Result<std::vector<Declined>>> Attach(std::span<const Job> jobs) override {
+  Task<Result<std::vector<Declined>>> Attach(std::span<const uint32_t> probes) override {
     std::vector<Declined> declined;
-    for (const Job& job : jobs) {
-      if (refusals_.contains(job.probe))
-        declined.push_back({job, fmt::format("{} cannot be patched", plan_.ProbeName(job.probe))});
+    for (const uint32_t probe : probes) {
+      if (refusals_.contains(probe))
+        declined.push_back({probe, fmt::format("{} cannot be patched", plan_.ProbeName(probe))});
     }
     if (plan_.exits) co_await exits_.FollowLikelyJumps();
     co_return declined;

@@ -50,9 +50,8 @@ Task<Result<>> RoomMaker::Grant(const RoomRequest& request) {
   const std::function<void()> take_off = [&] { patcher_.AddPatches(retreat.sets); };
   co_await context_.services.workers.Run(take_off);
   if (uprobes) {
-    std::vector<Job> jobs;
-    for (const uint32_t probe : retreat.probes) jobs.push_back({probe});
-    PMUD_CO_TRY(co_await context_.host.AddEngine(std::move(uprobes), std::move(jobs)));
+    std::vector<uint32_t> probes(retreat.probes.begin(), retreat.probes.end());
+    PMUD_CO_TRY(co_await context_.host.AddEngine(std::move(uprobes), std::move(probes)));
     context_.host.NoteGap();
   }
   Announce(retreat.probes, NowNs() - gap_began_ns);

@@ -1,6 +1,7 @@
 #include "daemon/engine/uprobe/placement/linker.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/os/process.h"
 #include "daemon/engine/patch/memory/engine_turn.h"
@@ -84,17 +85,7 @@ Result<> Linker::LinkProgram(Program program, const AttachPoint& point,
     FileProbes& of_file = by_file[site.file];
     const bool is_return = site.action.exit == PMUD_EXIT_URETPROBE;
     std::vector<Uprobe>& probes = is_return ? of_file.uretprobes : of_file.uprobes;
-    const auto add_for = [&](pid_t pid) {
-      probes.push_back({site.offset, PMUD_COOKIE(index, pid, generation), site.semaphore});
-    };
-    const std::set<pid_t>* only_processes = OnlyProcessesOf(index);
-    if (only_processes == nullptr) {
-      add_for(point.pid);
-      continue;
-    }
-    for (const pid_t pid : *only_processes) {
-      if (point.pid == 0 || point.pid == pid) add_for(pid);
-    }
+    probes.push_back({site.offset, PMUD_COOKIE(index, point.pid, generation), site.semaphore});
   }
 
   const int program_fd =
@@ -118,13 +109,6 @@ Result<> Linker::LinkProgram(Program program, const AttachPoint& point,
     PMUD_TRY(attach(file, /*is_return=*/true, probes.uretprobes));
   }
   return Ok{};
-}
-
-// Returns null if the site is for all the processes of the trace.
-const std::set<pid_t>* Linker::OnlyProcessesOf(uint32_t site) const {
-  const uint32_t probe = site < probe_count_ ? site : sites_[site].owner.value_or(site);
-  const auto found = only_processes_.find(probe);
-  return found == only_processes_.end() ? nullptr : &found->second;
 }
 
 }  // namespace pmud

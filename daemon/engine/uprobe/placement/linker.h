@@ -4,8 +4,6 @@
 // which processes is for Placement to say.
 #pragma once
 
-#include <map>
-#include <set>
 #include <vector>
 
 #include "daemon/engine/uprobe/kernel/programs.h"
@@ -18,10 +16,7 @@ class Linker {
  public:
   // All three must outlive it. `sites` begins with those of the plan, and may grow.
   Linker(const Instrumentation& plan, Programs& programs, const std::vector<ProbeSite>& sites)
-      : plan_(plan), programs_(programs), sites_(sites), probe_count_(plan.CountProbes()) {}
-
-  // After this, the probe and its exits count only in the processes that were added for it.
-  void AddOnlyProcess(uint32_t probe, pid_t pid) { only_processes_[probe].insert(pid); }
+      : plan_(plan), programs_(programs), sites_(sites) {}
 
   // Links the sites with these indexes at each point, and appends to `links`. Returns the cookies
   // of the probes that the kernel refused. It blocks.
@@ -35,13 +30,10 @@ class Linker {
   Result<> LinkProgram(Program program, const AttachPoint& point,
                        const std::vector<uint32_t>& sites, uint32_t generation, const Share& share,
                        std::vector<UprobeLink>& links, std::vector<uint64_t>& refused);
-  const std::set<pid_t>* OnlyProcessesOf(uint32_t site) const;
 
   const Instrumentation& plan_;
   Programs& programs_;
   const std::vector<ProbeSite>& sites_;
-  const size_t probe_count_;
-  std::map<uint32_t, std::set<pid_t>> only_processes_;  // by probe
 };
 
 // Whether the plan catches any return with a uretprobe.

@@ -69,13 +69,13 @@ Placement::Placement(const Instrumentation& plan, BpfThreadMonitor& threads, Pro
   if (plan.rights.is_confined()) processes_.emplace(plan, threads);
 }
 
-Result<std::vector<uint32_t>> Placement::Place(std::span<const Job> jobs) {
+Result<std::vector<uint32_t>> Placement::Place(std::span<const uint32_t> probes) {
   if (processes_) {
     processes_->Update();
   } else {
     traps_everyone_ = NeedsEveryProcess();
   }
-  SelectJobs(jobs);
+  KeepOnly(probes);
   PMUD_TRY(RemoveDuplicateSites());
   PMUD_TRY(WatchFiles(sites_));
   PMUD_TRY(programs_.DescribeSites(0, sites_));
@@ -160,14 +160,11 @@ Repairs Placement::Unrepaired() const {
 
 // Choosing the sites.
 
-void Placement::SelectJobs(std::span<const Job> jobs) {
-  std::vector<bool> has_job(probe_count_);
-  for (const Job& job : jobs) {
-    has_job[job.probe] = true;
-    if (job.process) linker_.AddOnlyProcess(job.probe, *job.process);
-  }
+void Placement::KeepOnly(std::span<const uint32_t> probes) {
+  std::vector<bool> is_kept(probe_count_);
+  for (const uint32_t probe : probes) is_kept[probe] = true;
   for (uint32_t probe = 0; probe < probe_count_; ++probe) {
-    if (!has_job[probe]) removed_.insert(probe);
+    if (!is_kept[probe]) removed_.insert(probe);
   }
   RemoveExitsOfRemovedProbes();
 }

@@ -17,7 +17,6 @@
 #include <span>
 #include <vector>
 
-#include "daemon/engine/job.h"
 #include "daemon/engine/leases/overwrite_watch.h"
 #include "daemon/engine/uprobe/kernel/programs.h"
 #include "daemon/engine/uprobe/kernel/uprobe_links.h"
@@ -33,9 +32,9 @@ class Placement {
   Placement(const Instrumentation& plan, BpfThreadMonitor& threads, Programs& programs);
   ~Placement() { Remove(); }
 
-  // Places the probes of these jobs, and their exits. Returns the sites that the kernel refused, in
+  // Places these probes, and their exits. Returns the sites that the kernel refused, in
   // ascending order.
-  Result<std::vector<uint32_t>> Place(std::span<const Job> jobs);
+  Result<std::vector<uint32_t>> Place(std::span<const uint32_t> probes);
   // Probes more exits while the trace runs.
   Result<> AddExits(std::span<const ProbeSite> exits);
   void Remove();
@@ -55,7 +54,7 @@ class Placement {
   using SiteIndexes = std::vector<uint32_t>;
 
   // Choosing the sites.
-  void SelectJobs(std::span<const Job> jobs);
+  void KeepOnly(std::span<const uint32_t> probes);
   Result<> RemoveDuplicateSites();
   std::vector<uint32_t> RemoveProbesOverRateLimit();
   void RemoveExitsOfRemovedProbes();
