@@ -104,10 +104,7 @@ TEST_F(BareNames, FollowTheLoaderAndNameTheOthers) {
   EXPECT_THAT(twin.err, HasSubstr("another in libpick"));
 
   // It passes each call on to libc, where it must not count again.
-  WriteWhole(Path("own.c"),
-             "void* __libc_malloc(unsigned long);\n"
-             "void* malloc(unsigned long size) { return __libc_malloc(size); }\n");
-  Shell("cc -shared -fPIC -o libown.so own.c");
+  CopyIn(Program("libown.so"), "libown.so");
   Puppet app({"LD_PRELOAD=" + Path("libown.so"), Path("app"), "wait"});
   Tracer tracer(JsonClient({"stat", "malloc", "--if", "arg0 == 4321", "-p", app.pid_text()}));
   app.Do("");

@@ -1,5 +1,8 @@
 add_library(pick SHARED pick.c)
 target_compile_options(pick PRIVATE -Wall -O2 -g)
+add_library(own SHARED own.c)
+target_compile_options(own PRIVATE -Wall)
+add_dependencies(test_programs own)
 program(app SOURCES app.c FLAGS -g)
 target_link_libraries(app PRIVATE pick)
 program(steady SOURCES ../bench/steady.c)
