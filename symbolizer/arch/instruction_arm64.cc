@@ -83,6 +83,15 @@ std::string_view HazardOf(Word word, Flow flow) {
   return {};
 }
 
+// Go's assembler builds large constants and addresses in x27, over several instructions. If a
+// goroutine is preempted before the last of them, it begins again with the first. A trap is slow,
+// so that is just where the signal for a preemption tends to arrive.
+bool MayBeRepeatedByGo(Word word) {
+  constexpr uint32_t kAssemblersRegister = 27;
+  const bool is_adr = word.Is(arm64::kAdrOrAdrp) && !word.Bit(31);  // That one stands alone.
+  return word.is_data_processing() && word.rd() == kAssemblersRegister && !is_adr;
+}
+
 // For Instruction::taken_when, the truth table of each single flag. They are packed in this order,
 // from the lowest bit.
 constexpr uint32_t kOverflow = 0xaaaaaaaa;
@@ -249,6 +258,7 @@ std::optional<Instruction> Decode(std::string_view code, uint64_t address, bool 
   if (!out) return out;
   const Word word = *Word::At(code);
   out->hazard = HazardOf(word, out->flow);
+  if (is_go && MayBeRepeatedByGo(word)) out->hazard = "Go runs it again after a preemption";
   if (out->hazard.empty()) {
     out->is_emulated = out->flow != Flow::kNext || word.Is(arm64::kAdrOrAdrp);
   } else {
