@@ -75,8 +75,13 @@ void SpacePatcher::OnSyscall(const Tracee& thread, const Syscall& call) {
 void SpacePatcher::OnParked(const Tracee& thread) {
   if (!process_) return;
   if (thread.is_new) {
-    // If this fails, the agent counts the thread's hits as lost.
-    if (!AddThread(thread).ok()) numbers_->Give(thread.tid, 0);
+    const Result<> added = AddThread(thread);
+    if (added.ok()) return;
+    // The agent counts the thread's hits as lost.
+    numbers_->Give(thread.tid, 0);
+    if (added.error().code == ESRCH) return;
+    context_.AddNotice(fmt::format("a new thread of process {} could not be given memory: {}",
+                                   thread.pid, added.error().message));
     return;
   }
   numbers_->OnParked(thread.tid);
