@@ -153,7 +153,11 @@ TEST_F(Postgres, ASlowQueryNamesTheBackendThatItWaitedFor) {
   holder.Write("commit;\n");
   waiter.AwaitOut("UPDATE 1\n");
 
-  const Json wait = LongestWait(LinesOfType(tracer.Stop().out, "sample").at(0).at("why"), "poll");
+  // On a slow machine one of the backend's timers ends a longer wait first.
+  Json why = LinesOfType(tracer.Stop().out, "sample").at(0).at("why");
+  std::erase_if(why.at("waits").get_ref<Json::array_t&>(),
+                [](const Json& wait) { return wait.at("waker").is_null(); });
+  const Json wait = LongestWait(why, "poll");
   EXPECT_THAT(FunctionsOf(wait.at("stack")),
               testing::IsSupersetOf({"XactLockTableWait", "heap_update"}));
   EXPECT_EQ(wait.at("waker").at("pid"), holding_backend);

@@ -5,7 +5,6 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,11 +33,12 @@ static pthread_mutex_t* mutex = &table_mutex;
 static atomic_int step;
 static pid_t waiter;
 
+// It sleeps, because under emulation a thread that spins starves the other CPU.
 static void await_step(int wanted) {
-  while (step < wanted) sched_yield();
+  while (step < wanted) usleep(100);
 }
 
-// The main thread is the waiter. Between its steps it sleeps in nothing but a lock.
+// The main thread is the waiter. It sleeps in a futex only for a lock or a condition.
 static void await_sleeping_waiter(void) {
   char path[64];
   snprintf(path, sizeof path, "/proc/%d/syscall", waiter);
@@ -334,7 +334,7 @@ static void wait_for_other_process(void) {
     pthread_mutex_unlock(mutex);
     _exit(0);
   }
-  while (!*is_held) sched_yield();
+  while (!*is_held) usleep(100);
   step = 1;
   wait_for_mutex(0);
   wait(NULL);

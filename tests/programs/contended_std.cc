@@ -40,7 +40,7 @@ template <typename Mutex, typename Wait>
 REAL void Contend(Mutex& mutex, Wait wait) {
   is_held = false;
   std::thread holder([&] { Hold(mutex); });
-  while (!is_held) std::this_thread::yield();
+  while (!is_held) std::this_thread::sleep_for(200us);
   wait();
   holder.join();
 }
