@@ -17,6 +17,14 @@ constexpr std::string_view kDetourSignature =
     "\x68\x11\x80\xd2"     // mov x8, #SYS_rt_sigreturn
     "\x01\x00\x00\xd4"sv;  // svc #0
 
+// rt_sigreturn kills the process unless a frame of the full size would end within the address
+// space. Without random addresses, the main thread's stack begins at the very end of that.
+static uint64_t AddressOfFrame(uint64_t sp, size_t bytes) {
+  constexpr uint64_t kSmallestAddressSpace = uint64_t{1} << 36;
+  const uint64_t nearest_end = (sp / kSmallestAddressSpace + 1) * kSmallestAddressSpace;
+  return std::min(sp / 16 * 16 - bytes, nearest_end - sizeof(SignalFrame));
+}
+
 Result<Detour> PlanDetour(pid_t tid, const user_regs_struct& thread, uint64_t code_address,
                           long number, const Syscall::Arguments& arguments) {
   // After an indirect branch, these bits of the state ask for a landing pad.
@@ -26,7 +34,7 @@ Result<Detour> PlanDetour(pid_t tid, const user_regs_struct& thread, uint64_t co
   detour.vectors = ReadLiveSveRegisters(tid);
   std::ranges::copy(arguments, detour.registers.regs);
   detour.registers.regs[kSyscallNumberRegister] = number;
-  detour.registers.sp = thread.sp / 16 * 16 - detour.stack.size();
+  detour.registers.sp = AddressOfFrame(thread.sp, detour.stack.size());
   detour.registers.pc = code_address;
   detour.registers.pstate &= ~kBranchTypeBits;
   return detour;
