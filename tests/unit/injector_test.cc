@@ -70,11 +70,18 @@ TEST(InjectedCall, ThatTakesTooLongLeavesTheThreadItsSeccompFilter) {
   ASSERT_FALSE(late.ok());
   EXPECT_THAT(late.error().message, testing::HasSubstr("did not stop in time"));
   EXPECT_FALSE(injector.CheckIsParked().ok());
+  EXPECT_TRUE(tracees.at(child).has_late_call());
 
   // One byte ends the injected call, and the other asks the child.
   ASSERT_TRUE(WriteAll(own_end.get(), "12").ok());
   tracees.Release(*space);
   EXPECT_EQ(AwaitAnswer(own_end.get(), tracees), 'y');
+
+  // Once the thread has left the injected instructions, there can be other calls.
+  while (!tracees.Hold(*space)) ASSERT_FALSE(space->tids.empty());
+  const Result<uint64_t> pid = tracees.InjectorFor(child).Call("getpid", SYS_getpid, {});
+  ASSERT_TRUE(pid.ok()) << pid.error().message;
+  EXPECT_EQ(*pid, child);
 
   kill(child, SIGKILL);
   while (!space->tids.empty()) tracees.HandleNextEvent();

@@ -25,6 +25,12 @@ uint64_t FindRoomForCode(const ProcessMemory& memory, const std::vector<Mapping>
 Error ThreadHasGone() { return Error{"it has exited", ESRCH}; }
 Error ThreadIsLate() { return Fail("one of its threads did not stop in time"); }
 
+void RestoreSeccomp(Tracee& thread) {
+  if (!thread.lacks_seccomp) return;
+  thread.lacks_seccomp = false;
+  (void)SetSeccomp(thread.tid, Seccomp::kApplies);  // This fails only if it has been killed.
+}
+
 }  // namespace
 
 uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings) {
@@ -49,6 +55,8 @@ Result<> Injector::Prepare() {
 Result<uint64_t> Injector::Call(std::string_view name, long number, const Arguments& arguments) {
   constexpr uint64_t kMaxErrno = 4095;
   PMUD_TRY(CheckIsParked());
+  // The calls of all threads use one place for their instructions.
+  if (thread_.space->late_call) return ThreadIsLate();
   PMUD_TRY(Prepare());
   PMUD_TRY(RevealRestart());
   for (int attempt = 0; attempt < kMaxSignalsFirst; ++attempt) {
@@ -131,6 +139,7 @@ Result<StopEvent> Injector::RunToNextStop(Until until, int signal) {
     const bool is_alive = !events_.HasKeptFor(tid_) && TracerOf(tid_) != 0;
     if (!is_alive) return ThreadHasGone();
     thread_.is_parked = false;
+    thread_.space->late_call = LateCall{tid_, code_address_};
     return ThreadIsLate();
   }
   if (event->kind == kParked || event->kind == kGroupStop) {
@@ -150,10 +159,13 @@ Result<> Injector::Park(int signal) {
   return Ok{};
 }
 
-void RestoreSeccomp(Tracee& thread) {
-  if (!thread.lacks_seccomp) return;
-  thread.lacks_seccomp = false;
-  (void)SetSeccomp(thread.tid, Seccomp::kApplies);  // This fails only if it has been killed.
+void FollowLateCall(Tracee& thread) {
+  if (!thread.has_late_call()) return;
+  RestoreSeccomp(thread);
+  std::optional<LateCall>& call = thread.space->late_call;
+  const std::optional<user_regs_struct> registers = RegistersOf(thread.tid);
+  const bool is_inside = registers && PcOf(*registers) - call->code_address < kDetourCodeBytes;
+  if (!is_inside) call.reset();
 }
 
 bool HasInjectedCode(const ProcessMemory& memory, const std::vector<Mapping>& mappings) {

@@ -45,7 +45,7 @@ class Injector {
 };
 
 // Call this at each stop of a thread. It acts only after an injected call that took too long.
-void RestoreSeccomp(Tracee& thread);
+void FollowLateCall(Tracee& thread);
 
 // Returns 0 if the process has no vDSO.
 uint64_t AddressOfInjectedCode(const std::vector<Mapping>& mappings);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -13,6 +14,12 @@
 #include "daemon/engine/patch/ptrace/sleep_keeper.h"
 
 namespace pmud {
+
+// An injected call that took too long, and whose thread may still be in its instructions.
+struct LateCall {
+  pid_t tid = 0;
+  uint64_t code_address = 0;
+};
 
 // The memory of a process. A child of vfork shares it for a while.
 struct AddressSpace {
@@ -29,6 +36,7 @@ struct AddressSpace {
   // A stop may have ended a system call early, which could not be hidden.
   bool has_cut_call_short = false;
   OpenHandlers open_handlers;
+  std::optional<LateCall> late_call;
 
   std::vector<pid_t> ListTids() const { return {tids.begin(), tids.end()}; }
 };
@@ -52,6 +60,8 @@ struct Tracee {
   bool lacks_seccomp = false;
   InterruptedCalls interrupted;
   SleepKeeper sleep;
+
+  bool has_late_call() const { return space->late_call && space->late_call->tid == tid; }
 };
 
 }  // namespace pmud

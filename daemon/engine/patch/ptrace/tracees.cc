@@ -41,9 +41,9 @@ bool IsWatched(const Tracee& thread) {
 }
 
 Until NextStopOf(const Tracee& thread) {
-  const bool wants_syscalls = IsWatched(thread) || thread.sleep.watches_syscalls() ||
-                              thread.interrupted.watches_syscalls() ||
-                              thread.space->open_handlers.watches(thread.tid);
+  const bool wants_syscalls =
+      IsWatched(thread) || thread.has_late_call() || thread.sleep.watches_syscalls() ||
+      thread.interrupted.watches_syscalls() || thread.space->open_handlers.watches(thread.tid);
   return wants_syscalls ? Until::kSyscall : Until::kEvent;
 }
 
@@ -94,6 +94,7 @@ Tracee& Tracees::AddThread(pid_t pid, pid_t tid, Tracee::Role role, const SpaceP
 
 void Tracees::Forget(pid_t tid) {
   const SpacePointer space = threads_.at(tid).space;
+  if (threads_.at(tid).has_late_call()) space->late_call.reset();
   threads_.erase(tid);
   space->tids.erase(tid);
   space->watched_tids.erase(tid);
@@ -212,7 +213,7 @@ void Tracees::Handle(const StopEvent& event) {
   if (found == threads_.end()) return HandleUnknownThread(event);
   Tracee& thread = found->second;
   thread.is_parked = false;
-  RestoreSeccomp(thread);
+  FollowLateCall(thread);
   switch (event.kind) {
     case kParked:
     case kGroupStop:
