@@ -148,7 +148,8 @@ class Top(Case):
             with open(f"/proc/{job}/task/{job}/children") as children:
                 os.kill(int(children.read()), signal.SIGKILL)
 
-        self.terminal.type("ulimit -c 0\n")
+        # In a build with ASan, its handler would take SIGSEGV, and exit with a report.
+        self.terminal.type("ulimit -c 0; export ASAN_OPTIONS=handle_segv=0\n")
         for way_out, status in [(lambda: self.terminal.type("\x03"), 0),
                                 (lambda: self.terminal.type("\x1c"), 128 + signal.SIGQUIT),
                                 (send(signal.SIGTERM), 0),
