@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "tests/kernel/patch_fixture.h"
@@ -95,6 +96,8 @@ std::set<std::string> FunctionsWithTailCalls(const Trace& trace) {
 using BothEngines = PatchTest;
 
 TEST_F(BothEngines, GiveSqliteTheSameCountsEndingsAndNesting) {
+  if (!UsesUprobeMulti() && std::getenv("PMUD_TEST_PATIENCE") == nullptr)
+    GTEST_SKIP() << "its probes take minutes to remove, so it needs PMUD_TEST_PATIENCE=900";
   const Words arguments{"probe", "-r", "-e", "none", "--max-stack", "0", "libsqlite3:*"};
   const std::string query =
       "create table t as with s(n) as (select 1 union select n + 1 from s limit 50) select n from "
