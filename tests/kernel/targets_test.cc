@@ -236,7 +236,7 @@ TEST_F(Targets, ProbesSurviveAnExecOfAProgramThatCannotBeRead) {
   Tracer tracer(JsonClient({"probe", program + ":f", "-p", puppet.pid_text()}));
   RunCommand({"chmod", "711", program});
   puppet.Do("exec " + program);
-  if (!UsesUprobeMulti()) tracer.AwaitErr("placed again");
+  if (!RunsWithFast() && !UsesUprobeMulti()) tracer.AwaitErr("placed again");
   puppet.Do("f 3");
   EXPECT_EQ(tracer.Stop().samples.size(), 3);
 }
