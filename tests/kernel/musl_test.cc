@@ -84,6 +84,7 @@ TEST_F(Musl, TheKernelWalksItsStacksOnceItHasTheRules) {
   const Trace trace = tracer.Stop();
   EXPECT_EQ(trace.CompleteStacks(), 3);
   EXPECT_EQ(trace.samples.at(2).stack, trace.samples[0].stack);
+  EXPECT_GE(trace.summary.at("copied_stacks"), 1);
   // An agent gets its rules from another thread, a moment after the first sample is sent.
   EXPECT_LE(trace.summary.at("copied_stacks"), RunsWithFast() ? 2 : 1);
 }

@@ -109,6 +109,7 @@ TEST_P(Shapes, AreCompleteFromTheDaemonAndFromTheKernel) {
     }
   }
   if (shape.kernel_can_walk) {
+    EXPECT_GE(trace.summary.at("copied_stacks"), 1);
     // An agent gets its rules from another thread, a moment after the first sample is sent.
     EXPECT_LE(trace.summary.at("copied_stacks"), RunsWithFast() ? 2 : 1);
   }
